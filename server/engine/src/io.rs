@@ -1,0 +1,61 @@
+//! What a core needs from the world outside: sockets, a clock and a way to be woken.
+//!
+//! `rondo-net` implements this on the kernel, and the simulator implements it on a seed.
+
+use std::time::Duration;
+
+use rondo_resp::Output;
+
+/// Names a connection within one driver. Ids are small, so they can index a table, and one is
+/// reused only after [`Driver::close`] was called for it.
+pub type SocketId = usize;
+
+/// The two ends of a connection, as `CLIENT LIST` shows them.
+#[derive(Clone, Debug, Default)]
+pub struct Endpoints {
+    pub peer: String,
+    pub local: String,
+    pub descriptor: i32,
+}
+
+/// Receives what happened on a driver's sockets.
+pub trait Events {
+    /// A new connection now belongs to this core, and is receiving.
+    fn opened(&mut self, socket: SocketId, endpoints: Endpoints);
+
+    /// Bytes arrived. They are only lent, so that nothing pins a receive buffer.
+    fn received(&mut self, socket: SocketId, bytes: &[u8]);
+
+    /// The kernel took this many more bytes of what [`Driver::send`] was given.
+    fn sent(&mut self, socket: SocketId, byte_count: usize);
+
+    /// The peer will send no more, but may still read.
+    fn ended(&mut self, socket: SocketId);
+
+    /// The connection is broken in both directions. The core still has to close it.
+    fn failed(&mut self, socket: SocketId);
+}
+
+/// The sockets and the clock of one core. Only [`Driver::poll`] may wait.
+pub trait Driver {
+    /// Submits the queued sends and reports all that has happened. If nothing has, waits up to
+    /// `wait` for an event or for the core's [`Waker`]; `None` waits without a limit.
+    fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events);
+
+    /// Queues `output` behind whatever the socket has yet to send, and leaves it empty.
+    fn send(&mut self, socket: SocketId, output: &mut Output);
+
+    /// Stops or resumes receiving. Bytes already on their way are still reported.
+    fn set_receiving(&mut self, socket: SocketId, receiving: bool);
+
+    /// Closes the socket and drops what it has not sent. No event names it afterwards.
+    fn close(&mut self, socket: SocketId);
+
+    /// Microseconds since the Unix epoch.
+    fn now_us(&self) -> u64;
+}
+
+/// Ends one core's current or next wait in [`Driver::poll`], from any thread.
+pub trait Waker: Send + Sync {
+    fn wake(&self);
+}

@@ -1,0 +1,3 @@
+//! Connections, rounds and commands, as state machines with no I/O.
+
+pub mod io;

@@ -1,0 +1,1 @@
+//! The socket driver of a core.

@@ -1,0 +1,154 @@
+//! Bytes on their way to a client. Large strings are held by reference, never copied.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+/// A bounded piece of a large string, shared between the store and the replies that quote it.
+pub type Chunk = Arc<Vec<u8>>;
+
+/// A place in an [`Output`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    bytes: usize,
+    chunks: usize,
+}
+
+impl Mark {
+    /// The place `count` bytes further on, where no shared chunk lies between.
+    #[must_use]
+    pub fn skip(self, count: usize) -> Mark {
+        Mark { bytes: self.bytes + count, ..self }
+    }
+}
+
+/// A byte buffer with shared chunks spliced in.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    bytes: Vec<u8>,
+    /// Each chunk comes just before the byte at its offset.
+    chunks: Vec<(usize, Chunk)>,
+    chunk_bytes: usize,
+}
+
+impl Output {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.bytes.len() + self.chunk_bytes
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes that this buffer has reserved for itself.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn push_chunk(&mut self, chunk: &Chunk) {
+        self.chunk_bytes += chunk.len();
+        self.chunks.push((self.bytes.len(), Arc::clone(chunk)));
+    }
+
+    /// The current end.
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark { bytes: self.bytes.len(), chunks: self.chunks.len() }
+    }
+
+    /// Drops all that follows `mark`.
+    pub fn truncate(&mut self, mark: Mark) {
+        self.bytes.truncate(mark.bytes);
+        for (_, chunk) in self.chunks.drain(mark.chunks..) {
+            self.chunk_bytes -= chunk.len();
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.truncate(Mark::default());
+    }
+
+    /// Puts `bytes` at `mark`, ahead of all that was written since.
+    pub fn insert(&mut self, mark: Mark, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.bytes[mark.bytes..].rotate_right(bytes.len());
+        for (offset, _) in &mut self.chunks[mark.chunks..] {
+            *offset += bytes.len();
+        }
+    }
+
+    /// Appends the part of `source` between two of its marks.
+    #[inline]
+    pub fn push_range(&mut self, source: &Output, start: Mark, end: Mark) {
+        if start.chunks != end.chunks {
+            for (offset, chunk) in &source.chunks[start.chunks..end.chunks] {
+                self.chunk_bytes += chunk.len();
+                self.chunks.push((self.bytes.len() + offset - start.bytes, Arc::clone(chunk)));
+            }
+        }
+        self.push(&source.bytes[start.bytes..end.bytes]);
+    }
+
+    /// Appends all of `source`.
+    pub fn push_all(&mut self, source: &Output) {
+        self.push_range(source, Mark::default(), source.mark());
+    }
+
+    /// The bytes between two marks without the shared chunks: enough to read a reply's first line.
+    pub fn own_bytes(&self, start: Mark, end: Mark) -> &[u8] {
+        &self.bytes[start.bytes..end.bytes]
+    }
+
+    /// The whole content as consecutive slices, none of them empty.
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        let mut start = 0;
+        let rest = &self.bytes[self.chunks.last().map_or(0, |(offset, _)| *offset)..];
+        self.chunks
+            .iter()
+            .flat_map(move |(offset, chunk)| {
+                let before = &self.bytes[std::mem::replace(&mut start, *offset)..*offset];
+                [before, chunk.as_slice()]
+            })
+            .chain([rest])
+            .filter(|slice| !slice.is_empty())
+    }
+
+    /// The whole content in one piece, copied only if it holds chunks.
+    pub fn contiguous(&self) -> Cow<'_, [u8]> {
+        if self.chunks.is_empty() {
+            Cow::Borrowed(&self.bytes)
+        } else {
+            Cow::Owned(self.slices().collect::<Vec<_>>().concat())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_keep_their_place_through_insert_copy_and_truncate() {
+        let mut output = Output::default();
+        output.push(b"a");
+        let start = output.mark();
+        output.push_chunk(&Arc::new(b"BIG".to_vec()));
+        output.push(b"c");
+        output.insert(start, b"b");
+        assert_eq!(&*output.contiguous(), b"abBIGc");
+
+        let mut copy = Output::default();
+        copy.push(b">>");
+        copy.push_range(&output, start, output.mark());
+        assert_eq!((&*copy.contiguous(), copy.len()), (&b">>bBIGc"[..], 7));
+
+        output.truncate(start);
+        assert_eq!((&*output.contiguous(), output.len()), (&b"a"[..], 1));
+    }
+}

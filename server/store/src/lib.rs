@@ -1,0 +1,17 @@
+//! The key table and the data types that it holds.
+
+pub mod hash;
+pub mod list;
+pub mod rope;
+pub mod set;
+pub mod sorted_set;
+pub mod stream;
+mod value;
+
+pub use hash::Hash;
+pub use list::List;
+pub use rope::Rope;
+pub use set::Set;
+pub use sorted_set::SortedSet;
+pub use stream::Stream;
+pub use value::{Garbage, Kind, Limits, Object, Typed, Value};
