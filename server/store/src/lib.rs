@@ -2,14 +2,17 @@
 
 pub mod hash;
 pub mod list;
+pub mod packed;
 pub mod rope;
 pub mod set;
 pub mod sorted_set;
 pub mod stream;
 mod value;
+pub mod varint;
 
 pub use hash::Hash;
 pub use list::List;
+pub use packed::Packed;
 pub use rope::Rope;
 pub use set::Set;
 pub use sorted_set::SortedSet;
