@@ -1,5 +1,6 @@
 //! The key table and the data types that it holds.
 
+pub mod chunk_map;
 pub mod hash;
 pub mod list;
 pub mod packed;
@@ -10,6 +11,7 @@ pub mod stream;
 mod value;
 pub mod varint;
 
+pub use chunk_map::ChunkMap;
 pub use hash::Hash;
 pub use list::List;
 pub use packed::Packed;

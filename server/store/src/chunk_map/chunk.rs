@@ -1,0 +1,178 @@
+//! The pairs whose hashes share a prefix: short ones in a page, long ones each on its own.
+
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::page::{MAX_PAIRS, Page};
+use super::{ARC_HEADER_BYTES, KeyHash, Pair, Parts};
+
+type TaggedPairs<'a> = SmallVec<[(u8, Pair<'a>); MAX_PAIRS]>;
+
+/// A pair with an allocation of its own, so that copying its chunk never copies its bytes.
+#[derive(Clone)]
+struct LongPair {
+    hash: KeyHash,
+    key_len: usize,
+    bytes: Arc<[u8]>,
+}
+
+impl LongPair {
+    fn new(hash: KeyHash, key: &[u8], value: Parts) -> LongPair {
+        let mut bytes: Arc<[u8]> = repeat_n(0, key.len() + value.len()).collect();
+        let (key_room, value_room) = Arc::make_mut(&mut bytes).split_at_mut(key.len());
+        key_room.copy_from_slice(key);
+        value.copy_to(value_room);
+        LongPair { hash, key_len: key.len(), bytes }
+    }
+
+    fn pair(&self) -> Pair<'_> {
+        self.bytes.split_at(self.key_len)
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of::<LongPair>() + ARC_HEADER_BYTES + self.bytes.len()
+    }
+}
+
+#[derive(Clone, Default)]
+struct LongPairs {
+    pairs: Vec<LongPair>,
+    heap_bytes: usize,
+}
+
+/// Slots number the page's pairs first and the long pairs after them.
+#[derive(Clone, Default)]
+pub struct Chunk {
+    page: Page,
+    long: Option<Arc<LongPairs>>,
+    /// The lowest position that belongs here.
+    pub start: u32,
+    /// How many leading bits all positions here share.
+    pub depth: u8,
+}
+
+impl Chunk {
+    fn of<'a>(
+        start: u32,
+        depth: u8,
+        short: &[(u8, Pair)],
+        long: impl Iterator<Item = &'a LongPair>,
+    ) -> Chunk {
+        let mut chunk = Chunk { page: Page::of(short), long: None, start, depth };
+        long.for_each(|pair| chunk.push_long(pair.clone()));
+        chunk
+    }
+
+    #[inline]
+    fn long(&self) -> &[LongPair] {
+        self.long.as_ref().map_or(&[], |long| &long.pairs)
+    }
+
+    fn tagged_pairs(&self) -> impl Iterator<Item = (u8, Pair<'_>)> {
+        self.page.tags().iter().copied().zip(self.page.iter())
+    }
+
+    pub fn len(&self) -> usize {
+        self.page.len() + self.long().len()
+    }
+
+    /// How many positions belong here.
+    pub fn width(&self) -> u64 {
+        1 << (u32::BITS - u32::from(self.depth))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.page.heap_bytes() + self.long.as_ref().map_or(0, |long| long.heap_bytes)
+    }
+
+    pub fn allocations(&self) -> usize {
+        1 + self.long().len()
+    }
+
+    pub fn pair(&self, slot: usize) -> Pair<'_> {
+        match slot.checked_sub(self.page.len()) {
+            None => self.page.pair(slot),
+            Some(index) => self.long()[index].pair(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
+        self.page.iter().chain(self.long().iter().map(LongPair::pair))
+    }
+
+    /// The slot and the value of `key`.
+    #[inline]
+    pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(usize, &[u8])> {
+        self.page.find(hash.tag(), key).or_else(|| {
+            let long = self.long();
+            let index = long.iter().position(|long| long.hash == hash && long.pair().0 == key)?;
+            Some((self.page.len() + index, long[index].pair().1))
+        })
+    }
+
+    /// Adds a key that is not here yet.
+    pub fn push(&mut self, hash: KeyHash, key: &[u8], value: Parts) {
+        if self.page.has_room_for(key, value) {
+            self.page.push(hash.tag(), key, value);
+        } else {
+            self.push_long(LongPair::new(hash, key, value));
+        }
+    }
+
+    fn push_long(&mut self, pair: LongPair) {
+        let long = Arc::make_mut(self.long.get_or_insert_default());
+        long.heap_bytes += pair.heap_bytes();
+        long.pairs.push(pair);
+    }
+
+    /// Gives a new value to `key`, which lies in `slot` with a value of `old_len` bytes.
+    pub fn replace(
+        &mut self,
+        slot: usize,
+        old_len: usize,
+        hash: KeyHash,
+        key: &[u8],
+        value: Parts,
+    ) {
+        if slot < self.page.len() && old_len == value.len() {
+            self.page.overwrite(slot, value);
+        } else {
+            self.remove(slot);
+            self.push(hash, key, value);
+        }
+    }
+
+    pub fn remove(&mut self, slot: usize) {
+        match (slot.checked_sub(self.page.len()), &mut self.long) {
+            (Some(index), Some(long)) if long.pairs.len() > 1 => {
+                let long = Arc::make_mut(long);
+                long.heap_bytes -= long.pairs.swap_remove(index).heap_bytes();
+            }
+            (Some(_), long) => *long = None,
+            (None, _) => self.page.remove(slot),
+        }
+    }
+
+    /// The lower and the upper half of this chunk's positions.
+    pub fn split(&self, hash_of: impl Fn(&[u8]) -> KeyHash) -> [Chunk; 2] {
+        let middle = self.start + (self.width() / 2) as u32;
+        let half_of = |hash: KeyHash| usize::from(hash.position() >= middle);
+        let mut short = [TaggedPairs::new(), TaggedPairs::new()];
+        for (tag, pair) in self.tagged_pairs() {
+            short[half_of(hash_of(pair.0))].push((tag, pair));
+        }
+        [(0, self.start), (1, middle)].map(|(half, start)| {
+            let long = self.long().iter().filter(|long| half_of(long.hash) == half);
+            Chunk::of(start, self.depth + 1, &short[half], long)
+        })
+    }
+
+    /// Undoes a split. The two together must fit a page.
+    pub fn merge(&self, other: &Chunk) -> Chunk {
+        let short: TaggedPairs = self.tagged_pairs().chain(other.tagged_pairs()).collect();
+        let long = self.long().iter().chain(other.long());
+        Chunk::of(self.start.min(other.start), self.depth - 1, &short, long)
+    }
+}

@@ -1,0 +1,171 @@
+//! Up to 64 short pairs in one shared allocation.
+//!
+//! ```text
+//! | 64 tags | key and value length of pair 0, 1, ... | free | ... pair 1 | pair 0 |
+//! ```
+//!
+//! Lengths grow from the front and pairs from the back, so an insertion moves nothing. A pair's
+//! place is the sum of the lengths before it, which is quick to add up, takes a byte less than an
+//! offset and needs no mending when a neighbour goes.
+
+use std::iter::repeat_n;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{ARC_HEADER_BYTES, Pair, Parts};
+
+pub const MAX_PAIRS: usize = 64;
+
+#[derive(Clone, Default)]
+pub struct Page {
+    bytes: Arc<[u8]>,
+    pair_bytes: u16,
+    len: u8,
+}
+
+/// Where the lengths of the pair in `slot` lie.
+fn lengths_at(slot: usize) -> usize {
+    MAX_PAIRS + 2 * slot
+}
+
+/// Zeroed room for `needed` bytes. It fills one of the allocator's size classes, of which there
+/// are four to each doubling, so the spare room costs nothing.
+fn allocate(needed: usize) -> Arc<[u8]> {
+    let total = needed + ARC_HEADER_BYTES;
+    let class = total.next_multiple_of(1 << (total.ilog2() - 2));
+    repeat_n(0, class - ARC_HEADER_BYTES).collect()
+}
+
+/// Writes a pair into `slot`, so that it ends at `end`, and returns where it starts.
+fn write(bytes: &mut [u8], slot: usize, end: usize, tag: u8, key: &[u8], value: Parts) -> usize {
+    let value_start = end - value.len();
+    let start = value_start - key.len();
+    bytes[slot] = tag;
+    bytes[lengths_at(slot)] = key.len() as u8;
+    bytes[lengths_at(slot) + 1] = value.len() as u8;
+    bytes[start..value_start].copy_from_slice(key);
+    value.copy_to(&mut bytes[value_start..end]);
+    start
+}
+
+impl Page {
+    /// A page of at most [`MAX_PAIRS`] tagged pairs that come from other pages.
+    pub fn of(pairs: &[(u8, Pair)]) -> Page {
+        let pair_bytes: usize = pairs.iter().map(|(_, (key, value))| key.len() + value.len()).sum();
+        let mut shared = allocate(lengths_at(pairs.len()) + pair_bytes);
+        let bytes = Arc::make_mut(&mut shared);
+        let mut end = bytes.len();
+        for (slot, &(tag, (key, value))) in pairs.iter().enumerate() {
+            end = write(bytes, slot, end, tag, key, value.into());
+        }
+        Page { bytes: shared, pair_bytes: pair_bytes as u16, len: pairs.len() as u8 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len.into()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        ARC_HEADER_BYTES + self.bytes.len()
+    }
+
+    pub fn has_room_for(&self, key: &[u8], value: Parts) -> bool {
+        self.len() < MAX_PAIRS && key.len().max(value.len()) <= u8::MAX.into()
+    }
+
+    pub fn tags(&self) -> &[u8] {
+        &self.bytes[..self.len()]
+    }
+
+    /// Where the key and the value in `slot` lie.
+    #[inline]
+    fn spans(&self, slot: usize) -> (Range<usize>, Range<usize>) {
+        let before: u16 =
+            self.bytes[MAX_PAIRS..lengths_at(slot)].iter().map(|&length| u16::from(length)).sum();
+        self.spans_ending_at(slot, self.bytes.len() - usize::from(before))
+    }
+
+    #[inline]
+    fn spans_ending_at(&self, slot: usize, end: usize) -> (Range<usize>, Range<usize>) {
+        let value_start = end - usize::from(self.bytes[lengths_at(slot) + 1]);
+        let start = value_start - usize::from(self.bytes[lengths_at(slot)]);
+        (start..value_start, value_start..end)
+    }
+
+    #[inline]
+    pub fn pair(&self, slot: usize) -> Pair<'_> {
+        let (key, value) = self.spans(slot);
+        (&self.bytes[key], &self.bytes[value])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
+        let mut end = self.bytes.len();
+        (0..self.len()).map(move |slot| {
+            let (key, value) = self.spans_ending_at(slot, end);
+            end = key.start;
+            (&self.bytes[key], &self.bytes[value])
+        })
+    }
+
+    /// The slot and the value of `key`.
+    #[inline]
+    pub fn find(&self, tag: u8, key: &[u8]) -> Option<(usize, &[u8])> {
+        memchr::memchr_iter(tag, self.tags()).find_map(|slot| {
+            let (found, value) = self.pair(slot);
+            (found == key).then_some((slot, value))
+        })
+    }
+
+    /// Adds a pair for which the page [has room](Page::has_room_for).
+    pub fn push(&mut self, tag: u8, key: &[u8], value: Parts) {
+        let (slot, added) = (self.len(), key.len() + value.len());
+        let needed = self.used_bytes() + 2 + added;
+        if needed > self.bytes.len() {
+            self.reallocate(needed);
+        }
+        let end = self.pairs_start();
+        write(Arc::make_mut(&mut self.bytes), slot, end, tag, key, value);
+        self.pair_bytes += added as u16;
+        self.len += 1;
+    }
+
+    /// Replaces the value in `slot` by one of the same length.
+    pub fn overwrite(&mut self, slot: usize, value: Parts) {
+        let (_, span) = self.spans(slot);
+        value.copy_to(&mut Arc::make_mut(&mut self.bytes)[span]);
+    }
+
+    pub fn remove(&mut self, slot: usize) {
+        let (key, value) = self.spans(slot);
+        let (len, start, removed) = (self.len(), self.pairs_start(), value.end - key.start);
+        let bytes = Arc::make_mut(&mut self.bytes);
+        bytes.copy_within(slot + 1..len, slot);
+        bytes.copy_within(lengths_at(slot + 1)..lengths_at(len), lengths_at(slot));
+        bytes.copy_within(start..key.start, start + removed);
+        self.pair_bytes -= removed as u16;
+        self.len -= 1;
+        if self.used_bytes() < self.bytes.len() / 2 {
+            self.reallocate(self.used_bytes());
+        }
+    }
+
+    fn used_bytes(&self) -> usize {
+        lengths_at(self.len()) + usize::from(self.pair_bytes)
+    }
+
+    fn pairs_start(&self) -> usize {
+        self.bytes.len() - usize::from(self.pair_bytes)
+    }
+
+    fn reallocate(&mut self, needed: usize) {
+        let mut shared = allocate(needed);
+        if self.len > 0 {
+            let bytes = Arc::make_mut(&mut shared);
+            let (front, pairs) = (..lengths_at(self.len()), &self.bytes[self.pairs_start()..]);
+            let pairs_start = bytes.len() - pairs.len();
+            bytes[front].copy_from_slice(&self.bytes[front]);
+            bytes[pairs_start..].copy_from_slice(pairs);
+        }
+        self.bytes = shared;
+    }
+}
