@@ -59,3 +59,40 @@ pub trait Driver {
 pub trait Waker: Send + Sync {
     fn wake(&self);
 }
+
+/// Processor time that a process has used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuTimes {
+    pub user: Duration,
+    pub system: Duration,
+}
+
+/// What stays the same for as long as the process runs.
+#[derive(Clone, Debug, Default)]
+pub struct ProcessFacts {
+    pub id: u32,
+    pub executable: String,
+    /// The kernel's name, release and machine type.
+    pub operating_system: String,
+    pub allocator: String,
+    /// The kernel interface behind the [`Driver`].
+    pub multiplexing_api: String,
+    pub system_memory_bytes: usize,
+    /// The most connections that the limit on file descriptors leaves room for.
+    pub client_capacity: usize,
+}
+
+/// The process that the server runs in, as `INFO` reports it.
+pub trait Platform: Send + Sync {
+    fn facts(&self) -> &ProcessFacts;
+
+    /// Bytes that the allocator has handed out and not got back, over all threads.
+    fn allocated_bytes(&self) -> usize;
+
+    fn resident_bytes(&self) -> usize;
+
+    fn cpu_times(&self) -> CpuTimes;
+
+    /// Holds up the calling thread, for `DEBUG SLEEP`.
+    fn sleep(&self, duration: Duration);
+}

@@ -5,6 +5,7 @@
 pub mod number;
 mod output;
 mod reply;
+pub mod words;
 
 pub use output::{Chunk, Mark, Output};
 pub use reply::{Protocol, Reply};

@@ -1,0 +1,91 @@
+//! The server's settings. One table of directives drives the configuration file, the command
+//! line, `CONFIG GET`, `CONFIG SET` and the manual.
+
+mod directives;
+mod events;
+mod format;
+mod output_limits;
+mod source;
+
+use std::path::PathBuf;
+
+pub use directives::{Change, DIRECTIVES, Directive};
+pub use events::EventClasses;
+pub use format::ValueError;
+pub use output_limits::{OutputLimit, OutputLimits};
+use rondo_store::Limits;
+pub use source::{Cause, ConfigError};
+
+pub const MAX_SHARDS: usize = 256;
+
+/// Who may run a command that is off by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    No,
+    Yes,
+    /// Only clients on the loopback interface.
+    Local,
+}
+
+/// One field for each directive, under its name. [`DIRECTIVES`] says what each means.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// The configuration file that was read, if any.
+    pub file: Option<PathBuf>,
+    pub bind: Vec<String>,
+    pub port: u16,
+    pub tcp_backlog: i32,
+    pub dir: PathBuf,
+    pub shards: usize,
+    pub databases: usize,
+    /// Pairs of seconds and changes after which a snapshot is due.
+    pub save: Vec<(u64, u64)>,
+    pub appendonly: bool,
+    pub enable_debug_command: Permission,
+    pub maxclients: usize,
+    pub client_query_buffer_limit: usize,
+    pub proto_max_bulk_len: usize,
+    pub client_output_buffer_limit: OutputLimits,
+    pub limits: Limits,
+    pub lazyfree_lazy_user_del: bool,
+    pub lazyfree_lazy_user_flush: bool,
+    pub lazyfree_lazy_expire: bool,
+    pub lazyfree_lazy_server_del: bool,
+    pub lazyfree_lazy_eviction: bool,
+    pub replica_lazy_flush: bool,
+    pub notify_keyspace_events: EventClasses,
+    pub busy_reply_threshold_ms: u64,
+    pub tracking_table_max_keys: usize,
+}
+
+impl Default for Config {
+    /// Call this before pinning the thread, since `shards` follows its affinity mask.
+    fn default() -> Self {
+        Config {
+            file: None,
+            bind: vec!["127.0.0.1".to_owned()],
+            port: 6379,
+            tcp_backlog: 511,
+            dir: PathBuf::from("."),
+            shards: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_SHARDS),
+            databases: 16,
+            save: Vec::new(),
+            appendonly: false,
+            enable_debug_command: Permission::No,
+            maxclients: 10_000,
+            client_query_buffer_limit: 1 << 30,
+            proto_max_bulk_len: 512 << 20,
+            client_output_buffer_limit: OutputLimits::default(),
+            limits: Limits::default(),
+            lazyfree_lazy_user_del: true,
+            lazyfree_lazy_user_flush: true,
+            lazyfree_lazy_expire: true,
+            lazyfree_lazy_server_del: true,
+            lazyfree_lazy_eviction: true,
+            replica_lazy_flush: true,
+            notify_keyspace_events: EventClasses::empty(),
+            busy_reply_threshold_ms: 5000,
+            tracking_table_max_keys: 1_000_000,
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads directives from the text of a configuration file and from the command line.
+
+use rondo_resp::words;
+
+use super::{Config, Directive, ValueError};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A directive that could not be applied, and where it stands.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: '{text}': {cause}")]
+pub struct ConfigError {
+    /// A file and a line in it, or the command line.
+    pub place: String,
+    pub text: String,
+    pub cause: Cause,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    #[error("unknown directive")]
+    UnknownDirective,
+    #[error("wrong number of arguments")]
+    ArgumentCount,
+    #[error("expected a directive, such as --port; a configuration file must come first")]
+    NotDirective,
+    #[error(transparent)]
+    Quotes(#[from] words::UnbalancedQuotes),
+    #[error(transparent)]
+    Value(#[from] ValueError),
+}
+
+impl Cause {
+    fn at(self, place: String, text: &[u8]) -> ConfigError {
+        ConfigError { place, text: String::from_utf8_lossy(text).into(), cause: self }
+    }
+}
+
+impl Config {
+    /// Applies the content of a configuration file. `file_name` is only for errors.
+    pub fn apply_file(&mut self, file_name: &str, content: &[u8]) -> Result<(), ConfigError> {
+        let content = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content);
+        let lines = content.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).zip(1..);
+        for (line, number) in lines.filter(|(line, _)| !line.starts_with(b"#")) {
+            self.apply_line(line, &[])
+                .map_err(|cause| cause.at(format!("{file_name}, line {number}"), line))?;
+        }
+        Ok(())
+    }
+
+    /// Applies `--directive value...` arguments. As in `redis-server`, a directive and its values
+    /// may share one argument, and a first value may itself start with two dashes.
+    pub fn apply_arguments(&mut self, mut arguments: &[Vec<u8>]) -> Result<(), ConfigError> {
+        while let [option, rest @ ..] = arguments {
+            // A bare `--save` stands for `--save ""`.
+            let needs_value = !option.contains(&b' ') && !option.eq_ignore_ascii_case(b"--save");
+            let is_value = |(index, argument): &(usize, &Vec<u8>)| {
+                (needs_value && *index == 0) || !argument.starts_with(b"--")
+            };
+            let (values, rest) =
+                rest.split_at(rest.iter().enumerate().take_while(is_value).count());
+            let outcome = match option.strip_prefix(b"--") {
+                Some(b"") | None => Err(Cause::NotDirective),
+                Some(name) if values.is_empty() && name.eq_ignore_ascii_case(b"save") => {
+                    self.apply_line(name, &[Vec::new()])
+                }
+                Some(line) => self.apply_line(line, values),
+            };
+            let text = || arguments[..=values.len()].join(&b' ');
+            outcome.map_err(|cause| cause.at("the command line".to_owned(), &text()))?;
+            arguments = rest;
+        }
+        Ok(())
+    }
+
+    fn apply_line(&mut self, line: &[u8], more_values: &[Vec<u8>]) -> Result<(), Cause> {
+        let mut words = words::split(line)?;
+        words.extend_from_slice(more_values);
+        let [name, values @ ..] = words.as_slice() else { return Ok(()) };
+        let directive = Directive::find(name).ok_or(Cause::UnknownDirective)?;
+        if values.is_empty() || (values.len() > 1 && !directive.is_list) {
+            return Err(Cause::ArgumentCount);
+        }
+        Ok((directive.parse)(self, &values.join(&b' '))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from_file(content: &str) -> Result<Config, String> {
+        let mut config = Config::default();
+        config.apply_file("a.conf", content.as_bytes()).map_err(|error| error.to_string())?;
+        Ok(config)
+    }
+
+    fn from_arguments(line: &str) -> Result<Config, String> {
+        let mut config = Config::default();
+        let arguments = words::split(line.as_bytes()).unwrap();
+        config.apply_arguments(&arguments).map_err(|error| error.to_string())?;
+        Ok(config)
+    }
+
+    #[test]
+    fn every_spelling_gives_the_same_settings() {
+        let mut expected = Config {
+            port: 7000,
+            bind: vec!["127.0.0.1".into(), "-::1".into()],
+            dir: "/var/my data".into(),
+            proto_max_bulk_len: 2 << 20,
+            lazyfree_lazy_expire: false,
+            ..Config::default()
+        };
+        expected.limits.hash_max_listpack_entries = 4;
+        let spellings = [
+            from_file(
+                "port 7000\nbind 127.0.0.1 -::1\ndir \"/var/my data\"\nsave \"\"\n\
+                 proto-max-bulk-len 2097152\nlazyfree-lazy-expire no\nhash-max-listpack-entries 4\n",
+            ),
+            from_file(
+                "\u{feff}PORT 1\r\n\r\n  # it's a comment\r\n\tPort\t'7000' \r\nbind \"127.0.0.1 -::1\"\r\n\
+                 dir '/var/my data'\r\nproto-max-bulk-len 2MB\r\nlazyfree-lazy-expire NO\r\n\
+                 hash-max-ziplist-entries 4",
+            ),
+            from_arguments(
+                "'--port 7000' --save --bind 127.0.0.1 -::1 --dir '/var/my data' --save '' \
+                 --proto-max-bulk-len 2048kb --lazyfree-lazy-expire no --hash-max-ziplist-entries 4",
+            ),
+        ];
+        for config in spellings {
+            assert_eq!(config.as_ref(), Ok(&expected));
+        }
+    }
+
+    #[test]
+    fn a_bad_line_gives_its_file_number_and_cause() {
+        let cases = [
+            ("prot 1", "unknown directive"),
+            ("port", "wrong number of arguments"),
+            ("port 1 2", "wrong number of arguments"),
+            ("port 65536", "argument must be between 0 and 65535 inclusive"),
+            ("shards 257", "argument must be between 1 and 256 inclusive"),
+            ("dir \"open", "unbalanced quotes"),
+            ("enable-debug-command x", "argument(s) must be one of the following: no, yes, local"),
+            ("save 60 1", "this version keeps no data on disk, so the only value is \"\""),
+            ("appendonly yes", "this version keeps no data on disk, so the only value is no"),
+        ];
+        for (line, cause) in cases {
+            let error = from_file(&format!("# first\r\n\r\n{line}\r\n")).unwrap_err();
+            assert_eq!(error, format!("a.conf, line 3: '{line}': {cause}"));
+        }
+    }
+
+    #[test]
+    fn a_bad_argument_is_quoted() {
+        assert_eq!(
+            from_arguments("--port 1 --databases x --shards 2").unwrap_err(),
+            "the command line: '--databases x': argument couldn't be parsed into an integer"
+        );
+        assert_eq!(from_arguments("--dir --odd").unwrap().dir.to_str(), Some("--odd"));
+    }
+}

@@ -1,0 +1,104 @@
+//! Splits a line into words by the quoting rules of inline commands and configuration files.
+
+/// A quote was left open, or a closing quote was followed by more of the word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unbalanced quotes")]
+pub struct UnbalancedQuotes;
+
+/// Splits `line` at white space outside quotes. Double quotes take C's escapes and `\xHH`; single
+/// quotes take only `\'`. A zero byte ends the line.
+pub fn split(line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
+    let mut rest = &line[..memchr::memchr(0, line).unwrap_or(line.len())];
+    let mut words = Vec::new();
+    while let Some(start) = rest.iter().position(|byte| !is_space(*byte)) {
+        let mut word = Vec::new();
+        rest = read_word(&rest[start..], &mut word)?;
+        words.push(word);
+    }
+    Ok(words)
+}
+
+/// C's `isspace`, which unlike Rust's includes the vertical tab.
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t'..=b'\r')
+}
+
+/// Reads the word at the start of `text`, and returns what follows it.
+fn read_word<'a>(text: &'a [u8], word: &mut Vec<u8>) -> Result<&'a [u8], UnbalancedQuotes> {
+    let bare_len = text.iter().position(|byte| b" \t\r\n\"'".contains(byte));
+    let (bare, rest) = text.split_at(bare_len.unwrap_or(text.len()));
+    word.extend_from_slice(bare);
+    match rest {
+        [quote @ (b'"' | b'\''), quoted @ ..] => read_quoted(*quote, quoted, word),
+        _ => Ok(rest),
+    }
+}
+
+fn read_quoted<'a>(
+    quote: u8,
+    mut text: &'a [u8],
+    word: &mut Vec<u8>,
+) -> Result<&'a [u8], UnbalancedQuotes> {
+    loop {
+        let (byte, rest) = match (quote, text) {
+            (_, []) => return Err(UnbalancedQuotes),
+            (b'"', [b'\\', escaped, rest @ ..]) => unescape(*escaped, rest),
+            (b'\'', [b'\\', b'\'', rest @ ..]) => (b'\'', rest),
+            (_, [byte, rest @ ..]) if *byte == quote => {
+                let ends_word = rest.first().is_none_or(|next| is_space(*next));
+                return if ends_word { Ok(rest) } else { Err(UnbalancedQuotes) };
+            }
+            (_, [byte, rest @ ..]) => (*byte, rest),
+        };
+        word.push(byte);
+        text = rest;
+    }
+}
+
+/// The byte that a backslash and `escaped` stand for, and what is left of `rest`.
+fn unescape(escaped: u8, rest: &[u8]) -> (u8, &[u8]) {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    if let (b'x', [high, low, rest @ ..]) = (escaped, rest)
+        && let (Some(high), Some(low)) = (digit(high), digit(low))
+    {
+        return ((high * 16 + low) as u8, rest);
+    }
+    let byte = match escaped {
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'b' => 0x08,
+        b'a' => 0x07,
+        other => other,
+    };
+    (byte, rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_quotes_and_escapes() {
+        let cases: [(&[u8], &[&[u8]]); 8] = [
+            (b" \t\r\n", &[]),
+            (b"  set\tkey  value\r", &[b"set", b"key", b"value"]),
+            (br#""" ''"#, &[b"", b""]),
+            (br#"a"b c" d"#, &[b"ab c", b"d"]),
+            (br#""\x41\xfF\xZ\n\"\\\q""#, &[b"A\xffxZ\n\"\\q"]),
+            (br"'it\'s \n'", &[br"it's \n"]),
+            (br"bare\n", &[br"bare\n"]),
+            (b"one\0two", &[b"one"]),
+        ];
+        for (line, words) in cases {
+            assert_eq!(split(line).unwrap(), words, "{}", line.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn unbalanced_quotes_are_refused() {
+        for line in [r#""open"#, "'open", r#""a"b"#, "'a''b'", r#""ends in \"#, r#""a\""#] {
+            assert_eq!(split(line.as_bytes()), Err(UnbalancedQuotes), "{line}");
+        }
+    }
+}
