@@ -1,6 +1,7 @@
 //! The key table and the data types that it holds.
 
 pub mod chunk_map;
+pub mod geo;
 pub mod hash;
 pub mod list;
 pub mod packed;

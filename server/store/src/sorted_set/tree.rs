@@ -1,0 +1,357 @@
+//! A counted B-tree of entries, which finds a rank or the entry at a rank in logarithmic time.
+//!
+//! Nodes are shared copy-on-write, so a clone costs one reference and a later write copies one path.
+//! All leaves lie at one depth, and only the root can be empty. A node that runs low joins a
+//! neighbour when both fit in one, and is otherwise left alone: that neighbour is then full enough
+//! for the two of them, and draining the set from one end moves nothing.
+
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::leaf::{LEAF_CAPACITY, Leaf};
+use super::{Entry, precedes};
+
+const BRANCH_CAPACITY: usize = 32;
+
+/// The two reference counts in front of whatever an `Arc` holds.
+const ARC_HEADER_BYTES: usize = 2 * size_of::<usize>();
+
+#[derive(Clone, Default)]
+pub(super) struct Tree {
+    root: Child,
+}
+
+#[derive(Clone)]
+enum Node {
+    Leaf(Arc<Leaf>),
+    Branch(Arc<Vec<Child>>),
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Node::Leaf(Arc::default())
+    }
+}
+
+/// A node, with what its parent needs to know without visiting it.
+#[derive(Clone, Default)]
+struct Child {
+    /// Means nothing in a first child, which takes everything below its sibling.
+    floor: Floor,
+    /// The number of entries beneath.
+    len: usize,
+    node: Node,
+}
+
+/// A key above all entries of the previous child, and at or below all entries of its own.
+#[derive(Clone, Default)]
+struct Floor {
+    score: f64,
+    member: Option<Arc<[u8]>>,
+}
+
+impl Floor {
+    /// The shortest key that parts two neighbours. Where their scores differ it needs no member.
+    fn between((lower, lower_score): Entry, (upper, score): Entry) -> Floor {
+        let member = (lower_score == score).then(|| {
+            let shared = lower.iter().zip(upper).take_while(|(left, right)| left == right).count();
+            upper[..=shared].into()
+        });
+        Floor { score, member }
+    }
+
+    #[inline]
+    fn as_entry(&self) -> Entry<'_> {
+        (self.member.as_deref().unwrap_or_default(), self.score)
+    }
+}
+
+/// What a range removal has cut out and not yet dropped.
+#[derive(Default)]
+pub(super) struct Cuttings {
+    subtrees: Vec<Child>,
+    long_members: Vec<Arc<[u8]>>,
+}
+
+impl Cuttings {
+    pub fn is_empty(&self) -> bool {
+        self.subtrees.is_empty() && self.long_members.is_empty()
+    }
+}
+
+impl Tree {
+    pub fn len(&self) -> usize {
+        self.root.len
+    }
+
+    /// The number of leading entries for which `is_before` holds.
+    #[inline]
+    pub fn partition_point(&self, is_before: impl Fn(Entry) -> bool) -> usize {
+        let (mut node, mut rank) = (&self.root.node, 0);
+        loop {
+            match node {
+                Node::Leaf(leaf) => return rank + leaf.partition_point(is_before),
+                Node::Branch(children) => {
+                    let index = route(children, &is_before);
+                    rank += total_len(&children[..index]);
+                    node = &children[index].node;
+                }
+            }
+        }
+    }
+
+    /// The tree must not hold the member.
+    pub fn insert(&mut self, entry: Entry) {
+        if let Some(upper) = self.root.insert(entry) {
+            let children = vec![mem::take(&mut self.root), upper];
+            self.root = Child::branch(children);
+        }
+    }
+
+    /// The tree must hold the entry.
+    pub fn remove(&mut self, entry: Entry) {
+        self.root.remove(entry);
+        self.lower_root();
+    }
+
+    /// Takes logarithmic time however many entries go. `ranks` must leave some of them.
+    pub fn remove_range(&mut self, ranks: Range<usize>) -> Cuttings {
+        let mut cuttings = Cuttings::default();
+        self.root.remove_range(ranks, &mut cuttings);
+        self.lower_root();
+        cuttings
+    }
+
+    pub fn range(&self, ranks: Range<usize>) -> TreeIter<'_> {
+        TreeIter { tree: self, ranks, current: None }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.root.heap_bytes()
+    }
+
+    /// The leaf that holds `rank`, and the rank of its first entry.
+    fn leaf_at(&self, rank: usize) -> (&Leaf, usize) {
+        let (mut node, mut offset) = (&self.root.node, rank);
+        loop {
+            match node {
+                Node::Leaf(leaf) => return (leaf, rank - offset),
+                Node::Branch(children) => {
+                    let index;
+                    (index, offset) = locate(children, offset);
+                    node = &children[index].node;
+                }
+            }
+        }
+    }
+
+    fn lower_root(&mut self) {
+        while let Node::Branch(children) = &self.root.node
+            && let [only] = children.as_slice()
+        {
+            self.root = only.clone();
+        }
+    }
+}
+
+impl Child {
+    fn branch(children: Vec<Child>) -> Child {
+        let (floor, len) = (children[0].floor.clone(), total_len(&children));
+        Child { floor, len, node: Node::Branch(Arc::new(children)) }
+    }
+
+    /// Returns a new sibling if this node had to split.
+    fn insert(&mut self, entry: Entry) -> Option<Child> {
+        self.len += 1;
+        let upper = match &mut self.node {
+            Node::Leaf(leaf) => insert_in_leaf(Arc::make_mut(leaf), entry),
+            Node::Branch(children) => insert_in_branch(Arc::make_mut(children), entry),
+        }?;
+        self.len -= upper.len;
+        Some(upper)
+    }
+
+    fn remove(&mut self, entry: Entry) {
+        self.len -= 1;
+        match &mut self.node {
+            Node::Leaf(leaf) => {
+                let index = leaf.partition_point(|other| precedes(other, entry));
+                Arc::make_mut(leaf).remove(index..index + 1, drop);
+            }
+            Node::Branch(children) => {
+                let children = Arc::make_mut(children);
+                let index = route(children, |floor| !precedes(entry, floor));
+                children[index].remove(entry);
+                mend(children, index);
+            }
+        }
+    }
+
+    fn remove_range(&mut self, ranks: Range<usize>, cuttings: &mut Cuttings) {
+        self.len -= ranks.len();
+        let children = match &mut self.node {
+            Node::Branch(children) => Arc::make_mut(children),
+            Node::Leaf(leaf) => {
+                let discard = |member| cuttings.long_members.push(member);
+                return Arc::make_mut(leaf).remove(ranks, discard);
+            }
+        };
+        let (first, mut offset) = locate(children, ranks.start);
+        let (mut index, mut remaining) = (first, ranks.len());
+        while remaining > 0 {
+            let count = remaining.min(children[index].len - offset);
+            if count == children[index].len {
+                cuttings.subtrees.push(children.remove(index));
+            } else {
+                children[index].remove_range(offset..offset + count, cuttings);
+                index += 1;
+            }
+            (offset, remaining) = (0, remaining - count);
+        }
+        (first..index).rev().for_each(|trimmed| mend(children, trimmed));
+    }
+
+    /// How many entries or children the node itself holds, and how many it could.
+    fn fill(&self) -> (usize, usize) {
+        match &self.node {
+            Node::Leaf(_) => (self.len, LEAF_CAPACITY),
+            Node::Branch(children) => (children.len(), BRANCH_CAPACITY),
+        }
+    }
+
+    /// Takes over the content of the next sibling.
+    fn absorb(&mut self, next: Child) {
+        self.len += next.len;
+        match (&mut self.node, next.node) {
+            (Node::Leaf(leaf), Node::Leaf(next_leaf)) => {
+                Arc::make_mut(leaf).extend_from(&next_leaf, 0..next.len);
+            }
+            (Node::Branch(children), Node::Branch(adopted)) => {
+                let mut adopted = Arc::unwrap_or_clone(adopted);
+                adopted[0].floor = next.floor;
+                Arc::make_mut(children).append(&mut adopted);
+            }
+            _ => unreachable!("siblings have the same height"),
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let node_bytes = match &self.node {
+            Node::Leaf(leaf) => size_of::<Leaf>() + leaf.heap_bytes(),
+            Node::Branch(children) => {
+                let beneath: usize = children.iter().map(Child::heap_bytes).sum();
+                size_of::<Vec<Child>>() + children.capacity() * size_of::<Child>() + beneath
+            }
+        };
+        ARC_HEADER_BYTES + node_bytes + self.floor.as_entry().0.len()
+    }
+}
+
+fn insert_in_leaf(leaf: &mut Leaf, entry: Entry) -> Option<Child> {
+    let index = leaf.partition_point(|other| precedes(other, entry));
+    if leaf.len() < LEAF_CAPACITY {
+        leaf.insert(index, entry);
+        return None;
+    }
+    let mut upper = leaf.split();
+    match index.checked_sub(leaf.len()) {
+        Some(index) => upper.insert(index, entry),
+        None => leaf.insert(index, entry),
+    }
+    let floor = Floor::between(leaf.get(leaf.len() - 1), upper.get(0));
+    Some(Child { floor, len: upper.len(), node: Node::Leaf(Arc::new(upper)) })
+}
+
+fn insert_in_branch(children: &mut Vec<Child>, entry: Entry) -> Option<Child> {
+    let index = route(children, |floor| !precedes(entry, floor));
+    let sibling = children[index].insert(entry)?;
+    children.reserve_exact(1);
+    children.insert(index + 1, sibling);
+    if children.len() <= BRANCH_CAPACITY {
+        return None;
+    }
+    let upper = children.split_off(children.len() / 2);
+    children.shrink_to_fit();
+    Some(Child::branch(upper))
+}
+
+/// Looks after a child that has lost entries. A join leaves a quarter of the node free, so that
+/// adding and removing one member in turn cannot split and join it each time.
+fn mend(children: &mut Vec<Child>, index: usize) {
+    let (used, capacity) = children[index].fill();
+    if used == 0 {
+        children.remove(index);
+    } else if used <= capacity / 4 {
+        let fits = |sibling: &Child| used + sibling.fill().0 <= capacity * 3 / 4;
+        let upper = match index.checked_sub(1) {
+            Some(previous) if fits(&children[previous]) => index,
+            _ if children.get(index + 1).is_some_and(fits) => index + 1,
+            _ => return,
+        };
+        let absorbed = children.remove(upper);
+        children[upper - 1].absorb(absorbed);
+    }
+}
+
+/// The last child whose floor satisfies `is_before`, or else the first.
+#[inline]
+fn route(children: &[Child], is_before: impl Fn(Entry) -> bool) -> usize {
+    children[1..].partition_point(|child| is_before(child.floor.as_entry()))
+}
+
+/// The child that holds `rank`, and the rank within it.
+#[inline]
+fn locate(children: &[Child], mut rank: usize) -> (usize, usize) {
+    let mut index = 0;
+    while rank >= children[index].len {
+        rank -= children[index].len;
+        index += 1;
+    }
+    (index, rank)
+}
+
+fn total_len(children: &[Child]) -> usize {
+    children.iter().map(|child| child.len).sum()
+}
+
+/// The entries at some ranks. It finds each leaf from the root, a few steps for dozens of entries,
+/// since shared leaves cannot link to their neighbours.
+#[derive(Clone)]
+pub(super) struct TreeIter<'a> {
+    tree: &'a Tree,
+    ranks: Range<usize>,
+    /// The leaf last visited, and the rank of its first entry.
+    current: Option<(&'a Leaf, usize)>,
+}
+
+impl<'a> TreeIter<'a> {
+    #[inline]
+    fn entry_at(&mut self, rank: usize) -> Entry<'a> {
+        let (leaf, first_rank) = match self.current {
+            Some((leaf, first)) if (first..first + leaf.len()).contains(&rank) => (leaf, first),
+            _ => *self.current.insert(self.tree.leaf_at(rank)),
+        };
+        leaf.get(rank - first_rank)
+    }
+}
+
+impl<'a> Iterator for TreeIter<'a> {
+    type Item = Entry<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        self.ranks.next().map(|rank| self.entry_at(rank))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.ranks.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for TreeIter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.ranks.next_back().map(|rank| self.entry_at(rank))
+    }
+}
