@@ -1,19 +1,80 @@
-//! The outline of this type, with no content yet.
+//! Streams: a log of entries in id order, and the consumer groups that read it.
+//!
+//! Every ordered part is a persistent B+tree, so a clone shares all of it and a later write copies
+//! only the path that it changes.
+
+mod entries;
+mod entry;
+mod group;
+mod groups;
+mod id;
+mod node;
+mod nodes;
+mod pending;
+mod progress;
+#[cfg(test)]
+mod tests;
+
+pub use entries::{Entries, Threshold, Trim};
+pub use entry::{Entry, Fields, Text};
+pub use group::{Consumer, Group};
+pub use groups::Groups;
+pub use id::{IdText, StreamId};
+pub use pending::Delivery;
+pub use progress::Progress;
+
+/// The name of a group or a consumer.
+pub type Name = std::sync::Arc<[u8]>;
 
 #[derive(Clone, Default)]
-pub struct Stream;
+pub struct Stream(Box<(Entries, Groups)>);
+
+impl Stream {
+    pub fn entries(&self) -> &Entries {
+        &self.0.0
+    }
+
+    pub fn groups(&self) -> &Groups {
+        &self.0.1
+    }
+
+    pub fn entries_mut(&mut self) -> &mut Entries {
+        &mut self.0.0
+    }
+
+    pub fn groups_mut(&mut self) -> &mut Groups {
+        &mut self.0.1
+    }
+
+    /// Both halves at once, for work that consults one while it changes the other.
+    pub fn parts_mut(&mut self) -> (&mut Entries, &mut Groups) {
+        (&mut self.0.0, &mut self.0.1)
+    }
+}
 
 impl crate::Object for Stream {
     fn encoding(&self) -> &'static str {
-        "empty"
+        "stream"
     }
+
     fn is_spent(&self) -> bool {
         false
     }
+
     fn heap_bytes(&self) -> usize {
-        0
+        size_of_val(&*self.0) + self.entries().heap_bytes() + self.groups().heap_bytes()
     }
+
     fn drop_cost(&self) -> usize {
-        0
+        1 + self.entries().drop_cost() + self.groups().drop_cost()
     }
+}
+
+/// The fewest items in a leaf of a tree, which is also the usual number: ids arrive in order, and
+/// a full leaf splits in half.
+const LEAF_ITEMS: usize = 8;
+
+/// The bytes held by a tree of `len` items of type `T`, whose leaves are half full.
+fn tree_bytes<T>(len: usize) -> usize {
+    len.next_multiple_of(LEAF_ITEMS) * 2 * size_of::<T>()
 }

@@ -1,0 +1,120 @@
+//! A stream's nodes in id order, shared copy-on-write.
+
+use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Range;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::node::{NewFields, Node};
+use super::{LEAF_ITEMS, StreamId, tree_bytes};
+use crate::{Garbage, Limits};
+
+/// No node is empty. The newest stays out of the tree: appends and up-to-date readers need no
+/// search, and a short stream needs no tree.
+#[derive(Clone, Default)]
+pub struct Nodes {
+    older: OrdMap<StreamId, Arc<Node>>,
+    newest: Option<Arc<Node>>,
+    used_bytes: usize,
+}
+
+impl Nodes {
+    pub fn len(&self) -> usize {
+        self.older.len() + usize::from(self.newest.is_some())
+    }
+
+    pub fn first(&self) -> Option<&Node> {
+        self.older.get_min().map(|(_, node)| &**node).or(self.last())
+    }
+
+    pub fn last(&self) -> Option<&Node> {
+        self.newest.as_deref()
+    }
+
+    /// The last node whose base is at or before `id`: the only one that can hold it.
+    pub fn floor(&self, id: StreamId) -> Option<&Node> {
+        let newest = self.last().filter(|newest| newest.base_id() <= id);
+        newest.or_else(|| self.older.get_prev(&id).map(|(_, node)| &**node))
+    }
+
+    /// The first node whose base is after `id`.
+    pub fn after(&self, id: StreamId) -> Option<&Node> {
+        let newest = self.last().filter(|newest| newest.base_id() > id)?;
+        let older = self.older.range((Excluded(id), Unbounded)).next();
+        Some(older.map_or(newest, |(_, node)| node))
+    }
+
+    pub fn push<'a>(&mut self, id: StreamId, fields: impl NewFields<'a>, limits: &Limits) {
+        if let Some(node) = &mut self.newest
+            && node.has_room(fields.clone(), limits)
+        {
+            self.used_bytes -= node.used_bytes();
+            Arc::make_mut(node).push(id, fields);
+            self.used_bytes += node.used_bytes();
+            return;
+        }
+        let mut capacity = 0;
+        if let Some(mut full) = self.newest.take() {
+            // Entries tend to be alike, so the new node will probably end up the size of this one.
+            capacity = full.used_bytes().min(Limits::default().stream_node_max_bytes);
+            Arc::get_mut(&mut full).map(Node::shrink);
+            self.older.insert(full.base_id(), full);
+        }
+        let node = Node::new(id, fields, capacity);
+        self.used_bytes += node.used_bytes();
+        self.newest = Some(Arc::new(node));
+    }
+
+    /// Removes some, but not all, of the entries of the node at `base_id`.
+    pub fn remove_entries(&mut self, base_id: StreamId, spans: &[Range<usize>]) {
+        let newest = self.newest.as_mut().filter(|newest| newest.base_id() == base_id);
+        if let Some(node) = newest.or_else(|| self.older.get_mut(&base_id)) {
+            Arc::make_mut(node).remove(spans);
+            self.used_bytes -= spans.iter().map(Range::len).sum::<usize>();
+        }
+    }
+
+    /// Moves the node at `base_id` to `removed`.
+    pub fn remove(&mut self, base_id: StreamId, removed: &mut RemovedNodes) {
+        let node = self.older.remove(&base_id).or_else(|| {
+            let previous = self.older.get_max().map(|(id, _)| *id);
+            std::mem::replace(&mut self.newest, previous.and_then(|id| self.older.remove(&id)))
+        });
+        if let Some(node) = node {
+            self.used_bytes -= node.used_bytes();
+            removed.used_bytes += node.used_bytes();
+            removed.nodes.push(node);
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let nodes = self.older.values().chain(&self.newest);
+        tree_bytes::<(StreamId, Arc<Node>)>(self.older.len())
+            + nodes.map(|node| node.heap_bytes()).sum::<usize>()
+    }
+
+    pub fn drop_cost(&self) -> usize {
+        drop_cost(self.len(), self.used_bytes) + self.older.len() / LEAF_ITEMS
+    }
+}
+
+/// Nodes on their way to becoming one piece of [`Garbage`].
+#[derive(Default)]
+pub struct RemovedNodes {
+    nodes: Vec<Arc<Node>>,
+    used_bytes: usize,
+}
+
+impl RemovedNodes {
+    pub fn add_to(self, garbage: &mut Garbage) {
+        if !self.nodes.is_empty() {
+            let cost = drop_cost(self.nodes.len(), self.used_bytes);
+            garbage.add(self.nodes, cost);
+        }
+    }
+}
+
+fn drop_cost(node_count: usize, used_bytes: usize) -> usize {
+    2 * node_count + used_bytes / 4096
+}
