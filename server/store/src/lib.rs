@@ -3,6 +3,7 @@
 pub mod chunk_map;
 pub mod geo;
 pub mod hash;
+pub mod hyperloglog;
 pub mod list;
 pub mod packed;
 pub mod rope;
