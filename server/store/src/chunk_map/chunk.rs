@@ -112,6 +112,22 @@ impl Chunk {
         })
     }
 
+    /// The pairs that may have this hash.
+    pub fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = Pair<'_>> {
+        let short = self.page.slots_tagged(hash.tag()).map(|slot| self.page.pair(slot));
+        short.chain(self.long().iter().filter(move |long| long.hash == hash).map(LongPair::pair))
+    }
+
+    pub fn value_mut(&mut self, slot: usize) -> &mut [u8] {
+        match (slot.checked_sub(self.page.len()), &mut self.long) {
+            (Some(index), Some(long)) => {
+                let pair = &mut Arc::make_mut(long).pairs[index];
+                &mut Arc::make_mut(&mut pair.bytes)[pair.key_len..]
+            }
+            _ => self.page.value_mut(slot),
+        }
+    }
+
     /// Adds a key that is not here yet.
     pub fn push(&mut self, hash: KeyHash, key: &[u8], value: Parts) {
         if self.page.has_room_for(key, value) {
@@ -137,7 +153,7 @@ impl Chunk {
         value: Parts,
     ) {
         if slot < self.page.len() && old_len == value.len() {
-            self.page.overwrite(slot, value);
+            value.copy_to(self.page.value_mut(slot));
         } else {
             self.remove(slot);
             self.push(hash, key, value);

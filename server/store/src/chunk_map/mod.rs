@@ -30,8 +30,9 @@ const MERGE_AT_PAIRS: usize = MAX_PAIRS / 2;
 /// collide reach. They then overfill their chunk instead of exhausting memory.
 const MAX_DIRECTORY_RATIO: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct KeyHash(u64);
+/// The hash of a key, which means something only to the map that made it and to its clones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyHash(u64);
 
 impl KeyHash {
     fn position(self) -> u32 {
@@ -118,6 +119,11 @@ impl Default for ChunkMap {
 }
 
 impl ChunkMap {
+    /// An empty map in which this one's scan cursors stay valid.
+    pub fn empty_with_same_seed(&self) -> ChunkMap {
+        ChunkMap { seed: self.seed.clone(), ..ChunkMap::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.totals.pairs
     }
@@ -177,6 +183,17 @@ impl ChunkMap {
         true
     }
 
+    /// Overwrites the end of the value of `key`, which must be at least as long as `end`.
+    pub fn overwrite_end(&mut self, key: &[u8], end: &[u8]) {
+        let hash = self.hash(key);
+        let index = self.index_at(hash.position());
+        if let Some((slot, _)) = self.chunks[index].find(hash, key) {
+            let value = self.chunks[index].value_mut(slot);
+            let start = value.len() - end.len();
+            value[start..].copy_from_slice(end);
+        }
+    }
+
     /// Removes `key`, and tells whether it was there.
     pub fn remove(&mut self, key: &[u8]) -> bool {
         self.remove_with(key, |_| {}).is_some()
@@ -190,6 +207,24 @@ impl ChunkMap {
         let result = read(value);
         self.remove_slot(index, slot);
         Some(result)
+    }
+
+    /// Removes a pair, each with the same chance, and returns what `read` makes of its key.
+    pub fn remove_random<T>(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        let (index, slot) = self.random_slot(rng)?;
+        let result = read(self.chunks[index].pair(slot).0);
+        self.remove_slot(index, slot);
+        Some(result)
+    }
+
+    /// The pairs whose keys have this hash.
+    pub fn with_hash(&self, hash: KeyHash) -> impl Iterator<Item = Pair<'_>> {
+        let candidates = self.chunks[self.index_at(hash.position())].candidates(hash);
+        candidates.filter(move |(key, _)| self.hash(key) == hash)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
@@ -230,7 +265,7 @@ impl ChunkMap {
     }
 
     #[inline]
-    fn hash(&self, key: &[u8]) -> KeyHash {
+    pub fn hash(&self, key: &[u8]) -> KeyHash {
         let mut hasher = self.seed.build_hasher();
         hasher.write(key);
         KeyHash(hasher.finish())

@@ -107,10 +107,15 @@ impl Page {
         })
     }
 
+    #[inline]
+    pub fn slots_tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
+        memchr::memchr_iter(tag, self.tags())
+    }
+
     /// The slot and the value of `key`.
     #[inline]
     pub fn find(&self, tag: u8, key: &[u8]) -> Option<(usize, &[u8])> {
-        memchr::memchr_iter(tag, self.tags()).find_map(|slot| {
+        self.slots_tagged(tag).find_map(|slot| {
             let (found, value) = self.pair(slot);
             (found == key).then_some((slot, value))
         })
@@ -129,10 +134,9 @@ impl Page {
         self.len += 1;
     }
 
-    /// Replaces the value in `slot` by one of the same length.
-    pub fn overwrite(&mut self, slot: usize, value: Parts) {
+    pub fn value_mut(&mut self, slot: usize) -> &mut [u8] {
         let (_, span) = self.spans(slot);
-        value.copy_to(&mut Arc::make_mut(&mut self.bytes)[span]);
+        &mut Arc::make_mut(&mut self.bytes)[span]
     }
 
     pub fn remove(&mut self, slot: usize) {

@@ -1,19 +1,175 @@
-//! The outline of this type, with no content yet.
+//! A map of fields, each with a value and perhaps a deadline: packed while small, chunked when
+//! large.
+//!
+//! The forms change where Redis's do, and never change back. A hash has no clock: a field past its
+//! deadline stays visible until [`Hash::remove_expired`] takes it.
 
-#[derive(Clone, Default)]
-pub struct Hash;
+mod deadline_index;
+mod large;
+mod small;
+#[cfg(test)]
+mod tests;
 
-impl crate::Object for Hash {
+use either::{Either, for_both};
+use smallvec::SmallVec;
+
+use crate::{Limits, Object};
+use large::LargeHash;
+use small::SmallHash;
+
+/// A copy of a name or a value, made in order to change the hash that holds it.
+type Scratch = SmallVec<[u8; 128]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field<'a> {
+    pub name: &'a [u8],
+    pub value: &'a [u8],
+    /// In Unix milliseconds.
+    pub deadline_ms: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Hash(Either<SmallHash, Box<LargeHash>>);
+
+impl Default for Hash {
+    fn default() -> Self {
+        Hash(Either::Left(SmallHash::default()))
+    }
+}
+
+impl Hash {
+    #[inline]
+    pub fn len(&self) -> usize {
+        for_both!(&self.0, form => form.len())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn get<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
+        for_both!(&self.0, form => form.get(name))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Field<'_>> {
+        self.0.as_ref().map_either(SmallHash::iter, |large| large.iter())
+    }
+
+    /// Visits some fields and returns the next cursor, or 0 at the end. A small hash is visited
+    /// whole, whatever the cursor.
+    pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(Field<'a>)) -> u64 {
+        if let Either::Right(large) = &self.0 {
+            return large.scan(cursor, visit);
+        }
+        self.iter().for_each(visit);
+        0
+    }
+
+    /// A field, each with the same chance.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Field<'_>> {
+        match &self.0 {
+            Either::Left(small) => small.iter().nth(rng.choice(0..small.len())?),
+            Either::Right(large) => large.random(rng),
+        }
+    }
+
+    /// Picks the form for `count` fields that are about to be set.
+    pub fn reserve(&mut self, count: usize, limits: &Limits) {
+        if count > limits.hash_max_listpack_entries {
+            self.enlarge();
+        }
+    }
+
+    /// Takes the form that has room for deadlines, as setting one would.
+    pub fn reserve_deadlines(&mut self) {
+        if let Either::Left(small) = &mut self.0 {
+            small.make_timed();
+        }
+    }
+
+    /// Stores `field` with exactly its deadline, and tells whether its name is new.
+    #[inline]
+    pub fn insert(&mut self, field: Field, limits: &Limits) -> bool {
+        if field.name.len().max(field.value.len()) > limits.hash_max_listpack_value {
+            self.enlarge();
+        }
+        let is_new = for_both!(&mut self.0, form => form.insert(field));
+        self.reserve(self.len(), limits);
+        is_new
+    }
+
+    /// Sets or clears the deadline of the field called `name`, if there is one.
+    pub fn set_deadline(&mut self, name: &[u8], deadline_ms: Option<u64>) {
+        for_both!(&mut self.0, form => form.set_deadline(name, deadline_ms));
+    }
+
+    /// Removes the field called `name`, and tells whether it was there.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        for_both!(&mut self.0, form => form.remove(name))
+    }
+
+    /// Removes up to `limit` fields whose deadline is before `now_ms`, earliest first. Shows their
+    /// names to `removed`, and returns how many there were.
+    pub fn remove_expired(
+        &mut self,
+        now_ms: u64,
+        limit: usize,
+        mut removed: impl FnMut(&[u8]),
+    ) -> usize {
+        let mut count = 0;
+        while count < limit
+            && let Some(field) = for_both!(&self.0, form => form.next_due())
+            && field.deadline_ms < Some(now_ms)
+        {
+            let name = Scratch::from_slice(field.name);
+            self.remove(&name);
+            removed(&name);
+            count += 1;
+        }
+        count
+    }
+
+    fn enlarge(&mut self) {
+        if let Either::Left(small) = &self.0 {
+            let mut large = Box::<LargeHash>::default();
+            for field in small.iter() {
+                large.insert(field);
+            }
+            self.0 = Either::Right(large);
+        }
+    }
+}
+
+impl Object for Hash {
     fn encoding(&self) -> &'static str {
-        "empty"
+        match &self.0 {
+            Either::Left(small) if small.is_timed() => "listpackex",
+            Either::Left(_) => "listpack",
+            Either::Right(_) => "hashtable",
+        }
     }
+
     fn is_spent(&self) -> bool {
-        false
+        self.is_empty()
     }
+
     fn heap_bytes(&self) -> usize {
-        0
+        for_both!(&self.0, form => form.heap_bytes())
     }
+
     fn drop_cost(&self) -> usize {
-        0
+        match &self.0 {
+            Either::Left(small) => 1 + small.heap_bytes() / 4096,
+            Either::Right(large) => large.drop_cost(),
+        }
+    }
+
+    #[inline]
+    fn next_deadline_ms(&self) -> Option<u64> {
+        match &self.0 {
+            Either::Left(small) => small.next_due()?.deadline_ms,
+            Either::Right(large) => large.next_deadline_ms(),
+        }
     }
 }

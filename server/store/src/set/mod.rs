@@ -1,19 +1,208 @@
-//! The outline of this type, with no content yet.
+//! A set of byte strings: sorted integers or a packed list while small, a [`ChunkMap`] when large.
+//!
+//! The forms change where Redis's do, and never change back.
 
-#[derive(Clone, Default)]
-pub struct Set;
+mod int_set;
+mod member;
+#[cfg(test)]
+mod tests;
 
-impl crate::Object for Set {
+use either::Either::{Left, Right};
+use rondo_resp::number::parse_i64;
+
+use crate::packed::Packed;
+use crate::{ChunkMap, Limits, Object};
+use int_set::IntSet;
+pub use member::Member;
+
+#[derive(Clone)]
+pub struct Set(Form);
+
+#[derive(Clone)]
+enum Form {
+    Integers(IntSet),
+    /// In the order of insertion.
+    Packed(Packed),
+    Large(Box<ChunkMap>),
+}
+
+impl Default for Set {
+    fn default() -> Self {
+        Set(Form::Integers(IntSet::default()))
+    }
+}
+
+impl Set {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Form::Integers(integers) => integers.len(),
+            Form::Packed(packed) => packed.len(),
+            Form::Large(map) => map.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn contains(&self, member: &[u8]) -> bool {
+        match &self.0 {
+            Form::Integers(integers) => index_of(integers, member).is_some(),
+            Form::Packed(packed) => packed.find(member, 1).is_some(),
+            Form::Large(map) => map.get(member).is_some(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Member<'_>> {
+        match &self.0 {
+            Form::Integers(integers) => Left(Left(integers.iter().map(Member::from))),
+            Form::Packed(packed) => Left(Right(packed.iter().map(Member::from))),
+            Form::Large(map) => Right(map.iter().map(|(member, _)| member.into())),
+        }
+    }
+
+    /// Visits some members and returns the next cursor, or 0 at the end. A small set is visited
+    /// whole, whatever the cursor.
+    pub fn scan(&self, cursor: u64, mut visit: impl FnMut(&[u8])) -> u64 {
+        if let Form::Large(map) = &self.0 {
+            return map.scan(cursor, |member, _| visit(member));
+        }
+        self.iter().for_each(|member| visit(&member));
+        0
+    }
+
+    /// A member, each with the same chance.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Member<'_>> {
+        match &self.0 {
+            Form::Integers(integers) => Some(integers.get(rng.choice(0..integers.len())?).into()),
+            Form::Packed(packed) => packed.iter().nth(rng.choice(0..packed.len())?).map(Into::into),
+            Form::Large(map) => map.random(rng).map(|(member, _)| member.into()),
+        }
+    }
+
+    /// Picks the form for `count` members that are about to be added, `first` among them.
+    pub fn reserve(&mut self, first: &[u8], count: usize, limits: &Limits) {
+        let fits_integers = count <= limits.set_max_intset_entries;
+        if self.is_empty() && !(fits_integers && parse_i64(first).is_some()) {
+            self.0 = Form::Packed(Packed::default());
+        }
+        match self.0 {
+            Form::Integers(_) if !fits_integers => self.enlarge(),
+            Form::Packed(_) if count > limits.set_max_listpack_entries => self.enlarge(),
+            _ => {}
+        }
+    }
+
+    /// Adds `member`, and tells whether it is new.
+    pub fn insert(&mut self, member: &[u8], limits: &Limits) -> bool {
+        let can_pack = |len: usize, longest: usize| {
+            len < limits.set_max_listpack_entries && longest <= limits.set_max_listpack_value
+        };
+        match &mut self.0 {
+            Form::Large(map) => return map.insert(member, &[]),
+            Form::Packed(packed) if packed.find(member, 1).is_some() => return false,
+            Form::Packed(packed) if can_pack(packed.len(), member.len()) => {
+                packed.push(&[member]);
+                return true;
+            }
+            Form::Packed(_) => self.enlarge(),
+            Form::Integers(integers) => match parse_i64(member) {
+                Some(value) => {
+                    let is_new = integers.insert(value);
+                    if is_new && integers.len() > limits.set_max_intset_entries {
+                        self.enlarge();
+                    }
+                    return is_new;
+                }
+                None if can_pack(integers.len(), longest_text(integers).max(member.len())) => {
+                    self.0 = Form::Packed(self.iter().collect());
+                }
+                None => self.enlarge(),
+            },
+        }
+        self.insert(member, limits)
+    }
+
+    /// Removes `member`, and tells whether it was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Integers(integers) => {
+                index_of(integers, member).map(|index| integers.remove_at(index)).is_some()
+            }
+            Form::Packed(packed) => {
+                let offset = packed.find(member, 1).map(|(offset, _)| offset);
+                offset.map(|offset| packed.remove(offset, 1)).is_some()
+            }
+            Form::Large(map) => map.remove(member),
+        }
+    }
+
+    /// Removes a member, each with the same chance, and returns what `read` makes of it.
+    pub fn pop<T>(&mut self, rng: &mut fastrand::Rng, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        match &mut self.0 {
+            Form::Integers(integers) => {
+                let index = rng.choice(0..integers.len())?;
+                let result = read(&Member::from(integers.get(index)));
+                integers.remove_at(index);
+                Some(result)
+            }
+            Form::Packed(packed) => {
+                let offset = packed.skip(0, rng.choice(0..packed.len())?);
+                let result = packed.iter_from(offset).next().map(read);
+                packed.remove(offset, 1);
+                result
+            }
+            Form::Large(map) => map.remove_random(rng, read),
+        }
+    }
+
+    fn enlarge(&mut self) {
+        let mut map = Box::<ChunkMap>::default();
+        for member in self.iter() {
+            map.insert(&member, &[]);
+        }
+        self.0 = Form::Large(map);
+    }
+}
+
+#[inline]
+fn index_of(integers: &IntSet, member: &[u8]) -> Option<usize> {
+    integers.search(parse_i64(member)?).ok()
+}
+
+/// The length of the longest of `integers` as text, which is the least or the greatest.
+fn longest_text(integers: &IntSet) -> usize {
+    let ends = [integers.iter().next(), integers.iter().next_back()];
+    ends.into_iter().flatten().map(|value| Member::from(value).len()).max().unwrap_or(0)
+}
+
+impl Object for Set {
     fn encoding(&self) -> &'static str {
-        "empty"
+        match self.0 {
+            Form::Integers(_) => "intset",
+            Form::Packed(_) => "listpack",
+            Form::Large(_) => "hashtable",
+        }
     }
+
     fn is_spent(&self) -> bool {
-        false
+        self.is_empty()
     }
+
     fn heap_bytes(&self) -> usize {
-        0
+        match &self.0 {
+            Form::Integers(integers) => integers.heap_bytes(),
+            Form::Packed(packed) => packed.heap_bytes(),
+            Form::Large(map) => size_of::<ChunkMap>() + map.heap_bytes(),
+        }
     }
+
     fn drop_cost(&self) -> usize {
-        0
+        match &self.0 {
+            Form::Large(map) => map.drop_cost(),
+            _ => 1 + self.heap_bytes() / 4096,
+        }
     }
 }
