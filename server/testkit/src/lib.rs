@@ -1,1 +1,24 @@
-//! Starts servers and talks to them, for tests.
+//! Starts servers and talks to them, for tests. Whatever goes wrong is a panic at the caller.
+
+mod client;
+mod frame;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Client, encode, words};
+pub use frame::Frame;
+pub use server::{Port, Server, on_shard_counts};
+
+/// How long anything may take before a test fails. It is generous, for loaded machines.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Polls until `condition` holds, so that a test never depends on the length of a sleep.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "the condition did not come true in {PATIENCE:?}");
+        std::thread::sleep(Duration::from_millis(2).max(start.elapsed() / 20));
+    }
+}

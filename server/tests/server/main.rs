@@ -1,0 +1,20 @@
+//! Tests that drive the real binary over sockets, one module for each family of commands.
+
+use rondo_testkit::{Client, Server, on_shard_counts};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_rondo-server");
+
+/// Runs `test` on a new server with one shard, and again on one with five.
+fn with_server(test: impl Fn(&Server)) {
+    on_shard_counts(BINARY, &[], test);
+}
+
+/// Like [`with_server`], for a test that needs only one connection.
+fn with_client(test: impl Fn(&mut Client)) {
+    with_server(|server| test(&mut server.client()));
+}
+
+/// Like [`with_client`], for a test that is only a transcript: see [`Client::check_all`].
+fn check_transcript(transcript: &str) {
+    with_client(|client| client.check_all(transcript));
+}
