@@ -1,24 +1,33 @@
 //! The key table and the data types that it holds.
 
 pub mod chunk_map;
+mod content;
+mod entry;
 pub mod geo;
 pub mod hash;
 pub mod hyperloglog;
+mod keyspace;
 pub mod list;
 pub mod packed;
 pub mod rope;
 pub mod set;
+mod slab;
 pub mod sorted_set;
 pub mod stream;
+mod table;
 mod value;
 pub mod varint;
 
 pub use chunk_map::ChunkMap;
+pub use content::{Content, Contents, INLINE_MAX};
+pub use entry::EntryRef;
 pub use hash::Hash;
+pub use keyspace::Keyspace;
 pub use list::List;
 pub use packed::Packed;
-pub use rope::Rope;
+pub use rope::{Rope, Text};
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
+pub use table::{CURSOR_BITS, KeyHash, Slot};
 pub use value::{Garbage, Kind, Limits, Object, Typed, Value};

@@ -1,0 +1,52 @@
+//! What an entry holds, as it goes in and as it is read.
+
+use crate::{Kind, Rope, Text, Value};
+
+/// The longest string that lies in its entry. Longer ones are ropes, which replies share.
+pub const INLINE_MAX: usize = 16 * 1024;
+
+/// What a key holds.
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    Inline(&'a [u8]),
+    Value(&'a Value),
+}
+
+impl<'a> Content<'a> {
+    #[inline]
+    pub fn kind(self) -> Kind {
+        match self {
+            Content::Inline(_) => Kind::String,
+            Content::Value(value) => value.kind(),
+        }
+    }
+
+    /// The string, in whichever form it is kept.
+    #[inline]
+    pub fn text(self) -> Option<Text<'a>> {
+        match self {
+            Content::Inline(bytes) => Some(bytes.into()),
+            Content::Value(Value::String(rope)) => Some(rope.into()),
+            Content::Value(_) => None,
+        }
+    }
+}
+
+/// What a key is to hold.
+pub enum Contents<'a> {
+    Bytes(&'a [u8]),
+    Value(Value),
+}
+
+impl Contents<'_> {
+    /// The form in which this is kept.
+    #[inline]
+    pub(crate) fn settled(self) -> Self {
+        match self {
+            Contents::Bytes(bytes) if bytes.len() > INLINE_MAX => {
+                Contents::Value(Rope::from(bytes).into())
+            }
+            contents => contents,
+        }
+    }
+}

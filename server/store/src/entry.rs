@@ -1,0 +1,364 @@
+//! One allocation that holds a key, its value and its deadline.
+//!
+//! ```text
+//! header | key and value lengths, if wide | deadline, if any | key | string bytes, or a `Value`
+//!    8                  8                          8                  (aligned to 8)
+//! ```
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
+use std::{mem, slice};
+
+use rondo_resp::number::parse_i64;
+
+use crate::slab::{self, Block, Slab};
+use crate::{Content, Contents, Rope, Text, Value};
+
+const HAS_DEADLINE: u8 = 1;
+const HOLDS_VALUE: u8 = 2;
+/// The entry is too large for a slab page, and its lengths follow the header.
+const WIDE: u8 = 4;
+
+const WORD: usize = 8;
+/// Redis calls a string `embstr` if it fits in one cache line with its key and their headers.
+const EMBEDDED_MAX: usize = 41;
+
+#[repr(C)]
+struct Header {
+    flags: u8,
+    key_len: u8,
+    body_len: u8,
+    access: [u8; 3],
+    page_offset: u16,
+}
+
+const _: () = assert!(size_of::<Header>() == WORD && align_of::<Value>() <= WORD);
+
+/// Where the parts of an entry lie.
+#[derive(Clone, Copy)]
+struct Shape {
+    flags: u8,
+    key_len: usize,
+    body_len: usize,
+}
+
+impl Shape {
+    #[inline]
+    fn new(key_len: usize, contents: &Contents, has_deadline: bool) -> Shape {
+        let (flags, body_len) = match contents {
+            Contents::Bytes(bytes) => (0, bytes.len()),
+            Contents::Value(_) => (HOLDS_VALUE, size_of::<Value>()),
+        };
+        let flags = flags | if has_deadline { HAS_DEADLINE } else { 0 };
+        let narrow = Shape { flags, key_len, body_len };
+        if narrow.bytes() <= slab::SMALL_MAX {
+            return narrow;
+        }
+        assert!(u32::try_from(key_len | body_len).is_ok(), "an argument is shorter than 4 GiB");
+        Shape { flags: flags | WIDE, ..narrow }
+    }
+
+    #[inline]
+    fn has(self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    #[inline]
+    fn deadline_offset(self) -> usize {
+        WORD + WORD * usize::from(self.has(WIDE))
+    }
+
+    #[inline]
+    fn key_offset(self) -> usize {
+        self.deadline_offset() + WORD * usize::from(self.has(HAS_DEADLINE))
+    }
+
+    #[inline]
+    fn body_offset(self) -> usize {
+        let key_end = self.key_offset() + self.key_len;
+        if self.has(HOLDS_VALUE) { key_end.next_multiple_of(WORD) } else { key_end }
+    }
+
+    #[inline]
+    fn bytes(self) -> usize {
+        self.body_offset() + self.body_len
+    }
+}
+
+/// A view of an entry.
+#[derive(Clone, Copy)]
+pub struct EntryRef<'a> {
+    /// An entry that is live and unchanged for `'a`.
+    start: NonNull<u8>,
+    lifetime: PhantomData<&'a Value>,
+}
+
+impl<'a> EntryRef<'a> {
+    /// # Safety
+    /// `address` is that of an entry that is live and unchanged for `'a`.
+    #[inline]
+    pub(crate) unsafe fn at(address: usize) -> Self {
+        // SAFETY: a live entry is not at null.
+        let address = unsafe { NonZeroUsize::new_unchecked(address) };
+        EntryRef { start: NonNull::with_exposed_provenance(address), lifetime: PhantomData }
+    }
+
+    #[inline]
+    pub fn key(self) -> &'a [u8] {
+        let shape = self.shape();
+        // SAFETY: the shape says where the key lies.
+        unsafe { slice::from_raw_parts(self.part(shape.key_offset()), shape.key_len) }
+    }
+
+    #[inline]
+    pub fn content(self) -> Content<'a> {
+        let shape = self.shape();
+        // SAFETY: the shape says where the body lies and what it is.
+        unsafe {
+            if shape.has(HOLDS_VALUE) {
+                Content::Value(&*self.part(shape.body_offset()))
+            } else {
+                let body = self.part(shape.body_offset());
+                Content::Inline(slice::from_raw_parts(body, shape.body_len))
+            }
+        }
+    }
+
+    /// The value, if it is a string.
+    #[inline]
+    pub fn text(self) -> Option<Text<'a>> {
+        self.content().text()
+    }
+
+    /// When the key expires, in Unix milliseconds.
+    #[inline]
+    pub fn deadline_ms(self) -> Option<u64> {
+        let shape = self.shape();
+        // SAFETY: the flag says that there is a deadline.
+        shape.has(HAS_DEADLINE).then(|| unsafe { *self.part(shape.deadline_offset()) })
+    }
+
+    /// When the key or the first of its elements expires.
+    #[inline]
+    pub fn due_ms(self) -> Option<u64> {
+        if self.header().flags & (HAS_DEADLINE | HOLDS_VALUE) == 0 {
+            return None;
+        }
+        match self.content() {
+            Content::Inline(_) => self.deadline_ms(),
+            Content::Value(value) => {
+                self.deadline_ms().into_iter().chain(value.next_deadline_ms()).min()
+            }
+        }
+    }
+
+    /// 24 bits on when or how often the key was used.
+    #[inline]
+    pub fn access(self) -> u32 {
+        let [low, middle, high] = self.header().access;
+        u32::from_le_bytes([low, middle, high, 0])
+    }
+
+    /// The name that `OBJECT ENCODING` gives.
+    pub fn encoding(self) -> &'static str {
+        match self.content() {
+            Content::Inline(bytes) if parse_i64(bytes).is_some() => "int",
+            Content::Inline(bytes) if self.key().len() + bytes.len() <= EMBEDDED_MAX => "embstr",
+            Content::Inline(_) => "raw",
+            Content::Value(value) => value.encoding(),
+        }
+    }
+
+    /// The bytes that the key and its value take, with a word for their place in the table.
+    pub fn memory_bytes(self) -> usize {
+        let outside = match self.content() {
+            Content::Inline(_) => 0,
+            Content::Value(value) => value.heap_bytes(),
+        };
+        WORD + slab::block_bytes(self.shape().bytes()) + outside
+    }
+
+    #[inline]
+    fn header(self) -> &'a Header {
+        // SAFETY: an entry starts with its header.
+        unsafe { self.start.cast().as_ref() }
+    }
+
+    #[inline]
+    fn shape(self) -> Shape {
+        let &Header { flags, key_len, body_len, .. } = self.header();
+        if flags & WIDE == 0 {
+            return Shape { flags, key_len: key_len.into(), body_len: body_len.into() };
+        }
+        // SAFETY: a wide entry's lengths follow its header.
+        let [key_len, body_len] = unsafe { *self.part::<[u32; 2]>(WORD) };
+        Shape { flags, key_len: key_len as usize, body_len: body_len as usize }
+    }
+
+    #[inline]
+    fn part<T>(self, offset: usize) -> *mut T {
+        self.start.as_ptr().wrapping_add(offset).cast()
+    }
+}
+
+/// Sole access to an entry and the slab that it came from. A change may move the entry, so its
+/// owner reads [`EntryMut::address`] afterwards.
+pub(crate) struct EntryMut<'a> {
+    entry: EntryRef<'a>,
+    slab: &'a mut Slab,
+}
+
+impl<'a> EntryMut<'a> {
+    /// # Safety
+    /// `address` is that of a live entry from `slab`, which nothing else reaches for `'a`.
+    #[inline]
+    pub unsafe fn at(address: usize, slab: &'a mut Slab) -> Self {
+        // SAFETY: the contract. No view made from this one is held across a change.
+        EntryMut { entry: unsafe { EntryRef::at(address) }, slab }
+    }
+
+    #[inline]
+    pub fn new(
+        slab: &'a mut Slab,
+        key: &[u8],
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Self {
+        let shape = Shape::new(key.len(), &contents, deadline_ms.is_some());
+        let Block { start, page_offset } = slab.allocate(shape.bytes());
+        let mut new = EntryMut { entry: EntryRef { start, lifetime: PhantomData }, slab };
+        // SAFETY: the block is fresh and has room for the shape.
+        unsafe {
+            let header = Header { flags: 0, key_len: 0, body_len: 0, access: [0; 3], page_offset };
+            start.cast().write(header);
+            start
+                .add(shape.key_offset())
+                .as_ptr()
+                .copy_from_nonoverlapping(key.as_ptr(), key.len());
+            new.fill(shape, contents, deadline_ms);
+        }
+        new
+    }
+
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.entry.start.expose_provenance().get()
+    }
+
+    #[inline]
+    pub fn set_access(&mut self, access: u32) {
+        let [low, middle, high, _] = access.to_le_bytes();
+        // SAFETY: access is sole.
+        unsafe { (*self.entry.part::<Header>(0)).access = [low, middle, high] }
+    }
+
+    /// Gives back the old value, unless that was inline.
+    #[inline]
+    pub fn replace(&mut self, contents: Contents, deadline_ms: Option<u64>) -> Option<Value> {
+        let old = self.entry.shape();
+        let new = Shape::new(old.key_len, &contents, deadline_ms.is_some());
+        if new.key_offset() != old.key_offset()
+            || slab::block_bytes(new.bytes()) != slab::block_bytes(old.bytes())
+        {
+            return self.relocate(contents, deadline_ms);
+        }
+        // SAFETY: the old value is moved out and then overwritten. The new shape has the same
+        // block size and leaves the key where it is.
+        unsafe {
+            let value = self.value().map(|value| value.read());
+            self.fill(new, contents, deadline_ms);
+            value
+        }
+    }
+
+    pub fn set_deadline(&mut self, deadline_ms: Option<u64>) {
+        let shape = self.entry.shape();
+        match (shape.has(HAS_DEADLINE), deadline_ms) {
+            (false, None) => {}
+            // SAFETY: the entry has a deadline, and access is sole.
+            (true, Some(new)) => unsafe { *self.entry.part(shape.deadline_offset()) = new },
+            _ => {
+                let contents = match self.entry.content() {
+                    Content::Inline(bytes) => Contents::Bytes(bytes),
+                    Content::Value(_) => {
+                        // SAFETY: the body is a value, and access is sole.
+                        let value = unsafe { &mut *self.entry.part(shape.body_offset()) };
+                        Contents::Value(mem::replace(value, Rope::default().into()))
+                    }
+                };
+                self.relocate(contents, deadline_ms);
+            }
+        }
+    }
+
+    /// Turns an inline string into a rope.
+    #[inline]
+    pub fn unpack(&mut self) {
+        if let Content::Inline(bytes) = self.entry.content() {
+            self.replace(Contents::Value(Rope::from(bytes).into()), self.entry.deadline_ms());
+        }
+    }
+
+    /// The value, unless it is inline.
+    #[inline]
+    pub fn into_value(self) -> Option<&'a mut Value> {
+        // SAFETY: access is sole for `'a`.
+        self.value().map(|value| unsafe { &mut *value })
+    }
+
+    /// Frees the entry and gives back its value, unless that was inline.
+    #[inline]
+    pub fn release(self) -> Option<Value> {
+        let block = Block { start: self.entry.start, page_offset: self.entry.header().page_offset };
+        // SAFETY: the entry came from this slab with this size, and is consumed here.
+        unsafe {
+            let value = self.value().map(|value| value.read());
+            self.slab.free(block, self.entry.shape().bytes());
+            value
+        }
+    }
+
+    /// Builds a new entry before it frees the old one, so `contents` may lie in the old one.
+    fn relocate(&mut self, contents: Contents, deadline_ms: Option<u64>) -> Option<Value> {
+        let old = self.entry;
+        self.entry.start = EntryMut::new(self.slab, old.key(), contents, deadline_ms).entry.start;
+        self.set_access(old.access());
+        EntryMut { entry: old, slab: self.slab }.release()
+    }
+
+    #[inline]
+    fn value(&self) -> Option<*mut Value> {
+        let shape = self.entry.shape();
+        shape.has(HOLDS_VALUE).then(|| self.entry.part(shape.body_offset()))
+    }
+
+    /// Writes all but the key, the access field and the page offset.
+    ///
+    /// # Safety
+    /// `shape` was made from these arguments and fits the block, and `contents` lies elsewhere.
+    #[inline]
+    unsafe fn fill(&mut self, shape: Shape, contents: Contents, deadline_ms: Option<u64>) {
+        let entry = self.entry;
+        // SAFETY: every part lies within the shape, aligned as its type needs.
+        unsafe {
+            let header = &mut *entry.part::<Header>(0);
+            header.flags = shape.flags;
+            if shape.has(WIDE) {
+                *entry.part(WORD) = [shape.key_len as u32, shape.body_len as u32];
+            } else {
+                (header.key_len, header.body_len) = (shape.key_len as u8, shape.body_len as u8);
+            }
+            if let Some(deadline_ms) = deadline_ms {
+                *entry.part(shape.deadline_offset()) = deadline_ms;
+            }
+            let body = entry.part::<u8>(shape.body_offset());
+            match contents {
+                Contents::Bytes(text) => body.copy_from_nonoverlapping(text.as_ptr(), text.len()),
+                Contents::Value(value) => body.cast::<Value>().write(value),
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! One database's keys on one shard: the table, and the index of what expires when.
+
+use std::collections::BTreeSet;
+
+use crate::table::Table;
+use crate::{Contents, EntryRef, KeyHash, Slot, Value};
+
+/// It has no clock: an entry stays, due or not, until it is removed.
+pub struct Keyspace {
+    table: Table,
+    /// The due time of every entry that has one. It names entries by hash, because they move.
+    due: BTreeSet<(u64, KeyHash)>,
+    deadline_count: usize,
+    deadline_sum_ms: u128,
+    has_held_value: bool,
+}
+
+/// An entry's times, as the index and the totals know them.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Times {
+    deadline_ms: Option<u64>,
+    due_ms: Option<u64>,
+}
+
+impl Keyspace {
+    /// Allocates nothing.
+    pub fn new(seed: u64) -> Self {
+        Keyspace {
+            table: Table::new(seed),
+            due: BTreeSet::new(),
+            deadline_count: 0,
+            deadline_sum_ms: 0,
+            has_held_value: false,
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many keys have a deadline.
+    pub fn deadline_count(&self) -> usize {
+        self.deadline_count
+    }
+
+    pub fn deadline_sum_ms(&self) -> u128 {
+        self.deadline_sum_ms
+    }
+
+    /// In the units of [`crate::Object::drop_cost`]. Values change without the keyspace's
+    /// knowledge, so one that may hold any is taken to be large.
+    pub fn drop_cost(&self) -> usize {
+        const UNKNOWN: usize = 1 << 30;
+        let values = if self.has_held_value && !self.is_empty() { UNKNOWN } else { 0 };
+        self.len() + self.heap_bytes() / 4096 + values
+    }
+
+    /// The bytes of the table and its entries, without what their values hold outside them.
+    pub fn heap_bytes(&self) -> usize {
+        self.table.heap_bytes()
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> KeyHash {
+        self.table.hash(key)
+    }
+
+    /// The first step ahead of a lookup.
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: KeyHash) {
+        self.table.prefetch_bucket(hash);
+    }
+
+    /// The second step ahead of a lookup, which reads the bucket.
+    #[inline]
+    pub fn prefetch_entry(&self, hash: KeyHash) {
+        self.table.prefetch_entry(hash);
+    }
+
+    #[inline]
+    pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Slot> {
+        self.table.find(hash, |entry| entry.key() == key)
+    }
+
+    #[inline]
+    pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
+        self.table.entry(slot)
+    }
+
+    /// Keeps the low 24 bits.
+    #[inline]
+    pub fn set_access(&mut self, slot: Slot, access: u32) {
+        self.table.set_access(slot, access);
+    }
+
+    /// Adds a key that is absent.
+    #[inline]
+    pub fn insert(
+        &mut self,
+        hash: KeyHash,
+        key: &[u8],
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Slot {
+        let contents = self.admit(contents);
+        let slot = self.table.insert(hash, key, contents, deadline_ms);
+        self.retime(hash, Times::default(), self.times(slot));
+        slot
+    }
+
+    /// Gives back the old value, unless that was inline. The slot and the access field stay.
+    #[inline]
+    pub fn replace(
+        &mut self,
+        slot: Slot,
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Option<Value> {
+        let (contents, old) = (self.admit(contents), self.times(slot));
+        let value = self.table.replace(slot, contents, deadline_ms);
+        self.retime(slot.hash(), old, self.times(slot));
+        value
+    }
+
+    pub fn set_deadline(&mut self, slot: Slot, deadline_ms: Option<u64>) {
+        let old = self.times(slot);
+        self.table.set_deadline(slot, deadline_ms);
+        self.retime(slot.hash(), old, self.times(slot));
+    }
+
+    /// Gives back the value, unless that was inline.
+    #[inline]
+    pub fn remove(&mut self, slot: Slot) -> Option<Value> {
+        let old = self.times(slot);
+        let value = self.table.remove(slot);
+        self.retime(slot.hash(), old, Times::default());
+        value
+    }
+
+    /// Turns an inline string into a rope first. If the change may move the entry's due time,
+    /// [`Keyspace::reindex`] must follow before the entry is changed again or removed.
+    #[inline]
+    pub fn value_mut(&mut self, slot: Slot) -> &mut Value {
+        self.has_held_value = true;
+        self.table.value_mut(slot)
+    }
+
+    /// `old_due_ms` is the entry's due time from before its value was changed.
+    #[inline]
+    pub fn reindex(&mut self, slot: Slot, old_due_ms: Option<u64>) {
+        let new = self.times(slot);
+        self.retime(slot.hash(), Times { due_ms: old_due_ms, ..new }, new);
+    }
+
+    #[inline]
+    pub fn next_due_ms(&self) -> Option<u64> {
+        self.due.first().map(|&(due_ms, _)| due_ms)
+    }
+
+    /// The entry that is due first, if that is before `now_ms`.
+    pub fn first_due(&self, now_ms: u64) -> Option<Slot> {
+        let &(due_ms, hash) = self.due.first().filter(|(due_ms, _)| *due_ms < now_ms)?;
+        self.find_due(due_ms, hash)
+    }
+
+    /// Visits about one bucket's entries and gives the next cursor; 0 starts and ends a scan.
+    /// Cursors only grow, so a scan never repeats a key, nor misses one that is there throughout.
+    pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(EntryRef<'a>)) -> u64 {
+        self.table.scan(cursor, visit)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_>> {
+        self.table.iter()
+    }
+
+    /// Any entry, each as likely as the others.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Slot> {
+        self.table.random(rng)
+    }
+
+    #[inline]
+    fn admit<'a>(&mut self, contents: Contents<'a>) -> Contents<'a> {
+        let contents = contents.settled();
+        self.has_held_value |= matches!(contents, Contents::Value(_));
+        contents
+    }
+
+    #[inline]
+    fn times(&self, slot: Slot) -> Times {
+        let entry = self.entry(slot);
+        Times { deadline_ms: entry.deadline_ms(), due_ms: entry.due_ms() }
+    }
+
+    /// Follows a change that the table already shows.
+    #[inline]
+    fn retime(&mut self, hash: KeyHash, old: Times, new: Times) {
+        if old != new {
+            self.recount(old.deadline_ms, new.deadline_ms);
+            self.move_due(hash, old.due_ms, new.due_ms);
+        }
+    }
+
+    fn recount(&mut self, old_ms: Option<u64>, new_ms: Option<u64>) {
+        self.deadline_count += usize::from(new_ms.is_some());
+        self.deadline_count -= usize::from(old_ms.is_some());
+        self.deadline_sum_ms += u128::from(new_ms.unwrap_or(0));
+        self.deadline_sum_ms -= u128::from(old_ms.unwrap_or(0));
+    }
+
+    fn move_due(&mut self, hash: KeyHash, old_ms: Option<u64>, new_ms: Option<u64>) {
+        // Keys with the same hash and due time share an item, which goes with the last of them.
+        if let Some(old_ms) = old_ms.filter(|&old_ms| self.find_due(old_ms, hash).is_none()) {
+            self.due.remove(&(old_ms, hash));
+        }
+        if let Some(new_ms) = new_ms {
+            self.due.insert((new_ms, hash));
+        }
+    }
+
+    fn find_due(&self, due_ms: u64, hash: KeyHash) -> Option<Slot> {
+        self.table
+            .find(hash, |entry| entry.due_ms() == Some(due_ms) && self.hash(entry.key()) == hash)
+    }
+}

@@ -1,0 +1,265 @@
+//! The hash table that owns a keyspace's entries.
+//!
+//! A hash's top bits pick a segment, the next eight a bucket, and its low byte is its tag. So
+//! entries lie in hash order whatever the table's size, and a scan cursor is a place in that order.
+//!
+//! Every unsafe block here rests on one invariant: an occupied lane holds the address of a live
+//! entry from this table's slab, and no other lane holds the same.
+
+#![allow(unsafe_code)]
+
+mod bucket;
+mod directory;
+mod hasher;
+mod segment;
+
+use bucket::{LANES, prefetch};
+use directory::Directory;
+pub use hasher::KeyHash;
+use hasher::KeyHasher;
+use segment::{BUCKET_BITS, Place, Segment};
+
+use crate::entry::EntryMut;
+use crate::slab::Slab;
+use crate::{Contents, EntryRef, Value};
+
+/// Scan cursors are below two to this power.
+pub const CURSOR_BITS: u32 = 44;
+
+/// Where an entry lies, until the next insert or removal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    hash: KeyHash,
+    segment: u32,
+    place: Place,
+}
+
+impl Slot {
+    #[inline]
+    pub fn hash(self) -> KeyHash {
+        self.hash
+    }
+}
+
+pub struct Table {
+    directory: Directory,
+    hasher: KeyHasher,
+    len: usize,
+    slab: Slab,
+}
+
+impl Table {
+    pub fn new(seed: u64) -> Self {
+        let hasher = KeyHasher::new(seed);
+        Table { directory: Directory::default(), hasher, len: 0, slab: Slab::default() }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.directory.heap_bytes() + self.slab.heap_bytes()
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> KeyHash {
+        self.hasher.hash(key)
+    }
+
+    #[inline]
+    pub fn prefetch_bucket(&self, KeyHash(hash): KeyHash) {
+        if let Some((_, segment)) = self.directory.locate(hash) {
+            prefetch(std::ptr::from_ref(segment.bucket(segment.home(hash))).addr());
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_entry(&self, KeyHash(hash): KeyHash) {
+        let Some((_, segment)) = self.directory.locate(hash) else { return };
+        segment.probe(segment.home(hash), |_, bucket| {
+            let lanes = bucket.matching(hash);
+            lanes.map(|lane| prefetch_entry_at(bucket.address(lane))).last()
+        });
+    }
+
+    /// The first entry that `is_wanted`, among those that may have this hash.
+    #[inline]
+    pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(EntryRef) -> bool) -> Option<Slot> {
+        let (index, segment) = self.directory.locate(hash.0)?;
+        segment.probe(segment.home(hash.0), |number, bucket| {
+            // SAFETY: a lane with a matching tag is occupied.
+            let entry = |lane| unsafe { EntryRef::at(bucket.address(lane)) };
+            let lane = bucket.matching(hash.0).find(|&lane| is_wanted(entry(lane)))?;
+            Some(Slot { hash, segment: index, place: Place { bucket: number, lane: lane as u8 } })
+        })
+    }
+
+    #[inline]
+    pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
+        self.entry_in(&self.directory.segments[slot.segment as usize], slot.place)
+    }
+
+    /// Changes an entry, and follows it if it moves.
+    #[inline]
+    fn edit<T>(
+        &mut self,
+        slot: Slot,
+        change: impl FnOnce(&mut EntryMut) -> T,
+    ) -> (EntryMut<'_>, T) {
+        let segment = &mut self.directory.segments[slot.segment as usize];
+        let address = segment.address(slot.place);
+        // SAFETY: `address` checks that the lane is occupied, and the table is borrowed mutably.
+        let mut entry = unsafe { EntryMut::at(address, &mut self.slab) };
+        let result = change(&mut entry);
+        if entry.address() != address {
+            segment.set_address(slot.place, entry.address());
+        }
+        (entry, result)
+    }
+
+    #[inline]
+    pub fn set_access(&mut self, slot: Slot, access: u32) {
+        self.edit(slot, |entry| entry.set_access(access));
+    }
+
+    pub fn set_deadline(&mut self, slot: Slot, deadline_ms: Option<u64>) {
+        self.edit(slot, |entry| entry.set_deadline(deadline_ms));
+    }
+
+    #[inline]
+    pub fn replace(
+        &mut self,
+        slot: Slot,
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Option<Value> {
+        self.edit(slot, |entry| entry.replace(contents, deadline_ms)).1
+    }
+
+    #[inline]
+    pub fn value_mut(&mut self, slot: Slot) -> &mut Value {
+        let (entry, ()) = self.edit(slot, |entry| entry.unpack());
+        entry.into_value().expect("an unpacked entry holds a value")
+    }
+
+    #[inline]
+    pub fn insert(
+        &mut self,
+        hash: KeyHash,
+        key: &[u8],
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Slot {
+        // SAFETY: the directory asks only about the addresses in occupied lanes.
+        let hash_at = |address| unsafe { hash_at(&self.hasher, address) };
+        let segment = self.directory.make_room(hash.0, hash_at);
+        let address = EntryMut::new(&mut self.slab, key, contents, deadline_ms).address();
+        let place = self.directory.segments[segment as usize].insert(hash.0, address);
+        self.len += 1;
+        Slot { hash, segment, place }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, slot: Slot) -> Option<Value> {
+        let Slot { hash: KeyHash(hash), segment, place } = slot;
+        let address = self.directory.segments[segment as usize].remove(hash, place);
+        self.len -= 1;
+        // SAFETY: the directory asks only about the addresses in occupied lanes.
+        self.directory.compact(hash, |address| unsafe { hash_at(&self.hasher, address) });
+        // SAFETY: the address was in an occupied lane, and now is in none.
+        unsafe { EntryMut::at(address, &mut self.slab) }.release()
+    }
+
+    /// Visits the entries whose hashes lie between `cursor` and the end of the next bucket that is
+    /// in use, or of the segment.
+    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(EntryRef<'a>)) -> u64 {
+        const CURSOR_SHIFT: u32 = u64::BITS - CURSOR_BITS;
+        let Some(first) = cursor.checked_mul(1 << CURSOR_SHIFT) else { return 0 };
+        let Some((_, segment)) = self.directory.locate(first) else { return 0 };
+        let is_in_use = |&number: &u8| {
+            let bucket = segment.bucket(number);
+            bucket.has_overflowed() || bucket.occupied().next().is_some()
+        };
+        let home = (segment.home(first)..u8::MAX).find(is_in_use).unwrap_or(u8::MAX);
+        let width_bits = u64::BITS - segment.depth - BUCKET_BITS;
+        let last = segment.first_hash | u64::from(home) << width_bits | ((1 << width_bits) - 1);
+        segment.probe(home, |number, bucket| {
+            bucket.occupied().for_each(|lane| prefetch_entry_at(bucket.address(lane)));
+            for lane in bucket.occupied() {
+                let entry = self.entry_in(segment, Place { bucket: number, lane: lane as u8 });
+                if (first..=last).contains(&self.hash(entry.key()).0) {
+                    visit(entry);
+                }
+            }
+            None::<()>
+        });
+        last.wrapping_add(1) >> CURSOR_SHIFT
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_>> {
+        let addresses = self.directory.segments.iter().flat_map(Segment::addresses);
+        // SAFETY: these are the addresses in occupied lanes.
+        addresses.map(|address| unsafe { EntryRef::at(address) })
+    }
+
+    /// Draws lanes until one is occupied, which is exactly fair. Merging keeps all but the
+    /// smallest tables dense enough for that; in those it counts off an entry.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Slot> {
+        const DRAWS: usize = 64;
+        let segments = &self.directory.segments;
+        if self.len == 0 {
+            return None;
+        }
+        let draw = || {
+            let place = Place { bucket: rng.u8(..), lane: rng.u8(..LANES as u8) };
+            (rng.usize(..segments.len()), place)
+        };
+        let mut draws = std::iter::repeat_with(draw).take(DRAWS);
+        let drawn = draws.find(|&(index, place)| segments[index].is_occupied(place));
+        let (index, place) = drawn.or_else(|| self.nth(rng.usize(..self.len)))?;
+        let hash = self.hash(self.entry_in(&segments[index], place).key());
+        Some(Slot { hash, segment: index as u32, place })
+    }
+
+    fn nth(&self, mut rank: usize) -> Option<(usize, Place)> {
+        for (index, segment) in self.directory.segments.iter().enumerate() {
+            match rank.checked_sub(segment.len()) {
+                Some(rest) => rank = rest,
+                None => return Some((index, segment.places().nth(rank)?)),
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn entry_in<'a>(&self, segment: &'a Segment, place: Place) -> EntryRef<'a> {
+        // SAFETY: `address` checks that the lane is occupied, and the table is borrowed.
+        unsafe { EntryRef::at(segment.address(place)) }
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        for address in self.directory.segments.iter().flat_map(Segment::addresses) {
+            // SAFETY: each entry comes once, and the lanes are not read again.
+            unsafe { EntryMut::at(address, &mut self.slab) }.release();
+        }
+    }
+}
+
+/// # Safety
+/// `address` is that of a live entry.
+#[inline]
+unsafe fn hash_at(hasher: &KeyHasher, address: usize) -> u64 {
+    // SAFETY: the contract.
+    hasher.hash(unsafe { EntryRef::at(address) }.key()).0
+}
+
+/// Asks for an entry's first 64 bytes, which mostly straddle two cache lines.
+#[inline]
+fn prefetch_entry_at(address: usize) {
+    prefetch(address);
+    prefetch(address + 56);
+}
