@@ -4,8 +4,12 @@
 
 pub mod number;
 mod output;
+mod parser;
 mod reply;
+mod requests;
 pub mod words;
 
 pub use output::{Chunk, Mark, Output};
+pub use parser::{Parser, ProtocolError};
 pub use reply::{Protocol, Reply};
+pub use requests::{Arguments, Requests};

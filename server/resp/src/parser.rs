@@ -1,0 +1,164 @@
+//! Reads requests, as arrays of bulk strings or as inline lines, however they are cut.
+
+use crate::number::parse_i64;
+use crate::requests::Span;
+use crate::{Requests, words};
+
+/// The longest inline request, and the longest line that announces a length.
+const LINE_MAX_BYTES: usize = 64 * 1024;
+
+/// A frame after which nothing more can be read from its connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("too big inline request")]
+    InlineTooLong,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("too big mbulk count string")]
+    ArrayHeaderTooLong,
+    #[error("invalid multibulk length")]
+    ArrayLength,
+    #[error("too big bulk count string")]
+    BulkHeaderTooLong,
+    #[error("invalid bulk length")]
+    BulkLength,
+    #[error("expected '$', got '{}'", char::from(*.0))]
+    ExpectedBulk(u8),
+}
+
+type Parsed<T> = Result<Option<T>, ProtocolError>;
+
+/// Remembers how much of an unfinished request is known to be sound, so that a request that comes
+/// in many packets is still read in linear time. Nothing is reserved for an announced length.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parser {
+    checked_bytes: usize,
+    arguments_left: usize,
+}
+
+impl Parser {
+    /// Reads the request at the start of `input` into `requests` and returns its length in bytes.
+    /// A blank line or an empty array adds no argument.
+    ///
+    /// After `Ok(None)` the request is unfinished, and the next call must bring the same bytes
+    /// and more.
+    #[inline]
+    pub fn parse(
+        &mut self,
+        input: &[u8],
+        bulk_max_bytes: usize,
+        requests: &mut Requests,
+    ) -> Parsed<usize> {
+        match input.first() {
+            None => Ok(None),
+            Some(b'*') => self.array(input, bulk_max_bytes, requests),
+            Some(_) => inline(input, requests),
+        }
+    }
+
+    #[inline]
+    fn array(
+        &mut self,
+        input: &[u8],
+        bulk_max_bytes: usize,
+        requests: &mut Requests,
+    ) -> Parsed<usize> {
+        if self.arguments_left > 0 && !self.walk(input, bulk_max_bytes, |_| ())? {
+            return Ok(None);
+        }
+        let errors = [ProtocolError::ArrayHeaderTooLong, ProtocolError::ArrayLength];
+        let Some((count, start)) = header(input, 0, errors)? else { return Ok(None) };
+        if count > i32::MAX.into() {
+            return Err(ProtocolError::ArrayLength);
+        }
+        *self = Parser { checked_bytes: start, arguments_left: count.max(0) as usize };
+
+        // The frame is copied whole, which is cheaper than copying its arguments one by one.
+        let (base, span_count) = (requests.bytes.len(), requests.spans.len());
+        let walked = self.walk(input, bulk_max_bytes, |span| {
+            requests.spans.push(Span { start: base + span.start, end: base + span.end });
+        });
+        if walked != Ok(true) {
+            requests.spans.truncate(span_count);
+            return walked.map(|_| None);
+        }
+        requests.bytes.extend_from_slice(&input[..self.checked_bytes]);
+        Ok(Some(self.checked_bytes))
+    }
+
+    /// Steps over the arguments that have arrived, and says whether that was all of them.
+    #[inline]
+    fn walk(
+        &mut self,
+        input: &[u8],
+        bulk_max_bytes: usize,
+        mut visit: impl FnMut(Span),
+    ) -> Result<bool, ProtocolError> {
+        let Parser { mut checked_bytes, mut arguments_left } = *self;
+        while arguments_left > 0 {
+            let Some(span) = bulk(input, checked_bytes, bulk_max_bytes)? else { break };
+            visit(span);
+            checked_bytes = span.end + 2;
+            arguments_left -= 1;
+        }
+        *self = Parser { checked_bytes, arguments_left };
+        Ok(arguments_left == 0)
+    }
+}
+
+#[inline(always)]
+fn bulk(input: &[u8], at: usize, max_bytes: usize) -> Parsed<Span> {
+    let errors = [ProtocolError::BulkHeaderTooLong, ProtocolError::BulkLength];
+    let announced = header(input, at, errors);
+    if !matches!(announced, Ok(None) | Err(ProtocolError::BulkHeaderTooLong)) && input[at] != b'$' {
+        return Err(ProtocolError::ExpectedBulk(input[at]));
+    }
+    let Some((len, start)) = announced? else { return Ok(None) };
+    let len = usize::try_from(len).ok().filter(|&len| len <= max_bytes);
+    let end = start + len.ok_or(ProtocolError::BulkLength)?;
+    Ok((end + 2 <= input.len()).then_some(Span { start, end }))
+}
+
+/// Reads the line at `at`, a type byte and a number. Returns the number and where the line ends.
+#[inline(always)]
+fn header(input: &[u8], at: usize, errors: [ProtocolError; 2]) -> Parsed<(i64, usize)> {
+    let digit = |byte: u8| i64::from(byte - b'0');
+    match input[at..] {
+        [b'$' | b'*', ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(ones), at + 4))),
+        [b'$' | b'*', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
+            Ok(Some((digit(tens) * 10 + digit(ones), at + 5)))
+        }
+        _ => long_header(input, at, errors),
+    }
+}
+
+fn long_header(
+    input: &[u8],
+    at: usize,
+    [too_long, invalid]: [ProtocolError; 2],
+) -> Parsed<(i64, usize)> {
+    let Some(line) = line(&input[at..], b'\r', too_long)? else { return Ok(None) };
+    let end = at + line.len() + 2;
+    if end > input.len() {
+        return Ok(None);
+    }
+    Ok(Some((line.get(1..).and_then(parse_i64).ok_or(invalid)?, end)))
+}
+
+fn line(input: &[u8], terminator: u8, too_long: ProtocolError) -> Parsed<&[u8]> {
+    match memchr::memchr(terminator, &input[..input.len().min(LINE_MAX_BYTES + 1)]) {
+        None if input.len() > LINE_MAX_BYTES => Err(too_long),
+        end => Ok(end.map(|end| &input[..end])),
+    }
+}
+
+fn inline(input: &[u8], requests: &mut Requests) -> Parsed<usize> {
+    let Some(line) = line(input, b'\n', ProtocolError::InlineTooLong)? else { return Ok(None) };
+    let text = line.strip_suffix(b"\r").unwrap_or(line);
+    if text.iter().all(|&byte| byte >= b' ' && byte != b'"' && byte != b'\'') {
+        requests.extend(text.split(|&byte| byte == b' ').filter(|word| !word.is_empty()));
+    } else {
+        requests.extend(words::split(text).map_err(|_| ProtocolError::UnbalancedQuotes)?);
+    }
+    Ok(Some(line.len() + 1))
+}

@@ -1,0 +1,105 @@
+//! The parser gives the same requests and the same error wherever its input is cut.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rondo_resp::{Parser, ProtocolError, Requests};
+
+type Outcome = (Vec<Vec<Vec<u8>>>, Option<ProtocolError>);
+
+/// Parses `input` as if it arrived in packets that end at `cuts`.
+fn parse(input: &[u8], cuts: impl IntoIterator<Item = usize>) -> Outcome {
+    let (mut parser, mut start, mut found) = (Parser::default(), 0, Vec::new());
+    let mut requests = Requests::default();
+    for end in cuts.into_iter().chain([input.len()]) {
+        loop {
+            let first = requests.len();
+            match parser.parse(&input[start..end], 1000, &mut requests) {
+                Ok(Some(len)) => start += len,
+                Ok(None) => break,
+                Err(error) => return (found, Some(error)),
+            }
+            found.push(requests.slice(first..requests.len()).map(<[u8]>::to_vec).collect());
+        }
+    }
+    (found, None)
+}
+
+fn encode(request: &[Vec<u8>]) -> Vec<u8> {
+    let mut bytes = format!("*{}\r\n", request.len()).into_bytes();
+    for argument in request {
+        bytes.extend(format!("${}\r\n", argument.len()).bytes());
+        bytes.extend(argument.iter().chain(b"\r\n"));
+    }
+    bytes
+}
+
+fn assert_every_split_gives(input: &[u8], expected: &Outcome) {
+    for cut in 0..=input.len() {
+        assert_eq!(&parse(input, [cut]), expected, "cut at {cut}");
+    }
+    assert_eq!(&parse(input, 0..input.len()), expected, "a byte at a time");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn sound_requests_survive_every_split(
+        requests in prop::collection::vec(
+            prop::collection::vec(prop::collection::vec(any::<u8>(), 0..120), 0..4),
+            1..4,
+        )
+    ) {
+        let input: Vec<u8> = requests.iter().flat_map(|request| encode(request)).collect();
+        assert_every_split_gives(&input, &(requests, None));
+    }
+
+    #[test]
+    fn noise_gives_one_outcome_for_every_split(
+        pieces in prop::collection::vec(
+            prop::sample::select(vec!["*", "$", "1", "2", "-", "\r\n", "\n", "a", " ", "\"", "*2\r\n", "$1\r\na\r\n"]),
+            0..30,
+        )
+    ) {
+        let input = pieces.concat().into_bytes();
+        assert_every_split_gives(&input, &parse(&input, []));
+    }
+}
+
+#[test]
+fn inline_requests_take_either_line_ending_and_quotes() {
+    let words = |words: &[&str]| words.iter().map(|word| word.as_bytes().to_vec()).collect();
+    let expected = vec![words(&["GET", "a"]), words(&[]), words(&["set", "b c", "!"])];
+    assert_every_split_gives(b"  GET   a\n\r\nset 'b c' \"\\x21\"\r\n", &(expected, None));
+}
+
+#[test]
+fn each_fault_has_its_error() {
+    let long = "1".repeat(70_000);
+    for (input, error) in [
+        ("*x\r\n".to_owned(), ProtocolError::ArrayLength),
+        ("*3000000000\r\n".to_owned(), ProtocolError::ArrayLength),
+        ("*1\r\n$-1\r\n".to_owned(), ProtocolError::BulkLength),
+        ("*1\r\n$1001\r\n".to_owned(), ProtocolError::BulkLength),
+        ("*1\r\nfoo\r\n".to_owned(), ProtocolError::ExpectedBulk(b'f')),
+        ("get \"a\r\n".to_owned(), ProtocolError::UnbalancedQuotes),
+        (format!("*{long}"), ProtocolError::ArrayHeaderTooLong),
+        (format!("*1\r\n${long}"), ProtocolError::BulkHeaderTooLong),
+        (long.clone(), ProtocolError::InlineTooLong),
+    ] {
+        assert_eq!(parse(input.as_bytes(), []), (vec![], Some(error)));
+    }
+}
+
+#[test]
+fn an_announced_length_reserves_nothing() {
+    let mut requests = Requests::default();
+    let parsed =
+        Parser::default().parse(b"*2000000000\r\n$500000000\r\nab", 1 << 29, &mut requests);
+    assert_eq!((parsed, requests.capacity()), (Ok(None), 0));
+}

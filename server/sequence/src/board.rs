@@ -1,0 +1,170 @@
+//! Where shards lie between uses, and the rules by which cores sleep and are woken.
+//!
+//! A shard is in its cell whenever nobody is advancing it, so a core that is asleep, descheduled
+//! or in the kernel holds nobody up. No wake-up is lost, because each side writes, fences, and
+//! then reads what the other writes:
+//!
+//! | who | writes | then reads |
+//! |---|---|---|
+//! | a core about to sleep | its alarm | its cell, the head, its due time, its other work |
+//! | a publisher | the head | the alarms of the round's shards |
+//! | whoever puts a shard down | its due time, its cell | the head, the owner's alarm |
+//! | whoever completes a round | the round's slot | the alarms of its origin and of watchers |
+
+use std::sync::Arc;
+
+use crossbeam::utils::CachePadded;
+
+use crate::atomic::{AtomicU64, Ordering, fence};
+use crate::shard_set::WORDS;
+use crate::{Cursor, Full, Parcel, Sequence, ShardSet};
+
+/// A time that never comes.
+pub const NEVER: u64 = u64::MAX;
+const AWAKE: u64 = 0;
+
+/// A shard with its cursor. Whoever holds it may advance it.
+pub struct Seat<R, S> {
+    pub cursor: Cursor<R>,
+    pub shard: S,
+}
+
+struct Place<R, S> {
+    cell: Parcel<Seat<R, S>>,
+    /// When the shard next has background work.
+    due_ms: AtomicU64,
+    /// When the sleeping owner will wake by itself, or `AWAKE`.
+    alarm_ms: AtomicU64,
+}
+
+/// The sequence of rounds `R` and the cells of shards `S`. Core `n` owns shard `n`.
+pub struct Board<R, S> {
+    sequence: Arc<Sequence<R>>,
+    places: Box<[CachePadded<Place<R, S>>]>,
+    /// The cores to wake when any round completes.
+    watchers: CachePadded<[AtomicU64; WORDS]>,
+    waker: Box<dyn Fn(usize) + Send + Sync>,
+}
+
+impl<R, S> Board<R, S> {
+    /// `waker` must end the given core's current or next sleep.
+    pub fn new(capacity: usize, shards: Vec<S>, waker: Box<dyn Fn(usize) + Send + Sync>) -> Self {
+        let (sequence, cursors) = Sequence::new(capacity, shards.len());
+        let place = |(cursor, shard)| {
+            let cell = Parcel::default();
+            cell.put(Box::new(Seat { cursor, shard }));
+            let (due_ms, alarm_ms) = (AtomicU64::new(NEVER), AtomicU64::new(AWAKE));
+            CachePadded::new(Place { cell, due_ms, alarm_ms })
+        };
+        let places = cursors.into_iter().zip(shards).map(place).collect();
+        let watchers = CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
+        Board { sequence, places, watchers, waker }
+    }
+
+    pub fn sequence(&self) -> &Sequence<R> {
+        &self.sequence
+    }
+
+    /// Publishes a round, and returns its number and those of its shards whose owners sleep. The
+    /// caller must take each of them or wake its owner.
+    pub fn publish(
+        &self,
+        round: &Arc<R>,
+        shards: ShardSet,
+        clock_us: u64,
+    ) -> Result<(u64, ShardSet), Full> {
+        let number = self.sequence.publish(round, shards, clock_us)?;
+        fence(Ordering::SeqCst);
+        Ok((number, shards.iter().filter(|&shard| self.alarm_ms(shard) != AWAKE).collect()))
+    }
+
+    /// Takes a shard that has rounds to pass. If someone else holds it, that is enough: they will
+    /// see those rounds when they put it down.
+    pub fn take(&self, shard: usize) -> Option<Box<Seat<R, S>>> {
+        if self.has_work(shard) { self.places[shard].cell.take() } else { None }
+    }
+
+    /// Whether a shard lies in its cell with rounds to pass.
+    pub fn has_work(&self, shard: usize) -> bool {
+        self.places[shard].cell.is_full() && self.sequence.is_behind(shard)
+    }
+
+    /// Returns a shard to its cell, and wakes its owner if it has rounds left or is due before
+    /// the owner's alarm.
+    pub fn put_down(&self, seat: Box<Seat<R, S>>, due_ms: u64) {
+        let shard = seat.cursor.shard();
+        seat.cursor.release();
+        self.places[shard].due_ms.store(due_ms, Ordering::Relaxed);
+        self.places[shard].cell.put(seat);
+        fence(Ordering::SeqCst);
+        let alarm_ms = self.alarm_ms(shard);
+        if alarm_ms != AWAKE && (due_ms < alarm_ms || self.sequence.is_behind(shard)) {
+            self.rouse(shard);
+        }
+    }
+
+    pub fn due_ms(&self, shard: usize) -> u64 {
+        self.places[shard].due_ms.load(Ordering::Relaxed)
+    }
+
+    /// Records that a round's last part is done, and wakes its origin and the watchers. The caller
+    /// still holds the shard that ran that part.
+    pub fn complete(&self, number: u64, origin: usize) {
+        self.sequence.mark_complete(number);
+        fence(Ordering::SeqCst);
+        self.rouse(origin);
+        let words = self.watchers.iter().take(self.places.len().div_ceil(64));
+        for (index, word) in words.enumerate() {
+            if word.load(Ordering::Relaxed) != 0 {
+                let mut watchers = ShardSet::default();
+                watchers.0[index] = word.swap(0, Ordering::AcqRel);
+                watchers.iter().for_each(|core| self.wake(core));
+            }
+        }
+    }
+
+    /// Asks for `core` to be woken when the next round completes.
+    pub fn watch_frontier(&self, core: usize) {
+        self.watchers[core / 64].fetch_or(1 << (core % 64), Ordering::AcqRel);
+    }
+
+    /// Wakes `core` if it sleeps, so that it sees what the caller has just written.
+    pub fn wake(&self, core: usize) {
+        fence(Ordering::SeqCst);
+        self.rouse(core);
+    }
+
+    /// Announces that `core` will sleep until `alarm_ms`. Returns false, and stays awake, if its
+    /// shard has work or is due earlier, or if `has_other_work` says so.
+    pub fn try_sleep(
+        &self,
+        core: usize,
+        alarm_ms: u64,
+        has_other_work: impl FnOnce() -> bool,
+    ) -> bool {
+        self.places[core].alarm_ms.store(alarm_ms, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+        let busy = self.has_work(core) || self.due_ms(core) < alarm_ms || has_other_work();
+        if busy {
+            self.woke(core);
+        }
+        !busy
+    }
+
+    /// Ends the sleep that [`Board::try_sleep`] announced.
+    pub fn woke(&self, core: usize) {
+        self.places[core].alarm_ms.store(AWAKE, Ordering::Relaxed);
+    }
+
+    fn alarm_ms(&self, core: usize) -> u64 {
+        self.places[core].alarm_ms.load(Ordering::Relaxed)
+    }
+
+    /// Of all who find the core asleep, only the first pays for the system call.
+    fn rouse(&self, core: usize) {
+        let alarm = &self.places[core].alarm_ms;
+        if self.alarm_ms(core) != AWAKE && alarm.swap(AWAKE, Ordering::AcqRel) != AWAKE {
+            (self.waker)(core);
+        }
+    }
+}

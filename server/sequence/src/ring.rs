@@ -1,0 +1,248 @@
+//! The sequence: a bounded ring that any core publishes to and every shard reads in order.
+//!
+//! A slot holds its time and its shard set by value, so a shard with no part in a round passes
+//! it without touching the round. A slot is free again once every cursor has passed it.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::Arc;
+
+use crossbeam::utils::CachePadded;
+
+use crate::atomic::{AtomicPtr, AtomicU64, Ordering};
+use crate::shard_set::{MAX_SHARDS, ShardSet, WORDS};
+
+#[repr(align(64))]
+struct Slot<R> {
+    /// One more than the number of the round whose fields are written.
+    written: AtomicU64,
+    /// One more than the number of the latest round in this slot that is complete.
+    completed: AtomicU64,
+    clock_us: AtomicU64,
+    /// Carries one strong count for each shard in the set.
+    round: AtomicPtr<R>,
+    shards: [AtomicU64; WORDS],
+}
+
+pub struct Sequence<R> {
+    /// The number of the next round. Claiming it is what orders a round.
+    head: CachePadded<AtomicU64>,
+    /// No cursor is below this. It spares publishers from reading every cursor.
+    floor: CachePadded<AtomicU64>,
+    slots: Box<[Slot<R>]>,
+    cursors: Box<[CachePadded<AtomicU64>]>,
+    owns: PhantomData<Arc<R>>,
+}
+
+/// The ring has no free slot, because these shards have yet to pass its oldest round.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Full {
+    pub laggards: ShardSet,
+}
+
+/// A round as a shard meets it.
+pub struct Published<R> {
+    pub number: u64,
+    /// The greater of the publisher's clock reading and the time of the round before.
+    pub time_us: u64,
+    pub round: Arc<R>,
+}
+
+impl<R> Sequence<R> {
+    /// Makes a ring of `capacity` slots, a power of two, and the one cursor of each shard.
+    pub fn new(capacity: usize, shard_count: usize) -> (Arc<Self>, Vec<Cursor<R>>) {
+        assert!(capacity.is_power_of_two() && (1..=MAX_SHARDS).contains(&shard_count));
+        let slot = |_| Slot {
+            written: AtomicU64::new(0),
+            completed: AtomicU64::new(0),
+            clock_us: AtomicU64::new(0),
+            round: AtomicPtr::new(ptr::null_mut()),
+            shards: std::array::from_fn(|_| AtomicU64::new(0)),
+        };
+        let sequence = Arc::new(Sequence {
+            head: CachePadded::new(AtomicU64::new(0)),
+            floor: CachePadded::new(AtomicU64::new(0)),
+            slots: (0..capacity).map(slot).collect(),
+            cursors: (0..shard_count).map(|_| CachePadded::new(AtomicU64::new(0))).collect(),
+            owns: PhantomData,
+        });
+        let cursor = |shard| Cursor { sequence: Arc::clone(&sequence), shard, next: 0, time_us: 0 };
+        let cursors = (0..shard_count).map(cursor).collect();
+        (sequence, cursors)
+    }
+
+    /// Gives `round` the next number and shows it to `shards`. This never waits.
+    pub fn publish(&self, round: &Arc<R>, shards: ShardSet, clock_us: u64) -> Result<u64, Full> {
+        let mut number = self.head();
+        loop {
+            self.check_room(number)?;
+            match self.head.compare_exchange(
+                number,
+                number + 1,
+                Ordering::AcqRel,
+                Ordering::Acquire,
+            ) {
+                Ok(_) => break,
+                Err(head) => number = head,
+            }
+        }
+        let slot = self.slot(number);
+        for _ in shards.iter() {
+            std::mem::forget(Arc::clone(round));
+        }
+        slot.round.store(Arc::as_ptr(round).cast_mut(), Ordering::Relaxed);
+        slot.clock_us.store(clock_us, Ordering::Relaxed);
+        for (word, bits) in slot.shards.iter().zip(shards.0).take(self.cursors.len().div_ceil(64)) {
+            word.store(bits, Ordering::Relaxed);
+        }
+        slot.written.store(number + 1, Ordering::Release);
+        Ok(number)
+    }
+
+    fn check_room(&self, number: u64) -> Result<(), Full> {
+        let capacity = self.slots.len() as u64;
+        if number < self.floor.load(Ordering::Acquire) + capacity {
+            return Ok(());
+        }
+        let (mut floor, mut laggards) = (number, ShardSet::default());
+        for (shard, cursor) in self.cursors.iter().enumerate() {
+            let cursor = cursor.load(Ordering::Acquire);
+            floor = floor.min(cursor);
+            if cursor + capacity <= number {
+                laggards.insert(shard);
+            }
+        }
+        self.floor.store(floor, Ordering::Release);
+        if laggards.is_empty() { Ok(()) } else { Err(Full { laggards }) }
+    }
+
+    #[inline]
+    pub fn head(&self) -> u64 {
+        self.head.load(Ordering::Acquire)
+    }
+
+    /// Whether a round is claimed that `shard` has not passed.
+    #[inline]
+    pub fn is_behind(&self, shard: usize) -> bool {
+        self.cursors[shard].load(Ordering::Acquire) < self.head()
+    }
+
+    /// Records that a round's last part is done. The caller holds a shard that has not yet passed
+    /// the round, so the slot cannot have been reused.
+    #[inline]
+    pub(crate) fn mark_complete(&self, number: u64) {
+        self.slot(number).completed.store(number + 1, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn is_complete(&self, number: u64) -> bool {
+        self.slot(number).completed.load(Ordering::Acquire) > number
+    }
+
+    /// The first round that is not complete, given that all before `known` are.
+    pub fn frontier(&self, known: u64) -> u64 {
+        let mut number = known.max(self.floor.load(Ordering::Acquire));
+        while self.is_complete(number) {
+            number += 1;
+        }
+        number
+    }
+
+    #[inline]
+    fn slot(&self, number: u64) -> &Slot<R> {
+        &self.slots[number as usize & (self.slots.len() - 1)]
+    }
+}
+
+/// One shard's place in the sequence.
+pub struct Cursor<R> {
+    sequence: Arc<Sequence<R>>,
+    shard: usize,
+    next: u64,
+    time_us: u64,
+}
+
+impl<R> Cursor<R> {
+    pub fn shard(&self) -> usize {
+        self.shard
+    }
+
+    /// Passes the round returned before, and returns the next that has a part for this shard.
+    pub fn advance(&mut self) -> Option<Published<R>> {
+        loop {
+            let (number, slot) = (self.next, self.sequence.slot(self.next));
+            if slot.written.load(Ordering::Acquire) != number + 1 {
+                self.release();
+                return None;
+            }
+            self.time_us = self.time_us.max(slot.clock_us.load(Ordering::Relaxed));
+            if slot.shards[self.shard / 64].load(Ordering::Relaxed) >> (self.shard % 64) & 1 == 0 {
+                self.next += 1;
+                continue;
+            }
+            self.release();
+            self.next += 1;
+            // SAFETY: the publisher left one strong count for this shard, the slot is not reused
+            // before this cursor passes it, and the shard's only cursor reads each slot once.
+            let round = unsafe { Arc::from_raw(slot.round.load(Ordering::Relaxed)) };
+            return Some(Published { number, time_us: self.time_us, round });
+        }
+    }
+
+    /// Passes all rounds returned so far, which frees their slots.
+    pub(crate) fn release(&self) {
+        self.sequence.cursors[self.shard].store(self.next, Ordering::Release);
+    }
+}
+
+impl<R> Drop for Cursor<R> {
+    fn drop(&mut self) {
+        while self.advance().is_some() {}
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_ring_names_its_laggards_even_if_they_have_no_part() {
+        let (sequence, mut cursors) = Sequence::new(2, 70);
+        let round = Arc::new(());
+        for number in 0..2 {
+            assert_eq!(sequence.publish(&round, ShardSet::of(69), 0), Ok(number));
+        }
+        for cursor in &mut cursors[1..] {
+            while cursor.advance().is_some() {}
+        }
+        let full = Full { laggards: ShardSet::of(0) };
+        assert_eq!(sequence.publish(&round, ShardSet::of(69), 0), Err(full));
+        assert!(cursors[0].advance().is_none());
+        assert_eq!(sequence.publish(&round, ShardSet::of(69), 0), Ok(2));
+        drop(cursors);
+        assert_eq!(Arc::strong_count(&round), 1);
+    }
+
+    #[test]
+    fn time_never_goes_back_even_across_rounds_of_other_shards() {
+        let (sequence, mut cursors) = Sequence::new(4, 2);
+        sequence.publish(&Arc::new(()), ShardSet::of(0), 50).unwrap();
+        sequence.publish(&Arc::new(()), ShardSet::of(1), 40).unwrap();
+        assert_eq!(cursors[1].advance().unwrap().time_us, 50);
+    }
+
+    #[test]
+    fn the_frontier_stops_at_the_first_incomplete_round() {
+        let (sequence, _cursors) = Sequence::new(4, 1);
+        for _ in 0..3 {
+            sequence.publish(&Arc::new(()), ShardSet::of(0), 0).unwrap();
+        }
+        sequence.mark_complete(0);
+        sequence.mark_complete(2);
+        assert_eq!(sequence.frontier(0), 1);
+        sequence.mark_complete(1);
+        assert_eq!(sequence.frontier(1), 3);
+    }
+}
