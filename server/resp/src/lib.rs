@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod glob;
 pub mod number;
 mod output;
 mod parser;

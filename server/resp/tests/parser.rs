@@ -103,3 +103,9 @@ fn an_announced_length_reserves_nothing() {
         Parser::default().parse(b"*2000000000\r\n$500000000\r\nab", 1 << 29, &mut requests);
     assert_eq!((parsed, requests.capacity()), (Ok(None), 0));
 }
+
+#[test]
+fn the_two_bytes_after_an_argument_go_unchecked_as_in_redis() {
+    let expected = (vec![vec![b"PING".to_vec()]; 2], None);
+    assert_every_split_gives(b"*1\r\n$4\r\nPINGxx*1\rx$4\rxPING\r\n", &expected);
+}
