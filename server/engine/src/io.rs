@@ -93,6 +93,9 @@ pub trait Platform: Send + Sync {
 
     fn cpu_times(&self) -> CpuTimes;
 
+    /// Nanoseconds since some fixed moment, cheap enough to time every command.
+    fn monotonic_ns(&self) -> u64;
+
     /// Holds up the calling thread, for `DEBUG SLEEP`.
     fn sleep(&self, duration: Duration);
 }

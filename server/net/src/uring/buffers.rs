@@ -1,0 +1,94 @@
+//! The provided buffer ring: memory that the kernel picks from when bytes arrive, so that an idle
+//! connection needs no receive buffer of its own.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use io_uring::IoUring;
+use io_uring::types::BufRingEntry;
+
+pub const GROUP: u16 = 0;
+const COUNT: usize = 256;
+const BUFFER_BYTES: usize = 16 << 10;
+/// Most requests fill only a buffer's first cache line. One line of padding keeps those lines from
+/// all falling into the same cache set.
+const STRIDE_BYTES: usize = BUFFER_BYTES + 64;
+
+#[repr(C, align(4096))]
+struct Memory {
+    entries: [BufRingEntry; COUNT],
+    buffers: [[u8; STRIDE_BYTES]; COUNT],
+}
+
+pub struct Buffers {
+    /// Shared with the kernel, so no reference to the whole is ever made.
+    memory: NonNull<Memory>,
+    tail: u16,
+}
+
+impl Buffers {
+    /// # Safety
+    /// `ring` must defer its work to this thread's calls, and not be entered once this is dropped.
+    pub unsafe fn register(ring: &IoUring) -> io::Result<Buffers> {
+        // SAFETY: the layout is not empty. Only the entries are zeroed, so that the pages of a
+        // buffer stay untouched until they are needed.
+        let memory = unsafe {
+            let memory = NonNull::new(alloc::alloc(Layout::new::<Memory>()).cast::<Memory>());
+            let memory = memory.ok_or(io::ErrorKind::OutOfMemory)?;
+            (&raw mut (*memory.as_ptr()).entries).write_bytes(0, 1);
+            memory
+        };
+        let mut buffers = Buffers { memory, tail: 0 };
+        let entries = memory.as_ptr() as u64;
+        // SAFETY: the entries are page-aligned, and by this function's contract the kernel uses
+        // them only while they live.
+        unsafe { ring.submitter().register_buf_ring_with_flags(entries, COUNT as u16, GROUP, 0)? };
+        (0..COUNT as u16).for_each(|id| buffers.give_back(id));
+        buffers.publish();
+        Ok(buffers)
+    }
+
+    /// # Safety
+    /// A completion must have said that buffer `id` holds `len` bytes, since it was last given back.
+    pub unsafe fn filled(&self, id: u16, len: usize) -> &[u8] {
+        // SAFETY: the kernel wrote these bytes, and leaves them alone until `give_back`, which
+        // ends this borrow.
+        unsafe { std::slice::from_raw_parts(self.start_of(id), len) }
+    }
+
+    /// The kernel sees the buffer again after [`Buffers::publish`].
+    pub fn give_back(&mut self, id: u16) {
+        let start = self.start_of(id);
+        // SAFETY: the entries are initialised, and the kernel reads them only during this
+        // thread's calls. The setters leave the tail, which overlays the first entry, alone.
+        let entry = unsafe { &mut (*self.memory.as_ptr()).entries[usize::from(self.tail) % COUNT] };
+        entry.set_addr(start as u64);
+        entry.set_len(BUFFER_BYTES as u32);
+        entry.set_bid(id);
+        self.tail = self.tail.wrapping_add(1);
+    }
+
+    pub fn publish(&mut self) {
+        // SAFETY: the memory starts with the first entry, which holds the aligned tail.
+        let tail = unsafe {
+            AtomicU16::from_ptr(BufRingEntry::tail(self.memory.as_ptr().cast()).cast_mut())
+        };
+        tail.store(self.tail, Ordering::Release);
+    }
+
+    fn start_of(&self, id: u16) -> *mut u8 {
+        // SAFETY: the memory is live, the index is checked, and nothing is read.
+        unsafe { (&raw mut (*self.memory.as_ptr()).buffers[usize::from(id)]).cast() }
+    }
+}
+
+impl Drop for Buffers {
+    fn drop(&mut self) {
+        // SAFETY: allocated with this layout, and the ring is not entered again.
+        unsafe { alloc::dealloc(self.memory.as_ptr().cast(), Layout::new::<Memory>()) }
+    }
+}

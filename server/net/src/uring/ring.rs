@@ -1,0 +1,180 @@
+//! One io_uring behind a safe interface.
+//!
+//! A send never waits in the kernel: it copies what fits while it is being submitted. So its bytes
+//! are only borrowed for one call, and a send that fitted needs no completion, which would end the
+//! wait for the next request and cost every round trip a second system call.
+
+#![allow(unsafe_code)]
+
+use std::io::{self, IoSlice};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
+
+use super::buffers::{self, Buffers};
+
+const SUBMISSION_ENTRIES: u32 = 512;
+const COMPLETION_ENTRIES: u32 = 4096;
+/// `MSG_WAITALL` makes a short send count as a failure, so that it is reported.
+const SEND_FLAGS: i32 = libc::MSG_DONTWAIT | libc::MSG_WAITALL | libc::MSG_NOSIGNAL;
+
+pub struct Completion<'a> {
+    pub tag: u64,
+    /// A count, or a negated error number.
+    pub result: i32,
+    /// Whether the request will complete again.
+    pub continues: bool,
+    pub received: &'a [u8],
+}
+
+/// It must stay on the thread that made it.
+pub struct Ring {
+    ring: IoUring,
+    buffers: Buffers,
+    enter_flags: EnterFlags,
+}
+
+impl Ring {
+    pub fn new() -> io::Result<Ring> {
+        let ring = IoUring::builder()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_submit_all()
+            .setup_cqsize(COMPLETION_ENTRIES)
+            .build(SUBMISSION_ENTRIES)?;
+        // SAFETY: the ring defers its work, and is dropped with the buffers.
+        let buffers = unsafe { Buffers::register(&ring)? };
+        let mut enter_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        // Without this, an idle core is accounted as waiting for a disk.
+        enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
+        Ok(Ring { ring, buffers, enter_flags })
+    }
+
+    /// Completes each time bytes arrive, until it is cancelled or the buffers run out.
+    pub fn receive(&mut self, socket: BorrowedFd, tag: u64) {
+        let entry = opcode::RecvMulti::new(Fd(socket.as_raw_fd()), buffers::GROUP).build();
+        // SAFETY: the request holds no pointer.
+        unsafe { self.push(&entry.user_data(tag)) }
+    }
+
+    /// Completes each time `file` signals that it has input.
+    pub fn watch_input(&mut self, file: BorrowedFd, tag: u64) {
+        let entry = opcode::PollAdd::new(Fd(file.as_raw_fd()), libc::POLLIN as u32).multi(true);
+        // SAFETY: the request holds no pointer.
+        unsafe { self.push(&entry.build().user_data(tag)) }
+    }
+
+    /// Completes once, when `socket` has room to send.
+    pub fn await_room(&mut self, socket: BorrowedFd, tag: u64) {
+        let entry = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLOUT as u32).build();
+        // SAFETY: the request holds no pointer.
+        unsafe { self.push(&entry.user_data(tag)) }
+    }
+
+    /// Ends the request tagged `target`. This one completes only if it finds none.
+    pub fn cancel(&mut self, target: u64, tag: u64) {
+        let entry = opcode::AsyncCancel::new(target).build().flags(squeue::Flags::SKIP_SUCCESS);
+        // SAFETY: the request holds no pointer.
+        unsafe { self.push(&entry.user_data(tag)) }
+    }
+
+    /// Submits all requests and `sends` in one system call, which then waits up to `wait` for a
+    /// completion. A send for which the next [`Ring::drain`] shows none was taken whole.
+    pub fn enter<'a>(
+        &mut self,
+        sends: impl Iterator<Item = (BorrowedFd<'a>, u64, impl Iterator<Item = &'a [u8]>)>,
+        wait: Option<Duration>,
+    ) {
+        let quiet =
+            |entry: squeue::Entry, tag| entry.flags(squeue::Flags::SKIP_SUCCESS).user_data(tag);
+        let mut gathered = Vec::new();
+        for (socket, tag, mut slices) in sends {
+            let socket = Fd(socket.as_raw_fd());
+            let first = slices.next().unwrap_or_default();
+            if let Some(second) = slices.next() {
+                let slices = [first, second].into_iter().chain(slices).map(IoSlice::new);
+                gathered.push((socket, tag, slices.collect::<Vec<_>>()));
+            } else {
+                let send = opcode::Send::new(socket, first.as_ptr(), first.len() as u32);
+                // SAFETY: the bytes outlive this call, within which the send is over.
+                unsafe { self.push(&quiet(send.flags(SEND_FLAGS).build(), tag)) }
+            }
+        }
+        let headers: Vec<_> = gathered.iter().map(|(.., slices)| message_header(slices)).collect();
+        for ((socket, tag, _), header) in gathered.iter().zip(&headers) {
+            let send = opcode::SendMsg::new(*socket, header).flags(SEND_FLAGS as u32);
+            // SAFETY: the header, its slices and their bytes outlive the submission below.
+            unsafe { self.push(&quiet(send.build(), *tag)) }
+        }
+        self.submit(wait);
+    }
+
+    /// Reports every completion that there is.
+    pub fn drain(&mut self, mut report: impl FnMut(Completion)) {
+        loop {
+            for entry in self.ring.completion() {
+                let (tag, result) = (entry.user_data(), entry.result());
+                let buffer = cqueue::buffer_select(entry.flags());
+                // SAFETY: this completion names the buffer and counts the bytes in it.
+                let filled = |id| unsafe { self.buffers.filled(id, result.max(0) as usize) };
+                let received = buffer.map(filled).unwrap_or_default();
+                report(Completion {
+                    tag,
+                    result,
+                    continues: cqueue::more(entry.flags()),
+                    received,
+                });
+                if let Some(id) = buffer {
+                    self.buffers.give_back(id);
+                }
+            }
+            // A failed send may be among the completions that the queue had no room for. No
+            // buffer is published meanwhile, so new input cannot keep this loop going.
+            if !self.ring.submission().cq_overflow() {
+                return self.buffers.publish();
+            }
+            self.submit(Some(Duration::ZERO));
+        }
+    }
+
+    /// # Safety
+    /// Whatever `entry` points to must live until the request is over.
+    unsafe fn push(&mut self, entry: &squeue::Entry) {
+        // SAFETY: passed on to the caller.
+        while unsafe { self.ring.submission().push(entry) }.is_err() {
+            self.submit(Some(Duration::ZERO));
+        }
+    }
+
+    /// Returns only once the kernel has taken every request.
+    fn submit(&mut self, wait: Option<Duration>) {
+        let must_wait = wait != Some(Duration::ZERO);
+        let timeout = wait.filter(|_| must_wait).map(Timespec::from);
+        let args = timeout.as_ref().map_or(SubmitArgs::new(), |t| SubmitArgs::new().timespec(t));
+        loop {
+            let count = self.ring.submission().len() as u32;
+            let flags = self.enter_flags.bits();
+            // SAFETY: `args` is the structure that `EXT_ARG` announces, and `timeout` outlives it.
+            let outcome =
+                unsafe { self.ring.submitter().enter(count, must_wait.into(), flags, Some(&args)) };
+            if let Err(error) = outcome {
+                let passing = [libc::ETIME, libc::EINTR, libc::EAGAIN, libc::EBUSY].map(Some);
+                assert!(passing.contains(&error.raw_os_error()), "io_uring_enter failed: {error}");
+            }
+            if self.ring.submission().is_empty() {
+                return;
+            }
+        }
+    }
+}
+
+fn message_header(slices: &[IoSlice]) -> libc::msghdr {
+    // SAFETY: all zeros is a header with no address and no control data.
+    let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
+    // `IoSlice` is guaranteed to have the layout of `iovec`.
+    header.msg_iov = slices.as_ptr().cast_mut().cast();
+    header.msg_iovlen = slices.len() as _;
+    header
+}
