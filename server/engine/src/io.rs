@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use rondo_resp::Output;
 
+use crate::config::Config;
+
 /// Names a connection within one driver. Ids are small, so they can index a table, and one is
 /// reused only after [`Driver::close`] was called for it.
 pub type SocketId = usize;
@@ -16,6 +18,17 @@ pub struct Endpoints {
     pub peer: String,
     pub local: String,
     pub descriptor: i32,
+    pub transport: Transport,
+    /// Whether the peer is on this host: on the loopback interface or a Unix socket.
+    pub is_local: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transport {
+    #[default]
+    Tcp,
+    Tls,
+    Unix,
 }
 
 /// Receives what happened on a driver's sockets.
@@ -43,6 +56,9 @@ pub trait Driver {
     fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events);
 
     /// Queues `output` behind whatever the socket has yet to send, and leaves it empty.
+    ///
+    /// A small send does not end the wait of the poll that makes it. A core that waits for
+    /// [`Events::sent`], as it does before closing, must stop receiving on that socket.
     fn send(&mut self, socket: SocketId, output: &mut Output);
 
     /// Stops or resumes receiving. Bytes already on their way are still reported.
@@ -82,6 +98,14 @@ pub struct ProcessFacts {
     pub client_capacity: usize,
 }
 
+/// Why the process cannot take on new settings.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refusal {
+    pub directive: &'static str,
+    pub reason: String,
+}
+
 /// The process that the server runs in, as `INFO` reports it.
 pub trait Platform: Send + Sync {
     fn facts(&self) -> &ProcessFacts;
@@ -95,6 +119,11 @@ pub trait Platform: Send + Sync {
 
     /// Nanoseconds since some fixed moment, cheap enough to time every command.
     fn monotonic_ns(&self) -> u64;
+
+    /// Puts the listeners, certificates, log level and working directory of `new` in force, for
+    /// a `CONFIG SET` that named these directives. After a refusal, `old` is still in force.
+    /// Makes `new.dir` absolute.
+    fn reconfigure(&self, old: &Config, new: &mut Config, named: &[&str]) -> Result<(), Refusal>;
 
     /// Holds up the calling thread, for `DEBUG SLEEP`.
     fn sleep(&self, duration: Duration);

@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use rondo_engine::config::Config;
-use rondo_engine::io::Endpoints;
+use rondo_engine::io::{Endpoints, Transport};
 use socket2::{Domain, Socket, Type};
 
 use crate::Dealer;
@@ -98,6 +98,8 @@ fn admit(stream: TcpStream, peer: SocketAddr, dealer: &Dealer) {
         peer: peer.to_string(),
         local: stream.local_addr().map(|local| local.to_string()).unwrap_or_default(),
         descriptor: stream.as_raw_fd(),
+        transport: Transport::Tcp,
+        is_local: peer.ip().is_loopback(),
     };
     dealer.deal(stream, endpoints);
 }

@@ -1,0 +1,103 @@
+//! The table of directives, one file for each subject. Adding a setting means one field of
+//! [`Config`] and one row.
+
+use std::sync::LazyLock;
+
+use super::Config;
+use super::format::{Format, Integer, Memory, ValueError};
+
+/// Whether `CONFIG SET` may change a directive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Mutable,
+    Immutable,
+    /// Refused because it would let a client choose where the server writes files.
+    Protected,
+}
+
+#[derive(Clone)]
+pub struct Directive {
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    pub change: Change,
+    pub help: &'static str,
+    /// Whether a line may give several words, which `parse` takes joined by spaces.
+    pub is_list: bool,
+    pub parse: fn(&mut Config, &[u8]) -> Result<(), ValueError>,
+    pub print: fn(&Config) -> String,
+}
+
+impl Directive {
+    /// Looks a directive up by its name or an alias, in any letter case.
+    pub fn find(name: &[u8]) -> Option<&'static Directive> {
+        let matches = |known: &str| known.as_bytes().eq_ignore_ascii_case(name);
+        DIRECTIVES.iter().find(|directive| directive.names().any(matches))
+    }
+
+    /// The name, then the aliases.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        [self.name].into_iter().chain(self.aliases.iter().copied())
+    }
+}
+
+/// The second argument only tells the compiler the setting's type.
+const fn is_list<T, F: Format<T>>(_: &F, _: fn(&Config) -> &T) -> bool {
+    F::IS_LIST
+}
+
+/// Rows of `"name" | "alias" => field: format, change, "help";`.
+macro_rules! directives {
+    ($($name:literal $(| $alias:literal)* => $($field:ident).+: $format:expr, $change:ident, $help:literal;)*) => {
+        &[$(Directive {
+            name: $name,
+            aliases: &[$($alias),*],
+            change: super::Change::$change,
+            help: $help,
+            is_list: super::is_list(&$format, |config| &config.$($field).+),
+            parse: |config, text| super::Format::parse(&$format, text, &mut config.$($field).+),
+            print: |config| super::Format::print(&$format, &config.$($field).+),
+        }),*]
+    };
+}
+
+mod clients;
+mod encodings;
+mod keyspace;
+mod network;
+mod persistence;
+mod process;
+mod security;
+
+const SUBJECTS: &[&[Directive]] = &[
+    network::ROWS,
+    process::ROWS,
+    security::ROWS,
+    clients::ROWS,
+    keyspace::ROWS,
+    encodings::ROWS,
+    persistence::ROWS,
+];
+
+pub static DIRECTIVES: LazyLock<Vec<Directive>> = LazyLock::new(|| SUBJECTS.concat());
+
+const COUNT: Integer = Integer(0, i64::MAX);
+const BYTES: Memory = Memory { least: 0 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_finds_its_own_row_and_every_default_reads_back() {
+        let defaults = Config::default();
+        for directive in DIRECTIVES.iter() {
+            for name in directive.names() {
+                let found = Directive::find(name.to_uppercase().as_bytes());
+                assert_eq!(found.map(|found| found.name), Some(directive.name));
+            }
+            let mut config = defaults.clone();
+            (directive.parse)(&mut config, (directive.print)(&defaults).as_bytes()).unwrap();
+            assert_eq!(config, defaults, "{}", directive.name);
+        }
+    }
+}
