@@ -1,0 +1,92 @@
+//! One connection's operations in flight, and the checking and timing of their replies.
+
+use std::collections::VecDeque;
+
+use crate::error::excerpt;
+use crate::pattern::{Digits, Source, digits};
+use crate::scanner::{Reply, Scanner};
+use crate::workload::{Operation, Workload};
+use crate::{Error, Report, Result};
+
+pub struct Connection<'a> {
+    scanner: Scanner,
+    number: Digits,
+    /// Each with the time that its latency counts from.
+    in_flight: VecDeque<(Operation<'a>, u64)>,
+    /// How many of the oldest operation's commands have their reply.
+    answered: usize,
+    expected_text: Vec<u8>,
+}
+
+impl<'a> Connection<'a> {
+    pub fn new(number: u64, scanner: Scanner) -> Self {
+        Self {
+            scanner,
+            number: digits(number),
+            in_flight: VecDeque::new(),
+            answered: 0,
+            expected_text: Vec::new(),
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    #[inline]
+    pub fn issue(&mut self, workload: &mut Workload<'a>, due_ns: u64, output: &mut Vec<u8>) {
+        self.in_flight.push_back((workload.write_next(self.number, output), due_ns));
+    }
+
+    /// Takes bytes from the server, and enters the operations that they finish in `report`.
+    pub fn receive(&mut self, bytes: &[u8], now_ns: u64, report: &mut Report) -> Result<()> {
+        // Operations that were due together and end together are recorded in one step.
+        let (mut group_due_ns, mut group_size) = (0, 0);
+        self.scanner.feed(bytes, |reply| {
+            if reply == Reply::Push {
+                report.messages += 1;
+                return Ok(());
+            }
+            let (operation, due_ns) = self.in_flight.front().ok_or(Error::Unsolicited)?;
+            let command = &operation.template.commands[self.answered];
+            match (reply, &command.expected) {
+                (Reply::Null, _) => report.misses += 1,
+                (Reply::Error(text), _) => {
+                    report.count_wrong(|| {
+                        format!("{} got the error {}", command.name, excerpt(text))
+                    });
+                }
+                (_, None) => {}
+                (reply, Some(expected)) => {
+                    self.expected_text.clear();
+                    expected.render(&mut self.expected_text, |source| match source {
+                        Source::Connection => self.number,
+                        _ => operation.index,
+                    });
+                    if reply != Reply::Text(&self.expected_text) {
+                        report.count_wrong(|| mismatch(&command.name, &reply, &self.expected_text));
+                    }
+                }
+            }
+
+            self.answered += 1;
+            if self.answered == operation.template.commands.len() {
+                if *due_ns != group_due_ns {
+                    report.count_operations(now_ns - group_due_ns, group_size);
+                    (group_due_ns, group_size) = (*due_ns, 0);
+                }
+                group_size += 1;
+                self.answered = 0;
+                self.in_flight.pop_front();
+            }
+            Ok(())
+        })?;
+        report.count_operations(now_ns - group_due_ns, group_size);
+        Ok(())
+    }
+}
+
+fn mismatch(command: &str, reply: &Reply, expected: &[u8]) -> String {
+    let got = if let Reply::Text(text) = reply { excerpt(text) } else { "an aggregate".into() };
+    format!("{command} got {got}, not {}", excerpt(expected))
+}

@@ -1,0 +1,40 @@
+//! What can go wrong in a run.
+
+use std::io;
+use std::time::Duration;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Options(String),
+    #[error("bad command template {template:?}: {reason}")]
+    Template { template: String, reason: &'static str },
+    #[error("cannot connect to {host}:{port}: {cause}")]
+    Connect { host: String, port: u16, cause: io::Error },
+    #[error("cannot start io_uring, which needs Linux 6.1 and a host that allows it: {0}")]
+    Ring(io::Error),
+    #[error("the server refused a new connection's first commands: {0}")]
+    Refused(String),
+    #[error("the server closed a connection")]
+    Closed,
+    #[error("no reply for {0:?}")]
+    Timeout(Duration),
+    #[error("the server's reply is not RESP: {0}")]
+    Malformed(String),
+    #[error("the server sent a reply that no command asked for")]
+    Unsolicited,
+    #[error("{count} replies were wrong; the first: {first}")]
+    WrongReplies { count: u64, first: String },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    System(#[from] nix::Error),
+}
+
+/// The start of some bytes from the server, fit for a message.
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
+    const SHOWN_BYTES: usize = 120;
+    format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]))
+}

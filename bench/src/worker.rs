@@ -1,0 +1,162 @@
+//! One thread's loop: give batches to idle connections, wait, take replies.
+
+use std::collections::VecDeque;
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::connection::Connection;
+use crate::ring::Ring;
+use crate::scanner::{Reply, Scanner};
+use crate::schedule::Schedule;
+use crate::workload::{Mix, Workload};
+use crate::{Error, Options, Report, Result, handshake};
+
+/// Ends a subscription. Its reply follows every message published before it, and is the only
+/// plain text that a subscriber gets.
+const RESET: &[u8] = b"*1\r\n$5\r\nRESET\r\n";
+
+pub struct Worker<'a> {
+    options: &'a Options,
+    workload: Workload<'a>,
+    schedule: Schedule,
+    /// The sockets of `connections` and then those of `subscribers`, until the ring takes them.
+    streams: Vec<TcpStream>,
+    connections: Vec<Connection<'a>>,
+    idle: VecDeque<usize>,
+    subscribers: Vec<Scanner>,
+    subscribed: usize,
+    start: Instant,
+    /// When the server last sent something, or last owed nothing.
+    heard_ns: u64,
+    report: Report,
+}
+
+impl<'a> Worker<'a> {
+    pub fn connect(options: &'a Options, mix: &'a Mix, thread: u64) -> Result<Self> {
+        let mut streams = Vec::new();
+        let mut open = |number, last: &str| {
+            let (stream, scanner) = handshake::open(options, number, last)?;
+            streams.push(stream);
+            Ok(scanner)
+        };
+        // The reply to PING shows that the server has accepted the connection.
+        let connections = (thread..options.connections)
+            .step_by(options.threads as usize)
+            .map(|number| Ok(Connection::new(number, open(number, "PING")?)))
+            .collect::<Result<Vec<_>>>()?;
+        let subscribe = shell_words::join(["SUBSCRIBE", &options.channel]);
+        let subscribers = (0..options.subscribers)
+            .map(|number| open(number, &subscribe))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Self {
+            options,
+            workload: Workload::new(options, mix, thread)?,
+            schedule: Schedule::new(options, thread),
+            streams,
+            idle: (0..connections.len()).collect(),
+            connections,
+            subscribed: subscribers.len(),
+            subscribers,
+            start: Instant::now(),
+            heard_ns: 0,
+            report: Report::default(),
+        })
+    }
+
+    pub fn run(mut self, progress: &AtomicU64) -> Result<Report> {
+        let mut ring = Ring::new(std::mem::take(&mut self.streams)).map_err(Error::Ring)?;
+        self.start = Instant::now();
+        loop {
+            let now_ns = self.now_ns();
+            self.issue(&mut ring, now_ns)?;
+            self.schedule.end_if_over(now_ns);
+            let due_ns = self.schedule.next_due_ns(now_ns);
+            if self.idle.len() == self.connections.len() {
+                let Some(due_ns) = due_ns else { break };
+                self.heard_ns = due_ns;
+            }
+            let before = self.report.operations;
+            self.receive(&mut ring, due_ns.filter(|_| !self.idle.is_empty()))?;
+            progress.fetch_add(self.report.operations - before, Ordering::Relaxed);
+        }
+        let end_ns = self.now_ns();
+        for (due_ns, count) in self.schedule.unsent() {
+            self.report.count_unsent(end_ns.saturating_sub(due_ns), count);
+        }
+        self.drain_subscribers(&mut ring)?;
+        self.report.elapsed = self.start.elapsed().max(self.schedule.span());
+        Ok(self.report)
+    }
+
+    fn now_ns(&self) -> u64 {
+        self.start.elapsed().as_nanos() as u64
+    }
+
+    /// Gives each idle connection up to a pipeline's worth of the operations that are due.
+    fn issue(&mut self, ring: &mut Ring, now_ns: u64) -> Result<()> {
+        while let Some(&socket) = self.idle.front() {
+            let connection = &mut self.connections[socket];
+            let output = ring.output(socket);
+            for due_ns in (0..self.options.depth).map_while(|_| self.schedule.take(now_ns)) {
+                connection.issue(&mut self.workload, due_ns, output);
+            }
+            if connection.is_idle() {
+                break;
+            }
+            self.idle.pop_front();
+            ring.send(socket)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the server, until `wake_ns` at the latest, and takes all that has come.
+    fn receive(&mut self, ring: &mut Ring, wake_ns: Option<u64>) -> Result<()> {
+        let timeout = self.options.timeout();
+        let give_up_ns = self.heard_ns.saturating_add(timeout.as_nanos() as u64);
+        let until_ns = wake_ns.map_or(give_up_ns, |wake_ns| wake_ns.min(give_up_ns));
+        let before_ns = self.now_ns();
+        ring.wait(Duration::from_nanos(until_ns.saturating_sub(before_ns)))?;
+        while let Some((socket, bytes)) = ring.next_received()? {
+            let now_ns = self.now_ns();
+            self.heard_ns = self.heard_ns.max(now_ns);
+            if let Some(connection) = self.connections.get_mut(socket) {
+                let was_idle = connection.is_idle();
+                connection.receive(bytes, now_ns, &mut self.report)?;
+                if connection.is_idle() && !was_idle {
+                    self.idle.push_back(socket);
+                    self.schedule.end_if_over(now_ns);
+                    self.issue(ring, now_ns)?;
+                }
+            } else {
+                self.count_messages(socket - self.connections.len(), bytes)?;
+            }
+        }
+        if before_ns >= give_up_ns && self.heard_ns < before_ns {
+            return Err(Error::Timeout(timeout));
+        }
+        Ok(())
+    }
+
+    fn count_messages(&mut self, subscriber: usize, bytes: &[u8]) -> Result<()> {
+        self.subscribers[subscriber].feed(bytes, |reply| {
+            match reply {
+                Reply::Aggregate | Reply::Push => self.report.messages += 1,
+                _ => self.subscribed = self.subscribed.checked_sub(1).ok_or(Error::Unsolicited)?,
+            }
+            Ok(())
+        })
+    }
+
+    /// Waits for the messages that are still on their way.
+    fn drain_subscribers(&mut self, ring: &mut Ring) -> Result<()> {
+        for socket in (self.connections.len()..).take(self.subscribers.len()) {
+            ring.output(socket).extend_from_slice(RESET);
+            ring.send(socket)?;
+        }
+        while self.subscribed > 0 {
+            self.receive(ring, None)?;
+        }
+        Ok(())
+    }
+}

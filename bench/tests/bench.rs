@@ -1,0 +1,131 @@
+//! Runs `rondo-bench` against a real Redis.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::process::{Command, Output};
+use std::thread;
+
+use rondo_testkit::{Port, Server};
+use serde_json::Value;
+
+fn bench(port: u16, arguments: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_rondo-bench"))
+        .args(["--port", &port.to_string()])
+        .args(shell_words::split(arguments).unwrap())
+        .output()
+        .unwrap()
+}
+
+#[track_caller]
+fn report(server: &Server, arguments: &str) -> Value {
+    let output = bench(server.port(), &format!("--json {arguments}"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[track_caller]
+fn check_failure(port: u16, arguments: &str, expected: &str) {
+    let output = bench(port, arguments);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1), "{message}");
+    assert!(message.contains(expected), "{message}");
+}
+
+#[test]
+fn fills_every_key_and_reads_them_back() {
+    let server = Server::redis(&[]);
+    assert_eq!(report(&server, "--keys 1001 -n 50 --set-percent 0")["misses"], 50);
+    assert_eq!(report(&server, "--keys 1001 --fill -P 7 --threads 3")["operations"], 1001);
+    server.client().check("DBSIZE", ":1001");
+    assert_eq!(
+        server.client().call("GET key:000000001000").text(),
+        "000000001000xxxxxxxxxxxxxxxxxxxx"
+    );
+    for more in ["", "--distribution zipf", "--setup 'HELLO 3'"] {
+        let report = report(&server, &format!("--keys 1001 -n 3000 -P 16 {more}"));
+        assert_eq!([&report["operations"], &report["misses"]], [3000, 0]);
+    }
+}
+
+#[test]
+fn counts_what_the_server_counts() {
+    let server = Server::redis(&[]);
+    let report = report(&server, "-s 0.1 -P 5 --command 'MULTI ; INCR n => QUEUED ; EXEC'");
+    assert_eq!(server.client().call("GET n").text(), report["operations"].to_string());
+}
+
+#[test]
+fn carries_values_larger_than_all_its_buffers() {
+    let server = Server::redis(&[]);
+    let command = "--command 'SET __key__ __value__ ; GET __key__ => __value__'";
+    let report = report(&server, &format!("-c 2 -P 2 -n 4 -d 5000000 {command}"));
+    assert_eq!([&report["operations"], &report["misses"]], [4, 0]);
+}
+
+#[test]
+fn a_fixed_rate_counts_the_wait_behind_a_slow_server() {
+    let server = Server::redis(&[]);
+    // The last operation is due after 19 ms, and cannot end before 200.
+    let report = report(&server, "-c 1 -n 20 --rate 1000 --command 'DEBUG SLEEP 0.01'");
+    assert!(report["latency_us"]["max"].as_f64().unwrap() > 180_000.0, "{report}");
+}
+
+#[test]
+fn a_fixed_rate_accounts_for_what_it_could_not_send() {
+    let server = Server::redis(&[]);
+    let report = report(&server, "-c 1 -s 0.05 --rate 1000 --command 'DEBUG SLEEP 0.1'");
+    assert_eq!([&report["operations"], &report["unsent"]], [1, 49]);
+}
+
+#[test]
+fn subscribers_get_every_message() {
+    let server = Server::redis(&[]);
+    for setup in ["PING", "'HELLO 3'"] {
+        let publish = "--command 'PUBLISH channel __value__ => 5'";
+        let arguments = format!("-c 2 -P 8 -n 300 --subscribers 5 --setup {setup} {publish}");
+        assert_eq!(report(&server, &arguments)["messages"], 1500);
+    }
+}
+
+#[test]
+fn prints_text_by_default() {
+    let server = Server::redis(&[]);
+    let text = String::from_utf8(bench(server.port(), "-n 10").stdout).unwrap();
+    assert!(text.starts_with("operations     10 in "), "{text}");
+    assert!(text.contains("latency p99.9 "), "{text}");
+}
+
+#[test]
+fn says_what_went_wrong() {
+    let server = Server::redis(&[]);
+    server.client().call("SET key:000000000000 other");
+    for (arguments, expected) in [
+        ("-n 3 --keys 1 --set-percent 0", "3 replies were wrong; the first: GET got \"other\""),
+        ("-n 1 --command NOPE", "NOPE got the error \"ERR unknown command"),
+        ("-n 1 --command 'MULTI ; INCR key:000000000000 ; EXEC'", "EXEC got the error"),
+        ("--setup 'SELECT 99'", "DB index is out of range"),
+        ("-c 1 --command 'BLPOP empty 0' --timeout-seconds 0.2", "no reply for 200ms"),
+        ("-c 1 --command QUIT", "the server closed a connection"),
+        ("--depth 0", "--depth must be from 1 to 1000000, not 0"),
+        ("--rate NaN", "--rate must be from"),
+        ("-d 100000000", "over 4 GiB would be in flight"),
+        ("--command '0: PING'", "a weight above 0"),
+    ] {
+        check_failure(server.port(), arguments, expected);
+    }
+    let unused = Port::reserve();
+    check_failure(unused.number(), "", "cannot connect to 127.0.0.1:");
+}
+
+#[test]
+fn refuses_a_server_of_another_protocol() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let server = thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        stream.write_all(b"HTTP/1.1 400 Bad Request\r\n").unwrap();
+        stream.read_to_end(&mut Vec::new()).unwrap();
+    });
+    check_failure(port, "", "not RESP: \"HTTP/1.1 400");
+    server.join().unwrap();
+}
