@@ -1,0 +1,77 @@
+//! `rondo-compare`: measures Rondo against Redis and Valkey, and holds it to its targets.
+
+mod client;
+mod collections;
+mod error;
+mod lab;
+mod load;
+mod row;
+mod server;
+mod suites;
+mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{Parser, value_parser};
+
+use error::Result;
+use lab::Lab;
+use suites::SUITES;
+
+/// Measures Rondo against Redis and Valkey
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The suites to run; all of them if none is named
+    #[arg(value_name = "SUITE", ignore_case = true, value_parser = suite_names())]
+    suites: Vec<String>,
+    /// How often each server is measured
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..=1000))]
+    repeats: u16,
+    /// Shrink sizes and run times to this share, to try a suite out
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..=100))]
+    size_percent: u64,
+    /// The rondo-server to measure
+    #[arg(long, value_name = "PATH")]
+    rondo: PathBuf,
+    /// The folder that scripts/install-peers prints
+    #[arg(long, value_name = "PATH")]
+    peers: PathBuf,
+    /// Give servers the ports from this one up, not any free ones
+    #[arg(long, value_name = "PORT", value_parser = value_parser!(u16).range(1..=65_000))]
+    first_port: Option<u16>,
+}
+
+fn suite_names() -> PossibleValuesParser {
+    SUITES.iter().map(|suite| PossibleValue::new(suite.name).help(suite.about)).into()
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("rondo-compare: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Tells whether every suite ran to its end. One that fails does not stop the others.
+fn run(arguments: &Arguments) -> Result<bool> {
+    let lab = Lab::new(arguments)?;
+    let names = &arguments.suites;
+    let is_chosen = |name| names.is_empty() || names.iter().any(|n| n.eq_ignore_ascii_case(name));
+    let mut failed = Vec::new();
+    for suite in SUITES.iter().filter(|suite| is_chosen(suite.name)) {
+        lab.table.open(suite)?;
+        if let Err(error) = (suite.run)(&lab) {
+            eprintln!("rondo-compare: {} failed: {error}", suite.name);
+            failed.push(suite.name);
+        }
+    }
+    lab.table.close(&failed, arguments.size_percent)?;
+    Ok(failed.is_empty())
+}

@@ -1,0 +1,42 @@
+//! The suites. A new one is a module with a `SUITE`, a row here and a row in `docs/benchmarking.md`.
+
+mod big_keys;
+mod collection_memory;
+mod commands;
+mod complexity;
+mod growth;
+mod idle;
+mod memory;
+mod messaging;
+mod one_connection;
+mod scripts;
+mod shards;
+mod throughput;
+mod transactions;
+mod unused_features;
+
+use crate::error::Result;
+use crate::lab::Lab;
+
+pub struct Suite {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&Lab) -> Result<()>,
+}
+
+pub const SUITES: &[Suite] = &[
+    throughput::SUITE,
+    shards::SUITE,
+    one_connection::SUITE,
+    memory::SUITE,
+    growth::SUITE,
+    idle::SUITE,
+    big_keys::SUITE,
+    commands::SUITE,
+    collection_memory::SUITE,
+    complexity::SUITE,
+    scripts::SUITE,
+    transactions::SUITE,
+    messaging::SUITE,
+    unused_features::SUITE,
+];
