@@ -2,6 +2,8 @@
 //!
 //! `rondo-net` implements this on the kernel, and the simulator implements it on a seed.
 
+use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rondo_resp::Output;
@@ -54,6 +56,10 @@ pub trait Driver {
     /// Submits the queued sends and reports all that has happened. If nothing has, waits up to
     /// `wait` for an event or for the core's [`Waker`]; `None` waits without a limit.
     fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events);
+
+    /// Starts a plain TCP connection without waiting for it. The socket takes sends at once and
+    /// is receiving; if the connection cannot be made, it fails. It is not reported as opened.
+    fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId>;
 
     /// Queues `output` behind whatever the socket has yet to send, and leaves it empty.
     ///

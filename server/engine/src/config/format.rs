@@ -28,6 +28,12 @@ pub enum ValueError {
     OutputLimitClass,
     #[error("Error in hard, soft or soft_seconds setting in buffer limit configuration.")]
     OutputLimitValue,
+    #[error("argument must be octal permissions, at most 777")]
+    FileMode,
+    #[error("argument must list CPUs below 1024, as in 0,2-3,8-14:2")]
+    CpuList,
+    #[error("{reason}, so the only value is \"{only}\"")]
+    Unsupported { reason: &'static str, only: &'static str },
     #[error("Invalid save parameters")]
     SavePoints,
     #[error("this version keeps no data on disk, so the only value is {0}")]

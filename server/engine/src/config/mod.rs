@@ -4,17 +4,20 @@
 mod directives;
 mod events;
 mod format;
+mod host;
 mod output_limits;
 mod source;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use directives::{Change, DIRECTIVES, Directive};
 pub use events::EventClasses;
 pub use format::ValueError;
+pub use host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, given};
 pub use output_limits::{OutputLimit, OutputLimits};
 use rondo_store::Limits;
-pub use source::{Cause, ConfigError};
+pub use source::{Cause, ConfigError, Files};
 
 pub const MAX_SHARDS: usize = 256;
 
@@ -35,6 +38,19 @@ pub struct Config {
     pub bind: Vec<String>,
     pub port: u16,
     pub tcp_backlog: i32,
+    pub tcp_keepalive_s: u64,
+    pub unixsocket: PathBuf,
+    pub unixsocketperm: u32,
+    pub io_backend: IoBackend,
+    pub tls: TlsConfig,
+    pub server_cpulist: Vec<usize>,
+    pub daemonize: bool,
+    pub supervised: Supervisor,
+    pub pidfile: PathBuf,
+    pub logfile: PathBuf,
+    pub loglevel: LogLevel,
+    /// The values given to directives that have no meaning here.
+    pub ignored: BTreeMap<&'static str, String>,
     pub dir: PathBuf,
     pub shards: usize,
     pub databases: usize,
@@ -66,6 +82,18 @@ impl Default for Config {
             bind: vec!["127.0.0.1".to_owned()],
             port: 6379,
             tcp_backlog: 511,
+            tcp_keepalive_s: 300,
+            unixsocket: PathBuf::new(),
+            unixsocketperm: 0,
+            io_backend: IoBackend::Auto,
+            tls: TlsConfig::default(),
+            server_cpulist: Vec::new(),
+            daemonize: false,
+            supervised: Supervisor::No,
+            pidfile: PathBuf::new(),
+            logfile: PathBuf::new(),
+            loglevel: LogLevel::Notice,
+            ignored: BTreeMap::new(),
             dir: PathBuf::from("."),
             shards: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_SHARDS),
             databases: 16,

@@ -1,10 +1,17 @@
 //! Reads directives from the text of a configuration file and from the command line.
 
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
 use rondo_resp::words;
 
+use super::directives::INCLUDE;
 use super::{Config, Directive, ValueError};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A directive that could not be applied, and where it stands.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,8 +25,14 @@ pub struct ConfigError {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
-    #[error("unknown directive")]
-    UnknownDirective,
+    #[error("unknown directive; the nearest is '{nearest}'")]
+    UnknownDirective { nearest: &'static str },
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("files include each other more than {MAX_INCLUDE_DEPTH} deep")]
+    IncludeDepth,
+    #[error(transparent)]
+    Included(Box<ConfigError>),
     #[error("wrong number of arguments")]
     ArgumentCount,
     #[error("expected a directive, such as --port; a configuration file must come first")]
@@ -32,25 +45,38 @@ pub enum Cause {
 
 impl Cause {
     fn at(self, place: String, text: &[u8]) -> ConfigError {
-        ConfigError { place, text: String::from_utf8_lossy(text).into(), cause: self }
+        match self {
+            Cause::Included(error) => *error,
+            cause => ConfigError { place, text: String::from_utf8_lossy(text).into(), cause },
+        }
     }
 }
 
+/// Where `include` finds its files.
+pub trait Files {
+    /// The name and content of each file that `pattern` names, in order.
+    fn read_matching(&self, pattern: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>>;
+}
+
 impl Config {
-    /// Applies the content of a configuration file. `file_name` is only for errors.
-    pub fn apply_file(&mut self, file_name: &str, content: &[u8]) -> Result<(), ConfigError> {
-        let content = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content);
-        let lines = content.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).zip(1..);
-        for (line, number) in lines.filter(|(line, _)| !line.starts_with(b"#")) {
-            self.apply_line(line, &[])
-                .map_err(|cause| cause.at(format!("{file_name}, line {number}"), line))?;
-        }
-        Ok(())
+    /// Applies the content of a configuration file. `name` is only for errors.
+    pub fn apply_file(
+        &mut self,
+        name: &Path,
+        content: &[u8],
+        files: &dyn Files,
+    ) -> Result<(), ConfigError> {
+        Reader { config: self, files, depth: 0 }.apply_file(name, content)
     }
 
     /// Applies `--directive value...` arguments. As in `redis-server`, a directive and its values
     /// may share one argument, and a first value may itself start with two dashes.
-    pub fn apply_arguments(&mut self, mut arguments: &[Vec<u8>]) -> Result<(), ConfigError> {
+    pub fn apply_arguments(
+        &mut self,
+        mut arguments: &[Vec<u8>],
+        files: &dyn Files,
+    ) -> Result<(), ConfigError> {
+        let mut reader = Reader { config: self, files, depth: 0 };
         while let [option, rest @ ..] = arguments {
             // A bare `--save` stands for `--save ""`.
             let needs_value = !option.contains(&b' ') && !option.eq_ignore_ascii_case(b"--save");
@@ -62,13 +88,32 @@ impl Config {
             let outcome = match option.strip_prefix(b"--") {
                 Some(b"") | None => Err(Cause::NotDirective),
                 Some(name) if values.is_empty() && name.eq_ignore_ascii_case(b"save") => {
-                    self.apply_line(name, &[Vec::new()])
+                    reader.apply_line(name, &[Vec::new()])
                 }
-                Some(line) => self.apply_line(line, values),
+                Some(line) => reader.apply_line(line, values),
             };
             let text = || arguments[..=values.len()].join(&b' ');
             outcome.map_err(|cause| cause.at("the command line".to_owned(), &text()))?;
             arguments = rest;
+        }
+        Ok(())
+    }
+}
+
+struct Reader<'a> {
+    config: &'a mut Config,
+    files: &'a dyn Files,
+    /// How many `include` lines led here.
+    depth: usize,
+}
+
+impl Reader<'_> {
+    fn apply_file(&mut self, name: &Path, content: &[u8]) -> Result<(), ConfigError> {
+        let content = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content);
+        let lines = content.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).zip(1..);
+        for (line, number) in lines.filter(|(line, _)| !line.starts_with(b"#")) {
+            self.apply_line(line, &[])
+                .map_err(|cause| cause.at(format!("{}, line {number}", name.display()), line))?;
         }
         Ok(())
     }
@@ -77,11 +122,29 @@ impl Config {
         let mut words = words::split(line)?;
         words.extend_from_slice(more_values);
         let [name, values @ ..] = words.as_slice() else { return Ok(()) };
-        let directive = Directive::find(name).ok_or(Cause::UnknownDirective)?;
+        if name.eq_ignore_ascii_case(INCLUDE.as_bytes()) {
+            let [pattern] = values else { return Err(Cause::ArgumentCount) };
+            return self.include(Path::new(OsStr::from_bytes(pattern)));
+        }
+        let unknown = || Cause::UnknownDirective { nearest: Directive::nearest_name(name) };
+        let directive = Directive::find(name).ok_or_else(unknown)?;
         if values.is_empty() || (values.len() > 1 && !directive.is_list) {
             return Err(Cause::ArgumentCount);
         }
-        Ok((directive.parse)(self, &values.join(&b' '))?)
+        Ok((directive.parse)(self.config, &values.join(&b' '))?)
+    }
+
+    /// A relative path starts from the `dir` that has been read so far, as in Redis.
+    fn include(&mut self, pattern: &Path) -> Result<(), Cause> {
+        if self.depth == MAX_INCLUDE_DEPTH {
+            return Err(Cause::IncludeDepth);
+        }
+        let files = self.files.read_matching(&self.config.dir.join(pattern));
+        let mut inner = Reader { config: self.config, files: self.files, depth: self.depth + 1 };
+        for (name, content) in files.map_err(|error| Cause::Unreadable(error.to_string()))? {
+            inner.apply_file(&name, &content).map_err(|error| Cause::Included(error.into()))?;
+        }
+        Ok(())
     }
 }
 
@@ -89,16 +152,33 @@ impl Config {
 mod tests {
     use super::*;
 
+    /// A few files, all in `/etc`.
+    struct Etc;
+
+    impl Files for Etc {
+        fn read_matching(&self, path: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+            let content = match path.to_str() {
+                Some("/etc/ports.conf") => "port 1\ntls-port 2",
+                Some("/etc/bad.conf") => "\nport x",
+                Some("/etc/loop.conf") => "include /etc/loop.conf",
+                _ => return Err(io::ErrorKind::NotFound.into()),
+            };
+            Ok(vec![(path.into(), content.into())])
+        }
+    }
+
     fn from_file(content: &str) -> Result<Config, String> {
         let mut config = Config::default();
-        config.apply_file("a.conf", content.as_bytes()).map_err(|error| error.to_string())?;
+        config
+            .apply_file(Path::new("a.conf"), content.as_bytes(), &Etc)
+            .map_err(|error| error.to_string())?;
         Ok(config)
     }
 
     fn from_arguments(line: &str) -> Result<Config, String> {
         let mut config = Config::default();
         let arguments = words::split(line.as_bytes()).unwrap();
-        config.apply_arguments(&arguments).map_err(|error| error.to_string())?;
+        config.apply_arguments(&arguments, &Etc).map_err(|error| error.to_string())?;
         Ok(config)
     }
 
@@ -136,7 +216,11 @@ mod tests {
     #[test]
     fn a_bad_line_gives_its_file_number_and_cause() {
         let cases = [
-            ("prot 1", "unknown directive"),
+            ("prot 1", "unknown directive; the nearest is 'port'"),
+            ("Inclde x", "unknown directive; the nearest is 'include'"),
+            ("include /etc/none.conf", "entity not found"),
+            ("hz often", "argument couldn't be parsed into an integer"),
+            ("loadmodule a.so x", "modules cannot be loaded, so the only value is \"\""),
             ("port", "wrong number of arguments"),
             ("port 1 2", "wrong number of arguments"),
             ("port 65536", "argument must be between 0 and 65535 inclusive"),
@@ -150,6 +234,17 @@ mod tests {
             let error = from_file(&format!("# first\r\n\r\n{line}\r\n")).unwrap_err();
             assert_eq!(error, format!("a.conf, line 3: '{line}': {cause}"));
         }
+    }
+
+    #[test]
+    fn an_included_file_is_read_in_its_place() {
+        let config = from_file("tls-port 3\ndir /etc\nINCLUDE ports.conf\nport 4").unwrap();
+        assert_eq!((config.port, config.tls.port), (4, 2));
+        assert_eq!(
+            from_arguments("--include /etc/bad.conf").unwrap_err(),
+            "/etc/bad.conf, line 2: 'port x': argument couldn't be parsed into an integer"
+        );
+        assert!(from_file("include /etc/loop.conf").unwrap_err().ends_with("more than 16 deep"));
     }
 
     #[test]

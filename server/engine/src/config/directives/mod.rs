@@ -6,6 +6,10 @@ use std::sync::LazyLock;
 use super::Config;
 use super::format::{Format, Integer, Memory, ValueError};
 
+/// The one directive that is no setting: it reads other files in its place.
+pub const INCLUDE: &str = "include";
+const LONGEST_NAME: usize = 64;
+
 /// Whether `CONFIG SET` may change a directive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -32,6 +36,13 @@ impl Directive {
     pub fn find(name: &[u8]) -> Option<&'static Directive> {
         let matches = |known: &str| known.as_bytes().eq_ignore_ascii_case(name);
         DIRECTIVES.iter().find(|directive| directive.names().any(matches))
+    }
+
+    /// The known name that takes the fewest edits to reach from `name`.
+    pub fn nearest_name(name: &[u8]) -> &'static str {
+        let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).to_lowercase();
+        let names = DIRECTIVES.iter().flat_map(Directive::names).chain([INCLUDE]);
+        names.min_by_key(|known| strsim::osa_distance(known, &name)).unwrap_or(INCLUDE)
     }
 
     /// The name, then the aliases.
@@ -62,10 +73,12 @@ macro_rules! directives {
 
 mod clients;
 mod encodings;
+mod ignored;
 mod keyspace;
 mod network;
 mod persistence;
 mod process;
+mod refused;
 mod security;
 
 const SUBJECTS: &[&[Directive]] = &[
@@ -76,6 +89,8 @@ const SUBJECTS: &[&[Directive]] = &[
     keyspace::ROWS,
     encodings::ROWS,
     persistence::ROWS,
+    ignored::ROWS,
+    refused::ROWS,
 ];
 
 pub static DIRECTIVES: LazyLock<Vec<Directive>> = LazyLock::new(|| SUBJECTS.concat());
@@ -92,11 +107,12 @@ mod tests {
         let defaults = Config::default();
         for directive in DIRECTIVES.iter() {
             for name in directive.names() {
-                let found = Directive::find(name.to_uppercase().as_bytes());
-                assert_eq!(found.map(|found| found.name), Some(directive.name));
+                let found = Directive::find(name.to_uppercase().as_bytes()).unwrap();
+                assert!(std::ptr::eq(found, directive), "{name} has two rows");
             }
             let mut config = defaults.clone();
             (directive.parse)(&mut config, (directive.print)(&defaults).as_bytes()).unwrap();
+            config.ignored.clear();
             assert_eq!(config, defaults, "{}", directive.name);
         }
     }

@@ -1,13 +1,59 @@
-//! Where the server listens.
+//! Where the server listens, and TLS.
 
 use super::Directive;
-use crate::config::format::{Integer, WordList};
+use crate::config::format::{Choice, FilePath, Integer, WordList, YesNo};
+use crate::config::host::{ClientCertificates, FileMode, IoBackend, TlsVersions};
+
+const PORT: Integer = Integer(0, u16::MAX as i64);
+const INT: Integer = Integer(0, i32::MAX as i64);
+const BACKEND: Choice<IoBackend> = Choice(&[
+    ("auto", IoBackend::Auto),
+    ("io_uring", IoBackend::IoUring),
+    ("epoll", IoBackend::Epoll),
+]);
+const CLIENT_CERTIFICATES: Choice<ClientCertificates> = Choice(&[
+    ("no", ClientCertificates::No),
+    ("yes", ClientCertificates::Yes),
+    ("optional", ClientCertificates::Optional),
+]);
 
 pub const ROWS: &[Directive] = directives! {
-    "bind" => bind: WordList, Immutable,
+    "bind" => bind: WordList, Mutable,
         "Addresses to listen on. `*` is all of IPv4, `::*` all of IPv6, and one that starts with `-` may be missing.";
-    "port" => port: Integer(0, u16::MAX as i64), Immutable,
-        "The TCP port to listen on.";
-    "tcp-backlog" => tcp_backlog: Integer(0, i32::MAX as i64), Immutable,
+    "port" => port: PORT, Mutable,
+        "The TCP port to listen on. 0 is none.";
+    "tcp-backlog" => tcp_backlog: INT, Immutable,
         "Connections that the kernel queues until they are accepted.";
+    "tcp-keepalive" => tcp_keepalive_s: INT, Mutable,
+        "Seconds of silence before the kernel probes a new connection's peer. 0 is never.";
+    "unixsocket" => unixsocket: FilePath, Immutable,
+        "A Unix socket to listen on.";
+    "unixsocketperm" => unixsocketperm: FileMode, Immutable,
+        "The Unix socket's permissions, in octal. 0 leaves them to the umask.";
+    "io-backend" => io_backend: BACKEND, Immutable,
+        "`io_uring`, `epoll`, or `auto` for io_uring where the host allows it.";
+    "tls-port" => tls.port: PORT, Mutable,
+        "The port to listen on for TLS. 0 is none.";
+    "tls-cert-file" => tls.cert_file: FilePath, Mutable,
+        "The server's certificate chain, in PEM. Setting any `tls-*` directive reads all the files again.";
+    "tls-key-file" => tls.key_file: FilePath, Mutable,
+        "The certificate's private key, in PEM and not encrypted.";
+    "tls-ca-cert-file" => tls.ca_cert_file: FilePath, Mutable,
+        "The authorities that may sign clients' certificates, in PEM.";
+    "tls-ca-cert-dir" => tls.ca_cert_dir: FilePath, Mutable,
+        "A directory of such files, under the names that `openssl rehash` gives them.";
+    "tls-auth-clients" => tls.auth_clients: CLIENT_CERTIFICATES, Mutable,
+        "Whether clients must show a certificate: `yes`, `no`, or `optional` to check one if shown.";
+    "tls-protocols" => tls.protocols: TlsVersions, Mutable,
+        "The versions to allow. Only `TLSv1.2` and `TLSv1.3` are ever spoken.";
+    "tls-ciphers" => tls.ciphers: WordList, Mutable,
+        "The cipher suites of TLS 1.2, in OpenSSL's notation. Only those with ECDHE and AEAD exist.";
+    "tls-ciphersuites" => tls.ciphersuites: WordList, Mutable,
+        "The cipher suites of TLS 1.3, separated by colons.";
+    "tls-prefer-server-ciphers" => tls.prefer_server_ciphers: YesNo, Mutable,
+        "Whether the server's order of cipher suites wins over the client's.";
+    "tls-session-caching" => tls.session_caching: YesNo, Mutable,
+        "Whether clients may resume sessions.";
+    "tls-session-cache-size" => tls.session_cache_size: INT, Mutable,
+        "The most sessions remembered. 0 or anything past 1048576 means 1048576.";
 };

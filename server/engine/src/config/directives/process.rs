@@ -1,12 +1,39 @@
-//! The process and its threads.
+//! The process, its threads and its log.
 
 use super::Directive;
 use crate::config::MAX_SHARDS;
-use crate::config::format::{FilePath, Integer};
+use crate::config::format::{Choice, FilePath, Integer, YesNo};
+use crate::config::host::{CpuList, LogLevel, Supervisor};
+
+const LOG_LEVEL: Choice<LogLevel> = Choice(&[
+    ("debug", LogLevel::Debug),
+    ("verbose", LogLevel::Verbose),
+    ("notice", LogLevel::Notice),
+    ("warning", LogLevel::Warning),
+    ("nothing", LogLevel::Nothing),
+]);
+const SUPERVISOR: Choice<Supervisor> = Choice(&[
+    ("upstart", Supervisor::Upstart),
+    ("systemd", Supervisor::Systemd),
+    ("auto", Supervisor::Auto),
+    ("no", Supervisor::No),
+]);
 
 pub const ROWS: &[Directive] = directives! {
     "dir" => dir: FilePath, Protected,
         "The working directory.";
     "shards" => shards: Integer(1, MAX_SHARDS as i64), Immutable,
         "Threads that serve clients, each with its share of the keys. At most 256.";
+    "server-cpulist" | "server_cpulist" => server_cpulist: CpuList, Immutable,
+        "The CPUs that the shards run on, such as `0-3,8`. It also gives `shards` its default.";
+    "daemonize" => daemonize: YesNo, Immutable,
+        "Whether to go into the background. A supervised server never does.";
+    "supervised" => supervised: SUPERVISOR, Immutable,
+        "Whom to tell that the server is ready: `no`, `systemd`, `upstart` or `auto`.";
+    "pidfile" => pidfile: FilePath, Immutable,
+        "A file that holds the process id while the server runs.";
+    "logfile" => logfile: FilePath, Immutable,
+        "The file to append the log to. Empty is standard output.";
+    "loglevel" => loglevel: LOG_LEVEL, Mutable,
+        "`debug`, `verbose`, `notice`, `warning` or `nothing`.";
 };

@@ -1,0 +1,59 @@
+//! Directives for what the server lacks, where ignoring them would risk data or security. Each
+//! takes only the value that asks for nothing.
+
+use super::{Change, Directive, ValueError};
+
+fn require(value: &[u8], only: &'static str, reason: &'static str) -> Result<(), ValueError> {
+    let is_harmless = value.eq_ignore_ascii_case(only.as_bytes());
+    is_harmless.then_some(()).ok_or(ValueError::Unsupported { reason, only })
+}
+
+/// Groups of `"reason" { "name" | "alias" = "the only value", ... }`.
+macro_rules! refused {
+    ($($reason:literal { $($name:literal $(| $alias:literal)* = $only:literal,)* })*) => {
+        &[$($(Directive {
+            name: $name,
+            aliases: &[$($alias),*],
+            change: Change::Mutable,
+            help: concat!("Refused unless it is \"", $only, "\": ", $reason, "."),
+            is_list: true,
+            parse: |_, value| require(value, $only, $reason),
+            print: |_| $only.to_owned(),
+        },)*)*]
+    };
+}
+
+pub const ROWS: &[Directive] = refused! {
+    "modules cannot be loaded" {
+        "loadmodule" = "",
+    }
+    "encrypted keys cannot be read (decrypt one with `openssl pkey`)" {
+        "tls-key-file-pass" = "",
+        "tls-client-key-file-pass" = "",
+    }
+    "a certificate does not log its client in" {
+        "tls-auth-clients-user" = "off",
+    }
+    "certificates are read again only by `CONFIG SET`" {
+        "tls-auto-reload-interval" = "0",
+    }
+    "links to other servers do not use TLS" {
+        "tls-replication" = "no",
+        "tls-cluster" = "no",
+        "tls-client-cert-file" = "",
+        "tls-client-key-file" = "",
+    }
+    "the kernel alone chooses how packets leave" {
+        "bind-source-addr" = "",
+        "socket-mark-id" = "0",
+    }
+    "the socket takes the group of the process or of its set-group-ID directory" {
+        "unixsocketgroup" = "",
+    }
+    "there is no RDMA" {
+        "rdma-port" = "0",
+    }
+    "expiry and eviction cannot be suspended for an import" {
+        "import-mode" = "no",
+    }
+};
