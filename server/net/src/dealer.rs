@@ -1,7 +1,6 @@
 //! Hands each new connection to the core that has the fewest.
 
 use std::io;
-use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,13 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam::queue::SegQueue;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use rondo_engine::io::{Endpoints, Waker};
+use socket2::Socket;
 
 /// How other threads reach one core. Clones name the same mailbox.
 #[derive(Clone)]
 pub struct Mailbox(Arc<Shared>);
 
 struct Shared {
-    arrivals: SegQueue<(TcpStream, Endpoints)>,
+    arrivals: SegQueue<(Socket, Endpoints)>,
     /// The core's connections, with those that it has yet to pick up.
     connection_count: AtomicUsize,
     /// Never read: a driver watches it edge-triggered, and 64 bits do not fill up.
@@ -33,8 +33,12 @@ impl Mailbox {
         self.0.bell.as_fd()
     }
 
-    pub(crate) fn take_arrival(&self) -> Option<(TcpStream, Endpoints)> {
+    pub(crate) fn take_arrival(&self) -> Option<(Socket, Endpoints)> {
         self.0.arrivals.pop()
+    }
+
+    pub(crate) fn note_opened(&self) {
+        self.0.connection_count.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) fn note_closed(&self) {
@@ -65,10 +69,10 @@ impl Dealer {
         &self.mailboxes
     }
 
-    pub(crate) fn deal(&self, stream: TcpStream, endpoints: Endpoints) {
+    pub(crate) fn deal(&self, stream: Socket, endpoints: Endpoints) {
         let load = |mailbox: &&Mailbox| mailbox.0.connection_count.load(Ordering::Relaxed);
         if let Some(mailbox) = self.mailboxes.iter().min_by_key(load) {
-            mailbox.0.connection_count.fetch_add(1, Ordering::Relaxed);
+            mailbox.note_opened();
             mailbox.0.arrivals.push((stream, endpoints));
             mailbox.wake();
         }

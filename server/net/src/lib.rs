@@ -1,11 +1,17 @@
-//! Sockets: listening, dealing connections out to the cores, and each core's driver.
+//! Sockets: listening, dealing connections out to the cores, each core's driver, and TLS.
 //!
-//! Only [`uring`] knows which kernel interface moves the bytes.
+//! [`UringDriver`] and [`EpollDriver`] move the bytes, and [`TlsDriver`] wraps either.
 
 mod dealer;
-mod listener;
+mod epoll;
+mod listen;
 mod outbox;
-pub mod uring;
+mod sockets;
+mod tls;
+mod uring;
 
 pub use dealer::{Dealer, Mailbox};
-pub use listener::{ListenError, Listener};
+pub use epoll::EpollDriver;
+pub use listen::{ListenError, Listeners};
+pub use tls::{TlsContext, TlsDriver, TlsError, TlsSettings};
+pub use uring::{Unavailable, UringDriver};

@@ -1,8 +1,9 @@
-//! The io_uring driver on real loopback sockets.
+//! Both drivers on real loopback sockets.
 
 use std::collections::HashMap;
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,8 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rondo_engine::config::Config;
 use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Waker};
-use rondo_net::uring::UringDriver;
-use rondo_net::{Dealer, Listener};
+use rondo_net::{Dealer, EpollDriver, Listeners, Mailbox, UringDriver};
 use rondo_resp::Output;
 use rondo_testkit::{PATIENCE, Port};
 
@@ -47,28 +47,65 @@ impl Events for Log {
     }
 }
 
-fn listen(core_count: usize) -> (Port, Vec<Core>) {
-    let (port, dealer) = (Port::reserve(), Dealer::new(core_count).unwrap());
-    let config = Config { port: port.number(), ..Config::default() };
-    let listener = Listener::bind_all(&config).unwrap().remove(0);
-    let cores = dealer.mailboxes().iter().map(|mailbox| Core {
-        driver: UringDriver::new(mailbox.clone()).unwrap(),
-        log: Log::default(),
-        port: port.number(),
-    });
-    let cores = cores.collect();
-    thread::spawn(move || listener.serve(&dealer));
-    (port, cores)
+type Backend = fn(Mailbox) -> Box<dyn Driver>;
+
+/// Runs each scenario as a test on each back end.
+macro_rules! on_both_backends {
+    ($($scenario:ident,)*) => {$(
+        mod $scenario {
+            use super::*;
+
+            #[test]
+            fn io_uring() {
+                $scenario(|mailbox| Box::new(UringDriver::new(mailbox).unwrap()));
+            }
+
+            #[test]
+            fn epoll() {
+                $scenario(|mailbox| Box::new(EpollDriver::new(mailbox).unwrap()));
+            }
+        }
+    )*};
 }
 
-fn one_core() -> Core {
-    listen(1).1.remove(0)
+on_both_backends! {
+    a_round_trip_takes_one_poll,
+    a_backlog_waits_for_a_slow_reader_and_arrives_whole,
+    more_connections_than_buffers_and_queue_entries_are_all_served,
+    a_paused_socket_reports_nothing_until_it_is_resumed,
+    a_half_closed_peer_is_still_answered,
+    a_peer_that_dies_behind_a_backlog_fails_once,
+    a_reused_id_hears_nothing_of_its_last_connection,
+    a_connection_goes_to_the_core_with_the_fewest,
+    every_wake_ends_a_wait,
+    an_outbound_connection_sends_what_was_queued_before_it_was_made,
+    an_outbound_connection_that_is_refused_fails_once,
+}
+
+fn listen(backend: Backend, core_count: usize) -> Vec<Core> {
+    let (port, dealer) = (Port::reserve(), Dealer::new(core_count).unwrap());
+    let mut listeners = Listeners::new(dealer.clone());
+    let bind = vec!["127.0.0.1".into()];
+    listeners.apply(&Config { bind, port: port.number(), ..Config::default() }).unwrap();
+    let listeners = Rc::new(listeners);
+    let cores = dealer.mailboxes().iter().map(|mailbox| Core {
+        driver: backend(mailbox.clone()),
+        log: Log::default(),
+        port: port.number(),
+        _listeners: Rc::clone(&listeners),
+    });
+    cores.collect()
+}
+
+fn one_core(backend: Backend) -> Core {
+    listen(backend, 1).remove(0)
 }
 
 struct Core {
-    driver: UringDriver,
+    driver: Box<dyn Driver>,
     log: Log,
     port: u16,
+    _listeners: Rc<Listeners>,
 }
 
 impl Core {
@@ -99,9 +136,8 @@ impl Core {
     }
 }
 
-#[test]
-fn a_round_trip_takes_one_poll() {
-    let mut core = one_core();
+fn a_round_trip_takes_one_poll(backend: Backend) {
+    let mut core = one_core(backend);
     let (mut stream, socket) = core.connect();
     core.poll_briefly();
     thread::spawn(move || std::io::copy(&mut stream.try_clone().unwrap(), &mut stream));
@@ -112,9 +148,8 @@ fn a_round_trip_takes_one_poll() {
     }
 }
 
-#[test]
-fn a_backlog_waits_for_a_slow_reader_and_arrives_whole() {
-    let mut core = one_core();
+fn a_backlog_waits_for_a_slow_reader_and_arrives_whole(backend: Backend) {
+    let mut core = one_core(backend);
     let (mut stream, socket) = core.connect();
     let mut expected = Vec::new();
     for index in 0..200u8 {
@@ -139,11 +174,10 @@ fn a_backlog_waits_for_a_slow_reader_and_arrives_whole() {
     assert!(reader.join().unwrap() == expected);
 }
 
-#[test]
-fn more_connections_than_buffers_and_queue_entries_are_all_served() {
+fn more_connections_than_buffers_and_queue_entries_are_all_served(backend: Backend) {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
-    let mut core = one_core();
+    let mut core = one_core(backend);
     let mut peers: Vec<_> = (0..600).map(|_| core.connect()).collect();
     for (stream, socket) in &mut peers {
         core.driver.set_receiving(*socket, false);
@@ -164,9 +198,8 @@ fn more_connections_than_buffers_and_queue_entries_are_all_served() {
     }
 }
 
-#[test]
-fn a_paused_socket_reports_nothing_until_it_is_resumed() {
-    let mut core = one_core();
+fn a_paused_socket_reports_nothing_until_it_is_resumed(backend: Backend) {
+    let mut core = one_core(backend);
     let (mut stream, socket) = core.connect();
     core.poll_briefly();
     core.driver.set_receiving(socket, false);
@@ -178,9 +211,8 @@ fn a_paused_socket_reports_nothing_until_it_is_resumed() {
     core.poll_until(|log| log.received[&socket] == b"later");
 }
 
-#[test]
-fn a_half_closed_peer_is_still_answered() {
-    let mut core = one_core();
+fn a_half_closed_peer_is_still_answered(backend: Backend) {
+    let mut core = one_core(backend);
     let (mut stream, socket) = core.connect();
     stream.shutdown(Shutdown::Write).unwrap();
     core.poll_until(|log| log.ended == [socket]);
@@ -190,9 +222,8 @@ fn a_half_closed_peer_is_still_answered() {
     assert_eq!(std::io::read_to_string(&mut stream).unwrap(), "bye");
 }
 
-#[test]
-fn a_peer_that_dies_behind_a_backlog_fails_once() {
-    let mut core = one_core();
+fn a_peer_that_dies_behind_a_backlog_fails_once(backend: Backend) {
+    let mut core = one_core(backend);
     let (stream, socket) = core.connect();
     core.send(socket, &vec![0; 32 << 20]);
     core.poll_until(|log| log.sent_bytes > 0);
@@ -202,9 +233,8 @@ fn a_peer_that_dies_behind_a_backlog_fails_once() {
     assert_eq!(core.log.failed, [socket]);
 }
 
-#[test]
-fn a_reused_id_hears_nothing_of_its_last_connection() {
-    let mut core = one_core();
+fn a_reused_id_hears_nothing_of_its_last_connection(backend: Backend) {
+    let mut core = one_core(backend);
     let (mut first, socket) = core.connect();
     core.poll_briefly();
     first.write_all(b"stale").unwrap();
@@ -216,20 +246,18 @@ fn a_reused_id_hears_nothing_of_its_last_connection() {
     assert_eq!((reused, core.log.sent_bytes, core.log.ended.len()), (socket, 0, 0));
 }
 
-#[test]
-fn a_connection_goes_to_the_core_with_the_fewest() {
-    let (_port, mut cores) = listen(3);
+fn a_connection_goes_to_the_core_with_the_fewest(backend: Backend) {
+    let mut cores = listen(backend, 3);
     let peers: Vec<_> = (0..6).map(|index| cores[index % 3].connect()).collect();
     cores[1].driver.close(peers[1].1);
     cores[1].driver.close(peers[4].1);
     let _refilled = [cores[1].connect(), cores[1].connect(), cores[0].connect()];
 }
 
-#[test]
-fn every_wake_ends_a_wait() {
+fn every_wake_ends_a_wait(backend: Backend) {
     let dealer = Dealer::new(1).unwrap();
     let mailbox = &dealer.mailboxes()[0];
-    let mut driver = UringDriver::new(mailbox.clone()).unwrap();
+    let mut driver = backend(mailbox.clone());
     let start = Instant::now();
     for _ in 0..100 {
         thread::scope(|scope| {
@@ -237,5 +265,29 @@ fn every_wake_ends_a_wait() {
             driver.poll(Some(PATIENCE), &mut Log::default());
         });
         assert!(start.elapsed() < PATIENCE);
+    }
+}
+
+fn an_outbound_connection_sends_what_was_queued_before_it_was_made(backend: Backend) {
+    let mut core = one_core(backend);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let socket = core.driver.connect(listener.local_addr().unwrap()).unwrap();
+    core.log.received.insert(socket, Vec::new());
+    core.send(socket, b"early");
+    let (mut stream, _) = listener.accept().unwrap();
+    thread::spawn(move || std::io::copy(&mut stream.try_clone().unwrap(), &mut stream));
+    core.poll_until(|log| log.received[&socket] == b"early");
+    assert_eq!((core.log.sent_bytes, core.log.opened.len()), (5, 0));
+}
+
+fn an_outbound_connection_that_is_refused_fails_once(backend: Backend) {
+    let closed = Port::reserve();
+    for request in [&b""[..], b"never sent"] {
+        let mut core = one_core(backend);
+        let socket = core.driver.connect((Ipv4Addr::LOCALHOST, closed.number()).into()).unwrap();
+        core.send(socket, request);
+        core.poll_until(|log| !log.failed.is_empty());
+        core.poll_briefly();
+        assert_eq!((core.log.failed, core.log.sent_bytes), (vec![socket], 0));
     }
 }

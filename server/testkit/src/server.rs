@@ -46,9 +46,15 @@ impl Server {
     /// Starts Rondo and waits until it listens.
     #[track_caller]
     pub fn start(binary: impl AsRef<Path>, shards: usize, extra_args: &[&str]) -> Server {
+        Server::from_command(Server::command(binary, shards), extra_args)
+    }
+
+    /// The command for Rondo, on the back end that `RONDO_IO_BACKEND` names, or else `auto`.
+    pub fn command(binary: impl AsRef<Path>, shards: usize) -> Command {
+        let backend = std::env::var_os("RONDO_IO_BACKEND").unwrap_or_else(|| "auto".into());
         let mut command = Command::new(binary.as_ref());
-        command.args(["--shards", &shards.to_string()]);
-        Server::from_command(command, extra_args)
+        command.args(["--shards", &shards.to_string(), "--io-backend"]).arg(backend);
+        command
     }
 
     /// Starts the real Redis that `scripts/install-peers` installs.

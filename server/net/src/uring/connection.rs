@@ -1,28 +1,26 @@
-//! One socket's state: what the core wants of it, and what the kernel has been asked so far.
+//! The requests that one socket has in the ring, and what their completions mean.
 
 use std::mem;
-use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use rondo_engine::io::{Events, SocketId};
+use rondo_engine::io::Events;
 
 use super::ring::{Completion, Ring};
 use super::tag::{Operation, Tag};
-use crate::outbox::{Outbox, Pool};
+use crate::outbox::Pool;
+use crate::sockets::Connection;
 
-/// The core hears at once of a send this large, since it may be holding back for it.
-const PROMPT_SEND_BYTES: usize = 16 << 10;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Receiver {
+    #[default]
     Idle,
     Armed,
     Cancelling,
-    Ended,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Sender {
+    #[default]
     Ready,
     /// The socket's buffer is full.
     Full,
@@ -30,86 +28,58 @@ enum Sender {
     Broken,
 }
 
-pub struct Connection {
-    stream: TcpStream,
-    id: SocketId,
-    pub generation: u32,
-    pub outbox: Outbox,
-    pub wants_input: bool,
-    /// Whether the driver's list of connections to attend to has this one.
-    pub is_listed: bool,
+#[derive(Default)]
+pub struct Requests {
     receiver: Receiver,
     sender: Sender,
     /// What the send under way has delivered, unless a completion says otherwise.
     sent_bytes: usize,
 }
 
-impl Connection {
-    pub fn new(stream: TcpStream, id: SocketId, generation: u32) -> Self {
-        Connection {
-            stream,
-            id,
-            generation,
-            outbox: Outbox::default(),
-            wants_input: true,
-            is_listed: false,
-            receiver: Receiver::Idle,
-            sender: Sender::Ready,
-            sent_bytes: 0,
-        }
-    }
-
+impl Connection<Requests> {
     /// Makes the requests that bring the kernel in line with what is wanted, all but the send.
-    /// Returns whether a send is due.
-    pub fn prepare(&mut self, ring: &mut Ring) -> bool {
-        match (self.receiver, self.wants_input) {
+    /// Returns the size of the send that is due.
+    pub(super) fn prepare(&mut self, ring: &mut Ring) -> usize {
+        match (self.state.receiver, self.is_receiving()) {
             (Receiver::Idle, true) => {
                 ring.receive(self.stream.as_fd(), self.tag(Operation::Receive));
-                self.receiver = Receiver::Armed;
+                self.state.receiver = Receiver::Armed;
             }
             (Receiver::Armed, false) => {
                 ring.cancel(self.tag(Operation::Receive), self.tag(Operation::Cancel));
-                self.receiver = Receiver::Cancelling;
+                self.state.receiver = Receiver::Cancelling;
             }
             _ => {}
         }
-        match self.sender {
-            Sender::Ready => self.sent_bytes = self.outbox.offer().map(<[u8]>::len).sum(),
+        match self.state.sender {
+            Sender::Ready => self.state.sent_bytes = self.outbox.offer().map(<[u8]>::len).sum(),
             Sender::Full => {
                 ring.await_room(self.stream.as_fd(), self.tag(Operation::AwaitRoom));
-                self.sender = Sender::AwaitingRoom;
+                self.state.sender = Sender::AwaitingRoom;
             }
             Sender::AwaitingRoom | Sender::Broken => {}
         }
-        self.sent_bytes > 0
+        self.state.sent_bytes
     }
 
-    /// Whether something may be waiting for the due send to be over: the rest of the outbox, or a
-    /// core that has stopped reading this connection.
-    pub fn is_send_awaited(&self) -> bool {
-        self.sent_bytes >= PROMPT_SEND_BYTES
-            || self.sent_bytes < self.outbox.unsent_bytes()
-            || !self.wants_input
-            || self.receiver == Receiver::Ended
-    }
-
-    pub fn due_send(&self) -> (BorrowedFd<'_>, u64, impl Iterator<Item = &[u8]>) {
+    pub(super) fn due_send(&self) -> (BorrowedFd<'_>, u64, impl Iterator<Item = &[u8]>) {
         (self.stream.as_fd(), self.tag(Operation::Send), self.outbox.offer())
     }
 
     /// Returns whether the connection has to be prepared again.
-    pub fn complete(
+    pub(super) fn complete(
         &mut self,
         operation: Operation,
         completion: &Completion,
         events: &mut dyn Events,
     ) -> bool {
-        if self.sender == Sender::Broken {
+        let state = &mut self.state;
+        if state.sender == Sender::Broken {
             return false;
         }
         match (operation, completion.result) {
             (Operation::Receive, 0) => {
-                self.receiver = Receiver::Ended;
+                (state.receiver, self.has_ended) = (Receiver::Idle, true);
                 events.ended(self.id);
             }
             (Operation::Receive, result)
@@ -121,18 +91,18 @@ impl Connection {
                 if completion.continues {
                     return false;
                 }
-                self.receiver = Receiver::Idle;
+                state.receiver = Receiver::Idle;
             }
             (Operation::Send, result) if result >= 0 || result == -libc::EAGAIN => {
-                self.sent_bytes = result.max(0) as usize;
-                self.sender = Sender::Full;
+                state.sent_bytes = result.max(0) as usize;
+                state.sender = Sender::Full;
             }
             // If the wait itself failed, the next send finds out why.
-            (Operation::AwaitRoom, _) => self.sender = Sender::Ready,
+            (Operation::AwaitRoom, _) => state.sender = Sender::Ready,
             (Operation::Cancel | Operation::Bell, _) => {}
             (Operation::Receive | Operation::Send, _) => {
-                (self.receiver, self.sender, self.sent_bytes) =
-                    (Receiver::Ended, Sender::Broken, 0);
+                *state = Requests { sender: Sender::Broken, ..Requests::default() };
+                self.has_ended = true;
                 events.failed(self.id);
             }
         }
@@ -140,8 +110,8 @@ impl Connection {
     }
 
     /// Accounts for the send once all completions are in. Returns whether more is left to send.
-    pub fn finish_send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> bool {
-        let byte_count = mem::take(&mut self.sent_bytes);
+    pub(super) fn finish_send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> bool {
+        let byte_count = mem::take(&mut self.state.sent_bytes);
         if byte_count > 0 {
             self.outbox.advance(byte_count, pool);
             events.sent(self.id, byte_count);
@@ -151,13 +121,5 @@ impl Connection {
 
     fn tag(&self, operation: Operation) -> u64 {
         Tag { operation, socket: self.id, generation: self.generation }.pack()
-    }
-}
-
-impl Drop for Connection {
-    /// Requests in the ring keep a socket open past its descriptor. Shutting it down ends them.
-    fn drop(&mut self) {
-        // This fails only for a connection that is already down.
-        let _ = self.stream.shutdown(Shutdown::Both);
     }
 }

@@ -9,139 +9,122 @@ mod ring;
 mod tag;
 
 use std::io;
-use std::time::{Duration, SystemTime};
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use rondo_engine::io::{Driver, Events, SocketId};
 use rondo_resp::Output;
-use slab::Slab;
 
-use self::connection::Connection;
+use self::connection::Requests;
 use self::ring::Ring;
 use self::tag::Tag;
 use crate::Mailbox;
-use crate::outbox::Pool;
+use crate::sockets::{self, Sockets};
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "Could not set up io_uring: {0}. Rondo needs Linux 6.1 or later, the sysctl \
-     kernel.io_uring_disabled at 0, room under `ulimit -l`, and in a container a seccomp profile \
-     that allows io_uring_setup, io_uring_enter and io_uring_register"
-)]
-pub struct Unavailable(#[from] io::Error);
+#[error("io_uring is unavailable: {0}. {cure}", cure = self.cure())]
+pub struct Unavailable(#[from] pub io::Error);
+
+impl Unavailable {
+    fn cure(&self) -> &'static str {
+        match self.0.raw_os_error() {
+            Some(libc::EINVAL) => "It needs Linux 6.1 or later",
+            Some(libc::ENOMEM) => "Raise `ulimit -l` (LimitMEMLOCK under systemd)",
+            Some(libc::EMFILE) => "Raise `ulimit -n` (LimitNOFILE under systemd)",
+            _ => {
+                "Set the sysctl kernel.io_uring_disabled to 0, and allow io_uring_setup, \
+                 io_uring_enter and io_uring_register in any seccomp profile"
+            }
+        }
+    }
+}
 
 pub struct UringDriver {
     ring: Ring,
-    mailbox: Mailbox,
     is_bell_watched: bool,
-    connections: Connections,
+    sockets: Sockets<Requests>,
     /// The connections that send in this poll.
     sending: Vec<SocketId>,
-    pool: Pool,
-}
-
-#[derive(Default)]
-struct Connections {
-    table: Slab<Connection>,
-    /// Those whose state has changed since they were last prepared.
-    listed: Vec<SocketId>,
-    last_generation: u32,
-}
-
-impl Connections {
-    /// A connection, which the next poll will attend to.
-    fn list(&mut self, socket: SocketId) -> &mut Connection {
-        let connection = &mut self.table[socket];
-        if !std::mem::replace(&mut connection.is_listed, true) {
-            self.listed.push(socket);
-        }
-        connection
-    }
 }
 
 impl UringDriver {
     /// Must be called on the thread that will poll.
     pub fn new(mailbox: Mailbox) -> Result<Self, Unavailable> {
-        Ok(UringDriver {
-            ring: Ring::new()?,
-            mailbox,
-            is_bell_watched: false,
-            connections: Connections::default(),
-            sending: Vec::new(),
-            pool: Pool::default(),
-        })
+        let (ring, sockets) = (Ring::new()?, Sockets::new(mailbox));
+        Ok(UringDriver { ring, is_bell_watched: false, sockets, sending: Vec::new() })
+    }
+
+    /// Makes each kind of system call that a driver makes, and keeps nothing.
+    pub fn probe() -> Result<(), Unavailable> {
+        Ok(Ring::new().map(drop)?)
     }
 
     fn submit(&mut self, mut wait: Option<Duration>) {
         if !std::mem::replace(&mut self.is_bell_watched, true) {
-            self.ring.watch_input(self.mailbox.bell(), Tag::BELL.pack());
+            self.ring.watch_input(self.sockets.mailbox.bell(), Tag::BELL.pack());
         }
-        let Connections { table, listed, .. } = &mut self.connections;
-        for socket in listed.drain(..) {
-            // An id outlasts its connection in the list, and may be there again for the next.
-            let Some(connection) = table.get_mut(socket) else { continue };
-            if std::mem::take(&mut connection.is_listed) && connection.prepare(&mut self.ring) {
-                self.sending.push(socket);
-                if connection.is_send_awaited() {
+        self.sockets.attend(|connection, _| {
+            let byte_count = connection.prepare(&mut self.ring);
+            if byte_count > 0 {
+                self.sending.push(connection.id);
+                if connection.is_send_awaited(byte_count) {
                     wait = Some(Duration::ZERO);
                 }
             }
-        }
+        });
+        let table = &self.sockets.table;
         self.ring.enter(self.sending.iter().map(|socket| table[*socket].due_send()), wait);
     }
 
-    fn report_completions(&mut self, events: &mut dyn Events) {
-        let connections = &mut self.connections;
+    /// Returns whether the bell rang.
+    fn report_completions(&mut self, events: &mut dyn Events) -> bool {
+        let sockets = &mut self.sockets;
+        let mut has_rung = false;
         self.ring.drain(|completion| {
             let tag = Tag::unpack(completion.tag);
             if tag == Tag::BELL {
-                self.is_bell_watched = completion.continues;
-            } else if let Some(connection) = connections.table.get_mut(tag.socket)
+                (has_rung, self.is_bell_watched) = (true, completion.continues);
+            } else if let Some(connection) = sockets.table.get_mut(tag.socket)
                 && connection.generation == tag.generation
                 && connection.complete(tag.operation, &completion, events)
             {
-                connections.list(tag.socket);
+                sockets.list(tag.socket);
             }
         });
         for socket in self.sending.drain(..) {
-            if connections.table[socket].finish_send(&mut self.pool, events) {
-                connections.list(socket);
+            if sockets.table[socket].finish_send(&mut sockets.pool, events) {
+                sockets.list(socket);
             }
         }
-    }
-
-    fn adopt_arrivals(&mut self, events: &mut dyn Events) {
-        let connections = &mut self.connections;
-        while let Some((stream, endpoints)) = self.mailbox.take_arrival() {
-            connections.last_generation = connections.last_generation.wrapping_add(1);
-            let socket = connections.table.vacant_key();
-            connections.table.insert(Connection::new(stream, socket, connections.last_generation));
-            connections.list(socket);
-            events.opened(socket, endpoints);
-        }
+        has_rung
     }
 }
 
 impl Driver for UringDriver {
     fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events) {
         self.submit(wait);
-        self.report_completions(events);
-        self.adopt_arrivals(events);
+        if self.report_completions(events) {
+            self.sockets.adopt_arrivals(events);
+        }
+    }
+
+    fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId> {
+        self.sockets.connect(address)
     }
 
     fn send(&mut self, socket: SocketId, output: &mut Output) {
-        self.connections.list(socket).outbox.push(output, &mut self.pool);
+        self.sockets.send(socket, output);
     }
 
     fn set_receiving(&mut self, socket: SocketId, receiving: bool) {
-        self.connections.list(socket).wants_input = receiving;
+        self.sockets.list(socket).wants_input = receiving;
     }
 
     fn close(&mut self, socket: SocketId) {
-        self.mailbox.note_closed();
-        self.connections.table.remove(socket);
+        self.sockets.close(socket);
     }
 
     fn now_us(&self) -> u64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as u64)
+        sockets::now_us()
     }
 }

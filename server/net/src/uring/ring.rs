@@ -6,9 +6,9 @@
 
 #![allow(unsafe_code)]
 
-use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
+use std::{io, mem};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
@@ -34,6 +34,7 @@ pub struct Ring {
     ring: IoUring,
     buffers: Buffers,
     enter_flags: EnterFlags,
+    gathered: Gathered,
 }
 
 impl Ring {
@@ -49,7 +50,9 @@ impl Ring {
         let mut enter_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Without this, an idle core is accounted as waiting for a disk.
         enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
-        Ok(Ring { ring, buffers, enter_flags })
+        // A seccomp filter may allow the setup and still deny this call.
+        ring.submit()?;
+        Ok(Ring { ring, buffers, enter_flags, gathered: Gathered::default() })
     }
 
     /// Completes each time bytes arrive, until it is cancelled or the buffers run out.
@@ -89,26 +92,31 @@ impl Ring {
     ) {
         let quiet =
             |entry: squeue::Entry, tag| entry.flags(squeue::Flags::SKIP_SUCCESS).user_data(tag);
-        let mut gathered = Vec::new();
+        let mut gathered = mem::take(&mut self.gathered);
         for (socket, tag, mut slices) in sends {
             let socket = Fd(socket.as_raw_fd());
             let first = slices.next().unwrap_or_default();
             if let Some(second) = slices.next() {
-                let slices = [first, second].into_iter().chain(slices).map(IoSlice::new);
-                gathered.push((socket, tag, slices.collect::<Vec<_>>()));
+                gathered.add(socket, tag, [first, second].into_iter().chain(slices));
             } else {
                 let send = opcode::Send::new(socket, first.as_ptr(), first.len() as u32);
                 // SAFETY: the bytes outlive this call, within which the send is over.
                 unsafe { self.push(&quiet(send.flags(SEND_FLAGS).build(), tag)) }
             }
         }
-        let headers: Vec<_> = gathered.iter().map(|(.., slices)| message_header(slices)).collect();
-        for ((socket, tag, _), header) in gathered.iter().zip(&headers) {
+        // The vectors no longer move, so the headers can point into them.
+        let mut next = gathered.slices.as_mut_ptr();
+        for (socket, tag, header) in &mut gathered.messages {
+            header.msg_iov = next;
+            next = next.wrapping_add(header.msg_iovlen as _);
             let send = opcode::SendMsg::new(*socket, header).flags(SEND_FLAGS as u32);
             // SAFETY: the header, its slices and their bytes outlive the submission below.
             unsafe { self.push(&quiet(send.build(), *tag)) }
         }
         self.submit(wait);
+        gathered.messages.clear();
+        gathered.slices.clear();
+        self.gathered = gathered;
     }
 
     /// Reports every completion that there is.
@@ -170,11 +178,22 @@ impl Ring {
     }
 }
 
-fn message_header(slices: &[IoSlice]) -> libc::msghdr {
-    // SAFETY: all zeros is a header with no address and no control data.
-    let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
-    // `IoSlice` is guaranteed to have the layout of `iovec`.
-    header.msg_iov = slices.as_ptr().cast_mut().cast();
-    header.msg_iovlen = slices.len() as _;
-    header
+/// Room for the sends of one call that have several slices.
+#[derive(Default)]
+struct Gathered {
+    messages: Vec<(Fd, u64, libc::msghdr)>,
+    slices: Vec<libc::iovec>,
+}
+
+impl Gathered {
+    fn add<'a>(&mut self, socket: Fd, tag: u64, slices: impl Iterator<Item = &'a [u8]>) {
+        // SAFETY: all zeros is a header with no address and no control data.
+        let mut header: libc::msghdr = unsafe { mem::zeroed() };
+        for slice in slices {
+            let iov_base = slice.as_ptr().cast_mut().cast();
+            self.slices.push(libc::iovec { iov_base, iov_len: slice.len() });
+            header.msg_iovlen += 1;
+        }
+        self.messages.push((socket, tag, header));
+    }
 }

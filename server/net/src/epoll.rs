@@ -1,0 +1,189 @@
+//! A core's driver on epoll, for hosts that forbid io_uring: one system call to wait, and one more
+//! for each receive and each send.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::socket::{MsgFlags, recv};
+use rondo_engine::io::{Driver, Events, SocketId};
+use rondo_resp::Output;
+use smallvec::SmallVec;
+
+use crate::Mailbox;
+use crate::outbox::Pool;
+use crate::sockets::{self, Sockets};
+
+const BELL: u64 = u64::MAX;
+const EVENTS_PER_POLL: usize = 512;
+const RECEIVE_BYTES: usize = 64 << 10;
+const SEND_FLAGS: i32 = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+
+type Connection = sockets::Connection<State>;
+
+#[derive(Default)]
+struct State {
+    /// What epoll watches the socket for. One with no interest is taken out of the set, which
+    /// would otherwise report its hang-up without end.
+    watched: Option<EpollFlags>,
+    /// The socket's buffer had no room for the last send.
+    is_full: bool,
+    is_broken: bool,
+}
+
+pub struct EpollDriver {
+    epoll: Epoll,
+    sockets: Sockets<State>,
+    ready: Vec<EpollEvent>,
+    buffer: Vec<u8>,
+}
+
+impl EpollDriver {
+    pub fn new(mailbox: Mailbox) -> io::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        epoll.add(
+            mailbox.bell(),
+            EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, BELL),
+        )?;
+        Ok(EpollDriver {
+            epoll,
+            sockets: Sockets::new(mailbox),
+            ready: vec![EpollEvent::empty(); EVENTS_PER_POLL],
+            buffer: vec![0; RECEIVE_BYTES],
+        })
+    }
+
+    /// Makes the sends that are due. Returns whether the core must hear of them without a wait.
+    fn flush(&mut self, events: &mut dyn Events) -> bool {
+        let mut is_urgent = false;
+        self.sockets.attend(|connection, pool| {
+            let sent = connection.send(pool, events);
+            match sent.and_then(|is_awaited| connection.watch(&self.epoll).map(|()| is_awaited)) {
+                Ok(is_awaited) => is_urgent |= is_awaited,
+                Err(_) => {
+                    connection.fail(&self.epoll, events);
+                    is_urgent = true;
+                }
+            }
+        });
+        is_urgent
+    }
+
+    fn wait(&mut self, wait: Option<Duration>) -> usize {
+        // Rounded up, so that a core does not spin through the last millisecond to its deadline.
+        let timeout = wait.map_or(EpollTimeout::NONE, |wait| {
+            wait.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(EpollTimeout::MAX)
+        });
+        match self.epoll.wait(&mut self.ready, timeout) {
+            Err(Errno::EINTR) => 0,
+            outcome => outcome.expect("the epoll descriptor and the event list are valid"),
+        }
+    }
+
+    fn serve(&mut self, socket: SocketId, flags: EpollFlags, events: &mut dyn Events) {
+        if flags != EpollFlags::EPOLLIN {
+            self.sockets.list(socket).state.is_full = false;
+        }
+        let connection = &mut self.sockets.table[socket];
+        if flags == EpollFlags::EPOLLOUT || !connection.is_receiving() {
+            return;
+        }
+        match recv(connection.stream.as_raw_fd(), &mut self.buffer, MsgFlags::MSG_DONTWAIT) {
+            Ok(0) => {
+                self.sockets.list(socket).has_ended = true;
+                events.ended(socket);
+            }
+            Ok(len) => events.received(socket, &self.buffer[..len]),
+            Err(Errno::EAGAIN) => {}
+            Err(_) => connection.fail(&self.epoll, events),
+        }
+    }
+}
+
+impl Connection {
+    /// Makes one send if one is due. Returns whether something may have been waiting for it.
+    fn send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> io::Result<bool> {
+        if self.outbox.unsent_bytes() == 0 || self.state.is_full || self.state.is_broken {
+            return Ok(false);
+        }
+        let byte_count = match self.offer_to_kernel() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            outcome => outcome?,
+        };
+        self.state.is_full = byte_count < self.outbox.unsent_bytes();
+        if byte_count == 0 {
+            return Ok(false);
+        }
+        let is_awaited = self.is_send_awaited(byte_count);
+        self.outbox.advance(byte_count, pool);
+        events.sent(self.id, byte_count);
+        Ok(is_awaited)
+    }
+
+    fn offer_to_kernel(&self) -> io::Result<usize> {
+        let slices: SmallVec<[_; 8]> = self.outbox.offer().map(IoSlice::new).collect();
+        match &*slices {
+            [only] => self.stream.send_with_flags(only, SEND_FLAGS),
+            slices => self.stream.send_vectored_with_flags(slices, SEND_FLAGS),
+        }
+    }
+
+    /// Brings what epoll watches in line with what is wanted.
+    fn watch(&mut self, epoll: &Epoll) -> io::Result<()> {
+        let mut flags = EpollFlags::empty();
+        flags.set(EpollFlags::EPOLLIN, self.is_receiving());
+        flags.set(EpollFlags::EPOLLOUT, self.state.is_full);
+        let wanted = Some(flags).filter(|flags| !flags.is_empty() && !self.state.is_broken);
+        let mut event = EpollEvent::new(flags, self.id as u64);
+        match (self.state.watched, wanted) {
+            (watched, wanted) if watched == wanted => {}
+            (None, _) => epoll.add(&self.stream, event)?,
+            (_, None) => epoll.delete(&self.stream)?,
+            _ => epoll.modify(&self.stream, &mut event)?,
+        }
+        self.state.watched = wanted;
+        Ok(())
+    }
+
+    fn fail(&mut self, epoll: &Epoll, events: &mut dyn Events) {
+        (self.state.is_broken, self.has_ended) = (true, true);
+        // The core is about to close the socket, which takes it out of the set in any case.
+        let _ = self.watch(epoll);
+        events.failed(self.id);
+    }
+}
+
+impl Driver for EpollDriver {
+    fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events) {
+        let wait = if self.flush(events) { Some(Duration::ZERO) } else { wait };
+        for index in 0..self.wait(wait) {
+            match self.ready[index] {
+                event if event.data() == BELL => self.sockets.adopt_arrivals(events),
+                event => self.serve(event.data() as SocketId, event.events(), events),
+            }
+        }
+    }
+
+    fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId> {
+        self.sockets.connect(address)
+    }
+
+    fn send(&mut self, socket: SocketId, output: &mut Output) {
+        self.sockets.send(socket, output);
+    }
+
+    fn set_receiving(&mut self, socket: SocketId, receiving: bool) {
+        self.sockets.list(socket).wants_input = receiving;
+    }
+
+    fn close(&mut self, socket: SocketId) {
+        self.sockets.close(socket);
+    }
+
+    fn now_us(&self) -> u64 {
+        sockets::now_us()
+    }
+}

@@ -1,0 +1,140 @@
+//! What both drivers keep: a table of connections, and a list of those that need attention.
+
+use std::io;
+use std::mem;
+use std::net::{Shutdown, SocketAddr};
+use std::time::SystemTime;
+
+use rondo_engine::io::{Events, SocketId};
+use rondo_resp::Output;
+use slab::Slab;
+use socket2::{Domain, Socket, Type};
+
+use crate::Mailbox;
+use crate::outbox::{Outbox, Pool};
+
+/// The core hears at once of a send this large, since it may be holding back for it.
+pub const PROMPT_SEND_BYTES: usize = 16 << 10;
+
+/// One socket: what the core wants of it, and in `state` what the kernel has been asked so far.
+pub struct Connection<State> {
+    /// It blocks, so every call on it says not to.
+    pub stream: Socket,
+    pub id: SocketId,
+    /// Tells this connection from earlier ones with its id.
+    pub generation: u32,
+    pub outbox: Outbox,
+    pub wants_input: bool,
+    /// Whether the peer has said that it will send no more.
+    pub has_ended: bool,
+    pub state: State,
+    is_listed: bool,
+}
+
+impl<State> Connection<State> {
+    /// Whether something may be waiting for a send of this many bytes to be over: the rest of the
+    /// outbox, or a core that has stopped reading this connection.
+    pub fn is_send_awaited(&self, byte_count: usize) -> bool {
+        byte_count >= PROMPT_SEND_BYTES
+            || byte_count < self.outbox.unsent_bytes()
+            || !self.is_receiving()
+    }
+
+    pub fn is_receiving(&self) -> bool {
+        self.wants_input && !self.has_ended
+    }
+}
+
+impl<State> Drop for Connection<State> {
+    /// Requests in a ring keep a socket open past its descriptor. Shutting it down ends them.
+    fn drop(&mut self) {
+        // This fails only for a connection that is already down.
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+}
+
+pub struct Sockets<State> {
+    pub table: Slab<Connection<State>>,
+    pub pool: Pool,
+    pub mailbox: Mailbox,
+    /// Those that have changed since they were last attended to.
+    listed: Vec<SocketId>,
+    last_generation: u32,
+}
+
+impl<State: Default> Sockets<State> {
+    pub fn new(mailbox: Mailbox) -> Self {
+        let (table, pool) = (Slab::new(), Pool::default());
+        Sockets { table, pool, mailbox, listed: Vec::new(), last_generation: 0 }
+    }
+
+    /// A connection, which the next poll will attend to.
+    pub fn list(&mut self, socket: SocketId) -> &mut Connection<State> {
+        let connection = &mut self.table[socket];
+        if !mem::replace(&mut connection.is_listed, true) {
+            self.listed.push(socket);
+        }
+        connection
+    }
+
+    /// Empties the list, in the order that it was filled.
+    pub fn attend(&mut self, mut visit: impl FnMut(&mut Connection<State>, &mut Pool)) {
+        for socket in self.listed.drain(..) {
+            // An id outlasts its connection in the list, and may be there again for the next.
+            if let Some(connection) = self.table.get_mut(socket)
+                && mem::take(&mut connection.is_listed)
+            {
+                visit(connection, &mut self.pool);
+            }
+        }
+    }
+
+    pub fn adopt_arrivals(&mut self, events: &mut dyn Events) {
+        while let Some((stream, endpoints)) = self.mailbox.take_arrival() {
+            events.opened(self.insert(stream), endpoints);
+        }
+    }
+
+    pub fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId> {
+        let stream = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        stream.set_tcp_nodelay(true)?;
+        // Until the handshake is over the socket has no room and no input, and the first send or
+        // receive after it reports a failure. So it needs no state of its own.
+        match stream.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => stream.set_nonblocking(false)?,
+        }
+        self.mailbox.note_opened();
+        Ok(self.insert(stream))
+    }
+
+    pub fn send(&mut self, socket: SocketId, output: &mut Output) {
+        self.list(socket);
+        self.table[socket].outbox.push(output, &mut self.pool);
+    }
+
+    pub fn close(&mut self, socket: SocketId) {
+        self.mailbox.note_closed();
+        self.table.remove(socket);
+    }
+
+    fn insert(&mut self, stream: Socket) -> SocketId {
+        self.last_generation = self.last_generation.wrapping_add(1);
+        let id = self.table.vacant_key();
+        self.table.insert(Connection {
+            stream,
+            id,
+            generation: self.last_generation,
+            outbox: Outbox::default(),
+            wants_input: true,
+            has_ended: false,
+            state: State::default(),
+            is_listed: false,
+        });
+        self.list(id).id
+    }
+}
+
+pub fn now_us() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as u64)
+}
