@@ -15,18 +15,11 @@ pub struct Connection<'a> {
     in_flight: VecDeque<(Operation<'a>, u64)>,
     /// How many of the oldest operation's commands have their reply.
     answered: usize,
-    expected_text: Vec<u8>,
 }
 
 impl<'a> Connection<'a> {
     pub fn new(number: u64, scanner: Scanner) -> Self {
-        Self {
-            scanner,
-            number: digits(number),
-            in_flight: VecDeque::new(),
-            answered: 0,
-            expected_text: Vec::new(),
-        }
+        Self { scanner, number: digits(number), in_flight: VecDeque::new(), answered: 0 }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -47,7 +40,9 @@ impl<'a> Connection<'a> {
                 report.messages += 1;
                 return Ok(());
             }
-            let (operation, due_ns) = self.in_flight.front().ok_or(Error::Unsolicited)?;
+            let Some((operation, due_ns)) = self.in_flight.front() else {
+                return Err(Error::Unsolicited);
+            };
             let command = &operation.template.commands[self.answered];
             match (reply, &command.expected) {
                 (Reply::Null, _) => report.misses += 1,
@@ -58,13 +53,16 @@ impl<'a> Connection<'a> {
                 }
                 (_, None) => {}
                 (reply, Some(expected)) => {
-                    self.expected_text.clear();
-                    expected.render(&mut self.expected_text, |source| match source {
-                        Source::Connection => self.number,
-                        _ => operation.index,
-                    });
-                    if reply != Reply::Text(&self.expected_text) {
-                        report.count_wrong(|| mismatch(&command.name, &reply, &self.expected_text));
+                    let number = |source| match source {
+                        Source::Connection => &self.number,
+                        _ => &operation.index,
+                    };
+                    if !matches!(reply, Reply::Text(text) if expected.matches(text, number)) {
+                        report.count_wrong(|| {
+                            let mut text = Vec::new();
+                            expected.render(&mut text, |source| *number(source));
+                            mismatch(&command.name, &reply, &text)
+                        });
                     }
                 }
             }

@@ -11,15 +11,25 @@ pub const NUMBER_LIMIT: u64 = 10u64.pow(DIGITS as u32);
 /// A number in decimal, padded with zeros.
 pub type Digits = [u8; DIGITS];
 
-pub fn digits(mut number: u64) -> Digits {
+#[inline]
+pub fn digits(number: u64) -> Digits {
     let mut digits = [0; DIGITS];
-    // Groups of four keep the chain of dependent divisions short.
-    for group in digits.as_chunks_mut::<4>().0.iter_mut().rev() {
-        let part = (number % 10_000) as u32;
-        *group = [part / 1000, part / 100 % 10, part / 10 % 10, part % 10].map(|d| b'0' + d as u8);
-        number /= 10_000;
-    }
+    digits[..8].copy_from_slice(&eight_digits(number / 10_000));
+    digits[8..].copy_from_slice(&eight_digits(number % 10_000)[4..]);
     digits
+}
+
+/// Halves the number into lanes of one register, three times. Digits stored one at a time would
+/// stall the wide load that copies them next.
+#[inline]
+fn eight_digits(number: u64) -> [u8; 8] {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    // In these ranges, `* 10_486 >> 20` divides by 100 and `* 103 >> 10` by 10.
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let twos = hundreds | ((fours - 100 * hundreds) << 16);
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    let ones = tens | ((twos - 10 * tens) << 8);
+    (ones | u64::from_le_bytes([b'0'; 8])).to_le_bytes()
 }
 
 /// The number that fills a hole.
@@ -93,6 +103,23 @@ impl Pattern {
         self.push_text("\r\n");
     }
 
+    /// Whether `text` is what `render` would write.
+    #[inline]
+    pub fn matches<'a>(&self, text: &[u8], number: impl Fn(Source) -> &'a Digits) -> bool {
+        if text.len() != self.len() {
+            return false;
+        }
+        let is_same = |start, end| start == end || text[start..end] == self.bytes[start..end];
+        let mut checked = 0;
+        self.holes.iter().all(|hole| {
+            let start = std::mem::replace(&mut checked, hole.offset + hole.width);
+            let (found, digits) = (&text[hole.offset..checked], number(hole.source));
+            is_same(start, hole.offset)
+                && Digits::try_from(found)
+                    .map_or_else(|_| digits.ends_with(found), |all| all == *digits)
+        }) && is_same(checked, text.len())
+    }
+
     /// Appends the bytes to `output`, with each hole filled by `number`.
     #[inline]
     pub fn render(&self, output: &mut Vec<u8>, mut number: impl FnMut(Source) -> Digits) {
@@ -122,6 +149,30 @@ mod tests {
             Source::Connection => digits(7),
         });
         String::from_utf8(output).unwrap()
+    }
+
+    #[test]
+    fn writes_every_group_of_digits() {
+        for number in (0..10_000).flat_map(|n| [n * 100_010_001, n * 99_999_989]) {
+            assert_eq!(digits(number), format!("{number:012}").as_bytes());
+        }
+    }
+
+    #[test]
+    fn matches_only_what_it_renders() {
+        let number = digits(123_456);
+        for value_size in [0, 3, 20] {
+            let word = "a__index__b__value__c";
+            let pattern = Pattern::from_word(word, value_size);
+            let text = rendered(word, value_size).into_bytes();
+            assert!(pattern.matches(&text, |_| &number));
+            for position in 0..text.len() {
+                let mut changed = text.clone();
+                changed[position] ^= 1;
+                assert!(!pattern.matches(&changed, |_| &number));
+                assert!(!pattern.matches(&text[..position], |_| &number));
+            }
+        }
     }
 
     #[test]

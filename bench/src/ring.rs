@@ -23,7 +23,7 @@ const BUFFER_BYTES: usize = 16 * 1024;
 
 /// Sends are submitted early once they hold this much, so that the server works on the first deep
 /// pipelines while later ones are still being written.
-const SUBMIT_BYTES: usize = 16 * 1024;
+const SUBMIT_BYTES: usize = 64 * 1024;
 
 /// Set in a send's `user_data`, beside the socket's number.
 const SEND_TAG: u64 = 1 << 63;

@@ -111,7 +111,7 @@ impl Element<'_> {
 }
 
 /// Splits off the first element, if all of it is there.
-#[inline]
+#[inline(always)]
 fn split_element(bytes: &[u8]) -> Result<Option<(Element<'_>, &[u8])>> {
     let malformed = || Error::Malformed(excerpt(bytes));
     // Lines are a few bytes long, so a plain loop beats a vector search.

@@ -93,6 +93,7 @@ impl<'a> Workload<'a> {
         Operation { template, index }
     }
 
+    #[inline]
     fn next_index(&mut self) -> u64 {
         match &mut self.indices {
             Indices::Uniform => self.random.random_range(0..self.keys),
