@@ -1,0 +1,195 @@
+//! Reads a stream in any of its five revisions.
+//!
+//! | Revision | From Redis | Adds |
+//! |---|---|---|
+//! | 1 | 5.0 | |
+//! | 2 | 7.0 | the counters behind a group's lag |
+//! | 3 | 7.2 | when each consumer was last active |
+//! | 4 | 8.6 | what idempotent producers have lately added |
+//! | 5 | 8.8 | pending entries that were released and have no consumer |
+
+use std::collections::BTreeMap;
+
+use rondo_store::stream::{Entries, Group, Progress, StreamId};
+use rondo_store::{Limits, Stream};
+
+use super::Input;
+use crate::Fault;
+use crate::error::ensure;
+use crate::format::stream_flag;
+use crate::listpack::{self, Element};
+
+/// The consumer that gets released entries. It is the name that Redis shows for them.
+const NOBODY: &[u8] = b"";
+/// A node holds its entries' shared names once, and the store may hold them once for each entry.
+/// This bounds what a small forged node can be made to cost.
+const EXPANSION_MAX: usize = 1024;
+
+pub fn decode(revision: u8, input: &mut Input, limits: &Limits) -> Result<Stream, Fault> {
+    let mut stream = Stream::default();
+    let (entries, groups) = stream.parts_mut();
+    for _ in 0..input.length()? {
+        let base_id = <[u8; 16]>::try_from(&*input.string()?).map(u128::from_be_bytes);
+        let base_id = base_id.map_err(|_| Fault::Damaged("a stream's node has a bad id"))?;
+        node(entries, base_id.into(), &input.string()?, limits)?;
+    }
+    counters(entries, revision, input)?;
+    for _ in 0..input.length()? {
+        let name = input.string()?;
+        let progress = progress(entries, revision, input)?;
+        let group = groups.create(&name, progress);
+        fill_group(group.ok_or(Fault::Damaged("a stream has a group twice"))?, revision, input)?;
+    }
+    if revision >= 4 {
+        skip_producers(input)?;
+    }
+    Ok(stream)
+}
+
+/// The elements of a node that are yet to be read.
+struct Cursor<'a>(&'a [Element<'a>]);
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, count: usize) -> Result<&'a [Element<'a>], Fault> {
+        self.0.split_off(..count).ok_or(Fault::Damaged("a stream's node is cut short"))
+    }
+
+    fn integer(&mut self) -> Result<i64, Fault> {
+        self.take(1)?[0].integer()
+    }
+
+    fn count(&mut self) -> Result<usize, Fault> {
+        usize::try_from(self.integer()?).map_err(|_| Fault::Damaged("a count is negative"))
+    }
+}
+
+fn node(entries: &mut Entries, base: StreamId, bytes: &[u8], limits: &Limits) -> Result<(), Fault> {
+    let elements = listpack::parse(bytes)?;
+    let mut cursor = Cursor(&elements);
+    let (live_count, deleted_count, name_count) =
+        (cursor.count()?, cursor.count()?, cursor.count()?);
+    let names: Vec<_> = cursor.take(name_count)?.iter().map(|name| name.text()).collect();
+    ensure(cursor.integer()? == 0, "a stream's node has a bad header")?;
+    let names_bytes: usize = names.iter().map(|name| name.len()).sum();
+    let mut budget_bytes = bytes.len() * EXPANSION_MAX;
+    let (old_len, mut fields) = (entries.len(), Vec::new());
+    for _ in 0..live_count + deleted_count {
+        let (unread, flags) = (cursor.0.len(), cursor.integer()?);
+        let ms = base.ms.wrapping_add_signed(cursor.integer()?);
+        let id = StreamId::new(ms, base.sequence.wrapping_add_signed(cursor.integer()?));
+        fields.clear();
+        if flags & stream_flag::SAME_NAMES != 0 {
+            let values = cursor.take(names.len())?.iter().map(|value| value.text());
+            fields.extend(names.iter().copied().zip(values));
+            budget_bytes = budget_bytes.saturating_sub(names_bytes);
+        } else {
+            let count = cursor.count()?;
+            let (pairs, _) = cursor.take(2 * count)?.as_chunks();
+            fields.extend(pairs.iter().map(|[name, value]| (name.text(), value.text())));
+        }
+        ensure(unread - cursor.0.len() == cursor.count()?, "a stream entry has the wrong size")?;
+        if flags & stream_flag::DELETED == 0 {
+            ensure(budget_bytes > 0, "a stream's node repeats too long names too often")?;
+            ensure(!fields.is_empty(), "a stream entry has no field")?;
+            let fields = fields.iter().map(|(name, value)| (&**name, &**value));
+            ensure(id >= base && entries.push(id, fields, limits), "a stream is out of order")?;
+        }
+    }
+    let is_exact = cursor.0.is_empty() && entries.len() - old_len == live_count;
+    ensure(is_exact, "a stream's node has the wrong count")
+}
+
+fn counters(entries: &mut Entries, revision: u8, input: &mut Input) -> Result<(), Fault> {
+    ensure(input.length()? == entries.len() as u64, "a stream has the wrong length")?;
+    let last_id = id(input)?;
+    ensure(last_id >= entries.last_id, "a stream's last id is below its last entry's")?;
+    entries.last_id = last_id;
+    if revision >= 2 {
+        // The first id, which the entries have given.
+        id(input)?;
+        entries.max_deleted_id = id(input)?;
+        entries.added_count = input.length()?;
+        let possible = entries.len() as u64..=i64::MAX as u64;
+        ensure(possible.contains(&entries.added_count), "a stream's count of additions is wrong")?;
+    }
+    Ok(())
+}
+
+fn progress(entries: &Entries, revision: u8, input: &mut Input) -> Result<Progress, Fault> {
+    let mut progress = Progress { last_id: id(input)?, read_count: None };
+    if revision >= 2 {
+        progress.read_count = u64::try_from(input.length()? as i64).ok();
+    } else if entries.is_empty() {
+        progress.read_count = Some(0);
+    } else {
+        // Advancing with no count works one out where the stream can tell.
+        progress.advance(progress.last_id, entries);
+    }
+    Ok(progress)
+}
+
+/// The time and the count of the latest delivery of each pending entry that has no consumer yet.
+type Unowned = BTreeMap<StreamId, (u64, u64)>;
+
+fn fill_group(group: &mut Group, revision: u8, input: &mut Input) -> Result<(), Fault> {
+    let mut unowned = Unowned::new();
+    for _ in 0..input.length()? {
+        let (id, delivery) = (raw_id(input)?, (input.time_ms()?.unwrap_or(0), input.length()?));
+        ensure(unowned.insert(id, delivery).is_none(), "an entry is pending twice")?;
+    }
+    for _ in 0..input.length()? {
+        let (name, seen_ms) = (input.string()?, input.time_ms()?.unwrap_or(0));
+        let active_ms = if revision >= 3 { input.time_ms()? } else { Some(seen_ms) };
+        ensure(group.create_consumer(&name, seen_ms), "a group has a consumer twice")?;
+        if let Some(consumer) = group.consumer_mut(&name) {
+            consumer.active_ms = active_ms;
+        }
+        assign(group, &name, &mut unowned, input)?;
+    }
+    if revision >= 5 {
+        if !unowned.is_empty() {
+            group.create_consumer(NOBODY, 0);
+        }
+        assign(group, NOBODY, &mut unowned, input)?;
+    }
+    ensure(unowned.is_empty(), "a pending entry has no consumer")
+}
+
+fn assign(
+    group: &mut Group,
+    consumer: &[u8],
+    unowned: &mut Unowned,
+    input: &mut Input,
+) -> Result<(), Fault> {
+    for _ in 0..input.length()? {
+        let id = raw_id(input)?;
+        let delivery = unowned.remove(&id);
+        let (time_ms, count) =
+            delivery.ok_or(Fault::Damaged("a consumer holds an entry that is not its own"))?;
+        group.assign(id, consumer, time_ms, count);
+    }
+    Ok(())
+}
+
+/// Rondo has no idempotent producers, so their settings, recent ids and counters have no use.
+fn skip_producers(input: &mut Input) -> Result<(), Fault> {
+    let skip_two_numbers = |input: &mut Input| id(input).map(drop);
+    skip_two_numbers(input)?;
+    for _ in 0..input.length()? {
+        input.stored()?;
+        for _ in 0..input.length()? {
+            input.stored()?;
+            id(input)?;
+        }
+    }
+    skip_two_numbers(input)
+}
+
+fn id(input: &mut Input) -> Result<StreamId, Fault> {
+    Ok(StreamId::new(input.length()?, input.length()?))
+}
+
+fn raw_id(input: &mut Input) -> Result<StreamId, Fault> {
+    input.mark();
+    Ok(u128::from_be_bytes(input.array()?).into())
+}

@@ -1,0 +1,107 @@
+//! Turns one shard's keys into pieces of a file, which can be joined with others in any order.
+
+use std::io::{Result, Write};
+use std::mem;
+
+use rondo_store::{Content, EntryRef};
+
+use super::{Scribe, encoding_of};
+use crate::format::opcode;
+use crate::lzf::Compressor;
+use crate::{Options, Usage, Version};
+
+/// A key to be saved.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub db: usize,
+    pub key: &'a [u8],
+    pub content: Content<'a>,
+    pub deadline_ms: Option<u64>,
+    pub usage: Option<Usage>,
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn new(db: usize, entry: EntryRef<'a>) -> Self {
+        let (key, content, deadline_ms) = (entry.key(), entry.content(), entry.deadline_ms());
+        Entry { db, key, content, deadline_ms, usage: None }
+    }
+}
+
+/// Whole records, which start by selecting their database.
+#[derive(Default)]
+pub struct Piece {
+    pub(super) bytes: Vec<u8>,
+    pub(super) version: Version,
+    db: Option<usize>,
+}
+
+impl Piece {
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+}
+
+pub struct Encoder {
+    piece: Piece,
+    compressor: Compressor,
+    options: Options,
+}
+
+impl Encoder {
+    /// `options` are those of the file's writer.
+    pub fn new(options: Options) -> Self {
+        Encoder { piece: Piece::default(), compressor: Compressor::default(), options }
+    }
+
+    /// Fails only for a stream entry of 4 GiB or more, after which the piece is useless.
+    #[inline]
+    pub fn push(&mut self, entry: Entry) -> Result<()> {
+        let Piece { bytes, version, db } = &mut self.piece;
+        let is_selected = db.replace(entry.db) == Some(entry.db);
+        let mut scribe = Scribe::new(bytes, &mut self.compressor, self.options);
+        *version = scribe.entry(entry, is_selected)?.max(*version);
+        Ok(())
+    }
+
+    /// What has been pushed since the last [`Encoder::take`].
+    pub fn piece(&self) -> &Piece {
+        &self.piece
+    }
+
+    pub fn take(&mut self) -> Piece {
+        mem::take(&mut self.piece)
+    }
+}
+
+impl<W: Write> Scribe<'_, W> {
+    /// Returns the version that the entry needs.
+    #[inline]
+    pub(super) fn entry(&mut self, entry: Entry, is_selected: bool) -> Result<Version> {
+        if !is_selected {
+            self.raw(&[opcode::SELECT])?;
+            self.count(entry.db)?;
+        }
+        if entry.deadline_ms.is_some() {
+            self.raw(&[opcode::DEADLINE_MS])?;
+            self.time_ms(entry.deadline_ms)?;
+        }
+        match entry.usage {
+            Some(Usage::IdleSeconds(seconds)) => {
+                self.raw(&[opcode::IDLE])?;
+                self.length(seconds)?;
+            }
+            Some(Usage::Frequency(counter)) => self.raw(&[opcode::FREQUENCY, counter])?,
+            None => {}
+        }
+        let (code, version) = encoding_of(entry.content, self.options.flavor);
+        self.raw(&[code])?;
+        self.string(entry.key)?;
+        self.value(code, entry.content)?;
+        Ok(version)
+    }
+}

@@ -1,0 +1,124 @@
+//! Writes a stream, with its entries in nodes of the size that Redis makes by default.
+
+use std::io::{Result, Write};
+use std::ops::RangeInclusive;
+
+use rondo_store::Stream;
+use rondo_store::stream::{Entries, Entry, Group, StreamId};
+
+use super::Scribe;
+use crate::format::stream_flag;
+use crate::listpack::Builder;
+
+const NODE_MAX_ENTRIES: u8 = 100;
+const NODE_MAX_BYTES: usize = 4096;
+const ALL: RangeInclusive<StreamId> = StreamId::MIN..=StreamId::MAX;
+
+/// Without them, a reader takes each consumer to have been active when it was last seen.
+pub fn needs_active_times(stream: &Stream) -> bool {
+    let mut consumers = stream.groups().iter().flat_map(|(_, group)| group.consumers());
+    consumers.any(|(_, consumer)| consumer.active_ms != Some(consumer.seen_ms))
+}
+
+impl<W: Write> Scribe<'_, W> {
+    pub(super) fn stream(&mut self, stream: &Stream, has_active_times: bool) -> Result<()> {
+        let entries = stream.entries();
+        let (node_lens, mut unwritten) = (node_lens(entries), entries.range(ALL));
+        self.count(node_lens.len())?;
+        for len in node_lens {
+            let node: Vec<_> = unwritten.by_ref().take(len.into()).collect();
+            self.count(16)?;
+            self.raw_id(node[0].id)?;
+            self.string(&pack(&node)?)?;
+        }
+        self.count(entries.len())?;
+        for id in [entries.last_id, entries.first_id(), entries.max_deleted_id] {
+            self.id(id)?;
+        }
+        self.length(entries.added_count)?;
+        self.count(stream.groups().len())?;
+        stream.groups().iter().try_for_each(|(name, group)| {
+            self.string(name)?;
+            self.group(group, has_active_times)
+        })
+    }
+
+    fn group(&mut self, group: &Group, has_active_times: bool) -> Result<()> {
+        self.id(group.progress.last_id)?;
+        self.length(group.progress.read_count.unwrap_or(u64::MAX))?;
+        self.count(group.pending_len())?;
+        for (id, delivery) in group.pending(ALL) {
+            self.raw_id(id)?;
+            self.time_ms(Some(delivery.time_ms))?;
+            self.length(delivery.count)?;
+        }
+        self.count(group.consumer_count())?;
+        group.consumers().try_for_each(|(name, consumer)| {
+            self.string(name)?;
+            self.time_ms(Some(consumer.seen_ms))?;
+            if has_active_times {
+                self.time_ms(consumer.active_ms)?;
+            }
+            self.count(consumer.pending_len())?;
+            consumer.pending_ids(ALL).try_for_each(|id| self.raw_id(id))
+        })
+    }
+
+    fn id(&mut self, id: StreamId) -> Result<()> {
+        self.length(id.ms)?;
+        self.length(id.sequence)
+    }
+
+    fn raw_id(&mut self, id: StreamId) -> Result<()> {
+        self.raw(&u128::from(id).to_be_bytes())
+    }
+}
+
+/// How many entries go in each node. The number of nodes comes first in the file.
+fn node_lens(entries: &Entries) -> Vec<u8> {
+    let (mut lens, mut node_bytes) = (Vec::new(), 0);
+    for entry in entries.range(ALL) {
+        let bytes: usize =
+            entry.fields.map(|(name, value)| name.len() + value.as_ref().len()).sum();
+        node_bytes += bytes;
+        match lens.last_mut() {
+            Some(len) if *len < NODE_MAX_ENTRIES && node_bytes <= NODE_MAX_BYTES => *len += 1,
+            _ => {
+                lens.push(1);
+                node_bytes = bytes;
+            }
+        }
+    }
+    lens
+}
+
+/// A node starts with its counts and its first entry's names, which other entries may share.
+fn pack(node: &[Entry]) -> Result<Vec<u8>> {
+    fn names<'a>(entry: &Entry<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        entry.fields.clone().map(|(name, _)| name)
+    }
+    let (first, mut builder) = (&node[0], Builder::new());
+    for count in [node.len(), 0, first.fields.len()] {
+        builder.push_integer(count as i64);
+    }
+    names(first).for_each(|name| builder.push(name));
+    builder.push_integer(0);
+    for entry in node {
+        let (shares_names, count) = (names(entry).eq(names(first)), entry.fields.len() as i64);
+        builder.push_integer(if shares_names { stream_flag::SAME_NAMES } else { 0 });
+        builder.push_integer(entry.id.ms.wrapping_sub(first.id.ms) as i64);
+        builder.push_integer(entry.id.sequence.wrapping_sub(first.id.sequence) as i64);
+        if !shares_names {
+            builder.push_integer(count);
+        }
+        for (name, value) in entry.fields.clone() {
+            if !shares_names {
+                builder.push(name);
+            }
+            builder.push(value.as_ref());
+        }
+        // The number of elements in the entry, for readers that go backwards.
+        builder.push_integer(if shares_names { count + 3 } else { 2 * count + 4 });
+    }
+    builder.finish()
+}
