@@ -1,1 +1,22 @@
 //! The Lua 5.1 sandbox that runs scripts and functions.
+//!
+//! A [`Script`] or [`Library`] is checked once and then shared by all cores. Each core has its own
+//! [`Interpreter`], which compiles it on first use and runs it against a [`Host`].
+
+mod binding;
+mod convert;
+mod error;
+mod host;
+mod interpreter;
+mod key_check;
+mod libraries;
+mod program;
+mod sandbox;
+mod session;
+mod shebang;
+
+pub use error::{LoadError, RunError};
+pub use host::{Host, Killed, Permission, Propagation};
+pub use interpreter::{Interpreter, Invocation};
+pub use key_check::{KeyPositions, KeyTable, KeyUse};
+pub use program::{Digest, Flags, Function, Library, Script};

@@ -1,0 +1,279 @@
+//! One Lua state: its heap, and every passage between Rust and Lua.
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::rc::Rc;
+use std::{mem, ptr};
+
+use mlua_sys as ffi;
+
+use super::{Lua, Value, rondo_abort};
+use crate::convert::push_error;
+use crate::error::{Fault, lossy};
+use crate::session::Session;
+
+/// A function that scripts can call. It pushes its results and returns their number.
+pub type Native = fn(&mut Lua, &mut Session) -> Result<i32, Fault>;
+
+const INSTRUCTIONS_PER_POLL: c_int = 1000;
+/// The error handler stays at the bottom of the main thread's stack.
+const HANDLER_INDEX: c_int = 1;
+
+/// What C holds a pointer to, as the allocator's user data.
+#[repr(C)]
+pub(super) struct Shared {
+    /// The size past which Lua refuses to allocate. The patched Lua reads it as the first field.
+    enforced_bytes: Cell<usize>,
+    /// What `enforced_bytes` is whenever Lua code, and not Rust, is running.
+    allowed_bytes: Cell<usize>,
+    used_bytes: Cell<usize>,
+    /// Set only during [`State::call`].
+    session: Cell<*mut c_void>,
+}
+
+impl Shared {
+    #[inline]
+    pub(super) fn has_room_for(&self, extra_bytes: usize) -> bool {
+        self.used_bytes.get().saturating_add(extra_bytes) <= self.allowed_bytes.get()
+    }
+}
+
+/// How a call into Lua failed.
+pub enum Failure {
+    /// The error is on top of the stack.
+    Raised,
+    OutOfMemory,
+    Stopped,
+}
+
+pub struct State {
+    state: *mut ffi::lua_State,
+    shared: Rc<Shared>,
+    allowance_bytes: usize,
+}
+
+impl State {
+    /// A state with the base, table, string and math libraries, in which one call may add
+    /// `allowance_bytes` to the heap.
+    pub fn new(allowance_bytes: usize) -> State {
+        let shared = Rc::new(Shared {
+            enforced_bytes: Cell::new(usize::MAX),
+            allowed_bytes: Cell::new(usize::MAX),
+            used_bytes: Cell::new(0),
+            session: Cell::new(ptr::null_mut()),
+        });
+        // SAFETY: `shared` outlives the state. Opening a library raises only for want of memory,
+        // and the allocator never reports that.
+        let state = unsafe {
+            let state = ffi::lua_newstate(allocate, Rc::as_ptr(&shared).cast_mut().cast());
+            for open in
+                [ffi::luaopen_base, ffi::luaopen_table, ffi::luaopen_string, ffi::luaopen_math]
+            {
+                ffi::lua_pushcfunction(state, open);
+                ffi::lua_call(state, 0, 0);
+            }
+            poll_every(state, INSTRUCTIONS_PER_POLL);
+            state
+        };
+        let mut state = State { state, shared, allowance_bytes };
+        state.lua().push_function(note_location);
+        state
+    }
+
+    /// The main thread's stack.
+    #[inline]
+    pub fn lua(&mut self) -> Lua<'_> {
+        Lua { state: self.state, shared: &self.shared, argument_count: HANDLER_INDEX }
+    }
+
+    /// Pops all that calls and their callers have left.
+    #[inline]
+    pub fn clear_stack(&mut self) {
+        self.lua().truncate(HANDLER_INDEX);
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.shared.used_bytes.get()
+    }
+
+    /// Pushes the function that `code` compiles to, or returns the compiler's message.
+    pub fn compile(&mut self, code: &[u8], name: &CStr) -> Result<(), String> {
+        let status = self.with_memory_limit(|state| {
+            // SAFETY: loading is protected, and reads `code.len()` bytes.
+            unsafe { ffi::luaL_loadbuffer(state, code.as_ptr().cast(), code.len(), name.as_ptr()) }
+        });
+        if status == ffi::LUA_OK {
+            return Ok(());
+        }
+        let mut lua = self.lua();
+        let message = if let Value::Text(text) = lua.get(-1) { lossy(text) } else { String::new() };
+        lua.pop(1);
+        Err(message)
+    }
+
+    /// Calls the function that lies under its arguments, and leaves one result.
+    #[inline]
+    pub fn call(&mut self, session: &mut Session, argument_count: i32) -> Result<(), Failure> {
+        self.shared.session.set(ptr::from_mut(session).cast());
+        // SAFETY: the call is protected, and `session` is not touched here until it returns.
+        let status = self.with_memory_limit(|state| unsafe {
+            ffi::lua_pcall(state, argument_count, 1, HANDLER_INDEX)
+        });
+        self.shared.session.set(ptr::null_mut());
+        if session.is_stopped {
+            // SAFETY: the state is alive.
+            unsafe { poll_every(self.state, INSTRUCTIONS_PER_POLL) };
+            return Err(Failure::Stopped);
+        }
+        match status {
+            ffi::LUA_OK => Ok(()),
+            ffi::LUA_ERRMEM => Err(Failure::OutOfMemory),
+            _ => Err(Failure::Raised),
+        }
+    }
+
+    #[inline]
+    fn with_memory_limit(&mut self, run: impl FnOnce(*mut ffi::lua_State) -> c_int) -> c_int {
+        let allowed_bytes = self.used_bytes().saturating_add(self.allowance_bytes);
+        self.shared.allowed_bytes.set(allowed_bytes);
+        self.shared.enforced_bytes.set(allowed_bytes);
+        let status = run(self.state);
+        self.shared.enforced_bytes.set(usize::MAX);
+        status
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        // SAFETY: nothing runs in the state, and scripts cannot make finalizers.
+        unsafe { ffi::lua_close(self.state) };
+    }
+}
+
+/// The error handler. It runs before the stack unwinds, and passes the error on as it is.
+fn note_location(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+    session.location = lua.location(1);
+    Ok(1)
+}
+
+unsafe extern "C" fn allocate(
+    shared: *mut c_void,
+    block: *mut c_void,
+    old_bytes: usize,
+    new_bytes: usize,
+) -> *mut c_void {
+    // SAFETY: `shared` is the pointer given to `lua_newstate`. Lua passes each block's true size,
+    // and keeps sizes far below `isize::MAX`.
+    unsafe {
+        let layout = |bytes| Layout::from_size_align_unchecked(bytes, align_of::<f64>());
+        let used_bytes = &(*shared.cast::<Shared>()).used_bytes;
+        used_bytes.set(used_bytes.get() - old_bytes + new_bytes);
+        let new_block = match (block.is_null(), new_bytes) {
+            (true, 0) => return ptr::null_mut(),
+            (false, 0) => {
+                alloc::dealloc(block.cast(), layout(old_bytes));
+                return ptr::null_mut();
+            }
+            (true, _) => alloc::alloc(layout(new_bytes)),
+            (false, _) => alloc::realloc(block.cast(), layout(old_bytes), new_bytes),
+        };
+        if new_block.is_null() {
+            alloc::handle_alloc_error(layout(new_bytes));
+        }
+        new_block.cast()
+    }
+}
+
+/// # Safety
+/// `state` must be running under [`State::call`], with no other native function or hook active.
+#[inline]
+unsafe fn enter<'a>(state: *mut ffi::lua_State) -> (Lua<'a>, &'a mut Session<'a>) {
+    // SAFETY: `State::call` has lent its session, and only one frame at a time borrows it.
+    unsafe {
+        let mut shared = ptr::null_mut();
+        ffi::lua_getallocf(state, &mut shared);
+        let shared = &*shared.cast::<Shared>();
+        let lua = Lua { state, shared, argument_count: ffi::lua_gettop(state) };
+        (lua, &mut *shared.session.get().cast())
+    }
+}
+
+/// Calls the [`Native`] in its first upvalue, and raises its fault.
+pub(super) unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) -> c_int {
+    // SAFETY: `push_closure` stored the function. Nothing with a destructor is alive at a jump.
+    unsafe {
+        let (mut lua, session) = enter(state);
+        if session.is_stopped {
+            rondo_abort(state);
+        }
+        let function = ffi::lua_touserdata(state, ffi::lua_upvalueindex(1));
+        let function = mem::transmute::<*mut c_void, Native>(function);
+        lua.shared.enforced_bytes.set(usize::MAX);
+        let outcome = function(&mut lua, session)
+            .and_then(|count| lua.check_memory(0).map(|()| count))
+            .map_err(|fault| push_fault(&mut lua, fault));
+        lua.shared.enforced_bytes.set(lua.shared.allowed_bytes.get());
+        match outcome {
+            Ok(count) => count,
+            Err(Jump::Raise) => ffi::lua_error(state),
+            Err(Jump::Abort) => rondo_abort(state),
+        }
+    }
+}
+
+enum Jump {
+    Raise,
+    /// A memory error, for which no error handler runs.
+    Abort,
+}
+
+#[cold]
+fn push_fault(lua: &mut Lua, fault: Fault) -> Jump {
+    if !matches!(fault, Fault::Top) {
+        lua.truncate(lua.argument_count);
+    }
+    let message = match fault {
+        Fault::OutOfMemory => return Jump::Abort,
+        Fault::Top => return Jump::Raise,
+        Fault::Reply(text) => {
+            push_error(lua, format!("ERR {text}").as_bytes());
+            return Jump::Raise;
+        }
+        Fault::Message(message) => message,
+        Fault::Argument(position, problem) => {
+            format!("bad argument #{position} to '{}' ({problem})", lua.function_name())
+        }
+    };
+    // SAFETY: joining two strings does not raise while memory is not limited.
+    unsafe {
+        ffi::luaL_where(lua.state, 1);
+        lua.push_text(message.as_bytes());
+        ffi::lua_concat(lua.state, 2);
+    }
+    Jump::Raise
+}
+
+/// Once stopped, a thread fails again at its every instruction, so `pcall` cannot keep it going.
+unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
+    // SAFETY: hooks run only in Lua code, and nothing with a destructor is alive at the jump.
+    unsafe {
+        let (mut lua, session) = enter(state);
+        if !session.is_stopped {
+            if !session.must_stop() {
+                return;
+            }
+            session.is_stopped = true;
+            session.location = lua.location(0);
+        }
+        poll_every(state, 1);
+        rondo_abort(state)
+    }
+}
+
+/// # Safety
+/// `state` must be alive.
+unsafe fn poll_every(state: *mut ffi::lua_State, instructions: c_int) {
+    // SAFETY: the caller's promise.
+    unsafe { ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, instructions) };
+}

@@ -1,0 +1,325 @@
+//! Checks, compiles and runs scripts and functions on one core.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rondo_resp::{Arguments, Reply};
+
+use crate::binding::{Failure, Lua, Reference, State, Value};
+use crate::convert::{error_of_table, write_result};
+use crate::error::lossy;
+use crate::libraries::{Random, collect_garbage};
+use crate::sandbox::{Sandbox, Views};
+use crate::session::{Scratch, Session, Task};
+use crate::{
+    Digest, Function, Host, KeyTable, KeyUse, Library, LoadError, RunError, Script, shebang,
+};
+
+const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
+const TOLERATED_GROWTH_BYTES: usize = 256 << 10;
+
+/// The inputs of one run.
+pub struct Invocation<'a> {
+    pub keys: Arguments<'a>,
+    pub arguments: Arguments<'a>,
+}
+
+/// One core's Lua. Scripts and functions have a state each, made on first use.
+pub struct Interpreter {
+    allowance_bytes: usize,
+    scratch: Scratch,
+    scripts: Option<(Sandbox, Compiled<Script>)>,
+    libraries: Option<(Sandbox, Views, Compiled<Library>)>,
+}
+
+impl Interpreter {
+    /// One run may take `allowance_bytes` of memory, and as much again for its reply. The seed is
+    /// for `math.random`.
+    pub fn new(allowance_bytes: usize, seed: u32) -> Self {
+        let random = Random::new(seed);
+        let scratch = Scratch { command: Default::default(), reply: Default::default(), random };
+        Interpreter { allowance_bytes, scratch, scripts: None, libraries: None }
+    }
+
+    /// The heap of the state that runs `EVAL`.
+    pub fn script_bytes(&self) -> usize {
+        self.scripts.as_ref().map_or(0, |(sandbox, _)| sandbox.state.used_bytes())
+    }
+
+    /// The heap of the state that runs functions.
+    pub fn function_bytes(&self) -> usize {
+        self.libraries.as_ref().map_or(0, |(sandbox, ..)| sandbox.state.used_bytes())
+    }
+
+    pub fn load_script(
+        &mut self,
+        source: &[u8],
+        table: KeyTable,
+    ) -> Result<Arc<Script>, LoadError> {
+        let flags = shebang::script_flags(source)?;
+        let (sandbox, compiled) = open_scripts(&mut self.scripts, self.allowance_bytes);
+        compile_script(&mut sandbox.state, source)?;
+        let lua = &mut sandbox.state.lua();
+        let key_use = KeyUse::of_script(&lua.dump(), table);
+        let script = Script { digest: Digest::of(source), source: source.into(), flags, key_use };
+        let script = Arc::new(script);
+        let function = lua.keep();
+        compiled.insert(lua, &script, vec![function]);
+        Ok(script)
+    }
+
+    /// Runs a library's top level, to learn what it registers.
+    pub fn load_library(
+        &mut self,
+        source: &[u8],
+        table: KeyTable,
+    ) -> Result<Arc<Library>, LoadError> {
+        let name = shebang::library_name(source)?;
+        let (sandbox, views, compiled) = open_libraries(&mut self.libraries, self.allowance_bytes);
+        let deadline = Some(Instant::now() + LOAD_TIMEOUT);
+        let (mut functions, callbacks) =
+            register(sandbox, views, &mut self.scratch, source, deadline)?;
+        let lua = &mut sandbox.state.lua();
+        for (function, callback) in functions.iter_mut().zip(&callbacks) {
+            lua.push_reference(callback);
+            function.key_use = KeyUse::of_function(&lua.dump(), table);
+            lua.pop(1);
+        }
+        let library = Arc::new(Library { name, source: source.into(), functions });
+        compiled.insert(lua, &library, callbacks);
+        Ok(library)
+    }
+
+    /// Writes the script's reply, unless that is an error.
+    pub fn run_script(
+        &mut self,
+        script: &Arc<Script>,
+        invocation: Invocation,
+        host: &mut dyn Host,
+        reply: &mut Reply,
+    ) -> Result<(), RunError> {
+        let (sandbox, compiled) = open_scripts(&mut self.scripts, self.allowance_bytes);
+        if !compiled.push(&mut sandbox.state.lua(), script, 0) {
+            compile_script(&mut sandbox.state, &script.source)?;
+            let lua = &mut sandbox.state.lua();
+            lua.push_copy(-1);
+            let function = lua.keep();
+            compiled.insert(lua, script, vec![function]);
+        }
+        let lua = &mut sandbox.state.lua();
+        set_global_array(lua, "KEYS", invocation.keys);
+        set_global_array(lua, "ARGV", invocation.arguments);
+        let session = Session::new(Task::Run(host), &mut self.scratch);
+        run(sandbox, session, 0, script.digest.as_ref(), reply, self.allowance_bytes)
+    }
+
+    /// Runs `library.functions[index]`, and writes its reply unless that is an error.
+    pub fn run_function(
+        &mut self,
+        library: &Arc<Library>,
+        index: usize,
+        invocation: Invocation,
+        host: &mut dyn Host,
+        reply: &mut Reply,
+    ) -> Result<(), RunError> {
+        let (sandbox, views, compiled) = open_libraries(&mut self.libraries, self.allowance_bytes);
+        if !compiled.push(&mut sandbox.state.lua(), library, index) {
+            // It has loaded in time once, and its top level can read nothing that varies.
+            let (_, callbacks) =
+                register(sandbox, views, &mut self.scratch, &library.source, None)?;
+            let lua = &mut sandbox.state.lua();
+            compiled.insert(lua, library, callbacks);
+            if !compiled.push(lua, library, index) {
+                return Err(LoadError::NoFunctions.into());
+            }
+        }
+        let lua = &mut sandbox.state.lua();
+        for items in [invocation.keys, invocation.arguments] {
+            lua.push_table(items.len(), 0);
+            fill_array(lua, items);
+        }
+        let session = Session::new(Task::Run(host), &mut self.scratch);
+        let name = library.functions[index].name.as_bytes();
+        run(sandbox, session, 2, name, reply, self.allowance_bytes)
+    }
+
+    /// Frees the code of the scripts and libraries that have been dropped everywhere else.
+    pub fn forget_dropped(&mut self) {
+        self.scripts.take_if(|(sandbox, compiled)| compiled.sweep(&mut sandbox.state.lua()) == 0);
+        self.libraries
+            .take_if(|(sandbox, _, compiled)| compiled.sweep(&mut sandbox.state.lua()) == 0);
+    }
+}
+
+fn open_scripts(
+    slot: &mut Option<(Sandbox, Compiled<Script>)>,
+    allowance_bytes: usize,
+) -> &mut (Sandbox, Compiled<Script>) {
+    slot.get_or_insert_with(|| (Sandbox::for_scripts(allowance_bytes), Compiled::new()))
+}
+
+fn open_libraries(
+    slot: &mut Option<(Sandbox, Views, Compiled<Library>)>,
+    allowance_bytes: usize,
+) -> &mut (Sandbox, Views, Compiled<Library>) {
+    slot.get_or_insert_with(|| {
+        let (sandbox, views) = Sandbox::for_libraries(allowance_bytes);
+        (sandbox, views, Compiled::new())
+    })
+}
+
+/// The Lua functions of shared programs, by each program's address. The weak pointer keeps the
+/// address from being used again, and tells when the program is gone.
+struct Compiled<T> {
+    entries: HashMap<*const T, (Weak<T>, Vec<Reference>)>,
+    sweep_at_len: usize,
+}
+
+impl<T> Compiled<T> {
+    fn new() -> Self {
+        Compiled { entries: HashMap::default(), sweep_at_len: 0 }
+    }
+
+    #[inline]
+    fn push(&self, lua: &mut Lua, program: &Arc<T>, index: usize) -> bool {
+        let entry = self.entries.get(&Arc::as_ptr(program));
+        let function = entry.and_then(|(_, functions)| functions.get(index));
+        function.inspect(|function| lua.push_reference(function)).is_some()
+    }
+
+    fn insert(&mut self, lua: &mut Lua, program: &Arc<T>, functions: Vec<Reference>) {
+        if self.entries.len() >= self.sweep_at_len {
+            self.sweep_at_len = self.sweep(lua) * 2;
+        }
+        self.entries.insert(Arc::as_ptr(program), (Arc::downgrade(program), functions));
+    }
+
+    /// Returns the number of programs left.
+    fn sweep(&mut self, lua: &mut Lua) -> usize {
+        let dropped = self.entries.extract_if(|_, (program, _)| program.strong_count() == 0);
+        dropped
+            .flat_map(|(_, (_, functions))| functions)
+            .for_each(|function| lua.release(function));
+        self.entries.len()
+    }
+}
+
+fn compile_script(state: &mut State, source: &[u8]) -> Result<(), LoadError> {
+    state.compile(shebang::split(source).1, c"@user_script").map_err(LoadError::ScriptSyntax)
+}
+
+/// Runs the top level of a library, and returns its functions and their callbacks.
+fn register(
+    sandbox: &mut Sandbox,
+    views: &Views,
+    scratch: &mut Scratch,
+    source: &[u8],
+    deadline: Option<Instant>,
+) -> Result<(Vec<Function>, Vec<Reference>), LoadError> {
+    let code = shebang::split(source).1;
+    sandbox.state.compile(code, c"@user_function").map_err(LoadError::LibrarySyntax)?;
+    let start_bytes = sandbox.state.used_bytes();
+    let mut functions = Vec::new();
+    let mut session = Session::new(Task::Load { deadline, functions: &mut functions }, scratch);
+    sandbox.show(&views.loading);
+    let outcome = sandbox.state.call(&mut session, 0).map_err(|failure| match failure {
+        Failure::Stopped => "ERR FUNCTION LOAD timeout".to_owned(),
+        Failure::OutOfMemory => "ERR not enough memory".to_owned(),
+        Failure::Raised => lossy(&raised_error(&mut sandbox.state.lua()).text),
+    });
+    sandbox.show(&views.running);
+    clean_up(&mut sandbox.state, start_bytes);
+    let (functions, callbacks): (Vec<_>, Vec<_>) = functions.into_iter().unzip();
+    match outcome {
+        Ok(()) if functions.is_empty() => Err(LoadError::NoFunctions),
+        Ok(()) => Ok((functions, callbacks)),
+        Err(message) => {
+            callbacks.into_iter().for_each(|callback| sandbox.state.lua().release(callback));
+            Err(LoadError::Registration(message))
+        }
+    }
+}
+
+/// Calls the function on the stack, and turns its outcome into a reply.
+fn run(
+    sandbox: &mut Sandbox,
+    mut session: Session,
+    argument_count: i32,
+    name: &[u8],
+    reply: &mut Reply,
+    limit_bytes: usize,
+) -> Result<(), RunError> {
+    let start_bytes = sandbox.state.used_bytes();
+    let outcome = sandbox.state.call(&mut session, argument_count);
+    let lua = &mut sandbox.state.lua();
+    let outcome = match outcome {
+        Ok(()) => write_result(lua, reply, session.protocol, limit_bytes),
+        Err(failure) => Err(describe_failure(lua, failure, &session, name)),
+    };
+    if session.changed_settings {
+        sandbox.restore_settings();
+    }
+    session.scratch.trim();
+    clean_up(&mut sandbox.state, start_bytes);
+    outcome
+}
+
+/// The collector works only while scripts allocate, so a heap that one run has more than doubled
+/// would otherwise stay that large.
+fn clean_up(state: &mut State, start_bytes: usize) {
+    state.clear_stack();
+    if state.used_bytes() > start_bytes + TOLERATED_GROWTH_BYTES.max(start_bytes) {
+        collect_garbage(&mut state.lua());
+    }
+}
+
+fn describe_failure(lua: &mut Lua, failure: Failure, session: &Session, name: &[u8]) -> RunError {
+    let name = lossy(name);
+    let mut error = match failure {
+        Failure::Raised => raised_error(lua),
+        Failure::Stopped => RunError::new("ERR Script killed by user with SCRIPT KILL..."),
+        Failure::OutOfMemory => {
+            return RunError::new(format!("ERR Error running script {name}, not enough memory"));
+        }
+    };
+    if let Some(location) = &session.location {
+        let place = format!(" script: {name}, on {}:{}.", lossy(&location.source), location.line);
+        error.text.extend(place.bytes());
+    }
+    error
+}
+
+fn raised_error(lua: &mut Lua) -> RunError {
+    match lua.get(-1) {
+        Value::Table => error_of_table(lua),
+        Value::Text(text) => RunError::new([b"ERR ", text].concat()),
+        Value::Number(number) => RunError::new(format!("ERR {number}")),
+        Value::Boolean(value) => RunError::new(format!("ERR {value}")),
+        other => RunError::new(format!("ERR {}", other.type_name())),
+    }
+}
+
+/// A script has nowhere to keep `KEYS` or `ARGV` past its end, so the next can use the same table.
+#[inline]
+fn set_global_array(lua: &mut Lua, name: &str, items: Arguments) {
+    lua.push_field(Lua::GLOBALS, name);
+    if !lua.recycle(-1) {
+        lua.pop(1);
+        lua.push_table(items.len(), 0);
+        lua.push_copy(-1);
+        lua.set_frozen(Lua::GLOBALS, false);
+        lua.set_field(Lua::GLOBALS, name);
+        lua.set_frozen(Lua::GLOBALS, true);
+    }
+    fill_array(lua, items);
+    lua.pop(1);
+}
+
+#[inline]
+fn fill_array(lua: &mut Lua, items: Arguments) {
+    for (position, item) in (1..i32::MAX).zip(items) {
+        lua.push_text(item);
+        lua.set_item(-2, position);
+    }
+}

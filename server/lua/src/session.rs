@@ -1,0 +1,80 @@
+//! What native functions share during one call into Lua.
+
+use std::time::Instant;
+
+use rondo_resp::{Output, Protocol, Requests};
+
+use crate::binding::{Location, Reference};
+use crate::error::Fault;
+use crate::libraries::Random;
+use crate::{Function, Host};
+
+/// What an interpreter keeps from one run to the next.
+pub struct Scratch {
+    pub command: Requests,
+    pub reply: Output,
+    pub random: Random,
+}
+
+impl Scratch {
+    const KEPT_BYTES: usize = 64 * 1024;
+
+    /// Lets go of what one large command or reply has left behind.
+    pub fn trim(&mut self) {
+        self.reply.clear();
+        if self.command.capacity() + self.reply.capacity() > Self::KEPT_BYTES {
+            (self.command, self.reply) = Default::default();
+        }
+    }
+}
+
+pub enum Task<'a> {
+    Run(&'a mut dyn Host),
+    /// The top level of a library, which registers its functions.
+    Load {
+        deadline: Option<Instant>,
+        functions: &'a mut Vec<(Function, Reference)>,
+    },
+}
+
+impl Task<'_> {
+    pub fn host(&mut self) -> Result<&mut dyn Host, Fault> {
+        match self {
+            Task::Run(host) => Ok(*host),
+            Task::Load { .. } => Err(Fault::Reply("commands cannot run while a library loads")),
+        }
+    }
+}
+
+pub struct Session<'a> {
+    pub task: Task<'a>,
+    pub scratch: &'a mut Scratch,
+    /// The protocol of the replies that the script gets.
+    pub protocol: Protocol,
+    /// The script changed a setting of `cjson` or of the collector, which the next must not see.
+    pub changed_settings: bool,
+    pub is_stopped: bool,
+    /// Where the script failed or was stopped.
+    pub location: Option<Location>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(task: Task<'a>, scratch: &'a mut Scratch) -> Self {
+        Session {
+            task,
+            scratch,
+            protocol: Protocol::Resp2,
+            changed_settings: false,
+            is_stopped: false,
+            location: None,
+        }
+    }
+
+    /// Whether the script has been killed or has run out of time.
+    pub fn must_stop(&mut self) -> bool {
+        match &mut self.task {
+            Task::Run(host) => host.poll().is_err(),
+            Task::Load { deadline, .. } => deadline.is_some_and(|limit| Instant::now() > limit),
+        }
+    }
+}

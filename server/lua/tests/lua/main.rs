@@ -1,0 +1,123 @@
+//! Runs scripts and libraries against a small stand-in for the server.
+
+mod functions;
+mod key_check;
+mod limits;
+mod scripts;
+
+use std::sync::Arc;
+
+use rondo_lua::{
+    Host, Interpreter, Invocation, KeyPositions, Killed, Library, Permission, Propagation, RunError,
+};
+use rondo_resp::{Arguments, Output, Protocol, Reply, Requests};
+
+const ALLOWANCE_BYTES: usize = 8 << 20;
+
+/// Knows `ECHO`, and `RAW`, whose argument is its whole reply.
+#[derive(Default)]
+struct Server {
+    call_count: usize,
+    propagation: Option<Propagation>,
+    is_killing: bool,
+}
+
+impl Host for Server {
+    fn call(&mut self, command: Arguments, reply: &mut Reply) {
+        self.call_count += 1;
+        match command.collect::<Vec<_>>()[..] {
+            [b"echo", text] => reply.bulk(text),
+            [b"raw", frames] => reply.output().push(frames),
+            _ => reply.error("ERR unknown"),
+        }
+    }
+
+    fn permission(&mut self, command: Arguments) -> Permission {
+        match command.collect::<Vec<_>>()[..] {
+            [b"echo", _] => Permission::Granted,
+            [b"echo", ..] => Permission::WrongArity,
+            [b"raw", ..] => Permission::Denied,
+            _ => Permission::UnknownCommand,
+        }
+    }
+
+    fn set_propagation(&mut self, propagation: Propagation) {
+        self.propagation = Some(propagation);
+    }
+
+    fn poll(&mut self) -> Result<(), Killed> {
+        if self.is_killing { Err(Killed) } else { Ok(()) }
+    }
+}
+
+fn key_table(name: &[u8], subcommand: Option<&[u8]>) -> Option<KeyPositions> {
+    let range = |first, last, step| Some(KeyPositions::Range { first, last, step });
+    match (name, subcommand) {
+        (b"get" | b"set" | b"hexists" | b"hincrby" | b"pexpire" | b"pttl", _) => range(1, 1, 1),
+        (b"del" | b"exists", _) => range(1, -1, 1),
+        (b"mset", _) => range(1, -1, 2),
+        (b"blpop", _) => range(1, -2, 1),
+        (b"rename", _) => range(1, 2, 1),
+        (b"object", Some(b"encoding")) => range(2, 2, 1),
+        (b"publish" | b"time", _) => Some(KeyPositions::None),
+        _ => None,
+    }
+}
+
+struct Core {
+    interpreter: Interpreter,
+    server: Server,
+}
+
+impl Core {
+    fn new() -> Core {
+        Core { interpreter: Interpreter::new(ALLOWANCE_BYTES, 1), server: Server::default() }
+    }
+
+    fn eval(&mut self, source: &str) -> String {
+        self.eval_with(source, &[], &[])
+    }
+
+    /// The RESP3 reply in printable form, with `SHA` for the script's digest.
+    fn eval_with(&mut self, source: &str, keys: &[&str], arguments: &[&str]) -> String {
+        let script = self.interpreter.load_script(source.as_bytes(), key_table);
+        let reply = printed(keys, arguments, |invocation, reply| {
+            self.interpreter.run_script(&script?, invocation, &mut self.server, reply)
+        });
+        reply.replace(
+            str::from_utf8(rondo_lua::Digest::of(source.as_bytes()).as_ref()).unwrap(),
+            "SHA",
+        )
+    }
+
+    fn load(&mut self, code: &str) -> Result<Arc<Library>, String> {
+        let source = format!("#!lua name=library\n{code}");
+        self.interpreter
+            .load_library(source.as_bytes(), key_table)
+            .map_err(|error| error.to_string())
+    }
+
+    fn fcall(&mut self, library: &Arc<Library>, index: usize) -> String {
+        printed(&["key"], &["argument"], |invocation, reply| {
+            self.interpreter.run_function(library, index, invocation, &mut self.server, reply)
+        })
+    }
+}
+
+fn printed(
+    keys: &[&str],
+    arguments: &[&str],
+    run: impl FnOnce(Invocation, &mut Reply) -> Result<(), RunError>,
+) -> String {
+    let (keys, arguments) = (Requests::from_iter(keys), Requests::from_iter(arguments));
+    let mut output = Output::default();
+    let reply = &mut Reply::new(&mut output, Protocol::Resp3);
+    if let Err(error) = run(Invocation { keys: keys.all(), arguments: arguments.all() }, reply) {
+        reply.error(error.text);
+    }
+    let printable = |byte: &u8| match byte {
+        b'"' | b'\'' => char::from(*byte).to_string(),
+        _ => byte.escape_ascii().to_string(),
+    };
+    output.contiguous().iter().map(printable).collect()
+}
