@@ -61,6 +61,11 @@ pub trait Driver {
     /// is receiving; if the connection cannot be made, it fails. It is not reported as opened.
     fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId>;
 
+    /// Like [`Driver::connect`], over TLS with the server's certificates, if it has any.
+    fn connect_tls(&mut self, _address: SocketAddr) -> io::Result<SocketId> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Queues `output` behind whatever the socket has yet to send, and leaves it empty.
     ///
     /// A small send does not end the wait of the poll that makes it. A core that waits for

@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rondo_engine::config::Config;
+use rondo_engine::config::{Config, TlsConfig};
 use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Waker};
-use rondo_net::{Dealer, EpollDriver, Listeners, Mailbox, UringDriver};
+use rondo_net::{
+    Dealer, EpollDriver, Listeners, Mailbox, TlsContext, TlsDriver, TlsSettings, UringDriver,
+};
 use rondo_resp::Output;
-use rondo_testkit::{PATIENCE, Port};
+use rondo_testkit::{Authority, PATIENCE, Port, Server};
 
 #[derive(Default)]
 struct Log {
@@ -89,10 +92,9 @@ fn listen(backend: Backend, core_count: usize) -> Vec<Core> {
     listeners.apply(&Config { bind, port: port.number(), ..Config::default() }).unwrap();
     let listeners = Rc::new(listeners);
     let cores = dealer.mailboxes().iter().map(|mailbox| Core {
-        driver: backend(mailbox.clone()),
-        log: Log::default(),
         port: port.number(),
-        _listeners: Rc::clone(&listeners),
+        _listeners: Some(Rc::clone(&listeners)),
+        ..Core::new(backend(mailbox.clone()))
     });
     cores.collect()
 }
@@ -105,10 +107,14 @@ struct Core {
     driver: Box<dyn Driver>,
     log: Log,
     port: u16,
-    _listeners: Rc<Listeners>,
+    _listeners: Option<Rc<Listeners>>,
 }
 
 impl Core {
+    fn new(driver: Box<dyn Driver>) -> Core {
+        Core { driver, log: Log::default(), port: 0, _listeners: None }
+    }
+
     /// Fails if a wait runs out, so an event that does not end the wait is caught.
     fn poll_until(&mut self, condition: impl Fn(&Log) -> bool) {
         let start = Instant::now();
@@ -290,4 +296,42 @@ fn an_outbound_connection_that_is_refused_fails_once(backend: Backend) {
         core.poll_briefly();
         assert_eq!((core.log.failed, core.log.sent_bytes), (vec![socket], 0));
     }
+}
+
+/// The log of a TLS link that sends `PING` to a real Redis, which has the identity of `theirs`.
+fn ping_over_tls(theirs: &Authority, trusted: &Authority, shown: &Authority) -> Log {
+    let port = Port::reserve();
+    let mut redis = Command::new(Server::peer("redis/bin/redis-server"));
+    redis.args(["--tls-port", &port.number().to_string()]);
+    redis.args(["--tls-cert-file", &theirs.path("cert.pem")]);
+    redis.args(["--tls-key-file", &theirs.path("key.pem")]);
+    let _redis = Server::from_command(redis, &["--tls-ca-cert-file", &theirs.path("ca.pem")]);
+
+    let context = TlsContext::default();
+    let settings = TlsSettings::load(&TlsConfig {
+        cert_file: trusted.path("cert.pem").into(),
+        key_file: trusted.path("key.pem").into(),
+        ca_cert_file: trusted.path("ca.pem").into(),
+        client_cert_file: shown.path("cert.pem").into(),
+        client_key_file: shown.path("key.pem").into(),
+        ..TlsConfig::default()
+    });
+    context.replace(Some(settings.unwrap()));
+    let inner = EpollDriver::new(Dealer::new(1).unwrap().mailboxes()[0].clone()).unwrap();
+    let mut core = Core::new(Box::new(TlsDriver::new(inner, context)));
+    let socket = core.driver.connect_tls((Ipv4Addr::LOCALHOST, port.number()).into()).unwrap();
+    core.log.received.insert(socket, Vec::new());
+    core.send(socket, b"PING\r\n");
+    core.poll_until(|log| !log.failed.is_empty() || log.received[&socket].ends_with(b"\n"));
+    core.log
+}
+
+#[test]
+fn an_outbound_tls_link_needs_trust_in_both_directions() {
+    let (ours, other) = (Authority::generate(), Authority::generate());
+    let log = ping_over_tls(&ours, &ours, &ours);
+    assert_eq!((&log.received[&0][..], log.sent_bytes), (&b"+PONG\r\n"[..], 6));
+    let log = ping_over_tls(&ours, &other, &ours);
+    assert_eq!((log.failed, log.sent_bytes), (vec![0], 0));
+    assert_eq!(ping_over_tls(&ours, &ours, &other).failed, [0]);
 }

@@ -1,6 +1,6 @@
 //! A small blocking client.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
@@ -19,6 +19,12 @@ pub fn encode(arguments: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let mut output = Output::default();
     Reply::new(&mut output, Protocol::Resp2).bulks(arguments);
     output.contiguous().into_owned()
+}
+
+/// Sends one command and reads its reply on any stream, such as a Unix socket or TLS.
+pub fn call_on(stream: &mut (impl Read + Write), line: &str) -> io::Result<Frame> {
+    stream.write_all(&encode(&words(line)))?;
+    Frame::read(&mut BufReader::new(stream))
 }
 
 /// One connection. Methods that take a `line` split it with [`words`].

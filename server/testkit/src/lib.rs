@@ -1,14 +1,16 @@
 //! Starts servers and talks to them, for tests. Whatever goes wrong is a panic at the caller.
 
+mod authority;
 mod client;
 mod frame;
 mod server;
 
 use std::time::{Duration, Instant};
 
-pub use client::{Client, encode, words};
+pub use authority::Authority;
+pub use client::{Client, call_on, encode, words};
 pub use frame::Frame;
-pub use server::{Port, Server, on_shard_counts};
+pub use server::{Port, Server, on_shard_counts, startup_error};
 
 /// How long anything may take before a test fails. It is generous, for loaded machines.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -80,7 +80,19 @@ impl Server {
 
     /// Starts any command that takes the directives of `redis-server` after its own arguments.
     #[track_caller]
-    pub fn from_command(mut command: Command, extra_args: &[&str]) -> Server {
+    pub fn from_command(command: Command, extra_args: &[&str]) -> Server {
+        let mut server = Server::spawn(command, extra_args);
+        // The log tells without a connection, which would show in the server's statistics.
+        wait_until(|| {
+            assert_eq!(server.exit_status(), None, "the server ended before it was ready");
+            server.log().contains("Ready to accept connections")
+        });
+        server
+    }
+
+    /// Like [`Server::from_command`], without waiting until it is ready.
+    #[track_caller]
+    pub fn spawn(mut command: Command, extra_args: &[&str]) -> Server {
         let port = Port::reserve();
         let dir = TempDir::new().expect("a temporary directory should be made");
         let log = File::create(dir.path().join(LOG_FILE)).expect("the log should be made");
@@ -94,13 +106,7 @@ impl Server {
             .stderr(log)
             .spawn()
             .expect("the server should start");
-        let mut server = Server { process, port, dir };
-        // The log tells without a connection, which would show in the server's statistics.
-        wait_until(|| {
-            assert_eq!(server.exit_status(), None, "the server ended before it was ready");
-            server.log().contains("Ready to accept connections")
-        });
-        server
+        Server { process, port, dir }
     }
 
     #[track_caller]
@@ -160,6 +166,14 @@ impl Drop for Server {
             eprintln!("The log of the server on port {}:\n{}", self.port(), self.log());
         }
     }
+}
+
+/// Runs a server that must refuse to start, and returns all that it printed.
+#[track_caller]
+pub fn startup_error(command: Command, extra_args: &[&str]) -> String {
+    let mut server = Server::spawn(command, extra_args);
+    assert_eq!(server.wait_for_exit().code(), Some(1));
+    server.log()
 }
 
 /// Runs `test` on a new server with one shard, and again on one with five.

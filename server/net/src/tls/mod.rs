@@ -1,5 +1,6 @@
 //! TLS as a layer between a core and its driver, so that neither knows of it.
 
+mod peer_verifier;
 mod session;
 mod settings;
 mod suites;
@@ -22,7 +23,7 @@ enum Slot {
     Silent,
 }
 
-/// Encrypts the connections that came in on a TLS port, and passes the others through.
+/// Encrypts the connections that came in on a TLS port or went out as TLS, and passes the others through.
 pub struct TlsDriver<D> {
     inner: D,
     layer: Layer,
@@ -37,6 +38,13 @@ struct Layer {
     /// The sessions that may have something to send, or whose need for input has changed.
     listed: Vec<SocketId>,
     scratch: Scratch,
+}
+
+impl Layer {
+    fn put(&mut self, socket: SocketId, slot: Slot) {
+        self.slots.resize_with(self.slots.len().max(socket + 1), || Slot::Plain);
+        self.slots[socket] = slot;
+    }
 }
 
 impl<D: Driver> TlsDriver<D> {
@@ -66,6 +74,14 @@ impl<D: Driver> Driver for TlsDriver<D> {
 
     fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId> {
         self.inner.connect(address)
+    }
+
+    fn connect_tls(&mut self, address: SocketAddr) -> io::Result<SocketId> {
+        let connection = self.layer.context.connect(address.ip()).map_err(io::Error::other)?;
+        let socket = self.inner.connect(address)?;
+        self.layer.put(socket, Slot::Secure(Box::new(Session::new(connection))));
+        self.layer.listed.push(socket);
+        Ok(socket)
     }
 
     fn send(&mut self, socket: SocketId, output: &mut Output) {
@@ -116,15 +132,14 @@ impl Events for Decrypting<'_> {
         let is_secure = endpoints.transport == Transport::Tls;
         self.events.opened(socket, endpoints);
         if is_secure {
-            let slots = &mut self.layer.slots;
-            slots.resize_with(slots.len().max(socket + 1), || Slot::Plain);
-            slots[socket] = match self.layer.context.accept() {
+            let slot = match self.layer.context.accept() {
                 Some(connection) => Slot::Secure(Box::new(Session::new(connection))),
                 None => {
                     self.events.failed(socket);
                     Slot::Silent
                 }
             };
+            self.layer.put(socket, slot);
         }
     }
 

@@ -5,7 +5,7 @@ use std::mem;
 
 use rondo_engine::io::{Events, SocketId};
 use rondo_resp::Output;
-use rustls::ServerConnection;
+use rustls::Connection;
 use smallvec::SmallVec;
 
 use crate::outbox::{Outbox, Pool};
@@ -23,7 +23,7 @@ pub struct Scratch {
 }
 
 pub struct Session {
-    connection: ServerConnection,
+    connection: Connection,
     /// Plain bytes that are not encrypted yet.
     outbox: Outbox,
     /// Encrypted bytes that the driver below has yet to send.
@@ -38,7 +38,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(mut connection: ServerConnection) -> Session {
+    pub fn new(mut connection: Connection) -> Session {
         connection.set_buffer_limit(Some(WINDOW_BYTES));
         Session {
             connection,

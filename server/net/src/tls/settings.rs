@@ -1,11 +1,13 @@
 //! Turns the `tls-*` directives into what rustls needs.
 
 use std::fs;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use rondo_engine::config::{ClientCertificates, TlsConfig, given};
+use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -14,8 +16,12 @@ use rustls::server::{
     NoServerSessionStorage, ServerSessionMemoryCache, VerifierBuilderError, WebPkiClientVerifier,
 };
 use rustls::version::{TLS12, TLS13};
-use rustls::{RootCertStore, ServerConfig, ServerConnection, SupportedProtocolVersion};
+use rustls::{
+    ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection,
+    SupportedProtocolVersion,
+};
 
+use super::peer_verifier::PeerVerifier;
 use super::suites;
 
 /// The cache reserves its whole size at once.
@@ -34,46 +40,96 @@ pub enum TlsError {
 }
 
 /// Certificates and options that have been read and checked.
-pub struct TlsSettings(Arc<ServerConfig>);
+#[derive(Clone)]
+pub struct TlsSettings {
+    server: Arc<ServerConfig>,
+    /// Missing if no authority is trusted, since no peer could be.
+    client: Option<Arc<ClientConfig>>,
+}
 
 /// The settings for new connections, shared by all cores. Clones name the same context.
 #[derive(Clone, Default)]
-pub struct TlsContext(Arc<ArcSwapOption<ServerConfig>>);
+pub struct TlsContext(Arc<ArcSwapOption<TlsSettings>>);
 
 impl TlsContext {
     /// Connections that are open keep the settings that they began with. Returns the old ones.
     pub fn replace(&self, settings: Option<TlsSettings>) -> Option<TlsSettings> {
-        self.0.swap(settings.map(|settings| settings.0)).map(TlsSettings)
+        self.0.swap(settings.map(Arc::new)).map(Arc::unwrap_or_clone)
     }
 
-    pub(super) fn accept(&self) -> Option<ServerConnection> {
-        ServerConnection::new(self.0.load_full()?).ok()
+    pub(super) fn accept(&self) -> Option<Connection> {
+        ServerConnection::new(Arc::clone(&self.0.load_full()?.server)).ok().map(Into::into)
+    }
+
+    pub(super) fn connect(&self, peer: IpAddr) -> Result<Connection, TlsError> {
+        let config = self.0.load_full().and_then(|settings| settings.client.clone());
+        let config = config.ok_or(TlsError::Missing("a certificate and tls-ca-cert-file"))?;
+        Ok(ClientConnection::new(config, peer.into())?.into())
     }
 }
 
 impl TlsSettings {
     pub fn load(tls: &TlsConfig) -> Result<TlsSettings, TlsError> {
-        let chain = certificates(given(&tls.cert_file).ok_or(TlsError::Missing("tls-cert-file"))?)?;
-        let key_file = given(&tls.key_file).ok_or(TlsError::Missing("tls-key-file"))?;
-        let key = PrivateKeyDer::from_pem_file(key_file)
-            .map_err(unreadable("an unencrypted private key", key_file))?;
         let cipher_suites = suites::select(&tls.ciphers, &tls.ciphersuites);
         // The provider is deprecated for having no post-quantum key exchange. The other one needs
         // a large C library built.
         #[allow(deprecated)]
         let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
-        let mut config = ServerConfig::builder_with_provider(Arc::clone(&provider))
-            .with_protocol_versions(&versions(&tls.protocols)?)?
-            .with_client_cert_verifier(client_verifier(tls, provider)?)
-            .with_single_cert(chain, key)?;
-        config.ignore_client_order = tls.prefer_server_ciphers;
-        config.session_storage = match (tls.session_caching, tls.session_cache_size) {
-            (false, _) => Arc::new(NoServerSessionStorage {}),
-            (true, size @ 1..MOST_SESSIONS) => ServerSessionMemoryCache::new(size),
-            (true, _) => ServerSessionMemoryCache::new(MOST_SESSIONS),
-        };
-        Ok(TlsSettings(Arc::new(config)))
+        let roots = Arc::new(authorities(tls)?);
+        let server = server_config(tls, &provider, &roots)?.into();
+        let client = (!roots.is_empty()).then(|| client_config(tls, provider, roots).map(Arc::new));
+        Ok(TlsSettings { server, client: client.transpose()? })
     }
+}
+
+fn server_config(
+    tls: &TlsConfig,
+    provider: &Arc<CryptoProvider>,
+    roots: &Arc<RootCertStore>,
+) -> Result<ServerConfig, TlsError> {
+    let (chain, key) = identity(&tls.cert_file, &tls.key_file, "tls-cert-file and tls-key-file")?;
+    let mut config = ServerConfig::builder_with_provider(Arc::clone(provider))
+        .with_protocol_versions(&versions(&tls.protocols)?)?
+        .with_client_cert_verifier(client_verifier(tls.auth_clients, provider, roots)?)
+        .with_single_cert(chain, key)?;
+    config.ignore_client_order = tls.prefer_server_ciphers;
+    config.session_storage = match (tls.session_caching, tls.session_cache_size) {
+        (false, _) => Arc::new(NoServerSessionStorage {}),
+        (true, size @ 1..MOST_SESSIONS) => ServerSessionMemoryCache::new(size),
+        (true, _) => ServerSessionMemoryCache::new(MOST_SESSIONS),
+    };
+    Ok(config)
+}
+
+fn client_config(
+    tls: &TlsConfig,
+    provider: Arc<CryptoProvider>,
+    roots: Arc<RootCertStore>,
+) -> Result<ClientConfig, TlsError> {
+    let (cert_file, key_file) = match given(&tls.client_cert_file).or(given(&tls.client_key_file)) {
+        Some(_) => (&tls.client_cert_file, &tls.client_key_file),
+        None => (&tls.cert_file, &tls.key_file),
+    };
+    let (chain, key) = identity(cert_file, key_file, "tls-client-cert-file and its key together")?;
+    let verifier = PeerVerifier { roots, algorithms: provider.signature_verification_algorithms };
+    let mut config = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&versions(&tls.protocols)?)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_client_auth_cert(chain, key)?;
+    // Sessions are remembered by address alone, which the servers of one host share.
+    config.resumption = Resumption::disabled();
+    Ok(config)
+}
+
+fn identity(
+    cert_file: &Path,
+    key_file: &Path,
+    directives: &'static str,
+) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
+    given(cert_file).and(given(key_file)).ok_or(TlsError::Missing(directives))?;
+    let key = PrivateKeyDer::from_pem_file(key_file);
+    Ok((certificates(cert_file)?, key.map_err(unreadable("an unencrypted private key", key_file))?))
 }
 
 fn unreadable(wanted: &'static str, path: &Path) -> impl Fn(pem::Error) -> TlsError {
@@ -98,36 +154,36 @@ fn versions(names: &[String]) -> Result<Vec<&'static SupportedProtocolVersion>, 
 }
 
 fn client_verifier(
-    tls: &TlsConfig,
-    provider: Arc<CryptoProvider>,
+    demand: ClientCertificates,
+    provider: &Arc<CryptoProvider>,
+    roots: &Arc<RootCertStore>,
 ) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
-    if tls.auth_clients == ClientCertificates::No {
-        return Ok(WebPkiClientVerifier::no_client_auth());
-    }
-    let mut roots = RootCertStore::empty();
-    for file in authority_files(tls)? {
-        certificates(&file)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
-    }
-    if roots.is_empty() {
-        return Err(TlsError::Missing(
-            "tls-ca-cert-file or a hashed tls-ca-cert-dir, unless tls-auth-clients is no",
-        ));
-    }
     // As in Redis, the handshake does not list the authorities, which may be hundreds.
-    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider)
-        .clear_root_hint_subjects();
-    let is_optional = tls.auth_clients == ClientCertificates::Optional;
-    Ok(if is_optional { builder.allow_unauthenticated() } else { builder }.build()?)
+    let builder =
+        WebPkiClientVerifier::builder_with_provider(Arc::clone(roots), Arc::clone(provider))
+            .clear_root_hint_subjects();
+    match demand {
+        ClientCertificates::No => Ok(WebPkiClientVerifier::no_client_auth()),
+        _ if roots.is_empty() => Err(TlsError::Missing(
+            "tls-ca-cert-file or a hashed tls-ca-cert-dir, unless tls-auth-clients is no",
+        )),
+        ClientCertificates::Yes => Ok(builder.build()?),
+        ClientCertificates::Optional => Ok(builder.allow_unauthenticated().build()?),
+    }
 }
 
-fn authority_files(tls: &TlsConfig) -> Result<Vec<PathBuf>, TlsError> {
+fn authorities(tls: &TlsConfig) -> Result<RootCertStore, TlsError> {
     let mut files = Vec::from_iter(given(&tls.ca_cert_file).map(Path::to_owned));
     if let Some(dir) = given(&tls.ca_cert_dir) {
         let entries = fs::read_dir(dir).map_err(pem::Error::Io);
         let entries = entries.map_err(unreadable("certificates", dir))?;
         files.extend(entries.flatten().map(|entry| entry.path()).filter(|path| is_hashed(path)));
     }
-    Ok(files)
+    let mut roots = RootCertStore::empty();
+    for file in files {
+        certificates(&file)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+    }
+    Ok(roots)
 }
 
 /// OpenSSL trusts only the files with names like `5f3a09c1.0`. Reading the others too would widen

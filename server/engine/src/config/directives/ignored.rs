@@ -110,6 +110,16 @@ pub const ROWS: &[Directive] = ignored! {
     "the server always answers as Redis does" {
         "extended-redis-compatibility": flag = "no",
     }
+    "it tunes a feature that only Valkey has" {
+        "availability-zone": text = "",
+        "dual-channel-replication-enabled": flag = "no",
+        "commandlog-large-reply-max-len": number = "128",
+        "commandlog-large-request-max-len": number = "128",
+        "commandlog-reply-larger-than": number = "1048576",
+        "commandlog-request-larger-than": number = "1048576",
+        "cluster-slot-migration-log-max-len": number = "1000",
+        "slot-migration-max-failover-repl-bytes": text = "0",
+    }
     "the process keeps its command line as its title" {
         "set-proc-title": flag = "yes",
         "proc-title-template": text = "{title} {listen-addr} {server-mode}",

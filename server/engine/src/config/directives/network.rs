@@ -38,8 +38,12 @@ pub const ROWS: &[Directive] = directives! {
         "The server's certificate chain, in PEM. Setting any `tls-*` directive reads all the files again.";
     "tls-key-file" => tls.key_file: FilePath, Mutable,
         "The certificate's private key, in PEM and not encrypted.";
+    "tls-client-cert-file" => tls.client_cert_file: FilePath, Mutable,
+        "The certificate to show on links to other servers, in place of `tls-cert-file`.";
+    "tls-client-key-file" => tls.client_key_file: FilePath, Mutable,
+        "That certificate's private key.";
     "tls-ca-cert-file" => tls.ca_cert_file: FilePath, Mutable,
-        "The authorities that may sign clients' certificates, in PEM.";
+        "The authorities that may sign the certificates of clients and peers, in PEM.";
     "tls-ca-cert-dir" => tls.ca_cert_dir: FilePath, Mutable,
         "A directory of such files, under the names that `openssl rehash` gives them.";
     "tls-auth-clients" => tls.auth_clients: CLIENT_CERTIFICATES, Mutable,

@@ -40,8 +40,6 @@ pub const ROWS: &[Directive] = refused! {
     "links to other servers do not use TLS" {
         "tls-replication" = "no",
         "tls-cluster" = "no",
-        "tls-client-cert-file" = "",
-        "tls-client-key-file" = "",
     }
     "the kernel alone chooses how packets leave" {
         "bind-source-addr" = "",

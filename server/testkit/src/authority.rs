@@ -1,0 +1,31 @@
+//! Certificates for tests of TLS.
+
+use std::fs;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use tempfile::TempDir;
+
+/// An authority in `ca.pem`, and in `cert.pem` and `key.pem` one identity that it has signed.
+pub struct Authority(TempDir);
+
+impl Authority {
+    pub fn generate() -> Authority {
+        let authority = Authority(TempDir::new().unwrap());
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, authority.path(""));
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+        let certificate = params.signed_by(&key, &issuer).unwrap();
+        fs::write(authority.path("ca.pem"), issuer.pem()).unwrap();
+        fs::write(authority.path("cert.pem"), certificate.pem()).unwrap();
+        // CRLF, as a file that was copied from another system may have.
+        fs::write(authority.path("key.pem"), key.serialize_pem().replace('\n', "\r\n")).unwrap();
+        authority
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).display().to_string()
+    }
+}
