@@ -1,4 +1,40 @@
 //! Connections, rounds and commands, as state machines with no I/O.
+//!
+//! A [`Core`] plans its connections' commands into rounds (`origin`), and runs its shard's parts
+//! of everyone's rounds (`worker`). Handlers (`commands`) reach keys through a [`Context`].
 
+#![forbid(unsafe_code)]
+
+mod admission;
+mod args;
+pub mod audience;
+pub mod client;
+pub mod command;
+mod commands;
 pub mod config;
+pub mod context;
+mod core_loop;
+pub mod effects;
+pub mod error;
+mod event;
 pub mod io;
+pub mod lazyfree;
+mod mail;
+mod origin;
+pub mod position;
+mod round;
+mod server;
+pub mod settings;
+pub mod shard;
+pub mod slot;
+pub mod stats;
+pub mod worker;
+
+pub use args::Args;
+pub use command::{Command, Flags};
+pub use context::Context;
+pub use core_loop::Core;
+pub use error::{Error, Result};
+pub use event::Event;
+pub use round::Task;
+pub use server::Server;

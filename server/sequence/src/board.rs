@@ -135,7 +135,8 @@ impl<R, S> Board<R, S> {
     }
 
     /// Announces that `core` will sleep until `alarm_ms`. Returns false, and stays awake, if its
-    /// shard has work or is due earlier, or if `has_other_work` says so.
+    /// shard has work or if `has_other_work` says so, which is also the place to reread
+    /// [`Board::due_ms`].
     pub fn try_sleep(
         &self,
         core: usize,
@@ -144,7 +145,7 @@ impl<R, S> Board<R, S> {
     ) -> bool {
         self.places[core].alarm_ms.store(alarm_ms, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        let busy = self.has_work(core) || self.due_ms(core) < alarm_ms || has_other_work();
+        let busy = self.has_work(core) || has_other_work();
         if busy {
             self.woke(core);
         }

@@ -1,6 +1,7 @@
 //! How much unsent output each class of client may have.
 
 use super::format::{Format, ValueError, list_words, parse_memory};
+use crate::client::ClientFlags;
 use rondo_resp::number::parse_i64;
 
 /// A client is dropped at the hard limit, or after staying at the soft limit for the given time.
@@ -26,6 +27,14 @@ impl Default for OutputLimits {
             replica: OutputLimit { hard_bytes: 256 << 20, soft_bytes: 64 << 20, soft_seconds: 60 },
             pubsub: OutputLimit { hard_bytes: 32 << 20, soft_bytes: 8 << 20, soft_seconds: 60 },
         }
+    }
+}
+
+impl OutputLimits {
+    /// The limit of a client's class.
+    #[inline]
+    pub fn of(&self, flags: ClientFlags) -> OutputLimit {
+        if flags.contains(ClientFlags::SUBSCRIBED) { self.pubsub } else { self.normal }
     }
 }
 

@@ -1,0 +1,177 @@
+//! What every core may know about a connection.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use rondo_resp::Protocol;
+
+use crate::io::{Endpoints, SocketId};
+
+pub type ClientId = u64;
+
+/// Where mail for a client goes. The id tells it from a later client on the same socket.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub id: ClientId,
+    pub core: usize,
+    pub socket: SocketId,
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct ClientFlags: u32 {
+        const RESP3 = 1 << 0;
+        const SUBSCRIBED = 1 << 1;
+        /// Waits for a key, or for a pause to end.
+        const BLOCKED = 1 << 2;
+        /// Gone or killed: it runs no more commands and takes nothing that it waited for.
+        const CLOSING = 1 << 3;
+        const CLOSE_AFTER_REPLY = 1 << 4;
+        const MULTI = 1 << 5;
+        const NO_TOUCH = 1 << 6;
+        const NO_EVICT = 1 << 7;
+        const REPLY_OFF = 1 << 8;
+        const SKIP_NEXT = 1 << 9;
+        const SKIP = 1 << 10;
+        const CACHING_NEXT = 1 << 11;
+        const CACHING = 1 << 12;
+        const TRACKING = 1 << 13;
+        const BROADCAST = 1 << 14;
+        const OPT_IN = 1 << 15;
+        const OPT_OUT = 1 << 16;
+        const NO_LOOP = 1 << 17;
+        const BROKEN_REDIRECT = 1 << 18;
+    }
+}
+
+impl ClientFlags {
+    /// Each flag that lasts for one command, after the flag that asks for it.
+    pub(crate) const ONE_SHOT: [(Self, Self); 2] =
+        [(Self::SKIP_NEXT, Self::SKIP), (Self::CACHING_NEXT, Self::CACHING)];
+
+    #[inline]
+    pub fn protocol(self) -> Protocol {
+        if self.contains(Self::RESP3) { Protocol::Resp3 } else { Protocol::Resp2 }
+    }
+
+    /// Whether the keys that it reads now are to be remembered.
+    #[inline]
+    pub(crate) fn tracks_reads(self) -> bool {
+        self & (Self::TRACKING | Self::BROADCAST) == Self::TRACKING
+            && self.contains(Self::OPT_IN) == self.contains(Self::CACHING)
+    }
+}
+
+/// A number that any thread may read, for reports.
+#[derive(Debug, Default)]
+pub struct Gauge(AtomicU64);
+
+impl Gauge {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Returns the sum.
+    #[inline]
+    pub fn add(&self, amount: usize) -> u64 {
+        self.0.fetch_add(amount as u64, Relaxed).wrapping_add(amount as u64)
+    }
+
+    /// Adds without a locked instruction, for a gauge that only one thread writes.
+    #[inline]
+    pub fn raise(&self, amount: usize) {
+        self.set(self.get() + amount as u64);
+    }
+
+    #[inline]
+    pub fn subtract(&self, amount: usize) {
+        self.0.fetch_sub(amount as u64, Relaxed);
+    }
+}
+
+/// What a client has said about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+}
+
+/// What a client has been doing, as `CLIENT LIST` shows it.
+#[derive(Debug, Default)]
+pub struct Activity {
+    /// One more than the id of the last command.
+    pub last_command: Gauge,
+    pub last_active_ms: Gauge,
+    pub commands: Gauge,
+    pub received_bytes: Gauge,
+    pub sent_bytes: Gauge,
+    pub input_bytes: Gauge,
+    /// Replies that are built and not yet sent.
+    pub output_bytes: Gauge,
+    pub queued_commands: Gauge,
+    pub queued_bytes: Gauge,
+    pub watched_keys: Gauge,
+    /// For each [`crate::audience::Topic`].
+    pub subscriptions: [Gauge; 3],
+    /// The client that gets its invalidations, or 0.
+    pub redirect: Gauge,
+}
+
+#[derive(Debug, Default)]
+pub struct Client {
+    pub address: Address,
+    pub endpoints: Endpoints,
+    pub created_ms: Gauge,
+    pub db: Gauge,
+    pub labels: ArcSwap<Labels>,
+    pub activity: Activity,
+    flags: AtomicU32,
+}
+
+impl Client {
+    pub(crate) fn new(address: Address, endpoints: Endpoints) -> Self {
+        Client { address, endpoints, ..Client::default() }
+    }
+
+    #[inline]
+    pub fn id(&self) -> ClientId {
+        self.address.id
+    }
+
+    #[inline]
+    pub fn flags(&self) -> ClientFlags {
+        ClientFlags::from_bits_retain(self.flags.load(Relaxed))
+    }
+
+    /// Returns whether that changed any of them.
+    pub fn set_flags(&self, flags: ClientFlags, on: bool) -> bool {
+        if on {
+            self.flags.fetch_or(flags.bits(), Relaxed) & flags.bits() != flags.bits()
+        } else {
+            self.flags.fetch_and(!flags.bits(), Relaxed) & flags.bits() != 0
+        }
+    }
+}
+
+/// A client as it was when its share of a round was planned.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub client: Arc<Client>,
+    pub db: usize,
+    pub flags: ClientFlags,
+}
+
+impl Caller {
+    #[inline]
+    pub fn of(client: &Arc<Client>) -> Self {
+        Caller { client: Arc::clone(client), db: client.db.get() as usize, flags: client.flags() }
+    }
+}

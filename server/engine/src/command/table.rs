@@ -1,0 +1,143 @@
+//! Gathers the families' rows, and finds the row of a request.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use rondo_resp::{Arguments, Reply};
+
+use super::{Begin, Categories, Command, Find, Flags, KeyFlags, Way};
+use crate::error::Quoted;
+use crate::{Args, Context, Error, Result, commands};
+
+/// Commands that share a group in `COMMAND DOCS`, and the categories that all of them have.
+pub struct Family {
+    pub group: &'static str,
+    pub categories: Categories,
+    pub commands: Vec<Command>,
+}
+
+/// All commands and subcommands, each at its id.
+pub static COMMANDS: LazyLock<Vec<Command>> = LazyLock::new(|| {
+    let mut rows = Vec::new();
+    for Family { group, categories, commands } in commands::families() {
+        for command in commands {
+            let has_help = command.depth == 1 && command.syntax == SUBCOMMAND;
+            let help = has_help.then(|| help_row(&command));
+            for row in [command].into_iter().chain(help) {
+                rows.push(completed(row, rows.len(), group, categories));
+            }
+        }
+    }
+    for id in 0..rows.len() {
+        if let Some((name, _)) = rows[id].name.split_once('|') {
+            let container = rows.iter_mut().find(|row| row.name == name);
+            container.expect("a subcommand has a container").subcommands.push(id);
+        }
+    }
+    rows
+});
+
+/// The syntax of a command that has subcommands.
+const SUBCOMMAND: &str = "subcommand";
+
+fn completed(mut row: Command, id: usize, group: &'static str, categories: Categories) -> Command {
+    (row.id, row.group) = (id, group);
+    let is_container = row.syntax == SUBCOMMAND && row.arity < -1;
+    row.categories |= row.flags.categories() | if is_container { Categories::empty() } else { categories };
+    if row.categories.contains(Categories::SCRIPTING) {
+        row.categories -= Categories::READ;
+    }
+    if row.flags.contains(Flags::FAST) {
+        row.flags |= Flags::BRIEF;
+    }
+    if let Some(spec) = row.keys.first().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
+        && let (Begin::Index(index), Find::Range { last, .. }) = (spec.begin, spec.find)
+        && index < row.arity.unsigned_abs() as usize
+    {
+        row.first_key = Some(index);
+        row.is_plain = last == 0
+            && row.keys.len() == 1
+            && row.key_finder.is_none()
+            && !row.flags.intersects(Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED)
+            && matches!(row.way, Way::Keys);
+    }
+    row
+}
+
+fn help_row(container: &Command) -> Command {
+    Command::new(format!("{}|help", container.name).leak(), 2, help)
+        .about(container.since, "", "Lists the subcommands.")
+        .flags(Flags::LOADING | Flags::STALE)
+}
+
+fn help(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let container = &COMMANDS[args.command().id - 1];
+    let name = container.name.to_uppercase();
+    reply.array(1 + 2 * container.subcommands.len());
+    reply.status(format!("{name} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"));
+    for row in container.subcommands() {
+        reply.status(format!("{} {}", row.last_word().to_uppercase(), row.syntax).trim_end());
+        reply.status(format!("    {}", row.summary));
+    }
+    Ok(())
+}
+
+/// An open-addressed map from names, in any letter case, to commands.
+pub struct Table {
+    slots: Box<[Option<&'static Command>; Table::SLOT_COUNT]>,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        let mut slots = Box::new([None; Table::SLOT_COUNT]);
+        for command in COMMANDS.iter().filter(|command| command.depth == 1) {
+            let free = Table::probe(command.name.as_bytes()).find(|&slot| slots[slot].is_none());
+            slots[free.expect("there are more slots than commands")] = Some(command);
+        }
+        Table { slots }
+    }
+}
+
+impl Table {
+    const SLOT_COUNT: usize = 1024;
+
+    /// The command, or container, with this name.
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<&'static Command> {
+        let mut commands = Table::probe(name).map_while(|slot| self.slots[slot]);
+        commands.find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+    }
+
+    /// The command or subcommand that a request names. Its arity is not yet checked.
+    #[inline]
+    pub fn resolve(&self, request: &Arguments) -> Result<&'static Command> {
+        let command = self.find(request.get(0).unwrap_or_default());
+        let command = command.ok_or_else(|| unknown_command(request.clone()))?;
+        if command.subcommands.is_empty() || request.len() == 1 {
+            return Ok(command);
+        }
+        let name = request.get(1).unwrap_or_default();
+        let is_named = |row: &&Command| row.last_word().as_bytes().eq_ignore_ascii_case(name);
+        let unknown = || Error::UnknownSubcommand { name: name.into(), container: command.name };
+        command.subcommands().find(is_named).ok_or_else(unknown)
+    }
+
+    #[inline]
+    fn probe(name: &[u8]) -> impl Iterator<Item = usize> + use<> {
+        let mix = |hash: usize, byte: &u8| hash.wrapping_mul(31).wrapping_add(usize::from(byte | 32));
+        let home = name.iter().take(32).fold(0, mix);
+        (0..Table::SLOT_COUNT).map(move |step| home.wrapping_add(step) % Table::SLOT_COUNT)
+    }
+}
+
+#[cold]
+fn unknown_command(mut request: Arguments) -> Error {
+    let name = request.next().unwrap_or_default().into();
+    let mut list = String::new();
+    for argument in request {
+        let Some(room @ 1..) = Quoted::MAX_BYTES.checked_sub(list.len()) else { break };
+        let _ = write!(list, "'{}' ", Quoted::whole(&argument[..argument.len().min(room)]));
+    }
+    let lead = if list.is_empty() { "" } else { ", with args beginning with: " };
+    Error::UnknownCommand { name, arguments: format!("{lead}{list}").into() }
+}

@@ -1,0 +1,202 @@
+//! Commands that wait for keys, first come first served.
+//!
+//! A waiter is served by running its command again, right after the write that may feed it. If
+//! that needs shards that are not at hand, its line stops and the write's origin publishes a
+//! re-run under a loan. Whether a waiter still waits is read from its lines alone, so a re-run or
+//! a cancellation that comes too late finds nothing to do.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use rondo_resp::{Arguments, Output, Reply, Requests};
+use rondo_sequence::ShardSet;
+use rondo_store::Kind;
+
+use super::Context;
+use crate::client::{Caller, ClientFlags, ClientId};
+use crate::mail::Mail;
+use crate::position::Position;
+use crate::shard::Waiter;
+use crate::slot::shard_of;
+use crate::{Command, Error};
+
+/// What a command that cannot answer yet waits for.
+pub struct Wait {
+    pub keys: Requests,
+    /// The type that a key must hold to end the wait. With `None`, the command is run again after
+    /// any change, a removal included.
+    pub kind: Option<Kind>,
+    pub deadline_ms: Option<u64>,
+    /// When to run it again even if nothing has changed.
+    pub retry_ms: Option<u64>,
+    /// Other arguments to run it again with, without the command's name.
+    pub arguments: Option<Requests>,
+}
+
+impl Wait {
+    pub fn new<'k>(keys: impl IntoIterator<Item = &'k [u8]>, kind: Kind, deadline_ms: Option<u64>) -> Self {
+        let keys = keys.into_iter().collect();
+        Wait { keys, kind: Some(kind), deadline_ms, retry_ms: None, arguments: None }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// What the running handler has asked for.
+    wish: Option<Box<Wait>>,
+    /// The ticket of the waiter that is being run again.
+    served: Option<Position>,
+    /// The seats, databases and keys of the lines to serve.
+    signalled: VecDeque<(usize, usize, Box<[u8]>)>,
+}
+
+impl Context<'_> {
+    /// Makes the caller wait, in place of a reply. Within a transaction or a script, where nothing
+    /// waits, this replies as a timeout does.
+    pub fn block(&mut self, wait: Wait, reply: &mut Reply) {
+        if self.is_nested {
+            reply.null_array();
+        } else {
+            self.waiting.wish = Some(Box::new(wait));
+        }
+    }
+
+    /// Whether a blocking command may take from `key`. It may not while the key is kept for a
+    /// client that has waited longer.
+    pub fn may_take(&self, key: &[u8]) -> bool {
+        self.waiting.served.is_none_or(|ticket| {
+            !self.shards[self.seat_of(key)].lines.is_held_before(self.db, key, ticket)
+        })
+    }
+
+    /// Ends a client's wait with `error`, or else as a timeout. Returns whether it waited.
+    pub fn unblock(&mut self, id: ClientId, error: Option<Error>) -> bool {
+        let waiter = self.shards().find_map(|shard| shard.lines.waiter(id)).cloned();
+        waiter.inspect(|waiter| self.cancel(waiter, error)).is_some()
+    }
+
+    /// Puts the caller in line if the command that has just run asked for that.
+    #[inline]
+    pub(super) fn grant_wish(&mut self, command: &'static Command, request: Arguments) {
+        if let Some(wait) = self.waiting.wish.take() {
+            self.enlist(*wait, command, request);
+        }
+    }
+
+    fn enlist(&mut self, wait: Wait, command: &'static Command, request: Arguments) {
+        let mut shards = ShardSet::default();
+        command.for_each_key(request.clone(), |key, _| {
+            shards.insert(shard_of(key, self.server.shard_count()));
+        });
+        let waiter = Arc::new(Waiter {
+            caller: Caller::clone(&self.caller),
+            command,
+            arguments: wait.arguments.unwrap_or_else(|| request.skip(command.depth).collect()),
+            keys: wait.keys,
+            shards,
+            kind: wait.kind,
+            deadline_ms: wait.deadline_ms,
+            ticket: self.position,
+        });
+        for key in waiter.keys.all() {
+            self.shards[self.seat_of(key)].lines.join(key, &waiter);
+        }
+        self.server.set_blocked(self.client(), true);
+        self.aftermath.blocked.push(waiter);
+        self.set_alarm(wait.retry_ms);
+    }
+
+    fn set_alarm(&mut self, retry_ms: Option<u64>) {
+        if let Some(retry_ms) = retry_ms {
+            let address = self.client().address;
+            self.post(address.core, Mail::Alarm(address, retry_ms));
+        }
+    }
+
+    pub(super) fn signal(&mut self, seat: usize, db: usize, key: &[u8], has_changed: bool) {
+        if self.shards[seat].lines.signal(db, key, has_changed) {
+            self.waiting.signalled.push_back((seat, db, key.into()));
+        }
+    }
+
+    /// Has all of a waiter's lines served. Its shards are at hand.
+    pub(crate) fn signal_keys(&mut self, waiter: &Waiter, has_changed: bool) {
+        for key in waiter.keys.all() {
+            self.signal(self.seat_of(key), waiter.caller.db, key, has_changed);
+        }
+    }
+
+    /// Ends a wait, unless it has ended. The waiter's shards are at hand.
+    pub(crate) fn cancel(&mut self, waiter: &Arc<Waiter>, error: Option<Error>) {
+        let lines = &self.shards[self.seat_of(waiter.keys.all().get(0).unwrap_or_default())].lines;
+        if !lines.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(known, waiter)) {
+            return;
+        }
+        let mut answer = Output::default();
+        let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
+        match error {
+            Some(error) => self.fail(waiter.command, &error, &mut reply),
+            None => reply.null_array(),
+        }
+        self.answer(waiter, answer);
+        self.signal_keys(waiter, false);
+    }
+
+    fn answer(&mut self, waiter: &Waiter, answer: Output) {
+        for key in waiter.keys.all() {
+            self.shards[self.seat_of(key)].lines.leave(key, waiter);
+        }
+        let client = &waiter.caller.client;
+        self.server.set_blocked(client, false);
+        self.post(client.address.core, Mail::Answer(client.address, answer));
+    }
+
+    /// Serves the lines that the command or transaction at this position has signalled.
+    #[inline]
+    pub(super) fn serve_waiters(&mut self) {
+        while let Some((seat, db, key)) = self.waiting.signalled.pop_front() {
+            self.serve_line(seat, db, &key);
+        }
+    }
+
+    fn serve_line(&mut self, seat: usize, db: usize, key: &[u8]) {
+        (self.db, self.is_nested, self.position.piece) = (db, false, Position::WAITERS);
+        self.shards[seat].lines.open(db, key);
+        let (place, mut after) = (self.place(key), Bound::Unbounded);
+        loop {
+            let kind = self.find(place).map(|slot| self.keyspace(place).entry(slot).content().kind());
+            let Some(waiter) = self.shards[seat].lines.next(db, key, after, kind) else { return };
+            after = Bound::Excluded(waiter.ticket);
+            if waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
+                continue;
+            }
+            if !self.held().covers(waiter.shards) {
+                self.shards[seat].lines.hold(key, &waiter);
+                return self.aftermath.reruns.push(waiter);
+            }
+            self.shards[seat].lines.mark_tried(key, &waiter);
+            self.run_again(&waiter);
+        }
+    }
+
+    fn run_again(&mut self, waiter: &Waiter) {
+        self.caller = Cow::Owned(waiter.caller.clone());
+        self.waiting.served = Some(waiter.ticket);
+        let mut answer = Output::default();
+        let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
+        self.invoke(waiter.command, waiter.arguments.all(), true, &mut reply);
+        self.waiting.served = None;
+        match self.waiting.wish.take() {
+            Some(wait) => self.set_alarm(wait.retry_ms),
+            None => {
+                self.answer(waiter, answer);
+                // Its other lines may have stopped for it.
+                if waiter.shards.len() > 1 {
+                    self.signal_keys(waiter, false);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Whole databases, on the shards at hand.
+
+use rondo_store::Keyspace;
+
+use super::Context;
+
+impl Context<'_> {
+    /// The current database's part on each shard at hand, if it has one, by shard number. Its
+    /// entries may be past their deadlines: see [`Context::is_live`].
+    pub fn keyspaces(&self) -> impl Iterator<Item = (usize, &Keyspace)> {
+        self.shards().filter_map(|shard| Some((shard.index, shard.databases.get(self.db)?)))
+    }
+
+    /// Empties one database, or all. `is_lazy` is `None` where the command did not say.
+    pub fn flush(&mut self, only_db: Option<usize>, is_lazy: Option<bool>) {
+        let is_lazy = is_lazy.unwrap_or(self.config().lazyfree_lazy_user_flush);
+        for seat in 0..self.shards.len() {
+            for db in only_db.map_or(0..self.shards[seat].databases.len(), |db| db..db + 1) {
+                let old = self.shards[seat].take_database(db);
+                self.tell_of_swap(seat, db, &old);
+                let (drop_cost, len) = (old.drop_cost(), old.len());
+                self.shards[seat].changes += len as u64;
+                self.server.lazyfree().dispose(old, drop_cost, len, is_lazy);
+            }
+        }
+        self.call.has_changed = true;
+        self.invalidate_all();
+    }
+
+    pub fn swap_databases(&mut self, first: usize, second: usize) {
+        self.count_change(0);
+        for seat in (0..self.shards.len()).filter(|_| first != second) {
+            let old_first = self.shards[seat].take_database(first);
+            let old_second = self.shards[seat].take_database(second);
+            for db in [first, second] {
+                self.tell_of_swap(seat, db, &old_first);
+                self.tell_of_swap(seat, db, &old_second);
+            }
+            self.shards[seat].databases[first] = old_second;
+            self.shards[seat].databases[second] = old_first;
+        }
+    }
+
+    /// Tells watchers and waiters of the keys in `keyspace`, which leaves or enters `db`.
+    fn tell_of_swap(&mut self, seat: usize, db: usize, keyspace: &Keyspace) {
+        let holds = |key: &[u8]| keyspace.find(keyspace.hash(key), key).is_some();
+        for key in self.shards[seat].watches.keys(db).iter().filter(|key| holds(key)) {
+            self.shards[seat].watches.touch(db, key);
+        }
+        for key in self.shards[seat].lines.keys(db).iter().filter(|key| holds(key)) {
+            self.signal(seat, db, key, true);
+        }
+    }
+}

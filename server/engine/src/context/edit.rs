@@ -1,0 +1,129 @@
+//! Changing a value in place.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use rondo_store::{Contents, Garbage, Kind, Slot, Typed};
+
+use super::{Context, Disposal, Place, typed};
+use crate::{Error, Event, Result};
+
+/// A value that is open for changes, which the handler reports with [`Edit::changed`].
+///
+/// When this is dropped, a collection that has become empty is removed, with the event `del`. So
+/// is a key that was created and never changed, without a trace.
+pub struct Edit<'e, 'a, T: Typed> {
+    cx: &'e mut Context<'a>,
+    place: Place<'e>,
+    slot: Slot,
+    old_due_ms: Option<u64>,
+    /// Created, and not yet announced.
+    is_new: bool,
+    value: PhantomData<T>,
+}
+
+impl<'a> Context<'a> {
+    /// Opens a value. A string is opened as a `Rope`.
+    #[inline]
+    pub fn write<'e, T: Typed>(&'e mut self, key: &'e [u8]) -> Result<Option<Edit<'e, 'a, T>>> {
+        let place = self.place(key);
+        self.find(place).map(|slot| self.open(place, slot, false)).transpose()
+    }
+
+    /// Opens a value, which starts empty if the key is missing.
+    #[inline]
+    pub fn write_or_create<'e, T: Typed>(&'e mut self, key: &'e [u8]) -> Result<Edit<'e, 'a, T>> {
+        let place = self.place(key);
+        let found = self.find(place);
+        let slot = found.unwrap_or_else(|| self.create(place, Contents::Value(T::default().into()), None));
+        self.open(place, slot, found.is_none())
+    }
+
+    #[inline]
+    fn open<'e, T: Typed>(
+        &'e mut self,
+        place: Place<'e>,
+        slot: Slot,
+        is_new: bool,
+    ) -> Result<Edit<'e, 'a, T>> {
+        let entry = self.keyspace(place).entry(slot);
+        if entry.content().kind() != T::KIND {
+            return Err(Error::WrongType);
+        }
+        let old_due_ms = entry.due_ms();
+        self.touch(place, slot);
+        if T::KIND == Kind::String {
+            self.keyspace_mut(place).value_mut(slot);
+        }
+        Ok(Edit { cx: self, place, slot, old_due_ms, is_new, value: PhantomData })
+    }
+}
+
+impl<T: Typed> Edit<'_, '_, T> {
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    /// Reports a change. Each call publishes one event.
+    #[inline]
+    pub fn changed(&mut self, event: Event) {
+        let new = std::mem::take(&mut self.is_new).then_some(Event::NEW);
+        self.cx.announce_at(self.place, new.into_iter().chain([event]));
+    }
+
+    /// Reports a change that is propagated and seen by waiters, but by no watcher, subscriber or
+    /// tracking client, such as one to a stream's pending entries.
+    pub fn changed_quietly(&mut self) {
+        self.cx.count_change(self.place.seat);
+        self.cx.signal(self.place.seat, self.cx.db, self.place.key, true);
+    }
+
+    /// Publishes an event that does not count as a change.
+    pub fn notify(&mut self, event: Event) {
+        self.cx.notify(self.place.key, event);
+    }
+
+    /// See [`Context::discard`].
+    pub fn discard(&self, garbage: Garbage) {
+        self.cx.discard(garbage);
+    }
+
+    /// See [`Context::effect`].
+    pub fn effect(&mut self, write: impl FnOnce(&mut crate::effects::Effect)) {
+        self.cx.effect(write);
+    }
+}
+
+impl<T: Typed> Deref for Edit<'_, '_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        typed(self.cx.keyspace(self.place).entry(self.slot)).expect("opening checked the type")
+    }
+}
+
+impl<T: Typed> DerefMut for Edit<'_, '_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        let value = self.cx.keyspace_mut(self.place).value_mut(self.slot);
+        T::of_mut(value).expect("opening checked the type")
+    }
+}
+
+impl<T: Typed> Drop for Edit<'_, '_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        let (is_spent, due_ms) = (self.is_spent(), self.next_deadline_ms());
+        if self.old_due_ms.is_some() || due_ms.is_some() {
+            self.cx.keyspace_mut(self.place).reindex(self.slot, self.old_due_ms);
+            self.cx.shards[self.place.seat].note_due(due_ms);
+        }
+        if is_spent || self.is_new {
+            self.cx.erase(self.place, self.slot, Disposal::Replacement);
+        }
+        if is_spent && !self.is_new {
+            self.cx.notify(self.place.key, Event::DEL);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Removing keys and hash fields whose time has come, on access and in slices.
+
+use rondo_resp::Requests;
+use rondo_sequence::NEVER;
+use rondo_store::{EntryRef, Hash, Object, Slot, Typed};
+use smallvec::SmallVec;
+
+use super::{Context, Disposal, Place};
+use crate::Event;
+
+/// Keys or fields that one slice removes, besides one for each deadline set since the last.
+const SLICE_LEN: usize = 128;
+const CATCH_UP_MAX: usize = 2048;
+
+impl Context<'_> {
+    /// Whether an entry that was not found by its key, as in a scan, is still to be seen.
+    #[inline]
+    pub fn is_live(&self, entry: EntryRef) -> bool {
+        entry.deadline_ms().is_none_or(|deadline_ms| deadline_ms >= self.now_ms)
+    }
+
+    /// Deals with an entry that is due, and returns its slot if it lives on.
+    #[cold]
+    pub(super) fn expire(&mut self, place: Place, slot: Slot, field_limit: usize) -> Option<Slot> {
+        let is_live = self.is_live(self.keyspace(place).entry(slot));
+        if !self.settings().may_expire(self.now_ms) {
+            return is_live.then_some(slot);
+        }
+        self.shards[place.seat].changes += 1;
+        if is_live {
+            return self.expire_fields(place, slot, field_limit);
+        }
+        self.erase(place, slot, Disposal::Expiry);
+        self.shards[place.seat].stats.expired_keys += 1;
+        self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+        self.notify(place.key, Event::EXPIRED);
+        self.tell_observers(place, false);
+        None
+    }
+
+    fn expire_fields(&mut self, place: Place, slot: Slot, limit: usize) -> Option<Slot> {
+        let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
+        let old_due_ms = keyspace.entry(slot).due_ms();
+        let hash = Hash::of_mut(keyspace.value_mut(slot)).expect("only fields have deadlines");
+        let mut names = Requests::default();
+        hash.remove_expired(now_ms, limit, |name| names.push(name));
+        let is_spent = hash.is_spent();
+        keyspace.reindex(slot, old_due_ms);
+
+        self.shards[place.seat].stats.expired_subkeys += names.len() as u64;
+        self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
+        self.notify(place.key, Event::FIELDS_EXPIRED);
+        if is_spent {
+            self.erase(place, slot, Disposal::Expiry);
+            self.notify(place.key, Event::DEL);
+        }
+        self.tell_observers(place, false);
+        (!is_spent).then_some(slot)
+    }
+
+    /// Removes a bounded number of the due keys of the one shard at hand.
+    pub(crate) fn expire_slice(&mut self) {
+        if self.shards[0].due_ms() > self.now_ms || !self.settings().may_expire(self.now_ms) {
+            return;
+        }
+        let mut budget = SLICE_LEN + std::mem::take(&mut self.shards[0].new_deadlines).min(CATCH_UP_MAX);
+        for db in 0..self.shards[0].databases.len() {
+            self.db = db;
+            while budget > 0
+                && let Some(slot) = self.shards[0].databases[db].first_due(self.now_ms)
+            {
+                let key = self.shards[0].databases[db].entry(slot).key();
+                let key = SmallVec::<[u8; 64]>::from_slice(key);
+                let fields_before = self.stats().expired_subkeys;
+                self.expire(Place { key: &key, seat: 0, hash: slot.hash() }, slot, budget);
+                budget -= (self.stats().expired_subkeys - fields_before).max(1) as usize;
+                // Each removal is a record of its own.
+                self.position.index += 1;
+            }
+        }
+        let shard = &mut *self.shards[0];
+        let due_times = shard.databases.iter().filter_map(|keyspace| keyspace.next_due_ms());
+        shard.earliest_due_ms = due_times.min().unwrap_or(NEVER);
+    }
+}

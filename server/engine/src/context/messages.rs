@@ -1,0 +1,81 @@
+//! Publishing, keyspace notifications, and other mail to connections.
+
+use std::sync::Arc;
+
+use rondo_resp::{Output, Protocol, Reply, glob};
+
+use super::Context;
+use crate::Event;
+use crate::audience::{Subscribers, Topic};
+use crate::client::{Client, ClientFlags};
+use crate::config::EventClasses;
+use crate::mail::{Letter, Mail};
+
+impl Context<'_> {
+    /// Sends a message to a channel or a shard channel, and returns how many get it.
+    pub fn publish(&mut self, topic: Topic, channel: &[u8], message: &[u8]) -> usize {
+        let Some(audience) = self.shards[0].audience.take() else { return 0 };
+        let mut count = 0;
+        if let Some(subscribers) = audience.topic(topic).get(channel) {
+            let kind: &[u8] = if topic == Topic::Channel { b"message" } else { b"smessage" };
+            count += self.fan_out(subscribers, &[kind, channel, message]);
+        }
+        if topic == Topic::Channel {
+            for (pattern, subscribers) in audience.topic(Topic::Pattern) {
+                if glob::matches(pattern, channel) {
+                    count += self.fan_out(subscribers, &[b"pmessage", pattern, channel, message]);
+                }
+            }
+        }
+        self.shards[0].audience = Some(audience);
+        count
+    }
+
+    fn fan_out(&mut self, subscribers: &Subscribers, fields: &[&[u8]]) -> usize {
+        let mut frame = Output::default();
+        Reply::new(&mut frame, Protocol::Resp2).bulks(fields);
+        let body = Arc::new(frame.contiguous()[1..].to_vec());
+        for (core, recipients) in subscribers.by_core() {
+            self.post(*core, Mail::Message(Arc::clone(recipients), Arc::clone(&body)));
+        }
+        subscribers.count()
+    }
+
+    /// Publishes a keyspace event, if its class is on. This does not count as a change.
+    #[inline]
+    pub fn notify(&mut self, key: &[u8], event: Event) {
+        if self.audience().is_some() && self.config().notify_keyspace_events.contains(event.class) {
+            self.publish_event(key, event.name.as_bytes());
+        }
+    }
+
+    fn publish_event(&mut self, key: &[u8], name: &[u8]) {
+        let channels = [
+            (EventClasses::KEYSPACE, "keyspace", key, name),
+            (EventClasses::KEYEVENT, "keyevent", name, key),
+        ];
+        for (class, prefix, subject, message) in channels {
+            if self.config().notify_keyspace_events.contains(class) {
+                let channel = [format!("__{prefix}@{}__:", self.db).as_bytes(), subject].concat();
+                self.publish(Topic::Channel, &channel, message);
+            }
+        }
+    }
+
+    /// Disconnects a client: the caller after this reply, and any other at once.
+    pub fn kill(&mut self, client: &Client) {
+        if client.id() == self.client().id() {
+            client.set_flags(ClientFlags::CLOSE_AFTER_REPLY, true);
+            return;
+        }
+        client.set_flags(ClientFlags::CLOSING, true);
+        self.server.clients.remove(&client.id());
+        self.post(client.address.core, Mail::Close(client.address));
+    }
+
+    pub(super) fn post(&mut self, core: usize, mail: Mail) {
+        self.position.serial += 1;
+        self.server.desks[core].letters.push(Letter { position: self.position, mail });
+        self.mailed.insert(core);
+    }
+}

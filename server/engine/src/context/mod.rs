@@ -1,0 +1,253 @@
+//! All that a handler can reach, and the one gate that every change passes.
+//!
+//! A handler names keys and does not know how many shards are behind them. The gate sees to
+//! expiry, `WATCH`, waiters, notifications, tracking, effects and lazy freeing.
+
+mod blocking;
+mod databases;
+mod edit;
+mod expiry;
+mod messages;
+mod read;
+mod run;
+mod tracking;
+mod watch;
+mod write;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use blocking::Wait;
+pub use edit::Edit;
+pub use read::typed;
+use rondo_resp::Arguments;
+use rondo_sequence::ShardSet;
+use rondo_store::{KeyHash, Keyspace, Limits};
+pub use write::{Deadline, Detached, Disposal};
+
+use crate::audience::Audience;
+use crate::client::{Caller, Client};
+use crate::config::Config;
+use crate::effects::Targets;
+use crate::position::Position;
+use crate::round::Aftermath;
+use crate::settings::Settings;
+use crate::shard::Shard;
+use crate::slot::shard_of;
+use crate::stats::Stats;
+use crate::worker::Worker;
+use crate::{Command, Server};
+
+/// What a core lends to the steps that it runs.
+pub(crate) struct Bench<'a> {
+    pub server: &'a Server,
+    pub worker: &'a mut Worker,
+    /// Serves the core's sockets while a command keeps the core.
+    pub attend: &'a mut dyn FnMut(),
+}
+
+pub struct Context<'a> {
+    pub server: &'a Server,
+    /// The state of the core that runs the command, which may be any.
+    pub worker: &'a mut Worker,
+    attend: &'a mut dyn FnMut(),
+    /// In ascending order.
+    shards: &'a mut [&'a mut Shard],
+    aftermath: &'a mut Aftermath,
+    caller: Cow<'a, Caller>,
+    db: usize,
+    time_us: u64,
+    now_ms: u64,
+    position: Position,
+    /// The step's first key and its hash, from prefetching.
+    hashed: Option<(&'a [u8], KeyHash)>,
+    /// Within a transaction or a script.
+    is_nested: bool,
+    /// Who gets the effects from here on. A script may narrow it.
+    pub targets: Targets,
+    call: run::CallState,
+    waiting: blocking::Waiting,
+    /// The cores that have new mail.
+    mailed: ShardSet,
+}
+
+/// A key, found as far as can be without reading the table.
+#[derive(Clone, Copy)]
+struct Place<'k> {
+    key: &'k [u8],
+    /// The index into `Context::shards`.
+    seat: usize,
+    hash: KeyHash,
+}
+
+impl<'a> Context<'a> {
+    /// Unix time. It is the same throughout a round, and never goes back.
+    #[inline]
+    pub fn now_ms(&self) -> u64 {
+        self.now_ms
+    }
+
+    pub fn now_us(&self) -> u64 {
+        self.time_us
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    #[inline]
+    pub fn client(&self) -> &Arc<Client> {
+        &self.caller.client
+    }
+
+    #[inline]
+    pub fn db(&self) -> usize {
+        self.db
+    }
+
+    /// Chooses the database for the rest of this command, or of its transaction or script. It
+    /// does not change the connection's.
+    pub fn select(&mut self, db: usize) {
+        debug_assert!(db < self.config().databases);
+        self.db = db;
+    }
+
+    /// The settings at this position.
+    #[inline]
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.shards[0].settings
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.settings().config
+    }
+
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        self.config().limits
+    }
+
+    /// A generator that borrows nothing.
+    pub fn rng(&mut self) -> fastrand::Rng {
+        self.worker.rng.fork()
+    }
+
+    /// Whether this runs within a transaction or a script.
+    pub fn is_nested(&self) -> bool {
+        self.is_nested
+    }
+
+    /// The shards at hand, for reports.
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.shards.iter().map(|shard| &**shard)
+    }
+
+    #[inline]
+    pub fn stats(&mut self) -> &mut Stats {
+        &mut self.shards[0].stats
+    }
+
+    pub fn reset_stats(&mut self) {
+        self.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+    }
+
+    /// Lets the core answer its sockets. A command calls this now and then after
+    /// [`Server::set_busy`].
+    pub fn attend(&mut self) {
+        (self.attend)();
+    }
+
+    pub fn holds_all_shards(&self) -> bool {
+        self.shards.len() == self.server.shard_count()
+    }
+
+    /// Whether all keys of a whole request lie on the shards at hand.
+    pub fn holds_keys(&self, command: &Command, request: Arguments) -> bool {
+        let count = self.server.shard_count();
+        let mut holds = true;
+        if !self.holds_all_shards() {
+            command.for_each_key(request, |key, _| holds &= self.seat(shard_of(key, count)).is_some());
+        }
+        holds
+    }
+
+    /// Changes the settings, so that rounds planned under the old ones are planned again. The
+    /// command has all shards and the flag `ALONE`.
+    pub fn change_settings(&mut self, change: impl FnOnce(&mut Settings)) {
+        self.amend_settings(|settings| {
+            change(settings);
+            settings.version += 1;
+        });
+        self.server.wake_all();
+    }
+
+    /// Changes the settings in a way that leaves every plan sound. The command has all shards.
+    pub fn amend_settings(&mut self, change: impl FnOnce(&mut Settings)) {
+        assert!(self.holds_all_shards());
+        let mut settings = Settings::clone(self.settings());
+        change(&mut settings);
+        let settings = Arc::new(settings);
+        self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
+        self.server.settings.store(settings);
+    }
+
+    #[inline]
+    pub fn audience(&self) -> Option<&Audience> {
+        self.shards[0].audience.as_deref()
+    }
+
+    /// The command has all shards, so it holds every reference and nothing is copied.
+    pub fn change_audience<T>(&mut self, change: impl FnOnce(&mut Audience) -> T) -> T {
+        assert!(self.holds_all_shards());
+        let held = self.shards.iter_mut().fold(None, |_, shard| shard.audience.take());
+        let mut audience = held.unwrap_or_default();
+        let result = change(Arc::make_mut(&mut audience));
+        if !audience.is_empty() {
+            self.shards.iter_mut().for_each(|shard| shard.audience = Some(Arc::clone(&audience)));
+        }
+        result
+    }
+
+    fn held(&self) -> ShardSet {
+        self.shards().map(|shard| shard.index).collect()
+    }
+
+    #[inline]
+    fn seat(&self, shard: usize) -> Option<usize> {
+        if self.holds_all_shards() {
+            return Some(shard);
+        }
+        self.shards.binary_search_by_key(&shard, |held| held.index).ok()
+    }
+
+    #[inline]
+    fn seat_of(&self, key: &[u8]) -> usize {
+        if self.shards.len() == 1 && !cfg!(debug_assertions) {
+            return 0;
+        }
+        let seat = self.seat(shard_of(key, self.server.shard_count()));
+        seat.expect("a handler touches only the keys that its row names")
+    }
+
+    #[inline]
+    fn place<'k>(&mut self, key: &'k [u8]) -> Place<'k> {
+        let seat = self.seat_of(key);
+        let keyspace = self.shards[seat].database(self.db);
+        let hash = match self.hashed {
+            Some((hashed, hash)) if std::ptr::eq(hashed, key) => hash,
+            _ => keyspace.hash(key),
+        };
+        Place { key, seat, hash }
+    }
+
+    #[inline]
+    fn keyspace(&self, place: Place) -> &Keyspace {
+        &self.shards[place.seat].databases[self.db]
+    }
+
+    #[inline]
+    fn keyspace_mut(&mut self, place: Place) -> &mut Keyspace {
+        &mut self.shards[place.seat].databases[self.db]
+    }
+}

@@ -1,0 +1,147 @@
+//! Finding keys. A key whose deadline has passed is never found.
+
+use rondo_store::{Content, EntryRef, Slot, Text, Typed};
+
+use super::{Context, Place};
+use crate::client::ClientFlags;
+use crate::{Error, Event, Result};
+
+/// The access field holds seconds, and wraps after half a year.
+const ACCESS_MASK: u64 = (1 << 24) - 1;
+
+impl Context<'_> {
+    /// Reads a key of any type. That counts as a hit or a miss, and as a use of the key.
+    #[inline]
+    pub fn lookup(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
+        let place = self.place(key);
+        let slot = self.find_to_read(place)?;
+        self.touch(place, slot);
+        Some(self.keyspace(place).entry(slot))
+    }
+
+    /// Like [`Context::lookup`], but not a use of the key: for `EXISTS`, `TYPE` and the like.
+    pub fn peek(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
+        let place = self.place(key);
+        let slot = self.find_to_read(place)?;
+        Some(self.keyspace(place).entry(slot))
+    }
+
+    /// Like [`Context::lookup`], but neither a hit nor a miss: for a key that may be written next.
+    #[inline]
+    pub fn existing(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
+        let place = self.place(key);
+        let slot = self.find(place)?;
+        self.touch(place, slot);
+        Some(self.keyspace(place).entry(slot))
+    }
+
+    /// Reads a collection.
+    #[inline]
+    pub fn read<T: Typed>(&mut self, key: &[u8]) -> Result<Option<&T>> {
+        self.lookup(key).map(typed).transpose()
+    }
+
+    /// Reads a string.
+    #[inline]
+    pub fn read_text(&mut self, key: &[u8]) -> Result<Option<Text<'_>>> {
+        self.lookup(key).map(|entry| entry.text().ok_or(Error::WrongType)).transpose()
+    }
+
+    /// Reads several keys, to be held at once.
+    pub fn lookup_each<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+    ) -> Vec<Option<EntryRef<'_>>> {
+        let live = |key| self.lookup(key).is_some().then(|| self.place(key));
+        let places: Vec<_> = keys.into_iter().map(live).collect();
+        let entry = |place: Option<Place>| {
+            let (place, keyspace) = (place?, self.keyspace(place?));
+            keyspace.find(place.hash, place.key).map(|slot| keyspace.entry(slot))
+        };
+        places.into_iter().map(entry).collect()
+    }
+
+    /// Reads several collections of one type, to be held at once.
+    pub fn read_each<'k, T: Typed>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+    ) -> Result<Vec<Option<&T>>> {
+        self.lookup_each(keys).into_iter().map(|entry| entry.map(typed).transpose()).collect()
+    }
+
+    /// Starts loading keys that the command is about to need, so that their misses overlap.
+    pub fn prefetch<'k>(&mut self, keys: impl ExactSizeIterator<Item = &'k [u8]>) {
+        const AHEAD: usize = 32;
+        if keys.len() < 2 || self.shards.len() > 1 {
+            return;
+        }
+        let keyspace = &*self.shards[0].database(self.db);
+        let hashes: smallvec::SmallVec<[_; AHEAD]> =
+            keys.take(AHEAD).map(|key| keyspace.hash(key)).collect();
+        hashes.iter().for_each(|&hash| keyspace.prefetch_bucket(hash));
+        hashes.iter().for_each(|&hash| keyspace.prefetch_entry(hash));
+    }
+
+    /// The seconds since a key was last used, given its access field.
+    pub fn idle_seconds(&self, access: u32) -> u64 {
+        u64::from(self.access_now()).wrapping_sub(access.into()) & ACCESS_MASK
+    }
+
+    #[inline]
+    pub(super) fn find(&mut self, place: Place) -> Option<Slot> {
+        let keyspace = self.keyspace(place);
+        let slot = keyspace.find(place.hash, place.key)?;
+        match keyspace.entry(slot).due_ms() {
+            Some(due_ms) if due_ms < self.now_ms => self.expire(place, slot, usize::MAX),
+            _ => Some(slot),
+        }
+    }
+
+    #[inline]
+    fn find_to_read(&mut self, place: Place) -> Option<Slot> {
+        let slot = self.find(place);
+        let stats = &mut self.shards[place.seat].stats;
+        if slot.is_some() {
+            stats.keyspace_hits += 1;
+        } else {
+            stats.keyspace_misses += 1;
+            self.notify(place.key, Event::MISS);
+        }
+        if self.call.tracks_reads {
+            self.remember_read(place);
+        }
+        slot
+    }
+
+    #[inline]
+    pub(super) fn touch(&mut self, place: Place, slot: Slot) {
+        let access = self.access_now();
+        // Most uses of a hot key then leave its cache line clean.
+        if self.keyspace(place).entry(slot).access() != access
+            && !self.caller.flags.contains(ClientFlags::NO_TOUCH)
+        {
+            self.keyspace_mut(place).set_access(slot, access);
+        }
+    }
+
+    /// Counts as a use of the key even under `CLIENT NO-TOUCH`. Returns whether it exists.
+    pub fn touch_key(&mut self, key: &[u8]) -> bool {
+        let (place, access) = (self.place(key), self.access_now());
+        let slot = self.find_to_read(place);
+        slot.map(|slot| self.keyspace_mut(place).set_access(slot, access)).is_some()
+    }
+
+    #[inline]
+    pub(super) fn access_now(&self) -> u32 {
+        ((self.now_ms / 1000) & ACCESS_MASK) as u32
+    }
+}
+
+/// The collection in an entry.
+#[inline]
+pub fn typed<T: Typed>(entry: EntryRef<'_>) -> Result<&T> {
+    match entry.content() {
+        Content::Value(value) => T::of(value).ok_or(Error::WrongType),
+        Content::Inline(_) => Err(Error::WrongType),
+    }
+}

@@ -1,0 +1,254 @@
+//! Runs the steps of a part: prefetches, calls handlers, and records what they did.
+
+use std::borrow::Cow;
+
+use rondo_resp::{Arguments, Mark, Output, Reply};
+use rondo_sequence::{Published, ShardSet};
+use rondo_store::KeyHash;
+
+use super::{Bench, Context};
+use crate::client::ClientFlags;
+use crate::effects::{Effect, Targets};
+use crate::error::SessionError;
+use crate::position::Position;
+use crate::round::{Action, Call, Outcome, Refusal, Round, Step};
+use crate::shard::Shard;
+use crate::{Args, Command, Error, Flags};
+
+/// Enough lookups to overlap their cache misses, and few enough for their lines to stay.
+const BATCH_LEN: usize = 32;
+/// A share's smaller replies are bounded by its length, and are charged when they are stitched.
+const CHARGED_REPLY_BYTES: usize = 4096;
+
+/// What the running handler has done.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallState {
+    pub has_changed: bool,
+    pub has_effects: bool,
+    pub tracks_reads: bool,
+}
+
+impl<'a> Context<'a> {
+    /// Runs one part of a round on `shards`, and returns the cores that have new mail.
+    pub(crate) fn run_part(
+        Bench { server, worker, attend }: Bench<'a>,
+        Published { number, time_us, round }: &'a Published<Round>,
+        part: usize,
+        shards: &'a mut [&'a mut Shard],
+        Outcome { replies, ends, aftermath }: &'a mut Outcome,
+    ) -> ShardSet {
+        let mut cx = Context {
+            server,
+            worker,
+            attend,
+            shards,
+            aftermath,
+            caller: Cow::Borrowed(&round.callers[0]),
+            db: 0,
+            time_us: *time_us,
+            now_ms: time_us / 1000,
+            position: Position { round: *number, ..Position::default() },
+            hashed: None,
+            is_nested: false,
+            targets: Targets::all(),
+            call: CallState::default(),
+            waiting: Default::default(),
+            mailed: ShardSet::default(),
+        };
+        cx.run_steps(round, &round.parts[part].steps, replies, ends);
+        cx.mailed
+    }
+
+    fn run_steps(&mut self, round: &'a Round, steps: &'a [Step], replies: &mut Output, ends: &mut Vec<Mark>) {
+        let mut hashed = [None; BATCH_LEN];
+        let mut started_ns = self.server.platform.monotonic_ns();
+        for (number, step) in steps.iter().enumerate() {
+            if number % BATCH_LEN == 0 && self.shards.len() == 1 {
+                self.prefetch_steps(round, &steps[number..], &mut hashed);
+            }
+            self.hashed = hashed[number % BATCH_LEN];
+            let (start, start_len) = (replies.mark(), replies.len());
+            self.run_step(round, step, replies);
+            if replies.len() - start_len > CHARGED_REPLY_BYTES && !self.charge(replies.len() - start_len) {
+                replies.truncate(start);
+            }
+            ends.push(replies.mark());
+
+            let next = steps.get(number + 1);
+            if next.is_none_or(|next| next.index != step.index) {
+                self.serve_waiters();
+            }
+            let Some(Call { command, .. }) = step.call() else { continue };
+            let is_same = |call: &Call| std::ptr::eq(call.command, *command);
+            if !(command.flags.contains(Flags::BRIEF) && next.and_then(Step::call).is_some_and(is_same)) {
+                let now_ns = self.server.platform.monotonic_ns();
+                self.stats().commands[command.id].elapsed_ns += now_ns - started_ns;
+                started_ns = now_ns;
+            }
+        }
+    }
+
+    fn prefetch_steps(
+        &mut self,
+        round: &'a Round,
+        steps: &[Step],
+        hashed: &mut [Option<(&'a [u8], KeyHash)>; BATCH_LEN],
+    ) {
+        let databases = &self.shards[0].databases;
+        let keyspace = |step: &Step| databases.get(round.callers[step.caller as usize].db);
+        for (step, hashed) in steps.iter().zip(hashed.iter_mut()) {
+            *hashed = step.first_key(&round.requests).zip(keyspace(step)).map(|(key, keyspace)| {
+                let hash = keyspace.hash(key);
+                keyspace.prefetch_bucket(hash);
+                (key, hash)
+            });
+        }
+        for (step, hashed) in steps.iter().zip(hashed) {
+            if let Some(((_, hash), keyspace)) = hashed.zip(keyspace(step)) {
+                keyspace.prefetch_entry(hash);
+            }
+        }
+    }
+
+    #[inline]
+    fn run_step(&mut self, round: &'a Round, step: &'a Step, replies: &mut Output) {
+        let caller = &round.callers[step.caller as usize];
+        (self.caller, self.db, self.is_nested) = (Cow::Borrowed(caller), caller.db, step.in_transaction);
+        (self.position.index, self.position.piece) = (step.index, step.piece);
+        let reply = &mut Reply::new(replies, caller.flags.protocol());
+        match &step.action {
+            Action::Run(call) => {
+                self.call(call.command, round.request(call), reply);
+                self.grant_wish(call.command, round.request(call));
+            }
+            Action::Piece { call, arguments, is_first } => {
+                self.stats().commands[call.command.id].calls += u64::from(*is_first);
+                // The pieces of a command without keys all do the same, so one speaks for them.
+                let is_propagated = *is_first || call.command.first_key.is_some();
+                self.invoke(call.command, round.requests.slice(arguments.clone()), is_propagated, reply);
+            }
+            Action::Exec { call, queued } => {
+                self.run_transaction(round, &round.queued[queued.clone()], reply);
+                self.stats().commands[call.command.id].calls += 1;
+            }
+            Action::OpenExec { call, len } => {
+                self.stats().commands[call.command.id].calls += 1;
+                reply.array(*len);
+            }
+            Action::Unwatch => _ = self.unwatch(&caller.client),
+            Action::Refuse(refusal) => {
+                let Refusal { command, error } = &**refusal;
+                self.refuse(*command, error, reply);
+            }
+            Action::Task(job) => job.take().into_iter().for_each(|job| (job.0)(self)),
+        }
+    }
+
+    fn run_transaction(&mut self, round: &'a Round, queued: &[Call], reply: &mut Reply) {
+        let client = std::sync::Arc::clone(self.client());
+        if !self.unwatch(&client) {
+            return reply.null_array();
+        }
+        reply.array(queued.len());
+        self.is_nested = true;
+        for call in queued {
+            self.call(call.command, round.request(call), reply);
+            if call.command.flags.contains(Flags::SESSION) {
+                self.caller.to_mut().flags = client.flags();
+            }
+        }
+    }
+
+    /// Runs `body` as a script runs: nothing in it waits, and its `SELECT` and its choice of
+    /// targets end with it.
+    pub fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = (std::mem::replace(&mut self.is_nested, true), self.db, self.targets);
+        let result = body(self);
+        (self.is_nested, self.db, self.targets) = outer;
+        result
+    }
+
+    /// Runs a whole request that is admitted, and whose keys are at hand. An error is its reply.
+    #[inline]
+    pub fn call(&mut self, command: &'static Command, mut request: Arguments, reply: &mut Reply) {
+        request.split_front(command.depth);
+        self.invoke(command, request, true, reply);
+        self.stats().commands[command.id].calls += 1;
+    }
+
+    /// Unless the handler gives its own effects, its changes are propagated as its arguments.
+    #[inline]
+    pub(super) fn invoke(&mut self, command: &'static Command, arguments: Arguments, is_propagated: bool, reply: &mut Reply) {
+        let tracks_reads = self.caller.flags.tracks_reads() && command.flags.contains(Flags::READONLY);
+        let outer = std::mem::replace(&mut self.call, CallState { tracks_reads, ..CallState::default() });
+        let start = reply.mark();
+        if let Err(error) = (command.handler)(self, &mut Args::new(command, arguments.clone()), reply) {
+            reply.output().truncate(start);
+            self.fail(command, &error, reply);
+        }
+        if self.call.has_changed && !self.call.has_effects && is_propagated {
+            self.side_effect(|effect| _ = effect.args(command.name.split('|')).args(arguments));
+        }
+        self.call = outer;
+    }
+
+    /// Propagates this in place of the running command, which cannot be repeated as it was given.
+    /// A handler may give several. `write` runs only if someone takes effects.
+    #[inline]
+    pub fn effect(&mut self, write: impl FnOnce(&mut Effect)) {
+        self.call.has_effects = true;
+        self.side_effect(write);
+    }
+
+    /// Has the running command propagated as it was given, though it changes no key.
+    pub fn propagate(&mut self) {
+        self.count_change(0);
+    }
+
+    #[inline]
+    pub(super) fn side_effect(&mut self, write: impl FnOnce(&mut Effect)) {
+        if self.settings().records_effects && !self.targets.is_empty() {
+            self.position.serial += 1;
+            self.aftermath.effects.record(self.position, self.db, self.targets, write);
+        }
+    }
+
+    #[cold]
+    pub(super) fn fail(&mut self, command: &Command, error: &Error, reply: &mut Reply) {
+        self.stats().commands[command.id].failed_calls += 1;
+        self.reply_error(error, reply);
+    }
+
+    /// Answers a request that is not run.
+    #[cold]
+    pub fn refuse(&mut self, command: Option<&Command>, error: &Error, reply: &mut Reply) {
+        if let Some(command) = command {
+            let stats = &mut self.stats().commands[command.id];
+            if matches!(error, Error::Session(SessionError::ExecAborted)) {
+                (stats.calls, stats.failed_calls) = (stats.calls + 1, stats.failed_calls + 1);
+            } else {
+                stats.rejected_calls += 1;
+            }
+        }
+        self.reply_error(error, reply);
+    }
+
+    fn reply_error(&mut self, error: &Error, reply: &mut Reply) {
+        let text = error.to_string();
+        self.stats().count_error(&text);
+        reply.error(text);
+    }
+
+    /// Charges a large reply to its connection, and returns whether that still wants replies.
+    #[cold]
+    fn charge(&mut self, byte_count: usize) -> bool {
+        let client = self.client();
+        let limit = self.config().client_output_buffer_limit.of(self.caller.flags).hard_bytes as u64;
+        if (1..=client.activity.output_bytes.add(byte_count)).contains(&limit)
+            && client.set_flags(ClientFlags::CLOSING, true)
+        {
+            self.server.desks[client.address.core].traffic.output_limit_disconnections.add(1);
+        }
+        !client.flags().contains(ClientFlags::CLOSING)
+    }
+}

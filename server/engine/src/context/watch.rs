@@ -1,0 +1,23 @@
+//! `WATCH`, on the shards at hand.
+
+use super::Context;
+
+impl Context<'_> {
+    pub fn watch(&mut self, key: &[u8]) {
+        let (place, id) = (self.place(key), self.client().id());
+        let deadline_ms = self.find(place).and_then(|slot| self.keyspace(place).entry(slot).deadline_ms());
+        if self.shards[place.seat].watches.add(id, self.db, key, deadline_ms) {
+            self.client().activity.watched_keys.add(1);
+        }
+    }
+
+    /// Returns whether all keys that the client watched are as they were.
+    pub(crate) fn unwatch(&mut self, client: &crate::client::Client) -> bool {
+        let mut is_intact = true;
+        for shard in self.shards.iter_mut().filter(|shard| shard.watches.key_count() > 0) {
+            is_intact &= !shard.watches.is_spoiled(client.id(), self.now_ms);
+            client.activity.watched_keys.subtract(shard.watches.remove(client.id()));
+        }
+        is_intact
+    }
+}

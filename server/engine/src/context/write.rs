@@ -1,0 +1,224 @@
+//! Setting and removing whole keys, and telling everyone of a change.
+
+use rondo_store::{Content, Contents, EntryRef, Garbage, Kind, Slot, Value};
+use smallvec::SmallVec;
+
+use super::{Context, Place};
+use crate::Event;
+
+/// What a key's deadline is to be when its value is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deadline {
+    Keep,
+    Never,
+    AtMs(u64),
+}
+
+impl From<Option<u64>> for Deadline {
+    fn from(deadline_ms: Option<u64>) -> Self {
+        deadline_ms.map_or(Deadline::Never, Deadline::AtMs)
+    }
+}
+
+/// Why a value goes, which picks the `lazyfree-lazy-*` directive that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposal {
+    Del,
+    Unlink,
+    Expiry,
+    Replacement,
+}
+
+/// A value outside any key, for `RENAME`, `MOVE` and `COPY`.
+pub struct Detached {
+    short_string: SmallVec<[u8; 64]>,
+    value: Option<Value>,
+    pub deadline_ms: Option<u64>,
+}
+
+impl Detached {
+    /// A large value shares its chunks with the copy.
+    pub fn copy_of(entry: EntryRef) -> Self {
+        match entry.content() {
+            Content::Inline(_) => Detached::without_value(entry),
+            Content::Value(value) => {
+                Detached { value: Some(value.clone()), ..Detached::without_value(entry) }
+            }
+        }
+    }
+
+    fn without_value(entry: EntryRef) -> Self {
+        let short_string = match entry.content() {
+            Content::Inline(bytes) => SmallVec::from_slice(bytes),
+            Content::Value(_) => SmallVec::new(),
+        };
+        Detached { short_string, value: None, deadline_ms: entry.deadline_ms() }
+    }
+}
+
+impl Context<'_> {
+    /// Gives a key a new value, whatever it held.
+    #[inline]
+    pub fn put(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
+        let place = self.place(key);
+        let old_kind = self.store(place, contents, deadline);
+        self.announce_at(place, old_kind.is_none().then_some(Event::NEW).into_iter().chain([event]));
+    }
+
+    /// Like [`Context::put`], for `SET` and the commands that store a result. These also give
+    /// the events `overwritten` and `type_changed`.
+    #[inline]
+    pub fn overwrite(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
+        let place = self.place(key);
+        let kind = match &contents {
+            Contents::Bytes(_) => Kind::String,
+            Contents::Value(value) => value.kind(),
+        };
+        let side_events: &[Event] = match self.store(place, contents, deadline) {
+            None => &[Event::NEW],
+            Some(old_kind) if old_kind == kind => &[Event::OVERWRITTEN],
+            Some(_) => &[Event::OVERWRITTEN, Event::RETYPED],
+        };
+        self.announce_at(place, side_events.iter().copied().chain([event]));
+    }
+
+    /// Stores a command's result, or removes the key if the result is an empty collection.
+    pub fn store_result(&mut self, key: &[u8], result: impl Into<Value>, event: Event) {
+        let result = result.into();
+        if result.is_spent() {
+            self.remove(key, Disposal::Replacement);
+        } else {
+            self.overwrite(key, Contents::Value(result), Deadline::Never, event);
+        }
+    }
+
+    /// Removes a key with the event `del`, and tells whether it existed.
+    #[inline]
+    pub fn remove(&mut self, key: &[u8], disposal: Disposal) -> bool {
+        let place = self.place(key);
+        let Some(slot) = self.find(place) else { return false };
+        self.erase(place, slot, disposal);
+        self.announce_at(place, [Event::DEL]);
+        true
+    }
+
+    /// Removes a key and gives back what it held.
+    pub fn detach(&mut self, key: &[u8], event: Event) -> Option<Detached> {
+        let place = self.place(key);
+        let slot = self.find(place)?;
+        let mut detached = Detached::without_value(self.keyspace(place).entry(slot));
+        detached.value = self.keyspace_mut(place).remove(slot);
+        self.announce_at(place, [event]);
+        Some(detached)
+    }
+
+    /// Overwrites a key with a detached value and its deadline.
+    pub fn attach(&mut self, key: &[u8], detached: Detached, event: Event) {
+        let contents = detached.value.map_or(Contents::Bytes(&detached.short_string), Contents::Value);
+        self.overwrite(key, contents, detached.deadline_ms.into(), event);
+    }
+
+    /// Sets or clears the deadline of a key that exists, with the event `expire` or `persist`.
+    pub fn set_deadline(&mut self, key: &[u8], deadline_ms: Option<u64>) {
+        let place = self.place(key);
+        let Some(slot) = self.find(place) else { return };
+        self.keyspace_mut(place).set_deadline(slot, deadline_ms);
+        self.shards[place.seat].note_due(deadline_ms);
+        self.announce_at(place, [deadline_ms.map_or(Event::PERSIST, |_| Event::EXPIRE)]);
+    }
+
+    /// Drops pieces that were cut out of a value, off the core if they are large.
+    pub fn discard(&self, garbage: Garbage) {
+        let drop_cost = garbage.drop_cost();
+        self.server.lazyfree().dispose(garbage, drop_cost, 1, self.config().lazyfree_lazy_server_del);
+    }
+
+    /// Returns the type that the key had.
+    #[inline]
+    fn store(&mut self, place: Place, contents: Contents, deadline: Deadline) -> Option<Kind> {
+        let old = self.find(place).map(|slot| (slot, self.keyspace(place).entry(slot)));
+        let deadline_ms = match deadline {
+            Deadline::Keep => old.and_then(|(_, entry)| entry.deadline_ms()),
+            Deadline::Never => None,
+            Deadline::AtMs(deadline_ms) => Some(deadline_ms),
+        };
+        let old = old.map(|(slot, entry)| (slot, entry.content().kind()));
+        let slot = match old {
+            Some((slot, _)) => {
+                let value = self.keyspace_mut(place).replace(slot, contents, deadline_ms);
+                self.dispose(value, Disposal::Replacement);
+                self.touch(place, slot);
+                slot
+            }
+            None => self.create(place, contents, deadline_ms),
+        };
+        let due_ms = self.keyspace(place).entry(slot).due_ms();
+        self.shards[place.seat].note_due(due_ms);
+        old.map(|(_, kind)| kind)
+    }
+
+    /// Adds a key that [`Context::find`] did not find.
+    #[inline]
+    pub(super) fn create(&mut self, place: Place, contents: Contents, deadline_ms: Option<u64>) -> Slot {
+        if !self.settings().may_expire(self.now_ms)
+            && let Some(hidden) = self.keyspace(place).find(place.hash, place.key)
+        {
+            self.erase(place, hidden, Disposal::Expiry);
+        }
+        let access = self.access_now();
+        let keyspace = self.keyspace_mut(place);
+        let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
+        keyspace.set_access(slot, access);
+        slot
+    }
+
+    #[inline]
+    pub(super) fn erase(&mut self, place: Place, slot: Slot, disposal: Disposal) {
+        let value = self.keyspace_mut(place).remove(slot);
+        self.dispose(value, disposal);
+    }
+
+    #[inline]
+    fn dispose(&self, value: Option<Value>, disposal: Disposal) {
+        let Some(value) = value else { return };
+        let is_lazy = match disposal {
+            Disposal::Del => self.config().lazyfree_lazy_user_del,
+            Disposal::Unlink => true,
+            Disposal::Expiry => self.config().lazyfree_lazy_expire,
+            Disposal::Replacement => self.config().lazyfree_lazy_server_del,
+        };
+        let drop_cost = value.drop_cost();
+        self.server.lazyfree().dispose(value, drop_cost, 1, is_lazy);
+    }
+
+    /// Counts a change as the command's own, so that the command is propagated.
+    #[inline]
+    pub(super) fn count_change(&mut self, seat: usize) {
+        self.shards[seat].changes += 1;
+        self.call.has_changed = true;
+    }
+
+    #[inline]
+    pub(super) fn announce_at(&mut self, place: Place, events: impl IntoIterator<Item = Event>) {
+        self.count_change(place.seat);
+        self.tell_observers(place, true);
+        if self.audience().is_some() {
+            events.into_iter().for_each(|event| self.notify(place.key, event));
+        }
+    }
+
+    /// Tells watchers, waiters and tracking clients that a key has changed.
+    #[inline]
+    pub(super) fn tell_observers(&mut self, place: Place, is_by_caller: bool) {
+        let shard = &mut *self.shards[place.seat];
+        if shard.watches.key_count() > 0 {
+            shard.watches.touch(self.db, place.key);
+        }
+        if shard.lines.key_count() > 0 {
+            self.signal(place.seat, self.db, place.key, true);
+        }
+        if self.audience().is_some() {
+            self.invalidate(place, is_by_caller);
+        }
+    }
+}

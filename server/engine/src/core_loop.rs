@@ -1,0 +1,108 @@
+//! One turn of a core: poll, publish, advance, reply, and sleep only when nothing is left.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rondo_sequence::{NEVER, ShardSet};
+
+use crate::Server;
+use crate::context::Bench;
+use crate::io::Driver;
+use crate::origin::Origin;
+use crate::round::Task;
+use crate::worker::Worker;
+
+/// Nobody announces that a full ring has room again, so a stalled core looks this often.
+const STALL_WAIT: Duration = Duration::from_micros(200);
+
+pub struct Core {
+    server: Arc<Server>,
+    index: usize,
+    origin: Origin,
+    worker: Worker,
+    /// A slice of expiry is on its way to the own shard.
+    is_expiring: Arc<AtomicBool>,
+}
+
+impl Core {
+    pub fn new(server: &Arc<Server>, index: usize) -> Self {
+        Core {
+            server: Arc::clone(server),
+            index,
+            origin: Origin::new(server, index),
+            worker: Worker::new(index, server.seed),
+            is_expiring: Arc::default(),
+        }
+    }
+
+    pub fn turn(&mut self, driver: &mut dyn Driver) {
+        if self.server.started_ms.get() == 0 {
+            self.server.started_ms.set(driver.now_us() / 1000);
+        }
+        driver.poll(self.announce_sleep(driver), &mut self.origin);
+        self.server.board.woke(self.index);
+        self.origin.catch_up(driver.now_us());
+        self.ask_for_expiry();
+
+        let chores = self.origin.submit();
+        self.advance(ShardSet::of(self.index), driver);
+        let chores = chores.union(self.origin.overdue_shards());
+        self.advance(chores, driver);
+        self.origin.collect();
+
+        let chores = self.origin.submit_tasks();
+        self.advance(chores, driver);
+        if self.origin.may_flush() {
+            self.origin.flush(driver);
+        }
+    }
+
+    /// How long the next poll may wait.
+    fn announce_sleep(&mut self, driver: &dyn Driver) -> Option<Duration> {
+        let (board, origin) = (&self.server.board, &self.origin);
+        if origin.has_work() {
+            return Some(Duration::ZERO);
+        }
+        // A slice that is stuck behind a loan wakes this core when it is done.
+        let is_expiring = self.is_expiring.load(Ordering::Acquire);
+        let due_ms = if is_expiring { NEVER } else { board.due_ms(self.index) };
+        let alarm_ms = origin.alarm_ms().min(due_ms);
+        origin.prepare_to_sleep();
+        let has_work = || origin.has_news() || !is_expiring && board.due_ms(self.index) < alarm_ms;
+        if !board.try_sleep(self.index, alarm_ms, has_work) {
+            return Some(Duration::ZERO);
+        }
+        let until_alarm = (alarm_ms != NEVER).then(|| {
+            Duration::from_micros(alarm_ms.saturating_mul(1000).saturating_sub(driver.now_us()))
+        });
+        until_alarm.into_iter().chain(origin.is_stalled().then_some(STALL_WAIT)).min()
+    }
+
+    fn ask_for_expiry(&mut self) {
+        if self.server.board.due_ms(self.index) <= self.origin.now_ms()
+            && !self.is_expiring.swap(true, Ordering::AcqRel)
+        {
+            let is_expiring = Arc::clone(&self.is_expiring);
+            self.origin.outbox.push(Task::new(ShardSet::of(self.index), move |cx| {
+                cx.expire_slice();
+                is_expiring.store(false, Ordering::Release);
+            }));
+        }
+    }
+
+    /// Advances those of `shards` that nobody holds.
+    fn advance(&mut self, shards: ShardSet, driver: &mut dyn Driver) {
+        let (server, origin) = (&*self.server, &mut self.origin);
+        // This core is in the middle of a command, so it leaves all shards to their owners.
+        let attend = &mut || {
+            driver.poll(Some(Duration::ZERO), origin);
+            origin.catch_up(driver.now_us());
+            origin.collect();
+            origin.submit().iter().for_each(|shard| server.board.wake(shard));
+            origin.flush(driver);
+        };
+        let mut bench = Bench { server, worker: &mut self.worker, attend };
+        shards.iter().for_each(|shard| bench.advance(shard));
+    }
+}

@@ -1,0 +1,88 @@
+//! Drops big values off the cores.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, Thread};
+
+use crossbeam::queue::ArrayQueue;
+
+use crate::client::Gauge;
+
+/// Handing a value over costs about as much as dropping one of this cost.
+const LAZY_COST: usize = 64;
+/// The most that is dropped in place where a directive says `no`: about 0.2 ms.
+const EAGER_COST: usize = 4096;
+/// With this many values waiting, the cores drop their own, which slows the clients that make them.
+const BACKLOG_MAX: usize = 1024;
+
+pub struct Lazyfree {
+    backlog: ArrayQueue<(Box<dyn Send>, usize)>,
+    worker: OnceLock<Thread>,
+    is_stopping: AtomicBool,
+    pub pending_objects: Gauge,
+    pub freed_objects: Gauge,
+}
+
+impl Default for Lazyfree {
+    fn default() -> Self {
+        Lazyfree {
+            backlog: ArrayQueue::new(BACKLOG_MAX),
+            worker: OnceLock::new(),
+            is_stopping: AtomicBool::new(false),
+            pending_objects: Gauge::default(),
+            freed_objects: Gauge::default(),
+        }
+    }
+}
+
+impl Lazyfree {
+    /// Drops `garbage`, here if that is cheap. `INFO` counts it as `object_count` objects.
+    #[inline]
+    pub fn dispose(
+        &self,
+        garbage: impl Send + 'static,
+        drop_cost: usize,
+        object_count: usize,
+        is_lazy: bool,
+    ) {
+        if drop_cost > if is_lazy { LAZY_COST } else { EAGER_COST } {
+            self.hand_over(Box::new(garbage), object_count);
+        }
+    }
+
+    fn hand_over(&self, garbage: Box<dyn Send>, object_count: usize) {
+        self.pending_objects.add(object_count);
+        if self.backlog.push((garbage, object_count)).is_err() {
+            self.pending_objects.subtract(object_count);
+        }
+        self.wake();
+    }
+
+    /// Makes the calling thread the worker, until the server stops.
+    pub fn work(&self, mut after_batch: impl FnMut()) {
+        self.worker.get_or_init(thread::current);
+        while !self.is_stopping.load(Ordering::SeqCst) {
+            if self.backlog.is_empty() {
+                thread::park();
+                continue;
+            }
+            while let Some((garbage, object_count)) = self.backlog.pop() {
+                drop(garbage);
+                self.freed_objects.add(object_count);
+                self.pending_objects.subtract(object_count);
+            }
+            after_batch();
+        }
+    }
+
+    pub(crate) fn stop(&self) {
+        self.is_stopping.store(true, Ordering::SeqCst);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        if let Some(worker) = self.worker.get() {
+            worker.unpark();
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A core's connections, and the queues of those that need attention.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rondo_resp::{Output, Parser};
+
+use super::transaction::Transaction;
+use crate::client::{Address, Client};
+use crate::io::SocketId;
+use crate::shard::Waiter;
+
+/// Larger input buffers go back to the allocator when they are empty.
+const POOLED_INPUT_BYTES: usize = 64 * 1024;
+const POOL_LEN: usize = 256;
+
+/// Received bytes whose commands have not yet run.
+#[derive(Default)]
+pub struct Input {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Input {
+    #[inline]
+    pub fn unread(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// An idle connection holds no buffer, so it takes one from `pool`.
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8], pool: &mut Vec<Vec<u8>>) {
+        if self.bytes.capacity() == 0 {
+            self.bytes = pool.pop().unwrap_or_default();
+        }
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub fn consume(&mut self, byte_count: usize, pool: &mut Vec<Vec<u8>>) {
+        self.start += byte_count;
+        if self.start == self.bytes.len() {
+            let mut bytes = std::mem::take(self).bytes;
+            if bytes.capacity() <= POOLED_INPUT_BYTES && pool.len() < POOL_LEN {
+                bytes.clear();
+                pool.push(bytes);
+            }
+        } else if self.start > self.bytes.len() / 2 {
+            self.bytes.drain(..std::mem::take(&mut self.start));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Life {
+    #[default]
+    Open,
+    /// The peer sends no more. What it has sent is still answered.
+    Ended,
+    /// Closes once its replies are sent.
+    Draining,
+    /// Closes as soon as it has no round in flight.
+    Dead,
+}
+
+#[derive(Default)]
+pub struct Connection {
+    pub client: Arc<Client>,
+    pub input: Input,
+    pub parser: Parser,
+    pub transaction: Transaction,
+    pub output: Output,
+    /// What the driver has taken and not yet sent.
+    pub unsent_bytes: usize,
+    pub over_soft_limit_since_ms: Option<u64>,
+    pub life: Life,
+    /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the mail.
+    pub holds: usize,
+    pub is_in_flight: bool,
+    pub waiter: Option<Arc<Waiter>>,
+    pub retry_ms: Option<u64>,
+    /// Its input holds no whole request.
+    pub is_starved: bool,
+    pub is_throttled: bool,
+    pub is_ready: bool,
+    pub is_dirty: bool,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    sockets: Vec<Option<Box<Connection>>>,
+    /// Those that may have commands to plan.
+    ready: VecDeque<SocketId>,
+    /// Those that may have output to send, or be due to close.
+    pub dirty: Vec<SocketId>,
+    pub input_pool: Vec<Vec<u8>>,
+}
+
+impl Connections {
+    pub fn insert(&mut self, socket: SocketId, connection: Connection) {
+        if socket >= self.sockets.len() {
+            self.sockets.resize_with(socket + 1, || None);
+        }
+        self.sockets[socket] = Some(Box::new(connection));
+    }
+
+    pub fn remove(&mut self, socket: SocketId) -> Option<Box<Connection>> {
+        self.ready.retain(|&ready| ready != socket);
+        self.sockets[socket].take()
+    }
+
+    /// A connection that is known to be open.
+    #[inline]
+    pub fn at(&mut self, socket: SocketId) -> &mut Connection {
+        self.with_pool(socket).0
+    }
+
+    #[inline]
+    pub fn with_pool(&mut self, socket: SocketId) -> (&mut Connection, &mut Vec<Vec<u8>>) {
+        (self.sockets[socket].as_mut().expect("the socket is open"), &mut self.input_pool)
+    }
+
+    /// The connection of a client that may have gone.
+    #[inline]
+    pub fn find(&mut self, address: Address) -> Option<&mut Connection> {
+        let connection = self.sockets.get_mut(address.socket)?.as_deref_mut()?;
+        (connection.client.id() == address.id).then_some(connection)
+    }
+
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline]
+    pub fn next_ready(&mut self) -> Option<SocketId> {
+        let socket = self.ready.pop_front()?;
+        self.at(socket).is_ready = false;
+        Some(socket)
+    }
+
+    /// Queues a connection for planning, if it has input and nothing holds it.
+    #[inline]
+    pub fn offer(&mut self, socket: SocketId) {
+        let connection = self.at(socket);
+        let may_submit = connection.holds == 0 && connection.life < Life::Draining;
+        if may_submit && !connection.is_starved && !std::mem::replace(&mut connection.is_ready, true) {
+            self.ready.push_back(socket);
+        }
+    }
+
+    /// Lifts one hold.
+    #[inline]
+    pub fn release(&mut self, socket: SocketId) {
+        self.at(socket).holds -= 1;
+        self.offer(socket);
+        self.mark_dirty(socket);
+    }
+
+    #[inline]
+    pub fn mark_dirty(&mut self, socket: SocketId) {
+        if !std::mem::replace(&mut self.at(socket).is_dirty, true) {
+            self.dirty.push(socket);
+        }
+    }
+
+    /// Moves a connection toward its end.
+    pub fn wind_down(&mut self, socket: SocketId, life: Life) {
+        let connection = self.at(socket);
+        connection.life = connection.life.max(life);
+        self.mark_dirty(socket);
+    }
+}

@@ -1,0 +1,146 @@
+//! Hands letters to their connections, and keeps the timers of those that wait.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rondo_resp::{Chunk, Output, Reply};
+
+use super::Origin;
+use super::connection::Life;
+use crate::client::{Address, ClientFlags};
+use crate::io::SocketId;
+use crate::mail::Mail;
+use crate::round::Task;
+use crate::shard::Waiter;
+
+/// A larger message is shared by its subscribers' buffers, and a smaller one copied.
+const COPIED_BYTES: usize = 4096;
+
+/// The keys to announce to each client, for each of its prefixes.
+type Broadcasts = BTreeMap<(Address, Box<[u8]>), BTreeSet<Box<[u8]>>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Timeout(SocketId),
+    Retry(SocketId),
+}
+
+impl Origin {
+    /// Delivers the letters of all rounds before the frontier. Own rounds before it have landed.
+    pub(super) fn deliver(&mut self) {
+        let mut broadcasts = Broadcasts::new();
+        while self.letters.peek().is_some_and(|letter| letter.position.round < self.frontier)
+            && let Some(letter) = self.letters.pop()
+        {
+            match letter.mail {
+                Mail::Message(recipients, body) => recipients.iter().for_each(|to| self.push_message(*to, &body)),
+                Mail::Invalidation(to, key) => self.push_invalidation(to, key.map(|key| BTreeSet::from([key]))),
+                Mail::Broadcast { to, prefix, key } => _ = broadcasts.entry((to, prefix)).or_default().insert(key),
+                Mail::Push(to, frame) => self.write(to, |output, _| output.push_all(&frame)),
+                Mail::Reply(to, reply) => self.push_reply(to, &reply),
+                Mail::Answer(to, answer) => self.push_answer(to, answer),
+                Mail::Alarm(to, retry_ms) => self.set_alarm(to, retry_ms),
+                Mail::Close(to) if self.connections.find(to).is_some() => self.connections.wind_down(to.socket, Life::Dead),
+                Mail::Close(_) => {}
+            }
+        }
+        for ((to, _), keys) in broadcasts {
+            self.push_invalidation(to, Some(keys));
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, to: Address, write: impl FnOnce(&mut Output, ClientFlags)) {
+        if let Some(connection) = self.connections.find(to).filter(|connection| connection.life < Life::Dead) {
+            write(&mut connection.output, connection.client.flags());
+            self.connections.mark_dirty(to.socket);
+        }
+    }
+
+    #[inline]
+    fn push_message(&mut self, to: Address, body: &Chunk) {
+        self.write(to, |output, flags| {
+            output.push(if flags.contains(ClientFlags::RESP3) { b">" } else { b"*" });
+            if body.len() > COPIED_BYTES { output.push_chunk(body) } else { output.push(body) }
+        });
+    }
+
+    /// A RESP2 connection can take one only as a message, and so only while it is subscribed.
+    fn push_invalidation(&mut self, to: Address, keys: Option<BTreeSet<Box<[u8]>>>) {
+        self.write(to, |output, flags| {
+            let mut frame = Reply::new(output, flags.protocol());
+            if frame.is_resp3() {
+                frame.push(2);
+                frame.bulk("invalidate");
+            } else if flags.contains(ClientFlags::SUBSCRIBED) {
+                frame.array(3);
+                frame.bulk("message");
+                frame.bulk("__redis__:invalidate");
+            } else {
+                return;
+            }
+            match keys {
+                Some(keys) => frame.bulks(keys),
+                None => frame.null(),
+            }
+        });
+    }
+
+    fn push_reply(&mut self, to: Address, reply: &Output) {
+        if let Some(connection) = self.connections.find(to) {
+            connection.output.push_all(reply);
+            self.connections.release(to.socket);
+        }
+    }
+
+    fn push_answer(&mut self, to: Address, mut answer: Output) {
+        let now_ms = self.now_ms();
+        let Some(connection) = self.connections.find(to) else { return };
+        connection.client.activity.last_active_ms.set(now_ms);
+        let Some(waiter) = self.end_wait(to.socket) else { return };
+        if waiter.caller.flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP) {
+            answer.clear();
+        }
+        self.push_reply(to, &answer);
+    }
+
+    pub(super) fn begin_wait(&mut self, waiter: Arc<Waiter>) {
+        let socket = waiter.caller.client.address.socket;
+        self.timers.extend(waiter.deadline_ms.map(|due_ms| (due_ms, Timer::Timeout(socket))));
+        let connection = self.connections.at(socket);
+        connection.holds += 1;
+        connection.waiter = Some(waiter);
+    }
+
+    /// Stops the timers of a connection's wait. Its hold stays.
+    pub(super) fn end_wait(&mut self, socket: SocketId) -> Option<Arc<Waiter>> {
+        let connection = self.connections.at(socket);
+        let waiter = connection.waiter.take()?;
+        let timers = [(waiter.deadline_ms, Timer::Timeout(socket)), (connection.retry_ms.take(), Timer::Retry(socket))];
+        for (due_ms, timer) in timers {
+            due_ms.inspect(|&due_ms| _ = self.timers.remove(&(due_ms, timer)));
+        }
+        Some(waiter)
+    }
+
+    fn set_alarm(&mut self, to: Address, retry_ms: u64) {
+        let Some(connection) = self.connections.find(to).filter(|connection| connection.waiter.is_some()) else { return };
+        if let Some(old_ms) = connection.retry_ms.replace(retry_ms) {
+            self.timers.remove(&(old_ms, Timer::Retry(to.socket)));
+        }
+        self.timers.insert((retry_ms, Timer::Retry(to.socket)));
+    }
+
+    /// A timer rings once its millisecond is over, so that no wait is shorter than was asked.
+    pub(super) fn ring_timers(&mut self) {
+        while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.now_ms())
+            && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) = self.timers.pop_first()
+        {
+            let Some(waiter) = self.connections.at(socket).waiter.clone() else { continue };
+            self.outbox.push(Task::new(waiter.shards, move |cx| match timer {
+                Timer::Timeout(_) => cx.cancel(&waiter, None),
+                Timer::Retry(_) => cx.signal_keys(&waiter, true),
+            }));
+        }
+    }
+}

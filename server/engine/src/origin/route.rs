@@ -1,0 +1,73 @@
+//! Chooses among the three ways to run a command: on one shard, in pieces, or under a loan.
+
+use rondo_sequence::ShardSet;
+
+use super::flight::Item;
+use super::plan::Planner;
+use crate::command::{Merge, Way};
+use crate::round::{Action, Call};
+use crate::slot::shard_of;
+
+impl Planner<'_> {
+    /// Adds the steps of a command, and returns the shards that it needs.
+    pub fn route(&mut self, call: Call) -> ShardSet {
+        let shards = self.shards_of(&call);
+        let arguments = call.request.start + call.command.depth..call.request.end;
+        match call.command.way {
+            _ if self.in_tail || shards.len() < 2 || !call.can_split() => self.push(shards, Action::Run(call)),
+            Way::Split { stride, merge } => {
+                let starts = arguments.step_by(stride);
+                self.push_pieces(&call, merge, starts.len(), |planner, piece| {
+                    let start = starts.clone().nth(piece).unwrap_or_default();
+                    let key = planner.round.requests.all().get(start).unwrap_or_default();
+                    (shard_of(key, planner.shard_count), start..start + stride)
+                });
+            }
+            Way::EachShard(merge) => {
+                self.push_pieces(&call, merge, self.shard_count, |_, shard| (shard, arguments.clone()));
+            }
+            Way::Keys | Way::AllShards | Way::Inspected(_) => unreachable!("it cannot be split"),
+        }
+        shards
+    }
+
+    /// `piece` gives the shard and the arguments of each.
+    fn push_pieces(
+        &mut self,
+        call: &Call,
+        merge: Merge,
+        len: usize,
+        piece: impl Fn(&Self, usize) -> (usize, std::ops::Range<usize>),
+    ) {
+        self.plan.items.push(Item::Merge { merge, len: len as u32 });
+        for number in 0..len {
+            let (shard, arguments) = piece(self, number);
+            self.push_to(shard, Action::Piece { call: call.clone(), arguments, is_first: number == 0 });
+        }
+        self.sealed_items = self.plan.items.len();
+    }
+
+    pub fn shards_of(&self, call: &Call) -> ShardSet {
+        if self.shard_count == 1 {
+            return ShardSet::of(0);
+        }
+        let request = self.round.request(call);
+        if !call.command.inspect(self.applicant.settings, request.clone()).keeps_to_its_keys {
+            return self.server.all_shards();
+        }
+        let mut shards = ShardSet::default();
+        call.command.for_each_key(request, |key, _| shards.insert(shard_of(key, self.shard_count)));
+        shards
+    }
+}
+
+impl Call {
+    /// A key without its value is left to the whole command to refuse.
+    pub(super) fn can_split(&self) -> bool {
+        match self.command.way {
+            Way::Split { stride, .. } => (self.request.len() - self.command.depth).is_multiple_of(stride),
+            Way::EachShard(_) => true,
+            Way::Keys | Way::AllShards | Way::Inspected(_) => false,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Opens, reads, writes and closes a core's connections.
+
+use std::sync::Arc;
+
+use rondo_resp::{Protocol, Reply};
+
+use super::Origin;
+use super::connection::{Connection, Life};
+use crate::client::{Address, Client, ClientFlags};
+use crate::config::OutputLimit;
+use crate::error::SessionError;
+use crate::io::{Driver, Endpoints, Events, SocketId};
+use crate::round::Task;
+
+/// With this much input waiting its turn, the rest is left in the kernel.
+const BACKLOG_BYTES: usize = 1 << 20;
+/// Replies wait for those of the same pipeline's next share until they are this large.
+const GATHERED_BYTES: usize = 16 * 1024;
+
+impl Events for Origin {
+    fn opened(&mut self, socket: SocketId, endpoints: Endpoints) {
+        let server = &*self.server;
+        let address = Address { id: server.last_client_id.add(1), core: self.core, socket };
+        let client = Arc::new(Client::new(address, endpoints));
+        let mut connection = Connection { client, is_starved: true, ..Connection::default() };
+        let settings = server.settings.load();
+        if server.clients.len() < settings.config.maxclients {
+            server.clients.insert(address.id, Arc::clone(&connection.client));
+            self.traffic().connections_received.add(1);
+        } else {
+            let error = SessionError::TooManyClients.to_string();
+            Reply::new(&mut connection.output, Protocol::Resp2).error(error);
+            connection.life = Life::Draining;
+            self.traffic().connections_rejected.add(1);
+        }
+        self.newcomers.push(Arc::clone(&connection.client));
+        self.connections.insert(socket, connection);
+        self.connections.mark_dirty(socket);
+    }
+
+    #[inline]
+    fn received(&mut self, socket: SocketId, bytes: &[u8]) {
+        self.received_bytes += bytes.len();
+        let (connection, pool) = self.connections.with_pool(socket);
+        if connection.life >= Life::Draining {
+            return;
+        }
+        connection.input.push(bytes, pool);
+        connection.client.activity.received_bytes.raise(bytes.len());
+        let was_starved = std::mem::take(&mut connection.is_starved);
+        let held_bytes = connection.input.unread().len() + connection.transaction.byte_len();
+        if held_bytes > self.settings.config.client_query_buffer_limit {
+            log::warn!("Closing client {}, which reached client-query-buffer-limit", connection.client.id());
+            self.traffic().input_limit_disconnections.add(1);
+            return self.connections.wind_down(socket, Life::Dead);
+        }
+        if !was_starved {
+            self.connections.mark_dirty(socket);
+        }
+        self.connections.offer(socket);
+    }
+
+    #[inline]
+    fn sent(&mut self, socket: SocketId, byte_count: usize) {
+        self.sent_bytes += byte_count;
+        let connection = self.connections.at(socket);
+        connection.unsent_bytes -= byte_count;
+        let activity = &connection.client.activity;
+        activity.sent_bytes.raise(byte_count);
+        activity.output_bytes.set((connection.unsent_bytes + connection.output.len()) as u64);
+        if connection.life != Life::Open {
+            self.connections.mark_dirty(socket);
+        }
+    }
+
+    fn ended(&mut self, socket: SocketId) {
+        self.connections.wind_down(socket, Life::Ended);
+    }
+
+    fn failed(&mut self, socket: SocketId) {
+        self.connections.wind_down(socket, Life::Dead);
+    }
+}
+
+impl Origin {
+    /// Sends what has gathered, and closes the connections that are done.
+    pub fn flush(&mut self, driver: &mut dyn Driver) {
+        let mut dirty = std::mem::take(&mut self.connections.dirty);
+        for socket in dirty.drain(..) {
+            self.connections.at(socket).is_dirty = false;
+            self.send(socket, driver);
+            self.close_if_done(socket, driver);
+        }
+        self.connections.dirty = dirty;
+    }
+
+    #[inline]
+    fn send(&mut self, socket: SocketId, driver: &mut dyn Driver) {
+        let now_ms = self.now_ms();
+        let connection = self.connections.at(socket);
+        let flags = connection.client.flags();
+        if flags.contains(ClientFlags::CLOSING) {
+            connection.life = Life::Dead;
+        }
+        let output_bytes = connection.unsent_bytes + connection.output.len();
+        let activity = &connection.client.activity;
+        activity.input_bytes.set(connection.input.unread().len() as u64);
+        activity.output_bytes.set(output_bytes as u64);
+        let limit = self.settings.config.client_output_buffer_limit.of(flags);
+        if connection.life != Life::Dead && connection.exceeds(limit, output_bytes, now_ms) {
+            log::warn!("Closing client {}, which reached client-output-buffer-limit", connection.client.id());
+            self.server.desks[self.core].traffic.output_limit_disconnections.add(1);
+            connection.life = Life::Dead;
+        }
+        if connection.life == Life::Dead {
+            return;
+        }
+        let gathers = connection.is_ready && connection.output.len() < GATHERED_BYTES;
+        if !connection.output.is_empty() && !gathers {
+            connection.unsent_bytes = output_bytes;
+            driver.send(socket, &mut connection.output);
+        }
+        // A connection that waits is read on, so that its end is noticed.
+        let has_backlog = connection.input.unread().len() > BACKLOG_BYTES
+            && !connection.is_starved
+            && !flags.contains(ClientFlags::BLOCKED);
+        let throttles = has_backlog || connection.life == Life::Draining;
+        if std::mem::replace(&mut connection.is_throttled, throttles) != throttles {
+            driver.set_receiving(socket, !throttles);
+        }
+    }
+
+    #[inline]
+    fn close_if_done(&mut self, socket: SocketId, driver: &mut dyn Driver) {
+        let connection = self.connections.at(socket);
+        if connection.life == Life::Open {
+            return;
+        }
+        let waits = connection.waiter.is_some() || connection.client.flags().contains(ClientFlags::BLOCKED);
+        if waits || connection.life == Life::Dead {
+            connection.client.set_flags(ClientFlags::CLOSING, true);
+        } else if connection.holds > 0 || connection.is_ready || connection.unsent_bytes > 0 {
+            return;
+        }
+        if !connection.is_in_flight {
+            self.close(socket);
+            driver.close(socket);
+        }
+    }
+
+    /// Forgets a connection, and has the shards forget it too.
+    fn close(&mut self, socket: SocketId) {
+        let waiter = self.end_wait(socket);
+        let Some(connection) = self.connections.remove(socket) else { return };
+        let client = connection.client;
+        client.set_flags(ClientFlags::CLOSING, true);
+        self.server.clients.remove(&client.id());
+        self.server.set_blocked(&client, false);
+        if let Some(waiter) = waiter {
+            self.outbox.push(Task::new(waiter.shards, move |cx| cx.cancel(&waiter, None)));
+        }
+        if client.flags().intersects(ClientFlags::SUBSCRIBED | ClientFlags::TRACKING) {
+            let address = client.address;
+            self.outbox.push(Task::new(self.server.all_shards(), move |cx| {
+                cx.change_audience(|audience| audience.forget(address));
+            }));
+        }
+        self.unwatch_later(client, connection.transaction.phase.watched);
+    }
+}
+
+impl Connection {
+    #[inline]
+    fn exceeds(&mut self, limit: OutputLimit, output_bytes: usize, now_ms: u64) -> bool {
+        if (1..=output_bytes).contains(&limit.soft_bytes) {
+            let since_ms = *self.over_soft_limit_since_ms.get_or_insert(now_ms);
+            if now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds {
+                return true;
+            }
+        } else {
+            self.over_soft_limit_since_ms = None;
+        }
+        (1..=output_bytes).contains(&limit.hard_bytes)
+    }
+}

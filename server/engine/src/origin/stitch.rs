@@ -1,0 +1,190 @@
+//! Puts the replies of a complete round back in each connection's order.
+
+use rondo_resp::number::parse_i64;
+use rondo_resp::{Mark, Output, Protocol, Reply};
+
+use super::Origin;
+use super::connection::Life;
+use super::flight::{Fate, Flight, Item, Share};
+use crate::client::ClientFlags;
+use crate::command::Merge;
+use crate::mail::{Letter, Mail};
+use crate::position::Position;
+use crate::round::{Outcome, Task};
+
+/// A buffer of replies that has grown past this is not kept for reuse.
+const POOLED_BYTES: usize = 1 << 20;
+
+/// Reads one part's replies in order.
+#[derive(Default)]
+pub struct Reader {
+    outcome: Option<Box<Outcome>>,
+    read_count: usize,
+    start: Mark,
+}
+
+impl Reader {
+    #[inline]
+    fn take(&mut self, count: u32) -> (&Output, Mark, Mark) {
+        let outcome = self.outcome.as_deref().expect("a part with steps has an outcome");
+        self.read_count += count as usize;
+        let end = outcome.ends[self.read_count - 1];
+        (&outcome.replies, std::mem::replace(&mut self.start, end), end)
+    }
+}
+
+impl Origin {
+    /// Finishes a flight whose round is complete or void.
+    pub(super) fn land(&mut self, flight: Flight) {
+        if flight.round.is_void() {
+            flight.plan.shares.iter().for_each(|share| self.take_back(share));
+            return self.flight_pool.put(flight);
+        }
+        for part in flight.round.used_parts() {
+            self.readers[part] = Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
+        }
+        for share in &flight.plan.shares {
+            self.stitch(&flight, share);
+        }
+        for part in flight.round.used_parts() {
+            let Some(mut outcome) = self.readers[part].outcome.take() else { continue };
+            self.follow_up(&mut outcome);
+            if outcome.replies.capacity() <= POOLED_BYTES {
+                outcome.replies.clear();
+                outcome.ends.clear();
+                flight.round.parts[part].outcome.put(outcome);
+            }
+        }
+        for share in &flight.plan.shares {
+            self.commit(&flight, share);
+        }
+        self.flight_pool.put(flight);
+    }
+
+    fn take_back(&mut self, share: &Share) {
+        let connection = self.connections.at(share.socket);
+        (connection.parser, connection.is_starved, connection.is_in_flight) = Default::default();
+        self.connections.release(share.socket);
+    }
+
+    #[inline]
+    fn stitch(&mut self, flight: &Flight, share: &Share) {
+        let connection = self.connections.at(share.socket);
+        let mut items = flight.plan.items[share.items.clone()].iter();
+        let mut reply = Output::default();
+        while let Some(item) = items.next() {
+            let output = if share.has_fates { &mut reply } else { &mut connection.output };
+            match *item {
+                Item::Run { part, len } => {
+                    let (replies, start, end) = self.readers[part as usize].take(len);
+                    output.push_range(replies, start, end);
+                }
+                Item::Queued => output.push(b"+QUEUED\r\n"),
+                Item::Merge { merge, len } => merge_pieces(merge, len, &mut items, &mut self.readers, output),
+                Item::End { fate: Fate::Drop, .. } => reply.clear(),
+                Item::End { fate: Fate::Send, .. } => connection.output.push_all(&std::mem::take(&mut reply)),
+                Item::End { fate: Fate::Post, index } => {
+                    let position = Position { round: flight.number, index, ..Position::default() };
+                        let mail = Mail::Reply(connection.client.address, std::mem::take(&mut reply));
+                        self.letters.push(Letter { position, mail });
+                        connection.holds += 1;
+                }
+            }
+        }
+    }
+
+    fn follow_up(&mut self, outcome: &mut Outcome) {
+        for waiter in outcome.aftermath.blocked.drain(..) {
+            self.begin_wait(waiter);
+        }
+        let reruns = &mut outcome.aftermath.reruns;
+        reruns.sort_by_key(|waiter| waiter.ticket);
+        reruns.dedup_by_key(|waiter| waiter.ticket);
+        self.owes_reruns |= !reruns.is_empty();
+        let rerun = |waiter: std::sync::Arc<crate::shard::Waiter>| {
+            Task::new(waiter.shards, move |cx| cx.signal_keys(&waiter, false))
+        };
+        self.outbox.extend(reruns.drain(..).map(rerun));
+    }
+
+    /// Moves a connection past the commands of its share.
+    #[inline]
+    fn commit(&mut self, flight: &Flight, share: &Share) {
+        let now_ms = self.now_ms();
+        let (connection, pool) = self.connections.with_pool(share.socket);
+        connection.input.consume(share.consumed_bytes, pool);
+        connection.is_in_flight = false;
+        let (client, transaction) = (&connection.client, &mut connection.transaction);
+        client.activity.commands.raise(share.command_count);
+        client.activity.last_command.set(share.last_command.map_or(0, |id| id as u64 + 1));
+        client.activity.last_active_ms.set(now_ms);
+        if share.phase.is_open || share.ends_queue {
+            transaction.commit(share, &flight.plan.queued[share.queued.clone()], &flight.round.requests);
+            client.set_flags(ClientFlags::MULTI, share.phase.is_open);
+            client.activity.queued_commands.set(transaction.len() as u64);
+            client.activity.queued_bytes.set(transaction.byte_len() as u64);
+        }
+        transaction.phase = share.phase;
+
+        let flags = client.flags();
+        for (next, current) in ClientFlags::ONE_SHOT {
+            let lasts = current == ClientFlags::CACHING && share.phase.is_open;
+            if flags.intersects(next | current) && !lasts {
+                client.set_flags(next, false);
+                client.set_flags(current, flags.contains(next));
+            }
+        }
+        if share.closes || flags.contains(ClientFlags::CLOSE_AFTER_REPLY) {
+            connection.life = connection.life.max(Life::Draining);
+        }
+        if !share.unwatches_later.is_empty() {
+            let client = std::sync::Arc::clone(client);
+            self.unwatch_later(client, share.unwatches_later);
+        }
+        self.connections.release(share.socket);
+    }
+}
+
+fn merge_pieces<'a>(
+    merge: Merge,
+    mut piece_count: u32,
+    runs: &mut impl Iterator<Item = &'a Item>,
+    readers: &mut [Reader],
+    output: &mut Output,
+) {
+    let (mark, mut total, mut is_decided) = (output.mark(), 0, false);
+    while piece_count > 0
+        && let Some(&Item::Run { part, len }) = runs.next()
+    {
+        piece_count -= len;
+        for _ in 0..len {
+            let (replies, start, end) = readers[part as usize].take(1);
+            match (merge, number_line(replies.own_bytes(start, end))) {
+                _ if is_decided => {}
+                (Merge::Sum | Merge::Concatenate, Some((number, line_len))) => {
+                    total += number;
+                    output.push_range(replies, start.skip(line_len), end);
+                }
+                (Merge::First, _) | (_, None) => {
+                    output.truncate(mark);
+                    output.push_range(replies, start, end);
+                    is_decided = true;
+                }
+            }
+        }
+    }
+    let mut reply = Reply::new(output, Protocol::Resp2);
+    match merge {
+        _ if is_decided => {}
+        Merge::Concatenate => reply.prepend(mark, |reply| reply.array(total as usize)),
+        Merge::Sum | Merge::First => reply.integer(total),
+    }
+}
+
+/// The number on the first line of an integer or an array, and the length of that line.
+#[inline]
+fn number_line(reply: &[u8]) -> Option<(i64, usize)> {
+    let [b':' | b'*', rest @ ..] = reply else { return None };
+    let digits = &rest[..rest.iter().position(|&byte| byte == b'\r')?];
+    Some((parse_i64(digits)?, digits.len() + 3))
+}

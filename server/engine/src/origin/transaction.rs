@@ -1,0 +1,132 @@
+//! `MULTI` to `EXEC`. Commands are queued at the origin, and reach the shards only with `EXEC`.
+
+use rondo_resp::Requests;
+use rondo_sequence::ShardSet;
+
+use super::flight::{Item, Share};
+use super::plan::Planner;
+use crate::Flags;
+use crate::command::Control;
+use crate::error::SessionError;
+use crate::round::{Action, Call};
+
+#[derive(Clone, Copy, Default)]
+pub struct Phase {
+    pub is_open: bool,
+    /// A command was refused while queueing.
+    pub is_spoiled: bool,
+    /// Those of all queued commands.
+    pub flags: Flags,
+    /// The shards that hold marks of `WATCH`.
+    pub watched: ShardSet,
+}
+
+/// A connection's transaction between its shares.
+#[derive(Default)]
+pub struct Transaction {
+    pub phase: Phase,
+    requests: Requests,
+    queued: Vec<Call>,
+}
+
+impl Transaction {
+    pub fn len(&self) -> usize {
+        self.queued.len()
+    }
+
+    #[inline]
+    pub fn byte_len(&self) -> usize {
+        self.requests.byte_len()
+    }
+
+    /// Takes over what a share that has run leaves queued.
+    pub fn commit(&mut self, share: &Share, queued: &[Call], requests: &Requests) {
+        if share.ends_queue {
+            *self = Transaction::default();
+        }
+        self.phase = share.phase;
+        self.queued.extend(queued.iter().map(|call| copy(call, requests, &mut self.requests)));
+    }
+}
+
+fn copy(call: &Call, from: &Requests, to: &mut Requests) -> Call {
+    let start = to.len();
+    to.extend(from.slice(call.request.clone()));
+    Call { command: call.command, request: start..to.len() }
+}
+
+impl Planner<'_> {
+    pub fn enqueue(&mut self, call: Call, flags: Flags) {
+        self.share.phase.flags |= flags;
+        self.plan.queued.push(call);
+        self.plan.items.push(Item::Queued);
+    }
+
+    pub fn control(&mut self, control: Control, call: Call) {
+        let Phase { is_open, is_spoiled, .. } = self.share.phase;
+        let refusal = match control {
+            Control::Multi if is_open => SessionError::NestedMulti,
+            Control::Watch if is_open => SessionError::WatchInsideMulti,
+            Control::Exec if !is_open => SessionError::WithoutMulti("EXEC"),
+            Control::Discard if !is_open => SessionError::WithoutMulti("DISCARD"),
+            Control::Exec if is_spoiled => {
+                self.end_transaction();
+                SessionError::ExecAborted
+            }
+            Control::Exec => return self.exec(call),
+            Control::Unwatch if is_open => return self.enqueue(call, Flags::empty()),
+            Control::Multi | Control::Watch | Control::Unwatch | Control::Discard | Control::Reset | Control::Quit => {
+                let shards = self.route(call);
+                match control {
+                    Control::Multi => self.share.phase.is_open = true,
+                    Control::Watch => self.share.phase.watched = self.share.phase.watched.union(shards),
+                    _ => self.end_transaction(),
+                }
+                return;
+            }
+        };
+        self.push_refusal(Some(call.command), refusal.into());
+    }
+
+    /// Drops the queue and the marks.
+    pub fn end_transaction(&mut self) {
+        let watched = self.take_phase().watched;
+        if self.applicant.is_busy {
+            self.share.unwatches_later = self.share.unwatches_later.union(watched);
+        } else {
+            watched.iter().for_each(|shard| self.push_to(shard, Action::Unwatch));
+        }
+    }
+
+    fn take_phase(&mut self) -> Phase {
+        self.plan.queued.truncate(self.share.queued.start);
+        self.share.ends_queue = true;
+        std::mem::take(&mut self.share.phase)
+    }
+
+    fn exec(&mut self, call: Call) {
+        let start = self.round.queued.len();
+        if !self.share.ends_queue {
+            let Transaction { requests, queued, .. } = self.transaction;
+            self.round.queued.extend(queued.iter().map(|call| copy(call, requests, &mut self.round.requests)));
+        }
+        self.round.queued.extend_from_slice(&self.plan.queued[self.share.queued.start..]);
+        let queued = start..self.round.queued.len();
+
+        let Phase { watched, flags, .. } = self.share.phase;
+        let mut is_whole = self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
+        let mut shards = watched;
+        for call in &self.round.queued[queued.clone()] {
+            let needed = self.shards_of(call);
+            is_whole |= needed.len() > 1 && !call.can_split();
+            shards = shards.union(needed);
+        }
+        if is_whole || shards.len() < 2 {
+            self.push(shards, Action::Exec { call, queued });
+        } else {
+            self.push(ShardSet::default(), Action::OpenExec { call, len: queued.len() });
+            queued.for_each(|index| _ = self.route(self.round.queued[index].clone()));
+        }
+        self.take_phase();
+    }
+}

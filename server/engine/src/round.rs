@@ -1,0 +1,213 @@
+//! A round: the commands that one core has gathered, sorted by the shards that run them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+
+use rondo_resp::{Arguments, Mark, Output, Requests};
+use rondo_sequence::{Parcel, ShardSet};
+
+use crate::client::Caller;
+use crate::effects::Effects;
+use crate::shard::{Shard, Waiter};
+use crate::{Command, Context, Error};
+
+pub(crate) type Seat = rondo_sequence::Seat<Round, Shard>;
+
+/// Work that no client asked for, such as a slice of expiry. It has a position like any command.
+pub struct Task {
+    pub(crate) shards: ShardSet,
+    pub(crate) job: Box<Job>,
+}
+
+pub(crate) struct Job(pub Box<dyn FnOnce(&mut Context) + Send>);
+
+impl Task {
+    /// `job` runs once, holding all of `shards`.
+    pub fn new(shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Self {
+        Task { shards, job: Box::new(Job(Box::new(job))) }
+    }
+}
+
+/// A command and where its request, name included, lies in some [`Requests`].
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub command: &'static Command,
+    pub request: Range<usize>,
+}
+
+/// Why a request was not run.
+pub(crate) struct Refusal {
+    pub command: Option<&'static Command>,
+    pub error: Error,
+}
+
+pub(crate) enum Action {
+    Run(Call),
+    /// One piece of a split command: the handler on some of the arguments, or on one shard.
+    Piece { call: Call, arguments: Range<usize>, is_first: bool },
+    /// A whole transaction, whose commands are in [`Round::queued`].
+    Exec { call: Call, queued: Range<usize> },
+    /// The start of a transaction whose commands follow as steps of their own.
+    OpenExec { call: Call, len: usize },
+    /// Forgets the keys that the caller watches on the shards at hand.
+    Unwatch,
+    Refuse(Box<Refusal>),
+    Task(Parcel<Job>),
+}
+
+/// Every step leaves one reply, which may be empty.
+pub(crate) struct Step {
+    pub action: Action,
+    /// The place in [`Round::callers`].
+    pub caller: u32,
+    pub index: u32,
+    pub piece: u32,
+    pub in_transaction: bool,
+}
+
+impl Step {
+    #[inline]
+    pub fn call(&self) -> Option<&Call> {
+        match &self.action {
+            Action::Run(call)
+            | Action::Piece { call, .. }
+            | Action::Exec { call, .. }
+            | Action::OpenExec { call, .. } => Some(call),
+            Action::Unwatch | Action::Refuse(_) | Action::Task(_) => None,
+        }
+    }
+
+    /// The key to prefetch.
+    #[inline]
+    pub fn first_key<'a>(&self, requests: &'a Requests) -> Option<&'a [u8]> {
+        match &self.action {
+            Action::Run(call) => requests.all().get(call.request.start + call.command.first_key?),
+            Action::Piece { call, arguments, .. } => {
+                call.command.first_key.and_then(|_| requests.all().get(arguments.start))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What running a part leaves for its origin, besides replies.
+#[derive(Default)]
+pub(crate) struct Aftermath {
+    /// The callers that now wait.
+    pub blocked: Vec<Arc<Waiter>>,
+    /// The waiters to run again, before this round's replies leave.
+    pub reruns: Vec<Arc<Waiter>>,
+    pub effects: Effects,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub replies: Output,
+    /// Where each step's reply ends.
+    pub ends: Vec<Mark>,
+    pub aftermath: Aftermath,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+pub(crate) struct Part {
+    pub steps: Vec<Step>,
+    pub outcome: Parcel<Outcome>,
+    /// The shard, while it is lent to the tail.
+    pub lent: Parcel<Seat>,
+}
+
+/// How many have yet to arrive.
+#[derive(Default)]
+pub(crate) struct Countdown(AtomicUsize);
+
+impl Countdown {
+    /// Returns whether these were the last, who then see all that the others wrote.
+    #[inline]
+    pub fn count_down(&self, count: usize) -> bool {
+        self.0.fetch_sub(count, Ordering::AcqRel) == count
+    }
+}
+
+const WAITING: u8 = 0;
+const BEGUN: u8 = 1;
+const VOID: u8 = 2;
+
+#[derive(Default)]
+pub(crate) struct Round {
+    pub origin: usize,
+    /// The version of the settings that it was planned under, unless it holds only tasks.
+    pub version: Option<u64>,
+    pub requests: Requests,
+    pub callers: Vec<Caller>,
+    pub queued: Vec<Call>,
+    /// One for each shard, and then the tail, which runs last and under one loan.
+    pub parts: Box<[Part]>,
+    /// The shards that have a part or are lent.
+    pub shards: ShardSet,
+    pub lenders: ShardSet,
+    pub shards_due: Countdown,
+    pub lenders_due: Countdown,
+    state: AtomicU8,
+}
+
+impl Round {
+    pub fn new(origin: usize, shard_count: usize) -> Self {
+        let parts = (0..=shard_count).map(|_| Part::default()).collect();
+        Round { origin, parts, ..Round::default() }
+    }
+
+    #[inline]
+    pub fn tail(&self) -> usize {
+        self.parts.len() - 1
+    }
+
+    /// The parts that may hold steps.
+    pub fn used_parts(&self) -> impl Iterator<Item = usize> + use<> {
+        self.shards.iter().chain((!self.lenders.is_empty()).then_some(self.tail()))
+    }
+
+    #[inline]
+    pub fn request(&self, call: &Call) -> Arguments<'_> {
+        self.requests.slice(call.request.clone())
+    }
+
+    /// Empties it, keeping its buffers.
+    pub fn reset(&mut self, version: Option<u64>) {
+        self.used_parts().for_each(|part| self.parts[part].steps.clear());
+        self.requests.clear();
+        self.callers.clear();
+        self.queued.clear();
+        (self.version, self.shards, self.lenders) = (version, Default::default(), Default::default());
+        *self.state.get_mut() = WAITING;
+    }
+
+    /// Readies it for publishing.
+    pub fn seal(&mut self) {
+        *self.shards_due.0.get_mut() = self.shards.len();
+        *self.lenders_due.0.get_mut() = self.lenders.len();
+    }
+
+    /// Whether steps may run. Once one has, the round can no longer be made void.
+    #[inline]
+    pub fn begin(&self) -> bool {
+        self.settle(BEGUN)
+    }
+
+    /// Keeps all steps from running, unless one has begun.
+    pub fn make_void(&self) -> bool {
+        self.settle(VOID)
+    }
+
+    #[inline]
+    pub fn is_void(&self) -> bool {
+        self.state.load(Ordering::Acquire) == VOID
+    }
+
+    #[inline]
+    fn settle(&self, state: u8) -> bool {
+        let old = self.state.compare_exchange(WAITING, state, Ordering::AcqRel, Ordering::Acquire);
+        old.is_ok() || old == Err(state)
+    }
+}

@@ -1,0 +1,169 @@
+//! What all cores share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use arc_swap::ArcSwap;
+use crossbeam::queue::SegQueue;
+use crossbeam::utils::CachePadded;
+use crossbeam_skiplist::SkipMap;
+use rondo_sequence::{Board, ShardSet};
+
+use crate::client::{Client, ClientFlags, ClientId, Gauge};
+use crate::command::Table;
+use crate::config::Config;
+use crate::io::{Platform, Waker};
+use crate::lazyfree::Lazyfree;
+use crate::mail::Letter;
+use crate::round::{Round, Task};
+use crate::settings::Settings;
+use crate::shard::Shard;
+use crate::stats::Traffic;
+
+const RING_CAPACITY: usize = 1024;
+
+/// What other threads leave for one core, and what it shows them.
+#[derive(Default)]
+pub(crate) struct Desk {
+    pub letters: SegQueue<Letter>,
+    pub tasks: SegQueue<Task>,
+    pub traffic: Traffic,
+}
+
+pub struct Server {
+    pub(crate) board: Board<Round, Shard>,
+    pub(crate) settings: ArcSwap<Settings>,
+    pub(crate) desks: Box<[CachePadded<Desk>]>,
+    pub(crate) seed: u64,
+    pub commands: Table,
+    pub platform: Box<dyn Platform>,
+    pub clients: SkipMap<ClientId, Arc<Client>>,
+    pub(crate) last_client_id: Gauge,
+    pub blocked_clients: Gauge,
+    pub tracked_keys: Gauge,
+    /// When the first core began to serve.
+    pub started_ms: Gauge,
+    lazyfree: Lazyfree,
+    busy_count: AtomicUsize,
+    is_stopping: AtomicBool,
+}
+
+impl Server {
+    /// `wakers` has one entry for each of `config.shards` cores.
+    pub fn new(
+        config: Config,
+        wakers: Vec<Box<dyn Waker>>,
+        platform: Box<dyn Platform>,
+        seed: u64,
+    ) -> Arc<Server> {
+        Server::with_ring(config, wakers, platform, seed, RING_CAPACITY)
+    }
+
+    /// A small `ring_capacity` lets a test fill the sequence.
+    pub fn with_ring(
+        config: Config,
+        wakers: Vec<Box<dyn Waker>>,
+        platform: Box<dyn Platform>,
+        seed: u64,
+        ring_capacity: usize,
+    ) -> Arc<Server> {
+        let shard_count = config.shards;
+        assert_eq!(wakers.len(), shard_count);
+        let settings = Arc::new(Settings::new(config));
+        let shards = (0..shard_count).map(|index| Shard::new(index, seed, &settings)).collect();
+        Arc::new(Server {
+            board: Board::new(ring_capacity, shards, Box::new(move |core| wakers[core].wake())),
+            settings: ArcSwap::new(settings),
+            desks: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            seed,
+            commands: Table::default(),
+            platform,
+            clients: SkipMap::new(),
+            last_client_id: Gauge::default(),
+            blocked_clients: Gauge::default(),
+            tracked_keys: Gauge::default(),
+            started_ms: Gauge::default(),
+            lazyfree: Lazyfree::default(),
+            busy_count: AtomicUsize::new(0),
+            is_stopping: AtomicBool::new(false),
+        })
+    }
+
+    #[inline]
+    pub fn shard_count(&self) -> usize {
+        self.desks.len()
+    }
+
+    pub fn all_shards(&self) -> ShardSet {
+        (0..self.shard_count()).collect()
+    }
+
+    /// The latest settings. A handler asks its context instead, for those at its position.
+    pub fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.settings.load().config)
+    }
+
+    pub fn lazyfree(&self) -> &Lazyfree {
+        &self.lazyfree
+    }
+
+    /// For each core.
+    pub fn traffic(&self) -> impl Iterator<Item = &Traffic> {
+        self.desks.iter().map(|desk| &desk.traffic)
+    }
+
+    pub fn client(&self, id: ClientId) -> Option<Arc<Client>> {
+        self.clients.get(&id).map(|entry| Arc::clone(entry.value()))
+    }
+
+    pub(crate) fn set_blocked(&self, client: &Client, is_blocked: bool) {
+        match (client.set_flags(ClientFlags::BLOCKED, is_blocked), is_blocked) {
+            (true, true) => _ = self.blocked_clients.add(1),
+            (true, false) => self.blocked_clients.subtract(1),
+            (false, _) => {}
+        }
+    }
+
+    /// Has `task` run in the sequence. Any thread may call this.
+    pub fn submit(&self, task: Task) {
+        let core = task.shards.iter().next().unwrap_or(0);
+        self.desks[core].tasks.push(task);
+        self.board.wake(core);
+    }
+
+    /// While any command says that it is busy, all cores answer `BUSY` outside the sequence.
+    pub fn set_busy(&self, is_busy: bool) {
+        if is_busy {
+            self.busy_count.fetch_add(1, Ordering::AcqRel);
+        } else {
+            self.busy_count.fetch_sub(1, Ordering::AcqRel);
+        }
+        self.wake_all();
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.busy_count.load(Ordering::Acquire) > 0
+    }
+
+    /// Ends the server as a signal asks.
+    pub fn request_shutdown(&self) {
+        self.stop();
+    }
+
+    /// Ends every core's loop after its current turn.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Release);
+        self.lazyfree.stop();
+        self.wake_all();
+    }
+
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn wake_all(&self) {
+        (0..self.shard_count()).for_each(|core| self.board.wake(core));
+    }
+}

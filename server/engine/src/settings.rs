@@ -1,0 +1,56 @@
+//! The state that decides how commands are admitted and routed, as an immutable snapshot.
+//!
+//! Origins plan under the latest snapshot, and each shard holds the one in force at its position.
+//! A round planned under another version is run by no shard, and is planned again.
+
+use std::sync::Arc;
+
+use crate::Flags;
+use crate::config::Config;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub version: u64,
+    pub config: Arc<Config>,
+    pub pause: Pause,
+    /// Whether keys expire without being looked at.
+    pub expires_actively: bool,
+    /// Whether anyone takes the effects of commands.
+    pub records_effects: bool,
+}
+
+impl Settings {
+    pub fn new(config: Config) -> Self {
+        Settings {
+            version: 0,
+            config: Arc::new(config),
+            pause: Pause::default(),
+            expires_actively: true,
+            records_effects: false,
+        }
+    }
+
+    /// Whether expired keys may be removed. If not, they are only hidden.
+    #[inline]
+    pub fn may_expire(&self, now_ms: u64) -> bool {
+        !self.pause.is_on(now_ms)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pause {
+    pub until_ms: u64,
+    pub holds_reads: bool,
+}
+
+impl Pause {
+    #[inline]
+    pub fn is_on(self, now_ms: u64) -> bool {
+        now_ms < self.until_ms
+    }
+
+    pub fn holds(self, flags: Flags, now_ms: u64) -> bool {
+        self.is_on(now_ms)
+            && (self.holds_reads || flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE))
+    }
+}

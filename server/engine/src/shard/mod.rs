@@ -1,0 +1,105 @@
+//! A shard: its share of the keys, and who waits for or watches them.
+
+mod key_map;
+mod lines;
+mod watches;
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+pub(crate) use lines::{Lines, Waiter};
+use rondo_sequence::NEVER;
+use rondo_store::Keyspace;
+pub use watches::Watches;
+
+use crate::audience::Audience;
+use crate::client::ClientId;
+use crate::settings::Settings;
+use crate::stats::Stats;
+
+pub struct Shard {
+    pub index: usize,
+    pub stats: Stats,
+    /// How many changes it has ever taken.
+    pub changes: u64,
+    pub watches: Watches,
+    /// The clients that may have cached each key, whatever its database.
+    pub tracked: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
+    pub(crate) lines: Lines,
+    pub(crate) settings: Arc<Settings>,
+    /// `None` while nobody listens.
+    pub(crate) audience: Option<Arc<Audience>>,
+    /// No key is due before this.
+    pub(crate) earliest_due_ms: u64,
+    /// Deadlines set since the last slice of expiry, which the next one must keep up with.
+    pub(crate) new_deadlines: usize,
+    /// Up to the highest database that was used.
+    pub(crate) databases: Vec<Keyspace>,
+    seed: u64,
+}
+
+impl Shard {
+    pub(crate) fn new(index: usize, seed: u64, settings: &Arc<Settings>) -> Self {
+        Shard {
+            index,
+            stats: Stats::default(),
+            changes: 0,
+            watches: Watches::default(),
+            tracked: IndexMap::default(),
+            lines: Lines::default(),
+            settings: Arc::clone(settings),
+            audience: None,
+            earliest_due_ms: NEVER,
+            new_deadlines: 0,
+            databases: Vec::new(),
+            seed,
+        }
+    }
+
+    /// By number. Those past the end are empty.
+    pub fn databases(&self) -> &[Keyspace] {
+        &self.databases
+    }
+
+    /// How many keys have waiters.
+    pub fn awaited_key_count(&self) -> usize {
+        self.lines.key_count()
+    }
+
+    #[inline]
+    pub(crate) fn database(&mut self, db: usize) -> &mut Keyspace {
+        if db >= self.databases.len() {
+            self.open_databases(db + 1);
+        }
+        &mut self.databases[db]
+    }
+
+    #[cold]
+    fn open_databases(&mut self, count: usize) {
+        self.databases.resize_with(count, || Keyspace::new(self.seed));
+    }
+
+    /// Empties a database, and gives back what it held.
+    pub(crate) fn take_database(&mut self, db: usize) -> Keyspace {
+        let empty = Keyspace::new(self.seed);
+        std::mem::replace(self.database(db), empty)
+    }
+
+    #[inline]
+    pub(crate) fn note_due(&mut self, due_ms: Option<u64>) {
+        if let Some(due_ms) = due_ms {
+            self.earliest_due_ms = self.earliest_due_ms.min(due_ms);
+            self.new_deadlines += 1;
+        }
+    }
+
+    /// When it next has a key to remove. A key lasts through the millisecond of its deadline.
+    #[inline]
+    pub(crate) fn due_ms(&self) -> u64 {
+        if !self.settings.expires_actively {
+            return NEVER;
+        }
+        self.earliest_due_ms.saturating_add(1).max(self.settings.pause.until_ms)
+    }
+}

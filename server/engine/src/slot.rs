@@ -1,0 +1,75 @@
+//! Which slot a key belongs to, and which shard holds that slot.
+
+use std::sync::LazyLock;
+
+use crc16::{State, XMODEM};
+
+pub const SLOT_COUNT: usize = 16384;
+const STRIDE: usize = 8;
+
+/// `[n][byte]` is the checksum of `byte` followed by `n` zeros. A checksum is linear, so eight
+/// bytes are summed by eight independent lookups where the plain loop needs eight dependent ones.
+static CHECKSUMS: LazyLock<[[u16; 256]; STRIDE]> = LazyLock::new(|| {
+    std::array::from_fn(|zero_count| {
+        std::array::from_fn(|byte| {
+            let mut bytes = [0; STRIDE];
+            bytes[0] = byte as u8;
+            State::<XMODEM>::calculate(&bytes[..=zero_count])
+        })
+    })
+});
+
+#[inline]
+pub fn slot_of(key: &[u8]) -> usize {
+    usize::from(checksum(hashed_part(key))) % SLOT_COUNT
+}
+
+/// Slots are dealt out in turn, so that any range of them reaches all shards.
+#[inline]
+pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
+    if shard_count == 1 { 0 } else { (slot_of(key) as u32 % shard_count as u32) as usize }
+}
+
+/// The hash tag, which lies between the first `{` and the next `}`, or else the whole key.
+#[inline]
+fn hashed_part(key: &[u8]) -> &[u8] {
+    let tag = || {
+        let rest = &key[memchr::memchr(b'{', key)? + 1..];
+        Some(&rest[..memchr::memchr(b'}', rest)?])
+    };
+    tag().filter(|tag| !tag.is_empty()).unwrap_or(key)
+}
+
+#[inline]
+fn checksum(bytes: &[u8]) -> u16 {
+    let checksums = &*CHECKSUMS;
+    let (strides, rest) = bytes.as_chunks::<STRIDE>();
+    let sum = strides.iter().fold(0, |sum, stride| {
+        let bytes = (u64::from_be_bytes(*stride) ^ u64::from(sum) << 48).to_le_bytes();
+        bytes.iter().zip(checksums).fold(0, |sum, (&byte, table)| sum ^ table[usize::from(byte)])
+    });
+    rest.iter().fold(sum, |sum, byte| sum << 8 ^ checksums[0][usize::from((sum >> 8) as u8 ^ byte)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_checksum_is_xmodem_at_every_length() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in 0..70 {
+            let bytes: Vec<u8> = (0..len).map(|_| rng.u8(..)).collect();
+            assert_eq!(checksum(&bytes), State::<XMODEM>::calculate(&bytes));
+        }
+    }
+
+    #[test]
+    fn only_the_first_tag_counts_and_only_if_it_is_not_empty() {
+        assert_eq!(slot_of(b"foo"), 12182);
+        assert_eq!(slot_of(b"a{foo}{b}"), 12182);
+        assert_eq!(hashed_part(b"a{}{b}"), b"a{}{b}");
+        assert_eq!(hashed_part(b"a{{b}}"), b"{b");
+        assert_eq!(hashed_part(b"a}b{"), b"a}b{");
+    }
+}

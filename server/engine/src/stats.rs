@@ -1,0 +1,88 @@
+//! Counters for `INFO`.
+
+use std::collections::BTreeMap;
+
+use crate::client::Gauge;
+use crate::command::COMMANDS;
+
+/// Scripts can invent error codes, so their number needs a bound.
+const ERROR_CODES_MAX: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub struct CommandStats {
+    pub calls: u64,
+    pub elapsed_ns: u64,
+    pub rejected_calls: u64,
+    pub failed_calls: u64,
+}
+
+/// What one shard has done. The work of a loan is counted on its first shard.
+#[derive(Clone, Debug)]
+pub struct Stats {
+    /// By command id.
+    pub commands: Vec<CommandStats>,
+    /// By error code.
+    pub errors: BTreeMap<String, u64>,
+    pub error_replies: u64,
+    pub keyspace_hits: u64,
+    pub keyspace_misses: u64,
+    pub expired_keys: u64,
+    pub expired_subkeys: u64,
+}
+
+impl Default for Stats {
+    fn default() -> Self {
+        Stats {
+            commands: vec![CommandStats::default(); COMMANDS.len()],
+            errors: BTreeMap::new(),
+            error_replies: 0,
+            keyspace_hits: 0,
+            keyspace_misses: 0,
+            expired_keys: 0,
+            expired_subkeys: 0,
+        }
+    }
+}
+
+impl Stats {
+    /// `text` is a whole error reply, which starts with its code.
+    pub fn count_error(&mut self, text: &str) {
+        let code = text.split_once(' ').map_or("ERR", |(code, _)| code);
+        self.error_replies += 1;
+        self.count_code(if code.len() < 32 { code } else { "ERR" }, 1);
+    }
+
+    fn count_code(&mut self, code: &str, count: u64) {
+        if let Some(total) = self.errors.get_mut(code) {
+            *total += count;
+        } else if self.errors.len() < ERROR_CODES_MAX {
+            self.errors.insert(code.to_owned(), count);
+        }
+    }
+
+    pub fn add(&mut self, other: &Stats) {
+        for (ours, theirs) in self.commands.iter_mut().zip(&other.commands) {
+            ours.calls += theirs.calls;
+            ours.elapsed_ns += theirs.elapsed_ns;
+            ours.rejected_calls += theirs.rejected_calls;
+            ours.failed_calls += theirs.failed_calls;
+        }
+        other.errors.iter().for_each(|(code, count)| self.count_code(code, *count));
+        self.error_replies += other.error_replies;
+        self.keyspace_hits += other.keyspace_hits;
+        self.keyspace_misses += other.keyspace_misses;
+        self.expired_keys += other.expired_keys;
+        self.expired_subkeys += other.expired_subkeys;
+    }
+}
+
+/// What one core's sockets have done.
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub connections_received: Gauge,
+    pub connections_rejected: Gauge,
+    pub received_bytes: Gauge,
+    pub sent_bytes: Gauge,
+    pub input_limit_disconnections: Gauge,
+    pub output_limit_disconnections: Gauge,
+}
