@@ -1,3 +1,110 @@
 //! A Redis-compatible server, thread-per-core on io_uring.
+//!
+//! This crate is the process around the engine: arguments, the log, threads and signals.
 
-fn main() {}
+mod allocator;
+mod arguments;
+mod backend;
+mod error;
+mod limits;
+mod logger;
+mod platform;
+mod sandbox;
+mod service;
+mod threads;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use rondo_engine::Server;
+use rondo_engine::config::{Config, given};
+use rondo_engine::io::Waker;
+use rondo_net::Dealer;
+
+use crate::arguments::Request;
+use crate::backend::Backend;
+use crate::error::Error;
+use crate::platform::{Network, Process};
+use crate::service::Service;
+use crate::threads::Cores;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[global_allocator]
+static ALLOCATOR: allocator::Counting = allocator::Counting;
+
+fn main() -> ExitCode {
+    let outcome = arguments::read().and_then(|request| match request {
+        Request::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
+        Request::Serve(config) => start(*config),
+    });
+    if let Err(error) = &outcome {
+        eprintln!("rondo-server: {error}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn start(mut config: Config) -> Result<(), Error> {
+    platform::enter_dir(&mut config)?;
+    logger::start(&config)?;
+    let has_log_file = given(&config.logfile).is_some();
+    serve(config).inspect_err(|error| {
+        if has_log_file {
+            log::error!("{error}");
+        }
+    })
+}
+
+fn serve(mut config: Config) -> Result<(), Error> {
+    // These steps may fork, so they come before the first thread.
+    let mut service = Service::start(&config)?;
+    log::info!("Rondo {VERSION} is starting");
+    platform::log_ignored(config.ignored.keys().copied());
+    let client_capacity = limits::make_room_for_clients(&mut config)?;
+    let placement = limits::place_shards(&config);
+    let mut backend = Backend::first_choice(config.io_backend)?;
+    threads::block_signals()?;
+
+    let dealer = Dealer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
+    let network = Network::open(&config, dealer.clone())?;
+    let prepare = |backend| Cores::prepare(backend, &dealer, &network.tls, placement.as_deref());
+    let cores = prepare(backend).or_else(|error| {
+        backend = Backend::fall_back(config.io_backend, error)?;
+        prepare(backend)
+    })?;
+    log::info!(
+        "Running shards={}, io-backend={}, port={}",
+        config.shards,
+        backend.name(),
+        config.port
+    );
+    service.write_pid_file(&config);
+
+    let wakers =
+        dealer.mailboxes().iter().map(|mailbox| Box::new(mailbox.clone()) as Box<dyn Waker>);
+    let process = Process::new(network.clone(), backend.name(), client_capacity);
+    let ready_line = format!("Ready to accept connections {}", transports(&config));
+    let server = Server::new(config, wakers.collect(), Box::new(process), random_seed());
+    threads::start_lazyfree(&server)?;
+    threads::start_signal_handler(&server)?;
+    cores.start(&server);
+    log::info!("{ready_line}");
+    service.announce_ready();
+
+    cores.wait_until_stopped(&dealer);
+    network.close();
+    log::warn!("Rondo is now ready to exit, bye bye...");
+    Ok(())
+}
+
+fn transports(config: &Config) -> String {
+    let has_unix_socket = given(&config.unixsocket).is_some();
+    let all = [("tcp", config.port != 0), ("tls", config.tls.port != 0), ("unix", has_unix_socket)];
+    Vec::from_iter(all.into_iter().filter_map(|(name, is_on)| is_on.then_some(name))).join(" ")
+}
+
+/// The standard library keys its hasher from the kernel's random source.
+fn random_seed() -> u64 {
+    RandomState::new().hash_one(())
+}

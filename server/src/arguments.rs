@@ -1,0 +1,103 @@
+//! From the command line and the files that it names to a [`Config`].
+
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use rondo_engine::config::{Config, Files, MAX_SHARDS};
+
+use crate::error::Error;
+
+const USAGE: &str = "\
+Usage: rondo-server [FILE] [--DIRECTIVE VALUE...]... [-]
+       rondo-server -v | --version | -h | --help
+
+FILE is a configuration file in the format of redis.conf, and `-` reads one from standard input.
+Directives on the command line come last, so they win.
+
+Examples:
+       rondo-server --port 7777 --shards 4
+       rondo-server /etc/redis/redis.conf --loglevel verbose
+       rondo-server --io-backend epoll --unixsocket rondo.sock";
+
+/// A configuration file is never near this, and a device named by mistake may have no end.
+const MOST_FILE_BYTES: u64 = 64 << 20;
+
+pub enum Request {
+    Print(String),
+    Serve(Box<Config>),
+}
+
+pub fn read() -> Result<Request, Error> {
+    let arguments: Vec<_> = env::args_os().skip(1).map(OsStringExt::into_vec).collect();
+    Ok(match arguments.first().map(Vec::as_slice) {
+        Some(b"-h" | b"--help") => Request::Print(USAGE.to_owned()),
+        Some(b"-v" | b"--version") => Request::Print(format!(
+            "Rondo server v={} malloc={} bits={}",
+            crate::VERSION,
+            crate::allocator::name(),
+            usize::BITS
+        )),
+        _ => Request::Serve(Box::new(configure(&arguments)?)),
+    })
+}
+
+fn configure(arguments: &[Vec<u8>]) -> Result<Config, Error> {
+    let defaults = Config::default();
+    // No directive gives zero, so it shows afterwards whether one set this.
+    let mut config = Config { shards: 0, ..defaults };
+    let (reads_input, mut arguments) = match arguments {
+        [dash, rest @ ..] | [rest @ .., dash] if dash == b"-" => (true, rest),
+        _ => (false, arguments),
+    };
+    if let [name, rest @ ..] = arguments
+        && !name.starts_with(b"-")
+    {
+        let path = Path::new(std::ffi::OsStr::from_bytes(name));
+        let unreadable = Error::about("read the configuration file", path);
+        config.apply_file(path, &read_file(path).map_err(&unreadable)?, &Disk)?;
+        config.file = Some(std::path::absolute(path).map_err(unreadable)?);
+        arguments = rest;
+    }
+    if reads_input {
+        let content = read_bounded(io::stdin()).map_err(Error::doing("read standard input"))?;
+        config.apply_file(Path::new("standard input"), &content, &Disk)?;
+    }
+    config.apply_arguments(arguments, &Disk)?;
+    config.shards = match (config.shards, config.server_cpulist.len()) {
+        (0, 0) => defaults.shards,
+        (0, cpu_count) => cpu_count.min(MAX_SHARDS),
+        (shards, _) => shards,
+    };
+    Ok(config)
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    read_bounded(fs::File::open(path)?)
+}
+
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    let len = source.take(MOST_FILE_BYTES + 1).read_to_end(&mut content)?;
+    if len as u64 > MOST_FILE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(content) }
+}
+
+struct Disk;
+
+impl Files for Disk {
+    /// As in Redis, a plain name must exist, and a wildcard may match nothing.
+    fn read_matching(&self, pattern: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+        let wildcard = pattern.to_str().filter(|text| text.contains(['*', '?', '[']));
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let paths = match wildcard.filter(|_| !pattern.exists()) {
+            Some(wildcard) => glob::glob_with(wildcard, options)
+                .map_err(io::Error::other)?
+                .collect::<Result<_, _>>()
+                .map_err(io::Error::other)?,
+            None => vec![pattern.to_owned()],
+        };
+        paths.into_iter().map(|path| read_file(&path).map(|content| (path, content))).collect()
+    }
+}

@@ -1,0 +1,35 @@
+//! Why the server could not start, or could not take on a setting.
+
+use std::io;
+use std::path::Path;
+
+use rondo_engine::config::ConfigError;
+use rondo_net::{ListenError, TlsError, Unavailable};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Bad configuration in {0}")]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error("Configured to listen nowhere: see bind, port, tls-port and unixsocket")]
+    ListensNowhere,
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Uring(#[from] Unavailable),
+    #[error("A limit of {0} open files leaves no room for clients: raise `ulimit -n`")]
+    DescriptorLimit(usize),
+    #[error("Could not {action}: {cause}")]
+    System { action: String, cause: io::Error },
+}
+
+impl Error {
+    pub fn doing<E: Into<io::Error>>(action: &str) -> impl Fn(E) -> Error {
+        move |cause| Error::System { action: action.to_owned(), cause: cause.into() }
+    }
+
+    pub fn about(action: &str, path: &Path) -> impl Fn(io::Error) -> Error {
+        move |cause| Error::System { action: format!("{action} {}", path.display()), cause }
+    }
+}

@@ -1,0 +1,176 @@
+//! The process as the engine sees it: its facts, its clocks, and the settings that live in it.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+use std::{env, fs, process, thread};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::sysinfo::sysinfo;
+use nix::sys::time::{TimeVal, TimeValLike};
+use nix::sys::utsname::uname;
+use rondo_engine::config::Config;
+use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal};
+use rondo_net::{Dealer, Listeners, TlsContext, TlsSettings};
+
+use crate::error::Error;
+use crate::{allocator, logger};
+
+/// The listeners and their certificates. Clones name the same ones.
+#[derive(Clone)]
+pub struct Network {
+    listeners: Arc<Mutex<Listeners>>,
+    pub tls: TlsContext,
+}
+
+impl Network {
+    pub fn open(config: &Config, dealer: Dealer) -> Result<Network, Error> {
+        let tls = TlsContext::default();
+        tls.replace(load_tls(config)?);
+        let mut listeners = Listeners::new(dealer);
+        listeners.apply(config)?;
+        if listeners.is_empty() {
+            return Err(Error::ListensNowhere);
+        }
+        Ok(Network { listeners: Arc::new(Mutex::new(listeners)), tls })
+    }
+
+    pub fn close(&self) {
+        self.listeners().close();
+    }
+
+    fn reconfigure(&self, old: &Config, new: &Config, named: &[&str]) -> Result<(), Refusal> {
+        let first_named = |is_wanted: fn(&str) -> bool| {
+            let mut names = rondo_engine::config::DIRECTIVES.iter().map(|row| row.name);
+            names.find(|name| is_wanted(name) && named.contains(name))
+        };
+        let mut listeners = self.listeners();
+        let mut old_tls = None;
+        if let Some(directive) = first_named(|name| name.starts_with("tls-")) {
+            let reason = "Unable to update TLS configuration. Check server logs.";
+            let settings = load_tls(new).map_err(|error| refuse(directive, reason, error))?;
+            old_tls = Some(self.tls.replace(settings));
+        }
+        let listens = |name: &str| matches!(name, "bind" | "port" | "tls-port" | "tcp-keepalive");
+        let Some(directive) = first_named(listens) else { return Ok(()) };
+        listeners.apply(new).map_err(|error| {
+            old_tls.map(|settings| self.tls.replace(settings));
+            if let Err(error) = listeners.apply(old) {
+                log::warn!("{error}");
+            }
+            let reason = match directive {
+                "bind" => "Failed to bind to specified addresses.",
+                _ => "Unable to listen on this port. Check server logs.",
+            };
+            refuse(directive, reason, error.into())
+        })
+    }
+
+    fn listeners(&self) -> MutexGuard<'_, Listeners> {
+        self.listeners.lock().expect("a panic ends the process")
+    }
+}
+
+fn load_tls(config: &Config) -> Result<Option<TlsSettings>, Error> {
+    Ok((config.tls.port != 0).then(|| TlsSettings::load(&config.tls)).transpose()?)
+}
+
+/// The client gets Redis's text, and the log gets the cause.
+fn refuse(directive: &'static str, reason: &str, cause: Error) -> Refusal {
+    log::warn!("{cause}");
+    Refusal { directive, reason: reason.to_owned() }
+}
+
+/// Makes `config.dir` the working directory, and absolute.
+pub fn enter_dir(config: &mut Config) -> Result<(), Error> {
+    let entered = env::set_current_dir(&config.dir).and_then(|()| env::current_dir());
+    config.dir = entered.map_err(Error::about("enter the directory", &config.dir))?;
+    Ok(())
+}
+
+pub fn log_ignored<'a>(names: impl Iterator<Item = &'a str>) {
+    let names: Vec<_> = names.collect();
+    if !names.is_empty() {
+        log::info!("These directives have no meaning in Rondo: {}", names.join(", "));
+    }
+}
+
+pub struct Process {
+    facts: ProcessFacts,
+    network: Network,
+    /// The processor's own counter where it is steady, which takes a third of the system clock's
+    /// time to read.
+    clock: quanta::Clock,
+    started: u64,
+}
+
+impl Process {
+    pub fn new(network: Network, multiplexing_api: &str, client_capacity: usize) -> Process {
+        let operating_system = uname().map(|name| {
+            [name.sysname(), name.release(), name.machine()]
+                .map(|part| part.to_string_lossy())
+                .join(" ")
+        });
+        let facts = ProcessFacts {
+            id: process::id(),
+            executable: env::current_exe().unwrap_or_default().display().to_string(),
+            operating_system: operating_system.unwrap_or_default(),
+            allocator: allocator::name(),
+            multiplexing_api: multiplexing_api.to_owned(),
+            system_memory_bytes: sysinfo().map_or(0, |system| system.ram_total() as usize),
+            client_capacity,
+        };
+        let clock = quanta::Clock::new();
+        Process { facts, network, started: clock.raw(), clock }
+    }
+}
+
+impl Platform for Process {
+    fn facts(&self) -> &ProcessFacts {
+        &self.facts
+    }
+
+    fn allocated_bytes(&self) -> usize {
+        allocator::allocated_bytes()
+    }
+
+    fn resident_bytes(&self) -> usize {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        let kibibytes = field.and_then(|field| field.split_whitespace().next()?.parse().ok());
+        kibibytes.unwrap_or(0usize) << 10
+    }
+
+    fn cpu_times(&self) -> CpuTimes {
+        let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
+        getrusage(UsageWho::RUSAGE_SELF).map_or_else(
+            |_| CpuTimes::default(),
+            |usage| CpuTimes {
+                user: duration(usage.user_time()),
+                system: duration(usage.system_time()),
+            },
+        )
+    }
+
+    fn monotonic_ns(&self) -> u64 {
+        self.clock.delta_as_nanos(self.started, self.clock.raw())
+    }
+
+    fn reconfigure(&self, old: &Config, new: &mut Config, named: &[&str]) -> Result<(), Refusal> {
+        if new.dir != old.dir {
+            let refusal = |error: Error| Refusal { directive: "dir", reason: error.to_string() };
+            enter_dir(new).map_err(refusal)?;
+        }
+        self.network.reconfigure(old, new, named).inspect_err(|_| {
+            if let Err(error) = env::set_current_dir(&old.dir) {
+                log::warn!("Could not go back to {}: {error}", old.dir.display());
+            }
+        })?;
+        logger::set_level(new.loglevel);
+        log_ignored(new.ignored.keys().copied().filter(|name| named.contains(name)));
+        Ok(())
+    }
+
+    fn sleep(&self, duration: Duration) {
+        thread::sleep(duration);
+    }
+}

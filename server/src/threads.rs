@@ -1,0 +1,112 @@
+//! The server's threads: a core for each shard, lazyfree, and one that waits for signals.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sched::CpuSet;
+use nix::sys::signal::{SigSet, Signal};
+use rondo_engine::{Core, Server};
+use rondo_net::{Dealer, TlsContext};
+
+use crate::backend::Backend;
+use crate::error::Error;
+use crate::{allocator, limits};
+
+/// As much as Redis's main thread has, for scripts and patterns that recurse.
+const STACK_BYTES: usize = 8 << 20;
+/// How long the other cores get to stop after the first. One may be held by a script.
+const STOP_GRACE: Duration = Duration::from_secs(1);
+
+/// Threads that each hold a driver, and wait for a server to run.
+///
+/// A ring belongs to the thread that makes it, and a limit may strike at any of them. So the
+/// back end is known only once all have theirs, and the server is made after that.
+pub struct Cores {
+    starters: Vec<Sender<Arc<Server>>>,
+    /// Each core reports once that it has a driver, and once that it has stopped.
+    reports: Receiver<Result<(), Error>>,
+}
+
+impl Cores {
+    pub fn prepare(
+        backend: Backend,
+        dealer: &Dealer,
+        tls: &TlsContext,
+        placement: Option<&[CpuSet]>,
+    ) -> Result<Cores, Error> {
+        let (reporter, reports) = mpsc::channel();
+        let mut starters = Vec::new();
+        for (index, mailbox) in dealer.mailboxes().iter().cloned().enumerate() {
+            let (starter, start) = mpsc::channel();
+            let (reporter, tls) = (reporter.clone(), tls.clone());
+            let cpus = placement.map(|placement| placement[index]);
+            spawn(format!("shard-{index}"), move || {
+                cpus.inspect(|cpus| limits::pin_this_thread(index, cpus));
+                // A channel is closed only when the main thread has given these cores up.
+                let mut driver = match backend.open(mailbox, tls) {
+                    Ok(driver) => driver,
+                    Err(error) => return drop(reporter.send(Err(error))),
+                };
+                let (Ok(()), Ok(server)) = (reporter.send(Ok(())), start.recv()) else { return };
+                let mut core = Core::new(&server, index);
+                while !server.is_stopping() {
+                    core.turn(&mut *driver);
+                }
+                // The process is about to end, which frees a shard faster than dropping it would.
+                std::mem::forget(core);
+                drop(reporter.send(Ok(())));
+            })?;
+            starters.push(starter);
+        }
+        reports.iter().take(starters.len()).collect::<Result<(), _>>()?;
+        Ok(Cores { starters, reports })
+    }
+
+    pub fn start(&self, server: &Arc<Server>) {
+        for starter in &self.starters {
+            starter.send(Arc::clone(server)).expect("a core waits for its server");
+        }
+    }
+
+    pub fn wait_until_stopped(self, dealer: &Dealer) {
+        drop(self.reports.recv());
+        dealer.mailboxes().iter().for_each(rondo_engine::io::Waker::wake);
+        let deadline = Instant::now() + STOP_GRACE;
+        for _ in 1..self.starters.len() {
+            drop(self.reports.recv_timeout(deadline.saturating_duration_since(Instant::now())));
+        }
+    }
+}
+
+pub fn start_lazyfree(server: &Arc<Server>) -> Result<(), Error> {
+    let server = Arc::clone(server);
+    spawn("lazyfree".to_owned(), move || server.lazyfree().work(allocator::collect))
+}
+
+/// Call this before any thread is started, so that all inherit it. A hang-up is ignored as in
+/// Redis, and a file that passes its size limit becomes an error of the write.
+pub fn block_signals() -> Result<(), Error> {
+    let signals = stop_signals() | Signal::SIGHUP | Signal::SIGXFSZ;
+    signals.thread_block().map_err(Error::doing("block signals"))
+}
+
+pub fn start_signal_handler(server: &Arc<Server>) -> Result<(), Error> {
+    let server = Arc::clone(server);
+    spawn("signals".to_owned(), move || {
+        while let Ok(signal) = stop_signals().wait() {
+            log::warn!("Received {signal} scheduling shutdown...");
+            server.request_shutdown();
+        }
+    })
+}
+
+fn stop_signals() -> SigSet {
+    Signal::SIGTERM | Signal::SIGINT
+}
+
+fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let thread = thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(work);
+    thread.map(drop).map_err(Error::doing("start a thread"))
+}
