@@ -25,7 +25,12 @@ impl Applicant<'_> {
 
     /// The checks follow Redis's order. `flags` are those of the request, or for `EXEC` those of
     /// all that it runs.
-    pub fn admit(&self, command: &'static Command, flags: Flags, in_transaction: bool) -> Result<()> {
+    pub fn admit(
+        &self,
+        command: &'static Command,
+        flags: Flags,
+        in_transaction: bool,
+    ) -> Result<()> {
         let refusal = if command.flags.contains(Flags::PROTECTED) && !self.may_debug() {
             SessionError::DebugDisabled
         } else if in_transaction && flags.contains(Flags::NO_MULTI) {

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use smallvec::SmallVec;
 

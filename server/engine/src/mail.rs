@@ -16,7 +16,11 @@ pub(crate) enum Mail {
     /// A key that a client may have cached has changed. `None` is all of them.
     Invalidation(Address, Option<Box<[u8]>>),
     /// The same for a broadcast, whose keys are sent together for each prefix.
-    Broadcast { to: Address, prefix: Box<[u8]>, key: Box<[u8]> },
+    Broadcast {
+        to: Address,
+        prefix: Box<[u8]>,
+        key: Box<[u8]>,
+    },
     /// A frame that answers no request.
     Push(Address, Output),
     /// The reply of a connection that also gets pushes.

@@ -45,11 +45,21 @@ pub(crate) struct Refusal {
 pub(crate) enum Action {
     Run(Call),
     /// One piece of a split command: the handler on some of the arguments, or on one shard.
-    Piece { call: Call, arguments: Range<usize>, is_first: bool },
+    Piece {
+        call: Call,
+        arguments: Range<usize>,
+        is_first: bool,
+    },
     /// A whole transaction, whose commands are in [`Round::queued`].
-    Exec { call: Call, queued: Range<usize> },
+    Exec {
+        call: Call,
+        queued: Range<usize>,
+    },
     /// The start of a transaction whose commands follow as steps of their own.
-    OpenExec { call: Call, len: usize },
+    OpenExec {
+        call: Call,
+        len: usize,
+    },
     /// Forgets the keys that the caller watches on the shards at hand.
     Unwatch,
     Refuse(Box<Refusal>),
@@ -179,7 +189,8 @@ impl Round {
         self.requests.clear();
         self.callers.clear();
         self.queued.clear();
-        (self.version, self.shards, self.lenders) = (version, Default::default(), Default::default());
+        (self.version, self.shards, self.lenders) =
+            (version, Default::default(), Default::default());
         *self.state.get_mut() = WAITING;
     }
 

@@ -2,10 +2,10 @@
 
 use rondo_sequence::{Published, ShardSet};
 
+use crate::Context;
 use crate::context::Bench;
 use crate::round::{Round, Seat};
 use crate::shard::Shard;
-use crate::Context;
 
 /// A core then turns to its sockets, however fast the others publish.
 const ROUNDS_PER_TAKE: usize = 64;
@@ -61,12 +61,18 @@ impl Bench<'_> {
         let mut shards: Vec<_> = seats.iter_mut().map(|seat| &mut seat.shard).collect();
         self.run_part(published, round.tail(), &mut shards);
         self.finish(published, seats.len());
-        let own_seat = seats.swap_remove(seats.partition_point(|seat| seat.shard.index < own_shard));
+        let own_seat =
+            seats.swap_remove(seats.partition_point(|seat| seat.shard.index < own_shard));
         seats.into_iter().for_each(|seat| self.put_down(seat));
         own_seat
     }
 
-    pub fn run_part<'s>(&'s mut self, published: &'s Published<Round>, part: usize, shards: &mut [&mut Shard]) {
+    pub fn run_part<'s>(
+        &'s mut self,
+        published: &'s Published<Round>,
+        part: usize,
+        shards: &mut [&mut Shard],
+    ) {
         let slot = &published.round.parts[part];
         if slot.steps.is_empty() || !published.round.begin() {
             return;

@@ -82,7 +82,7 @@ impl World {
     fn serve_until(&self, core: usize, done: impl Fn() -> bool) {
         while !done() {
             self.advance(core);
-            if self.board.try_sleep(core, NEVER, &done) {
+            if self.board.try_sleep(core, NEVER, || self.board.due_ms(core) < NEVER || done()) {
                 let Bell(rung, condvar) = &self.bells[core];
                 let mut rung = rung.lock().unwrap();
                 while !std::mem::take(&mut *rung) {

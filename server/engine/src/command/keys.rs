@@ -36,7 +36,11 @@ pub enum Begin {
 pub enum Find {
     /// `last` counts from the first key, or from the end if it is negative. A `limit` of 2 takes
     /// only the first half of what is left.
-    Range { last: isize, step: usize, limit: usize },
+    Range {
+        last: isize,
+        step: usize,
+        limit: usize,
+    },
     /// The number of keys comes first.
     Counted,
     Unknown,

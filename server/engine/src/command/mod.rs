@@ -127,7 +127,11 @@ impl Command {
     /// A name that only leads to subcommands. The table adds its `HELP`, as it does for any row
     /// whose syntax is `subcommand`.
     pub fn container(name: &'static str, since: &'static str, summary: &'static str) -> Self {
-        Command::new(name, -2, |_, args, _| Err(args.wrong_arity())).about(since, "subcommand", summary)
+        Command::new(name, -2, |_, args, _| Err(args.wrong_arity())).about(
+            since,
+            "subcommand",
+            summary,
+        )
     }
 
     pub fn about(self, since: &'static str, syntax: &'static str, summary: &'static str) -> Self {

@@ -43,7 +43,8 @@ const SUBCOMMAND: &str = "subcommand";
 fn completed(mut row: Command, id: usize, group: &'static str, categories: Categories) -> Command {
     (row.id, row.group) = (id, group);
     let is_container = row.syntax == SUBCOMMAND && row.arity < -1;
-    row.categories |= row.flags.categories() | if is_container { Categories::empty() } else { categories };
+    row.categories |=
+        row.flags.categories() | if is_container { Categories::empty() } else { categories };
     if row.categories.contains(Categories::SCRIPTING) {
         row.categories -= Categories::READ;
     }
@@ -58,7 +59,9 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
         row.is_plain = last == 0
             && row.keys.len() == 1
             && row.key_finder.is_none()
-            && !row.flags.intersects(Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED)
+            && !row
+                .flags
+                .intersects(Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED)
             && matches!(row.way, Way::Keys);
     }
     row
@@ -124,7 +127,8 @@ impl Table {
 
     #[inline]
     fn probe(name: &[u8]) -> impl Iterator<Item = usize> + use<> {
-        let mix = |hash: usize, byte: &u8| hash.wrapping_mul(31).wrapping_add(usize::from(byte | 32));
+        let mix =
+            |hash: usize, byte: &u8| hash.wrapping_mul(31).wrapping_add(usize::from(byte | 32));
         let home = name.iter().take(32).fold(0, mix);
         (0..Table::SLOT_COUNT).map(move |step| home.wrapping_add(step) % Table::SLOT_COUNT)
     }

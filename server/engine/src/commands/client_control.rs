@@ -12,10 +12,19 @@ use crate::settings::Pause;
 
 pub fn family() -> Family {
     let anytime = Flags::NOSCRIPT | Flags::LOADING | Flags::STALE;
-    let ends = anytime | Flags::FAST | Flags::NO_AUTH | Flags::ALLOW_BUSY | Flags::ALLOW_SUBSCRIBED | Flags::SESSION;
+    let ends = anytime
+        | Flags::FAST
+        | Flags::NO_AUTH
+        | Flags::ALLOW_BUSY
+        | Flags::ALLOW_SUBSCRIBED
+        | Flags::SESSION;
     let commands = vec![
         Command::new("client|pause", -3, pause)
-            .about("3.0.0", "timeout:int [WRITE|ALL]", "Holds all commands, or all writes, for a time.")
+            .about(
+                "3.0.0",
+                "timeout:int [WRITE|ALL]",
+                "Holds all commands, or all writes, for a time.",
+            )
             .flags(anytime | Flags::ADMIN | Flags::ALONE)
             .way(Way::AllShards),
         Command::new("client|unpause", 2, unpause)
@@ -23,7 +32,11 @@ pub fn family() -> Family {
             .flags(anytime | Flags::ADMIN | Flags::ALONE)
             .way(Way::AllShards),
         Command::new("client|unblock", -3, unblock)
-            .about("5.0.0", "client-id:int [TIMEOUT|ERROR]", "Ends another client's blocking command.")
+            .about(
+                "5.0.0",
+                "client-id:int [TIMEOUT|ERROR]",
+                "Ends another client's blocking command.",
+            )
             .flags(anytime | Flags::ADMIN)
             .way(Way::AllShards),
         Command::new("client|reply", 3, reply_mode)
@@ -47,11 +60,15 @@ fn pause(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(args.wrong_subcommand());
     }
     let (now_ms, mut timeout) = (cx.now_ms(), Args::new(args.command(), args.split(1)));
-    let holds_reads = args.is_empty() || args.choice(&[("all", true), ("write", false)]).ok_or(SessionError::PauseMode)?;
+    let holds_reads = args.is_empty()
+        || args.choice(&[("all", true), ("write", false)]).ok_or(SessionError::PauseMode)?;
     let until_ms = timeout.timeout_ms(now_ms)?.unwrap_or(0);
     cx.change_settings(|settings| {
         let old = Some(settings.pause).filter(|old| old.is_on(now_ms)).unwrap_or_default();
-        settings.pause = Pause { until_ms: until_ms.max(old.until_ms), holds_reads: holds_reads || old.holds_reads };
+        settings.pause = Pause {
+            until_ms: until_ms.max(old.until_ms),
+            holds_reads: holds_reads || old.holds_reads,
+        };
     });
     reply.ok();
     Ok(())
@@ -68,20 +85,28 @@ fn unblock(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(args.wrong_subcommand());
     }
     let mut id = Args::new(args.command(), args.split(1));
-    let fails = !args.is_empty() && args.choice(&[("timeout", false), ("error", true)]).ok_or(SessionError::UnblockReason)?;
+    let fails = !args.is_empty()
+        && args
+            .choice(&[("timeout", false), ("error", true)])
+            .ok_or(SessionError::UnblockReason)?;
     reply.integer(cx.unblock(id.integer()? as u64, fails.then(|| SessionError::Unblocked.into())));
     Ok(())
 }
 
 fn reply_mode(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let client = cx.client();
-    let modes = [("on", None), ("off", Some(ClientFlags::REPLY_OFF)), ("skip", Some(ClientFlags::SKIP_NEXT))];
+    let modes = [
+        ("on", None),
+        ("off", Some(ClientFlags::REPLY_OFF)),
+        ("skip", Some(ClientFlags::SKIP_NEXT)),
+    ];
     match args.choice(&modes).ok_or(Error::Syntax)? {
         None => _ = client.set_flags(ClientFlags::REPLY_OFF, false),
         Some(mode) => _ = client.set_flags(mode, true),
     }
     // A transaction has announced one reply for each of its commands.
-    if cx.is_nested() || !client.flags().intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP_NEXT) {
+    if cx.is_nested() || !client.flags().intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP_NEXT)
+    {
         reply.ok();
     }
     Ok(())
@@ -94,7 +119,8 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         tracking::stop_tracking(audience, &client);
         pubsub::recount(audience, &client, Topic::Channel);
     });
-    let modes = ClientFlags::RESP3 | ClientFlags::REPLY_OFF | ClientFlags::NO_TOUCH | ClientFlags::NO_EVICT;
+    let modes =
+        ClientFlags::RESP3 | ClientFlags::REPLY_OFF | ClientFlags::NO_TOUCH | ClientFlags::NO_EVICT;
     client.set_flags(modes, false);
     client.db.set(0);
     client.labels.rcu(|labels| Labels { name: String::new(), ..Labels::clone(labels) });

@@ -13,15 +13,22 @@ pub fn family() -> Family {
     let publishes = anytime | Flags::FAST | Flags::MAY_REPLICATE;
     let channels = KeySpec::from(1, KeyFlags::NOT_KEY);
     let leaves = |name, arity, handler| {
-        let flags = Flags::NOSCRIPT | Flags::SESSION | Flags::ALLOW_SUBSCRIBED | Flags::ALWAYS_REPLIES;
+        let flags =
+            Flags::NOSCRIPT | Flags::SESSION | Flags::ALLOW_SUBSCRIBED | Flags::ALWAYS_REPLIES;
         Command::new(name, arity, handler).flags(anytime | flags).way(Way::AllShards)
     };
     let joins = |name, handler| leaves(name, -2, handler).flags(Flags::DENYOOM);
     let commands = vec![
-        joins("subscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::Channel))
-            .about("2.0.0", "channel...", "Listens to channels."),
-        joins("psubscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::Pattern))
-            .about("2.0.0", "pattern:pattern...", "Listens to the channels that match patterns."),
+        joins("subscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::Channel)).about(
+            "2.0.0",
+            "channel...",
+            "Listens to channels.",
+        ),
+        joins("psubscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::Pattern)).about(
+            "2.0.0",
+            "pattern:pattern...",
+            "Listens to the channels that match patterns.",
+        ),
         joins("ssubscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::ShardChannel))
             .about("7.0.0", "shardchannel...", "Listens to shard channels.")
             .keys(channels),
@@ -29,29 +36,39 @@ pub fn family() -> Family {
             .about("2.0.0", "[channel...]", "Stops listening to channels."),
         leaves("punsubscribe", -1, |cx, args, reply| unsubscribe(cx, args, reply, Topic::Pattern))
             .about("2.0.0", "[pattern:pattern...]", "Stops listening to patterns."),
-        leaves("sunsubscribe", -1, |cx, args, reply| unsubscribe(cx, args, reply, Topic::ShardChannel))
-            .about("7.0.0", "[shardchannel...]", "Stops listening to shard channels.")
-            .keys(channels),
+        leaves("sunsubscribe", -1, |cx, args, reply| {
+            unsubscribe(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "[shardchannel...]", "Stops listening to shard channels.")
+        .keys(channels),
         Command::new("publish", 3, |cx, args, reply| publish(cx, args, reply, Topic::Channel))
             .about("2.0.0", "channel message", "Sends a message to a channel.")
             .flags(publishes),
-        Command::new("spublish", 3, |cx, args, reply| publish(cx, args, reply, Topic::ShardChannel))
-            .about("7.0.0", "shardchannel message", "Sends a message to a shard channel.")
-            .flags(publishes)
-            .keys(KeySpec::at(1, KeyFlags::NOT_KEY)),
+        Command::new("spublish", 3, |cx, args, reply| {
+            publish(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "shardchannel message", "Sends a message to a shard channel.")
+        .flags(publishes)
+        .keys(KeySpec::at(1, KeyFlags::NOT_KEY)),
         Command::container("pubsub", "2.8.0", "Inspects subscriptions."),
-        Command::new("pubsub|channels", -2, |cx, args, reply| list(cx, args, reply, Topic::Channel))
-            .about("2.8.0", "[pattern:pattern]", "Lists the channels that have subscribers.")
-            .flags(anytime),
-        Command::new("pubsub|shardchannels", -2, |cx, args, reply| list(cx, args, reply, Topic::ShardChannel))
-            .about("7.0.0", "[pattern:pattern]", "Lists the shard channels that have subscribers.")
-            .flags(anytime),
+        Command::new("pubsub|channels", -2, |cx, args, reply| {
+            list(cx, args, reply, Topic::Channel)
+        })
+        .about("2.8.0", "[pattern:pattern]", "Lists the channels that have subscribers.")
+        .flags(anytime),
+        Command::new("pubsub|shardchannels", -2, |cx, args, reply| {
+            list(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "[pattern:pattern]", "Lists the shard channels that have subscribers.")
+        .flags(anytime),
         Command::new("pubsub|numsub", -2, |cx, args, reply| count(cx, args, reply, Topic::Channel))
             .about("2.8.0", "[channel...]", "Counts the subscribers of channels.")
             .flags(anytime),
-        Command::new("pubsub|shardnumsub", -2, |cx, args, reply| count(cx, args, reply, Topic::ShardChannel))
-            .about("7.0.0", "[shardchannel...]", "Counts the subscribers of shard channels.")
-            .flags(anytime),
+        Command::new("pubsub|shardnumsub", -2, |cx, args, reply| {
+            count(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "[shardchannel...]", "Counts the subscribers of shard channels.")
+        .flags(anytime),
         Command::new("pubsub|numpat", 2, numpat)
             .about("2.8.0", "", "Counts the patterns that have subscribers.")
             .flags(anytime),
@@ -95,7 +112,8 @@ fn unsubscribe(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topi
 /// Brings a client's counts and flag up to date, and returns the count that a reply about `topic`
 /// gives.
 pub fn recount(audience: &Audience, client: &Client, topic: Topic) -> usize {
-    let counts = Topic::ALL.map(|topic| audience.subscriptions(client.id(), topic).map_or(0, |names| names.len()));
+    let counts = Topic::ALL
+        .map(|topic| audience.subscriptions(client.id(), topic).map_or(0, |names| names.len()));
     for (gauge, count) in client.activity.subscriptions.iter().zip(counts) {
         gauge.set(count as u64);
     }
@@ -122,7 +140,9 @@ fn publish(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -
 }
 
 fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
-    let (pattern, None) = (args.optional(), args.optional()) else { return Err(args.wrong_subcommand()) };
+    let (pattern, None) = (args.optional(), args.optional()) else {
+        return Err(args.wrong_subcommand());
+    };
     let names = cx.audience().into_iter().flat_map(|audience| audience.topic(topic).keys());
     let wanted = names.filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
     reply.bulks(wanted.collect::<Vec<_>>());

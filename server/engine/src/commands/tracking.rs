@@ -45,7 +45,11 @@ fn tracking(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
             if redirect != 0 {
                 return Err(SessionError::SecondRedirect.into());
             }
-            redirect = cx.server.client(args.integer()? as u64).ok_or(SessionError::NoRedirectTarget)?.id();
+            redirect = cx
+                .server
+                .client(args.integer()? as u64)
+                .ok_or(SessionError::NoRedirectTarget)?
+                .id();
         } else if args.flag("prefix") {
             prefixes.push(args.value()?);
         } else {
@@ -74,7 +78,10 @@ fn tracking(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
 
 pub fn stop_tracking(audience: &mut Audience, client: &Client) {
     audience.untrack(client.id());
-    let states = ClientFlags::TRACKING | ClientFlags::BROKEN_REDIRECT | ClientFlags::CACHING | ClientFlags::CACHING_NEXT;
+    let states = ClientFlags::TRACKING
+        | ClientFlags::BROKEN_REDIRECT
+        | ClientFlags::CACHING
+        | ClientFlags::CACHING_NEXT;
     client.set_flags(MODES.iter().fold(states, |all, (_, mode)| all | *mode), false);
     client.activity.redirect.set(0);
 }
@@ -83,7 +90,9 @@ fn check_modes(old: ClientFlags, new: ClientFlags, has_prefixes: bool) -> Result
     let broadcasts = new.contains(ClientFlags::BROADCAST);
     let refusal = if has_prefixes && !broadcasts {
         SessionError::PrefixWithoutBroadcast
-    } else if old.contains(ClientFlags::TRACKING) && old.contains(ClientFlags::BROADCAST) != broadcasts {
+    } else if old.contains(ClientFlags::TRACKING)
+        && old.contains(ClientFlags::BROADCAST) != broadcasts
+    {
         SessionError::BroadcastSwitch
     } else if broadcasts && new.intersects(OPT_EITHER) {
         SessionError::OptionWithBroadcast
@@ -101,10 +110,18 @@ fn check_prefixes(existing: Option<&Names>, given: &[&[u8]]) -> Result<()> {
     for (index, &prefix) in given.iter().enumerate() {
         let overlaps = |other: &&[u8]| prefix.starts_with(other) || other.starts_with(prefix);
         if let Some(other) = existing.into_iter().flatten().map(|other| &**other).find(overlaps) {
-            return Err(SessionError::OverlapsExistingPrefix(Quoted::whole(prefix), Quoted::whole(other)).into());
+            return Err(SessionError::OverlapsExistingPrefix(
+                Quoted::whole(prefix),
+                Quoted::whole(other),
+            )
+            .into());
         }
         if let Some(other) = given[index + 1..].iter().copied().find(overlaps) {
-            return Err(SessionError::OverlapsProvidedPrefix(Quoted::whole(prefix), Quoted::whole(other)).into());
+            return Err(SessionError::OverlapsProvidedPrefix(
+                Quoted::whole(prefix),
+                Quoted::whole(other),
+            )
+            .into());
         }
     }
     Ok(())
@@ -119,19 +136,29 @@ fn caching(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if !flags.contains(ClientFlags::TRACKING) {
         return Err(SessionError::CachingWithoutTracking.into());
     }
-    let answers = [("yes", (ClientFlags::OPT_IN, "YES", "OPTIN")), ("no", (ClientFlags::OPT_OUT, "NO", "OPTOUT"))];
+    let answers = [
+        ("yes", (ClientFlags::OPT_IN, "YES", "OPTIN")),
+        ("no", (ClientFlags::OPT_OUT, "NO", "OPTOUT")),
+    ];
     let (mode, answer, mode_name) = args.choice(&answers).ok_or(Error::Syntax)?;
     if !flags.contains(mode) {
         return Err(SessionError::CachingMode(answer, mode_name).into());
     }
-    cx.client().set_flags(if cx.is_nested() { ClientFlags::CACHING } else { ClientFlags::CACHING_NEXT }, true);
+    cx.client().set_flags(
+        if cx.is_nested() { ClientFlags::CACHING } else { ClientFlags::CACHING_NEXT },
+        true,
+    );
     reply.ok();
     Ok(())
 }
 
 /// -1 if the client is not tracking, and 0 if it gets its own invalidations.
 pub fn redirect_of(client: &Client) -> i64 {
-    if client.flags().contains(ClientFlags::TRACKING) { client.activity.redirect.get() as i64 } else { -1 }
+    if client.flags().contains(ClientFlags::TRACKING) {
+        client.activity.redirect.get() as i64
+    } else {
+        -1
+    }
 }
 
 fn getredir(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -36,7 +36,11 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub fn new<'k>(keys: impl IntoIterator<Item = &'k [u8]>, kind: Kind, deadline_ms: Option<u64>) -> Self {
+    pub fn new<'k>(
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        kind: Kind,
+        deadline_ms: Option<u64>,
+    ) -> Self {
         let keys = keys.into_iter().collect();
         Wait { keys, kind: Some(kind), deadline_ms, retry_ms: None, arguments: None }
     }
@@ -131,7 +135,8 @@ impl Context<'_> {
     /// Ends a wait, unless it has ended. The waiter's shards are at hand.
     pub(crate) fn cancel(&mut self, waiter: &Arc<Waiter>, error: Option<Error>) {
         let lines = &self.shards[self.seat_of(waiter.keys.all().get(0).unwrap_or_default())].lines;
-        if !lines.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(known, waiter)) {
+        if !lines.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(known, waiter))
+        {
             return;
         }
         let mut answer = Output::default();
@@ -166,7 +171,8 @@ impl Context<'_> {
         self.shards[seat].lines.open(db, key);
         let (place, mut after) = (self.place(key), Bound::Unbounded);
         loop {
-            let kind = self.find(place).map(|slot| self.keyspace(place).entry(slot).content().kind());
+            let kind =
+                self.find(place).map(|slot| self.keyspace(place).entry(slot).content().kind());
             let Some(waiter) = self.shards[seat].lines.next(db, key, after, kind) else { return };
             after = Bound::Excluded(waiter.ticket);
             if waiter.caller.client.flags().contains(ClientFlags::CLOSING) {

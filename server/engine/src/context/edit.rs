@@ -35,7 +35,8 @@ impl<'a> Context<'a> {
     pub fn write_or_create<'e, T: Typed>(&'e mut self, key: &'e [u8]) -> Result<Edit<'e, 'a, T>> {
         let place = self.place(key);
         let found = self.find(place);
-        let slot = found.unwrap_or_else(|| self.create(place, Contents::Value(T::default().into()), None));
+        let slot =
+            found.unwrap_or_else(|| self.create(place, Contents::Value(T::default().into()), None));
         self.open(place, slot, found.is_none())
     }
 

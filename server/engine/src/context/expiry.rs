@@ -63,7 +63,8 @@ impl Context<'_> {
         if self.shards[0].due_ms() > self.now_ms || !self.settings().may_expire(self.now_ms) {
             return;
         }
-        let mut budget = SLICE_LEN + std::mem::take(&mut self.shards[0].new_deadlines).min(CATCH_UP_MAX);
+        let mut budget =
+            SLICE_LEN + std::mem::take(&mut self.shards[0].new_deadlines).min(CATCH_UP_MAX);
         for db in 0..self.shards[0].databases.len() {
             self.db = db;
             while budget > 0

@@ -167,7 +167,8 @@ impl<'a> Context<'a> {
         let count = self.server.shard_count();
         let mut holds = true;
         if !self.holds_all_shards() {
-            command.for_each_key(request, |key, _| holds &= self.seat(shard_of(key, count)).is_some());
+            command
+                .for_each_key(request, |key, _| holds &= self.seat(shard_of(key, count)).is_some());
         }
         holds
     }

@@ -59,7 +59,13 @@ impl<'a> Context<'a> {
         cx.mailed
     }
 
-    fn run_steps(&mut self, round: &'a Round, steps: &'a [Step], replies: &mut Output, ends: &mut Vec<Mark>) {
+    fn run_steps(
+        &mut self,
+        round: &'a Round,
+        steps: &'a [Step],
+        replies: &mut Output,
+        ends: &mut Vec<Mark>,
+    ) {
         let mut hashed = [None; BATCH_LEN];
         let mut started_ns = self.server.platform.monotonic_ns();
         for (number, step) in steps.iter().enumerate() {
@@ -69,7 +75,9 @@ impl<'a> Context<'a> {
             self.hashed = hashed[number % BATCH_LEN];
             let (start, start_len) = (replies.mark(), replies.len());
             self.run_step(round, step, replies);
-            if replies.len() - start_len > CHARGED_REPLY_BYTES && !self.charge(replies.len() - start_len) {
+            if replies.len() - start_len > CHARGED_REPLY_BYTES
+                && !self.charge(replies.len() - start_len)
+            {
                 replies.truncate(start);
             }
             ends.push(replies.mark());
@@ -80,7 +88,9 @@ impl<'a> Context<'a> {
             }
             let Some(Call { command, .. }) = step.call() else { continue };
             let is_same = |call: &Call| std::ptr::eq(call.command, *command);
-            if !(command.flags.contains(Flags::BRIEF) && next.and_then(Step::call).is_some_and(is_same)) {
+            if !(command.flags.contains(Flags::BRIEF)
+                && next.and_then(Step::call).is_some_and(is_same))
+            {
                 let now_ns = self.server.platform.monotonic_ns();
                 self.stats().commands[command.id].elapsed_ns += now_ns - started_ns;
                 started_ns = now_ns;
@@ -113,7 +123,8 @@ impl<'a> Context<'a> {
     #[inline]
     fn run_step(&mut self, round: &'a Round, step: &'a Step, replies: &mut Output) {
         let caller = &round.callers[step.caller as usize];
-        (self.caller, self.db, self.is_nested) = (Cow::Borrowed(caller), caller.db, step.in_transaction);
+        (self.caller, self.db, self.is_nested) =
+            (Cow::Borrowed(caller), caller.db, step.in_transaction);
         (self.position.index, self.position.piece) = (step.index, step.piece);
         let reply = &mut Reply::new(replies, caller.flags.protocol());
         match &step.action {
@@ -125,7 +136,12 @@ impl<'a> Context<'a> {
                 self.stats().commands[call.command.id].calls += u64::from(*is_first);
                 // The pieces of a command without keys all do the same, so one speaks for them.
                 let is_propagated = *is_first || call.command.first_key.is_some();
-                self.invoke(call.command, round.requests.slice(arguments.clone()), is_propagated, reply);
+                self.invoke(
+                    call.command,
+                    round.requests.slice(arguments.clone()),
+                    is_propagated,
+                    reply,
+                );
             }
             Action::Exec { call, queued } => {
                 self.run_transaction(round, &round.queued[queued.clone()], reply);
@@ -178,11 +194,21 @@ impl<'a> Context<'a> {
 
     /// Unless the handler gives its own effects, its changes are propagated as its arguments.
     #[inline]
-    pub(super) fn invoke(&mut self, command: &'static Command, arguments: Arguments, is_propagated: bool, reply: &mut Reply) {
-        let tracks_reads = self.caller.flags.tracks_reads() && command.flags.contains(Flags::READONLY);
-        let outer = std::mem::replace(&mut self.call, CallState { tracks_reads, ..CallState::default() });
+    pub(super) fn invoke(
+        &mut self,
+        command: &'static Command,
+        arguments: Arguments,
+        is_propagated: bool,
+        reply: &mut Reply,
+    ) {
+        let tracks_reads =
+            self.caller.flags.tracks_reads() && command.flags.contains(Flags::READONLY);
+        let outer =
+            std::mem::replace(&mut self.call, CallState { tracks_reads, ..CallState::default() });
         let start = reply.mark();
-        if let Err(error) = (command.handler)(self, &mut Args::new(command, arguments.clone()), reply) {
+        if let Err(error) =
+            (command.handler)(self, &mut Args::new(command, arguments.clone()), reply)
+        {
             reply.output().truncate(start);
             self.fail(command, &error, reply);
         }
@@ -243,7 +269,8 @@ impl<'a> Context<'a> {
     #[cold]
     fn charge(&mut self, byte_count: usize) -> bool {
         let client = self.client();
-        let limit = self.config().client_output_buffer_limit.of(self.caller.flags).hard_bytes as u64;
+        let limit =
+            self.config().client_output_buffer_limit.of(self.caller.flags).hard_bytes as u64;
         if (1..=client.activity.output_bytes.add(byte_count)).contains(&limit)
             && client.set_flags(ClientFlags::CLOSING, true)
         {

@@ -37,10 +37,15 @@ impl Context<'_> {
             self.forget_tracked(place.seat, index, author);
         }
         let Some(audience) = self.shards[0].audience.take() else { return };
-        for (prefix, ids) in audience.prefixes().iter().filter(|(prefix, _)| place.key.starts_with(prefix)) {
+        for (prefix, ids) in
+            audience.prefixes().iter().filter(|(prefix, _)| place.key.starts_with(prefix))
+        {
             for id in ids {
                 if let Some(to) = self.recipient(&audience.trackers()[id], author) {
-                    self.post(to.core, Mail::Broadcast { to, prefix: prefix.clone(), key: place.key.into() });
+                    self.post(
+                        to.core,
+                        Mail::Broadcast { to, prefix: prefix.clone(), key: place.key.into() },
+                    );
                 }
             }
         }
@@ -78,7 +83,11 @@ impl Context<'_> {
     }
 
     /// Who is to be told for a tracking client, if anyone.
-    fn recipient(&mut self, Tracker { client, .. }: &Tracker, author: Option<ClientId>) -> Option<Address> {
+    fn recipient(
+        &mut self,
+        Tracker { client, .. }: &Tracker,
+        author: Option<ClientId>,
+    ) -> Option<Address> {
         if author == Some(client.id()) && client.flags().contains(ClientFlags::NO_LOOP) {
             return None;
         }

@@ -5,7 +5,8 @@ use super::Context;
 impl Context<'_> {
     pub fn watch(&mut self, key: &[u8]) {
         let (place, id) = (self.place(key), self.client().id());
-        let deadline_ms = self.find(place).and_then(|slot| self.keyspace(place).entry(slot).deadline_ms());
+        let deadline_ms =
+            self.find(place).and_then(|slot| self.keyspace(place).entry(slot).deadline_ms());
         if self.shards[place.seat].watches.add(id, self.db, key, deadline_ms) {
             self.client().activity.watched_keys.add(1);
         }

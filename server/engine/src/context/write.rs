@@ -62,7 +62,10 @@ impl Context<'_> {
     pub fn put(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
         let place = self.place(key);
         let old_kind = self.store(place, contents, deadline);
-        self.announce_at(place, old_kind.is_none().then_some(Event::NEW).into_iter().chain([event]));
+        self.announce_at(
+            place,
+            old_kind.is_none().then_some(Event::NEW).into_iter().chain([event]),
+        );
     }
 
     /// Like [`Context::put`], for `SET` and the commands that store a result. These also give
@@ -114,7 +117,8 @@ impl Context<'_> {
 
     /// Overwrites a key with a detached value and its deadline.
     pub fn attach(&mut self, key: &[u8], detached: Detached, event: Event) {
-        let contents = detached.value.map_or(Contents::Bytes(&detached.short_string), Contents::Value);
+        let contents =
+            detached.value.map_or(Contents::Bytes(&detached.short_string), Contents::Value);
         self.overwrite(key, contents, detached.deadline_ms.into(), event);
     }
 
@@ -130,7 +134,12 @@ impl Context<'_> {
     /// Drops pieces that were cut out of a value, off the core if they are large.
     pub fn discard(&self, garbage: Garbage) {
         let drop_cost = garbage.drop_cost();
-        self.server.lazyfree().dispose(garbage, drop_cost, 1, self.config().lazyfree_lazy_server_del);
+        self.server.lazyfree().dispose(
+            garbage,
+            drop_cost,
+            1,
+            self.config().lazyfree_lazy_server_del,
+        );
     }
 
     /// Returns the type that the key had.
@@ -159,7 +168,12 @@ impl Context<'_> {
 
     /// Adds a key that [`Context::find`] did not find.
     #[inline]
-    pub(super) fn create(&mut self, place: Place, contents: Contents, deadline_ms: Option<u64>) -> Slot {
+    pub(super) fn create(
+        &mut self,
+        place: Place,
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Slot {
         if !self.settings().may_expire(self.now_ms)
             && let Some(hidden) = self.keyspace(place).find(place.hash, place.key)
         {

@@ -143,7 +143,10 @@ impl Connections {
     pub fn offer(&mut self, socket: SocketId) {
         let connection = self.at(socket);
         let may_submit = connection.holds == 0 && connection.life < Life::Draining;
-        if may_submit && !connection.is_starved && !std::mem::replace(&mut connection.is_ready, true) {
+        if may_submit
+            && !connection.is_starved
+            && !std::mem::replace(&mut connection.is_ready, true)
+        {
             self.ready.push_back(socket);
         }
     }

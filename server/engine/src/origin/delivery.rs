@@ -33,14 +33,22 @@ impl Origin {
             && let Some(letter) = self.letters.pop()
         {
             match letter.mail {
-                Mail::Message(recipients, body) => recipients.iter().for_each(|to| self.push_message(*to, &body)),
-                Mail::Invalidation(to, key) => self.push_invalidation(to, key.map(|key| BTreeSet::from([key]))),
-                Mail::Broadcast { to, prefix, key } => _ = broadcasts.entry((to, prefix)).or_default().insert(key),
+                Mail::Message(recipients, body) => {
+                    recipients.iter().for_each(|to| self.push_message(*to, &body))
+                }
+                Mail::Invalidation(to, key) => {
+                    self.push_invalidation(to, key.map(|key| BTreeSet::from([key])))
+                }
+                Mail::Broadcast { to, prefix, key } => {
+                    _ = broadcasts.entry((to, prefix)).or_default().insert(key)
+                }
                 Mail::Push(to, frame) => self.write(to, |output, _| output.push_all(&frame)),
                 Mail::Reply(to, reply) => self.push_reply(to, &reply),
                 Mail::Answer(to, answer) => self.push_answer(to, answer),
                 Mail::Alarm(to, retry_ms) => self.set_alarm(to, retry_ms),
-                Mail::Close(to) if self.connections.find(to).is_some() => self.connections.wind_down(to.socket, Life::Dead),
+                Mail::Close(to) if self.connections.find(to).is_some() => {
+                    self.connections.wind_down(to.socket, Life::Dead)
+                }
                 Mail::Close(_) => {}
             }
         }
@@ -51,7 +59,9 @@ impl Origin {
 
     #[inline]
     fn write(&mut self, to: Address, write: impl FnOnce(&mut Output, ClientFlags)) {
-        if let Some(connection) = self.connections.find(to).filter(|connection| connection.life < Life::Dead) {
+        if let Some(connection) =
+            self.connections.find(to).filter(|connection| connection.life < Life::Dead)
+        {
             write(&mut connection.output, connection.client.flags());
             self.connections.mark_dirty(to.socket);
         }
@@ -116,7 +126,10 @@ impl Origin {
     pub(super) fn end_wait(&mut self, socket: SocketId) -> Option<Arc<Waiter>> {
         let connection = self.connections.at(socket);
         let waiter = connection.waiter.take()?;
-        let timers = [(waiter.deadline_ms, Timer::Timeout(socket)), (connection.retry_ms.take(), Timer::Retry(socket))];
+        let timers = [
+            (waiter.deadline_ms, Timer::Timeout(socket)),
+            (connection.retry_ms.take(), Timer::Retry(socket)),
+        ];
         for (due_ms, timer) in timers {
             due_ms.inspect(|&due_ms| _ = self.timers.remove(&(due_ms, timer)));
         }
@@ -124,7 +137,11 @@ impl Origin {
     }
 
     fn set_alarm(&mut self, to: Address, retry_ms: u64) {
-        let Some(connection) = self.connections.find(to).filter(|connection| connection.waiter.is_some()) else { return };
+        let Some(connection) =
+            self.connections.find(to).filter(|connection| connection.waiter.is_some())
+        else {
+            return;
+        };
         if let Some(old_ms) = connection.retry_ms.replace(retry_ms) {
             self.timers.remove(&(old_ms, Timer::Retry(to.socket)));
         }
@@ -134,7 +151,8 @@ impl Origin {
     /// A timer rings once its millisecond is over, so that no wait is shorter than was asked.
     pub(super) fn ring_timers(&mut self) {
         while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.now_ms())
-            && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) = self.timers.pop_first()
+            && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) =
+                self.timers.pop_first()
         {
             let Some(waiter) = self.connections.at(socket).waiter.clone() else { continue };
             self.outbox.push(Task::new(waiter.shards, move |cx| match timer {

@@ -28,12 +28,21 @@ pub enum Fate {
 #[derive(Clone, Copy, Debug)]
 pub enum Item {
     /// The next replies of a part.
-    Run { part: u32, len: u32 },
+    Run {
+        part: u32,
+        len: u32,
+    },
     Queued,
     /// The next `len` replies, which the following runs name, make one.
-    Merge { merge: Merge, len: u32 },
+    Merge {
+        merge: Merge,
+        len: u32,
+    },
     /// Ends a command's items, in a share whose replies are not simply sent.
-    End { index: u32, fate: Fate },
+    End {
+        index: u32,
+        fate: Fate,
+    },
 }
 
 /// One connection's commands in a round. The connection changes only when the round has run, so

@@ -26,8 +26,10 @@ impl Origin {
         });
         self.withdraw_rounds();
         if let Some(flight) = self.plan_round(true) {
-            let published = Published { number: 0, time_us: self.now_us, round: Arc::clone(&flight.round) };
-            let mut bench = Bench { server: &self.server, worker: &mut lobby.worker, attend: &mut || () };
+            let published =
+                Published { number: 0, time_us: self.now_us, round: Arc::clone(&flight.round) };
+            let mut bench =
+                Bench { server: &self.server, worker: &mut lobby.worker, attend: &mut || () };
             bench.run_part(&published, 0, &mut [&mut lobby.shard]);
             self.land(flight);
         }
@@ -36,7 +38,8 @@ impl Origin {
 
     /// Takes back the clients' rounds of which nothing has run, so that they too get an answer.
     fn withdraw_rounds(&mut self) {
-        let withdraws = |flight: &mut super::Flight| flight.round.version.is_some() && flight.round.make_void();
+        let withdraws =
+            |flight: &mut super::Flight| flight.round.version.is_some() && flight.round.make_void();
         let mut withdrawn: Vec<_> = self.flights.extract_if(.., withdraws).collect();
         withdrawn.extend(self.unpublished.pop_front_if(withdraws));
         withdrawn.into_iter().for_each(|flight| self.land(flight));

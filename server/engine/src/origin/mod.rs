@@ -161,7 +161,9 @@ impl Origin {
         let mut flight = self.flight_pool.take(self.core, self.server.shard_count(), None);
         let (round, _) = flight.parts_mut();
         round.callers.push(Caller::default());
-        for (number, Task { shards, job }) in self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).enumerate() {
+        for (number, Task { shards, job }) in
+            self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).enumerate()
+        {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
             round.shards = round.shards.union(shards);
@@ -172,14 +174,24 @@ impl Origin {
             let parcel = Parcel::default();
             parcel.put(job);
             let action = Action::Task(parcel);
-            round.parts[part].steps.push(Step { action, caller: 0, index, piece: 1, in_transaction: false });
+            round.parts[part].steps.push(Step {
+                action,
+                caller: 0,
+                index,
+                piece: 1,
+                in_transaction: false,
+            });
         }
         round.seal();
         flight
     }
 
     fn plan_round(&mut self, is_busy: bool) -> Option<Flight> {
-        let mut flight = self.flight_pool.take(self.core, self.server.shard_count(), Some(self.settings.version));
+        let mut flight = self.flight_pool.take(
+            self.core,
+            self.server.shard_count(),
+            Some(self.settings.version),
+        );
         let (round, plan) = flight.parts_mut();
         while plan.step_count < ROUND_STEPS_MAX
             && round.requests.byte_len() < ROUND_BYTES_MAX
@@ -192,9 +204,16 @@ impl Origin {
                 continue;
             }
             let (settings, now_ms) = (&*self.settings, self.now_us / 1000);
-            let applicant = Applicant { settings, client: &caller.client, flags: caller.flags, is_busy, now_ms };
+            let applicant = Applicant {
+                settings,
+                client: &caller.client,
+                flags: caller.flags,
+                is_busy,
+                now_ms,
+            };
             let mut parser = connection.parser;
-            let (share, stop) = Planner::plan(&self.server, applicant, (round, plan), connection, &mut parser);
+            let (share, stop) =
+                Planner::plan(&self.server, applicant, (round, plan), connection, &mut parser);
             (connection.parser, connection.is_starved) = (parser, stop == Stop::Starved);
             if share.command_count > 0 {
                 connection.holds += 1;
@@ -262,7 +281,8 @@ impl Origin {
     /// Lands the complete rounds, and delivers the mail up to the frontier.
     pub fn collect(&mut self) {
         let server = &*self.server;
-        let wants_frontier = !self.letters.is_empty() || !server.desks[self.core].letters.is_empty();
+        let wants_frontier =
+            !self.letters.is_empty() || !server.desks[self.core].letters.is_empty();
         if wants_frontier || self.flights.iter().any(|flight| flight.plan.has_fates) {
             // Read first, so that all letters and own rounds before it are seen below.
             self.frontier = server.board.sequence().frontier(self.frontier);
@@ -307,7 +327,9 @@ impl Origin {
     /// Whether another thread has left something for this core.
     pub fn has_news(&self) -> bool {
         let (server, desk) = (&*self.server, &self.server.desks[self.core]);
-        let is_deliverable = |letter: &Letter| letter.position.round < server.board.sequence().frontier(self.frontier);
+        let is_deliverable = |letter: &Letter| {
+            letter.position.round < server.board.sequence().frontier(self.frontier)
+        };
         self.flights.iter().any(|flight| self.is_complete(flight))
             || !desk.letters.is_empty()
             || !desk.tasks.is_empty()

@@ -67,7 +67,10 @@ impl<'a> Planner<'a> {
         parser: &mut rondo_resp::Parser,
     ) -> (Share, Stop) {
         let flags = applicant.flags;
-        let mute_or_listening = ClientFlags::REPLY_OFF | ClientFlags::SKIP | ClientFlags::SUBSCRIBED | ClientFlags::TRACKING;
+        let mute_or_listening = ClientFlags::REPLY_OFF
+            | ClientFlags::SKIP
+            | ClientFlags::SUBSCRIBED
+            | ClientFlags::TRACKING;
         let share = Share {
             socket: connection.client.address.socket,
             flags,
@@ -77,7 +80,8 @@ impl<'a> Planner<'a> {
             queued: plan.queued.len()..0,
             ..Share::default()
         };
-        let (shard_count, home) = if applicant.is_busy { (1, 0) } else { (server.shard_count(), round.origin) };
+        let (shard_count, home) =
+            if applicant.is_busy { (1, 0) } else { (server.shard_count(), round.origin) };
         let mut planner = Planner {
             server,
             applicant,
@@ -109,7 +113,9 @@ impl<'a> Planner<'a> {
             if rest.is_empty() {
                 return Stop::Starved;
             }
-            if self.share.command_count >= commands_max || self.share.consumed_bytes >= SHARE_BYTES_MAX {
+            if self.share.command_count >= commands_max
+                || self.share.consumed_bytes >= SHARE_BYTES_MAX
+            {
                 return Stop::Share;
             }
             let start = self.round.requests.len();
@@ -169,7 +175,9 @@ impl<'a> Planner<'a> {
         if let Err(error) = self.applicant.admit(command, flags, phase.is_open) {
             return self.refuse(Some(command), error);
         }
-        if !self.applicant.is_busy && self.applicant.settings.pause.holds(flags, self.applicant.now_ms) {
+        if !self.applicant.is_busy
+            && self.applicant.settings.pause.holds(flags, self.applicant.now_ms)
+        {
             return Verdict::Left(Stop::Paused);
         }
         if phase.is_open && command.control.is_none() {
@@ -216,10 +224,15 @@ impl<'a> Planner<'a> {
         self.share.last_command = command.map(|command| command.id);
         if self.share.has_fates {
             let flags = self.share.flags;
-            let always_replies = command.is_some_and(|command| command.flags.contains(Flags::ALWAYS_REPLIES));
-            let fate = if flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP) && !always_replies {
+            let always_replies =
+                command.is_some_and(|command| command.flags.contains(Flags::ALWAYS_REPLIES));
+            let fate = if flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP)
+                && !always_replies
+            {
                 Fate::Drop
-            } else if flags.intersects(ClientFlags::SUBSCRIBED | ClientFlags::TRACKING) && !self.applicant.is_busy {
+            } else if flags.intersects(ClientFlags::SUBSCRIBED | ClientFlags::TRACKING)
+                && !self.applicant.is_busy
+            {
                 Fate::Post
             } else {
                 Fate::Send

@@ -14,7 +14,9 @@ impl Planner<'_> {
         let shards = self.shards_of(&call);
         let arguments = call.request.start + call.command.depth..call.request.end;
         match call.command.way {
-            _ if self.in_tail || shards.len() < 2 || !call.can_split() => self.push(shards, Action::Run(call)),
+            _ if self.in_tail || shards.len() < 2 || !call.can_split() => {
+                self.push(shards, Action::Run(call))
+            }
             Way::Split { stride, merge } => {
                 let starts = arguments.step_by(stride);
                 self.push_pieces(&call, merge, starts.len(), |planner, piece| {
@@ -24,7 +26,9 @@ impl Planner<'_> {
                 });
             }
             Way::EachShard(merge) => {
-                self.push_pieces(&call, merge, self.shard_count, |_, shard| (shard, arguments.clone()));
+                self.push_pieces(&call, merge, self.shard_count, |_, shard| {
+                    (shard, arguments.clone())
+                });
             }
             Way::Keys | Way::AllShards | Way::Inspected(_) => unreachable!("it cannot be split"),
         }
@@ -42,7 +46,10 @@ impl Planner<'_> {
         self.plan.items.push(Item::Merge { merge, len: len as u32 });
         for number in 0..len {
             let (shard, arguments) = piece(self, number);
-            self.push_to(shard, Action::Piece { call: call.clone(), arguments, is_first: number == 0 });
+            self.push_to(
+                shard,
+                Action::Piece { call: call.clone(), arguments, is_first: number == 0 },
+            );
         }
         self.sealed_items = self.plan.items.len();
     }
@@ -65,7 +72,9 @@ impl Call {
     /// A key without its value is left to the whole command to refuse.
     pub(super) fn can_split(&self) -> bool {
         match self.command.way {
-            Way::Split { stride, .. } => (self.request.len() - self.command.depth).is_multiple_of(stride),
+            Way::Split { stride, .. } => {
+                (self.request.len() - self.command.depth).is_multiple_of(stride)
+            }
             Way::EachShard(_) => true,
             Way::Keys | Way::AllShards | Way::Inspected(_) => false,
         }

@@ -50,7 +50,10 @@ impl Events for Origin {
         let was_starved = std::mem::take(&mut connection.is_starved);
         let held_bytes = connection.input.unread().len() + connection.transaction.byte_len();
         if held_bytes > self.settings.config.client_query_buffer_limit {
-            log::warn!("Closing client {}, which reached client-query-buffer-limit", connection.client.id());
+            log::warn!(
+                "Closing client {}, which reached client-query-buffer-limit",
+                connection.client.id()
+            );
             self.traffic().input_limit_disconnections.add(1);
             return self.connections.wind_down(socket, Life::Dead);
         }
@@ -108,7 +111,10 @@ impl Origin {
         activity.output_bytes.set(output_bytes as u64);
         let limit = self.settings.config.client_output_buffer_limit.of(flags);
         if connection.life != Life::Dead && connection.exceeds(limit, output_bytes, now_ms) {
-            log::warn!("Closing client {}, which reached client-output-buffer-limit", connection.client.id());
+            log::warn!(
+                "Closing client {}, which reached client-output-buffer-limit",
+                connection.client.id()
+            );
             self.server.desks[self.core].traffic.output_limit_disconnections.add(1);
             connection.life = Life::Dead;
         }
@@ -136,7 +142,8 @@ impl Origin {
         if connection.life == Life::Open {
             return;
         }
-        let waits = connection.waiter.is_some() || connection.client.flags().contains(ClientFlags::BLOCKED);
+        let waits =
+            connection.waiter.is_some() || connection.client.flags().contains(ClientFlags::BLOCKED);
         if waits || connection.life == Life::Dead {
             connection.client.set_flags(ClientFlags::CLOSING, true);
         } else if connection.holds > 0 || connection.is_ready || connection.unsent_bytes > 0 {

@@ -41,7 +41,8 @@ impl Origin {
             return self.flight_pool.put(flight);
         }
         for part in flight.round.used_parts() {
-            self.readers[part] = Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
+            self.readers[part] =
+                Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
         }
         for share in &flight.plan.shares {
             self.stitch(&flight, share);
@@ -80,14 +81,18 @@ impl Origin {
                     output.push_range(replies, start, end);
                 }
                 Item::Queued => output.push(b"+QUEUED\r\n"),
-                Item::Merge { merge, len } => merge_pieces(merge, len, &mut items, &mut self.readers, output),
+                Item::Merge { merge, len } => {
+                    merge_pieces(merge, len, &mut items, &mut self.readers, output)
+                }
                 Item::End { fate: Fate::Drop, .. } => reply.clear(),
-                Item::End { fate: Fate::Send, .. } => connection.output.push_all(&std::mem::take(&mut reply)),
+                Item::End { fate: Fate::Send, .. } => {
+                    connection.output.push_all(&std::mem::take(&mut reply))
+                }
                 Item::End { fate: Fate::Post, index } => {
                     let position = Position { round: flight.number, index, ..Position::default() };
-                        let mail = Mail::Reply(connection.client.address, std::mem::take(&mut reply));
-                        self.letters.push(Letter { position, mail });
-                        connection.holds += 1;
+                    let mail = Mail::Reply(connection.client.address, std::mem::take(&mut reply));
+                    self.letters.push(Letter { position, mail });
+                    connection.holds += 1;
                 }
             }
         }
@@ -119,7 +124,11 @@ impl Origin {
         client.activity.last_command.set(share.last_command.map_or(0, |id| id as u64 + 1));
         client.activity.last_active_ms.set(now_ms);
         if share.phase.is_open || share.ends_queue {
-            transaction.commit(share, &flight.plan.queued[share.queued.clone()], &flight.round.requests);
+            transaction.commit(
+                share,
+                &flight.plan.queued[share.queued.clone()],
+                &flight.round.requests,
+            );
             client.set_flags(ClientFlags::MULTI, share.phase.is_open);
             client.activity.queued_commands.set(transaction.len() as u64);
             client.activity.queued_bytes.set(transaction.byte_len() as u64);

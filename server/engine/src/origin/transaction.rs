@@ -75,11 +75,18 @@ impl Planner<'_> {
             }
             Control::Exec => return self.exec(call),
             Control::Unwatch if is_open => return self.enqueue(call, Flags::empty()),
-            Control::Multi | Control::Watch | Control::Unwatch | Control::Discard | Control::Reset | Control::Quit => {
+            Control::Multi
+            | Control::Watch
+            | Control::Unwatch
+            | Control::Discard
+            | Control::Reset
+            | Control::Quit => {
                 let shards = self.route(call);
                 match control {
                     Control::Multi => self.share.phase.is_open = true,
-                    Control::Watch => self.share.phase.watched = self.share.phase.watched.union(shards),
+                    Control::Watch => {
+                        self.share.phase.watched = self.share.phase.watched.union(shards)
+                    }
                     _ => self.end_transaction(),
                 }
                 return;
@@ -108,13 +115,16 @@ impl Planner<'_> {
         let start = self.round.queued.len();
         if !self.share.ends_queue {
             let Transaction { requests, queued, .. } = self.transaction;
-            self.round.queued.extend(queued.iter().map(|call| copy(call, requests, &mut self.round.requests)));
+            self.round
+                .queued
+                .extend(queued.iter().map(|call| copy(call, requests, &mut self.round.requests)));
         }
         self.round.queued.extend_from_slice(&self.plan.queued[self.share.queued.start..]);
         let queued = start..self.round.queued.len();
 
         let Phase { watched, flags, .. } = self.share.phase;
-        let mut is_whole = self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
+        let mut is_whole =
+            self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
         let mut shards = watched;
         for call in &self.round.queued[queued.clone()] {
             let needed = self.shards_of(call);

@@ -104,7 +104,8 @@ impl Lines {
         after: Bound<Position>,
         kind: Option<Kind>,
     ) -> Option<Arc<Waiter>> {
-        let line = self.by_key.get(db, key).filter(|line| kind.is_some() || line.restless_count > 0)?;
+        let line =
+            self.by_key.get(db, key).filter(|line| kind.is_some() || line.restless_count > 0)?;
         let mut places = line.places.range((after, Bound::Unbounded)).map(|(_, place)| place);
         let is_due = |(waiter, tried): &&(Arc<Waiter>, u64)| {
             *tried != line.changes && (waiter.kind.is_none() || waiter.kind == kind)

@@ -15,7 +15,9 @@ pub fn family() -> Family {
 }
 
 fn ping(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (message, None) = (args.optional(), args.optional()) else { return Err(args.wrong_arity()) };
+    let (message, None) = (args.optional(), args.optional()) else {
+        return Err(args.wrong_arity());
+    };
     match message {
         _ if cx.client().flags().contains(ClientFlags::SUBSCRIBED) && !reply.is_resp3() => {
             reply.bulks([b"pong", message.unwrap_or_default()]);

@@ -16,7 +16,10 @@ pub fn family() -> Family {
         Command::new("set", -3, set)
             .about("1.0.0", "key value", "Stores a string.")
             .flags(Flags::WRITE | Flags::DENYOOM | Flags::BRIEF)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE | KeyFlags::VARIABLE_FLAGS)),
+            .keys(KeySpec::at(
+                1,
+                KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE | KeyFlags::VARIABLE_FLAGS,
+            )),
         Command::new("mget", -2, mget)
             .about("1.0.0", "key...", "Reads several strings at once.")
             .flags(Flags::READONLY | Flags::FAST)
