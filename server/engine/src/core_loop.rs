@@ -68,8 +68,10 @@ impl Core {
         let is_expiring = self.is_expiring.load(Ordering::Acquire);
         let due_ms = if is_expiring { NEVER } else { board.due_ms(self.index) };
         let alarm_ms = origin.alarm_ms().min(due_ms);
-        origin.prepare_to_sleep();
-        let has_work = || origin.has_news() || !is_expiring && board.due_ms(self.index) < alarm_ms;
+        let watches_frontier = origin.prepare_to_sleep();
+        let has_work = || {
+            origin.has_news(watches_frontier) || !is_expiring && board.due_ms(self.index) < alarm_ms
+        };
         if !board.try_sleep(self.index, alarm_ms, has_work) {
             return Some(Duration::ZERO);
         }

@@ -3,6 +3,7 @@
 use rondo_resp::{Mark, Output, Protocol, Reply};
 use rondo_store::Text;
 
+use crate::journal::Outlets;
 use crate::position::Position;
 
 bitflags::bitflags! {
@@ -15,7 +16,7 @@ bitflags::bitflags! {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct EffectEntry {
+pub(crate) struct EffectEntry {
     pub position: Position,
     pub db: usize,
     pub targets: Targets,
@@ -23,14 +24,27 @@ pub struct EffectEntry {
     pub end: Mark,
 }
 
+/// Something to do to the outlets at one place in the stream.
+pub(crate) struct Marker {
+    pub position: Position,
+    pub action: Box<dyn FnOnce(&mut Outlets) + Send>,
+}
+
 /// The effects of one part of a round, in the order in which they happened.
 #[derive(Default)]
-pub struct Effects {
+pub(crate) struct Effects {
+    pub round: u64,
+    pub markers: Vec<Marker>,
     pub frames: Output,
     pub entries: Vec<EffectEntry>,
 }
 
 impl Effects {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.markers.is_empty()
+    }
+
     pub(crate) fn record(
         &mut self,
         position: Position,
@@ -39,10 +53,14 @@ impl Effects {
         write: impl FnOnce(&mut Effect),
     ) {
         let start = self.frames.mark();
+        self.frames.push(b"*0\r\n");
         let mut effect = Effect { frame: Reply::new(&mut self.frames, Protocol::Resp2), len: 0 };
         write(&mut effect);
-        let Effect { mut frame, len } = effect;
-        frame.prepend(start, |frame| frame.array(len));
+        let len = effect.len;
+        self.frames.set_byte(start.skip(1), b'0' + (len % 10) as u8);
+        if len >= 10 {
+            self.frames.insert(start.skip(1), itoa::Buffer::new().format(len / 10).as_bytes());
+        }
         self.entries.push(EffectEntry { position, db, targets, end: self.frames.mark() });
     }
 }

@@ -18,6 +18,7 @@ pub mod effects;
 pub mod error;
 mod event;
 pub mod io;
+pub mod journal;
 pub mod lazyfree;
 mod mail;
 mod origin;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 
 use rondo_resp::{Arguments, Mark, Output, Requests};
 use rondo_sequence::{Parcel, ShardSet};
@@ -159,6 +159,8 @@ pub(crate) struct Round {
     pub lenders: ShardSet,
     pub shards_due: Countdown,
     pub lenders_due: Countdown,
+    /// Whether a part has handed anything to the journal.
+    pub has_effects: AtomicBool,
     state: AtomicU8,
 }
 
@@ -191,6 +193,7 @@ impl Round {
         self.queued.clear();
         (self.version, self.shards, self.lenders) =
             (version, Default::default(), Default::default());
+        *self.has_effects.get_mut() = false;
         *self.state.get_mut() = WAITING;
     }
 

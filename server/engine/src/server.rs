@@ -13,6 +13,7 @@ use crate::client::{Client, ClientFlags, ClientId, Gauge};
 use crate::command::Table;
 use crate::config::Config;
 use crate::io::{Platform, Waker};
+use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
 use crate::mail::Letter;
 use crate::round::{Round, Task};
@@ -34,6 +35,7 @@ pub struct Server {
     pub(crate) board: Board<Round, Shard>,
     pub(crate) settings: ArcSwap<Settings>,
     pub(crate) desks: Box<[CachePadded<Desk>]>,
+    pub(crate) journal: Journal,
     pub(crate) seed: u64,
     pub commands: Table,
     pub platform: Box<dyn Platform>,
@@ -75,6 +77,7 @@ impl Server {
             board: Board::new(ring_capacity, shards, Box::new(move |core| wakers[core].wake())),
             settings: ArcSwap::new(settings),
             desks: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            journal: Journal::default(),
             seed,
             commands: Table::default(),
             platform,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::Flags;
 use crate::config::Config;
+use crate::effects::Targets;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -15,8 +16,8 @@ pub struct Settings {
     pub pause: Pause,
     /// Whether keys expire without being looked at.
     pub expires_actively: bool,
-    /// Whether anyone takes the effects of commands.
-    pub records_effects: bool,
+    /// Who takes the effects of commands. While anyone does, replies wait for the journal.
+    pub effect_targets: Targets,
 }
 
 impl Settings {
@@ -26,7 +27,7 @@ impl Settings {
             config: Arc::new(config),
             pause: Pause::default(),
             expires_actively: true,
-            records_effects: false,
+            effect_targets: Targets::empty(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Advances shards through the sequence, for whichever core holds them.
 
+use std::sync::atomic::Ordering;
+
 use rondo_sequence::{Published, ShardSet};
 
 use crate::Context;
@@ -86,6 +88,12 @@ impl Bench<'_> {
                 Context::run_part(bench, published, part, &mut shards, &mut outcome)
             }
         };
+        let effects = &mut outcome.aftermath.effects;
+        if !effects.is_empty() {
+            effects.round = published.number;
+            published.round.has_effects.store(true, Ordering::Relaxed);
+            self.server.journal.hand_in(effects);
+        }
         slot.outcome.put(outcome);
         mailed.iter().for_each(|core| self.server.board.wake(core));
     }

@@ -83,6 +83,12 @@ impl Output {
         }
     }
 
+    /// Overwrites the byte at `mark`.
+    #[inline]
+    pub fn set_byte(&mut self, mark: Mark, byte: u8) {
+        self.bytes[mark.bytes] = byte;
+    }
+
     /// Appends the part of `source` between two of its marks.
     #[inline]
     pub fn push_range(&mut self, source: &Output, start: Mark, end: Mark) {

@@ -113,6 +113,16 @@ impl<R, S> Board<R, S> {
         self.sequence.mark_complete(number);
         fence(Ordering::SeqCst);
         self.rouse(origin);
+        self.rouse_watchers();
+    }
+
+    /// Wakes the watchers, so that they see what the caller has just written.
+    pub fn wake_watchers(&self) {
+        fence(Ordering::SeqCst);
+        self.rouse_watchers();
+    }
+
+    fn rouse_watchers(&self) {
         let words = self.watchers.iter().take(self.places.len().div_ceil(64));
         for (index, word) in words.enumerate() {
             if word.load(Ordering::Relaxed) != 0 {

@@ -8,8 +8,9 @@ use rondo_store::KeyHash;
 
 use super::{Bench, Context};
 use crate::client::ClientFlags;
-use crate::effects::{Effect, Targets};
+use crate::effects::{Effect, Marker, Targets};
 use crate::error::SessionError;
+use crate::journal::Outlets;
 use crate::position::Position;
 use crate::round::{Action, Call, Outcome, Refusal, Round, Step};
 use crate::shard::Shard;
@@ -233,10 +234,20 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub(super) fn side_effect(&mut self, write: impl FnOnce(&mut Effect)) {
-        if self.settings().records_effects && !self.targets.is_empty() {
+        if self.settings().effect_targets.intersects(self.targets) {
             self.position.serial += 1;
             self.aftermath.effects.record(self.position, self.db, self.targets, write);
         }
+    }
+
+    /// Runs `action` on the journal's outlets when the stream has reached this position, and
+    /// before this command's reply leaves. Within a transaction, that cuts its record in two.
+    pub fn mark_stream(&mut self, action: impl FnOnce(&mut Outlets) + Send + 'static) {
+        self.position.serial += 1;
+        self.aftermath
+            .effects
+            .markers
+            .push(Marker { position: self.position, action: Box::new(action) });
     }
 
     #[cold]

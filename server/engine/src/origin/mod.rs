@@ -13,6 +13,7 @@ mod transaction;
 
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use connection::{Connections, Life};
 use delivery::Timer;
@@ -278,26 +279,63 @@ impl Origin {
         overdue.fold(ShardSet::default(), ShardSet::union)
     }
 
-    /// Lands the complete rounds, and delivers the mail up to the frontier.
+    /// Lands the rounds that may be answered, and delivers the mail up to the frontier.
     pub fn collect(&mut self) {
-        let server = &*self.server;
-        let wants_frontier =
-            !self.letters.is_empty() || !server.desks[self.core].letters.is_empty();
-        if wants_frontier || self.flights.iter().any(|flight| flight.plan.has_fates) {
-            // Read first, so that all letters and own rounds before it are seen below.
-            self.frontier = server.board.sequence().frontier(self.frontier);
-            self.letters.extend(std::iter::from_fn(|| server.desks[self.core].letters.pop()));
+        let (server, desk) = (&*self.server, &self.server.desks[self.core]);
+        let has_mail = !self.letters.is_empty() || !desk.letters.is_empty();
+        if self.awaits_journal() {
+            server.journal.advance(server);
         }
-        while let Some(index) = self.flights.iter().position(|flight| self.is_complete(flight)) {
+        if has_mail || self.flights.iter().any(|flight| flight.plan.has_fates) {
+            // Read first, so that all letters and own rounds before it are seen below.
+            self.frontier = self.answerable_frontier();
+            self.letters.extend(std::iter::from_fn(|| desk.letters.pop()));
+        }
+        while let Some(index) = self.flights.iter().position(|flight| self.may_land(flight)) {
             let flight = self.flights.remove(index);
             self.land(flight);
         }
         self.deliver();
     }
 
+    /// The first round whose letters have to wait.
+    fn answerable_frontier(&self) -> u64 {
+        if self.is_journaling() {
+            self.server.journal.released(true).max(self.frontier)
+        } else {
+            let frontier = self.server.board.sequence().frontier(self.frontier);
+            let held = self
+                .flights
+                .iter()
+                .filter(|flight| flight.number < frontier && !self.may_land(flight));
+            held.map(|flight| flight.number).min().unwrap_or(frontier)
+        }
+    }
+
+    #[inline]
+    fn is_journaling(&self) -> bool {
+        !self.settings.effect_targets.is_empty()
+    }
+
     #[inline]
     fn is_complete(&self, flight: &Flight) -> bool {
         self.server.board.sequence().is_complete(flight.number)
+    }
+
+    #[inline]
+    fn may_land(&self, flight: &Flight) -> bool {
+        self.is_complete(flight) && {
+            let has_effects = flight.round.has_effects.load(Ordering::Relaxed);
+            !(has_effects || self.is_journaling())
+                || flight.number < self.server.journal.released(has_effects)
+        }
+    }
+
+    /// Whether anything here waits for the journal to move on.
+    #[inline]
+    fn awaits_journal(&self) -> bool {
+        self.is_journaling() && !self.letters.is_empty()
+            || self.flights.iter().any(|flight| self.is_complete(flight) && !self.may_land(flight))
     }
 
     pub fn may_flush(&self) -> bool {
@@ -318,19 +356,21 @@ impl Origin {
     }
 
     /// Asks to be woken for the news that others do not send unasked.
-    pub fn prepare_to_sleep(&self) {
-        if !self.letters.is_empty() {
+    /// Returns whether it watches the frontier.
+    pub fn prepare_to_sleep(&self) -> bool {
+        let watches = !self.letters.is_empty() || self.awaits_journal();
+        if watches {
             self.server.board.watch_frontier(self.core);
         }
+        watches
     }
 
     /// Whether another thread has left something for this core.
-    pub fn has_news(&self) -> bool {
+    pub fn has_news(&self, watches_frontier: bool) -> bool {
         let (server, desk) = (&*self.server, &self.server.desks[self.core]);
-        let is_deliverable = |letter: &Letter| {
-            letter.position.round < server.board.sequence().frontier(self.frontier)
-        };
-        self.flights.iter().any(|flight| self.is_complete(flight))
+        let is_deliverable = |letter: &Letter| letter.position.round < self.answerable_frontier();
+        self.flights.iter().any(|flight| self.may_land(flight))
+            || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
             || !desk.letters.is_empty()
             || !desk.tasks.is_empty()
             || self.letters.peek().is_some_and(is_deliverable)

@@ -1,0 +1,153 @@
+//! Orders effects by position, and wraps those of one command in a transaction.
+
+use rondo_resp::Mark;
+
+use super::Outlets;
+use crate::effects::{EffectEntry, Effects, Marker, Targets};
+use crate::position::Position;
+
+/// An effect, and where its frame lies.
+struct Located {
+    entry: EffectEntry,
+    batch: usize,
+    start: Mark,
+}
+
+#[derive(Default)]
+pub struct Merger {
+    /// Effects whose rounds may lie past the frontier.
+    pub waiting: Vec<Effects>,
+    pub outlets: Outlets,
+    order: Vec<Located>,
+}
+
+impl Merger {
+    /// Writes out the rounds before `frontier`, and gives their buffers to `recycle`.
+    pub fn merge(&mut self, frontier: u64, recycle: impl FnMut(Effects)) {
+        let mut batches: Vec<_> =
+            self.waiting.extract_if(.., |batch| batch.round < frontier).collect();
+        let mut markers: Vec<Marker> = Vec::new();
+        for (batch, effects) in batches.iter_mut().enumerate() {
+            markers.append(&mut effects.markers);
+            let mut start = Mark::default();
+            let locate = |&entry: &EffectEntry| Located {
+                entry,
+                batch,
+                start: std::mem::replace(&mut start, entry.end),
+            };
+            self.order.extend(effects.entries.iter().map(locate));
+        }
+        // Each batch is in order already, which the stable sort makes use of.
+        self.order.sort_by_key(|located| located.entry.position);
+        markers.sort_by_key(|marker| marker.position);
+
+        let mut rest = &self.order[..];
+        for Marker { position, action } in markers {
+            let before;
+            (before, rest) =
+                rest.split_at(rest.partition_point(|located| located.entry.position < position));
+            write_records(before, &batches, &mut self.outlets);
+            self.outlets.drain();
+            action(&mut self.outlets);
+        }
+        write_records(rest, &batches, &mut self.outlets);
+        self.order.clear();
+        batches.into_iter().for_each(recycle);
+    }
+}
+
+fn write_records(effects: &[Located], batches: &[Effects], outlets: &mut Outlets) {
+    let record_of = |located: &Located| {
+        let Position { round, index, piece, .. } = located.entry.position;
+        (round, index, piece == Position::WAITERS)
+    };
+    for (target, outlet) in outlets.each().into_iter().filter(|(_, outlet)| outlet.is_open()) {
+        for record in effects.chunk_by(|first, second| record_of(first) == record_of(second)) {
+            write_record(record, target, batches, outlet);
+        }
+    }
+}
+
+#[inline]
+fn write_record(
+    record: &[Located],
+    target: Targets,
+    batches: &[Effects],
+    outlet: &mut super::Outlet,
+) {
+    let wanted = record.iter().filter(|located| located.entry.targets.contains(target));
+    let is_transaction = wanted.clone().nth(1).is_some();
+    for (number, Located { entry, batch, start }) in wanted.enumerate() {
+        outlet.select(entry.db);
+        if is_transaction && number == 0 {
+            outlet.records.push(b"*1\r\n$5\r\nMULTI\r\n");
+        }
+        outlet.records.push_range(&batches[*batch].frames, *start, entry.end);
+    }
+    if is_transaction {
+        outlet.records.push(b"*1\r\n$4\r\nEXEC\r\n");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rondo_resp::Output;
+
+    use super::*;
+    use crate::journal::{Commit, Sink};
+
+    #[derive(Default)]
+    struct Words(Vec<String>);
+
+    impl Sink for Words {
+        fn append(&mut self, records: &mut Output) {
+            let text = String::from_utf8(records.contiguous().into_owned()).unwrap();
+            self.0.extend(
+                text.lines().filter(|line| !line.starts_with(['*', '$'])).map(String::from),
+            );
+        }
+
+        fn commit(&mut self, _: u64) -> Commit {
+            Commit::Done
+        }
+    }
+
+    fn at(round: u64, index: u32, piece: u32) -> Position {
+        Position { round, index, piece, serial: 1 }
+    }
+
+    fn batch(effects: &[(Position, usize, Targets, &str)]) -> Effects {
+        let mut batch = Effects { round: effects[0].0.round, ..Effects::default() };
+        for &(position, db, targets, word) in effects {
+            batch.record(position, db, targets, |effect| _ = effect.arg(word));
+        }
+        batch
+    }
+
+    #[test]
+    fn the_stream_follows_positions_up_to_the_frontier() {
+        let (all, mut merger) = (Targets::all(), Merger::default());
+        merger.outlets.aof.replace(Some(Box::new(Words::default())));
+        let mut marked = batch(&[
+            (at(1, 0, 1), 0, all, "a"),
+            (at(1, 1, 1), 0, all, "c"),
+            (at(1, 1, Position::WAITERS), 0, all, "e"),
+        ]);
+        let mark = |outlets: &mut Outlets| outlets.aof.sink::<Words>().unwrap().0.push("|".into());
+        marked.markers.push(Marker { position: at(1, 2, 1), action: Box::new(mark) });
+        merger.waiting = vec![
+            batch(&[(at(2, 0, 1), 0, all, "later")]),
+            batch(&[
+                (at(1, 0, 2), 0, Targets::REPLICAS, "b"),
+                (at(1, 1, 2), 3, all, "d"),
+                (at(1, 3, 1), 0, all, "f"),
+            ]),
+            marked,
+        ];
+        merger.merge(2, drop);
+        merger.outlets.commit(2);
+        let words = merger.outlets.aof.sink::<Words>().unwrap().0.join(" ");
+        assert_eq!(words, "SELECT 0 a MULTI c SELECT 3 d EXEC SELECT 0 e | f");
+        assert_eq!(merger.waiting.len(), 1);
+    }
+}

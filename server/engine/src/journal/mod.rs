@@ -1,0 +1,106 @@
+//! Merges the shards' effects into one stream, of which every prefix is a state that the server
+//! was in, and decides when replies may leave.
+//!
+//! A part hands its effects in before its round completes, so all effects before the frontier
+//! are here. The merger lies in a cell, and any origin whose replies wait for it runs it.
+
+mod merger;
+mod outlet;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossbeam::queue::{ArrayQueue, SegQueue};
+use merger::Merger;
+pub use outlet::{Commit, Outlet, Outlets, Sink};
+use rondo_sequence::Parcel;
+
+use crate::Server;
+use crate::effects::Effects;
+
+const SPARE_COUNT: usize = 64;
+/// A buffer that has grown past this is not kept for reuse.
+const SPARE_BYTES: usize = 1 << 20;
+
+pub(crate) struct Journal {
+    inbox: SegQueue<Effects>,
+    spares: ArrayQueue<Effects>,
+    merger: Parcel<Merger>,
+    /// Each of these is a round, before which all are: merged,
+    merged: AtomicU64,
+    /// free to be answered,
+    released: AtomicU64,
+    /// or free to be answered if they changed nothing.
+    released_to_readers: AtomicU64,
+}
+
+impl Default for Journal {
+    fn default() -> Self {
+        let merger = Parcel::default();
+        merger.put(Box::default());
+        Journal {
+            inbox: SegQueue::new(),
+            spares: ArrayQueue::new(SPARE_COUNT),
+            merger,
+            merged: AtomicU64::new(0),
+            released: AtomicU64::new(0),
+            released_to_readers: AtomicU64::new(0),
+        }
+    }
+}
+
+impl Journal {
+    /// Takes a part's effects, and leaves an empty buffer.
+    pub fn hand_in(&self, effects: &mut Effects) {
+        self.inbox.push(std::mem::replace(effects, self.spares.pop().unwrap_or_default()));
+    }
+
+    /// The first round whose replies have to wait.
+    #[inline]
+    pub fn released(&self, has_effects: bool) -> u64 {
+        if has_effects { &self.released } else { &self.released_to_readers }.load(Ordering::Acquire)
+    }
+
+    /// Whether the merger is free and has complete rounds to take in.
+    pub fn has_work(&self, server: &Server) -> bool {
+        let merged = self.merged.load(Ordering::Acquire);
+        self.merger.is_full() && server.board.sequence().frontier(merged) > merged
+    }
+
+    /// Merges up to the frontier. If someone else is merging, they wake the watchers after it.
+    pub fn advance(&self, server: &Server) {
+        let Some(mut merger) = self.has_work(server).then(|| self.merger.take()).flatten() else {
+            return;
+        };
+        let frontier = server.board.sequence().frontier(self.merged.load(Ordering::Acquire));
+        merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
+        merger.merge(frontier, |mut effects| {
+            if effects.frames.capacity() <= SPARE_BYTES {
+                effects.frames.clear();
+                effects.entries.clear();
+                let _ = self.spares.push(effects);
+            }
+        });
+        match merger.outlets.commit(frontier) {
+            Commit::Done => self.release(frontier),
+            Commit::Pending => {}
+            Commit::Failing => _ = self.released_to_readers.fetch_max(frontier, Ordering::AcqRel),
+        }
+        self.merged.store(frontier, Ordering::Release);
+        self.merger.put(merger);
+        server.board.wake_watchers();
+    }
+
+    fn release(&self, frontier: u64) {
+        self.released.fetch_max(frontier, Ordering::AcqRel);
+        self.released_to_readers.fetch_max(frontier, Ordering::AcqRel);
+    }
+}
+
+impl Server {
+    /// Lets the replies of all rounds before `frontier` leave, after [`Commit::Pending`] or
+    /// [`Commit::Failing`]. Any thread may call this.
+    pub fn release_replies(&self, frontier: u64) {
+        self.journal.release(frontier);
+        self.board.wake_watchers();
+    }
+}
