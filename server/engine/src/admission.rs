@@ -1,7 +1,6 @@
 //! Whether a request may run. Origins decide this under the settings of the round they plan.
 
 use crate::client::{Client, ClientFlags};
-use crate::config::Permission;
 use crate::error::SessionError;
 use crate::settings::Settings;
 use crate::{Command, Flags, Result};
@@ -50,11 +49,7 @@ impl Applicant<'_> {
     }
 
     fn may_debug(&self) -> bool {
-        match self.settings.config.enable_debug_command {
-            Permission::No => false,
-            Permission::Yes => true,
-            Permission::Local => self.client.endpoints.is_local,
-        }
+        self.settings.config.enable_debug_command.allows(&self.client.endpoints)
     }
 }
 

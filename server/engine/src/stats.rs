@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::Context;
 use crate::client::Gauge;
 use crate::command::COMMANDS;
 
@@ -45,6 +46,17 @@ impl Default for Stats {
 }
 
 impl Stats {
+    /// The sum over the shards at hand.
+    pub fn total(cx: &Context) -> Stats {
+        let mut total = Stats::default();
+        cx.shards().for_each(|shard| total.add(&shard.stats));
+        total
+    }
+
+    pub fn call_count(&self) -> u64 {
+        self.commands.iter().map(|command| command.calls).sum()
+    }
+
     /// `text` is a whole error reply, which starts with its code.
     pub fn count_error(&mut self, text: &str) {
         let code = text.split_once(' ').map_or("ERR", |(code, _)| code);
@@ -85,4 +97,18 @@ pub struct Traffic {
     pub sent_bytes: Gauge,
     pub input_limit_disconnections: Gauge,
     pub output_limit_disconnections: Gauge,
+}
+
+impl Traffic {
+    pub fn reset(&self) {
+        let gauges = [
+            &self.connections_received,
+            &self.connections_rejected,
+            &self.received_bytes,
+            &self.sent_bytes,
+            &self.input_limit_disconnections,
+            &self.output_limit_disconnections,
+        ];
+        gauges.iter().for_each(|gauge| gauge.set(0));
+    }
 }

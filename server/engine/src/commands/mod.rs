@@ -1,9 +1,13 @@
 //! The handlers, one module for each family. Adding a command means one row and one handler.
 
 mod client_control;
+mod config;
 mod connection;
+mod debug;
 mod generic;
+mod info;
 mod pubsub;
+mod server;
 mod string;
 mod tracking;
 mod transactions;
@@ -22,9 +26,13 @@ mod prelude {
 pub(crate) fn families() -> Vec<Family> {
     vec![
         client_control::family(),
+        config::family(),
         connection::family(),
+        debug::family(),
         generic::family(),
+        info::family(),
         pubsub::family(),
+        server::family(),
         string::family(),
         tracking::family(),
         transactions::family(),

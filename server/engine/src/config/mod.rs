@@ -19,6 +19,8 @@ pub use output_limits::{OutputLimit, OutputLimits};
 use rondo_store::Limits;
 pub use source::{Cause, ConfigError, Files};
 
+use crate::io::Endpoints;
+
 pub const MAX_SHARDS: usize = 256;
 
 /// Who may run a command that is off by default.
@@ -28,6 +30,12 @@ pub enum Permission {
     Yes,
     /// Only clients on the loopback interface.
     Local,
+}
+
+impl Permission {
+    pub fn allows(self, endpoints: &Endpoints) -> bool {
+        self == Permission::Yes || self == Permission::Local && endpoints.is_local
+    }
 }
 
 /// One field for each directive, under its name. [`DIRECTIVES`] says what each means.
@@ -58,6 +66,7 @@ pub struct Config {
     pub save: Vec<(u64, u64)>,
     pub appendonly: bool,
     pub enable_debug_command: Permission,
+    pub enable_protected_configs: Permission,
     pub maxclients: usize,
     pub client_query_buffer_limit: usize,
     pub proto_max_bulk_len: usize,
@@ -100,6 +109,7 @@ impl Default for Config {
             save: Vec::new(),
             appendonly: false,
             enable_debug_command: Permission::No,
+            enable_protected_configs: Permission::No,
             maxclients: 10_000,
             client_query_buffer_limit: 1 << 30,
             proto_max_bulk_len: 512 << 20,

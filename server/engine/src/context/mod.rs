@@ -63,6 +63,7 @@ pub struct Context<'a> {
     hashed: Option<(&'a [u8], KeyHash)>,
     /// Within a transaction or a script.
     is_nested: bool,
+    is_scripted: bool,
     /// Who gets the effects from here on. A script may narrow it.
     pub targets: Targets,
     call: run::CallState,
@@ -136,6 +137,11 @@ impl<'a> Context<'a> {
     /// Whether this runs within a transaction or a script.
     pub fn is_nested(&self) -> bool {
         self.is_nested
+    }
+
+    /// Whether a script runs this.
+    pub fn is_scripted(&self) -> bool {
+        self.is_scripted
     }
 
     /// The shards at hand, for reports.

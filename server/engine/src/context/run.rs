@@ -51,6 +51,7 @@ impl<'a> Context<'a> {
             position: Position { round: *number, ..Position::default() },
             hashed: None,
             is_nested: false,
+            is_scripted: false,
             targets: Targets::all(),
             call: CallState::default(),
             waiting: Default::default(),
@@ -179,9 +180,10 @@ impl<'a> Context<'a> {
     /// Runs `body` as a script runs: nothing in it waits, and its `SELECT` and its choice of
     /// targets end with it.
     pub fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = (std::mem::replace(&mut self.is_nested, true), self.db, self.targets);
+        let outer = (self.is_nested, self.is_scripted, self.db, self.targets);
+        (self.is_nested, self.is_scripted) = (true, true);
         let result = body(self);
-        (self.is_nested, self.db, self.targets) = outer;
+        (self.is_nested, self.is_scripted, self.db, self.targets) = outer;
         result
     }
 

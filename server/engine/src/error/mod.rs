@@ -1,10 +1,12 @@
 //! Every error that a client can get, in Redis's words. Those that belong to one family of
 //! commands stand in that family's file here.
 
+mod admin;
 mod session;
 
 use std::fmt;
 
+pub use admin::AdminError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
 
@@ -56,6 +58,8 @@ pub enum Error {
     #[error("ERR timeout is out of range")]
     TimeoutOutOfRange,
 
+    #[error(transparent)]
+    Admin(#[from] AdminError),
     #[error(transparent)]
     Session(#[from] SessionError),
 }

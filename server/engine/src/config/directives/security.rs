@@ -10,4 +10,6 @@ const PERMISSION: Choice<Permission> =
 pub const ROWS: &[Directive] = directives! {
     "enable-debug-command" => enable_debug_command: PERMISSION, Immutable,
         "Who may run `DEBUG`: `no`, `yes`, or `local` for clients on loopback.";
+    "enable-protected-configs" => enable_protected_configs: PERMISSION, Immutable,
+        "Who may set the directives that choose where files are written, in the same terms.";
 };

@@ -1,0 +1,105 @@
+//! `CLIENT LIST` and `CLIENT INFO`.
+
+use std::fmt::Display;
+
+use super::filter::{Class, Filter, seconds_since};
+use crate::client::{Client, ClientFlags};
+use crate::command::COMMANDS;
+use crate::commands::prelude::*;
+use crate::error::AdminError;
+use crate::io::Transport;
+
+pub fn info(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.verbatim(line(cx, cx.client(), args.command()));
+    Ok(())
+}
+
+pub fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let mut clients = Vec::new();
+    if args.len() == 2 && args.flag("type") {
+        clients = Filter::of_class(Class::read(args)?).clients(cx);
+    } else if args.len() > 1 && args.flag("id") {
+        while !args.is_empty() {
+            clients.extend(cx.server.client(args.integer_or::<i64>(AdminError::ClientId)? as u64));
+        }
+    } else {
+        args.finish()?;
+        clients = Filter::default().clients(cx);
+    }
+    let lines = clients.iter().map(|client| line(cx, client, args.command()));
+    reply.verbatim(lines.collect::<String>());
+    Ok(())
+}
+
+/// The fields that are always 0 measure buffers of Redis's that have no counterpart.
+fn line(cx: &Context, client: &Client, running: &Command) -> String {
+    let (flags, labels, activity) = (client.flags(), client.labels.load(), &client.activity);
+    let (last_command, idle_s) = if client.id() == cx.client().id() {
+        (running.name, 0)
+    } else {
+        let id = activity.last_command.get().checked_sub(1);
+        let idle_s = seconds_since(cx, activity.last_active_ms.get());
+        (id.map_or("NULL", |id| COMMANDS[id as usize].name), idle_s)
+    };
+    let if_set = |flag, value: u64| if flags.contains(flag) { value as i64 } else { -1 };
+    let (input_bytes, output_bytes) = (activity.input_bytes.get(), activity.output_bytes.get());
+    let queued_bytes = activity.queued_bytes.get();
+    let fields: [(&str, &dyn Display); _] = [
+        ("id", &client.id()),
+        ("addr", &client.endpoints.peer),
+        ("laddr", &client.endpoints.local),
+        ("fd", &client.endpoints.descriptor),
+        ("name", &labels.name),
+        ("age", &seconds_since(cx, client.created_ms.get())),
+        ("idle", &idle_s),
+        ("flags", &letters(cx, client)),
+        ("db", &client.db.get()),
+        ("sub", &activity.subscriptions[0].get()),
+        ("psub", &activity.subscriptions[1].get()),
+        ("ssub", &activity.subscriptions[2].get()),
+        ("multi", &if_set(ClientFlags::MULTI, activity.queued_commands.get())),
+        ("watch", &activity.watched_keys.get()),
+        ("qbuf", &input_bytes),
+        ("qbuf-free", &0),
+        ("argv-mem", &0),
+        ("multi-mem", &queued_bytes),
+        ("rbs", &0),
+        ("rbp", &0),
+        ("obl", &0),
+        ("oll", &0),
+        ("omem", &output_bytes),
+        ("tot-mem", &(size_of::<Client>() as u64 + input_bytes + output_bytes + queued_bytes)),
+        ("events", &if output_bytes > 0 { "rw" } else { "r" }),
+        ("cmd", &last_command),
+        ("user", &"default"),
+        ("redir", &if_set(ClientFlags::TRACKING, activity.redirect.get())),
+        ("resp", &if flags.contains(ClientFlags::RESP3) { 3 } else { 2 }),
+        ("lib-name", &labels.library_name),
+        ("lib-ver", &labels.library_version),
+        ("io-thread", &client.address.core),
+        ("tot-net-in", &activity.received_bytes.get()),
+        ("tot-net-out", &activity.sent_bytes.get()),
+        ("tot-cmds", &activity.commands.get()),
+    ];
+    fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
+}
+
+fn letters(cx: &Context, client: &Client) -> String {
+    let has = |flag| client.flags().contains(flag);
+    let letters = [
+        ('P', has(ClientFlags::SUBSCRIBED)),
+        ('x', has(ClientFlags::MULTI)),
+        ('b', has(ClientFlags::BLOCKED)),
+        ('t', has(ClientFlags::TRACKING)),
+        ('R', has(ClientFlags::BROKEN_REDIRECT)),
+        ('B', has(ClientFlags::BROADCAST)),
+        ('d', cx.shards().any(|shard| shard.watches.is_spoiled(client.id(), 0))),
+        ('c', has(ClientFlags::CLOSE_AFTER_REPLY)),
+        ('A', has(ClientFlags::CLOSING)),
+        ('U', client.endpoints.transport == Transport::Unix),
+        ('e', has(ClientFlags::NO_EVICT)),
+        ('T', has(ClientFlags::NO_TOUCH)),
+    ];
+    let letters: String = letters.iter().filter(|(_, is_set)| *is_set).map(|pair| pair.0).collect();
+    if letters.is_empty() { "N".to_owned() } else { letters }
+}

@@ -1,0 +1,34 @@
+//! The sections that count keys: by database, and by shard.
+
+use rondo_store::Keyspace;
+
+use super::Report;
+use crate::Context;
+use crate::stats::Stats;
+
+pub fn keyspace(cx: &Context, _: &Stats, report: &mut Report) {
+    let db_count = cx.shards().map(|shard| shard.databases().len()).max().unwrap_or(0);
+    for db in 0..db_count {
+        let parts = || cx.shards().filter_map(|shard| shard.databases().get(db));
+        let keys @ 1.. = parts().map(Keyspace::len).sum::<usize>() else { continue };
+        let expires: usize = parts().map(Keyspace::deadline_count).sum();
+        let deadline_sum_ms: u128 = parts().map(Keyspace::deadline_sum_ms).sum();
+        let ttl_ms = (deadline_sum_ms / expires.max(1) as u128).saturating_sub(cx.now_ms().into());
+        report.field(
+            format_args!("db{db}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={ttl_ms}"),
+        );
+    }
+}
+
+pub fn shards(cx: &Context, _: &Stats, report: &mut Report) {
+    report.field("shards", cx.server.shard_count());
+    for shard in cx.shards() {
+        let keys: usize = shard.databases().iter().map(Keyspace::len).sum();
+        let commands = shard.stats.call_count();
+        report.field(
+            format_args!("shard{}", shard.index),
+            format_args!("keys={keys},commands={commands}"),
+        );
+    }
+}

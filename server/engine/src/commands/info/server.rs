@@ -1,0 +1,73 @@
+//! The sections about the process and its place among other servers.
+
+use super::{REDIS_VERSION, Report};
+use crate::Context;
+use crate::config::given;
+use crate::stats::Stats;
+
+pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
+    let (facts, config) = (cx.server.platform.facts(), cx.config());
+    let uptime_s = cx.now_ms().saturating_sub(cx.server.started_ms.get()) / 1000;
+    report.field("redis_version", REDIS_VERSION);
+    report.field("rondo_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_mode", "standalone");
+    report.field("os", &facts.operating_system);
+    report.field("arch_bits", usize::BITS);
+    report.field("multiplexing_api", &facts.multiplexing_api);
+    report.field("process_id", facts.id);
+    report.field("run_id", identifier(cx, "run"));
+    report.field("tcp_port", if config.port == 0 { config.tls.port } else { config.port });
+    report.field("server_time_usec", cx.now_us());
+    report.field("uptime_in_seconds", uptime_s);
+    report.field("uptime_in_days", uptime_s / (24 * 60 * 60));
+    report.field("executable", &facts.executable);
+    report.field("config_file", config.file.clone().unwrap_or_default().display());
+
+    let binds: String = config.bind.iter().map(|address| format!(",bind={address}")).collect();
+    let on_port = |name, port| (port != 0).then(|| format!("name={name}{binds},port={port}"));
+    let on_path =
+        given(&config.unixsocket).map(|path| format!("name=unix,bind={}", path.display()));
+    let listeners = [on_port("tcp", config.port), on_path, on_port("tls", config.tls.port)];
+    for (number, listener) in listeners.iter().enumerate() {
+        listener.iter().for_each(|text| report.field(format_args!("listener{number}"), text));
+    }
+}
+
+/// Forty hexadecimal digits that last as long as the process. They are hashed, because the seed
+/// also keys the tables.
+fn identifier(cx: &Context, purpose: &str) -> String {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let salt = (cx.server.seed, cx.server.started_ms.get(), purpose);
+    (0..5).map(|part| format!("{:08x}", hasher.hash_one((salt, part)) as u32)).collect()
+}
+
+pub fn persistence(cx: &Context, _: &Stats, report: &mut Report) {
+    let changes: u64 = cx.shards().map(|shard| shard.changes).sum();
+    report.field("loading", 0);
+    report.field("async_loading", 0);
+    report.field("rdb_changes_since_last_save", changes);
+    report.field("rdb_bgsave_in_progress", 0);
+    report.field("aof_enabled", 0);
+    report.field("aof_rewrite_in_progress", 0);
+}
+
+pub fn replication(cx: &Context, _: &Stats, report: &mut Report) {
+    report.field("role", "master");
+    report.field("connected_slaves", 0);
+    report.field("master_replid", identifier(cx, "replication"));
+    report.field("master_repl_offset", 0);
+}
+
+pub fn cpu(cx: &Context, _: &Stats, report: &mut Report) {
+    let times = cx.server.platform.cpu_times();
+    report.field("used_cpu_sys", format_args!("{:.6}", times.system.as_secs_f64()));
+    report.field("used_cpu_user", format_args!("{:.6}", times.user.as_secs_f64()));
+    // The server never forks.
+    report.field("used_cpu_sys_children", "0.000000");
+    report.field("used_cpu_user_children", "0.000000");
+}
+
+pub fn cluster(_: &Context, _: &Stats, report: &mut Report) {
+    report.field("cluster_enabled", 0);
+}

@@ -1,0 +1,60 @@
+//! The sections of counters.
+
+use super::Report;
+use crate::Context;
+use crate::audience::Topic;
+use crate::client::Gauge;
+use crate::command::COMMANDS;
+use crate::stats::{Stats, Traffic};
+
+pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
+    let traffic = |gauge: fn(&Traffic) -> &Gauge| -> u64 {
+        cx.server.traffic().map(|traffic| gauge(traffic).get()).sum()
+    };
+    let names = |topic| cx.audience().map_or(0, |audience| audience.topic(topic).len());
+    let tracked = cx.shards().flat_map(|shard| shard.tracked.values());
+    report.field("total_connections_received", traffic(|t| &t.connections_received));
+    report.field("total_commands_processed", totals.call_count());
+    report.field("total_net_input_bytes", traffic(|t| &t.received_bytes));
+    report.field("total_net_output_bytes", traffic(|t| &t.sent_bytes));
+    report.field("rejected_connections", traffic(|t| &t.connections_rejected));
+    report.field("expired_subkeys", totals.expired_subkeys);
+    report.field("expired_keys", totals.expired_keys);
+    report.field("keyspace_hits", totals.keyspace_hits);
+    report.field("keyspace_misses", totals.keyspace_misses);
+    report.field("pubsub_channels", names(Topic::Channel));
+    report.field("pubsub_patterns", names(Topic::Pattern));
+    report.field("pubsubshard_channels", names(Topic::ShardChannel));
+    report.field("tracking_total_keys", cx.server.tracked_keys.get());
+    report.field("tracking_total_items", tracked.map(|clients| clients.len()).sum::<usize>());
+    report.field("tracking_total_prefixes", cx.audience().map_or(0, |a| a.prefixes().len()));
+    report.field("total_error_replies", totals.error_replies);
+    let (inputs, outputs) =
+        (traffic(|t| &t.input_limit_disconnections), traffic(|t| &t.output_limit_disconnections));
+    report.field("client_query_buffer_limit_disconnections", inputs);
+    report.field("client_output_buffer_limit_disconnections", outputs);
+}
+
+pub fn commands(_: &Context, totals: &Stats, report: &mut Report) {
+    let rows = COMMANDS.iter().zip(&totals.commands);
+    for (command, stats) in rows.filter(|(_, s)| s.calls + s.rejected_calls + s.failed_calls > 0) {
+        report.field(
+            format_args!("cmdstat_{}", command.name),
+            format_args!(
+                "calls={},usec={},usec_per_call={:.2},rejected_calls={},failed_calls={}",
+                stats.calls,
+                stats.elapsed_ns / 1000,
+                stats.elapsed_ns as f64 / 1000.0 / stats.calls.max(1) as f64,
+                stats.rejected_calls,
+                stats.failed_calls,
+            ),
+        );
+    }
+}
+
+pub fn errors(_: &Context, totals: &Stats, report: &mut Report) {
+    for (code, count) in &totals.errors {
+        let code = code.replace(['#', ':'], "_");
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}

@@ -1,0 +1,71 @@
+//! The server's clock, its role and its end.
+
+use super::prelude::*;
+use crate::error::{AdminError, SessionError};
+
+pub fn family() -> Family {
+    let anytime = Flags::LOADING | Flags::STALE;
+    let commands = vec![
+        Command::new("time", 1, time)
+            .about("2.6.0", "", "Returns the Unix time, in seconds and microseconds.")
+            .flags(anytime | Flags::FAST)
+            .tips("nondeterministic_output"),
+        Command::new("role", 1, role)
+            .about("2.8.12", "", "Returns the server's part in replication.")
+            .flags(anytime | Flags::NOSCRIPT | Flags::FAST)
+            .categories(Categories::ADMIN | Categories::DANGEROUS),
+        Command::new("shutdown", -1, shutdown)
+            .about("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Ends the server.")
+            .flags(anytime | Flags::ADMIN | Flags::NOSCRIPT | Flags::NO_MULTI)
+            .flags(Flags::ALLOW_BUSY | Flags::ALONE)
+            .way(Way::AllShards),
+    ];
+    Family { group: "server", categories: Categories::empty(), commands }
+}
+
+fn time(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.bulks([cx.now_us() / 1_000_000, cx.now_us() % 1_000_000].map(|part| part.to_string()));
+    Ok(())
+}
+
+fn role(_: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.array(3);
+    reply.bulk("master");
+    reply.integer(0);
+    reply.array(0);
+    Ok(())
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    struct Shutdown: u8 {
+        const NOSAVE = 1 << 0;
+        const SAVE = 1 << 1;
+        const NOW = 1 << 2;
+        const FORCE = 1 << 3;
+        const ABORT = 1 << 4;
+    }
+}
+
+/// A shutdown that succeeds has no reply: the connection just closes.
+fn shutdown(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
+    let words: Vec<_> = Shutdown::all().iter_names().collect();
+    let options: Shutdown = std::iter::from_fn(|| args.choice(&words)).collect();
+    args.finish()?;
+    if options == Shutdown::ABORT {
+        return Err(AdminError::NoShutdown.into());
+    }
+    if options.contains(Shutdown::ABORT) || options.contains(Shutdown::NOSAVE | Shutdown::SAVE) {
+        return Err(Error::Syntax);
+    }
+    if cx.server.is_busy() && !options.contains(Shutdown::NOSAVE) {
+        return Err(SessionError::Busy.into());
+    }
+    log::warn!("User requested shutdown...");
+    if options.contains(Shutdown::SAVE) && !options.contains(Shutdown::FORCE) {
+        log::warn!("This version keeps no data on disk, so it cannot save before it exits");
+        return Err(AdminError::ShutdownFailed.into());
+    }
+    cx.server.stop();
+    Ok(())
+}

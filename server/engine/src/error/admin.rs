@@ -1,0 +1,48 @@
+//! Errors of the commands that inspect and steer the server and its connections.
+
+use super::Quoted;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum AdminError {
+    #[error("ERR Protocol version is not an integer or out of range")]
+    ProtocolNotInteger,
+    #[error("NOPROTO unsupported protocol version")]
+    NoSuchProtocol,
+    #[error("ERR Syntax error in HELLO option '{0}'")]
+    HelloOption(Quoted),
+    #[error("WRONGPASS invalid username-password pair or user is disabled.")]
+    WrongPassword,
+    #[error("ERR Client names cannot contain spaces, newlines or special characters.")]
+    ClientName,
+    #[error("ERR {0} cannot contain spaces, newlines or special characters.")]
+    ClientLabel(Quoted),
+    #[error("ERR Unrecognized option '{0}'")]
+    UnknownLabel(Quoted),
+    #[error("ERR Unknown client type '{0}'")]
+    ClientType(Quoted),
+    #[error("ERR Invalid client ID")]
+    ClientId,
+    #[error("ERR client-id should be greater than 0")]
+    ClientIdNotPositive,
+    #[error("ERR maxage is not an integer or out of range")]
+    MaxAgeNotInteger,
+    #[error("ERR maxage should be greater than 0")]
+    MaxAgeNotPositive,
+    #[error("ERR No such user '{0}'")]
+    NoSuchUser(Quoted),
+    #[error("ERR No such client")]
+    NoSuchClient,
+
+    #[error("ERR No shutdown in progress.")]
+    NoShutdown,
+    #[error("ERR Errors trying to SHUTDOWN. Check logs.")]
+    ShutdownFailed,
+
+    #[error("ERR Unknown option or number of arguments for CONFIG SET - '{0}'")]
+    UnknownDirective(Quoted),
+    #[error("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")]
+    ConfigSet { name: Quoted, reason: Box<str> },
+
+    #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try DEBUG HELP.")]
+    DebugSubcommand(Quoted),
+}
