@@ -79,6 +79,11 @@ impl<T: Typed> Edit<'_, '_, T> {
         self.cx.signal(self.place.seat, self.cx.db, self.place.key, true);
     }
 
+    /// Like [`Edit::changed_quietly`], for a change that can end no wait.
+    pub fn changed_unnoticed(&mut self) {
+        self.cx.count_change(self.place.seat);
+    }
+
     /// Publishes an event that does not count as a change.
     pub fn notify(&mut self, event: Event) {
         self.cx.notify(self.place.key, event);
