@@ -54,4 +54,11 @@ pub const ROWS: &[Directive] = refused! {
     "expiry and eviction cannot be suspended for an import" {
         "import-mode" = "no",
     }
+    "this version does not replicate" {
+        "replicaof" | "slaveof" = "",
+        "min-replicas-to-write" | "min-slaves-to-write" = "0",
+    }
+    "this version does not join a cluster" {
+        "cluster-enabled" = "no",
+    }
 };
