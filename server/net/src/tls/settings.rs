@@ -17,8 +17,8 @@ use rustls::server::{
 };
 use rustls::version::{TLS12, TLS13};
 use rustls::{
-    ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection,
-    SupportedProtocolVersion,
+    CertificateError, ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig,
+    ServerConnection, SupportedProtocolVersion,
 };
 
 use super::peer_verifier::PeerVerifier;
@@ -34,9 +34,21 @@ pub enum TlsError {
     #[error("Could not read {wanted} from {}: {cause}", path.display())]
     File { wanted: &'static str, path: PathBuf, cause: pem::Error },
     #[error("The TLS settings cannot be used: {0}")]
-    Rejected(#[from] rustls::Error),
+    Rejected(rustls::Error),
+    #[error("A certificate is not well-formed X.509 version 3: {0}")]
+    Certificate(CertificateError),
     #[error("The certificate authorities cannot be used: {0}")]
     Authorities(#[from] VerifierBuilderError),
+}
+
+impl From<rustls::Error> for TlsError {
+    fn from(error: rustls::Error) -> Self {
+        match error {
+            // Its own text speaks of a peer, where here it is about one of our files.
+            rustls::Error::InvalidCertificate(cause) => TlsError::Certificate(cause),
+            error => TlsError::Rejected(error),
+        }
+    }
 }
 
 /// Certificates and options that have been read and checked.
