@@ -1,5 +1,11 @@
 //! Tests that drive the real binary over sockets, one module for each family of commands.
 
+mod config_file;
+mod listeners;
+mod process;
+mod sandbox;
+mod tls;
+
 use rondo_testkit::{Client, Server, on_shard_counts};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_rondo-server");

@@ -1,0 +1,97 @@
+//! Configuration files, as operators bring them from Redis and Valkey.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use rondo_engine::config::Directive;
+use rondo_testkit::{Server, startup_error};
+
+use crate::BINARY;
+
+fn with_file(path: &Path) -> Command {
+    let mut command = Command::new(BINARY);
+    command.arg(path).args(Server::command(BINARY, 2).get_args());
+    command
+}
+
+fn setting(server: &Server, name: &str) -> String {
+    server.client().call_args(&["CONFIG", "GET", name]).texts().remove(1)
+}
+
+/// Starts a server on `content`, less the lines whose directive it does not know.
+fn start_on_known_lines(content: &str) -> Server {
+    let is_known = |name: &str| name.starts_with('#') || Directive::find(name.as_bytes()).is_some();
+    let lines = content.lines().filter(|line| line.split_whitespace().next().is_none_or(is_known));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, Vec::from_iter(lines).join("\r\n")).unwrap();
+    Server::from_command(with_file(file.path()), &["--pidfile", "pid"])
+}
+
+#[test]
+fn known_lines_of_the_stock_file_apply_and_the_ignored_ones_are_named() {
+    let stock = fs::read_to_string(Server::peer("redis/etc/redis.conf")).unwrap();
+    let server = start_on_known_lines(&stock);
+    assert_eq!(setting(&server, "lazyfree-lazy-expire"), "no");
+    let log = server.log();
+    let line = log.lines().find(|line| line.contains("no meaning")).unwrap();
+    assert!(line.contains(" dynamic-hz, ") && !line.contains("tcp-keepalive"), "{line}");
+}
+
+#[test]
+fn known_directives_take_the_defaults_of_both_peers() {
+    for peer in [Server::redis(&[]), Server::valkey(&[])] {
+        let settings = peer.client().call("CONFIG GET *").texts();
+        let lines = settings.chunks(2).map(|pair| format!("{} '{}'\n", pair[0], pair[1]));
+        let server = start_on_known_lines(&String::from_iter(lines));
+        assert_eq!(setting(&server, "syslog-ident"), setting(&peer, "syslog-ident"));
+    }
+}
+
+#[test]
+fn the_example_file_starts_the_server() {
+    let command = with_file(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../tuning/rondo.conf"));
+    Server::from_command(command, &[]).client().check("PING", "+PONG");
+}
+
+#[test]
+fn included_files_standard_input_and_arguments_apply_in_order() {
+    let dir = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &str| fs::write(dir.path().join(name), content).unwrap();
+    write("main.conf", "hz 1\ninclude part-*.conf\ninclude none-*.conf\n");
+    write("part-a.conf", "hz 2\ndatabases 2\nmaxclients 2\ntcp-backlog 2");
+    write("part-b.conf", "databases 3\nmaxclients 3\ntcp-backlog 3");
+    write("input", "maxclients 40\ntcp-backlog 4");
+    let mut command = Command::new("sh");
+    command.args(["-c", "exec \"$0\" main.conf \"$@\" - < input", BINARY]).current_dir(&dir);
+    let server = Server::from_command(command, &["--tcp-backlog", "50"]);
+    let values =
+        ["hz", "databases", "maxclients", "tcp-backlog"].map(|name| setting(&server, name));
+    assert_eq!(values, ["2", "3", "40", "50"]);
+}
+
+#[test]
+fn a_bad_file_stops_the_start_with_its_place_and_cause() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("a.conf");
+    assert!(startup_error(with_file(&path), &[]).contains("a.conf: No such file"));
+    for (line, cause) in [
+        ("maxclient 5", "unknown directive; the nearest is 'maxclients'"),
+        ("loadmodule /lib/json.so", "modules cannot be loaded"),
+        ("include gone.conf", "No such file"),
+    ] {
+        fs::write(&path, format!("\r\n{line}\r\n")).unwrap();
+        let error = startup_error(with_file(&path), &[]);
+        assert!(error.contains(&format!("a.conf, line 2: '{line}': {cause}")), "{error}");
+    }
+    File::create(&path).unwrap().set_len(1 << 30).unwrap();
+    assert!(startup_error(with_file(&path), &[]).contains("file too large"));
+}
+
+#[test]
+fn setting_a_directive_with_no_meaning_is_remembered_and_logged() {
+    let server = Server::start(BINARY, 1, &[]);
+    server.client().check("CONFIG SET activerehashing NO", "+OK");
+    assert_eq!(setting(&server, "activerehashing"), "no");
+    assert!(server.log().contains("no meaning in Rondo: activerehashing\n"));
+}
