@@ -42,7 +42,9 @@ pub enum Find {
         limit: usize,
     },
     /// The number of keys comes first.
-    Counted,
+    Counted {
+        step: usize,
+    },
     Unknown,
 }
 
@@ -70,7 +72,7 @@ impl KeySpec {
 
     /// A number at `index`, then that many keys.
     pub fn counted(index: usize, flags: KeyFlags) -> Self {
-        KeySpec { begin: Begin::Index(index), find: Find::Counted, flags }
+        KeySpec { begin: Begin::Index(index), find: Find::Counted { step: 1 }, flags }
     }
 
     /// The keys of `request`, or `None` if they are not where this says.
@@ -85,7 +87,9 @@ impl KeySpec {
             Find::Range { last, step, limit } => {
                 ((request.len() / limit.max(1)).checked_add_signed(last + 1)?, step)
             }
-            Find::Counted => (parse_i64(request.next()?)?.try_into().ok()?, 1),
+            Find::Counted { step } => {
+                (step.checked_mul(parse_i64(request.next()?)?.try_into().ok()?)?, step)
+            }
             Find::Unknown => return None,
         };
         (count <= request.len()).then(|| request.split_front(count).step_by(step))

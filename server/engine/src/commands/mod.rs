@@ -3,10 +3,13 @@
 mod client_control;
 mod config;
 mod connection;
+mod database;
+mod deadline;
 mod debug;
 mod generic;
 mod info;
 mod pubsub;
+mod scan;
 mod server;
 mod string;
 mod tracking;
@@ -29,6 +32,7 @@ pub(crate) fn families() -> Vec<Family> {
         config::family(),
         connection::family(),
         debug::family(),
+        database::family(),
         generic::family(),
         info::family(),
         pubsub::family(),

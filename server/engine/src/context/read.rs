@@ -47,6 +47,12 @@ impl Context<'_> {
         self.lookup(key).map(|entry| entry.text().ok_or(Error::WrongType)).transpose()
     }
 
+    /// Like [`Context::read_text`], but neither a hit nor a miss.
+    #[inline]
+    pub fn existing_text(&mut self, key: &[u8]) -> Result<Option<Text<'_>>> {
+        self.existing(key).map(|entry| entry.text().ok_or(Error::WrongType)).transpose()
+    }
+
     /// Reads several keys, to be held at once.
     pub fn lookup_each<'k>(
         &mut self,

@@ -2,13 +2,17 @@
 //! commands stand in that family's file here.
 
 mod admin;
+mod generic;
 mod session;
+mod string;
 
 use std::fmt;
 
 pub use admin::AdminError;
+pub use generic::GenericError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
+pub use string::StringError;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -62,6 +66,10 @@ pub enum Error {
     Admin(#[from] AdminError),
     #[error(transparent)]
     Session(#[from] SessionError),
+    #[error(transparent)]
+    String(#[from] StringError),
+    #[error(transparent)]
+    Generic(#[from] GenericError),
 }
 
 /// A client's bytes within an error's text, cut to the length at which Redis cuts them.

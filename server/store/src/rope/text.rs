@@ -1,9 +1,9 @@
 //! Reads a string without regard to whether it is inline or a rope.
 
 use std::borrow::Cow;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
-use rondo_resp::Reply;
+use rondo_resp::{Chunk, Reply};
 
 use super::{CHUNK_BYTES, Rope};
 use crate::INLINE_MAX;
@@ -85,6 +85,25 @@ impl<'a> Text<'a> {
             Text::Bytes(bytes) => reply.bulk(bytes),
             Text::Rope(rope) if rope.len() > INLINE_MAX => reply.bulk_chunks(rope.chunks()),
             Text::Rope(_) => reply.bulk(self.contiguous()),
+        }
+    }
+
+    /// Writes part of the string as a bulk string, which shares the chunks that it covers whole.
+    /// `range` lies within the string.
+    pub fn reply_range(self, range: Range<usize>, reply: &mut Reply) {
+        match self {
+            Text::Rope(rope) if !range.is_empty() => {
+                let chunks = &rope.chunks[range.start / CHUNK_BYTES..];
+                if range.start / CHUNK_BYTES == (range.end - 1) / CHUNK_BYTES {
+                    return reply.bulk(self.slices(range).next().unwrap_or_default());
+                }
+                let share = |(slice, chunk): (&[u8], &Chunk)| {
+                    if slice.len() == chunk.len() { chunk.clone() } else { slice.to_vec().into() }
+                };
+                reply.bulk_chunks(&self.slices(range).zip(chunks).map(share).collect::<Vec<_>>());
+            }
+            Text::Rope(_) => reply.bulk(b""),
+            Text::Bytes(bytes) => reply.bulk(&bytes[range]),
         }
     }
 }

@@ -1,0 +1,97 @@
+//! The four ways in which a client gives a key's deadline.
+
+use rondo_resp::number::parse_i64;
+
+use super::prelude::*;
+use crate::context::Disposal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Seconds,
+    Milliseconds,
+    UnixSeconds,
+    UnixMilliseconds,
+}
+
+impl Unit {
+    pub const OPTIONS: &[(&str, Unit)] = &[
+        ("EX", Unit::Seconds),
+        ("PX", Unit::Milliseconds),
+        ("EXAT", Unit::UnixSeconds),
+        ("PXAT", Unit::UnixMilliseconds),
+    ];
+
+    fn length_ms(self) -> u64 {
+        if matches!(self, Unit::Seconds | Unit::UnixSeconds) { 1000 } else { 1 }
+    }
+
+    fn origin_ms(self, now_ms: u64) -> u64 {
+        if matches!(self, Unit::Seconds | Unit::Milliseconds) { now_ms } else { 0 }
+    }
+
+    /// A deadline in this unit, to the nearest whole.
+    pub fn express(self, deadline_ms: u64, now_ms: u64) -> u64 {
+        let span_ms = deadline_ms.saturating_sub(self.origin_ms(now_ms));
+        (span_ms + self.length_ms() / 2) / self.length_ms()
+    }
+}
+
+/// A time as it was given. Commands differ in when they check it.
+#[derive(Clone, Copy)]
+pub struct Time<'a> {
+    pub unit: Unit,
+    pub amount: &'a [u8],
+}
+
+impl Time<'_> {
+    /// The deadline, for the commands that take any amount. One before 1970 gives 0.
+    pub fn deadline_ms(self, cx: &Context, args: &Args) -> Result<u64> {
+        self.resolve(i64::MIN, cx, args)
+    }
+
+    /// The deadline, for the commands that take only a positive amount.
+    pub fn positive_deadline_ms(self, cx: &Context, args: &Args) -> Result<u64> {
+        self.resolve(1, cx, args)
+    }
+
+    fn resolve(self, least: i64, cx: &Context, args: &Args) -> Result<u64> {
+        let amount = parse_i64(self.amount).ok_or(Error::NotInteger)?;
+        let span_ms = amount.checked_mul(self.unit.length_ms() as i64).filter(|_| amount >= least);
+        let origin_ms = self.unit.origin_ms(cx.now_ms());
+        match span_ms.and_then(|span_ms| span_ms.checked_add_unsigned(origin_ms)) {
+            Some(deadline_ms) => Ok(deadline_ms.max(0) as u64),
+            None => Err(Error::ExpireTime(args.command().name)),
+        }
+    }
+}
+
+/// Whether a key that is given this deadline goes at once.
+pub fn has_passed(cx: &Context, deadline_ms: u64) -> bool {
+    deadline_ms <= cx.now_ms() && cx.settings().may_expire(cx.now_ms())
+}
+
+/// Gives a key that exists its deadline, and propagates that as an absolute time.
+pub fn expire_at(cx: &mut Context, key: &[u8], deadline_ms: u64) {
+    if has_passed(cx, deadline_ms) {
+        return expire_now(cx, key);
+    }
+    cx.set_deadline(key, Some(deadline_ms));
+    cx.effect(|effect| _ = effect.arg("PEXPIREAT").arg(key).integer(deadline_ms));
+}
+
+/// Removes a key whose new deadline has already passed.
+pub fn expire_now(cx: &mut Context, key: &[u8]) {
+    if cx.remove(key, Disposal::Expiry) {
+        cx.effect(|effect| _ = effect.arg("DEL").arg(key));
+    }
+}
+
+/// Clears a key's deadline, and tells whether it had one.
+pub fn persist(cx: &mut Context, key: &[u8]) -> bool {
+    let had_deadline = cx.existing(key).is_some_and(|entry| entry.deadline_ms().is_some());
+    if had_deadline {
+        cx.set_deadline(key, None);
+        cx.effect(|effect| _ = effect.arg("PERSIST").arg(key));
+    }
+    had_deadline
+}

@@ -1,0 +1,84 @@
+//! Taking a value to another key or database, with its deadline.
+
+use crate::commands::database;
+use crate::commands::prelude::*;
+use crate::context::Detached;
+use crate::error::GenericError;
+
+const RENAME_FROM: Event = Event::new(EventClasses::GENERIC, "rename_from");
+const RENAME_TO: Event = Event::new(EventClasses::GENERIC, "rename_to");
+const MOVE_FROM: Event = Event::new(EventClasses::GENERIC, "move_from");
+const MOVE_TO: Event = Event::new(EventClasses::GENERIC, "move_to");
+const COPY_TO: Event = Event::new(EventClasses::GENERIC, "copy_to");
+
+pub fn rename(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (source, destination) = (args.key(), args.key());
+    cx.existing(source).ok_or(Error::NoSuchKey)?;
+    if source != destination {
+        rename_key(cx, source, destination);
+    }
+    reply.ok();
+    Ok(())
+}
+
+pub fn renamenx(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (source, destination) = (args.key(), args.key());
+    cx.existing(source).ok_or(Error::NoSuchKey)?;
+    let is_free = cx.existing(destination).is_none();
+    if is_free {
+        rename_key(cx, source, destination);
+    }
+    reply.integer(is_free);
+    Ok(())
+}
+
+fn rename_key(cx: &mut Context, source: &[u8], destination: &[u8]) {
+    if let Some(value) = cx.detach(source, RENAME_FROM) {
+        cx.attach(destination, value, RENAME_TO);
+    }
+}
+
+pub fn move_key(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, db) = (args.key(), database::number(cx, args)?);
+    if db == cx.db() {
+        return Err(GenericError::SameObject.into());
+    }
+    let may_move = cx.existing(key).is_some() && within(cx, db, |cx| cx.existing(key).is_none());
+    if may_move && let Some(value) = cx.detach(key, MOVE_FROM) {
+        within(cx, db, |cx| cx.attach(key, value, MOVE_TO));
+    }
+    reply.integer(may_move);
+    Ok(())
+}
+
+pub fn copy(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (source, destination) = (args.key(), args.key());
+    let (mut db, mut replaces) = (cx.db(), false);
+    while !args.is_empty() {
+        if args.flag("REPLACE") {
+            replaces = true;
+        } else if args.flag("DB") {
+            db = database::number(cx, args)?;
+        } else {
+            return Err(Error::Syntax);
+        }
+    }
+    if (db, destination) == (cx.db(), source) {
+        return Err(GenericError::SameObject.into());
+    }
+    let may_copy = cx.lookup(source).is_some()
+        && (replaces || within(cx, db, |cx| cx.existing(destination).is_none()));
+    if may_copy && let Some(value) = cx.existing(source).map(Detached::copy_of) {
+        within(cx, db, |cx| cx.attach(destination, value, COPY_TO));
+    }
+    reply.integer(may_copy);
+    Ok(())
+}
+
+fn within<T>(cx: &mut Context, db: usize, act: impl FnOnce(&mut Context) -> T) -> T {
+    let own_db = cx.db();
+    cx.select(db);
+    let result = act(cx);
+    cx.select(own_db);
+    result
+}

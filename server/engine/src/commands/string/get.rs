@@ -1,0 +1,59 @@
+//! Reading whole strings.
+
+use rondo_store::Text;
+
+use super::options::{Dialect, Options};
+use crate::commands::deadline;
+use crate::commands::prelude::*;
+use crate::context::{Deadline, Disposal};
+
+/// Replies with a key's string, and tells whether it has one.
+#[inline]
+pub fn reply_string(cx: &mut Context, key: &[u8], reply: &mut Reply) -> Result<bool> {
+    let text = cx.read_text(key)?;
+    reply_or_null(text, reply);
+    Ok(text.is_some())
+}
+
+#[inline]
+fn reply_or_null(text: Option<Text>, reply: &mut Reply) {
+    match text {
+        Some(text) => text.reply(reply),
+        None => reply.null(),
+    }
+}
+
+pub fn get(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply_string(cx, args.key(), reply)?;
+    Ok(())
+}
+
+pub fn mget(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let keys = args.rest();
+    cx.prefetch(keys.clone());
+    reply.array(keys.len());
+    keys.for_each(|key| reply_or_null(cx.lookup(key).and_then(|entry| entry.text()), reply));
+    Ok(())
+}
+
+pub fn getdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let key = args.key();
+    if reply_string(cx, key, reply)? {
+        cx.remove(key, Disposal::Del);
+        cx.effect(|effect| _ = effect.arg("DEL").arg(key));
+    }
+    Ok(())
+}
+
+pub fn getex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, options) = (args.key(), Options::parse(args, Dialect::Getex)?);
+    if !reply_string(cx, key, reply)? {
+        return Ok(());
+    }
+    match options.deadline(cx, args)? {
+        Some(Deadline::AtMs(deadline_ms)) => deadline::expire_at(cx, key, deadline_ms),
+        Some(Deadline::Never) => _ = deadline::persist(cx, key),
+        Some(Deadline::Keep) | None => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Parts of strings.
+
+use std::ops::Range;
+
+use rondo_store::{Contents, Rope, Text};
+
+use crate::commands::prelude::*;
+use crate::context::Deadline;
+use crate::error::StringError;
+
+const APPEND: Event = Event::new(EventClasses::STRING, "append");
+const SETRANGE: Event = Event::new(EventClasses::STRING, "setrange");
+
+pub fn strlen(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(cx.read_text(args.key())?.map_or(0, Text::len));
+    Ok(())
+}
+
+pub fn getrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, first, last) = (args.key(), args.integer()?, args.integer()?);
+    let text = cx.read_text(key)?.unwrap_or_default();
+    let is_backwards = last < first && first < 0;
+    text.reply_range(if is_backwards { 0..0 } else { clamped(first, last, text.len()) }, reply);
+    Ok(())
+}
+
+/// The indexes from `first` to `last`, which count from the end if they are negative. As in
+/// Redis, one that lies before the start means the first element.
+pub fn clamped(first: i64, last: i64, len: usize) -> Range<usize> {
+    let resolve = |index: i64| match usize::try_from(index) {
+        Ok(index) => index,
+        Err(_) => len.saturating_sub(index.unsigned_abs() as usize),
+    };
+    let end = len.min(resolve(last) + 1);
+    resolve(first).min(end)..end
+}
+
+pub fn append(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, suffix) = (args.key(), args.bytes());
+    let max_len = cx.config().proto_max_bulk_len;
+    if let Some(mut rope) = cx.write::<Rope>(key)? {
+        check_len(rope.len() + suffix.len(), max_len)?;
+        rope.append(suffix);
+        rope.changed(APPEND);
+        reply.integer(rope.len());
+        return Ok(());
+    }
+    cx.put(key, Contents::Bytes(suffix), Deadline::Never, APPEND);
+    reply.integer(suffix.len());
+    Ok(())
+}
+
+pub fn setrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, offset, bytes) = (args.key(), args.integer()?, args.bytes());
+    let offset = usize::try_from(offset).map_err(|_| StringError::Offset)?;
+    let old_len = cx.existing_text(key)?.map_or(0, Text::len);
+    if bytes.is_empty() {
+        reply.integer(old_len);
+        return Ok(());
+    }
+    check_len(offset + bytes.len(), cx.config().proto_max_bulk_len)?;
+    let mut rope = cx.write_or_create::<Rope>(key)?;
+    rope.write_at(offset, bytes);
+    rope.changed(SETRANGE);
+    reply.integer(rope.len());
+    Ok(())
+}
+
+fn check_len(len: usize, max_len: usize) -> Result<()> {
+    if len > max_len { Err(Error::StringTooLong) } else { Ok(()) }
+}
