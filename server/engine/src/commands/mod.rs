@@ -8,9 +8,14 @@ mod deadline;
 mod debug;
 mod generic;
 mod info;
+mod list;
+mod multi_pop;
 mod pubsub;
+mod pubsub;
+mod sampling;
 mod scan;
 mod server;
+mod set;
 mod string;
 mod tracking;
 mod transactions;
@@ -31,12 +36,14 @@ pub(crate) fn families() -> Vec<Family> {
         client_control::family(),
         config::family(),
         connection::family(),
-        debug::family(),
         database::family(),
+        debug::family(),
         generic::family(),
         info::family(),
+        list::family(),
         pubsub::family(),
         server::family(),
+        set::family(),
         string::family(),
         tracking::family(),
         transactions::family(),

@@ -2,6 +2,7 @@
 //! commands stand in that family's file here.
 
 mod admin;
+mod collection;
 mod generic;
 mod session;
 mod string;
@@ -9,6 +10,7 @@ mod string;
 use std::fmt;
 
 pub use admin::AdminError;
+pub use collection::CollectionError;
 pub use generic::GenericError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
@@ -64,6 +66,8 @@ pub enum Error {
 
     #[error(transparent)]
     Admin(#[from] AdminError),
+    #[error(transparent)]
+    Collection(#[from] CollectionError),
     #[error(transparent)]
     Session(#[from] SessionError),
     #[error(transparent)]

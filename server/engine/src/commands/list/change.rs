@@ -1,0 +1,64 @@
+//! Changing the inside of a list.
+
+use rondo_store::List;
+use rondo_store::list::Element;
+
+use super::{event, place_of, places_between, starting_end};
+use crate::commands::prelude::*;
+use crate::error::CollectionError;
+
+pub fn linsert(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, limits) = (args.key(), cx.limits());
+    let offset = args.choice(&[("BEFORE", 0), ("AFTER", 1)]).ok_or(Error::Syntax)?;
+    let (pivot, element) = (Element::new(args.bytes()), args.bytes());
+    let Some(mut list) = cx.write::<List>(key)? else {
+        reply.integer(0);
+        return Ok(());
+    };
+    match list.iter().position(|element| element == pivot) {
+        Some(place) => {
+            list.insert(place + offset, element, &limits);
+            list.changed(event("linsert"));
+            reply.integer(list.len());
+        }
+        None => reply.integer(-1),
+    }
+    Ok(())
+}
+
+pub fn lset(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let limits = cx.limits();
+    let mut list = cx.write::<List>(args.key())?.ok_or(Error::NoSuchKey)?;
+    let place = place_of(args.integer()?, list.len()).ok_or(CollectionError::NoSuchIndex)?;
+    list.set(place, args.bytes(), &limits);
+    list.changed(event("lset"));
+    reply.ok();
+    Ok(())
+}
+
+pub fn lrem(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, count, limits) =
+        (args.key(), args.integer_between(-i64::MAX, i64::MAX)?, cx.limits());
+    let max_count = if count == 0 { usize::MAX } else { count.unsigned_abs() as usize };
+    let mut removed = 0;
+    if let Some(mut list) = cx.write::<List>(key)? {
+        removed = list.remove_equal(args.bytes(), starting_end(count), max_count, &limits);
+        if removed > 0 {
+            list.changed(event("lrem"));
+        }
+    }
+    reply.integer(removed);
+    Ok(())
+}
+
+pub fn ltrim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, start, stop, limits) = (args.key(), args.integer()?, args.integer()?, cx.limits());
+    if let Some(mut list) = cx.write::<List>(key)? {
+        let kept = places_between(start, stop, list.len());
+        let garbage = list.keep(kept, &limits);
+        list.discard(garbage);
+        list.changed(event("ltrim"));
+    }
+    reply.ok();
+    Ok(())
+}
