@@ -11,7 +11,6 @@ mod info;
 mod list;
 mod multi_pop;
 mod pubsub;
-mod pubsub;
 mod sampling;
 mod scan;
 mod server;
