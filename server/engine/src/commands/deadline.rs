@@ -34,6 +34,11 @@ impl Unit {
         let span_ms = deadline_ms.saturating_sub(self.origin_ms(now_ms));
         (span_ms + self.length_ms() / 2) / self.length_ms()
     }
+
+    /// Like [`Unit::express`], as Redis rounds the deadline of a hash's field.
+    pub fn express_rounding_up(self, deadline_ms: u64, now_ms: u64) -> u64 {
+        deadline_ms.saturating_sub(self.origin_ms(now_ms)).div_ceil(self.length_ms())
+    }
 }
 
 /// A time as it was given. Commands differ in when they check it.

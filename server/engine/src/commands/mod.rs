@@ -7,6 +7,7 @@ mod database;
 mod deadline;
 mod debug;
 mod generic;
+mod hash;
 mod info;
 mod list;
 mod multi_pop;
@@ -15,6 +16,7 @@ mod sampling;
 mod scan;
 mod server;
 mod set;
+mod sort;
 mod string;
 mod tracking;
 mod transactions;
@@ -38,11 +40,13 @@ pub(crate) fn families() -> Vec<Family> {
         database::family(),
         debug::family(),
         generic::family(),
+        hash::family(),
         info::family(),
         list::family(),
         pubsub::family(),
         server::family(),
         set::family(),
+        sort::family(),
         string::family(),
         tracking::family(),
         transactions::family(),

@@ -72,6 +72,13 @@ impl<T: Typed> Edit<'_, '_, T> {
         self.cx.announce_at(self.place, new.into_iter().chain([event]));
     }
 
+    /// Like [`Edit::changed`], for a change to some fields of a hash.
+    #[inline]
+    pub fn changed_subkeys<'s>(&mut self, event: Event, names: impl IntoIterator<Item = &'s [u8]>) {
+        self.changed(event);
+        self.cx.notify_subkeys(self.place.key, event, names);
+    }
+
     /// Reports a change that is propagated and seen by waiters, but by no watcher, subscriber or
     /// tracking client, such as one to a stream's pending entries.
     pub fn changed_quietly(&mut self) {
@@ -87,6 +94,10 @@ impl<T: Typed> Edit<'_, '_, T> {
     /// Publishes an event that does not count as a change.
     pub fn notify(&mut self, event: Event) {
         self.cx.notify(self.place.key, event);
+    }
+
+    pub fn stats(&mut self) -> &mut crate::stats::Stats {
+        self.cx.stats()
     }
 
     /// See [`Context::discard`].

@@ -50,6 +50,7 @@ impl Context<'_> {
         self.shards[place.seat].stats.expired_subkeys += names.len() as u64;
         self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
         self.notify(place.key, Event::FIELDS_EXPIRED);
+        self.notify_subkeys(place.key, Event::FIELDS_EXPIRED, names.all());
         if is_spent {
             self.erase(place, slot, Disposal::Expiry);
             self.notify(place.key, Event::DEL);

@@ -56,10 +56,13 @@ impl Context<'_> {
         ];
         for (class, prefix, subject, message) in channels {
             if self.config().notify_keyspace_events.contains(class) {
-                let channel = [format!("__{prefix}@{}__:", self.db).as_bytes(), subject].concat();
-                self.publish(Topic::Channel, &channel, message);
+                self.publish(Topic::Channel, &self.event_channel(prefix, subject), message);
             }
         }
+    }
+
+    pub(super) fn event_channel(&self, prefix: &str, subject: &[u8]) -> Vec<u8> {
+        [format!("__{prefix}@{}__:", self.db).as_bytes(), subject].concat()
     }
 
     /// Disconnects a client: the caller after this reply, and any other at once.

@@ -10,6 +10,7 @@ mod expiry;
 mod messages;
 mod read;
 mod run;
+mod subkeys;
 mod tracking;
 mod watch;
 mod write;

@@ -22,4 +22,6 @@ pub enum CollectionError {
         "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... or use negative to start from the end of the list"
     )]
     ZeroRank,
+    #[error("ERR One or more scores can't be converted into double")]
+    WeightNotFloat,
 }

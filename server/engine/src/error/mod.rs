@@ -4,6 +4,7 @@
 mod admin;
 mod collection;
 mod generic;
+mod hash;
 mod session;
 mod string;
 
@@ -12,6 +13,7 @@ use std::fmt;
 pub use admin::AdminError;
 pub use collection::CollectionError;
 pub use generic::GenericError;
+pub use hash::HashError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
 pub use string::StringError;
@@ -74,6 +76,8 @@ pub enum Error {
     String(#[from] StringError),
     #[error(transparent)]
     Generic(#[from] GenericError),
+    #[error(transparent)]
+    Hash(#[from] HashError),
 }
 
 /// A client's bytes within an error's text, cut to the length at which Redis cuts them.

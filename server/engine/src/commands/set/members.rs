@@ -5,6 +5,7 @@ use rondo_store::Set;
 
 use super::{event, reply_members};
 use crate::commands::prelude::*;
+use crate::commands::scan;
 use crate::context::typed;
 
 pub fn sadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -55,6 +56,17 @@ pub fn smembers(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
     match cx.read::<Set>(args.key())? {
         Some(set) => reply_members(set.len(), set.iter(), reply),
         None => reply.set(0),
+    }
+    Ok(())
+}
+
+pub fn sscan(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, cursor) = (args.key(), scan::cursor(args)?);
+    match cx.read::<Set>(key)? {
+        Some(set) => scan::Options::parse(args)?.reply(reply, cursor, |cursor, page| {
+            set.scan(cursor, |member| page.visit(member, None))
+        }),
+        None => scan::reply_empty(reply),
     }
     Ok(())
 }

@@ -66,6 +66,15 @@ fn reads() -> Vec<Command> {
             .flags(Flags::READONLY)
             .keys(KeySpec::at(1, READ))
             .tips("nondeterministic_output"),
+        Command::new("sscan", -3, members::sscan)
+            .about(
+                "2.8.0",
+                "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",
+                "Reads the members of a set, some at a time.",
+            )
+            .flags(Flags::READONLY)
+            .keys(KeySpec::at(1, READ))
+            .tips("nondeterministic_output"),
     ]
 }
 

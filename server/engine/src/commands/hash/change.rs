@@ -1,0 +1,135 @@
+//! Removing fields or changing their deadlines, and the commands that read them on the way.
+
+use rondo_resp::Arguments;
+use rondo_store::Hash;
+use rondo_store::hash::Field;
+use smallvec::SmallVec;
+
+use super::event;
+use super::options::{Access, only_fields};
+use crate::commands::deadline::has_passed;
+use crate::commands::prelude::*;
+use crate::context::{Edit, typed};
+
+/// What a command does to fields that exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Remove,
+    /// A removal by a deadline that has already passed.
+    ExpireNow,
+    ExpireAt(u64),
+    Persist,
+}
+
+impl Change {
+    pub fn for_deadline(cx: &Context, deadline_ms: u64) -> Change {
+        if has_passed(cx, deadline_ms) { Change::ExpireNow } else { Change::ExpireAt(deadline_ms) }
+    }
+
+    /// Shows `admit` each named field, or its absence, and changes the field if it agrees.
+    pub fn apply_to_key(
+        self,
+        cx: &mut Context,
+        key: &[u8],
+        names: Arguments,
+        mut admit: impl FnMut(Option<Field>) -> bool,
+    ) -> Result<()> {
+        match cx.write::<Hash>(key)? {
+            Some(mut hash) => self.apply(&mut hash, key, names, admit),
+            None => names.for_each(|_| _ = admit(None)),
+        }
+        Ok(())
+    }
+
+    /// Like [`Change::apply_to_key`], for a hash that is open.
+    pub fn apply<'n>(
+        self,
+        hash: &mut Edit<Hash>,
+        key: &[u8],
+        names: impl Iterator<Item = &'n [u8]>,
+        mut admit: impl FnMut(Option<Field>) -> bool,
+    ) {
+        if matches!(self, Change::ExpireNow | Change::ExpireAt(_)) {
+            hash.reserve_deadlines();
+        }
+        let mut changed = SmallVec::<[_; 16]>::new();
+        for name in names {
+            let field = hash.get(name);
+            if !admit(field) || field.is_none() {
+                continue;
+            }
+            match self {
+                Change::Remove | Change::ExpireNow => _ = hash.remove(name),
+                Change::ExpireAt(deadline_ms) => hash.set_deadline(name, Some(deadline_ms)),
+                Change::Persist => hash.set_deadline(name, None),
+            }
+            changed.push(name);
+        }
+        if !changed.is_empty() {
+            self.report(hash, key, &changed);
+        }
+    }
+
+    fn report(self, hash: &mut Edit<Hash>, key: &[u8], names: &[&[u8]]) {
+        let (event_name, command) = match self {
+            Change::Remove | Change::ExpireNow => ("hdel", "HDEL"),
+            Change::ExpireAt(_) => ("hexpire", "HPEXPIREAT"),
+            Change::Persist => ("hpersist", "HPERSIST"),
+        };
+        if self == Change::ExpireNow {
+            hash.stats().expired_subkeys += names.len() as u64;
+        }
+        hash.changed_subkeys(event(event_name), names.iter().copied());
+        hash.effect(|effect| {
+            effect.arg(command).arg(key);
+            if let Change::ExpireAt(deadline_ms) = self {
+                effect.integer(deadline_ms);
+            }
+            if matches!(self, Change::ExpireAt(_) | Change::Persist) {
+                effect.arg("FIELDS").integer(names.len());
+            }
+            effect.args(names);
+        });
+    }
+}
+
+pub fn hdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, mut removed) = (args.key(), SmallVec::<[_; 16]>::new());
+    if let Some(mut hash) = cx.write::<Hash>(key)? {
+        removed.extend(args.rest().filter(|name| hash.remove(name)));
+        if !removed.is_empty() {
+            Change::Remove.report(&mut hash, key, &removed);
+        }
+    }
+    reply.integer(removed.len());
+    Ok(())
+}
+
+pub fn hgetdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let key = hash_key(cx, args)?;
+    let names = only_fields(args)?;
+    reply.array(names.len());
+    Change::Remove.apply_to_key(cx, key, names, |field| {
+        reply.bulk_or_null(field.map(|field| field.value));
+        true
+    })
+}
+
+pub fn hgetex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let key = hash_key(cx, args)?;
+    let Access { deadline_ms, has_alternative: persists, fields, .. } =
+        Access::parse_get(cx, args)?;
+    let change = deadline_ms.map_or(Change::Persist, |at_ms| Change::for_deadline(cx, at_ms));
+    reply.array(fields.len());
+    change.apply_to_key(cx, key, fields, |field| {
+        reply.bulk_or_null(field.map(|field| field.value));
+        deadline_ms.is_some() || persists && field.is_some_and(|field| field.deadline_ms.is_some())
+    })
+}
+
+/// Reads the key of a command that reports a wrong type before a mistake in its arguments.
+pub fn hash_key<'a>(cx: &mut Context, args: &mut Args<'a>) -> Result<&'a [u8]> {
+    let key = args.key();
+    cx.existing(key).map(typed::<Hash>).transpose()?;
+    Ok(key)
+}
