@@ -1,5 +1,6 @@
 //! The key table and the data types that it holds.
 
+pub mod bits;
 pub mod chunk_map;
 mod content;
 mod entry;

@@ -1,5 +1,6 @@
 //! The handlers, one module for each family. Adding a command means one row and one handler.
 
+mod bitmap;
 mod client_control;
 mod config;
 mod connection;
@@ -8,6 +9,7 @@ mod deadline;
 mod debug;
 mod generic;
 mod hash;
+mod hyperloglog;
 mod info;
 mod list;
 mod multi_pop;
@@ -34,6 +36,7 @@ mod prelude {
 
 pub(crate) fn families() -> Vec<Family> {
     vec![
+        bitmap::family(),
         client_control::family(),
         config::family(),
         connection::family(),
@@ -41,6 +44,7 @@ pub(crate) fn families() -> Vec<Family> {
         debug::family(),
         generic::family(),
         hash::family(),
+        hyperloglog::family(),
         info::family(),
         list::family(),
         pubsub::family(),

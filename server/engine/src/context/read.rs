@@ -75,6 +75,16 @@ impl Context<'_> {
         self.lookup_each(keys).into_iter().map(|entry| entry.map(typed).transpose()).collect()
     }
 
+    /// Reads several strings, to be held at once. A missing one is empty.
+    pub fn read_each_text<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+    ) -> Result<Vec<Text<'_>>> {
+        let entries = self.lookup_each(keys).into_iter();
+        let texts = entries.map(|entry| entry.map_or(Some(Text::default()), EntryRef::text));
+        texts.collect::<Option<_>>().ok_or(Error::WrongType)
+    }
+
     /// Starts loading keys that the command is about to need, so that their misses overlap.
     pub fn prefetch<'k>(&mut self, keys: impl ExactSizeIterator<Item = &'k [u8]>) {
         const AHEAD: usize = 32;

@@ -5,6 +5,9 @@ mod admin;
 mod collection;
 mod generic;
 mod hash;
+mod bitmap;
+mod generic;
+mod hyperloglog;
 mod session;
 mod string;
 
@@ -14,6 +17,9 @@ pub use admin::AdminError;
 pub use collection::CollectionError;
 pub use generic::GenericError;
 pub use hash::HashError;
+pub use bitmap::BitmapError;
+pub use generic::GenericError;
+pub use hyperloglog::HyperLogLogError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
 pub use string::StringError;
@@ -78,6 +84,10 @@ pub enum Error {
     Generic(#[from] GenericError),
     #[error(transparent)]
     Hash(#[from] HashError),
+    #[error(transparent)]
+    Bitmap(#[from] BitmapError),
+    #[error(transparent)]
+    HyperLogLog(#[from] HyperLogLogError),
 }
 
 /// A client's bytes within an error's text, cut to the length at which Redis cuts them.

@@ -20,6 +20,11 @@ pub struct Rope {
 }
 
 impl Rope {
+    /// None is empty, and all but the last are full.
+    pub(crate) fn from_chunks(chunks: impl Iterator<Item = Vec<u8>>) -> Self {
+        Rope { chunks: chunks.map(Arc::new).collect() }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.chunks.split_last().map_or(0, |(last, full)| full.len() * CHUNK_BYTES + last.len())

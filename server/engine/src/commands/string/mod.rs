@@ -8,6 +8,9 @@ mod options;
 mod range;
 mod set;
 
+pub use range::Span;
+pub use set::SET;
+
 use super::deadline::Unit;
 use super::prelude::*;
 use crate::command::Find;

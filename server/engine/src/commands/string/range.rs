@@ -11,28 +11,42 @@ use crate::error::StringError;
 const APPEND: Event = Event::new(EventClasses::STRING, "append");
 const SETRANGE: Event = Event::new(EventClasses::STRING, "setrange");
 
+/// The indexes from `first` to `last`, which count from the end if they are negative.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first: i64,
+    pub last: i64,
+}
+
+impl Span {
+    pub const WHOLE: Span = Span { first: 0, last: -1 };
+
+    /// Whether both count from the end, in the wrong order. [`Span::within`] may hide that.
+    pub fn is_backwards(self) -> bool {
+        self.last < self.first && self.first < 0
+    }
+
+    /// As in Redis, an index that lies before the start means the first element.
+    pub fn within(self, len: usize) -> Range<usize> {
+        let resolve = |index: i64| match usize::try_from(index) {
+            Ok(index) => index,
+            Err(_) => len.saturating_sub(index.unsigned_abs() as usize),
+        };
+        let end = len.min(resolve(self.last) + 1);
+        resolve(self.first).min(end)..end
+    }
+}
+
 pub fn strlen(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.integer(cx.read_text(args.key())?.map_or(0, Text::len));
     Ok(())
 }
 
 pub fn getrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, first, last) = (args.key(), args.integer()?, args.integer()?);
+    let (key, span) = (args.key(), Span { first: args.integer()?, last: args.integer()? });
     let text = cx.read_text(key)?.unwrap_or_default();
-    let is_backwards = last < first && first < 0;
-    text.reply_range(if is_backwards { 0..0 } else { clamped(first, last, text.len()) }, reply);
+    text.reply_range(if span.is_backwards() { 0..0 } else { span.within(text.len()) }, reply);
     Ok(())
-}
-
-/// The indexes from `first` to `last`, which count from the end if they are negative. As in
-/// Redis, one that lies before the start means the first element.
-pub fn clamped(first: i64, last: i64, len: usize) -> Range<usize> {
-    let resolve = |index: i64| match usize::try_from(index) {
-        Ok(index) => index,
-        Err(_) => len.saturating_sub(index.unsigned_abs() as usize),
-    };
-    let end = len.min(resolve(last) + 1);
-    resolve(first).min(end)..end
 }
 
 pub fn append(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

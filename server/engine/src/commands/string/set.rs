@@ -9,7 +9,7 @@ use crate::commands::prelude::*;
 use crate::context::Deadline;
 use crate::error::StringError;
 
-const SET: Event = Event::new(EventClasses::STRING, "set");
+pub const SET: Event = Event::new(EventClasses::STRING, "set");
 
 pub fn set(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, value) = (args.key(), args.bytes());
