@@ -8,6 +8,7 @@ mod database;
 mod deadline;
 mod debug;
 mod generic;
+mod geo;
 mod hash;
 mod hyperloglog;
 mod info;
@@ -19,6 +20,8 @@ mod scan;
 mod server;
 mod set;
 mod sort;
+mod sorted_set;
+mod stream;
 mod string;
 mod tracking;
 mod transactions;
@@ -45,12 +48,15 @@ pub(crate) fn families() -> Vec<Family> {
         generic::family(),
         hash::family(),
         hyperloglog::family(),
+        geo::family(),
         info::family(),
         list::family(),
         pubsub::family(),
         server::family(),
         set::family(),
         sort::family(),
+        sorted_set::family(),
+        stream::family(),
         string::family(),
         tracking::family(),
         transactions::family(),

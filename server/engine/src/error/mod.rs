@@ -4,11 +4,14 @@
 mod admin;
 mod collection;
 mod generic;
+mod geo;
 mod hash;
 mod bitmap;
 mod generic;
 mod hyperloglog;
 mod session;
+mod sorted_set;
+mod stream;
 mod string;
 
 use std::fmt;
@@ -16,12 +19,15 @@ use std::fmt;
 pub use admin::AdminError;
 pub use collection::CollectionError;
 pub use generic::GenericError;
+pub use geo::GeoError;
 pub use hash::HashError;
 pub use bitmap::BitmapError;
 pub use generic::GenericError;
 pub use hyperloglog::HyperLogLogError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
+pub use sorted_set::SortedSetError;
+pub use stream::StreamError;
 pub use string::StringError;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -79,6 +85,10 @@ pub enum Error {
     #[error(transparent)]
     Session(#[from] SessionError),
     #[error(transparent)]
+    Geo(#[from] GeoError),
+    #[error(transparent)]
+    SortedSet(#[from] SortedSetError),
+    #[error(transparent)]
     String(#[from] StringError),
     #[error(transparent)]
     Generic(#[from] GenericError),
@@ -88,6 +98,8 @@ pub enum Error {
     Bitmap(#[from] BitmapError),
     #[error(transparent)]
     HyperLogLog(#[from] HyperLogLogError),
+    #[error(transparent)]
+    Stream(#[from] StreamError),
 }
 
 /// A client's bytes within an error's text, cut to the length at which Redis cuts them.

@@ -104,6 +104,15 @@ impl Group {
         self.pending.range(ids)
     }
 
+    /// The pending entries in `ids` that one of this group's consumers holds, in order.
+    pub fn pending_of(
+        &self,
+        consumer: &Consumer,
+        ids: RangeInclusive<StreamId>,
+    ) -> impl Iterator<Item = (StreamId, &Delivery)> {
+        consumer.pending_ids(ids).filter_map(|id| Some((id, self.delivery(id)?)))
+    }
+
     /// Every pending id with the time of its delivery, the longest idle first.
     pub fn pending_by_time(&self) -> impl Iterator<Item = (StreamId, u64)> {
         self.pending.by_time()

@@ -1,0 +1,87 @@
+//! Finding the members within an area, to reply or to store.
+
+use rondo_store::SortedSet;
+use rondo_store::geo::{Area, Found, Point};
+use rondo_store::sorted_set::Order;
+
+use super::query::{Details, Form, Query};
+use super::values::{Unit, reply_point};
+use crate::commands::prelude::*;
+use crate::commands::sorted_set::event;
+
+pub fn georadius(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    search(cx, args, reply, Form::AroundPoint, None)
+}
+
+pub fn georadiusbymember(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    search(cx, args, reply, Form::AroundMember, None)
+}
+
+pub fn geosearch(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    search(cx, args, reply, Form::ByOptions, None)
+}
+
+pub fn geosearchstore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let destination = args.key();
+    search(cx, args, reply, Form::ByOptions, Some(destination))
+}
+
+fn search<'a>(
+    cx: &mut Context,
+    args: &mut Args<'a>,
+    reply: &mut Reply,
+    form: Form,
+    destination: Option<&'a [u8]>,
+) -> Result<()> {
+    let limits = cx.limits();
+    let set = cx.read::<SortedSet>(args.key())?;
+    let query = Query::parse(args, set, form, destination)?;
+    let (found, unit) = match set.zip(query.area()) {
+        Some((set, (area, unit))) => (find(set, area, &query), unit),
+        None => (Vec::new(), Unit::METRE),
+    };
+    let Some(destination) = query.destination else {
+        reply.array(found.len());
+        found.into_iter().for_each(|found| reply_found(found, query.details, unit, reply));
+        return Ok(());
+    };
+
+    let entry = |Found { member, score, distance_m }| {
+        (member, if query.stores_distances { unit.measure(distance_m) } else { score })
+    };
+    let result = SortedSet::from_entries(found.into_iter().map(entry).collect(), &limits);
+    reply.integer(result.len());
+    let name = if form == Form::ByOptions { "geosearchstore" } else { "georadiusstore" };
+    cx.store_result(destination, result, event(name));
+    Ok(())
+}
+
+fn find<'s>(set: &'s SortedSet, area: Area, query: &Query) -> Vec<Found<'s>> {
+    let count = query.count.unwrap_or(usize::MAX);
+    let wants_nearest = query.count.is_some() && !query.takes_any;
+    let mut found: Vec<_> =
+        area.search(set).take(if wants_nearest { usize::MAX } else { count }).collect();
+    match query.order.or(wants_nearest.then_some(Order::Ascending)) {
+        Some(Order::Ascending) => found.sort_by(|a, b| a.distance_m.total_cmp(&b.distance_m)),
+        Some(Order::Descending) => found.sort_by(|a, b| b.distance_m.total_cmp(&a.distance_m)),
+        None => {}
+    }
+    found.truncate(count);
+    found
+}
+
+fn reply_found(found: Found, details: Details, unit: Unit, reply: &mut Reply) {
+    if details.count() > 0 {
+        reply.array(1 + details.count());
+    }
+    reply.bulk(found.member);
+    if details.distance {
+        unit.reply(found.distance_m, reply);
+    }
+    if details.score {
+        reply.integer(found.score as i64);
+    }
+    if details.position {
+        reply_point(Point::from_score(found.score), reply);
+    }
+}

@@ -1,0 +1,150 @@
+//! The commands that combine several keys.
+
+use rondo_resp::number::{DoubleText, parse_f64};
+use rondo_store::{SortedSet, sorted_set};
+
+use super::inputs::{self, Aggregate, Input, Scored};
+use super::{Layout, event};
+use crate::commands::prelude::*;
+use crate::error::{CollectionError, SortedSetError};
+
+const AGGREGATES: &[(&str, Aggregate)] = &[
+    ("SUM", Aggregate::Sum),
+    ("MIN", Aggregate::Min),
+    ("MAX", Aggregate::Max),
+    ("COUNT", Aggregate::Count),
+];
+/// The entries in each `ZADD` that propagates a result.
+const EFFECT_BATCH_LEN: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Union,
+    Intersection,
+    Difference,
+}
+
+struct Combination<'c> {
+    operation: Operation,
+    inputs: Vec<Input<'c>>,
+    aggregate: Aggregate,
+    has_scores: bool,
+}
+
+impl<'c> Combination<'c> {
+    fn parse(
+        cx: &'c mut Context,
+        args: &mut Args,
+        operation: Operation,
+        is_stored: bool,
+    ) -> Result<Self> {
+        let mut inputs = read_inputs(cx, args)?;
+        let (mut aggregate, mut has_scores) = (Aggregate::Sum, false);
+        let is_weighed = operation != Operation::Difference;
+        while !args.is_empty() {
+            if is_weighed && args.len() > inputs.len() && args.flag("WEIGHTS") {
+                for input in &mut inputs {
+                    input.weight = parse_f64(args.bytes()).ok_or(SortedSetError::Weight)?;
+                }
+            } else if is_weighed && args.flag("AGGREGATE") {
+                aggregate = args.choice(AGGREGATES).ok_or(Error::Syntax)?;
+            } else if !is_stored && args.flag("WITHSCORES") {
+                has_scores = true;
+            } else {
+                return Err(Error::Syntax);
+            }
+        }
+        Ok(Combination { operation, inputs, aggregate, has_scores })
+    }
+
+    /// In no particular order.
+    fn entries(self) -> Vec<Scored<'c>> {
+        match self.operation {
+            Operation::Union => inputs::union(self.inputs, self.aggregate),
+            Operation::Intersection => inputs::intersection(self.inputs, self.aggregate).collect(),
+            Operation::Difference => inputs::difference(&self.inputs),
+        }
+    }
+}
+
+fn read_inputs<'c>(cx: &'c mut Context, args: &mut Args) -> Result<Vec<Input<'c>>> {
+    let key_count = args.integer()?.max(0) as usize;
+    if key_count == 0 {
+        return Err(SortedSetError::NoInputs(args.command().name).into());
+    }
+    if key_count > args.len() {
+        return Err(Error::Syntax);
+    }
+    cx.lookup_each(args.split(key_count)).into_iter().map(Input::new).collect()
+}
+
+pub fn zunion(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    read(cx, args, reply, Operation::Union)
+}
+
+pub fn zinter(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    read(cx, args, reply, Operation::Intersection)
+}
+
+pub fn zdiff(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    read(cx, args, reply, Operation::Difference)
+}
+
+fn read(cx: &mut Context, args: &mut Args, reply: &mut Reply, operation: Operation) -> Result<()> {
+    let combination = Combination::parse(cx, args, operation, false)?;
+    let layout = Layout::of_range(combination.has_scores, reply);
+    let mut entries = combination.entries();
+    sorted_set::sort(&mut entries);
+    layout.reply(entries.iter().map(|(name, score)| (name.as_ref(), *score)), reply);
+    Ok(())
+}
+
+pub fn zunionstore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    store(cx, args, reply, Operation::Union)
+}
+
+pub fn zinterstore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    store(cx, args, reply, Operation::Intersection)
+}
+
+pub fn zdiffstore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    store(cx, args, reply, Operation::Difference)
+}
+
+fn store(cx: &mut Context, args: &mut Args, reply: &mut Reply, operation: Operation) -> Result<()> {
+    let (destination, limits) = (args.key(), cx.limits());
+    let combination = Combination::parse(cx, args, operation, true)?;
+    let aggregate = combination.aggregate;
+    let result = SortedSet::from_entries(combination.entries(), &limits);
+    reply.integer(result.len());
+    // Redis before 8.8 does not know this aggregate.
+    if aggregate == Aggregate::Count {
+        propagate_result(cx, destination, &result);
+    }
+    cx.store_result(destination, result, event(args.command().name));
+    Ok(())
+}
+
+fn propagate_result(cx: &mut Context, key: &[u8], result: &SortedSet) {
+    cx.effect(|effect| _ = effect.arg("DEL").arg(key));
+    let mut entries = result.iter();
+    for _ in 0..result.len().div_ceil(EFFECT_BATCH_LEN) {
+        cx.effect(|effect| {
+            effect.arg("ZADD").arg(key);
+            for (member, score) in entries.by_ref().take(EFFECT_BATCH_LEN) {
+                effect.arg(DoubleText::new(score)).arg(member);
+            }
+        });
+    }
+}
+
+pub fn zintercard(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (inputs, mut limit) = (read_inputs(cx, args)?, 0);
+    while args.flag("LIMIT") {
+        limit = args.integer_or(CollectionError::Negative("LIMIT"))?;
+    }
+    args.finish()?;
+    let limit = if limit == 0 { usize::MAX } else { limit };
+    reply.integer(inputs::intersection(inputs, Aggregate::Count).take(limit).count());
+    Ok(())
+}

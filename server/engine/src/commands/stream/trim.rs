@@ -1,0 +1,129 @@
+//! Trimming, for `XTRIM` and `XADD`.
+
+use rondo_store::stream::{StreamId, Threshold, Trim};
+use rondo_store::{Garbage, Limits, Stream};
+
+use super::delete::{References, Released};
+use super::{event, ids};
+use crate::commands::prelude::*;
+use crate::context::Edit;
+use crate::effects::Effect;
+use crate::error::StreamError;
+
+#[derive(Default)]
+pub struct TrimOptions {
+    threshold: Option<Threshold>,
+    is_approximate: bool,
+    limit: Option<usize>,
+    references: Option<References>,
+}
+
+impl TrimOptions {
+    /// Takes the next option if it is one of these.
+    pub fn take(&mut self, args: &mut Args) -> Result<bool> {
+        let has_value = args.len() > 1;
+        if has_value && let Some(is_length) = args.choice(&[("MAXLEN", true), ("MINID", false)]) {
+            if self.threshold.is_some() {
+                return Err(StreamError::TwoThresholds.into());
+            }
+            self.is_approximate =
+                args.len() > 1 && args.choice(&[("~", true), ("=", false)]) == Some(true);
+            self.threshold = Some(if is_length {
+                Threshold::MaxLen(size(args, "MAXLEN")?)
+            } else {
+                Threshold::MinId(ids::parse(args.bytes())?)
+            });
+        } else if has_value && args.flag("LIMIT") {
+            self.limit = Some(size(args, "LIMIT")?);
+        } else {
+            return Ok(References::take_once(args, &mut self.references));
+        }
+        Ok(true)
+    }
+
+    pub fn finish(&self, limits: &Limits) -> Result<Option<Trimming>> {
+        if self.threshold.is_none() && self.limit.is_some_and(|limit| limit > 0) {
+            return Err(StreamError::LimitWithoutThreshold.into());
+        }
+        let limit = match (self.limit, self.is_approximate) {
+            (Some(_), false) => return Err(StreamError::LimitWithExactTrim.into()),
+            (None, false) | (Some(0), true) => usize::MAX,
+            (Some(limit), true) => limit,
+            (None, true) => default_limit(limits),
+        };
+        Ok(self.threshold.map(|threshold| Trimming {
+            trim: Trim { threshold, whole_nodes_only: self.is_approximate, limit },
+            references: self.references.unwrap_or_default(),
+        }))
+    }
+}
+
+fn size(args: &mut Args, option: &'static str) -> Result<usize> {
+    Ok(usize::try_from(args.integer()?).map_err(|_| StreamError::Negative(option))?)
+}
+
+/// Unless told otherwise, an approximate trim takes about a hundred nodes at most.
+fn default_limit(limits: &Limits) -> usize {
+    match limits.stream_node_max_entries {
+        0 => 10_000,
+        node_len => node_len.min(10_000) * 100,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Trimming {
+    trim: Trim,
+    references: References,
+}
+
+impl Trimming {
+    /// Trims and reports it, unless there is nothing to remove. The caller propagates the trim.
+    pub fn apply(self, stream: &mut Edit<Stream>, key: &[u8]) -> Option<Trimmed> {
+        let (mut garbage, mut released) = (Garbage::default(), Released::default());
+        let (entries, groups) = stream.parts_mut();
+        let must_ask = self.references != References::Keep && !groups.is_empty();
+        let mut may_remove = |id: StreamId| self.references.let_go(id, groups, &mut released);
+        let removed_count =
+            entries.trim(self.trim, must_ask.then_some(&mut may_remove), &mut garbage);
+        if removed_count == 0 {
+            return None;
+        }
+        stream.discard(garbage);
+        stream.changed(event("xtrim"));
+        released.propagate(stream, key);
+        let spares_needed = must_ask && self.references == References::Await;
+        Some(Trimmed { removed_count, len: stream.entries().len(), spares_needed })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Trimmed {
+    removed_count: usize,
+    len: usize,
+    spares_needed: bool,
+}
+
+impl Trimmed {
+    /// Every trim removes the oldest entries that it may, so the length that is left repeats it
+    /// exactly, wherever another server's nodes end.
+    pub fn write_options(&self, effect: &mut Effect) {
+        effect.args(self.spares_needed.then_some("ACKED")).args(["MAXLEN", "="]).integer(self.len);
+    }
+}
+
+pub fn xtrim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, mut options) = (args.key(), TrimOptions::default());
+    while options.take(args)? {}
+    args.finish()?;
+    if options.threshold.is_none() && options.limit == Some(0) {
+        return Err(StreamError::NoThreshold.into());
+    }
+    let trimming = options.finish(&cx.limits())?.ok_or(StreamError::NoThreshold)?;
+    let trimmed = cx.write::<Stream>(key)?.and_then(|mut stream| {
+        let trimmed = trimming.apply(&mut stream, key)?;
+        stream.effect(|effect| trimmed.write_options(effect.arg("XTRIM").arg(key)));
+        Some(trimmed)
+    });
+    reply.integer(trimmed.map_or(0, |trimmed| trimmed.removed_count));
+    Ok(())
+}
