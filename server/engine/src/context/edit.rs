@@ -77,6 +77,8 @@ impl<T: Typed> Edit<'_, '_, T> {
     pub fn changed_subkeys<'s>(&mut self, event: Event, names: impl IntoIterator<Item = &'s [u8]>) {
         self.changed(event);
         self.cx.notify_subkeys(self.place.key, event, names);
+    }
+
     /// Reports a change that has no keyspace event, such as one to a sketch's cached estimate.
     pub fn changed_without_event(&mut self) {
         self.cx.announce_at(self.place, []);

@@ -2,12 +2,12 @@
 //! commands stand in that family's file here.
 
 mod admin;
+mod bitmap;
 mod collection;
+mod generic;
 mod generic;
 mod geo;
 mod hash;
-mod bitmap;
-mod generic;
 mod hyperloglog;
 mod session;
 mod sorted_set;
@@ -17,12 +17,12 @@ mod string;
 use std::fmt;
 
 pub use admin::AdminError;
+pub use bitmap::BitmapError;
 pub use collection::CollectionError;
+pub use generic::GenericError;
 pub use generic::GenericError;
 pub use geo::GeoError;
 pub use hash::HashError;
-pub use bitmap::BitmapError;
-pub use generic::GenericError;
 pub use hyperloglog::HyperLogLogError;
 use rondo_resp::ProtocolError;
 pub use session::SessionError;
