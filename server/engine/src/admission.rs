@@ -2,6 +2,7 @@
 
 use crate::client::{Client, ClientFlags};
 use crate::error::SessionError;
+use crate::scripts::Monitor;
 use crate::settings::Settings;
 use crate::{Command, Flags, Result};
 
@@ -12,6 +13,7 @@ pub(crate) struct Applicant<'a> {
     pub flags: ClientFlags,
     /// A script keeps the sequence, so nothing that needs a shard can run.
     pub is_busy: bool,
+    pub scripts: &'a Monitor,
     pub now_ms: u64,
 }
 
@@ -37,7 +39,7 @@ impl Applicant<'_> {
         } else if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {
             SessionError::Subscribed(command.name)
         } else if self.is_busy && !command.runs_while_busy() {
-            SessionError::Busy
+            self.scripts.busy_error()
         } else {
             return Ok(());
         };

@@ -44,6 +44,9 @@ impl Core {
         self.server.board.woke(self.index);
         self.origin.catch_up(driver.now_us());
         self.ask_for_expiry();
+        if let Some(lua) = &mut self.worker.lua {
+            lua.follow(&self.origin.settings, &self.server, self.index);
+        }
 
         let chores = self.origin.submit();
         self.advance(ShardSet::of(self.index), driver);

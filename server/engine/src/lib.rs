@@ -24,6 +24,7 @@ mod mail;
 mod origin;
 pub mod position;
 mod round;
+pub mod scripts;
 mod server;
 pub mod settings;
 pub mod shard;

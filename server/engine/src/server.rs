@@ -17,6 +17,7 @@ use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
 use crate::mail::Letter;
 use crate::round::{Round, Task};
+use crate::scripts::Monitor;
 use crate::settings::Settings;
 use crate::shard::Shard;
 use crate::stats::Traffic;
@@ -38,6 +39,7 @@ pub struct Server {
     pub(crate) journal: Journal,
     pub(crate) seed: u64,
     pub commands: Table,
+    pub scripts: Monitor,
     pub platform: Box<dyn Platform>,
     pub clients: SkipMap<ClientId, Arc<Client>>,
     pub(crate) last_client_id: Gauge,
@@ -80,6 +82,7 @@ impl Server {
             journal: Journal::default(),
             seed,
             commands: Table::default(),
+            scripts: Monitor::new(shard_count),
             platform,
             clients: SkipMap::new(),
             last_client_id: Gauge::default(),

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use crate::Flags;
 use crate::config::Config;
 use crate::effects::Targets;
+use crate::scripts::Programs;
 
 #[derive(Clone)]
 pub struct Settings {
     pub version: u64,
     pub config: Arc<Config>,
     pub pause: Pause,
+    pub programs: Arc<Programs>,
     /// Whether keys expire without being looked at.
     pub expires_actively: bool,
     /// Who takes the effects of commands. While anyone does, replies wait for the journal.
@@ -26,6 +28,7 @@ impl Settings {
             version: 0,
             config: Arc::new(config),
             pause: Pause::default(),
+            programs: Arc::default(),
             expires_actively: true,
             effect_targets: Targets::empty(),
         }

@@ -29,6 +29,7 @@ pub struct Stats {
     pub keyspace_misses: u64,
     pub expired_keys: u64,
     pub expired_subkeys: u64,
+    pub evicted_scripts: u64,
 }
 
 impl Default for Stats {
@@ -41,6 +42,7 @@ impl Default for Stats {
             keyspace_misses: 0,
             expired_keys: 0,
             expired_subkeys: 0,
+            evicted_scripts: 0,
         }
     }
 }
@@ -85,6 +87,7 @@ impl Stats {
         self.keyspace_misses += other.keyspace_misses;
         self.expired_keys += other.expired_keys;
         self.expired_subkeys += other.expired_subkeys;
+        self.evicted_scripts += other.evicted_scripts;
     }
 }
 

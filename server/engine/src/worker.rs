@@ -7,6 +7,7 @@ use rondo_sequence::{Published, ShardSet};
 use crate::Context;
 use crate::context::Bench;
 use crate::round::{Round, Seat};
+use crate::scripts::Runner;
 use crate::shard::Shard;
 
 /// A core then turns to its sockets, however fast the others publish.
@@ -16,11 +17,17 @@ const ROUNDS_PER_TAKE: usize = 64;
 pub struct Worker {
     pub core: usize,
     pub(crate) rng: fastrand::Rng,
+    /// Made when the core first needs it.
+    pub(crate) lua: Option<Box<Runner>>,
 }
 
 impl Worker {
     pub(crate) fn new(core: usize, seed: u64) -> Self {
-        Worker { core, rng: fastrand::Rng::with_seed(seed.wrapping_add(core as u64)).fork() }
+        Worker {
+            core,
+            lua: None,
+            rng: fastrand::Rng::with_seed(seed.wrapping_add(core as u64)).fork(),
+        }
     }
 }
 

@@ -20,6 +20,7 @@ const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
 const TOLERATED_GROWTH_BYTES: usize = 256 << 10;
 
 /// The inputs of one run.
+#[derive(Clone)]
 pub struct Invocation<'a> {
     pub keys: Arguments<'a>,
     pub arguments: Arguments<'a>,
@@ -27,19 +28,28 @@ pub struct Invocation<'a> {
 
 /// One core's Lua. Scripts and functions have a state each, made on first use.
 pub struct Interpreter {
-    allowance_bytes: usize,
     scratch: Scratch,
     scripts: Option<(Sandbox, Compiled<Script>)>,
     libraries: Option<(Sandbox, Views, Compiled<Library>)>,
 }
 
 impl Interpreter {
-    /// One run may take `allowance_bytes` of memory, and as much again for its reply. The seed is
-    /// for `math.random`.
-    pub fn new(allowance_bytes: usize, seed: u32) -> Self {
+    /// The seed is for `math.random`.
+    pub fn new(seed: u32) -> Self {
         let random = Random::new(seed);
-        let scratch = Scratch { command: Default::default(), reply: Default::default(), random };
-        Interpreter { allowance_bytes, scratch, scripts: None, libraries: None }
+        let scratch = Scratch {
+            command: Default::default(),
+            reply: Default::default(),
+            random,
+            allowance_bytes: usize::MAX,
+        };
+        Interpreter { scratch, scripts: None, libraries: None }
+    }
+
+    /// One run may add this much to Lua's heap, and write as large a reply.
+    #[inline]
+    pub fn set_allowance(&mut self, bytes: usize) {
+        self.scratch.allowance_bytes = bytes;
     }
 
     /// The heap of the state that runs `EVAL`.
@@ -58,7 +68,7 @@ impl Interpreter {
         table: KeyTable,
     ) -> Result<Arc<Script>, LoadError> {
         let flags = shebang::script_flags(source)?;
-        let (sandbox, compiled) = open_scripts(&mut self.scripts, self.allowance_bytes);
+        let (sandbox, compiled) = open_scripts(&mut self.scripts);
         compile_script(&mut sandbox.state, source)?;
         let lua = &mut sandbox.state.lua();
         let key_use = KeyUse::of_script(&lua.dump(), table);
@@ -76,7 +86,7 @@ impl Interpreter {
         table: KeyTable,
     ) -> Result<Arc<Library>, LoadError> {
         let name = shebang::library_name(source)?;
-        let (sandbox, views, compiled) = open_libraries(&mut self.libraries, self.allowance_bytes);
+        let (sandbox, views, compiled) = open_libraries(&mut self.libraries);
         let deadline = Some(Instant::now() + LOAD_TIMEOUT);
         let (mut functions, callbacks) =
             register(sandbox, views, &mut self.scratch, source, deadline)?;
@@ -99,7 +109,7 @@ impl Interpreter {
         host: &mut dyn Host,
         reply: &mut Reply,
     ) -> Result<(), RunError> {
-        let (sandbox, compiled) = open_scripts(&mut self.scripts, self.allowance_bytes);
+        let (sandbox, compiled) = open_scripts(&mut self.scripts);
         if !compiled.push(&mut sandbox.state.lua(), script, 0) {
             compile_script(&mut sandbox.state, &script.source)?;
             let lua = &mut sandbox.state.lua();
@@ -111,7 +121,7 @@ impl Interpreter {
         set_global_array(lua, "KEYS", invocation.keys);
         set_global_array(lua, "ARGV", invocation.arguments);
         let session = Session::new(Task::Run(host), &mut self.scratch);
-        run(sandbox, session, 0, script.digest.as_ref(), reply, self.allowance_bytes)
+        run(sandbox, session, 0, script.digest.as_ref(), reply)
     }
 
     /// Runs `library.functions[index]`, and writes its reply unless that is an error.
@@ -123,7 +133,7 @@ impl Interpreter {
         host: &mut dyn Host,
         reply: &mut Reply,
     ) -> Result<(), RunError> {
-        let (sandbox, views, compiled) = open_libraries(&mut self.libraries, self.allowance_bytes);
+        let (sandbox, views, compiled) = open_libraries(&mut self.libraries);
         if !compiled.push(&mut sandbox.state.lua(), library, index) {
             // It has loaded in time once, and its top level can read nothing that varies.
             let (_, callbacks) =
@@ -141,30 +151,31 @@ impl Interpreter {
         }
         let session = Session::new(Task::Run(host), &mut self.scratch);
         let name = library.functions[index].name.as_bytes();
-        run(sandbox, session, 2, name, reply, self.allowance_bytes)
+        run(sandbox, session, 2, name, reply)
     }
 
-    /// Frees the code of the scripts and libraries that have been dropped everywhere else.
-    pub fn forget_dropped(&mut self) {
-        self.scripts.take_if(|(sandbox, compiled)| compiled.sweep(&mut sandbox.state.lua()) == 0);
-        self.libraries
-            .take_if(|(sandbox, _, compiled)| compiled.sweep(&mut sandbox.state.lua()) == 0);
+    /// Frees the state that runs `EVAL`. A script that runs again is compiled again.
+    pub fn forget_scripts(&mut self) {
+        self.scripts = None;
+    }
+
+    /// Frees the state that runs functions.
+    pub fn forget_libraries(&mut self) {
+        self.libraries = None;
     }
 }
 
 fn open_scripts(
     slot: &mut Option<(Sandbox, Compiled<Script>)>,
-    allowance_bytes: usize,
 ) -> &mut (Sandbox, Compiled<Script>) {
-    slot.get_or_insert_with(|| (Sandbox::for_scripts(allowance_bytes), Compiled::new()))
+    slot.get_or_insert_with(|| (Sandbox::for_scripts(), Compiled::new()))
 }
 
 fn open_libraries(
     slot: &mut Option<(Sandbox, Views, Compiled<Library>)>,
-    allowance_bytes: usize,
 ) -> &mut (Sandbox, Views, Compiled<Library>) {
     slot.get_or_insert_with(|| {
-        let (sandbox, views) = Sandbox::for_libraries(allowance_bytes);
+        let (sandbox, views) = Sandbox::for_libraries();
         (sandbox, views, Compiled::new())
     })
 }
@@ -248,13 +259,12 @@ fn run(
     argument_count: i32,
     name: &[u8],
     reply: &mut Reply,
-    limit_bytes: usize,
 ) -> Result<(), RunError> {
     let start_bytes = sandbox.state.used_bytes();
     let outcome = sandbox.state.call(&mut session, argument_count);
     let lua = &mut sandbox.state.lua();
     let outcome = match outcome {
-        Ok(()) => write_result(lua, reply, session.protocol, limit_bytes),
+        Ok(()) => write_result(lua, reply, session.protocol, session.scratch.allowance_bytes),
         Err(failure) => Err(describe_failure(lua, failure, &session, name)),
     };
     if session.changed_settings {

@@ -23,6 +23,11 @@ const FLAG_NAMES: [(Flags, &str); 5] = [
 ];
 
 impl Flags {
+    /// The flags in a script's shebang, if it has one.
+    pub fn of_script(source: &[u8]) -> Result<Option<Flags>, crate::LoadError> {
+        crate::shebang::script_flags(source)
+    }
+
     pub(crate) fn named(name: &[u8]) -> Option<Flags> {
         FLAG_NAMES.iter().find(|(_, known)| known.as_bytes() == name).map(|(flag, _)| *flag)
     }

@@ -15,8 +15,8 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    fn new(allowance_bytes: usize, push_redis_table: fn(&mut Lua)) -> Sandbox {
-        let mut state = State::new(allowance_bytes);
+    fn new(push_redis_table: fn(&mut Lua)) -> Sandbox {
+        let mut state = State::new();
         let lua = &mut state.lua();
         for name in REMOVED {
             lua.push_nil();
@@ -33,8 +33,8 @@ impl Sandbox {
         Sandbox { state, json_settings }
     }
 
-    pub fn for_scripts(allowance_bytes: usize) -> Sandbox {
-        let mut sandbox = Sandbox::new(allowance_bytes, redis::push_script_table);
+    pub fn for_scripts() -> Sandbox {
+        let mut sandbox = Sandbox::new(redis::push_script_table);
         let lua = &mut sandbox.state.lua();
         for name in ["KEYS", "ARGV"] {
             lua.push_table(0, 0);
@@ -48,8 +48,8 @@ impl Sandbox {
 
     /// A library's top level sees other globals than its functions do. So here the globals are
     /// empty, and their metatable leads to one or the other.
-    pub fn for_libraries(allowance_bytes: usize) -> (Sandbox, Views) {
-        let mut sandbox = Sandbox::new(allowance_bytes, redis::push_function_table);
+    pub fn for_libraries() -> (Sandbox, Views) {
+        let mut sandbox = Sandbox::new(redis::push_function_table);
         let lua = &mut sandbox.state.lua();
         let running = move_globals(lua);
 

@@ -14,6 +14,8 @@ pub struct Scratch {
     pub command: Requests,
     pub reply: Output,
     pub random: Random,
+    /// How much one call may add to the heap.
+    pub allowance_bytes: usize,
 }
 
 impl Scratch {

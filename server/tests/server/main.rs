@@ -4,6 +4,7 @@ mod config_file;
 mod listeners;
 mod process;
 mod sandbox;
+mod scripting;
 mod tls;
 
 use rondo_testkit::{Client, Server, on_shard_counts};

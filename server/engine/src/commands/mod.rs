@@ -17,6 +17,7 @@ mod multi_pop;
 mod pubsub;
 mod sampling;
 mod scan;
+mod scripting;
 mod server;
 mod set;
 mod sort;
@@ -52,6 +53,7 @@ pub(crate) fn families() -> Vec<Family> {
         info::family(),
         list::family(),
         pubsub::family(),
+        scripting::family(),
         server::family(),
         set::family(),
         sort::family(),

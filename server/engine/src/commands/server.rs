@@ -1,7 +1,7 @@
 //! The server's clock, its role and its end.
 
 use super::prelude::*;
-use crate::error::{AdminError, SessionError};
+use crate::error::AdminError;
 
 pub fn family() -> Family {
     let anytime = Flags::LOADING | Flags::STALE;
@@ -59,7 +59,7 @@ fn shutdown(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
         return Err(Error::Syntax);
     }
     if cx.server.is_busy() && !options.contains(Shutdown::NOSAVE) {
-        return Err(SessionError::Busy.into());
+        return Err(cx.server.scripts.busy_error().into());
     }
     log::warn!("User requested shutdown...");
     if options.contains(Shutdown::SAVE) && !options.contains(Shutdown::FORCE) {

@@ -80,6 +80,7 @@ pub struct Config {
     pub replica_lazy_flush: bool,
     pub notify_keyspace_events: EventClasses,
     pub busy_reply_threshold_ms: u64,
+    pub script_memory_limit: usize,
     pub tracking_table_max_keys: usize,
 }
 
@@ -123,6 +124,7 @@ impl Default for Config {
             replica_lazy_flush: true,
             notify_keyspace_events: EventClasses::empty(),
             busy_reply_threshold_ms: 5000,
+            script_memory_limit: 1 << 30,
             tracking_table_max_keys: 1_000_000,
         }
     }

@@ -8,6 +8,7 @@ mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod script;
 mod session;
 mod sorted_set;
 mod stream;
@@ -23,6 +24,7 @@ pub use geo::GeoError;
 pub use hash::HashError;
 pub use hyperloglog::HyperLogLogError;
 use rondo_resp::ProtocolError;
+pub use script::ScriptError;
 pub use session::SessionError;
 pub use sorted_set::SortedSetError;
 pub use stream::StreamError;
@@ -80,6 +82,8 @@ pub enum Error {
     Admin(#[from] AdminError),
     #[error(transparent)]
     Collection(#[from] CollectionError),
+    #[error(transparent)]
+    Script(#[from] ScriptError),
     #[error(transparent)]
     Session(#[from] SessionError),
     #[error(transparent)]

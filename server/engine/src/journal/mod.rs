@@ -31,6 +31,8 @@ pub(crate) struct Journal {
     released: AtomicU64,
     /// or free to be answered if they changed nothing.
     released_to_readers: AtomicU64,
+    /// The stream ends before this round.
+    end: AtomicU64,
 }
 
 impl Default for Journal {
@@ -44,6 +46,7 @@ impl Default for Journal {
             merged: AtomicU64::new(0),
             released: AtomicU64::new(0),
             released_to_readers: AtomicU64::new(0),
+            end: AtomicU64::new(u64::MAX),
         }
     }
 }
@@ -63,7 +66,7 @@ impl Journal {
     /// Whether the merger is free and has complete rounds to take in.
     pub fn has_work(&self, server: &Server) -> bool {
         let merged = self.merged.load(Ordering::Acquire);
-        self.merger.is_full() && server.board.sequence().frontier(merged) > merged
+        self.merger.is_full() && self.frontier(server, merged) > merged
     }
 
     /// Merges up to the frontier. If someone else is merging, they wake the watchers after it.
@@ -71,7 +74,7 @@ impl Journal {
         let Some(mut merger) = self.has_work(server).then(|| self.merger.take()).flatten() else {
             return;
         };
-        let frontier = server.board.sequence().frontier(self.merged.load(Ordering::Acquire));
+        let frontier = self.frontier(server, self.merged.load(Ordering::Acquire));
         merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
         merger.merge(frontier, |mut effects| {
             if effects.frames.capacity() <= SPARE_BYTES {
@@ -88,6 +91,15 @@ impl Journal {
         self.merged.store(frontier, Ordering::Release);
         self.merger.put(merger);
         server.board.wake_watchers();
+    }
+
+    /// Keeps a round that is still running, and all later ones, out of the stream for good.
+    pub fn end_before(&self, round: u64) {
+        self.end.fetch_min(round, Ordering::AcqRel);
+    }
+
+    fn frontier(&self, server: &Server, merged: u64) -> u64 {
+        server.board.sequence().frontier(merged).min(self.end.load(Ordering::Acquire))
     }
 
     fn release(&self, frontier: u64) {

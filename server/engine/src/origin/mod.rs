@@ -39,7 +39,7 @@ const WAKE_WORTHY_STEPS: usize = 128;
 pub(crate) struct Origin {
     server: Arc<Server>,
     core: usize,
-    settings: Arc<Settings>,
+    pub settings: Arc<Settings>,
     now_us: u64,
     connections: Connections,
     /// Clients that came during a poll, whose time is known only after it.
@@ -210,6 +210,7 @@ impl Origin {
                 client: &caller.client,
                 flags: caller.flags,
                 is_busy,
+                scripts: &self.server.scripts,
                 now_ms,
             };
             let mut parser = connection.parser;

@@ -50,13 +50,11 @@ pub enum Failure {
 pub struct State {
     state: *mut ffi::lua_State,
     shared: Rc<Shared>,
-    allowance_bytes: usize,
 }
 
 impl State {
-    /// A state with the base, table, string and math libraries, in which one call may add
-    /// `allowance_bytes` to the heap.
-    pub fn new(allowance_bytes: usize) -> State {
+    /// A state with the base, table, string and math libraries.
+    pub fn new() -> State {
         let shared = Rc::new(Shared {
             enforced_bytes: Cell::new(usize::MAX),
             allowed_bytes: Cell::new(usize::MAX),
@@ -76,7 +74,7 @@ impl State {
             poll_every(state, INSTRUCTIONS_PER_POLL);
             state
         };
-        let mut state = State { state, shared, allowance_bytes };
+        let mut state = State { state, shared };
         state.lua().push_function(note_location);
         state
     }
@@ -99,10 +97,10 @@ impl State {
 
     /// Pushes the function that `code` compiles to, or returns the compiler's message.
     pub fn compile(&mut self, code: &[u8], name: &CStr) -> Result<(), String> {
-        let status = self.with_memory_limit(|state| {
-            // SAFETY: loading is protected, and reads `code.len()` bytes.
-            unsafe { ffi::luaL_loadbuffer(state, code.as_ptr().cast(), code.len(), name.as_ptr()) }
-        });
+        // SAFETY: loading is protected, and reads `code.len()` bytes.
+        let status = unsafe {
+            ffi::luaL_loadbuffer(self.state, code.as_ptr().cast(), code.len(), name.as_ptr())
+        };
         if status == ffi::LUA_OK {
             return Ok(());
         }
@@ -115,11 +113,13 @@ impl State {
     /// Calls the function that lies under its arguments, and leaves one result.
     #[inline]
     pub fn call(&mut self, session: &mut Session, argument_count: i32) -> Result<(), Failure> {
+        let allowed_bytes = self.used_bytes().saturating_add(session.scratch.allowance_bytes);
+        self.shared.allowed_bytes.set(allowed_bytes);
+        self.shared.enforced_bytes.set(allowed_bytes);
         self.shared.session.set(ptr::from_mut(session).cast());
         // SAFETY: the call is protected, and `session` is not touched here until it returns.
-        let status = self.with_memory_limit(|state| unsafe {
-            ffi::lua_pcall(state, argument_count, 1, HANDLER_INDEX)
-        });
+        let status = unsafe { ffi::lua_pcall(self.state, argument_count, 1, HANDLER_INDEX) };
+        self.shared.enforced_bytes.set(usize::MAX);
         self.shared.session.set(ptr::null_mut());
         if session.is_stopped {
             // SAFETY: the state is alive.
@@ -131,16 +131,6 @@ impl State {
             ffi::LUA_ERRMEM => Err(Failure::OutOfMemory),
             _ => Err(Failure::Raised),
         }
-    }
-
-    #[inline]
-    fn with_memory_limit(&mut self, run: impl FnOnce(*mut ffi::lua_State) -> c_int) -> c_int {
-        let allowed_bytes = self.used_bytes().saturating_add(self.allowance_bytes);
-        self.shared.allowed_bytes.set(allowed_bytes);
-        self.shared.enforced_bytes.set(allowed_bytes);
-        let status = run(self.state);
-        self.shared.enforced_bytes.set(usize::MAX);
-        status
     }
 }
 

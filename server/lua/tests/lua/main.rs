@@ -71,7 +71,9 @@ struct Core {
 
 impl Core {
     fn new() -> Core {
-        Core { interpreter: Interpreter::new(ALLOWANCE_BYTES, 1), server: Server::default() }
+        let mut interpreter = Interpreter::new(1);
+        interpreter.set_allowance(ALLOWANCE_BYTES);
+        Core { interpreter, server: Server::default() }
     }
 
     fn eval(&mut self, source: &str) -> String {

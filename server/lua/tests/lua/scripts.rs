@@ -126,6 +126,6 @@ fn any_core_runs_a_script_and_forgets_it_once_dropped() {
         other.eval(&format!("return {number}"));
     }
     assert!(other.interpreter.script_bytes() < 200_000);
-    other.interpreter.forget_dropped();
+    other.interpreter.forget_scripts();
     assert_eq!(other.interpreter.script_bytes(), 0);
 }

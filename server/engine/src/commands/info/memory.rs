@@ -2,6 +2,7 @@
 
 use super::Report;
 use crate::Context;
+use crate::scripts::Kind;
 use crate::stats::Stats;
 
 pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
@@ -10,11 +11,29 @@ pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
     report.bytes("used_memory", used);
     report.bytes("used_memory_rss", resident);
     report.bytes("total_system_memory", platform.facts().system_memory_bytes);
+    scripts(cx, report);
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", ratio(resident, used)));
     report.field("mem_fragmentation_bytes", resident as i64 - used as i64);
     report.field("mem_allocator", &platform.facts().allocator);
     report.field("lazyfree_pending_objects", lazyfree.pending_objects.get());
     report.field("lazyfreed_objects", lazyfree.freed_objects.get());
+}
+
+fn scripts(cx: &Context, report: &mut Report) {
+    let (scripts, libraries) = (&cx.settings().programs.scripts, &cx.settings().programs.libraries);
+    let [script_heap, function_heap] =
+        [Kind::Script, Kind::Function].map(|kind| cx.server.scripts.heap_bytes(kind) as usize);
+    let library_bytes: usize = libraries.iter().map(|library| library.source.len()).sum();
+    report.bytes("used_memory_lua", script_heap);
+    report.field("used_memory_vm_eval", script_heap);
+    report.field("used_memory_scripts_eval", scripts.source_bytes());
+    report.field("number_of_cached_scripts", scripts.count());
+    report.field("number_of_functions", libraries.function_count());
+    report.field("number_of_libraries", libraries.iter().len());
+    report.field("used_memory_vm_functions", function_heap);
+    report.bytes("used_memory_vm_total", script_heap + function_heap);
+    report.field("used_memory_functions", library_bytes);
+    report.bytes("used_memory_scripts", scripts.source_bytes() + library_bytes);
 }
 
 fn ratio(part: usize, whole: usize) -> f64 {

@@ -19,6 +19,7 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("total_net_output_bytes", traffic(|t| &t.sent_bytes));
     report.field("rejected_connections", traffic(|t| &t.connections_rejected));
     report.field("expired_subkeys", totals.expired_subkeys);
+    report.field("evicted_scripts", totals.evicted_scripts);
     report.field("expired_keys", totals.expired_keys);
     report.field("keyspace_hits", totals.keyspace_hits);
     report.field("keyspace_misses", totals.keyspace_misses);

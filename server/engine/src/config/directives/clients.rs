@@ -16,7 +16,9 @@ pub const ROWS: &[Directive] = directives! {
     "client-output-buffer-limit" => client_output_buffer_limit: ClassLimits, Mutable,
         "`class hard soft seconds`: a client is disconnected when its unsent replies reach `hard`, or stay at `soft` for `seconds`. 0 is no limit.";
     "busy-reply-threshold" | "lua-time-limit" => busy_reply_threshold_ms: COUNT, Mutable,
-        "Milliseconds that a script may run before other clients are answered `BUSY`.";
+        "Milliseconds that a script may run before other clients are answered `BUSY`. 0 is never.";
+    "script-memory-limit" => script_memory_limit: BUFFER_BYTES, Mutable,
+        "The memory that one run of a script may take, and the size of its reply.";
     "tracking-table-max-keys" => tracking_table_max_keys: COUNT, Mutable,
         "The most keys remembered for `CLIENT TRACKING`. 0 is no limit.";
 };

@@ -1,0 +1,70 @@
+//! Errors of scripts and functions. Those of Lua itself come from its own crate.
+
+use rondo_lua::LoadError;
+
+use super::Quoted;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ScriptError {
+    #[error(transparent)]
+    Load(Box<LoadError>),
+    #[error("NOSCRIPT No matching script. Please use EVAL.")]
+    NoScript,
+    #[error("ERR Number of keys can't be negative")]
+    NegativeKeyCount,
+    #[error("ERR Number of keys can't be greater than number of args")]
+    TooManyKeys,
+    #[error("ERR Bad number of keys provided")]
+    BadKeyCount,
+    #[error("ERR Can not execute a script with write flag using *_ro command.")]
+    WriterCalledReadOnly,
+
+    #[error("ERR Unknown Redis command called from script")]
+    UnknownCommand,
+    #[error("ERR Wrong number of args calling Redis command from script")]
+    WrongArity,
+    #[error("ERR This Redis command is not allowed from script")]
+    NotAllowed,
+    #[error("ERR Write commands are not allowed from read-only scripts.")]
+    WriteWhenReadOnly,
+    #[error("ERR Script attempted to access a key outside the shards of its declared keys")]
+    OutsideLoan,
+    #[error("ERR Script killed by user with SCRIPT KILL...")]
+    Killed,
+
+    #[error("NOTBUSY No scripts in execution right now.")]
+    NotBusy,
+    #[error(
+        "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait the script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command."
+    )]
+    Unkillable,
+    #[error("ERR SCRIPT FLUSH only support SYNC|ASYNC option")]
+    ScriptFlushMode,
+    #[error("ERR Use SCRIPT DEBUG YES/SYNC/NO")]
+    DebugMode,
+    #[error("ERR Rondo has no Lua debugger. Use redis.log to trace a script.")]
+    NoDebugger,
+
+    #[error("ERR Function not found")]
+    NoFunction,
+    #[error("ERR Library not found")]
+    NoLibrary,
+    #[error("ERR Library '{0}' already exists")]
+    LibraryExists(Box<str>),
+    #[error("ERR Function {0} already exists")]
+    FunctionExists(Box<str>),
+    #[error("ERR Unknown option given: {0}")]
+    LoadOption(Quoted),
+    #[error("ERR Unknown argument {0}")]
+    ListOption(Quoted),
+    #[error("ERR library name argument was not given")]
+    MissingPattern,
+    #[error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")]
+    FunctionFlushMode,
+}
+
+impl From<LoadError> for ScriptError {
+    fn from(error: LoadError) -> Self {
+        ScriptError::Load(Box::new(error))
+    }
+}

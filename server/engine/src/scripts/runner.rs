@@ -1,0 +1,72 @@
+//! One core's interpreter.
+
+use std::sync::Arc;
+
+use rondo_lua::{Interpreter, Library, Script};
+
+use super::{Programs, key_positions};
+use crate::error::ScriptError;
+use crate::settings::Settings;
+use crate::{Context, Result, Server};
+
+pub struct Runner {
+    interpreter: Interpreter,
+    /// This core's own reference. Taking one for each run would have all cores write one counter.
+    programs: Arc<Programs>,
+}
+
+impl Runner {
+    /// Frees what has been flushed, also on a core that runs no more scripts.
+    #[inline]
+    pub fn follow(&mut self, settings: &Settings, server: &Server, core: usize) {
+        if Arc::ptr_eq(&self.programs, &settings.programs) {
+            return;
+        }
+        let old = std::mem::replace(&mut self.programs, Arc::clone(&settings.programs));
+        if old.scripts.flush_count() < self.programs.scripts.flush_count() {
+            self.interpreter.forget_scripts();
+        }
+        if old.libraries.flush_count() < self.programs.libraries.flush_count() {
+            self.interpreter.forget_libraries();
+        }
+        self.report(server, core);
+    }
+
+    #[inline]
+    fn report(&self, server: &Server, core: usize) {
+        let heaps = &server.scripts.heaps[core];
+        heaps.script_bytes.set(self.interpreter.script_bytes() as u64);
+        heaps.function_bytes.set(self.interpreter.function_bytes() as u64);
+    }
+}
+
+impl Context<'_> {
+    /// Lends the core's interpreter, with the programs at this position.
+    #[inline]
+    pub(crate) fn with_lua<T>(
+        &mut self,
+        body: impl FnOnce(&mut Self, &mut Interpreter, &Programs) -> T,
+    ) -> T {
+        let mut runner = self.worker.lua.take().unwrap_or_else(|| {
+            let interpreter = Interpreter::new(self.worker.rng.u32(..));
+            Box::new(Runner { interpreter, programs: Arc::clone(&self.settings().programs) })
+        });
+        runner.follow(self.settings(), self.server, self.worker.core);
+        runner.interpreter.set_allowance(self.config().script_memory_limit);
+        let result = body(self, &mut runner.interpreter, &runner.programs);
+        runner.report(self.server, self.worker.core);
+        self.worker.lua = Some(runner);
+        result
+    }
+
+    pub fn compile_script(&mut self, source: &[u8]) -> Result<Arc<Script>> {
+        let script = self.with_lua(|_, lua, _| lua.load_script(source, key_positions));
+        Ok(script.map_err(ScriptError::from)?)
+    }
+
+    /// Runs a library's top level. The caller adds the result to [`Programs::libraries`].
+    pub fn compile_library(&mut self, source: &[u8]) -> Result<Arc<Library>> {
+        let library = self.with_lua(|_, lua, _| lua.load_library(source, key_positions));
+        Ok(library.map_err(ScriptError::from)?)
+    }
+}

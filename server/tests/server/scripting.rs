@@ -1,0 +1,244 @@
+//! Scripts and functions.
+
+use rondo_testkit::{Client, Frame, Server, wait_until};
+
+use crate::{BINARY, check_transcript, with_client, with_server};
+
+const SPIN: &str = "while true do pcall(function() while true do end end) end";
+
+fn digest(client: &mut Client, script: &str) -> String {
+    client.call_args(&["EVAL_RO", "return redis.sha1hex(ARGV[1])", "0", script]).text()
+}
+
+fn library(name: &str, function: &str, body: &str) -> String {
+    let callback = format!("function(KEYS, ARGV) {body} end");
+    format!("#!lua name={name}\\nredis.register_function('{function}', {callback})")
+}
+
+fn wait_for_busy(client: &mut Client) {
+    wait_until(|| matches!(client.call("PING"), Frame::Error(_)));
+}
+
+#[test]
+fn scripts_run_commands_on_declared_and_computed_keys() {
+    // The second run of each is routed by what the first has proved.
+    let script = r#"
+        EVAL "return {KEYS, ARGV}" 2 a b c => [[a, b], [c]]
+        EVAL "for i, key in ipairs(KEYS) do redis.call('set', key, i) end" 4 a b c d => nil
+        EVAL "return redis.call('mget', unpack(KEYS))" 3 a b d => [1, 2, 4]
+        EVAL "return redis.call('get', ARGV[1])" 1 a c => 3
+        EVAL "return redis.call('dbsize')" 1 a => :4
+        EVAL "redis.call('rename', KEYS[1], 'e') redis.call('rename', 'e', KEYS[1])" 1 a => nil
+        EVAL "return redis.call(ARGV[1], KEYS[1], ARGV[2])" 1 a publish 1 => :0
+        EVAL "return redis.call(ARGV[1], KEYS[1], ARGV[2])" 1 a mget d => [1, 4]
+        EVAL "redis.call('select', 1) return redis.call('get', KEYS[1])" 1 a => nil
+        GET a => 1
+    "#;
+    check_transcript(&script.repeat(2));
+}
+
+#[test]
+fn bad_calls_get_redis_errors() {
+    check_transcript(
+        r#"
+        EVAL "return 1" x => -ERR value is not an integer or out of range
+        EVAL "return 1" -1 => -ERR Number of keys can't be negative
+        EVAL "return 1" 9223372036854775807 a => -ERR Number of keys can't be greater than number of args
+        EVALSHA short x => -NOSCRIPT No matching script. Please use EVAL.
+        EVAL "return redis.pcall('nothing')" 0 => -ERR Unknown Redis command called from script
+        EVAL "return redis.pcall('get')" 0 => -ERR Wrong number of args calling Redis command from script
+        EVAL "return redis.pcall('exec')" 0 => -ERR This Redis command is not allowed from script
+        EVAL_RO "return redis.pcall('publish', 'a', 1)" 0 => -ERR Write commands are not allowed from read-only scripts.
+        EVAL '#!lua' 0 => -ERR Invalid script shebang
+        EVAL " #!lua" 0 => -ERR Error compiling script (new function): user_script:1: unexpected symbol near '#'
+        SCRIPT DEBUG YES => -ERR Rondo has no Lua debugger. Use redis.log to trace a script.
+        SCRIPT FLUSH later => -ERR SCRIPT FLUSH only support SYNC|ASYNC option
+        SCRIPT KILL => -NOTBUSY No scripts in execution right now.
+        "#,
+    );
+}
+
+#[test]
+fn flags_in_a_shebang_are_kept_to() {
+    with_client(|client| {
+        let reader = "#!lua flags=no-writes\nreturn redis.pcall('set', 'a', 1)";
+        let refusal = client.call_args(&["EVAL", reader, "0"]).to_string();
+        assert_eq!(refusal, "-ERR Write commands are not allowed from read-only scripts.");
+        let refusal = client.call_args(&["EVAL_RO", "#!lua\nreturn 1", "0"]).to_string();
+        assert_eq!(refusal, "-ERR Can not execute a script with write flag using *_ro command.");
+
+        client.check("CLIENT PAUSE 600000 WRITE", "+OK");
+        assert_eq!(
+            client.call_args(&["EVAL", "#!lua flags=no-writes\nreturn 1", "0"]).integer(),
+            1
+        );
+    });
+}
+
+#[test]
+fn the_cache_changes_in_the_order_of_a_pipeline() {
+    with_client(|client| {
+        let script = "return redis.call('exists', KEYS[1])";
+        let name = digest(client, script);
+        let run = format!("EVALSHA {} 1 key", name.to_uppercase());
+        let (load, eval) =
+            (format!("SCRIPT LOAD \"{script}\""), format!("EVAL \"{script}\" 1 key"));
+        let exists = format!("SCRIPT EXISTS {name} other");
+        let replies =
+            client.pipeline([&run, &load, &run, "SCRIPT FLUSH", &run, &eval, &run, &exists]);
+        let missing = "-NOSCRIPT No matching script. Please use EVAL.";
+        let replies: Vec<_> = replies.iter().map(Frame::to_string).collect();
+        assert_eq!(replies, [missing, &name, ":0", "+OK", missing, ":0", ":0", "[:1, :0]"]);
+    });
+}
+
+#[test]
+fn only_the_least_recently_used_eval_scripts_are_evicted() {
+    with_client(|client| {
+        let names = ["return 0", "return 1", "return 2"].map(|script| digest(client, script));
+        client.check("SCRIPT FLUSH", "+OK");
+        client.check_all("EVAL 'return 0' 0\nSCRIPT LOAD 'return 0'");
+        client.pipeline((1..=500).map(|number| format!("EVAL 'return {number}' 0")));
+        client.check(&format!("EVALSHA {} 0", names[1]), ":1");
+        client.check("EVAL 'return 501' 0", ":501");
+        client.check(&format!("SCRIPT EXISTS {}", names.join(" ")), "[:1, :1, :0]");
+        assert_eq!(client.info("number_of_cached_scripts"), "501");
+        assert_eq!(client.info("evicted_scripts"), "1");
+
+        assert_ne!(client.info("used_memory_lua"), "0");
+        client.check("SCRIPT FLUSH ASYNC", "+OK");
+        wait_until(|| client.info("used_memory_lua") == "0");
+    });
+}
+
+#[test]
+fn an_error_is_counted_once() {
+    with_client(|client| {
+        client.call(r#"EVAL "redis.call('select', 99)" 0"#);
+        client.call(r#"EVAL "return redis.error_reply('MINE text')" 0"#);
+        assert_eq!(client.info("total_error_replies"), "2");
+        assert_eq!(client.info("errorstat_MINE"), "count=1");
+    });
+}
+
+#[test]
+fn a_script_that_takes_too_much_memory_fails_alone() {
+    with_client(|client| {
+        client.check("CONFIG SET script-memory-limit 2mb", "+OK");
+        let reply = client.call("EVAL 'local t = {} while true do t = {t} end' 0").to_string();
+        assert!(reply.ends_with("not enough memory"), "{reply}");
+        client.check(r#"EVAL "return #('a'):rep(100000)" 0"#, ":100000");
+    });
+}
+
+#[test]
+fn libraries_are_loaded_replaced_and_removed() {
+    let (first, second) = (library("one", "get", "return 1"), library("one", "Get", "return KEYS"));
+    let (rival, broken) = (library("two", "GET", ""), library("one", "get", "return +"));
+    check_transcript(&format!(
+        r#"
+        FUNCTION LOAD "{first}" => one
+        FUNCTION LOAD "{second}" => -ERR Library 'one' already exists
+        FUNCTION LOAD "{rival}" => -ERR Function GET already exists
+        FUNCTION LOAD REPLACE "{broken}" => -ERR Error compiling function: user_function:2: unexpected symbol near '+'
+        FCALL get 0 => :1
+        FCALL_RO get 0 => -ERR Can not execute a script with write flag using *_ro command.
+        FCALL get x => -ERR Bad number of keys provided
+        MULTI
+        FUNCTION LOAD REPLACE "{second}"
+        FCALL get 2 a b
+        EXEC => [one, [a, b]]
+        FUNCTION LIST LIBRARYNAME O* => [[library_name, one, engine, LUA, functions, [[name, Get, description, nil, flags, []]]]]
+        FUNCTION LIST LIBRARYNAME x WITHCODE => []
+        FUNCTION STATS => [running_script, nil, engines, [LUA, [libraries_count, :1, functions_count, :1]]]
+        FUNCTION DELETE one => +OK
+        FUNCTION DELETE one => -ERR Library not found
+        FUNCTION LOAD "{rival}" => two
+        FUNCTION FLUSH => +OK
+        FCALL get 0 => -ERR Function not found
+        "#
+    ));
+}
+
+#[test]
+fn a_slow_script_makes_all_cores_busy_until_it_is_killed() {
+    with_server(|server| {
+        let mut others: Vec<_> = (0..6).map(|_| server.client()).collect();
+        others[0].check("CONFIG SET busy-reply-threshold 5", "+OK");
+        let mut caller = server.client();
+        // With all shards when it is new, and then with one.
+        for _ in 0..2 {
+            caller.send(&format!("EVAL '{SPIN}' 1 key"));
+            wait_for_busy(&mut others[0]);
+            let busy = "-BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+            others.iter_mut().for_each(|other| other.check("GET key", busy));
+            others[1].check("FUNCTION KILL", busy);
+            others[1].check("SCRIPT KILL", "+OK");
+            assert!(caller.read().to_string().starts_with("-ERR Script killed by user"));
+            others.iter_mut().for_each(|other| other.check("PING", "+PONG"));
+        }
+    });
+}
+
+#[test]
+fn a_slow_function_is_shown_and_killed() {
+    with_server(|server| {
+        let (mut caller, mut other) = (server.client(), server.client());
+        other.check("CONFIG SET busy-reply-threshold 5", "+OK");
+        other.check(&format!("FUNCTION LOAD \"{}\"", library("slow", "spin", SPIN)), "slow");
+        caller.send("FCALL spin 0 argument");
+        wait_for_busy(&mut other);
+        assert!(other.call("SCRIPT KILL").to_string().contains("only call FUNCTION KILL"));
+        let stats = other.call("FUNCTION STATS");
+        let command = stats.field("running_script").field("command");
+        assert_eq!(command.to_string(), "[fcall, spin, 0, argument]");
+        other.check("FUNCTION KILL", "+OK");
+        assert!(caller.read().to_string().starts_with("-ERR Script killed by user"));
+    });
+}
+
+#[test]
+fn only_a_shutdown_ends_a_script_that_has_written() {
+    let mut server = Server::start(BINARY, 3, &["--busy-reply-threshold", "5"]);
+    let (mut caller, mut other) = (server.client(), server.client());
+    caller.send(&format!("EVAL \"redis.call('set', KEYS[1], 1) {SPIN}\" 1 key"));
+    wait_for_busy(&mut other);
+    assert!(other.call("SCRIPT KILL").to_string().starts_with("-UNKILLABLE"));
+    other.send("SHUTDOWN NOSAVE");
+    assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn a_script_on_its_own_keys_leaves_other_shards_free() {
+    let server = Server::start(BINARY, 4, &["--busy-reply-threshold", "0"]);
+    let mut caller = server.client();
+    // Each prints a line and then spins, so two lines mean that two scripts run at once.
+    let script =
+        "redis.log(redis.LOG_WARNING, 'spinning') while not redis.call('get', KEYS[1]) do end";
+    let name = caller.call_args(&["SCRIPT", "LOAD", script]).text();
+    let mut callers: Vec<_> = (0..32).map(|_| server.client()).collect();
+    callers.iter_mut().for_each(|caller| caller.check("PING", "+PONG"));
+    for (number, caller) in callers.iter_mut().enumerate() {
+        caller.send(&format!("EVALSHA {name} 1 key{number}"));
+    }
+    wait_until(|| server.log().matches("spinning").count() >= 2);
+}
+
+#[test]
+fn transfers_by_script_keep_their_sum() {
+    let transfer = "redis.call('decrby', KEYS[1], 7) redis.call('incrby', KEYS[2], 7)";
+    let sum = "local sum = 0 for i = 0, 7 do sum = sum + (redis.call('get', 'k' .. i) or 0) end return sum";
+    let server = Server::start(BINARY, 4, &[]);
+    std::thread::scope(|scope| {
+        for offset in 1..=4 {
+            let mut client = server.client();
+            scope.spawn(move || {
+                for round in 0..100 {
+                    let (from, to) = (round % 8, (round + offset) % 8);
+                    client.check(&format!("EVAL \"{transfer}\" 2 k{from} k{to}"), "nil");
+                    client.check(&format!("EVAL \"{sum}\" 0"), ":0");
+                }
+            });
+        }
+    });
+}
