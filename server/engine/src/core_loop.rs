@@ -61,6 +61,13 @@ impl Core {
         }
     }
 
+    /// Whether another turn would find nothing to do but wait.
+    pub fn is_idle(&self) -> bool {
+        !(self.origin.has_work()
+            || self.origin.has_news(true)
+            || self.server.board.has_work(self.index))
+    }
+
     /// How long the next poll may wait.
     fn announce_sleep(&mut self, driver: &dyn Driver) -> Option<Duration> {
         let (board, origin) = (&self.server.board, &self.origin);

@@ -1,7 +1,7 @@
 //! What all cores share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use crossbeam::queue::SegQueue;
@@ -9,13 +9,14 @@ use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
 use rondo_sequence::{Board, ShardSet};
 
-use crate::client::{Client, ClientFlags, ClientId, Gauge};
+use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
 use crate::command::Table;
 use crate::config::Config;
 use crate::io::{Platform, Waker};
 use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
 use crate::mail::Letter;
+use crate::position::Position;
 use crate::round::{Round, Task};
 use crate::scripts::Monitor;
 use crate::settings::Settings;
@@ -32,6 +33,9 @@ pub(crate) struct Desk {
     pub traffic: Traffic,
 }
 
+/// Is shown the position, the time and the client of each step that runs.
+pub type Tracer = Box<dyn Fn(Position, u64, Address) + Send + Sync>;
+
 pub struct Server {
     pub(crate) board: Board<Round, Shard>,
     pub(crate) settings: ArcSwap<Settings>,
@@ -47,6 +51,7 @@ pub struct Server {
     pub tracked_keys: Gauge,
     /// When the first core began to serve.
     pub started_ms: Gauge,
+    pub(crate) tracer: OnceLock<Tracer>,
     lazyfree: Lazyfree,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
@@ -89,6 +94,7 @@ impl Server {
             blocked_clients: Gauge::default(),
             tracked_keys: Gauge::default(),
             started_ms: Gauge::default(),
+            tracer: OnceLock::new(),
             lazyfree: Lazyfree::default(),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
@@ -128,6 +134,11 @@ impl Server {
             (true, false) => self.blocked_clients.subtract(1),
             (false, _) => {}
         }
+    }
+
+    /// Lets a simulator see the one order. Only the first call counts.
+    pub fn trace(&self, tracer: Tracer) {
+        self.tracer.get_or_init(|| tracer);
     }
 
     /// Has `task` run in the sequence. Any thread may call this.

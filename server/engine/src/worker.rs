@@ -6,6 +6,7 @@ use rondo_sequence::{Published, ShardSet};
 
 use crate::Context;
 use crate::context::Bench;
+use crate::position::Position;
 use crate::round::{Round, Seat};
 use crate::scripts::Runner;
 use crate::shard::Shard;
@@ -85,6 +86,18 @@ impl Bench<'_> {
         let slot = &published.round.parts[part];
         if slot.steps.is_empty() || !published.round.begin() {
             return;
+        }
+        if let Some(tracer) = self.server.tracer.get().filter(|_| published.round.version.is_some())
+        {
+            for step in &slot.steps {
+                let position =
+                    Position { round: published.number, index: step.index, ..Position::default() };
+                tracer(
+                    position,
+                    published.time_us,
+                    published.round.callers[step.caller as usize].client.address,
+                );
+            }
         }
         let mut outcome = slot.outcome.take().unwrap_or_default();
         let bench = Bench { server: self.server, worker: self.worker, attend: self.attend };

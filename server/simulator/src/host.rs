@@ -1,0 +1,73 @@
+//! The process that a simulated server believes it runs in.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use rondo_engine::Server;
+use rondo_engine::config::{Config, Permission};
+use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal, Waker};
+
+use crate::baton;
+use crate::wire::Wire;
+
+const START_US: u64 = 1_700_000_000_000_000;
+
+/// A server with a clock, and a wire for each core.
+pub struct Host {
+    pub server: Arc<Server>,
+    pub clock_us: Arc<AtomicU64>,
+    pub wires: Vec<Wire>,
+}
+
+impl Host {
+    pub fn new(shards: usize, ring_capacity: usize, seed: u64) -> Host {
+        let clock_us = Arc::new(AtomicU64::new(START_US));
+        let wires: Vec<_> = (0..shards).map(|_| Wire::new(&clock_us)).collect();
+        let wakers = wires.iter().map(|wire| Box::new(wire.clone()) as Box<dyn Waker>).collect();
+        let config = Config {
+            shards,
+            save: Vec::new(),
+            enable_debug_command: Permission::Yes,
+            ..Config::default()
+        };
+        let facts = ProcessFacts { client_capacity: usize::MAX, ..ProcessFacts::default() };
+        let server =
+            Server::with_ring(config, wakers, Box::new(Process(facts)), seed, ring_capacity);
+        Host { server, clock_us, wires }
+    }
+}
+
+struct Process(ProcessFacts);
+
+impl Platform for Process {
+    fn facts(&self) -> &ProcessFacts {
+        &self.0
+    }
+
+    fn allocated_bytes(&self) -> usize {
+        0
+    }
+
+    fn resident_bytes(&self) -> usize {
+        0
+    }
+
+    fn cpu_times(&self) -> CpuTimes {
+        CpuTimes::default()
+    }
+
+    /// The engine asks between commands, so other cores get to run while this one holds shards.
+    fn monotonic_ns(&self) -> u64 {
+        baton::pass();
+        0
+    }
+
+    fn reconfigure(&self, _: &Config, _: &mut Config, _: &[&str]) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn sleep(&self, _: Duration) {
+        baton::pass();
+    }
+}

@@ -1,0 +1,121 @@
+//! Many cores, of which the seed picks one at a time.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use rondo_engine::Core;
+use rondo_engine::io::SocketId;
+
+use crate::baton::Runner;
+use crate::host::Host;
+
+/// A simulation that has not come to rest after this many steps never will.
+const STEPS_MAX: usize = 5_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Socket {
+    core: usize,
+    id: SocketId,
+}
+
+/// The client and the time of each command that has run, by round and index.
+type Trace = BTreeMap<(u64, u32), (Socket, u64)>;
+
+pub struct Simulation {
+    pub rng: fastrand::Rng,
+    host: Host,
+    runners: Vec<Runner>,
+    /// A core that is picked seldom, so that it lags and fills the ring.
+    laggard: usize,
+    trace: Arc<Mutex<Trace>>,
+}
+
+impl Simulation {
+    pub fn new(seed: u64, shards: usize, ring_capacity: usize) -> Simulation {
+        let host = Host::new(shards, ring_capacity, seed);
+        let trace = Arc::<Mutex<Trace>>::default();
+        let record = Arc::clone(&trace);
+        host.server.trace(Box::new(move |position, time_us, address| {
+            let socket = Socket { core: address.core, id: address.socket };
+            record
+                .lock()
+                .expect("no core panics with the lock")
+                .insert((position.round, position.index), (socket, time_us));
+        }));
+        let spawn = |index: usize| {
+            let (server, mut wire) = (Arc::clone(&host.server), host.wires[index].clone());
+            Runner::spawn(move || {
+                let mut core = Core::new(&server, index);
+                while !server.is_stopping() {
+                    core.turn(&mut wire);
+                }
+            })
+        };
+        let runners = (0..shards).map(spawn).collect();
+        Simulation { rng: fastrand::Rng::with_seed(seed), host, runners, laggard: 0, trace }
+    }
+
+    /// Opens a connection on any core.
+    pub fn connect(&mut self) -> Socket {
+        let core = self.rng.usize(..self.runners.len());
+        Socket { core, id: self.host.wires[core].state().open() }
+    }
+
+    pub fn write(&mut self, socket: Socket, bytes: &[u8]) {
+        self.host.wires[socket.core].state().write(socket.id, bytes);
+    }
+
+    pub fn read(&mut self, socket: Socket) -> Vec<u8> {
+        self.host.wires[socket.core].state().read(socket.id)
+    }
+
+    pub fn cut(&mut self, socket: Socket) {
+        self.host.wires[socket.core].state().cut(socket.id);
+    }
+
+    /// Runs one core up to its next chance to be interrupted. Returns false if all sleep.
+    pub fn step(&mut self) -> bool {
+        let now_us = self.host.clock_us.fetch_add(self.rng.u64(..20), Ordering::Relaxed);
+        if self.rng.u8(..) == 0 {
+            self.laggard = self.rng.usize(..self.runners.len());
+        }
+        let is_runnable = |&core: &usize| self.host.wires[core].state().is_runnable(now_us);
+        let mut runnable: Vec<_> = (0..self.runners.len()).filter(is_runnable).collect();
+        if runnable.len() > 1 && self.rng.u8(..16) > 0 {
+            runnable.retain(|&core| core != self.laggard);
+        }
+        self.rng.choice(runnable).inspect(|&core| self.runners[core].resume()).is_some()
+    }
+
+    /// Steps, and lets time pass, until all cores sleep with no alarm. A wake-up that was lost
+    /// then shows as a reply that never came.
+    pub fn settle(&mut self) {
+        for _ in 0..STEPS_MAX {
+            if self.step() {
+                continue;
+            }
+            let alarms = self.host.wires.iter().filter_map(|wire| wire.state().alarm_us);
+            let Some(alarm_us) = alarms.min().filter(|&alarm_us| alarm_us < u64::MAX) else {
+                return;
+            };
+            self.host.clock_us.fetch_max(alarm_us, Ordering::Relaxed);
+        }
+        panic!("the cores never come to rest");
+    }
+
+    /// The client and the time of each command that has run, in position order. Commands that
+    /// were only queued have no position.
+    pub fn history(&self) -> Vec<(Socket, u64)> {
+        self.trace.lock().expect("no core panics with the lock").values().copied().collect()
+    }
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        self.host.server.stop();
+        let threads: Vec<_> = self.runners.drain(..).map(Runner::release).collect();
+        // A core's panic has already failed the step that ran it.
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}

@@ -1,0 +1,137 @@
+//! Every byte that a client gets is what one shard gives for the same commands, run one at a time
+//! in position order.
+
+use rondo_simulator::{Simulation, Solo};
+
+use crate::{for_each_simulation, frames, play, program};
+
+const SINGLE: &[&str] = &[
+    "SET K N",
+    "GET K",
+    "INCR K",
+    "APPEND K N",
+    "RPUSH L N",
+    "LPOP L",
+    "GET L",
+    "NOSUCH K",
+    "PING",
+];
+const SPLIT: &[&str] =
+    &["MSET K N K N K N", "MGET K K K K", "DEL K K L", "EXISTS K K L", "MSET K N K"];
+const LOANS: &[&str] =
+    &["RENAME K K", "MSETNX K N K N", "LMOVE L L LEFT RIGHT", "COPY K K REPLACE"];
+const WHOLE: &[&str] = &["DBSIZE", "FLUSHDB", "SWAPDB 0 1", "SELECT 1", "SELECT 0", "SELECT 0"];
+const TRANSACTIONS: &[&str] = &[
+    "MULTI; INCR K; MGET K K K; DEL K K; EXEC",
+    "MULTI; GET K; RENAME K K; GET K; EXEC",
+    "MULTI; SET K N; SELECT 1; SET K N; SELECT 0; EXEC",
+    "WATCH K K; GET K; MULTI; INCR K; INCR K; EXEC",
+    "WATCH K; MULTI; SET K N; DISCARD",
+    "WATCH K; UNWATCH",
+    "WATCH K",
+];
+const SETTINGS: &[&str] = &[
+    "CONFIG SET list-max-listpack-size N",
+    "CONFIG GET list-max-listpack-size",
+    "CLIENT PAUSE N WRITE",
+];
+const SCRIPTS: &[&str] = &[
+    r#"EVAL "return redis.pcall('incr',KEYS[1])" 1 K"#,
+    r#"EVAL "return redis.call('mget',KEYS[1],KEYS[2])" 2 K K"#,
+    r#"EVAL "return redis.pcall('incr','K'..ARGV[1])" 0 N"#,
+    r#"EVAL "return redis.call('publish',ARGV[1],redis.call('exists',KEYS[1]))" 1 K C"#,
+];
+const DEADLINES: &[&str] = &["SET K N PX N", "PEXPIRE K N", "PEXPIRE L N", "PTTL K", "PERSIST K"];
+const MESSAGES: &[&str] =
+    &["PUBLISH C N", "MULTI; PUBLISH C N; SET K N; PUBLISH C N; EXEC", "PUBSUB NUMSUB C C"];
+const LISTENING: &[&str] =
+    &["SUBSCRIBE C C", "UNSUBSCRIBE C", "PSUBSCRIBE *[12]", "PUNSUBSCRIBE", "CLIENT TRACKING ON"];
+
+fn check(simulation: &mut Simulation, programs: &[Vec<String>]) {
+    let sockets = play(simulation, programs);
+    let mut solo = Solo::default();
+    let solo_sockets: Vec<_> = programs.iter().map(|_| solo.connect()).collect();
+    let mut unsent: Vec<&[String]> = programs.iter().map(Vec::as_slice).collect();
+    let mut is_queueing = vec![false; programs.len()];
+    for (socket, time_us) in simulation.history() {
+        let client = sockets.iter().position(|known| *known == socket).unwrap();
+        let ends_queue = |line: &String| ["EXEC", "DISCARD"].contains(&line.as_str());
+        let queued = if is_queueing[client] {
+            unsent[client].iter().position(ends_queue).unwrap()
+        } else {
+            0
+        };
+        let lines = unsent[client].split_off(..queued + 1).unwrap();
+        is_queueing[client] = lines[queued] == "MULTI";
+        solo.set_time_us(time_us);
+        solo.write(solo_sockets[client], &frames(lines));
+        solo.run();
+    }
+    for client in 0..programs.len() {
+        let (got, expected) = (simulation.read(sockets[client]), solo.read(solo_sockets[client]));
+        let same_len =
+            got.iter().zip(&expected).take_while(|(got, expected)| got == expected).count();
+        let excerpt = |bytes: &[u8]| {
+            let from_just_before = bytes.iter().skip(same_len.saturating_sub(200)).take(400);
+            String::from_iter(from_just_before.map(|&byte| char::from(byte)))
+        };
+        assert_eq!(excerpt(&got), excerpt(&expected), "client {client}");
+        let is_waiting = programs[client][..programs[client].len() - unsent[client].len()]
+            .last()
+            .unwrap()
+            .starts_with("BLPOP");
+        assert!(
+            unsent[client].is_empty() || is_waiting,
+            "client {client} is stuck at {}",
+            unsent[client][0]
+        );
+    }
+}
+
+fn programs(simulation: &mut Simulation, count: usize, templates: &[&[&str]]) -> Vec<Vec<String>> {
+    (0..count).map(|_| program(&templates.concat(), 40, &mut simulation.rng)).collect()
+}
+
+#[test]
+fn single_split_and_loan_commands() {
+    for_each_simulation(|simulation| {
+        let programs = programs(simulation, 6, &[SINGLE, SPLIT, LOANS, WHOLE, SETTINGS]);
+        check(simulation, &programs);
+    });
+}
+
+#[test]
+fn transactions_scripts_and_deadlines() {
+    for_each_simulation(|simulation| {
+        let programs =
+            programs(simulation, 6, &[SINGLE, SPLIT, TRANSACTIONS, SCRIPTS, DEADLINES, SETTINGS]);
+        check(simulation, &programs);
+    });
+}
+
+#[test]
+fn messages_and_invalidations_among_replies() {
+    for_each_simulation(|simulation| {
+        let mut all = programs(simulation, 3, &[SINGLE, SPLIT, LOANS, MESSAGES, SCRIPTS]);
+        for listener in programs(simulation, 3, &[SINGLE, SPLIT, MESSAGES, LISTENING]) {
+            let opening = ["HELLO 3", "CONFIG SET notify-keyspace-events KEA"].map(String::from);
+            all.push([&["CLIENT REPLY SKIP".to_owned()], &opening[..], &listener].concat());
+        }
+        check(simulation, &all);
+    });
+}
+
+#[test]
+fn waiters_on_one_shard_are_served_right_after_the_write() {
+    for_each_simulation(|simulation| {
+        let feeds = [
+            "RPUSH L N N",
+            "MULTI; RPUSH L N; RPUSH L N; LLEN L; EXEC",
+            "LMOVE L L LEFT LEFT",
+            "LLEN L",
+        ];
+        let mut all = programs(simulation, 3, &[&feeds]);
+        all.extend(programs(simulation, 5, &[&["BLPOP L 0", "LLEN L"]]));
+        check(simulation, &all);
+    });
+}

@@ -1,0 +1,89 @@
+//! Waiters whose keys span shards. They are woken at a later position than the write, so they are
+//! held to invariants instead of to one shard's replies.
+
+use rondo_simulator::{Simulation, Socket};
+use rondo_testkit::Frame;
+
+use crate::{fill, for_each_simulation, frames, play, program};
+
+fn replies(simulation: &mut Simulation, socket: Socket) -> Vec<Frame> {
+    let bytes = simulation.read(socket);
+    let mut rest = bytes.as_slice();
+    std::iter::from_fn(|| Frame::read(&mut rest).ok()).collect()
+}
+
+fn send(simulation: &mut Simulation, line: &str) -> Socket {
+    let socket = simulation.connect();
+    simulation.write(socket, &frames(&[line.to_owned()]));
+    simulation.settle();
+    socket
+}
+
+fn ask(simulation: &mut Simulation, line: &str) -> Frame {
+    let socket = send(simulation, line);
+    replies(simulation, socket).remove(0)
+}
+
+#[test]
+fn no_element_is_lost_doubled_or_left_beside_a_waiter() {
+    for_each_simulation(|simulation| {
+        let takes =
+            ["BLPOP L L L 0", "BLPOP L L 0.002", "BLMOVE L L LEFT RIGHT 0.002", "BLPOP L 0"];
+        let mut programs: Vec<_> =
+            (0..8).map(|_| program(&takes, 12, &mut simulation.rng)).collect();
+        let pushes: Vec<_> =
+            (0..60).map(|job| fill(&format!("RPUSH L job{job}"), &mut simulation.rng)).collect();
+        programs.extend(pushes.chunks(20).map(<[String]>::to_vec));
+        let sockets = play(simulation, &programs);
+
+        let mut jobs = Vec::new();
+        for (program, socket) in programs.iter().zip(sockets) {
+            let replies = replies(simulation, socket);
+            let popped = replies.iter().filter(|reply| matches!(reply, Frame::Array(_)));
+            jobs.extend(popped.map(|reply| reply.items()[1].text()));
+            if let Some(waiting) = program.get(replies.len()) {
+                let lists = waiting.strip_prefix("BLPOP").and_then(|rest| rest.strip_suffix(" 0"));
+                assert_eq!(
+                    ask(simulation, &format!("EXISTS{}", lists.unwrap())).integer(),
+                    0,
+                    "{waiting}"
+                );
+            }
+        }
+        jobs.extend(
+            (0..6).flat_map(|list| ask(simulation, &format!("LRANGE L{list} 0 -1")).texts()),
+        );
+        let mut pushed: Vec<_> = (0..60).map(|job| format!("job{job}")).collect();
+        pushed.sort();
+        jobs.sort();
+        assert_eq!(jobs, pushed);
+    });
+}
+
+#[test]
+fn later_waiters_queue_behind_one_that_spans_shards_and_a_gone_one_takes_nothing() {
+    for_each_simulation(|simulation| {
+        let lines = ["BLPOP x jobs 0", "BLPOP y jobs z 0", "BLPOP jobs 0", "BLPOP jobs w 0"];
+        let [gone, waiters @ ..] = lines.map(|line| send(simulation, line));
+        simulation.cut(gone);
+        simulation.settle();
+        assert_eq!(ask(simulation, "RPUSH jobs 0 1 2 3").integer(), 4);
+        for (job, socket) in waiters.into_iter().enumerate() {
+            assert_eq!(replies(simulation, socket)[0].to_string(), format!("[jobs, {job}]"));
+        }
+        assert_eq!(ask(simulation, "LRANGE jobs 0 -1").to_string(), "[3]");
+    });
+}
+
+#[test]
+fn a_waiter_is_served_before_the_writer_can_ask_again() {
+    for_each_simulation(|simulation| {
+        send(simulation, "BLPOP a b c jobs 0");
+        let writer = simulation.connect();
+        simulation.write(writer, b"RPUSH jobs 1\r\n");
+        while simulation.read(writer).is_empty() {
+            simulation.step();
+        }
+        assert_eq!(ask(simulation, "LLEN jobs").integer(), 0);
+    });
+}
