@@ -1,6 +1,7 @@
 //! Changes, written as the commands that repeat them on a replica or from a file.
 
-use rondo_resp::{Mark, Output, Protocol, Reply};
+use crate::Command;
+use rondo_resp::{Arguments, Mark, Output, Protocol, Reply};
 use rondo_store::Text;
 
 use crate::journal::Outlets;
@@ -80,6 +81,15 @@ impl Effect<'_> {
 
     pub fn args(&mut self, arguments: impl IntoIterator<Item: AsRef<[u8]>>) -> &mut Self {
         arguments.into_iter().fold(self, Effect::arg)
+    }
+
+    /// A command as it was given.
+    pub(crate) fn request(&mut self, command: &Command, arguments: Arguments) {
+        match command.depth {
+            1 => self.arg(command.name),
+            _ => self.args(command.name.split('|')),
+        }
+        .args(arguments);
     }
 
     pub fn integer(&mut self, value: impl itoa::Integer) -> &mut Self {

@@ -42,6 +42,8 @@ pub(crate) struct Refusal {
     pub error: Error,
 }
 
+/// A tag of a whole word keeps the fields aligned, which makes a step cheap to move.
+#[repr(u64)]
 pub(crate) enum Action {
     Run(Call),
     /// One piece of a split command: the handler on some of the arguments, or on one shard.

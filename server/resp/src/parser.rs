@@ -9,6 +9,7 @@ const LINE_MAX_BYTES: usize = 64 * 1024;
 
 /// A frame after which nothing more can be read from its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[repr(u64)]
 pub enum ProtocolError {
     #[error("too big inline request")]
     InlineTooLong,
@@ -96,7 +97,13 @@ impl Parser {
     ) -> Result<bool, ProtocolError> {
         let Parser { mut checked_bytes, mut arguments_left } = *self;
         while arguments_left > 0 {
-            let Some(span) = bulk(input, checked_bytes, bulk_max_bytes)? else { break };
+            let span = match short_bulk(input, checked_bytes) {
+                Some(span) => span,
+                None => match bulk(input, checked_bytes, bulk_max_bytes)? {
+                    Some(span) => span,
+                    None => break,
+                },
+            };
             visit(span);
             checked_bytes = span.end + 2;
             arguments_left -= 1;
@@ -106,7 +113,21 @@ impl Parser {
     }
 }
 
+/// A whole argument of less than 100 bytes, which is below every limit. Most are such.
 #[inline(always)]
+fn short_bulk(input: &[u8], at: usize) -> Option<Span> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    let (start, len) = match *input.get(at..)?.first_chunk()? {
+        [b'$', ones @ b'0'..=b'9', b'\r', _] => (at + 4, digit(ones)),
+        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r'] => {
+            (at + 5, digit(tens) * 10 + digit(ones))
+        }
+        _ => return None,
+    };
+    (start + len + 2 <= input.len()).then_some(Span { start, end: start + len })
+}
+
+#[inline(never)]
 fn bulk(input: &[u8], at: usize, max_bytes: usize) -> Parsed<Span> {
     let errors = [ProtocolError::BulkHeaderTooLong, ProtocolError::BulkLength];
     let announced = header(input, at, errors);

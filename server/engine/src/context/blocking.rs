@@ -83,9 +83,13 @@ impl Context<'_> {
 
     /// Puts the caller in line if the command that has just run asked for that.
     #[inline]
-    pub(super) fn grant_wish(&mut self, command: &'static Command, request: Arguments) {
+    pub(super) fn grant_wish<'r>(
+        &mut self,
+        command: &'static Command,
+        request: impl FnOnce() -> Arguments<'r>,
+    ) {
         if let Some(wait) = self.waiting.wish.take() {
-            self.enlist(*wait, command, request);
+            self.enlist(*wait, command, request());
         }
     }
 

@@ -7,6 +7,7 @@ mod blocking;
 mod databases;
 mod edit;
 mod expiry;
+mod lookahead;
 mod messages;
 mod read;
 mod run;

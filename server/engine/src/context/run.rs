@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use rondo_resp::{Arguments, Mark, Output, Reply};
 use rondo_sequence::{Published, ShardSet};
-use rondo_store::KeyHash;
 
+use super::lookahead::Lookahead;
 use super::{Bench, Context};
 use crate::client::ClientFlags;
 use crate::effects::{Effect, Marker, Targets};
@@ -16,8 +16,6 @@ use crate::round::{Action, Call, Outcome, Refusal, Round, Step};
 use crate::shard::Shard;
 use crate::{Args, Command, Error, Flags};
 
-/// Enough lookups to overlap their cache misses, and few enough for their lines to stay.
-const BATCH_LEN: usize = 32;
 /// A share's smaller replies are bounded by its length, and are charged when they are stitched.
 const CHARGED_REPLY_BYTES: usize = 4096;
 
@@ -68,13 +66,10 @@ impl<'a> Context<'a> {
         replies: &mut Output,
         ends: &mut Vec<Mark>,
     ) {
-        let mut hashed = [None; BATCH_LEN];
+        let mut lookahead = Lookahead::new(round, steps, self.shards);
         let mut started_ns = self.server.platform.monotonic_ns();
         for (number, step) in steps.iter().enumerate() {
-            if number % BATCH_LEN == 0 && self.shards.len() == 1 {
-                self.prefetch_steps(round, &steps[number..], &mut hashed);
-            }
-            self.hashed = hashed[number % BATCH_LEN];
+            self.hashed = lookahead.advance(self.shards);
             let (start, start_len) = (replies.mark(), replies.len());
             self.run_step(round, step, replies);
             if replies.len() - start_len > CHARGED_REPLY_BYTES
@@ -100,28 +95,6 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn prefetch_steps(
-        &mut self,
-        round: &'a Round,
-        steps: &[Step],
-        hashed: &mut [Option<(&'a [u8], KeyHash)>; BATCH_LEN],
-    ) {
-        let databases = &self.shards[0].databases;
-        let keyspace = |step: &Step| databases.get(round.callers[step.caller as usize].db);
-        for (step, hashed) in steps.iter().zip(hashed.iter_mut()) {
-            *hashed = step.first_key(&round.requests).zip(keyspace(step)).map(|(key, keyspace)| {
-                let hash = keyspace.hash(key);
-                keyspace.prefetch_bucket(hash);
-                (key, hash)
-            });
-        }
-        for (step, hashed) in steps.iter().zip(hashed) {
-            if let Some(((_, hash), keyspace)) = hashed.zip(keyspace(step)) {
-                keyspace.prefetch_entry(hash);
-            }
-        }
-    }
-
     #[inline]
     fn run_step(&mut self, round: &'a Round, step: &'a Step, replies: &mut Output) {
         let caller = &round.callers[step.caller as usize];
@@ -132,7 +105,7 @@ impl<'a> Context<'a> {
         match &step.action {
             Action::Run(call) => {
                 self.call(call.command, round.request(call), reply);
-                self.grant_wish(call.command, round.request(call));
+                self.grant_wish(call.command, || round.request(call));
             }
             Action::Piece { call, arguments, is_first } => {
                 self.stats().commands[call.command.id].calls += u64::from(*is_first);
@@ -196,7 +169,7 @@ impl<'a> Context<'a> {
     }
 
     /// Unless the handler gives its own effects, its changes are propagated as its arguments.
-    #[inline]
+    #[inline(always)]
     pub(super) fn invoke(
         &mut self,
         command: &'static Command,
@@ -216,7 +189,7 @@ impl<'a> Context<'a> {
             self.fail(command, &error, reply);
         }
         if self.call.has_changed && !self.call.has_effects && is_propagated {
-            self.side_effect(|effect| _ = effect.args(command.name.split('|')).args(arguments));
+            self.side_effect(|effect| effect.request(command, arguments));
         }
         self.call = outer;
     }

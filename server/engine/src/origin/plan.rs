@@ -256,7 +256,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_to(&mut self, shard: usize, action: Action) {
         self.round.shards.insert(shard);
         if self.in_tail {
@@ -265,7 +265,7 @@ impl<'a> Planner<'a> {
         self.push_step(if self.in_tail { self.round.tail() } else { shard }, action);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_step(&mut self, part: usize, action: Action) {
         self.piece += 1;
         self.plan.step_count += 1;

@@ -42,8 +42,8 @@ const SCRIPTS: &[&str] = &[
     r#"EVAL "return redis.call('publish',ARGV[1],redis.call('exists',KEYS[1]))" 1 K C"#,
 ];
 const DEADLINES: &[&str] = &["SET K N PX N", "PEXPIRE K N", "PEXPIRE L N", "PTTL K", "PERSIST K"];
-const MESSAGES: &[&str] =
-    &["PUBLISH C N", "MULTI; PUBLISH C N; SET K N; PUBLISH C N; EXEC", "PUBSUB NUMSUB C C"];
+const MESSAGES: &[&str] = &["PUBLISH C N", "PUBSUB NUMSUB C C"];
+const BATCHES: &[&str] = &["MULTI; PUBLISH C N; SET K N; DEL K K; PUBLISH C N; EXEC"];
 const LISTENING: &[&str] =
     &["SUBSCRIBE C C", "UNSUBSCRIBE C", "PSUBSCRIBE *[12]", "PUNSUBSCRIBE", "CLIENT TRACKING ON"];
 
@@ -112,7 +112,7 @@ fn transactions_scripts_and_deadlines() {
 #[test]
 fn messages_and_invalidations_among_replies() {
     for_each_simulation(|simulation| {
-        let mut all = programs(simulation, 3, &[SINGLE, SPLIT, LOANS, MESSAGES, SCRIPTS]);
+        let mut all = programs(simulation, 3, &[SINGLE, SPLIT, LOANS, MESSAGES, BATCHES, SCRIPTS]);
         for listener in programs(simulation, 3, &[SINGLE, SPLIT, MESSAGES, LISTENING]) {
             let opening = ["HELLO 3", "CONFIG SET notify-keyspace-events KEA"].map(String::from);
             all.push([&["CLIENT REPLY SKIP".to_owned()], &opening[..], &listener].concat());

@@ -71,7 +71,10 @@ impl Table {
     #[inline]
     pub fn prefetch_bucket(&self, KeyHash(hash): KeyHash) {
         if let Some((_, segment)) = self.directory.locate(hash) {
-            prefetch(std::ptr::from_ref(segment.bucket(segment.home(hash))).addr());
+            // In a full segment one lookup in five goes on to the next bucket.
+            for number in [segment.home(hash), segment.home(hash).wrapping_add(1)] {
+                prefetch(std::ptr::from_ref(segment.bucket(number)).addr());
+            }
         }
     }
 
