@@ -1,11 +1,16 @@
 //! Tests that drive the real binary over sockets, one module for each family of commands.
 
+mod client_control;
+mod concurrency;
 mod config_file;
 mod listeners;
 mod process;
+mod pubsub;
 mod sandbox;
 mod scripting;
 mod tls;
+mod tracking;
+mod transactions;
 
 use rondo_testkit::{Client, Server, on_shard_counts};
 

@@ -1,0 +1,46 @@
+//! `CLIENT PAUSE` and `CLIENT REPLY`.
+
+use rondo_testkit::wait_until;
+
+use crate::{with_client, with_server};
+
+#[test]
+fn a_pause_of_writes_holds_them_and_expiry_but_no_read() {
+    with_server(|server| {
+        let (mut admin, mut writer) = (server.client(), server.client());
+        writer.check_all("MULTI\nSET b 1");
+        admin.check_all("MULTI\nSET brief 1 PX 1\nCLIENT PAUSE 100000 WRITE\nEXEC");
+        writer.send("EXEC");
+        wait_until(|| {
+            admin.info("blocked_clients") == "1" && admin.call("EXISTS brief").integer() == 0
+        });
+        admin.check_all("GET b => nil\nDBSIZE => :1\nCLIENT UNPAUSE => +OK");
+        writer.expect("[+OK]");
+        wait_until(|| admin.info("expired_keys") == "1");
+    });
+}
+
+#[test]
+fn a_pause_of_everything_ends_by_itself() {
+    with_client(|client| {
+        let replies = client.pipeline(["TIME", "CLIENT PAUSE 50", "TIME"]);
+        let [before_ms, after_ms] = [0, 2].map(|index| {
+            let time: Vec<u64> =
+                replies[index].texts().iter().map(|text| text.parse().unwrap()).collect();
+            time[0] * 1000 + time[1] / 1000
+        });
+        assert!(after_ms >= before_ms + 50);
+    });
+}
+
+#[test]
+fn muted_commands_run_and_give_no_reply() {
+    with_client(|client| {
+        client.send_raw(
+            "CLIENT REPLY OFF\r\nMSET a 1 b 1\r\nNOSUCH\r\nCLIENT REPLY ON\r\n\
+             CLIENT REPLY SKIP\r\nCLIENT REPLY SKIP\r\nINCR a\r\nMGET a b\r\n",
+        );
+        client.expect("+OK");
+        client.expect("[2, 1]");
+    });
+}

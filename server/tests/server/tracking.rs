@@ -1,0 +1,66 @@
+//! `CLIENT TRACKING` in all its modes.
+
+use crate::with_server;
+
+#[test]
+fn a_read_key_is_invalidated_once() {
+    with_server(|server| {
+        let (mut cache, mut writer) = (server.resp3_client(), server.client());
+        cache.check_all("CLIENT TRACKING ON\nMGET a b");
+        writer.check_all("SET a 1\nSET a 2\nSET unread 1\nSET b 1\nFLUSHALL");
+        for keys in ["[a]", "[b]", "nil"] {
+            cache.expect(&format!(">[invalidate, {keys}]"));
+        }
+        cache.check_all("PING => +PONG");
+    });
+}
+
+#[test]
+fn optin_optout_and_noloop_choose_the_keys() {
+    with_server(|server| {
+        let modes = [
+            "CLIENT TRACKING ON OPTIN\nGET a\nCLIENT CACHING YES\nGET b\nGET c",
+            "CLIENT TRACKING ON OPTIN\nCLIENT CACHING YES\nMULTI\nPING\nGET b\nEXEC\nGET a",
+            "CLIENT TRACKING ON OPTOUT\nCLIENT CACHING NO\nGET a\nGET b",
+            "CLIENT TRACKING ON NOLOOP\nMGET a b\nSET a own",
+        ];
+        for reads in modes {
+            let mut cache = server.resp3_client();
+            cache.check_all(reads);
+            server.client().check_all("MSET a 1 b 1 c 1");
+            cache.expect(">[invalidate, [b]]");
+            cache.check_all("PING => +PONG");
+        }
+    });
+}
+
+#[test]
+fn a_broadcast_is_redirected_to_a_subscriber_until_that_goes() {
+    with_server(|server| {
+        let (mut cache, mut listener) = (server.resp3_client(), server.client());
+        let id = listener.call("CLIENT ID").integer();
+        listener.check_all("SUBSCRIBE __redis__:invalidate");
+        cache.check_all(&format!(
+            "CLIENT TRACKING ON BCAST PREFIX user: REDIRECT {id}
+             CLIENT TRACKINGINFO => {{flags: ~[on, bcast], redirect: :{id}, prefixes: [user:]}}
+             CLIENT TRACKING ON BCAST PREFIX u => -ERR Prefix 'u' overlaps with an existing prefix 'user:'. Prefixes for a single client must not overlap.
+             MSET user:2 x other x user:1 x"
+        ));
+        listener.expect("[message, __redis__:invalidate, [user:1, user:2]]");
+        cache.check_all(&format!("CLIENT KILL ID {id} => :1\nSET user:1 y => +OK"));
+        cache.expect(&format!(">[tracking-redir-broken, :{id}]"));
+    });
+}
+
+#[test]
+fn keys_past_the_limit_are_invalidated_and_forgotten() {
+    with_server(|server| {
+        let (mut cache, mut admin) = (server.resp3_client(), server.client());
+        cache.check_all("CLIENT TRACKING ON\nMGET a b c");
+        admin.check_all("CONFIG SET tracking-table-max-keys 1");
+        for _ in 0..2 {
+            assert_eq!(cache.read().items()[0].text(), "invalidate");
+        }
+        assert_eq!(admin.info("tracking_total_keys"), "1");
+    });
+}
