@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use rondo_testkit::{Client, Frame, Server};
+use rondo_testkit::{Client, Frame, Server, wait_until};
 
 use crate::BINARY;
 
@@ -91,7 +91,7 @@ fn check_lock(
     release: impl Fn(&mut Client, usize) + Sync,
 ) {
     let (_server, mut client) = contend("SET counter 0", |client, token| {
-        while !acquire(client, token) {}
+        wait_until(|| acquire(client, token));
         let count = numbers(&[client.call("GET counter")])[0];
         client.send(&format!("SET counter {}", count + 1));
         release(client, token);
