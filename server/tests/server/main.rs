@@ -3,11 +3,15 @@
 mod client_control;
 mod concurrency;
 mod config_file;
+mod geo;
 mod listeners;
 mod process;
 mod pubsub;
 mod sandbox;
 mod scripting;
+mod sorted_set;
+mod stream;
+mod stream_groups;
 mod tls;
 mod tracking;
 mod transactions;

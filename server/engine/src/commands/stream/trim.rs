@@ -51,9 +51,12 @@ impl TrimOptions {
             (Some(limit), true) => limit,
             (None, true) => default_limit(limits),
         };
+        let references = self.references.unwrap_or_default();
+        // A trim that minds the groups reads every entry, so cutting a node costs it no more.
+        let whole_nodes_only = self.is_approximate && references == References::Keep;
         Ok(self.threshold.map(|threshold| Trimming {
-            trim: Trim { threshold, whole_nodes_only: self.is_approximate, limit },
-            references: self.references.unwrap_or_default(),
+            trim: Trim { threshold, whole_nodes_only, limit },
+            references,
         }))
     }
 }
