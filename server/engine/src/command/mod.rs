@@ -2,11 +2,13 @@
 
 mod flags;
 mod keys;
+pub mod syntax;
 mod table;
 
 pub use flags::{Categories, Flags};
 pub use keys::{Begin, Find, KeyFinder, KeyFlags, KeySpec};
 use rondo_resp::{Arguments, Reply};
+use syntax::Syntax;
 pub use table::{COMMANDS, Family, Table};
 
 use crate::settings::Settings;
@@ -75,6 +77,8 @@ pub struct Command {
     pub categories: Categories,
     pub keys: Vec<KeySpec>,
     pub key_finder: Option<KeyFinder>,
+    /// What a whole request does with the keys whose flags are `VARIABLE_FLAGS`.
+    pub key_use: Option<fn(Arguments) -> KeyFlags>,
     pub way: Way,
     pub control: Option<Control>,
     /// The arguments: `TOKEN`, `name` or `name:type`, `[optional]`, `(a|choice)` and `more...`.
@@ -109,6 +113,7 @@ impl Command {
             categories: Categories::empty(),
             keys: Vec::new(),
             key_finder: None,
+            key_use: None,
             way: Way::Keys,
             control: None,
             syntax: "",
@@ -157,6 +162,10 @@ impl Command {
         Command { key_finder: Some(finder), ..self }
     }
 
+    pub fn key_use(self, key_use: fn(Arguments) -> KeyFlags) -> Self {
+        Command { key_use: Some(key_use), ..self }
+    }
+
     pub fn way(self, way: Way) -> Self {
         Command { way, ..self }
     }
@@ -191,6 +200,22 @@ impl Command {
                 keys.for_each(|key| visit(key, spec.flags));
             }
         }
+    }
+
+    /// Like [`Command::for_each_key`], with the flags that this very request has.
+    pub fn for_each_key_use<'a>(
+        &self,
+        request: Arguments<'a>,
+        mut visit: impl FnMut(&'a [u8], KeyFlags),
+    ) {
+        let exact = self.key_use.map(|key_use| key_use(request.clone()));
+        self.for_each_key(request, |key, flags| visit(key, exact.unwrap_or(flags)));
+    }
+
+    /// The parsed `syntax`. A container has no arguments of its own.
+    pub fn arguments(&self) -> Syntax<'static> {
+        let text = if self.subcommands.is_empty() { self.syntax } else { "" };
+        Syntax::parse(text).expect("a test parses every row")
     }
 
     /// What a whole request may do.

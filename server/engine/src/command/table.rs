@@ -69,7 +69,7 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
 
 fn help_row(container: &Command) -> Command {
     Command::new(format!("{}|help", container.name).leak(), 2, help)
-        .about(container.since, "", "Lists the subcommands.")
+        .about(container.since, "", "Prints this help.")
         .flags(Flags::LOADING | Flags::STALE)
 }
 
@@ -78,8 +78,10 @@ fn help(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let name = container.name.to_uppercase();
     reply.array(1 + 2 * container.subcommands.len());
     reply.status(format!("{name} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"));
-    for row in container.subcommands() {
-        reply.status(format!("{} {}", row.last_word().to_uppercase(), row.syntax).trim_end());
+    let mut rows: Vec<_> = container.subcommands().collect();
+    rows.sort_by_key(|row| (row.id == args.command().id, row.name));
+    for row in rows {
+        reply.status(format!("{} {}", row.last_word().to_uppercase(), row.arguments()).trim_end());
         reply.status(format!("    {}", row.summary));
     }
     Ok(())
@@ -109,6 +111,13 @@ impl Table {
     pub fn find(&self, name: &[u8]) -> Option<&'static Command> {
         let mut commands = Table::probe(name).map_while(|slot| self.slots[slot]);
         commands.find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+    }
+
+    /// The row with this name, which for a subcommand is `container|name`.
+    pub fn find_full_name(&self, name: &[u8]) -> Option<&'static Command> {
+        let command = self.find(name.split(|byte| *byte == b'|').next()?)?;
+        let mut rows = [command].into_iter().chain(command.subcommands());
+        rows.find(|row| row.name.as_bytes().eq_ignore_ascii_case(name))
     }
 
     /// The command or subcommand that a request names. Its arity is not yet checked.

@@ -12,6 +12,7 @@ mod geo;
 mod hash;
 mod hyperloglog;
 mod info;
+mod introspection;
 mod list;
 mod multi_pop;
 mod pubsub;
@@ -51,6 +52,7 @@ pub(crate) fn families() -> Vec<Family> {
         hyperloglog::family(),
         geo::family(),
         info::family(),
+        introspection::family(),
         list::family(),
         pubsub::family(),
         scripting::family(),

@@ -33,6 +33,15 @@ pub enum AdminError {
     #[error("ERR No such client")]
     NoSuchClient,
 
+    #[error("ERR Invalid command specified")]
+    InvalidCommand,
+    #[error("ERR The command has no key arguments")]
+    NoKeyArguments,
+    #[error("ERR Invalid number of arguments specified for command")]
+    InvalidArgumentCount,
+    #[error("ERR Invalid arguments specified for command")]
+    InvalidArguments,
+
     #[error("ERR No shutdown in progress.")]
     NoShutdown,
     #[error("ERR Errors trying to SHUTDOWN. Check logs.")]
