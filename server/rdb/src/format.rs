@@ -10,6 +10,8 @@ pub(crate) const CRC: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 pub(crate) const HEADER_BYTES: usize = 9;
 /// The latest field deadline that Redis loads, in the year 10889.
 pub(crate) const REDIS_FIELD_DEADLINE_MAX_MS: u64 = (1 << 48) - 1;
+/// The name `MBbloom--` and version 4 of its encoding, packed as a module's id.
+pub(crate) const BLOOM_MODULE: u64 = 0x3016_e5a2_89be_f804;
 
 /// Whose form to write hash field deadlines in. Neither peer loads the other's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -169,6 +171,14 @@ pub(crate) mod prefix {
     pub const INTEGER_16: u8 = 0xc1;
     pub const INTEGER_32: u8 = 0xc2;
     pub const COMPRESSED: u8 = 0xc3;
+}
+
+/// The length that starts each field of a module's value.
+pub(crate) mod module_field {
+    pub const END: u64 = 0;
+    pub const UNSIGNED: u64 = 2;
+    pub const DOUBLE: u64 = 4;
+    pub const STRING: u64 = 5;
 }
 
 /// The flags of an entry in a stream's node.

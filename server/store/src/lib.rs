@@ -1,6 +1,7 @@
 //! The key table and the data types that it holds.
 
 pub mod bits;
+pub mod bloom;
 pub mod chunk_map;
 mod content;
 mod entry;
@@ -9,6 +10,7 @@ pub mod hash;
 pub mod hyperloglog;
 mod keyspace;
 pub mod list;
+mod murmur;
 pub mod packed;
 pub mod rope;
 pub mod set;
@@ -19,6 +21,7 @@ mod table;
 mod value;
 pub mod varint;
 
+pub use bloom::Bloom;
 pub use chunk_map::ChunkMap;
 pub use content::{Content, Contents, INLINE_MAX};
 pub use entry::EntryRef;

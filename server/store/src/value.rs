@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{Hash, List, Rope, Set, SortedSet, Stream};
+use crate::{Bloom, Hash, List, Rope, Set, SortedSet, Stream};
 
 /// What every data type tells the table and the engine about itself.
 ///
@@ -129,6 +129,7 @@ values! {
     Hash(Hash) = "hash",
     SortedSet(SortedSet) = "zset",
     Stream(Stream) = "stream",
+    Bloom(Bloom) = "MBbloom--",
 }
 
 // A value lies inside its entry, so every byte here is paid once for each collection.

@@ -1,5 +1,6 @@
 //! Tests that drive the real binary over sockets, one module for each family of commands.
 
+mod bloom;
 mod client_control;
 mod concurrency;
 mod config_file;

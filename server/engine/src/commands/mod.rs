@@ -1,6 +1,7 @@
 //! The handlers, one module for each family. Adding a command means one row and one handler.
 
 mod bitmap;
+mod bloom;
 mod client_control;
 mod config;
 mod connection;
@@ -42,6 +43,7 @@ mod prelude {
 pub(crate) fn families() -> Vec<Family> {
     vec![
         bitmap::family(),
+        bloom::family(),
         client_control::family(),
         config::family(),
         connection::family(),

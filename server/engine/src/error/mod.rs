@@ -3,6 +3,7 @@
 
 mod admin;
 mod bitmap;
+mod cache;
 mod collection;
 mod generic;
 mod geo;
@@ -18,6 +19,7 @@ use std::fmt;
 
 pub use admin::AdminError;
 pub use bitmap::BitmapError;
+pub use cache::CacheError;
 pub use collection::CollectionError;
 pub use generic::GenericError;
 pub use geo::GeoError;
@@ -78,6 +80,8 @@ pub enum Error {
     #[error("ERR timeout is out of range")]
     TimeoutOutOfRange,
 
+    #[error(transparent)]
+    Cache(#[from] CacheError),
     #[error(transparent)]
     Admin(#[from] AdminError),
     #[error(transparent)]

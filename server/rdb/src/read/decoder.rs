@@ -8,7 +8,7 @@ use rondo_store::{Contents, Hash, Limits, List, Set, SortedSet, Value};
 
 use super::encoding::{Deadlines, Packing};
 use super::input::Stored;
-use super::{Encoding, Input, stream};
+use super::{Encoding, Input, bloom, stream};
 use crate::Fault;
 use crate::error::ensure;
 use crate::format::REDIS_FIELD_DEADLINE_MAX_MS;
@@ -68,6 +68,7 @@ impl Decoder {
                 unpack(Packing::Listpack, input, |elements| packed_hash(elements, 3, limits))?
             }
             Encoding::Stream(revision) => stream::decode(revision, input, limits)?.into(),
+            Encoding::Bloom => bloom::decode(input)?.into(),
         };
         Ok((!value.is_spent()).then_some(Contents::Value(value)))
     }

@@ -1,7 +1,7 @@
 //! What the code at the start of a value stands for.
 
 use super::{Input, legacy};
-use crate::format::code;
+use crate::format::{BLOOM_MODULE, code};
 use crate::listpack::{self, Element};
 use crate::{Fault, Version};
 
@@ -28,6 +28,7 @@ pub enum Encoding {
     },
     /// With its revision, 1 to 5.
     Stream(u8),
+    Bloom,
 }
 
 /// How the elements of a small collection lie in one string.
@@ -87,6 +88,7 @@ impl Encoding {
             code::STREAM_1 => Stream(1),
             code::STREAM_2 => Stream(2),
             code::STREAM_3 => Stream(3),
+            code::MODULE if { *value }.length()? == BLOOM_MODULE => Bloom,
             code::MODULE | code::PRERELEASE_MODULE => {
                 return Err(unsupported_module("the module type", value.length()?));
             }

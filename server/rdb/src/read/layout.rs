@@ -4,10 +4,10 @@
 //! encoding's parts are listed as data, which lets the walk stop where the bytes run out and go on
 //! when more arrive: a huge value that comes in small packets is still walked once.
 
-use Part::{Fixed, Length, Repeated, ScoreText, Sequence, Text};
+use Part::{Fixed, Length, ModuleFields, Repeated, ScoreText, Sequence, Text};
 
 use super::encoding::Deadlines;
-use super::{Encoding, Input};
+use super::{Encoding, Input, bloom};
 use crate::Fault;
 
 #[derive(Clone, Copy)]
@@ -16,6 +16,8 @@ enum Part {
     Text,
     ScoreText,
     Fixed(usize),
+    /// Any number, up to an end mark.
+    ModuleFields,
     Sequence(&'static [Part]),
     /// A count, and these parts that many times.
     Repeated(&'static [Part]),
@@ -52,6 +54,7 @@ fn parts(encoding: Encoding) -> &'static [Part] {
         Stream(3) => &[LOG_2, Repeated(&[GROUP_3])],
         Stream(4) => &[LOG_2, Repeated(&[GROUP_3]), PRODUCERS],
         Stream(_) => &[LOG_2, Repeated(&[GROUP_3, RAW_IDS]), PRODUCERS],
+        Bloom => &[Length, ModuleFields],
     }
 }
 
@@ -82,6 +85,8 @@ impl Walk {
             Text => input.stored().map(|_| (&[][..], 0))?,
             ScoreText => input.score_text().map(|_| (&[][..], 0))?,
             Fixed(len) => input.take(len).map(|_| (&[][..], 0))?,
+            ModuleFields if bloom::skip_field(input)? => return Ok(true),
+            ModuleFields => (&[][..], 0),
             Sequence(inner) => (inner, 1),
             Repeated(inner) => (inner, input.length()?),
         };

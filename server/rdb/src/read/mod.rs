@@ -1,6 +1,7 @@
 //! From bytes to values, in two stages that can run on different threads.
 
 mod batch;
+mod bloom;
 mod decoder;
 mod encoding;
 mod input;

@@ -1,5 +1,6 @@
 //! From values to bytes, in the lowest version that holds them.
 
+mod bloom;
 mod encoder;
 mod file;
 mod scribe;

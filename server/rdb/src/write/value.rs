@@ -29,6 +29,7 @@ pub fn encoding_of(content: Content, flavor: Flavor) -> (u8, Version) {
             (code::STREAM_3, Version::CONSUMER_ACTIVITY)
         }
         Value::Stream(_) => (code::STREAM_2, Version::BASE),
+        Value::Bloom(_) => (code::MODULE, Version::BASE),
     }
 }
 
@@ -57,6 +58,7 @@ impl<W: Write> Scribe<'_, W> {
             }
             Content::Value(Value::Hash(hash)) => self.hash(code, hash),
             Content::Value(Value::Stream(stream)) => self.stream(stream, code == code::STREAM_3),
+            Content::Value(Value::Bloom(bloom)) => self.bloom(bloom),
         }
     }
 

@@ -1,10 +1,11 @@
 //! Damage never causes a panic, and whatever is accepted can be saved and loaded again.
 
 use rondo_rdb::{Checksum, Fault, Flavor, Options, Payload, dump};
-use rondo_store::Content;
+use rondo_store::bloom::Design;
+use rondo_store::{Bloom, Content, Contents};
 
 use crate::encodings::{file_with, sound_values};
-use crate::support::{decoder, load, save, split};
+use crate::support::{content, decoder, describe, load, save, split};
 
 #[test]
 fn mutated_values_are_refused_or_survive_another_save() {
@@ -67,5 +68,20 @@ fn payloads_are_checked_outside_and_inside() {
         (b"\x01\x81\xff\xff\xff\xff\xff\xff\xff\xff\x0a\0", Fault::Truncated),
     ] {
         assert_eq!(fault(&[body, &[0; 8]].concat(), Checksum::Verify), Some(expected));
+    }
+}
+
+#[test]
+fn a_bloom_filter_survives_a_file_and_any_flipped_bit_is_handled() {
+    let mut bloom = Bloom::new(Design { capacity: 4, ..Design::default() }).unwrap();
+    (0..9).for_each(|item| _ = bloom.insert(&[item]));
+    let contents = Contents::Value(bloom.into());
+    let payload = dump(content(&contents), Options::default()).unwrap();
+    let mut file = file_with(payload[0], &payload[1..payload.len() - 10]);
+    assert!(load(&file, 1).unwrap()[0].ends_with(&describe(&contents)));
+    for bit in 9 * 8..file.len() * 8 {
+        file[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(load(&file, 3).is_ok(), load(&file, file.len()).is_ok());
+        file[bit / 8] ^= 1 << (bit % 8);
     }
 }

@@ -99,6 +99,10 @@ pub fn describe(contents: &Contents) -> String {
             sorted(fields.collect())
         }
         Contents::Value(Value::Stream(stream)) => describe_stream(stream),
+        Contents::Value(Value::Bloom(bloom)) => {
+            let layers = bloom.layers().iter().map(|layer| layer.bytes.text().contiguous());
+            [text(bloom.header())].into_iter().chain(layers.map(text)).collect()
+        }
     };
     format!("{} {}", content(contents).kind().name(), items.join(" "))
 }
