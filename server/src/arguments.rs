@@ -1,13 +1,13 @@
 //! From the command line and the files that it names to a [`Config`].
 
-use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, io};
 
 use rondo_engine::config::{Config, Files, MAX_SHARDS};
 
 use crate::error::Error;
+use crate::files;
 
 const USAGE: &str = "\
 Usage: rondo-server [FILE] [--DIRECTIVE VALUE...]... [-]
@@ -20,9 +20,6 @@ Examples:
        rondo-server --port 7777 --shards 4
        rondo-server /etc/redis/redis.conf --loglevel verbose
        rondo-server --io-backend epoll --unixsocket rondo.sock";
-
-/// A configuration file is never near this, and a device named by mistake may have no end.
-const MOST_FILE_BYTES: u64 = 64 << 20;
 
 pub enum Request {
     Print(String),
@@ -56,12 +53,13 @@ fn configure(arguments: &[Vec<u8>]) -> Result<Config, Error> {
     {
         let path = Path::new(std::ffi::OsStr::from_bytes(name));
         let unreadable = Error::about("read the configuration file", path);
-        config.apply_file(path, &read_file(path).map_err(&unreadable)?, &Disk)?;
+        config.apply_file(path, &files::read(path).map_err(&unreadable)?, &Disk)?;
         config.file = Some(std::path::absolute(path).map_err(unreadable)?);
         arguments = rest;
     }
     if reads_input {
-        let content = read_bounded(io::stdin()).map_err(Error::doing("read standard input"))?;
+        let content =
+            files::read_bounded(io::stdin()).map_err(Error::doing("read standard input"))?;
         config.apply_file(Path::new("standard input"), &content, &Disk)?;
     }
     config.apply_arguments(arguments, &Disk)?;
@@ -71,16 +69,6 @@ fn configure(arguments: &[Vec<u8>]) -> Result<Config, Error> {
         (shards, _) => shards,
     };
     Ok(config)
-}
-
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    read_bounded(fs::File::open(path)?)
-}
-
-fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut content = Vec::new();
-    let len = source.take(MOST_FILE_BYTES + 1).read_to_end(&mut content)?;
-    if len as u64 > MOST_FILE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(content) }
 }
 
 struct Disk;
@@ -98,6 +86,6 @@ impl Files for Disk {
                 .map_err(io::Error::other)?,
             None => vec![pattern.to_owned()],
         };
-        paths.into_iter().map(|path| read_file(&path).map(|content| (path, content))).collect()
+        paths.into_iter().map(|path| files::read(&path).map(|content| (path, content))).collect()
     }
 }

@@ -4,12 +4,15 @@ use std::io;
 use std::path::Path;
 
 use rondo_engine::config::ConfigError;
+use rondo_engine::error::FileError;
 use rondo_net::{ListenError, TlsError, Unavailable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("Bad configuration in {0}")]
     Config(#[from] ConfigError),
+    #[error("Bad access control: {0}")]
+    Users(#[from] FileError),
     #[error(transparent)]
     Listen(#[from] ListenError),
     #[error("Configured to listen nowhere: see bind, port, tls-port and unixsocket")]

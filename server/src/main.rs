@@ -6,6 +6,7 @@ mod allocator;
 mod arguments;
 mod backend;
 mod error;
+mod files;
 mod limits;
 mod logger;
 mod platform;
@@ -47,6 +48,7 @@ fn main() -> ExitCode {
 
 fn start(mut config: Config) -> Result<(), Error> {
     platform::enter_dir(&mut config)?;
+    config.settle_users(files::read)?;
     logger::start(&config)?;
     let has_log_file = given(&config.logfile).is_some();
     serve(config).inspect_err(|error| {

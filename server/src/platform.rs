@@ -1,8 +1,9 @@
 //! The process as the engine sees it: its facts, its clocks, and the settings that live in it.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
-use std::{env, fs, process, thread};
+use std::{env, fs, io, process, thread};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::sysinfo::sysinfo;
@@ -13,7 +14,7 @@ use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal};
 use rondo_net::{Dealer, Listeners, TlsContext, TlsSettings};
 
 use crate::error::Error;
-use crate::{allocator, logger};
+use crate::{allocator, files, logger};
 
 /// The listeners and their certificates. Clones name the same ones.
 #[derive(Clone)]
@@ -168,6 +169,14 @@ impl Platform for Process {
         logger::set_level(new.loglevel);
         log_ignored(new.ignored.keys().copied().filter(|name| named.contains(name)));
         Ok(())
+    }
+
+    fn read_file(&self, path: &Path) -> io::Result<Vec<u8>> {
+        files::read(path)
+    }
+
+    fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        files::replace(path, content)
     }
 
     fn sleep(&self, duration: Duration) {

@@ -1,7 +1,11 @@
 //! Whether a request may run. Origins decide this under the settings of the round they plan.
 
+use rondo_resp::Arguments;
+
+use crate::acl::{Stage, User};
 use crate::client::{Client, ClientFlags};
-use crate::error::SessionError;
+use crate::config::Config;
+use crate::error::{AclError, SessionError};
 use crate::scripts::Monitor;
 use crate::settings::Settings;
 use crate::{Command, Flags, Result};
@@ -10,6 +14,8 @@ use crate::{Command, Flags, Result};
 pub(crate) struct Applicant<'a> {
     pub settings: &'a Settings,
     pub client: &'a Client,
+    /// Its user, unless that may do everything.
+    pub user: Option<&'a User>,
     pub flags: ClientFlags,
     /// A script keeps the sequence, so nothing that needs a shard can run.
     pub is_busy: bool,
@@ -19,9 +25,23 @@ pub(crate) struct Applicant<'a> {
 
 impl Applicant<'_> {
     /// Whether nothing in the state of the connection or the server can refuse or hold a command,
-    /// so that the planner may skip all checks for one that has a key.
+    /// so that the planner may skip all checks but [`Applicant::is_allowed`] for one that has a key.
     pub fn is_unrestricted(&self) -> bool {
-        !(self.is_busy || self.is_in_subscribed_mode() || self.settings.pause.is_on(self.now_ms))
+        !(self.is_busy
+            || self.must_log_in()
+            || self.is_in_subscribed_mode()
+            || self.settings.pause.is_on(self.now_ms))
+    }
+
+    #[inline]
+    pub fn must_log_in(&self) -> bool {
+        self.settings.config.users.demands_login(self.flags)
+    }
+
+    /// Whether its user may run a whole request.
+    #[inline]
+    pub fn is_allowed(&self, command: &'static Command, request: &Arguments) -> bool {
+        self.user.is_none_or(|user| user.check(command, request).is_ok())
     }
 
     /// The checks follow Redis's order. `flags` are those of the request, or for `EXEC` those of
@@ -29,20 +49,19 @@ impl Applicant<'_> {
     pub fn admit(
         &self,
         command: &'static Command,
+        request: &Arguments,
         flags: Flags,
         in_transaction: bool,
     ) -> Result<()> {
-        let refusal = if command.flags.contains(Flags::PROTECTED) && !self.may_debug() {
-            SessionError::DebugDisabled
-        } else if in_transaction && flags.contains(Flags::NO_MULTI) {
-            SessionError::NotInTransaction
-        } else if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {
-            SessionError::Subscribed(command.name)
-        } else if self.is_busy && !command.runs_while_busy() {
-            self.scripts.busy_error()
-        } else {
-            return Ok(());
-        };
+        self.check_access(command, request, flags, in_transaction)?;
+        let refusal =
+            if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {
+                SessionError::Subscribed(command.name)
+            } else if self.is_busy && !command.runs_while_busy() {
+                self.scripts.busy_error()
+            } else {
+                return Ok(());
+            };
         Err(refusal.into())
     }
 
@@ -50,9 +69,58 @@ impl Applicant<'_> {
         self.flags & (ClientFlags::SUBSCRIBED | ClientFlags::RESP3) == ClientFlags::SUBSCRIBED
     }
 
-    fn may_debug(&self) -> bool {
-        self.settings.config.enable_debug_command.allows(&self.client.endpoints)
+    fn check_access(
+        &self,
+        command: &'static Command,
+        request: &Arguments,
+        flags: Flags,
+        in_transaction: bool,
+    ) -> Result<()> {
+        if command.flags.contains(Flags::PROTECTED) {
+            self.check_enabled(command)?;
+        }
+        if self.must_log_in() && !command.flags.contains(Flags::NO_AUTH) {
+            return Err(AclError::NoLogin.into());
+        }
+        if in_transaction && flags.contains(Flags::NO_MULTI) {
+            return Err(SessionError::NotInTransaction.into());
+        }
+        let Some(user) = self.user else { return Ok(()) };
+        let stage = if in_transaction { Stage::Queueing } else { Stage::Direct };
+        user.check(command, request).map_err(|objection| objection.deny(user, stage))
     }
+
+    fn check_enabled(&self, command: &Command) -> Result<()> {
+        let config = &self.settings.config;
+        let (permission, command, directive) = if command.name.starts_with("module") {
+            (config.enable_module_command, "MODULE", "enable-module-command")
+        } else {
+            (config.enable_debug_command, "DEBUG", "enable-debug-command")
+        };
+        let is_enabled = permission.allows(&self.client.endpoints);
+        is_enabled.then_some(()).ok_or(SessionError::Disabled { command, directive }.into())
+    }
+}
+
+/// Gives a new connection the default user, unless it is turned away.
+pub(crate) fn welcome(config: &Config, client: &Client, client_count: usize) -> Result<()> {
+    config.users.log_out(client);
+    let is_protected = config.protected_mode && config.users.default_user().takes_any_password();
+    if client_count >= config.maxclients {
+        Err(SessionError::TooManyClients.into())
+    } else if is_protected && !client.endpoints.is_local {
+        Err(AclError::ProtectedMode.into())
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether this is a line of an HTTP request. A web page can make a browser send one to a port on
+/// its own host, with commands as its body.
+#[cold]
+pub(crate) fn is_http(request: &Arguments) -> bool {
+    let name = request.get(0).unwrap_or_default();
+    name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
 }
 
 impl Command {
@@ -61,5 +129,28 @@ impl Command {
     fn runs_while_busy(&self) -> bool {
         use crate::command::Control::{Reset, Watch};
         self.flags.contains(Flags::ALLOW_BUSY) && !matches!(self.control, Some(Watch | Reset))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::Address;
+    use crate::io::Endpoints;
+
+    fn is_welcome(config: &Config, is_local: bool) -> bool {
+        let client =
+            Client::new(Address::default(), Endpoints { is_local, ..Endpoints::default() });
+        let refusal = welcome(config, &client, 0).err();
+        refusal.inspect(|error| assert!(error.to_string().starts_with("DENIED "))).is_none()
+    }
+
+    #[test]
+    fn protected_mode_keeps_other_hosts_out_until_there_is_a_password() {
+        let mut config = Config::default();
+        assert!(is_welcome(&config, true) && !is_welcome(&config, false));
+        assert!(is_welcome(&Config { protected_mode: false, ..Config::default() }, false));
+        config.users.require_password(b"secret");
+        assert!(is_welcome(&config, false));
     }
 }

@@ -42,6 +42,8 @@ bitflags::bitflags! {
         const OPT_OUT = 1 << 16;
         const NO_LOOP = 1 << 17;
         const BROKEN_REDIRECT = 1 << 18;
+        /// It has not logged in, and the default user needed a password when it came.
+        const UNAUTHENTICATED = 1 << 31;
     }
 }
 
@@ -131,6 +133,8 @@ pub struct Client {
     pub endpoints: Endpoints,
     pub created_ms: Gauge,
     pub db: Gauge,
+    /// Its [`crate::acl::UserId`].
+    pub user: Gauge,
     pub labels: ArcSwap<Labels>,
     pub activity: Activity,
     flags: AtomicU32,

@@ -4,6 +4,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use rondo_resp::Output;
@@ -135,6 +136,11 @@ pub trait Platform: Send + Sync {
     /// a `CONFIG SET` that named these directives. After a refusal, `old` is still in force.
     /// Makes `new.dir` absolute.
     fn reconfigure(&self, old: &Config, new: &mut Config, named: &[&str]) -> Result<(), Refusal>;
+
+    fn read_file(&self, path: &Path) -> io::Result<Vec<u8>>;
+
+    /// Gives a file new content, durably, and wholly or not at all.
+    fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()>;
 
     /// Holds up the calling thread, for `DEBUG SLEEP`.
     fn sleep(&self, duration: Duration);

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod acl;
 mod admission;
 mod args;
 pub mod audience;

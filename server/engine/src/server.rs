@@ -9,6 +9,7 @@ use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
 use rondo_sequence::{Board, ShardSet};
 
+use crate::acl::Audit;
 use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
 use crate::command::Table;
 use crate::config::Config;
@@ -44,6 +45,7 @@ pub struct Server {
     pub(crate) seed: u64,
     pub commands: Table,
     pub scripts: Monitor,
+    pub audit: Audit,
     pub platform: Box<dyn Platform>,
     pub clients: SkipMap<ClientId, Arc<Client>>,
     pub(crate) last_client_id: Gauge,
@@ -78,6 +80,7 @@ impl Server {
     ) -> Arc<Server> {
         let shard_count = config.shards;
         assert_eq!(wakers.len(), shard_count);
+        let commands = Table::new(&config.renamed_commands);
         let settings = Arc::new(Settings::new(config));
         let shards = (0..shard_count).map(|index| Shard::new(index, seed, &settings)).collect();
         Arc::new(Server {
@@ -86,7 +89,8 @@ impl Server {
             desks: (0..shard_count).map(|_| CachePadded::default()).collect(),
             journal: Journal::default(),
             seed,
-            commands: Table::default(),
+            commands,
+            audit: Audit::default(),
             scripts: Monitor::new(shard_count),
             platform,
             clients: SkipMap::new(),

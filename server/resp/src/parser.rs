@@ -6,6 +6,9 @@ use crate::{Requests, words};
 
 /// The longest inline request, and the longest line that announces a length.
 const LINE_MAX_BYTES: usize = 64 * 1024;
+/// Room for a login, and for little else.
+const UNAUTHENTICATED_ARGUMENTS_MAX: i64 = 10;
+const UNAUTHENTICATED_BULK_MAX_BYTES: usize = 16 * 1024;
 
 /// A frame after which nothing more can be read from its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,9 +26,16 @@ pub enum ProtocolError {
     BulkHeaderTooLong,
     #[error("invalid bulk length")]
     BulkLength,
+    #[error("unauthenticated multibulk length")]
+    UnauthenticatedArrayLength,
+    #[error("unauthenticated bulk length")]
+    UnauthenticatedBulkLength,
     #[error("expected '$', got '{}'", char::from(*.0))]
     ExpectedBulk(u8),
 }
+
+const ARRAY_ERRORS: [ProtocolError; 2] =
+    [ProtocolError::ArrayHeaderTooLong, ProtocolError::ArrayLength];
 
 type Parsed<T> = Result<Option<T>, ProtocolError>;
 
@@ -57,6 +67,26 @@ impl Parser {
         }
     }
 
+    /// Like [`Parser::parse`], within the small limits for a client that has yet to log in.
+    #[cold]
+    pub fn parse_unauthenticated(
+        &mut self,
+        input: &[u8],
+        requests: &mut Requests,
+    ) -> Parsed<usize> {
+        if input.starts_with(b"*")
+            && let Some((count, _)) = header(input, 0, ARRAY_ERRORS)?
+            && (UNAUTHENTICATED_ARGUMENTS_MAX + 1..=i32::MAX.into()).contains(&count)
+        {
+            return Err(ProtocolError::UnauthenticatedArrayLength);
+        }
+        let parsed = self.parse(input, UNAUTHENTICATED_BULK_MAX_BYTES, requests);
+        parsed.map_err(|error| match error {
+            ProtocolError::BulkLength => ProtocolError::UnauthenticatedBulkLength,
+            other => other,
+        })
+    }
+
     #[inline]
     fn array(
         &mut self,
@@ -67,8 +97,7 @@ impl Parser {
         if self.arguments_left > 0 && !self.walk(input, bulk_max_bytes, |_| ())? {
             return Ok(None);
         }
-        let errors = [ProtocolError::ArrayHeaderTooLong, ProtocolError::ArrayLength];
-        let Some((count, start)) = header(input, 0, errors)? else { return Ok(None) };
+        let Some((count, start)) = header(input, 0, ARRAY_ERRORS)? else { return Ok(None) };
         if count > i32::MAX.into() {
             return Err(ProtocolError::ArrayLength);
         }

@@ -67,6 +67,14 @@ impl Platform for Process {
         Ok(())
     }
 
+    fn read_file(&self, _: &std::path::Path) -> std::io::Result<Vec<u8>> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    fn replace_file(&self, _: &std::path::Path, _: &[u8]) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
     fn sleep(&self, _: Duration) {
         baton::pass();
     }

@@ -1,5 +1,7 @@
 //! Tests that drive the real binary over sockets, one module for each family of commands.
 
+mod acl;
+mod auth;
 mod bloom;
 mod client_control;
 mod concurrency;

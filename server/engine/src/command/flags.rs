@@ -36,7 +36,7 @@ bitflags::bitflags! {
         const ALWAYS_REPLIES = 1 << 24;
         /// Takes constant time, so consecutive calls are timed as one. Implied by `FAST`.
         const BRIEF = 1 << 25;
-        /// Needs `enable-debug-command`.
+        /// Needs `enable-debug-command`, or under `MODULE` needs `enable-module-command`.
         const PROTECTED = 1 << 26;
     }
 

@@ -2,11 +2,13 @@
 
 mod flags;
 mod keys;
+mod renames;
 pub mod syntax;
 mod table;
 
 pub use flags::{Categories, Flags};
 pub use keys::{Begin, Find, KeyFinder, KeyFlags, KeySpec};
+pub use renames::{RenameError, Renames};
 use rondo_resp::{Arguments, Reply};
 use syntax::Syntax;
 pub use table::{COMMANDS, Family, Table};

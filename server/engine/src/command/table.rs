@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use rondo_resp::{Arguments, Reply};
 
-use super::{Begin, Categories, Command, Find, Flags, KeyFlags, Way};
+use super::{Begin, Categories, Command, Find, Flags, KeyFlags, Renames, Way};
 use crate::error::Quoted;
 use crate::{Args, Context, Error, Result, commands};
 
@@ -89,28 +89,47 @@ fn help(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 /// An open-addressed map from names, in any letter case, to commands.
 pub struct Table {
-    slots: Box<[Option<&'static Command>; Table::SLOT_COUNT]>,
+    slots: Box<[Option<Slot>; Table::SLOT_COUNT]>,
 }
+
+struct Slot {
+    name: Box<[u8]>,
+    command: &'static Command,
+}
+
+/// The commands under their own names.
+static UNRENAMED: LazyLock<Table> = LazyLock::new(Table::default);
 
 impl Default for Table {
     fn default() -> Self {
-        let mut slots = Box::new([None; Table::SLOT_COUNT]);
-        for command in COMMANDS.iter().filter(|command| command.depth == 1) {
-            let free = Table::probe(command.name.as_bytes()).find(|&slot| slots[slot].is_none());
-            slots[free.expect("there are more slots than commands")] = Some(command);
-        }
-        Table { slots }
+        Table::new(&Renames::default())
     }
 }
 
 impl Table {
     const SLOT_COUNT: usize = 1024;
 
+    pub fn new(renames: &Renames) -> Self {
+        let mut slots = Box::new([const { None }; Table::SLOT_COUNT]);
+        for (name, command) in renames.commands() {
+            let free = Table::probe(name).find(|&slot| slots[slot].is_none());
+            slots[free.expect("there are more slots than commands")] =
+                Some(Slot { name: name.into(), command });
+        }
+        Table { slots }
+    }
+
+    /// Like [`Table::resolve`], for a request from a log or a master. Rondo records a command under
+    /// its own name, and Redis under the one that `rename-command` gave it.
+    pub fn resolve_recorded(&self, request: &Arguments) -> Result<&'static Command> {
+        UNRENAMED.resolve(request).or_else(|_| self.resolve(request))
+    }
+
     /// The command, or container, with this name.
     #[inline]
     pub fn find(&self, name: &[u8]) -> Option<&'static Command> {
-        let mut commands = Table::probe(name).map_while(|slot| self.slots[slot]);
-        commands.find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+        let mut slots = Table::probe(name).map_while(|slot| self.slots[slot].as_ref());
+        slots.find(|slot| slot.name.eq_ignore_ascii_case(name)).map(|slot| slot.command)
     }
 
     /// The row with this name, which for a subcommand is `container|name`.

@@ -123,6 +123,7 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         ClientFlags::RESP3 | ClientFlags::REPLY_OFF | ClientFlags::NO_TOUCH | ClientFlags::NO_EVICT;
     client.set_flags(modes, false);
     client.db.set(0);
+    cx.users().log_out(&client);
     client.labels.rcu(|labels| Labels { name: String::new(), ..Labels::clone(labels) });
     reply.set_protocol(Protocol::Resp2);
     reply.status("RESET");

@@ -1,5 +1,6 @@
 //! The handlers, one module for each family. Adding a command means one row and one handler.
 
+mod acl;
 mod bitmap;
 mod bloom;
 mod client_control;
@@ -29,6 +30,8 @@ mod string;
 mod tracking;
 mod transactions;
 
+pub(crate) use connection::describe_client;
+
 use crate::command::Family;
 
 /// What nearly every family needs.
@@ -42,6 +45,7 @@ mod prelude {
 
 pub(crate) fn families() -> Vec<Family> {
     vec![
+        acl::family(),
         bitmap::family(),
         bloom::family(),
         client_control::family(),

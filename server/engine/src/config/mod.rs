@@ -17,8 +17,11 @@ pub use format::ValueError;
 pub use host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, given};
 pub use output_limits::{OutputLimit, OutputLimits};
 use rondo_store::Limits;
+pub(crate) use source::BYTE_ORDER_MARK;
 pub use source::{Cause, ConfigError, Files};
 
+use crate::acl::{Channels, Declaration, Secret, Users};
+use crate::command::Renames;
 use crate::io::Endpoints;
 
 pub const MAX_SHARDS: usize = 256;
@@ -66,7 +69,17 @@ pub struct Config {
     pub save: Vec<(u64, u64)>,
     pub appendonly: bool,
     pub enable_debug_command: Permission,
+    pub enable_module_command: Permission,
     pub enable_protected_configs: Permission,
+    pub protected_mode: bool,
+    pub requirepass: Secret,
+    pub aclfile: PathBuf,
+    pub acllog_max_len: usize,
+    pub acl_pubsub_default: Channels,
+    /// The `user` lines that are not yet in `users`.
+    pub declared_users: Vec<Declaration>,
+    pub users: Users,
+    pub renamed_commands: Renames,
     pub maxclients: usize,
     pub client_query_buffer_limit: usize,
     pub proto_max_bulk_len: usize,
@@ -89,7 +102,7 @@ impl Default for Config {
     fn default() -> Self {
         Config {
             file: None,
-            bind: vec!["127.0.0.1".to_owned()],
+            bind: vec!["*".to_owned(), "-::*".to_owned()],
             port: 6379,
             tcp_backlog: 511,
             tcp_keepalive_s: 300,
@@ -110,7 +123,16 @@ impl Default for Config {
             save: Vec::new(),
             appendonly: false,
             enable_debug_command: Permission::No,
+            enable_module_command: Permission::No,
             enable_protected_configs: Permission::No,
+            protected_mode: true,
+            requirepass: Secret::default(),
+            aclfile: PathBuf::new(),
+            acllog_max_len: 128,
+            acl_pubsub_default: Channels::None,
+            declared_users: Vec::new(),
+            users: Users::default(),
+            renamed_commands: Renames::default(),
             maxclients: 10_000,
             client_query_buffer_limit: 1 << 30,
             proto_max_bulk_len: 512 << 20,

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 use rondo_resp::words;
 
-use super::directives::INCLUDE;
+use super::directives::{INCLUDE, RENAME_COMMAND, USER};
 use super::{Config, Directive, ValueError};
+use crate::command::RenameError;
+use crate::error::LineError;
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A directive that could not be applied, and where it stands.
@@ -41,14 +43,28 @@ pub enum Cause {
     Quotes(#[from] words::UnbalancedQuotes),
     #[error(transparent)]
     Value(#[from] ValueError),
+    #[error("Error in user declaration: {0}")]
+    User(#[from] LineError),
+    #[error(transparent)]
+    Rename(#[from] RenameError),
 }
 
 impl Cause {
     fn at(self, place: String, text: &[u8]) -> ConfigError {
         match self {
             Cause::Included(error) => *error,
-            cause => ConfigError { place, text: String::from_utf8_lossy(text).into(), cause },
+            cause => ConfigError { place, text: without_secrets(text), cause },
         }
+    }
+}
+
+/// A line as an error may show it. A misspelt directive counts as the nearest.
+fn without_secrets(line: &[u8]) -> String {
+    let first_word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    if Directive::is_secret(Directive::nearest_name(first_word).as_bytes()) {
+        format!("{} (redacted)", String::from_utf8_lossy(first_word))
+    } else {
+        String::from_utf8_lossy(line).into()
     }
 }
 
@@ -125,6 +141,14 @@ impl Reader<'_> {
         if name.eq_ignore_ascii_case(INCLUDE.as_bytes()) {
             let [pattern] = values else { return Err(Cause::ArgumentCount) };
             return self.include(Path::new(OsStr::from_bytes(pattern)));
+        }
+        if name.eq_ignore_ascii_case(USER.as_bytes()) {
+            let [user, rules @ ..] = values else { return Err(Cause::ArgumentCount) };
+            return Ok(self.config.declare_user(user, rules)?);
+        }
+        if name.eq_ignore_ascii_case(RENAME_COMMAND.as_bytes()) {
+            let [old, new] = values else { return Err(Cause::ArgumentCount) };
+            return Ok(self.config.renamed_commands.rename(old, new)?);
         }
         let unknown = || Cause::UnknownDirective { nearest: Directive::nearest_name(name) };
         let directive = Directive::find(name).ok_or_else(unknown)?;

@@ -20,7 +20,7 @@ use crate::mail::Mail;
 use crate::position::Position;
 use crate::shard::Waiter;
 use crate::slot::shard_of;
-use crate::{Command, Error};
+use crate::{Args, Command, Error};
 
 /// What a command that cannot answer yet waits for.
 pub struct Wait {
@@ -196,7 +196,10 @@ impl Context<'_> {
         self.waiting.served = Some(waiter.ticket);
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
-        self.invoke(waiter.command, waiter.arguments.all(), true, &mut reply);
+        match self.authorize_again(&Args::new(waiter.command, waiter.arguments.all())) {
+            Ok(()) => self.invoke(waiter.command, waiter.arguments.all(), true, &mut reply),
+            Err(error) => self.refuse(Some(waiter.command), &error, &mut reply),
+        }
         self.waiting.served = None;
         match self.waiting.wish.take() {
             Some(wait) => self.set_alarm(wait.retry_ms),

@@ -3,6 +3,7 @@
 //! A handler names keys and does not know how many shards are behind them. The gate sees to
 //! expiry, `WATCH`, waiters, notifications, tracking, effects and lazy freeing.
 
+mod access;
 mod blocking;
 mod databases;
 mod edit;

@@ -7,6 +7,7 @@ use rondo_sequence::{Published, ShardSet};
 
 use super::lookahead::Lookahead;
 use super::{Bench, Context};
+use crate::acl::Stage;
 use crate::client::ClientFlags;
 use crate::effects::{Effect, Marker, Targets};
 use crate::error::SessionError;
@@ -143,7 +144,11 @@ impl<'a> Context<'a> {
         reply.array(queued.len());
         self.is_nested = true;
         for call in queued {
-            self.call(call.command, round.request(call), reply);
+            let request = round.request(call);
+            match self.authorize(call.command, &request, Stage::Exec) {
+                Ok(()) => self.call(call.command, request, reply),
+                Err(error) => self.refuse(Some(call.command), &error, reply),
+            }
             if call.command.flags.contains(Flags::SESSION) {
                 self.caller.to_mut().flags = client.flags();
             }
@@ -228,6 +233,7 @@ impl<'a> Context<'a> {
     #[cold]
     pub(super) fn fail(&mut self, command: &Command, error: &Error, reply: &mut Reply) {
         self.stats().commands[command.id].failed_calls += 1;
+        self.audit(command, error);
         self.reply_error(error, reply);
     }
 
@@ -235,6 +241,7 @@ impl<'a> Context<'a> {
     #[cold]
     pub fn refuse(&mut self, command: Option<&Command>, error: &Error, reply: &mut Reply) {
         if let Some(command) = command {
+            self.audit(command, error);
             let stats = &mut self.stats().commands[command.id];
             if matches!(error, Error::Session(SessionError::ExecAborted)) {
                 (stats.calls, stats.failed_calls) = (stats.calls + 1, stats.failed_calls + 1);

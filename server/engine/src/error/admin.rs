@@ -10,8 +10,6 @@ pub enum AdminError {
     NoSuchProtocol,
     #[error("ERR Syntax error in HELLO option '{0}'")]
     HelloOption(Quoted),
-    #[error("WRONGPASS invalid username-password pair or user is disabled.")]
-    WrongPassword,
     #[error("ERR Client names cannot contain spaces, newlines or special characters.")]
     ClientName,
     #[error("ERR {0} cannot contain spaces, newlines or special characters.")]

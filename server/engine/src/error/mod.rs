@@ -1,6 +1,7 @@
 //! Every error that a client can get, in Redis's words. Those that belong to one family of
 //! commands stand in that family's file here.
 
+mod acl;
 mod admin;
 mod bitmap;
 mod cache;
@@ -17,6 +18,7 @@ mod string;
 
 use std::fmt;
 
+pub use acl::{AclError, FileError, LineError, RuleError, UserError};
 pub use admin::AdminError;
 pub use bitmap::BitmapError;
 pub use cache::CacheError;
@@ -83,6 +85,8 @@ pub enum Error {
     #[error(transparent)]
     Cache(#[from] CacheError),
     #[error(transparent)]
+    Acl(#[from] AclError),
+    #[error(transparent)]
     Admin(#[from] AdminError),
     #[error(transparent)]
     Collection(#[from] CollectionError),
@@ -109,7 +113,7 @@ pub enum Error {
 }
 
 /// A client's bytes within an error's text, cut to the length at which Redis cuts them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quoted(Box<str>);
 
 impl Quoted {

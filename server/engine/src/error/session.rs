@@ -13,9 +13,9 @@ pub enum SessionError {
     )]
     Subscribed(&'static str),
     #[error(
-        "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run it from a local connection, otherwise you need to set this option in the configuration file, and then restart the server."
+        "ERR {command} command not allowed. If the {directive} option is set to \"local\", you can run it from a local connection, otherwise you need to set this option in the configuration file, and then restart the server."
     )]
-    DebugDisabled,
+    Disabled { command: &'static str, directive: &'static str },
 
     #[error("ERR MULTI calls can not be nested")]
     NestedMulti,
@@ -27,8 +27,8 @@ pub enum SessionError {
     NotInTransaction,
     #[error("EXECABORT Transaction discarded because of previous errors.")]
     ExecAborted,
-    #[error("EXECABORT Transaction discarded because of: {}", .0.trim_start_matches("ERR "))]
-    ExecRefused(Box<str>),
+    #[error("EXECABORT Transaction discarded because of: {}", .0.to_string().trim_start_matches("ERR "))]
+    ExecRefused(Box<super::Error>),
     #[error("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client")]
     ShardSubscribeInTransaction,
 

@@ -208,6 +208,7 @@ impl Origin {
             let applicant = Applicant {
                 settings,
                 client: &caller.client,
+                user: settings.config.users.restricting(&caller.client),
                 flags: caller.flags,
                 is_busy,
                 scripts: &self.server.scripts,

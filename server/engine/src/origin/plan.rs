@@ -7,7 +7,7 @@ use rondo_sequence::ShardSet;
 use super::connection::Connection;
 use super::flight::{Fate, Item, Plan, Share};
 use super::transaction::Transaction;
-use crate::admission::Applicant;
+use crate::admission::{Applicant, is_http};
 use crate::client::ClientFlags;
 use crate::command::Control;
 use crate::error::SessionError;
@@ -106,6 +106,7 @@ impl<'a> Planner<'a> {
     fn read_requests(&mut self, input: &[u8], parser: &mut rondo_resp::Parser) -> Stop {
         let bulk_max_bytes = self.applicant.settings.config.proto_max_bulk_len;
         let is_unrestricted = self.applicant.is_unrestricted() && !self.share.has_fates;
+        let must_log_in = self.applicant.must_log_in();
         let is_one_shot = self.share.flags.intersects(ClientFlags::SKIP | ClientFlags::CACHING);
         let commands_max = if is_one_shot { 1 } else { SHARE_COMMANDS_MAX };
         loop {
@@ -120,7 +121,12 @@ impl<'a> Planner<'a> {
             }
             let start = self.round.requests.len();
             (self.index, self.piece) = (self.plan.command_count, 0);
-            let byte_count = match parser.parse(rest, bulk_max_bytes, &mut self.round.requests) {
+            let parsed = if must_log_in {
+                parser.parse_unauthenticated(rest, &mut self.round.requests)
+            } else {
+                parser.parse(rest, bulk_max_bytes, &mut self.round.requests)
+            };
+            let byte_count = match parsed {
                 Ok(Some(byte_count)) => byte_count,
                 Ok(None) => return Stop::Starved,
                 Err(error) => {
@@ -154,10 +160,15 @@ impl<'a> Planner<'a> {
         let command = match self.server.commands.resolve(&arguments) {
             Ok(command) if command.accepts(arguments.len()) => command,
             Ok(command) => return self.refuse(Some(command), Error::WrongArity(command.name)),
+            Err(_) if is_http(&arguments) => return self.hang_up(),
             Err(error) => return self.refuse(None, error),
         };
         let call = Call { command, request };
-        if is_unrestricted && command.is_plain && !self.share.phase.is_open {
+        if is_unrestricted
+            && command.is_plain
+            && !self.share.phase.is_open
+            && self.applicant.is_allowed(command, &arguments)
+        {
             let key = command.first_key.and_then(|index| arguments.get(index));
             self.push_to(shard_of(key.unwrap_or_default(), self.shard_count), Action::Run(call));
             self.end_command(Some(command));
@@ -172,7 +183,9 @@ impl<'a> Planner<'a> {
         if command.control == Some(Control::Exec) {
             flags |= phase.flags - Flags::BLOCKING - Flags::NO_MULTI;
         }
-        if let Err(error) = self.applicant.admit(command, flags, phase.is_open) {
+        if let Err(error) =
+            self.applicant.admit(command, &self.round.request(&call), flags, phase.is_open)
+        {
             return self.refuse(Some(command), error);
         }
         if !self.applicant.is_busy
@@ -200,11 +213,20 @@ impl<'a> Planner<'a> {
         })
     }
 
+    /// Ends the connection without a reply, and before the rest of its input is read.
+    #[cold]
+    fn hang_up(&mut self) -> Verdict {
+        self.server.audit.warn_of_http(self.applicant.client, self.applicant.now_ms);
+        self.end_command(None);
+        self.share.closes = true;
+        Verdict::Taken(Some(Stop::Share))
+    }
+
     /// A refusal spoils an open transaction, and that of `EXEC` ends it.
     #[cold]
     fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Verdict {
         if command.is_some_and(|command| command.control == Some(Control::Exec)) {
-            error = SessionError::ExecRefused(error.to_string().into()).into();
+            error = SessionError::ExecRefused(Box::new(error)).into();
             self.end_transaction();
         }
         self.share.phase.is_spoiled = self.share.phase.is_open;

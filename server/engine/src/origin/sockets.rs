@@ -6,14 +6,18 @@ use rondo_resp::{Protocol, Reply};
 
 use super::Origin;
 use super::connection::{Connection, Life};
+use crate::admission::welcome;
 use crate::client::{Address, Client, ClientFlags};
 use crate::config::OutputLimit;
-use crate::error::SessionError;
 use crate::io::{Driver, Endpoints, Events, SocketId};
 use crate::round::Task;
 
 /// With this much input waiting its turn, the rest is left in the kernel.
 const BACKLOG_BYTES: usize = 1 << 20;
+/// What a client that has yet to log in may have waiting, in each direction.
+const UNAUTHENTICATED_BACKLOG_BYTES: usize = 16 * 1024;
+const UNAUTHENTICATED_OUTPUT: OutputLimit =
+    OutputLimit { hard_bytes: 64 * 1024, soft_bytes: 0, soft_seconds: 0 };
 /// Replies wait for those of the same pipeline's next share until they are this large.
 const GATHERED_BYTES: usize = 16 * 1024;
 
@@ -24,14 +28,13 @@ impl Events for Origin {
         let client = Arc::new(Client::new(address, endpoints));
         let mut connection = Connection { client, is_starved: true, ..Connection::default() };
         let settings = server.settings.load();
-        if server.clients.len() < settings.config.maxclients {
-            server.clients.insert(address.id, Arc::clone(&connection.client));
-            self.traffic().connections_received.add(1);
-        } else {
-            let error = SessionError::TooManyClients.to_string();
-            Reply::new(&mut connection.output, Protocol::Resp2).error(error);
+        if let Err(error) = welcome(&settings.config, &connection.client, server.clients.len()) {
+            Reply::new(&mut connection.output, Protocol::Resp2).error(error.to_string());
             connection.life = Life::Draining;
             self.traffic().connections_rejected.add(1);
+        } else {
+            server.clients.insert(address.id, Arc::clone(&connection.client));
+            self.traffic().connections_received.add(1);
         }
         self.newcomers.push(Arc::clone(&connection.client));
         self.connections.insert(socket, connection);
@@ -109,7 +112,12 @@ impl Origin {
         let activity = &connection.client.activity;
         activity.input_bytes.set(connection.input.unread().len() as u64);
         activity.output_bytes.set(output_bytes as u64);
-        let limit = self.settings.config.client_output_buffer_limit.of(flags);
+        let must_log_in = self.settings.config.users.demands_login(flags);
+        let (limit, backlog_bytes) = if must_log_in {
+            (UNAUTHENTICATED_OUTPUT, UNAUTHENTICATED_BACKLOG_BYTES)
+        } else {
+            (self.settings.config.client_output_buffer_limit.of(flags), BACKLOG_BYTES)
+        };
         if connection.life != Life::Dead && connection.exceeds(limit, output_bytes, now_ms) {
             log::warn!(
                 "Closing client {}, which reached client-output-buffer-limit",
@@ -127,9 +135,9 @@ impl Origin {
             driver.send(socket, &mut connection.output);
         }
         // A connection that waits is read on, so that its end is noticed.
-        let has_backlog = connection.input.unread().len() > BACKLOG_BYTES
+        let has_backlog = connection.input.unread().len() > backlog_bytes
             && !connection.is_starved
-            && !flags.contains(ClientFlags::BLOCKED);
+            && (must_log_in || !flags.contains(ClientFlags::BLOCKED));
         let throttles = has_backlog || connection.life == Life::Draining;
         if std::mem::replace(&mut connection.is_throttled, throttles) != throttles {
             driver.set_receiving(socket, !throttles);

@@ -129,6 +129,8 @@ impl Planner<'_> {
         for call in &self.round.queued[queued.clone()] {
             let needed = self.shards_of(call);
             is_whole |= needed.len() > 1 && !call.can_split();
+            // Only a whole transaction judges its commands again.
+            is_whole |= !self.applicant.is_allowed(call.command, &self.round.request(call));
             shards = shards.union(needed);
         }
         if is_whole || shards.len() < 2 {

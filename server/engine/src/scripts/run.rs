@@ -10,6 +10,7 @@ use rondo_resp::{Arguments, Reply, Requests};
 
 use super::Kind;
 use super::monitor::BusyRun;
+use crate::acl::Stage;
 use crate::effects::Targets;
 use crate::error::ScriptError;
 use crate::{Args, Command, Context, Flags, Result};
@@ -126,26 +127,23 @@ struct Run<'a, 'cx> {
 impl Run<'_, '_> {
     /// The checks follow Redis's order.
     #[inline]
-    fn admit(
-        &mut self,
-        command: &Command,
-        request: &Arguments,
-    ) -> std::result::Result<(), ScriptError> {
+    fn admit(&mut self, command: &'static Command, request: &Arguments) -> Result<()> {
         if !command.accepts(request.len()) {
-            return Err(ScriptError::WrongArity);
+            return Err(ScriptError::WrongArity.into());
         }
         if command.flags.contains(Flags::NOSCRIPT) {
-            return Err(ScriptError::NotAllowed);
+            return Err(ScriptError::NotAllowed.into());
         }
+        self.cx.authorize(command, request, Stage::Script)?;
         if self.is_read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
-            return Err(ScriptError::WriteWhenReadOnly);
+            return Err(ScriptError::WriteWhenReadOnly.into());
         }
         if !self.reaches(command, request) {
-            return Err(ScriptError::OutsideLoan);
+            return Err(ScriptError::OutsideLoan.into());
         }
         if command.flags.contains(Flags::WRITE) {
             if matches!(&self.pace, Pace::Busy { run, .. } if !run.begin_writing()) {
-                return Err(ScriptError::Killed);
+                return Err(ScriptError::Killed.into());
             }
             self.has_written = true;
         }
@@ -195,14 +193,15 @@ impl Host for Run<'_, '_> {
         };
         match self.admit(command, &request) {
             Ok(()) => self.cx.call(command, request, reply),
-            Err(error) => self.cx.refuse(Some(command), &error.into(), reply),
+            Err(error) => self.cx.refuse(Some(command), &error, reply),
         }
     }
 
     fn permission(&mut self, request: Arguments) -> Permission {
         match self.cx.server.commands.resolve(&request) {
-            Ok(command) if command.accepts(request.len()) => Permission::Granted,
-            Ok(_) => Permission::WrongArity,
+            Ok(command) if !command.accepts(request.len()) => Permission::WrongArity,
+            Ok(command) if self.cx.permits(command, &request) => Permission::Granted,
+            Ok(_) => Permission::Denied,
             Err(_) => Permission::UnknownCommand,
         }
     }

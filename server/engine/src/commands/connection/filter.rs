@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::acl::UserId;
 use crate::client::{Client, ClientFlags, ClientId};
 use crate::commands::prelude::*;
 use crate::error::{AdminError, Quoted};
@@ -41,6 +42,7 @@ impl Class {
 pub struct Filter<'a> {
     id: Option<ClientId>,
     class: Option<Class>,
+    user: Option<UserId>,
     peer: Option<&'a [u8]>,
     local: Option<&'a [u8]>,
     least_age_s: u64,
@@ -52,7 +54,7 @@ impl<'a> Filter<'a> {
         Filter { class: Some(class), ..Filter::default() }
     }
 
-    fn read(args: &mut Args<'a>) -> Result<Self> {
+    fn read(cx: &Context, args: &mut Args<'a>) -> Result<Self> {
         let mut filter = Filter { skips_caller: true, ..Filter::default() };
         while args.len() > 1 {
             if args.flag("id") {
@@ -73,9 +75,8 @@ impl<'a> Filter<'a> {
                 filter.local = args.optional();
             } else if args.flag("user") {
                 let name = args.bytes();
-                if name != b"default" {
-                    return Err(AdminError::NoSuchUser(Quoted::whole(name)).into());
-                }
+                let unknown = || AdminError::NoSuchUser(Quoted::whole(name));
+                filter.user = Some(cx.users().id(name).ok_or_else(unknown)?);
             } else if args.flag("skipme") {
                 filter.skips_caller =
                     args.choice(&[("yes", true), ("no", false)]).ok_or(Error::Syntax)?;
@@ -95,6 +96,7 @@ impl<'a> Filter<'a> {
 
     fn passes(&self, cx: &Context, client: &Client) -> bool {
         self.class.is_none_or(|class| class == Class::of(client))
+            && self.user.is_none_or(|user| user == client.user.get())
             && self.peer.is_none_or(|peer| peer == client.endpoints.peer.as_bytes())
             && self.local.is_none_or(|local| local == client.endpoints.local.as_bytes())
             && seconds_since(cx, client.created_ms.get()) >= self.least_age_s
@@ -112,7 +114,7 @@ pub fn kill(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     let filter = if is_address {
         Filter { peer: args.optional(), ..Filter::default() }
     } else {
-        Filter::read(args)?
+        Filter::read(cx, args)?
     };
     let victims = filter.clients(cx);
     victims.iter().for_each(|victim| cx.kill(victim));

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::client::{Client, ClientFlags, Labels};
+use crate::commands::acl::log_in;
 use crate::commands::info::REDIS_VERSION;
 use crate::commands::prelude::*;
-use crate::error::{AdminError, Quoted};
+use crate::error::{AclError, AdminError, Quoted};
 
 pub fn hello(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let mut is_resp3 = reply.is_resp3();
@@ -25,9 +26,11 @@ pub fn hello(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
             return Err(AdminError::HelloOption(Quoted::whole(option)).into());
         }
     }
-    // The only user has no password, and so takes any.
-    if credentials.is_some_and(|(user, _)| user != b"default") {
-        return Err(AdminError::WrongPassword.into());
+    if let Some((user, password)) = credentials {
+        log_in(cx, args.command(), user, password)?;
+    }
+    if cx.users().demands_login(cx.client().flags()) {
+        return Err(AclError::HelloWithoutLogin.into());
     }
 
     let client = cx.client();

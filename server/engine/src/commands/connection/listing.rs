@@ -10,7 +10,7 @@ use crate::error::AdminError;
 use crate::io::Transport;
 
 pub fn info(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.verbatim(line(cx, cx.client(), args.command()));
+    reply.verbatim(describe_client(cx, cx.client(), args.command()));
     Ok(())
 }
 
@@ -26,13 +26,13 @@ pub fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
         args.finish()?;
         clients = Filter::default().clients(cx);
     }
-    let lines = clients.iter().map(|client| line(cx, client, args.command()));
+    let lines = clients.iter().map(|client| describe_client(cx, client, args.command()));
     reply.verbatim(lines.collect::<String>());
     Ok(())
 }
 
 /// The fields that are always 0 measure buffers of Redis's that have no counterpart.
-fn line(cx: &Context, client: &Client, running: &Command) -> String {
+pub fn describe_client(cx: &Context, client: &Client, running: &Command) -> String {
     let (flags, labels, activity) = (client.flags(), client.labels.load(), &client.activity);
     let (last_command, idle_s) = if client.id() == cx.client().id() {
         (running.name, 0)
@@ -71,7 +71,7 @@ fn line(cx: &Context, client: &Client, running: &Command) -> String {
         ("tot-mem", &(size_of::<Client>() as u64 + input_bytes + output_bytes + queued_bytes)),
         ("events", &if output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &last_command),
-        ("user", &"default"),
+        ("user", &String::from_utf8_lossy(cx.users().of(client).name())),
         ("redir", &if_set(ClientFlags::TRACKING, activity.redirect.get())),
         ("resp", &if flags.contains(ClientFlags::RESP3) { 3 } else { 2 }),
         ("lib-name", &labels.library_name),

@@ -4,6 +4,8 @@ mod filter;
 mod handshake;
 mod listing;
 
+pub(crate) use listing::describe_client;
+
 use super::prelude::*;
 use crate::client::ClientFlags;
 
@@ -28,6 +30,9 @@ pub fn family() -> Family {
                 "[protover:int [AUTH username password] [SETNAME clientname]]",
                 "Chooses the protocol's version, and describes the server.",
             )
+            .flags(direct | Flags::FAST | Flags::NO_AUTH | Flags::ALLOW_BUSY | Flags::SESSION),
+        Command::new("auth", -2, super::acl::auth)
+            .about("1.0.0", "[username] password", "Logs the connection in.")
             .flags(direct | Flags::FAST | Flags::NO_AUTH | Flags::ALLOW_BUSY | Flags::SESSION),
         Command::container("client", "2.4.0", "Inspects and steers connections."),
         Command::new("client|id", 2, id)

@@ -2,6 +2,7 @@
 
 use super::Report;
 use crate::Context;
+use crate::acl::Reason;
 use crate::audience::Topic;
 use crate::client::Gauge;
 use crate::command::COMMANDS;
@@ -34,6 +35,14 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
         (traffic(|t| &t.input_limit_disconnections), traffic(|t| &t.output_limit_disconnections));
     report.field("client_query_buffer_limit_disconnections", inputs);
     report.field("client_output_buffer_limit_disconnections", outputs);
+    for (name, reason) in [
+        ("acl_access_denied_auth", Reason::Login),
+        ("acl_access_denied_cmd", Reason::Command),
+        ("acl_access_denied_key", Reason::Key),
+        ("acl_access_denied_channel", Reason::Channel),
+    ] {
+        report.field(name, cx.server.audit.count(reason));
+    }
 }
 
 pub fn commands(_: &Context, totals: &Stats, report: &mut Report) {

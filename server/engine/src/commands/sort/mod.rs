@@ -65,8 +65,9 @@ fn inspect(mut request: Arguments, flags: Flags) -> Inspection {
 }
 
 fn sort(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let may_read_all_keys = cx.may_read_all_keys(args);
     let key = args.key();
-    let options = Options::parse(args)?;
+    let options = Options::parse(args, may_read_all_keys)?;
     let (elements, kind) = read_elements(cx, key, &options)?;
     let ordered = order::arrange(cx, elements.all(), kind, &options)?;
     let Some(destination) = options.destination else {

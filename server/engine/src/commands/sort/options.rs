@@ -7,6 +7,7 @@ use rondo_resp::Arguments;
 
 use super::pattern::Pattern;
 use crate::commands::prelude::*;
+use crate::error::AclError;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Word {
@@ -44,7 +45,7 @@ pub struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    pub fn parse(args: &mut Args<'a>) -> Result<Self> {
+    pub fn parse(args: &mut Args<'a>, may_read_all_keys: bool) -> Result<Self> {
         let (command, mut options) = (args.command(), Options::default());
         for clause in clauses(args.rest()) {
             let (word, operands) = clause.ok_or(Error::Syntax)?;
@@ -63,7 +64,11 @@ impl<'a> Options<'a> {
                 Word::By => {
                     let pattern = options.by.insert(Pattern::new(operands.bytes()));
                     options.keeps_order |= !pattern.names_keys();
+                    if pattern.names_keys() && !may_read_all_keys {
+                        return Err(AclError::SortPattern("BY").into());
+                    }
                 }
+                Word::Get if !may_read_all_keys => return Err(AclError::SortPattern("GET").into()),
                 Word::Get => options.gets.push(Pattern::new(operands.bytes())),
             }
         }

@@ -6,8 +6,10 @@ use std::sync::LazyLock;
 use super::Config;
 use super::format::{Format, Integer, Memory, ValueError};
 
-/// The one directive that is no setting: it reads other files in its place.
+/// Directives that are no settings: each line adds to the earlier ones, and `CONFIG` knows none.
 pub const INCLUDE: &str = "include";
+pub const USER: &str = "user";
+pub const RENAME_COMMAND: &str = "rename-command";
 const LONGEST_NAME: usize = 64;
 
 /// Whether `CONFIG SET` may change a directive.
@@ -41,8 +43,14 @@ impl Directive {
     /// The known name that takes the fewest edits to reach from `name`.
     pub fn nearest_name(name: &[u8]) -> &'static str {
         let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).to_lowercase();
-        let names = DIRECTIVES.iter().flat_map(Directive::names).chain([INCLUDE]);
+        let names =
+            DIRECTIVES.iter().flat_map(Directive::names).chain([INCLUDE, USER, RENAME_COMMAND]);
         names.min_by_key(|known| strsim::osa_distance(known, &name)).unwrap_or(INCLUDE)
+    }
+
+    /// Whether the values of the directive with this name must stay out of every log.
+    pub fn is_secret(name: &[u8]) -> bool {
+        security::SECRET_NAMES.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
     }
 
     /// The name, then the aliases.
@@ -85,6 +93,7 @@ const SUBJECTS: &[&[Directive]] = &[
     network::ROWS,
     process::ROWS,
     security::ROWS,
+    &[security::REQUIREPASS],
     clients::ROWS,
     keyspace::ROWS,
     encodings::ROWS,

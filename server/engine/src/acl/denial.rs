@@ -1,0 +1,138 @@
+//! Why a request is not allowed, and how a client is told.
+
+use std::fmt;
+
+use super::User;
+use crate::Error;
+use crate::error::{AclError, Quoted};
+
+/// The log outlives a request, so it keeps no more than this of a name.
+const KEPT_BYTES: usize = 4096;
+
+/// In the order in which they are checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    Login,
+    Command,
+    Key,
+    Channel,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::Login => "auth",
+            Reason::Command => "command",
+            Reason::Key => "key",
+            Reason::Channel => "channel",
+        }
+    }
+}
+
+/// What a selector has against a request. Of two, the greater came later in the checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Objection<'a> {
+    pub reason: Reason,
+    /// How many keys, or channels, were allowed before this one.
+    pub place: usize,
+    /// The name of the command, the key or the channel.
+    pub object: &'a [u8],
+}
+
+impl Objection<'_> {
+    /// In full, as only an administrator may see it.
+    pub fn explain(&self, user: &User) -> Vec<u8> {
+        let verb = if self.reason == Reason::Command { "run" } else { "access" };
+        let middle = format!(" has no permissions to {verb} the '");
+        let kind = self.reason.name().as_bytes();
+        [b"User ", user.name(), middle.as_bytes(), self.object, b"' ", kind].concat()
+    }
+
+    #[cold]
+    pub fn deny(&self, user: &User, stage: Stage) -> Error {
+        Denial::new(self.reason, self.object, user.name(), stage).into()
+    }
+}
+
+/// When a request was judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Direct,
+    Queueing,
+    /// Again, as its transaction ran.
+    Exec,
+    Script,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Direct => "toplevel",
+            Stage::Queueing | Stage::Exec => "multi",
+            Stage::Script => "lua",
+        }
+    }
+}
+
+/// It prints as the client's error.
+#[derive(Clone, Debug)]
+pub struct Denial {
+    pub reason: Reason,
+    pub object: Box<[u8]>,
+    pub username: Box<[u8]>,
+    pub stage: Stage,
+}
+
+impl Denial {
+    pub fn new(reason: Reason, object: &[u8], username: &[u8], stage: Stage) -> Self {
+        let cut = |name: &[u8]| name[..name.len().min(KEPT_BYTES)].into();
+        Denial { reason, object: cut(object), username: cut(username), stage }
+    }
+
+    /// The denial that `error` reports, if any.
+    pub fn behind(error: &Error) -> Option<&Denial> {
+        match error {
+            Error::Acl(AclError::Denied(denial)) => Some(denial),
+            Error::Session(crate::error::SessionError::ExecRefused(cause)) => Denial::behind(cause),
+            _ => None,
+        }
+    }
+}
+
+impl From<Denial> for Error {
+    fn from(denial: Denial) -> Self {
+        AclError::Denied(Box::new(denial)).into()
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let lead = match self.stage {
+            Stage::Direct | Stage::Queueing => "NOPERM",
+            Stage::Script => "ERR ACL failure in script:",
+            Stage::Exec => {
+                "NOPERM ACLs rules changed between the moment the transaction was accumulated and \
+                 the EXEC call. This command is no longer allowed for the following reason:"
+            }
+        };
+        let cause = match (self.reason, self.stage) {
+            (Reason::Login, _) => {
+                let text = "WRONGPASS invalid username-password pair or user is disabled.";
+                return formatter.write_str(text);
+            }
+            (Reason::Command, Stage::Exec) => "no permission to execute the command or subcommand",
+            (Reason::Key, Stage::Exec) => "no permission to touch the specified keys",
+            (Reason::Channel, Stage::Exec) => {
+                "no permission to access one of the channels used as arguments"
+            }
+            (Reason::Command, _) => &format!(
+                "User {} has no permissions to run the '{}' command",
+                Quoted::whole(&self.username),
+                Quoted::whole(&self.object)
+            ),
+            (Reason::Key, _) => "No permissions to access a key",
+            (Reason::Channel, _) => "No permissions to access a channel",
+        };
+        write!(formatter, "{lead} {cause}")
+    }
+}
