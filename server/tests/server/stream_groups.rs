@@ -147,8 +147,10 @@ fn losing_the_key_or_the_group_ends_a_wait() {
         {
             writer.check("XGROUP CREATE s g $ MKSTREAM", "+OK");
             let mut reader = waiting(server, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >", 1);
+            assert_eq!(writer.info("total_blocking_keys_on_nokey"), "1");
             writer.call(loss);
             reader.expect(error);
+            assert_eq!(writer.info("total_blocking_keys_on_nokey"), "0");
         }
     });
 }

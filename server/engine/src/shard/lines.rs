@@ -46,12 +46,18 @@ struct Line {
 pub struct Lines {
     by_key: KeyMap<Line>,
     by_client: HashMap<ClientId, Arc<Waiter>>,
+    restless_key_count: usize,
 }
 
 impl Lines {
     #[inline]
     pub fn key_count(&self) -> usize {
         self.by_key.len()
+    }
+
+    /// The keys whose removal would end someone's wait.
+    pub fn restless_key_count(&self) -> usize {
+        self.restless_key_count
     }
 
     pub fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
@@ -64,8 +70,11 @@ impl Lines {
 
     pub fn join(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
         let line = self.by_key.get_or_default(waiter.caller.db, key);
-        if line.places.insert(waiter.ticket, (Arc::clone(waiter), line.changes)).is_none() {
-            line.restless_count += usize::from(waiter.kind.is_none());
+        if line.places.insert(waiter.ticket, (Arc::clone(waiter), line.changes)).is_none()
+            && waiter.kind.is_none()
+        {
+            self.restless_key_count += usize::from(line.restless_count == 0);
+            line.restless_count += 1;
         }
         self.by_client.insert(waiter.caller.client.id(), Arc::clone(waiter));
     }
@@ -73,8 +82,9 @@ impl Lines {
     pub fn leave(&mut self, key: &[u8], waiter: &Waiter) {
         self.by_client.remove(&waiter.caller.client.id());
         let Some(line) = self.by_key.get_mut(waiter.caller.db, key) else { return };
-        if line.places.remove(&waiter.ticket).is_some() {
-            line.restless_count -= usize::from(waiter.kind.is_none());
+        if line.places.remove(&waiter.ticket).is_some() && waiter.kind.is_none() {
+            line.restless_count -= 1;
+            self.restless_key_count -= usize::from(line.restless_count == 0);
         }
         if line.places.is_empty() {
             self.by_key.remove(waiter.caller.db, key);
