@@ -39,6 +39,14 @@ pub enum Contents<'a> {
 }
 
 impl Contents<'_> {
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        match self {
+            Contents::Bytes(_) => Kind::String,
+            Contents::Value(value) => value.kind(),
+        }
+    }
+
     /// The form in which this is kept.
     #[inline]
     pub(crate) fn settled(self) -> Self {

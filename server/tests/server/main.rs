@@ -2,11 +2,14 @@
 
 mod acl;
 mod auth;
+mod bitmap;
 mod bloom;
 mod client_control;
 mod concurrency;
 mod config_file;
+mod generic;
 mod geo;
+mod hyperloglog;
 mod listeners;
 mod process;
 mod pubsub;
@@ -15,6 +18,7 @@ mod scripting;
 mod sorted_set;
 mod stream;
 mod stream_groups;
+mod string;
 mod tls;
 mod tracking;
 mod transactions;

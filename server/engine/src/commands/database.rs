@@ -79,7 +79,7 @@ fn memory_usage(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
             return Err(Error::Syntax);
         }
     }
-    match cx.peek(key) {
+    match cx.inspect(key) {
         Some(entry) => reply.integer(entry.memory_bytes()),
         None => reply.null(),
     }

@@ -26,6 +26,16 @@ impl Context<'_> {
         Some(self.keyspace(place).entry(slot))
     }
 
+    /// Like [`Context::peek`], but neither a hit nor a miss: for looking at how a key is kept.
+    pub fn inspect(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
+        let place = self.place(key);
+        let slot = self.find(place);
+        if self.call.tracks_reads {
+            self.remember_read(place);
+        }
+        Some(self.keyspace(place).entry(slot?))
+    }
+
     /// Like [`Context::lookup`], but neither a hit nor a miss: for a key that may be written next.
     #[inline]
     pub fn existing(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {

@@ -56,6 +56,11 @@ impl Detached {
     }
 }
 
+#[inline]
+fn overwrite_events(old: Kind, new: Kind) -> &'static [Event] {
+    if old == new { &[Event::OVERWRITTEN] } else { &[Event::OVERWRITTEN, Event::RETYPED] }
+}
+
 impl Context<'_> {
     /// Gives a key a new value, whatever it held.
     #[inline]
@@ -73,14 +78,10 @@ impl Context<'_> {
     #[inline]
     pub fn overwrite(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
         let place = self.place(key);
-        let kind = match &contents {
-            Contents::Bytes(_) => Kind::String,
-            Contents::Value(value) => value.kind(),
-        };
-        let side_events: &[Event] = match self.store(place, contents, deadline) {
+        let kind = contents.kind();
+        let side_events = match self.store(place, contents, deadline) {
             None => &[Event::NEW],
-            Some(old_kind) if old_kind == kind => &[Event::OVERWRITTEN],
-            Some(_) => &[Event::OVERWRITTEN, Event::RETYPED],
+            Some(old_kind) => overwrite_events(old_kind, kind),
         };
         self.announce_at(place, side_events.iter().copied().chain([event]));
     }
@@ -105,21 +106,28 @@ impl Context<'_> {
         true
     }
 
-    /// Removes a key and gives back what it held.
-    pub fn detach(&mut self, key: &[u8], event: Event) -> Option<Detached> {
+    /// Removes a key and gives back what it held. Its event is left to [`Context::attach`].
+    pub fn detach(&mut self, key: &[u8]) -> Option<Detached> {
         let place = self.place(key);
         let slot = self.find(place)?;
         let mut detached = Detached::without_value(self.keyspace(place).entry(slot));
         detached.value = self.keyspace_mut(place).remove(slot);
-        self.announce_at(place, [event]);
+        self.announce_at(place, []);
         Some(detached)
     }
 
-    /// Overwrites a key with a detached value and its deadline.
-    pub fn attach(&mut self, key: &[u8], detached: Detached, event: Event) {
+    /// Overwrites a key with a detached value and its deadline. `notify` publishes the command's
+    /// own events, which Redis puts between `new` and `overwritten`.
+    pub fn attach(&mut self, key: &[u8], detached: Detached, notify: impl FnOnce(&mut Self)) {
         let contents =
             detached.value.map_or(Contents::Bytes(&detached.short_string), Contents::Value);
-        self.overwrite(key, contents, detached.deadline_ms.into(), event);
+        let (place, kind) = (self.place(key), contents.kind());
+        let old_kind = self.store(place, contents, detached.deadline_ms.into());
+        self.announce_at(place, [Event::NEW]);
+        notify(self);
+        for &event in old_kind.map_or(&[][..], |old_kind| overwrite_events(old_kind, kind)) {
+            self.notify(key, event);
+        }
     }
 
     /// Sets or clears the deadline of a key that exists, with the event `expire` or `persist`.

@@ -1,5 +1,7 @@
 //! Facts about a key. Asking for one is not a use of the key.
 
+use rondo_store::EntryRef;
+
 use crate::commands::prelude::*;
 
 pub fn type_name(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -8,12 +10,12 @@ pub fn type_name(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result
 }
 
 pub fn encoding(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.bulk_or_null(cx.peek(args.key()).map(|entry| entry.encoding()));
+    reply.bulk_or_null(object(cx, args.key()).map(|entry| entry.encoding()));
     Ok(())
 }
 
 pub fn idletime(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    match cx.peek(args.key()).map(|entry| entry.access()) {
+    match object(cx, args.key()).map(|entry| entry.access()) {
         Some(access) => reply.integer(cx.idle_seconds(access)),
         None => reply.null(),
     }
@@ -22,9 +24,17 @@ pub fn idletime(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 
 /// Each key owns its value.
 pub fn refcount(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    match cx.peek(args.key()) {
+    match object(cx, args.key()) {
         Some(_) => reply.integer(1),
         None => reply.null(),
     }
     Ok(())
+}
+
+/// `OBJECT` counts its hit or miss, but publishes no `keymiss`.
+fn object<'c>(cx: &'c mut Context, key: &[u8]) -> Option<EntryRef<'c>> {
+    let is_hit = cx.inspect(key).is_some();
+    cx.stats().keyspace_hits += u64::from(is_hit);
+    cx.stats().keyspace_misses += u64::from(!is_hit);
+    cx.inspect(key)
 }

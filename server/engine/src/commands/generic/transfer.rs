@@ -33,8 +33,11 @@ pub fn renamenx(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 }
 
 fn rename_key(cx: &mut Context, source: &[u8], destination: &[u8]) {
-    if let Some(value) = cx.detach(source, RENAME_FROM) {
-        cx.attach(destination, value, RENAME_TO);
+    if let Some(value) = cx.detach(source) {
+        cx.attach(destination, value, |cx| {
+            cx.notify(source, RENAME_FROM);
+            cx.notify(destination, RENAME_TO);
+        });
     }
 }
 
@@ -44,8 +47,14 @@ pub fn move_key(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
         return Err(GenericError::SameObject.into());
     }
     let may_move = cx.existing(key).is_some() && within(cx, db, |cx| cx.existing(key).is_none());
-    if may_move && let Some(value) = cx.detach(key, MOVE_FROM) {
-        within(cx, db, |cx| cx.attach(key, value, MOVE_TO));
+    if may_move && let Some(value) = cx.detach(key) {
+        let source_db = cx.db();
+        within(cx, db, |cx| {
+            cx.attach(key, value, |cx| {
+                within(cx, source_db, |cx| cx.notify(key, MOVE_FROM));
+                cx.notify(key, MOVE_TO);
+            });
+        });
     }
     reply.integer(may_move);
     Ok(())
@@ -69,7 +78,7 @@ pub fn copy(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     let may_copy = cx.lookup(source).is_some()
         && (replaces || within(cx, db, |cx| cx.existing(destination).is_none()));
     if may_copy && let Some(value) = cx.existing(source).map(Detached::copy_of) {
-        within(cx, db, |cx| cx.attach(destination, value, COPY_TO));
+        within(cx, db, |cx| cx.attach(destination, value, |cx| cx.notify(destination, COPY_TO)));
     }
     reply.integer(may_copy);
     Ok(())

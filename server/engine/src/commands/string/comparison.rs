@@ -70,7 +70,7 @@ pub fn delex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
 }
 
 fn passes_comparison(cx: &mut Context, key: &[u8], args: &mut Args) -> Result<bool> {
-    let Some(entry) = cx.existing(key) else { return Ok(false) };
+    let Some(entry) = cx.lookup(key) else { return Ok(false) };
     let text = entry.text().ok_or(StringError::ConditionOnOtherType)?;
     let test = args.choice(Test::OPTIONS).ok_or(StringError::Condition)?;
     Comparison { test, operand: args.bytes() }.holds(Some(text))

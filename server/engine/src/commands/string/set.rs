@@ -102,7 +102,16 @@ pub fn msetex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         pairs.clone().all(|(key, _)| cx.existing(key).is_some() == must_exist)
     });
     if is_allowed {
-        pairs.for_each(|(key, value)| store_until(cx, key, value, deadline));
+        // Unlike `SET`, this stores even under a deadline that has passed, and tells of that first.
+        for (key, value) in pairs {
+            if let Deadline::AtMs(_) = deadline {
+                cx.overwrite(key, Contents::Bytes(value), deadline, Event::EXPIRE);
+                cx.notify(key, SET);
+            } else {
+                cx.overwrite(key, Contents::Bytes(value), deadline, SET);
+            }
+            propagate(cx, key, value, deadline);
+        }
     }
     reply.integer(is_allowed);
     Ok(())
@@ -113,7 +122,8 @@ fn allows(cx: &mut Context, key: &[u8], options: &Options) -> Result<bool> {
         return Ok(false);
     }
     match options.comparison {
-        Some(comparison) => comparison.holds(cx.existing_text(key)?),
+        Some(comparison) if cx.existing(key).is_none() => comparison.holds(None),
+        Some(comparison) => comparison.holds(cx.read_text(key)?),
         None => Ok(true),
     }
 }
@@ -123,7 +133,6 @@ fn store(cx: &mut Context, key: &[u8], value: &[u8]) {
     cx.overwrite(key, Contents::Bytes(value), Deadline::Never, SET);
 }
 
-/// Propagates a `SET` with no condition and an absolute deadline, whatever the command was.
 fn store_until(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
     if matches!(deadline, Deadline::AtMs(deadline_ms) if deadline::has_passed(cx, deadline_ms)) {
         return deadline::expire_now(cx, key);
@@ -132,6 +141,11 @@ fn store_until(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
     if let Deadline::AtMs(_) = deadline {
         cx.notify(key, Event::EXPIRE);
     }
+    propagate(cx, key, value, deadline);
+}
+
+/// Propagates a `SET` with no condition and an absolute deadline, whatever the command was.
+fn propagate(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
     cx.effect(|effect| {
         effect.arg("SET").arg(key).arg(value);
         match deadline {
