@@ -57,6 +57,10 @@ impl Applicant<'_> {
         let refusal =
             if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {
                 SessionError::Subscribed(command.name)
+            } else if self.flags.contains(ClientFlags::MONITOR)
+                && flags.intersects(Flags::READONLY | Flags::WRITE | Flags::MAY_REPLICATE)
+            {
+                SessionError::Monitoring
             } else if self.is_busy && !command.runs_while_busy() {
                 self.scripts.busy_error()
             } else {

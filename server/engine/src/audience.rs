@@ -1,4 +1,4 @@
-//! Who listens: subscribers and tracking clients.
+//! Who listens: subscribers, tracking clients and monitors.
 //!
 //! All shards share one audience, which changes only under a loan of all of them. So any shard
 //! can publish, and knows exactly who listens at its position.
@@ -58,6 +58,7 @@ pub struct Tracker {
 
 #[derive(Clone, Default)]
 pub struct Audience {
+    pub monitors: Vec<Address>,
     topics: [IndexMap<Box<[u8]>, Subscribers, RandomState>; 3],
     subscriptions: HashMap<ClientId, [Names; 3]>,
     trackers: IndexMap<ClientId, Tracker, RandomState>,
@@ -66,7 +67,7 @@ pub struct Audience {
 
 impl Audience {
     pub fn is_empty(&self) -> bool {
-        self.subscriptions.is_empty() && self.trackers.is_empty()
+        self.subscriptions.is_empty() && self.trackers.is_empty() && self.monitors.is_empty()
     }
 
     pub fn subscriber_count(&self) -> usize {
@@ -136,6 +137,7 @@ impl Audience {
     /// Ends all that a client listens to.
     pub fn forget(&mut self, address: Address) {
         self.untrack(address.id);
+        self.monitors.retain(|monitor| *monitor != address);
         for topic in Topic::ALL {
             for name in self.subscriptions(address.id, topic).cloned().unwrap_or_default() {
                 self.unsubscribe(address, topic, &name);

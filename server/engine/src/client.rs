@@ -42,12 +42,15 @@ bitflags::bitflags! {
         const OPT_OUT = 1 << 16;
         const NO_LOOP = 1 << 17;
         const BROKEN_REDIRECT = 1 << 18;
+        const MONITOR = 1 << 19;
         /// It has not logged in, and the default user needed a password when it came.
         const UNAUTHENTICATED = 1 << 31;
     }
 }
 
 impl ClientFlags {
+    /// With any of these, a client is in the audience and gets frames that answer no request.
+    pub(crate) const LISTENING: Self = Self::SUBSCRIBED.union(Self::TRACKING).union(Self::MONITOR);
     /// Each flag that lasts for one command, after the flag that asks for it.
     pub(crate) const ONE_SHOT: [(Self, Self); 2] =
         [(Self::SKIP_NEXT, Self::SKIP), (Self::CACHING_NEXT, Self::CACHING)];

@@ -40,7 +40,9 @@ impl Core {
         if self.server.started_ms.get() == 0 {
             self.server.started_ms.set(driver.now_us() / 1000);
         }
-        driver.poll(self.announce_sleep(driver), &mut self.origin);
+        let wait = self.announce_sleep(driver);
+        driver.poll(wait, &mut self.origin);
+        let started_ns = self.server.platform.monotonic_ns();
         self.server.board.woke(self.index);
         self.origin.catch_up(driver.now_us());
         self.ask_for_expiry();
@@ -59,6 +61,10 @@ impl Core {
         if self.origin.may_flush() {
             self.origin.flush(driver);
         }
+        let busy_ns = self.server.platform.monotonic_ns().saturating_sub(started_ns);
+        let traffic = &self.server.desks[self.index].traffic;
+        traffic.busy_ns.add(busy_ns as usize, self.origin.now_ms());
+        traffic.wakeups.add(usize::from(wait != Some(Duration::ZERO)));
     }
 
     /// Whether another turn would find nothing to do but wait.
@@ -97,7 +103,9 @@ impl Core {
         {
             let is_expiring = Arc::clone(&self.is_expiring);
             self.origin.outbox.push(Task::new(ShardSet::of(self.index), move |cx| {
+                let started_ns = cx.clock_ns();
                 cx.expire_slice();
+                cx.note_latency("expire-cycle", cx.clock_ns().saturating_sub(started_ns));
                 is_expiring.store(false, Ordering::Release);
             }));
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::Context;
 use crate::client::Gauge;
 use crate::command::COMMANDS;
+use crate::monitoring::{Latencies, Meter};
 
 /// Scripts can invent error codes, so their number needs a bound.
 const ERROR_CODES_MAX: usize = 128;
@@ -22,6 +23,8 @@ pub struct CommandStats {
 pub struct Stats {
     /// By command id.
     pub commands: Vec<CommandStats>,
+    /// Too large to sum for every report: see [`Latencies::merged`].
+    pub latencies: Latencies,
     /// By error code.
     pub errors: BTreeMap<String, u64>,
     pub error_replies: u64,
@@ -36,6 +39,7 @@ impl Default for Stats {
     fn default() -> Self {
         Stats {
             commands: vec![CommandStats::default(); COMMANDS.len()],
+            latencies: Latencies::default(),
             errors: BTreeMap::new(),
             error_replies: 0,
             keyspace_hits: 0,
@@ -91,13 +95,17 @@ impl Stats {
     }
 }
 
-/// What one core's sockets have done.
+/// What one core and its sockets have done.
 #[derive(Debug, Default)]
 pub struct Traffic {
     pub connections_received: Gauge,
     pub connections_rejected: Gauge,
-    pub received_bytes: Gauge,
-    pub sent_bytes: Gauge,
+    pub received_bytes: Meter,
+    pub sent_bytes: Meter,
+    pub requests: Meter,
+    /// Time outside the poll.
+    pub busy_ns: Meter,
+    pub wakeups: Gauge,
     pub input_limit_disconnections: Gauge,
     pub output_limit_disconnections: Gauge,
 }
@@ -107,11 +115,12 @@ impl Traffic {
         let gauges = [
             &self.connections_received,
             &self.connections_rejected,
-            &self.received_bytes,
-            &self.sent_bytes,
+            &self.wakeups,
             &self.input_limit_disconnections,
             &self.output_limit_disconnections,
         ];
         gauges.iter().for_each(|gauge| gauge.set(0));
+        let meters = [&self.received_bytes, &self.sent_bytes, &self.requests, &self.busy_ns];
+        meters.into_iter().for_each(Meter::reset);
     }
 }

@@ -121,7 +121,7 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     });
     let modes =
         ClientFlags::RESP3 | ClientFlags::REPLY_OFF | ClientFlags::NO_TOUCH | ClientFlags::NO_EVICT;
-    client.set_flags(modes, false);
+    client.set_flags(modes | ClientFlags::MONITOR, false);
     client.db.set(0);
     cx.users().log_out(&client);
     client.labels.rcu(|labels| Labels { name: String::new(), ..Labels::clone(labels) });

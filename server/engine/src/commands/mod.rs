@@ -13,9 +13,10 @@ mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
-mod info;
+pub(crate) mod info;
 mod introspection;
 mod list;
+mod monitoring;
 mod multi_pop;
 mod pubsub;
 mod sampling;
@@ -60,6 +61,7 @@ pub(crate) fn families() -> Vec<Family> {
         info::family(),
         introspection::family(),
         list::family(),
+        monitoring::family(),
         pubsub::family(),
         scripting::family(),
         server::family(),

@@ -1,11 +1,36 @@
-//! The server's clock, its role and its end.
+//! The server's clock, its role, its lack of modules and its end.
 
+use super::info::REDIS_VERSION;
 use super::prelude::*;
 use crate::error::AdminError;
 
 pub fn family() -> Family {
     let anytime = Flags::LOADING | Flags::STALE;
+    let module_change = Flags::ADMIN | Flags::NOSCRIPT | Flags::NO_ASYNC_LOADING | Flags::PROTECTED;
+    let refuse_module =
+        |_: &mut Context, _: &mut Args, _: &mut Reply| Err(AdminError::ModuleLoad.into());
     let commands = vec![
+        Command::new("lolwut", -1, lolwut)
+            .about("5.0.0", "[VERSION version:int]", "Draws a rondo, and gives the version.")
+            .flags(Flags::READONLY | Flags::FAST),
+        Command::container("module", "4.0.0", "Shows that there are no modules."),
+        Command::new("module|list", 2, list_modules)
+            .about("4.0.0", "", "Returns an empty list.")
+            .flags(Flags::ADMIN | Flags::NOSCRIPT)
+            .tips("nondeterministic_output_order"),
+        Command::new("module|load", -3, refuse_module)
+            .about("4.0.0", "path [arg...]", "Fails, since Rondo does not load modules.")
+            .flags(module_change),
+        Command::new("module|loadex", -3, refuse_module)
+            .about(
+                "7.0.0",
+                "path [CONFIG name value]... [ARGS arg...]",
+                "Fails, as `MODULE LOAD` does.",
+            )
+            .flags(module_change),
+        Command::new("module|unload", 3, |_, _, _| Err(AdminError::NoSuchModule.into()))
+            .about("4.0.0", "name", "Fails, since no module is loaded.")
+            .flags(module_change),
         Command::new("time", 1, time)
             .about("2.6.0", "", "Returns the Unix time, in seconds and microseconds.")
             .flags(anytime | Flags::FAST)
@@ -21,6 +46,34 @@ pub fn family() -> Family {
             .way(Way::AllShards),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
+}
+
+/// The form that the server is named after: a refrain, with a new episode between its returns.
+fn lolwut(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    const PITCHES: usize = 5;
+    if args.len() > 1 && args.flag("version") {
+        args.integer()?;
+    }
+    let mut rng = cx.rng();
+    let [refrain, first, second] = [(); 3].map(|()| [(); 6].map(|()| rng.usize(..PITCHES)));
+    let mut text = String::new();
+    for line in 0..PITCHES {
+        for bar in [refrain, first, refrain, second, refrain] {
+            text.push('|');
+            text.extend(bar.map(|pitch| if pitch == line { "o-" } else { "--" }));
+        }
+        text.push_str("|\n");
+    }
+    let version = env!("CARGO_PKG_VERSION");
+    reply.verbatim(format!(
+        "{text}\nRondo ver. {version}, answering as Redis ver. {REDIS_VERSION}\n"
+    ));
+    Ok(())
+}
+
+fn list_modules(_: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.array(0);
+    Ok(())
 }
 
 fn time(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -28,6 +28,10 @@ pub enum ValueError {
     OutputLimitClass,
     #[error("Error in hard, soft or soft_seconds setting in buffer limit configuration.")]
     OutputLimitValue,
+    #[error("Invalid latency-tracking-info-percentiles parameters")]
+    NotPercentile,
+    #[error("latency-tracking-info-percentiles parameters should sit between [0.0,100.0]")]
+    PercentileRange,
     #[error("argument must be octal permissions, at most 777")]
     FileMode,
     #[error("argument must list CPUs below 1024, as in 0,2-3,8-14:2")]

@@ -5,6 +5,7 @@ mod directives;
 mod events;
 mod format;
 mod host;
+mod monitoring;
 mod output_limits;
 mod source;
 
@@ -15,6 +16,7 @@ pub use directives::{Change, DIRECTIVES, Directive};
 pub use events::EventClasses;
 pub use format::ValueError;
 pub use host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, given};
+pub use monitoring::{Percentile, SlowLogConfig};
 pub use output_limits::{OutputLimit, OutputLimits};
 use rondo_store::Limits;
 pub(crate) use source::BYTE_ORDER_MARK;
@@ -80,7 +82,14 @@ pub struct Config {
     pub declared_users: Vec<Declaration>,
     pub users: Users,
     pub renamed_commands: Renames,
+    pub slowlog: SlowLogConfig,
+    pub latency_monitor_threshold_ms: u64,
+    pub latency_tracking: bool,
+    pub latency_percentiles: Vec<Percentile>,
+    pub metrics_port: u16,
+    pub metrics_bind: Vec<String>,
     pub maxclients: usize,
+    pub timeout_s: u64,
     pub client_query_buffer_limit: usize,
     pub proto_max_bulk_len: usize,
     pub client_output_buffer_limit: OutputLimits,
@@ -133,7 +142,14 @@ impl Default for Config {
             declared_users: Vec::new(),
             users: Users::default(),
             renamed_commands: Renames::default(),
+            slowlog: SlowLogConfig::default(),
+            latency_monitor_threshold_ms: 0,
+            latency_tracking: true,
+            latency_percentiles: Percentile::defaults(),
+            metrics_port: 0,
+            metrics_bind: vec!["127.0.0.1".to_owned()],
             maxclients: 10_000,
+            timeout_s: 0,
             client_query_buffer_limit: 1 << 30,
             proto_max_bulk_len: 512 << 20,
             client_output_buffer_limit: OutputLimits::default(),

@@ -101,6 +101,7 @@ impl Context<'_> {
         let waiter = Arc::new(Waiter {
             caller: Caller::clone(&self.caller),
             command,
+            request: request.clone().collect(),
             arguments: wait.arguments.unwrap_or_else(|| request.skip(command.depth).collect()),
             keys: wait.keys,
             shards,
@@ -149,6 +150,7 @@ impl Context<'_> {
             Some(error) => self.fail(waiter.command, &error, &mut reply),
             None => reply.null_array(),
         }
+        self.time_answer(waiter, self.clock_ns());
         self.answer(waiter, answer);
         self.signal_keys(waiter, false);
     }
@@ -194,6 +196,7 @@ impl Context<'_> {
     fn run_again(&mut self, waiter: &Waiter) {
         self.caller = Cow::Owned(waiter.caller.clone());
         self.waiting.served = Some(waiter.ticket);
+        let started_ns = self.clock_ns();
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
         match self.authorize_again(&Args::new(waiter.command, waiter.arguments.all())) {
@@ -204,6 +207,7 @@ impl Context<'_> {
         match self.waiting.wish.take() {
             Some(wait) => self.set_alarm(wait.retry_ms),
             None => {
+                self.time_answer(waiter, started_ns);
                 self.answer(waiter, answer);
                 // Its other lines may have stopped for it.
                 if waiter.shards.len() > 1 {

@@ -10,6 +10,7 @@ mod edit;
 mod expiry;
 mod lookahead;
 mod messages;
+mod observe;
 mod read;
 mod run;
 mod subkeys;

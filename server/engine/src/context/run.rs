@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rondo_resp::{Arguments, Mark, Output, Reply};
+use rondo_resp::{Arguments, Mark, Output, Reply, Requests};
 use rondo_sequence::{Published, ShardSet};
 
 use super::lookahead::Lookahead;
@@ -68,14 +68,13 @@ impl<'a> Context<'a> {
         ends: &mut Vec<Mark>,
     ) {
         let mut lookahead = Lookahead::new(round, steps, self.shards);
-        let mut started_ns = self.server.platform.monotonic_ns();
+        let mut lap = self.first_lap();
         for (number, step) in steps.iter().enumerate() {
             self.hashed = lookahead.advance(self.shards);
             let (start, start_len) = (replies.mark(), replies.len());
             self.run_step(round, step, replies);
-            if replies.len() - start_len > CHARGED_REPLY_BYTES
-                && !self.charge(replies.len() - start_len)
-            {
+            let is_large = replies.len() - start_len > CHARGED_REPLY_BYTES;
+            if is_large && !self.charge(replies.len() - start_len) {
                 replies.truncate(start);
             }
             ends.push(replies.mark());
@@ -84,14 +83,9 @@ impl<'a> Context<'a> {
             if next.is_none_or(|next| next.index != step.index) {
                 self.serve_waiters();
             }
-            let Some(Call { command, .. }) = step.call() else { continue };
-            let is_same = |call: &Call| std::ptr::eq(call.command, *command);
-            if !(command.flags.contains(Flags::BRIEF)
-                && next.and_then(Step::call).is_some_and(is_same))
-            {
-                let now_ns = self.server.platform.monotonic_ns();
-                self.stats().commands[command.id].elapsed_ns += now_ns - started_ns;
-                started_ns = now_ns;
+            let calls = step.call().zip(next.and_then(Step::call));
+            if !calls.is_some_and(|(call, next)| lap.admits(call, next, number + 1, is_large)) {
+                self.end_lap(&mut lap, round, &steps[..=number], is_large);
             }
         }
     }
@@ -105,7 +99,7 @@ impl<'a> Context<'a> {
         let reply = &mut Reply::new(replies, caller.flags.protocol());
         match &step.action {
             Action::Run(call) => {
-                self.call(call.command, round.request(call), reply);
+                self.run_call(call.command, round.request(call), reply);
                 self.grant_wish(call.command, || round.request(call));
             }
             Action::Piece { call, arguments, is_first } => {
@@ -118,14 +112,19 @@ impl<'a> Context<'a> {
                     is_propagated,
                     reply,
                 );
+                if *is_first {
+                    self.show(call.command, || round.request(call), true);
+                }
             }
             Action::Exec { call, queued } => {
                 self.run_transaction(round, &round.queued[queued.clone()], reply);
                 self.stats().commands[call.command.id].calls += 1;
+                self.show(call.command, || round.request(call), true);
             }
             Action::OpenExec { call, len } => {
                 self.stats().commands[call.command.id].calls += 1;
                 reply.array(*len);
+                self.show_split_exec(round, call);
             }
             Action::Unwatch => _ = self.unwatch(&caller.client),
             Action::Refuse(refusal) => {
@@ -167,10 +166,20 @@ impl<'a> Context<'a> {
 
     /// Runs a whole request that is admitted, and whose keys are at hand. An error is its reply.
     #[inline]
-    pub fn call(&mut self, command: &'static Command, mut request: Arguments, reply: &mut Reply) {
-        request.split_front(command.depth);
-        self.invoke(command, request, true, reply);
+    pub fn call(&mut self, command: &'static Command, request: Arguments, reply: &mut Reply) {
+        let started_ns = self.clock_ns();
+        self.run_call(command, request.clone(), reply);
+        self.time_call(command, request, started_ns);
+    }
+
+    #[inline]
+    fn run_call(&mut self, command: &'static Command, request: Arguments, reply: &mut Reply) {
+        let mut arguments = request.clone();
+        arguments.split_front(command.depth);
+        self.show(command, || request.clone(), false);
+        self.invoke(command, arguments, true, reply);
         self.stats().commands[command.id].calls += 1;
+        self.show(command, || request, true);
     }
 
     /// Unless the handler gives its own effects, its changes are propagated as its arguments.
@@ -245,6 +254,8 @@ impl<'a> Context<'a> {
             let stats = &mut self.stats().commands[command.id];
             if matches!(error, Error::Session(SessionError::ExecAborted)) {
                 (stats.calls, stats.failed_calls) = (stats.calls + 1, stats.failed_calls + 1);
+                let request = Requests::from_iter([command.name]);
+                self.show(command, || request.all(), true);
             } else {
                 stats.rejected_calls += 1;
             }

@@ -40,6 +40,17 @@ pub enum AdminError {
     #[error("ERR Invalid arguments specified for command")]
     InvalidArguments,
 
+    #[error("ERR MONITOR isn't allowed for DENY BLOCKING client")]
+    MonitorInTransaction,
+    #[error("ERR count should be greater than or equal to -1")]
+    SlowLogCount,
+    #[error("ERR No samples available for event '{0}'")]
+    NoSamples(Quoted),
+    #[error("ERR Error loading the extension. Rondo does not load modules.")]
+    ModuleLoad,
+    #[error("ERR Error unloading module: no such module with that name")]
+    NoSuchModule,
+
     #[error("ERR No shutdown in progress.")]
     NoShutdown,
     #[error("ERR Errors trying to SHUTDOWN. Check logs.")]
@@ -52,4 +63,12 @@ pub enum AdminError {
 
     #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try DEBUG HELP.")]
     DebugSubcommand(Quoted),
+    #[error(
+        "ERR Wrong protocol type name. Please use one of the following: string|integer|double|bignum|null|array|set|map|attrib|push|verbatim|true|false"
+    )]
+    ProtocolType,
+    #[error("ERR RESP2 is not supported by this command")]
+    PushInResp2,
+    #[error("ERR DEBUG POPULATE makes at most 16 GiB, in values of at most proto-max-bulk-len")]
+    PopulateSize,
 }

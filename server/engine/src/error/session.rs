@@ -17,6 +17,9 @@ pub enum SessionError {
     )]
     Disabled { command: &'static str, directive: &'static str },
 
+    #[error("ERR Replica can't interact with the keyspace")]
+    Monitoring,
+
     #[error("ERR MULTI calls can not be nested")]
     NestedMulti,
     #[error("ERR WATCH inside MULTI is not allowed")]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rondo_resp::{Output, Parser};
 
+use super::idle::Silence;
 use super::transaction::Transaction;
 use crate::client::{Address, Client};
 use crate::io::SocketId;
@@ -73,6 +74,7 @@ pub struct Connection {
     /// What the driver has taken and not yet sent.
     pub unsent_bytes: usize,
     pub over_soft_limit_since_ms: Option<u64>,
+    pub silence: Silence,
     pub life: Life,
     /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the mail.
     pub holds: usize,
@@ -125,6 +127,10 @@ impl Connections {
     pub fn find(&mut self, address: Address) -> Option<&mut Connection> {
         let connection = self.sockets.get_mut(address.socket)?.as_deref_mut()?;
         (connection.client.id() == address.id).then_some(connection)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Box<Connection>> {
+        self.sockets.iter_mut().flatten()
     }
 
     pub fn has_ready(&self) -> bool {

@@ -4,6 +4,7 @@
 mod connection;
 mod delivery;
 mod flight;
+mod idle;
 mod lobby;
 mod plan;
 mod route;
@@ -59,6 +60,8 @@ pub(crate) struct Origin {
     frontier: u64,
     timers: BTreeSet<(u64, Timer)>,
     lobby: Option<Box<lobby::Lobby>>,
+    /// When idle connections were last looked for.
+    swept_ms: u64,
     received_bytes: usize,
     sent_bytes: usize,
 }
@@ -83,6 +86,7 @@ impl Origin {
             frontier: 0,
             timers: BTreeSet::new(),
             lobby: None,
+            swept_ms: 0,
             received_bytes: 0,
             sent_bytes: 0,
         }
@@ -105,10 +109,11 @@ impl Origin {
             client.activity.last_active_ms.set(now_us / 1000);
         }
         let desk = &self.server.desks[self.core];
-        desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes));
-        desk.traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes));
+        desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_us / 1000);
+        desk.traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_us / 1000);
         self.outbox.extend(std::iter::from_fn(|| desk.tasks.pop()));
         self.ring_timers();
+        self.close_idle_connections();
 
         let latest = self.server.settings.load();
         let has_changed = latest.version != self.settings.version;
@@ -384,6 +389,7 @@ impl Origin {
     /// When the first timer or pause ends.
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms + 1);
+        let timer_ms = timer_ms.min(self.sweep_due_ms());
         if self.paused.is_empty() { timer_ms } else { timer_ms.min(self.settings.pause.until_ms) }
     }
 

@@ -67,10 +67,7 @@ impl<'a> Planner<'a> {
         parser: &mut rondo_resp::Parser,
     ) -> (Share, Stop) {
         let flags = applicant.flags;
-        let mute_or_listening = ClientFlags::REPLY_OFF
-            | ClientFlags::SKIP
-            | ClientFlags::SUBSCRIBED
-            | ClientFlags::TRACKING;
+        let mute_or_listening = ClientFlags::REPLY_OFF | ClientFlags::SKIP | ClientFlags::LISTENING;
         let share = Share {
             socket: connection.client.address.socket,
             flags,
@@ -252,9 +249,7 @@ impl<'a> Planner<'a> {
                 && !always_replies
             {
                 Fate::Drop
-            } else if flags.intersects(ClientFlags::SUBSCRIBED | ClientFlags::TRACKING)
-                && !self.applicant.is_busy
-            {
+            } else if flags.intersects(ClientFlags::LISTENING) && !self.applicant.is_busy {
                 Fate::Post
             } else {
                 Fate::Send

@@ -174,7 +174,7 @@ impl Origin {
         if let Some(waiter) = waiter {
             self.outbox.push(Task::new(waiter.shards, move |cx| cx.cancel(&waiter, None)));
         }
-        if client.flags().intersects(ClientFlags::SUBSCRIBED | ClientFlags::TRACKING) {
+        if client.flags().intersects(ClientFlags::LISTENING) {
             let address = client.address;
             self.outbox.push(Task::new(self.server.all_shards(), move |cx| {
                 cx.change_audience(|audience| audience.forget(address));

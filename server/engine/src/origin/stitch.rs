@@ -40,6 +40,7 @@ impl Origin {
             flight.plan.shares.iter().for_each(|share| self.take_back(share));
             return self.flight_pool.put(flight);
         }
+        self.traffic().requests.add(flight.plan.command_count as usize, self.now_ms());
         for part in flight.round.used_parts() {
             self.readers[part] =
                 Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };

@@ -20,6 +20,8 @@ pub struct Waiter {
     pub command: &'static Command,
     /// What is run again, without the command's name.
     pub arguments: Requests,
+    /// As the client sent it, for the slow log.
+    pub request: Requests,
     pub keys: Requests,
     /// The shards of all keys that the command touches.
     pub shards: ShardSet,

@@ -15,12 +15,15 @@ pub use watches::Watches;
 
 use crate::audience::Audience;
 use crate::client::ClientId;
+use crate::monitoring::{SlowLog, Spikes};
 use crate::settings::Settings;
 use crate::stats::Stats;
 
 pub struct Shard {
     pub index: usize,
     pub stats: Stats,
+    pub(crate) slow_log: SlowLog,
+    pub spikes: Spikes,
     /// How many changes it has ever taken.
     pub changes: u64,
     pub watches: Watches,
@@ -44,6 +47,8 @@ impl Shard {
         Shard {
             index,
             stats: Stats::default(),
+            slow_log: SlowLog::default(),
+            spikes: Spikes::default(),
             changes: 0,
             watches: Watches::default(),
             tracked: IndexMap::default(),

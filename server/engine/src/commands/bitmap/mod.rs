@@ -66,7 +66,8 @@ pub fn family() -> Family {
                  |SET encoding offset:int value:int|INCRBY encoding offset:int increment:int]...",
                 "Reads and changes integers of any width within a string.",
             )
-            .keys(KeySpec::at(1, updates | KeyFlags::VARIABLE_FLAGS)),
+            .keys(KeySpec::at(1, updates | KeyFlags::VARIABLE_FLAGS))
+            .key_use(bitfield_key_use),
         reader("bitfield_ro", -2, field::bitfield)
             .about(
                 "6.0.0",
@@ -128,4 +129,12 @@ fn bitop(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         cx.store_result(destination, result, SET);
     }
     Ok(())
+}
+
+/// No encoding or offset is spelled like an operation that writes.
+fn bitfield_key_use(request: rondo_resp::Arguments) -> KeyFlags {
+    let writes =
+        |word: &[u8]| word.eq_ignore_ascii_case(b"set") || word.eq_ignore_ascii_case(b"incrby");
+    KeyFlags::ACCESS
+        | if request.skip(2).any(writes) { KeyFlags::RW | KeyFlags::UPDATE } else { KeyFlags::RO }
 }

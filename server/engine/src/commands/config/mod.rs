@@ -103,6 +103,8 @@ fn put_in_force(cx: &mut Context, mut config: Config, names: &[&str]) -> Result<
     platform
         .reconfigure(cx.config(), &mut config, names)
         .map_err(|refusal| failure(refusal.directive.as_bytes(), refusal))?;
+    // What the old limit has pushed out of the slow log must not come back under a higher one.
+    cx.slow_log();
     cx.change_settings(|settings| settings.config = Arc::new(config));
     cx.limit_tracked_keys();
     Ok(())

@@ -87,6 +87,7 @@ pub fn describe_client(cx: &Context, client: &Client, running: &Command) -> Stri
 fn letters(cx: &Context, client: &Client) -> String {
     let has = |flag| client.flags().contains(flag);
     let letters = [
+        ('O', has(ClientFlags::MONITOR)),
         ('P', has(ClientFlags::SUBSCRIBED)),
         ('x', has(ClientFlags::MULTI)),
         ('b', has(ClientFlags::BLOCKED)),

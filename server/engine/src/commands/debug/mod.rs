@@ -1,6 +1,8 @@
 //! `DEBUG`, with what test suites use. As in Redis, its subcommands are not rows of the command
 //! table, so they have a small table of their own.
 
+mod samples;
+
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -36,6 +38,18 @@ const SUBCOMMANDS: &[Subcommand] = &[
         argument_count: 1..=1,
         handler: object,
         summary: "Describes how a value is stored.",
+    },
+    Subcommand {
+        usage: "POPULATE <count> [<prefix> [<size>]]",
+        argument_count: 1..=3,
+        handler: samples::populate,
+        summary: "Makes the strings key:0, key:1 and so on, where they are missing.",
+    },
+    Subcommand {
+        usage: "PROTOCOL <type>",
+        argument_count: 1..=1,
+        handler: samples::protocol,
+        summary: "Replies with a sample of a RESP3 type, such as map or attrib.",
     },
     Subcommand {
         usage: "SET-ACTIVE-EXPIRE (0|1)",

@@ -23,12 +23,14 @@ pub fn keyspace(cx: &Context, _: &Stats, report: &mut Report) {
 
 pub fn shards(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("shards", cx.server.shard_count());
-    for shard in cx.shards() {
+    for (shard, core) in cx.shards().zip(cx.server.traffic()) {
         let keys: usize = shard.databases().iter().map(Keyspace::len).sum();
         let commands = shard.stats.call_count();
+        let (busy_us, wakeups) = (core.busy_ns.total() / 1000, core.wakeups.get());
+        let load = (core.busy_ns.per_second(cx.now_ms()) as f64 / 1e9).min(1.0);
         report.field(
             format_args!("shard{}", shard.index),
-            format_args!("keys={keys},commands={commands}"),
+            format_args!("keys={keys},commands={commands},load={load:.2},busy_usec={busy_us},wakeups={wakeups}"),
         );
     }
 }

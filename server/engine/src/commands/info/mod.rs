@@ -33,15 +33,29 @@ const SECTIONS: &[Section] = &[
     Section { title: "Modules", is_default: true, write: |_, _, _| () },
     Section { title: "Commandstats", is_default: false, write: stats::commands },
     Section { title: "Errorstats", is_default: true, write: stats::errors },
+    Section { title: "Latencystats", is_default: false, write: stats::latencies },
     Section { title: "Cluster", is_default: true, write: server::cluster },
     Section { title: "Keyspace", is_default: true, write: keyspace::keyspace },
 ];
 
 /// The text of the reply, as it grows.
-#[derive(Default)]
 pub struct Report(String);
 
 impl Report {
+    /// `is_wanted` gets each section's title, and whether it is shown by default.
+    pub fn new(cx: &Context, is_wanted: impl Fn(&str, bool) -> bool) -> Self {
+        let (totals, mut report) = (Stats::total(cx), Report(String::new()));
+        for section in SECTIONS.iter().filter(|s| is_wanted(s.title, s.is_default)) {
+            report.begin_section(section.title);
+            (section.write)(cx, &totals, &mut report);
+        }
+        report
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     /// Line breaks become spaces, so that a path or an error's code cannot forge a field.
     pub fn field(&mut self, name: impl Display, value: impl Display) {
         let line = format!("{name}:{value}").replace(['\r', '\n'], " ");
@@ -71,14 +85,9 @@ fn info(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let is_named = |name: &str| names.clone().any(|own| own.eq_ignore_ascii_case(name.as_bytes()));
     let wants_all = is_named("all") || is_named("everything");
     let wants_default = names.len() == 0 || is_named("default");
-    let is_wanted = |section: &&Section| {
-        wants_all || wants_default && section.is_default || is_named(section.title)
-    };
-    let (totals, mut report) = (Stats::total(cx), Report::default());
-    for section in SECTIONS.iter().filter(is_wanted) {
-        report.begin_section(section.title);
-        (section.write)(cx, &totals, &mut report);
-    }
-    reply.verbatim(report.0);
+    let report = Report::new(cx, |title, is_default| {
+        wants_all || wants_default && is_default || is_named(title)
+    });
+    reply.verbatim(report.text());
     Ok(())
 }

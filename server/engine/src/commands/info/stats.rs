@@ -6,18 +6,26 @@ use crate::acl::Reason;
 use crate::audience::Topic;
 use crate::client::Gauge;
 use crate::command::COMMANDS;
+use crate::monitoring::{Latencies, Meter};
 use crate::stats::{Stats, Traffic};
 
 pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     let traffic = |gauge: fn(&Traffic) -> &Gauge| -> u64 {
         cx.server.traffic().map(|traffic| gauge(traffic).get()).sum()
     };
+    let meters = |meter: fn(&Traffic) -> &Meter| cx.server.traffic().map(meter);
+    let total = |meter| meters(meter).map(Meter::total).sum::<u64>();
+    let rate = |meter| meters(meter).map(|meter| meter.per_second(cx.now_ms())).sum::<u64>();
+    let kbps = |meter| format!("{:.2}", rate(meter) as f64 / 1024.0);
     let names = |topic| cx.audience().map_or(0, |audience| audience.topic(topic).len());
     let tracked = cx.shards().flat_map(|shard| shard.tracked.values());
     report.field("total_connections_received", traffic(|t| &t.connections_received));
     report.field("total_commands_processed", totals.call_count());
-    report.field("total_net_input_bytes", traffic(|t| &t.received_bytes));
-    report.field("total_net_output_bytes", traffic(|t| &t.sent_bytes));
+    report.field("instantaneous_ops_per_sec", rate(|t| &t.requests));
+    report.field("total_net_input_bytes", total(|t| &t.received_bytes));
+    report.field("total_net_output_bytes", total(|t| &t.sent_bytes));
+    report.field("instantaneous_input_kbps", kbps(|t| &t.received_bytes));
+    report.field("instantaneous_output_kbps", kbps(|t| &t.sent_bytes));
     report.field("rejected_connections", traffic(|t| &t.connections_rejected));
     report.field("expired_subkeys", totals.expired_subkeys);
     report.field("evicted_scripts", totals.evicted_scripts);
@@ -66,5 +74,22 @@ pub fn errors(_: &Context, totals: &Stats, report: &mut Report) {
     for (code, count) in &totals.errors {
         let code = code.replace(['#', ':'], "_");
         report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+pub fn latencies(cx: &Context, _: &Stats, report: &mut Report) {
+    let percentiles = &cx.config().latency_percentiles;
+    if !cx.config().latency_tracking || percentiles.is_empty() {
+        return;
+    }
+    for command in COMMANDS.iter() {
+        let shards = cx.shards().map(|shard| &shard.stats.latencies);
+        let Some(histogram) = Latencies::merged(shards, command.id) else { continue };
+        let values = percentiles.iter().map(|percentile| {
+            let elapsed_ns = histogram.value_at_percentile(percentile.percent());
+            format!("p{}={:.3}", percentile.percent(), elapsed_ns as f64 / 1000.0)
+        });
+        let name = format_args!("latency_percentiles_usec_{}", command.name);
+        report.field(name, Vec::from_iter(values).join(","));
     }
 }

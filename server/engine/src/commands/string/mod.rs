@@ -78,7 +78,8 @@ fn stores() -> Vec<Command> {
                 "Stores a string.",
             )
             .flags(Flags::BRIEF)
-            .keys(KeySpec::at(1, exchanges | KeyFlags::VARIABLE_FLAGS)),
+            .keys(KeySpec::at(1, exchanges | KeyFlags::VARIABLE_FLAGS))
+            .key_use(set_key_use),
         row("setnx", 3, set::setnx)
             .about("1.0.0", "key value", "Stores a string if the key is missing.")
             .flags(Flags::FAST)
@@ -160,6 +161,9 @@ fn edits() -> Vec<Command> {
             .about("6.2.0", "key", "Reads a string and removes it.")
             .flags(Flags::FAST),
         row("delex", -2, comparison::delex, KeyFlags::DELETE | KeyFlags::VARIABLE_FLAGS)
+            .key_use(|request| {
+                KeyFlags::DELETE | if request.len() > 2 { KeyFlags::RW } else { KeyFlags::RM }
+            })
             .about(
                 "8.4.0",
                 "key [IFEQ value|IFNE value|IFDEQ digest|IFDNE digest]",
@@ -167,4 +171,17 @@ fn edits() -> Vec<Command> {
             )
             .flags(Flags::FAST),
     ]
+}
+
+/// Only `GET` and the comparisons look at the old value.
+fn set_key_use(request: rondo_resp::Arguments) -> KeyFlags {
+    let has = |words: &[&str]| {
+        let mut options = request.clone().skip(3);
+        options.any(|option| words.iter().any(|word| option.eq_ignore_ascii_case(word.as_bytes())))
+    };
+    if has(&["get", "ifeq", "ifne", "ifdeq", "ifdne"]) {
+        KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE
+    } else {
+        KeyFlags::OW | KeyFlags::UPDATE
+    }
 }

@@ -83,6 +83,7 @@ mod clients;
 mod encodings;
 mod ignored;
 mod keyspace;
+mod monitoring;
 mod network;
 mod persistence;
 mod process;
@@ -98,6 +99,7 @@ const SUBJECTS: &[&[Directive]] = &[
     keyspace::ROWS,
     encodings::ROWS,
     persistence::ROWS,
+    monitoring::ROWS,
     ignored::ROWS,
     refused::ROWS,
 ];

@@ -1,0 +1,46 @@
+//! Closes the connections that have been silent for `timeout` seconds.
+
+use rondo_sequence::NEVER;
+
+use super::Origin;
+use super::connection::Life;
+use crate::client::ClientFlags;
+
+/// Sweeps cost nothing on a command's path, and none is made while there is no timeout.
+const SWEEP_PERIOD_MS: u64 = 500;
+
+/// How many bytes a connection had sent and received at the last sweep, and since when.
+#[derive(Default)]
+pub struct Silence {
+    byte_count: u64,
+    since_ms: Option<u64>,
+}
+
+impl Origin {
+    pub(super) fn sweep_due_ms(&self) -> u64 {
+        if self.settings.config.timeout_s == 0 { NEVER } else { self.swept_ms + SWEEP_PERIOD_MS }
+    }
+
+    pub(super) fn close_idle_connections(&mut self) {
+        let (now_ms, timeout_ms) = (self.now_ms(), self.settings.config.timeout_s * 1000);
+        if now_ms < self.sweep_due_ms() {
+            return;
+        }
+        self.swept_ms = now_ms;
+        let mut idle = Vec::new();
+        for connection in self.connections.iter_mut() {
+            let (client, silence) = (&connection.client, &mut connection.silence);
+            let byte_count =
+                client.activity.received_bytes.get() + client.activity.sent_bytes.get();
+            let listens = client.flags().intersects(ClientFlags::SUBSCRIBED | ClientFlags::MONITOR);
+            if listens || connection.holds > 0 || byte_count != silence.byte_count {
+                *silence = Silence { byte_count, since_ms: None };
+            }
+            if now_ms.saturating_sub(*silence.since_ms.get_or_insert(now_ms)) >= timeout_ms {
+                log::debug!("Closing idle client {}", client.id());
+                idle.push(client.address.socket);
+            }
+        }
+        idle.into_iter().for_each(|socket| self.connections.wind_down(socket, Life::Dead));
+    }
+}
