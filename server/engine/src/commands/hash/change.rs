@@ -120,6 +120,10 @@ pub fn hgetex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     let Access { deadline_ms, has_alternative: persists, fields, .. } =
         Access::parse_get(cx, args)?;
     let change = deadline_ms.map_or(Change::Persist, |at_ms| Change::for_deadline(cx, at_ms));
+    // Redis changes the encoding here, though not for `HPERSIST`.
+    if persists && let Some(mut hash) = cx.write::<Hash>(key)? {
+        hash.reserve_deadlines();
+    }
     reply.array(fields.len());
     change.apply_to_key(cx, key, fields, |field| {
         reply.bulk_or_null(field.map(|field| field.value));

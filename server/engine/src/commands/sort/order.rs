@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use rondo_resp::Arguments;
-use rondo_resp::number::{parse_f64, parse_f64_leniently};
+use rondo_resp::number::parse_f64;
 use rondo_store::Kind;
 
 use super::options::Options;
@@ -58,7 +58,7 @@ impl Sorter<'_> {
         by: Pattern,
     ) -> Result<Vec<&'e [u8]>> {
         let weigh = |element| {
-            let weight = by.find(cx, element).map_or(Some(0.0), |text| parse_weight(&text));
+            let weight = by.find(cx, element).map_or(Some(0.0), |text| parse_f64(&text));
             Ok((weight.ok_or(CollectionError::WeightNotFloat)?, element))
         };
         let weighed = elements.map(weigh).collect::<Result<_>>()?;
@@ -108,14 +108,4 @@ impl Sorter<'_> {
         window.sort_unstable_by(compare);
         window.iter().map(|(_, element)| *element).collect()
     }
-}
-
-/// Reads a number as leniently as the end of a score range, but refuses one out of range.
-fn parse_weight(text: &[u8]) -> Option<f64> {
-    let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
-    let weight = parse_f64_leniently(text)?;
-    if weight.is_normal() || text.is_empty() {
-        return Some(weight);
-    }
-    parse_f64(text.trim_ascii_start()).filter(|weight| !weight.is_subnormal())
 }
