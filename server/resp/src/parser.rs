@@ -53,7 +53,7 @@ impl Parser {
     ///
     /// After `Ok(None)` the request is unfinished, and the next call must bring the same bytes
     /// and more.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
         &mut self,
         input: &[u8],
@@ -87,7 +87,7 @@ impl Parser {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn array(
         &mut self,
         input: &[u8],
@@ -117,7 +117,7 @@ impl Parser {
     }
 
     /// Steps over the arguments that have arrived, and says whether that was all of them.
-    #[inline]
+    #[inline(always)]
     fn walk(
         &mut self,
         input: &[u8],

@@ -106,14 +106,14 @@ impl<'a> EntryRef<'a> {
         EntryRef { start: NonNull::with_exposed_provenance(address), lifetime: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(self) -> &'a [u8] {
         let shape = self.shape();
         // SAFETY: the shape says where the key lies.
         unsafe { slice::from_raw_parts(self.part(shape.key_offset()), shape.key_len) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn content(self) -> Content<'a> {
         let shape = self.shape();
         // SAFETY: the shape says where the body lies and what it is.
@@ -128,7 +128,7 @@ impl<'a> EntryRef<'a> {
     }
 
     /// The value, if it is a string.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Option<Text<'a>> {
         self.content().text()
     }
@@ -142,7 +142,7 @@ impl<'a> EntryRef<'a> {
     }
 
     /// When the key or the first of its elements expires.
-    #[inline]
+    #[inline(always)]
     pub fn due_ms(self) -> Option<u64> {
         if self.header().flags & (HAS_DEADLINE | HOLDS_VALUE) == 0 {
             return None;
@@ -187,7 +187,7 @@ impl<'a> EntryRef<'a> {
         unsafe { self.start.cast().as_ref() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn shape(self) -> Shape {
         let &Header { flags, key_len, body_len, .. } = self.header();
         if flags & WIDE == 0 {

@@ -83,12 +83,12 @@ impl Keyspace {
         self.table.prefetch_entry(hash);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Slot> {
         self.table.find(hash, |entry| entry.key() == key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
         self.table.entry(slot)
     }

@@ -90,6 +90,8 @@ fn help(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 /// An open-addressed map from names, in any letter case, to commands.
 pub struct Table {
     slots: Box<[Option<Slot>; Table::SLOT_COUNT]>,
+    /// A cache that finds most commands with one comparison. See [`short_word`].
+    by_word: Box<[Option<(u64, &'static Command)>; Table::SLOT_COUNT]>,
 }
 
 struct Slot {
@@ -116,7 +118,16 @@ impl Table {
             slots[free.expect("there are more slots than commands")] =
                 Some(Slot { name: name.into(), command });
         }
-        Table { slots }
+        let mut by_word = Box::new([None; Table::SLOT_COUNT]);
+        for (name, command) in renames.commands() {
+            if let Some((word, slot)) = short_word(name)
+                && name.iter().all(u8::is_ascii_alphabetic)
+                && command.first_key.is_some()
+            {
+                by_word[slot].get_or_insert((word, command));
+            }
+        }
+        Table { slots, by_word }
     }
 
     /// Like [`Table::resolve`], for a request from a log or a master. Rondo records a command under
@@ -140,8 +151,18 @@ impl Table {
     }
 
     /// The command or subcommand that a request names. Its arity is not yet checked.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&self, request: &Arguments) -> Result<&'static Command> {
+        if let Some((word, slot)) = request.get(0).and_then(short_word)
+            && let Some((known, command)) = self.by_word[slot]
+            && known == word
+        {
+            return Ok(command);
+        }
+        self.search(request)
+    }
+
+    fn search(&self, request: &Arguments) -> Result<&'static Command> {
         let command = self.find(request.get(0).unwrap_or_default());
         let command = command.ok_or_else(|| unknown_command(request.clone()))?;
         if command.subcommands.is_empty() || request.len() == 1 {
@@ -160,6 +181,15 @@ impl Table {
         let home = name.iter().take(32).fold(0, mix);
         (0..Table::SLOT_COUNT).map(move |step| home.wrapping_add(step) % Table::SLOT_COUNT)
     }
+}
+
+/// A name of up to eight bytes as one number, and that number's slot. Setting one bit in each
+/// byte joins the two cases of a letter, and makes no other byte a letter.
+#[inline(always)]
+fn short_word(name: &[u8]) -> Option<(u64, usize)> {
+    let word = (name.len() <= 8)
+        .then(|| name.iter().fold(0, |word, byte| word << 8 | u64::from(byte | 32)))?;
+    Some((word, (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % Table::SLOT_COUNT))
 }
 
 #[cold]

@@ -1,58 +1,75 @@
-//! Loads what the next steps will need while the present one runs.
+//! Loads what the next steps will need while the present ones run.
 //!
-//! A lookup misses the cache twice, for its bucket and then for its entry. Asking for both well
-//! ahead, one after the other, hides each miss behind the commands in between.
+//! A lookup misses the cache twice, for its bucket and then for its entry, and mostly misses the
+//! TLB too. A processor overlaps TLB misses only if they stand close together, so loads are asked
+//! for in bursts: the buckets of the batch after next, and the entries of the next batch.
+
+use std::ops::Range;
 
 use rondo_store::{KeyHash, Keyspace};
 
 use crate::round::{Round, Step};
 use crate::shard::Shard;
 
-const ENTRY_LEAD: usize = 6;
-const BUCKET_LEAD: usize = 2 * ENTRY_LEAD;
-const WINDOW: usize = (BUCKET_LEAD + 1).next_power_of_two();
+const BATCH_LEN: usize = 16;
+const WINDOW: usize = 4 * BATCH_LEN;
 
 pub struct Lookahead<'a> {
     round: &'a Round,
     steps: &'a [Step],
-    /// The step whose bucket is asked for next.
-    front: usize,
     /// The first keys of the steps on their way, with their hashes and databases.
     window: [Option<(&'a [u8], KeyHash, usize)>; WINDOW],
 }
 
 impl<'a> Lookahead<'a> {
-    /// Under a loan a key's shard is not known, so nothing is loaded.
+    /// One step has nothing to overlap with, and under a loan a key's shard is not known.
     #[inline]
-    pub fn new(round: &'a Round, steps: &'a [Step], shards: &[&mut Shard]) -> Self {
-        let steps = if shards.len() == 1 && steps.len() > 1 { steps } else { &[] };
-        let mut lookahead = Lookahead { round, steps, front: 0, window: [None; WINDOW] };
-        while lookahead.front < BUCKET_LEAD && !steps.is_empty() {
-            lookahead.load(&shards[0].databases);
+    pub fn new(round: &'a Round, steps: &'a [Step], shards: &[&mut Shard]) -> Option<Self> {
+        (shards.len() == 1 && steps.len() > 1).then(|| Lookahead {
+            round,
+            steps,
+            window: [None; WINDOW],
+        })
+    }
+
+    /// Moves on to a step, and gives its first key and that key's hash.
+    #[inline(always)]
+    pub fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
+        if number.is_multiple_of(BATCH_LEN) {
+            self.load(number, &shard.databases);
         }
-        lookahead
+        self.window[number % WINDOW].map(|(key, hash, _)| (key, hash))
     }
 
-    /// Moves on by one step, and gives that step's first key and its hash.
-    #[inline(always)]
-    pub fn advance(&mut self, shards: &[&mut Shard]) -> Option<(&'a [u8], KeyHash)> {
-        let current = self.window[self.front.wrapping_sub(BUCKET_LEAD) % WINDOW];
-        self.load(&shards[0].databases);
-        current.map(|(key, hash, _)| (key, hash))
-    }
-
-    #[inline(always)]
-    fn load(&mut self, databases: &[Keyspace]) {
-        self.window[self.front % WINDOW] = self.steps.get(self.front).and_then(|step| {
+    #[inline(never)]
+    fn load(&mut self, number: usize, databases: &[Keyspace]) {
+        let ahead = |batch_count: usize| {
+            let end = self.steps.len().min(number + (batch_count + 1) * BATCH_LEN);
+            if number == 0 { 0..end } else { number + batch_count * BATCH_LEN..end }
+        };
+        let (buckets, entries) = (ahead(2), ahead(1));
+        for number in buckets.clone() {
+            let step = &self.steps[number];
             let db = self.round.callers[step.caller as usize].db;
-            let (key, keyspace) = (step.first_key(&self.round.requests)?, databases.get(db)?);
-            let hash = keyspace.hash(key);
-            keyspace.prefetch_bucket(hash);
-            Some((key, hash, db))
-        });
-        if let Some((_, hash, db)) = self.window[self.front.wrapping_sub(ENTRY_LEAD) % WINDOW] {
-            databases[db].prefetch_entry(hash);
+            self.window[number % WINDOW] =
+                match (step.first_key(&self.round.requests), databases.get(db)) {
+                    (Some(key), Some(keyspace)) => Some((key, keyspace.hash(key), db)),
+                    _ => None,
+                };
         }
-        self.front += 1;
+        self.burst(buckets, databases, Keyspace::prefetch_bucket);
+        self.burst(entries, databases, Keyspace::prefetch_entry);
+    }
+
+    #[inline(always)]
+    fn burst(
+        &self,
+        numbers: Range<usize>,
+        databases: &[Keyspace],
+        prefetch: impl Fn(&Keyspace, KeyHash),
+    ) {
+        for (_, hash, db) in numbers.filter_map(|number| self.window[number % WINDOW]) {
+            prefetch(&databases[db], hash);
+        }
     }
 }

@@ -232,7 +232,7 @@ impl<'a> Context<'a> {
         self.shards.binary_search_by_key(&shard, |held| held.index).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn seat_of(&self, key: &[u8]) -> usize {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
@@ -241,7 +241,7 @@ impl<'a> Context<'a> {
         seat.expect("a handler touches only the keys that its row names")
     }
 
-    #[inline]
+    #[inline(always)]
     fn place<'k>(&mut self, key: &'k [u8]) -> Place<'k> {
         let seat = self.seat_of(key);
         let keyspace = self.shards[seat].database(self.db);
@@ -252,12 +252,12 @@ impl<'a> Context<'a> {
         Place { key, seat, hash }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keyspace(&self, place: Place) -> &Keyspace {
         &self.shards[place.seat].databases[self.db]
     }
 
-    #[inline]
+    #[inline(always)]
     fn keyspace_mut(&mut self, place: Place) -> &mut Keyspace {
         &mut self.shards[place.seat].databases[self.db]
     }

@@ -70,7 +70,9 @@ impl<'a> Context<'a> {
         let mut lookahead = Lookahead::new(round, steps, self.shards);
         let mut lap = self.first_lap();
         for (number, step) in steps.iter().enumerate() {
-            self.hashed = lookahead.advance(self.shards);
+            if let Some(lookahead) = &mut lookahead {
+                self.hashed = lookahead.advance(number, self.shards[0]);
+            }
             let (start, start_len) = (replies.mark(), replies.len());
             self.run_step(round, step, replies);
             let is_large = replies.len() - start_len > CHARGED_REPLY_BYTES;
@@ -90,7 +92,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_step(&mut self, round: &'a Round, step: &'a Step, replies: &mut Output) {
         let caller = &round.callers[step.caller as usize];
         (self.caller, self.db, self.is_nested) =
@@ -172,7 +174,7 @@ impl<'a> Context<'a> {
         self.time_call(command, request, started_ns);
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_call(&mut self, command: &'static Command, request: Arguments, reply: &mut Reply) {
         let mut arguments = request.clone();
         arguments.split_front(command.depth);

@@ -79,7 +79,7 @@ impl<'a> Text<'a> {
     }
 
     /// Writes a bulk string, which shares a large rope's chunks.
-    #[inline]
+    #[inline(always)]
     pub fn reply(self, reply: &mut Reply) {
         match self {
             Text::Bytes(bytes) => reply.bulk(bytes),

@@ -88,7 +88,7 @@ impl Table {
     }
 
     /// The first entry that `is_wanted`, among those that may have this hash.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(EntryRef) -> bool) -> Option<Slot> {
         let (index, segment) = self.directory.locate(hash.0)?;
         segment.probe(segment.home(hash.0), |number, bucket| {
@@ -99,7 +99,7 @@ impl Table {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
         self.entry_in(&self.directory.segments[slot.segment as usize], slot.place)
     }
@@ -236,7 +236,7 @@ impl Table {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry_in<'a>(&self, segment: &'a Segment, place: Place) -> EntryRef<'a> {
         // SAFETY: `address` checks that the lane is occupied, and the table is borrowed.
         unsafe { EntryRef::at(segment.address(place)) }

@@ -59,7 +59,7 @@ impl Segment {
     }
 
     /// Shows `inspect` each bucket that may hold an entry from `home`, until it has an answer.
-    #[inline]
+    #[inline(always)]
     pub fn probe<T>(
         &self,
         home: u8,
