@@ -11,10 +11,14 @@ use crate::files;
 
 const USAGE: &str = "\
 Usage: rondo-server [FILE] [--DIRECTIVE VALUE...]... [-]
+       rondo-server --check FILE [--fix]
        rondo-server -v | --version | -h | --help
 
 FILE is a configuration file in the format of redis.conf, and `-` reads one from standard input.
 Directives on the command line come last, so they win.
+
+--check says what a snapshot, an append-only file or a manifest holds, or where it is damaged.
+With --fix it cuts an append-only file after its last whole record, and keeps a copy.
 
 Examples:
        rondo-server --port 7777 --shards 4
@@ -23,6 +27,7 @@ Examples:
 
 pub enum Request {
     Print(String),
+    Check { path: PathBuf, fixes: bool },
     Serve(Box<Config>),
 }
 
@@ -36,8 +41,18 @@ pub fn read() -> Result<Request, Error> {
             crate::allocator::name(),
             usize::BITS
         )),
+        Some(b"--check") => read_check(&arguments[1..])?,
         _ => Request::Serve(Box::new(configure(&arguments)?)),
     })
+}
+
+fn read_check(arguments: &[Vec<u8>]) -> Result<Request, Error> {
+    let (name, fixes) = match arguments {
+        [fix, name] | [name, fix] if fix == b"--fix" => (name, true),
+        [name] if name != b"--fix" => (name, false),
+        _ => return Err(Error::CheckUsage),
+    };
+    Ok(Request::Check { path: std::ffi::OsStr::from_bytes(name).into(), fixes })
 }
 
 fn configure(arguments: &[Vec<u8>]) -> Result<Config, Error> {

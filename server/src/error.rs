@@ -21,6 +21,12 @@ pub enum Error {
     Tls(#[from] TlsError),
     #[error(transparent)]
     Uring(#[from] Unavailable),
+    #[error(transparent)]
+    Files(#[from] rondo_persist::Error),
+    #[error("The check failed")]
+    Unsound,
+    #[error("Usage: rondo-server --check FILE [--fix]")]
+    CheckUsage,
     #[error("A limit of {0} open files leaves no room for clients: raise `ulimit -n`")]
     DescriptorLimit(usize),
     #[error("Could not {action}: {cause}")]

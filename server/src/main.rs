@@ -16,12 +16,17 @@ mod threads;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use rondo_engine::Server;
 use rondo_engine::config::{Config, given};
 use rondo_engine::io::Waker;
+use rondo_engine::settings::Settings;
 use rondo_net::Dealer;
+use rondo_persist::Keeper;
+use rondo_persist::disk::{Disk, SystemDisk};
 
 use crate::arguments::Request;
 use crate::backend::Backend;
@@ -38,12 +43,20 @@ static ALLOCATOR: allocator::Counting = allocator::Counting;
 fn main() -> ExitCode {
     let outcome = arguments::read().and_then(|request| match request {
         Request::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
+        Request::Check { path, fixes } => check(&path, fixes),
         Request::Serve(config) => start(*config),
     });
     if let Err(error) = &outcome {
         eprintln!("rondo-server: {error}");
     }
     ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn check(path: &Path, fixes: bool) -> Result<(), Error> {
+    let disk: Arc<dyn Disk> = Arc::new(SystemDisk);
+    let report = rondo_persist::check(&disk, path, fixes)?;
+    writeln!(io::stdout(), "{}", report.lines.join("\n")).map_err(Error::doing("print"))?;
+    if report.is_sound { Ok(()) } else { Err(Error::Unsound) }
 }
 
 fn start(mut config: Config) -> Result<(), Error> {
@@ -70,6 +83,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
 
     let dealer = Dealer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
     let network = Network::open(&config, dealer.clone())?;
+    let keeper = Keeper::new(&config, Arc::new(SystemDisk))?;
     let prepare = |backend| Cores::prepare(backend, &dealer, &network.tls, placement.as_deref());
     let cores = prepare(backend).or_else(|error| {
         backend = Backend::fall_back(config.io_backend, error)?;
@@ -87,15 +101,25 @@ fn serve(mut config: Config) -> Result<(), Error> {
         dealer.mailboxes().iter().map(|mailbox| Box::new(mailbox.clone()) as Box<dyn Waker>);
     let process = Process::new(network.clone(), backend.name(), client_capacity);
     let ready_line = format!("Ready to accept connections {}", transports(&config));
-    let server = Server::new(config, wakers.collect(), Box::new(process), random_seed());
+    let is_loading = keeper.needs_load(&config)?;
+    let settings = Settings { is_loading, ..Settings::new(config) };
+    let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
+    keeper.attach(&server);
+    threads::start_keeper(&keeper, backend)?;
     threads::start_lazyfree(&server)?;
     threads::start_signal_handler(&server)?;
     cores.start(&server);
-    log::info!("{ready_line}");
-    service.announce_ready();
+    if is_loading {
+        keeper.load()?;
+    }
+    if !server.is_stopping() {
+        log::info!("{ready_line}");
+        service.announce_ready();
+    }
 
     cores.wait_until_stopped(&dealer);
     network.close();
+    keeper.close()?;
     log::warn!("Rondo is now ready to exit, bye bye...");
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The server's threads: a core for each shard, lazyfree, and one that waits for signals.
+//! The server's threads: a core for each shard, lazyfree, two for the files, and one
+//! that waits for signals.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -9,6 +10,7 @@ use nix::sched::CpuSet;
 use nix::sys::signal::{SigSet, Signal};
 use rondo_engine::{Core, Server};
 use rondo_net::{Dealer, TlsContext};
+use rondo_persist::Keeper;
 
 use crate::backend::Backend;
 use crate::error::Error;
@@ -85,6 +87,21 @@ pub fn start_lazyfree(server: &Arc<Server>) -> Result<(), Error> {
     spawn("lazyfree".to_owned(), move || server.lazyfree().work(allocator::collect))
 }
 
+pub fn start_keeper(keeper: &Arc<Keeper>, backend: Backend) -> Result<(), Error> {
+    let start = |name: &'static str, work: fn(&Keeper)| {
+        let keeper = Arc::clone(keeper);
+        spawn(name.to_owned(), move || {
+            if backend == Backend::IoUring
+                && let Err(error) = rondo_persist::disk::use_io_uring()
+            {
+                log::info!("The {name} thread makes plain file calls: {error}");
+            }
+            work(&keeper);
+        })
+    };
+    start("storage", Keeper::run_storage).and(start("sync", Keeper::run_sync))
+}
+
 /// Call this before any thread is started, so that all inherit it. A hang-up is ignored as in
 /// Redis, and a file that passes its size limit becomes an error of the write.
 pub fn block_signals() -> Result<(), Error> {
@@ -97,7 +114,12 @@ pub fn start_signal_handler(server: &Arc<Server>) -> Result<(), Error> {
     spawn("signals".to_owned(), move || {
         while let Ok(signal) = stop_signals().wait() {
             log::warn!("Received {signal} scheduling shutdown...");
-            server.request_shutdown();
+            let disk = &server.config().disk;
+            server.request_shutdown(if signal == Signal::SIGINT {
+                disk.on_sigint
+            } else {
+                disk.on_sigterm
+            });
         }
     })
 }

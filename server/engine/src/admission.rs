@@ -5,7 +5,7 @@ use rondo_resp::Arguments;
 use crate::acl::{Stage, User};
 use crate::client::{Client, ClientFlags};
 use crate::config::Config;
-use crate::error::{AclError, SessionError};
+use crate::error::{AclError, PersistenceError, SessionError};
 use crate::scripts::Monitor;
 use crate::settings::Settings;
 use crate::{Command, Flags, Result};
@@ -20,6 +20,8 @@ pub(crate) struct Applicant<'a> {
     /// A script keeps the sequence, so nothing that needs a shard can run.
     pub is_busy: bool,
     pub scripts: &'a Monitor,
+    /// A buffer is full, so writes wait as in a pause.
+    pub holds_writes: bool,
     pub now_ms: u64,
 }
 
@@ -30,7 +32,16 @@ impl Applicant<'_> {
         !(self.is_busy
             || self.must_log_in()
             || self.is_in_subscribed_mode()
+            || self.holds_writes
+            || self.settings.is_loading
+            || self.settings.write_fault.is_some()
             || self.settings.pause.is_on(self.now_ms))
+    }
+
+    /// Whether a command that is admitted has to wait.
+    pub fn must_wait(&self, flags: Flags) -> bool {
+        !self.is_busy && self.settings.pause.holds(flags, self.now_ms)
+            || self.holds_writes && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 
     #[inline]
@@ -54,6 +65,7 @@ impl Applicant<'_> {
         in_transaction: bool,
     ) -> Result<()> {
         self.check_access(command, request, flags, in_transaction)?;
+        self.check_storage(command, flags)?;
         let refusal =
             if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {
                 SessionError::Subscribed(command.name)
@@ -67,6 +79,19 @@ impl Applicant<'_> {
                 return Ok(());
             };
         Err(refusal.into())
+    }
+
+    /// `PING` fails with the writes, so that health checks notice.
+    fn check_storage(&self, command: &Command, flags: Flags) -> Result<()> {
+        match &self.settings.write_fault {
+            Some(fault) if flags.contains(Flags::WRITE) || command.name == "ping" => {
+                Err(fault.clone().into())
+            }
+            _ if self.settings.is_loading && !command.flags.contains(Flags::LOADING) => {
+                Err(PersistenceError::Loading.into())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_in_subscribed_mode(&self) -> bool {

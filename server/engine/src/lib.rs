@@ -21,6 +21,7 @@ mod event;
 pub mod io;
 pub mod journal;
 pub mod lazyfree;
+pub mod loading;
 mod mail;
 pub mod monitoring;
 mod origin;
@@ -32,7 +33,9 @@ mod server;
 pub mod settings;
 pub mod shard;
 pub mod slot;
+pub mod snapshot;
 pub mod stats;
+pub mod storage;
 pub mod worker;
 
 pub use args::Args;

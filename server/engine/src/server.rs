@@ -1,7 +1,7 @@
 //! What all cores share.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
 use crossbeam::queue::SegQueue;
@@ -13,6 +13,7 @@ use crate::acl::Audit;
 use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
 use crate::command::Table;
 use crate::config::Config;
+use crate::error::PersistenceError;
 use crate::io::{Platform, Waker};
 use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
@@ -23,6 +24,7 @@ use crate::scripts::Monitor;
 use crate::settings::Settings;
 use crate::shard::Shard;
 use crate::stats::Traffic;
+use crate::storage::Storage;
 
 const RING_CAPACITY: usize = 1024;
 
@@ -31,6 +33,7 @@ const RING_CAPACITY: usize = 1024;
 pub(crate) struct Desk {
     pub letters: SegQueue<Letter>,
     pub tasks: SegQueue<Task>,
+    pub rounds: SegQueue<Vec<Task>>,
     pub traffic: Traffic,
 }
 
@@ -55,6 +58,9 @@ pub struct Server {
     pub started_ms: Gauge,
     pub(crate) tracer: OnceLock<Tracer>,
     lazyfree: Lazyfree,
+    this: Weak<Server>,
+    storage: OnceLock<Arc<dyn Storage>>,
+    hold_count: AtomicUsize,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
 }
@@ -62,28 +68,28 @@ pub struct Server {
 impl Server {
     /// `wakers` has one entry for each of `config.shards` cores.
     pub fn new(
-        config: Config,
+        settings: impl Into<Settings>,
         wakers: Vec<Box<dyn Waker>>,
         platform: Box<dyn Platform>,
         seed: u64,
     ) -> Arc<Server> {
-        Server::with_ring(config, wakers, platform, seed, RING_CAPACITY)
+        Server::with_ring(settings, wakers, platform, seed, RING_CAPACITY)
     }
 
     /// A small `ring_capacity` lets a test fill the sequence.
     pub fn with_ring(
-        config: Config,
+        settings: impl Into<Settings>,
         wakers: Vec<Box<dyn Waker>>,
         platform: Box<dyn Platform>,
         seed: u64,
         ring_capacity: usize,
     ) -> Arc<Server> {
-        let shard_count = config.shards;
+        let settings = Arc::new(settings.into());
+        let shard_count = settings.config.shards;
         assert_eq!(wakers.len(), shard_count);
-        let commands = Table::new(&config.renamed_commands);
-        let settings = Arc::new(Settings::new(config));
+        let commands = Table::new(&settings.config.renamed_commands);
         let shards = (0..shard_count).map(|index| Shard::new(index, seed, &settings)).collect();
-        Arc::new(Server {
+        Arc::new_cyclic(|this| Server {
             board: Board::new(ring_capacity, shards, Box::new(move |core| wakers[core].wake())),
             settings: ArcSwap::new(settings),
             desks: (0..shard_count).map(|_| CachePadded::default()).collect(),
@@ -100,6 +106,9 @@ impl Server {
             started_ms: Gauge::default(),
             tracer: OnceLock::new(),
             lazyfree: Lazyfree::default(),
+            this: this.clone(),
+            storage: OnceLock::new(),
+            hold_count: AtomicUsize::new(0),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
         })
@@ -117,6 +126,19 @@ impl Server {
     /// The latest settings. A handler asks its context instead, for those at its position.
     pub fn config(&self) -> Arc<Config> {
         Arc::clone(&self.settings.load().config)
+    }
+
+    pub(crate) fn shared(&self) -> Arc<Server> {
+        self.this.upgrade().expect("a server that is borrowed is alive")
+    }
+
+    /// Only the first call counts.
+    pub fn set_storage(&self, storage: Arc<dyn Storage>) {
+        self.storage.get_or_init(|| storage);
+    }
+
+    pub fn storage(&self) -> Result<&dyn Storage, PersistenceError> {
+        self.storage.get().map(Arc::as_ref).ok_or(PersistenceError::NoStorage)
     }
 
     pub fn lazyfree(&self) -> &Lazyfree {
@@ -152,6 +174,29 @@ impl Server {
         self.board.wake(core);
     }
 
+    /// Has `tasks` run as a round of their own, after the rounds submitted before. Those with one
+    /// shard run first, in parallel. Any thread may call this.
+    pub fn submit_round(&self, tasks: Vec<Task>) {
+        if !tasks.is_empty() {
+            self.desks[0].rounds.push(tasks);
+            self.board.wake(0);
+        }
+    }
+
+    /// While any buffer says that it is full, new writes wait at their origins.
+    pub fn hold_writes(&self, holds: bool) {
+        if holds {
+            self.hold_count.fetch_add(1, Ordering::AcqRel);
+        } else if self.hold_count.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.wake_all();
+        }
+    }
+
+    #[inline]
+    pub fn holds_writes(&self) -> bool {
+        self.hold_count.load(Ordering::Acquire) > 0
+    }
+
     /// While any command says that it is busy, all cores answer `BUSY` outside the sequence.
     pub fn set_busy(&self, is_busy: bool) {
         if is_busy {
@@ -165,11 +210,6 @@ impl Server {
     #[inline]
     pub fn is_busy(&self) -> bool {
         self.busy_count.load(Ordering::Acquire) > 0
-    }
-
-    /// Ends the server as a signal asks.
-    pub fn request_shutdown(&self) {
-        self.stop();
     }
 
     /// Ends every core's loop after its current turn.

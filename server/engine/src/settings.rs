@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::Flags;
 use crate::config::Config;
 use crate::effects::Targets;
+use crate::error::PersistenceError;
 use crate::scripts::Programs;
 
 #[derive(Clone)]
@@ -20,6 +21,16 @@ pub struct Settings {
     pub expires_actively: bool,
     /// Who takes the effects of commands. While anyone does, replies wait for the journal.
     pub effect_targets: Targets,
+    /// While the shards are being filled, clients get `LOADING` and no key expires.
+    pub is_loading: bool,
+    /// Why writes are refused, while the disk fails.
+    pub write_fault: Option<PersistenceError>,
+}
+
+impl From<Config> for Settings {
+    fn from(config: Config) -> Self {
+        Settings::new(config)
+    }
 }
 
 impl Settings {
@@ -31,13 +42,15 @@ impl Settings {
             programs: Arc::default(),
             expires_actively: true,
             effect_targets: Targets::empty(),
+            is_loading: false,
+            write_fault: None,
         }
     }
 
     /// Whether expired keys may be removed. If not, they are only hidden.
     #[inline]
     pub fn may_expire(&self, now_ms: u64) -> bool {
-        !self.pause.is_on(now_ms)
+        !(self.pause.is_on(now_ms) || self.is_loading)
     }
 }
 

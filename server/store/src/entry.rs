@@ -21,6 +21,8 @@ const HAS_DEADLINE: u8 = 1;
 const HOLDS_VALUE: u8 = 2;
 /// The entry is too large for a slab page, and its lengths follow the header.
 const WIDE: u8 = 4;
+/// See [`crate::Keyspace::mark`]. It is no part of the shape, and outlasts any change.
+const MARKED: u8 = 8;
 
 const WORD: usize = 8;
 /// Redis calls a string `embstr` if it fits in one cache line with its key and their headers.
@@ -155,6 +157,16 @@ impl<'a> EntryRef<'a> {
         }
     }
 
+    #[inline]
+    pub fn is_marked(self) -> bool {
+        self.header().flags & MARKED != 0
+    }
+
+    #[inline]
+    pub(crate) fn address(self) -> usize {
+        self.start.expose_provenance().get()
+    }
+
     /// 24 bits on when or how often the key was used.
     #[inline]
     pub fn access(self) -> u32 {
@@ -245,7 +257,7 @@ impl<'a> EntryMut<'a> {
 
     #[inline]
     pub fn address(&self) -> usize {
-        self.entry.start.expose_provenance().get()
+        self.entry.address()
     }
 
     #[inline]
@@ -253,6 +265,13 @@ impl<'a> EntryMut<'a> {
         let [low, middle, high, _] = access.to_le_bytes();
         // SAFETY: access is sole.
         unsafe { (*self.entry.part::<Header>(0)).access = [low, middle, high] }
+    }
+
+    #[inline]
+    pub fn set_marked(&mut self, is_marked: bool) {
+        let flags = self.entry.header().flags & !MARKED | if is_marked { MARKED } else { 0 };
+        // SAFETY: access is sole.
+        unsafe { (*self.entry.part::<Header>(0)).flags = flags }
     }
 
     /// Gives back the old value, unless that was inline.
@@ -326,6 +345,7 @@ impl<'a> EntryMut<'a> {
         let old = self.entry;
         self.entry.start = EntryMut::new(self.slab, old.key(), contents, deadline_ms).entry.start;
         self.set_access(old.access());
+        self.set_marked(old.is_marked());
         EntryMut { entry: old, slab: self.slab }.release()
     }
 
@@ -335,7 +355,7 @@ impl<'a> EntryMut<'a> {
         shape.has(HOLDS_VALUE).then(|| self.entry.part(shape.body_offset()))
     }
 
-    /// Writes all but the key, the access field and the page offset.
+    /// Writes all but the key, the mark, the access field and the page offset.
     ///
     /// # Safety
     /// `shape` was made from these arguments and fits the block, and `contents` lies elsewhere.
@@ -345,7 +365,7 @@ impl<'a> EntryMut<'a> {
         // SAFETY: every part lies within the shape, aligned as its type needs.
         unsafe {
             let header = &mut *entry.part::<Header>(0);
-            header.flags = shape.flags;
+            header.flags = shape.flags | header.flags & MARKED;
             if shape.has(WIDE) {
                 *entry.part(WORD) = [shape.key_len as u32, shape.body_len as u32];
             } else {

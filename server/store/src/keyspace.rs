@@ -175,6 +175,17 @@ impl Keyspace {
         self.table.scan(cursor, visit)
     }
 
+    /// Has the next sweep pass over an entry. The mark stays through all changes until then.
+    #[inline]
+    pub fn mark(&mut self, slot: Slot) {
+        self.table.mark(slot);
+    }
+
+    /// Like [`Keyspace::scan`], but clears the mark of a marked entry in place of visiting it.
+    pub fn sweep(&mut self, cursor: u64, visit: impl FnMut(EntryRef)) -> u64 {
+        self.table.sweep(cursor, visit)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_>> {
         self.table.iter()
     }

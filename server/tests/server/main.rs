@@ -14,6 +14,7 @@ mod hyperloglog;
 mod list;
 mod list_blocking;
 mod listeners;
+mod persistence;
 mod process;
 mod pubsub;
 mod sandbox;

@@ -23,6 +23,7 @@ pub fn family() -> Family {
             .tips(to_all_shards),
         changes("flushall", -1, |cx, args, reply| flush(None, cx, args, reply))
             .about("1.0.0", "[ASYNC|SYNC]", "Removes all keys of all databases.")
+            .way(Way::AllShards)
             .tips(to_all_shards),
         changes("swapdb", 3, swapdb)
             .about("4.0.0", "index1:int index2:int", "Exchanges the keys of two databases.")
@@ -59,6 +60,9 @@ fn flush(db: Option<usize>, cx: &mut Context, args: &mut Args, reply: &mut Reply
     let is_lazy = args.choice(&[("ASYNC", true), ("SYNC", false)]);
     args.finish()?;
     cx.flush(db, is_lazy);
+    if let (None, Ok(storage)) = (db, cx.server.storage()) {
+        storage.follow_flush(cx);
+    }
     reply.ok();
     Ok(())
 }

@@ -72,7 +72,8 @@ impl Time<'_> {
 
 /// Whether a key that is given this deadline goes at once.
 pub fn has_passed(cx: &Context, deadline_ms: u64) -> bool {
-    deadline_ms <= cx.now_ms() && cx.settings().may_expire(cx.now_ms())
+    let clock_ms = cx.expiry_clock_ms();
+    clock_ms > 0 && deadline_ms <= clock_ms && cx.settings().may_expire(clock_ms)
 }
 
 /// Gives a key that exists its deadline, and propagates that as an absolute time.

@@ -18,6 +18,7 @@ mod introspection;
 mod list;
 mod monitoring;
 mod multi_pop;
+mod persistence;
 mod pubsub;
 mod sampling;
 mod scan;
@@ -62,6 +63,8 @@ pub(crate) fn families() -> Vec<Family> {
         introspection::family(),
         list::family(),
         monitoring::family(),
+        persistence::generic_family(),
+        persistence::server_family(),
         pubsub::family(),
         scripting::family(),
         server::family(),

@@ -2,6 +2,7 @@
 
 use super::info::REDIS_VERSION;
 use super::prelude::*;
+use crate::config::ShutdownOptions;
 use crate::error::AdminError;
 
 pub fn family() -> Family {
@@ -89,36 +90,31 @@ fn role(_: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-bitflags::bitflags! {
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    struct Shutdown: u8 {
-        const NOSAVE = 1 << 0;
-        const SAVE = 1 << 1;
-        const NOW = 1 << 2;
-        const FORCE = 1 << 3;
-        const ABORT = 1 << 4;
-    }
-}
-
 /// A shutdown that succeeds has no reply: the connection just closes.
 fn shutdown(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
-    let words: Vec<_> = Shutdown::all().iter_names().collect();
-    let options: Shutdown = std::iter::from_fn(|| args.choice(&words)).collect();
-    args.finish()?;
-    if options == Shutdown::ABORT {
+    let words: Vec<_> = ShutdownOptions::all().iter_names().collect();
+    let (mut options, mut aborts) = (ShutdownOptions::empty(), false);
+    while !args.is_empty() {
+        if args.flag("ABORT") {
+            aborts = true;
+        } else {
+            options |= args.choice(&words).ok_or(Error::Syntax)?;
+        }
+    }
+    if aborts && options.is_empty() {
         return Err(AdminError::NoShutdown.into());
     }
-    if options.contains(Shutdown::ABORT) || options.contains(Shutdown::NOSAVE | Shutdown::SAVE) {
+    if aborts || options.contains(ShutdownOptions::NOSAVE | ShutdownOptions::SAVE) {
         return Err(Error::Syntax);
     }
-    if cx.server.is_busy() && !options.contains(Shutdown::NOSAVE) {
+    let is_busy = cx.server.is_busy();
+    if is_busy && !options.contains(ShutdownOptions::NOSAVE) {
         return Err(cx.server.scripts.busy_error().into());
     }
     log::warn!("User requested shutdown...");
-    if options.contains(Shutdown::SAVE) && !options.contains(Shutdown::FORCE) {
-        log::warn!("This version keeps no data on disk, so it cannot save before it exits");
-        return Err(AdminError::ShutdownFailed.into());
+    if is_busy {
+        cx.server.stop();
+        return Ok(());
     }
-    cx.server.stop();
-    Ok(())
+    cx.shut_down(options)
 }

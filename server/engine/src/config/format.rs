@@ -40,8 +40,10 @@ pub enum ValueError {
     Unsupported { reason: &'static str, only: &'static str },
     #[error("Invalid save parameters")]
     SavePoints,
-    #[error("this version keeps no data on disk, so the only value is {0}")]
-    NoPersistence(&'static str),
+    #[error("{0} can't be a path, just a filename")]
+    NotFileName(&'static str),
+    #[error("shutdown options SAVE and NOSAVE can't be used simultaneously")]
+    SaveAndNosave,
 }
 
 /// How a setting of type `T` is written.
@@ -172,44 +174,6 @@ impl Format<Vec<String>> for WordList {
 
     fn print(&self, setting: &Vec<String>) -> String {
         setting.join(" ")
-    }
-}
-
-/// The value of `save`. Asking for snapshots is refused, because ignoring it would lose data.
-pub struct SavePoints;
-
-impl Format<Vec<(u64, u64)>> for SavePoints {
-    const IS_LIST: bool = true;
-
-    fn parse(&self, text: &[u8], setting: &mut Vec<(u64, u64)>) -> Result<(), ValueError> {
-        let numbers: Option<Vec<i64>> = list_words(text).map(parse_i64).collect();
-        match numbers.map(|numbers| numbers.len()) {
-            Some(0) => setting.clear(),
-            Some(count) if count % 2 == 0 => return Err(ValueError::NoPersistence("\"\"")),
-            _ => return Err(ValueError::SavePoints),
-        }
-        Ok(())
-    }
-
-    fn print(&self, setting: &Vec<(u64, u64)>) -> String {
-        let points = setting.iter().map(|(seconds, changes)| format!("{seconds} {changes}"));
-        points.collect::<Vec<_>>().join(" ")
-    }
-}
-
-/// The value of `appendonly`. Asking for the log is refused, because ignoring it would lose data.
-pub struct AppendOnly;
-
-impl Format<bool> for AppendOnly {
-    fn parse(&self, text: &[u8], setting: &mut bool) -> Result<(), ValueError> {
-        if text.eq_ignore_ascii_case(b"yes") {
-            return Err(ValueError::NoPersistence("no"));
-        }
-        YesNo.parse(text, setting)
-    }
-
-    fn print(&self, setting: &bool) -> String {
-        YesNo.print(setting)
     }
 }
 

@@ -2,6 +2,7 @@
 //! line, `CONFIG GET`, `CONFIG SET` and the manual.
 
 mod directives;
+mod disk;
 mod events;
 mod format;
 mod host;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use directives::{Change, DIRECTIVES, Directive};
+pub use disk::{DiskConfig, Fsync, ShutdownOptions};
 pub use events::EventClasses;
 pub use format::ValueError;
 pub use host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, given};
@@ -70,6 +72,7 @@ pub struct Config {
     /// Pairs of seconds and changes after which a snapshot is due.
     pub save: Vec<(u64, u64)>,
     pub appendonly: bool,
+    pub disk: DiskConfig,
     pub enable_debug_command: Permission,
     pub enable_module_command: Permission,
     pub enable_protected_configs: Permission,
@@ -129,8 +132,9 @@ impl Default for Config {
             dir: PathBuf::from("."),
             shards: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_SHARDS),
             databases: 16,
-            save: Vec::new(),
+            save: vec![(3600, 1), (300, 100), (60, 10_000)],
             appendonly: false,
+            disk: DiskConfig::default(),
             enable_debug_command: Permission::No,
             enable_module_command: Permission::No,
             enable_protected_configs: Permission::No,

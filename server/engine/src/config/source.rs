@@ -155,7 +155,14 @@ impl Reader<'_> {
         if values.is_empty() || (values.len() > 1 && !directive.is_list) {
             return Err(Cause::ArgumentCount);
         }
-        Ok((directive.parse)(self.config, &values.join(&b' '))?)
+        let mut value = values.join(&b' ');
+        if directive.name == "save"
+            && std::mem::replace(&mut self.config.disk.has_save_line, true)
+            && !value.is_empty()
+        {
+            value = [(directive.print)(self.config).into_bytes(), value].join(&b' ');
+        }
+        Ok((directive.parse)(self.config, &value)?)
     }
 
     /// A relative path starts from the `dir` that has been read so far, as in Redis.
@@ -217,6 +224,7 @@ mod tests {
             ..Config::default()
         };
         expected.limits.hash_max_listpack_entries = 4;
+        (expected.save, expected.disk.has_save_line) = (Vec::new(), true);
         let spellings = [
             from_file(
                 "port 7000\nbind 127.0.0.1 -::1\ndir \"/var/my data\"\nsave \"\"\n\
@@ -224,7 +232,7 @@ mod tests {
             ),
             from_file(
                 "\u{feff}PORT 1\r\n\r\n  # it's a comment\r\n\tPort\t'7000' \r\nbind \"127.0.0.1 -::1\"\r\n\
-                 dir '/var/my data'\r\nproto-max-bulk-len 2MB\r\nlazyfree-lazy-expire NO\r\n\
+                 SAVE ''\r\ndir '/var/my data'\r\nproto-max-bulk-len 2MB\r\nlazyfree-lazy-expire NO\r\n\
                  hash-max-ziplist-entries 4",
             ),
             from_arguments(
@@ -251,13 +259,19 @@ mod tests {
             ("shards 257", "argument must be between 1 and 256 inclusive"),
             ("dir \"open", "unbalanced quotes"),
             ("enable-debug-command x", "argument(s) must be one of the following: no, yes, local"),
-            ("save 60 1", "this version keeps no data on disk, so the only value is \"\""),
-            ("appendonly yes", "this version keeps no data on disk, so the only value is no"),
+            ("save 60", "Invalid save parameters"),
+            ("dbfilename ../a", "dbfilename can't be a path, just a filename"),
         ];
         for (line, cause) in cases {
             let error = from_file(&format!("# first\r\n\r\n{line}\r\n")).unwrap_err();
             assert_eq!(error, format!("a.conf, line 3: '{line}': {cause}"));
         }
+    }
+
+    #[test]
+    fn save_lines_replace_the_default_rules_and_add_to_each_other() {
+        assert_eq!(from_file("save 9 1\nsave 8 2 7 3").unwrap().save, [(9, 1), (8, 2), (7, 3)]);
+        assert_eq!(from_file("save 9 1\nsave ''\nsave 8 2").unwrap().save, [(8, 2)]);
     }
 
     #[test]

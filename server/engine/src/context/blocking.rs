@@ -95,9 +95,9 @@ impl Context<'_> {
 
     fn enlist(&mut self, wait: Wait, command: &'static Command, request: Arguments) {
         let mut shards = ShardSet::default();
-        command.for_each_key(request.clone(), |key, _| {
-            shards.insert(shard_of(key, self.server.shard_count()));
-        });
+        let mut add = |key| shards.insert(shard_of(key, self.server.shard_count()));
+        command.for_each_key(request.clone(), |key, _| add(key));
+        wait.keys.all().for_each(add);
         let waiter = Arc::new(Waiter {
             caller: Caller::clone(&self.caller),
             command,

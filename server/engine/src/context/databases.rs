@@ -20,7 +20,13 @@ impl Context<'_> {
                 self.tell_of_swap(seat, db, &old);
                 let (drop_cost, len) = (old.drop_cost(), old.len());
                 self.shards[seat].changes += len as u64;
-                self.server.lazyfree().dispose(old, drop_cost, len, is_lazy);
+                let unneeded = match &mut self.shards[seat].walk {
+                    Some(walk) => walk.retire(db, old),
+                    None => Some(old),
+                };
+                if let Some(old) = unneeded {
+                    self.server.lazyfree().dispose(old, drop_cost, len, is_lazy);
+                }
             }
         }
         self.call.has_changed = true;
@@ -38,6 +44,9 @@ impl Context<'_> {
             }
             self.shards[seat].databases[first] = old_second;
             self.shards[seat].databases[second] = old_first;
+            if let Some(walk) = &mut self.shards[seat].walk {
+                walk.swap(first, second);
+            }
         }
     }
 

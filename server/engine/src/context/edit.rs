@@ -52,6 +52,7 @@ impl<'a> Context<'a> {
             return Err(Error::WrongType);
         }
         let old_due_ms = entry.due_ms();
+        self.preserve(place, slot);
         self.touch(place, slot);
         if T::KIND == Kind::String {
             self.keyspace_mut(place).value_mut(slot);

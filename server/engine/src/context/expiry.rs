@@ -16,7 +16,7 @@ impl Context<'_> {
     /// Whether an entry that was not found by its key, as in a scan, is still to be seen.
     #[inline]
     pub fn is_live(&self, entry: EntryRef) -> bool {
-        entry.deadline_ms().is_none_or(|deadline_ms| deadline_ms >= self.now_ms)
+        entry.deadline_ms().is_none_or(|deadline_ms| deadline_ms >= self.expiry_clock_ms)
     }
 
     /// Deals with an entry that is due, and returns its slot if it lives on.
@@ -39,6 +39,7 @@ impl Context<'_> {
     }
 
     fn expire_fields(&mut self, place: Place, slot: Slot, limit: usize) -> Option<Slot> {
+        self.preserve(place, slot);
         let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
         let old_due_ms = keyspace.entry(slot).due_ms();
         let hash = Hash::of_mut(keyspace.value_mut(slot)).expect("only fields have deadlines");

@@ -8,11 +8,14 @@ mod blocking;
 mod databases;
 mod edit;
 mod expiry;
+mod loading;
 mod lookahead;
 mod messages;
 mod observe;
 mod read;
 mod run;
+mod shutdown;
+mod snapshot;
 mod subkeys;
 mod tracking;
 mod watch;
@@ -62,6 +65,7 @@ pub struct Context<'a> {
     db: usize,
     time_us: u64,
     now_ms: u64,
+    expiry_clock_ms: u64,
     position: Position,
     /// The step's first key and its hash, from prefetching.
     hashed: Option<(&'a [u8], KeyHash)>,
@@ -90,6 +94,13 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn now_ms(&self) -> u64 {
         self.now_ms
+    }
+
+    /// The time that deadlines are compared with. In a replay it is 0: there only the stream
+    /// removes keys.
+    #[inline]
+    pub fn expiry_clock_ms(&self) -> u64 {
+        self.expiry_clock_ms
     }
 
     pub fn now_us(&self) -> u64 {

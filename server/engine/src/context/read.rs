@@ -118,7 +118,7 @@ impl Context<'_> {
         let keyspace = self.keyspace(place);
         let slot = keyspace.find(place.hash, place.key)?;
         match keyspace.entry(slot).due_ms() {
-            Some(due_ms) if due_ms < self.now_ms => self.expire(place, slot, usize::MAX),
+            Some(due_ms) if due_ms < self.expiry_clock_ms => self.expire(place, slot, usize::MAX),
             _ => Some(slot),
         }
     }

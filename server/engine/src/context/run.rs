@@ -47,6 +47,7 @@ impl<'a> Context<'a> {
             db: 0,
             time_us: *time_us,
             now_ms: time_us / 1000,
+            expiry_clock_ms: time_us / 1000,
             position: Position { round: *number, ..Position::default() },
             hashed: None,
             is_nested: false,

@@ -110,6 +110,7 @@ impl Context<'_> {
     pub fn detach(&mut self, key: &[u8]) -> Option<Detached> {
         let place = self.place(key);
         let slot = self.find(place)?;
+        self.preserve(place, slot);
         let mut detached = Detached::without_value(self.keyspace(place).entry(slot));
         detached.value = self.keyspace_mut(place).remove(slot);
         self.announce_at(place, []);
@@ -134,6 +135,7 @@ impl Context<'_> {
     pub fn set_deadline(&mut self, key: &[u8], deadline_ms: Option<u64>) {
         let place = self.place(key);
         let Some(slot) = self.find(place) else { return };
+        self.preserve(place, slot);
         self.keyspace_mut(place).set_deadline(slot, deadline_ms);
         self.shards[place.seat].note_due(deadline_ms);
         self.announce_at(place, [deadline_ms.map_or(Event::PERSIST, |_| Event::EXPIRE)]);
@@ -162,6 +164,7 @@ impl Context<'_> {
         let old = old.map(|(slot, entry)| (slot, entry.content().kind()));
         let slot = match old {
             Some((slot, _)) => {
+                self.preserve(place, slot);
                 let value = self.keyspace_mut(place).replace(slot, contents, deadline_ms);
                 self.dispose(value, Disposal::Replacement);
                 self.touch(place, slot);
@@ -187,15 +190,28 @@ impl Context<'_> {
         {
             self.erase(place, hidden, Disposal::Expiry);
         }
+        self.insert(place, contents, deadline_ms)
+    }
+
+    /// Adds a key that is not in its table.
+    #[inline]
+    pub(super) fn insert(
+        &mut self,
+        place: Place,
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Slot {
         let access = self.access_now();
         let keyspace = self.keyspace_mut(place);
         let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
         keyspace.set_access(slot, access);
+        self.exclude_from_snapshot(place, slot);
         slot
     }
 
     #[inline]
     pub(super) fn erase(&mut self, place: Place, slot: Slot, disposal: Disposal) {
+        self.preserve(place, slot);
         let value = self.keyspace_mut(place).remove(slot);
         self.dispose(value, disposal);
     }

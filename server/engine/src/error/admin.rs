@@ -53,8 +53,6 @@ pub enum AdminError {
 
     #[error("ERR No shutdown in progress.")]
     NoShutdown,
-    #[error("ERR Errors trying to SHUTDOWN. Check logs.")]
-    ShutdownFailed,
 
     #[error("ERR Unknown option or number of arguments for CONFIG SET - '{0}'")]
     UnknownDirective(Quoted),

@@ -10,6 +10,7 @@ mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod persistence;
 mod script;
 mod session;
 mod sorted_set;
@@ -27,6 +28,7 @@ pub use generic::GenericError;
 pub use geo::GeoError;
 pub use hash::HashError;
 pub use hyperloglog::HyperLogLogError;
+pub use persistence::PersistenceError;
 use rondo_resp::ProtocolError;
 pub use script::ScriptError;
 pub use session::SessionError;
@@ -94,6 +96,8 @@ pub enum Error {
     Script(#[from] ScriptError),
     #[error(transparent)]
     Session(#[from] SessionError),
+    #[error(transparent)]
+    Persistence(#[from] PersistenceError),
     #[error(transparent)]
     Geo(#[from] GeoError),
     #[error(transparent)]

@@ -84,6 +84,8 @@ pub struct Flight {
     pub number: u64,
     /// Its shards' owners have had a turn in which to run it.
     pub is_overdue: bool,
+    /// Its few steps are long, so it is worth waking their shards' owners.
+    pub is_heavy: bool,
 }
 
 #[derive(Default)]
@@ -98,8 +100,9 @@ impl FlightPool {
             plan: Plan::default(),
             number: 0,
             is_overdue: false,
+            is_heavy: false,
         });
-        flight.is_overdue = false;
+        (flight.is_overdue, flight.is_heavy) = (false, false);
         let (round, plan) = flight.parts_mut();
         round.reset(version);
         plan.shares.clear();

@@ -3,6 +3,7 @@
 
 mod connection;
 mod delivery;
+mod failure;
 mod flight;
 mod idle;
 mod lobby;
@@ -36,6 +37,9 @@ const ROUND_STEPS_MAX: usize = 1024;
 const ROUND_BYTES_MAX: usize = 512 * 1024;
 /// A sleeping core is woken for a part this long. A shorter one is cheaper to run in its place.
 const WAKE_WORTHY_STEPS: usize = 128;
+/// Room for a task to give each of its changes a position of its own.
+const INDEXES_PER_TASK: usize = 1 << 16;
+const TASKS_MAX: usize = Position::TAIL as usize / INDEXES_PER_TASK;
 
 pub(crate) struct Origin {
     server: Arc<Server>,
@@ -120,13 +124,18 @@ impl Origin {
         if !Arc::ptr_eq(&latest, &self.settings) {
             self.settings = Arc::clone(&latest);
         }
-        if has_changed || !self.settings.pause.is_on(self.now_ms()) {
+        if has_changed || self.may_resume() {
             for address in std::mem::take(&mut self.paused) {
                 let Some(connection) = self.connections.find(address) else { continue };
                 self.server.set_blocked(&connection.client, false);
                 self.connections.release(address.socket);
             }
         }
+    }
+
+    /// Whether nothing keeps the paused connections waiting.
+    fn may_resume(&self) -> bool {
+        !self.settings.pause.is_on(self.now_ms()) && !self.server.holds_writes()
     }
 
     /// Plans and publishes what there is. Returns the shards that this core has to advance for
@@ -152,7 +161,12 @@ impl Origin {
             return chores;
         }
         if !self.outbox.is_empty() {
-            let flight = self.plan_tasks();
+            let tasks = self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).collect();
+            let flight = self.plan_tasks(tasks);
+            self.unpublished.push_back(flight);
+        }
+        while let Some(tasks) = self.server.desks[self.core].rounds.pop() {
+            let flight = Flight { is_heavy: true, ..self.plan_tasks(tasks) };
             self.unpublished.push_back(flight);
         }
         let chores = chores.union(self.publish());
@@ -160,16 +174,11 @@ impl Origin {
         chores
     }
 
-    fn plan_tasks(&mut self) -> Flight {
-        // Room for a task to give each of its changes a position of its own.
-        const INDEXES_PER_TASK: usize = 1 << 16;
-        const TASKS_MAX: usize = Position::TAIL as usize / INDEXES_PER_TASK;
+    fn plan_tasks(&mut self, tasks: Vec<Task>) -> Flight {
         let mut flight = self.flight_pool.take(self.core, self.server.shard_count(), None);
         let (round, _) = flight.parts_mut();
         round.callers.push(Caller::default());
-        for (number, Task { shards, job }) in
-            self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).enumerate()
-        {
+        for (number, Task { shards, job }) in tasks.into_iter().enumerate() {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
             round.shards = round.shards.union(shards);
@@ -216,6 +225,7 @@ impl Origin {
                 user: settings.config.users.restricting(&caller.client),
                 flags: caller.flags,
                 is_busy,
+                holds_writes: self.server.holds_writes(),
                 scripts: &self.server.scripts,
                 now_ms,
             };
@@ -260,7 +270,9 @@ impl Origin {
             match board.publish(&flight.round, flight.round.shards, self.now_us) {
                 Ok((number, sleepers)) => {
                     for shard in sleepers.iter() {
-                        if flight.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS {
+                        if flight.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS
+                            && !flight.is_heavy
+                        {
                             chores.insert(shard);
                         } else {
                             board.wake(shard);
@@ -380,6 +392,8 @@ impl Origin {
             || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
             || !desk.letters.is_empty()
             || !desk.tasks.is_empty()
+            || !desk.rounds.is_empty() && !self.is_stalled()
+            || !self.paused.is_empty() && self.may_resume()
             || self.letters.peek().is_some_and(is_deliverable)
             || server.settings.load().version != self.settings.version
             || server.is_busy() != self.lobby.is_some()
@@ -390,7 +404,9 @@ impl Origin {
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms + 1);
         let timer_ms = timer_ms.min(self.sweep_due_ms());
-        if self.paused.is_empty() { timer_ms } else { timer_ms.min(self.settings.pause.until_ms) }
+        let pause = self.settings.pause;
+        let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
+        if awaits_pause { timer_ms.min(pause.until_ms) } else { timer_ms }
     }
 
     fn unwatch_later(&mut self, client: Arc<Client>, shards: ShardSet) {

@@ -185,9 +185,7 @@ impl<'a> Planner<'a> {
         {
             return self.refuse(Some(command), error);
         }
-        if !self.applicant.is_busy
-            && self.applicant.settings.pause.holds(flags, self.applicant.now_ms)
-        {
+        if self.applicant.must_wait(flags) {
             return Verdict::Left(Stop::Paused);
         }
         if phase.is_open && command.control.is_none() {

@@ -5,6 +5,7 @@ use rondo_resp::{Mark, Output, Protocol, Reply};
 
 use super::Origin;
 use super::connection::Life;
+use super::failure::fail_writes;
 use super::flight::{Fate, Flight, Item, Share};
 use crate::client::ClientFlags;
 use crate::command::Merge;
@@ -44,6 +45,15 @@ impl Origin {
         for part in flight.round.used_parts() {
             self.readers[part] =
                 Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
+        }
+        if flight.round.has_effects.load(std::sync::atomic::Ordering::Relaxed)
+            && let Some(error) = self.server.journal.failure(flight.number)
+        {
+            for part in flight.round.used_parts() {
+                if let Some(outcome) = &mut self.readers[part].outcome {
+                    fail_writes(&flight.round, part, outcome, &error);
+                }
+            }
         }
         for share in &flight.plan.shares {
             self.stitch(&flight, share);

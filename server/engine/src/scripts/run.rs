@@ -142,6 +142,9 @@ impl Run<'_, '_> {
             return Err(ScriptError::OutsideLoan.into());
         }
         if command.flags.contains(Flags::WRITE) {
+            if let Some(fault) = &self.cx.settings().write_fault {
+                return Err(fault.clone().into());
+            }
             if matches!(&self.pace, Pace::Busy { run, .. } if !run.begin_writing()) {
                 return Err(ScriptError::Killed.into());
             }

@@ -17,6 +17,7 @@ use crate::audience::Audience;
 use crate::client::ClientId;
 use crate::monitoring::{SlowLog, Spikes};
 use crate::settings::Settings;
+use crate::snapshot::Walk;
 use crate::stats::Stats;
 
 pub struct Shard {
@@ -39,6 +40,8 @@ pub struct Shard {
     pub(crate) new_deadlines: usize,
     /// Up to the highest database that was used.
     pub(crate) databases: Vec<Keyspace>,
+    /// Its part in the snapshot that is being taken.
+    pub(crate) walk: Option<Box<Walk>>,
     seed: u64,
 }
 
@@ -58,6 +61,7 @@ impl Shard {
             earliest_due_ms: NEVER,
             new_deadlines: 0,
             databases: Vec::new(),
+            walk: None,
             seed,
         }
     }
@@ -102,7 +106,7 @@ impl Shard {
     /// When it next has a key to remove. A key lasts through the millisecond of its deadline.
     #[inline]
     pub(crate) fn due_ms(&self) -> u64 {
-        if !self.settings.expires_actively {
+        if !self.settings.expires_actively || self.settings.is_loading {
             return NEVER;
         }
         self.earliest_due_ms.saturating_add(1).max(self.settings.pause.until_ms)

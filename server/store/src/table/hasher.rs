@@ -9,6 +9,14 @@ use foldhash::quality::FoldHasher;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KeyHash(pub(super) u64);
 
+impl KeyHash {
+    /// A scan has yet to visit the key for as long as its cursor is not above this.
+    #[inline]
+    pub fn cursor(self) -> u64 {
+        self.0 >> (u64::BITS - super::CURSOR_BITS)
+    }
+}
+
 /// foldhash takes a quarter of SipHash's time. All its secrets come from the seed, so colliding
 /// keys cannot be prepared in advance, though it is not built to withstand a client that studies
 /// the order of `SCAN`.

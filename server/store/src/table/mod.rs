@@ -127,6 +127,11 @@ impl Table {
         self.edit(slot, |entry| entry.set_access(access));
     }
 
+    #[inline]
+    pub fn mark(&mut self, slot: Slot) {
+        self.edit(slot, |entry| entry.set_marked(true));
+    }
+
     pub fn set_deadline(&mut self, slot: Slot, deadline_ms: Option<u64>) {
         self.edit(slot, |entry| entry.set_deadline(deadline_ms));
     }
@@ -199,6 +204,18 @@ impl Table {
             None::<()>
         });
         last.wrapping_add(1) >> CURSOR_SHIFT
+    }
+
+    pub fn sweep(&mut self, cursor: u64, mut visit: impl FnMut(EntryRef)) -> u64 {
+        let mut marked = smallvec::SmallVec::<[usize; 2 * LANES]>::new();
+        let next = self.scan(cursor, |entry| {
+            if entry.is_marked() { marked.push(entry.address()) } else { visit(entry) }
+        });
+        for address in marked {
+            // SAFETY: the scan has just found it in an occupied lane, and holds no view any more.
+            unsafe { EntryMut::at(address, &mut self.slab) }.set_marked(false);
+        }
+        next
     }
 
     pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_>> {

@@ -107,6 +107,9 @@ fn put_in_force(cx: &mut Context, mut config: Config, names: &[&str]) -> Result<
     cx.slow_log();
     cx.change_settings(|settings| settings.config = Arc::new(config));
     cx.limit_tracked_keys();
+    if let Ok(storage) = cx.server.storage() {
+        storage.follow_config(cx);
+    }
     Ok(())
 }
 
@@ -116,6 +119,7 @@ fn failure(name: &[u8], reason: impl ToString) -> Error {
 
 fn reset_stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     cx.reset_stats();
+    cx.server.storage().iter().for_each(|storage| storage.reset_stats());
     cx.server.traffic().for_each(Traffic::reset);
     cx.server.lazyfree().freed_objects.set(0);
     reply.ok();

@@ -28,6 +28,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Replies with this error.",
     },
     Subcommand {
+        usage: "LOADAOF",
+        argument_count: 0..=0,
+        handler: super::persistence::reload_log,
+        summary: "Drops all data, and loads the append-only file.",
+    },
+    Subcommand {
         usage: "LOG <message>",
         argument_count: 1..=1,
         handler: log,
@@ -50,6 +56,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         argument_count: 1..=1,
         handler: samples::protocol,
         summary: "Replies with a sample of a RESP3 type, such as map or attrib.",
+    },
+    Subcommand {
+        usage: "RELOAD [NOSAVE] [NOFLUSH] [MERGE]",
+        argument_count: 0..=usize::MAX,
+        handler: super::persistence::reload_snapshot,
+        summary: "Saves a snapshot, drops all data, and loads the snapshot.",
     },
     Subcommand {
         usage: "SET-ACTIVE-EXPIRE (0|1)",

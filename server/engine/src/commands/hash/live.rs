@@ -22,7 +22,7 @@ impl<'a> LiveHash<'a> {
     /// A missing key is a hash with no fields.
     #[inline]
     pub fn read(cx: &'a mut Context, key: &[u8]) -> Result<Self> {
-        let now_ms = cx.now_ms();
+        let now_ms = cx.expiry_clock_ms();
         Ok(LiveHash { hash: cx.read(key)?, now_ms })
     }
 

@@ -43,13 +43,8 @@ fn identifier(cx: &Context, purpose: &str) -> String {
 }
 
 pub fn persistence(cx: &Context, _: &Stats, report: &mut Report) {
-    let changes: u64 = cx.shards().map(|shard| shard.changes).sum();
-    report.field("loading", 0);
-    report.field("async_loading", 0);
-    report.field("rdb_changes_since_last_save", changes);
-    report.field("rdb_bgsave_in_progress", 0);
-    report.field("aof_enabled", 0);
-    report.field("aof_rewrite_in_progress", 0);
+    let fields = cx.server.storage().map(|storage| storage.report(cx));
+    fields.into_iter().flatten().for_each(|(name, value)| report.field(name, value));
 }
 
 pub fn replication(cx: &Context, _: &Stats, report: &mut Report) {

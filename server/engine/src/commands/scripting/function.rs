@@ -1,11 +1,12 @@
 //! The subcommands of `FUNCTION`.
 
 use rondo_lua::Library;
+use rondo_rdb::{Checksum, Fault, Payload};
 use rondo_resp::glob;
 
 use super::skip_flush_mode;
 use crate::commands::prelude::*;
-use crate::error::{Quoted, ScriptError};
+use crate::error::{PersistenceError, Quoted, ScriptError};
 use crate::scripts::{Kind, Libraries};
 
 const ENGINE: &str = "LUA";
@@ -44,6 +45,45 @@ pub fn flush(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
     let mut libraries = cx.settings().programs.libraries.clone();
     libraries.flush();
     install(cx, libraries);
+    reply.ok();
+    Ok(())
+}
+
+pub fn dump(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    let sources = cx.settings().programs.libraries.iter().map(|library| &library.source);
+    reply.bulk(rondo_rdb::dump_functions(sources, cx.config().disk.rdb));
+    Ok(())
+}
+
+pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    if args.len() > 2 {
+        return Err(args.wrong_subcommand());
+    }
+    let bytes = args.bytes();
+    let policies =
+        [("APPEND", (false, false)), ("REPLACE", (false, true)), ("FLUSH", (true, false))];
+    let (flushes, replaces) = args.choice(&policies).unwrap_or_default();
+    args.finish().or(Err(PersistenceError::RestorePolicy))?;
+    let payload = Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
+    let sources = payload.functions().map_err(|error| match error.fault {
+        Fault::Truncated => PersistenceError::PayloadBody,
+        fault => PersistenceError::failed(fault),
+    })?;
+    let mut incoming = Libraries::default();
+    for source in sources {
+        incoming = incoming.with(&cx.compile_library(&source)?, false)?;
+    }
+    let mut libraries = cx.settings().programs.libraries.clone();
+    if flushes {
+        libraries.flush();
+    }
+    // All old versions go first, since a function may have moved from one library to another.
+    for library in incoming.iter() {
+        if libraries.remove(library.name.as_bytes()) && !replaces {
+            return Err(PersistenceError::LibraryInTheWay(library.name.as_str().into()).into());
+        }
+    }
+    install(cx, incoming.iter().try_fold(libraries, |all, library| all.with(library, false))?);
     reply.ok();
     Ok(())
 }

@@ -102,6 +102,9 @@ fn function_rows() -> Vec<Command> {
             "library-name",
             "Removes a library.",
         ),
+        Command::new("function|dump", 2, function::dump)
+            .about("7.0.0", "", "Returns all libraries as a payload for `FUNCTION RESTORE`.")
+            .flags(Flags::NOSCRIPT),
         changing("function|flush", -2, function::flush).about(
             "7.0.0",
             FLUSH_SYNTAX,
@@ -116,6 +119,13 @@ fn function_rows() -> Vec<Command> {
             .tips("nondeterministic_output_order"),
         changing("function|load", -3, function::load)
             .about("7.0.0", "[REPLACE] function-code", "Adds a library, and gives its name.")
+            .flags(Flags::DENYOOM),
+        changing("function|restore", -3, function::restore)
+            .about(
+                "7.0.0",
+                "serialized-value [(FLUSH|APPEND|REPLACE)]",
+                "Adds the libraries of a payload, all or none.",
+            )
             .flags(Flags::DENYOOM),
         while_busy("function|stats", function::stats)
             .about("7.0.0", "", "Describes the busy function, and counts the loaded ones.")

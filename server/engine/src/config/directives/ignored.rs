@@ -104,6 +104,12 @@ pub const ROWS: &[Directive] = ignored! {
     "scripts are always replicated by their effects" {
         "lua-replicate-commands": flag = "yes",
     }
+    "the base of the append-only file is always a snapshot" {
+        "aof-use-rdb-preamble": flag = "yes",
+    }
+    "every snapshot and payload is checked in full" {
+        "sanitize-dump-payload": text = "no",
+    }
     "strings are compared byte by byte" {
         "locale-collate": text = "",
     }
@@ -152,6 +158,7 @@ pub const ROWS: &[Directive] = ignored! {
         "tls-session-cache-timeout": number = "300",
     }
     "this version does not replicate" {
+        "rdb-del-sync-files": flag = "no",
         "masterauth" | "primaryauth": text = "",
         "masteruser" | "primaryuser": text = "",
         "min-replicas-max-lag" | "min-slaves-max-lag": number = "10",

@@ -1,0 +1,77 @@
+//! `DUMP` and `RESTORE`.
+
+use rondo_rdb::{Checksum, Decoder, Payload, Usage};
+
+use crate::commands::deadline::{expire_now, has_passed};
+use crate::commands::prelude::*;
+use crate::error::PersistenceError;
+
+const RESTORE: Event = Event::new(EventClasses::GENERIC, "restore");
+
+pub fn dump(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let options = cx.config().disk.rdb;
+    let payload = cx.lookup(args.key()).map(|entry| rondo_rdb::dump(entry.content(), options));
+    reply.bulk_or_null(payload.transpose().map_err(PersistenceError::failed)?);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Options {
+    replaces: bool,
+    is_absolute: bool,
+    usage: Option<Usage>,
+}
+
+impl Options {
+    fn parse(args: &mut Args) -> Result<Options> {
+        let mut options = Options::default();
+        while !args.is_empty() {
+            let is_idle = options.usage.map(|usage| matches!(usage, Usage::IdleSeconds(_)));
+            if args.flag("REPLACE") {
+                options.replaces = true;
+            } else if args.flag("ABSTTL") {
+                options.is_absolute = true;
+            } else if is_idle != Some(false) && args.flag("IDLETIME") {
+                let seconds =
+                    args.integer()?.try_into().or(Err(PersistenceError::NegativeIdleTime))?;
+                options.usage = Some(Usage::IdleSeconds(seconds));
+            } else if is_idle != Some(true) && args.flag("FREQ") {
+                let counter = args.integer()?.try_into().or(Err(PersistenceError::Frequency))?;
+                options.usage = Some(Usage::Frequency(counter));
+            } else {
+                return Err(Error::Syntax);
+            }
+        }
+        Ok(options)
+    }
+}
+
+pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, mut ttl, bytes) =
+        (args.key(), Args::new(args.command(), args.split(1)), args.bytes());
+    let options = Options::parse(args)?;
+    if !options.replaces && cx.existing(key).is_some() {
+        return Err(PersistenceError::BusyKey.into());
+    }
+    let ttl_ms = u64::try_from(ttl.integer()?).or(Err(PersistenceError::NegativeTtl))?;
+    let payload = Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
+    let mut decoder = Decoder::new(cx.limits());
+    let contents = payload.decode(&mut decoder).or(Err(PersistenceError::PayloadBody))?;
+    let origin_ms = if options.is_absolute { 0 } else { cx.now_ms() };
+    let deadline_ms = (ttl_ms > 0).then_some(origin_ms + ttl_ms);
+    if deadline_ms > Some(i64::MAX as u64) {
+        return Err(Error::ExpireTime("restore"));
+    }
+    if deadline_ms.is_some_and(|deadline_ms| has_passed(cx, deadline_ms)) {
+        expire_now(cx, key);
+    } else {
+        cx.overwrite(key, contents, deadline_ms.into(), RESTORE);
+        options.usage.into_iter().for_each(|usage| cx.set_usage(key, usage));
+        cx.effect(|effect| {
+            effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(bytes);
+            effect.args(["REPLACE", "ABSTTL"]);
+        });
+    }
+    reply.ok();
+    Ok(())
+}

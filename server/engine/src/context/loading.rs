@@ -1,0 +1,162 @@
+//! The shards' side of a load: taking in a snapshot's keys, and running a stream's commands.
+
+use rondo_rdb::{Decoder, Record, Usage};
+use rondo_resp::{Output, Protocol, Reply};
+use rondo_store::KeyHash;
+
+use super::{Context, Disposal, Place};
+use crate::effects::Targets;
+use crate::loading::{Call, LoadError, LoadOptions, Passage, Share};
+use crate::position::Position;
+
+/// Enough lookups to overlap their cache misses.
+const PREFETCHED_KEYS: usize = 32;
+
+impl Context<'_> {
+    /// Lets `load` fill the shards, after emptying them of keys and functions if it `flushes`.
+    /// None of it is propagated. The command has all shards.
+    pub fn reloading<T>(&mut self, flushes: bool, load: impl FnOnce(&mut Self) -> T) -> T {
+        let call = self.call;
+        if flushes {
+            self.flush(None, None);
+            self.change_settings(|settings| settings.programs_mut().libraries.flush());
+        }
+        let outcome = load(self);
+        self.call = call;
+        outcome
+    }
+
+    /// Gives a key that has just been restored the usage that it had.
+    pub fn set_usage(&mut self, key: &[u8], usage: Usage) {
+        let (place, Usage::IdleSeconds(idle_s)) = (self.place(key), usage) else { return };
+        let access = self.access_now().wrapping_sub(idle_s.min(1 << 23) as u32);
+        self.find(place)
+            .into_iter()
+            .for_each(|slot| self.keyspace_mut(place).set_access(slot, access));
+    }
+
+    /// Returns when the sinks have all earlier rounds. The command has all shards.
+    pub fn drain_journal(&self) {
+        assert!(self.holds_all_shards());
+        self.server.journal.drain(self.server, self.position.round);
+    }
+
+    pub(crate) fn load_library(&mut self, source: &[u8], replaces: bool) -> crate::Result<()> {
+        let library = self.compile_library(source)?;
+        let libraries = self.settings().programs.libraries.with(&library, replaces)?;
+        self.change_settings(|settings| settings.programs_mut().libraries = libraries);
+        Ok(())
+    }
+
+    pub(crate) fn load_keys(&mut self, share: &Share) -> Result<(), LoadError> {
+        let seat = self.seat(share.shard).expect("the task has its shard");
+        let mut decoder = Decoder::new(self.limits());
+        self.nested(|cx| {
+            for indexes in share.indexes.chunks(PREFETCHED_KEYS) {
+                let records = indexes.iter().map(|&index| share.batch.record(index));
+                let mut hashes = [KeyHash::default(); PREFETCHED_KEYS];
+                for (record, hash) in records.clone().zip(&mut hashes) {
+                    let db = cx.database_of(&record)?;
+                    let table = cx.shards[seat].database(db);
+                    *hash = table.hash(record.key);
+                    table.prefetch_bucket(*hash);
+                }
+                let mut loaded_count = 0;
+                for (record, hash) in records.zip(hashes) {
+                    let place = Place { key: record.key, seat, hash };
+                    if cx.load_key(place, record, &mut decoder, share.options)? {
+                        loaded_count += 1;
+                    }
+                }
+                share.counts.loaded.add(loaded_count);
+                share.counts.expired.add(indexes.len() - loaded_count);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn database_of(&self, record: &Record) -> Result<usize, LoadError> {
+        let (db, count) = (record.db, self.config().databases);
+        if db < count as u64 {
+            Ok(db as usize)
+        } else {
+            Err(LoadError::NoSuchDatabase { db, count })
+        }
+    }
+
+    /// Returns whether the key is still worth having.
+    #[inline]
+    fn load_key(
+        &mut self,
+        place: Place,
+        record: Record,
+        decoder: &mut Decoder,
+        options: LoadOptions,
+    ) -> Result<bool, LoadError> {
+        let is_expired = record.deadline_ms.is_some_and(|deadline_ms| deadline_ms < self.now_ms);
+        let contents = record.decode(decoder)?.filter(|_| options.keeps_expired || !is_expired);
+        let Some(contents) = contents else { return Ok(false) };
+        self.db = record.db as usize;
+        if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
+            if !options.merges {
+                return Err(record.duplicate_error().into());
+            }
+            self.erase(place, slot, Disposal::Replacement);
+        }
+        let slot = self.insert(place, contents, record.deadline_ms);
+        let due_ms = self.keyspace(place).entry(slot).due_ms();
+        self.shards[place.seat].note_due(due_ms);
+        self.tell_observers(place, false);
+        Ok(true)
+    }
+
+    /// Runs some calls of a passage, which has a round of its own if anything is propagated.
+    pub(crate) fn replay(
+        &mut self,
+        passage: &Passage,
+        indexes: &[usize],
+        is_tail: bool,
+        targets: Targets,
+    ) {
+        let expiry_clock_ms = std::mem::take(&mut self.expiry_clock_ms);
+        let mut replies = Output::default();
+        for (number, &index) in indexes.iter().enumerate() {
+            let call = &passage.calls[index];
+            if number % PREFETCHED_KEYS == 0 {
+                let ahead = indexes[number..].iter().map(|&index| &passage.calls[index]);
+                let key = |call: &Call| passage.request(call).get(call.command.first_key?);
+                self.nested(|cx| {
+                    cx.select(call.db);
+                    cx.prefetch(ahead.map(|call| key(call).unwrap_or_default()));
+                });
+            }
+            if !targets.is_empty() {
+                self.position.index = call.record | if is_tail { Position::TAIL } else { 0 };
+                self.position.piece = index as u32 + 1;
+            }
+            self.replay_call(passage, call, targets, &mut replies);
+        }
+        self.expiry_clock_ms = expiry_clock_ms;
+    }
+
+    fn replay_call(
+        &mut self,
+        passage: &Passage,
+        call: &Call,
+        targets: Targets,
+        replies: &mut Output,
+    ) {
+        let mut arguments = passage.request(call);
+        arguments.split_front(call.command.depth);
+        self.nested(|cx| {
+            (cx.db, cx.targets) = (call.db, targets);
+            cx.invoke(call.command, arguments, true, &mut Reply::new(replies, Protocol::Resp2));
+        });
+        if let Some([b'-', error @ ..]) = replies.slices().next() {
+            let error = error.trim_ascii_end().escape_ascii();
+            log::warn!("A replayed '{}' failed: {error}", call.command.name);
+        }
+        replies.clear();
+    }
+}

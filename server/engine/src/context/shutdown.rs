@@ -1,0 +1,38 @@
+//! The orderly end of the server.
+
+use super::Context;
+use crate::config::ShutdownOptions;
+use crate::settings::Pause;
+use crate::{Result, Server, Task};
+
+impl Context<'_> {
+    /// Saves what has to be saved, and stops the server. The command has all shards and a round
+    /// of its own.
+    pub(crate) fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
+        if let Ok(storage) = self.server.storage() {
+            storage.prepare_to_stop(self, options)?;
+        }
+        // No core may acknowledge a write that the last snapshot lacks.
+        let forever = Pause { until_ms: u64::MAX, holds_reads: true };
+        self.change_settings(|settings| settings.pause = forever);
+        self.server.stop();
+        Ok(())
+    }
+}
+
+impl Server {
+    /// Ends the server as a signal asks. If saving fails, it goes on.
+    pub fn request_shutdown(&self, options: ShutdownOptions) {
+        // With nothing to save, there is no need to wait for a script.
+        if self.is_busy() && !options.saves(&self.config()) {
+            return self.stop();
+        }
+        self.submit(Task::new(self.all_shards(), move |cx| {
+            if cx.shut_down(options).is_err() {
+                log::warn!(
+                    "Errors trying to shut down the server. Check the logs for more information."
+                );
+            }
+        }));
+    }
+}

@@ -1,0 +1,122 @@
+//! Filling the shards from a snapshot or from a stream of commands, whatever their source.
+//!
+//! One thread cuts the bytes into batches, and each batch becomes a round in which every shard
+//! takes its own keys.
+
+mod replay;
+mod snapshot;
+mod stream;
+
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+pub use replay::replay;
+pub(crate) use snapshot::Share;
+pub use snapshot::{LoadOptions, Loaded, load_snapshot};
+pub(crate) use stream::Call;
+pub use stream::{Damage, Flaw, Passage, StreamReader};
+
+use crate::{Context, Server, Task};
+
+/// Enough to keep all shards at work, and few enough to bound the memory.
+const BATCHES_IN_FLIGHT: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Snapshot(#[from] rondo_rdb::Error),
+    #[error(transparent)]
+    Stream(#[from] Damage),
+    #[error("it has keys in database {db}, and `databases` is {count}")]
+    NoSuchDatabase { db: u64, count: usize },
+    #[error("a function library does not load: {0}")]
+    Library(String),
+    #[error("the server is stopping")]
+    Stopped,
+}
+
+/// Where the tasks of a load run.
+pub trait Runner {
+    fn server(&self) -> &Server;
+
+    /// Runs `tasks` as one round, after those given before.
+    fn run(&mut self, tasks: Vec<Task>);
+}
+
+/// On the cores, in parallel. A load then waits for them, so it is for another thread.
+impl Runner for &Server {
+    fn server(&self) -> &Server {
+        self
+    }
+
+    fn run(&mut self, tasks: Vec<Task>) {
+        self.submit_round(tasks);
+    }
+}
+
+/// Here and now, for a command that has all shards.
+impl Runner for Context<'_> {
+    fn server(&self) -> &Server {
+        self.server
+    }
+
+    fn run(&mut self, tasks: Vec<Task>) {
+        tasks.into_iter().for_each(|task| (task.job.0)(self));
+    }
+}
+
+/// The batches of one load that have yet to run, and the first error among those that have.
+#[derive(Default)]
+struct Window {
+    state: Mutex<(usize, Option<LoadError>)>,
+    has_moved: Condvar,
+}
+
+/// One batch's place in its window. The last task to drop it frees that place.
+struct Ticket(Arc<Window>);
+
+impl Window {
+    fn admit(self: &Arc<Self>, server: &Server) -> Result<Arc<Ticket>, LoadError> {
+        self.wait_for_fewer(BATCHES_IN_FLIGHT, server)?;
+        self.state().0 += 1;
+        Ok(Arc::new(Ticket(Arc::clone(self))))
+    }
+
+    /// Waits until no batch is left. That comes after an error too, so that none lands later.
+    fn close<T>(&self, server: &Server, outcome: Result<T, LoadError>) -> Result<T, LoadError> {
+        let drained = self.wait_for_fewer(1, server);
+        outcome.and_then(|value| drained.map(|()| value))
+    }
+
+    fn wait_for_fewer(&self, count: usize, server: &Server) -> Result<(), LoadError> {
+        // Nobody announces that the cores have stopped.
+        const PATIENCE: Duration = Duration::from_millis(50);
+        let mut state = self.state();
+        while state.0 >= count && !server.is_stopping() {
+            let waited = self.has_moved.wait_timeout(state, PATIENCE);
+            state = waited.expect("a panic ends the process").0;
+        }
+        let stopped = server.is_stopping().then_some(LoadError::Stopped);
+        state.1.take().or(stopped).map_or(Ok(()), Err)
+    }
+
+    fn state(&self) -> MutexGuard<'_, (usize, Option<LoadError>)> {
+        self.state.lock().expect("a panic ends the process")
+    }
+}
+
+impl Ticket {
+    fn fail(&self, error: LoadError) {
+        self.0.state().1.get_or_insert(error);
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.0.state().0 -= 1;
+        self.0.has_moved.notify_one();
+    }
+}

@@ -1,0 +1,86 @@
+//! Turns records into rounds.
+//!
+//! Each shard runs its own commands, up to the first record that needs several shards together.
+//! From there on the passage runs under one loan. A passage is one round, so other clients see
+//! all of it or none.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use rondo_sequence::ShardSet;
+
+use super::{Call, LoadError, Passage, Runner, StreamReader, Window};
+use crate::command::Way;
+use crate::effects::Targets;
+use crate::slot::shard_of;
+use crate::{Server, Task};
+
+/// Runs all whole records of a file, and propagates nothing. [`StreamReader::whole_offset`] then
+/// tells where they end, after an error too.
+pub fn replay(
+    mut source: impl Read,
+    reader: &mut StreamReader,
+    runner: &mut impl Runner,
+) -> Result<(), LoadError> {
+    let window = Arc::new(Window::default());
+    let mut read = || {
+        while reader.read_from(&mut source)? > 0 {
+            let parsed = reader.parse(&runner.server().commands);
+            let ticket = window.admit(runner.server())?;
+            runner.run(reader.take().into_tasks(runner.server(), Targets::empty(), ticket));
+            parsed?;
+        }
+        Ok(reader.finish(&runner.server().commands)?)
+    };
+    let outcome = read();
+    window.close(runner.server(), outcome)
+}
+
+impl Passage {
+    /// The tasks of one round, in which no key expires and nothing blocks. Their effects go to
+    /// `targets`, and `witness` is dropped when all have run.
+    pub fn into_tasks(
+        self,
+        server: &Server,
+        targets: Targets,
+        witness: impl Send + Sync + 'static,
+    ) -> Vec<Task> {
+        let (parts, tail_start) = self.deal(server.shard_count());
+        let tail = (server.all_shards(), Vec::from_iter(tail_start..self.calls.len()), true);
+        let shared = Arc::new((self, witness));
+        let task = |(shards, indexes, is_tail): (ShardSet, Vec<usize>, bool)| {
+            let shared = Arc::clone(&shared);
+            Task::new(shards, move |cx| cx.replay(&shared.0, &indexes, is_tail, targets))
+        };
+        let parts = parts.into_iter().enumerate();
+        let parts = parts.map(|(shard, indexes)| (ShardSet::of(shard), indexes, false));
+        parts.chain([tail]).filter(|(_, indexes, _)| !indexes.is_empty()).map(task).collect()
+    }
+
+    /// Each shard's calls, and the first call of the tail.
+    fn deal(&self, shard_count: usize) -> (Vec<Vec<usize>>, usize) {
+        let mut parts = vec![Vec::new(); shard_count];
+        for (index, call) in self.calls.iter().enumerate() {
+            let Some(shard) = self.only_shard(call, shard_count) else {
+                let start = self.calls.partition_point(|earlier| earlier.record < call.record);
+                parts.iter_mut().for_each(|part| part.retain(|&index| index < start));
+                return (parts, start);
+            };
+            parts[shard].push(index);
+        }
+        (parts, self.calls.len())
+    }
+
+    fn only_shard(&self, call: &Call, shard_count: usize) -> Option<usize> {
+        if shard_count == 1 {
+            return Some(0);
+        }
+        let (Way::Keys | Way::Split { .. }) = call.command.way else { return None };
+        let (mut shard, mut is_alone) = (None, true);
+        call.command.for_each_key(self.request(call), |key, _| {
+            let own = shard_of(key, shard_count);
+            is_alone &= *shard.get_or_insert(own) == own;
+        });
+        is_alone.then(|| shard.unwrap_or(0))
+    }
+}

@@ -1,0 +1,116 @@
+//! Deals a snapshot's keys out to their shards, which decode them.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use rondo_rdb::{Batch, Checksum, Note, Splitter};
+use rondo_sequence::ShardSet;
+
+use super::{LoadError, Runner, Ticket, Window};
+use crate::client::Gauge;
+use crate::slot::shard_of;
+use crate::{Server, Task};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LoadOptions {
+    /// For a snapshot that commands will follow, which may still use such keys.
+    pub keeps_expired: bool,
+    /// Whether a key replaces one of the same name. If not, that is an error.
+    pub merges: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub key_count: u64,
+    pub expired_count: u64,
+    pub size_bytes: u64,
+    /// The facts about the file, by name.
+    pub aux: Vec<(Vec<u8>, Vec<u8>)>,
+    /// What was read from the source past the snapshot's end.
+    pub rest: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub loaded: Gauge,
+    pub expired: Gauge,
+}
+
+/// One shard's keys in a batch.
+pub(crate) struct Share {
+    pub shard: usize,
+    pub batch: Arc<Batch>,
+    pub indexes: Vec<usize>,
+    pub options: LoadOptions,
+    pub counts: Arc<Counts>,
+}
+
+/// After an error the shards hold some of the keys. Nothing is propagated or published.
+pub fn load_snapshot(
+    source: impl Read,
+    options: LoadOptions,
+    runner: &mut impl Runner,
+) -> Result<Loaded, LoadError> {
+    let load = Load { options, window: Arc::default(), counts: Arc::default() };
+    let outcome = load.read(source, runner);
+    let loaded = load.window.close(runner.server(), outcome)?;
+    let Counts { loaded: key_count, expired } = &*load.counts;
+    Ok(Loaded { key_count: key_count.get(), expired_count: expired.get(), ..loaded })
+}
+
+struct Load {
+    options: LoadOptions,
+    window: Arc<Window>,
+    counts: Arc<Counts>,
+}
+
+impl Load {
+    fn read(&self, mut source: impl Read, runner: &mut impl Runner) -> Result<Loaded, LoadError> {
+        let verifies = runner.server().config().disk.rdb.has_checksum;
+        let mut splitter =
+            Splitter::new(if verifies { Checksum::Verify } else { Checksum::Ignore });
+        let mut aux = Vec::new();
+        while !splitter.is_done() && splitter.read_from(&mut source)? > 0 {
+            let batch = Arc::new(splitter.split()?);
+            let ticket = self.window.admit(runner.server())?;
+            let mut tasks = self.deal(&batch, &ticket, runner.server());
+            for note in batch.notes() {
+                match note {
+                    Note::Aux { name, value } => aux.push((name.clone(), value.clone())),
+                    Note::Function(source) => {
+                        tasks.push(self.library_task(source.clone(), &ticket, runner.server()));
+                    }
+                }
+            }
+            runner.run(tasks);
+        }
+        let size_bytes = splitter.offset();
+        Ok(Loaded { size_bytes, aux, rest: splitter.finish()?, ..Loaded::default() })
+    }
+
+    fn deal(&self, batch: &Arc<Batch>, ticket: &Arc<Ticket>, server: &Server) -> Vec<Task> {
+        let shard_count = server.shard_count();
+        let mut dealt = vec![Vec::new(); shard_count];
+        for (index, record) in batch.records().enumerate() {
+            dealt[shard_of(record.key, shard_count)].push(index);
+        }
+        let task = |(shard, indexes)| {
+            let (batch, counts) = (Arc::clone(batch), Arc::clone(&self.counts));
+            let share = Share { shard, batch, indexes, options: self.options, counts };
+            let ticket = Arc::clone(ticket);
+            Task::new(ShardSet::of(shard), move |cx| {
+                cx.load_keys(&share).unwrap_or_else(|error| ticket.fail(error));
+            })
+        };
+        dealt.into_iter().enumerate().filter(|(_, indexes)| !indexes.is_empty()).map(task).collect()
+    }
+
+    fn library_task(&self, source: Vec<u8>, ticket: &Arc<Ticket>, server: &Server) -> Task {
+        let (ticket, replaces) = (Arc::clone(ticket), self.options.merges);
+        Task::new(server.all_shards(), move |cx| {
+            if let Err(error) = cx.load_library(&source, replaces) {
+                ticket.fail(LoadError::Library(error.to_string()));
+            }
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! Cuts the stream of an append-only file or a master into whole records: a command, or a
+//! transaction. It runs nothing, so it also serves to check a file.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use rondo_resp::number::parse_i64;
+use rondo_resp::{Arguments, Parser, ProtocolError, Requests};
+
+use crate::command::{Control, Table};
+use crate::{Command, Flags};
+
+const READ_BYTES: u64 = 128 * 1024;
+/// The longest string that an entry can hold.
+const BULK_MAX_BYTES: usize = u32::MAX as usize;
+const ANNOTATION_MAX_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("no command starts here")]
+    NotCommand,
+    #[error("{}", .0.to_string().escape_default())]
+    Frame(ProtocolError),
+    #[error("a command's lengths do not match its bytes")]
+    Length,
+    #[error("unknown command '{0}'")]
+    Unknown(String),
+    #[error("wrong number of arguments for '{0}'")]
+    Arity(&'static str),
+    #[error("'{0}' cannot be replayed here")]
+    Misplaced(&'static str),
+    #[error("it selects a database that `databases` does not allow")]
+    NoSuchDatabase,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("at offset {offset}: {flaw}")]
+pub struct Damage {
+    /// Where the faulty command starts.
+    pub offset: u64,
+    pub flaw: Flaw,
+}
+
+pub(crate) struct Call {
+    pub command: &'static Command,
+    pub request: Range<usize>,
+    pub db: usize,
+    /// The same for all commands of a transaction.
+    pub record: u32,
+}
+
+/// A run of whole records, without their `SELECT`, `MULTI` and `EXEC`.
+#[derive(Default)]
+pub struct Passage {
+    pub(crate) requests: Requests,
+    pub(crate) calls: Vec<Call>,
+}
+
+impl Passage {
+    /// Each command, name first, with its database.
+    pub fn commands(&self) -> impl ExactSizeIterator<Item = (usize, Arguments<'_>)> {
+        self.calls.iter().map(|call| (call.db, self.request(call)))
+    }
+
+    #[inline]
+    pub(crate) fn request(&self, call: &Call) -> Arguments<'_> {
+        self.requests.slice(call.request.clone())
+    }
+
+    /// Moves the calls from `start` on to a passage of their own.
+    fn split_off(&mut self, start: usize) -> Passage {
+        let mut rest = Passage::default();
+        for call in self.calls.drain(start..) {
+            let first = rest.requests.len();
+            rest.requests.extend(self.requests.slice(call.request.clone()));
+            rest.calls.push(Call { request: first..rest.requests.len(), record: 0, ..call });
+        }
+        rest
+    }
+}
+
+/// It holds only bytes that have arrived, whatever lengths they announce.
+pub struct StreamReader {
+    /// The bytes that are not yet understood, and their offset in the stream.
+    input: Vec<u8>,
+    offset: u64,
+    whole_offset: u64,
+    parser: Parser,
+    passage: Passage,
+    record: u32,
+    /// The first call of the open transaction.
+    transaction: Option<usize>,
+    db: usize,
+    database_count: usize,
+}
+
+impl StreamReader {
+    /// `offset` is that of the first byte, and `db` is selected there.
+    pub fn new(offset: u64, db: usize, database_count: usize) -> Self {
+        StreamReader {
+            input: Vec::new(),
+            offset,
+            whole_offset: offset,
+            parser: Parser::default(),
+            passage: Passage::default(),
+            record: 0,
+            transaction: None,
+            db,
+            database_count,
+        }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.input.extend_from_slice(bytes);
+    }
+
+    /// Reads a round's worth from a file, and returns how many bytes that was: 0 at its end.
+    pub fn read_from(&mut self, file: impl Read) -> io::Result<usize> {
+        self.input.reserve(READ_BYTES as usize);
+        file.take(READ_BYTES).read_to_end(&mut self.input)
+    }
+
+    /// Where the last whole record ends.
+    pub fn whole_offset(&self) -> u64 {
+        self.whole_offset
+    }
+
+    /// Reads the bytes that have arrived. The records before any damage can still be taken.
+    pub fn parse(&mut self, commands: &Table) -> Result<(), Damage> {
+        let (mut input, mut start) = (std::mem::take(&mut self.input), 0);
+        let outcome = loop {
+            match self.parse_item(&input[start..], commands) {
+                Ok(Some(byte_count)) => {
+                    start += byte_count;
+                    self.offset += byte_count as u64;
+                    if self.transaction.is_none() {
+                        self.whole_offset = self.offset;
+                    }
+                }
+                Ok(None) => break Ok(()),
+                Err(flaw) => break Err(Damage { offset: self.offset, flaw }),
+            }
+        };
+        input.drain(..start);
+        self.input = input;
+        outcome
+    }
+
+    /// The records that have become whole since the last call, which may be none.
+    pub fn take(&mut self) -> Passage {
+        let open = match &mut self.transaction {
+            Some(0) => return Passage::default(),
+            Some(start) => self.passage.split_off(std::mem::take(start)),
+            None => Passage::default(),
+        };
+        self.record = 0;
+        std::mem::replace(&mut self.passage, open)
+    }
+
+    /// For the end of a file. An unfinished command is a torn tail, unless a whole command ends
+    /// the file within it: then a damaged length has swallowed sound records.
+    pub fn finish(&self, commands: &Table) -> Result<(), Damage> {
+        const TRIES: usize = 16;
+        let is_last_command = |start: usize| {
+            let (frame, mut request) = (&self.input[start + 2..], Requests::default());
+            Parser::default().parse(frame, BULK_MAX_BYTES, &mut request) == Ok(Some(frame.len()))
+                && resolve(commands, &request.all()).is_ok()
+        };
+        if memchr::memmem::rfind_iter(&self.input, b"\r\n*").take(TRIES).any(is_last_command) {
+            return Err(Damage { offset: self.offset, flaw: Flaw::Length });
+        }
+        Ok(())
+    }
+
+    fn parse_item(&mut self, input: &[u8], commands: &Table) -> Result<Option<usize>, Flaw> {
+        match input.first() {
+            None => Ok(None),
+            Some(b'*') => self.parse_command(input, commands),
+            Some(b'#') => match input.iter().take(ANNOTATION_MAX_BYTES).position(|&b| b == b'\n') {
+                None if input.len() >= ANNOTATION_MAX_BYTES => Err(Flaw::NotCommand),
+                end => Ok(end.map(|end| end + 1)),
+            },
+            Some(_) => Err(Flaw::NotCommand),
+        }
+    }
+
+    fn parse_command(&mut self, input: &[u8], commands: &Table) -> Result<Option<usize>, Flaw> {
+        let requests = &mut self.passage.requests;
+        let start = requests.len();
+        let parsed = self.parser.parse(input, BULK_MAX_BYTES, requests).map_err(Flaw::Frame)?;
+        let Some(byte_count) = parsed else { return Ok(None) };
+        if !input[..byte_count].ends_with(b"\r\n") {
+            return Err(Flaw::Length);
+        }
+        let request = start..requests.len();
+        self.take_in(resolve(commands, &self.passage.requests.slice(request.clone()))?, request)?;
+        Ok(Some(byte_count))
+    }
+
+    fn take_in(&mut self, command: &'static Command, request: Range<usize>) -> Result<(), Flaw> {
+        let Passage { requests, calls } = &mut self.passage;
+        match (command.control, self.transaction) {
+            (Some(Control::Multi), None) => self.transaction = Some(calls.len()),
+            (Some(Control::Exec), Some(_)) => self.transaction = None,
+            (None, _) if command.name == "select" => {
+                let db = requests.all().get(request.start + 1).and_then(parse_i64);
+                let db = db.and_then(|db| usize::try_from(db).ok());
+                self.db = db.filter(|&db| db < self.database_count).ok_or(Flaw::NoSuchDatabase)?;
+            }
+            (None, _) if can_replay(command) => {
+                calls.push(Call { command, request, db: self.db, record: self.record });
+            }
+            _ => return Err(Flaw::Misplaced(command.name)),
+        }
+        self.record += u32::from(self.transaction.is_none());
+        Ok(())
+    }
+}
+
+fn resolve(commands: &Table, request: &Arguments) -> Result<&'static Command, Flaw> {
+    const SHOWN_BYTES: usize = 64;
+    let name = request.get(0).ok_or(Flaw::NotCommand)?;
+    let unknown = |_| Flaw::Unknown(name[..name.len().min(SHOWN_BYTES)].escape_ascii().to_string());
+    let command = commands.resolve_recorded(request).map_err(unknown)?;
+    if command.accepts(request.len()) { Ok(command) } else { Err(Flaw::Arity(command.name)) }
+}
+
+/// A file may change data, and may not steer the server or a connection.
+fn can_replay(command: &Command) -> bool {
+    command.flags.contains(Flags::WRITE) || !command.flags.intersects(Flags::ADMIN | Flags::SESSION)
+}

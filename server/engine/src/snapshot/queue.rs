@@ -1,0 +1,210 @@
+//! What the shards have saved and the writer has yet to write, and the two brakes that bound it.
+//!
+//! At a quarter of the limit the walks pause. Writes go on adding old states, and at the limit
+//! they wait at their origins.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+
+use rondo_rdb::{Entry, Piece, Usage};
+use rondo_sequence::ShardSet;
+use rondo_store::{Content, Value};
+
+use crate::client::Gauge;
+use crate::{Context, Server, Task};
+
+/// A key whose value shares its chunks with the live one, until that changes them.
+pub(crate) struct Large {
+    pub db: usize,
+    pub key: Box<[u8]>,
+    pub value: Value,
+    pub deadline_ms: Option<u64>,
+    pub usage: Option<Usage>,
+}
+
+impl Large {
+    pub fn entry(&self) -> Entry<'_> {
+        let Large { db, deadline_ms, usage, .. } = *self;
+        Entry { db, key: &self.key, content: Content::Value(&self.value), deadline_ms, usage }
+    }
+}
+
+pub(crate) enum Portion {
+    Piece { piece: Piece, key_count: usize },
+    Large(Large),
+}
+
+impl Portion {
+    pub fn key_count(&self) -> usize {
+        match self {
+            Portion::Piece { key_count, .. } => *key_count,
+            Portion::Large(_) => 1,
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    portions: VecDeque<Portion>,
+    /// With the portion that is being written.
+    held_bytes: usize,
+    walk_count: usize,
+    paused: ShardSet,
+    holds_writes: bool,
+    error: Option<io::Error>,
+}
+
+pub(crate) struct Queue {
+    pub server: Arc<Server>,
+    pub limit_bytes: usize,
+    state: Mutex<State>,
+    has_news: Condvar,
+    is_cancelled: AtomicBool,
+    key_total: u64,
+    written_keys: Gauge,
+    peak_bytes: Gauge,
+}
+
+impl Queue {
+    pub fn new(server: Arc<Server>, limit_bytes: usize, key_total: u64) -> Self {
+        Queue {
+            state: Mutex::new(State { walk_count: server.shard_count(), ..State::default() }),
+            server,
+            limit_bytes,
+            has_news: Condvar::new(),
+            is_cancelled: AtomicBool::new(false),
+            key_total,
+            written_keys: Gauge::default(),
+            peak_bytes: Gauge::default(),
+        }
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn push(&self, portion: Portion) {
+        let mut state = self.state();
+        if self.is_cancelled() {
+            return;
+        }
+        state.held_bytes += self.weigh(&portion);
+        state.portions.push_back(portion);
+        self.peak_bytes.set(self.peak_bytes.get().max(state.held_bytes as u64));
+        self.steer(&mut state);
+        drop(state);
+        self.has_news.notify_one();
+    }
+
+    /// Has a shard walk its next slice, as soon as there is room for it.
+    pub fn resume(&self, shard: usize) {
+        let mut state = self.state();
+        state.paused.insert(shard);
+        self.steer(&mut state);
+    }
+
+    pub fn end_walk(&self) {
+        self.state().walk_count -= 1;
+        self.has_news.notify_one();
+    }
+
+    pub fn fail(&self, error: io::Error) {
+        self.state().error = Some(error);
+        self.cancel();
+    }
+
+    /// The walks still go to their ends, to clear their marks.
+    pub fn cancel(&self) {
+        let mut state = self.state();
+        self.is_cancelled.store(true, Ordering::Relaxed);
+        let portions = std::mem::take(&mut state.portions);
+        self.steer(&mut state);
+        drop(state);
+        self.has_news.notify_one();
+        if !portions.is_empty() {
+            self.server.lazyfree().dispose(portions, usize::MAX, 0, true);
+        }
+    }
+
+    /// Waits for the next portion, which counts as held until [`Queue::settle`].
+    pub fn take(&self) -> io::Result<Option<Portion>> {
+        let waits = |state: &mut State| {
+            state.portions.is_empty() && state.walk_count > 0 && !self.is_cancelled()
+        };
+        let waited = self.has_news.wait_while(self.state(), waits);
+        let mut state = waited.expect("a panic ends the process");
+        if self.is_cancelled() {
+            return Err(state.error.take().unwrap_or_else(|| io::Error::other("it was cancelled")));
+        }
+        Ok(state.portions.pop_front())
+    }
+
+    pub fn settle(&self, portion: Portion) {
+        let byte_count = self.weigh(&portion);
+        self.written_keys.add(portion.key_count());
+        drop(portion);
+        let mut state = self.state();
+        state.held_bytes -= byte_count;
+        self.steer(&mut state);
+    }
+
+    /// A shared value costs only the chunks that change meanwhile. Counting all of a huge one
+    /// would stop writes for as long as it takes to encode.
+    fn weigh(&self, portion: &Portion) -> usize {
+        match portion {
+            Portion::Piece { piece, .. } => piece.len(),
+            Portion::Large(large) => {
+                large.value.drop_cost().saturating_mul(4096).min(self.limit_bytes / 32)
+            }
+        }
+    }
+
+    fn steer(&self, state: &mut State) {
+        let held_bytes = if self.is_cancelled() { 0 } else { state.held_bytes };
+        let holds_writes = held_bytes >= self.limit_bytes && state.walk_count > 0;
+        if std::mem::replace(&mut state.holds_writes, holds_writes) != holds_writes {
+            self.server.hold_writes(holds_writes);
+        }
+        if held_bytes < self.limit_bytes / 4 {
+            for shard in std::mem::take(&mut state.paused).iter() {
+                let slice = |cx: &mut Context| cx.walk_slice();
+                self.server.submit(Task::new(ShardSet::of(shard), slice));
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+}
+
+/// A view of a snapshot, for any thread.
+#[derive(Clone)]
+pub struct Progress(pub(super) Arc<Queue>);
+
+impl Progress {
+    pub fn key_total(&self) -> u64 {
+        self.0.key_total
+    }
+
+    pub fn written_keys(&self) -> u64 {
+        self.0.written_keys.get()
+    }
+
+    /// The memory that waits to be written.
+    pub fn held_bytes(&self) -> u64 {
+        self.0.state().held_bytes as u64
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.0.peak_bytes.get()
+    }
+
+    /// Makes [`super::Snapshot::write_to`] fail, unless it has all keys already.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}

@@ -1,0 +1,372 @@
+//! The open end of the append-only file: cores append to it, and the sync thread syncs it.
+//!
+//! During a rewrite every record goes to two files: the one that the manifest names, and the one
+//! that will follow the new base. So the manifest changes once, in one step, and never names a
+//! file after one whose end a loss of power could tear.
+
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant, SystemTime};
+
+use rondo_engine::Server;
+use rondo_engine::config::Fsync;
+use rondo_engine::error::PersistenceError;
+use rondo_engine::journal::{Commit, Sink};
+use rondo_resp::Output;
+
+use crate::disk::File;
+use crate::lock;
+
+const SYNC_PERIOD: Duration = Duration::from_secs(1);
+/// Under `everysec`, writes wait while an older one than this is unsynced.
+const UNSYNCED_AGE_MAX: Duration = Duration::from_secs(2);
+const RETRY_PERIOD: Duration = Duration::from_millis(250);
+
+/// An incremental file that is being appended to.
+pub struct Segment {
+    pub file: Arc<dyn File>,
+    pub size_bytes: u64,
+}
+
+impl Segment {
+    /// Appends all or nothing.
+    fn append(&mut self, records: &Output) -> io::Result<()> {
+        let mut end = self.size_bytes;
+        let written = records.slices().try_for_each(|bytes| {
+            self.file.write_all_at(bytes, end)?;
+            end += bytes.len() as u64;
+            Ok(())
+        });
+        match written {
+            Ok(()) => self.size_bytes = end,
+            // If this fails too, the next try overwrites the torn tail, or a load cuts it.
+            Err(_) => _ = self.file.truncate(self.size_bytes),
+        }
+        written
+    }
+
+    fn is(&self, file: &Arc<dyn File>) -> bool {
+        Arc::ptr_eq(&self.file, file)
+    }
+}
+
+/// The file that a rewrite will put in the manifest.
+struct Successor {
+    segment: Segment,
+    /// The manifest may name it at any moment, so it is synced with the current file.
+    is_synced: bool,
+    error: Option<io::Error>,
+}
+
+#[derive(Default)]
+struct State {
+    current: Option<Segment>,
+    next: Option<Successor>,
+    /// What the current file has refused, and why.
+    unwritten: Output,
+    write_error: Option<Arc<str>>,
+    /// The file may have lost bytes, so only a rewrite ends this.
+    sync_error: Option<Arc<str>>,
+    appended_bytes: u64,
+    synced_bytes: u64,
+    /// All rounds before this one are appended.
+    frontier: u64,
+    /// When the oldest byte came that no sync has begun on, and the oldest in the running sync.
+    dirty_since: Option<Instant>,
+    syncing_since: Option<Instant>,
+    is_sync_wanted: bool,
+    is_late: bool,
+    late_sync_count: u64,
+    fsync: Option<Fsync>,
+    /// The last second that was noted in the file, if seconds are.
+    stamp_s: Option<u64>,
+}
+
+impl State {
+    fn fault(&self) -> Option<&Arc<str>> {
+        self.write_error.as_ref().or(self.sync_error.as_ref())
+    }
+
+    /// How long the sync thread may rest.
+    fn rest(&self) -> Duration {
+        match (self.fault(), self.dirty_since) {
+            (Some(_), _) => RETRY_PERIOD,
+            (None, Some(_)) if self.is_sync_wanted => Duration::ZERO,
+            (None, Some(since)) if self.fsync == Some(Fsync::EverySecond) => {
+                SYNC_PERIOD.saturating_sub(since.elapsed())
+            }
+            _ => Duration::MAX,
+        }
+    }
+
+    fn write(&mut self, records: &Output) {
+        self.appended_bytes += records.len() as u64;
+        if let Some(next) = self.next.as_mut().filter(|next| next.error.is_none()) {
+            next.error = next.segment.append(records).err();
+        }
+        let Some(current) = &mut self.current else { return };
+        if self.write_error.is_none()
+            && let Err(error) = current.append(records)
+        {
+            log::warn!("Error writing to the AOF file: {error}");
+            self.write_error = Some(error.to_string().into());
+        }
+        if self.write_error.is_some() {
+            self.unwritten.push_all(records);
+        }
+    }
+
+    fn retry(&mut self) {
+        if self.write_error.is_some()
+            && self.current.as_mut().is_some_and(|current| current.append(&self.unwritten).is_ok())
+        {
+            log::warn!("AOF write error looks solved, the server can write again");
+            (self.unwritten, self.write_error) = Default::default();
+            self.dirty_since = Some(Instant::now());
+        }
+    }
+
+    /// A line with the time, if that has changed.
+    fn stamp(&mut self) -> Option<Output> {
+        let stamp_s = self.stamp_s.as_mut()?;
+        let now_s = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
+        (std::mem::replace(stamp_s, now_s) != now_s).then(|| {
+            let mut line = Output::default();
+            line.push(format!("#TS:{now_s}\r\n").as_bytes());
+            line
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub size_bytes: u64,
+    pub appended_bytes: u64,
+    pub unwritten_bytes: usize,
+    pub is_syncing: bool,
+    pub late_sync_count: u64,
+    pub fault: Option<Arc<str>>,
+    pub needs_rewrite: bool,
+}
+
+#[derive(Default)]
+pub struct Log {
+    state: Mutex<State>,
+    has_work: Condvar,
+}
+
+impl Log {
+    pub fn configure(&self, fsync: Fsync, writes_timestamps: bool) {
+        let mut state = self.state();
+        state.fsync = Some(fsync);
+        state.stamp_s = writes_timestamps.then(|| state.stamp_s.unwrap_or(0));
+        self.has_work.notify_one();
+    }
+
+    pub fn status(&self) -> Status {
+        let state = self.state();
+        Status {
+            size_bytes: state.current.as_ref().map_or(0, |current| current.size_bytes),
+            appended_bytes: state.appended_bytes,
+            unwritten_bytes: state.unwritten.len(),
+            is_syncing: state.syncing_since.is_some(),
+            late_sync_count: state.late_sync_count,
+            fault: state.fault().cloned(),
+            needs_rewrite: state.sync_error.is_some(),
+        }
+    }
+
+    /// Asks for a sync if the answer is no.
+    pub fn is_synced(&self, appended_bytes: u64) -> bool {
+        let mut state = self.state();
+        let is_synced = state.current.is_some() && state.synced_bytes >= appended_bytes;
+        if !is_synced {
+            self.want_sync(&mut state);
+        }
+        is_synced
+    }
+
+    /// Appends to a file that the manifest names, and that is synced.
+    pub fn open(&self, segment: Segment) {
+        self.state().current = Some(segment);
+    }
+
+    /// Writes and syncs what is left, on the calling thread, and lets go of the files.
+    pub fn close(&self) -> io::Result<()> {
+        let mut state = self.state();
+        state.retry();
+        let fault = state.fault().map(|fault| io::Error::other(fault.to_string()));
+        let current = state.current.take();
+        (state.next, state.write_error, state.sync_error, state.dirty_since) = Default::default();
+        (state.unwritten, state.synced_bytes) = (Output::default(), state.appended_bytes);
+        drop(state);
+        current.map_or(Ok(()), |current| current.file.sync()).and(fault.map_or(Ok(()), Err))
+    }
+
+    /// From here on, records also go to `file`.
+    pub fn begin_successor(&self, file: Arc<dyn File>) {
+        let (segment, mut state) = (Segment { file, size_bytes: 0 }, self.state());
+        state.next = Some(Successor { segment, is_synced: false, error: None });
+        state.stamp_s = state.stamp_s.map(|_| 0);
+    }
+
+    /// Makes the successor as durable as the current file, now and until it replaces that.
+    pub fn secure_successor(&self) -> io::Result<()> {
+        let file = self.state().next.as_mut().map(|next| {
+            next.is_synced = true;
+            Arc::clone(&next.segment.file)
+        });
+        file.map_or(Ok(()), |file| file.sync())?;
+        self.state().next.as_mut().and_then(Successor::failure).map_or(Ok(()), Err)
+    }
+
+    /// The manifest now names the successor. After an `error` that may not last.
+    pub fn promote_successor(&self, error: Option<&dyn ToString>) {
+        let mut state = self.state();
+        let Some(next) = state.next.take() else { return };
+        let error = error.map(ToString::to_string).or(next.error.map(|error| error.to_string()));
+        let old = state.current.replace(next.segment);
+        (state.unwritten, state.write_error) = Default::default();
+        state.sync_error = error.map(Into::into);
+        state.dirty_since = Some(Instant::now());
+        self.want_sync(&mut state);
+        drop((state, old));
+    }
+
+    pub fn drop_successor(&self) {
+        let next = self.state().next.take();
+        drop(next);
+    }
+
+    /// Syncs and retries until the server stops. `on_fault_change` tells when either has begun to
+    /// fail, or no longer does.
+    pub fn work(&self, server: &Server, on_fault_change: impl Fn()) {
+        // Nobody announces that the server has stopped.
+        const REST_MAX: Duration = Duration::from_secs(1);
+        let (mut state, mut had_fault) = (self.state(), false);
+        while !server.is_stopping() {
+            if std::mem::replace(&mut had_fault, state.fault().is_some()) != had_fault {
+                on_fault_change();
+            }
+            let rest = state.rest().min(REST_MAX);
+            if rest.is_zero() {
+                state = self.sync(state, server);
+            } else {
+                state =
+                    self.has_work.wait_timeout(state, rest).expect("a panic ends the process").0;
+                state.retry();
+            }
+        }
+    }
+
+    /// One sync covers all that was appended before it, from however many rounds.
+    fn sync<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        server: &Server,
+    ) -> MutexGuard<'a, State> {
+        (state.syncing_since, state.is_sync_wanted) = (state.dirty_since.take(), false);
+        let (appended_bytes, frontier) = (state.appended_bytes, state.frontier);
+        let next = state.next.as_ref().filter(|next| next.is_synced).map(|next| &next.segment);
+        let files = Vec::from_iter(state.current.iter().chain(next).map(|at| Arc::clone(&at.file)));
+        drop(state);
+        let failures = Vec::from_iter(files.iter().filter_map(|at| Some((at, at.sync().err()?))));
+
+        let mut state = self.state();
+        (state.syncing_since, state.is_late) = (None, false);
+        for (file, error) in failures {
+            log::warn!("Error syncing the AOF file: {error}");
+            if state.current.as_ref().is_some_and(|current| current.is(file)) {
+                state.sync_error = Some(error.to_string().into());
+            } else if let Some(next) = state.next.as_mut().filter(|next| next.segment.is(file)) {
+                next.error = Some(error);
+            }
+        }
+        if let Some(fault) = state.failure() {
+            state.dirty_since = Some(Instant::now());
+            server.fail_replies(state.frontier, PersistenceError::LogFails(fault));
+        } else {
+            state.synced_bytes = state.synced_bytes.max(appended_bytes);
+            let is_all =
+                appended_bytes == state.appended_bytes || state.fsync != Some(Fsync::Always);
+            server.release_replies(if is_all { state.frontier } else { frontier });
+        }
+        state
+    }
+
+    fn want_sync(&self, state: &mut State) {
+        if state.dirty_since.is_some() && !std::mem::replace(&mut state.is_sync_wanted, true) {
+            self.has_work.notify_one();
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+}
+
+impl Successor {
+    fn failure(&mut self) -> Option<io::Error> {
+        self.error.as_ref().map(|error| io::Error::new(error.kind(), error.to_string()))
+    }
+}
+
+impl State {
+    /// Why what is appended now cannot be acknowledged. Once the manifest may name the successor,
+    /// its faults count too.
+    fn failure(&self) -> Option<Arc<str>> {
+        let next = self.next.as_ref().filter(|next| next.is_synced && self.current.is_some());
+        let next_error = next.and_then(|next| next.error.as_ref());
+        self.fault().cloned().or_else(|| next_error.map(|error| error.to_string().into()))
+    }
+}
+
+/// The journal's way into the log.
+pub struct LogSink {
+    pub log: Arc<Log>,
+    pub server: Arc<Server>,
+}
+
+impl Sink for LogSink {
+    fn append(&mut self, records: &mut Output) {
+        let mut state = self.log.state();
+        let had_fault = state.fault().is_some();
+        if let Some(line) = state.stamp() {
+            state.write(&line);
+        }
+        state.write(records);
+        let was_clean = state.current.is_some() && state.dirty_since.is_none();
+        if was_clean {
+            state.dirty_since = Some(Instant::now());
+        }
+        // Under `always` the commit wakes the sync thread, when it knows the frontier.
+        if was_clean && state.fsync == Some(Fsync::EverySecond)
+            || state.fault().is_some() != had_fault
+        {
+            self.log.has_work.notify_one();
+        }
+    }
+
+    fn commit(&mut self, frontier: u64) -> Commit {
+        let mut state = self.log.state();
+        state.frontier = frontier;
+        if let Some(fault) = state.failure() {
+            self.server.fail_replies(frontier, PersistenceError::LogFails(fault));
+            return Commit::Done;
+        }
+        let Some(unsynced_since) = state.syncing_since.or(state.dirty_since) else {
+            return Commit::Done;
+        };
+        match state.fsync {
+            Some(Fsync::Always) => {
+                self.log.want_sync(&mut state);
+                Commit::Pending
+            }
+            Some(Fsync::EverySecond) if unsynced_since.elapsed() > UNSYNCED_AGE_MAX => {
+                state.late_sync_count += u64::from(!std::mem::replace(&mut state.is_late, true));
+                Commit::Failing
+            }
+            _ => Commit::Done,
+        }
+    }
+}

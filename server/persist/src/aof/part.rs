@@ -1,0 +1,75 @@
+//! One file of the append-only file, as it is read: a snapshot, commands, or one after the other.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rondo_engine::loading::Damage;
+
+use crate::Error;
+use crate::disk::{Disk, File};
+
+/// What follows a file's last whole record.
+#[derive(Debug)]
+pub enum Tail {
+    Clean,
+    Torn,
+    Damaged(Damage),
+}
+
+pub struct Part {
+    pub path: PathBuf,
+    pub file: Arc<dyn File>,
+    pub size_bytes: u64,
+}
+
+impl Part {
+    pub fn open(disk: &dyn Disk, path: &Path) -> Result<Part, Error> {
+        let file = disk.open(path, false).map_err(Error::io("open", path))?;
+        let size_bytes = file.size().map_err(Error::io("read", path))?;
+        Ok(Part { path: path.to_owned(), file, size_bytes })
+    }
+
+    pub fn starts_with_snapshot(&self) -> Result<bool, Error> {
+        let mut start = Vec::new();
+        let read = self.file.reader(0).take(6).read_to_end(&mut start);
+        read.map_err(Error::io("read", &self.path))?;
+        Ok(start.starts_with(b"REDIS") || start == b"VALKEY")
+    }
+
+    /// The bytes from `offset` on, without the zeros that a loss of power can leave at the end.
+    pub fn commands(&self, offset: u64) -> Result<impl Read, Error> {
+        let end = self.end_of_data(offset).map_err(Error::io("read", &self.path))?;
+        Ok(self.file.reader(offset).take(end.saturating_sub(offset)))
+    }
+
+    pub fn tail(&self, whole_offset: u64, damage: Option<Damage>) -> Tail {
+        match damage {
+            Some(damage) => Tail::Damaged(damage),
+            None if whole_offset < self.size_bytes => Tail::Torn,
+            None => Tail::Clean,
+        }
+    }
+
+    pub fn cut(&mut self, disk: &dyn Disk, size_bytes: u64) -> Result<(), Error> {
+        let file = disk.open(&self.path, true);
+        let cut = file.and_then(|file| file.truncate(size_bytes).and_then(|()| file.sync()));
+        self.size_bytes = size_bytes;
+        cut.map_err(Error::io("cut", &self.path))
+    }
+
+    fn end_of_data(&self, start: u64) -> io::Result<u64> {
+        const BLOCK_BYTES: u64 = 64 * 1024;
+        let (mut end, mut block) = (self.size_bytes, Vec::new());
+        while end > start {
+            let first = end.saturating_sub(BLOCK_BYTES).max(start);
+            block.clear();
+            self.file.reader(first).take(end - first).read_to_end(&mut block)?;
+            match block.iter().rposition(|&byte| byte != 0) {
+                Some(last) => return Ok(first + last as u64 + 1),
+                None => end = first,
+            }
+        }
+        Ok(end)
+    }
+}

@@ -1,0 +1,151 @@
+//! What the keeper does for the engine's commands.
+
+use std::sync::Arc;
+
+use rondo_engine::config::ShutdownOptions;
+use rondo_engine::error::PersistenceError;
+use rondo_engine::loading::LoadOptions;
+use rondo_engine::storage::{Reload, Start, Storage};
+use rondo_engine::{Context, Result};
+
+use crate::Keeper;
+use crate::keeper::changes;
+use crate::state::{JobKind, LogPhase};
+
+impl Storage for Keeper {
+    fn save(&self, cx: &mut Context) -> Result<()> {
+        self.refuse_second_save()?;
+        self.save_now(cx).map_err(PersistenceError::failed)?;
+        self.admit_writes(cx);
+        Ok(())
+    }
+
+    fn save_in_background(&self, cx: &mut Context, may_schedule: bool) -> Result<Start> {
+        self.refuse_second_save()?;
+        if !cx.is_nested() && self.start_save(cx) {
+            return Ok(Start::Started);
+        }
+        if self.state().running(JobKind::Rewrite).is_some() && !may_schedule && !cx.is_nested() {
+            return Err(PersistenceError::OtherSnapshotInProgress.into());
+        }
+        Ok(self.schedule(JobKind::Save))
+    }
+
+    fn last_save_time_s(&self) -> u64 {
+        self.state().last_save_s
+    }
+
+    fn rewrite(&self, cx: &mut Context) -> Result<Start> {
+        if self.state().running(JobKind::Rewrite).is_some() {
+            return Err(PersistenceError::RewriteInProgress.into());
+        }
+        let has_started = !cx.is_nested() && self.start_rewrite(cx);
+        Ok(if has_started { Start::Started } else { self.schedule(JobKind::Rewrite) })
+    }
+
+    fn appended_bytes(&self) -> u64 {
+        self.log.status().appended_bytes
+    }
+
+    fn is_synced(&self, appended_bytes: u64) -> bool {
+        self.log.is_synced(appended_bytes)
+    }
+
+    fn reload_snapshot(&self, cx: &mut Context, steps: Reload) -> Result<()> {
+        if steps.saves {
+            self.save_now(cx).map_err(PersistenceError::failed)?;
+        }
+        let config = Arc::clone(&cx.settings().config);
+        // Whoever takes the effects has to hear of each key that expires.
+        let keeps_expired = !cx.settings().effect_targets.is_empty();
+        let options = LoadOptions { keeps_expired, merges: steps.merges };
+        let loaded =
+            cx.reloading(steps.flushes, |cx| self.load_snapshot_file(&config, options, cx));
+        self.state().saved_changes = changes(cx);
+        // The append-only file knows nothing of what has just been loaded.
+        if !steps.saves && config.appendonly {
+            self.schedule(JobKind::Rewrite);
+        }
+        loaded
+            .inspect_err(|error| log::warn!("{error}"))
+            .or(Err(PersistenceError::ReloadSnapshot))?;
+        log::info!("DB reloaded by DEBUG RELOAD");
+        Ok(())
+    }
+
+    fn reload_log(&self, cx: &mut Context) -> Result<()> {
+        if cx.is_nested() || self.state().log_phase == LogPhase::Starting {
+            log::warn!("The append-only file lacks the latest writes, so it is not loaded");
+            return Err(PersistenceError::ReloadLog.into());
+        }
+        let config = Arc::clone(&cx.settings().config);
+        cx.drain_journal();
+        let loaded = self.name_files(None, || self.reload_log_files(&config, cx));
+        self.state().saved_changes = changes(cx);
+        loaded.inspect_err(|error| log::warn!("{error}")).or(Err(PersistenceError::ReloadLog))?;
+        log::info!("Append Only File loaded by DEBUG LOADAOF");
+        Ok(())
+    }
+
+    fn follow_flush(&self, cx: &mut Context) {
+        if cx.settings().is_loading {
+            return;
+        }
+        self.cancel(JobKind::Save);
+        if cx.config().save.is_empty() {
+            return;
+        }
+        // A file must not hold half of a transaction.
+        if cx.is_nested() || self.save_now(cx).is_err() {
+            self.schedule(JobKind::Save);
+        }
+    }
+
+    fn follow_config(&self, cx: &mut Context) {
+        self.review(cx);
+    }
+
+    fn prepare_to_stop(&self, cx: &mut Context, options: ShutdownOptions) -> Result<()> {
+        let is_forced = options.contains(ShutdownOptions::FORCE);
+        if cx.settings().is_loading {
+            return Ok(());
+        }
+        if self.state().log_phase == LogPhase::Starting && !is_forced {
+            log::warn!("Writing initial AOF, can't exit");
+            return Err(PersistenceError::Shutdown.into());
+        }
+        if options.saves(cx.config()) {
+            log::info!("Saving the final RDB snapshot before exiting");
+            if self.save_now(cx).is_err() && !is_forced {
+                log::warn!("Error trying to save the DB, can't exit");
+                return Err(PersistenceError::Shutdown.into());
+            }
+        }
+        self.state().is_closed = true;
+        Ok(())
+    }
+
+    fn report(&self, cx: &Context) -> Vec<(&'static str, String)> {
+        self.fields(cx)
+    }
+
+    fn reset_stats(&self) {
+        let mut state = self.state();
+        (state.saves.count, state.rewrites.count) = (0, 0);
+    }
+}
+
+impl Keeper {
+    fn refuse_second_save(&self) -> Result<()> {
+        match self.state().running(JobKind::Save) {
+            Some(_) => Err(PersistenceError::SaveInProgress.into()),
+            None => Ok(()),
+        }
+    }
+
+    fn schedule(&self, kind: JobKind) -> Start {
+        self.state().history(kind).is_scheduled = true;
+        self.ask_for_review();
+        Start::Scheduled
+    }
+}

@@ -1,0 +1,33 @@
+//! Keeps the data on disk in Redis's formats: snapshot files and the append-only file.
+//!
+//! | Thread | Does |
+//! |---|---|
+//! | the one that calls [`Keeper::load`] | reads the files at the start |
+//! | storage, in [`Keeper::run_storage`] | writes background snapshots and rewrites |
+//! | sync, in [`Keeper::run_sync`] | syncs the append-only file, so that this never waits for a snapshot |
+//! | the cores | append, and take every decision, in the sequence and with all shards |
+//!
+//! Every file is reached through a [`disk::Disk`], so that tests can put a faulty one there.
+
+mod aof;
+mod check;
+mod commands;
+pub mod disk;
+mod error;
+mod keeper;
+mod load;
+mod report;
+mod review;
+mod rewrite;
+mod save;
+mod state;
+
+pub use check::{Report, check};
+pub use error::Error;
+pub use keeper::Keeper;
+
+use std::sync::{Mutex, MutexGuard};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
+}
