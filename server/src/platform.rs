@@ -141,6 +141,10 @@ impl Platform for Process {
         kibibytes.unwrap_or(0usize) << 10
     }
 
+    fn release_memory(&self) {
+        allocator::collect();
+    }
+
     fn cpu_times(&self) -> CpuTimes {
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
         getrusage(UsageWho::RUSAGE_SELF).map_or_else(

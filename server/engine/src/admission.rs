@@ -5,7 +5,8 @@ use rondo_resp::Arguments;
 use crate::acl::{Stage, User};
 use crate::client::{Client, ClientFlags};
 use crate::config::Config;
-use crate::error::{AclError, PersistenceError, SessionError};
+use crate::error::{AclError, CacheError, PersistenceError, SessionError};
+use crate::eviction::Room;
 use crate::scripts::Monitor;
 use crate::settings::Settings;
 use crate::{Command, Flags, Result};
@@ -22,12 +23,14 @@ pub(crate) struct Applicant<'a> {
     pub scripts: &'a Monitor,
     /// A buffer is full, so writes wait as in a pause.
     pub holds_writes: bool,
+    pub room: Room,
     pub now_ms: u64,
 }
 
 impl Applicant<'_> {
     /// Whether nothing in the state of the connection or the server can refuse or hold a command,
-    /// so that the planner may skip all checks but [`Applicant::is_allowed`] for one that has a key.
+    /// so that the planner may skip all checks but [`Applicant::is_allowed`] and
+    /// [`Applicant::starved_flags`] for one that has a key.
     pub fn is_unrestricted(&self) -> bool {
         !(self.is_busy
             || self.must_log_in()
@@ -55,6 +58,12 @@ impl Applicant<'_> {
         self.user.is_none_or(|user| user.check(command, request).is_ok())
     }
 
+    /// The flags of the commands for which there is no memory.
+    #[inline]
+    pub fn starved_flags(&self) -> Flags {
+        if self.room.is_exhausted { Flags::DENYOOM } else { Flags::empty() }
+    }
+
     /// The checks follow Redis's order. `flags` are those of the request, or for `EXEC` those of
     /// all that it runs.
     pub fn admit(
@@ -65,6 +74,9 @@ impl Applicant<'_> {
         in_transaction: bool,
     ) -> Result<()> {
         self.check_access(command, request, flags, in_transaction)?;
+        if flags.intersects(self.starved_flags()) && !self.is_busy {
+            return Err(CacheError::OutOfMemory.into());
+        }
         self.check_storage(command, flags)?;
         let refusal =
             if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {

@@ -158,6 +158,20 @@ impl Client {
         ClientFlags::from_bits_retain(self.flags.load(Relaxed))
     }
 
+    /// What it and its buffers hold.
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        let Activity { input_bytes, output_bytes, queued_bytes, .. } = &self.activity;
+        size_of::<Client>() + (input_bytes.get() + output_bytes.get() + queued_bytes.get()) as usize
+    }
+
+    /// What counts against `maxmemory-clients`.
+    #[inline]
+    pub(crate) fn evictable_bytes(&self) -> usize {
+        let is_exempt = self.flags().intersects(ClientFlags::NO_EVICT | ClientFlags::CLOSING);
+        if is_exempt { 0 } else { self.memory_bytes() }
+    }
+
     /// Returns whether that changed any of them.
     pub fn set_flags(&self, flags: ClientFlags, on: bool) -> bool {
         if on {

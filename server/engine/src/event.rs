@@ -12,6 +12,7 @@ impl Event {
     pub const DEL: Event = Event::new(EventClasses::GENERIC, "del");
     pub const EXPIRE: Event = Event::new(EventClasses::GENERIC, "expire");
     pub const PERSIST: Event = Event::new(EventClasses::GENERIC, "persist");
+    pub(crate) const EVICTED: Event = Event::new(EventClasses::EVICTED, "evicted");
     pub(crate) const EXPIRED: Event = Event::new(EventClasses::EXPIRED, "expired");
     pub(crate) const FIELDS_EXPIRED: Event = Event::new(EventClasses::HASH, "hexpired");
     pub(crate) const MISS: Event = Event::new(EventClasses::KEY_MISS, "keymiss");

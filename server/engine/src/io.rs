@@ -127,6 +127,9 @@ pub trait Platform: Send + Sync {
 
     fn resident_bytes(&self) -> usize;
 
+    /// Gives the memory that the calling thread has freed back to the system, where that is possible.
+    fn release_memory(&self) {}
+
     fn cpu_times(&self) -> CpuTimes;
 
     /// Nanoseconds since some fixed moment, cheap enough to time every command.

@@ -14,12 +14,16 @@ const LAZY_COST: usize = 64;
 const EAGER_COST: usize = 4096;
 /// With this many values waiting, the cores drop their own, which slows the clients that make them.
 const BACKLOG_MAX: usize = 1024;
+/// The most that one unit of cost stands for.
+const COST_BYTES: usize = 4096;
 
 pub struct Lazyfree {
-    backlog: ArrayQueue<(Box<dyn Send>, usize)>,
+    backlog: ArrayQueue<(Box<dyn Send>, usize, usize)>,
     worker: OnceLock<Thread>,
     is_stopping: AtomicBool,
     pub pending_objects: Gauge,
+    /// No less than the bytes that wait, so that they never cause an eviction.
+    pub pending_bytes: Gauge,
     pub freed_objects: Gauge,
 }
 
@@ -30,6 +34,7 @@ impl Default for Lazyfree {
             worker: OnceLock::new(),
             is_stopping: AtomicBool::new(false),
             pending_objects: Gauge::default(),
+            pending_bytes: Gauge::default(),
             freed_objects: Gauge::default(),
         }
     }
@@ -46,13 +51,16 @@ impl Lazyfree {
         is_lazy: bool,
     ) {
         if drop_cost > if is_lazy { LAZY_COST } else { EAGER_COST } {
-            self.hand_over(Box::new(garbage), object_count);
+            let bytes = drop_cost.min(u32::MAX as usize) * COST_BYTES;
+            self.hand_over(Box::new(garbage), object_count, bytes);
         }
     }
 
-    fn hand_over(&self, garbage: Box<dyn Send>, object_count: usize) {
+    fn hand_over(&self, garbage: Box<dyn Send>, object_count: usize, bytes: usize) {
         self.pending_objects.add(object_count);
-        if self.backlog.push((garbage, object_count)).is_err() {
+        self.pending_bytes.add(bytes);
+        if self.backlog.push((garbage, object_count, bytes)).is_err() {
+            self.pending_bytes.subtract(bytes);
             self.pending_objects.subtract(object_count);
         }
         self.wake();
@@ -66,8 +74,9 @@ impl Lazyfree {
                 thread::park();
                 continue;
             }
-            while let Some((garbage, object_count)) = self.backlog.pop() {
+            while let Some((garbage, object_count, bytes)) = self.backlog.pop() {
                 drop(garbage);
+                self.pending_bytes.subtract(bytes);
                 self.freed_objects.add(object_count);
                 self.pending_objects.subtract(object_count);
             }

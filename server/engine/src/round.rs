@@ -151,6 +151,9 @@ pub(crate) struct Round {
     pub origin: usize,
     /// The version of the settings that it was planned under, unless it holds only tasks.
     pub version: Option<u64>,
+    /// The memory limit was passed, with nothing to evict, when it was planned.
+    pub is_out_of_memory: bool,
+    pub is_outside_sequence: bool,
     pub requests: Requests,
     pub callers: Vec<Caller>,
     pub queued: Vec<Call>,
@@ -190,6 +193,7 @@ impl Round {
     /// Empties it, keeping its buffers.
     pub fn reset(&mut self, version: Option<u64>) {
         self.used_parts().for_each(|part| self.parts[part].steps.clear());
+        (self.is_out_of_memory, self.is_outside_sequence) = (false, false);
         self.requests.clear();
         self.callers.clear();
         self.queued.clear();

@@ -14,6 +14,7 @@ use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
 use crate::command::Table;
 use crate::config::Config;
 use crate::error::PersistenceError;
+use crate::eviction::Budget;
 use crate::io::{Platform, Waker};
 use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
@@ -47,6 +48,7 @@ pub struct Server {
     pub(crate) journal: Journal,
     pub(crate) seed: u64,
     pub commands: Table,
+    pub memory: Budget,
     pub scripts: Monitor,
     pub audit: Audit,
     pub platform: Box<dyn Platform>,
@@ -98,6 +100,7 @@ impl Server {
             commands,
             audit: Audit::default(),
             scripts: Monitor::new(shard_count),
+            memory: Budget::new(shard_count),
             platform,
             clients: SkipMap::new(),
             last_client_id: Gauge::default(),

@@ -32,6 +32,8 @@ pub struct Stats {
     pub keyspace_misses: u64,
     pub expired_keys: u64,
     pub expired_subkeys: u64,
+    pub evicted_keys: u64,
+    pub evicted_clients: u64,
     pub evicted_scripts: u64,
 }
 
@@ -46,6 +48,8 @@ impl Default for Stats {
             keyspace_misses: 0,
             expired_keys: 0,
             expired_subkeys: 0,
+            evicted_keys: 0,
+            evicted_clients: 0,
             evicted_scripts: 0,
         }
     }
@@ -91,6 +95,8 @@ impl Stats {
         self.keyspace_misses += other.keyspace_misses;
         self.expired_keys += other.expired_keys;
         self.expired_subkeys += other.expired_subkeys;
+        self.evicted_keys += other.evicted_keys;
+        self.evicted_clients += other.evicted_clients;
         self.evicted_scripts += other.evicted_scripts;
     }
 }

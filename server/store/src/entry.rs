@@ -14,7 +14,7 @@ use std::{mem, slice};
 
 use rondo_resp::number::parse_i64;
 
-use crate::slab::{self, Block, Slab};
+use crate::slab::{self, Block, OFFSET_BITS, Slab};
 use crate::{Content, Contents, Rope, Text, Value};
 
 const HAS_DEADLINE: u8 = 1;
@@ -28,13 +28,31 @@ const WORD: usize = 8;
 /// Redis calls a string `embstr` if it fits in one cache line with its key and their headers.
 const EMBEDDED_MAX: usize = 41;
 
+#[derive(Default)]
 #[repr(C)]
 struct Header {
     flags: u8,
     key_len: u8,
     body_len: u8,
-    access: [u8; 3],
-    page_offset: u16,
+    access_low: [u8; 3],
+    /// The offset in its slab page in words, and above that the rest of the access field.
+    shared: u16,
+}
+
+/// The width of an entry's access field.
+pub const ACCESS_BITS: u32 = 24 + u16::BITS - OFFSET_BITS;
+const OFFSET_MASK: u16 = (1 << OFFSET_BITS) - 1;
+
+impl Header {
+    #[inline]
+    fn page_offset(&self) -> u16 {
+        (self.shared & OFFSET_MASK) * WORD as u16
+    }
+
+    #[inline]
+    fn set_page_offset(&mut self, page_offset: u16) {
+        self.shared = self.shared & !OFFSET_MASK | (page_offset / WORD as u16);
+    }
 }
 
 const _: () = assert!(size_of::<Header>() == WORD && align_of::<Value>() <= WORD);
@@ -167,11 +185,11 @@ impl<'a> EntryRef<'a> {
         self.start.expose_provenance().get()
     }
 
-    /// 24 bits on when or how often the key was used.
+    /// [`ACCESS_BITS`] bits on when or how often the key was used.
     #[inline]
     pub fn access(self) -> u32 {
-        let [low, middle, high] = self.header().access;
-        u32::from_le_bytes([low, middle, high, 0])
+        let Header { access_low: [low, middle, high], shared, .. } = *self.header();
+        u32::from_le_bytes([low, middle, high, (shared >> OFFSET_BITS) as u8])
     }
 
     /// The name that `OBJECT ENCODING` gives.
@@ -244,7 +262,8 @@ impl<'a> EntryMut<'a> {
         let mut new = EntryMut { entry: EntryRef { start, lifetime: PhantomData }, slab };
         // SAFETY: the block is fresh and has room for the shape.
         unsafe {
-            let header = Header { flags: 0, key_len: 0, body_len: 0, access: [0; 3], page_offset };
+            let mut header = Header::default();
+            header.set_page_offset(page_offset);
             start.cast().write(header);
             start
                 .add(shape.key_offset())
@@ -262,9 +281,26 @@ impl<'a> EntryMut<'a> {
 
     #[inline]
     pub fn set_access(&mut self, access: u32) {
-        let [low, middle, high, _] = access.to_le_bytes();
+        let [low, middle, high, top] = access.to_le_bytes();
         // SAFETY: access is sole.
-        unsafe { (*self.entry.part::<Header>(0)).access = [low, middle, high] }
+        let header = unsafe { &mut *self.entry.part::<Header>(0) };
+        header.access_low = [low, middle, high];
+        header.shared = header.shared & OFFSET_MASK | u16::from(top) << OFFSET_BITS;
+    }
+
+    /// Moves the entry, unchanged, to another block.
+    pub fn shift(&mut self) {
+        let bytes = self.entry.shape().bytes();
+        let old = Block { start: self.entry.start, page_offset: self.entry.header().page_offset() };
+        let new = self.slab.allocate(bytes);
+        // SAFETY: the new block is fresh and as large. Whatever the entry owns moves with its
+        // bytes, and the old block is not used again.
+        unsafe {
+            new.start.copy_from_nonoverlapping(old.start, bytes);
+            new.start.cast::<Header>().as_mut().set_page_offset(new.page_offset);
+            self.slab.free(old, bytes);
+        }
+        self.entry.start = new.start;
     }
 
     #[inline]
@@ -331,7 +367,8 @@ impl<'a> EntryMut<'a> {
     /// Frees the entry and gives back its value, unless that was inline.
     #[inline]
     pub fn release(self) -> Option<Value> {
-        let block = Block { start: self.entry.start, page_offset: self.entry.header().page_offset };
+        let block =
+            Block { start: self.entry.start, page_offset: self.entry.header().page_offset() };
         // SAFETY: the entry came from this slab with this size, and is consumed here.
         unsafe {
             let value = self.value().map(|value| value.read());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::slab::COMPACTABLE_BYTES;
 use crate::table::Table;
 use crate::{Contents, EntryRef, KeyHash, Slot, Value};
 
@@ -21,6 +22,10 @@ struct Times {
     deadline_ms: Option<u64>,
     due_ms: Option<u64>,
 }
+
+/// Where sampling goes on in the index of deadlines.
+#[derive(Clone, Copy, Default)]
+pub struct Sweep((u64, KeyHash));
 
 impl Keyspace {
     /// Allocates nothing.
@@ -66,6 +71,33 @@ impl Keyspace {
         self.table.heap_bytes()
     }
 
+    /// The part of [`Keyspace::heap_bytes`] that is not entries.
+    pub fn bucket_bytes(&self) -> usize {
+        self.table.bucket_bytes()
+    }
+
+    /// An estimate, for nodes that are two thirds full.
+    pub fn due_index_bytes(&self) -> usize {
+        self.due.len() * size_of::<(u64, KeyHash)>() * 3 / 2
+    }
+
+    /// The part of [`Keyspace::heap_bytes`] that is free for new entries of the sizes it has held.
+    #[inline]
+    pub fn slack_bytes(&self) -> usize {
+        self.table.slack_bytes()
+    }
+
+    /// Whether [`Keyspace::compact`] is worth its time. It then has something to do.
+    #[inline]
+    pub fn is_fragmented(&self) -> bool {
+        self.slack_bytes() > COMPACTABLE_BYTES.max(self.heap_bytes() / 16)
+    }
+
+    /// Frees one page of slack, if it can, and returns how many entries it moved. Slots stay.
+    pub fn compact(&mut self) -> Option<usize> {
+        self.table.compact()
+    }
+
     #[inline]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
         self.table.hash(key)
@@ -88,12 +120,18 @@ impl Keyspace {
         self.table.find(hash, |entry| entry.key() == key)
     }
 
+    /// An entry whose key has this hash.
+    #[inline]
+    pub fn find_hashed(&self, hash: KeyHash) -> Option<Slot> {
+        self.table.find(hash, |entry| self.hash(entry.key()) == hash)
+    }
+
     #[inline(always)]
     pub fn entry(&self, slot: Slot) -> EntryRef<'_> {
         self.table.entry(slot)
     }
 
-    /// Keeps the low 24 bits.
+    /// Keeps the low [`crate::ACCESS_BITS`] bits.
     #[inline]
     pub fn set_access(&mut self, slot: Slot, access: u32) {
         self.table.set_access(slot, access);
@@ -193,6 +231,43 @@ impl Keyspace {
     /// Any entry, each as likely as the others.
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Slot> {
         self.table.random(rng)
+    }
+
+    /// Visits about `wanted` entries, at far less than the cost of as many random ones.
+    pub fn sample(&self, wanted: usize, rng: &mut fastrand::Rng, visit: impl FnMut(EntryRef)) {
+        self.table.sample(wanted, rng, visit);
+    }
+
+    /// The same among the entries that have a deadline. If those are too rare to be found in the
+    /// table, it strides through their index.
+    pub fn sample_expiring(
+        &self,
+        wanted: usize,
+        sweep: &mut Sweep,
+        rng: &mut fastrand::Rng,
+        mut visit: impl FnMut(EntryRef),
+    ) {
+        const RARITY_MAX: usize = 16;
+        const STRIDE_MAX: usize = 64;
+        let mut visit = |entry: EntryRef| _ = entry.deadline_ms().inspect(|_| visit(entry));
+        let rarity = self.len().div_ceil(self.deadline_count.max(1));
+        if rarity <= RARITY_MAX {
+            return self.table.sample(wanted * rarity, rng, visit);
+        }
+        let stride = (self.due.len() / wanted.max(1)).min(STRIDE_MAX);
+        let mut items = self.due.range(sweep.0..).chain(self.due.range(..sweep.0));
+        for _ in 0..wanted {
+            let Some(&(due_ms, hash)) = items.nth(rng.usize(..=stride)) else { return };
+            *sweep = Sweep((due_ms, hash));
+            self.find_due(due_ms, hash).into_iter().for_each(|slot| visit(self.entry(slot)));
+        }
+    }
+
+    /// Visits those of the `count` entries due first that have a deadline, and tells if any has.
+    pub fn first_expiring(&self, count: usize, visit: impl FnMut(EntryRef)) -> bool {
+        let slots = self.due.iter().take(count).filter_map(|&(ms, hash)| self.find_due(ms, hash));
+        let entries = slots.map(|slot| self.entry(slot));
+        entries.filter(|entry| entry.deadline_ms().is_some()).map(visit).count() > 0
     }
 
     #[inline]

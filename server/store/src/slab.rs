@@ -12,11 +12,22 @@ const STEP: usize = 8;
 /// Large blocks are rounded too, so that a value of nearly the same size fits in place.
 const LARGE_STEP: usize = 64;
 const PAGE_BYTES: usize = 16 * 1024;
+const CLASS_COUNT: usize = SMALL_MAX / STEP;
+const FIRST_OFFSET: usize = size_of::<Page>().next_multiple_of(STEP);
+/// With more free bytes than this, some size has enough of them to spare a page.
+pub const COMPACTABLE_BYTES: usize = CLASS_COUNT * 2 * PAGE_BYTES;
+/// The bits that an offset in a page has, once divided by the step of 8.
+pub const OFFSET_BITS: u32 = (PAGE_BYTES / STEP).ilog2();
 
 /// The size of the block that holds `bytes`.
 #[inline]
 pub fn block_bytes(bytes: usize) -> usize {
     bytes.next_multiple_of(if bytes <= SMALL_MAX { STEP } else { LARGE_STEP })
+}
+
+/// The bytes of all blocks of one size that a page holds.
+fn room_bytes(block_bytes: usize) -> usize {
+    (PAGE_BYTES - FIRST_OFFSET) / block_bytes * block_bytes
 }
 
 /// Memory aligned to 8 bytes. Its owner remembers where it lies in its page, so pages need no
@@ -48,7 +59,9 @@ impl Page {
 #[derive(Default)]
 pub struct Slab {
     /// For each size, a list of the pages that have room.
-    open: [Option<NonNull<Page>>; SMALL_MAX / STEP],
+    open: [Option<NonNull<Page>>; CLASS_COUNT],
+    /// For each size, the room in those pages.
+    free_bytes: [usize; CLASS_COUNT],
     /// One empty page, kept so that a count that hovers at a page's boundary allocates nothing.
     spare: Option<NonNull<Page>>,
     heap_bytes: usize,
@@ -64,6 +77,39 @@ impl Slab {
         self.heap_bytes
     }
 
+    /// The bytes of the free blocks in its pages.
+    #[inline]
+    pub fn slack_bytes(&self) -> usize {
+        if self.heap_bytes == 0 { 0 } else { self.free_bytes.iter().sum() }
+    }
+
+    /// Closes a sparse page whose blocks fit into the other pages, and lists those that are in use.
+    /// The caller moves them all, which frees the page.
+    pub fn close_sparse_page(&mut self) -> Option<Vec<NonNull<u8>>> {
+        const COMPARED_PAGES: usize = 8;
+        let classes = (0..CLASS_COUNT).filter(|&class| self.free_bytes[class] >= 2 * PAGE_BYTES);
+        let class = classes.max_by_key(|&class| self.free_bytes[class])?;
+        // SAFETY: the pages in a list are live, and each freed block holds the next link. A page
+        // that is its own neighbour is unlinked without touching any list.
+        unsafe {
+            let pages = std::iter::successors(self.open[class], |page| page.as_ref().next);
+            let mut page =
+                pages.take(COMPARED_PAGES).min_by_key(|page| page.as_ref().live_count)?;
+            self.unlink(class, page);
+            (page.as_mut().previous, page.as_mut().next) = (Some(page), Some(page));
+
+            let Page { mut freed, untouched, .. } = *page.as_ptr();
+            let mut is_free = [false; PAGE_BYTES / STEP];
+            while freed != 0 {
+                is_free[usize::from(freed) / STEP] = true;
+                freed = page.cast::<u8>().add(freed.into()).cast::<u16>().read();
+            }
+            let offsets = (FIRST_OFFSET..untouched.into()).step_by((class + 1) * STEP);
+            let used = offsets.filter(|offset| !is_free[offset / STEP]);
+            Some(used.map(|offset| page.cast::<u8>().add(offset)).collect())
+        }
+    }
+
     /// A block of [`block_bytes`] for `bytes`, which is not zero.
     #[inline]
     pub fn allocate(&mut self, bytes: usize) -> Block {
@@ -73,6 +119,7 @@ impl Slab {
         }
         let class = bytes / STEP - 1;
         let page = self.open[class].unwrap_or_else(|| self.open_page(class));
+        self.free_bytes[class] -= bytes;
         // SAFETY: an open page is live and has room, either a freed block that holds the next
         // link or untouched space, and nothing else refers to its head.
         unsafe {
@@ -98,7 +145,8 @@ impl Slab {
     pub unsafe fn free(&mut self, block: Block, bytes: usize) {
         let bytes = block_bytes(bytes);
         // SAFETY: by the contract, a large block is a global allocation of this size, and a small
-        // one lies `page_offset` into a live page, which is in its list unless it is full.
+        // one lies `page_offset` into a live page, which is in its list unless it is full or
+        // closed.
         unsafe {
             if bytes > SMALL_MAX {
                 return self.free_global(block.start, bytes);
@@ -112,7 +160,9 @@ impl Slab {
             block.start.cast::<u16>().write(head.freed);
             head.freed = block.page_offset;
             head.live_count -= 1;
+            self.free_bytes[class] += bytes;
             if head.live_count == 0 {
+                self.free_bytes[class] -= room_bytes(bytes);
                 self.unlink(class, page);
                 if let Some(surplus) = self.spare.replace(page) {
                     self.free_global(surplus.cast(), PAGE_BYTES);
@@ -124,7 +174,8 @@ impl Slab {
     #[cold]
     fn open_page(&mut self, class: usize) -> NonNull<Page> {
         let page = self.spare.take().unwrap_or_else(|| self.allocate_global(PAGE_BYTES).cast());
-        let untouched = size_of::<Page>().next_multiple_of(STEP) as u16;
+        let untouched = FIRST_OFFSET as u16;
+        self.free_bytes[class] += room_bytes((class + 1) * STEP);
         // SAFETY: the page is ours, holds no block and is in no list.
         unsafe {
             page.write(Page { previous: None, next: None, freed: 0, untouched, live_count: 0 });
@@ -147,7 +198,7 @@ impl Slab {
     }
 
     /// # Safety
-    /// `page` is in the list of `class`.
+    /// `page` is in the list of `class`, or closed.
     unsafe fn unlink(&mut self, class: usize, page: NonNull<Page>) {
         // SAFETY: the pages in a list are live.
         unsafe {

@@ -30,6 +30,14 @@ impl Client {
         }
     }
 
+    /// A number from `INFO`.
+    pub fn info(&mut self, field: &str) -> Result<f64> {
+        let info = self.text("INFO")?;
+        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        let number = value.and_then(|value| value.parse().ok());
+        number.ok_or_else(|| Error::Unexpected(format!("INFO has no number {field}")))
+    }
+
     pub fn text(&mut self, line: &str) -> Result<String> {
         match self.call(line)? {
             reply @ Frame::Bulk(_) => Ok(reply.text()),

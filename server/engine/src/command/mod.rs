@@ -75,6 +75,8 @@ pub struct Command {
     /// The number of arguments with the name, or its negative if there may be more.
     pub arity: i32,
     pub handler: Handler,
+    /// Writes the reply to a wait that has timed out.
+    pub on_timeout: fn(&mut Context, &mut Args, &mut Reply),
     pub flags: Flags,
     pub categories: Categories,
     pub keys: Vec<KeySpec>,
@@ -111,6 +113,7 @@ impl Command {
             name,
             arity,
             handler,
+            on_timeout: |_, _, reply| reply.null_array(),
             flags: Flags::empty(),
             categories: Categories::empty(),
             keys: Vec::new(),
@@ -170,6 +173,10 @@ impl Command {
 
     pub fn way(self, way: Way) -> Self {
         Command { way, ..self }
+    }
+
+    pub fn on_timeout(self, on_timeout: fn(&mut Context, &mut Args, &mut Reply)) -> Self {
+        Command { on_timeout, ..self }
     }
 
     pub fn control(self, control: Control) -> Self {

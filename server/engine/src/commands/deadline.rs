@@ -4,6 +4,7 @@ use rondo_resp::number::parse_i64;
 
 use super::prelude::*;
 use crate::context::Disposal;
+use crate::error::CacheError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -68,6 +69,14 @@ impl Time<'_> {
             None => Err(Error::ExpireTime(args.command().name)),
         }
     }
+}
+
+/// Puts a deadline off by any time up to the milliseconds that the option `JITTER` gave.
+pub fn jittered(cx: &mut Context, args: &Args, deadline_ms: u64, jitter: &[u8]) -> Result<u64> {
+    let most_ms = parse_i64(jitter).filter(|&most_ms| most_ms >= 0).ok_or(CacheError::Jitter)?;
+    let latest_ms = most_ms.checked_add_unsigned(deadline_ms);
+    let latest_ms = latest_ms.ok_or(Error::ExpireTime(args.command().name))?;
+    Ok(cx.rng().u64(deadline_ms..=latest_ms as u64))
 }
 
 /// Whether a key that is given this deadline goes at once.

@@ -12,10 +12,13 @@ mod debug;
 mod generic;
 mod geo;
 mod hash;
+mod hotkeys;
 mod hyperloglog;
 pub(crate) mod info;
 mod introspection;
+mod lease;
 mod list;
+mod memory;
 mod monitoring;
 mod multi_pop;
 mod persistence;
@@ -57,14 +60,17 @@ pub(crate) fn families() -> Vec<Family> {
         debug::family(),
         generic::family(),
         hash::family(),
+        hotkeys::family(),
         hyperloglog::family(),
         geo::family(),
         info::family(),
         introspection::family(),
+        lease::family(),
         list::family(),
         monitoring::family(),
         persistence::generic_family(),
         persistence::server_family(),
+        memory::family(),
         pubsub::family(),
         scripting::family(),
         server::family(),

@@ -14,6 +14,10 @@ pub enum ValueError {
     NotInteger,
     #[error("argument must be a memory value")]
     NotMemory,
+    #[error("argument must be a memory or percent value")]
+    NotMemoryOrPercent,
+    #[error("percentage argument must be less or equal to 100")]
+    PercentTooLarge,
     #[error("argument must be between {0} and {1} inclusive")]
     OutOfRange(i64, i64),
     #[error("argument must be 'yes' or 'no'")]

@@ -6,6 +6,7 @@ mod disk;
 mod events;
 mod format;
 mod host;
+mod memory;
 mod monitoring;
 mod output_limits;
 mod source;
@@ -18,6 +19,7 @@ pub use disk::{DiskConfig, Fsync, ShutdownOptions};
 pub use events::EventClasses;
 pub use format::ValueError;
 pub use host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, given};
+pub use memory::{Basis, MemoryConfig, Policy, Scope};
 pub use monitoring::{Percentile, SlowLogConfig};
 pub use output_limits::{OutputLimit, OutputLimits};
 use rondo_store::Limits;
@@ -97,6 +99,7 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_output_buffer_limit: OutputLimits,
     pub limits: Limits,
+    pub memory: MemoryConfig,
     pub lazyfree_lazy_user_del: bool,
     pub lazyfree_lazy_user_flush: bool,
     pub lazyfree_lazy_expire: bool,
@@ -158,6 +161,7 @@ impl Default for Config {
             proto_max_bulk_len: 512 << 20,
             client_output_buffer_limit: OutputLimits::default(),
             limits: Limits::default(),
+            memory: MemoryConfig::default(),
             lazyfree_lazy_user_del: true,
             lazyfree_lazy_user_flush: true,
             lazyfree_lazy_expire: true,

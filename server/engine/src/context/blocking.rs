@@ -49,7 +49,7 @@ impl Wait {
 #[derive(Default)]
 pub(super) struct Waiting {
     /// What the running handler has asked for.
-    wish: Option<Box<Wait>>,
+    pub wish: Option<Box<Wait>>,
     /// The ticket of the waiter that is being run again.
     served: Option<Position>,
     /// The seats, databases and keys of the lines to serve.
@@ -77,8 +77,11 @@ impl Context<'_> {
 
     /// Ends a client's wait with `error`, or else as a timeout. Returns whether it waited.
     pub fn unblock(&mut self, id: ClientId, error: Option<Error>) -> bool {
-        let waiter = self.shards().find_map(|shard| shard.lines.waiter(id)).cloned();
-        waiter.inspect(|waiter| self.cancel(waiter, error)).is_some()
+        self.waiter(id).inspect(|waiter| self.cancel(waiter, error)).is_some()
+    }
+
+    pub(super) fn waiter(&self, id: ClientId) -> Option<Arc<Waiter>> {
+        self.shards().find_map(|shard| shard.lines.waiter(id)).cloned()
     }
 
     /// Puts the caller in line if the command that has just run asked for that.
@@ -98,6 +101,9 @@ impl Context<'_> {
         let mut add = |key| shards.insert(shard_of(key, self.server.shard_count()));
         command.for_each_key(request.clone(), |key, _| add(key));
         wait.keys.all().for_each(add);
+        if wait.keys.is_empty() {
+            shards.insert(self.shards[0].index);
+        }
         let waiter = Arc::new(Waiter {
             caller: Caller::clone(&self.caller),
             command,
@@ -111,6 +117,9 @@ impl Context<'_> {
         });
         for key in waiter.keys.all() {
             self.shards[self.seat_of(key)].lines.join(key, &waiter);
+        }
+        if waiter.keys.is_empty() {
+            self.shards[0].lines.admit(&waiter);
         }
         self.server.set_blocked(self.client(), true);
         self.aftermath.blocked.push(waiter);
@@ -139,8 +148,7 @@ impl Context<'_> {
 
     /// Ends a wait, unless it has ended. The waiter's shards are at hand.
     pub(crate) fn cancel(&mut self, waiter: &Arc<Waiter>, error: Option<Error>) {
-        let lines = &self.shards[self.seat_of(waiter.keys.all().get(0).unwrap_or_default())].lines;
-        if !lines.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(known, waiter))
+        if !self.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(&known, waiter))
         {
             return;
         }
@@ -148,14 +156,22 @@ impl Context<'_> {
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
         match error {
             Some(error) => self.fail(waiter.command, &error, &mut reply),
-            None => reply.null_array(),
+            None => {
+                let db = std::mem::replace(&mut self.db, waiter.caller.db);
+                let mut args = Args::new(waiter.command, waiter.arguments.all());
+                (waiter.command.on_timeout)(self, &mut args, &mut reply);
+                self.db = db;
+            }
         }
         self.time_answer(waiter, self.clock_ns());
         self.answer(waiter, answer);
         self.signal_keys(waiter, false);
     }
 
-    fn answer(&mut self, waiter: &Waiter, answer: Output) {
+    pub(super) fn answer(&mut self, waiter: &Waiter, answer: Output) {
+        if waiter.keys.is_empty() {
+            self.shards.iter_mut().for_each(|shard| shard.lines.dismiss(waiter));
+        }
         for key in waiter.keys.all() {
             self.shards[self.seat_of(key)].lines.leave(key, waiter);
         }

@@ -52,6 +52,7 @@ impl Context<'_> {
 
     /// Tells watchers and waiters of the keys in `keyspace`, which leaves or enters `db`.
     fn tell_of_swap(&mut self, seat: usize, db: usize, keyspace: &Keyspace) {
+        self.void_database(seat, db);
         let holds = |key: &[u8]| keyspace.find(keyspace.hash(key), key).is_some();
         for key in self.shards[seat].watches.keys(db).iter().filter(|key| holds(key)) {
             self.shards[seat].watches.touch(db, key);

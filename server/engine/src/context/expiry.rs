@@ -23,6 +23,9 @@ impl Context<'_> {
     #[cold]
     pub(super) fn expire(&mut self, place: Place, slot: Slot, field_limit: usize) -> Option<Slot> {
         let is_live = self.is_live(self.keyspace(place).entry(slot));
+        if !is_live {
+            self.note_missing(place);
+        }
         if !self.settings().may_expire(self.now_ms) {
             return is_live.then_some(slot);
         }
@@ -67,6 +70,7 @@ impl Context<'_> {
         }
         let mut budget =
             SLICE_LEN + std::mem::take(&mut self.shards[0].new_deadlines).min(CATCH_UP_MAX);
+        self.shards[0].leases.forget_lapsed(self.now_ms, budget);
         for db in 0..self.shards[0].databases.len() {
             self.db = db;
             while budget > 0
@@ -83,6 +87,7 @@ impl Context<'_> {
         }
         let shard = &mut *self.shards[0];
         let due_times = shard.databases.iter().filter_map(|keyspace| keyspace.next_due_ms());
-        shard.earliest_due_ms = due_times.min().unwrap_or(NEVER);
+        shard.earliest_due_ms =
+            due_times.chain(shard.leases.next_lapse_ms()).min().unwrap_or(NEVER);
     }
 }

@@ -1,6 +1,6 @@
 //! The shards' side of a load: taking in a snapshot's keys, and running a stream's commands.
 
-use rondo_rdb::{Decoder, Record, Usage};
+use rondo_rdb::{Decoder, Record};
 use rondo_resp::{Output, Protocol, Reply};
 use rondo_store::KeyHash;
 
@@ -24,15 +24,6 @@ impl Context<'_> {
         let outcome = load(self);
         self.call = call;
         outcome
-    }
-
-    /// Gives a key that has just been restored the usage that it had.
-    pub fn set_usage(&mut self, key: &[u8], usage: Usage) {
-        let (place, Usage::IdleSeconds(idle_s)) = (self.place(key), usage) else { return };
-        let access = self.access_now().wrapping_sub(idle_s.min(1 << 23) as u32);
-        self.find(place)
-            .into_iter()
-            .for_each(|slot| self.keyspace_mut(place).set_access(slot, access));
     }
 
     /// Returns when the sinks have all earlier rounds. The command has all shards.

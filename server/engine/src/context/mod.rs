@@ -6,8 +6,12 @@
 mod access;
 mod blocking;
 mod databases;
+mod deferral;
 mod edit;
+mod eviction;
 mod expiry;
+mod hotkeys;
+mod leases;
 mod loading;
 mod lookahead;
 mod messages;
@@ -25,6 +29,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use blocking::Wait;
+pub use deferral::Deferral;
 pub use edit::Edit;
 pub use read::typed;
 use rondo_resp::Arguments;
@@ -36,6 +41,7 @@ use crate::audience::Audience;
 use crate::client::{Caller, Client};
 use crate::config::Config;
 use crate::effects::Targets;
+use crate::eviction::Meter;
 use crate::position::Position;
 use crate::round::Aftermath;
 use crate::settings::Settings;
@@ -66,6 +72,8 @@ pub struct Context<'a> {
     time_us: u64,
     now_ms: u64,
     expiry_clock_ms: u64,
+    meter: Meter,
+    is_out_of_memory: bool,
     position: Position,
     /// The step's first key and its hash, from prefetching.
     hashed: Option<(&'a [u8], KeyHash)>,
@@ -209,6 +217,7 @@ impl<'a> Context<'a> {
         assert!(self.holds_all_shards());
         let mut settings = Settings::clone(self.settings());
         change(&mut settings);
+        self.meter = Meter::new(&settings.config.memory, self.now_ms);
         let settings = Arc::new(settings);
         self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
         self.server.settings.store(settings);

@@ -6,9 +6,6 @@ use super::{Context, Place};
 use crate::client::ClientFlags;
 use crate::{Error, Event, Result};
 
-/// The access field holds seconds, and wraps after half a year.
-const ACCESS_MASK: u64 = (1 << 24) - 1;
-
 impl Context<'_> {
     /// Reads a key of any type. That counts as a hit or a miss, and as a use of the key.
     #[inline]
@@ -108,15 +105,13 @@ impl Context<'_> {
         hashes.iter().for_each(|&hash| keyspace.prefetch_entry(hash));
     }
 
-    /// The seconds since a key was last used, given its access field.
-    pub fn idle_seconds(&self, access: u32) -> u64 {
-        u64::from(self.access_now()).wrapping_sub(access.into()) & ACCESS_MASK
-    }
-
     #[inline]
     pub(super) fn find(&mut self, place: Place) -> Option<Slot> {
         let keyspace = self.keyspace(place);
-        let slot = keyspace.find(place.hash, place.key)?;
+        let Some(slot) = keyspace.find(place.hash, place.key) else {
+            self.note_missing(place);
+            return None;
+        };
         match keyspace.entry(slot).due_ms() {
             Some(due_ms) if due_ms < self.expiry_clock_ms => self.expire(place, slot, usize::MAX),
             _ => Some(slot),
@@ -141,25 +136,25 @@ impl Context<'_> {
 
     #[inline]
     pub(super) fn touch(&mut self, place: Place, slot: Slot) {
-        let access = self.access_now();
-        // Most uses of a hot key then leave its cache line clean.
-        if self.keyspace(place).entry(slot).access() != access
-            && !self.caller.flags.contains(ClientFlags::NO_TOUCH)
-        {
-            self.keyspace_mut(place).set_access(slot, access);
+        if !self.caller.flags.contains(ClientFlags::NO_TOUCH) {
+            self.record_use(place, slot);
         }
     }
 
     /// Counts as a use of the key even under `CLIENT NO-TOUCH`. Returns whether it exists.
     pub fn touch_key(&mut self, key: &[u8]) -> bool {
-        let (place, access) = (self.place(key), self.access_now());
-        let slot = self.find_to_read(place);
-        slot.map(|slot| self.keyspace_mut(place).set_access(slot, access)).is_some()
+        let place = self.place(key);
+        self.find_to_read(place).map(|slot| self.record_use(place, slot)).is_some()
     }
 
     #[inline]
-    pub(super) fn access_now(&self) -> u32 {
-        ((self.now_ms / 1000) & ACCESS_MASK) as u32
+    fn record_use(&mut self, place: Place, slot: Slot) {
+        let old = self.keyspace(place).entry(slot).access();
+        let new = self.meter.used(old, &mut self.worker.rng);
+        // Most uses of a hot key then leave its cache line clean.
+        if new != old {
+            self.keyspace_mut(place).set_access(slot, new);
+        }
     }
 }
 

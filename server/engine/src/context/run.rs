@@ -11,6 +11,7 @@ use crate::acl::Stage;
 use crate::client::ClientFlags;
 use crate::effects::{Effect, Marker, Targets};
 use crate::error::SessionError;
+use crate::eviction::Meter;
 use crate::journal::Outlets;
 use crate::position::Position;
 use crate::round::{Action, Call, Outcome, Refusal, Round, Step};
@@ -26,6 +27,7 @@ pub(super) struct CallState {
     pub has_changed: bool,
     pub has_effects: bool,
     pub tracks_reads: bool,
+    pub voids_leases: bool,
 }
 
 impl<'a> Context<'a> {
@@ -41,6 +43,8 @@ impl<'a> Context<'a> {
             server,
             worker,
             attend,
+            meter: Meter::new(&shards[0].settings.config.memory, time_us / 1000),
+            is_out_of_memory: round.is_out_of_memory,
             shards,
             aftermath,
             caller: Cow::Borrowed(&round.callers[0]),
@@ -58,6 +62,10 @@ impl<'a> Context<'a> {
             mailed: ShardSet::default(),
         };
         cx.run_steps(round, &round.parts[part].steps, replies, ends);
+        // The lobby's shard is no part of the server.
+        if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
+            cx.publish_memory();
+        }
         cx.mailed
     }
 
@@ -75,7 +83,11 @@ impl<'a> Context<'a> {
                 self.hashed = lookahead.advance(number, self.shards[0]);
             }
             let (start, start_len) = (replies.mark(), replies.len());
+            let heat_started_ns = self.start_heat();
             self.run_step(round, step, replies);
+            if let Some(started_ns) = heat_started_ns {
+                self.add_heat(round, step, started_ns, replies.len() - start_len);
+            }
             let is_large = replies.len() - start_len > CHARGED_REPLY_BYTES;
             if is_large && !self.charge(replies.len() - start_len) {
                 replies.truncate(start);
@@ -196,8 +208,9 @@ impl<'a> Context<'a> {
     ) {
         let tracks_reads =
             self.caller.flags.tracks_reads() && command.flags.contains(Flags::READONLY);
-        let outer =
-            std::mem::replace(&mut self.call, CallState { tracks_reads, ..CallState::default() });
+        let voids_leases = command.flags.contains(Flags::WRITE);
+        let call = CallState { tracks_reads, voids_leases, ..CallState::default() };
+        let outer = std::mem::replace(&mut self.call, call);
         let start = reply.mark();
         if let Err(error) =
             (command.handler)(self, &mut Args::new(command, arguments.clone()), reply)

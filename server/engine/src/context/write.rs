@@ -26,6 +26,7 @@ pub enum Disposal {
     Del,
     Unlink,
     Expiry,
+    Eviction,
     Replacement,
 }
 
@@ -201,7 +202,7 @@ impl Context<'_> {
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Slot {
-        let access = self.access_now();
+        let access = self.meter.fresh();
         let keyspace = self.keyspace_mut(place);
         let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
         keyspace.set_access(slot, access);
@@ -223,6 +224,7 @@ impl Context<'_> {
             Disposal::Del => self.config().lazyfree_lazy_user_del,
             Disposal::Unlink => true,
             Disposal::Expiry => self.config().lazyfree_lazy_expire,
+            Disposal::Eviction => self.config().lazyfree_lazy_eviction,
             Disposal::Replacement => self.config().lazyfree_lazy_server_del,
         };
         let drop_cost = value.drop_cost();
@@ -239,6 +241,7 @@ impl Context<'_> {
     #[inline]
     pub(super) fn announce_at(&mut self, place: Place, events: impl IntoIterator<Item = Event>) {
         self.count_change(place.seat);
+        self.note_modification(place);
         self.tell_observers(place, true);
         if self.audience().is_some() {
             events.into_iter().for_each(|event| self.notify(place.key, event));

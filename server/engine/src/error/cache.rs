@@ -1,7 +1,19 @@
 //! The errors of the memory limit, Bloom filters, leases and hot keys.
 
+const SWITCH: &str = "Please note that when switching between policies at runtime LRU and LFU data \
+                      will take some time to adjust.";
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum CacheError {
+    #[error("OOM command not allowed when used memory > 'maxmemory'.")]
+    OutOfMemory,
+    #[error("ERR An LFU maxmemory policy is not selected, access frequency not tracked. {SWITCH}")]
+    FrequencyNotTracked,
+    #[error("ERR An LFU maxmemory policy is selected, idle time not tracked. {SWITCH}")]
+    IdleTimeNotTracked,
+    #[error("ERR JITTER must be a number of milliseconds that is not negative")]
+    Jitter,
+
     #[error("ERR item exists")]
     FilterExists,
     #[error("ERR not found")]
@@ -28,4 +40,27 @@ pub enum CacheError {
     FilterHeader,
     #[error("ERR invalid chunk - it lies outside the filter")]
     FilterPiece,
+
+    #[error("ERR METRICS parameter is required")]
+    NoMetrics,
+    #[error("ERR METRICS count must be > 0 and <= 2")]
+    MetricCount,
+    #[error("ERR METRICS count does not match number of metric types provided")]
+    TooFewMetrics,
+    #[error("ERR METRICS no valid metrics passed. Supported: CPU|NET")]
+    UnknownMetrics,
+    #[error("ERR METRICS {0} defined more than once!")]
+    RepeatedMetric(&'static str),
+    #[error("ERR COUNT must be between 1 and 64")]
+    HotkeyCount,
+    #[error("ERR DURATION must be between 1 and 1000000")]
+    TrackingDuration,
+    #[error("ERR SAMPLE ratio must be positive")]
+    SampleRatio,
+    #[error("ERR SLOTS parameter cannot be used in non-cluster mode")]
+    SlotsWithoutCluster,
+    #[error("ERR hotkey tracking session already in progress")]
+    AlreadyTracking,
+    #[error("ERR hotkey tracking session in progress, stop tracking first")]
+    StillTracking,
 }

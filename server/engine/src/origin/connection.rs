@@ -75,6 +75,8 @@ pub struct Connection {
     pub unsent_bytes: usize,
     pub over_soft_limit_since_ms: Option<u64>,
     pub silence: Silence,
+    /// Its part of what its core counts against `maxmemory-clients`.
+    pub charged_bytes: usize,
     pub life: Life,
     /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the mail.
     pub holds: usize,
@@ -169,6 +171,14 @@ impl Connections {
     pub fn mark_dirty(&mut self, socket: SocketId) {
         if !std::mem::replace(&mut self.at(socket).is_dirty, true) {
             self.dirty.push(socket);
+        }
+    }
+
+    pub fn mark_all_dirty(&mut self) {
+        for socket in 0..self.sockets.len() {
+            if self.sockets[socket].is_some() {
+                self.mark_dirty(socket);
+            }
         }
     }
 

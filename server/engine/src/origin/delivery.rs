@@ -150,11 +150,19 @@ impl Origin {
 
     /// A timer rings once its millisecond is over, so that no wait is shorter than was asked.
     pub(super) fn ring_timers(&mut self) {
+        let mut retried_lines = BTreeSet::new();
         while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.now_ms())
             && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) =
                 self.timers.pop_first()
         {
             let Some(waiter) = self.connections.at(socket).waiter.clone() else { continue };
+            // A retry serves the whole line, so a crowd on one key needs only one.
+            if let (Timer::Retry(_), 1) = (timer, waiter.keys.len())
+                && !retried_lines
+                    .insert((waiter.caller.db, waiter.keys.all().get(0).map(Vec::from)))
+            {
+                continue;
+            }
             self.outbox.push(Task::new(waiter.shards, move |cx| match timer {
                 Timer::Timeout(_) => cx.cancel(&waiter, None),
                 Timer::Retry(_) => cx.signal_keys(&waiter, true),

@@ -26,6 +26,7 @@ use rondo_sequence::{Full, NEVER, Parcel, ShardSet};
 use crate::Server;
 use crate::admission::Applicant;
 use crate::client::{Address, Caller, Client, ClientFlags};
+use crate::eviction::Steward;
 use crate::mail::Letter;
 use crate::position::Position;
 use crate::round::{Action, Step, Task};
@@ -66,6 +67,9 @@ pub(crate) struct Origin {
     lobby: Option<Box<lobby::Lobby>>,
     /// When idle connections were last looked for.
     swept_ms: u64,
+    steward: Steward,
+    /// What the connections hold, while `maxmemory-clients` is set.
+    client_bytes: usize,
     received_bytes: usize,
     sent_bytes: usize,
 }
@@ -91,6 +95,8 @@ impl Origin {
             timers: BTreeSet::new(),
             lobby: None,
             swept_ms: 0,
+            steward: Steward::new(!server.seed ^ core as u64),
+            client_bytes: 0,
             received_bytes: 0,
             sent_bytes: 0,
         }
@@ -123,6 +129,9 @@ impl Origin {
         let has_changed = latest.version != self.settings.version;
         if !Arc::ptr_eq(&latest, &self.settings) {
             self.settings = Arc::clone(&latest);
+        }
+        if has_changed && self.limits_clients() {
+            self.connections.mark_all_dirty();
         }
         if has_changed || self.may_resume() {
             for address in std::mem::take(&mut self.paused) {
@@ -160,6 +169,7 @@ impl Origin {
         if !self.unpublished.is_empty() {
             return chores;
         }
+        self.steward.review(&self.server, &self.settings, self.now_us / 1000, &mut self.outbox);
         if !self.outbox.is_empty() {
             let tasks = self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).collect();
             let flight = self.plan_tasks(tasks);
@@ -208,8 +218,10 @@ impl Origin {
             Some(self.settings.version),
         );
         let (round, plan) = flight.parts_mut();
+        let room = self.steward.room;
+        (round.is_out_of_memory, round.is_outside_sequence) = (room.is_exhausted, is_busy);
         while plan.step_count < ROUND_STEPS_MAX
-            && round.requests.byte_len() < ROUND_BYTES_MAX
+            && round.requests.byte_len() < ROUND_BYTES_MAX.min(room.round_bytes)
             && let Some(socket) = self.connections.next_ready()
         {
             let (connection, pool) = self.connections.with_pool(socket);
@@ -227,6 +239,7 @@ impl Origin {
                 is_busy,
                 holds_writes: self.server.holds_writes(),
                 scripts: &self.server.scripts,
+                room,
                 now_ms,
             };
             let mut parser = connection.parser;
@@ -397,13 +410,14 @@ impl Origin {
             || self.letters.peek().is_some_and(is_deliverable)
             || server.settings.load().version != self.settings.version
             || server.is_busy() != self.lobby.is_some()
+            || self.steward.owes_purge(server)
             || server.is_stopping()
     }
 
     /// When the first timer or pause ends.
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms + 1);
-        let timer_ms = timer_ms.min(self.sweep_due_ms());
+        let timer_ms = timer_ms.min(self.sweep_due_ms()).min(self.steward.alarm_ms);
         let pause = self.settings.pause;
         let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
         if awaits_pause { timer_ms.min(pause.until_ms) } else { timer_ms }

@@ -106,14 +106,13 @@ impl<'a> Planner<'a> {
         let must_log_in = self.applicant.must_log_in();
         let is_one_shot = self.share.flags.intersects(ClientFlags::SKIP | ClientFlags::CACHING);
         let commands_max = if is_one_shot { 1 } else { SHARE_COMMANDS_MAX };
+        let bytes_max = SHARE_BYTES_MAX.min(self.applicant.room.round_bytes);
         loop {
             let rest = &input[self.share.consumed_bytes..];
             if rest.is_empty() {
                 return Stop::Starved;
             }
-            if self.share.command_count >= commands_max
-                || self.share.consumed_bytes >= SHARE_BYTES_MAX
-            {
+            if self.share.command_count >= commands_max || self.share.consumed_bytes >= bytes_max {
                 return Stop::Share;
             }
             let start = self.round.requests.len();
@@ -165,6 +164,7 @@ impl<'a> Planner<'a> {
             && command.is_plain
             && !self.share.phase.is_open
             && self.applicant.is_allowed(command, &arguments)
+            && !command.flags.intersects(self.applicant.starved_flags())
         {
             let key = command.first_key.and_then(|index| arguments.get(index));
             self.push_to(shard_of(key.unwrap_or_default(), self.shard_count), Action::Run(call));

@@ -60,7 +60,7 @@ impl Events for Origin {
             self.traffic().input_limit_disconnections.add(1);
             return self.connections.wind_down(socket, Life::Dead);
         }
-        if !was_starved {
+        if !was_starved || self.limits_clients() {
             self.connections.mark_dirty(socket);
         }
         self.connections.offer(socket);
@@ -74,7 +74,7 @@ impl Events for Origin {
         let activity = &connection.client.activity;
         activity.sent_bytes.raise(byte_count);
         activity.output_bytes.set((connection.unsent_bytes + connection.output.len()) as u64);
-        if connection.life != Life::Open {
+        if connection.life != Life::Open || self.limits_clients() {
             self.connections.mark_dirty(socket);
         }
     }
@@ -92,12 +92,37 @@ impl Origin {
     /// Sends what has gathered, and closes the connections that are done.
     pub fn flush(&mut self, driver: &mut dyn Driver) {
         let mut dirty = std::mem::take(&mut self.connections.dirty);
+        let client_limit_bytes =
+            self.settings.config.memory.client_limit_bytes().filter(|_| !dirty.is_empty());
         for socket in dirty.drain(..) {
             self.connections.at(socket).is_dirty = false;
             self.send(socket, driver);
+            if client_limit_bytes.is_some() {
+                self.recharge(socket);
+            }
             self.close_if_done(socket, driver);
         }
         self.connections.dirty = dirty;
+        self.outbox.extend(client_limit_bytes.and_then(|limit_bytes| {
+            self.steward.review_clients(
+                &self.server.memory,
+                self.core,
+                self.client_bytes,
+                limit_bytes,
+            )
+        }));
+    }
+
+    #[inline]
+    pub(super) fn limits_clients(&self) -> bool {
+        self.settings.config.memory.client_limit_bytes().is_some()
+    }
+
+    fn recharge(&mut self, socket: SocketId) {
+        let connection = self.connections.at(socket);
+        self.client_bytes -= connection.charged_bytes;
+        connection.charged_bytes = connection.client.evictable_bytes();
+        self.client_bytes += connection.charged_bytes;
     }
 
     #[inline]
@@ -167,6 +192,7 @@ impl Origin {
     fn close(&mut self, socket: SocketId) {
         let waiter = self.end_wait(socket);
         let Some(connection) = self.connections.remove(socket) else { return };
+        self.client_bytes -= connection.charged_bytes;
         let client = connection.client;
         client.set_flags(ClientFlags::CLOSING, true);
         self.server.clients.remove(&client.id());

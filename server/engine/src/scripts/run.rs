@@ -12,7 +12,7 @@ use super::Kind;
 use super::monitor::BusyRun;
 use crate::acl::Stage;
 use crate::effects::Targets;
-use crate::error::ScriptError;
+use crate::error::{CacheError, ScriptError};
 use crate::{Args, Command, Context, Flags, Result};
 
 /// How often a busy script lets its core serve sockets.
@@ -138,6 +138,9 @@ impl Run<'_, '_> {
         if self.is_read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(ScriptError::WriteWhenReadOnly.into());
         }
+        if self.lacks_memory(command) {
+            return Err(CacheError::OutOfMemory.into());
+        }
         if !self.reaches(command, request) {
             return Err(ScriptError::OutsideLoan.into());
         }
@@ -151,6 +154,16 @@ impl Run<'_, '_> {
             self.has_written = true;
         }
         Ok(())
+    }
+
+    /// A program that declares its flags was admitted as a whole. Any other is refused only until
+    /// it has written, since it must not stop half-way.
+    #[inline]
+    fn lacks_memory(&self, command: &Command) -> bool {
+        self.cx.is_out_of_memory()
+            && command.flags.contains(Flags::DENYOOM)
+            && !self.has_written
+            && self.program.declared().is_none()
     }
 
     /// The check at load time promises this, and a key's shard must never be missing.

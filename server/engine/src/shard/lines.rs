@@ -70,6 +70,15 @@ impl Lines {
         self.by_client.get(&id)
     }
 
+    /// Notes a waiter that stands in no line.
+    pub fn admit(&mut self, waiter: &Arc<Waiter>) {
+        self.by_client.insert(waiter.caller.client.id(), Arc::clone(waiter));
+    }
+
+    pub fn dismiss(&mut self, waiter: &Waiter) {
+        self.by_client.remove(&waiter.caller.client.id());
+    }
+
     pub fn join(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
         let line = self.by_key.get_or_default(waiter.caller.db, key);
         if line.places.insert(waiter.ticket, (Arc::clone(waiter), line.changes)).is_none()
@@ -78,11 +87,11 @@ impl Lines {
             self.restless_key_count += usize::from(line.restless_count == 0);
             line.restless_count += 1;
         }
-        self.by_client.insert(waiter.caller.client.id(), Arc::clone(waiter));
+        self.admit(waiter);
     }
 
     pub fn leave(&mut self, key: &[u8], waiter: &Waiter) {
-        self.by_client.remove(&waiter.caller.client.id());
+        self.dismiss(waiter);
         let Some(line) = self.by_key.get_mut(waiter.caller.db, key) else { return };
         if line.places.remove(&waiter.ticket).is_some() && waiter.kind.is_none() {
             line.restless_count -= 1;

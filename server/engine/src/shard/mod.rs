@@ -15,6 +15,9 @@ pub use watches::Watches;
 
 use crate::audience::Audience;
 use crate::client::ClientId;
+use crate::eviction::Pool;
+use crate::hotkeys::Heat;
+use crate::leases::Leases;
 use crate::monitoring::{SlowLog, Spikes};
 use crate::settings::Settings;
 use crate::snapshot::Walk;
@@ -30,6 +33,10 @@ pub struct Shard {
     pub watches: Watches,
     /// The clients that may have cached each key, whatever its database.
     pub tracked: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
+    pub leases: Leases,
+    /// `None` unless `HOTKEYS` has something to show.
+    pub heat: Option<Box<Heat>>,
+    pub(crate) victims: Pool,
     pub(crate) lines: Lines,
     pub(crate) settings: Arc<Settings>,
     /// `None` while nobody listens.
@@ -55,6 +62,9 @@ impl Shard {
             changes: 0,
             watches: Watches::default(),
             tracked: IndexMap::default(),
+            leases: Leases::default(),
+            heat: None,
+            victims: Pool::default(),
             lines: Lines::default(),
             settings: Arc::clone(settings),
             audience: None,

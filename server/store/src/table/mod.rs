@@ -13,6 +13,8 @@ mod directory;
 mod hasher;
 mod segment;
 
+use std::ptr::NonNull;
+
 use bucket::{LANES, prefetch};
 use directory::Directory;
 pub use hasher::KeyHash;
@@ -61,6 +63,15 @@ impl Table {
 
     pub fn heap_bytes(&self) -> usize {
         self.directory.heap_bytes() + self.slab.heap_bytes()
+    }
+
+    pub fn bucket_bytes(&self) -> usize {
+        self.directory.heap_bytes()
+    }
+
+    #[inline]
+    pub fn slack_bytes(&self) -> usize {
+        self.slab.slack_bytes()
     }
 
     #[inline]
@@ -241,6 +252,44 @@ impl Table {
         let (index, place) = drawn.or_else(|| self.nth(rng.usize(..self.len)))?;
         let hash = self.hash(self.entry_in(&segments[index], place).key());
         Some(Slot { hash, segment: index as u32, place })
+    }
+
+    /// Visits about `wanted` entries that lie together, or one whole segment's if that is fewer.
+    /// Each entry is as likely to be among them as any other.
+    pub fn sample<'a>(
+        &'a self,
+        wanted: usize,
+        rng: &mut fastrand::Rng,
+        mut visit: impl FnMut(EntryRef<'a>),
+    ) {
+        let segments = &self.directory.segments;
+        if self.len == 0 {
+            return;
+        }
+        let bucket_count = (wanted * (segments.len() << BUCKET_BITS)).div_ceil(self.len);
+        let (segment, first) = (&segments[rng.usize(..segments.len())], rng.u8(..));
+        let addresses = || {
+            let steps = (0..=u8::MAX).take(bucket_count);
+            let buckets = steps.map(|step| segment.bucket(first.wrapping_add(step)));
+            buckets.flat_map(|bucket| bucket.occupied().map(|lane| bucket.address(lane)))
+        };
+        addresses().for_each(prefetch);
+        // SAFETY: these are the addresses in occupied lanes.
+        addresses().for_each(|address| visit(unsafe { EntryRef::at(address) }));
+    }
+
+    /// Frees one sparse slab page, and returns how many entries it moved for that.
+    pub fn compact(&mut self) -> Option<usize> {
+        let starts = self.slab.close_sparse_page()?;
+        // SAFETY: every block in use is a live entry, and each is read before it is moved.
+        let entry = |start: &NonNull<u8>| unsafe { EntryRef::at(start.expose_provenance().get()) };
+        let hashes: Vec<_> = starts.iter().map(|start| self.hash(entry(start).key())).collect();
+        hashes.iter().for_each(|&hash| self.prefetch_bucket(hash));
+        for (start, hash) in starts.iter().zip(hashes) {
+            let slot = self.find(hash, |other| std::ptr::eq(other.key(), entry(start).key()));
+            self.edit(slot.expect("every entry is in the table"), |entry| entry.shift());
+        }
+        Some(starts.len())
     }
 
     fn nth(&self, mut rank: usize) -> Option<(usize, Place)> {

@@ -1,6 +1,7 @@
 //! The suites. A new one is a module with a `SUITE`, a row here and a row in `docs/benchmarking.md`.
 
 mod big_keys;
+mod cache;
 mod collection_memory;
 mod commands;
 mod complexity;
@@ -39,4 +40,5 @@ pub const SUITES: &[Suite] = &[
     transactions::SUITE,
     messaging::SUITE,
     unused_features::SUITE,
+    cache::SUITE,
 ];

@@ -120,6 +120,7 @@ fn failure(name: &[u8], reason: impl ToString) -> Error {
 fn reset_stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     cx.reset_stats();
     cx.server.storage().iter().for_each(|storage| storage.reset_stats());
+    cx.server.memory.reset_stats();
     cx.server.traffic().for_each(Traffic::reset);
     cx.server.lazyfree().freed_objects.set(0);
     reply.ok();

@@ -68,7 +68,7 @@ pub fn describe_client(cx: &Context, client: &Client, running: &Command) -> Stri
         ("obl", &0),
         ("oll", &0),
         ("omem", &output_bytes),
-        ("tot-mem", &(size_of::<Client>() as u64 + input_bytes + output_bytes + queued_bytes)),
+        ("tot-mem", &client.memory_bytes()),
         ("events", &if output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &last_command),
         ("user", &String::from_utf8_lossy(cx.users().of(client).name())),

@@ -18,16 +18,20 @@ bitflags::bitflags! {
 }
 
 impl Conditions {
-    fn parse(args: &mut Args) -> Result<Self> {
+    /// Also gives the value of `JITTER`, which may stand anywhere among them.
+    fn parse<'a>(args: &mut Args<'a>) -> Result<(Self, Option<&'a [u8]>)> {
         let words = [("NX", Self::NX), ("XX", Self::XX), ("GT", Self::GT), ("LT", Self::LT)];
-        let all: Conditions = std::iter::from_fn(|| args.choice(&words)).collect();
+        let take = |args: &mut Args| std::iter::from_fn(|| args.choice(&words)).collect::<Self>();
+        let leading = take(args);
+        let jitter = args.flag("JITTER").then(|| args.value()).transpose()?;
+        let all = leading | take(args);
         let error = match args.peek() {
             Some(word) => GenericError::UnsupportedOption(Quoted::whole(word)),
             None if all.contains(Self::NX) && all.intersects(!Self::NX) => {
                 GenericError::NxWithOthers
             }
             None if all.contains(Self::GT | Self::LT) => GenericError::GtWithLt,
-            None => return Ok(all),
+            None => return Ok((all, jitter)),
         };
         Err(error.into())
     }
@@ -43,8 +47,11 @@ impl Conditions {
 
 pub fn set(cx: &mut Context, args: &mut Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let (key, time) = (args.key(), Time { unit, amount: args.bytes() });
-    let conditions = Conditions::parse(args)?;
-    let deadline_ms = time.deadline_ms(cx, args)?;
+    let (conditions, jitter) = Conditions::parse(args)?;
+    let mut deadline_ms = time.deadline_ms(cx, args)?;
+    if let Some(jitter) = jitter {
+        deadline_ms = deadline::jittered(cx, args, deadline_ms, jitter)?;
+    }
     let is_allowed =
         cx.existing(key).is_some_and(|entry| conditions.allow(entry.deadline_ms(), deadline_ms));
     if is_allowed {

@@ -1,8 +1,10 @@
 //! Facts about a key. Asking for one is not a use of the key.
 
+use rondo_rdb::Usage;
 use rondo_store::EntryRef;
 
 use crate::commands::prelude::*;
+use crate::error::CacheError;
 
 pub fn type_name(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.status(cx.peek(args.key()).map_or("none", |entry| entry.content().kind().name()));
@@ -15,11 +17,25 @@ pub fn encoding(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 }
 
 pub fn idletime(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    match object(cx, args.key()).map(|entry| entry.access()) {
-        Some(access) => reply.integer(cx.idle_seconds(access)),
+    match usage(cx, args.key()) {
+        Some(Usage::IdleSeconds(seconds)) => reply.integer(seconds),
+        Some(Usage::Frequency(_)) => return Err(CacheError::IdleTimeNotTracked.into()),
         None => reply.null(),
     }
     Ok(())
+}
+
+pub fn freq(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    match usage(cx, args.key()) {
+        Some(Usage::Frequency(count)) => reply.integer(count),
+        Some(Usage::IdleSeconds(_)) => return Err(CacheError::FrequencyNotTracked.into()),
+        None => reply.null(),
+    }
+    Ok(())
+}
+
+fn usage(cx: &mut Context, key: &[u8]) -> Option<Usage> {
+    object(cx, key).map(|entry| entry.access()).map(|access| cx.usage(access))
 }
 
 /// Each key owns its value.

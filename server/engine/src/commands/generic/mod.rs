@@ -80,22 +80,22 @@ fn deadlines() -> Vec<Command> {
     vec![
         sets("expire", -3, |cx, args, reply| set(cx, args, reply, Seconds)).about(
             "1.0.0",
-            "key seconds:int [NX|XX|GT|LT]",
+            "key seconds:int [NX|XX|GT|LT] [JITTER jitter-ms:int]",
             "Makes a key expire in some seconds.",
         ),
         sets("pexpire", -3, |cx, args, reply| set(cx, args, reply, Milliseconds)).about(
             "2.6.0",
-            "key milliseconds:int [NX|XX|GT|LT]",
+            "key milliseconds:int [NX|XX|GT|LT] [JITTER jitter-ms:int]",
             "Makes a key expire in some milliseconds.",
         ),
         sets("expireat", -3, |cx, args, reply| set(cx, args, reply, UnixSeconds)).about(
             "1.2.0",
-            "key unix-seconds:time [NX|XX|GT|LT]",
+            "key unix-seconds:time [NX|XX|GT|LT] [JITTER jitter-ms:int]",
             "Makes a key expire at a Unix time in seconds.",
         ),
         sets("pexpireat", -3, |cx, args, reply| set(cx, args, reply, UnixMilliseconds)).about(
             "2.6.0",
-            "key unix-milliseconds:time [NX|XX|GT|LT]",
+            "key unix-milliseconds:time [NX|XX|GT|LT] [JITTER jitter-ms:int]",
             "Makes a key expire at a Unix time in milliseconds.",
         ),
         sets("persist", 2, expire::persist).about("2.2.0", "key", "Clears a key's deadline."),
@@ -133,6 +133,10 @@ fn inspections() -> Vec<Command> {
             .keys(KeySpec::at(1, KeyFlags::RO)),
         Command::container("object", "2.2.3", "Inspects how a value is kept."),
         object("object|encoding", inspect::encoding, "Names the form in which a value is kept."),
+        Command {
+            since: "4.0.0",
+            ..object("object|freq", inspect::freq, "Gives a key's logarithmic count of uses.")
+        },
         object("object|idletime", inspect::idletime, "Gives the seconds since a key's last use."),
         object("object|refcount", inspect::refcount, "Counts the keys that hold a value: one."),
     ]

@@ -1,20 +1,33 @@
-//! The section about memory.
+//! The sections about memory and hot keys.
 
 use super::Report;
 use crate::Context;
+use crate::commands::hotkeys::active_session;
+use crate::commands::memory::Census;
 use crate::scripts::Kind;
 use crate::stats::Stats;
 
 pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
-    let (platform, lazyfree) = (&cx.server.platform, cx.server.lazyfree());
-    let (used, resident) = (platform.allocated_bytes(), platform.resident_bytes());
-    report.bytes("used_memory", used);
-    report.bytes("used_memory_rss", resident);
-    report.bytes("total_system_memory", platform.facts().system_memory_bytes);
+    let (facts, lazyfree) = (cx.server.platform.facts(), cx.server.lazyfree());
+    let (census, config) = (Census::of(cx, report.allocated_bytes), &cx.config().memory);
+    report.bytes("used_memory", census.used_bytes);
+    report.bytes("used_memory_rss", census.resident_bytes);
+    report.bytes("used_memory_peak", census.peak_bytes);
+    report.field("used_memory_peak_perc", format_args!("{:.2}%", census.peak_percent()));
+    report.field("used_memory_overhead", census.overhead_bytes());
+    report.field("used_memory_startup", census.startup_bytes);
+    report.field("used_memory_dataset", census.dataset_bytes());
+    report.field("used_memory_dataset_perc", format_args!("{:.2}%", census.dataset_percent()));
+    report.field("allocator_allocated", census.allocated_bytes);
+    report.bytes("total_system_memory", facts.system_memory_bytes);
     scripts(cx, report);
-    report.field("mem_fragmentation_ratio", format_args!("{:.2}", ratio(resident, used)));
-    report.field("mem_fragmentation_bytes", resident as i64 - used as i64);
-    report.field("mem_allocator", &platform.facts().allocator);
+    report.bytes("maxmemory", config.limit_bytes);
+    report.field("maxmemory_policy", config.policy.name());
+    report.field("mem_fragmentation_ratio", format_args!("{:.2}", census.fragmentation()));
+    report.field("mem_fragmentation_bytes", census.fragmentation_bytes());
+    report.field("mem_not_counted_for_evict", census.exempt_bytes);
+    report.field("mem_clients_normal", census.client_bytes);
+    report.field("mem_allocator", &facts.allocator);
     report.field("lazyfree_pending_objects", lazyfree.pending_objects.get());
     report.field("lazyfreed_objects", lazyfree.freed_objects.get());
 }
@@ -36,8 +49,10 @@ fn scripts(cx: &Context, report: &mut Report) {
     report.bytes("used_memory_scripts", scripts.source_bytes() + library_bytes);
 }
 
-fn ratio(part: usize, whole: usize) -> f64 {
-    part as f64 / whole.max(1) as f64
+pub fn hotkeys(cx: &Context, _: &Stats, report: &mut Report) {
+    if cx.hotkeys_session().is_some() {
+        report.field("hotkeys-tracking-active", u8::from(active_session(cx).is_some()));
+    }
 }
 
 impl Report {

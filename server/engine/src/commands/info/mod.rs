@@ -30,6 +30,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Replication", is_default: true, write: server::replication },
     Section { title: "CPU", is_default: true, write: server::cpu },
     Section { title: "Shards", is_default: true, write: keyspace::shards },
+    Section { title: "Hotkeys", is_default: true, write: memory::hotkeys },
     Section { title: "Modules", is_default: true, write: |_, _, _| () },
     Section { title: "Commandstats", is_default: false, write: stats::commands },
     Section { title: "Errorstats", is_default: true, write: stats::errors },
@@ -39,12 +40,18 @@ const SECTIONS: &[Section] = &[
 ];
 
 /// The text of the reply, as it grows.
-pub struct Report(String);
+pub struct Report {
+    text: String,
+    /// From before the report's own totals were gathered.
+    allocated_bytes: usize,
+}
 
 impl Report {
     /// `is_wanted` gets each section's title, and whether it is shown by default.
     pub fn new(cx: &Context, is_wanted: impl Fn(&str, bool) -> bool) -> Self {
-        let (totals, mut report) = (Stats::total(cx), Report(String::new()));
+        let allocated_bytes = cx.server.platform.allocated_bytes();
+        let (totals, mut report) =
+            (Stats::total(cx), Report { text: String::new(), allocated_bytes });
         for section in SECTIONS.iter().filter(|s| is_wanted(s.title, s.is_default)) {
             report.begin_section(section.title);
             (section.write)(cx, &totals, &mut report);
@@ -53,18 +60,18 @@ impl Report {
     }
 
     pub fn text(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// Line breaks become spaces, so that a path or an error's code cannot forge a field.
     pub fn field(&mut self, name: impl Display, value: impl Display) {
         let line = format!("{name}:{value}").replace(['\r', '\n'], " ");
-        self.0.extend([&line, "\r\n"]);
+        self.text.extend([&line, "\r\n"]);
     }
 
     fn begin_section(&mut self, title: &str) {
-        let gap = if self.0.is_empty() { "" } else { "\r\n" };
-        let _ = write!(self.0, "{gap}# {title}\r\n");
+        let gap = if self.text.is_empty() { "" } else { "\r\n" };
+        let _ = write!(self.text, "{gap}# {title}\r\n");
     }
 }
 

@@ -30,6 +30,12 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("expired_subkeys", totals.expired_subkeys);
     report.field("evicted_scripts", totals.evicted_scripts);
     report.field("expired_keys", totals.expired_keys);
+    report.field("evicted_keys", totals.evicted_keys);
+    report.field("evicted_clients", totals.evicted_clients);
+    let (current_ms, total_ms) = cx.server.memory.exceeded_ms(cx.now_ms());
+    report.field("total_eviction_exceeded_time", total_ms);
+    report.field("current_eviction_exceeded_time", current_ms);
+    report.field("active_leases", cx.shards().map(|shard| shard.leases.count()).sum::<usize>());
     report.field("keyspace_hits", totals.keyspace_hits);
     report.field("keyspace_misses", totals.keyspace_misses);
     report.field("pubsub_channels", names(Topic::Channel));

@@ -113,6 +113,7 @@ fn advice(event: &str) -> &'static str {
     match event {
         "command" => "SLOWLOG GET shows the commands. Prefer SCAN and ranges to whole collections.",
         "expire-cycle" => "Many keys expire together: spread their deadlines.",
+        "eviction-cycle" => "Lower maxmemory-eviction-tenacity, or write smaller values.",
         _ => "This work is brief, so check whether the host takes the CPUs away or swaps.",
     }
 }

@@ -8,8 +8,9 @@ mod options;
 mod range;
 mod set;
 
+pub use options::{Dialect, Options};
 pub use range::Span;
-pub use set::SET;
+pub use set::{SET, store_until};
 
 use super::deadline::Unit;
 use super::prelude::*;
@@ -74,7 +75,7 @@ fn stores() -> Vec<Command> {
                 "1.0.0",
                 "key value [NX|XX|IFEQ value|IFNE value|IFDEQ digest|IFDNE digest] [GET] \
                  [EX seconds:int|PX milliseconds:int|EXAT unix-seconds:time\
-                 |PXAT unix-milliseconds:time|KEEPTTL]",
+                 |PXAT unix-milliseconds:time|KEEPTTL] [JITTER jitter-ms:int]",
                 "Stores a string.",
             )
             .flags(Flags::BRIEF)
@@ -153,7 +154,7 @@ fn edits() -> Vec<Command> {
             .about(
                 "6.2.0",
                 "key [EX seconds:int|PX milliseconds:int|EXAT unix-seconds:time\
-                 |PXAT unix-milliseconds:time|PERSIST]",
+                 |PXAT unix-milliseconds:time|PERSIST] [JITTER jitter-ms:int]",
                 "Reads a string and changes its deadline.",
             )
             .flags(Flags::FAST),

@@ -1,7 +1,7 @@
-//! The options of `SET`, `MSETEX` and `GETEX`.
+//! The options of `SET`, `MSETEX`, `GETEX` and `LEASE.SET`.
 
 use super::comparison::{Comparison, Test};
-use crate::commands::deadline::{Time, Unit};
+use crate::commands::deadline::{Time, Unit, jittered};
 use crate::commands::prelude::*;
 use crate::context::Deadline;
 
@@ -10,6 +10,7 @@ pub enum Dialect {
     Set,
     Msetex,
     Getex,
+    Fill,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +21,7 @@ enum Word {
     Time(Unit),
     Keep,
     Persist,
+    Jitter,
 }
 
 #[derive(Default)]
@@ -30,6 +32,7 @@ pub struct Options<'a> {
     pub gets: bool,
     /// The one option that is about the deadline, with its amount if it has one.
     lifetime: Option<(Word, &'a [u8])>,
+    jitter: Option<&'a [u8]>,
 }
 
 impl<'a> Options<'a> {
@@ -43,15 +46,20 @@ impl<'a> Options<'a> {
                 _ => return Err(Error::Syntax),
             }
         }
-        Ok(options)
+        let has_time = matches!(options.lifetime, Some((Word::Time(_), _)));
+        if options.jitter.is_some() && !has_time { Err(Error::Syntax) } else { Ok(options) }
     }
 
     /// The deadline that was asked for, if any was.
-    pub fn deadline(&self, cx: &Context, args: &Args) -> Result<Option<Deadline>> {
+    pub fn deadline(&self, cx: &mut Context, args: &Args) -> Result<Option<Deadline>> {
         let Some((word, amount)) = self.lifetime else { return Ok(None) };
         Ok(Some(match word {
             Word::Time(unit) => {
-                Deadline::AtMs(Time { unit, amount }.positive_deadline_ms(cx, args)?)
+                let deadline_ms = Time { unit, amount }.positive_deadline_ms(cx, args)?;
+                Deadline::AtMs(match self.jitter {
+                    Some(jitter) => jittered(cx, args, deadline_ms, jitter)?,
+                    None => deadline_ms,
+                })
             }
             Word::Keep => Deadline::Keep,
             _ => Deadline::Never,
@@ -60,7 +68,7 @@ impl<'a> Options<'a> {
 
     fn admits(&self, word: Word) -> bool {
         match word {
-            Word::Get => true,
+            Word::Get | Word::Jitter => true,
             Word::Exists(must_exist) => self.must_exist != Some(!must_exist),
             Word::Compare(test) => {
                 self.must_exist.is_none() && self.comparison.is_none_or(|old| old.test == test)
@@ -74,6 +82,7 @@ impl<'a> Options<'a> {
     fn add(&mut self, word: Word, args: &mut Args<'a>) -> Result<()> {
         match word {
             Word::Get => self.gets = true,
+            Word::Jitter => self.jitter = Some(args.value()?),
             Word::Exists(must_exist) => self.must_exist = Some(must_exist),
             Word::Compare(test) => {
                 self.comparison = Some(Comparison { test, operand: args.value()? })
@@ -92,6 +101,7 @@ impl Word {
         ("GET", Word::Get),
         ("KEEPTTL", Word::Keep),
         ("PERSIST", Word::Persist),
+        ("JITTER", Word::Jitter),
     ];
 
     fn parse(args: &mut Args) -> Option<Word> {
@@ -104,7 +114,8 @@ impl Word {
     fn belongs_to(self, dialect: Dialect) -> bool {
         match self {
             Word::Time(_) => true,
-            Word::Exists(_) | Word::Keep => dialect != Dialect::Getex,
+            Word::Exists(_) | Word::Keep => matches!(dialect, Dialect::Set | Dialect::Msetex),
+            Word::Jitter => dialect != Dialect::Msetex,
             Word::Compare(_) | Word::Get => dialect == Dialect::Set,
             Word::Persist => dialect == Dialect::Getex,
         }

@@ -133,7 +133,7 @@ fn store(cx: &mut Context, key: &[u8], value: &[u8]) {
     cx.overwrite(key, Contents::Bytes(value), Deadline::Never, SET);
 }
 
-fn store_until(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
+pub fn store_until(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
     if matches!(deadline, Deadline::AtMs(deadline_ms) if deadline::has_passed(cx, deadline_ms)) {
         return deadline::expire_now(cx, key);
     }

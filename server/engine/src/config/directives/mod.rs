@@ -83,6 +83,7 @@ mod clients;
 mod encodings;
 mod ignored;
 mod keyspace;
+mod memory;
 mod monitoring;
 mod network;
 mod persistence;
@@ -97,6 +98,7 @@ const SUBJECTS: &[&[Directive]] = &[
     &[security::REQUIREPASS],
     clients::ROWS,
     keyspace::ROWS,
+    memory::ROWS,
     encodings::ROWS,
     persistence::ROWS,
     monitoring::ROWS,

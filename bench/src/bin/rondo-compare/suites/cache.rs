@@ -1,0 +1,194 @@
+//! Rondo as a cache: eviction, mass expiry, leases, Bloom filters and warming up.
+
+use std::io::{BufWriter, Write};
+use std::process::{Command, Stdio};
+use std::sync::Barrier;
+use std::sync::atomic::AtomicU64;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use rondo_bench::{Distribution, Options};
+
+use super::Suite;
+use crate::error::{Error, Result, expect_count};
+use crate::lab::{Lab, measure_fresh};
+use crate::load;
+use crate::row::{Baseline, Sample, Target};
+use crate::server::{Product, Server, Setup, spawn};
+
+pub const SUITE: Suite = Suite {
+    name: "cache",
+    about: "hit rates, memory at the limit, mass expiry, leases, Bloom filters and --pipe",
+    run,
+};
+
+const WITH_REDIS: &[Product] = &[Product::Rondo, Product::Redis];
+const FOUR_SHARDS: Setup = Setup { shards: 4, ..Setup::TWO_SHARDS };
+const SET: &str = "SET __key__ __value__";
+/// So many that no key comes twice.
+const ENDLESS_KEYS: u64 = 100_000_000_000;
+
+fn run(lab: &Lab) -> Result<()> {
+    let row = |name: &str, products, setup, target, sample: &dyn Fn(&Server) -> Result<Sample>| {
+        lab.table.print(name, &measure_fresh(lab, products, setup, 1, sample)?, target)
+    };
+    let (alone, at_most) =
+        (&[Product::Rondo][..], |bound| Target::AtMost(bound, Baseline::Absolute));
+    for policy in ["allkeys-lru", "allkeys-lfu"] {
+        let (name, target) = (format!("hits, {policy}"), Target::AtLeast(1.0, Baseline::Redis));
+        row(&name, WITH_REDIS, FOUR_SHARDS, target, &|server| hit_rate(server, policy))?;
+    }
+    row("used_memory off the limit", WITH_REDIS, FOUR_SHARDS, at_most(2.0), &worst_deviation)?;
+    row("resident after churn", WITH_REDIS, FOUR_SHARDS, at_most(1.25), &resident_after_churn)?;
+    evicting_throughput(lab)?;
+    let target = Target::AtMost(0.25, Baseline::Redis);
+    row("p99.9 in mass expiry", WITH_REDIS, Setup::PINNED, target, &mass_expiry)?;
+    row("fills for 50 clients", alone, FOUR_SHARDS, at_most(1.0), &stampede)?;
+    row("Bloom false positives", alone, Setup::PINNED, at_most(1.2), &false_positives)?;
+    row("--pipe", WITH_REDIS, Setup::PINNED, Target::AtMost(0.5, Baseline::Redis), &pipe)
+}
+
+/// Returns the limit, which leaves room for `data_megabytes` above what is in use.
+fn limit(server: &Server, data_megabytes: u64, policy: &str) -> Result<f64> {
+    let mut client = server.client()?;
+    let bytes = client.info("used_memory")? as u64 + server.lab.size(data_megabytes << 20);
+    client.call(&format!("CONFIG SET maxmemory {bytes} maxmemory-policy {policy}"))?;
+    Ok(bytes as f64)
+}
+
+/// Writes new keys that take about `megabytes`.
+fn churn(server: &Server, megabytes: u64, value_size: u64, seed: u64) -> Result<()> {
+    let operations = Some(server.lab.size(megabytes << 20) / (value_size + 32));
+    let load = Options { keys: ENDLESS_KEYS, connections: 8, ..server.load_of(SET) };
+    server.bench(&Options { operations, value_size, seed, ..load }).map(drop)
+}
+
+fn hit_rate(server: &Server, policy: &str) -> Result<Sample> {
+    let (lab, mut client) = (server.lab, server.client()?);
+    // The same number for both, whatever they need when they are empty.
+    let bytes = (4 << 20) + lab.size(20 << 20);
+    client.call(&format!("CONFIG SET maxmemory {bytes} maxmemory-policy {policy}"))?;
+    let load = Options {
+        distribution: Distribution::Zipf,
+        keys: lab.size(2_000_000),
+        operations: Some(lab.size(800_000)),
+        connections: 8,
+        value_size: 200,
+        ..server.load_of("GET __key__ ; SET __key__ __value__ NX")
+    };
+    for seed in [1, 2] {
+        client.call("CONFIG RESETSTAT")?;
+        rondo_bench::run(&Options { seed, ..load.clone() }, &AtomicU64::new(0))?.check()?;
+    }
+    let (hits, misses) = (client.info("keyspace_hits")?, client.info("keyspace_misses")?);
+    Ok(Sample::new(100.0 * hits / (hits + misses), "%"))
+}
+
+fn worst_deviation(server: &Server) -> Result<Sample> {
+    let (limit_bytes, mut client) = (limit(server, 64, "allkeys-lru")?, server.client()?);
+    churn(server, 80, 100, 1)?;
+    let load = Options { keys: ENDLESS_KEYS, value_size: 100, seed: 2, ..server.load_of(SET) };
+    let load = Options { seconds: server.lab.duration(2.0).as_secs_f64(), ..load };
+    thread::scope(|scope| {
+        let (writer, mut worst) = (scope.spawn(|| load::run(&load)), 0f64);
+        while !writer.is_finished() {
+            worst = worst.max((client.info("used_memory")? / limit_bytes - 1.0).abs());
+            thread::sleep(Duration::from_millis(5));
+        }
+        writer.join().expect("the load does not panic")?;
+        Ok(Sample::new(100.0 * worst, "%"))
+    })
+}
+
+/// The worst of the three phases' ends.
+fn resident_after_churn(server: &Server) -> Result<Sample> {
+    let empty_bytes = server.resident_bytes()?;
+    let (limit_bytes, mut worst_bytes) = (limit(server, 100, "allkeys-lru")?, 0f64);
+    for (seed, value_size) in (1..).zip([50, 5000, 50]) {
+        churn(server, 130, value_size, seed)?;
+        worst_bytes = worst_bytes.max(server.settled_resident_bytes()? - empty_bytes);
+    }
+    Ok(Sample::new(worst_bytes / limit_bytes, "x limit"))
+}
+
+fn evicting_throughput(lab: &Lab) -> Result<()> {
+    let servers = lab.start_all(Setup::PINNED, |server| {
+        limit(server, 48, "allkeys-lru")?;
+        churn(server, 64, 32, 1)
+    })?;
+    let seed = std::cell::Cell::new(1);
+    lab.compare("SET while evicting", &servers, Target::AtLeast(2.0, Baseline::Redis), |server| {
+        seed.set(seed.get() + 1);
+        let load = Options { keys: ENDLESS_KEYS, seed: seed.get(), ..server.load_of(SET) };
+        Ok(server.bench(&load)?.throughput())
+    })
+}
+
+/// Reads at a fixed rate for two seconds, from just before the keys' one deadline.
+fn mass_expiry(server: &Server) -> Result<Sample> {
+    let (lab, mut client) = (server.lab, server.client()?);
+    let deadline = SystemTime::now() + lab.duration(4.0) + Duration::from_millis(200);
+    let deadline_ms =
+        deadline.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+    server.fill(server.load_of(&format!("{SET} PXAT {deadline_ms}")))?;
+    client.call("SET live value")?;
+    let left = deadline.duration_since(SystemTime::now() + Duration::from_millis(20));
+    thread::sleep(left.map_err(|_| Error::Unexpected("keys expired during the fill".into()))?);
+    let report = load::run(&Options {
+        rate: Some(10_000.0),
+        depth: 1,
+        seconds: lab.duration(2.0).as_secs_f64(),
+        ..server.load_of("GET live")
+    })?;
+    Ok(Sample::new(report.latency_us(99.9) / 1e3, "ms"))
+}
+
+fn stampede(server: &Server) -> Result<Sample> {
+    const CLIENT_COUNT: usize = 50;
+    let clients = (0..CLIENT_COUNT).map(|_| server.client()).collect::<Result<Vec<_>>>()?;
+    let start = &Barrier::new(CLIENT_COUNT);
+    let fill_count = thread::scope(|scope| {
+        let readers = clients.into_iter().map(|mut client| {
+            scope.spawn(move || {
+                start.wait();
+                let answer = client.call("LEASE.GET hot 5000 WAIT 5000")?.texts();
+                if answer[0] == "fill" {
+                    thread::sleep(Duration::from_millis(50));
+                    client.call(&format!("LEASE.SET hot {} value", answer[1]))?;
+                }
+                Ok(u32::from(answer != ["hit", "value"]))
+            })
+        });
+        let readers: Vec<_> = readers.collect();
+        let fills = readers.into_iter().map(|reader| reader.join().expect("no reader panics"));
+        fills.sum::<Result<u32>>()
+    })?;
+    Ok(Sample::new(fill_count.into(), "fills"))
+}
+
+/// A filter that cannot grow has no margin, so it is the hard case.
+fn false_positives(server: &Server) -> Result<Sample> {
+    const RATE: f64 = 0.01;
+    let capacity = server.lab.size(1_000_000);
+    server.client()?.call(&format!("BF.RESERVE filter {RATE} {capacity} NONSCALING"))?;
+    server.fill(server.load_of("BF.ADD filter __key__"))?;
+    server.fill(server.load_of("BF.EXISTS filter __key__ => 1"))?;
+    let strangers = Options { fill: true, ..server.load_of("BF.EXISTS filter no__key__ => 0") };
+    let report = rondo_bench::run(&strangers, &AtomicU64::new(0))?;
+    Ok(Sample::new(report.wrong_replies as f64 / capacity as f64 / RATE, "x rate"))
+}
+
+fn pipe(server: &Server) -> Result<Sample> {
+    let (count, mut file) = (server.lab.size(20_000_000), tempfile::NamedTempFile::new()?);
+    let mut writer = BufWriter::new(&mut file);
+    (0..count).try_for_each(|number| write!(writer, "SET key:{number} {number}\r\n"))?;
+    writer.flush()?;
+    drop(writer);
+    let mut command = Command::new(server.lab.peer_program("redis/bin/redis-cli"));
+    command.args(["-p", &server.port.to_string(), "--pipe"]);
+    let (mut client, start) = (server.client()?, Instant::now());
+    spawn(command.stdin(file.reopen()?).stdout(Stdio::null()))?.wait()?;
+    let elapsed = start.elapsed();
+    expect_count("keys", client.count("DBSIZE")?, count)?;
+    Ok(Sample::new(elapsed.as_secs_f64(), "s"))
+}

@@ -1,0 +1,136 @@
+//! The settings of the memory limit.
+
+use rondo_resp::number::parse_i64;
+
+use super::format::{Choice, Format, Memory, ValueError};
+
+/// What decides which key is evicted first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    #[default]
+    Recency,
+    Frequency,
+    Modification,
+    Deadline,
+    Chance,
+}
+
+/// Which keys may be evicted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    NoKeys,
+    /// Those with a deadline.
+    Volatile,
+    AllKeys,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub scope: Scope,
+    pub basis: Basis,
+}
+
+const fn policy(scope: Scope, basis: Basis) -> Policy {
+    Policy { scope, basis }
+}
+
+pub const POLICIES: Choice<Policy> = Choice(&[
+    ("volatile-lru", policy(Scope::Volatile, Basis::Recency)),
+    ("volatile-lfu", policy(Scope::Volatile, Basis::Frequency)),
+    ("volatile-random", policy(Scope::Volatile, Basis::Chance)),
+    ("volatile-ttl", policy(Scope::Volatile, Basis::Deadline)),
+    ("volatile-lrm", policy(Scope::Volatile, Basis::Modification)),
+    ("allkeys-lru", policy(Scope::AllKeys, Basis::Recency)),
+    ("allkeys-lfu", policy(Scope::AllKeys, Basis::Frequency)),
+    ("allkeys-random", policy(Scope::AllKeys, Basis::Chance)),
+    ("allkeys-lrm", policy(Scope::AllKeys, Basis::Modification)),
+    ("noeviction", policy(Scope::NoKeys, Basis::Recency)),
+]);
+
+impl Policy {
+    pub fn name(self) -> String {
+        POLICIES.print(&self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allowance {
+    Bytes(usize),
+    /// Of `maxmemory`.
+    Percent(usize),
+}
+
+pub struct BytesOrPercent;
+
+impl Format<Allowance> for BytesOrPercent {
+    fn parse(&self, text: &[u8], setting: &mut Allowance) -> Result<(), ValueError> {
+        *setting = match text.strip_suffix(b"%").map(parse_i64) {
+            Some(Some(percent @ 0..=100)) => Allowance::Percent(percent as usize),
+            Some(Some(101..)) => return Err(ValueError::PercentTooLarge),
+            _ => {
+                let mut bytes = 0;
+                let parsed = Memory { least: 0 }.parse(text, &mut bytes);
+                parsed.map_err(|_| ValueError::NotMemoryOrPercent)?;
+                Allowance::Bytes(bytes)
+            }
+        };
+        Ok(())
+    }
+
+    fn print(&self, setting: &Allowance) -> String {
+        match setting {
+            Allowance::Bytes(bytes) => bytes.to_string(),
+            Allowance::Percent(percent) => format!("{percent}%"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryConfig {
+    /// 0 is no limit.
+    pub limit_bytes: usize,
+    pub policy: Policy,
+    pub samples: usize,
+    pub tenacity: u32,
+    pub clients: Allowance,
+    pub lfu_log_factor: u32,
+    pub lfu_decay_minutes: u32,
+}
+
+impl Default for MemoryConfig {
+    fn default() -> Self {
+        MemoryConfig {
+            limit_bytes: 0,
+            policy: Policy::default(),
+            samples: 5,
+            tenacity: 10,
+            clients: Allowance::Bytes(0),
+            lfu_log_factor: 10,
+            lfu_decay_minutes: 1,
+        }
+    }
+}
+
+impl MemoryConfig {
+    /// What all clients' buffers may hold together.
+    #[inline]
+    pub fn client_limit_bytes(&self) -> Option<usize> {
+        // A mistaken limit must leave room for the connection that corrects it.
+        const LEAST_BYTES: usize = 128 * 1024;
+        let bytes = match self.clients {
+            Allowance::Bytes(bytes) => bytes,
+            Allowance::Percent(percent) => self.limit_bytes.div_ceil(100) * percent,
+        };
+        (bytes > 0).then_some(bytes.max(LEAST_BYTES))
+    }
+
+    /// How long one slice of eviction may take, on Redis's scale.
+    pub fn slice_ns(&self) -> u64 {
+        match self.tenacity {
+            ..=10 => 50_000 * u64::from(self.tenacity),
+            11..100 => (500_000.0 * 1.15f64.powf(f64::from(self.tenacity - 10))) as u64,
+            100.. => u64::MAX,
+        }
+    }
+}

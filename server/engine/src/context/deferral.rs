@@ -1,0 +1,50 @@
+//! Commands that wait for no key, but for tasks that work out their reply.
+
+use std::sync::Arc;
+
+use rondo_resp::{Output, Reply, Requests};
+use rondo_sequence::ShardSet;
+
+use super::{Context, Wait};
+use crate::client::{Client, ClientFlags};
+
+/// The right to answer a command later.
+pub struct Deferral {
+    client: Arc<Client>,
+    /// Tells this wait from the client's later ones.
+    round: u64,
+    shard: usize,
+}
+
+impl Deferral {
+    /// What a task needs for [`Context::resume`].
+    pub fn shards(&self) -> ShardSet {
+        ShardSet::of(self.shard)
+    }
+
+    /// If not, the work may as well stop.
+    pub fn is_awaited(&self) -> bool {
+        self.client.flags() & (ClientFlags::BLOCKED | ClientFlags::CLOSING) == ClientFlags::BLOCKED
+    }
+}
+
+impl Context<'_> {
+    /// Makes the caller wait, in place of a reply. The command is `BLOCKING` and not nested.
+    pub fn defer(&mut self) -> Deferral {
+        let keys = Requests::default();
+        let wait = Wait { keys, kind: None, deadline_ms: None, retry_ms: None, arguments: None };
+        self.waiting.wish = Some(Box::new(wait));
+        let client = Arc::clone(self.client());
+        Deferral { client, round: self.position.round, shard: self.shards[0].index }
+    }
+
+    /// Gives the reply, unless the wait has ended otherwise.
+    pub fn resume(&mut self, deferral: &Deferral, write: impl FnOnce(&mut Reply)) {
+        let waiter = self.waiter(deferral.client.id());
+        if let Some(waiter) = waiter.filter(|waiter| waiter.ticket.round == deferral.round) {
+            let mut answer = Output::default();
+            write(&mut Reply::new(&mut answer, waiter.caller.flags.protocol()));
+            self.answer(&waiter, answer);
+        }
+    }
+}

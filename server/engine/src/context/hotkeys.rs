@@ -1,0 +1,83 @@
+//! Charges each step's time and traffic to its keys, for `HOTKEYS`.
+
+use std::sync::Arc;
+
+use rondo_resp::Arguments;
+use smallvec::SmallVec;
+
+use super::Context;
+use crate::hotkeys::{Heat, Session, Tally};
+use crate::round::{Action, Round, Step};
+
+impl Context<'_> {
+    pub fn hotkeys_session(&self) -> Option<Arc<Session>> {
+        self.shards[0].heat.as_ref().map(|heat| Arc::clone(&heat.session))
+    }
+
+    /// Forgets all that was measured. The command has all shards.
+    pub fn set_hotkeys_session(&mut self, session: Option<Arc<Session>>) {
+        for shard in self.shards.iter_mut() {
+            shard.heat = session.clone().map(|session| {
+                Box::new(Heat {
+                    session,
+                    time_ns: Tally::default(),
+                    traffic_bytes: Tally::default(),
+                })
+            });
+        }
+    }
+
+    /// The time at which a step starts, if steps are being measured.
+    #[inline]
+    pub(super) fn start_heat(&self) -> Option<u64> {
+        let (heat, platform) = (self.shards[0].heat.as_ref()?, &*self.server.platform);
+        heat.session.is_active(self.now_ms, platform).then(|| platform.monotonic_ns())
+    }
+
+    /// A step's keys share its cost evenly.
+    #[cold]
+    pub(super) fn add_heat(
+        &mut self,
+        round: &Round,
+        step: &Step,
+        started_ns: u64,
+        reply_bytes: usize,
+    ) {
+        let elapsed_ns = self.server.platform.monotonic_ns() - started_ns;
+        let (mut keys, mut bytes) = (SmallVec::<[&[u8]; 8]>::new(), reply_bytes as u64);
+        let calls = match &step.action {
+            Action::Run(call) => std::slice::from_ref(call),
+            Action::Exec { queued, .. } => &round.queued[queued.clone()],
+            Action::Piece { arguments, .. } => {
+                keys.extend(step.first_key(&round.requests));
+                bytes += wire_bytes(round.requests.slice(arguments.clone()));
+                &[]
+            }
+            _ => return,
+        };
+        for call in calls {
+            call.command.for_each_key(round.request(call), |key, _| keys.push(key));
+            bytes += header_bytes(call.request.len()) + wire_bytes(round.request(call));
+        }
+        let Some(heat) = &mut self.shards[0].heat else { return };
+        let is_sampled = self.worker.rng.u32(..heat.session.sample_ratio) == 0;
+        for (tally, cost, is_on) in [
+            (&mut heat.time_ns, elapsed_ns, heat.session.by_time),
+            (&mut heat.traffic_bytes, bytes, heat.session.by_traffic),
+        ] {
+            tally.total += cost;
+            if is_on && is_sampled {
+                keys.iter().for_each(|key| tally.add(key, cost / keys.len() as u64));
+            }
+        }
+    }
+}
+
+/// A type's letter, a number and a line end.
+fn header_bytes(number: usize) -> u64 {
+    4 + u64::from(number.max(1).ilog10())
+}
+
+fn wire_bytes(arguments: Arguments) -> u64 {
+    arguments.map(|argument| header_bytes(argument.len()) + argument.len() as u64 + 2).sum()
+}

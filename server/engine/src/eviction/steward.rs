@@ -1,0 +1,239 @@
+//! An origin's part in keeping the memory limits.
+//!
+//! Normally the shards with the best victims evict side by side, each for a slice of time. If
+//! writes outrun that, one eviction borrows all shards, and so holds the writes behind it until it
+//! has taken back what they added. A lowered limit is therefore reached in slices, while the
+//! memory in use never grows.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rondo_sequence::{NEVER, ShardSet};
+use smallvec::SmallVec;
+
+use super::{Budget, UNRANKED};
+use crate::config::MemoryConfig;
+use crate::settings::Settings;
+use crate::{Context, Server, Task};
+
+/// An excess is spread over one shard for each so many bytes.
+const SHARE_BYTES: usize = 32 * 1024;
+/// The most that an eviction under a loan must free, which is more than a round brings.
+const CATCH_UP_BYTES: usize = 1 << 20;
+/// Growth of this part of the limit is borne before evictions borrow all shards.
+const GROWTH_DIVISOR: usize = 128;
+const ROUND_LEAST_BYTES: usize = 4096;
+const PEAK_INTERVAL_MS: u64 = 16;
+
+/// What the memory limit leaves for the next round.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// The limit is passed and nothing can be evicted.
+    pub is_exhausted: bool,
+    /// A round ends at this size, since it is admitted as a whole.
+    pub round_bytes: usize,
+}
+
+impl Room {
+    const AMPLE: Room = Room { is_exhausted: false, round_bytes: usize::MAX };
+}
+
+/// The bounds of one slice of eviction, which also ends once the limit is kept.
+#[derive(Clone, Copy)]
+pub struct Errand {
+    /// It frees this much however long that takes.
+    pub least_bytes: usize,
+    pub most_bytes: usize,
+    pub time_ns: u64,
+}
+
+impl Errand {
+    /// Only samples and compacts.
+    const UPKEEP: Errand = Errand { least_bytes: 0, most_bytes: 0, time_ns: 0 };
+}
+
+/// Tells whether any task that it has made has yet to run.
+#[derive(Default)]
+struct Dispatcher(Arc<()>);
+
+impl Dispatcher {
+    fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    fn task(&self, shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Task {
+        let token = Arc::clone(&self.0);
+        Task::new(shards, move |cx| {
+            job(cx);
+            drop(token);
+        })
+    }
+}
+
+pub struct Steward {
+    pub room: Room,
+    /// When to look again, because the lazyfree worker may free less than is reckoned.
+    pub alarm_ms: u64,
+    limit_bytes: usize,
+    /// The least that was in use since the limit was passed.
+    floor_bytes: usize,
+    peak_due_ms: u64,
+    purges: u64,
+    slices: Dispatcher,
+    loans: Dispatcher,
+    disconnections: Dispatcher,
+    rng: fastrand::Rng,
+}
+
+impl Steward {
+    pub fn new(seed: u64) -> Self {
+        Steward {
+            room: Room::AMPLE,
+            alarm_ms: NEVER,
+            limit_bytes: 0,
+            floor_bytes: 0,
+            peak_due_ms: 0,
+            purges: 0,
+            slices: Dispatcher::default(),
+            loans: Dispatcher::default(),
+            disconnections: Dispatcher::default(),
+            rng: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Sets the room, and adds the evictions that are due to `outbox`.
+    #[inline]
+    pub fn review(
+        &mut self,
+        server: &Server,
+        settings: &Settings,
+        now_ms: u64,
+        outbox: &mut Vec<Task>,
+    ) {
+        let config = &settings.config.memory;
+        if now_ms >= self.peak_due_ms {
+            self.peak_due_ms = now_ms + PEAK_INTERVAL_MS;
+            let slack_bytes = if config.limit_bytes > 0 { server.memory.slack_bytes() } else { 0 };
+            server.memory.note_peak(server.platform.allocated_bytes().saturating_sub(slack_bytes));
+        }
+        if self.owes_purge(server) {
+            self.purges = server.memory.purges.get();
+            server.platform.release_memory();
+        }
+        if config.limit_bytes > 0 && settings.may_expire(now_ms) {
+            self.keep_limit(server, config, now_ms, outbox);
+        } else if self.limit_bytes > 0 {
+            (self.room, self.alarm_ms, self.limit_bytes) = (Room::AMPLE, NEVER, 0);
+            server.memory.note_exceeded(false, now_ms);
+        }
+    }
+
+    #[inline]
+    pub fn owes_purge(&self, server: &Server) -> bool {
+        self.purges != server.memory.purges.get()
+    }
+
+    fn keep_limit(
+        &mut self,
+        server: &Server,
+        config: &MemoryConfig,
+        now_ms: u64,
+        outbox: &mut Vec<Task>,
+    ) {
+        let (budget, limit_bytes, used_bytes) =
+            (&server.memory, config.limit_bytes, server.used_bytes());
+        let counted_bytes = server.counted_bytes(used_bytes);
+        let excess_bytes = counted_bytes.saturating_sub(limit_bytes);
+        if std::mem::replace(&mut self.limit_bytes, limit_bytes) != limit_bytes {
+            self.floor_bytes = usize::MAX;
+        }
+        self.floor_bytes = self.floor_bytes.min(limit_bytes + excess_bytes);
+        budget.note_exceeded(excess_bytes > 0, now_ms);
+
+        let borne_bytes = limit_bytes / GROWTH_DIVISOR;
+        let free_bytes = limit_bytes.saturating_sub(counted_bytes) + borne_bytes;
+        self.room = Room {
+            is_exhausted: excess_bytes > 0 && budget.evictable().next().is_none(),
+            // All origins plan at once, and a key may take twice the bytes of its request.
+            round_bytes: (free_bytes / 2 / server.shard_count()).max(ROUND_LEAST_BYTES),
+        };
+        let awaits_lazyfree = used_bytes > limit_bytes && server.lazyfree().pending_bytes.get() > 0;
+        self.alarm_ms = if awaits_lazyfree { now_ms + 2 } else { NEVER };
+
+        let growth_bytes = counted_bytes.saturating_sub(self.floor_bytes);
+        let is_unranked =
+            |(_, standing): (_, &super::Standing)| standing.best_rank.get() == UNRANKED;
+        if excess_bytes == 0 || self.room.is_exhausted {
+            self.dispatch(budget, config, 0, outbox);
+        } else if growth_bytes <= borne_bytes && !budget.evictable().any(is_unranked) {
+            self.dispatch(budget, config, excess_bytes, outbox);
+        } else if self.loans.is_idle() {
+            let errand = Errand {
+                least_bytes: growth_bytes.min(CATCH_UP_BYTES),
+                most_bytes: usize::MAX,
+                time_ns: config.slice_ns(),
+            };
+            outbox.push(self.loans.task(server.all_shards(), move |cx| cx.relieve(errand)));
+        }
+    }
+
+    /// Sends slices to the best shards, and upkeep to those that may need it.
+    fn dispatch(
+        &mut self,
+        budget: &Budget,
+        config: &MemoryConfig,
+        excess_bytes: usize,
+        outbox: &mut Vec<Task>,
+    ) {
+        if !self.slices.is_idle() {
+            return;
+        }
+        let best = self.best_shards(budget, config, excess_bytes.div_ceil(SHARE_BYTES));
+        // A shard that is never the best would otherwise never notice that it has become so.
+        let inspected = (excess_bytes > 0).then(|| self.rng.usize(..budget.standings.len()));
+        for (shard, standing) in budget.standings.iter().enumerate() {
+            let errand = if best.contains(shard) {
+                let most_bytes =
+                    if best.len() == 1 { usize::MAX } else { excess_bytes / best.len() };
+                Errand {
+                    least_bytes: 0,
+                    most_bytes,
+                    time_ns: config.slice_ns() / best.len() as u64,
+                }
+            } else if inspected == Some(shard) || standing.is_fragmented.load(Relaxed) {
+                Errand::UPKEEP
+            } else {
+                continue;
+            };
+            outbox.push(self.slices.task(ShardSet::of(shard), move |cx| cx.relieve(errand)));
+        }
+    }
+
+    fn best_shards(&mut self, budget: &Budget, config: &MemoryConfig, count: usize) -> ShardSet {
+        if count == 0 {
+            return ShardSet::default();
+        }
+        let turns = budget.evictable().map(|(shard, standing)| {
+            let rank = standing.best_rank.get();
+            (budget.turn_of(shard, rank, config.policy.basis, &mut self.rng), shard)
+        });
+        let mut turns: SmallVec<[_; 16]> = turns.collect();
+        turns.sort_unstable();
+        turns.iter().take(count).map(|(_, shard)| *shard).collect()
+    }
+
+    /// Publishes what a core's connections hold. If all hold too much, gives a task that
+    /// disconnects the largest.
+    pub fn review_clients(
+        &self,
+        budget: &Budget,
+        core: usize,
+        held_bytes: usize,
+        limit_bytes: usize,
+    ) -> Option<Task> {
+        budget.client_bytes[core].set(held_bytes as u64);
+        let total_bytes: u64 = budget.client_bytes.iter().map(|bytes| bytes.get()).sum();
+        (total_bytes > limit_bytes as u64 && self.disconnections.is_idle())
+            .then(|| self.disconnections.task(ShardSet::of(core), |cx| cx.evict_clients()))
+    }
+}

@@ -1,0 +1,89 @@
+//! The rights to fill missing keys that one shard has given out.
+//!
+//! A lease names its key by hash, so every one takes the same few bytes. Should two keys share a
+//! hash, one waits for the other or voids it, and neither is ever filled wrongly.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use rondo_store::KeyHash;
+
+/// Past this, the lease that would lapse first is voided, which costs only a second fill.
+pub const LEASES_MAX: usize = 100_000;
+
+/// A database's number and a key's hash.
+pub type Subject = (usize, KeyHash);
+
+#[derive(Clone, Copy)]
+pub struct Lease {
+    pub token: u64,
+    /// The first moment at which it no longer holds.
+    pub lapses_ms: u64,
+}
+
+#[derive(Default)]
+pub struct Leases {
+    by_subject: HashMap<Subject, Lease>,
+    by_lapse: BTreeSet<(u64, Subject)>,
+}
+
+impl Leases {
+    /// Counts the lapsed ones that are not yet forgotten.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.by_lapse.len()
+    }
+
+    pub fn get(&self, subject: Subject, now_ms: u64) -> Option<Lease> {
+        self.by_subject.get(&subject).copied().filter(|lease| now_ms < lease.lapses_ms)
+    }
+
+    pub fn grant(&mut self, subject: Subject, lease: Lease) {
+        self.void(subject);
+        if self.count() >= LEASES_MAX {
+            self.forget_lapsed(u64::MAX, 1);
+        }
+        self.by_subject.insert(subject, lease);
+        self.by_lapse.insert((lease.lapses_ms, subject));
+    }
+
+    /// Returns whether there was one.
+    pub fn void(&mut self, subject: Subject) -> bool {
+        let lease = self.by_subject.remove(&subject);
+        lease.is_some_and(|lease| self.by_lapse.remove(&(lease.lapses_ms, subject)))
+    }
+
+    pub fn void_database(&mut self, db: usize) {
+        self.by_subject.retain(|subject, _| subject.0 != db);
+        self.by_lapse.retain(|(_, subject)| subject.0 != db);
+    }
+
+    pub fn next_lapse_ms(&self) -> Option<u64> {
+        self.by_lapse.first().map(|(lapses_ms, _)| *lapses_ms)
+    }
+
+    pub fn forget_lapsed(&mut self, now_ms: u64, most: usize) {
+        for _ in 0..most {
+            match self.by_lapse.first() {
+                Some(&(lapses_ms, subject)) if lapses_ms <= now_ms => self.void(subject),
+                Some(_) => return,
+                None => return self.by_subject.shrink_to_fit(),
+            };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_limit_the_lease_that_lapses_first_goes() {
+        let (mut leases, subject) = (Leases::default(), |db| (db, KeyHash::default()));
+        for db in 0..=LEASES_MAX {
+            leases.grant(subject(db), Lease { token: 1, lapses_ms: 10 + db as u64 });
+        }
+        assert_eq!(leases.count(), LEASES_MAX);
+        assert!(leases.get(subject(0), 0).is_none() && leases.get(subject(1), 0).is_some());
+    }
+}

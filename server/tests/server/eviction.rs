@@ -1,0 +1,263 @@
+//! The memory limit.
+
+use std::ops::Range;
+
+use rondo_testkit::{Client, Frame, wait_until};
+
+use crate::{check_transcript, with_client, with_server};
+
+const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
+const VALUE_BYTES: usize = 1000;
+
+pub fn number(client: &mut Client, field: &str) -> usize {
+    client.info(field).parse().unwrap()
+}
+
+/// Returns the limit.
+fn limit(client: &mut Client, room_bytes: isize, policy: &str) -> usize {
+    wait_until(|| number(client, "lazyfree_pending_objects") == 0);
+    let bytes = number(client, "used_memory").strict_add_signed(room_bytes);
+    client.check(&format!("CONFIG SET maxmemory {bytes} maxmemory-policy {policy}"), "+OK");
+    bytes
+}
+
+/// Runs a command for each number, in short pipelines that leave no large buffers behind.
+pub fn for_each(
+    client: &mut Client,
+    numbers: Range<usize>,
+    line: impl Fn(usize) -> String,
+) -> Vec<Frame> {
+    let numbers: Vec<_> = numbers.collect();
+    numbers.chunks(20).flat_map(|chunk| client.pipeline(chunk.iter().map(|&n| line(n)))).collect()
+}
+
+fn fill(client: &mut Client, prefix: &str, numbers: Range<usize>, options: &str) {
+    let value = "v".repeat(VALUE_BYTES);
+    let replies = for_each(client, numbers, |n| format!("SET {prefix}{n} {value} {options}"));
+    replies.iter().for_each(|reply| assert_eq!(reply.to_string(), "+OK"));
+}
+
+fn survivors(client: &mut Client, prefix: &str, numbers: Range<usize>) -> i64 {
+    for_each(client, numbers, |n| format!("EXISTS {prefix}{n}")).iter().map(Frame::integer).sum()
+}
+
+/// Until access times differ from all before, which are kept in 32nds of a second.
+fn let_the_clock_tick(client: &mut Client) {
+    client.call("BLPOP nothing 0.04");
+}
+
+#[test]
+fn every_policy_keeps_the_limit_and_its_scope() {
+    with_client(|client| {
+        for scope in ["allkeys", "volatile"] {
+            for basis in ["lru", "lfu", "lrm", "random", "ttl"] {
+                if (scope, basis) == ("allkeys", "ttl") {
+                    continue;
+                }
+                client.check_all("FLUSHALL SYNC\nCONFIG RESETSTAT");
+                client.check(&format!("CONFIG SET maxmemory-policy {scope}-{basis}"), "+OK");
+                fill(client, "kept", 0..200, "");
+                let limit_bytes = limit(client, 500_000, &format!("{scope}-{basis}"));
+                fill(client, "key", 0..1500, "EX 1000");
+                wait_until(|| number(client, "used_memory") <= limit_bytes + 4096);
+                client.check("CONFIG SET maxmemory 0", "+OK");
+                let key_count = client.call("DBSIZE").integer() as usize;
+                assert!(key_count > 300, "{scope}-{basis} left {key_count} keys");
+                assert_eq!(key_count + number(client, "evicted_keys"), 1700);
+                assert_eq!(survivors(client, "kept", 0..200) == 200, scope == "volatile");
+            }
+        }
+    });
+}
+
+#[test]
+fn each_basis_spares_the_keys_that_it_values() {
+    let cases = [
+        ("allkeys-lru", "STRLEN old", true),
+        ("allkeys-lfu", "STRLEN old", true),
+        ("allkeys-lrm", "STRLEN old", false),
+        ("allkeys-lrm", "EXPIRE old", true),
+        ("volatile-ttl", "EXPIRE old", true),
+    ];
+    with_client(|client| {
+        for (policy, action, are_spared) in cases {
+            client.check_all("CONFIG SET maxmemory 0\nFLUSHALL SYNC");
+            limit(client, 1 << 30, policy);
+            fill(client, "old", 0..200, "EX 1000");
+            let_the_clock_tick(client);
+            fill(client, "new", 0..1800, "EX 2000");
+            // Shards bear a victim that has been idle half as long as another's.
+            client.call("BLPOP nothing 0.2");
+            let seconds = if action.starts_with("EXPIRE") { "9000" } else { "" };
+            for_each(client, 0..200, |n| format!("{action}{n} {seconds}"));
+            let limit_bytes = limit(client, -600_000, policy);
+            wait_until(|| number(client, "used_memory") <= limit_bytes + 4096);
+            let count = survivors(client, "old", 0..200);
+            assert!(if are_spared { count > 190 } else { count < 130 }, "{policy}: {count}");
+        }
+    });
+}
+
+#[test]
+fn one_hash_tag_can_use_the_whole_budget_and_displace_other_shards() {
+    with_client(|client| {
+        limit(client, 3_000_000, "allkeys-lru");
+        fill(client, "spread", 0..2000, "");
+        client.call("BLPOP nothing 0.3");
+        fill(client, "{tag}", 0..6000, "");
+        let counts = (survivors(client, "{tag}", 0..6000), survivors(client, "spread", 0..2000));
+        assert!(counts.0 > 1800 && counts.1 < 200, "{counts:?}");
+    });
+}
+
+#[test]
+fn a_few_volatile_keys_are_found_among_many_others() {
+    with_client(|client| {
+        for_each(client, 0..5000, |n| format!("SET kept{n} 1"));
+        client.call("SELECT 3");
+        for_each(client, 0..5000, |n| format!("SET kept{n} 1"));
+        fill(client, "key", 0..40, "EX 1000");
+        client.check("CONFIG SET maxmemory 1 maxmemory-policy volatile-lru", "+OK");
+        wait_until(|| number(client, "evicted_keys") == 40);
+        client.check_all(&format!("DBSIZE => :5000\nSET a 1 => {OOM}"));
+    });
+}
+
+#[test]
+fn with_nothing_to_evict_only_commands_that_need_memory_are_refused() {
+    check_transcript(&format!(
+        "MSET a 1 b 2
+         CONFIG SET maxmemory 1
+         SET a 2 => {OOM}
+         MSET a 2 b 3 c 4 => {OOM}
+         MGET a b c => [1, 2, nil]
+         DEL b => :1
+         MULTI
+         GET a => +QUEUED
+         SET a 2 => {OOM}
+         EXEC => -EXECABORT Transaction discarded because of previous errors.
+         CONFIG SET maxmemory 0
+         SET a 2 => +OK"
+    ));
+}
+
+#[test]
+fn a_transaction_queued_before_the_limit_is_refused_whole() {
+    with_server(|server| {
+        let (client, admin) = (&mut server.client(), &mut server.client());
+        client.check_all("SET a 1\nMULTI\nDEL a\nSET b 1");
+        admin.check("CONFIG SET maxmemory 1", "+OK");
+        let reason = &OOM[1..];
+        client.check("EXEC", &format!("-EXECABORT Transaction discarded because of: {reason}"));
+        client.check("MGET a b", "[1, nil]");
+    });
+}
+
+#[test]
+fn a_script_is_refused_only_before_its_first_write() {
+    with_client(|client| {
+        client.check("CONFIG SET maxmemory 1", "+OK");
+        let refusal = client.call(r#"EVAL "redis.call('set', 'a', 1)" 0"#).to_string();
+        assert!(refusal.starts_with(OOM), "{refusal}");
+        client.check_all(&format!(
+            r##"EVAL "redis.call('del', 'a') return redis.call('incr', 'a')" 0 => :1
+                EVAL "#!lua\nreturn 1" 0 => {OOM}
+                EVAL "#!lua flags=allow-oom\nreturn redis.call('incr', 'a')" 0 => :2"##
+        ));
+    });
+}
+
+#[test]
+fn an_eviction_is_announced_and_spoils_a_watch() {
+    with_server(|server| {
+        let (client, listener) = (&mut server.client(), &mut server.client());
+        client.check_all("CONFIG SET notify-keyspace-events Ee\nSET a 1\nWATCH a");
+        listener.call("SUBSCRIBE __keyevent@0__:evicted");
+        client.check("CONFIG SET maxmemory 1 maxmemory-policy allkeys-random", "+OK");
+        listener.expect("[message, __keyevent@0__:evicted, a]");
+        client.check_all("MULTI\nEXEC => *nil");
+    });
+}
+
+#[test]
+fn a_pause_holds_eviction() {
+    with_client(|client| {
+        client.check_all(
+            "SET a 1
+             CLIENT PAUSE 100000 WRITE
+             CONFIG SET maxmemory 1 maxmemory-policy allkeys-lru
+             GET a => 1
+             CLIENT UNPAUSE",
+        );
+        wait_until(|| client.call("DBSIZE").integer() == 0);
+    });
+}
+
+#[test]
+fn memory_that_waits_to_be_freed_causes_no_further_eviction() {
+    with_client(|client| {
+        limit(client, 1 << 30, "volatile-ttl");
+        fill(client, "key", 0..500, "EX 1000");
+        let big = "v".repeat(8 << 20);
+        client.call_args(&["SET", "big", &big, "EX", "100"]);
+        limit(client, -(4 << 20), "volatile-ttl");
+        wait_until(|| number(client, "lazyfreed_objects") == 1);
+        client.check_all("EXISTS big => :0\nDBSIZE => :500");
+    });
+}
+
+#[test]
+fn pages_of_small_keys_are_given_back_when_values_grow() {
+    with_client(|client| {
+        let limit_bytes = limit(client, 12_000_000, "allkeys-random");
+        let pairs = |n| (0..50).map(|m| format!(" {{a}}{n}:{m} {n:0>200}")).collect::<String>();
+        for_each(client, 0..1000, |n| format!("MSET{}", pairs(n)));
+        fill(client, "{a}large", 0..8000, "");
+        wait_until(|| number(client, "allocator_allocated") < limit_bytes + 1_500_000);
+        let kept = for_each(client, 0..1000, |n| format!("GET {{a}}{n}:7"));
+        let kept: Vec<_> =
+            kept.iter().enumerate().filter(|(_, got)| **got != Frame::Null).collect();
+        assert!(kept.len() > 200 && kept.iter().all(|(n, got)| got.text() == format!("{n:0>200}")));
+    });
+}
+
+#[test]
+fn a_policy_tracks_either_idle_time_or_frequency() {
+    with_client(|client| {
+        client.check_all("SET a 1\nOBJECT FREQ missing => nil");
+        assert!(client.call("OBJECT FREQ a").to_string().contains("frequency not tracked"));
+        client.check_all(
+            "CONFIG SET maxmemory-policy allkeys-lfu lfu-log-factor 0 lfu-decay-time 0
+             SET b 1
+             OBJECT FREQ b => :5
+             GET b
+             TOUCH b
+             EXISTS b
+             OBJECT FREQ b => :7
+             CLIENT NO-TOUCH ON
+             GET b
+             OBJECT FREQ b => :7",
+        );
+        assert!(client.call("OBJECT IDLETIME b").to_string().contains("idle time not tracked"));
+    });
+}
+
+#[test]
+fn the_client_that_holds_most_is_disconnected_unless_it_is_exempt() {
+    with_server(|server| {
+        let [admin, exempt, hog] = &mut [(); 3].map(|()| server.client());
+        admin.check_all(
+            "CONFIG SET maxmemory 100mb maxmemory-clients 1%
+             CONFIG GET maxmemory-clients => [maxmemory-clients, 1%]",
+        );
+        exempt.check("CLIENT NO-EVICT ON", "+OK");
+        let start = format!("*3\r\n$3\r\nSET\r\n$1\r\na\r\n$1100001\r\n{}", "v".repeat(1_100_000));
+        exempt.send_raw(&start);
+        // The server may close the connection before it has read everything.
+        _ = std::io::Write::write_all(&mut hog.stream(), start.as_bytes());
+        hog.expect_closed();
+        exempt.send_raw("v\r\n");
+        exempt.expect("+OK");
+        assert_eq!(number(admin, "evicted_clients"), 1);
+    });
+}
