@@ -150,7 +150,7 @@ impl<'a> Args<'a> {
     /// Redis's error for a subcommand with more arguments than it takes.
     pub fn wrong_subcommand(&self) -> Error {
         let (container, name) = self.command.name.split_once('|').unwrap_or_default();
-        Error::WrongSubcommand { name, container }
+        Error::WrongSubcommand { name: name.as_bytes().into(), container }
     }
 
     pub fn wrong_arity(&self) -> Error {

@@ -7,6 +7,12 @@ use crate::command::{COMMANDS, Categories};
 use crate::error::RuleError;
 use crate::{Command, Flags};
 
+/// Commands and categories of Redis and its modules that this server lacks. A rule for one is kept
+/// and governs nothing, so that users written for Redis load as they are.
+const ABSENT: &str = "\
+    asking cluster failover migrate psync readonly readwrite replconf replicaof restore-asking \
+    slaveof sync wait @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandSet {
     /// By command id.
@@ -46,16 +52,14 @@ impl CommandSet {
             *self = CommandSet::new(allows);
             return Ok(());
         }
-        if let Some(name) = subject.strip_prefix(b"@") {
-            let category = category(name).ok_or(RuleError::UnknownName)?;
+        if let Some(category) = subject.strip_prefix(b"@").and_then(category) {
             let members = COMMANDS.iter().filter(|command| command.categories.contains(category));
             members.for_each(|command| self.set(command, allows));
         } else if let Some(command) = command_named(&subject) {
             self.set(command, allows);
-        } else if allows {
+        } else if !is_absent(&subject) {
+            allows.then_some(()).ok_or(RuleError::UnknownName)?;
             self.allow_first_argument(&subject)?;
-        } else {
-            return Err(RuleError::UnknownName);
         }
         self.rules.retain(|rule| {
             !matches!(rule[1..].strip_prefix(subject.as_slice()), Some([] | [b'|', ..]))
@@ -95,6 +99,11 @@ impl CommandSet {
 /// The category with this name, in any letter case.
 pub fn category(name: &[u8]) -> Option<Categories> {
     Categories::from_name(&str::from_utf8(name).ok()?.to_ascii_uppercase())
+}
+
+fn is_absent(subject: &[u8]) -> bool {
+    let name = subject.split(|byte| *byte == b'|').next().unwrap_or_default();
+    is_word(subject) && ABSENT.split(' ').any(|absent| absent.as_bytes() == name)
 }
 
 /// Rules name commands as they were before any `rename-command`.

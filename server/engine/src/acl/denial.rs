@@ -61,7 +61,10 @@ pub enum Stage {
     Queueing,
     /// Again, as its transaction ran.
     Exec,
-    Script,
+    /// As a script called it, which the command `runner` had started.
+    Script {
+        runner: &'static str,
+    },
 }
 
 impl Stage {
@@ -69,7 +72,7 @@ impl Stage {
         match self {
             Stage::Direct => "toplevel",
             Stage::Queueing | Stage::Exec => "multi",
-            Stage::Script => "lua",
+            Stage::Script { .. } => "lua",
         }
     }
 }
@@ -109,7 +112,7 @@ impl fmt::Display for Denial {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let lead = match self.stage {
             Stage::Direct | Stage::Queueing => "NOPERM",
-            Stage::Script => "ERR ACL failure in script:",
+            Stage::Script { .. } => "ERR ACL failure in script:",
             Stage::Exec => {
                 "NOPERM ACLs rules changed between the moment the transaction was accumulated and \
                  the EXEC call. This command is no longer allowed for the following reason:"

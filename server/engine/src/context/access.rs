@@ -55,7 +55,12 @@ impl Context<'_> {
     /// more than once.
     pub(super) fn audit(&self, command: &Command, error: &Error) {
         if let Some(denial) = Denial::behind(error) {
-            let client_info = crate::commands::describe_client(self, self.client(), command);
+            let running = match denial.stage {
+                Stage::Direct | Stage::Queueing => command.name,
+                Stage::Exec => "exec",
+                Stage::Script { runner } => runner,
+            };
+            let client_info = crate::commands::describe_client(self, self.client(), running);
             let client_info = client_info.trim_end().to_owned();
             let max_len = self.config().acllog_max_len;
             self.server.audit.record(denial, client_info, self.now_ms(), max_len);

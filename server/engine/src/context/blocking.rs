@@ -216,7 +216,9 @@ impl Context<'_> {
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
         match self.authorize_again(&Args::new(waiter.command, waiter.arguments.all())) {
-            Ok(()) => self.invoke(waiter.command, waiter.arguments.all(), true, &mut reply),
+            Ok(()) => {
+                self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply)
+            }
             Err(error) => self.refuse(Some(waiter.command), &error, &mut reply),
         }
         self.waiting.served = None;

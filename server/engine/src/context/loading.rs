@@ -142,7 +142,13 @@ impl Context<'_> {
         arguments.split_front(call.command.depth);
         self.nested(|cx| {
             (cx.db, cx.targets) = (call.db, targets);
-            cx.invoke(call.command, arguments, true, &mut Reply::new(replies, Protocol::Resp2));
+            cx.invoke(
+                call.command,
+                || None,
+                arguments,
+                true,
+                &mut Reply::new(replies, Protocol::Resp2),
+            );
         });
         if let Some([b'-', error @ ..]) = replies.slices().next() {
             let error = error.trim_ascii_end().escape_ascii();

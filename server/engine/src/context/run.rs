@@ -123,6 +123,7 @@ impl<'a> Context<'a> {
                 let is_propagated = *is_first || call.command.first_key.is_some();
                 self.invoke(
                     call.command,
+                    || None,
                     round.requests.slice(arguments.clone()),
                     is_propagated,
                     reply,
@@ -192,16 +193,17 @@ impl<'a> Context<'a> {
         let mut arguments = request.clone();
         arguments.split_front(command.depth);
         self.show(command, || request.clone(), false);
-        self.invoke(command, arguments, true, reply);
+        self.invoke(command, || request.get(1), arguments, true, reply);
         self.stats().commands[command.id].calls += 1;
         self.show(command, || request, true);
     }
 
     /// Unless the handler gives its own effects, its changes are propagated as its arguments.
     #[inline(always)]
-    pub(super) fn invoke(
+    pub(super) fn invoke<'r>(
         &mut self,
         command: &'static Command,
+        subcommand: impl FnOnce() -> Option<&'r [u8]>,
         arguments: Arguments,
         is_propagated: bool,
         reply: &mut Reply,
@@ -216,7 +218,7 @@ impl<'a> Context<'a> {
             (command.handler)(self, &mut Args::new(command, arguments.clone()), reply)
         {
             reply.output().truncate(start);
-            self.fail(command, &error, reply);
+            self.fail(command, &error.spelled(subcommand()), reply);
         }
         if self.call.has_changed && !self.call.has_effects && is_propagated {
             self.side_effect(|effect| effect.request(command, arguments));

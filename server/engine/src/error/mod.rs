@@ -48,7 +48,7 @@ pub enum Error {
     #[error("ERR unknown subcommand '{name}'. Try {} HELP.", .container.to_uppercase())]
     UnknownSubcommand { name: Quoted, container: &'static str },
     #[error("ERR unknown subcommand or wrong number of arguments for '{name}'. Try {} HELP.", .container.to_uppercase())]
-    WrongSubcommand { name: &'static str, container: &'static str },
+    WrongSubcommand { name: Quoted, container: &'static str },
     #[error("ERR wrong number of arguments for '{0}' command")]
     WrongArity(&'static str),
     #[error("ERR syntax error")]
@@ -114,6 +114,19 @@ pub enum Error {
     HyperLogLog(#[from] HyperLogLogError),
     #[error(transparent)]
     Stream(#[from] StreamError),
+}
+
+impl Error {
+    /// Redis names a subcommand as the client wrote it, which a handler does not see.
+    #[cold]
+    pub(crate) fn spelled(self, subcommand: Option<&[u8]>) -> Error {
+        match (self, subcommand) {
+            (Error::WrongSubcommand { container, .. }, Some(name)) => {
+                Error::WrongSubcommand { name: name.into(), container }
+            }
+            (error, _) => error,
+        }
+    }
 }
 
 /// A client's bytes within an error's text, cut to the length at which Redis cuts them.

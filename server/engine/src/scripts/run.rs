@@ -134,7 +134,11 @@ impl Run<'_, '_> {
         if command.flags.contains(Flags::NOSCRIPT) {
             return Err(ScriptError::NotAllowed.into());
         }
-        self.cx.authorize(command, request, Stage::Script)?;
+        self.cx.authorize(
+            command,
+            request,
+            Stage::Script { runner: self.request.command().name },
+        )?;
         if self.is_read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(ScriptError::WriteWhenReadOnly.into());
         }

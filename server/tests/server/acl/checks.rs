@@ -96,6 +96,7 @@ fn a_script_has_the_rights_of_its_caller() {
         ));
         let mut admin = server.client();
         admin.check("MGET a z", "[1, nil]");
+        assert!(admin.call("ACL LOG 1").to_string().contains(" cmd=eval user=u "));
         assert_eq!(
             log(&mut admin),
             [":1 command lua del u", ":1 key lua z u", ":1 key toplevel z u"]

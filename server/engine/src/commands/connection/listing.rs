@@ -10,7 +10,7 @@ use crate::error::AdminError;
 use crate::io::Transport;
 
 pub fn info(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.verbatim(describe_client(cx, cx.client(), args.command()));
+    reply.verbatim(describe_client(cx, cx.client(), args.command().name));
     Ok(())
 }
 
@@ -26,16 +26,16 @@ pub fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
         args.finish()?;
         clients = Filter::default().clients(cx);
     }
-    let lines = clients.iter().map(|client| describe_client(cx, client, args.command()));
+    let lines = clients.iter().map(|client| describe_client(cx, client, args.command().name));
     reply.verbatim(lines.collect::<String>());
     Ok(())
 }
 
 /// The fields that are always 0 measure buffers of Redis's that have no counterpart.
-pub fn describe_client(cx: &Context, client: &Client, running: &Command) -> String {
+pub fn describe_client(cx: &Context, client: &Client, running: &str) -> String {
     let (flags, labels, activity) = (client.flags(), client.labels.load(), &client.activity);
     let (last_command, idle_s) = if client.id() == cx.client().id() {
-        (running.name, 0)
+        (running, 0)
     } else {
         let id = activity.last_command.get().checked_sub(1);
         let idle_s = seconds_since(cx, activity.last_active_ms.get());
