@@ -10,6 +10,7 @@ mod idle;
 mod memory;
 mod messaging;
 mod one_connection;
+mod production;
 mod scripts;
 mod shards;
 mod throughput;
@@ -41,4 +42,5 @@ pub const SUITES: &[Suite] = &[
     messaging::SUITE,
     unused_features::SUITE,
     cache::SUITE,
+    production::SUITE,
 ];
