@@ -116,6 +116,17 @@ fn a_renamed_command_has_only_its_new_name_and_keeps_its_rules() {
 }
 
 #[test]
+fn neither_a_new_name_nor_a_rule_hinders_the_replay_of_the_log() {
+    let arguments = ["--rename-command", "incr", "bump", "--appendonly", "yes"];
+    Server::start(BINARY, 2, &arguments).client().check_all(
+        "BUMP a
+         ACL SETUSER default -incr
+         DEBUG LOADAOF
+         GET a => 1",
+    );
+}
+
+#[test]
 fn an_error_in_the_configuration_shows_no_secret() {
     for (arguments, cause) in [
         (&["--requirepass", "hunter2", "hunter2"][..], "wrong number of arguments"),

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use rondo_engine::config::Directive;
 use rondo_testkit::{Server, startup_error};
 
 use crate::BINARY;
@@ -19,19 +18,16 @@ fn setting(server: &Server, name: &str) -> String {
     server.client().call_args(&["CONFIG", "GET", name]).texts().remove(1)
 }
 
-/// Starts a server on `content`, less the lines whose directive it does not know.
-fn start_on_known_lines(content: &str) -> Server {
-    let is_known = |name: &str| name.starts_with('#') || Directive::find(name.as_bytes()).is_some();
-    let lines = content.lines().filter(|line| line.split_whitespace().next().is_none_or(is_known));
+fn start_on(content: &str) -> Server {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, Vec::from_iter(lines).join("\r\n")).unwrap();
+    fs::write(&file, content.replace('\n', "\r\n")).unwrap();
     Server::from_command(with_file(file.path()), &["--pidfile", "pid"])
 }
 
 #[test]
-fn known_lines_of_the_stock_file_apply_and_the_ignored_ones_are_named() {
+fn the_stock_file_applies_and_its_ignored_lines_are_named() {
     let stock = fs::read_to_string(Server::peer("redis/etc/redis.conf")).unwrap();
-    let server = start_on_known_lines(&stock);
+    let server = start_on(&stock);
     assert_eq!(setting(&server, "lazyfree-lazy-expire"), "no");
     let log = server.log();
     let line = log.lines().find(|line| line.contains("no meaning")).unwrap();
@@ -39,11 +35,11 @@ fn known_lines_of_the_stock_file_apply_and_the_ignored_ones_are_named() {
 }
 
 #[test]
-fn known_directives_take_the_defaults_of_both_peers() {
+fn every_directive_of_both_peers_takes_their_default() {
     for peer in [Server::redis(&[]), Server::valkey(&[])] {
         let settings = peer.client().call("CONFIG GET *").texts();
         let lines = settings.chunks(2).map(|pair| format!("{} '{}'\n", pair[0], pair[1]));
-        let server = start_on_known_lines(&String::from_iter(lines));
+        let server = start_on(&String::from_iter(lines));
         assert_eq!(setting(&server, "syslog-ident"), setting(&peer, "syslog-ident"));
     }
 }

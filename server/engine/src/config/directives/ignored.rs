@@ -110,6 +110,13 @@ pub const ROWS: &[Directive] = ignored! {
     "every snapshot and payload is checked in full" {
         "sanitize-dump-payload": text = "no",
     }
+    "a snapshot of an unknown version is always refused" {
+        "rdb-version-check": text = "strict",
+    }
+    "streams have no idempotent producers" {
+        "stream-idmp-duration": number = "100",
+        "stream-idmp-maxsize": number = "100",
+    }
     "strings are compared byte by byte" {
         "locale-collate": text = "",
     }
@@ -181,6 +188,7 @@ pub const ROWS: &[Directive] = ignored! {
         "replica-priority" | "slave-priority": number = "100",
         "replica-read-only" | "slave-read-only": flag = "yes",
         "replica-serve-stale-data" | "slave-serve-stale-data": flag = "yes",
+        "shutdown-timeout": number = "10",
     }
     "this version does not join a cluster" {
         "cluster-allow-pubsubshard-when-down": flag = "yes",
