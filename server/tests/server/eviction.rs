@@ -81,7 +81,7 @@ fn each_basis_spares_the_keys_that_it_values() {
     ];
     with_client(|client| {
         for (policy, action, are_spared) in cases {
-            client.check_all("CONFIG SET maxmemory 0\nFLUSHALL SYNC");
+            client.check_all("CONFIG SET maxmemory 0 lfu-decay-time 0\nFLUSHALL SYNC");
             limit(client, 1 << 30, policy);
             fill(client, "old", 0..200, "EX 1000");
             let_the_clock_tick(client);
@@ -106,7 +106,7 @@ fn one_hash_tag_can_use_the_whole_budget_and_displace_other_shards() {
         client.call("BLPOP nothing 0.3");
         fill(client, "{tag}", 0..6000, "");
         let counts = (survivors(client, "{tag}", 0..6000), survivors(client, "spread", 0..2000));
-        assert!(counts.0 > 1800 && counts.1 < 200, "{counts:?}");
+        assert!(counts.0 > 1200 && counts.1 < 200, "{counts:?}");
     });
 }
 

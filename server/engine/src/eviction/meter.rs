@@ -115,7 +115,7 @@ impl Meter {
     pub fn tolerated(&self, best: Rank) -> Rank {
         best.saturating_add(match self.basis {
             Basis::Recency | Basis::Modification => self.now_ticks.saturating_sub(best) / 2 + 1,
-            Basis::Frequency => 1 << COUNT_SHIFT,
+            Basis::Frequency => !best & ((1 << COUNT_SHIFT) - 1),
             Basis::Deadline => best.saturating_sub(self.now_ms) / 4,
             Basis::Chance => Rank::MAX,
         })
