@@ -130,8 +130,10 @@ impl Platform for Process {
         &self.facts
     }
 
+    /// Receive buffers are left out, as the kernel's own socket buffers are. They take 4 MiB on
+    /// each core, which on a large machine would fill a small `maxmemory` before any key did.
     fn allocated_bytes(&self) -> usize {
-        allocator::allocated_bytes()
+        allocator::allocated_bytes().saturating_sub(rondo_net::receive_buffer_bytes())
     }
 
     fn resident_bytes(&self) -> usize {

@@ -14,4 +14,4 @@ pub use dealer::{Dealer, Mailbox};
 pub use epoll::EpollDriver;
 pub use listen::{ListenError, Listeners};
 pub use tls::{TlsContext, TlsDriver, TlsError, TlsSettings};
-pub use uring::{Unavailable, UringDriver};
+pub use uring::{Unavailable, UringDriver, receive_buffer_bytes};

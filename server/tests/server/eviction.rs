@@ -261,3 +261,8 @@ fn the_client_that_holds_most_is_disconnected_unless_it_is_exempt() {
         assert_eq!(number(admin, "evicted_clients"), 1);
     });
 }
+
+#[test]
+fn a_small_limit_leaves_room_for_keys_on_any_number_of_shards() {
+    check_transcript("CONFIG SET maxmemory 3mb\nSET a 1 => +OK");
+}

@@ -6,7 +6,7 @@
 use std::alloc::{self, Layout};
 use std::io;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 
 use io_uring::IoUring;
 use io_uring::types::BufRingEntry;
@@ -22,6 +22,13 @@ const STRIDE_BYTES: usize = BUFFER_BYTES + 64;
 struct Memory {
     entries: [BufRingEntry; COUNT],
     buffers: [[u8; STRIDE_BYTES]; COUNT],
+}
+
+static RING_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// What the process has lent to the kernel to receive into.
+pub fn receive_buffer_bytes() -> usize {
+    RING_COUNT.load(Ordering::Relaxed) * size_of::<Memory>()
 }
 
 pub struct Buffers {
@@ -42,6 +49,7 @@ impl Buffers {
             (&raw mut (*memory.as_ptr()).entries).write_bytes(0, 1);
             memory
         };
+        RING_COUNT.fetch_add(1, Ordering::Relaxed);
         let mut buffers = Buffers { memory, tail: 0 };
         let entries = memory.as_ptr() as u64;
         // SAFETY: the entries are page-aligned, and by this function's contract the kernel uses
@@ -88,6 +96,7 @@ impl Buffers {
 
 impl Drop for Buffers {
     fn drop(&mut self) {
+        RING_COUNT.fetch_sub(1, Ordering::Relaxed);
         // SAFETY: allocated with this layout, and the ring is not entered again.
         unsafe { alloc::dealloc(self.memory.as_ptr().cast(), Layout::new::<Memory>()) }
     }

@@ -8,6 +8,7 @@ mod connection;
 mod ring;
 mod tag;
 
+pub use buffers::receive_buffer_bytes;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
