@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod limits;
 mod logger;
+mod metrics;
 mod platform;
 mod sandbox;
 mod service;
@@ -84,6 +85,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let dealer = Dealer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
     let network = Network::open(&config, dealer.clone())?;
     let keeper = Keeper::new(&config, Arc::new(SystemDisk))?;
+    let metrics_listeners = metrics::listen(&config)?;
     let prepare = |backend| Cores::prepare(backend, &dealer, &network.tls, placement.as_deref());
     let cores = prepare(backend).or_else(|error| {
         backend = Backend::fall_back(config.io_backend, error)?;
@@ -108,6 +110,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     threads::start_keeper(&keeper, backend)?;
     threads::start_lazyfree(&server)?;
     threads::start_signal_handler(&server)?;
+    metrics::start(metrics_listeners, &server)?;
     cores.start(&server);
     if is_loading {
         keeper.load()?;

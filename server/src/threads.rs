@@ -128,7 +128,7 @@ fn stop_signals() -> SigSet {
     Signal::SIGTERM | Signal::SIGINT
 }
 
-fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let thread = thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(work);
     thread.map(drop).map_err(Error::doing("start a thread"))
 }

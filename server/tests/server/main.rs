@@ -1,11 +1,14 @@
 //! Tests that drive the real binary over sockets, one module for each family of commands.
 
 mod acl;
+mod admin;
 mod auth;
+mod bad_input;
 mod bitmap;
 mod bloom;
 mod caching_manual;
 mod client_control;
+mod command_table;
 mod concurrency;
 mod config_file;
 mod eviction;
@@ -17,7 +20,9 @@ mod leases;
 mod list;
 mod list_blocking;
 mod listeners;
+mod manual;
 mod memory;
+mod monitoring;
 mod persistence;
 mod process;
 mod pubsub;

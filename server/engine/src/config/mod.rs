@@ -9,6 +9,7 @@ mod host;
 mod memory;
 mod monitoring;
 mod output_limits;
+mod rewrite;
 mod source;
 
 use std::collections::BTreeMap;

@@ -58,6 +58,10 @@ pub enum AdminError {
     UnknownDirective(Quoted),
     #[error("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")]
     ConfigSet { name: Quoted, reason: Box<str> },
+    #[error("ERR The server is running without a config file")]
+    NoConfigFile,
+    #[error("ERR Rewriting config file: {0}")]
+    Rewrite(Box<str>),
 
     #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try DEBUG HELP.")]
     DebugSubcommand(Quoted),

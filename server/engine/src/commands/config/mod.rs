@@ -1,5 +1,7 @@
 //! Reading and changing the directives of a running server.
 
+mod rewrite;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -21,6 +23,11 @@ pub fn family() -> Family {
         Command::new("config|set", -4, set)
             .about("2.0.0", "(parameter value)...", "Changes directives, all or none.")
             .flags(admin | Flags::ALONE)
+            .way(Way::AllShards)
+            .tips(on_all_nodes),
+        Command::new("config|rewrite", 2, rewrite::rewrite)
+            .about("2.8.0", "", "Writes the current settings to the configuration file.")
+            .flags(admin)
             .way(Way::AllShards)
             .tips(on_all_nodes),
         Command::new("config|resetstat", 2, reset_stats)

@@ -180,8 +180,10 @@ fn set_key_use(request: rondo_resp::Arguments) -> KeyFlags {
         let mut options = request.clone().skip(3);
         options.any(|option| words.iter().any(|word| option.eq_ignore_ascii_case(word.as_bytes())))
     };
-    if has(&["get", "ifeq", "ifne", "ifdeq", "ifdne"]) {
+    if has(&["get"]) {
         KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE
+    } else if has(&["ifeq", "ifne", "ifdeq", "ifdne"]) {
+        KeyFlags::RW | KeyFlags::UPDATE
     } else {
         KeyFlags::OW | KeyFlags::UPDATE
     }

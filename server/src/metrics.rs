@@ -1,0 +1,142 @@
+//! Prometheus metrics and health checks over HTTP, on threads that no busy core can hold up.
+//!
+//! What needs the shards is fetched by a task in the sequence. While that is late, the answer has
+//! the process's own figures and the last that the shards gave.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rondo_engine::config::Config;
+use rondo_engine::monitoring::metrics;
+use rondo_engine::{Server, Task};
+
+use crate::error::Error;
+use crate::threads::spawn;
+
+/// For each address. A client that stalls holds one of them until [`PEER_PATIENCE`] ends.
+const THREAD_COUNT: usize = 4;
+const PEER_PATIENCE: Duration = Duration::from_secs(2);
+const SHARD_PATIENCE: Duration = Duration::from_millis(500);
+/// The wait after a failed accept, which usually means that descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const HEAD_BYTES_MAX: usize = 8192;
+const POISONED: &str = "a panic ends the process";
+
+pub fn listen(config: &Config) -> Result<Vec<TcpListener>, Error> {
+    let (port, hosts) = (config.metrics_port, config.metrics_bind.iter());
+    let bind = |host: &String| {
+        let listener = TcpListener::bind((host.as_str(), port));
+        listener.map_err(Error::doing(&format!("serve metrics on {host}, port {port}")))
+    };
+    hosts.filter(|_| port != 0).map(bind).collect()
+}
+
+pub fn start(listeners: Vec<TcpListener>, server: &Arc<Server>) -> Result<(), Error> {
+    let server = Arc::clone(server);
+    let probe = Arc::new(Probe { server, survey: Mutex::default(), answered: Condvar::new() });
+    for listener in listeners.into_iter().map(Arc::new) {
+        for _ in 0..THREAD_COUNT {
+            let (listener, probe) = (Arc::clone(&listener), Arc::clone(&probe));
+            spawn("metrics".to_owned(), move || {
+                for stream in listener.incoming() {
+                    match stream.map(|stream| serve(stream, &probe)) {
+                        Ok(Ok(())) => {}
+                        Ok(Err(error)) => log::debug!("A request for metrics failed: {error}"),
+                        Err(_) => thread::sleep(ACCEPT_PAUSE),
+                    }
+                }
+            })?;
+        }
+    }
+    Ok(())
+}
+
+struct Probe {
+    server: Arc<Server>,
+    survey: Mutex<Survey>,
+    answered: Condvar,
+}
+
+/// The shards' last answer.
+#[derive(Clone, Default)]
+struct Survey {
+    metrics: String,
+    is_loading: bool,
+    /// A newer one has been asked for. Only one task is ever on its way.
+    is_late: bool,
+}
+
+impl Probe {
+    fn survey(self: &Arc<Self>) -> Survey {
+        let mut survey = self.survey.lock().expect(POISONED);
+        if !std::mem::replace(&mut survey.is_late, true) {
+            let probe = Arc::clone(self);
+            self.server.submit(Task::new(self.server.all_shards(), move |cx| {
+                let (metrics, is_loading) = (metrics::of_shards(cx), cx.settings().is_loading);
+                let survey = Survey { metrics, is_loading, is_late: false };
+                *probe.survey.lock().expect(POISONED) = survey;
+                probe.answered.notify_all();
+            }));
+        }
+        let waited =
+            self.answered.wait_timeout_while(survey, SHARD_PATIENCE, |survey| survey.is_late);
+        waited.expect(POISONED).0.clone()
+    }
+}
+
+fn serve(mut stream: TcpStream, probe: &Arc<Probe>) -> io::Result<()> {
+    let head = read_head(&mut stream)?;
+    let mut words = head.split(' ');
+    let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let (status, body) = match method {
+        "GET" | "HEAD" => page(target.split('?').next().unwrap_or_default(), probe),
+        _ => ("405 Method Not Allowed", "Only GET and HEAD are served.\n".to_owned()),
+    };
+    let response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+         Allow: GET, HEAD\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
+        body.len(),
+        if method == "HEAD" { "" } else { &body }
+    );
+    stream.set_write_timeout(Some(PEER_PATIENCE))?;
+    stream.write_all(response.as_bytes())
+}
+
+/// Reads up to the empty line that ends a request's headers.
+fn read_head(stream: &mut TcpStream) -> io::Result<String> {
+    let deadline = Instant::now() + PEER_PATIENCE;
+    let (mut buffer, mut len) = ([0; HEAD_BYTES_MAX], 0);
+    loop {
+        // A timeout of zero is an error, and so is a full buffer.
+        stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
+        match stream.read(&mut buffer[len..])? {
+            0 => return Err(io::ErrorKind::InvalidData.into()),
+            count => len += count,
+        }
+        let head = String::from_utf8_lossy(&buffer[..len]);
+        if head.contains("\n\r\n") || head.contains("\n\n") {
+            return Ok(head.into());
+        }
+    }
+}
+
+fn page(path: &str, probe: &Arc<Probe>) -> (&'static str, String) {
+    const OK: &str = "200 OK";
+    const UNAVAILABLE: &str = "503 Service Unavailable";
+    match path {
+        "/metrics" => {
+            let survey = probe.survey();
+            (OK, metrics::of_process(&probe.server, !survey.is_late) + &survey.metrics)
+        }
+        "/health" => (OK, "alive\n".to_owned()),
+        "/ready" => match probe.survey() {
+            Survey { is_late: true, .. } => (UNAVAILABLE, "busy\n".to_owned()),
+            Survey { is_loading: true, .. } => (UNAVAILABLE, "loading\n".to_owned()),
+            _ => (OK, "ready\n".to_owned()),
+        },
+        _ => ("404 Not Found", "The pages are /metrics, /health and /ready.\n".to_owned()),
+    }
+}

@@ -1,0 +1,160 @@
+//! The commands about connections, the configuration and the server.
+
+use std::fs;
+use std::process::Command;
+
+use rondo_testkit::{Server, on_shard_counts, wait_until};
+
+use crate::{BINARY, check_transcript, with_client, with_server};
+
+#[test]
+fn replies_and_errors_are_those_of_redis() {
+    let lines = "ECHO hi; SELECT 15; SELECT 16; SELECT -1; SELECT x; SELECT 99999999999; ROLE; \
+        HELLO 4; HELLO x; HELLO 3 FOO; HELLO 3 SETNAME; HELLO 3 SETNAME 'a b'; CLIENT GETNAME; \
+        CLIENT SETNAME 'a b'; CLIENT SETNAME me; CLIENT GETNAME; CLIENT SETINFO lib-name 'a b'; \
+        CLIENT SETINFO x y; CLIENT NO-TOUCH x; CLIENT NO-EVICT on; CLIENT LIST TYPE x; \
+        CLIENT LIST ID x; CLIENT LIST ID 999; CLIENT LIST TYPE master; CLIENT LIST x; \
+        CLIENT KILL nowhere:1; CLIENT KILL ID 0; CLIENT KILL ID x; CLIENT KILL MAXAGE 0; \
+        CLIENT KILL MAXAGE x; CLIENT KILL MAXAGE 999; CLIENT KILL USER x; CLIENT KILL SKIPME x; \
+        CLIENT KILL ID 1 x; CLIENT KILL TYPE x; CONFIG GET Databases; CONFIG GET slowlog-max-l*; \
+        CONFIG SET timeout 1 hz; CONFIG SET nothing 1; CONFIG SET databases 1; CONFIG SET dir /; \
+        CONFIG SET timeout 1 TIMEOUT 2; CONFIG SET timeout 9 maxclients x; CONFIG GET timeout; \
+        CONFIG SET latency-tracking-info-percentiles 101; CONFIG REWRITE; SLOWLOG GET -2; \
+        CONFIG SET latency-tracking-info-percentiles '0.50 100'; SLOWLOG GET x; SLOWLOG get 1 2; \
+        CONFIG GET latency-tracking-info-percentiles; LATENCY GRAPH x; LATENCY HISTORY x; \
+        SHUTDOWN ABORT; SHUTDOWN SAVE NOSAVE; SHUTDOWN x; MODULE LOAD x; DEBUG nothing; \
+        DEBUG OBJECT k; DEBUG ERROR oops; DEBUG POPULATE 3 p 9; GET p:2; LOLWUT VERSION x; INFO x";
+    let types = "string integer double bignum null array set map attrib verbatim true false x";
+    let samples = || types.split(' ').map(|name| format!("DEBUG PROTOCOL {name}"));
+    let servers = [Server::start(BINARY, 3, &[]), Server::redis(&[])];
+    let [mut rondo, mut redis] = servers.each_ref().map(Server::client);
+    for line in lines.split("; ").map(str::to_owned).chain(samples()) {
+        rondo.check(&line, &redis.call(&line).to_string());
+    }
+    let [mut rondo, mut redis] = servers.each_ref().map(Server::resp3_client);
+    samples().for_each(|line| rondo.check(&line, &redis.call(&line).to_string()));
+}
+
+#[test]
+fn select_lasts_beyond_a_transaction_and_ends_with_a_script() {
+    with_client(|client| {
+        let script = "EVAL \"redis.call('select', 3)\" 0";
+        let lines =
+            ["SELECT 1", "SET k 1", "MULTI", "SELECT 2", "SET k 2", "EXEC", script, "GET k"];
+        assert_eq!(client.pipeline(lines)[7].text(), "2");
+        assert!(client.info("db1").starts_with("keys=1,expires=0"));
+    });
+}
+
+#[test]
+fn clients_are_listed_and_killed() {
+    with_server(|server| {
+        let (mut admin, mut named, mut listener) =
+            (server.client(), server.client(), server.client());
+        let id = named.call("HELLO 3 SETNAME worker").field("id").integer();
+        named.check_all("CLIENT SETINFO LIB-VER 1.2 \n SELECT 4 \n MULTI \n PING");
+        listener.call("SUBSCRIBE news");
+        let line = admin.call(&format!("CLIENT LIST ID {id}")).text();
+        for field in
+            ["name=worker", "flags=x", "db=4", "multi=1", "cmd=ping", "resp=3", "lib-ver=1.2"]
+        {
+            assert!(line.split(' ').any(|own| own == field), "{field} is not in {line}");
+        }
+        admin.check(&format!("CLIENT KILL TYPE pubsub ID {id}"), ":0");
+        admin.check("CLIENT KILL TYPE pubsub", ":1");
+        listener.expect_closed();
+        admin.check(&format!("CLIENT KILL {}", named.stream().local_addr().unwrap()), "+OK");
+        named.expect_closed();
+        admin.check_all("CLIENT KILL TYPE normal => :0 \n CLIENT KILL SKIPME no => :1");
+        admin.expect_closed();
+    });
+}
+
+#[test]
+fn info_sums_over_the_shards_and_resets() {
+    with_client(|client| {
+        client.check_all("MSET a 1 b 2 c 3 d 4 \n MGET a b c x \n EXPIRE a 100");
+        client.call("LPOP b");
+        assert_eq!([client.info("keyspace_hits"), client.info("keyspace_misses")], ["3", "1"]);
+        assert!(client.info("db0").starts_with("keys=4,expires=1,"));
+        assert!(client.info("cmdstat_mset").starts_with("calls=1,"));
+        assert!(client.info("cmdstat_lpop").contains("failed_calls=1"));
+        assert_eq!(client.info("errorstat_WRONGTYPE"), "count=1");
+        assert!(client.info("shard0").contains(",wakeups="));
+        wait_until(|| client.info("instantaneous_ops_per_sec") != "0");
+        client.call("CONFIG RESETSTAT");
+        assert_eq!(client.info("total_commands_processed"), "1");
+        let text = client.call("INFO CPU keyspace").text();
+        assert_eq!(
+            Vec::from_iter(text.lines().filter(|line| line.starts_with('#'))),
+            ["# CPU", "# Keyspace"]
+        );
+    });
+}
+
+#[test]
+fn there_are_no_modules() {
+    check_transcript("MODULE LIST => []");
+    let server = Server::start(BINARY, 1, &["--enable-module-command", "yes"]);
+    let refusal = "-ERR Error loading the extension. Rondo does not load modules.";
+    server.client().check("MODULE LOAD a.so", refusal);
+}
+
+#[test]
+fn shutdown_ends_the_process_without_a_reply() {
+    let mut server = Server::start(BINARY, 3, &[]);
+    let mut client = server.client();
+    client.send("SHUTDOWN NOSAVE");
+    client.expect_closed();
+    assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn only_clients_that_wait_for_nothing_time_out() {
+    on_shard_counts(BINARY, &["--timeout", "1"], |server| {
+        let (mut subscriber, mut waiter) = (server.client(), server.client());
+        subscriber.call("SUBSCRIBE news");
+        waiter.send("BLPOP jobs 0");
+        for _ in 0..2 {
+            server.client().expect_closed();
+        }
+        server.client().check_all("PUBLISH news hi => :1 \n RPUSH jobs a => :1");
+        waiter.expect("[jobs, a]");
+    });
+}
+
+#[test]
+fn a_rewritten_file_keeps_its_comments_and_gives_the_same_settings() {
+    let dir = tempfile::tempdir().unwrap();
+    let (file, included) = (dir.path().join("a.conf"), dir.path().join("b.conf"));
+    let kept = "# It's mine\r\n\r\nproto-max-bulk-len 2MB\r\n";
+    fs::write(&included, "slowlog-max-len 5").unwrap();
+    let rest = format!("TIMEOUT 100\r\ntimeout 200\r\ninclude {}\r\n", included.display());
+    fs::write(&file, [kept, &rest].concat()).unwrap();
+    let start = || {
+        let mut command = Command::new(BINARY);
+        command.arg(&file);
+        Server::from_command(command, &[])
+    };
+
+    let first = start();
+    let mut client = first.client();
+    client.check_all(
+        r#"CONFIG SET timeout 300 slowlog-max-len 128 syslog-ident "a\"\nport 1  '\\"
+           ACL SETUSER worker on >secret ~jobs:* +get
+           CONFIG REWRITE"#,
+    );
+    let text = fs::read_to_string(&file).unwrap();
+    assert!(text.starts_with(&format!("{kept}timeout 300\r\ninclude ")), "{text}");
+    client.check("CONFIG REWRITE", "+OK");
+    assert_eq!(fs::read_to_string(&file).unwrap(), text);
+
+    let second = start();
+    for line in ["CONFIG GET timeout slowlog-* syslog-* proto-*", "ACL LIST"] {
+        second.client().check(line, &client.call(line).to_string());
+    }
+
+    fs::write(&file, "no such line").unwrap();
+    assert!(client.call("CONFIG REWRITE").to_string().starts_with("-ERR Rewriting config file"));
+    assert_eq!(fs::read_to_string(&file).unwrap(), "no such line");
+}
