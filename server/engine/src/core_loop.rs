@@ -65,6 +65,7 @@ impl Core {
         let busy_ns = self.server.platform.monotonic_ns().saturating_sub(started_ns);
         let traffic = &self.server.desks[self.index].traffic;
         traffic.busy_ns.add(busy_ns as usize, self.origin.now_ms());
+        traffic.turns.add(1, self.origin.now_ms());
         traffic.wakeups.add(usize::from(wait != Some(Duration::ZERO)));
     }
 

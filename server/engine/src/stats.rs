@@ -109,6 +109,7 @@ pub struct Traffic {
     pub received_bytes: Meter,
     pub sent_bytes: Meter,
     pub requests: Meter,
+    pub turns: Meter,
     /// Time outside the poll.
     pub busy_ns: Meter,
     pub wakeups: Gauge,
@@ -126,7 +127,8 @@ impl Traffic {
             &self.output_limit_disconnections,
         ];
         gauges.iter().for_each(|gauge| gauge.set(0));
-        let meters = [&self.received_bytes, &self.sent_bytes, &self.requests, &self.busy_ns];
+        let meters =
+            [&self.received_bytes, &self.sent_bytes, &self.requests, &self.turns, &self.busy_ns];
         meters.into_iter().for_each(Meter::reset);
     }
 }

@@ -80,6 +80,8 @@ fn info_sums_over_the_shards_and_resets() {
         assert!(client.info("cmdstat_mset").starts_with("calls=1,"));
         assert!(client.info("cmdstat_lpop").contains("failed_calls=1"));
         assert_eq!(client.info("errorstat_WRONGTYPE"), "count=1");
+        client.call("EXEC");
+        assert!(client.info("cmdstat_exec").contains("rejected_calls=0,failed_calls=1"));
         assert!(client.info("shard0").contains(",wakeups="));
         wait_until(|| client.info("instantaneous_ops_per_sec") != "0");
         client.call("CONFIG RESETSTAT");

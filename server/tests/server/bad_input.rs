@@ -109,6 +109,8 @@ fn a_client_that_stops_reading_is_buffered_up_to_its_limit() {
         wait_until(|| number(&mut other, "client_recent_max_output_buffer") > 1 << 20);
         (0..30).for_each(|_| assert_eq!(slow.read().bytes().len(), 1_000_000));
 
+        other.check("CONFIG SET client-output-buffer-limit 'normal 10 0 0'", "+OK");
+        other.check("ECHO small-replies-pass", "small-replies-pass");
         other.check("CONFIG SET client-output-buffer-limit 'normal 5mb 0 0'", "+OK");
         slow.send_raw("GET big\r\n".repeat(100));
         wait_until(|| number(&mut other, "connected_clients") == 1);

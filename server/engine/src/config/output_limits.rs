@@ -34,7 +34,15 @@ impl OutputLimits {
     /// The limit of a client's class.
     #[inline]
     pub fn of(&self, flags: ClientFlags) -> OutputLimit {
-        if flags.contains(ClientFlags::SUBSCRIBED) { self.pubsub } else { self.normal }
+        let limit = if flags.contains(ClientFlags::SUBSCRIBED) { self.pubsub } else { self.normal };
+        // As in Redis, small replies always pass, so that a tiny limit can still be set back.
+        const LEAST_BYTES: usize = 16 * 1024;
+        let raised = |bytes: usize| if bytes == 0 { 0 } else { bytes.max(LEAST_BYTES) };
+        OutputLimit {
+            hard_bytes: raised(limit.hard_bytes),
+            soft_bytes: raised(limit.soft_bytes),
+            ..limit
+        }
     }
 }
 

@@ -186,6 +186,9 @@ impl<'a> Context<'a> {
         let started_ns = self.clock_ns();
         self.run_call(command, request.clone(), reply);
         self.time_call(command, request, started_ns);
+        if self.is_scripted {
+            self.client().activity.commands.add(1);
+        }
     }
 
     #[inline(always)]
@@ -270,7 +273,12 @@ impl<'a> Context<'a> {
         if let Some(command) = command {
             self.audit(command, error);
             let stats = &mut self.stats().commands[command.id];
-            if matches!(error, Error::Session(SessionError::ExecAborted)) {
+            // Redis finds these faults only once the command runs.
+            use SessionError::{ExecAborted, NestedMulti, WatchInsideMulti, WithoutMulti};
+            if matches!(
+                error,
+                Error::Session(ExecAborted | NestedMulti | WatchInsideMulti | WithoutMulti(_))
+            ) {
                 (stats.calls, stats.failed_calls) = (stats.calls + 1, stats.failed_calls + 1);
                 let request = Requests::from_iter([command.name]);
                 self.show(command, || request.all(), true);

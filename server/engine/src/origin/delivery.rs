@@ -108,6 +108,7 @@ impl Origin {
         let Some(connection) = self.connections.find(to) else { return };
         connection.client.activity.last_active_ms.set(now_ms);
         let Some(waiter) = self.end_wait(to.socket) else { return };
+        waiter.caller.client.activity.commands.raise(1);
         if waiter.caller.flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP) {
             answer.clear();
         }

@@ -131,7 +131,11 @@ impl Origin {
         connection.input.consume(share.consumed_bytes, pool);
         connection.is_in_flight = false;
         let (client, transaction) = (&connection.client, &mut connection.transaction);
-        client.activity.commands.raise(share.command_count);
+        // A command that waits counts once it is answered.
+        client
+            .activity
+            .commands
+            .raise(share.command_count - usize::from(connection.waiter.is_some()));
         client.activity.last_command.set(share.last_command.map_or(0, |id| id as u64 + 1));
         client.activity.last_active_ms.set(now_ms);
         if share.phase.is_open || share.ends_queue {

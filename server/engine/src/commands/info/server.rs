@@ -10,6 +10,9 @@ pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     let uptime_s = cx.now_ms().saturating_sub(cx.server.started_ms.get()) / 1000;
     report.field("redis_version", REDIS_VERSION);
     report.field("rondo_version", env!("CARGO_PKG_VERSION"));
+    // What Redis reports when it is not built from its own repository.
+    report.field("redis_git_sha1", "00000000");
+    report.field("redis_git_dirty", 0);
     report.field("redis_mode", "standalone");
     report.field("os", &facts.operating_system);
     report.field("arch_bits", usize::BITS);

@@ -49,6 +49,13 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
         (traffic(|t| &t.input_limit_disconnections), traffic(|t| &t.output_limit_disconnections));
     report.field("client_query_buffer_limit_disconnections", inputs);
     report.field("client_output_buffer_limit_disconnections", outputs);
+    let commands_ns: u64 = totals.commands.iter().map(|command| command.elapsed_ns).sum();
+    let turn_ns = rate(|t| &t.busy_ns) / rate(|t| &t.turns).max(1);
+    report.field("eventloop_cycles", total(|t| &t.turns));
+    report.field("eventloop_duration_sum", total(|t| &t.busy_ns) / 1000);
+    report.field("eventloop_duration_cmd_sum", commands_ns / 1000);
+    report.field("instantaneous_eventloop_cycles_per_sec", rate(|t| &t.turns));
+    report.field("instantaneous_eventloop_duration_usec", turn_ns / 1000);
     for (name, reason) in [
         ("acl_access_denied_auth", Reason::Login),
         ("acl_access_denied_cmd", Reason::Command),

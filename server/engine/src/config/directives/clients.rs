@@ -16,7 +16,7 @@ pub const ROWS: &[Directive] = directives! {
     "proto-max-bulk-len" => proto_max_bulk_len: BUFFER_BYTES, Mutable,
         "The longest argument, and the longest string value.";
     "client-output-buffer-limit" => client_output_buffer_limit: ClassLimits, Mutable,
-        "`class hard soft seconds`: a client is disconnected when its unsent replies reach `hard`, or stay at `soft` for `seconds`. 0 is no limit.";
+        "`class hard soft seconds`: a client is disconnected when its unsent replies reach `hard`, or stay at `soft` for `seconds`. 0 is no limit, and any other is at least 16 KiB.";
     "busy-reply-threshold" | "lua-time-limit" => busy_reply_threshold_ms: COUNT, Mutable,
         "Milliseconds that a script may run before other clients are answered `BUSY`. 0 is never.";
     "script-memory-limit" => script_memory_limit: BUFFER_BYTES, Mutable,
