@@ -18,7 +18,7 @@ pub const SUITE: Suite = Suite {
 
 /// Neither the commands nor the keys of this user can be allowed without a look.
 const RESTRICTED_USER: &str =
-    "ACL SETUSER app on >secret +@read +@write -@dangerous ~other:* ~key:*";
+    "ACL SETUSER app on >secret +@read +@write +ping -@dangerous ~other:* ~key:*";
 const KEYS: u64 = 200_000;
 const TLS_REQUESTS: u64 = 200_000;
 const IDLE_CONNECTIONS: u64 = 10_000;
