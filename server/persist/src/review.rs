@@ -87,7 +87,8 @@ impl Keeper {
     }
 
     pub(crate) fn cancel(&self, kind: JobKind) {
-        self.state().running(kind).inspect(|job| job.cancel());
+        let job = self.state().job.clone();
+        job.filter(|job| job.kind == kind).inspect(|job| job.cancel());
     }
 
     pub(crate) fn configure_log(&self, config: &Config) {
@@ -110,15 +111,16 @@ impl Keeper {
     }
 
     fn follow_appendonly(&self, cx: &mut Context) {
-        let (is_wanted, mut state) = (cx.config().appendonly, self.state());
-        if is_wanted == (state.log_phase != LogPhase::Off) {
+        let is_wanted = cx.config().appendonly;
+        if is_wanted == (self.state().log_phase != LogPhase::Off) {
             return;
         }
         // Within a transaction, closing would cut its record in two.
         if !is_wanted && cx.is_nested() {
             return;
         }
-        state.running(JobKind::Rewrite).inspect(|job| job.cancel());
+        self.cancel(JobKind::Rewrite);
+        let mut state = self.state();
         state.rewrites.is_scheduled = is_wanted;
         state.log_phase = if is_wanted { LogPhase::Starting } else { LogPhase::Off };
         drop(state);

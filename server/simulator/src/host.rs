@@ -7,6 +7,7 @@ use std::time::Duration;
 use rondo_engine::Server;
 use rondo_engine::config::{Config, Permission};
 use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal, Waker};
+use rondo_engine::settings::Settings;
 
 use crate::baton;
 use crate::wire::Wire;
@@ -22,18 +23,23 @@ pub struct Host {
 
 impl Host {
     pub fn new(shards: usize, ring_capacity: usize, seed: u64) -> Host {
-        let clock_us = Arc::new(AtomicU64::new(START_US));
-        let wires: Vec<_> = (0..shards).map(|_| Wire::new(&clock_us)).collect();
-        let wakers = wires.iter().map(|wire| Box::new(wire.clone()) as Box<dyn Waker>).collect();
         let config = Config {
             shards,
             save: Vec::new(),
             enable_debug_command: Permission::Yes,
             ..Config::default()
         };
+        Host::with_settings(config.into(), ring_capacity, seed)
+    }
+
+    pub fn with_settings(settings: Settings, ring_capacity: usize, seed: u64) -> Host {
+        let shards = settings.config.shards;
+        let clock_us = Arc::new(AtomicU64::new(START_US));
+        let wires: Vec<_> = (0..shards).map(|_| Wire::new(&clock_us)).collect();
+        let wakers = wires.iter().map(|wire| Box::new(wire.clone()) as Box<dyn Waker>).collect();
         let facts = ProcessFacts { client_capacity: usize::MAX, ..ProcessFacts::default() };
         let server =
-            Server::with_ring(config, wakers, Box::new(Process(facts)), seed, ring_capacity);
+            Server::with_ring(settings, wakers, Box::new(Process(facts)), seed, ring_capacity);
         Host { server, clock_us, wires }
     }
 }

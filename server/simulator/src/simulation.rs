@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use rondo_engine::Core;
 use rondo_engine::io::SocketId;
+use rondo_engine::settings::Settings;
+use rondo_engine::{Core, Server};
 
 use crate::baton::Runner;
 use crate::host::Host;
@@ -33,7 +34,14 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(seed: u64, shards: usize, ring_capacity: usize) -> Simulation {
-        let host = Host::new(shards, ring_capacity, seed);
+        Simulation::on(Host::new(shards, ring_capacity, seed), seed)
+    }
+
+    pub fn with_settings(seed: u64, settings: Settings, ring_capacity: usize) -> Simulation {
+        Simulation::on(Host::with_settings(settings, ring_capacity, seed), seed)
+    }
+
+    fn on(host: Host, seed: u64) -> Simulation {
         let trace = Arc::<Mutex<Trace>>::default();
         let record = Arc::clone(&trace);
         host.server.trace(Box::new(move |position, time_us, address| {
@@ -52,8 +60,12 @@ impl Simulation {
                 }
             })
         };
-        let runners = (0..shards).map(spawn).collect();
+        let runners = (0..host.wires.len()).map(spawn).collect();
         Simulation { rng: fastrand::Rng::with_seed(seed), host, runners, laggard: 0, trace }
+    }
+
+    pub fn server(&self) -> &Arc<Server> {
+        &self.host.server
     }
 
     /// Opens a connection on any core.
@@ -72,6 +84,10 @@ impl Simulation {
 
     pub fn cut(&mut self, socket: Socket) {
         self.host.wires[socket.core].state().cut(socket.id);
+    }
+
+    pub fn let_pass(&mut self, time: std::time::Duration) {
+        self.host.clock_us.fetch_add(time.as_micros() as u64, Ordering::Relaxed);
     }
 
     /// Runs one core up to its next chance to be interrupted. Returns false if all sleep.

@@ -121,6 +121,20 @@ impl<'a> Server<'a> {
         Ok(1024.0 * kibibytes.ok_or_else(|| Error::Unexpected("the server has ended".into()))?)
     }
 
+    /// The memory of the server and of the children that it has forked, with shared pages once.
+    pub fn footprint_bytes(&self) -> Result<f64> {
+        let id = self.process.id();
+        let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+        // A child that has just ended has no figures.
+        let private_kibibytes = |child: &str| {
+            let figures = fs::read_to_string(format!("/proc/{child}/smaps_rollup")).ok()?;
+            let line = figures.lines().find_map(|line| line.strip_prefix("Private_Dirty:"))?;
+            line.split_whitespace().next()?.parse::<f64>().ok()
+        };
+        let copied: f64 = children.split_whitespace().filter_map(private_kibibytes).sum();
+        Ok(self.resident_bytes()? + 1024.0 * copied)
+    }
+
     /// Resident bytes once they stop falling: a peer frees its old table some time after a load.
     pub fn settled_resident_bytes(&self) -> Result<f64> {
         let mut bytes = self.resident_bytes()?;

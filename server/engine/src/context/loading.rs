@@ -96,6 +96,9 @@ impl Context<'_> {
             self.erase(place, slot, Disposal::Replacement);
         }
         let slot = self.insert(place, contents, record.deadline_ms);
+        if let Some(access) = record.usage.map(|usage| self.meter.restored(usage)) {
+            self.keyspace_mut(place).set_access(slot, access);
+        }
         let due_ms = self.keyspace(place).entry(slot).due_ms();
         self.shards[place.seat].note_due(due_ms);
         self.tell_observers(place, false);

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use rondo_rdb::{Encoder, Entry, Finished, Version};
+use rondo_rdb::{Encoder, Finished, Version};
 use rondo_store::{Keyspace, Slot};
 
 use super::{Context, Place};
 use crate::shard::Shard;
-use crate::snapshot::{Head, PIECE_BYTES, Queue, Snapshot, Walk, large_value};
+use crate::snapshot::{Head, PIECE_BYTES, Queue, Snapshot, Walk, entry_to_save, large_value};
 
 impl Context<'_> {
     /// Begins a snapshot at this position, unless the shards are still busy with another. The
@@ -40,7 +40,7 @@ impl Context<'_> {
         let head = self.snapshot_head();
         let (mut file, mut encoder) = (head.open(sink, Version::BASE)?, Encoder::new(head.options));
         for (db, table) in self.shards().flat_map(|shard| shard.databases.iter().enumerate()) {
-            for entry in table.iter().map(|entry| Entry::new(db, entry)) {
+            for entry in table.iter().map(|entry| entry_to_save(db, entry, &self.meter)) {
                 match large_value(entry.content) {
                     Some(_) => file.entry(entry)?,
                     None => encoder.push(entry)?,
@@ -70,7 +70,7 @@ impl Context<'_> {
     pub(crate) fn walk_slice(&mut self) {
         let shard = &mut *self.shards[0];
         let Some(walk) = &mut shard.walk else { return };
-        if walk.advance(&mut shard.databases) {
+        if walk.advance(&mut shard.databases, &self.meter) {
             walk.queue().end_walk();
             shard.walk = None;
         } else {
@@ -83,7 +83,7 @@ impl Context<'_> {
     pub(super) fn preserve(&mut self, place: Place, slot: Slot) {
         let shard = &mut *self.shards[place.seat];
         if let Some(walk) = &mut shard.walk {
-            walk.preserve(self.db, &mut shard.databases[self.db], slot);
+            walk.preserve(self.db, &mut shard.databases[self.db], slot, &self.meter);
         }
     }
 

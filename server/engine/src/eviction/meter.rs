@@ -7,7 +7,7 @@
 use rondo_rdb::Usage;
 use rondo_store::{ACCESS_BITS, EntryRef};
 
-use crate::config::{Basis, MemoryConfig};
+use crate::config::{Basis, MemoryConfig, Scope};
 
 const TICKS_PER_SECOND: u64 = 32;
 const FIELD_MASK: u64 = (1 << ACCESS_BITS) - 1;
@@ -26,6 +26,8 @@ pub type Rank = u64;
 #[derive(Clone, Copy)]
 pub struct Meter {
     basis: Basis,
+    /// Whether the policy picks its victims by their usage.
+    goes_by_usage: bool,
     now_ms: u64,
     /// The time, as precisely as it is recorded.
     now_ticks: u64,
@@ -44,6 +46,8 @@ impl Meter {
         };
         Meter {
             basis: config.policy.basis,
+            goes_by_usage: config.policy.scope != Scope::NoKeys
+                && !matches!(config.policy.basis, Basis::Deadline | Basis::Chance),
             now_ms,
             now_ticks: (now_ms * TICKS_PER_SECOND / 1000) & !unrecorded,
             log_factor: config.lfu_log_factor,
@@ -82,6 +86,12 @@ impl Meter {
             Basis::Frequency => Usage::Frequency(self.frequency(access)),
             _ => Usage::IdleSeconds(self.idle_seconds(access)),
         }
+    }
+
+    /// What a snapshot is to keep of a field.
+    #[inline]
+    pub fn usage_to_save(&self, access: u32) -> Option<Usage> {
+        self.goes_by_usage.then(|| self.usage(access))
     }
 
     /// The field of a restored key. A usage of the other policies' kind says nothing.
@@ -154,7 +164,7 @@ impl Meter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::{Policy, Scope};
+    use crate::config::Policy;
 
     /// A whole minute, shortly before the field wraps.
     const START_MS: u64 = ((100 << 24) / 60 - 1) * 60_000;

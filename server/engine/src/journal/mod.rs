@@ -81,7 +81,7 @@ impl Journal {
     pub fn drain(&self, server: &Server, round: u64) {
         while self.merged.load(Ordering::Acquire) < round && !server.is_stopping() {
             self.advance(server);
-            std::hint::spin_loop();
+            server.platform.sleep(std::time::Duration::from_micros(50));
         }
     }
 

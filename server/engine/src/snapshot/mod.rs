@@ -14,9 +14,11 @@ use std::time::Duration;
 pub use queue::Progress;
 pub(crate) use queue::{Portion, Queue};
 use rondo_lua::Library;
-use rondo_rdb::{FileWriter, Finished, Options, Version};
-use rondo_store::{Content, Value};
+use rondo_rdb::{Entry, FileWriter, Finished, Options, Version};
+use rondo_store::{Content, EntryRef, Value};
 pub(crate) use walk::Walk;
+
+use crate::eviction::Meter;
 
 /// A value that costs more than this to drop takes too long to encode on a core.
 const SMALL_DROP_COST: usize = 8;
@@ -81,6 +83,12 @@ impl Drop for Snapshot {
     fn drop(&mut self) {
         self.queue.cancel();
     }
+}
+
+/// A key as a file holds it.
+#[inline]
+pub(crate) fn entry_to_save<'a>(db: usize, entry: EntryRef<'a>, meter: &Meter) -> Entry<'a> {
+    Entry { usage: meter.usage_to_save(entry.access()), ..Entry::new(db, entry) }
 }
 
 /// The value, if it is one to share with the writer and not to encode in place.

@@ -13,7 +13,7 @@ use rondo_sequence::ShardSet;
 use rondo_store::{Content, Value};
 
 use crate::client::Gauge;
-use crate::{Context, Server, Task};
+use crate::{Server, Task};
 
 /// A key whose value shares its chunks with the live one, until that changes them.
 pub(crate) struct Large {
@@ -50,6 +50,8 @@ struct State {
     portions: VecDeque<Portion>,
     /// With the portion that is being written.
     held_bytes: usize,
+    /// What the memory limit has been told to leave out.
+    exempt_bytes: usize,
     walk_count: usize,
     paused: ShardSet,
     holds_writes: bool,
@@ -94,8 +96,7 @@ impl Queue {
         state.held_bytes += self.weigh(&portion);
         state.portions.push_back(portion);
         self.peak_bytes.set(self.peak_bytes.get().max(state.held_bytes as u64));
-        self.steer(&mut state);
-        drop(state);
+        self.steer(state);
         self.has_news.notify_one();
     }
 
@@ -103,7 +104,7 @@ impl Queue {
     pub fn resume(&self, shard: usize) {
         let mut state = self.state();
         state.paused.insert(shard);
-        self.steer(&mut state);
+        self.steer(state);
     }
 
     pub fn end_walk(&self) {
@@ -121,8 +122,7 @@ impl Queue {
         let mut state = self.state();
         self.is_cancelled.store(true, Ordering::Relaxed);
         let portions = std::mem::take(&mut state.portions);
-        self.steer(&mut state);
-        drop(state);
+        self.steer(state);
         self.has_news.notify_one();
         if !portions.is_empty() {
             self.server.lazyfree().dispose(portions, usize::MAX, 0, true);
@@ -148,7 +148,7 @@ impl Queue {
         drop(portion);
         let mut state = self.state();
         state.held_bytes -= byte_count;
-        self.steer(&mut state);
+        self.steer(state);
     }
 
     /// A shared value costs only the chunks that change meanwhile. Counting all of a huge one
@@ -162,17 +162,26 @@ impl Queue {
         }
     }
 
-    fn steer(&self, state: &mut State) {
+    /// Sets both brakes. It lets go of the lock before it wakes anyone.
+    fn steer(&self, mut state: MutexGuard<State>) {
         let held_bytes = if self.is_cancelled() { 0 } else { state.held_bytes };
+        let exempt_bytes = &self.server.memory.exempt_bytes;
+        exempt_bytes.add(held_bytes);
+        exempt_bytes.subtract(std::mem::replace(&mut state.exempt_bytes, held_bytes));
         let holds_writes = held_bytes >= self.limit_bytes && state.walk_count > 0;
-        if std::mem::replace(&mut state.holds_writes, holds_writes) != holds_writes {
-            self.server.hold_writes(holds_writes);
+        let held_writes = std::mem::replace(&mut state.holds_writes, holds_writes);
+        if holds_writes && !held_writes {
+            self.server.hold_writes(true);
         }
-        if held_bytes < self.limit_bytes / 4 {
-            for shard in std::mem::take(&mut state.paused).iter() {
-                let slice = |cx: &mut Context| cx.walk_slice();
-                self.server.submit(Task::new(ShardSet::of(shard), slice));
-            }
+        let has_room = held_bytes < self.limit_bytes / 4;
+        let resumed =
+            if has_room { std::mem::take(&mut state.paused) } else { ShardSet::default() };
+        drop(state);
+        if held_writes && !holds_writes {
+            self.server.hold_writes(false);
+        }
+        for shard in resumed.iter() {
+            self.server.submit(Task::new(ShardSet::of(shard), |cx| cx.walk_slice()));
         }
     }
 

@@ -7,10 +7,11 @@
 use std::sync::Arc;
 
 use rondo_rdb::{Encoder, Entry, Options};
-use rondo_store::{EntryRef, Keyspace, Slot};
+use rondo_store::{Keyspace, Slot};
 
 use super::queue::Large;
-use super::{PIECE_BYTES, Portion, Queue, large_value};
+use super::{PIECE_BYTES, Portion, Queue, entry_to_save, large_value};
+use crate::eviction::Meter;
 
 /// About 100 µs, in units of a bucket, a key or 64 bytes.
 const SLICE_COST: usize = 1024;
@@ -51,11 +52,11 @@ impl Walk {
 
     /// Saves an entry that is about to change, unless the snapshot is done with it.
     #[inline(never)]
-    pub fn preserve(&mut self, db: usize, table: &mut Keyspace, slot: Slot) {
+    pub fn preserve(&mut self, db: usize, table: &mut Keyspace, slot: Slot, meter: &Meter) {
         if let Some(route) = self.route_to(db, slot)
             && !table.entry(slot).is_marked()
         {
-            self.packer.save(route.db, table.entry(slot));
+            self.packer.save(entry_to_save(route.db, table.entry(slot), meter));
             table.mark(slot);
         }
     }
@@ -81,11 +82,11 @@ impl Walk {
     }
 
     /// Walks one slice, and returns whether that was the last.
-    pub fn advance(&mut self, databases: &mut [Keyspace]) -> bool {
+    pub fn advance(&mut self, databases: &mut [Keyspace], meter: &Meter) -> bool {
         let Walk { live, retired, packer } = self;
         let mut cost = 0;
         while let Some((route, table)) = retired.last_mut() {
-            if !packer.queue.is_cancelled() && !packer.sweep(route, table, &mut cost) {
+            if !packer.queue.is_cancelled() && !packer.sweep(route, table, meter, &mut cost) {
                 return false;
             }
             if let Some((_, table)) = retired.pop() {
@@ -94,7 +95,7 @@ impl Walk {
             }
         }
         for (pending, table) in live.iter_mut().zip(databases) {
-            if pending.as_mut().is_some_and(|route| !packer.sweep(route, table, &mut cost)) {
+            if pending.as_mut().is_some_and(|route| !packer.sweep(route, table, meter, &mut cost)) {
                 return false;
             }
             *pending = None;
@@ -119,10 +120,18 @@ struct Packer {
 
 impl Packer {
     /// Goes on until the slice is spent, and returns whether the table has ended.
-    fn sweep(&mut self, route: &mut Route, table: &mut Keyspace, cost: &mut usize) -> bool {
+    fn sweep(
+        &mut self,
+        route: &mut Route,
+        table: &mut Keyspace,
+        meter: &Meter,
+        cost: &mut usize,
+    ) -> bool {
         while *cost < SLICE_COST {
             *cost += 1;
-            route.cursor = table.sweep(route.cursor, |entry| *cost += self.save(route.db, entry));
+            route.cursor = table.sweep(route.cursor, |entry| {
+                *cost += self.save(entry_to_save(route.db, entry, meter))
+            });
             if route.cursor == 0 {
                 return true;
             }
@@ -132,13 +141,12 @@ impl Packer {
 
     /// Returns the cost.
     #[inline]
-    fn save(&mut self, db: usize, entry: EntryRef) -> usize {
+    fn save(&mut self, entry: Entry) -> usize {
         if self.queue.is_cancelled() {
             return 1;
         }
-        let entry = Entry::new(db, entry);
         if let Some(value) = large_value(entry.content) {
-            let Entry { key, deadline_ms, usage, .. } = entry;
+            let Entry { db, key, deadline_ms, usage, .. } = entry;
             let large = Large { db, key: key.into(), value: value.clone(), deadline_ms, usage };
             self.queue.push(Portion::Large(large));
             return SLICE_COST / 16 + value.drop_cost();

@@ -87,6 +87,25 @@ impl State {
         self.write_error.as_ref().or(self.sync_error.as_ref())
     }
 
+    /// Why what is appended now cannot be acknowledged. Once the manifest may name the successor,
+    /// its faults count too.
+    fn failure(&self) -> Option<Arc<str>> {
+        let next = self.next.as_ref().filter(|next| next.is_synced && self.current.is_some());
+        let next_error = next.and_then(|next| next.error.as_ref());
+        self.fault().cloned().or_else(|| next_error.map(|error| error.to_string().into()))
+    }
+
+    /// Whether replies have to wait for a sync.
+    fn verdict(&self) -> Commit {
+        match (self.fsync, self.syncing_since.or(self.dirty_since)) {
+            (Some(Fsync::Always), Some(_)) => Commit::Pending,
+            (Some(Fsync::EverySecond), Some(since)) if since.elapsed() > UNSYNCED_AGE_MAX => {
+                Commit::Failing
+            }
+            _ => Commit::Done,
+        }
+    }
+
     /// How long the sync thread may rest.
     fn rest(&self) -> Duration {
         match (self.fault(), self.dirty_since) {
@@ -158,7 +177,10 @@ pub struct Log {
 impl Log {
     pub fn configure(&self, fsync: Fsync, writes_timestamps: bool) {
         let mut state = self.state();
-        state.fsync = Some(fsync);
+        // Replies may be waiting for a sync that the new setting would never make.
+        if state.fsync.replace(fsync) != Some(fsync) {
+            self.want_sync(&mut state);
+        }
         state.stamp_s = writes_timestamps.then(|| state.stamp_s.unwrap_or(0));
         self.has_work.notify_one();
     }
@@ -217,7 +239,9 @@ impl Log {
             Arc::clone(&next.segment.file)
         });
         file.map_or(Ok(()), |file| file.sync())?;
-        self.state().next.as_mut().and_then(Successor::failure).map_or(Ok(()), Err)
+        let state = self.state();
+        let error = state.next.as_ref().and_then(|next| next.error.as_ref());
+        error.map_or(Ok(()), |error| Err(io::Error::other(error.to_string())))
     }
 
     /// The manifest now names the successor. After an `error` that may not last.
@@ -287,8 +311,7 @@ impl Log {
             server.fail_replies(state.frontier, PersistenceError::LogFails(fault));
         } else {
             state.synced_bytes = state.synced_bytes.max(appended_bytes);
-            let is_all =
-                appended_bytes == state.appended_bytes || state.fsync != Some(Fsync::Always);
+            let is_all = state.verdict() == Commit::Done;
             server.release_replies(if is_all { state.frontier } else { frontier });
         }
         state
@@ -302,22 +325,6 @@ impl Log {
 
     fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
-    }
-}
-
-impl Successor {
-    fn failure(&mut self) -> Option<io::Error> {
-        self.error.as_ref().map(|error| io::Error::new(error.kind(), error.to_string()))
-    }
-}
-
-impl State {
-    /// Why what is appended now cannot be acknowledged. Once the manifest may name the successor,
-    /// its faults count too.
-    fn failure(&self) -> Option<Arc<str>> {
-        let next = self.next.as_ref().filter(|next| next.is_synced && self.current.is_some());
-        let next_error = next.and_then(|next| next.error.as_ref());
-        self.fault().cloned().or_else(|| next_error.map(|error| error.to_string().into()))
     }
 }
 
@@ -351,22 +358,18 @@ impl Sink for LogSink {
         let mut state = self.log.state();
         state.frontier = frontier;
         if let Some(fault) = state.failure() {
+            drop(state);
             self.server.fail_replies(frontier, PersistenceError::LogFails(fault));
             return Commit::Done;
         }
-        let Some(unsynced_since) = state.syncing_since.or(state.dirty_since) else {
-            return Commit::Done;
-        };
-        match state.fsync {
-            Some(Fsync::Always) => {
-                self.log.want_sync(&mut state);
-                Commit::Pending
-            }
-            Some(Fsync::EverySecond) if unsynced_since.elapsed() > UNSYNCED_AGE_MAX => {
+        let verdict = state.verdict();
+        match verdict {
+            Commit::Pending => self.log.want_sync(&mut state),
+            Commit::Failing => {
                 state.late_sync_count += u64::from(!std::mem::replace(&mut state.is_late, true));
-                Commit::Failing
             }
-            _ => Commit::Done,
+            Commit::Done => {}
         }
+        verdict
     }
 }

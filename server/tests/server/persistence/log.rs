@@ -25,6 +25,14 @@ fn the_log_repeats_every_write_on_any_number_of_shards() {
         RENAME a z
         BLMOVE list other LEFT LEFT 0
         EVAL "redis.call('set', 'random', redis.call('time')[2]) redis.call('incr', 'b')" 0
+        XADD stream MAXLEN ~ 1 * f x
+        XADD stream * f y
+        XREADGROUP GROUP group second STREAMS stream >
+        XCLAIM stream group third 0 1-1
+        XAUTOCLAIM stream group fourth 0 2-1 COUNT 1
+        XACKDEL stream group IDS 1 2-1
+        BZMPOP 0 2 missing long-ranks MAX COUNT 3
+        GEOADD places 13.361389 38.115556 Palermo
         SWAPDB 1 3"#,
     );
     let expected = contents(client);

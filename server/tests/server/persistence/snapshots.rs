@@ -182,3 +182,21 @@ fn keys_that_have_expired_are_not_loaded() {
     assert_eq!(client.info("rdb_last_load_keys_loaded"), "1");
     client.check("DBSIZE", ":1");
 }
+
+#[test]
+fn a_snapshot_keeps_what_eviction_knows() {
+    for (policy, option, action) in
+        [("allkeys-lru", "IDLETIME", "SAVE"), ("allkeys-lfu", "FREQ", "BGSAVE")]
+    {
+        let (folder, args) =
+            (Folder::new(), ["--maxmemory-policy", policy, "--lfu-decay-time", "0"]);
+        let server = folder.start(2, &args);
+        let client = &mut server.client();
+        let payload = r#""\x00\x01v\n\x00\x00\x00\x00\x00\x00\x00\x00\x00""#;
+        client.check_all(&format!("RESTORE a 0 {payload} {option} 200\n{action}"));
+        await_jobs(client);
+        assert!(
+            folder.start(1, &args).client().call(&format!("OBJECT {option} a")).integer() >= 200
+        );
+    }
+}

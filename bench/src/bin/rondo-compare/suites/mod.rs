@@ -10,6 +10,7 @@ mod idle;
 mod memory;
 mod messaging;
 mod one_connection;
+mod persistence;
 mod production;
 mod scripts;
 mod shards;
@@ -40,6 +41,7 @@ pub const SUITES: &[Suite] = &[
     scripts::SUITE,
     transactions::SUITE,
     messaging::SUITE,
+    persistence::SUITE,
     unused_features::SUITE,
     cache::SUITE,
     production::SUITE,

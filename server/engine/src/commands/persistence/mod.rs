@@ -55,6 +55,7 @@ pub fn generic_family() -> Family {
                 "Waits until the earlier writes are synced to the append-only file.",
             )
             .flags(Flags::BLOCKING | Flags::ALONE)
+            .on_timeout(wait::time_out)
             .categories(Categories::CONNECTION)
             .way(Way::AllShards)
             .tips("request_policy:all_shards response_policy:agg_min"),

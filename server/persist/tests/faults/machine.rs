@@ -1,0 +1,112 @@
+//! The real engine and keeper, on simulated cores and a simulated disk. The seed picks the order
+//! of the cores; the keeper's threads run freely beside them.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rondo_engine::config::{Config, Fsync};
+use rondo_engine::settings::Settings;
+use rondo_persist::{Error, Keeper};
+use rondo_simulator::{Simulation, Socket};
+use rondo_testkit::{Frame, PATIENCE, encode, words};
+
+use crate::disk::MemoryDisk;
+
+pub struct Machine {
+    simulation: Simulation,
+    loader: Option<JoinHandle<Result<(), Error>>>,
+}
+
+pub struct Connection {
+    socket: Socket,
+    input: Vec<u8>,
+}
+
+impl Machine {
+    /// With no `fsync` there is no append-only file, but a rule for snapshots.
+    pub fn power_on(seed: u64, disk: &MemoryDisk, fsync: Option<Fsync>) -> Machine {
+        let (shards, appendonly) = (1 + seed as usize % 3, fsync.is_some());
+        let mut config = Config { shards, appendonly, dir: "/data".into(), ..Config::default() };
+        config.disk.appendfsync = fsync.unwrap_or(Fsync::No);
+        let keeper = Keeper::new(&config, Arc::new(disk.clone())).unwrap();
+        let settings = Settings { is_loading: true, ..Settings::new(config) };
+        let simulation = Simulation::with_settings(seed, settings, 64);
+        keeper.attach(simulation.server());
+        for work in [Keeper::run_storage, Keeper::run_sync] {
+            let keeper = Arc::clone(&keeper);
+            thread::spawn(move || work(&keeper));
+        }
+        Machine { simulation, loader: Some(thread::spawn(move || keeper.load())) }
+    }
+
+    #[track_caller]
+    pub fn start(seed: u64, disk: &MemoryDisk, fsync: Option<Fsync>) -> Machine {
+        let mut machine = Machine::power_on(seed, disk, fsync);
+        machine.await_load();
+        machine
+    }
+
+    #[track_caller]
+    pub fn await_load(&mut self) {
+        let loader = self.loader.take().unwrap();
+        self.run_until(|_| loader.is_finished().then_some(()));
+        loader.join().unwrap().unwrap();
+    }
+
+    #[track_caller]
+    pub fn run_until<T>(&mut self, mut outcome: impl FnMut(&mut Machine) -> Option<T>) -> T {
+        let start = Instant::now();
+        loop {
+            if let Some(outcome) = outcome(self) {
+                return outcome;
+            }
+            assert!(start.elapsed() < PATIENCE, "it did not come about");
+            if !self.simulation.step() {
+                let rest = Duration::from_micros(200).max(start.elapsed() / 50);
+                thread::sleep(rest);
+                self.simulation.let_pass(rest);
+            }
+        }
+    }
+
+    pub fn connect(&mut self) -> Connection {
+        Connection { socket: self.simulation.connect(), input: Vec::new() }
+    }
+
+    pub fn send(&mut self, connection: &Connection, lines: &[&str]) {
+        let requests = lines.iter().flat_map(|line| encode(&words(line)));
+        self.simulation.write(connection.socket, &Vec::from_iter(requests));
+    }
+
+    pub fn try_read(&mut self, connection: &mut Connection) -> Option<Frame> {
+        connection.input.extend(self.simulation.read(connection.socket));
+        let mut rest = &connection.input[..];
+        let frame = Frame::read(&mut rest).ok()?;
+        connection.input = rest.to_vec();
+        Some(frame)
+    }
+
+    /// Runs one command on a new connection.
+    #[track_caller]
+    pub fn call(&mut self, line: &str) -> Frame {
+        let mut connection = self.connect();
+        self.send(&connection, &[line]);
+        self.run_until(|machine| machine.try_read(&mut connection))
+    }
+
+    #[track_caller]
+    pub fn check(&mut self, line: &str, expected: &str) {
+        assert_eq!(self.call(line).to_string(), expected, "the reply to {line}");
+    }
+
+    /// Repeats a command until its reply holds `text`.
+    #[track_caller]
+    pub fn await_reply(&mut self, line: &str, text: &str) {
+        let start = Instant::now();
+        self.run_until(|machine| {
+            thread::sleep(start.elapsed() / 10);
+            machine.call(line).to_string().contains(text).then_some(())
+        });
+    }
+}
