@@ -130,9 +130,10 @@ impl Context<'_> {
             let (budget, rng) = (&self.server.memory, &mut self.worker.rng);
             let turns = self.shards.iter().enumerate().filter_map(|(seat, shard)| {
                 let rank = shard.victims.best_rank(policy).filter(|&rank| rank <= rank_max)?;
-                Some((budget.turn_of(shard.index, rank, policy.basis, rng), seat))
+                let lot = if self.shards.len() > 1 { budget.draw_lot(shard.index, rng) } else { 0 };
+                Some((rank, lot, seat))
             });
-            let (_, seat) = turns.min()?;
+            let (_, _, seat) = turns.min()?;
             let shard = &mut *self.shards[seat];
             let victim = shard.victims.take(&shard.databases, &self.meter);
             if shard.victims.needs_samples() {

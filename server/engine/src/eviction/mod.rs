@@ -18,7 +18,6 @@ pub(crate) use steward::{Errand, Room, Steward};
 
 use crate::Server;
 use crate::client::Gauge;
-use crate::config::Basis;
 use crate::shard::Shard;
 
 /// The rank that a shard publishes while it has sampled no victim.
@@ -80,17 +79,9 @@ impl Budget {
         asked.map(|(_, standing)| standing.best_rank.get()).min().unwrap_or(UNRANKED)
     }
 
-    /// Where a shard stands in the line to evict. By chance, its odds follow its number of keys.
-    pub(crate) fn turn_of(
-        &self,
-        shard: usize,
-        best_rank: Rank,
-        basis: Basis,
-        rng: &mut fastrand::Rng,
-    ) -> u64 {
-        if basis != Basis::Chance {
-            return best_rank;
-        }
+    /// Breaks ties between shards, of which a policy by chance has nothing else. The odds of
+    /// drawing the lowest lot follow a shard's number of keys.
+    pub(crate) fn draw_lot(&self, shard: usize, rng: &mut fastrand::Rng) -> u64 {
         let count = self.standings[shard].evictable_count.get();
         ((1.0 - rng.f64()).ln().abs() / count as f64).to_bits()
     }

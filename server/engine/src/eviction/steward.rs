@@ -188,7 +188,7 @@ impl Steward {
         if !self.slices.is_idle() {
             return;
         }
-        let best = self.best_shards(budget, config, excess_bytes.div_ceil(SHARE_BYTES));
+        let best = self.best_shards(budget, excess_bytes.div_ceil(SHARE_BYTES));
         // A shard that is never the best would otherwise never notice that it has become so.
         let inspected = (excess_bytes > 0).then(|| self.rng.usize(..budget.standings.len()));
         for (shard, standing) in budget.standings.iter().enumerate() {
@@ -209,17 +209,16 @@ impl Steward {
         }
     }
 
-    fn best_shards(&mut self, budget: &Budget, config: &MemoryConfig, count: usize) -> ShardSet {
+    fn best_shards(&mut self, budget: &Budget, count: usize) -> ShardSet {
         if count == 0 {
             return ShardSet::default();
         }
         let turns = budget.evictable().map(|(shard, standing)| {
-            let rank = standing.best_rank.get();
-            (budget.turn_of(shard, rank, config.policy.basis, &mut self.rng), shard)
+            (standing.best_rank.get(), budget.draw_lot(shard, &mut self.rng), shard)
         });
         let mut turns: SmallVec<[_; 16]> = turns.collect();
         turns.sort_unstable();
-        turns.iter().take(count).map(|(_, shard)| *shard).collect()
+        turns.iter().take(count).map(|(_, _, shard)| *shard).collect()
     }
 
     /// Publishes what a core's connections hold. If all hold too much, gives a task that

@@ -39,7 +39,7 @@ fn run(lab: &Lab) -> Result<()> {
         row(&name, WITH_REDIS, FOUR_SHARDS, target, &|server| hit_rate(server, policy))?;
     }
     row("used_memory off the limit", WITH_REDIS, FOUR_SHARDS, at_most(2.0), &worst_deviation)?;
-    row("resident after churn", WITH_REDIS, FOUR_SHARDS, at_most(1.25), &resident_after_churn)?;
+    row("resident after churn", alone, FOUR_SHARDS, at_most(1.25), &resident_after_churn)?;
     evicting_throughput(lab)?;
     let target = Target::AtMost(0.25, Baseline::Redis);
     row("p99.9 in mass expiry", WITH_REDIS, Setup::PINNED, target, &mass_expiry)?;
