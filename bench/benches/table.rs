@@ -43,8 +43,8 @@ fn find_each(keyspace: &mut Keyspace, batch: &[Key; BATCH]) {
 /// As a shard does it: all buckets, then all entries, then the lookups.
 fn find_prefetched(keyspace: &mut Keyspace, batch: &[Key; BATCH]) {
     let hashes = batch.each_ref().map(|key| keyspace.hash(key));
-    hashes.iter().for_each(|&hash| keyspace.prefetch_bucket(hash));
-    hashes.iter().for_each(|&hash| keyspace.prefetch_entry(hash));
+    hashes.iter().for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
+    hashes.iter().for_each(|&hash| keyspace.entry_lines(hash).prefetch());
     for (hash, key) in hashes.into_iter().zip(batch) {
         black_box(keyspace.find(hash, key));
     }

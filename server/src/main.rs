@@ -73,6 +73,9 @@ fn start(mut config: Config) -> Result<(), Error> {
 }
 
 fn serve(mut config: Config) -> Result<(), Error> {
+    if config.disable_thp {
+        nix::sys::prctl::set_thp_disable(true).map_err(Error::doing("disable huge pages"))?;
+    }
     // These steps may fork, so they come before the first thread.
     let mut service = Service::start(&config)?;
     log::info!("Rondo {VERSION} is starting");

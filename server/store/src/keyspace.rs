@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::slab::COMPACTABLE_BYTES;
 use crate::table::Table;
-use crate::{Contents, EntryRef, KeyHash, Slot, Value};
+use crate::{Contents, EntryRef, KeyHash, Lines, Slot, Value};
 
 /// It has no clock: an entry stays, due or not, until it is removed.
 pub struct Keyspace {
@@ -103,16 +103,16 @@ impl Keyspace {
         self.table.hash(key)
     }
 
-    /// The first step ahead of a lookup.
-    #[inline]
-    pub fn prefetch_bucket(&self, hash: KeyHash) {
-        self.table.prefetch_bucket(hash);
+    /// What to prefetch first, ahead of a lookup.
+    #[inline(always)]
+    pub fn bucket_lines(&self, hash: KeyHash) -> Lines {
+        self.table.bucket_lines(hash)
     }
 
-    /// The second step ahead of a lookup, which reads the bucket.
-    #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) {
-        self.table.prefetch_entry(hash);
+    /// What to prefetch next. This reads the bucket.
+    #[inline(always)]
+    pub fn entry_lines(&self, hash: KeyHash) -> Lines {
+        self.table.entry_lines(hash)
     }
 
     #[inline(always)]

@@ -50,7 +50,7 @@ impl Context<'_> {
                     let db = cx.database_of(&record)?;
                     let table = cx.shards[seat].database(db);
                     *hash = table.hash(record.key);
-                    table.prefetch_bucket(*hash);
+                    table.bucket_lines(*hash).prefetch();
                 }
                 let mut loaded_count = 0;
                 for (record, hash) in records.zip(hashes) {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use rondo_store::{KeyHash, Keyspace};
+use rondo_store::{KeyHash, Keyspace, Lines};
 
 use crate::round::{Round, Step};
 use crate::shard::Shard;
@@ -25,11 +25,10 @@ impl<'a> Lookahead<'a> {
     /// One step has nothing to overlap with, and under a loan a key's shard is not known.
     #[inline]
     pub fn new(round: &'a Round, steps: &'a [Step], shards: &[&mut Shard]) -> Option<Self> {
-        (shards.len() == 1 && steps.len() > 1).then(|| Lookahead {
-            round,
-            steps,
-            window: [None; WINDOW],
-        })
+        if shards.len() > 1 || steps.len() < 2 {
+            return None;
+        }
+        Some(Lookahead { round, steps, window: [None; WINDOW] })
     }
 
     /// Moves on to a step, and gives its first key and that key's hash.
@@ -57,19 +56,23 @@ impl<'a> Lookahead<'a> {
                     _ => None,
                 };
         }
-        self.burst(buckets, databases, Keyspace::prefetch_bucket);
-        self.burst(entries, databases, Keyspace::prefetch_entry);
+        self.burst(buckets, databases, Keyspace::bucket_lines);
+        self.burst(entries, databases, Keyspace::entry_lines);
     }
 
+    /// Finds all addresses first, so that no mispredicted branch stands between the loads.
     #[inline(always)]
     fn burst(
         &self,
         numbers: Range<usize>,
         databases: &[Keyspace],
-        prefetch: impl Fn(&Keyspace, KeyHash),
+        locate: impl Fn(&Keyspace, KeyHash) -> Lines,
     ) {
+        let (mut lines, mut len) = ([Lines::default(); WINDOW], 0);
         for (_, hash, db) in numbers.filter_map(|number| self.window[number % WINDOW]) {
-            prefetch(&databases[db], hash);
+            lines[len] = locate(&databases[db], hash);
+            len += 1;
         }
+        lines[..len].iter().for_each(|lines| lines.prefetch());
     }
 }

@@ -101,11 +101,11 @@ impl Context<'_> {
         let keyspace = &*self.shards[0].database(self.db);
         let hashes: smallvec::SmallVec<[_; AHEAD]> =
             keys.take(AHEAD).map(|key| keyspace.hash(key)).collect();
-        hashes.iter().for_each(|&hash| keyspace.prefetch_bucket(hash));
-        hashes.iter().for_each(|&hash| keyspace.prefetch_entry(hash));
+        hashes.iter().for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
+        hashes.iter().for_each(|&hash| keyspace.entry_lines(hash).prefetch());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, place: Place) -> Option<Slot> {
         let keyspace = self.keyspace(place);
         let Some(slot) = keyspace.find(place.hash, place.key) else {
@@ -118,7 +118,7 @@ impl Context<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_to_read(&mut self, place: Place) -> Option<Slot> {
         let slot = self.find(place);
         let stats = &mut self.shards[place.seat].stats;
@@ -134,7 +134,7 @@ impl Context<'_> {
         slot
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn touch(&mut self, place: Place, slot: Slot) {
         if !self.caller.flags.contains(ClientFlags::NO_TOUCH) {
             self.record_use(place, slot);
@@ -147,7 +147,7 @@ impl Context<'_> {
         self.find_to_read(place).map(|slot| self.record_use(place, slot)).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_use(&mut self, place: Place, slot: Slot) {
         let old = self.keyspace(place).entry(slot).access();
         let new = self.meter.used(old, &mut self.worker.rng);

@@ -245,7 +245,9 @@ impl Origin {
             let mut parser = connection.parser;
             let (share, stop) =
                 Planner::plan(&self.server, applicant, (round, plan), connection, &mut parser);
-            (connection.parser, connection.is_starved) = (parser, stop == Stop::Starved);
+            connection.parser = parser;
+            connection.is_starved =
+                stop == Stop::Starved || share.consumed_bytes == connection.input.unread().len();
             if share.command_count > 0 {
                 connection.holds += 1;
                 connection.is_in_flight = true;

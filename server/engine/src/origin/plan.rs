@@ -159,7 +159,6 @@ impl<'a> Planner<'a> {
             Err(_) if is_http(&arguments) => return self.hang_up(),
             Err(error) => return self.refuse(None, error),
         };
-        let call = Call { command, request };
         if is_unrestricted
             && command.is_plain
             && !self.share.phase.is_open
@@ -167,15 +166,18 @@ impl<'a> Planner<'a> {
             && !command.flags.intersects(self.applicant.starved_flags())
         {
             let key = command.first_key.and_then(|index| arguments.get(index));
-            self.push_to(shard_of(key.unwrap_or_default(), self.shard_count), Action::Run(call));
+            let shard = shard_of(key.unwrap_or_default(), self.shard_count);
+            self.push_to(shard, Action::Run(Call { command, request }));
             self.end_command(Some(command));
             return Verdict::Taken(None);
         }
-        self.consider_closely(call)
+        self.consider_closely(command, request.start, request.end)
     }
 
-    fn consider_closely(&mut self, call: Call) -> Verdict {
-        let (command, phase) = (call.command, self.share.phase);
+    /// The arguments are scalars so that the common path above keeps them in registers.
+    #[inline(never)]
+    fn consider_closely(&mut self, command: &'static Command, start: usize, end: usize) -> Verdict {
+        let (call, phase) = (Call { command, request: start..end }, self.share.phase);
         let mut flags = command.inspect(self.applicant.settings, self.round.request(&call)).flags;
         if command.control == Some(Control::Exec) {
             flags |= phase.flags - Flags::BLOCKING - Flags::NO_MULTI;

@@ -79,23 +79,23 @@ impl Table {
         self.hasher.hash(key)
     }
 
-    #[inline]
-    pub fn prefetch_bucket(&self, KeyHash(hash): KeyHash) {
-        if let Some((_, segment)) = self.directory.locate(hash) {
-            // In a full segment one lookup in five goes on to the next bucket.
-            for number in [segment.home(hash), segment.home(hash).wrapping_add(1)] {
-                prefetch(std::ptr::from_ref(segment.bucket(number)).addr());
-            }
-        }
+    #[inline(always)]
+    pub fn bucket_lines(&self, KeyHash(hash): KeyHash) -> Lines {
+        let Some((_, segment)) = self.directory.locate(hash) else { return Lines::default() };
+        // In a full segment one lookup in five goes on to the next bucket.
+        let buckets = [0, 1].map(|step| segment.bucket(segment.home(hash).wrapping_add(step)));
+        Lines(buckets.map(|bucket| std::ptr::from_ref(bucket).addr()))
     }
 
-    #[inline]
-    pub fn prefetch_entry(&self, KeyHash(hash): KeyHash) {
-        let Some((_, segment)) = self.directory.locate(hash) else { return };
-        segment.probe(segment.home(hash), |_, bucket| {
-            let lanes = bucket.matching(hash);
-            lanes.map(|lane| prefetch_entry_at(bucket.address(lane))).last()
+    #[inline(always)]
+    pub fn entry_lines(&self, KeyHash(hash): KeyHash) -> Lines {
+        let address = self.directory.locate(hash).and_then(|(_, segment)| {
+            segment.probe(segment.home(hash), |_, bucket| {
+                Some(bucket.address(bucket.matching(hash).next()?))
+            })
         });
+        // The hasher is in the cache already, where address 0 would cost a walk of the page tables.
+        Lines::of_entry(address.unwrap_or(std::ptr::from_ref(&self.hasher).addr()))
     }
 
     /// The first entry that `is_wanted`, among those that may have this hash.
@@ -205,7 +205,7 @@ impl Table {
         let width_bits = u64::BITS - segment.depth - BUCKET_BITS;
         let last = segment.first_hash | u64::from(home) << width_bits | ((1 << width_bits) - 1);
         segment.probe(home, |number, bucket| {
-            bucket.occupied().for_each(|lane| prefetch_entry_at(bucket.address(lane)));
+            bucket.occupied().for_each(|lane| Lines::of_entry(bucket.address(lane)).prefetch());
             for lane in bucket.occupied() {
                 let entry = self.entry_in(segment, Place { bucket: number, lane: lane as u8 });
                 if (first..=last).contains(&self.hash(entry.key()).0) {
@@ -284,7 +284,7 @@ impl Table {
         // SAFETY: every block in use is a live entry, and each is read before it is moved.
         let entry = |start: &NonNull<u8>| unsafe { EntryRef::at(start.expose_provenance().get()) };
         let hashes: Vec<_> = starts.iter().map(|start| self.hash(entry(start).key())).collect();
-        hashes.iter().for_each(|&hash| self.prefetch_bucket(hash));
+        hashes.iter().for_each(|&hash| self.bucket_lines(hash).prefetch());
         for (start, hash) in starts.iter().zip(hashes) {
             let slot = self.find(hash, |other| std::ptr::eq(other.key(), entry(start).key()));
             self.edit(slot.expect("every entry is in the table"), |entry| entry.shift());
@@ -326,9 +326,19 @@ unsafe fn hash_at(hasher: &KeyHasher, address: usize) -> u64 {
     hasher.hash(unsafe { EntryRef::at(address) }.key()).0
 }
 
-/// Asks for an entry's first 64 bytes, which mostly straddle two cache lines.
-#[inline]
-fn prefetch_entry_at(address: usize) {
-    prefetch(address);
-    prefetch(address + 56);
+/// Two cache lines that a lookup is going to read.
+#[derive(Clone, Copy, Default)]
+pub struct Lines([usize; 2]);
+
+impl Lines {
+    /// An entry's first 64 bytes mostly straddle two lines.
+    #[inline(always)]
+    fn of_entry(address: usize) -> Lines {
+        Lines([address, address + 55])
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        self.0.into_iter().for_each(prefetch);
+    }
 }

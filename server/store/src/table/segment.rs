@@ -134,7 +134,9 @@ impl Segment {
         const AHEAD: usize = 3;
         self.buckets.iter().enumerate().flat_map(|(number, bucket)| {
             if let Some(ahead) = self.buckets.get(number + AHEAD) {
-                ahead.occupied().for_each(|lane| super::prefetch_entry_at(ahead.address(lane)));
+                ahead
+                    .occupied()
+                    .for_each(|lane| super::Lines::of_entry(ahead.address(lane)).prefetch());
             }
             bucket.occupied().map(|lane| bucket.address(lane))
         })

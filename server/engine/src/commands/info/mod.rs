@@ -12,7 +12,7 @@ use super::prelude::*;
 use crate::stats::Stats;
 
 /// What clients that choose their features by version are told.
-pub const REDIS_VERSION: &str = "8.2.2";
+pub const REDIS_VERSION: &str = "8.2.0";
 
 struct Section {
     title: &'static str,

@@ -78,7 +78,6 @@ pub const ROWS: &[Directive] = ignored! {
         "key-memory-histograms": flag = "no",
     }
     "the server never forks a child to do its work" {
-        "disable-thp": flag = "yes",
         "ignore-warnings": text = "",
         "aof-rewrite-cpulist" | "aof_rewrite_cpulist": text = "",
         "bgsave-cpulist" | "bgsave_cpulist": text = "",
