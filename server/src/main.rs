@@ -11,6 +11,7 @@ mod limits;
 mod logger;
 mod metrics;
 mod platform;
+mod reclaimer;
 mod sandbox;
 mod service;
 mod threads;

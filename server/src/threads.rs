@@ -14,6 +14,7 @@ use rondo_persist::Keeper;
 
 use crate::backend::Backend;
 use crate::error::Error;
+use crate::reclaimer::Reclaimer;
 use crate::{allocator, limits};
 
 /// As much as Redis's main thread has, for scripts and patterns that recurse.
@@ -52,9 +53,10 @@ impl Cores {
                     Err(error) => return drop(reporter.send(Err(error))),
                 };
                 let (Ok(()), Ok(server)) = (reporter.send(Ok(())), start.recv()) else { return };
-                let mut core = Core::new(&server, index);
+                let (mut core, mut reclaimer) = (Core::new(&server, index), Reclaimer::new());
                 while !server.is_stopping() {
                     core.turn(&mut *driver);
+                    reclaimer.after_turn(&server);
                 }
                 // The process is about to end, which frees a shard faster than dropping it would.
                 std::mem::forget(core);
