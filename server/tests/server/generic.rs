@@ -219,3 +219,8 @@ fn a_big_value_is_freed_in_the_background_however_it_goes() {
         }
     });
 }
+
+#[test]
+fn an_error_quotes_an_argument_up_to_a_zero_byte() {
+    crate::check_transcript(r#"EXPIRE k 100 "a\x00b" => -ERR Unsupported option a"#);
+}

@@ -8,6 +8,7 @@ mod bitmap;
 mod bloom;
 mod caching_manual;
 mod client_control;
+mod cluster;
 mod command_table;
 mod concurrency;
 mod config_file;

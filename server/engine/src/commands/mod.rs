@@ -4,6 +4,7 @@ mod acl;
 mod bitmap;
 mod bloom;
 mod client_control;
+mod cluster;
 mod config;
 mod connection;
 mod database;
@@ -54,6 +55,7 @@ pub(crate) fn families() -> Vec<Family> {
         bitmap::family(),
         bloom::family(),
         client_control::family(),
+        cluster::family(),
         config::family(),
         connection::family(),
         database::family(),

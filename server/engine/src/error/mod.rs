@@ -138,7 +138,9 @@ impl Quoted {
 
     /// For the errors in which Redis quotes a name of any length.
     pub fn whole(bytes: &[u8]) -> Self {
-        Quoted(String::from_utf8_lossy(bytes).into())
+        // Redis quotes C strings, which end at a zero byte.
+        let len = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
+        Quoted(String::from_utf8_lossy(&bytes[..len]).into())
     }
 }
 

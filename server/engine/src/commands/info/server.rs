@@ -1,5 +1,7 @@
 //! The sections about the process and its place among other servers.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
 use super::{REDIS_VERSION, Report};
 use crate::Context;
 use crate::config::given;
@@ -13,6 +15,7 @@ pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     // What Redis reports when it is not built from its own repository.
     report.field("redis_git_sha1", "00000000");
     report.field("redis_git_dirty", 0);
+    report.field("redis_build_id", format_args!("{:016x}", build_id()));
     report.field("redis_mode", "standalone");
     report.field("os", &facts.operating_system);
     report.field("arch_bits", usize::BITS);
@@ -36,13 +39,20 @@ pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     }
 }
 
+/// Tells apart the builds of other versions, for other machines, or with other checks.
+fn build_id() -> u64 {
+    hash((env!("CARGO_PKG_VERSION"), std::env::consts::ARCH, cfg!(debug_assertions)))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
 /// Forty hexadecimal digits that last as long as the process. They are hashed, because the seed
 /// also keys the tables.
 fn identifier(cx: &Context, purpose: &str) -> String {
-    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
     let salt = (cx.server.seed, cx.server.started_ms.get(), purpose);
-    (0..5).map(|part| format!("{:08x}", hasher.hash_one((salt, part)) as u32)).collect()
+    (0..5).map(|part| format!("{:08x}", hash((salt, part)) as u32)).collect()
 }
 
 pub fn persistence(cx: &Context, _: &Stats, report: &mut Report) {
