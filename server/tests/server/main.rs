@@ -12,6 +12,7 @@ mod cluster;
 mod command_table;
 mod concurrency;
 mod config_file;
+mod differential;
 mod eviction;
 mod generic;
 mod geo;
