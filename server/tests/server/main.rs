@@ -19,6 +19,8 @@ mod geo;
 mod hash;
 mod hyperloglog;
 mod leases;
+mod libraries;
+mod linearizability;
 mod list;
 mod list_blocking;
 mod listeners;
