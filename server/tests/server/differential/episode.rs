@@ -7,7 +7,7 @@ use super::comparison::{Comparison, Outcome};
 use super::exclusions::is_unrepeatable;
 use super::generator::Generator;
 use super::request::Request;
-use super::undefined::special_check;
+use super::undefined::{has_own_events, special_check};
 
 const OPENING_WRITES: usize = 40;
 const MARK: &[u8] = b"all is heard";
@@ -79,8 +79,7 @@ impl Episode {
         let Some(request) = apart else { return Ok(()) };
         let Some(check) = special_check(&request) else { return self.listen(request) };
         check(&mut self.comparison, request.clone())?;
-        if request.command.name == "spop" {
-            // Its check makes changes of its own.
+        if has_own_events(&request) {
             self.compare_messages(&[], |_| Vec::new())?;
         }
         Ok(())

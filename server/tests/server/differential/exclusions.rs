@@ -64,6 +64,10 @@ pub fn is_unrepeatable(request: &Request) -> bool {
         "set" if request.has("GET") => {
             request.after("IFDEQ").chain(request.after("IFDNE")).any(|digest| digest.len() != 16)
         }
+        // With a deadline in the past, Redis stores the keys and removes them some time later.
+        "msetex" => request.after("EXAT").chain(request.after("PXAT")).any(|time| time.len() < 10),
+        // Redis cuts the index of a packed list to 32 bits.
+        "lset" => request.words.get(2).is_some_and(|index| index.len() > 10),
         // Elements of equal weight come in any order.
         "sort" | "sort_ro" => request.has("BY") && request.has("ALPHA"),
         _ => false,

@@ -56,10 +56,10 @@ fn take_times(request: &Request, reply: &mut Frame, take: &mut impl FnMut(&mut F
     let far_future = if name.contains("pexpiretime") { FAR_FUTURE_S * 1000 } else { FAR_FUTURE_S };
     visit(reply, &mut |frame| match (name, frame) {
         ("ttl" | "pttl" | "httl" | "hpttl", frame) => take(frame),
-        (_, frame @ Frame::Integer(_)) if name.ends_with("expiretime") => {
-            if frame.integer() < far_future {
-                take(frame);
-            }
+        (_, frame @ Frame::Integer(_))
+            if name.ends_with("expiretime") && frame.integer() < far_future =>
+        {
+            take(frame)
         }
         ("xpending" | "xreadgroup" | "xinfo|stream" | "xinfo|consumers", frame) => {
             // A pending entry ends with a time and a number of deliveries.

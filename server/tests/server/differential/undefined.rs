@@ -18,10 +18,19 @@ pub fn special_check(request: &Request) -> Option<Check> {
         "scan" | "sscan" | "hscan" | "zscan" => Some(whole_scan),
         "srandmember" | "hrandfield" | "zrandmember" | "randomkey" => Some(sample),
         "spop" => Some(random_removal),
+        _ if has_own_events(request) => {
+            Some(|comparison, request| comparison.call(request).map(drop))
+        }
         "sort" | "sort_ro" if request.after("BY").any(|by| !by.contains(&b'*')) => Some(unsorted),
         _ if name.contains("lex") || request.has("BYLEX") => Some(range_by_name),
         _ => None,
     }
+}
+
+/// The check of `SPOP` makes changes of its own. A `BITFIELD` that overflows may still lengthen
+/// the string, which Rondo reports as a change and Redis does not.
+pub fn has_own_events(request: &Request) -> bool {
+    request.command.name == "spop" || request.command.name == "bitfield" && request.has("FAIL")
 }
 
 /// Follows each server's own cursors to the end.
