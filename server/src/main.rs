@@ -29,6 +29,7 @@ use rondo_engine::settings::Settings;
 use rondo_net::Dealer;
 use rondo_persist::Keeper;
 use rondo_persist::disk::{Disk, SystemDisk};
+use rondo_replication::Replicator;
 
 use crate::arguments::Request;
 use crate::backend::Backend;
@@ -111,6 +112,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let settings = Settings { is_loading, ..Settings::new(config) };
     let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
     keeper.attach(&server);
+    let replicator = Replicator::attach(&server, network.tls.clone(), random_seed());
     threads::start_keeper(&keeper, backend)?;
     threads::start_lazyfree(&server)?;
     threads::start_signal_handler(&server)?;
@@ -119,6 +121,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     if is_loading {
         keeper.load()?;
     }
+    threads::start_replicator(replicator)?;
     if !server.is_stopping() {
         log::info!("{ready_line}");
         service.announce_ready();

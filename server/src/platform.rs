@@ -72,7 +72,8 @@ impl Network {
 }
 
 fn load_tls(config: &Config) -> Result<Option<TlsSettings>, Error> {
-    Ok((config.tls.port != 0).then(|| TlsSettings::load(&config.tls)).transpose()?)
+    let is_needed = config.tls.port != 0 || config.replication.uses_tls;
+    Ok(is_needed.then(|| TlsSettings::load(&config.tls)).transpose()?)
 }
 
 /// The client gets Redis's text, and the log gets the cause.

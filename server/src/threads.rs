@@ -1,5 +1,5 @@
-//! The server's threads: a core for each shard, lazyfree, two for the files, and one
-//! that waits for signals.
+//! The server's threads: a core for each shard, lazyfree, two for the files, one for
+//! replication, and one that waits for signals.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -11,6 +11,7 @@ use nix::sys::signal::{SigSet, Signal};
 use rondo_engine::{Core, Server};
 use rondo_net::{Dealer, TlsContext};
 use rondo_persist::Keeper;
+use rondo_replication::Replicator;
 
 use crate::backend::Backend;
 use crate::error::Error;
@@ -102,6 +103,10 @@ pub fn start_keeper(keeper: &Arc<Keeper>, backend: Backend) -> Result<(), Error>
         })
     };
     start("storage", Keeper::run_storage).and(start("sync", Keeper::run_sync))
+}
+
+pub fn start_replicator(replicator: Arc<Replicator>) -> Result<(), Error> {
+    spawn("replication".to_owned(), move || replicator.run())
 }
 
 /// Call this before any thread is started, so that all inherit it. A hang-up is ignored as in

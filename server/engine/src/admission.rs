@@ -37,6 +37,7 @@ impl Applicant<'_> {
             || self.is_in_subscribed_mode()
             || self.holds_writes
             || self.settings.is_loading
+            || self.settings.is_bound_by_replication()
             || self.settings.write_fault.is_some()
             || self.settings.pause.is_on(self.now_ms))
     }
@@ -44,7 +45,7 @@ impl Applicant<'_> {
     /// Whether a command that is admitted has to wait.
     pub fn must_wait(&self, flags: Flags) -> bool {
         !self.is_busy && self.settings.pause.holds(flags, self.now_ms)
-            || self.holds_writes && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+            || (self.holds_writes || self.settings.standing.is_failing_over) && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 
     #[inline]
@@ -78,10 +79,11 @@ impl Applicant<'_> {
             return Err(CacheError::OutOfMemory.into());
         }
         self.check_storage(command, flags)?;
+        self.settings.check_replication(flags)?;
         let refusal =
             if self.is_in_subscribed_mode() && !command.flags.contains(Flags::ALLOW_SUBSCRIBED) {
                 SessionError::Subscribed(command.name)
-            } else if self.flags.contains(ClientFlags::MONITOR)
+            } else if self.flags.intersects(ClientFlags::MONITOR | ClientFlags::REPLICA)
                 && flags.intersects(Flags::READONLY | Flags::WRITE | Flags::MAY_REPLICATE)
             {
                 SessionError::Monitoring

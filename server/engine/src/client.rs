@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use rondo_resp::Protocol;
 
 use crate::io::{Endpoints, SocketId};
+use crate::replication::Introduction;
 
 pub type ClientId = u64;
 
@@ -43,6 +44,8 @@ bitflags::bitflags! {
         const NO_LOOP = 1 << 17;
         const BROKEN_REDIRECT = 1 << 18;
         const MONITOR = 1 << 19;
+        /// It gets the replication stream.
+        const REPLICA = 1 << 30;
         /// It has not logged in, and the default user needed a password when it came.
         const UNAUTHENTICATED = 1 << 31;
     }
@@ -107,6 +110,7 @@ pub struct Labels {
     pub name: String,
     pub library_name: String,
     pub library_version: String,
+    pub introduction: Introduction,
 }
 
 /// What a client has been doing, as `CLIENT LIST` shows it.

@@ -30,6 +30,7 @@ pub mod monitoring;
 mod origin;
 pub mod position;
 mod quote;
+pub mod replication;
 mod round;
 pub mod scripts;
 mod server;

@@ -13,13 +13,14 @@ use crate::acl::Audit;
 use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
 use crate::command::Table;
 use crate::config::Config;
-use crate::error::PersistenceError;
+use crate::error::{PersistenceError, ReplicationError};
 use crate::eviction::Budget;
 use crate::io::{Platform, Waker};
 use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
 use crate::mail::Letter;
 use crate::position::Position;
+use crate::replication::{Feed, Replication};
 use crate::round::{Round, Task};
 use crate::scripts::Monitor;
 use crate::settings::Settings;
@@ -33,6 +34,7 @@ const RING_CAPACITY: usize = 1024;
 #[derive(Default)]
 pub(crate) struct Desk {
     pub letters: SegQueue<Letter>,
+    pub feeds: SegQueue<(Address, Feed)>,
     pub tasks: SegQueue<Task>,
     pub rounds: SegQueue<Vec<Task>>,
     pub traffic: Traffic,
@@ -62,6 +64,7 @@ pub struct Server {
     lazyfree: Lazyfree,
     this: Weak<Server>,
     storage: OnceLock<Arc<dyn Storage>>,
+    replication: OnceLock<Arc<dyn Replication>>,
     hold_count: AtomicUsize,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
@@ -111,6 +114,7 @@ impl Server {
             lazyfree: Lazyfree::default(),
             this: this.clone(),
             storage: OnceLock::new(),
+replication: OnceLock::new(),
             hold_count: AtomicUsize::new(0),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
@@ -142,6 +146,15 @@ impl Server {
 
     pub fn storage(&self) -> Result<&dyn Storage, PersistenceError> {
         self.storage.get().map(Arc::as_ref).ok_or(PersistenceError::NoStorage)
+    }
+
+    /// Only the first call counts.
+    pub fn set_replication(&self, replication: Arc<dyn Replication>) {
+        self.replication.get_or_init(|| replication);
+    }
+
+    pub fn replication(&self) -> Result<&dyn Replication, ReplicationError> {
+        self.replication.get().map(Arc::as_ref).ok_or(ReplicationError::Unavailable)
     }
 
     pub fn lazyfree(&self) -> &Lazyfree {

@@ -9,6 +9,7 @@ use crate::Flags;
 use crate::config::Config;
 use crate::effects::Targets;
 use crate::error::PersistenceError;
+use crate::replication::Standing;
 use crate::scripts::Programs;
 
 #[derive(Clone)]
@@ -25,6 +26,7 @@ pub struct Settings {
     pub is_loading: bool,
     /// Why writes are refused, while the disk fails.
     pub write_fault: Option<PersistenceError>,
+    pub standing: Standing,
 }
 
 impl From<Config> for Settings {
@@ -44,13 +46,20 @@ impl Settings {
             effect_targets: Targets::empty(),
             is_loading: false,
             write_fault: None,
+standing: Standing::default(),
         }
     }
 
     /// Whether expired keys may be removed. If not, they are only hidden.
     #[inline]
     pub fn may_expire(&self, now_ms: u64) -> bool {
-        !(self.pause.is_on(now_ms) || self.is_loading)
+        !(self.pause.is_on(now_ms) || self.keeps_expired())
+    }
+
+    /// Whether no key may be removed for now, however long one waits.
+    #[inline]
+    pub fn keeps_expired(&self) -> bool {
+        self.is_loading || self.is_replica() || self.standing.is_failing_over
     }
 }
 

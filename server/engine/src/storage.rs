@@ -45,6 +45,10 @@ pub trait Storage: Send + Sync {
     /// `FLUSHALL` has run.
     fn follow_flush(&self, cx: &mut Context);
 
+    /// A master's snapshot is about to replace all data. The files stay as they are until the
+    /// load has ended and [`Storage::follow_config`] is called.
+    fn prepare_to_replace(&self, cx: &mut Context);
+
     /// The configuration has changed.
     fn follow_config(&self, cx: &mut Context);
 

@@ -101,6 +101,18 @@ impl Storage for Keeper {
         }
     }
 
+    fn prepare_to_replace(&self, cx: &mut Context) {
+        self.cancel(JobKind::Save);
+        self.cancel(JobKind::Rewrite);
+        let mut state = self.state();
+        state.saves.is_scheduled |= !cx.config().save.is_empty();
+        let was_logging = std::mem::take(&mut state.log_phase) != LogPhase::Off;
+        drop(state);
+        if was_logging {
+            self.close_log(cx);
+        }
+    }
+
     fn follow_config(&self, cx: &mut Context) {
         self.review(cx);
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::Context;
 use rondo_engine::config::Config;
-use rondo_engine::loading::{LoadError, LoadOptions, Runner, StreamReader, load_snapshot, replay};
+use rondo_engine::loading::{LoadError, LoadOptions, Loaded, Runner, StreamReader, load_snapshot, replay};
 
 use crate::aof::{Layout, Manifest, Named, Part, Segment, Tail};
 use crate::disk::Draft;
@@ -17,6 +17,8 @@ use crate::state::{Job, JobKind, LoadStatus, LogPhase};
 use crate::{Error, Keeper};
 
 const REPORT_PERIOD: Duration = Duration::from_secs(2);
+
+type Facts = Vec<(Vec<u8>, Vec<u8>)>;
 
 impl Keeper {
     /// Whether the server has to start with `Settings::is_loading`, and [`Keeper::load`] to run.
@@ -31,13 +33,16 @@ impl Keeper {
         if self.server().is_stopping() {
             return Ok(());
         }
-        outcome?;
+        let facts = outcome?;
         log::info!("DB loaded from disk: {:.3} seconds", started.elapsed().as_secs_f64());
-        self.ask(|keeper, cx, answer| {
+        self.ask(move |keeper, cx, answer| {
             keeper.state().saved_changes = changes(cx);
             cx.change_settings(|settings| settings.is_loading = false);
             if matches!(keeper.state().log_phase, LogPhase::On(_)) {
                 keeper.feed_log(cx);
+            }
+            if let Ok(replication) = cx.server.replication() {
+                replication.resume(cx, &facts);
             }
             keeper.review(cx);
             _ = answer.send(());
@@ -45,24 +50,26 @@ impl Keeper {
         Ok(())
     }
 
-    fn load_files(&self, config: &Config) -> Result<(), Error> {
+    /// Returns the facts of the snapshot, if the data is that and no more.
+    fn load_files(&self, config: &Config) -> Result<Facts, Error> {
         let (layout, runner) = (Layout::of(config), &mut &**self.server());
         if config.appendonly
             && let Some(manifest) = self.find_log(&layout)?
         {
             let parts = self.open_parts(&layout, &manifest)?;
             let size_bytes = self.load_parts(parts, config, runner)?;
-            return self.resume_log(layout, manifest, size_bytes);
+            return self.resume_log(layout, manifest, size_bytes).map(|()| Facts::new());
         }
+        let mut facts = Facts::new();
         if self.disk.has(&snapshot_path(config))? {
-            self.load_snapshot_file(config, LoadOptions::default(), runner)?;
+            facts = self.load_snapshot_file(config, LoadOptions::default(), runner)?.aux;
         }
         if config.appendonly {
             log::info!("There is no append-only file yet, so one is made from the data");
             self.state().log_phase = LogPhase::Starting;
             self.rewrite_files(&Job::new(JobKind::Rewrite), config)?;
         }
-        Ok(())
+        Ok(facts)
     }
 
     pub(crate) fn load_snapshot_file(
@@ -70,9 +77,9 @@ impl Keeper {
         config: &Config,
         options: LoadOptions,
         runner: &mut impl Runner,
-    ) -> Result<(), Error> {
+    ) -> Result<Loaded, Error> {
         let part = Part::open(&*self.disk, &snapshot_path(config))?;
-        self.with_status(part.size_bytes, || self.load_keys(&part, options, runner).map(drop))
+        self.with_status(part.size_bytes, || self.load_keys(&part, options, runner))
     }
 
     /// The data stays as it is unless all files can be opened.
@@ -138,7 +145,7 @@ impl Keeper {
         let mut start = 0;
         if part.starts_with_snapshot()? {
             start =
-                self.load_keys(part, LoadOptions { keeps_expired: true, merges: false }, runner)?;
+                self.load_keys(part, LoadOptions { keeps_expired: true, merges: false }, runner)?.size_bytes;
         }
         let mut reader = StreamReader::new(start, 0, config.databases);
         let source = self.metered(&part.path, part.commands(start)?);
@@ -174,20 +181,19 @@ impl Keeper {
         part.cut(&*self.disk, offset)
     }
 
-    /// Returns where the snapshot ends.
     fn load_keys(
         &self,
         part: &Part,
         options: LoadOptions,
         runner: &mut impl Runner,
-    ) -> Result<u64, Error> {
+    ) -> Result<Loaded, Error> {
         let source = self.metered(&part.path, part.file.reader(0));
         let loaded = load_snapshot(source, options, runner).map_err(Error::load(&part.path))?;
         let (key_count, expired_count) = (loaded.key_count, loaded.expired_count);
         log::info!("Done loading RDB, keys loaded: {key_count}, keys expired: {expired_count}.");
         let mut state = self.state();
         (state.loaded_keys, state.expired_keys) = (key_count, expired_count);
-        Ok(loaded.size_bytes)
+        Ok(loaded)
     }
 
     /// Opens the last incremental file for appending, or adds one.

@@ -24,6 +24,7 @@ mod monitoring;
 mod multi_pop;
 mod persistence;
 mod pubsub;
+mod replication;
 mod sampling;
 mod scan;
 mod scripting;
@@ -74,6 +75,8 @@ pub(crate) fn families() -> Vec<Family> {
         persistence::server_family(),
         memory::family(),
         pubsub::family(),
+        replication::generic_family(),
+        replication::server_family(),
         scripting::family(),
         server::family(),
         set::family(),

@@ -1,4 +1,4 @@
-//! The server's clock, its role, its lack of modules and its end.
+//! The server's clock, its lack of modules and its end.
 
 use super::info::REDIS_VERSION;
 use super::prelude::*;
@@ -36,10 +36,6 @@ pub fn family() -> Family {
             .about("2.6.0", "", "Returns the Unix time, in seconds and microseconds.")
             .flags(anytime | Flags::FAST)
             .tips("nondeterministic_output"),
-        Command::new("role", 1, role)
-            .about("2.8.12", "", "Returns the server's part in replication.")
-            .flags(anytime | Flags::NOSCRIPT | Flags::FAST)
-            .categories(Categories::ADMIN | Categories::DANGEROUS),
         Command::new("shutdown", -1, shutdown)
             .about("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Ends the server.")
             .flags(anytime | Flags::ADMIN | Flags::NOSCRIPT | Flags::NO_MULTI)
@@ -79,14 +75,6 @@ fn list_modules(_: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> 
 
 fn time(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.bulks([cx.now_us() / 1_000_000, cx.now_us() % 1_000_000].map(|part| part.to_string()));
-    Ok(())
-}
-
-fn role(_: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.array(3);
-    reply.bulk("master");
-    reply.integer(0);
-    reply.array(0);
     Ok(())
 }
 

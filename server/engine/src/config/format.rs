@@ -48,6 +48,10 @@ pub enum ValueError {
     NotFileName(&'static str),
     #[error("shutdown options SAVE and NOSAVE can't be used simultaneously")]
     SaveAndNosave,
+    #[error("a host has 1 to 255 letters, digits or characters of .-_:%")]
+    Host,
+    #[error("argument must be a host and a port up to 65535, or 'no one'")]
+    HostPort,
 }
 
 /// How a setting of type `T` is written.

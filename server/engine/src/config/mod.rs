@@ -9,6 +9,7 @@ mod host;
 mod memory;
 mod monitoring;
 mod output_limits;
+mod replication;
 mod rewrite;
 mod source;
 
@@ -23,6 +24,7 @@ pub use host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, g
 pub use memory::{Basis, MemoryConfig, Policy, Scope};
 pub use monitoring::{Percentile, SlowLogConfig};
 pub use output_limits::{OutputLimit, OutputLimits};
+pub use replication::{HostPort, ReplicationConfig, parse_host};
 use rondo_store::Limits;
 pub(crate) use source::BYTE_ORDER_MARK;
 pub use source::{Cause, ConfigError, Files};
@@ -77,6 +79,7 @@ pub struct Config {
     pub save: Vec<(u64, u64)>,
     pub appendonly: bool,
     pub disk: DiskConfig,
+    pub replication: ReplicationConfig,
     pub enable_debug_command: Permission,
     pub enable_module_command: Permission,
     pub enable_protected_configs: Permission,
@@ -141,6 +144,7 @@ impl Default for Config {
             save: vec![(3600, 1), (300, 100), (60, 10_000)],
             appendonly: false,
             disk: DiskConfig::default(),
+replication: ReplicationConfig::default(),
             enable_debug_command: Permission::No,
             enable_module_command: Permission::No,
             enable_protected_configs: Permission::No,

@@ -139,6 +139,12 @@ impl Context<'_> {
         }
     }
 
+    /// Has the lines of `key` in all databases served. Its shard is at hand.
+    pub(crate) fn signal_everywhere(&mut self, key: &[u8]) {
+        let seat = self.seat_of(key);
+        (0..self.config().databases).for_each(|db| self.signal(seat, db, key, true));
+    }
+
     /// Has all of a waiter's lines served. Its shards are at hand.
     pub(crate) fn signal_keys(&mut self, waiter: &Waiter, has_changed: bool) {
         for key in waiter.keys.all() {

@@ -6,7 +6,7 @@ use rondo_store::KeyHash;
 
 use super::{Context, Disposal, Place};
 use crate::effects::Targets;
-use crate::loading::{Call, LoadError, LoadOptions, Passage, Share};
+use crate::loading::{Call, LoadError, LoadOptions, Passage, Share, Witness};
 use crate::position::Position;
 
 /// Enough lookups to overlap their cache misses.
@@ -112,6 +112,7 @@ impl Context<'_> {
         indexes: &[usize],
         is_tail: bool,
         targets: Targets,
+        witness: &dyn Witness,
     ) {
         let expiry_clock_ms = std::mem::take(&mut self.expiry_clock_ms);
         let mut replies = Output::default();
@@ -130,6 +131,11 @@ impl Context<'_> {
                 self.position.piece = index as u32 + 1;
             }
             self.replay_call(passage, call, targets, &mut replies);
+            if let Some([b'-', error @ ..]) = replies.slices().next() {
+                let error = error.trim_ascii_end().escape_ascii();
+                witness.note_failure(call.command, &error.to_string());
+            }
+            replies.clear();
         }
         self.expiry_clock_ms = expiry_clock_ms;
     }
@@ -153,10 +159,5 @@ impl Context<'_> {
                 &mut Reply::new(replies, Protocol::Resp2),
             );
         });
-        if let Some([b'-', error @ ..]) = replies.slices().next() {
-            let error = error.trim_ascii_end().escape_ascii();
-            log::warn!("A replayed '{}' failed: {error}", call.command.name);
-        }
-        replies.clear();
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Context;
 use crate::config::ShutdownOptions;
+use crate::replication::Replication;
 use crate::settings::Pause;
 use crate::{Result, Server, Task};
 
@@ -9,8 +10,11 @@ impl Context<'_> {
     /// Saves what has to be saved, and stops the server. The command has all shards and a round
     /// of its own.
     pub(crate) fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
+        let replication = self.server.replication().ok();
+        replication.inspect(|replication| replication.prepare_to_stop(self));
         if let Ok(storage) = self.server.storage() {
-            storage.prepare_to_stop(self, options)?;
+            let carry_on = |_: &_| replication.into_iter().for_each(Replication::carry_on);
+            storage.prepare_to_stop(self, options).inspect_err(carry_on)?;
         }
         // No core may acknowledge a write that the last snapshot lacks.
         let forever = Pause { until_ms: u64::MAX, holds_reads: true };
@@ -27,12 +31,12 @@ impl Server {
         if self.is_busy() && !options.saves(&self.config()) {
             return self.stop();
         }
-        self.submit(Task::new(self.all_shards(), move |cx| {
+        self.submit_round(vec![Task::new(self.all_shards(), move |cx| {
             if cx.shut_down(options).is_err() {
                 log::warn!(
                     "Errors trying to shut down the server. Check the logs for more information."
                 );
             }
-        }));
+        })]);
     }
 }

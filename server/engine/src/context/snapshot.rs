@@ -7,6 +7,7 @@ use rondo_rdb::{Encoder, Finished, Version};
 use rondo_store::{Keyspace, Slot};
 
 use super::{Context, Place};
+use crate::replication::Replication;
 use crate::shard::Shard;
 use crate::snapshot::{Head, PIECE_BYTES, Queue, Snapshot, Walk, entry_to_save, large_value};
 
@@ -55,13 +56,14 @@ impl Context<'_> {
     }
 
     fn snapshot_head(&self) -> Head {
-        let aux = vec![
+        let mut aux = vec![
             ("redis-ver", crate::commands::info::REDIS_VERSION.to_owned()),
             ("rondo-ver", env!("CARGO_PKG_VERSION").to_owned()),
             ("redis-bits", usize::BITS.to_string()),
             ("ctime", (self.now_ms / 1000).to_string()),
             ("used-mem", self.server.platform.allocated_bytes().to_string()),
         ];
+        aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_facts));
         let libraries = self.settings().programs.libraries.iter().cloned().collect();
         Head { aux, options: self.config().disk.rdb, libraries }
     }

@@ -11,6 +11,7 @@ mod geo;
 mod hash;
 mod hyperloglog;
 mod persistence;
+mod replication;
 mod script;
 mod session;
 mod sorted_set;
@@ -29,6 +30,7 @@ pub use geo::GeoError;
 pub use hash::HashError;
 pub use hyperloglog::HyperLogLogError;
 pub use persistence::PersistenceError;
+pub use replication::ReplicationError;
 use rondo_resp::ProtocolError;
 pub use script::ScriptError;
 pub use session::SessionError;
@@ -98,6 +100,8 @@ pub enum Error {
     Session(#[from] SessionError),
     #[error(transparent)]
     Persistence(#[from] PersistenceError),
+    #[error(transparent)]
+    Replication(#[from] ReplicationError),
     #[error(transparent)]
     Geo(#[from] GeoError),
     #[error(transparent)]

@@ -11,7 +11,7 @@ use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub use replay::replay;
+pub use replay::{Witness, replay};
 pub(crate) use snapshot::Share;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
 pub(crate) use stream::Call;

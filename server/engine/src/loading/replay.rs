@@ -9,11 +9,30 @@ use std::sync::Arc;
 
 use rondo_sequence::ShardSet;
 
-use super::{Call, LoadError, Passage, Runner, StreamReader, Window};
+use super::{Call, LoadError, Passage, Runner, StreamReader, Ticket, Window};
 use crate::command::Way;
 use crate::effects::Targets;
 use crate::slot::shard_of;
-use crate::{Server, Task};
+use crate::{Command, Context, Server, Task};
+
+/// Watches a passage run, and is dropped when all of it has.
+pub trait Witness: Send + Sync + 'static {
+    /// Whether the passage is still wanted. It must tell every shard of the round the same.
+    fn admits(&self, cx: &Context) -> bool;
+
+    /// A command has answered with `error`. The rest of the passage still runs.
+    fn note_failure(&self, command: &Command, error: &str);
+}
+
+impl Witness for Arc<Ticket> {
+    fn admits(&self, _: &Context) -> bool {
+        true
+    }
+
+    fn note_failure(&self, command: &Command, error: &str) {
+        log::warn!("A replayed '{}' failed: {error}", command.name);
+    }
+}
 
 /// Runs all whole records of a file, and propagates nothing. [`StreamReader::whole_offset`] then
 /// tells where they end, after an error too.
@@ -38,19 +57,24 @@ pub fn replay(
 
 impl Passage {
     /// The tasks of one round, in which no key expires and nothing blocks. Their effects go to
-    /// `targets`, and `witness` is dropped when all have run.
+    /// `targets`.
     pub fn into_tasks(
         self,
         server: &Server,
         targets: Targets,
-        witness: impl Send + Sync + 'static,
+        witness: impl Witness,
     ) -> Vec<Task> {
         let (parts, tail_start) = self.deal(server.shard_count());
         let tail = (server.all_shards(), Vec::from_iter(tail_start..self.calls.len()), true);
         let shared = Arc::new((self, witness));
         let task = |(shards, indexes, is_tail): (ShardSet, Vec<usize>, bool)| {
             let shared = Arc::clone(&shared);
-            Task::new(shards, move |cx| cx.replay(&shared.0, &indexes, is_tail, targets))
+            Task::new(shards, move |cx| {
+                let (passage, witness) = &*shared;
+                if witness.admits(cx) {
+                    cx.replay(passage, &indexes, is_tail, targets, witness);
+                }
+            })
         };
         let parts = parts.into_iter().enumerate();
         let parts = parts.map(|(shard, indexes)| (ShardSet::of(shard), indexes, false));

@@ -51,7 +51,7 @@ pub fn load_snapshot(
     options: LoadOptions,
     runner: &mut impl Runner,
 ) -> Result<Loaded, LoadError> {
-    let load = Load { options, window: Arc::default(), counts: Arc::default() };
+    let mut load = Load { options, window: Arc::default(), counts: Arc::default() };
     let outcome = load.read(source, runner);
     let loaded = load.window.close(runner.server(), outcome)?;
     let Counts { loaded: key_count, expired } = &*load.counts;
@@ -65,7 +65,7 @@ struct Load {
 }
 
 impl Load {
-    fn read(&self, mut source: impl Read, runner: &mut impl Runner) -> Result<Loaded, LoadError> {
+    fn read(&mut self, mut source: impl Read, runner: &mut impl Runner) -> Result<Loaded, LoadError> {
         let verifies = runner.server().config().disk.rdb.has_checksum;
         let mut splitter =
             Splitter::new(if verifies { Checksum::Verify } else { Checksum::Ignore });
@@ -73,6 +73,9 @@ impl Load {
         while !splitter.is_done() && splitter.read_from(&mut source)? > 0 {
             let batch = Arc::new(splitter.split()?);
             let ticket = self.window.admit(runner.server())?;
+            // Replicas may go on from this snapshot, and have to hear of each key that expires.
+            let is_in_stream = |note: &Note| matches!(note, Note::Aux { name, .. } if name == b"repl-id");
+            self.options.keeps_expired |= batch.notes().iter().any(is_in_stream);
             let mut tasks = self.deal(&batch, &ticket, runner.server());
             for note in batch.notes() {
                 match note {

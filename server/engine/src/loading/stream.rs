@@ -85,6 +85,9 @@ pub struct StreamReader {
     input: Vec<u8>,
     offset: u64,
     whole_offset: u64,
+    whole_db: usize,
+    /// Whether a master has asked for an acknowledgement. A file cannot.
+    is_asked: Option<bool>,
     parser: Parser,
     passage: Passage,
     record: u32,
@@ -101,6 +104,8 @@ impl StreamReader {
             input: Vec::new(),
             offset,
             whole_offset: offset,
+            whole_db: db,
+            is_asked: None,
             parser: Parser::default(),
             passage: Passage::default(),
             record: 0,
@@ -108,6 +113,21 @@ impl StreamReader {
             db,
             database_count,
         }
+    }
+
+    /// Like [`StreamReader::new`], for a master's stream, which also holds `REPLCONF GETACK`.
+    pub fn of_master(offset: u64, db: usize, database_count: usize) -> Self {
+        StreamReader { is_asked: Some(false), ..StreamReader::new(offset, db, database_count) }
+    }
+
+    /// Whether the master has asked for an acknowledgement since the last call.
+    pub fn take_question(&mut self) -> bool {
+        self.is_asked.as_mut().is_some_and(std::mem::take)
+    }
+
+    /// The database that is selected at [`StreamReader::whole_offset`].
+    pub fn whole_db(&self) -> usize {
+        self.whole_db
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -134,7 +154,7 @@ impl StreamReader {
                     start += byte_count;
                     self.offset += byte_count as u64;
                     if self.transaction.is_none() {
-                        self.whole_offset = self.offset;
+                        (self.whole_offset, self.whole_db) = (self.offset, self.db);
                     }
                 }
                 Ok(None) => break Ok(()),
@@ -206,6 +226,9 @@ impl StreamReader {
                 let db = requests.all().get(request.start + 1).and_then(parse_i64);
                 let db = db.and_then(|db| usize::try_from(db).ok());
                 self.db = db.filter(|&db| db < self.database_count).ok_or(Flaw::NoSuchDatabase)?;
+            }
+            (None, _) if command.name == "replconf" && self.is_asked.is_some() => {
+                self.is_asked = Some(true);
             }
             (None, _) if can_replay(command) => {
                 calls.push(Call { command, request, db: self.db, record: self.record });

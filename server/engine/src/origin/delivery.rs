@@ -10,6 +10,7 @@ use super::connection::Life;
 use crate::client::{Address, ClientFlags};
 use crate::io::SocketId;
 use crate::mail::Mail;
+use crate::replication::Feed;
 use crate::round::Task;
 use crate::shard::Waiter;
 
@@ -54,6 +55,20 @@ impl Origin {
         }
         for ((to, _), keys) in broadcasts {
             self.push_invalidation(to, Some(keys));
+        }
+    }
+
+    #[inline]
+    pub(super) fn feed_replicas(&mut self) {
+        while let Some((to, feed)) = self.server.desks[self.core].feeds.pop() {
+            match feed {
+                _ if self.connections.find(to).is_none() => {}
+                Feed::Bytes(bytes) => self.write(to, |output, _| {
+                    if output.is_empty() { *output = bytes } else { output.push_all(&bytes) }
+                }),
+                Feed::End => self.connections.wind_down(to.socket, Life::Draining),
+                Feed::Close => self.connections.wind_down(to.socket, Life::Dead),
+            }
         }
     }
 

@@ -144,7 +144,7 @@ impl Origin {
 
     /// Whether nothing keeps the paused connections waiting.
     fn may_resume(&self) -> bool {
-        !self.settings.pause.is_on(self.now_ms()) && !self.server.holds_writes()
+        !(self.settings.pause.is_on(self.now_ms()) || self.server.holds_writes() || self.settings.standing.is_failing_over)
     }
 
     /// Plans and publishes what there is. Returns the shards that this core has to advance for
@@ -330,6 +330,7 @@ impl Origin {
             self.land(flight);
         }
         self.deliver();
+        self.feed_replicas();
     }
 
     /// The first round whose letters have to wait.
@@ -406,6 +407,7 @@ impl Origin {
         self.flights.iter().any(|flight| self.may_land(flight))
             || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
             || !desk.letters.is_empty()
+            || !desk.feeds.is_empty()
             || !desk.tasks.is_empty()
             || !desk.rounds.is_empty() && !self.is_stalled()
             || !self.paused.is_empty() && self.may_resume()

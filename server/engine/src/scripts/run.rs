@@ -145,6 +145,7 @@ impl Run<'_, '_> {
         if self.lacks_memory(command) {
             return Err(CacheError::OutOfMemory.into());
         }
+        self.cx.settings().check_replication(command.flags)?;
         if !self.reaches(command, request) {
             return Err(ScriptError::OutsideLoan.into());
         }

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use queue::Progress;
 pub(crate) use queue::{Portion, Queue};
 use rondo_lua::Library;
-use rondo_rdb::{Entry, FileWriter, Finished, Options, Version};
+use rondo_rdb::{Entry, FileWriter, Finished, Flavor, Options, Version};
 use rondo_store::{Content, EntryRef, Value};
 pub(crate) use walk::Walk;
 
@@ -55,6 +55,21 @@ impl Snapshot {
 
     /// Waits for the shards, so it is not for a core. See [`FileWriter::new`] for `declared`.
     pub fn write_to<W: Write>(self, sink: W, declared: Version) -> io::Result<Finished<W>> {
+        self.fill(sink, declared)?.finish()
+    }
+
+    /// Like [`Snapshot::write_to`], for a sink whose header cannot be patched. The header names
+    /// the oldest version, since readers take any type that they know whatever it says. Only
+    /// Valkey's own types need its header to be understood.
+    pub fn stream_to<W: Write>(self, sink: W) -> io::Result<W> {
+        let declared = match self.head.options.flavor {
+            Flavor::Redis => Version::BASE,
+            flavor => flavor.highest_version(),
+        };
+        Ok(self.fill(sink, declared)?.finish_as_declared()?.sink)
+    }
+
+    fn fill<W: Write>(&self, sink: W, declared: Version) -> io::Result<FileWriter<W>> {
         let mut file = self.head.open(sink, declared)?;
         while let Some(portion) = self.queue.take()? {
             match &portion {
@@ -64,7 +79,7 @@ impl Snapshot {
             self.dawdle(portion.key_count());
             self.queue.settle(portion);
         }
-        file.finish()
+        Ok(file)
     }
 
     /// Obeys `rdb-key-save-delay`, in steps so short that it can still be cancelled.

@@ -1,7 +1,8 @@
 //! Turns the `tls-*` directives into what rustls needs.
 
 use std::fs;
-use std::net::IpAddr;
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -74,9 +75,22 @@ impl TlsContext {
     }
 
     pub(super) fn connect(&self, peer: IpAddr) -> Result<Connection, TlsError> {
+        self.client(peer).map(Into::into)
+    }
+
+    /// Shakes hands as a client, for a thread that may wait. The socket's timeouts apply.
+    pub fn secure(&self, mut socket: TcpStream) -> io::Result<impl Read + Write + use<>> {
+        let mut connection = self.client(socket.peer_addr()?.ip()).map_err(io::Error::other)?;
+        while connection.is_handshaking() {
+            connection.complete_io(&mut socket)?;
+        }
+        Ok(rustls::StreamOwned::new(connection, socket))
+    }
+
+    fn client(&self, peer: IpAddr) -> Result<ClientConnection, TlsError> {
         let config = self.0.load_full().and_then(|settings| settings.client.clone());
         let config = config.ok_or(TlsError::Missing("a certificate and tls-ca-cert-file"))?;
-        Ok(ClientConnection::new(config, peer.into())?.into())
+        Ok(ClientConnection::new(config, peer.into())?)
     }
 }
 

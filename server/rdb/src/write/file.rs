@@ -71,6 +71,12 @@ impl<W: Write> FileWriter<W> {
         Ok(())
     }
 
+    /// Ends a file that keeps the header it began with, whatever its keys needed.
+    pub fn finish_as_declared(mut self) -> Result<Finished<W>> {
+        self.needed = self.declared;
+        self.finish()
+    }
+
     /// The sink, which has been given all but the last buffer.
     pub fn sink_mut(&mut self) -> &mut W {
         &mut self.body.get_mut().sink

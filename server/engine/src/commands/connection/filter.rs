@@ -29,7 +29,9 @@ impl Class {
     }
 
     fn of(client: &Client) -> Class {
-        if client.flags().contains(ClientFlags::SUBSCRIBED) {
+        if client.flags().contains(ClientFlags::REPLICA) {
+            Class::Replica
+        } else if client.flags().contains(ClientFlags::SUBSCRIBED) {
             Class::Subscriber
         } else {
             Class::Normal
@@ -94,6 +96,14 @@ impl<'a> Filter<'a> {
         clients.filter(|client| self.passes(cx, client)).collect()
     }
 
+    /// The link to a master is no client, so only its class names it.
+    fn takes_master(&self) -> bool {
+        self.class == Some(Class::Master)
+            && self.id.or(self.user).is_none()
+            && self.peer.or(self.local).is_none()
+            && self.least_age_s == 0
+    }
+
     fn passes(&self, cx: &Context, client: &Client) -> bool {
         self.class.is_none_or(|class| class == Class::of(client))
             && self.user.is_none_or(|user| user == client.user.get())
@@ -118,7 +128,8 @@ pub fn kill(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     };
     let victims = filter.clients(cx);
     victims.iter().for_each(|victim| cx.kill(victim));
-    match victims.len() {
+    let cuts_link = filter.takes_master() && cx.server.replication()?.cut_link();
+    match victims.len() + usize::from(cuts_link) {
         0 if is_address => return Err(AdminError::NoSuchClient.into()),
         _ if is_address => reply.ok(),
         count => reply.integer(count),

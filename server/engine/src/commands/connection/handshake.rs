@@ -49,7 +49,8 @@ fn describe_server(cx: &Context, reply: &mut Reply) {
     reply.integer(if reply.is_resp3() { 3 } else { 2 });
     reply.bulk("id");
     reply.integer(cx.client().id());
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| reply.bulk(text));
+    let role = if cx.settings().is_replica() { "replica" } else { "master" };
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
 }
 

@@ -88,6 +88,7 @@ fn letters(cx: &Context, client: &Client) -> String {
     let has = |flag| client.flags().contains(flag);
     let letters = [
         ('O', has(ClientFlags::MONITOR)),
+        ('S', has(ClientFlags::REPLICA)),
         ('P', has(ClientFlags::SUBSCRIBED)),
         ('x', has(ClientFlags::MULTI)),
         ('b', has(ClientFlags::BLOCKED)),

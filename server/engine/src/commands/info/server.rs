@@ -21,7 +21,7 @@ pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", &facts.multiplexing_api);
     report.field("process_id", facts.id);
-    report.field("run_id", identifier(cx, "run"));
+    report.field("run_id", run_id(cx));
     report.field("tcp_port", if config.port == 0 { config.tls.port } else { config.port });
     report.field("server_time_usec", cx.now_us());
     report.field("uptime_in_seconds", uptime_s);
@@ -50,8 +50,8 @@ fn hash(value: impl Hash) -> u64 {
 
 /// Forty hexadecimal digits that last as long as the process. They are hashed, because the seed
 /// also keys the tables.
-fn identifier(cx: &Context, purpose: &str) -> String {
-    let salt = (cx.server.seed, cx.server.started_ms.get(), purpose);
+fn run_id(cx: &Context) -> String {
+    let salt = (cx.server.seed, cx.server.started_ms.get());
     (0..5).map(|part| format!("{:08x}", hash((salt, part)) as u32)).collect()
 }
 
@@ -61,10 +61,8 @@ pub fn persistence(cx: &Context, _: &Stats, report: &mut Report) {
 }
 
 pub fn replication(cx: &Context, _: &Stats, report: &mut Report) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
-    report.field("master_replid", identifier(cx, "replication"));
-    report.field("master_repl_offset", 0);
+    let fields = cx.server.replication().map(|replication| replication.report(cx));
+    fields.into_iter().flatten().for_each(|(name, value)| report.field(name, value));
 }
 
 pub fn cpu(cx: &Context, _: &Stats, report: &mut Report) {

@@ -27,6 +27,8 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("instantaneous_input_kbps", kbps(|t| &t.received_bytes));
     report.field("instantaneous_output_kbps", kbps(|t| &t.sent_bytes));
     report.field("rejected_connections", traffic(|t| &t.connections_rejected));
+    let syncs = cx.server.replication().map(|replication| replication.stats());
+    syncs.into_iter().flatten().for_each(|(name, count)| report.field(name, count));
     report.field("expired_subkeys", totals.expired_subkeys);
     report.field("evicted_scripts", totals.evicted_scripts);
     report.field("expired_keys", totals.expired_keys);

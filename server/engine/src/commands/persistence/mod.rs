@@ -2,7 +2,6 @@
 
 mod files;
 mod payload;
-mod wait;
 
 pub use files::{reload_log, reload_snapshot};
 
@@ -48,17 +47,6 @@ pub fn generic_family() -> Family {
             .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
             .tips("nondeterministic_output"),
         restore_row("restore", "2.6.0", "Makes a key from a payload of `DUMP`."),
-        Command::new("waitaof", 4, wait::wait_for_log)
-            .about(
-                "7.2.0",
-                "numlocal:int numreplicas:int timeout:int",
-                "Waits until the earlier writes are synced to the append-only file.",
-            )
-            .flags(Flags::BLOCKING | Flags::ALONE)
-            .on_timeout(wait::time_out)
-            .categories(Categories::CONNECTION)
-            .way(Way::AllShards)
-            .tips("request_policy:all_shards response_policy:agg_min"),
     ];
     Family { group: "generic", categories: Categories::empty(), commands }
 }

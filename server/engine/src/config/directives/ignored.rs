@@ -163,31 +163,20 @@ pub const ROWS: &[Directive] = ignored! {
     "a session is remembered until a newer one pushes it out or the certificates are read again" {
         "tls-session-cache-timeout": number = "300",
     }
-    "this version does not replicate" {
+    "a snapshot in transfer lies in a file without a name, and is loaded once it is whole" {
         "rdb-del-sync-files": flag = "no",
-        "masterauth" | "primaryauth": text = "",
-        "masteruser" | "primaryuser": text = "",
-        "min-replicas-max-lag" | "min-slaves-max-lag": number = "10",
-        "propagation-error-behavior": text = "ignore",
-        "repl-backlog-size": bytes = "1048576",
-        "repl-backlog-ttl": number = "3600",
-        "repl-disable-tcp-nodelay": flag = "no",
         "repl-diskless-load": text = "disabled",
-        "repl-diskless-sync": flag = "yes",
-        "repl-diskless-sync-delay": number = "5",
-        "repl-diskless-sync-max-replicas": number = "0",
-        "repl-ping-replica-period" | "repl-ping-slave-period": number = "10",
-        "repl-timeout": number = "60",
-        "replica-announce-ip" | "slave-announce-ip": text = "",
-        "replica-announce-port" | "slave-announce-port": number = "0",
-        "replica-announced": flag = "yes",
         "replica-full-sync-buffer-limit": bytes = "0",
+    }
+    "a replica stops its link at a command that fails" {
+        "propagation-error-behavior": text = "ignore",
+    }
+    "the stream is sent without delay" {
+        "repl-disable-tcp-nodelay": flag = "no",
+    }
+    "a replica runs its master's writes whatever its memory limit and its disk say" {
         "replica-ignore-disk-write-errors": flag = "no",
         "replica-ignore-maxmemory" | "slave-ignore-maxmemory": flag = "yes",
-        "replica-priority" | "slave-priority": number = "100",
-        "replica-read-only" | "slave-read-only": flag = "yes",
-        "replica-serve-stale-data" | "slave-serve-stale-data": flag = "yes",
-        "shutdown-timeout": number = "10",
     }
     "this version does not join a cluster" {
         "cluster-allow-pubsubshard-when-down": flag = "yes",

@@ -89,6 +89,7 @@ mod network;
 mod persistence;
 mod process;
 mod refused;
+mod replication;
 mod security;
 
 const SUBJECTS: &[&[Directive]] = &[
@@ -101,6 +102,7 @@ const SUBJECTS: &[&[Directive]] = &[
     memory::ROWS,
     encodings::ROWS,
     persistence::ROWS,
+    replication::ROWS,
     monitoring::ROWS,
     ignored::ROWS,
     refused::ROWS,

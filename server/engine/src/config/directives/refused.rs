@@ -37,8 +37,7 @@ pub const ROWS: &[Directive] = refused! {
     "certificates are read again only by `CONFIG SET`" {
         "tls-auto-reload-interval" = "0",
     }
-    "links to other servers do not use TLS" {
-        "tls-replication" = "no",
+    "links within a cluster do not use TLS" {
         "tls-cluster" = "no",
     }
     "the kernel alone chooses how packets leave" {
@@ -53,10 +52,6 @@ pub const ROWS: &[Directive] = refused! {
     }
     "expiry and eviction cannot be suspended for an import" {
         "import-mode" = "no",
-    }
-    "this version does not replicate" {
-        "replicaof" | "slaveof" = "",
-        "min-replicas-to-write" | "min-slaves-to-write" = "0",
     }
     "this version does not join a cluster" {
         "cluster-enabled" = "no",

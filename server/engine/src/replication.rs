@@ -1,0 +1,178 @@
+//! What the engine knows of replication, and what its commands need from whoever keeps the links.
+//! `rondo-replication` implements it.
+
+use rondo_resp::{Output, Reply};
+use rondo_sequence::ShardSet;
+
+use crate::client::{Address, ClientId};
+use crate::config::HostPort;
+use crate::error::ReplicationError;
+use crate::settings::Settings;
+use crate::slot::shard_of;
+use crate::{Context, Flags, Result, Server, Task};
+
+/// `WAIT` and `WAITAOF` stand in the line of this key, which is never read.
+pub(crate) const WAIT_LINE: &[u8] = b"\0wait";
+
+/// The facts about replication that decide which commands are admitted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Standing {
+    /// Counts the changes of master. What an earlier link has received is no longer run.
+    pub link_number: u64,
+    pub is_link_up: bool,
+    /// Kept up to date only while `min-replicas-to-write` asks for any.
+    pub good_replicas: usize,
+    /// `FAILOVER` holds the writes.
+    pub is_failing_over: bool,
+}
+
+/// What a connection has said with `REPLCONF`, before it asks for the stream.
+#[derive(Clone, Debug, Default)]
+pub struct Introduction {
+    pub host: Option<String>,
+    pub port: u16,
+    /// It takes a snapshot that ends with a mark, whose size need not be known.
+    pub takes_marked: bool,
+    /// It can go on under a new replication id.
+    pub takes_new_id: bool,
+    pub wants_snapshot_only: bool,
+}
+
+/// The arguments of `PSYNC`.
+#[derive(Clone, Debug)]
+pub struct Resumption {
+    pub id: String,
+    /// The first byte that is wanted, counting from 1.
+    pub next_offset: i64,
+}
+
+/// How much of the stream a replica has run, and how much it has synced to its disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Acknowledgement {
+    pub offset: u64,
+    pub synced_offset: Option<u64>,
+}
+
+/// The arguments of `FAILOVER`.
+#[derive(Clone, Debug, Default)]
+pub struct Handover {
+    pub target: Option<HostPort>,
+    pub timeout_ms: Option<u64>,
+    pub is_forced: bool,
+}
+
+/// Each method that takes a mutable context is called with all shards.
+pub trait Replication: Send + Sync {
+    /// Becomes a replica of `master`, or with none a master. Returns whether that is news.
+    fn follow(&self, cx: &mut Context, master: Option<HostPort>) -> bool;
+
+    /// Makes the caller a replica. Without `resumption` it has sent `SYNC`.
+    fn attach(&self, cx: &mut Context, resumption: Option<Resumption>);
+
+    fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement);
+
+    /// The replication id, and how many bytes the stream has had.
+    fn place(&self) -> (String, u64);
+
+    /// How many replicas have run the stream up to `offset`, or synced it if `needs_sync`.
+    fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize;
+
+    fn ask_for_acknowledgements(&self);
+
+    fn start_failover(&self, cx: &mut Context, handover: Handover) -> Result<()>;
+
+    fn abort_failover(&self, cx: &mut Context, reason: &str);
+
+    /// Cuts the link to the master, which is then made again. Returns whether there was one.
+    fn cut_link(&self) -> bool;
+
+    /// The configuration has changed.
+    fn follow_config(&self, cx: &mut Context);
+
+    /// The facts for the last snapshot before a shutdown, from now until [`Self::carry_on`].
+    fn prepare_to_stop(&self, cx: &mut Context);
+
+    /// The shutdown has failed.
+    fn carry_on(&self);
+
+    /// What a snapshot that begins now says about its place in the stream.
+    fn snapshot_facts(&self) -> Vec<(&'static str, String)>;
+
+    /// Takes up the stream where the snapshot that the server has started from left it.
+    fn resume(&self, cx: &mut Context, facts: &[(Vec<u8>, Vec<u8>)]);
+
+    /// The reply to `ROLE`.
+    fn describe_role(&self, cx: &Context, reply: &mut Reply);
+
+    /// The fields of `INFO replication`.
+    fn report(&self, cx: &Context) -> Vec<(String, String)>;
+
+    /// Its fields of `INFO stats`.
+    fn stats(&self) -> Vec<(&'static str, u64)>;
+
+    fn reset_stats(&self);
+}
+
+/// What another thread has for a replica's connection. It takes effect in the order given.
+pub enum Feed {
+    Bytes(Output),
+    /// Closes the connection once all is sent.
+    End,
+    Close,
+}
+
+impl Server {
+    /// Any thread may call this.
+    pub fn feed(&self, to: Address, feed: Feed) {
+        self.desks[to.core].feeds.push((to, feed));
+        self.board.wake(to.core);
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.settings.load().standing
+    }
+
+    /// Has the clients that wait for replicas count them again.
+    pub(crate) fn recount_replicas(&self) {
+        if self.blocked_clients.get() > 0 {
+            let shard = shard_of(WAIT_LINE, self.shard_count());
+            self.submit(Task::new(ShardSet::of(shard), |cx| cx.signal_everywhere(WAIT_LINE)));
+        }
+    }
+}
+
+impl Settings {
+    #[inline]
+    pub fn is_replica(&self) -> bool {
+        self.config.replication.master.is_some()
+    }
+
+    /// Whether replication may refuse or hold any command.
+    #[inline]
+    pub(crate) fn is_bound_by_replication(&self) -> bool {
+        self.is_replica() || self.lacks_replicas() || self.standing.is_failing_over
+    }
+
+    /// Whether a client's command with these flags may run.
+    #[inline]
+    pub(crate) fn check_replication(&self, flags: Flags) -> Result<()> {
+        let (config, writes) = (&self.config.replication, flags.contains(Flags::WRITE));
+        let refusal = match self.is_replica() {
+            false if writes && self.lacks_replicas() => ReplicationError::TooFewReplicas,
+            true if writes && config.is_read_only => ReplicationError::ReadOnly,
+            true if !(self.standing.is_link_up
+                || config.serves_stale_data
+                || flags.contains(Flags::STALE)) =>
+            {
+                ReplicationError::Stale
+            }
+            _ => return Ok(()),
+        };
+        Err(refusal.into())
+    }
+
+    #[inline]
+    fn lacks_replicas(&self) -> bool {
+        self.standing.good_replicas < self.config.replication.replicas_needed()
+    }
+}

@@ -1,0 +1,136 @@
+//! What the replicator does for the engine's commands.
+
+use rondo_engine::client::{Client, ClientId};
+use rondo_engine::config::HostPort;
+use rondo_engine::replication::{Acknowledgement, Handover, Replication, Resumption};
+use rondo_engine::{Context, Result};
+use rondo_resp::Reply;
+
+use crate::Replicator;
+use crate::protocol::{Point, Replica, Rules};
+use crate::replicator::Connection;
+
+impl Replication for Replicator {
+    fn follow(&self, cx: &mut Context, master: Option<HostPort>) -> bool {
+        let is_news =
+            master != cx.config().replication.master || self.state().link.stop_reason.is_some();
+        if is_news {
+            self.change_master(cx, master);
+        }
+        is_news
+    }
+
+    fn attach(&self, cx: &mut Context, resumption: Option<Resumption>) {
+        let client = cx.client();
+        let introduction = client.labels.load().introduction.clone();
+        let host = introduction.host.clone().unwrap_or_else(|| host_of(client));
+        let connection = Connection::new(&self.server, client);
+        let replica = Replica::new(connection, host, introduction, self.now_ms());
+        if !cx.settings().is_replica() {
+            self.start_recording(cx);
+        }
+        self.in_stream(cx, move |this| this.hub().attach(replica, resumption.as_ref()));
+    }
+
+    fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement) {
+        self.hub().acknowledge(replica, acknowledgement, self.now_ms());
+        if self.server.standing().is_failing_over {
+            self.ring();
+        }
+    }
+
+    fn place(&self) -> (String, u64) {
+        let Point { id, offset, .. } = self.hub().history.point.clone();
+        (id, offset)
+    }
+
+    fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize {
+        self.hub().count_at(offset, needs_sync)
+    }
+
+    fn ask_for_acknowledgements(&self) {
+        self.hub().ask_for_acknowledgements();
+    }
+
+    fn start_failover(&self, cx: &mut Context, handover: Handover) -> Result<()> {
+        Ok(self.begin_failover(cx, handover)?)
+    }
+
+    fn abort_failover(&self, cx: &mut Context, reason: &str) {
+        log::warn!("FAILOVER aborted: {reason}");
+        if cx.settings().is_replica() {
+            self.change_master(cx, None);
+        }
+        self.end_failover(cx);
+    }
+
+    fn cut_link(&self) -> bool {
+        self.cut_socket()
+    }
+
+    fn follow_config(&self, cx: &mut Context) {
+        self.hub().rules = Rules::of(cx.config());
+        self.count_good_replicas(cx);
+        self.ring();
+    }
+
+    fn prepare_to_stop(&self, cx: &mut Context) {
+        if self.hub().history.known_point().is_none() {
+            return;
+        }
+        cx.drain_journal();
+        let point = {
+            let mut hub = self.hub();
+            hub.is_quiet = true;
+            hub.history.known_point()
+        };
+        self.state().final_point = point;
+    }
+
+    fn carry_on(&self) {
+        self.state().final_point = None;
+        self.hub().is_quiet = self.server.standing().is_failing_over;
+    }
+
+    fn snapshot_facts(&self) -> Vec<(&'static str, String)> {
+        self.state().final_point.iter().flat_map(Point::facts).collect()
+    }
+
+    fn resume(&self, cx: &mut Context, facts: &[(Vec<u8>, Vec<u8>)]) {
+        let Some(point) = Point::from_facts(facts, cx.config().databases) else { return };
+        self.hub().history.restart_at(point);
+        // The old stream may have gone on after the snapshot, so a master starts another.
+        if !cx.settings().is_replica() {
+            self.hub().promote(self.now_ms());
+            self.start_recording(cx);
+        }
+    }
+
+    fn describe_role(&self, cx: &Context, reply: &mut Reply) {
+        self.write_role(cx, reply);
+    }
+
+    fn report(&self, cx: &Context) -> Vec<(String, String)> {
+        self.fields(cx)
+    }
+
+    fn stats(&self) -> Vec<(&'static str, u64)> {
+        let counts = self.hub().counts;
+        vec![
+            ("sync_full", counts.full_syncs),
+            ("sync_partial_ok", counts.resumptions),
+            ("sync_partial_err", counts.refused_resumptions),
+            ("replica_output_buffer_limit_disconnections", counts.limit_disconnections),
+        ]
+    }
+
+    fn reset_stats(&self) {
+        self.hub().counts = Default::default();
+    }
+}
+
+fn host_of(client: &Client) -> String {
+    let peer = &client.endpoints.peer;
+    let host = peer.rsplit_once(':').map_or(&**peer, |(host, _)| host);
+    host.trim_matches(['[', ']']).to_owned()
+}

@@ -1,0 +1,89 @@
+//! `FAILOVER`: hold the writes, wait until a replica has them all, then follow that replica and
+//! ask it to take over.
+
+use rondo_engine::Context;
+use rondo_engine::config::HostPort;
+use rondo_engine::error::ReplicationError;
+use rondo_engine::replication::{Handover, Replication};
+
+use crate::Replicator;
+
+#[derive(Clone)]
+pub struct Failover {
+    handover: Handover,
+    deadline_ms: Option<u64>,
+}
+
+enum Decision {
+    HandOver(HostPort),
+    GiveUp,
+}
+
+impl Replicator {
+    pub(crate) fn begin_failover(
+        &self,
+        cx: &mut Context,
+        handover: Handover,
+    ) -> Result<(), ReplicationError> {
+        self.check_handover(&handover)?;
+        log::info!("FAILOVER requested");
+        let deadline_ms = handover.timeout_ms.map(|span_ms| self.now_ms().saturating_add(span_ms));
+        self.state().failover = Some(Failover { handover, deadline_ms });
+        cx.change_settings(|settings| settings.standing.is_failing_over = true);
+        self.in_stream(cx, |this| this.hub().is_quiet = true);
+        Ok(())
+    }
+
+    fn check_handover(&self, handover: &Handover) -> Result<(), ReplicationError> {
+        let hub = self.hub();
+        if hub.connected().next().is_none() {
+            return Err(ReplicationError::FailoverWithoutReplicas);
+        }
+        if handover.is_forced && (handover.timeout_ms.is_none() || handover.target.is_none()) {
+            return Err(ReplicationError::FailoverForce);
+        }
+        let Some(target) = &handover.target else { return Ok(()) };
+        let replica = hub.connected().find(|replica| replica.address == *target);
+        let is_online = replica.ok_or(ReplicationError::FailoverTarget)?.is_online();
+        if is_online { Ok(()) } else { Err(ReplicationError::FailoverTargetOffline) }
+    }
+
+    pub(crate) fn end_failover(&self, cx: &mut Context) {
+        if self.state().failover.take().is_some() {
+            cx.change_settings(|settings| settings.standing.is_failing_over = false);
+            self.in_stream(cx, |this| this.hub().is_quiet = false);
+        }
+    }
+
+    /// For the replication thread. The decision is taken again in the sequence, where it holds.
+    pub(crate) fn advance_failover(&self) {
+        if self.decide().is_none() {
+            return;
+        }
+        self.in_sequence(|this, cx| {
+            cx.drain_journal();
+            match this.decide() {
+                Some(Decision::HandOver(target)) => this.change_master(cx, Some(target)),
+                Some(Decision::GiveUp) => this.abort_failover(cx, "no replica caught up in time"),
+                None => {}
+            }
+        });
+    }
+
+    fn decide(&self) -> Option<Decision> {
+        let Failover { handover, deadline_ms } = self.state().failover.clone()?;
+        let hub = self.hub();
+        if !(hub.is_master && hub.is_quiet) {
+            return None;
+        }
+        let mut level = hub.online().filter(|r| r.acknowledged.offset == hub.history.point.offset);
+        match level.find(|r| handover.target.as_ref().is_none_or(|target| r.address == *target)) {
+            Some(replica) => Some(Decision::HandOver(replica.address.clone())),
+            None if deadline_ms.is_none_or(|deadline_ms| self.now_ms() < deadline_ms) => None,
+            None => {
+                let target = handover.target.filter(|_| handover.is_forced);
+                Some(target.map_or(Decision::GiveUp, Decision::HandOver))
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Redis's replication protocol, as a master and as a replica.
+//!
+//! `protocol` holds the state machines, which have no I/O and no clock. The rest runs them:
+//!
+//! | Thread | Does |
+//! |---|---|
+//! | the cores | feed the stream to the replicas, and change roles, in the sequence |
+//! | replication, in [`Replicator::run`] | pings, timeouts and `FAILOVER`, and starts the others |
+//! | transfer, while there is one | sends a snapshot to the replicas that wait for it |
+//! | link, on a replica | reads from the master, and hands its stream to the cores |
+//!
+//! Whatever changes the history does so in a marker of the journal, so it sees the stream exactly
+//! as far as its own position.
+
+mod commands;
+mod error;
+mod failover;
+mod link;
+mod protocol;
+mod replicator;
+mod report;
+mod roles;
+mod transfer;
+mod upkeep;
+
+pub use replicator::Replicator;

@@ -1,0 +1,150 @@
+//! A replica's link to its master, on a thread of its own. It lasts until the master changes.
+
+mod snapshot;
+mod stream;
+mod wire;
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use rondo_engine::Context;
+use rondo_engine::config::HostPort;
+use rondo_engine::replication::Replication;
+use wire::Wire;
+
+use crate::error::LinkError;
+use crate::protocol::{Handshake, Point, Verdict};
+use crate::replicator::{LinkStatus, Replicator, Stage};
+
+/// The wait before the next try doubles from the first of these to the second.
+const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
+
+type Result<T> = std::result::Result<T, LinkError>;
+
+#[derive(Clone)]
+pub struct Link {
+    pub replicator: Arc<Replicator>,
+    /// See [`rondo_engine::replication::Standing::link_number`].
+    pub number: u64,
+    pub master: HostPort,
+}
+
+impl Link {
+    pub fn run(&self) {
+        let mut wait = RETRY_WAITS[0];
+        while self.is_wanted() {
+            let Err(error) = self.follow();
+            let was_up = self.replicator.server.standing().is_link_up;
+            if self.note_end(&error).is_err() || error.is_final() {
+                return;
+            }
+            wait = if was_up { RETRY_WAITS[0] } else { (2 * wait).min(RETRY_WAITS[1]) };
+            thread::sleep(wait);
+        }
+    }
+
+    fn follow(&self) -> Result<std::convert::Infallible> {
+        log::info!("Connecting to MASTER {}", self.master);
+        self.update(|status| status.stage = Stage::Connecting);
+        let point = self.settled_point()?;
+        let mut wire = Wire::connect(self)?;
+        let verdict = self.shake_hands(&mut wire, point.as_ref())?;
+        self.in_sequence(Replicator::end_failover)?;
+        match verdict {
+            Verdict::Continue(id) => {
+                self.in_sequence(|this, cx| {
+                    this.in_stream(cx, |this| this.hub().continue_as(id));
+                    cx.change_settings(|settings| settings.standing.is_link_up = true);
+                })?;
+                log::info!("MASTER <-> REPLICA sync: Master accepted a Partial Resynchronization");
+            }
+            Verdict::Full { id, offset } => {
+                self.replace_data(&mut wire, Point { id, offset, db: 0 })?;
+                log::info!("MASTER <-> REPLICA sync: Finished with success");
+            }
+        }
+        self.update(|status| status.needs_snapshot = false);
+        self.run_stream(&mut wire)
+    }
+
+    /// Where the data is, once all earlier writes and changes of role have reached the history.
+    fn settled_point(&self) -> Result<Option<Point>> {
+        self.in_sequence(|_, _| ())?;
+        let may_resume = !self.replicator.state().link.needs_snapshot;
+        Ok(self.replicator.hub().history.known_point().filter(|_| may_resume))
+    }
+
+    fn shake_hands(&self, wire: &mut Wire, point: Option<&Point>) -> Result<Verdict> {
+        let server = &self.replicator.server;
+        let takes_over = server.standing().is_failing_over;
+        let mut handshake = Handshake::new(&server.config(), point, takes_over);
+        loop {
+            wire.send(&handshake.request().contiguous())?;
+            if let Some(verdict) = handshake.answer(&wire.line()?)? {
+                return Ok(verdict);
+            }
+        }
+    }
+
+    fn note_end(&self, error: &LinkError) -> Result<()> {
+        let (reason, is_final, master) = (error.to_string(), error.is_final(), self.master.clone());
+        let has_diverged = matches!(error, LinkError::Command { .. });
+        self.in_sequence(move |this, cx| {
+            let was_up = cx.settings().standing.is_link_up;
+            if is_final {
+                log::error!("Replication from {master} has stopped: {reason}. REPLICAOF restarts it");
+            } else {
+                log::warn!("No link with MASTER {master}: {reason}");
+            }
+            if was_up {
+                cx.change_settings(|settings| settings.standing.is_link_up = false);
+            }
+            if has_diverged {
+                this.in_stream(cx, |this| this.hub().forget());
+            }
+            let mut state = this.state();
+            let status = &mut state.link;
+            (status.stage, status.socket) = (Stage::Down, None);
+            status.down_since_ms = was_up.then(|| this.now_ms()).or(status.down_since_ms);
+            status.stop_reason = is_final.then(|| reason.clone());
+            drop(state);
+            if cx.settings().standing.is_failing_over {
+                this.abort_failover(cx, &reason);
+            }
+        })
+    }
+
+    fn is_wanted(&self) -> bool {
+        let server = &self.replicator.server;
+        server.standing().link_number == self.number && !server.is_stopping()
+    }
+
+    /// Like [`Link::is_wanted`], at a position.
+    fn is_in_force(&self, cx: &Context) -> bool {
+        cx.settings().standing.link_number == self.number
+    }
+
+    fn update(&self, change: impl FnOnce(&mut LinkStatus)) {
+        let mut state = self.replicator.state();
+        if state.link.number == self.number {
+            change(&mut state.link);
+        }
+    }
+
+    /// Runs `step` with all shards unless the master has changed, and waits for the stream to
+    /// pass it.
+    fn in_sequence(
+        &self,
+        step: impl FnOnce(&Replicator, &mut Context) + Send + 'static,
+    ) -> Result<()> {
+        let link = self.clone();
+        let done = self.replicator.ask(move |this, cx, answer| {
+            if link.is_in_force(cx) {
+                step(this, cx);
+                cx.mark_stream(move |_| _ = answer.send(()));
+            }
+        });
+        done.ok_or(LinkError::Superseded)
+    }
+}

@@ -1,0 +1,108 @@
+//! A full sync. The old data and the old files stay until the new snapshot is here and whole.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::time::{Duration, Instant};
+
+use rondo_engine::Context;
+use rondo_engine::loading::{LoadOptions, load_snapshot};
+use rondo_engine::storage::Reload;
+use rondo_rdb::{Checksum, Splitter};
+
+use super::{Link, Result, Wire};
+use crate::protocol::{Payload, Point};
+use crate::replicator::Stage;
+
+const KEEPALIVE_PERIOD: Duration = Duration::from_millis(500);
+
+impl Link {
+    /// Leaves the data at `point` and the link up.
+    pub(super) fn replace_data(&self, wire: &mut Wire, point: Point) -> Result<()> {
+        self.update(|status| (status.stage, status.snapshot_bytes) = (Stage::Syncing, 0));
+        let file = self.receive_snapshot(wire)?;
+        log::info!("MASTER <-> REPLICA sync: Loading DB in memory");
+        self.in_sequence(|this, cx| {
+            cx.change_settings(|settings| settings.is_loading = true);
+            cx.server.storage().iter().for_each(|storage| storage.prepare_to_replace(cx));
+            cx.reloading(true, |_| ());
+            this.in_stream(cx, |this| this.hub().forget());
+        })?;
+
+        let source = Attended { file, wire, greeted: Instant::now() };
+        let options = LoadOptions { keeps_expired: true, merges: false };
+        let loaded = load_snapshot(source, options, &mut &*self.replicator.server);
+        wire.reset_timeout();
+        let database_count = self.replicator.server.config().databases;
+        let point = loaded.as_ref().ok().map(|loaded| Point {
+            db: Point::db_in(&loaded.aux, database_count).unwrap_or(0),
+            ..point
+        });
+        self.in_sequence(|this, cx| {
+            let has_loaded = point.is_some();
+            match point {
+                Some(point) => this.in_stream(cx, |this| this.hub().history.restart_at(point)),
+                None => go_back_to_files(cx),
+            }
+            cx.change_settings(|settings| {
+                (settings.is_loading, settings.standing.is_link_up) = (false, has_loaded);
+            });
+            cx.server.storage().iter().for_each(|storage| storage.follow_config(cx));
+        })?;
+        Ok(loaded.map(drop)?)
+    }
+
+    /// Checks the structure and the checksum on the way. The file has no name.
+    fn receive_snapshot(&self, wire: &mut Wire) -> Result<File> {
+        let mut payload = Payload::open(&wire.line()?)?;
+        let mut file = tempfile::tempfile_in(&self.replicator.server.config().dir)?;
+        let mut splitter = Splitter::new(Checksum::Verify);
+        loop {
+            let (bytes, is_last) = payload.take(&mut wire.input);
+            file.write_all(&bytes)?;
+            let mut unchecked = &bytes[..];
+            while !splitter.is_done() && splitter.read_from(&mut unchecked)? > 0 {
+                splitter.split()?;
+            }
+            self.update(|status| status.snapshot_bytes += bytes.len() as u64);
+            if is_last {
+                splitter.finish()?;
+                file.rewind()?;
+                return Ok(file);
+            }
+            wire.receive()?;
+        }
+    }
+}
+
+/// After a failed load, so that no later save puts a part of the master's data, or nothing, in
+/// the place of the old files.
+fn go_back_to_files(cx: &mut Context) {
+    cx.reloading(true, |_| ());
+    let Ok(storage) = cx.server.storage() else { return };
+    let outcome = if cx.config().appendonly {
+        storage.reload_log(cx)
+    } else {
+        storage.reload_snapshot(cx, Reload { saves: false, flushes: true, merges: false })
+    };
+    if outcome.is_err() {
+        log::warn!("There are no files to go back to, so this replica is empty");
+    }
+}
+
+/// A snapshot file whose reader shows the master now and then that the replica is alive.
+struct Attended<'a, 'link> {
+    file: File,
+    wire: &'a mut Wire<'link>,
+    greeted: Instant,
+}
+
+impl Read for Attended<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.greeted.elapsed() >= KEEPALIVE_PERIOD {
+            self.greeted = Instant::now();
+            // The snapshot is worth loading without the link, whose end is noticed afterwards.
+            _ = self.wire.send(b"\n");
+        }
+        self.file.read(buffer)
+    }
+}

@@ -1,0 +1,108 @@
+//! The connection to a master. Every wait ends at `repl-timeout`, or when the master changes.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use super::{Link, Result};
+use crate::error::LinkError;
+use crate::replicator::TICK;
+
+const READ_BYTES: usize = 128 * 1024;
+const LINE_MAX_BYTES: usize = 4096;
+
+trait Stream: Read + Write {}
+
+impl<T: Read + Write> Stream for T {}
+
+pub struct Wire<'a> {
+    link: &'a Link,
+    stream: Box<dyn Stream>,
+    /// The socket under the stream.
+    socket: TcpStream,
+    buffer: Box<[u8]>,
+    /// What has arrived and is not yet used.
+    pub input: Vec<u8>,
+    heard: Instant,
+}
+
+impl<'a> Wire<'a> {
+    pub fn connect(link: &'a Link) -> Result<Wire<'a>> {
+        let timeout = timeout_of(link);
+        let mut outcome = Err(io::Error::other("the host has no address"));
+        for address in (&*link.master.host, link.master.port).to_socket_addrs()? {
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+        }
+        let socket = outcome?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
+        let (handle, plain) = (socket.try_clone()?, socket.try_clone()?);
+        link.update(|status| status.socket = Some(handle));
+        let stream: Box<dyn Stream> = match link.replicator.server.config().replication.uses_tls {
+            true => Box::new(link.replicator.tls.secure(plain)?),
+            false => Box::new(plain),
+        };
+        let buffer = vec![0; READ_BYTES].into();
+        let wire = Wire { link, stream, socket, buffer, input: Vec::new(), heard: Instant::now() };
+        wire.set_patience(TICK)?;
+        Ok(wire)
+    }
+
+    /// Sets how long [`Wire::receive`] waits.
+    pub fn set_patience(&self, patience: Duration) -> Result<()> {
+        Ok(self.socket.set_read_timeout(Some(patience))?)
+    }
+
+    pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
+        self.stream.write_all(bytes)?;
+        Ok(self.stream.flush()?)
+    }
+
+    /// Time spent away from the socket is not the master's silence.
+    pub fn reset_timeout(&mut self) {
+        self.heard = Instant::now();
+    }
+
+    /// Adds to the input what arrives soon, which may be nothing.
+    pub fn receive(&mut self) -> Result<()> {
+        if !self.link.is_wanted() {
+            return Err(LinkError::Superseded);
+        }
+        match self.stream.read(&mut self.buffer) {
+            Ok(0) => return Err(LinkError::Closed),
+            Ok(len) => {
+                self.input.extend_from_slice(&self.buffer[..len]);
+                self.heard = Instant::now();
+                self.link.update(|status| status.heard_ms = self.link.replicator.now_ms());
+            }
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error.into()),
+            Err(_) if self.heard.elapsed() > timeout_of(self.link) => return Err(LinkError::Silent),
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    /// The next line that is not empty. A master sends empty ones to show that it is alive.
+    pub fn line(&mut self) -> Result<Vec<u8>> {
+        loop {
+            match self.input.iter().position(|&byte| byte == b'\n') {
+                Some(end) => {
+                    let line = self.input.drain(..=end).as_slice().trim_ascii_end().to_vec();
+                    if !line.is_empty() {
+                        return Ok(line);
+                    }
+                }
+                None if self.input.len() > LINE_MAX_BYTES => {
+                    return Err(LinkError::refused("the handshake", &self.input));
+                }
+                None => self.receive()?,
+            }
+        }
+    }
+}
+
+fn timeout_of(link: &Link) -> Duration {
+    Duration::from_secs(link.replicator.server.config().replication.timeout_s)
+}

@@ -1,0 +1,132 @@
+//! Which stream the data comes from, how far, and the last bytes of it.
+//!
+//! Two servers with the same id and offset hold the same data. So the id changes whenever a server
+//! may take writes that the id's other holders will not get.
+
+use std::collections::VecDeque;
+
+use fastrand::Rng;
+use rondo_engine::replication::Resumption;
+use rondo_resp::Output;
+
+use super::{ID_LEN, parse_count, parse_id};
+
+/// A place in a stream, between two records.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub id: String,
+    pub offset: u64,
+    /// The database that a master's stream has selected there.
+    pub db: usize,
+}
+
+impl Point {
+    /// As a snapshot holds it.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("repl-stream-db", self.db.to_string()),
+            ("repl-id", self.id.clone()),
+            ("repl-offset", self.offset.to_string()),
+        ]
+    }
+
+    pub fn from_facts(facts: &[(Vec<u8>, Vec<u8>)], database_count: usize) -> Option<Point> {
+        let id = parse_id(find(facts, "repl-id")?)?;
+        let offset = parse_count(find(facts, "repl-offset")?)?;
+        Some(Point { id, offset, db: Point::db_in(facts, database_count)? })
+    }
+
+    pub fn db_in(facts: &[(Vec<u8>, Vec<u8>)], database_count: usize) -> Option<usize> {
+        let db = parse_count(find(facts, "repl-stream-db")?)? as usize;
+        (db < database_count).then_some(db)
+    }
+}
+
+fn find<'a>(facts: &'a [(Vec<u8>, Vec<u8>)], wanted: &str) -> Option<&'a [u8]> {
+    facts.iter().find(|(name, _)| name == wanted.as_bytes()).map(|(_, value)| &value[..])
+}
+
+pub struct History {
+    pub point: Point,
+    /// The id before the current one, and the offset up to which the two streams are the same.
+    pub previous: Option<(String, u64)>,
+    /// Without it, writes are not counted and the point says nothing about the data.
+    backlog: Option<VecDeque<u8>>,
+    rng: Rng,
+}
+
+impl History {
+    pub fn new(seed: u64) -> History {
+        let point = Point { id: String::new(), offset: 0, db: 0 };
+        let mut history =
+            History { point, previous: None, backlog: None, rng: Rng::with_seed(seed) };
+        history.forget();
+        history
+    }
+
+    pub fn random_id(&mut self) -> String {
+        (0..ID_LEN).map(|_| self.rng.digit(16)).collect()
+    }
+
+    /// The point, if the data is known to be at it.
+    pub fn known_point(&self) -> Option<Point> {
+        self.backlog.is_some().then(|| self.point.clone())
+    }
+
+    pub fn backlog_len(&self) -> Option<usize> {
+        self.backlog.as_ref().map(VecDeque::len)
+    }
+
+    /// The data no longer matches any stream.
+    pub fn forget(&mut self) {
+        (self.point.id, self.previous, self.backlog) = (self.random_id(), None, None);
+    }
+
+    /// Begins to count, unless it does already.
+    pub fn open(&mut self) {
+        if self.backlog.is_none() {
+            self.forget();
+            self.backlog = Some(VecDeque::new());
+        }
+    }
+
+    /// The data is now that of a snapshot at `point`.
+    pub fn restart_at(&mut self, point: Point) {
+        (self.point, self.previous, self.backlog) = (point, None, Some(VecDeque::new()));
+    }
+
+    /// Goes on under another id. Replicas of the old one that are not ahead can still resume.
+    pub fn rename(&mut self, id: String) {
+        self.previous = Some((std::mem::replace(&mut self.point.id, id), self.point.offset));
+    }
+
+    pub fn append(&mut self, bytes: &Output, limit_bytes: usize) {
+        let Some(backlog) = &mut self.backlog else { return };
+        self.point.offset += bytes.len() as u64;
+        for slice in bytes.slices() {
+            let slice = &slice[slice.len().saturating_sub(limit_bytes)..];
+            backlog.drain(..(backlog.len() + slice.len()).saturating_sub(limit_bytes));
+            let needed = backlog.len() + slice.len();
+            if needed > backlog.capacity() {
+                backlog.reserve_exact((2 * needed).min(limit_bytes) - backlog.len());
+            }
+            backlog.extend(slice);
+        }
+        backlog.shrink_to(limit_bytes);
+    }
+
+    /// What a replica has missed, if its data is on this stream and the backlog reaches it.
+    pub fn since(&self, resumption: &Resumption) -> Option<Output> {
+        let offset = u64::try_from(resumption.next_offset).ok()?.checked_sub(1)?;
+        let is_ancestor = |(id, end): &(String, u64)| *id == resumption.id && offset <= *end;
+        if resumption.id != self.point.id && !self.previous.as_ref().is_some_and(is_ancestor) {
+            return None;
+        }
+        let backlog = self.backlog.as_ref()?;
+        let start = backlog.len().checked_sub(self.point.offset.checked_sub(offset)? as usize)?;
+        let ((older, newer), mut missed) = (backlog.as_slices(), Output::default());
+        missed.push(&older[start.min(older.len())..]);
+        missed.push(&newer[start.saturating_sub(older.len())..]);
+        Some(missed)
+    }
+}

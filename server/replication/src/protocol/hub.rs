@@ -1,0 +1,296 @@
+//! A server's history and its replicas: who gets which bytes, and who is dropped.
+
+use rondo_engine::client::ClientId;
+use rondo_engine::config::{Config, OutputLimit, ReplicationConfig};
+use rondo_engine::replication::{Acknowledgement, Feed, Resumption};
+use rondo_resp::Output;
+
+use super::{History, Peer, Phase, Point, Replica, output_of, request};
+
+const BACKLOG_MIN_BYTES: usize = 16 * 1024;
+const KEEPALIVE_PERIOD_MS: u64 = 1000;
+
+pub struct Rules {
+    pub config: ReplicationConfig,
+    pub backlog_bytes: usize,
+    limit: OutputLimit,
+}
+
+impl Rules {
+    pub fn of(config: &Config) -> Rules {
+        let backlog_bytes = config.replication.backlog_bytes.max(BACKLOG_MIN_BYTES);
+        let mut limit = config.client_output_buffer_limit.replica;
+        // A lower one would drop a replica for what it is given when it resumes.
+        if limit.hard_bytes > 0 {
+            limit.hard_bytes = limit.hard_bytes.max(backlog_bytes);
+        }
+        Rules { config: config.replication.clone(), backlog_bytes, limit }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub full_syncs: u64,
+    pub resumptions: u64,
+    pub refused_resumptions: u64,
+    pub limit_disconnections: u64,
+}
+
+/// A snapshot for the replicas that were waiting.
+pub struct Shipment {
+    pub point: Point,
+    /// What ends it, if it is sent as it is made. Otherwise its size comes first.
+    pub mark: Option<String>,
+}
+
+pub struct Hub<P> {
+    pub history: History,
+    pub rules: Rules,
+    pub replicas: Vec<Replica<P>>,
+    pub counts: Counts,
+    /// Whether the stream is this server's own. A replica adds nothing to its master's.
+    pub is_master: bool,
+    /// The offset has to stand still, for a failover or a last snapshot.
+    pub is_quiet: bool,
+    /// The offset after the last request for acknowledgements.
+    asked_offset: Option<u64>,
+    pinged_ms: u64,
+    kept_alive_ms: u64,
+    /// When it last had a replica or a master.
+    needed_ms: u64,
+}
+
+impl<P: Peer> Hub<P> {
+    pub fn new(rules: Rules, seed: u64) -> Self {
+        Hub {
+            history: History::new(seed),
+            is_master: rules.config.master.is_none(),
+            rules,
+            replicas: Vec::new(),
+            counts: Counts::default(),
+            is_quiet: false,
+            asked_offset: None,
+            pinged_ms: 0,
+            kept_alive_ms: 0,
+            needed_ms: 0,
+        }
+    }
+
+    /// Adds whole records to the stream.
+    pub fn append(&mut self, records: &Output) {
+        self.history.append(records, self.rules.backlog_bytes);
+        self.replicas.iter_mut().for_each(|replica| replica.send_stream(records));
+        self.enforce_hard_limit();
+    }
+
+    /// Starts a stream of its own. The replicas learn its id by coming back.
+    pub fn promote(&mut self, now_ms: u64) {
+        if self.history.known_point().is_some() {
+            let id = self.history.random_id();
+            self.history.rename(id);
+        }
+        self.history.open();
+        (self.is_master, self.needed_ms) = (true, now_ms);
+        self.drop_all("this server has become a master");
+    }
+
+    /// The master goes on from this server's point, perhaps under another id.
+    pub fn continue_as(&mut self, id: Option<String>) {
+        if let Some(id) = id.filter(|id| *id != self.history.point.id) {
+            self.history.rename(id);
+            self.drop_all("the replication id has changed");
+        }
+    }
+
+    /// The data no longer matches any stream.
+    pub fn forget(&mut self) {
+        self.history.forget();
+        self.drop_all("this server's data is no longer what they follow");
+    }
+
+    /// Answers `PSYNC`, or without `resumption` `SYNC`.
+    pub fn attach(&mut self, mut replica: Replica<P>, resumption: Option<&Resumption>) {
+        if self.is_master {
+            self.history.open();
+        }
+        replica.acknowledges = resumption.is_some();
+        let address = &replica.address;
+        let resumption = resumption.filter(|_| !replica.introduction.wants_snapshot_only);
+        if let Some(missed) = resumption.and_then(|resumption| self.history.since(resumption)) {
+            log::info!("Partial resynchronization request from {address} accepted");
+            self.counts.resumptions += 1;
+            replica.send(output_of(match replica.introduction.takes_new_id {
+                true => format!("+CONTINUE {}\r\n", self.history.point.id),
+                false => "+CONTINUE\r\n".to_owned(),
+            }));
+            replica.send(missed);
+            replica.go_online();
+        } else {
+            log::info!("Full resync requested by replica {address}");
+            self.counts.full_syncs += 1;
+            self.counts.refused_resumptions += u64::from(resumption.is_some_and(|r| r.id != "?"));
+        }
+        self.replicas.push(replica);
+    }
+
+    pub fn acknowledge(&mut self, id: ClientId, news: Acknowledgement, now_ms: u64) {
+        let Some(replica) = self.replicas.iter_mut().find(|r| r.peer.id() == id) else { return };
+        let Acknowledgement { offset, synced_offset } = &mut replica.acknowledged;
+        (*offset, *synced_offset) = (news.offset.max(*offset), news.synced_offset.max(*synced_offset));
+        replica.acknowledged_ms = now_ms;
+        if replica.phase == Phase::Loading {
+            replica.go_online();
+        }
+    }
+
+    pub fn ask_for_acknowledgements(&mut self) {
+        if self.may_speak() && self.asked_offset != Some(self.history.point.offset) {
+            self.append(&request(&["REPLCONF", "GETACK", "*"]));
+            self.asked_offset = Some(self.history.point.offset);
+        }
+    }
+
+    pub fn connected(&self) -> impl Iterator<Item = &Replica<P>> {
+        self.replicas.iter().filter(|replica| !replica.peer.is_closed())
+    }
+
+    pub fn online(&self) -> impl Iterator<Item = &Replica<P>> {
+        self.connected().filter(|replica| replica.is_online())
+    }
+
+    pub fn count_at(&self, offset: u64, needs_sync: bool) -> usize {
+        let reached = |news: Acknowledgement| match needs_sync {
+            true => news.synced_offset,
+            false => Some(news.offset),
+        };
+        self.online().filter(|replica| reached(replica.acknowledged) >= Some(offset)).count()
+    }
+
+    pub fn count_good(&self, now_ms: u64) -> usize {
+        self.online().filter(|replica| replica.lag_s(now_ms) <= self.rules.config.max_lag_s).count()
+    }
+
+    /// Drops the replicas that are gone, silent or too far behind, and keeps the others awake.
+    pub fn tick(&mut self, now_ms: u64) {
+        let Rules { limit, ref config, .. } = self.rules;
+        let (timeout_ms, ping_period_ms) = (config.timeout_s * 1000, config.ping_period_s * 1000);
+        self.drop_if("its connection is closed", |replica| replica.peer.is_closed());
+        self.drop_if("it has reached repl-timeout", |r| r.silence_ms(now_ms) > timeout_ms);
+        self.drop_at_limit(|replica| replica.outstays_soft_limit(limit, now_ms));
+        if !self.replicas.is_empty() || !self.is_master {
+            self.needed_ms = now_ms;
+        }
+        if !self.may_speak() {
+            self.pinged_ms = now_ms;
+        } else if now_ms >= self.pinged_ms + ping_period_ms {
+            self.pinged_ms = now_ms;
+            self.append(&request(&["PING"]));
+        }
+        if now_ms >= self.kept_alive_ms + KEEPALIVE_PERIOD_MS {
+            self.kept_alive_ms = now_ms;
+            let waits = |r: &&mut Replica<P>| matches!(r.phase, Phase::Waiting | Phase::Preparing);
+            self.replicas.iter_mut().filter(waits).for_each(|r| r.send(output_of("\n")));
+        }
+    }
+
+    /// Whether a master has kept its backlog for nobody for `repl-backlog-ttl`.
+    pub fn has_stale_backlog(&self, now_ms: u64) -> bool {
+        self.is_master
+            && self.replicas.is_empty()
+            && self.history.backlog_len().is_some()
+            && (1..=now_ms.saturating_sub(self.needed_ms) / 1000)
+                .contains(&self.rules.config.backlog_ttl_s)
+    }
+
+    /// Whether replicas wait for a snapshot, and have waited long enough for others to share it.
+    pub fn wants_transfer(&self, now_ms: u64) -> bool {
+        let Some(waited_s) = self.waiting().map(|replica| replica.lag_s(now_ms)).max() else {
+            return false;
+        };
+        let config = &self.rules.config;
+        !self.may_go_diskless()
+            || waited_s >= config.diskless_delay_s
+            || (1..=self.waiting().count()).contains(&config.diskless_max_replicas)
+    }
+
+    /// A snapshot begins at this point of the stream, for all who wait. No other is under way.
+    pub fn begin_transfer(&mut self) -> Shipment {
+        let mark = self.may_go_diskless().then(|| self.history.random_id());
+        let point = self.history.point.clone();
+        for replica in self.replicas.iter_mut().filter(|replica| replica.phase == Phase::Waiting) {
+            replica.phase = Phase::Preparing;
+            if replica.acknowledges {
+                replica.send(output_of(format!("+FULLRESYNC {} {}\r\n", point.id, point.offset)));
+            }
+        }
+        Shipment { point, mark }
+    }
+
+    /// Sends the next bytes of the snapshot, with its framing.
+    pub fn transfer(&mut self, bytes: &[u8]) {
+        let takers = self.replicas.iter_mut().filter(|replica| replica.is_in_transfer());
+        takers.for_each(|replica| replica.send_snapshot(output_of(bytes)));
+        self.enforce_hard_limit();
+    }
+
+    /// What the slowest replica of the transfer has yet to take, if any is left.
+    pub fn transfer_lag_bytes(&self) -> Option<u64> {
+        self.connected().filter(|r| r.is_in_transfer()).map(Replica::unsent_bytes).max()
+    }
+
+    pub fn end_transfer(&mut self, shipment: &Shipment) {
+        shipment.mark.iter().for_each(|mark| self.transfer(mark.as_bytes()));
+        self.replicas.retain_mut(|replica| {
+            if !replica.is_in_transfer() {
+                return true;
+            }
+            if replica.introduction.wants_snapshot_only {
+                replica.peer.feed(Feed::End);
+                return false;
+            }
+            match shipment.mark {
+                Some(_) => replica.phase = Phase::Loading,
+                None => replica.go_online(),
+            }
+            true
+        });
+    }
+
+    pub fn fail_transfer(&mut self) {
+        self.drop_if("its snapshot has failed", |replica| replica.is_in_transfer());
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Replica<P>> {
+        self.connected().filter(|replica| replica.phase == Phase::Waiting)
+    }
+
+    fn may_go_diskless(&self) -> bool {
+        self.rules.config.is_diskless && self.waiting().all(|r| r.introduction.takes_marked)
+    }
+
+    fn may_speak(&self) -> bool {
+        self.is_master && !self.is_quiet && !self.replicas.is_empty()
+    }
+
+    fn enforce_hard_limit(&mut self) {
+        let limit = self.rules.limit;
+        self.drop_at_limit(|replica| replica.is_over_hard_limit(limit));
+    }
+
+    fn drop_at_limit(&mut self, is_over: impl FnMut(&mut Replica<P>) -> bool) {
+        let count = self.drop_if("it has reached client-output-buffer-limit", is_over);
+        self.counts.limit_disconnections += count as u64;
+    }
+
+    fn drop_all(&mut self, reason: &str) {
+        self.drop_if(reason, |_| true);
+    }
+
+    fn drop_if(&mut self, reason: &str, is_due: impl FnMut(&mut Replica<P>) -> bool) -> usize {
+        let close = |replica: &Replica<P>| {
+            log::warn!("Connection with replica {} lost: {reason}", replica.address);
+            replica.peer.feed(Feed::Close);
+        };
+        self.replicas.extract_if(.., is_due).inspect(close).count()
+    }
+}

@@ -1,0 +1,43 @@
+//! Both sides of the protocol, as state machines with no I/O and no clock.
+
+mod follower;
+mod handshake;
+mod history;
+mod hub;
+mod payload;
+mod replica;
+#[cfg(test)]
+mod tests;
+
+pub use follower::{Excerpt, Follower};
+pub use handshake::{Handshake, Verdict};
+pub use history::{History, Point};
+pub use hub::{Hub, Rules, Shipment};
+pub use payload::Payload;
+pub use replica::{Peer, Phase, Replica, WINDOW_BYTES};
+
+use rondo_resp::{Output, Protocol, Reply};
+
+/// The length of a replication id, and of the mark that ends a snapshot.
+const ID_LEN: usize = 40;
+
+pub fn request(words: &[impl AsRef<[u8]>]) -> Output {
+    let mut output = Output::default();
+    Reply::new(&mut output, Protocol::Resp2).bulks(words);
+    output
+}
+
+pub fn output_of(bytes: impl AsRef<[u8]>) -> Output {
+    let mut output = Output::default();
+    output.push(bytes.as_ref());
+    output
+}
+
+fn parse_id(text: &[u8]) -> Option<String> {
+    let is_id = text.len() == ID_LEN && text.iter().all(u8::is_ascii_alphanumeric);
+    is_id.then(|| String::from_utf8_lossy(text).into())
+}
+
+fn parse_count(text: &[u8]) -> Option<u64> {
+    rondo_resp::number::parse_i64(text)?.try_into().ok()
+}

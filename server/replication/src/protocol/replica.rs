@@ -1,0 +1,152 @@
+//! One replica, as its master sees it.
+
+use rondo_engine::client::ClientId;
+use rondo_engine::config::{HostPort, OutputLimit};
+use rondo_engine::replication::{Acknowledgement, Feed, Introduction};
+use rondo_resp::Output;
+
+/// How far a transfer runs ahead of a replica's socket. No output limit counts this much.
+pub const WINDOW_BYTES: u64 = 4 << 20;
+
+/// The connection of a replica.
+pub trait Peer {
+    fn id(&self) -> ClientId;
+
+    fn feed(&self, feed: Feed);
+
+    /// How many of the bytes that it was fed have left.
+    fn sent_bytes(&self) -> u64;
+
+    fn received_bytes(&self) -> u64;
+
+    fn is_closed(&self) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// For a snapshot to begin.
+    Waiting,
+    /// Its snapshot has begun, and none of it is sent yet.
+    Preparing,
+    Receiving,
+    /// It finds the mark that ends its snapshot only if nothing follows, so the stream waits for
+    /// its first acknowledgement.
+    Loading,
+    Online,
+}
+
+pub struct Replica<P> {
+    pub peer: P,
+    pub address: HostPort,
+    pub introduction: Introduction,
+    /// It has sent `PSYNC`, and not `SYNC`, after which a replica says nothing more.
+    pub acknowledges: bool,
+    pub phase: Phase,
+    pub acknowledged: Acknowledgement,
+    /// At first, when it came.
+    pub acknowledged_ms: u64,
+    /// The stream that waits behind its snapshot.
+    held: Output,
+    fed_bytes: u64,
+    /// Where its snapshot ends among those.
+    snapshot_end: u64,
+    /// A count that grows while it is alive, and when that last grew.
+    pulse: (u64, u64),
+    over_soft_limit_since_ms: Option<u64>,
+}
+
+impl<P: Peer> Replica<P> {
+    pub fn new(peer: P, host: String, introduction: Introduction, now_ms: u64) -> Self {
+        Replica {
+            peer,
+            address: HostPort { host, port: introduction.port },
+            introduction,
+            acknowledges: false,
+            phase: Phase::Waiting,
+            acknowledged: Acknowledgement::default(),
+            acknowledged_ms: now_ms,
+            held: Output::default(),
+            fed_bytes: 0,
+            snapshot_end: 0,
+            pulse: (0, now_ms),
+            over_soft_limit_since_ms: None,
+        }
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.phase == Phase::Online
+    }
+
+    pub fn is_in_transfer(&self) -> bool {
+        matches!(self.phase, Phase::Preparing | Phase::Receiving)
+    }
+
+    pub fn lag_s(&self, now_ms: u64) -> u64 {
+        now_ms.saturating_sub(self.acknowledged_ms) / 1000
+    }
+
+    pub fn unsent_bytes(&self) -> u64 {
+        self.fed_bytes.saturating_sub(self.peer.sent_bytes())
+    }
+
+    /// All memory that waits for it.
+    pub fn owed_bytes(&self) -> u64 {
+        self.unsent_bytes() + self.held.len() as u64
+    }
+
+    pub(super) fn send(&mut self, bytes: Output) {
+        self.fed_bytes += bytes.len() as u64;
+        self.peer.feed(Feed::Bytes(bytes));
+    }
+
+    pub(super) fn send_snapshot(&mut self, bytes: Output) {
+        self.send(bytes);
+        (self.phase, self.snapshot_end) = (Phase::Receiving, self.fed_bytes);
+    }
+
+    pub(super) fn send_stream(&mut self, records: &Output) {
+        if self.is_online() {
+            let mut copy = Output::default();
+            copy.push_all(records);
+            self.send(copy);
+        } else if self.phase != Phase::Waiting && !self.introduction.wants_snapshot_only {
+            self.held.push_all(records);
+        }
+    }
+
+    pub(super) fn go_online(&mut self) {
+        self.phase = Phase::Online;
+        let held = std::mem::take(&mut self.held);
+        self.send(held);
+    }
+
+    pub(super) fn is_over_hard_limit(&self, limit: OutputLimit) -> bool {
+        (1..=self.charged_bytes()).contains(&limit.hard_bytes)
+    }
+
+    pub(super) fn outstays_soft_limit(&mut self, limit: OutputLimit, now_ms: u64) -> bool {
+        let is_over = (1..=self.charged_bytes()).contains(&limit.soft_bytes);
+        let since_ms = is_over.then(|| self.over_soft_limit_since_ms.unwrap_or(now_ms));
+        self.over_soft_limit_since_ms = since_ms;
+        since_ms.is_some_and(|since_ms| now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds)
+    }
+
+    fn charged_bytes(&self) -> usize {
+        let snapshot_bytes = self.snapshot_end.saturating_sub(self.peer.sent_bytes());
+        self.owed_bytes().saturating_sub(snapshot_bytes.min(WINDOW_BYTES)) as usize
+    }
+
+    /// For how long it has neither spoken nor taken any of its snapshot, though it should have.
+    pub(super) fn silence_ms(&mut self, now_ms: u64) -> u64 {
+        let is_excused = match self.phase {
+            Phase::Waiting | Phase::Preparing => true,
+            Phase::Receiving => self.unsent_bytes() == 0,
+            Phase::Loading | Phase::Online => !self.acknowledges,
+        };
+        let count = self.peer.received_bytes() + self.peer.sent_bytes().min(self.snapshot_end);
+        if is_excused || count != self.pulse.0 {
+            self.pulse = (count, now_ms);
+        }
+        now_ms.saturating_sub(self.pulse.1)
+    }
+}

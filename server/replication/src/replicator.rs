@@ -1,0 +1,178 @@
+//! What the threads of replication share, and their ways into the sequence.
+
+use std::net::TcpStream;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use rondo_engine::client::{Client, ClientFlags, ClientId};
+use rondo_engine::replication::Feed;
+use rondo_engine::{Context, Server, Task};
+use rondo_net::TlsContext;
+
+use crate::failover::Failover;
+use crate::protocol::{Hub, Peer, Point, Rules};
+
+/// How often a thread that waits looks at the clock and at the server.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Stage {
+    #[default]
+    Down,
+    Connecting,
+    Syncing,
+    Up,
+}
+
+/// The link to the master, for other threads.
+#[derive(Default)]
+pub(crate) struct LinkStatus {
+    /// The link that may write here.
+    pub number: u64,
+    pub stage: Stage,
+    pub socket: Option<TcpStream>,
+    pub heard_ms: u64,
+    pub down_since_ms: Option<u64>,
+    /// The end of the bytes that are read, some of which may not have run.
+    pub read_offset: u64,
+    pub snapshot_bytes: u64,
+    /// Why it will not be tried again.
+    pub stop_reason: Option<String>,
+    /// A link to this master has stopped, and resuming would meet the same command.
+    pub needs_snapshot: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub link: LinkStatus,
+    pub failover: Option<Failover>,
+    /// Where the stream stands, while the last snapshot is saved.
+    pub final_point: Option<Point>,
+}
+
+/// Keeps a server's links. Neither of its locks is taken while the other is held.
+pub struct Replicator {
+    this: Weak<Replicator>,
+    pub(crate) server: Arc<Server>,
+    pub(crate) tls: TlsContext,
+    pub(crate) upkeep_thread: OnceLock<Thread>,
+    hub: Mutex<Hub<Connection>>,
+    state: Mutex<State>,
+    started: Instant,
+}
+
+impl Replicator {
+    /// Call this before the cores start. `seed` makes the replication ids.
+    pub fn attach(server: &Arc<Server>, tls: TlsContext, seed: u64) -> Arc<Replicator> {
+        let replicator = Arc::new_cyclic(|this| Replicator {
+            this: this.clone(),
+            server: Arc::clone(server),
+            tls,
+            upkeep_thread: OnceLock::new(),
+            hub: Mutex::new(Hub::new(Rules::of(&server.config()), seed)),
+            state: Mutex::default(),
+            started: Instant::now(),
+        });
+        server.set_replication(Arc::clone(&replicator) as _);
+        replicator
+    }
+
+    pub(crate) fn shared(&self) -> Arc<Replicator> {
+        self.this.upgrade().expect("the server holds its replicator")
+    }
+
+    pub(crate) fn hub(&self) -> MutexGuard<'_, Hub<Connection>> {
+        self.hub.lock().expect("a panic ends the process")
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+
+    /// On a clock that never jumps.
+    pub(crate) fn now_ms(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64
+    }
+
+    /// Has the replication thread look at once.
+    pub(crate) fn ring(&self) {
+        self.upkeep_thread.get().inspect(|thread| thread.unpark());
+    }
+
+    /// Runs `step` when the stream has reached the context's position.
+    pub(crate) fn in_stream(&self, cx: &mut Context, step: impl FnOnce(&Self) + Send + 'static) {
+        let this = self.shared();
+        cx.mark_stream(move |_| {
+            step(&this);
+            this.ring();
+        });
+    }
+
+    /// Runs `step` with all shards in a round of its own, and waits for what it sends. Gives
+    /// `None` if it drops the sender.
+    pub(crate) fn ask<T: Send + 'static>(
+        &self,
+        step: impl FnOnce(&Self, &mut Context, Sender<T>) + Send + 'static,
+    ) -> Option<T> {
+        let (this, (sender, answer)) = (self.shared(), mpsc::channel());
+        let task = Task::new(self.server.all_shards(), move |cx| step(&this, cx, sender));
+        self.server.submit_round(vec![task]);
+        self.receive(&answer)
+    }
+
+    /// Like [`Replicator::ask`], and waits until the stream has passed the step.
+    pub(crate) fn in_sequence(&self, step: impl FnOnce(&Self, &mut Context) + Send + 'static) {
+        self.ask(|this, cx, answer| {
+            step(this, cx);
+            cx.mark_stream(move |_| _ = answer.send(()));
+        });
+    }
+
+    pub(crate) fn receive<T>(&self, answer: &Receiver<T>) -> Option<T> {
+        loop {
+            match answer.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Timeout) if !self.server.is_stopping() => {}
+                outcome => return outcome.ok(),
+            }
+        }
+    }
+}
+
+/// A replica's connection, which one of the cores holds.
+pub(crate) struct Connection {
+    server: Arc<Server>,
+    client: Arc<Client>,
+    /// What it had been sent before it became a replica.
+    earlier_bytes: u64,
+}
+
+impl Connection {
+    pub fn new(server: &Arc<Server>, client: &Arc<Client>) -> Connection {
+        let earlier_bytes = client.activity.sent_bytes.get();
+        Connection { server: Arc::clone(server), client: Arc::clone(client), earlier_bytes }
+    }
+}
+
+impl Peer for Connection {
+    fn id(&self) -> ClientId {
+        self.client.id()
+    }
+
+    fn feed(&self, feed: Feed) {
+        self.server.feed(self.client.address, feed);
+    }
+
+    fn sent_bytes(&self) -> u64 {
+        self.client.activity.sent_bytes.get() - self.earlier_bytes
+    }
+
+    fn received_bytes(&self) -> u64 {
+        self.client.activity.received_bytes.get()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.client.flags().contains(ClientFlags::CLOSING)
+    }
+}

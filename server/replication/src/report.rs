@@ -1,0 +1,136 @@
+//! `ROLE` and `INFO replication`, with the fields that Sentinels read.
+
+use std::fmt::Display;
+
+use rondo_engine::Context;
+use rondo_engine::config::HostPort;
+use rondo_resp::Reply;
+
+use crate::protocol::Phase;
+use crate::replicator::{Replicator, Stage};
+
+#[derive(Default)]
+struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    fn add(&mut self, name: impl Display, value: impl Display) {
+        self.0.push((name.to_string(), value.to_string()));
+    }
+}
+
+impl Replicator {
+    pub(crate) fn write_role(&self, cx: &Context, reply: &mut Reply) {
+        let (stage, hub) = (self.stage(cx), self.hub());
+        let offset = hub.history.point.offset as i64;
+        let Some(master) = &cx.config().replication.master else {
+            let online = Vec::from_iter(hub.online());
+            reply.array(3);
+            reply.bulk("master");
+            reply.integer(offset);
+            reply.array(online.len());
+            for replica in online {
+                let HostPort { host, port } = replica.address.clone();
+                reply.bulks([host, port.to_string(), replica.acknowledged.offset.to_string()]);
+            }
+            return;
+        };
+        reply.array(5);
+        reply.bulk("slave");
+        reply.bulk(&master.host);
+        reply.integer(i64::from(master.port));
+        reply.bulk(match stage {
+            Stage::Down => "connect",
+            Stage::Connecting => "connecting",
+            Stage::Syncing => "sync",
+            Stage::Up => "connected",
+        });
+        reply.integer(if stage == Stage::Up { offset } else { -1 });
+    }
+
+    /// The link is up exactly while the settings say so, since they admit the commands.
+    fn stage(&self, cx: &Context) -> Stage {
+        if cx.settings().standing.is_link_up { Stage::Up } else { self.state().link.stage }
+    }
+
+    pub(crate) fn fields(&self, cx: &Context) -> Vec<(String, String)> {
+        let (mut fields, settings) = (Fields::default(), cx.settings());
+        fields.add("role", if settings.is_replica() { "slave" } else { "master" });
+        if let Some(master) = &settings.config.replication.master {
+            self.describe_link(cx, master, &mut fields);
+        }
+        self.describe_replicas(cx, &mut fields);
+        let failover = match (settings.standing.is_failing_over, settings.is_replica()) {
+            (false, _) => "no-failover",
+            (true, false) => "waiting-for-sync",
+            (true, true) => "failover-in-progress",
+        };
+        fields.add("master_failover_state", failover);
+        self.describe_history(&mut fields);
+        fields.0
+    }
+
+    fn describe_link(&self, cx: &Context, master: &HostPort, fields: &mut Fields) {
+        let (stage, offset) = (self.stage(cx), self.hub().history.point.offset);
+        let (state, config, is_up) = (self.state(), &cx.config().replication, stage == Stage::Up);
+        let age_s = |time_ms: Option<u64>| {
+            time_ms.map_or(-1, |time_ms| (self.now_ms().saturating_sub(time_ms) / 1000) as i64)
+        };
+        let link = &state.link;
+        fields.add("master_host", &master.host);
+        fields.add("master_port", master.port);
+        fields.add("master_link_status", if is_up { "up" } else { "down" });
+        fields.add("master_last_io_seconds_ago", age_s(is_up.then_some(link.heard_ms)));
+        fields.add("master_sync_in_progress", u8::from(stage == Stage::Syncing));
+        fields.add("slave_read_repl_offset", if is_up { link.read_offset.max(offset) } else { offset });
+        fields.add("slave_repl_offset", offset);
+        if stage == Stage::Syncing {
+            fields.add("master_sync_read_bytes", link.snapshot_bytes);
+            fields.add("master_sync_last_io_seconds_ago", age_s(Some(link.heard_ms)));
+        }
+        if !is_up {
+            fields.add("master_link_down_since_seconds", age_s(link.down_since_ms));
+        }
+        link.stop_reason.iter().for_each(|reason| fields.add("master_link_stop_reason", reason));
+        fields.add("slave_priority", config.priority);
+        fields.add("slave_read_only", u8::from(config.is_read_only));
+        fields.add("replica_announced", u8::from(config.is_announced));
+    }
+
+    fn describe_replicas(&self, cx: &Context, fields: &mut Fields) {
+        let (hub, now_ms) = (self.hub(), self.now_ms());
+        let replicas = Vec::from_iter(hub.connected());
+        fields.add("connected_slaves", replicas.len());
+        if cx.config().replication.replicas_needed() > 0 {
+            fields.add("min_slaves_good_slaves", cx.settings().standing.good_replicas);
+        }
+        for (number, replica) in replicas.into_iter().enumerate() {
+            let state = match replica.phase {
+                Phase::Waiting | Phase::Preparing => "wait_bgsave",
+                Phase::Receiving | Phase::Loading => "send_bulk",
+                Phase::Online => "online",
+            };
+            let HostPort { host, port } = &replica.address;
+            let (offset, lag_s) = (replica.acknowledged.offset, replica.lag_s(now_ms));
+            fields.add(
+                format_args!("slave{number}"),
+                format_args!("ip={host},port={port},state={state},offset={offset},lag={lag_s}"),
+            );
+        }
+    }
+
+    fn describe_history(&self, fields: &mut Fields) {
+        let hub = self.hub();
+        let (point, backlog_len) = (&hub.history.point, hub.history.backlog_len());
+        let previous = hub.history.previous.clone().map(|(id, end)| (id, end as i64 + 1));
+        let (previous_id, previous_offset) = previous.unwrap_or(("0".repeat(point.id.len()), -1));
+        fields.add("master_replid", &point.id);
+        fields.add("master_replid2", previous_id);
+        fields.add("master_repl_offset", point.offset);
+        fields.add("second_repl_offset", previous_offset);
+        fields.add("repl_backlog_active", u8::from(backlog_len.is_some()));
+        fields.add("repl_backlog_size", hub.rules.backlog_bytes);
+        let first_offset = backlog_len.map_or(0, |len| point.offset - len as u64 + 1);
+        fields.add("repl_backlog_first_byte_offset", first_offset);
+        fields.add("repl_backlog_histlen", backlog_len.unwrap_or(0));
+    }
+}

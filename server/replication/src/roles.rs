@@ -1,0 +1,94 @@
+//! Changes of role, and turning a master's stream on and off. All happen with all shards.
+
+use std::net::Shutdown;
+use std::sync::Arc;
+
+use rondo_engine::Context;
+use rondo_engine::client::ClientFlags;
+use rondo_engine::config::HostPort;
+use rondo_engine::effects::Targets;
+use rondo_engine::error::ReplicationError;
+use rondo_engine::journal::{Commit, Sink};
+use rondo_resp::Output;
+
+use crate::Replicator;
+use crate::replicator::LinkStatus;
+
+/// Takes a master's own stream from the journal. No reply ever waits for a replica.
+struct Outflow(Arc<Replicator>);
+
+impl Sink for Outflow {
+    fn append(&mut self, records: &mut Output) {
+        self.0.hub().append(records);
+    }
+
+    fn commit(&mut self, _: u64) -> Commit {
+        Commit::Done
+    }
+}
+
+impl Replicator {
+    /// Whatever the old link has yet to run is dropped from this position on.
+    pub(crate) fn change_master(&self, cx: &mut Context, master: Option<HostPort>) {
+        let old_master = cx.config().replication.master.clone();
+        cx.change_settings(|settings| {
+            Arc::make_mut(&mut settings.config).replication.master.clone_from(&master);
+            settings.standing.link_number += 1;
+            settings.standing.is_link_up = false;
+        });
+        self.cut_socket();
+        let (number, needs_snapshot) = (cx.settings().standing.link_number, master == old_master);
+        self.state().link = LinkStatus { number, needs_snapshot, ..LinkStatus::default() };
+
+        if let Some(master) = master {
+            log::info!("REPLICAOF {master} enabled");
+            self.stop_recording(cx);
+            self.in_stream(cx, |this| this.hub().is_master = false);
+            if old_master.is_none() {
+                release_waiters(cx);
+            }
+        } else {
+            log::info!("MASTER MODE enabled");
+            self.in_stream(cx, |this| this.hub().promote(this.now_ms()));
+            self.start_recording(cx);
+        }
+        self.count_good_replicas(cx);
+    }
+
+    /// Returns whether there was a connection to the master.
+    pub(crate) fn cut_socket(&self) -> bool {
+        let socket = self.state().link.socket.take();
+        socket.is_some_and(|socket| socket.shutdown(Shutdown::Both).is_ok())
+    }
+
+    pub(crate) fn start_recording(&self, cx: &mut Context) {
+        if !cx.settings().effect_targets.contains(Targets::REPLICAS) {
+            cx.change_settings(|settings| settings.effect_targets |= Targets::REPLICAS);
+            let sink = Box::new(Outflow(self.shared()));
+            cx.mark_stream(|outlets| _ = outlets.replicas.replace(Some(sink)));
+        }
+    }
+
+    pub(crate) fn stop_recording(&self, cx: &mut Context) {
+        cx.change_settings(|settings| settings.effect_targets -= Targets::REPLICAS);
+        cx.mark_stream(|outlets| _ = outlets.replicas.replace(None));
+    }
+
+    /// Brings the admission of writes in line with `min-replicas-to-write`.
+    pub(crate) fn count_good_replicas(&self, cx: &mut Context) {
+        let count = self.hub().count_good(self.now_ms());
+        if count != cx.settings().standing.good_replicas {
+            cx.change_settings(|settings| settings.standing.good_replicas = count);
+        }
+    }
+}
+
+/// A waiter that stayed would take what the master pushes, and the two would differ.
+fn release_waiters(cx: &mut Context) {
+    let server = cx.server;
+    for entry in server.clients.iter() {
+        if entry.value().flags().contains(ClientFlags::BLOCKED) {
+            cx.unblock(*entry.key(), Some(ReplicationError::Demoted.into()));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Sends one snapshot to all replicas that wait for it, straight or through a file.
+
+use std::io::{self, BufReader, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::thread;
+use std::time::Duration;
+
+use rondo_engine::snapshot::{Progress, Snapshot};
+use rondo_rdb::Version;
+
+use crate::Replicator;
+use crate::protocol::{Shipment, WINDOW_BYTES};
+
+const PIECE_BYTES: usize = 256 * 1024;
+/// Nobody announces that a socket has taken more.
+const POLL: Duration = Duration::from_millis(1);
+
+impl Replicator {
+    /// Does nothing while the shards are busy with another snapshot.
+    pub(crate) fn transfer(&self) {
+        let Some((mut snapshot, shipment)) = self.begin_snapshot() else { return };
+        snapshot.head.aux.extend(shipment.point.facts());
+        let sent = match &shipment.mark {
+            Some(mark) => self.send_as_made(snapshot, mark),
+            None => self.send_through_file(snapshot),
+        };
+        match sent {
+            Ok(()) => {
+                log::info!("The snapshot for replication is sent");
+                self.hub().end_transfer(&shipment);
+            }
+            Err(error) => {
+                log::warn!("The snapshot for replication has failed: {error}");
+                self.hub().fail_transfer();
+            }
+        }
+    }
+
+    fn begin_snapshot(&self) -> Option<(Snapshot, Shipment)> {
+        self.ask(|this, cx, answer| {
+            let snapshot = (!cx.settings().is_loading).then(|| cx.start_snapshot());
+            let (Some(Some(snapshot)), this) = (snapshot, this.shared()) else { return };
+            cx.mark_stream(move |outlets| {
+                outlets.replicas.restart();
+                let shipment = this.hub().begin_transfer();
+                _ = answer.send((snapshot, shipment));
+            });
+        })
+    }
+
+    fn send_as_made(&self, snapshot: Snapshot, mark: &str) -> io::Result<()> {
+        log::info!("Starting BGSAVE for SYNC with target: replicas sockets");
+        let mut sockets = Sockets { replicator: self, source: Some(snapshot.progress()) };
+        sockets.write_all(format!("$EOF:{mark}\r\n").as_bytes())?;
+        snapshot.stream_to(sockets).map(drop)
+    }
+
+    /// The file has no name, so no crash leaves it behind.
+    fn send_through_file(&self, snapshot: Snapshot) -> io::Result<()> {
+        log::info!("Starting BGSAVE for SYNC with target: disk");
+        let file = tempfile::tempfile_in(&self.server.config().dir)?;
+        let mut finished = snapshot.write_to(file, Version::BASE)?;
+        if let Some(header) = finished.header_patch {
+            finished.sink.write_all_at(&header, 0)?;
+        }
+        finished.sink.rewind()?;
+        let mut sockets = Sockets { replicator: self, source: None };
+        sockets.write_all(format!("${}\r\n", finished.size_bytes).as_bytes())?;
+        io::copy(&mut BufReader::with_capacity(PIECE_BYTES, finished.sink), &mut sockets).map(drop)
+    }
+}
+
+/// The replicas of the transfer, at the pace of the slowest.
+struct Sockets<'a> {
+    replicator: &'a Replicator,
+    /// The snapshot, if it is still being made.
+    source: Option<Progress>,
+}
+
+impl Sockets<'_> {
+    /// A snapshot whose buffer fills up holds the master's writes. Before that, the bytes go to
+    /// the replica's own buffer, where a slow one meets its output limit.
+    fn may_wait(&self) -> bool {
+        let limit_bytes = self.replicator.server.config().disk.snapshot_buffer_limit as u64;
+        self.source.as_ref().is_none_or(|source| source.held_bytes() < limit_bytes / 2)
+    }
+}
+
+impl Write for Sockets<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = &bytes[..bytes.len().min(PIECE_BYTES)];
+        loop {
+            let lag_bytes = self.replicator.hub().transfer_lag_bytes();
+            let lag_bytes = lag_bytes.ok_or_else(|| io::Error::other("no replica is left"))?;
+            if lag_bytes + piece.len() as u64 <= WINDOW_BYTES || !self.may_wait() {
+                self.replicator.hub().transfer(piece);
+                return Ok(piece.len());
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

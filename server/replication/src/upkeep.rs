@@ -1,0 +1,73 @@
+//! The replication thread: it keeps time, and starts the threads that wait for sockets. A core
+//! could not, since its threads would inherit its CPU.
+
+use std::thread::{self, JoinHandle};
+
+use crate::link::Link;
+use crate::replicator::{Replicator, TICK};
+
+impl Replicator {
+    /// Makes the calling thread the replication thread. Call this once the files are loaded.
+    pub fn run(&self) {
+        self.upkeep_thread.get_or_init(thread::current);
+        let (mut started_link, mut transfer) = (None, None::<JoinHandle<()>>);
+        while !self.server.is_stopping() {
+            let number = self.server.standing().link_number;
+            if started_link != Some(number) && self.start_link(number) {
+                started_link = Some(number);
+            }
+            self.hub().tick(self.now_ms());
+            if transfer.as_ref().is_none_or(JoinHandle::is_finished)
+                && self.hub().wants_transfer(self.now_ms())
+            {
+                let this = self.shared();
+                transfer = spawn("transfer", move || this.transfer());
+            }
+            self.advance_failover();
+            self.watch_good_replicas();
+            self.drop_stale_backlog();
+            if self.is_unused() { thread::park() } else { thread::park_timeout(TICK) }
+        }
+    }
+
+    /// Returns whether all that this change of master needs is done. The master may be that of a
+    /// later change, whose link then ends at once.
+    fn start_link(&self, number: u64) -> bool {
+        let Some(master) = self.server.config().replication.master.clone() else { return true };
+        let link = Link { replicator: self.shared(), number, master };
+        spawn("link", move || link.run()).is_some()
+    }
+
+    fn watch_good_replicas(&self) {
+        if self.server.config().replication.replicas_needed() > 0
+            && self.hub().count_good(self.now_ms()) != self.server.standing().good_replicas
+        {
+            self.in_sequence(Replicator::count_good_replicas);
+        }
+    }
+
+    /// Without a backlog nothing is recorded, and writes cost what they do with no replica.
+    fn drop_stale_backlog(&self) {
+        if !self.hub().has_stale_backlog(self.now_ms()) {
+            return;
+        }
+        self.in_sequence(|this, cx| {
+            cx.drain_journal();
+            if this.hub().has_stale_backlog(this.now_ms()) {
+                log::info!("Replication backlog freed after repl-backlog-ttl without replicas");
+                this.stop_recording(cx);
+                this.in_stream(cx, |this| this.hub().forget());
+            }
+        });
+    }
+
+    fn is_unused(&self) -> bool {
+        let hub = self.hub();
+        hub.is_master && hub.history.backlog_len().is_none()
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
+    let thread = thread::Builder::new().name(name.to_owned()).spawn(work);
+    thread.inspect_err(|error| log::warn!("Could not start the {name} thread: {error}")).ok()
+}
