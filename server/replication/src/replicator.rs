@@ -1,6 +1,7 @@
 //! What the threads of replication share, and their ways into the sequence.
 
 use std::net::TcpStream;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::thread::Thread;
@@ -12,7 +13,7 @@ use rondo_engine::{Context, Server, Task};
 use rondo_net::TlsContext;
 
 use crate::failover::Failover;
-use crate::protocol::{Hub, Peer, Point, Rules};
+use crate::protocol::{Hub, Peer, Point, Replica, Rules};
 
 /// How often a thread that waits looks at the clock and at the server.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -61,6 +62,8 @@ pub struct Replicator {
     hub: Mutex<Hub<Connection>>,
     state: Mutex<State>,
     started: Instant,
+    /// Its part of the memory that `maxmemory` does not count.
+    exempt_bytes: AtomicUsize,
 }
 
 impl Replicator {
@@ -74,6 +77,7 @@ impl Replicator {
             hub: Mutex::new(Hub::new(Rules::of(&server.config()), seed)),
             state: Mutex::default(),
             started: Instant::now(),
+exempt_bytes: AtomicUsize::new(0),
         });
         server.set_replication(Arc::clone(&replicator) as _);
         replicator
@@ -94,6 +98,16 @@ impl Replicator {
     /// On a clock that never jumps.
     pub(crate) fn now_ms(&self) -> u64 {
         self.started.elapsed().as_millis() as u64
+    }
+
+    /// Keeps what waits for replicas out of `maxmemory`. Each eviction adds to it, so counting it
+    /// would evict ever more.
+    pub(crate) fn exempt_buffers(&self) {
+        let hub = self.hub();
+        let owed_bytes = hub.connected().map(Replica::owed_bytes).sum::<u64>() as usize;
+        let old_bytes = self.exempt_bytes.swap(owed_bytes, Ordering::Relaxed);
+        self.server.memory.exempt_bytes.add(owed_bytes);
+        self.server.memory.exempt_bytes.subtract(old_bytes);
     }
 
     /// Has the replication thread look at once.

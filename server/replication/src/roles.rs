@@ -20,6 +20,7 @@ struct Outflow(Arc<Replicator>);
 impl Sink for Outflow {
     fn append(&mut self, records: &mut Output) {
         self.0.hub().append(records);
+        self.0.exempt_buffers();
     }
 
     fn commit(&mut self, _: u64) -> Commit {
@@ -46,6 +47,7 @@ impl Replicator {
             self.in_stream(cx, |this| this.hub().is_master = false);
             if old_master.is_none() {
                 release_waiters(cx);
+                cx.void_all_leases();
             }
         } else {
             log::info!("MASTER MODE enabled");

@@ -94,6 +94,7 @@ impl Write for Sockets<'_> {
             let lag_bytes = lag_bytes.ok_or_else(|| io::Error::other("no replica is left"))?;
             if lag_bytes + piece.len() as u64 <= WINDOW_BYTES || !self.may_wait() {
                 self.replicator.hub().transfer(piece);
+                self.replicator.exempt_buffers();
                 return Ok(piece.len());
             }
             thread::sleep(POLL);

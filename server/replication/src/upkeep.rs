@@ -17,6 +17,7 @@ impl Replicator {
                 started_link = Some(number);
             }
             self.hub().tick(self.now_ms());
+            self.exempt_buffers();
             if transfer.as_ref().is_none_or(JoinHandle::is_finished)
                 && self.hub().wants_transfer(self.now_ms())
             {

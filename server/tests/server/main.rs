@@ -30,6 +30,7 @@ mod monitoring;
 mod persistence;
 mod process;
 mod pubsub;
+mod replication;
 mod sandbox;
 mod scripting;
 mod set;

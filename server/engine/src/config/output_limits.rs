@@ -31,9 +31,13 @@ impl Default for OutputLimits {
 }
 
 impl OutputLimits {
-    /// The limit of a client's class.
+    /// The limit of a client's class. A replica is held to its own by whoever feeds it, who also
+    /// knows what waits behind its snapshot.
     #[inline]
     pub fn of(&self, flags: ClientFlags) -> OutputLimit {
+        if flags.contains(ClientFlags::REPLICA) {
+            return OutputLimit::default();
+        }
         let limit = if flags.contains(ClientFlags::SUBSCRIBED) { self.pubsub } else { self.normal };
         // As in Redis, small replies always pass, so that a tiny limit can still be set back.
         const LEAST_BYTES: usize = 16 * 1024;

@@ -116,7 +116,7 @@ impl Shard {
     /// When it next has a key to remove. A key lasts through the millisecond of its deadline.
     #[inline]
     pub(crate) fn due_ms(&self) -> u64 {
-        if !self.settings.expires_actively || self.settings.is_loading {
+        if !self.settings.expires_actively || self.settings.keeps_expired() {
             return NEVER;
         }
         self.earliest_due_ms.saturating_add(1).max(self.settings.pause.until_ms)

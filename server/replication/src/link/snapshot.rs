@@ -59,8 +59,8 @@ impl Link {
         loop {
             let (bytes, is_last) = payload.take(&mut wire.input);
             file.write_all(&bytes)?;
-            let mut unchecked = &bytes[..];
-            while !splitter.is_done() && splitter.read_from(&mut unchecked)? > 0 {
+            if !splitter.is_done() {
+                splitter.feed(&bytes);
                 splitter.split()?;
             }
             self.update(|status| status.snapshot_bytes += bytes.len() as u64);

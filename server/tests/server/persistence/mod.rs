@@ -65,7 +65,7 @@ impl Folder {
 }
 
 /// Every type, small and large, with deadlines, in two databases, and a function.
-fn fill(client: &mut Client) {
+pub fn fill(client: &mut Client) {
     client.check_all(
         r##"SET text "two\r\nlines \xff"
         SET number 12345
@@ -97,7 +97,7 @@ fn fill(client: &mut Client) {
 }
 
 /// All data in the first four databases, in a form that any server gives alike.
-fn contents(client: &mut Client) -> BTreeMap<String, String> {
+pub fn contents(client: &mut Client) -> BTreeMap<String, String> {
     let functions = client.call("FUNCTION LIST WITHCODE").sorted().to_string();
     let mut all = BTreeMap::from([("functions".to_owned(), functions)]);
     for db in [3, 2, 1, 0] {
@@ -128,7 +128,7 @@ fn contents(client: &mut Client) -> BTreeMap<String, String> {
 
 /// Names the keys that differ, since all contents would fill pages.
 #[track_caller]
-fn assert_holds(client: &mut Client, expected: &BTreeMap<String, String>) {
+pub fn assert_holds(client: &mut Client, expected: &BTreeMap<String, String>) {
     let found = contents(client);
     let names = found.keys().chain(expected.keys());
     let wrong =

@@ -12,6 +12,7 @@ mod messaging;
 mod one_connection;
 mod persistence;
 mod production;
+mod replication;
 mod scripts;
 mod shards;
 mod throughput;
@@ -43,6 +44,7 @@ pub const SUITES: &[Suite] = &[
     messaging::SUITE,
     persistence::SUITE,
     unused_features::SUITE,
+    replication::SUITE,
     cache::SUITE,
     production::SUITE,
 ];

@@ -1,0 +1,109 @@
+//! Real replicas, and slow ones, follow Rondo.
+
+use std::process::Command;
+
+use super::*;
+
+#[test]
+fn replicas_that_arrive_together_share_a_snapshot_and_resume_after_a_cut() {
+    let waits = ["--repl-diskless-sync-delay", "600", "--repl-diskless-sync-max-replicas", "3"];
+    let master = rondo(5, &waits);
+    let replicas = [redis(&[]), valkey(&[]), rondo(2, &[])];
+    let mut writer = master.client();
+    fill(&mut writer);
+    replicas.iter().for_each(|replica| point_at(replica, master.port()));
+    writer.check_all("SELECT 1\nINCR n\nWAIT 3 0 => :3\nCLIENT KILL TYPE replica => :3\nINCR n");
+    replicas.iter().for_each(|replica| assert_same(replica, &master));
+    assert_eq!(syncs(&master), [3, 3]);
+    assert_eq!(master.log().matches("Starting BGSAVE for SYNC").count(), 1);
+    assert_eq!(writer.call("ROLE").items()[2].items().len(), 3);
+}
+
+#[test]
+fn field_deadlines_reach_each_peer_with_and_without_a_file() {
+    for (flavor, start) in [("redis", redis as fn(&[&str]) -> Server), ("valkey", valkey)] {
+        for is_diskless in ["yes", "no"] {
+            let master = rondo(2, &["--rdb-flavor", flavor, "--repl-diskless-sync", is_diskless]);
+            master.client().check_all("HSET h f 1\nHPEXPIREAT h 4102444800000 FIELDS 1 f");
+            for replica in [start(&[]), rondo(1, &[])] {
+                follow(&replica, &master);
+                replica.client().check("HPEXPIRETIME h FIELDS 1 f", "[:4102444800000]");
+            }
+        }
+    }
+}
+
+#[test]
+fn redis_cli_fetches_a_snapshot() {
+    let master = rondo(2, &[]);
+    fill(&mut master.client());
+    let mut command = Command::new(Server::peer("redis/bin/redis-cli"));
+    command.args(["-p", &master.port().to_string(), "--rdb", "copy.rdb"]).current_dir(master.dir());
+    assert!(command.output().unwrap().status.success());
+    let copy = redis(&["--dir", master.dir().to_str().unwrap(), "--dbfilename", "copy.rdb"]);
+    assert_holds(&mut copy.client(), &contents(&mut master.client()));
+}
+
+#[test]
+fn a_replica_that_does_not_read_is_dropped_at_its_limit() {
+    // The first has its snapshot when the writes begin, and the second never gets all of it.
+    for key_count in [0, 30] {
+        let master = rondo(2, &["--snapshot-buffer-limit", "1mb", "--rdbcompression", "no"]);
+        let (mut writer, mut idler) = (master.client(), master.client());
+        writer.check("CONFIG SET client-output-buffer-limit \"replica 2mb 0 0\"", "+OK");
+        let value = vec![b'v'; 1 << 20];
+        let mut set = |key: usize| writer.call_args(&[b"SET", key.to_string().as_bytes(), &value]);
+        (0..key_count).for_each(|key| _ = set(key));
+        idler.send_raw("REPLCONF capa eof\r\nPSYNC ? -1\r\n");
+        await_log(&master, "Starting BGSAVE for SYNC");
+        let mut keys = (0..30).cycle();
+        wait_until(|| {
+            assert_eq!(set(keys.next().unwrap()).to_string(), "+OK");
+            master.log().contains("it has reached client-output-buffer-limit")
+        });
+        await_info(&master, "connected_slaves:0");
+    }
+}
+
+#[test]
+fn writes_wait_for_replicas_and_need_enough_of_them() {
+    let master = rondo(2, &["--min-replicas-to-write", "1"]);
+    let (replica, mut writer) = (rondo(2, &["--appendonly", "yes"]), master.client());
+    writer.check_all(
+        "SET a 1 => -NOREPLICAS Not enough good replicas to write.
+        EXISTS a => :0
+        WAIT 1 10 => :0
+        WAIT 1 -1 => -ERR timeout is negative",
+    );
+    follow(&replica, &master);
+    await_info(&master, "min_slaves_good_slaves:1");
+    writer.check_all("SET a 1\nWAIT 1 0 => :1\nWAITAOF 0 1 0 => [:0, :1]\nWAIT 2 10 => :1");
+    replica.client().check_all("DEBUG LOADAOF\nEXISTS a => :1");
+    assert!(is_error(&replica.client().call("WAIT 0 0"), "ERR WAIT cannot be used"));
+
+    replica.signal("SIGSTOP");
+    wait_until(|| writer.pipeline(["SET a 2", "WAIT 1 20"])[1].integer() == 0);
+    writer.check("CONFIG SET repl-timeout 1", "+OK");
+    await_log(&master, "it has reached repl-timeout");
+    wait_until(|| is_error(&writer.call("SET a 3"), "NOREPLICAS"));
+    writer.check("CONFIG SET repl-backlog-ttl 1", "+OK");
+    await_info(&master, "repl_backlog_active:0");
+}
+
+#[test]
+fn bad_requests_are_refused() {
+    let server = rondo(2, &[]);
+    server.client().check_all(
+        "REPLICAOF 127.0.0.1 65536 => -ERR Invalid master port
+        REPLICAOF no one => +OK
+        REPLCONF odd => -ERR syntax error
+        REPLCONF odd 1 => -ERR Unrecognized REPLCONF option: odd
+        PSYNC ? x => -ERR value is not an integer or out of range
+        PSYNC a 1 FAILOVER => -ERR PSYNC FAILOVER can't be sent to a master.
+        FAILOVER => -ERR FAILOVER requires connected replicas.
+        FAILOVER ABORT => -ERR No failover in progress.
+        FAILOVER TIMEOUT 0 => -ERR FAILOVER timeout must be greater than 0
+        FAILOVER TO => -ERR syntax error",
+    );
+    assert!(is_error(&server.client().call("REPLCONF ip-address a,port=1"), "ERR Invalid host"));
+}

@@ -1,0 +1,183 @@
+//! Rondo follows real masters, and masters that a test plays.
+
+use std::io::{BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+
+use rondo_testkit::{Authority, Port, encode, words};
+
+use super::*;
+
+const READONLY: &str = "-READONLY You can't write against a read only replica.";
+
+#[test]
+fn it_follows_each_peer_through_a_full_sync_and_a_cut() {
+    let masters = [redis(&[]), valkey(&["--repl-diskless-sync", "no"])];
+    for (master, shards) in masters.iter().zip([5, 1]) {
+        let (replica, mut writer) = (rondo(shards, &[]), master.client());
+        replica.client().check("SET old gone", "+OK");
+        fill(&mut writer);
+        follow(&replica, master);
+        writer.check_all("SELECT 2\nINCR counter\nWAIT 1 0 => :1");
+        replica.client().check("CLIENT KILL TYPE master", ":1");
+        // The stream does not select its database again.
+        writer.check_all("INCR counter\nMSET a 1 b 2 c 3\nRENAME a z");
+        assert_same(&replica, master);
+        assert_eq!(syncs(master), [1, 1]);
+
+        let (port, offset) = (master.port(), writer.info("master_repl_offset"));
+        let role = replica.client().call("ROLE");
+        assert_eq!(role.items()[0].text(), "slave");
+        assert_eq!(role.items()[2].integer(), i64::from(port));
+        assert_eq!(role.items()[3].text(), "connected");
+        assert_eq!(role.items()[4].integer().to_string(), offset);
+    }
+}
+
+/// The master's end of a link.
+struct Stage(BufReader<TcpStream>);
+
+impl Stage {
+    /// Answers the handshake, and returns the arguments of `PSYNC`.
+    fn accept(listener: &TcpListener) -> (Stage, String) {
+        let mut stage = Stage(BufReader::new(listener.accept().unwrap().0));
+        loop {
+            let request = Frame::read(&mut stage.0).unwrap().texts();
+            if request[0] == "PSYNC" {
+                return (stage, request[1..].join(" "));
+            }
+            stage.send_raw(b"+OK\r\n");
+        }
+    }
+
+    fn send_snapshot(&mut self, snapshot: &[u8]) {
+        let head = format!("\n+FULLRESYNC {} 0\r\n\n${}\r\n", "a".repeat(40), snapshot.len());
+        self.send_raw(&[head.as_bytes(), snapshot].concat());
+    }
+
+    fn send_raw(&mut self, bytes: &[u8]) {
+        self.0.get_mut().write_all(bytes).unwrap();
+    }
+
+    fn send(&mut self, lines: &str) {
+        self.send_raw(&Vec::from_iter(lines.split("; ").flat_map(|line| encode(&words(line)))));
+    }
+}
+
+const EMPTY_SNAPSHOT: &[u8] = b"REDIS0010\xff\0\0\0\0\0\0\0\0";
+
+fn listen_for(replica: &Server) -> TcpListener {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    point_at(replica, listener.local_addr().unwrap().port());
+    listener
+}
+
+fn staged(replica: &Server) -> (TcpListener, Stage) {
+    let listener = listen_for(replica);
+    let (mut stage, _) = Stage::accept(&listener);
+    stage.send_snapshot(EMPTY_SNAPSHOT);
+    await_info(replica, "master_link_status:up");
+    (listener, stage)
+}
+
+#[test]
+fn it_hides_expired_keys_and_leaves_their_removal_to_the_master() {
+    let replica = rondo(5, &[]);
+    let (_listener, mut stage) = staged(&replica);
+    stage.send("SET n 1 PXAT 5; SET m 1 PXAT 5; HSET h f 1 g 2; HPEXPIREAT h 5 FIELDS 1 f");
+    await_info(&replica, "db0:keys=3");
+    let mut client = replica.client();
+    wait_until(|| client.call("HLEN h").integer() == 1);
+    client.check_all("EXISTS n m => :0\nTTL n => :-2\nHEXISTS h f => :0\nDBSIZE => :3");
+    assert_eq!(client.call("KEYS *").texts(), ["h"]);
+    stage.send("INCR n; PERSIST n");
+    wait_until(|| client.call("EXISTS n").integer() == 1);
+    assert_eq!(client.call("GET n").text(), "2");
+    client.check("SET n 3", READONLY);
+    assert!(is_error(&client.call("EVAL \"return redis.call('del', 'n')\" 0"), "READONLY"));
+    client.check("REPLICAOF NO ONE", "+OK");
+    wait_until(|| client.call("DBSIZE").integer() == 2);
+}
+
+#[test]
+fn half_a_transaction_is_neither_shown_nor_counted() {
+    let replica = rondo(5, &[]);
+    let (listener, mut stage) = staged(&replica);
+    stage.send("SET a 0; MULTI; SELECT 1; SET a 1; SET b 1");
+    await_info(&replica, "slave_repl_offset:27\r");
+    drop(stage);
+    let (mut stage, wanted) = Stage::accept(&listener);
+    assert_eq!(wanted, format!("{} 28", "a".repeat(40)));
+    replica.client().check_all("EXISTS a => :1\nSELECT 1\nDBSIZE => :0");
+    stage.send_raw(b"+CONTINUE\r\n");
+    stage.send("SET b 0");
+    await_info(&replica, "db0:keys=2");
+}
+
+#[test]
+fn a_command_that_cannot_run_stops_the_link_until_it_is_asked_for_again() {
+    let cases = [("JSON.SET a $ 1", "unknown command 'JSON.SET'"), ("SET a 1 ODD", "syntax error")];
+    for (command, reason) in cases {
+        let replica = rondo(2, &[]);
+        let (listener, mut stage) = staged(&replica);
+        stage.send(&format!("SET before 1; {command}"));
+        await_info(&replica, "master_link_stop_reason");
+        let mut client = replica.client();
+        assert!(client.info("master_link_stop_reason").contains(reason));
+        assert!(replica.log().contains(reason));
+        assert_eq!(client.info("master_link_status"), "down");
+        client.check("EXISTS before", ":1");
+        point_at(&replica, listener.local_addr().unwrap().port());
+        assert_eq!(Stage::accept(&listener).1, "? -1");
+    }
+}
+
+#[test]
+fn a_broken_transfer_leaves_the_data_and_the_files() {
+    let replica = rondo(2, &["--appendonly", "yes", "--databases", "2"]);
+    replica.client().check_all("SET old 1\nSAVE");
+    let saved = std::fs::read(replica.dir().join("dump.rdb")).unwrap();
+    let listener = listen_for(&replica);
+    let wrong_checksum = b"REDIS0010\xff12345678";
+    let in_database_five = b"REDIS0010\xfe\x05\x00\x01k\x01v\xff\0\0\0\0\0\0\0\0";
+    for snapshot in [&EMPTY_SNAPSHOT[..12], wrong_checksum, in_database_five] {
+        Stage::accept(&listener).0.send_snapshot(snapshot);
+    }
+    await_info(&replica, "master_link_stop_reason");
+    assert_eq!(replica.client().call("KEYS *").texts(), ["old"]);
+    assert_eq!(std::fs::read(replica.dir().join("dump.rdb")).unwrap(), saved);
+}
+
+#[test]
+fn a_silent_master_is_left_and_stale_data_can_be_withheld() {
+    let replica = rondo(2, &["--replica-serve-stale-data", "no"]);
+    let (listener, _silent) = staged(&replica);
+    let mut client = replica.client();
+    client.check_all("EXISTS a => :0\nCONFIG SET repl-timeout 1");
+    await_log(&replica, "silent for repl-timeout");
+    let _next = Stage::accept(&listener);
+    assert!(is_error(&client.call("GET a"), "MASTERDOWN"));
+    client.check_all("CONFIG SET replica-serve-stale-data yes\nEXISTS a => :0");
+}
+
+#[test]
+fn it_logs_in_over_tls_and_announces_itself() {
+    let (authority, port) = (Authority::generate(), Port::reserve());
+    let [cert, key, ca] = ["cert.pem", "key.pem", "ca.pem"].map(|name| authority.path(name));
+    let tls = ["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
+    let master = rondo(2, &[&tls[..], &["--tls-port", &port.number().to_string()]].concat());
+    let mut writer = master.client();
+    writer.check_all(
+        "SET a 1\nACL SETUSER copier on >secret +psync +replconf +ping\nCONFIG SET requirepass x",
+    );
+    let replica = rondo(2, &[&tls[..], &["--tls-replication", "yes"]].concat());
+    replica.client().check_all(
+        "CONFIG SET masteruser copier masterauth wrong
+        CONFIG SET replica-announce-ip copy.test replica-announce-port 7",
+    );
+    point_at(&replica, port.number());
+    await_log(&replica, "WRONGPASS");
+    replica.client().check("CONFIG SET masterauth secret", "+OK");
+    writer.check_all("SET b 2\nWAIT 1 0 => :1");
+    replica.client().check("EXISTS a b", ":2");
+    assert!(writer.info("slave0").starts_with("ip=copy.test,port=7,state=online"));
+}

@@ -1,0 +1,85 @@
+//! Replication between Rondo, real Redis and real Valkey.
+
+mod as_master;
+mod as_replica;
+mod chains;
+mod moves;
+mod roles;
+
+use rondo_testkit::{Client, Frame, Server, wait_until};
+
+use super::BINARY;
+use super::persistence::{assert_holds, contents, fill};
+
+/// No transfer waits for more replicas, and no ping moves an offset under a test's feet.
+const PROMPT: &[&str] = &["--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "50"];
+
+#[track_caller]
+fn rondo(shards: usize, extra_args: &[&str]) -> Server {
+    Server::start(BINARY, shards, &[PROMPT, extra_args].concat())
+}
+
+#[track_caller]
+fn redis(extra_args: &[&str]) -> Server {
+    Server::redis(&[PROMPT, &["--hz", "100"], extra_args].concat())
+}
+
+#[track_caller]
+fn valkey(extra_args: &[&str]) -> Server {
+    Server::valkey(&[PROMPT, &["--hz", "100"], extra_args].concat())
+}
+
+#[track_caller]
+fn point_at(replica: &Server, port: u16) {
+    replica.client().check(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
+}
+
+#[track_caller]
+fn follow(replica: &Server, master: &Server) {
+    point_at(replica, master.port());
+    catch_up(replica, master);
+}
+
+/// Waits until `replica` has run all that `source` has, and `source` sends it what follows.
+#[track_caller]
+fn catch_up(replica: &Server, source: &Server) {
+    let place = |client: &mut Client| ["master_replid", "master_repl_offset"].map(|f| client.info(f));
+    let online = format!("port={},state=online", replica.port());
+    let (mut replica, mut source) = (replica.client(), source.client());
+    wait_until(|| {
+        let info = replica.call("INFO replication").text();
+        info.contains("master_link_status:up")
+            && source.call("INFO replication").text().contains(&online)
+            && place(&mut replica) == place(&mut source)
+    });
+}
+
+#[track_caller]
+fn await_info(server: &Server, text: &str) {
+    let mut client = server.client();
+    wait_until(|| client.call("INFO everything").text().contains(text));
+}
+
+#[track_caller]
+fn await_log(server: &Server, text: &str) {
+    wait_until(|| server.log().contains(text));
+}
+
+/// How many full and partial syncs it has served.
+#[track_caller]
+fn syncs(server: &Server) -> [u64; 2] {
+    ["sync_full", "sync_partial_ok"].map(|field| server.client().info(field).parse().unwrap())
+}
+
+#[track_caller]
+fn assert_same(replica: &Server, master: &Server) {
+    catch_up(replica, master);
+    // Only a writable replica runs `SORT`, with which sets are read.
+    replica.client().check("CONFIG SET replica-read-only no", "+OK");
+    assert_holds(&mut replica.client(), &contents(&mut master.client()));
+    replica.client().check("CONFIG SET replica-read-only yes", "+OK");
+}
+
+fn is_error(reply: &Frame, code: &str) -> bool {
+    matches!(reply, Frame::Error(text) if text.starts_with(code))
+}
