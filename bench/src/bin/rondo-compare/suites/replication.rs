@@ -55,7 +55,7 @@ fn run(lab: &Lab) -> Result<()> {
 }
 
 fn writes(master: &Server) -> Options {
-    master.load_of("SET key:{key} {value}")
+    master.load_of("SET __key__ __value__ => OK")
 }
 
 fn start_replica<'a>(master: &Server<'a>) -> Result<Server<'a>> {
