@@ -45,7 +45,8 @@ impl Applicant<'_> {
     /// Whether a command that is admitted has to wait.
     pub fn must_wait(&self, flags: Flags) -> bool {
         !self.is_busy && self.settings.pause.holds(flags, self.now_ms)
-            || (self.holds_writes || self.settings.standing.is_failing_over) && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+            || (self.holds_writes || self.settings.standing.is_failing_over)
+                && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 
     #[inline]

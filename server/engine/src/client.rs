@@ -172,7 +172,9 @@ impl Client {
     /// What counts against `maxmemory-clients`.
     #[inline]
     pub(crate) fn evictable_bytes(&self) -> usize {
-        let is_exempt = self.flags().intersects(ClientFlags::NO_EVICT | ClientFlags::CLOSING | ClientFlags::REPLICA);
+        let is_exempt = self
+            .flags()
+            .intersects(ClientFlags::NO_EVICT | ClientFlags::CLOSING | ClientFlags::REPLICA);
         if is_exempt { 0 } else { self.memory_bytes() }
     }
 

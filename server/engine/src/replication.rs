@@ -71,8 +71,10 @@ pub trait Replication: Send + Sync {
 
     fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement);
 
-    /// The replication id, and how many bytes the stream has had.
-    fn place(&self) -> (String, u64);
+    fn id(&self) -> String;
+
+    /// Where the last write ends in a master's stream.
+    fn written_offset(&self) -> u64;
 
     /// How many replicas have run the stream up to `offset`, or synced it if `needs_sync`.
     fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize;

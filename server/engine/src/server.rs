@@ -114,7 +114,7 @@ impl Server {
             lazyfree: Lazyfree::default(),
             this: this.clone(),
             storage: OnceLock::new(),
-replication: OnceLock::new(),
+            replication: OnceLock::new(),
             hold_count: AtomicUsize::new(0),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),

@@ -46,7 +46,7 @@ impl Settings {
             effect_targets: Targets::empty(),
             is_loading: false,
             write_fault: None,
-standing: Standing::default(),
+            standing: Standing::default(),
         }
     }
 

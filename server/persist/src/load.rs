@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::Context;
 use rondo_engine::config::Config;
-use rondo_engine::loading::{LoadError, LoadOptions, Loaded, Runner, StreamReader, load_snapshot, replay};
+use rondo_engine::loading::{
+    LoadError, LoadOptions, Loaded, Runner, StreamReader, load_snapshot, replay,
+};
 
 use crate::aof::{Layout, Manifest, Named, Part, Segment, Tail};
 use crate::disk::Draft;
@@ -144,8 +146,9 @@ impl Keeper {
     ) -> Result<(u64, Tail), Error> {
         let mut start = 0;
         if part.starts_with_snapshot()? {
-            start =
-                self.load_keys(part, LoadOptions { keeps_expired: true, merges: false }, runner)?.size_bytes;
+            start = self
+                .load_keys(part, LoadOptions { keeps_expired: true, merges: false }, runner)?
+                .size_bytes;
         }
         let mut reader = StreamReader::new(start, 0, config.databases);
         let source = self.metered(&part.path, part.commands(start)?);

@@ -39,9 +39,12 @@ impl Replication for Replicator {
         }
     }
 
-    fn place(&self) -> (String, u64) {
-        let Point { id, offset, .. } = self.hub().history.point.clone();
-        (id, offset)
+    fn id(&self) -> String {
+        self.hub().history.point.id.clone()
+    }
+
+    fn written_offset(&self) -> u64 {
+        self.hub().written_offset
     }
 
     fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize {

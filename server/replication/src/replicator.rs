@@ -77,7 +77,7 @@ impl Replicator {
             hub: Mutex::new(Hub::new(Rules::of(&server.config()), seed)),
             state: Mutex::default(),
             started: Instant::now(),
-exempt_bytes: AtomicUsize::new(0),
+            exempt_bytes: AtomicUsize::new(0),
         });
         server.set_replication(Arc::clone(&replicator) as _);
         replicator

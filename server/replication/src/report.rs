@@ -81,7 +81,10 @@ impl Replicator {
         fields.add("master_link_status", if is_up { "up" } else { "down" });
         fields.add("master_last_io_seconds_ago", age_s(is_up.then_some(link.heard_ms)));
         fields.add("master_sync_in_progress", u8::from(stage == Stage::Syncing));
-        fields.add("slave_read_repl_offset", if is_up { link.read_offset.max(offset) } else { offset });
+        fields.add(
+            "slave_read_repl_offset",
+            if is_up { link.read_offset.max(offset) } else { offset },
+        );
         fields.add("slave_repl_offset", offset);
         if stage == Stage::Syncing {
             fields.add("master_sync_read_bytes", link.snapshot_bytes);

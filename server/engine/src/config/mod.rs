@@ -144,7 +144,7 @@ impl Default for Config {
             save: vec![(3600, 1), (300, 100), (60, 10_000)],
             appendonly: false,
             disk: DiskConfig::default(),
-replication: ReplicationConfig::default(),
+            replication: ReplicationConfig::default(),
             enable_debug_command: Permission::No,
             enable_module_command: Permission::No,
             enable_protected_configs: Permission::No,

@@ -58,12 +58,7 @@ pub fn replay(
 impl Passage {
     /// The tasks of one round, in which no key expires and nothing blocks. Their effects go to
     /// `targets`.
-    pub fn into_tasks(
-        self,
-        server: &Server,
-        targets: Targets,
-        witness: impl Witness,
-    ) -> Vec<Task> {
+    pub fn into_tasks(self, server: &Server, targets: Targets, witness: impl Witness) -> Vec<Task> {
         let (parts, tail_start) = self.deal(server.shard_count());
         let tail = (server.all_shards(), Vec::from_iter(tail_start..self.calls.len()), true);
         let shared = Arc::new((self, witness));

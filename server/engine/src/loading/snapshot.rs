@@ -65,7 +65,11 @@ struct Load {
 }
 
 impl Load {
-    fn read(&mut self, mut source: impl Read, runner: &mut impl Runner) -> Result<Loaded, LoadError> {
+    fn read(
+        &mut self,
+        mut source: impl Read,
+        runner: &mut impl Runner,
+    ) -> Result<Loaded, LoadError> {
         let verifies = runner.server().config().disk.rdb.has_checksum;
         let mut splitter =
             Splitter::new(if verifies { Checksum::Verify } else { Checksum::Ignore });
@@ -74,7 +78,8 @@ impl Load {
             let batch = Arc::new(splitter.split()?);
             let ticket = self.window.admit(runner.server())?;
             // Replicas may go on from this snapshot, and have to hear of each key that expires.
-            let is_in_stream = |note: &Note| matches!(note, Note::Aux { name, .. } if name == b"repl-id");
+            let is_in_stream =
+                |note: &Note| matches!(note, Note::Aux { name, .. } if name == b"repl-id");
             self.options.keeps_expired |= batch.notes().iter().any(is_in_stream);
             let mut tasks = self.deal(&batch, &ticket, runner.server());
             for note in batch.notes() {

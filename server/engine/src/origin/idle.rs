@@ -32,7 +32,9 @@ impl Origin {
             let (client, silence) = (&connection.client, &mut connection.silence);
             let byte_count =
                 client.activity.received_bytes.get() + client.activity.sent_bytes.get();
-            let listens = client.flags().intersects(ClientFlags::SUBSCRIBED | ClientFlags::MONITOR | ClientFlags::REPLICA);
+            let listens = client
+                .flags()
+                .intersects(ClientFlags::SUBSCRIBED | ClientFlags::MONITOR | ClientFlags::REPLICA);
             if listens || connection.holds > 0 || byte_count != silence.byte_count {
                 *silence = Silence { byte_count, since_ms: None };
             }

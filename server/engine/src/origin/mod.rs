@@ -144,7 +144,9 @@ impl Origin {
 
     /// Whether nothing keeps the paused connections waiting.
     fn may_resume(&self) -> bool {
-        !(self.settings.pause.is_on(self.now_ms()) || self.server.holds_writes() || self.settings.standing.is_failing_over)
+        !(self.settings.pause.is_on(self.now_ms())
+            || self.server.holds_writes()
+            || self.settings.standing.is_failing_over)
     }
 
     /// Plans and publishes what there is. Returns the shards that this core has to advance for

@@ -93,7 +93,9 @@ impl Link {
         self.in_sequence(move |this, cx| {
             let was_up = cx.settings().standing.is_link_up;
             if is_final {
-                log::error!("Replication from {master} has stopped: {reason}. REPLICAOF restarts it");
+                log::error!(
+                    "Replication from {master} has stopped: {reason}. REPLICAOF restarts it"
+                );
             } else {
                 log::warn!("No link with MASTER {master}: {reason}");
             }

@@ -78,7 +78,9 @@ impl<'a> Wire<'a> {
             }
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error.into()),
-            Err(_) if self.heard.elapsed() > timeout_of(self.link) => return Err(LinkError::Silent),
+            Err(_) if self.heard.elapsed() > timeout_of(self.link) => {
+                return Err(LinkError::Silent);
+            }
             Err(_) => {}
         }
         Ok(())

@@ -52,7 +52,10 @@ pub struct Hub<P> {
     pub is_master: bool,
     /// The offset has to stand still, for a failover or a last snapshot.
     pub is_quiet: bool,
-    /// The offset after the last request for acknowledgements.
+    /// Where the last write ends. Redis acknowledges no more than precedes the request for it, so
+    /// a wait for a later offset would last until its next regular acknowledgement.
+    pub written_offset: u64,
+    /// What that was at the last request for acknowledgements.
     asked_offset: Option<u64>,
     pinged_ms: u64,
     kept_alive_ms: u64,
@@ -69,6 +72,7 @@ impl<P: Peer> Hub<P> {
             replicas: Vec::new(),
             counts: Counts::default(),
             is_quiet: false,
+            written_offset: 0,
             asked_offset: None,
             pinged_ms: 0,
             kept_alive_ms: 0,
@@ -78,6 +82,11 @@ impl<P: Peer> Hub<P> {
 
     /// Adds whole records to the stream.
     pub fn append(&mut self, records: &Output) {
+        self.send(records);
+        self.written_offset = self.history.point.offset;
+    }
+
+    fn send(&mut self, records: &Output) {
         self.history.append(records, self.rules.backlog_bytes);
         self.replicas.iter_mut().for_each(|replica| replica.send_stream(records));
         self.enforce_hard_limit();
@@ -91,6 +100,7 @@ impl<P: Peer> Hub<P> {
         }
         self.history.open();
         (self.is_master, self.needed_ms) = (true, now_ms);
+        (self.written_offset, self.asked_offset) = (self.history.point.offset, None);
         self.drop_all("this server has become a master");
     }
 
@@ -136,7 +146,8 @@ impl<P: Peer> Hub<P> {
     pub fn acknowledge(&mut self, id: ClientId, news: Acknowledgement, now_ms: u64) {
         let Some(replica) = self.replicas.iter_mut().find(|r| r.peer.id() == id) else { return };
         let Acknowledgement { offset, synced_offset } = &mut replica.acknowledged;
-        (*offset, *synced_offset) = (news.offset.max(*offset), news.synced_offset.max(*synced_offset));
+        (*offset, *synced_offset) =
+            (news.offset.max(*offset), news.synced_offset.max(*synced_offset));
         replica.acknowledged_ms = now_ms;
         if replica.phase == Phase::Loading {
             replica.go_online();
@@ -144,9 +155,9 @@ impl<P: Peer> Hub<P> {
     }
 
     pub fn ask_for_acknowledgements(&mut self) {
-        if self.may_speak() && self.asked_offset != Some(self.history.point.offset) {
-            self.append(&request(&["REPLCONF", "GETACK", "*"]));
-            self.asked_offset = Some(self.history.point.offset);
+        if self.may_speak() && self.asked_offset != Some(self.written_offset) {
+            self.send(&request(&["REPLCONF", "GETACK", "*"]));
+            self.asked_offset = Some(self.written_offset);
         }
     }
 
@@ -184,7 +195,7 @@ impl<P: Peer> Hub<P> {
             self.pinged_ms = now_ms;
         } else if now_ms >= self.pinged_ms + ping_period_ms {
             self.pinged_ms = now_ms;
-            self.append(&request(&["PING"]));
+            self.send(&request(&["PING"]));
         }
         if now_ms >= self.kept_alive_ms + KEEPALIVE_PERIOD_MS {
             self.kept_alive_ms = now_ms;

@@ -95,7 +95,8 @@ impl Node {
         let shipment = self.hub.begin_transfer();
         self.selected = None;
         let snapshot = [&[shipment.point.db as u8], &self.data[..]].concat();
-        let size = shipment.mark.as_ref().map_or(snapshot.len().to_string(), |m| format!("EOF:{m}"));
+        let size =
+            shipment.mark.as_ref().map_or(snapshot.len().to_string(), |m| format!("EOF:{m}"));
         self.hub.transfer(&[format!("${size}\r\n").as_bytes(), &snapshot].concat());
         self.hub.end_transfer(&shipment);
     }
@@ -131,7 +132,8 @@ impl Node {
         pipe.delivered_bytes.set(pipe.sent_bytes() + len as u64);
         let step = self.read(step, commands);
         if matches!(step, Step::Stream(_)) {
-            let news = Acknowledgement { offset: self.hub.history.point.offset, synced_offset: None };
+            let news =
+                Acknowledgement { offset: self.hub.history.point.offset, synced_offset: None };
             master.hub.acknowledge(pipe.id(), news, 0);
         }
         self.link = Some((pipe, step));

@@ -78,6 +78,7 @@ fn writes_wait_for_replicas_and_need_enough_of_them() {
     follow(&replica, &master);
     await_info(&master, "min_slaves_good_slaves:1");
     writer.check_all("SET a 1\nWAIT 1 0 => :1\nWAITAOF 0 1 0 => [:0, :1]\nWAIT 2 10 => :1");
+    await_info(&replica, "aof_rewrite_in_progress:0");
     replica.client().check_all("DEBUG LOADAOF\nEXISTS a => :1");
     assert!(is_error(&replica.client().call("WAIT 0 0"), "ERR WAIT cannot be used"));
 

@@ -43,7 +43,8 @@ fn follow(replica: &Server, master: &Server) {
 /// Waits until `replica` has run all that `source` has, and `source` sends it what follows.
 #[track_caller]
 fn catch_up(replica: &Server, source: &Server) {
-    let place = |client: &mut Client| ["master_replid", "master_repl_offset"].map(|f| client.info(f));
+    let place =
+        |client: &mut Client| ["master_replid", "master_repl_offset"].map(|f| client.info(f));
     let online = format!("port={},state=online", replica.port());
     let (mut replica, mut source) = (replica.client(), source.client());
     wait_until(|| {

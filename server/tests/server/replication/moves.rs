@@ -71,7 +71,8 @@ fn stock_sentinels_promote_the_preferred_replica_and_move_the_other() {
         let quorum = if name == "a.conf" { 1 } else { 9 };
         let watch = format!(
             "sentinel monitor main 127.0.0.1 {} {quorum}
-            sentinel down-after-milliseconds main 20000\n",
+            sentinel down-after-milliseconds main 20000
+            sentinel failover-timeout main 8000\n",
             master.port()
         );
         let mut command = Command::new(Server::peer("redis/bin/redis-sentinel"));
@@ -79,7 +80,9 @@ fn stock_sentinels_promote_the_preferred_replica_and_move_the_other() {
         Server::spawn(command, &[])
     });
     for sentinel in &sentinels {
-        await_log(sentinel, "+monitor");
+        wait_until(|| Client::connect(sentinel.port()).is_ok());
+        // A busy machine is no reason for it to distrust its clock.
+        sentinel.client().check("SENTINEL DEBUG TILT-TRIGGER 60000", "+OK");
         await_info(sentinel, "slaves=2,sentinels=2");
     }
     let mut leader = sentinels[0].client();

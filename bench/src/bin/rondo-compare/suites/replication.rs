@@ -12,11 +12,8 @@ use crate::lab::{Lab, measure_fresh};
 use crate::row::{Baseline, Sample, Target};
 use crate::server::{Product, Server, Setup};
 
-pub const SUITE: Suite = Suite {
-    name: "replication",
-    about: "SET with one replica, and a full sync under writes",
-    run,
-};
+pub const SUITE: Suite =
+    Suite { name: "replication", about: "SET with one replica, and a full sync under writes", run };
 
 /// No output limit, so that a slow sync is measured and not begun again.
 const DIRECTIVES: &[&str] =

@@ -20,7 +20,7 @@ pub fn resume(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
         if !cx.settings().is_replica() {
             return Err(ReplicationError::TakeoverOfMaster.into());
         }
-        if replication.place().0 != resumption.id {
+        if replication.id() != resumption.id {
             return Err(ReplicationError::TakeoverId.into());
         }
         replication.follow(cx, None);

@@ -6,7 +6,7 @@ use rondo_resp::Requests;
 use crate::commands::prelude::*;
 use crate::context::Wait;
 use crate::error::{PersistenceError, ReplicationError};
-use crate::replication::WAIT_LINE;
+use crate::replication::{Replication, WAIT_LINE};
 
 /// Nobody announces a sync of the local file.
 const POLL_MS: u64 = 2;
@@ -21,7 +21,7 @@ impl Goal {
     /// A waiter runs again with its goal after the arguments that it was given.
     fn of(cx: &Context, args: &mut Args) -> Goal {
         let mut given = || args.integer_or(Error::Syntax).ok();
-        let offset = || cx.server.replication().map_or(0, |replication| replication.place().1);
+        let offset = || cx.server.replication().map_or(0, Replication::written_offset);
         let appended_bytes = || cx.server.storage().map_or(0, |storage| storage.appended_bytes());
         Goal {
             offset: given().unwrap_or_else(offset),
