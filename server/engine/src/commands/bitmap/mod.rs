@@ -123,9 +123,16 @@ fn bitop(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let sources = cx.read_each_text(keys)?;
     let result = bits::combine(operator, sources[0], &sources[1..]);
     reply.integer(result.len());
+    // Redis 7.0 lacks the other operators, so it is given their result.
+    let is_new = !matches!(operator, Operator::And | Operator::Or | Operator::Xor | Operator::Not);
     if result.is_empty() {
-        cx.remove(destination, Disposal::Replacement);
+        if cx.remove(destination, Disposal::Replacement) && is_new {
+            cx.effect(|effect| _ = effect.arg("DEL").arg(destination));
+        }
     } else {
+        if is_new {
+            cx.effect(|effect| _ = effect.arg("SET").arg(destination).text((&result).into()));
+        }
         cx.store_result(destination, result, SET);
     }
     Ok(())
