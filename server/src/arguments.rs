@@ -11,11 +11,14 @@ use crate::files;
 
 const USAGE: &str = "\
 Usage: rondo-server [FILE] [--DIRECTIVE VALUE...]... [-]
+       rondo-server FILE --sentinel [--DIRECTIVE VALUE...]...
        rondo-server --check FILE [--fix]
        rondo-server -v | --version | -h | --help
 
 FILE is a configuration file in the format of redis.conf, and `-` reads one from standard input.
 Directives on the command line come last, so they win.
+
+--sentinel watches the masters that FILE names and fails them over. It keeps its state in FILE.
 
 --check says what a snapshot, an append-only file or a manifest holds, or where it is damaged.
 With --fix it cuts an append-only file after its last whole record, and keeps a copy.
@@ -25,10 +28,14 @@ Examples:
        rondo-server /etc/redis/redis.conf --loglevel verbose
        rondo-server --io-backend epoll --unixsocket rondo.sock";
 
+const SENTINEL_OPTION: &[u8] = b"--sentinel";
+const SENTINEL_PORT: u16 = 26379;
+
 pub enum Request {
     Print(String),
     Check { path: PathBuf, fixes: bool },
     Serve(Box<Config>),
+    Watch(Box<Config>),
 }
 
 pub fn read() -> Result<Request, Error> {
@@ -42,7 +49,8 @@ pub fn read() -> Result<Request, Error> {
             usize::BITS
         )),
         Some(b"--check") => read_check(&arguments[1..])?,
-        _ => Request::Serve(Box::new(configure(&arguments)?)),
+        _ if arguments.iter().any(|it| it == SENTINEL_OPTION) => read_sentinel(&arguments)?,
+        _ => Request::Serve(Box::new(configure(&arguments, Config::default(), <[u8]>::to_vec)?)),
     })
 }
 
@@ -55,8 +63,19 @@ fn read_check(arguments: &[Vec<u8>]) -> Result<Request, Error> {
     Ok(Request::Check { path: std::ffi::OsStr::from_bytes(name).into(), fixes })
 }
 
-fn configure(arguments: &[Vec<u8>]) -> Result<Config, Error> {
-    let defaults = Config::default();
+fn read_sentinel(arguments: &[Vec<u8>]) -> Result<Request, Error> {
+    let arguments = Vec::from_iter(arguments.iter().filter(|it| *it != SENTINEL_OPTION).cloned());
+    let defaults = Config { port: SENTINEL_PORT, protected_mode: false, ..Config::default() };
+    let config = configure(&arguments, defaults, rondo_sentinel::file::without_state)?;
+    Ok(Request::Watch(Box::new(Config { shards: 1, ..config })))
+}
+
+/// `directives` picks the part of the file that is read here.
+fn configure(
+    arguments: &[Vec<u8>],
+    defaults: Config,
+    directives: fn(&[u8]) -> Vec<u8>,
+) -> Result<Config, Error> {
     // No directive gives zero, so it shows afterwards whether one set this.
     let mut config = Config { shards: 0, ..defaults };
     let (reads_input, mut arguments) = match arguments {
@@ -68,7 +87,7 @@ fn configure(arguments: &[Vec<u8>]) -> Result<Config, Error> {
     {
         let path = Path::new(std::ffi::OsStr::from_bytes(name));
         let unreadable = Error::about("read the configuration file", path);
-        config.apply_file(path, &files::read(path).map_err(&unreadable)?, &Disk)?;
+        config.apply_file(path, &directives(&files::read(path).map_err(&unreadable)?), &Disk)?;
         config.file = Some(std::path::absolute(path).map_err(unreadable)?);
         arguments = rest;
     }

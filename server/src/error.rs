@@ -23,6 +23,10 @@ pub enum Error {
     Uring(#[from] Unavailable),
     #[error(transparent)]
     Files(#[from] rondo_persist::Error),
+    #[error("A Sentinel needs a file for its state: rondo-server FILE --sentinel")]
+    SentinelUsage,
+    #[error("Bad configuration in {file}, {cause}")]
+    Sentinel { file: String, cause: rondo_sentinel::StartError },
     #[error("The check failed")]
     Unsound,
     #[error("Usage: rondo-server --check FILE [--fix]")]

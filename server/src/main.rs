@@ -13,6 +13,7 @@ mod metrics;
 mod platform;
 mod reclaimer;
 mod sandbox;
+mod sentinel;
 mod service;
 mod threads;
 
@@ -47,7 +48,8 @@ fn main() -> ExitCode {
     let outcome = arguments::read().and_then(|request| match request {
         Request::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
         Request::Check { path, fixes } => check(&path, fixes),
-        Request::Serve(config) => start(*config),
+        Request::Serve(config) => start(*config, serve),
+        Request::Watch(config) => start(*config, sentinel::serve),
     });
     if let Err(error) = &outcome {
         eprintln!("rondo-server: {error}");
@@ -62,7 +64,7 @@ fn check(path: &Path, fixes: bool) -> Result<(), Error> {
     if report.is_sound { Ok(()) } else { Err(Error::Unsound) }
 }
 
-fn start(mut config: Config) -> Result<(), Error> {
+fn start(mut config: Config, serve: fn(Config) -> Result<(), Error>) -> Result<(), Error> {
     platform::enter_dir(&mut config)?;
     config.settle_users(files::read)?;
     logger::start(&config)?;

@@ -131,7 +131,7 @@ pub fn start_signal_handler(server: &Arc<Server>) -> Result<(), Error> {
     })
 }
 
-fn stop_signals() -> SigSet {
+pub fn stop_signals() -> SigSet {
     Signal::SIGTERM | Signal::SIGINT
 }
 

@@ -29,7 +29,6 @@ mod mail;
 pub mod monitoring;
 mod origin;
 pub mod position;
-mod quote;
 pub mod replication;
 mod round;
 pub mod scripts;
@@ -44,6 +43,7 @@ pub mod worker;
 
 pub use args::Args;
 pub use command::{Command, Flags};
+pub use commands::info::REDIS_VERSION;
 pub use context::Context;
 pub use core_loop::Core;
 pub use error::{Error, Result};

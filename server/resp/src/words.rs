@@ -1,5 +1,7 @@
 //! Splits a line into words by the quoting rules of inline commands and configuration files.
 
+use std::fmt::Write;
+
 /// A quote was left open, or a closing quote was followed by more of the word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unbalanced quotes")]
@@ -16,6 +18,24 @@ pub fn split(line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
         words.push(word);
     }
     Ok(words)
+}
+
+/// Bytes as one quoted word, which [`split`] reads back. It is printable ASCII on one line.
+pub fn quoted(bytes: &[u8]) -> String {
+    let mut text = String::from('"');
+    for &byte in bytes {
+        match byte {
+            b'"' | b'\\' => text.extend(['\\', byte.into()]),
+            b'\n' => text.push_str("\\n"),
+            b'\r' => text.push_str("\\r"),
+            b'\t' => text.push_str("\\t"),
+            0x07 => text.push_str("\\a"),
+            0x08 => text.push_str("\\b"),
+            b' '..=b'~' => text.push(byte.into()),
+            _ => _ = write!(text, "\\x{byte:02x}"),
+        }
+    }
+    text + "\""
 }
 
 /// C's `isspace`, which unlike Rust's includes the vertical tab.
@@ -93,6 +113,12 @@ mod tests {
         for (line, words) in cases {
             assert_eq!(split(line).unwrap(), words, "{}", line.escape_ascii());
         }
+    }
+
+    #[test]
+    fn every_quoted_byte_reads_back() {
+        let bytes: Vec<u8> = (0..=u8::MAX).collect();
+        assert_eq!(split(quoted(&bytes).as_bytes()), Ok(vec![bytes]));
     }
 
     #[test]

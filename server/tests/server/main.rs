@@ -33,6 +33,7 @@ mod pubsub;
 mod replication;
 mod sandbox;
 mod scripting;
+mod sentinel;
 mod set;
 mod sort;
 mod sorted_set;

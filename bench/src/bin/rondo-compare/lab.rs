@@ -115,7 +115,7 @@ pub fn measure_fresh(
 
 /// Each repeat starts with another entrant, so that neither a machine's slow spell nor the place in
 /// the order favours one.
-fn interleave<T>(
+pub fn interleave<T>(
     entrants: &[T],
     repeats: usize,
     mut sample: impl FnMut(&T) -> (Product, Result<Sample>),

@@ -65,15 +65,37 @@ pub struct Server<'a> {
 
 impl<'a> Server<'a> {
     pub fn start(lab: &'a Lab, product: Product, setup: Setup) -> Result<Self> {
+        Self::start_with(lab, product, setup, |command, _| {
+            match product {
+                Product::Rondo => command.args(["--shards", &setup.shards.to_string()]),
+                _ => command.args(["--io-threads", &setup.io_threads.to_string()]),
+            };
+            Ok(())
+        })
+    }
+
+    /// Starts a Sentinel on both CPUs, with `statements` as its file.
+    pub fn start_sentinel(lab: &'a Lab, product: Product, statements: &str) -> Result<Self> {
+        Self::start_with(lab, product, Setup::TWO_SHARDS, |command, dir| {
+            let file = dir.join("sentinel.conf");
+            command.arg(&file).arg("--sentinel");
+            Ok(fs::write(file, statements)?)
+        })
+    }
+
+    /// `lead` adds the first arguments, and is given the server's directory.
+    fn start_with(
+        lab: &'a Lab,
+        product: Product,
+        setup: Setup,
+        lead: impl FnOnce(&mut Command, &Path) -> Result<()>,
+    ) -> Result<Self> {
         let (server_cpus, load_cpus) =
             if setup.shares_cpus { (&lab.cpus[..], &lab.cpus[..]) } else { lab.cpus.split_at(1) };
         let (port, _reserved_port) = lab.next_port();
         let dir = TempDir::new()?;
         let mut command = Command::new(lab.server_program(product));
-        match product {
-            Product::Rondo => command.args(["--shards", &setup.shards.to_string()]),
-            _ => command.args(["--io-threads", &setup.io_threads.to_string()]),
-        };
+        lead(&mut command, dir.path())?;
         confine(&mut command, port, dir.path())?;
         pin(server_cpus)?;
         let process = spawn(command.args(setup.directives))?;
@@ -92,7 +114,7 @@ impl<'a> Server<'a> {
             if has_ended || start.elapsed() > PATIENCE {
                 return Err(Error::NotReady { product: self.product, log });
             }
-            if log.contains("Ready to accept connections") {
+            if log.contains("Ready to accept connections") || log.contains("Sentinel ID is") {
                 return Ok(());
             }
             thread::sleep(Duration::from_millis(5));

@@ -10,7 +10,7 @@ use crate::{Command, Flags};
 /// Commands and categories of Redis and its modules that this server lacks. A rule for one is kept
 /// and governs nothing, so that users written for Redis load as they are.
 const ABSENT: &str = "\
-    asking cluster migrate readonly readwrite restore-asking \
+    asking cluster migrate readonly readwrite restore-asking sentinel \
     @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,10 +12,10 @@ use crate::io::Transport;
 use crate::mail::Mail;
 use crate::monitoring::{SlowCall, SlowLog, redacted};
 use crate::position::Position;
-use crate::quote::quoted;
 use crate::round::{Action, Call, Round, Step};
 use crate::shard::Waiter;
 use crate::{Command, Flags};
+use rondo_resp::words::quoted;
 
 /// A lap this long takes some microseconds, unless one of its calls is slow by itself.
 const LAP_STEPS_MAX: usize = 64;

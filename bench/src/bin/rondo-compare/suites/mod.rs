@@ -5,6 +5,7 @@ mod cache;
 mod collection_memory;
 mod commands;
 mod complexity;
+mod failover;
 mod growth;
 mod idle;
 mod memory;
@@ -45,6 +46,7 @@ pub const SUITES: &[Suite] = &[
     persistence::SUITE,
     unused_features::SUITE,
     replication::SUITE,
+    failover::SUITE,
     cache::SUITE,
     production::SUITE,
 ];

@@ -1,0 +1,147 @@
+//! The commands that a Sentinel answers: one row and one handler each.
+
+mod change;
+mod connection;
+mod info;
+mod inspect;
+mod rows;
+
+use rondo_resp::{Arguments, Output, Reply};
+
+use self::rows::ROWS;
+use crate::Sentinel;
+use crate::client::Client;
+use crate::error::Error;
+use crate::group::Group;
+use crate::host::SocketId;
+use crate::node::Node;
+use crate::text::{keyword, shown};
+
+type Outcome = Result<(), Error>;
+
+/// One request being answered.
+struct Call<'a> {
+    socket: SocketId,
+    name: &'static str,
+    /// Those after the command's name. There are as many as its row asks for.
+    arguments: &'a [Vec<u8>],
+    reply: Reply<'a>,
+}
+
+struct Row {
+    name: &'static str,
+    /// As in Redis: the number of words, or its negative if there may be more.
+    arity: isize,
+    handler: fn(&mut Sentinel, &mut Call) -> Outcome,
+    syntax: &'static str,
+    summary: &'static str,
+}
+
+impl Row {
+    fn find(words: &[Vec<u8>]) -> Result<&'static Row, Error> {
+        let named = |name: &str| ROWS.iter().find(|row| row.name == name);
+        let first = keyword(&words[0]);
+        let container = ["sentinel", "client", "command"].into_iter().find(|name| *name == first);
+        let row = match (container, words.get(1)) {
+            (Some(name), None) => return Err(Error::Arity(name)),
+            (Some(name), Some(second)) => named(&format!("{name}|{}", keyword(second)))
+                .ok_or_else(|| Error::UnknownSubcommand(shown(second), name.to_uppercase()))?,
+            (None, _) => named(&first).filter(|_| !first.contains('|')).ok_or_else(|| {
+                let rest = words[1..].iter().take(8).map(|word| format!("'{}' ", shown(word)));
+                Error::UnknownCommand(shown(&words[0]), rest.collect())
+            })?,
+        };
+        let least = row.arity.unsigned_abs();
+        let fits = words.len() == least || (row.arity < 0 && words.len() > least);
+        if fits { Ok(row) } else { Err(Error::Arity(row.name)) }
+    }
+}
+
+impl Sentinel {
+    pub(crate) fn execute(&mut self, socket: SocketId, request: Arguments) {
+        let words: Vec<_> = request.clone().map(<[u8]>::to_vec).collect();
+        let Some(client) = self.node.clients.get(&socket).filter(|_| !words.is_empty()) else {
+            return;
+        };
+        // A web page can make a browser send these, with commands in the body.
+        if matches!(&*keyword(&words[0]), "post" | "host:") {
+            return self.node.drop_client(socket);
+        }
+        let (mut output, protocol) = (Output::default(), client.protocol);
+        let outcome = Row::find(&words).and_then(|row| {
+            self.admit(socket, row.name, request)?;
+            let arguments = &words[row.name.split('|').count()..];
+            let reply = Reply::new(&mut output, protocol);
+            (row.handler)(self, &mut Call { socket, name: row.name, arguments, reply })
+        });
+        if let Err(error) = outcome {
+            Reply::new(&mut output, protocol).error(error.to_string());
+        }
+        self.node.send_to_client(socket, &mut output);
+    }
+
+    fn admit(&mut self, socket: SocketId, name: &'static str, request: Arguments) -> Outcome {
+        let node = &mut self.node;
+        let client = node.clients.get_mut(&socket).ok_or(Error::NoSuchClient)?;
+        (client.active_ms, client.last_command) = (node.now_ms, name);
+        if !matches!(name, "auth" | "hello" | "quit") {
+            let user = client.user.as_ref().ok_or(Error::NoAuth)?;
+            if let Some(refusal) = node.host.refusal(user, name, request) {
+                return Err(Error::Denied(refusal));
+            }
+        }
+        let suits_listener = name.ends_with("subscribe") || matches!(name, "ping" | "quit");
+        if client.is_only_listening() && !suits_listener {
+            return Err(Error::Subscribed(name));
+        }
+        node.command_count += 1;
+        Ok(())
+    }
+
+    fn client(&mut self, call: &Call) -> Result<&mut Client, Error> {
+        self.node.clients.get_mut(&call.socket).ok_or(Error::NoSuchClient)
+    }
+
+    pub(crate) fn group(&mut self, name: &[u8]) -> Result<(&mut Group, &mut Node), Error> {
+        let group = str::from_utf8(name).ok().and_then(|name| self.groups.get_mut(name));
+        Ok((group.ok_or(Error::NoSuchMaster)?, &mut self.node))
+    }
+
+    pub(crate) fn insert(&mut self, group: Group) -> Outcome {
+        if self.groups.contains_key(&group.name) {
+            return Err(Error::DuplicateMaster);
+        }
+        self.groups.insert(group.name.clone(), group);
+        Ok(())
+    }
+}
+
+fn help(_: &mut Sentinel, call: &mut Call) -> Outcome {
+    let prefix = call.name.trim_end_matches("help");
+    let container = prefix.trim_end_matches('|').to_uppercase();
+    let mut lines =
+        vec![format!("{container} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")];
+    for row in ROWS {
+        if let Some(word) = row.name.strip_prefix(prefix) {
+            lines.push(format!("{} {}", word.to_uppercase(), row.syntax).trim_end().to_owned());
+            lines.push(format!("    {}", row.summary));
+        }
+    }
+    call.reply.array(lines.len());
+    lines.iter().for_each(|line| call.reply.status(line));
+    Ok(())
+}
+
+fn list_commands(_: &mut Sentinel, call: &mut Call) -> Outcome {
+    call.reply.bulks(ROWS.iter().map(|row| row.name));
+    Ok(())
+}
+
+/// A map whose values are all text.
+fn reply_fields(reply: &mut Reply, fields: &[(&str, impl AsRef<[u8]>)]) {
+    reply.map(fields.len());
+    for (name, value) in fields {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
+}

@@ -1,0 +1,194 @@
+//! A Sentinel's state as the `sentinel` lines of its configuration file, in Redis's format.
+
+use rondo_resp::words::{self, quoted};
+
+use crate::Sentinel;
+use crate::address::Address;
+use crate::error::{Error, StartError};
+use crate::group::Group;
+use crate::instance::Role;
+use crate::node::{ID_LEN, Node};
+use crate::options::Options;
+use crate::text::{self, keyword};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+fn lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
+    file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file).split_inclusive(|byte| *byte == b'\n')
+}
+
+fn is_directive(line: &[u8], name: &str) -> bool {
+    let first_word = line.trim_ascii_start().split(u8::is_ascii_whitespace).next();
+    first_word.is_some_and(|word| word.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// The file with its `sentinel` lines blanked, so that the others keep their numbers.
+pub fn without_state(file: &[u8]) -> Vec<u8> {
+    let kept = lines(file).map(|line| if is_directive(line, "sentinel") { b"\n" } else { line });
+    kept.collect::<Vec<_>>().concat()
+}
+
+/// The file with `state` at its end, in place of the lines that it replaces.
+pub fn with_state(file: &[u8], state: &str) -> Vec<u8> {
+    let has_level = lines(state.as_bytes()).any(|line| is_directive(line, "loglevel"));
+    let is_replaced = |line: &[u8]| {
+        is_directive(line, "sentinel") || (has_level && is_directive(line, "loglevel"))
+    };
+    let kept = lines(file).filter(|line| !is_replaced(line)).collect::<Vec<_>>().concat();
+    [kept.trim_ascii_end(), b"\n\n", state.as_bytes()].concat()
+}
+
+impl Sentinel {
+    /// Lines may come in any order: the options are read first, then the masters, then the rest.
+    pub(crate) fn load(&mut self, file: &[u8]) -> Result<(), StartError> {
+        let mut statements = Vec::new();
+        for (line, number) in lines(file).zip(1..).filter(|it| is_directive(it.0, "sentinel")) {
+            let words =
+                words::split(line).map_err(|it| StartError::Line { number, cause: it.into() })?;
+            let name = words.get(1).map(|name| keyword(name)).unwrap_or_default();
+            statements.push((number, name, words.get(2..).unwrap_or_default().to_vec()));
+        }
+        statements.sort_by_key(|(_, name, values)| (values.len() > 1, name != "monitor"));
+        for (number, name, values) in statements {
+            self.apply(name, &values).map_err(|cause| StartError::Line { number, cause })?;
+        }
+        let epochs = self.groups.values().map(|group| group.config_epoch.max(group.vote.epoch));
+        self.node.current_epoch = epochs.fold(self.node.current_epoch, u64::max);
+        Ok(())
+    }
+
+    fn apply(&mut self, name: String, values: &[Vec<u8>]) -> Result<(), Error> {
+        match values {
+            _ if name == "monitor" => {
+                let group = Group::parse(&mut self.node, values)?;
+                self.insert(group)
+            }
+            [] => Err(Error::Statement(name)),
+            [value] => apply_option(&mut self.node, name, value),
+            [master, values @ ..] => {
+                let (group, node) = self.group(master)?;
+                apply_to_group(group, node, name, values)
+            }
+        }
+    }
+
+    pub(crate) fn state(&self) -> String {
+        let node = &self.node;
+        let mut state = State::default();
+        if let Some(level) = &node.options.log_level {
+            state.0 += &format!("loglevel {level}\n");
+        }
+        state.add("myid", &[node.id.as_bytes()]);
+        state.add("current-epoch", &[node.current_epoch.to_string().as_bytes()]);
+        if !node.denies_script_changes {
+            state.add("deny-scripts-reconfig", &[b"no"]);
+        }
+        let defaults = Options::default().values();
+        for (name, value) in node.options.values().iter().filter(|it| !defaults.contains(it)) {
+            state.add(name, &[value]);
+        }
+        self.groups.values().for_each(|group| state.add_group(node, group));
+        state.0
+    }
+}
+
+fn apply_option(node: &mut Node, name: String, value: &[u8]) -> Result<(), Error> {
+    let applied = match &*name {
+        "myid" => text::word(value).filter(|id| id.len() == ID_LEN).map(|id| node.id = id.into()),
+        "current-epoch" => text::number(value).map(|epoch| node.current_epoch = epoch),
+        "deny-scripts-reconfig" => {
+            text::yes_or_no(value).map(|denies| node.denies_script_changes = denies)
+        }
+        _ if node.options.has(&name) => node.options.set(&name, value),
+        _ => return Err(Error::Statement(name)),
+    };
+    applied.ok_or(Error::StatementValue(name))
+}
+
+fn apply_to_group(
+    group: &mut Group,
+    node: &mut Node,
+    name: String,
+    values: &[Vec<u8>],
+) -> Result<(), Error> {
+    let mut add = |host: &[u8], port: &[u8], id| {
+        let address = Address::new(node, host, text::number(port)?)?;
+        group.add(node, address, id);
+        Some(())
+    };
+    let applied = match (&*name, values) {
+        ("known-replica" | "known-slave", [host, port]) => add(host, port, None),
+        ("known-sentinel", [host, port, id]) => {
+            text::word(id).and_then(|id| add(host, port, Some(id)))
+        }
+        ("config-epoch", [epoch]) => text::number(epoch).map(|epoch| group.config_epoch = epoch),
+        ("leader-epoch", [epoch]) => text::number(epoch).map(|epoch| group.vote.epoch = epoch),
+        _ => match group.settings.set(&*node.host, name.as_bytes(), values) {
+            Err(Error::Setting(..)) => return Err(Error::Statement(name)),
+            Err(Error::SettingValue { .. }) => None,
+            outcome => return outcome,
+        },
+    };
+    applied.ok_or(Error::StatementValue(name))
+}
+
+#[derive(Default)]
+struct State(String);
+
+impl State {
+    fn add(&mut self, name: &str, values: &[&[u8]]) {
+        self.0.extend(["sentinel ", name]);
+        for value in values {
+            let is_bare = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-:/".contains(byte);
+            self.0.push(' ');
+            if !value.is_empty() && value.iter().all(is_bare) {
+                self.0 += &String::from_utf8_lossy(value);
+            } else {
+                self.0 += &quoted(value);
+            }
+        }
+        self.0.push('\n');
+    }
+
+    fn add_group(&mut self, node: &Node, group: &Group) {
+        let (name, settings, master) =
+            (group.name.as_bytes(), &group.settings, group.current_address());
+        let mut add_address = |statement, address: &Address, last: Option<&str>| {
+            let (host, port) = (address.announced(node), address.port.to_string());
+            let mut values = vec![name, host.as_bytes(), port.as_bytes()];
+            values.extend(last.map(str::as_bytes));
+            self.add(statement, &values);
+        };
+        add_address("monitor", master, Some(&settings.quorum.to_string()));
+        for member in group.members.iter().filter(|member| !member.address.is(master)) {
+            if member.role == Role::Sentinel {
+                add_address("known-sentinel", &member.address, member.run_id.as_deref());
+            } else {
+                add_address("known-replica", &member.address, None);
+            }
+        }
+        for (statement, number) in [
+            ("down-after-milliseconds", settings.down_after_ms),
+            ("failover-timeout", settings.failover_timeout_ms),
+            ("parallel-syncs", settings.parallel_syncs),
+            ("master-reboot-down-after-period", settings.reboot_down_after_ms),
+            ("config-epoch", group.config_epoch),
+            ("leader-epoch", group.vote.epoch),
+        ] {
+            self.add(statement, &[name, number.to_string().as_bytes()]);
+        }
+        let texts = [
+            ("notification-script", settings.notification_script.as_bytes()),
+            ("client-reconfig-script", settings.reconfiguration_script.as_bytes()),
+            ("auth-user", &settings.user),
+            ("auth-pass", &settings.password),
+        ];
+        for (statement, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            self.add(statement, &[name, text]);
+        }
+        settings
+            .renames
+            .iter()
+            .for_each(|(old, new)| self.add("rename-command", &[name, old, new]));
+    }
+}

@@ -1,0 +1,115 @@
+//! Real failovers: in a quorum with stock Sentinels, with scripts, and under client libraries.
+
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use rondo_testkit::wait_until;
+
+use super::{
+    Member, PASSWORD, lose_patience, monitor, redis, rondo, wait_for_discovery, wait_for_switch,
+};
+
+const LOOPBACK: &str = "127.0.0.1";
+
+/// The leader needs all three votes. The others have a quorum that is out of reach, so they vote
+/// but never stand.
+fn fail_over(leader: Command) -> ([Member; 3], u16, u16) {
+    let master = Member::data_server(redis(), &[]);
+    let heir = Member::data_server(redis(), &[]);
+    let other = Member::data_server(redis(), &["--replica-priority", "0"]);
+    master.call("SET kept 1");
+    heir.follow(LOOPBACK, &master);
+    other.follow(LOOPBACK, &master);
+    let sentinels = [(leader, 3), (rondo(), 9), (redis(), 9)].map(|(command, quorum)| {
+        Member::sentinel(command, &monitor(LOOPBACK, &master, quorum), &[])
+    });
+    wait_for_discovery(&sentinels, 2);
+    let mut subscriber = sentinels[1].server.client();
+    subscriber.check(&format!("AUTH {PASSWORD}"), "+OK");
+    subscriber.check("PSUBSCRIBE +switch-*", "[psubscribe, +switch-*, :1]");
+
+    master.server.signal("SIGSTOP");
+    lose_patience(&sentinels);
+    wait_for_switch(&sentinels, &heir);
+    let (old, new) = (master.port(), heir.port());
+    let event = format!("main {LOOPBACK} {old} {LOOPBACK} {new}");
+    assert_eq!(subscriber.read().texts(), ["pmessage", "+switch-*", "+switch-master", &event]);
+    master.server.signal("SIGCONT");
+    wait_until(|| other.follows(&heir) && master.follows(&heir) && heir.shows("GET kept", "1"));
+    assert!(sentinels[0].server.log().contains("+elected-leader"));
+    (sentinels, old, new)
+}
+
+#[test]
+fn rondo_leads_with_a_stock_sentinels_vote() {
+    let (sentinels, old, new) = fail_over(rondo());
+    let file = fs::read_to_string(sentinels[0].file()).unwrap();
+    assert!(file.contains(&format!("sentinel monitor main {LOOPBACK} {new} 3\n")), "{file}");
+    assert!(file.contains(&format!("sentinel known-replica main {LOOPBACK} {old}\n")), "{file}");
+}
+
+#[test]
+fn a_stock_sentinel_leads_with_rondos_vote() {
+    let (sentinels, ..) = fail_over(redis());
+    let leader = sentinels[0].call("SENTINEL MYID").text();
+    assert!(sentinels[1].server.log().contains(&format!("+vote-for-leader {leader}")));
+}
+
+#[test]
+fn a_script_gets_each_warning_as_two_words_and_no_blocked_signal() {
+    let dir = tempfile::tempdir().unwrap();
+    let (script, told) = (dir.path().join("tell me"), dir.path().join("tell me.out"));
+    let text = "#!/bin/bash\ntrap 'echo \"$1|$2\" >>\"$0.out\"' TERM\nkill -TERM $$\n";
+    fs::write(&script, text).unwrap();
+    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+    let master = Member::data_server(redis(), &[]);
+    let statements = monitor(LOOPBACK, &master, 2);
+    let statements = format!("{statements}sentinel notification-script main {script:?}\n");
+    let sentinel = Member::sentinel(rondo(), &statements, &[]);
+    let event = format!("+set|master main {LOOPBACK} {} rename-command a $(b); *\n", master.port());
+    // While another test forks, the script may still be open for writing, and cannot be run.
+    wait_until(|| {
+        sentinel.call("SENTINEL SET main rename-command a '$(b); *'");
+        fs::read_to_string(&told).is_ok_and(|told| told.contains(&event))
+    });
+}
+
+/// Each writes until it has reached a second server, and prints the port of each.
+const LIBRARIES: [(&str, &str, &str); 2] = [
+    ("python/bin/python", "-c", include_str!("follow.py")),
+    ("bin/node", "-e", include_str!("follow.js")),
+];
+
+#[test]
+fn client_libraries_follow_a_failover() {
+    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/clients");
+    let clients = std::env::var_os("RONDO_CLIENTS").map_or_else(default, Into::into);
+    let [master, heir] = [(); 2].map(|()| Member::data_server(redis(), &[]));
+    heir.follow(LOOPBACK, &master);
+    let sentinels = [Member::sentinel(rondo(), &monitor(LOOPBACK, &master, 1), &[])];
+    wait_for_discovery(&sentinels, 1);
+    let followers = LIBRARIES.map(|(interpreter, option, source)| {
+        let mut process = Command::new(clients.join(interpreter))
+            .args([option, source])
+            .env("SENTINEL_PORT", sentinels[0].port().to_string())
+            .env("PASSWORD", PASSWORD)
+            .current_dir(&clients)
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("scripts/install-clients should have been run");
+        let mut ports = BufReader::new(process.stdout.take().unwrap()).lines();
+        assert_eq!(ports.next().unwrap().unwrap(), master.port().to_string());
+        (process, ports)
+    });
+
+    drop(master);
+    lose_patience(&sentinels);
+    wait_for_switch(&sentinels, &heir);
+    for (mut process, mut ports) in followers {
+        assert_eq!(ports.next().unwrap().unwrap(), heir.port().to_string());
+        assert!(process.wait().unwrap().success());
+    }
+}
