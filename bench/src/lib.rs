@@ -3,6 +3,7 @@
 mod connection;
 mod error;
 mod handshake;
+pub mod harness;
 mod options;
 mod pattern;
 mod report;

@@ -4,9 +4,8 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::Pid;
-use rondo_testkit::Port;
+use rondo_bench::harness::cpus;
+use rondo_bench::harness::statistics::turns;
 
 use crate::Arguments;
 use crate::error::{Error, Result};
@@ -27,9 +26,7 @@ pub struct Lab<'a> {
 
 impl<'a> Lab<'a> {
     pub fn new(arguments: &'a Arguments) -> Result<Self> {
-        let allowed = sched_getaffinity(Pid::from_raw(0))?;
-        let mut cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true));
-        let cpus = cpus.next().zip(cpus.next()).ok_or(Error::TooFewCpus)?.into();
+        let cpus = *cpus::allowed()?.first_chunk().ok_or(Error::TooFewCpus)?;
         let repeats = arguments.repeats.into();
         Ok(Self { cpus, repeats, table: Table::new(), arguments, port_offset: Cell::new(0) })
     }
@@ -56,13 +53,10 @@ impl<'a> Lab<'a> {
         self.arguments.peers.join(path)
     }
 
-    /// A port for a new server, and what keeps it free.
-    pub fn next_port(&self) -> (u16, Option<Port>) {
-        let Some(first) = self.arguments.first_port else {
-            let port = Port::reserve();
-            return (port.number(), Some(port));
-        };
-        (first + self.port_offset.replace((self.port_offset.get() + 1) % PORT_COUNT), None)
+    /// The port for a new server, unless any free one will do.
+    pub fn next_port(&self) -> Option<u16> {
+        let offset = self.port_offset.replace((self.port_offset.get() + 1) % PORT_COUNT);
+        Some(self.arguments.first_port? + offset)
     }
 
     /// Starts one server of each product, and lets `prepare` give each its data.
@@ -113,19 +107,16 @@ pub fn measure_fresh(
     })
 }
 
-/// Each repeat starts with another entrant, so that neither a machine's slow spell nor the place in
-/// the order favours one.
+/// Takes the samples of a row in [`turns`].
 pub fn interleave<T>(
     entrants: &[T],
     repeats: usize,
     mut sample: impl FnMut(&T) -> (Product, Result<Sample>),
 ) -> Result<Row> {
     let mut row = Row::default();
-    for repeat in 0..repeats {
-        for entrant in entrants.iter().cycle().skip(repeat).take(entrants.len()) {
-            let (product, outcome) = sample(entrant);
-            row.add(product, outcome.map_err(blame(product))?);
-        }
+    for (_, entrant) in turns(entrants.len(), repeats) {
+        let (product, outcome) = sample(&entrants[entrant]);
+        row.add(product, outcome.map_err(blame(product))?);
     }
     Ok(row)
 }

@@ -1,8 +1,6 @@
 //! `rondo-compare`: measures Rondo against Redis and Valkey, and holds it to its targets.
 
-mod client;
 mod collections;
-mod error;
 mod lab;
 mod load;
 mod row;
@@ -15,6 +13,8 @@ use std::process::ExitCode;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, value_parser};
+use rondo_bench::harness::process::stop_servers_on_signal;
+use rondo_bench::harness::{client, error};
 
 use error::Result;
 use lab::Lab;
@@ -61,6 +61,7 @@ fn main() -> ExitCode {
 
 /// Tells whether every suite ran to its end. One that fails does not stop the others.
 fn run(arguments: &Arguments) -> Result<bool> {
+    stop_servers_on_signal("\nrondo-compare: interrupted\n")?;
     let lab = Lab::new(arguments)?;
     let names = &arguments.suites;
     let is_chosen = |name| names.is_empty() || names.iter().any(|n| n.eq_ignore_ascii_case(name));

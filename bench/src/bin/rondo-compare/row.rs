@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use rondo_bench::harness::statistics::Range;
+
 use crate::server::Product;
 
 #[derive(Clone, Copy)]
@@ -40,14 +42,10 @@ impl Row {
 
     pub fn summary(&self, product: Product) -> Option<Summary> {
         let samples = || self.0.iter().filter(|entry| entry.0 == product).map(|entry| entry.1);
-        let values = sorted(samples().map(|sample| sample.value));
-        let cpu_us_each = median(&sorted(samples().filter_map(|sample| sample.cpu_us_each)));
-        let median = median(&values)?;
-        let spread = match values[..] {
-            [least, .., greatest] if median > 0.0 => Some((greatest - least) / 2.0 / median),
-            _ => None,
-        };
-        Some(Summary { median, spread, cpu_us_each })
+        let values = Range::of(samples().map(|sample| sample.value))?;
+        let cpu_us = Range::of(samples().filter_map(|sample| sample.cpu_us_each));
+        let cpu_us_each = cpu_us.map(|range| range.median);
+        Some(Summary { median: values.median, spread: values.spread(), cpu_us_each })
     }
 
     fn median(&self, product: Product) -> Option<f64> {
@@ -74,16 +72,6 @@ impl Row {
         };
         Self(Product::ALL.into_iter().filter_map(mean).collect())
     }
-}
-
-fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values
-}
-
-fn median(sorted: &[f64]) -> Option<f64> {
-    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
 }
 
 /// What Rondo's median is divided by.

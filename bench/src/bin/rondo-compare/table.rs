@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::time::Instant;
 
+use rondo_bench::harness::statistics;
+
 use crate::error::Result;
 use crate::row::{Baseline, Row, Summary, Target};
 use crate::server::Product;
@@ -93,9 +95,6 @@ fn cell(summary: Summary) -> String {
     format!("{:>7} {spread:>5} {:>7}", figure(Some(summary.median)), figure(summary.cpu_us_each))
 }
 
-/// At least three significant digits, down to 0.1.
 fn figure(value: Option<f64>) -> String {
-    let Some(value) = value.filter(|value| value.is_finite()) else { return String::new() };
-    let decimals = [100.0, 10.0, 1.0].into_iter().filter(|&limit| value < limit).count();
-    format!("{value:.decimals$}")
+    value.filter(|value| value.is_finite()).map(statistics::figure).unwrap_or_default()
 }

@@ -23,7 +23,7 @@ fn run(lab: &Lab) -> Result<()> {
             expect_count("keys", server.client()?.count("DBSIZE")?, keys)?;
             Ok(Sample::new((server.settled_resident_bytes()? - empty_bytes) / keys as f64, "bytes"))
         })?;
-        lab.table.print(&format!("{keys} keys"), &row, Target::AtMost(0.9, Baseline::Valkey))?;
+        lab.table.print(&format!("{keys} keys"), &row, Target::AtMost(0.8, Baseline::Valkey))?;
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ mod complexity;
 mod failover;
 mod growth;
 mod idle;
+mod instructions;
 mod memory;
 mod messaging;
 mod one_connection;
@@ -32,6 +33,7 @@ pub struct Suite {
 pub const SUITES: &[Suite] = &[
     throughput::SUITE,
     shards::SUITE,
+    instructions::SUITE,
     one_connection::SUITE,
     memory::SUITE,
     growth::SUITE,

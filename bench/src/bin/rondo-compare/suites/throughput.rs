@@ -15,7 +15,7 @@ pub const SUITE: Suite = Suite {
 };
 
 /// Depth, target, and the requests of a `redis-benchmark` run.
-const DEPTHS: [(u64, f64, u64); 3] = [(1, 1.3, 25_000), (16, 2.5, 150_000), (64, 4.0, 200_000)];
+const DEPTHS: [(u64, f64, u64); 3] = [(1, 1.6, 25_000), (16, 3.5, 150_000), (64, 7.0, 200_000)];
 
 fn run(lab: &Lab) -> Result<()> {
     let servers = lab.start_all(Setup::PINNED, |server| server.fill_standard())?;

@@ -1,9 +1,9 @@
-//! What can end a suite.
+//! What can end a measurement.
 
 use std::io;
 use std::path::PathBuf;
 
-use crate::server::Product;
+use super::process::Product;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -21,7 +21,7 @@ pub enum Error {
     #[error("{0}")]
     Unexpected(String),
     #[error(transparent)]
-    Load(#[from] rondo_bench::Error),
+    Load(#[from] crate::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
