@@ -8,9 +8,11 @@ mod output;
 mod parser;
 mod reply;
 mod requests;
+mod skimmer;
 pub mod words;
 
 pub use output::{Chunk, Mark, Output};
 pub use parser::{Parser, ProtocolError};
 pub use reply::{Protocol, Reply};
 pub use requests::{Arguments, Requests};
+pub use skimmer::{Head, Skimmer, name_word};

@@ -67,6 +67,11 @@ impl Parser {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_between_requests(&self) -> bool {
+        self.arguments_left == 0
+    }
+
     /// Like [`Parser::parse`], within the small limits for a client that has yet to log in.
     #[cold]
     pub fn parse_unauthenticated(
@@ -126,19 +131,23 @@ impl Parser {
     ) -> Result<bool, ProtocolError> {
         let Parser { mut checked_bytes, mut arguments_left } = *self;
         while arguments_left > 0 {
-            let span = match short_bulk(input, checked_bytes) {
-                Some(span) => span,
-                None => match bulk(input, checked_bytes, bulk_max_bytes)? {
-                    Some(span) => span,
-                    None => break,
-                },
-            };
+            let Some(span) = next_bulk(input, checked_bytes, bulk_max_bytes)? else { break };
             visit(span);
             checked_bytes = span.end + 2;
             arguments_left -= 1;
         }
         *self = Parser { checked_bytes, arguments_left };
         Ok(arguments_left == 0)
+    }
+}
+
+/// The argument at `at`, once it is whole.
+#[inline(always)]
+pub(crate) fn next_bulk(input: &[u8], at: usize, max_bytes: usize) -> Parsed<Span> {
+    match short_bulk(input, at) {
+        Some(span) => Ok(Some(span)),
+        None if at > input.len() => Ok(None),
+        None => bulk(input, at, max_bytes),
     }
 }
 

@@ -80,8 +80,8 @@ impl<A: AsRef<[u8]>> FromIterator<A> for Requests {
 /// A run of arguments, and an iterator over them.
 #[derive(Clone, Debug, Default)]
 pub struct Arguments<'a> {
-    bytes: &'a [u8],
-    spans: &'a [Span],
+    pub(crate) bytes: &'a [u8],
+    pub(crate) spans: &'a [Span],
 }
 
 impl<'a> Arguments<'a> {

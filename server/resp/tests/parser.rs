@@ -2,16 +2,39 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use rondo_resp::{Parser, ProtocolError, Requests};
+use rondo_resp::{Parser, ProtocolError, Requests, Skimmer, name_word};
 
 type Outcome = (Vec<Vec<Vec<u8>>>, Option<ProtocolError>);
 
-/// Parses `input` as if it arrived in packets that end at `cuts`.
-fn parse(input: &[u8], cuts: impl IntoIterator<Item = usize>) -> Outcome {
+/// Parses `input` as if it arrived in packets that end at `cuts`. Skimming must change nothing.
+fn parse(input: &[u8], cuts: impl IntoIterator<Item = usize> + Clone) -> Outcome {
+    let outcome = read(input, cuts.clone(), false);
+    assert_eq!(read(input, cuts, true), outcome, "skimmed");
+    outcome
+}
+
+fn read(input: &[u8], cuts: impl IntoIterator<Item = usize>, skims: bool) -> Outcome {
     let (mut parser, mut start, mut found) = (Parser::default(), 0, Vec::new());
     let mut requests = Requests::default();
     for end in cuts.into_iter().chain([input.len()]) {
         loop {
+            if skims
+                && let Some(mut skimmer) = Skimmer::new(&parser, &input[start..end], &mut requests)
+            {
+                let mut kept = Vec::new();
+                while let Some(head) = skimmer.head()
+                    && let Some((request, word)) =
+                        skimmer.read(head, 1000, |request| name_word(request.get(0)?))
+                {
+                    assert_eq!((head.word, head.argument_count), (word, request.len()));
+                    kept.push(request);
+                }
+                start += skimmer.finish();
+                found.extend(
+                    kept.into_iter()
+                        .map(|request| requests.slice(request).map(<[u8]>::to_vec).collect()),
+                );
+            }
             let first = requests.len();
             match parser.parse(&input[start..end], 1000, &mut requests) {
                 Ok(Some(len)) => start += len,
@@ -62,7 +85,7 @@ proptest! {
     #[test]
     fn noise_gives_one_outcome_for_every_split(
         pieces in prop::collection::vec(
-            prop::sample::select(vec!["*", "$", "1", "2", "-", "\r\n", "\n", "a", " ", "\"", "*2\r\n", "$1\r\na\r\n"]),
+            prop::sample::select(vec!["*", "$", "1", "2", "-", "\r\n", "\n", "a", " ", "\"", "*2\r\n", "$1\r\na\r\n", "*2\r\n$3\r\nGeT\r\n", "*:\r\n", "$8\r\n"]),
             0..30,
         )
     ) {

@@ -147,6 +147,15 @@ impl<'a> EntryRef<'a> {
         }
     }
 
+    /// The value, if it is a string that lies in the entry.
+    #[inline(always)]
+    pub fn inline(self) -> Option<&'a [u8]> {
+        match self.content() {
+            Content::Inline(bytes) => Some(bytes),
+            Content::Value(_) => None,
+        }
+    }
+
     /// The value, if it is a string.
     #[inline(always)]
     pub fn text(self) -> Option<Text<'a>> {
@@ -231,6 +240,21 @@ impl<'a> EntryRef<'a> {
     #[inline]
     fn part<T>(self, offset: usize) -> *mut T {
         self.start.as_ptr().wrapping_add(offset).cast()
+    }
+}
+
+/// An entry that can be read, and have its use recorded.
+pub struct Visit<'a>(pub(crate) EntryMut<'a>);
+
+impl Visit<'_> {
+    #[inline(always)]
+    pub fn entry(&self) -> EntryRef<'_> {
+        self.0.entry
+    }
+
+    #[inline(always)]
+    pub fn set_access(&mut self, access: u32) {
+        self.0.set_access(access);
     }
 }
 

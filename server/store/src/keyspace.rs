@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::slab::COMPACTABLE_BYTES;
 use crate::table::Table;
-use crate::{Contents, EntryRef, KeyHash, Lines, Slot, Value};
+use crate::{Contents, EntryRef, KeyHash, Lines, Slot, Value, Visit};
 
 /// It has no clock: an entry stays, due or not, until it is removed.
 pub struct Keyspace {
@@ -118,6 +118,11 @@ impl Keyspace {
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Slot> {
         self.table.find(hash, |entry| entry.key() == key)
+    }
+
+    #[inline(always)]
+    pub fn visit(&mut self, hash: KeyHash, key: &[u8]) -> Option<Visit<'_>> {
+        self.table.visit(hash, |entry| entry.key() == key)
     }
 
     /// An entry whose key has this hash.

@@ -24,7 +24,7 @@ pub mod varint;
 pub use bloom::Bloom;
 pub use chunk_map::ChunkMap;
 pub use content::{Content, Contents, INLINE_MAX};
-pub use entry::{ACCESS_BITS, EntryRef};
+pub use entry::{ACCESS_BITS, EntryRef, Visit};
 pub use hash::Hash;
 pub use keyspace::{Keyspace, Sweep};
 pub use list::List;

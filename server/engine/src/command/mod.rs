@@ -105,6 +105,8 @@ pub struct Command {
     /// Whether it runs on the shard of its first key, whatever the other arguments are, and
     /// leaves its connection as it was.
     pub(crate) is_plain: bool,
+    /// A streak answers most calls of `GET` by itself.
+    pub(crate) is_get: bool,
 }
 
 impl Command {
@@ -131,6 +133,7 @@ impl Command {
             depth: name.split('|').count(),
             first_key: None,
             is_plain: false,
+            is_get: false,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use rondo_resp::{Arguments, Reply};
+use rondo_resp::{Arguments, Reply, name_word};
 
 use super::{Begin, Categories, Command, Find, Flags, KeyFlags, Renames, Way};
 use crate::error::Quoted;
@@ -62,7 +62,9 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
             && !row
                 .flags
                 .intersects(Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED)
+            && row.depth == 1
             && matches!(row.way, Way::Keys);
+        row.is_get = row.name == "get";
     }
     row
 }
@@ -90,7 +92,7 @@ fn help(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 /// An open-addressed map from names, in any letter case, to commands.
 pub struct Table {
     slots: Box<[Option<Slot>; Table::SLOT_COUNT]>,
-    /// A cache that finds most commands with one comparison. See [`short_word`].
+    /// A cache that finds most commands with one comparison. See [`name_word`].
     by_word: Box<[Option<(u64, &'static Command)>; Table::SLOT_COUNT]>,
 }
 
@@ -120,11 +122,11 @@ impl Table {
         }
         let mut by_word = Box::new([None; Table::SLOT_COUNT]);
         for (name, command) in renames.commands() {
-            if let Some((word, slot)) = short_word(name)
+            if let Some(word) = name_word(name)
                 && name.iter().all(u8::is_ascii_alphabetic)
                 && command.first_key.is_some()
             {
-                by_word[slot].get_or_insert((word, command));
+                by_word[slot_of_word(word)].get_or_insert((word, command));
             }
         }
         Table { slots, by_word }
@@ -153,13 +155,17 @@ impl Table {
     /// The command or subcommand that a request names. Its arity is not yet checked.
     #[inline(always)]
     pub fn resolve(&self, request: &Arguments) -> Result<&'static Command> {
-        if let Some((word, slot)) = request.get(0).and_then(short_word)
-            && let Some((known, command)) = self.by_word[slot]
-            && known == word
-        {
-            return Ok(command);
+        match request.get(0).and_then(name_word).and_then(|word| self.by_word(word)) {
+            Some(command) => Ok(command),
+            None => self.search(request),
         }
-        self.search(request)
+    }
+
+    /// Finds most commands that have a key and a short name.
+    #[inline(always)]
+    pub(crate) fn by_word(&self, word: u64) -> Option<&'static Command> {
+        let (known, command) = self.by_word[slot_of_word(word)]?;
+        (known == word).then_some(command)
     }
 
     fn search(&self, request: &Arguments) -> Result<&'static Command> {
@@ -183,13 +189,9 @@ impl Table {
     }
 }
 
-/// A name of up to eight bytes as one number, and that number's slot. Setting one bit in each
-/// byte joins the two cases of a letter, and makes no other byte a letter.
 #[inline(always)]
-fn short_word(name: &[u8]) -> Option<(u64, usize)> {
-    let word = (name.len() <= 8)
-        .then(|| name.iter().fold(0, |word, byte| word << 8 | u64::from(byte | 32)))?;
-    Some((word, (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % Table::SLOT_COUNT))
+fn slot_of_word(word: u64) -> usize {
+    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % Table::SLOT_COUNT
 }
 
 #[cold]

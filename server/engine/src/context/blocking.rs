@@ -53,7 +53,7 @@ pub(super) struct Waiting {
     /// The ticket of the waiter that is being run again.
     served: Option<Position>,
     /// The seats, databases and keys of the lines to serve.
-    signalled: VecDeque<(usize, usize, Box<[u8]>)>,
+    pub(super) signalled: VecDeque<(usize, usize, Box<[u8]>)>,
 }
 
 impl Context<'_> {

@@ -20,6 +20,7 @@ mod read;
 mod run;
 mod shutdown;
 mod snapshot;
+mod streak;
 mod subkeys;
 mod tracking;
 mod watch;

@@ -30,6 +30,12 @@ pub(super) struct Lap {
 }
 
 impl Lap {
+    /// The step before which a streak that starts at `number` ends.
+    #[inline]
+    pub fn end(&self, number: usize) -> usize {
+        (self.first_step + self.steps_max).max(number + 1)
+    }
+
     /// Whether `next`, the step with this `number`, is timed together with `call`. A large reply
     /// ends a lap, so that it can be blamed.
     #[inline]

@@ -6,6 +6,7 @@ use rondo_resp::{Arguments, Mark, Output, Reply, Requests};
 use rondo_sequence::{Published, ShardSet};
 
 use super::lookahead::Lookahead;
+use super::streak::Streak;
 use super::{Bench, Context};
 use crate::acl::Stage;
 use crate::client::ClientFlags;
@@ -19,7 +20,7 @@ use crate::shard::Shard;
 use crate::{Args, Command, Error, Flags};
 
 /// A share's smaller replies are bounded by its length, and are charged when they are stitched.
-const CHARGED_REPLY_BYTES: usize = 4096;
+pub(super) const CHARGED_REPLY_BYTES: usize = 4096;
 
 /// What the running handler has done.
 #[derive(Clone, Copy, Default)]
@@ -77,9 +78,17 @@ impl<'a> Context<'a> {
         ends: &mut Vec<Mark>,
     ) {
         let mut lookahead = Lookahead::new(round, steps, self.shards);
-        let mut lap = self.first_lap();
-        for (number, step) in steps.iter().enumerate() {
+        let (mut lap, mut number) = (self.first_lap(), 0);
+        while let Some(step) = steps.get(number) {
             if let Some(lookahead) = &mut lookahead {
+                if let Some(command) = self.streak_command(step) {
+                    let (first, steps) = (number, &steps[..steps.len().min(lap.end(number))]);
+                    let streak = Streak { round, steps, first, lookahead, replies, ends };
+                    let is_large;
+                    (number, is_large) = self.run_streak(command, streak);
+                    self.end_lap(&mut lap, round, &steps[..number], is_large);
+                    continue;
+                }
                 self.hashed = lookahead.advance(number, self.shards[0]);
             }
             let (start, start_len) = (replies.mark(), replies.len());
@@ -88,19 +97,17 @@ impl<'a> Context<'a> {
             if let Some(started_ns) = heat_started_ns {
                 self.add_heat(round, step, started_ns, replies.len() - start_len);
             }
-            let is_large = replies.len() - start_len > CHARGED_REPLY_BYTES;
-            if is_large && !self.charge(replies.len() - start_len) {
-                replies.truncate(start);
-            }
+            let is_large = self.charge_reply(replies, start, start_len);
             ends.push(replies.mark());
 
-            let next = steps.get(number + 1);
+            number += 1;
+            let next = steps.get(number);
             if next.is_none_or(|next| next.index != step.index) {
                 self.serve_waiters();
             }
             let calls = step.call().zip(next.and_then(Step::call));
-            if !calls.is_some_and(|(call, next)| lap.admits(call, next, number + 1, is_large)) {
-                self.end_lap(&mut lap, round, &steps[..=number], is_large);
+            if !calls.is_some_and(|(call, next)| lap.admits(call, next, number, is_large)) {
+                self.end_lap(&mut lap, round, &steps[..number], is_large);
             }
         }
     }
@@ -295,7 +302,22 @@ impl<'a> Context<'a> {
         reply.error(text);
     }
 
-    /// Charges a large reply to its connection, and returns whether that still wants replies.
+    /// Charges the reply from `start` on if it is large, and returns whether it was.
+    #[inline(always)]
+    pub(super) fn charge_reply(
+        &mut self,
+        replies: &mut Output,
+        start: Mark,
+        start_len: usize,
+    ) -> bool {
+        let is_large = replies.len() - start_len > CHARGED_REPLY_BYTES;
+        if is_large && !self.charge(replies.len() - start_len) {
+            replies.truncate(start);
+        }
+        is_large
+    }
+
+    /// Returns whether the connection still wants replies.
     #[cold]
     fn charge(&mut self, byte_count: usize) -> bool {
         let client = self.client();

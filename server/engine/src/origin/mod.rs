@@ -7,6 +7,7 @@ mod failure;
 mod flight;
 mod idle;
 mod lobby;
+mod plain;
 mod plan;
 mod route;
 mod sockets;

@@ -107,6 +107,7 @@ impl<'a> Planner<'a> {
         let is_one_shot = self.share.flags.intersects(ClientFlags::SKIP | ClientFlags::CACHING);
         let commands_max = if is_one_shot { 1 } else { SHARE_COMMANDS_MAX };
         let bytes_max = SHARE_BYTES_MAX.min(self.applicant.room.round_bytes);
+        let mut may_skim = is_unrestricted;
         loop {
             let rest = &input[self.share.consumed_bytes..];
             if rest.is_empty() {
@@ -114,6 +115,10 @@ impl<'a> Planner<'a> {
             }
             if self.share.command_count >= commands_max || self.share.consumed_bytes >= bytes_max {
                 return Stop::Share;
+            }
+            if std::mem::take(&mut may_skim) && !self.in_tail && !self.share.phase.is_open {
+                self.skim(rest, parser, commands_max, bytes_max);
+                continue;
             }
             let start = self.round.requests.len();
             (self.index, self.piece) = (self.plan.command_count, 0);
@@ -135,6 +140,7 @@ impl<'a> Planner<'a> {
             match self.consider(start..self.round.requests.len(), is_unrestricted) {
                 Verdict::Taken(stop) => {
                     self.share.consumed_bytes += byte_count;
+                    may_skim = is_unrestricted;
                     if let Some(stop) = stop {
                         return stop;
                     }

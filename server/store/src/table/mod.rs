@@ -23,7 +23,7 @@ use segment::{BUCKET_BITS, Place, Segment};
 
 use crate::entry::EntryMut;
 use crate::slab::Slab;
-use crate::{Contents, EntryRef, Value};
+use crate::{Contents, EntryRef, Value, Visit};
 
 /// Scan cursors are below two to this power.
 pub const CURSOR_BITS: u32 = 44;
@@ -101,12 +101,30 @@ impl Table {
     /// The first entry that `is_wanted`, among those that may have this hash.
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(EntryRef) -> bool) -> Option<Slot> {
+        self.search(hash, is_wanted).map(|(slot, _)| slot)
+    }
+
+    /// Like [`Table::find`], for one use of the entry.
+    #[inline(always)]
+    pub fn visit(
+        &mut self,
+        hash: KeyHash,
+        is_wanted: impl Fn(EntryRef) -> bool,
+    ) -> Option<Visit<'_>> {
+        let (_, address) = self.search(hash, is_wanted)?;
+        // SAFETY: the address is from an occupied lane, and the table is borrowed mutably.
+        Some(Visit(unsafe { EntryMut::at(address, &mut self.slab) }))
+    }
+
+    #[inline(always)]
+    fn search(&self, hash: KeyHash, is_wanted: impl Fn(EntryRef) -> bool) -> Option<(Slot, usize)> {
         let (index, segment) = self.directory.locate(hash.0)?;
         segment.probe(segment.home(hash.0), |number, bucket| {
             // SAFETY: a lane with a matching tag is occupied.
             let entry = |lane| unsafe { EntryRef::at(bucket.address(lane)) };
             let lane = bucket.matching(hash.0).find(|&lane| is_wanted(entry(lane)))?;
-            Some(Slot { hash, segment: index, place: Place { bucket: number, lane: lane as u8 } })
+            let place = Place { bucket: number, lane: lane as u8 };
+            Some((Slot { hash, segment: index, place }, bucket.address(lane)))
         })
     }
 
