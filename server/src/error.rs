@@ -14,6 +14,8 @@ pub enum Error {
     #[error("Bad access control: {0}")]
     Users(#[from] FileError),
     #[error(transparent)]
+    ReplicaInCluster(#[from] rondo_engine::config::ReplicaInCluster),
+    #[error(transparent)]
     Listen(#[from] ListenError),
     #[error("Configured to listen nowhere: see bind, port, tls-port and unixsocket")]
     ListensNowhere,

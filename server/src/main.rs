@@ -67,6 +67,7 @@ fn check(path: &Path, fixes: bool) -> Result<(), Error> {
 fn start(mut config: Config, serve: fn(Config) -> Result<(), Error>) -> Result<(), Error> {
     platform::enter_dir(&mut config)?;
     config.settle_users(files::read)?;
+    config.settle_cluster()?;
     logger::start(&config)?;
     let has_log_file = given(&config.logfile).is_some();
     serve(config).inspect_err(|error| {

@@ -72,7 +72,7 @@ impl Network {
 }
 
 fn load_tls(config: &Config) -> Result<Option<TlsSettings>, Error> {
-    let is_needed = config.tls.port != 0 || config.replication.uses_tls;
+    let is_needed = config.tls.port != 0 || config.replication.uses_tls || config.cluster.uses_tls;
     Ok(is_needed.then(|| TlsSettings::load(&config.tls)).transpose()?)
 }
 

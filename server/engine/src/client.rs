@@ -44,6 +44,10 @@ bitflags::bitflags! {
         const NO_LOOP = 1 << 17;
         const BROKEN_REDIRECT = 1 << 18;
         const MONITOR = 1 << 19;
+        const ASKING_NEXT = 1 << 24;
+        const ASKING = 1 << 25;
+        /// It has said `READONLY`.
+        const READS_REPLICA = 1 << 26;
         /// It gets the replication stream.
         const REPLICA = 1 << 30;
         /// It has not logged in, and the default user needed a password when it came.

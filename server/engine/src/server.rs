@@ -11,9 +11,10 @@ use rondo_sequence::{Board, ShardSet};
 
 use crate::acl::Audit;
 use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
+use crate::cluster::Cluster;
 use crate::command::Table;
 use crate::config::Config;
-use crate::error::{PersistenceError, ReplicationError};
+use crate::error::{ClusterError, PersistenceError, ReplicationError};
 use crate::eviction::Budget;
 use crate::io::{Platform, Waker};
 use crate::journal::Journal;
@@ -65,6 +66,7 @@ pub struct Server {
     this: Weak<Server>,
     storage: OnceLock<Arc<dyn Storage>>,
     replication: OnceLock<Arc<dyn Replication>>,
+    cluster: OnceLock<Arc<dyn Cluster>>,
     hold_count: AtomicUsize,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
@@ -115,6 +117,7 @@ impl Server {
             this: this.clone(),
             storage: OnceLock::new(),
             replication: OnceLock::new(),
+            cluster: OnceLock::new(),
             hold_count: AtomicUsize::new(0),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
@@ -155,6 +158,16 @@ impl Server {
 
     pub fn replication(&self) -> Result<&dyn Replication, ReplicationError> {
         self.replication.get().map(Arc::as_ref).ok_or(ReplicationError::Unavailable)
+    }
+
+    /// Only the first call counts.
+    pub fn set_cluster(&self, cluster: Arc<dyn Cluster>) {
+        self.cluster.get_or_init(|| cluster);
+    }
+
+    #[inline]
+    pub fn cluster(&self) -> Result<&dyn Cluster, ClusterError> {
+        self.cluster.get().map(Arc::as_ref).ok_or(ClusterError::Disabled)
     }
 
     pub fn lazyfree(&self) -> &Lazyfree {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use crate::Flags;
+use crate::cluster::{Routing, SlotMap};
 use crate::config::Config;
 use crate::effects::Targets;
 use crate::error::PersistenceError;
@@ -27,6 +28,8 @@ pub struct Settings {
     /// Why writes are refused, while the disk fails.
     pub write_fault: Option<PersistenceError>,
     pub standing: Standing,
+    /// `None` outside cluster mode.
+    pub routing: Option<Arc<Routing>>,
 }
 
 impl From<Config> for Settings {
@@ -39,6 +42,7 @@ impl Settings {
     pub fn new(config: Config) -> Self {
         Settings {
             version: 0,
+            routing: config.cluster.is_enabled.then(|| Routing::new(SlotMap::default()).into()),
             config: Arc::new(config),
             pause: Pause::default(),
             programs: Arc::default(),
@@ -67,16 +71,23 @@ impl Settings {
 pub struct Pause {
     pub until_ms: u64,
     pub holds_reads: bool,
+    /// A cluster's manual failover holds the writes, whatever clients say.
+    pub failover_until_ms: u64,
 }
 
 impl Pause {
     #[inline]
+    pub fn end_ms(self) -> u64 {
+        self.until_ms.max(self.failover_until_ms)
+    }
+
+    #[inline]
     pub fn is_on(self, now_ms: u64) -> bool {
-        now_ms < self.until_ms
+        now_ms < self.end_ms()
     }
 
     pub fn holds(self, flags: Flags, now_ms: u64) -> bool {
-        self.is_on(now_ms)
-            && (self.holds_reads || flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE))
+        self.holds_reads && now_ms < self.until_ms
+            || self.is_on(now_ms) && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::groups::{Grouping, Groups};
 use crate::slab::COMPACTABLE_BYTES;
 use crate::table::Table;
 use crate::{Contents, EntryRef, KeyHash, Lines, Slot, Value, Visit};
@@ -14,6 +15,7 @@ pub struct Keyspace {
     deadline_count: usize,
     deadline_sum_ms: u128,
     has_held_value: bool,
+    groups: Option<Box<Groups>>,
 }
 
 /// An entry's times, as the index and the totals know them.
@@ -36,7 +38,13 @@ impl Keyspace {
             deadline_count: 0,
             deadline_sum_ms: 0,
             has_held_value: false,
+            groups: None,
         }
+    }
+
+    /// One that can count and list the keys of each group.
+    pub fn grouped(seed: u64, grouping: Grouping) -> Self {
+        Keyspace { groups: Some(Box::new(Groups::new(grouping))), ..Keyspace::new(seed) }
     }
 
     #[inline]
@@ -74,6 +82,10 @@ impl Keyspace {
     /// The part of [`Keyspace::heap_bytes`] that is not entries.
     pub fn bucket_bytes(&self) -> usize {
         self.table.bucket_bytes()
+    }
+
+    pub fn group_index_bytes(&self) -> usize {
+        self.groups.as_ref().map_or(0, |groups| groups.heap_bytes())
     }
 
     /// An estimate, for nodes that are two thirds full.
@@ -152,6 +164,9 @@ impl Keyspace {
         deadline_ms: Option<u64>,
     ) -> Slot {
         let contents = self.admit(contents);
+        if let Some(groups) = &mut self.groups {
+            groups.add(key, hash.fingerprint());
+        }
         let slot = self.table.insert(hash, key, contents, deadline_ms);
         self.retime(hash, Times::default(), self.times(slot));
         slot
@@ -181,6 +196,9 @@ impl Keyspace {
     #[inline]
     pub fn remove(&mut self, slot: Slot) -> Option<Value> {
         let old = self.times(slot);
+        if let Some(groups) = &mut self.groups {
+            groups.remove(self.table.entry(slot).key(), slot.hash().fingerprint());
+        }
         let value = self.table.remove(slot);
         self.retime(slot.hash(), old, Times::default());
         value
@@ -231,6 +249,27 @@ impl Keyspace {
 
     pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_>> {
         self.table.iter()
+    }
+
+    pub fn group_len(&self, group: usize) -> usize {
+        self.groups.as_ref().map_or(0, |groups| groups.len_of(group))
+    }
+
+    /// Visits up to `limit` entries of a group, in a time that follows their number.
+    pub fn list_group(&mut self, group: usize, mut limit: usize, mut visit: impl FnMut(EntryRef)) {
+        let Some(groups) = &mut self.groups else { return };
+        let group_of = groups.grouping.group_of;
+        let mut fingerprints = groups.fingerprints(group);
+        while limit > 0
+            && let Some(fingerprint) = fingerprints.next()
+        {
+            self.table.find_all(fingerprint, |entry| {
+                if limit > 0 && group_of(entry.key()) == group {
+                    limit -= 1;
+                    visit(entry);
+                }
+            });
+        }
     }
 
     /// Any entry, each as likely as the others.

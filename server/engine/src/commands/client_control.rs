@@ -64,10 +64,11 @@ fn pause(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         || args.choice(&[("all", true), ("write", false)]).ok_or(SessionError::PauseMode)?;
     let until_ms = timeout.timeout_ms(now_ms)?.unwrap_or(0);
     cx.change_settings(|settings| {
-        let old = Some(settings.pause).filter(|old| old.is_on(now_ms)).unwrap_or_default();
+        let old = Some(settings.pause).filter(|old| now_ms < old.until_ms).unwrap_or_default();
         settings.pause = Pause {
             until_ms: until_ms.max(old.until_ms),
             holds_reads: holds_reads || old.holds_reads,
+            ..settings.pause
         };
     });
     reply.ok();
@@ -75,7 +76,7 @@ fn pause(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn unpause(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    cx.change_settings(|settings| settings.pause = Pause::default());
+    cx.change_settings(|settings| settings.pause.until_ms = 0);
     reply.ok();
     Ok(())
 }
@@ -121,7 +122,7 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     });
     let modes =
         ClientFlags::RESP3 | ClientFlags::REPLY_OFF | ClientFlags::NO_TOUCH | ClientFlags::NO_EVICT;
-    client.set_flags(modes | ClientFlags::MONITOR, false);
+    client.set_flags(modes | ClientFlags::MONITOR | ClientFlags::READS_REPLICA, false);
     client.db.set(0);
     cx.users().log_out(&client);
     client.labels.rcu(|labels| Labels { name: String::new(), ..Labels::clone(labels) });

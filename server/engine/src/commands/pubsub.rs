@@ -132,6 +132,11 @@ fn confirm(reply: &mut Reply, kind: &str, name: Option<&[u8]>, count: usize) {
 fn publish(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
     let (channel, message) = (args.bytes(), args.bytes());
     reply.integer(cx.publish(topic, channel, message));
+    if let Ok(cluster) = cx.server.cluster() {
+        // The bus reaches the replicas too.
+        cluster.forward(topic, channel, message);
+        return Ok(());
+    }
     let targets = cx.targets;
     cx.targets -= Targets::AOF;
     cx.effect(|effect| _ = effect.arg(args.command().name).args([channel, message]));

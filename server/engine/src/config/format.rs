@@ -52,6 +52,14 @@ pub enum ValueError {
     Host,
     #[error("argument must be a host and a port up to 65535, or 'no one'")]
     HostPort,
+    #[error("Hostnames may only contain alphanumeric characters, hyphens or dots")]
+    Hostname,
+    #[error("Hostnames must be less than 256 characters")]
+    LongHostname,
+    #[error("Hostnames for cluster-announce-ip must be less than 46 characters")]
+    LongAddress,
+    #[error("Announced human node name contained invalid character")]
+    NodeName,
 }
 
 /// How a setting of type `T` is written.

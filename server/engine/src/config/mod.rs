@@ -1,6 +1,7 @@
 //! The server's settings. One table of directives drives the configuration file, the command
 //! line, `CONFIG GET`, `CONFIG SET` and the manual.
 
+mod cluster;
 mod directives;
 mod disk;
 mod events;
@@ -16,6 +17,7 @@ mod source;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use cluster::{ClusterConfig, EndpointType, ReplicaInCluster};
 pub use directives::{Change, DIRECTIVES, Directive};
 pub use disk::{DiskConfig, Fsync, ShutdownOptions};
 pub use events::EventClasses;
@@ -80,6 +82,7 @@ pub struct Config {
     pub appendonly: bool,
     pub disk: DiskConfig,
     pub replication: ReplicationConfig,
+    pub cluster: ClusterConfig,
     pub enable_debug_command: Permission,
     pub enable_module_command: Permission,
     pub enable_protected_configs: Permission,
@@ -145,6 +148,7 @@ impl Default for Config {
             appendonly: false,
             disk: DiskConfig::default(),
             replication: ReplicationConfig::default(),
+            cluster: ClusterConfig::default(),
             enable_debug_command: Permission::No,
             enable_module_command: Permission::No,
             enable_protected_configs: Permission::No,

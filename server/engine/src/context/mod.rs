@@ -19,6 +19,7 @@ mod observe;
 mod read;
 mod run;
 mod shutdown;
+mod slots;
 mod snapshot;
 mod streak;
 mod subkeys;

@@ -17,7 +17,7 @@ impl Context<'_> {
             storage.prepare_to_stop(self, options).inspect_err(carry_on)?;
         }
         // No core may acknowledge a write that the last snapshot lacks.
-        let forever = Pause { until_ms: u64::MAX, holds_reads: true };
+        let forever = Pause { until_ms: u64::MAX, holds_reads: true, ..Pause::default() };
         self.change_settings(|settings| settings.pause = forever);
         self.server.stop();
         Ok(())

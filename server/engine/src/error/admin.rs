@@ -18,8 +18,6 @@ pub enum AdminError {
     UnknownLabel(Quoted),
     #[error("ERR Unknown client type '{0}'")]
     ClientType(Quoted),
-    #[error("ERR This instance has cluster support disabled")]
-    ClusterDisabled,
     #[error("ERR Invalid client ID")]
     ClientId,
     #[error("ERR client-id should be greater than 0")]

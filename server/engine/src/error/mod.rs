@@ -5,6 +5,7 @@ mod acl;
 mod admin;
 mod bitmap;
 mod cache;
+mod cluster;
 mod collection;
 mod generic;
 mod geo;
@@ -24,6 +25,7 @@ pub use acl::{AclError, FileError, LineError, RuleError, UserError};
 pub use admin::AdminError;
 pub use bitmap::BitmapError;
 pub use cache::CacheError;
+pub use cluster::ClusterError;
 pub use collection::CollectionError;
 pub use generic::GenericError;
 pub use geo::GeoError;
@@ -102,6 +104,8 @@ pub enum Error {
     Persistence(#[from] PersistenceError),
     #[error(transparent)]
     Replication(#[from] ReplicationError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
     #[error(transparent)]
     Geo(#[from] GeoError),
     #[error(transparent)]

@@ -427,7 +427,7 @@ impl Origin {
         let timer_ms = timer_ms.min(self.sweep_due_ms()).min(self.steward.alarm_ms);
         let pause = self.settings.pause;
         let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
-        if awaits_pause { timer_ms.min(pause.until_ms) } else { timer_ms }
+        if awaits_pause { timer_ms.min(pause.end_ms()) } else { timer_ms }
     }
 
     fn unwatch_later(&mut self, client: Arc<Client>, shards: ShardSet) {

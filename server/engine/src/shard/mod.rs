@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 pub(crate) use lines::{Lines, Waiter};
 use rondo_sequence::NEVER;
-use rondo_store::Keyspace;
+use rondo_store::{Grouping, Keyspace};
 pub use watches::Watches;
 
 use crate::audience::Audience;
@@ -20,6 +20,7 @@ use crate::hotkeys::Heat;
 use crate::leases::Leases;
 use crate::monitoring::{SlowLog, Spikes};
 use crate::settings::Settings;
+use crate::slot::slot_of;
 use crate::snapshot::Walk;
 use crate::stats::Stats;
 
@@ -96,12 +97,23 @@ impl Shard {
 
     #[cold]
     fn open_databases(&mut self, count: usize) {
-        self.databases.resize_with(count, || Keyspace::new(self.seed));
+        while self.databases.len() < count {
+            self.databases.push(self.new_keyspace());
+        }
+    }
+
+    fn new_keyspace(&self) -> Keyspace {
+        let config = &self.settings.config;
+        if config.cluster.is_enabled {
+            Keyspace::grouped(self.seed, Grouping { group_of: slot_of, stride: config.shards })
+        } else {
+            Keyspace::new(self.seed)
+        }
     }
 
     /// Empties a database, and gives back what it held.
     pub(crate) fn take_database(&mut self, db: usize) -> Keyspace {
-        let empty = Keyspace::new(self.seed);
+        let empty = self.new_keyspace();
         std::mem::replace(self.database(db), empty)
     }
 
@@ -119,6 +131,6 @@ impl Shard {
         if !self.settings.expires_actively || self.settings.keeps_expired() {
             return NEVER;
         }
-        self.earliest_due_ms.saturating_add(1).max(self.settings.pause.until_ms)
+        self.earliest_due_ms.saturating_add(1).max(self.settings.pause.end_ms())
     }
 }

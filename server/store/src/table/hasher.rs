@@ -15,7 +15,15 @@ impl KeyHash {
     pub fn cursor(self) -> u64 {
         self.0 >> (u64::BITS - super::CURSOR_BITS)
     }
+
+    #[inline]
+    pub(crate) fn fingerprint(self) -> Fingerprint {
+        (self.0 >> 32) as u32 & !0xff | self.0 as u32 & 0xff
+    }
 }
+
+/// The top 24 bits of a hash, which pick its bucket in all but the largest tables, and its tag.
+pub type Fingerprint = u32;
 
 /// foldhash takes a quarter of SipHash's time. All its secrets come from the seed, so colliding
 /// keys cannot be prepared in advance, though it is not built to withstand a client that studies

@@ -17,8 +17,8 @@ use std::ptr::NonNull;
 
 use bucket::{LANES, prefetch};
 use directory::Directory;
-pub use hasher::KeyHash;
 use hasher::KeyHasher;
+pub use hasher::{Fingerprint, KeyHash};
 use segment::{BUCKET_BITS, Place, Segment};
 
 use crate::entry::EntryMut;
@@ -233,6 +233,29 @@ impl Table {
             None::<()>
         });
         last.wrapping_add(1) >> CURSOR_SHIFT
+    }
+
+    /// Visits the entries whose hashes have this fingerprint.
+    pub fn find_all<'a>(&'a self, fingerprint: Fingerprint, mut visit: impl FnMut(EntryRef<'a>)) {
+        let mut first = u64::from(fingerprint >> 8) << 40;
+        let end = first | ((1 << 40) - 1);
+        while let Some((_, segment)) = self.directory.locate(first) {
+            let last = first | u64::MAX >> (segment.depth + BUCKET_BITS);
+            segment.probe(segment.home(first), |number, bucket| {
+                for lane in bucket.matching(fingerprint.into()) {
+                    let entry = self.entry_in(segment, Place { bucket: number, lane: lane as u8 });
+                    let hash = self.hash(entry.key());
+                    if hash.fingerprint() == fingerprint && (first..=last).contains(&hash.0) {
+                        visit(entry);
+                    }
+                }
+                None::<()>
+            });
+            if last >= end {
+                return;
+            }
+            first = last + 1;
+        }
     }
 
     pub fn sweep(&mut self, cursor: u64, mut visit: impl FnMut(EntryRef)) -> u64 {

@@ -120,6 +120,9 @@ fn put_in_force(cx: &mut Context, mut config: Config, names: &[&str]) -> Result<
     if let Ok(replication) = cx.server.replication() {
         replication.follow_config(cx);
     }
+    if let Ok(cluster) = cx.server.cluster() {
+        cluster.follow_config(cx);
+    }
     Ok(())
 }
 
@@ -131,6 +134,7 @@ fn reset_stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> 
     cx.reset_stats();
     cx.server.storage().iter().for_each(|storage| storage.reset_stats());
     cx.server.replication().iter().for_each(|replication| replication.reset_stats());
+    cx.server.cluster().iter().for_each(|cluster| cluster.reset_stats());
     cx.server.memory.reset_stats();
     cx.server.traffic().for_each(Traffic::reset);
     cx.server.lazyfree().freed_objects.set(0);

@@ -50,7 +50,7 @@ fn describe_server(cx: &Context, reply: &mut Reply) {
     reply.bulk("id");
     reply.integer(cx.client().id());
     let role = if cx.settings().is_replica() { "replica" } else { "master" };
-    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
+    ["mode", cx.config().mode(), "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
 }
 

@@ -12,6 +12,7 @@ pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
     let watched_keys: usize = cx.shards().map(|shard| shard.watches.key_count()).sum();
     let awaited_keys: usize = cx.shards().map(|shard| shard.awaited_key_count()).sum();
     report.field("connected_clients", clients.len());
+    report.field("cluster_connections", cx.server.cluster().map_or(0, |bus| bus.link_count()));
     report.field("maxclients", cx.config().maxclients);
     report.field("client_recent_max_input_buffer", most(|c| c.activity.input_bytes.get()));
     report.field("client_recent_max_output_buffer", most(|c| c.activity.output_bytes.get()));

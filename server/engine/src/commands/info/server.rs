@@ -16,7 +16,7 @@ pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("redis_git_sha1", "00000000");
     report.field("redis_git_dirty", 0);
     report.field("redis_build_id", format_args!("{:016x}", build_id()));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", cx.config().mode());
     report.field("os", &facts.operating_system);
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", &facts.multiplexing_api);
@@ -74,6 +74,6 @@ pub fn cpu(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("used_cpu_user_children", "0.000000");
 }
 
-pub fn cluster(_: &Context, _: &Stats, report: &mut Report) {
-    report.field("cluster_enabled", 0);
+pub fn cluster(cx: &Context, _: &Stats, report: &mut Report) {
+    report.field("cluster_enabled", u8::from(cx.config().cluster.is_enabled));
 }

@@ -181,36 +181,17 @@ pub const ROWS: &[Directive] = ignored! {
         "replica-ignore-disk-write-errors": flag = "no",
         "replica-ignore-maxmemory" | "slave-ignore-maxmemory": flag = "yes",
     }
-    "this version does not join a cluster" {
-        "cluster-allow-pubsubshard-when-down": flag = "yes",
-        "cluster-allow-reads-when-down": flag = "no",
-        "cluster-allow-replica-migration": flag = "yes",
-        "cluster-announce-bus-port": number = "0",
-        "cluster-announce-client-ipv4": text = "",
-        "cluster-announce-client-ipv6": text = "",
-        "cluster-announce-client-port": number = "0",
-        "cluster-announce-client-tls-port": number = "0",
-        "cluster-announce-hostname": text = "",
-        "cluster-announce-human-nodename": text = "",
-        "cluster-announce-ip": text = "",
-        "cluster-announce-port": number = "0",
-        "cluster-announce-tls-port": number = "0",
+    "a cluster behaves as these defaults say" {
         "cluster-blacklist-ttl": number = "60",
-        "cluster-compatibility-sample-ratio": number = "0",
-        "cluster-config-file": text = "nodes.conf",
         "cluster-config-save-behavior": text = "sync",
-        "cluster-databases": number = "1",
-        "cluster-link-sendbuf-limit": bytes = "0",
         "cluster-manual-failover-timeout": number = "5000",
-        "cluster-migration-barrier": number = "1",
-        "cluster-node-timeout": number = "15000",
-        "cluster-port": number = "0",
-        "cluster-preferred-endpoint-type": text = "ip",
-        "cluster-replica-no-failover" | "cluster-slave-no-failover": flag = "no",
-        "cluster-replica-validity-factor" | "cluster-slave-validity-factor": number = "10",
-        "cluster-require-full-coverage": flag = "yes",
+    }
+    "slots move key by key" {
         "cluster-slot-migration-handoff-max-lag-bytes": bytes = "1048576",
         "cluster-slot-migration-write-pause-timeout": number = "10000",
+    }
+    "nothing but keys is counted by slot" {
+        "cluster-compatibility-sample-ratio": number = "0",
         "cluster-slot-stats-enabled": text = "no",
     }
 };

@@ -80,6 +80,7 @@ macro_rules! directives {
 }
 
 mod clients;
+mod cluster;
 mod encodings;
 mod ignored;
 mod keyspace;
@@ -103,6 +104,7 @@ const SUBJECTS: &[&[Directive]] = &[
     encodings::ROWS,
     persistence::ROWS,
     replication::ROWS,
+    cluster::ROWS,
     monitoring::ROWS,
     ignored::ROWS,
     refused::ROWS,

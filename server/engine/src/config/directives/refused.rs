@@ -37,9 +37,6 @@ pub const ROWS: &[Directive] = refused! {
     "certificates are read again only by `CONFIG SET`" {
         "tls-auto-reload-interval" = "0",
     }
-    "links within a cluster do not use TLS" {
-        "tls-cluster" = "no",
-    }
     "the kernel alone chooses how packets leave" {
         "bind-source-addr" = "",
         "socket-mark-id" = "0",
@@ -53,7 +50,13 @@ pub const ROWS: &[Directive] = refused! {
     "expiry and eviction cannot be suspended for an import" {
         "import-mode" = "no",
     }
-    "this version does not join a cluster" {
-        "cluster-enabled" = "no",
+    "a node announces the same address to clients and to other nodes" {
+        "cluster-announce-client-ipv4" = "",
+        "cluster-announce-client-ipv6" = "",
+        "cluster-announce-client-port" = "0",
+        "cluster-announce-client-tls-port" = "0",
+    }
+    "a cluster has one database" {
+        "cluster-databases" = "1",
     }
 };

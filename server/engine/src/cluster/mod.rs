@@ -1,0 +1,60 @@
+//! What the engine knows of a cluster, and what its commands need from whoever runs the bus.
+//! `rondo-cluster` implements it.
+
+mod map;
+
+pub use map::{Endpoint, NodeIndex, Routing, SlotMap};
+use rondo_resp::Reply;
+use rondo_sequence::ShardSet;
+
+use crate::audience::Topic;
+use crate::{Args, Context, Result, Server, Task};
+
+pub trait Cluster: Send + Sync {
+    /// Runs a subcommand of `CLUSTER` that is about nodes or owners: `args.command().last_word()`
+    /// says which. Those that change anything have all shards and a round of their own.
+    fn execute(&self, cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>;
+
+    /// Sends a client's message on: to all nodes, or for a shard channel to this master's group.
+    fn forward(&self, topic: Topic, channel: &[u8], message: &[u8]);
+
+    /// The configuration has changed. The command has all shards.
+    fn follow_config(&self, cx: &mut Context);
+
+    /// For `cluster_connections` in `INFO clients`.
+    fn link_count(&self) -> usize;
+
+    fn reset_stats(&self);
+}
+
+/// Any thread may call these, and none waits.
+impl Server {
+    /// Has `job` run with all shards in a round of its own, after the jobs given before. A job
+    /// that installs a slot map should read the map when it runs, since a command may come first.
+    pub fn in_sequence(&self, job: impl FnOnce(&mut Context) + Send + 'static) {
+        self.submit_round(vec![Task::new(self.all_shards(), job)]);
+    }
+
+    /// Gives messages from other nodes to the subscribers here, in order.
+    pub fn deliver(&self, messages: Vec<(Topic, Vec<u8>, Vec<u8>)>) {
+        self.submit(Task::new(ShardSet::of(0), move |cx| {
+            for (topic, channel, message) in messages {
+                cx.publish(topic, &channel, &message);
+            }
+        }));
+    }
+
+    /// Deletes the keys of slots that another master has taken, a slice at a time.
+    pub fn delete_slots(&self, slots: &[usize]) {
+        for shard in 0..self.shard_count() {
+            let is_here = |slot: &usize| slot % self.shard_count() == shard;
+            self.continue_deleting(shard, slots.iter().copied().filter(is_here).collect());
+        }
+    }
+
+    pub(crate) fn continue_deleting(&self, shard: usize, slots: Vec<usize>) {
+        if !slots.is_empty() {
+            self.submit(Task::new(ShardSet::of(shard), |cx| cx.delete_slice(slots)));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Redirections, and the other errors of cluster mode and `MIGRATE`.
+
+use super::Quoted;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClusterError {
+    #[error("ERR This instance has cluster support disabled")]
+    Disabled,
+    #[error("MOVED {slot} {endpoint}")]
+    Moved { slot: usize, endpoint: Box<str> },
+    #[error("ASK {slot} {endpoint}")]
+    Ask { slot: usize, endpoint: Box<str> },
+    #[error("TRYAGAIN Multiple keys request during rehashing of slot")]
+    TryAgain,
+    #[error("CROSSSLOT Keys in request don't hash to the same slot")]
+    CrossSlot,
+    #[error("CLUSTERDOWN Hash slot not served")]
+    Unserved,
+    #[error("CLUSTERDOWN The cluster is down")]
+    Down,
+    #[error("CLUSTERDOWN The cluster is down and only accepts read commands")]
+    DownForWrites,
+
+    #[error("ERR {0} is not allowed in cluster mode")]
+    NotAllowed(&'static str),
+    #[error("ERR {0} not allowed in cluster mode.")]
+    RoleCommand(&'static str),
+    #[error("ERR Copying to another database is not allowed in cluster mode")]
+    CopyToDatabase,
+    #[error(
+        "ERR {0} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
+    )]
+    SortPattern(&'static str),
+    #[error("ERR Invalid slot")]
+    Slot,
+    #[error("ERR Invalid slot or number of keys")]
+    SlotOrCount,
+    #[error("ERR Invalid or out of range slot")]
+    SlotRange,
+    #[error(
+        "ERR atomic slot migration is not supported: move slots with CLUSTER SETSLOT and MIGRATE, as redis-cli --cluster reshard does"
+    )]
+    AtomicMigration,
+
+    #[error("ERR When using MIGRATE KEYS option, the key argument must be set to the empty string")]
+    MigrateKeyAndKeys,
+    #[error("ERR MIGRATE cannot be used in a transaction or a script")]
+    MigrateNested,
+    #[error("ERR Target instance replied with error: {0}")]
+    TargetRefused(Quoted),
+    #[error("IOERR error or timeout connecting to the client")]
+    TargetUnreachable,
+    #[error("IOERR error or timeout {0} to target instance")]
+    TargetSilent(&'static str),
+}
