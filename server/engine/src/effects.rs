@@ -4,6 +4,7 @@ use crate::Command;
 use rondo_resp::{Arguments, Mark, Output, Protocol, Reply};
 use rondo_store::Text;
 
+use crate::eviction::Exemption;
 use crate::journal::Outlets;
 use crate::position::Position;
 
@@ -38,9 +39,15 @@ pub(crate) struct Effects {
     pub markers: Vec<Marker>,
     pub frames: Output,
     pub entries: Vec<EffectEntry>,
+    pub exemption: Exemption,
 }
 
 impl Effects {
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.frames.capacity() + self.entries.capacity() * size_of::<EffectEntry>()
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.markers.is_empty()

@@ -112,7 +112,7 @@ impl Bench<'_> {
         if !effects.is_empty() {
             effects.round = published.number;
             published.round.has_effects.store(true, Ordering::Relaxed);
-            self.server.journal.hand_in(effects);
+            self.server.journal.hand_in(effects, &self.server.memory);
         }
         slot.outcome.put(outcome);
         mailed.iter().for_each(|core| self.server.board.wake(core));

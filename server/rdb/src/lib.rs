@@ -23,4 +23,4 @@ pub use error::{Error, Fault};
 pub use format::{Checksum, Flavor, Usage, Version};
 pub use payload::{Payload, dump, dump_functions};
 pub use read::{Batch, Decoder, Note, Record, Splitter};
-pub use write::{Encoder, Entry, FileWriter, Finished, Options, Piece};
+pub use write::{Encoder, Entry, FileWriter, Finished, Options, Piece, WRITE_MAX_BYTES};

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use rondo_testkit::{Client, Frame, wait_until};
+use rondo_testkit::{Client, Frame, Server, wait_until};
 
-use crate::{check_transcript, with_client, with_server};
+use crate::{BINARY, check_transcript, with_client, with_server};
 
 const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
 const VALUE_BYTES: usize = 1000;
@@ -265,4 +265,22 @@ fn the_client_that_holds_most_is_disconnected_unless_it_is_exempt() {
 #[test]
 fn a_small_limit_leaves_room_for_keys_on_any_number_of_shards() {
     check_transcript("CONFIG SET maxmemory 3mb\nSET a 1 => +OK");
+}
+
+#[test]
+fn snapshots_and_the_log_evict_next_to_nothing() {
+    let server = Server::start(BINARY, 4, &["--appendonly", "yes"]);
+    let mut client = server.client();
+    limit(&mut client, 4 << 20, "allkeys-lru");
+    fill(&mut client, "key", 0..6000, "");
+    let key_count = client.call("DBSIZE").integer();
+    for (line, field) in [("BGSAVE", "rdb_saves"), ("BGREWRITEAOF", "aof_rewrites")] {
+        let count = number(&mut client, field);
+        client.check_all(line);
+        wait_until(|| {
+            number(&mut client, field) > count && !client.call("INFO").text().contains("progress:1")
+        });
+    }
+    let left_count = client.call("DBSIZE").integer();
+    assert!(left_count > key_count * 3 / 4, "{left_count} of {key_count} keys are left");
 }

@@ -93,9 +93,14 @@ impl Context<'_> {
         let (server, held) = (self.server, self.held());
         let rank_max = self.meter.tolerated(server.memory.best_rank(|shard| !held.contains(shard)));
         let ends_ns = server.platform.monotonic_ns().saturating_add(errand.time_ns);
+        // Effects and messages take memory until they are sent, and must not call for more victims.
+        let is_heard = self.audience().is_some() || !self.settings().effect_targets.is_empty();
         let mut goal_bytes = 0;
         while progress.evicted_count < EVICTIONS_MAX {
             if progress.freed_bytes >= goal_bytes {
+                if is_heard && goal_bytes > 0 {
+                    return;
+                }
                 goal_bytes = (progress.freed_bytes + self.excess_bytes()).min(errand.most_bytes);
                 if progress.freed_bytes >= goal_bytes {
                     return;

@@ -4,13 +4,16 @@
 //! [`Steward`] reads them before it plans a round, puts evictions on the best shards ahead of it,
 //! and has commands refused only when nothing can be evicted.
 
+mod exemption;
 mod meter;
 mod pool;
 mod steward;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crossbeam::utils::CachePadded;
+pub use exemption::Exemption;
 pub use meter::{Meter, Rank};
 pub(crate) use pool::Pool;
 use rondo_store::Keyspace;
@@ -38,7 +41,7 @@ pub struct Budget {
     /// What each core's connections hold, while that is limited.
     client_bytes: Box<[CachePadded<Gauge>]>,
     /// Snapshot copies and stream buffers, which cause no eviction. Their owners keep this count.
-    pub exempt_bytes: Gauge,
+    pub exempt_bytes: Arc<Gauge>,
     pub startup_bytes: Gauge,
     peak_bytes: AtomicU64,
     /// When the limit was passed, or 0 while it is kept.
@@ -53,7 +56,7 @@ impl Budget {
         Budget {
             standings: (0..shard_count).map(|_| CachePadded::default()).collect(),
             client_bytes: (0..shard_count).map(|_| CachePadded::default()).collect(),
-            exempt_bytes: Gauge::default(),
+            exempt_bytes: Arc::default(),
             startup_bytes: Gauge::default(),
             peak_bytes: AtomicU64::new(0),
             exceeded_since_ms: AtomicU64::new(0),

@@ -1,10 +1,14 @@
 //! Orders effects by position, and wraps those of one command in a transaction.
 
-use rondo_resp::Mark;
+use rondo_resp::{Mark, Output};
 
 use super::Outlets;
 use crate::effects::{EffectEntry, Effects, Marker, Targets};
+use crate::eviction::{Budget, Exemption};
 use crate::position::Position;
+
+/// The most that each of the merger's buffers keeps between merges.
+const KEPT_BYTES: usize = 1 << 20;
 
 /// An effect, and where its frame lies.
 struct Located {
@@ -19,9 +23,23 @@ pub struct Merger {
     pub waiting: Vec<Effects>,
     pub outlets: Outlets,
     order: Vec<Located>,
+    exemption: Exemption,
 }
 
 impl Merger {
+    /// Frees the buffers that a burst has grown, and has the memory limit leave out the rest.
+    pub fn trim(&mut self, budget: &Budget) {
+        self.order.shrink_to(KEPT_BYTES / size_of::<Located>());
+        let mut held_bytes = self.order.capacity() * size_of::<Located>();
+        for (_, outlet) in self.outlets.each() {
+            if outlet.records.capacity() > KEPT_BYTES {
+                outlet.records = Output::default();
+            }
+            held_bytes += outlet.records.capacity();
+        }
+        self.exemption.set(budget, held_bytes);
+    }
+
     /// Writes out the rounds before `frontier`, and gives their buffers to `recycle`.
     pub fn merge(&mut self, frontier: u64, recycle: impl FnMut(Effects)) {
         let mut batches: Vec<_> =
@@ -91,8 +109,6 @@ fn write_record(
 
 #[cfg(test)]
 mod tests {
-    use rondo_resp::Output;
-
     use super::*;
     use crate::journal::{Commit, Sink};
 

@@ -19,10 +19,11 @@ use rondo_sequence::Parcel;
 use crate::Server;
 use crate::effects::Effects;
 use crate::error::PersistenceError;
+use crate::eviction::Budget;
 
 const SPARE_COUNT: usize = 64;
 /// A buffer that has grown past this is not kept for reuse.
-const SPARE_BYTES: usize = 1 << 20;
+const SPARE_BYTES: usize = 128 * 1024;
 
 pub(crate) struct Journal {
     inbox: SegQueue<Effects>,
@@ -61,7 +62,8 @@ impl Default for Journal {
 
 impl Journal {
     /// Takes a part's effects, and leaves an empty buffer.
-    pub fn hand_in(&self, effects: &mut Effects) {
+    pub fn hand_in(&self, effects: &mut Effects, budget: &Budget) {
+        effects.exemption.set(budget, effects.heap_bytes());
         self.inbox.push(std::mem::replace(effects, self.spares.pop().unwrap_or_default()));
     }
 
@@ -99,13 +101,15 @@ impl Journal {
         let frontier = self.frontier(server, self.merged.load(Ordering::Acquire));
         merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
         merger.merge(frontier, |mut effects| {
-            if effects.frames.capacity() <= SPARE_BYTES {
+            if effects.heap_bytes() <= SPARE_BYTES {
                 effects.frames.clear();
                 effects.entries.clear();
                 let _ = self.spares.push(effects);
             }
         });
-        match merger.outlets.commit(frontier) {
+        let commit = merger.outlets.commit(frontier);
+        merger.trim(&server.memory);
+        match commit {
             Commit::Done => self.release(frontier),
             Commit::Pending => {}
             Commit::Failing => _ = self.released_to_readers.fetch_max(frontier, Ordering::AcqRel),

@@ -16,6 +16,8 @@ use crate::shard::Waiter;
 
 /// A larger message is shared by its subscribers' buffers, and a smaller one copied.
 const COPIED_BYTES: usize = 4096;
+/// The room for letters that stays after a burst.
+const KEPT_LETTERS: usize = 1024;
 
 /// The keys to announce to each client, for each of its prefixes.
 type Broadcasts = BTreeMap<(Address, Box<[u8]>), BTreeSet<Box<[u8]>>>;
@@ -52,6 +54,9 @@ impl Origin {
                 }
                 Mail::Close(_) => {}
             }
+        }
+        if self.letters.is_empty() {
+            self.letters.shrink_to(KEPT_LETTERS);
         }
         for ((to, _), keys) in broadcasts {
             self.push_invalidation(to, Some(keys));

@@ -8,12 +8,19 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-use rondo_rdb::{Entry, Piece, Usage};
+use rondo_rdb::{Entry, Piece, Usage, WRITE_MAX_BYTES};
 use rondo_sequence::ShardSet;
 use rondo_store::{Content, Value};
 
+use super::PIECE_BYTES;
 use crate::client::Gauge;
+use crate::eviction::Exemption;
 use crate::{Server, Task};
+
+/// The writer's buffer, and its sink's copy of that.
+const WRITER_BYTES: usize = 2 * WRITE_MAX_BYTES;
+/// A piece in the making, which doubles as it grows.
+const WALK_BYTES: usize = 2 * PIECE_BYTES;
 
 /// A key whose value shares its chunks with the live one, until that changes them.
 pub(crate) struct Large {
@@ -37,6 +44,13 @@ pub(crate) enum Portion {
 }
 
 impl Portion {
+    fn spare_bytes(&self) -> usize {
+        match self {
+            Portion::Piece { piece, .. } => piece.heap_bytes() - piece.len(),
+            Portion::Large(_) => 0,
+        }
+    }
+
     pub fn key_count(&self) -> usize {
         match self {
             Portion::Piece { key_count, .. } => *key_count,
@@ -50,8 +64,9 @@ struct State {
     portions: VecDeque<Portion>,
     /// With the portion that is being written.
     held_bytes: usize,
-    /// What the memory limit has been told to leave out.
-    exempt_bytes: usize,
+    /// What their buffers hold beyond that.
+    spare_bytes: usize,
+    exemption: Exemption,
     walk_count: usize,
     paused: ShardSet,
     holds_writes: bool,
@@ -94,6 +109,7 @@ impl Queue {
             return;
         }
         state.held_bytes += self.weigh(&portion);
+        state.spare_bytes += portion.spare_bytes();
         state.portions.push_back(portion);
         self.peak_bytes.set(self.peak_bytes.get().max(state.held_bytes as u64));
         self.steer(state);
@@ -143,11 +159,12 @@ impl Queue {
     }
 
     pub fn settle(&self, portion: Portion) {
-        let byte_count = self.weigh(&portion);
+        let (byte_count, spare_bytes) = (self.weigh(&portion), portion.spare_bytes());
         self.written_keys.add(portion.key_count());
         drop(portion);
         let mut state = self.state();
         state.held_bytes -= byte_count;
+        state.spare_bytes -= spare_bytes;
         self.steer(state);
     }
 
@@ -165,9 +182,9 @@ impl Queue {
     /// Sets both brakes. It lets go of the lock before it wakes anyone.
     fn steer(&self, mut state: MutexGuard<State>) {
         let held_bytes = if self.is_cancelled() { 0 } else { state.held_bytes };
-        let exempt_bytes = &self.server.memory.exempt_bytes;
-        exempt_bytes.add(held_bytes);
-        exempt_bytes.subtract(std::mem::replace(&mut state.exempt_bytes, held_bytes));
+        let working_bytes = state.spare_bytes + WRITER_BYTES + state.walk_count * WALK_BYTES;
+        let exempt_bytes = if self.is_cancelled() { 0 } else { held_bytes + working_bytes };
+        state.exemption.set(&self.server.memory, exempt_bytes);
         let holds_writes = held_bytes >= self.limit_bytes && state.walk_count > 0;
         let held_writes = std::mem::replace(&mut state.holds_writes, holds_writes);
         if holds_writes && !held_writes {

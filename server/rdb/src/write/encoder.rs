@@ -41,6 +41,10 @@ impl Piece {
         self.bytes.len()
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }

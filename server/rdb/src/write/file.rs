@@ -14,7 +14,7 @@ use crate::lzf::Compressor;
 use crate::{Entry, Options, Piece, Version};
 
 /// The most that the sink is given in one write.
-const WRITE_MAX_BYTES: usize = 1 << 20;
+pub const WRITE_MAX_BYTES: usize = 1 << 20;
 
 /// It holds one buffer, whatever the size of the values. After an error the file is useless.
 pub struct FileWriter<W: Write> {

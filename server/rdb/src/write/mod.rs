@@ -8,7 +8,7 @@ mod stream;
 mod value;
 
 pub use encoder::{Encoder, Entry, Piece};
-pub use file::{FileWriter, Finished};
+pub use file::{FileWriter, Finished, WRITE_MAX_BYTES};
 pub(crate) use scribe::Scribe;
 pub(crate) use value::encoding_of;
 
