@@ -90,3 +90,15 @@ fn waits_time_out_and_never_start_in_a_transaction() {
          EXEC => [*nil, nil]",
     );
 }
+
+#[test]
+fn a_call_that_waits_counts_when_it_is_answered() {
+    with_server(|server| {
+        let mut admin = server.client();
+        let [mut served, _waiting] = line_up(server, ["BLPOP a b 0", "BLPOP c 0"]);
+        assert!(!admin.call("INFO commandstats").text().contains("blpop"));
+        admin.check_all("RPUSH b job\nBLPOP d 0.001");
+        served.expect("[b, job]");
+        assert!(admin.info("cmdstat_blpop").starts_with("calls=2,"));
+    });
+}

@@ -1,5 +1,7 @@
 //! `CLIENT TRACKING` in all its modes.
 
+use rondo_testkit::wait_until;
+
 use crate::with_server;
 
 #[test]
@@ -62,5 +64,20 @@ fn keys_past_the_limit_are_invalidated_and_forgotten() {
             assert_eq!(cache.read().items()[0].text(), "invalidate");
         }
         assert_eq!(admin.info("tracking_total_keys"), "1");
+    });
+}
+
+#[test]
+fn a_waiter_gets_its_answer_before_the_invalidation_that_it_causes() {
+    with_server(|server| {
+        let (mut cache, mut writer) = (server.resp3_client(), server.client());
+        for (from, to) in [("{a}from", "{a}to"), ("from", "to")] {
+            cache.check_all(&format!("CLIENT TRACKING ON\nLLEN {to}"));
+            cache.send(&format!("BLMOVE {from} {to} LEFT LEFT 0"));
+            wait_until(|| writer.info("blocked_clients") == "1");
+            writer.check_all(&format!("RPUSH {from} job"));
+            cache.expect("job");
+            cache.expect(&format!(">[invalidate, [{to}]]"));
+        }
     });
 }

@@ -121,6 +121,8 @@ impl Context<'_> {
         if waiter.keys.is_empty() {
             self.shards[0].lines.admit(&waiter);
         }
+        // The call counts when it is answered.
+        self.stats().commands[command.id].calls -= 1;
         self.server.set_blocked(self.client(), true);
         self.aftermath.blocked.push(waiter);
         self.set_alarm(wait.retry_ms);
@@ -169,12 +171,19 @@ impl Context<'_> {
                 self.db = db;
             }
         }
-        self.time_answer(waiter, self.clock_ns());
+        if !waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
+            self.count_answer(waiter, self.clock_ns());
+        }
         self.answer(waiter, answer);
         self.signal_keys(waiter, false);
     }
 
     pub(super) fn answer(&mut self, waiter: &Waiter, answer: Output) {
+        let position = self.next_position();
+        self.answer_at(position, waiter, answer);
+    }
+
+    fn answer_at(&mut self, position: Position, waiter: &Waiter, answer: Output) {
         if waiter.keys.is_empty() {
             self.shards.iter_mut().for_each(|shard| shard.lines.dismiss(waiter));
         }
@@ -183,7 +192,7 @@ impl Context<'_> {
         }
         let client = &waiter.caller.client;
         self.server.set_blocked(client, false);
-        self.post(client.address.core, Mail::Answer(client.address, answer));
+        self.post_at(position, client.address.core, Mail::Answer(client.address, answer));
     }
 
     /// Serves the lines that the command or transaction at this position has signalled.
@@ -219,11 +228,16 @@ impl Context<'_> {
         self.caller = Cow::Owned(waiter.caller.clone());
         self.waiting.served = Some(waiter.ticket);
         let started_ns = self.clock_ns();
+        // The answer comes before whatever the command makes its own client hear.
+        let position = self.next_position();
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
         match self.authorize_again(&Args::new(waiter.command, waiter.arguments.all())) {
             Ok(()) => {
-                self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply)
+                self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
+                if self.waiting.wish.is_none() {
+                    self.count_answer(waiter, started_ns);
+                }
             }
             Err(error) => self.refuse(Some(waiter.command), &error, &mut reply),
         }
@@ -231,8 +245,7 @@ impl Context<'_> {
         match self.waiting.wish.take() {
             Some(wait) => self.set_alarm(wait.retry_ms),
             None => {
-                self.time_answer(waiter, started_ns);
-                self.answer(waiter, answer);
+                self.answer_at(position, waiter, answer);
                 // Its other lines may have stopped for it.
                 if waiter.shards.len() > 1 {
                     self.signal_keys(waiter, false);

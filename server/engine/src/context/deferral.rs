@@ -44,6 +44,7 @@ impl Context<'_> {
         if let Some(waiter) = waiter.filter(|waiter| waiter.ticket.round == deferral.round) {
             let mut answer = Output::default();
             write(&mut Reply::new(&mut answer, waiter.caller.flags.protocol()));
+            self.count_answer(&waiter, self.clock_ns());
             self.answer(&waiter, answer);
         }
     }

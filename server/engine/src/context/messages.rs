@@ -10,6 +10,7 @@ use crate::audience::{Subscribers, Topic};
 use crate::client::{Client, ClientFlags};
 use crate::config::EventClasses;
 use crate::mail::{Letter, Mail};
+use crate::position::Position;
 
 impl Context<'_> {
     /// Sends a message to a channel or a shard channel, and returns how many get it.
@@ -77,8 +78,18 @@ impl Context<'_> {
     }
 
     pub(super) fn post(&mut self, core: usize, mail: Mail) {
-        self.position.serial += 1;
-        self.server.desks[core].letters.push(Letter { position: self.position, mail });
+        let position = self.next_position();
+        self.post_at(position, core, mail);
+    }
+
+    pub(super) fn post_at(&mut self, position: Position, core: usize, mail: Mail) {
+        self.server.desks[core].letters.push(Letter { position, mail });
         self.mailed.insert(core);
+    }
+
+    /// Takes a place in the order of this piece's letters.
+    pub(super) fn next_position(&mut self) -> Position {
+        self.position.serial += 1;
+        self.position
     }
 }

@@ -68,6 +68,11 @@ impl Context<'_> {
         let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut lap.started_ns, now_ns));
         let steps = &steps[std::mem::replace(&mut lap.first_step, steps.len())..];
         let Some(Call { command, .. }) = steps[0].call() else { return };
+        // A call that waits is accounted for when it is answered.
+        if self.aftermath.blocked.last().is_some_and(|waiter| waiter.ticket.index == steps[0].index)
+        {
+            return;
+        }
         let is_later_piece =
             |step: &&Step| matches!(step.action, Action::Piece { is_first: false, .. });
         let call_count = match command.way {
@@ -101,15 +106,12 @@ impl Context<'_> {
             && !command.flags.contains(Flags::SKIP_SLOWLOG)
     }
 
-    /// Logs a slow lap as its longest request. A call that waits is logged when it is answered.
+    /// Logs a slow lap as its longest request.
     #[cold]
     fn blame(&mut self, round: &Round, steps: &[Step], elapsed_ns: u64) {
         let mut calls: Vec<_> =
             steps.iter().filter_map(|step| Some((step, step.call()?))).collect();
         calls.dedup_by_key(|(_, call)| call.request.start);
-        calls.retain(|(step, _)| {
-            !self.aftermath.blocked.iter().any(|w| w.ticket.index == step.index)
-        });
         let byte_len = |call| round.request(call).map(<[u8]>::len).sum::<usize>();
         let Some((step, call)) = calls.into_iter().max_by_key(|(_, call)| byte_len(call)) else {
             return;
@@ -131,10 +133,11 @@ impl Context<'_> {
     }
 
     /// Accounts for the run that ends a wait. The time spent waiting does not count.
-    pub(super) fn time_answer(&mut self, waiter: &Waiter, started_ns: u64) {
+    pub(super) fn count_answer(&mut self, waiter: &Waiter, started_ns: u64) {
         let Waiter { caller, command, request, .. } = waiter;
         let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
-        if self.is_slow(command, elapsed_ns) {
+        self.stats().commands[command.id].calls += 1;
+        if self.count_time(command, elapsed_ns, 1) {
             self.note_slow(self.slow_call(caller, command, request.all(), elapsed_ns));
         }
     }
