@@ -52,6 +52,10 @@ pub trait Events {
     fn failed(&mut self, socket: SocketId);
 }
 
+/// The core hears at once of a send this large, since it may be holding back for it. It may hear of
+/// a shorter one only when it next wakes.
+pub const PROMPT_SEND_BYTES: usize = 16 << 10;
+
 /// The sockets and the clock of one core. Only [`Driver::poll`] may wait.
 pub trait Driver {
     /// Submits the queued sends and reports all that has happened. If nothing has, waits up to

@@ -5,16 +5,13 @@ use std::mem;
 use std::net::{Shutdown, SocketAddr};
 use std::time::SystemTime;
 
-use rondo_engine::io::{Events, SocketId};
+use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
 use rondo_resp::Output;
 use slab::Slab;
 use socket2::{Domain, Socket, Type};
 
 use crate::Mailbox;
 use crate::outbox::{Outbox, Pool};
-
-/// The core hears at once of a send this large, since it may be holding back for it.
-pub const PROMPT_SEND_BYTES: usize = 16 << 10;
 
 /// One socket: what the core wants of it, and in `state` what the kernel has been asked so far.
 pub struct Connection<State> {

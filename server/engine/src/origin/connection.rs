@@ -73,6 +73,7 @@ pub struct Connection {
     pub output: Output,
     /// What the driver has taken and not yet sent.
     pub unsent_bytes: usize,
+    pub sent_bytes: u64,
     pub over_soft_limit_since_ms: Option<u64>,
     pub silence: Silence,
     /// Its part of what its core counts against `maxmemory-clients`.

@@ -30,8 +30,7 @@ impl Origin {
         let mut idle = Vec::new();
         for connection in self.connections.iter_mut() {
             let (client, silence) = (&connection.client, &mut connection.silence);
-            let byte_count =
-                client.activity.received_bytes.get() + client.activity.sent_bytes.get();
+            let byte_count = client.activity.received_bytes.get() + connection.sent_bytes;
             let listens = client
                 .flags()
                 .intersects(ClientFlags::SUBSCRIBED | ClientFlags::MONITOR | ClientFlags::REPLICA);

@@ -9,7 +9,7 @@ use super::connection::{Connection, Life};
 use crate::admission::welcome;
 use crate::client::{Address, Client, ClientFlags};
 use crate::config::OutputLimit;
-use crate::io::{Driver, Endpoints, Events, SocketId};
+use crate::io::{Driver, Endpoints, Events, PROMPT_SEND_BYTES, SocketId};
 use crate::round::Task;
 
 /// With this much input waiting its turn, the rest is left in the kernel.
@@ -71,9 +71,8 @@ impl Events for Origin {
         self.sent_bytes += byte_count;
         let connection = self.connections.at(socket);
         connection.unsent_bytes -= byte_count;
-        let activity = &connection.client.activity;
-        activity.sent_bytes.raise(byte_count);
-        activity.output_bytes.set((connection.unsent_bytes + connection.output.len()) as u64);
+        connection.sent_bytes += byte_count as u64;
+        connection.publish_output();
         if connection.life != Life::Open || self.limits_clients() {
             self.connections.mark_dirty(socket);
         }
@@ -136,7 +135,6 @@ impl Origin {
         let output_bytes = connection.unsent_bytes + connection.output.len();
         let activity = &connection.client.activity;
         activity.input_bytes.set(connection.input.unread().len() as u64);
-        activity.output_bytes.set(output_bytes as u64);
         let must_log_in = self.settings.config.users.demands_login(flags);
         let (limit, backlog_bytes) = if must_log_in {
             (UNAUTHENTICATED_OUTPUT, UNAUTHENTICATED_BACKLOG_BYTES)
@@ -159,6 +157,7 @@ impl Origin {
             connection.unsent_bytes = output_bytes;
             driver.send(socket, &mut connection.output);
         }
+        connection.publish_output();
         // A connection that waits is read on, so that its end is noticed.
         let has_backlog = connection.input.unread().len() > backlog_bytes
             && !connection.is_starved
@@ -211,6 +210,16 @@ impl Origin {
 }
 
 impl Connection {
+    /// So that an idle client is not listed with output, a short send counts as sent once the
+    /// driver has it.
+    #[inline]
+    fn publish_output(&self) {
+        let presumed_bytes = self.unsent_bytes.min(PROMPT_SEND_BYTES);
+        let activity = &self.client.activity;
+        activity.sent_bytes.set(self.sent_bytes + presumed_bytes as u64);
+        activity.output_bytes.set((self.unsent_bytes - presumed_bytes + self.output.len()) as u64);
+    }
+
     #[inline]
     fn exceeds(&mut self, limit: OutputLimit, output_bytes: usize, now_ms: u64) -> bool {
         if (1..=output_bytes).contains(&limit.soft_bytes) {

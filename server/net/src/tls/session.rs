@@ -3,13 +3,12 @@
 use std::io::{self, BufRead, IoSlice, Write};
 use std::mem;
 
-use rondo_engine::io::{Events, SocketId};
+use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
 use rondo_resp::Output;
 use rustls::Connection;
 use smallvec::SmallVec;
 
 use crate::outbox::{Outbox, Pool};
-use crate::sockets::PROMPT_SEND_BYTES;
 
 /// Encryption stops while this much is unsent, so that a large reply stays shared with the store
 /// and is encrypted a slice at a time. A send this large is reported promptly, which resumes it.
