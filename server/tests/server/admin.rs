@@ -36,6 +36,49 @@ fn replies_and_errors_are_those_of_redis() {
 }
 
 #[test]
+fn digests_equal_those_of_redis() {
+    let lines = "SET s 1; SET t text EX 9999; SETRANGE long 200000 x; RPUSH l 1 b; SADD set 1 b; \
+        ZADD z 1.5 a -inf b 7 c; HSET h a 1 b 2; HEXPIRE h 9999 FIELDS 1 b; XADD x 1-2 f v g w; \
+        XGROUP CREATE x group 0; MOVE s 3";
+    let servers = [Server::start(BINARY, 3, &[]), Server::redis(&[])];
+    let [mut rondo, mut redis] = servers.each_ref().map(Server::client);
+    rondo.check("DEBUG DIGEST", &format!("+{}", "0".repeat(40)));
+    for line in lines.split("; ") {
+        for line in [line, "DEBUG DIGEST", "DEBUG DIGEST-VALUE s t long l set z h x"] {
+            rondo.check(line, &redis.call(line).to_string());
+        }
+    }
+}
+
+#[test]
+fn hits_misses_and_expiries_are_counted_as_in_redis() {
+    let lines = "SET s 1; SADD set 1; SINTER s a b; SUNIONSTORE d a s b; ZUNION 3 set s a; \
+        BITOP AND d set a b; LCS set a; SET gone 1 PXAT 5; EXPIRE s -1";
+    let servers = [Server::start(BINARY, 3, &[]), Server::redis(&[])];
+    let mut clients = servers.each_ref().map(Server::client);
+    for line in lines.split("; ") {
+        let [rondo, redis] = clients.each_mut().map(|client| {
+            client.call(line);
+            ["keyspace_hits", "keyspace_misses", "expired_keys"].map(|field| client.info(field))
+        });
+        assert_eq!(rondo, redis, "after {line}");
+    }
+}
+
+#[test]
+fn an_idle_client_is_listed_with_all_its_replies_sent() {
+    with_server(|server| {
+        let (mut admin, mut idle) = (server.client(), server.client());
+        let id = idle.call("CLIENT ID").integer();
+        let sent = format!(" tot-net-out={} ", format!(":{id}\r\n").len());
+        wait_until(|| {
+            let line = admin.call(&format!("CLIENT LIST ID {id}")).text();
+            line.contains(&sent) && line.contains(" omem=0 ")
+        });
+    });
+}
+
+#[test]
 fn select_lasts_beyond_a_transaction_and_ends_with_a_script() {
     with_client(|client| {
         let script = "EVAL \"redis.call('select', 3)\" 0";

@@ -1,6 +1,6 @@
 //! Finding keys. A key whose deadline has passed is never found.
 
-use rondo_store::{Content, EntryRef, Slot, Text, Typed};
+use rondo_store::{Content, EntryRef, Kind, Slot, Text, Typed};
 
 use super::{Context, Place};
 use crate::client::ClientFlags;
@@ -60,13 +60,21 @@ impl Context<'_> {
         self.existing(key).map(|entry| entry.text().ok_or(Error::WrongType)).transpose()
     }
 
-    /// Reads several keys, to be held at once.
+    /// Reads several keys, to be held at once. It ends with the first that is of none of `kinds`,
+    /// so the rest are neither hits nor misses.
     pub fn lookup_each<'k>(
         &mut self,
         keys: impl IntoIterator<Item = &'k [u8]>,
+        kinds: &[Kind],
     ) -> Vec<Option<EntryRef<'_>>> {
-        let live = |key| self.lookup(key).is_some().then(|| self.place(key));
-        let places: Vec<_> = keys.into_iter().map(live).collect();
+        let mut places = Vec::new();
+        for key in keys {
+            let kind = self.lookup(key).map(|entry| entry.content().kind());
+            places.push(kind.map(|_| self.place(key)));
+            if kind.is_some_and(|kind| !kinds.contains(&kind)) {
+                break;
+            }
+        }
         let entry = |place: Option<Place>| {
             let (place, keyspace) = (place?, self.keyspace(place?));
             keyspace.find(place.hash, place.key).map(|slot| keyspace.entry(slot))
@@ -79,7 +87,10 @@ impl Context<'_> {
         &mut self,
         keys: impl IntoIterator<Item = &'k [u8]>,
     ) -> Result<Vec<Option<&T>>> {
-        self.lookup_each(keys).into_iter().map(|entry| entry.map(typed).transpose()).collect()
+        self.lookup_each(keys, &[T::KIND])
+            .into_iter()
+            .map(|entry| entry.map(typed).transpose())
+            .collect()
     }
 
     /// Reads several strings, to be held at once. A missing one is empty.
@@ -87,7 +98,7 @@ impl Context<'_> {
         &mut self,
         keys: impl IntoIterator<Item = &'k [u8]>,
     ) -> Result<Vec<Text<'_>>> {
-        let entries = self.lookup_each(keys).into_iter();
+        let entries = self.lookup_each(keys, &[Kind::String]).into_iter();
         let texts = entries.map(|entry| entry.map_or(Some(Text::default()), EntryRef::text));
         texts.collect::<Option<_>>().ok_or(Error::WrongType)
     }

@@ -1,6 +1,7 @@
 //! `DEBUG`, with what test suites use. As in Redis, its subcommands are not rows of the command
 //! table, so they have a small table of their own.
 
+mod digest;
 mod samples;
 
 use std::ops::RangeInclusive;
@@ -21,6 +22,18 @@ struct Subcommand {
 }
 
 const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand {
+        usage: "DIGEST",
+        argument_count: 0..=0,
+        handler: digest::all,
+        summary: "Gives a fingerprint of all data, the same as Redis's.",
+    },
+    Subcommand {
+        usage: "DIGEST-VALUE <key> [<key> ...]",
+        argument_count: 0..=usize::MAX,
+        handler: digest::values,
+        summary: "Gives a fingerprint of each value.",
+    },
     Subcommand {
         usage: "ERROR <text>",
         argument_count: 1..=1,

@@ -57,11 +57,15 @@ impl Sorter<'_> {
         elements: Arguments<'e>,
         by: Pattern,
     ) -> Result<Vec<&'e [u8]>> {
+        let count = elements.len();
         let weigh = |element| {
-            let weight = by.find(cx, element).map_or(Some(0.0), |text| parse_f64(&text));
-            Ok((weight.ok_or(CollectionError::WeightNotFloat)?, element))
+            Some((by.find(cx, element).map_or(Some(0.0), |text| parse_f64(&text))?, element))
         };
-        let weighed = elements.map(weigh).collect::<Result<_>>()?;
+        // As in Redis, all weights are looked up, even after a bad one.
+        let weighed: Vec<_> = elements.filter_map(weigh).collect();
+        if weighed.len() < count {
+            return Err(CollectionError::WeightNotFloat.into());
+        }
         Ok(self.select(weighed, |a, b| self.directed(a.partial_cmp(b).unwrap_or(Ordering::Equal))))
     }
 

@@ -1,6 +1,7 @@
 //! The commands that combine several keys.
 
 use rondo_resp::number::{DoubleText, parse_f64};
+use rondo_store::Kind;
 use rondo_store::{SortedSet, sorted_set};
 
 use super::inputs::{self, Aggregate, Input, Scored};
@@ -75,7 +76,10 @@ fn read_inputs<'c>(cx: &'c mut Context, args: &mut Args) -> Result<Vec<Input<'c>
     if key_count > args.len() {
         return Err(Error::Syntax);
     }
-    cx.lookup_each(args.split(key_count)).into_iter().map(Input::new).collect()
+    cx.lookup_each(args.split(key_count), &[Kind::SortedSet, Kind::Set])
+        .into_iter()
+        .map(Input::new)
+        .collect()
 }
 
 pub fn zunion(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -4,6 +4,8 @@
 //! for `j - 1` by one or not at all. Keeping only that bit lets one addition fill 64 cells
 //! (Crochemore and others, 2001), and is enough to retrace the path that Redis takes.
 
+use rondo_store::{EntryRef, Kind, Text};
+
 use crate::commands::prelude::*;
 use crate::error::StringError;
 
@@ -29,8 +31,13 @@ struct Match {
 
 pub fn lcs(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let max_cells = cx.config().proto_max_bulk_len / REDIS_CELL_BYTES;
-    let texts = cx.read_each_text([args.key(), args.key()]).or(Err(StringError::LcsOfOtherType))?;
-    let (first, second) = (texts[0], texts[1]);
+    let entries = cx.lookup_each([args.key(), args.key()], Kind::ALL);
+    let text = |index: usize| {
+        entries[index]
+            .map_or(Some(Text::default()), EntryRef::text)
+            .ok_or(StringError::LcsOfOtherType)
+    };
+    let (first, second) = (text(0)?, text(1)?);
     let options = Options::parse(args)?;
     if (first.len() + 1).saturating_mul(second.len() + 1) > max_cells {
         return Err(StringError::LcsTooLarge.into());

@@ -135,6 +135,7 @@ fn store(cx: &mut Context, key: &[u8], value: &[u8]) {
 
 pub fn store_until(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
     if matches!(deadline, Deadline::AtMs(deadline_ms) if deadline::has_passed(cx, deadline_ms)) {
+        cx.stats().expired_keys += 1;
         return deadline::expire_now(cx, key);
     }
     cx.overwrite(key, Contents::Bytes(value), deadline, SET);
