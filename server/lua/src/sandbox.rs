@@ -2,6 +2,7 @@
 
 use crate::binding::{Lua, Reference, State, Value};
 use crate::error::{Fault, lossy};
+use crate::libraries::register::REGISTRARS;
 use crate::libraries::{self, redis};
 use crate::session::Session;
 
@@ -24,7 +25,9 @@ impl Sandbox {
         }
         let json_settings = libraries::open(lua);
         push_redis_table(lua);
-        set_redis_table(lua, Lua::GLOBALS);
+        lua.push_copy(-1);
+        lua.set_field(Lua::GLOBALS, "redis");
+        lua.set_field(Lua::GLOBALS, "server");
         freeze_fields(lua);
         lua.push_text(b"");
         lua.push_metatable(-1);
@@ -54,10 +57,12 @@ impl Sandbox {
         let running = move_globals(lua);
 
         lua.push_table(0, 0);
-        redis::push_loading_table(lua);
-        protect(lua);
-        let globals = lua.top() - 1;
-        set_redis_table(lua, globals);
+        let globals = lua.top();
+        for (name, register) in REGISTRARS {
+            redis::push_loading_table(lua, register);
+            protect(lua);
+            lua.set_field(globals, name);
+        }
         protect(lua);
         let loading = keep_as_view(lua);
         (sandbox, Views { running, loading })
@@ -81,13 +86,6 @@ impl Sandbox {
 pub struct Views {
     pub running: Reference,
     pub loading: Reference,
-}
-
-/// Pops the `redis` table into `globals`, under both its names.
-fn set_redis_table(lua: &mut Lua, globals: i32) {
-    lua.push_copy(-1);
-    lua.set_field(globals, "redis");
-    lua.set_field(globals, "server");
 }
 
 /// Freezes the libraries, but not yet the globals, which hold themselves as `_G`.

@@ -6,7 +6,7 @@ mod json;
 mod math;
 mod msgpack;
 pub mod redis;
-mod register;
+pub mod register;
 mod structs;
 
 pub use collector::collect_garbage;

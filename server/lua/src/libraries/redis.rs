@@ -3,7 +3,7 @@
 use rondo_resp::number::DoubleText;
 use rondo_resp::{Protocol, Reply, Requests};
 
-use super::{push_library, register, set_functions, set_texts};
+use super::{push_library, set_functions, set_texts};
 use crate::binding::{Lua, Native, Value};
 use crate::convert::{push_error, push_reply, push_wrapped};
 use crate::error::Fault;
@@ -62,9 +62,9 @@ pub fn push_function_table(lua: &mut Lua) {
 }
 
 /// What the top level of a library sees.
-pub fn push_loading_table(lua: &mut Lua) {
+pub fn push_loading_table(lua: &mut Lua, register: Native) {
     push_common_table(lua);
-    set_functions(lua, -2, &[("register_function", register::register_function)]);
+    set_functions(lua, -2, &[("register_function", register)]);
 }
 
 fn push_common_table(lua: &mut Lua) {

@@ -1,6 +1,7 @@
 //! `redis.register_function`, in its positional and its named form.
 
-use crate::binding::{Lua, Value};
+use crate::binding::{Lua, Native, Value};
+use crate::convert::push_error;
 use crate::error::{BAD_NAME, Fault};
 use crate::program::valid_name;
 use crate::session::{Session, Task};
@@ -13,7 +14,22 @@ struct Registration {
     flags: Flags,
 }
 
-pub fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+/// By the name of the table that holds each. An error names the function as the library wrote it,
+/// which gives Redis's text for the one and Valkey's for the other.
+pub const REGISTRARS: [(&str, Native); 2] =
+    [("redis", register_function), ("server", register_through_server)];
+
+fn register_through_server(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+    match register_function(lua, session) {
+        Err(Fault::Reply(text)) => {
+            push_error(lua, format!("ERR {}", text.replace("redis.", "server.")).as_bytes());
+            Err(Fault::Top)
+        }
+        outcome => outcome,
+    }
+}
+
+fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
     let Task::Load { functions, .. } = &mut session.task else {
         return refuse("redis.register_function can only be called on FUNCTION LOAD command");
     };
