@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use rondo_store::hash::Field;
-use rondo_store::{CURSOR_BITS, Content, Contents, EntryRef, Hash, INLINE_MAX};
+use rondo_store::{ACCESS_BITS, CURSOR_BITS, Content, Contents, EntryRef, Hash, INLINE_MAX};
 use rondo_store::{Keyspace, Limits, Rope, Slot, Value};
 
 /// What a key should hold. With a field deadline, it is a hash with `text` in its one field.
@@ -96,7 +96,7 @@ fn change(keys: &mut Keyspace, slot: Slot, expected: &mut Expected, random: &mut
         }
         2 => {
             let access = random.u32(..);
-            expected.access = access & 0xff_ffff;
+            expected.access = access & ((1 << ACCESS_BITS) - 1);
             keys.set_access(slot, access);
         }
         _ => {

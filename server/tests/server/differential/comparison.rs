@@ -53,10 +53,10 @@ impl Comparison {
     }
 
     fn compare_next(&mut self, request: &Request) -> Outcome<Frame> {
-        let expected = self.oracle.read();
+        let expected = reply_to(request, &mut self.oracle);
         self.record(request, &expected);
         for index in 0..self.subjects.len() {
-            let actual = self.subjects[index].read();
+            let actual = reply_to(request, &mut self.subjects[index]);
             match (request.command.name, &expected, &actual) {
                 ("exec", Frame::Array(left), Frame::Array(right)) if left.len() == right.len() => {
                     for ((queued, left), right) in self.queued.iter().zip(left).zip(right) {
@@ -138,4 +138,11 @@ impl Comparison {
         }
         self.pipeline(&reads).map(drop)
     }
+}
+
+#[track_caller]
+fn reply_to(request: &Request, client: &mut Client) -> Frame {
+    let reply = client.try_read();
+    assert!(reply.is_ok(), "no reply to {request}: {reply:?}");
+    reply.unwrap()
 }

@@ -38,7 +38,7 @@ impl Episode {
     }
 
     fn compare(&mut self, command_count: usize) -> Outcome {
-        let events = if self.generator.chance(50) { "EAn" } else { "" };
+        let events = if self.generator.chance(50) { "EAnmoc" } else { "" };
         self.comparison.pipeline(&[
             Request::new("flushall", &[]),
             Request::new("script|flush", &[]),
@@ -165,5 +165,8 @@ fn read_to_mark(listener: &mut Client) -> Vec<Frame> {
         Frame::Array(items) | Frame::Push(items) if items.len() == 4 => Some(items[1].clone()),
         _ => None,
     });
+    // `SORT` looks up the keys for a set's members in the set's own order.
+    let is_miss = |frame: &Frame| frame.to_string().contains("__:keymiss, ");
+    heard.chunk_by_mut(|first, second| is_miss(first) && is_miss(second)).for_each(<[_]>::sort);
     heard
 }

@@ -10,7 +10,8 @@ use super::vocabulary::LONG_IDLE_MS;
 const EXCLUDED_ROWS: &[(&str, &str)] = &[
     ("acl auth client hello quit reset", "changes or describes the connection"),
     ("command config info latency lolwut module role slowlog time", "describes the server"),
-    ("function|stats hotkeys lastsave waitaof", "describes the server"),
+    ("function|stats hotkeys lastsave", "describes the server"),
+    ("wait waitaof", "waits for replicas or a log, and there are none"),
     ("cluster asking readonly readwrite", "is always refused outside a cluster"),
     (
         "dump restore restore-asking function|dump function|restore",
