@@ -29,6 +29,12 @@ pub enum Error {
     SentinelUsage,
     #[error("Bad configuration in {file}, {cause}")]
     Sentinel { file: String, cause: rondo_sentinel::StartError },
+    #[error("The cluster bus has no port: set cluster-port, or a client port of 1 to 55535")]
+    NoBusPort,
+    #[error("Bad cluster configuration in {file}: {cause}")]
+    Nodes { file: String, cause: rondo_cluster::protocol::FileError },
+    #[error("{0} is in use by another node: give each its own cluster-config-file")]
+    NodesInUse(String),
     #[error("The check failed")]
     Unsound,
     #[error("Usage: rondo-server --check FILE [--fix]")]

@@ -21,6 +21,15 @@ pub fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
 
 /// A symbolic link is followed, and the permissions are kept. A new file is its owner's alone.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_with(path, content, |_| Ok(())).map(drop)
+}
+
+/// Like [`replace`]. The new file is shown to `prepare` before it takes the name, and is returned.
+pub fn replace_with(
+    path: &Path,
+    content: &[u8],
+    prepare: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<File> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let dir = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     let mut draft = NamedTempFile::new_in(dir)?;
@@ -29,6 +38,8 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     }
     draft.write_all(content)?;
     draft.as_file().sync_all()?;
-    draft.persist(&path)?;
-    File::open(dir)?.sync_all()
+    prepare(draft.as_file())?;
+    let file = draft.persist(&path)?;
+    File::open(dir)?.sync_all()?;
+    Ok(file)
 }

@@ -5,6 +5,7 @@
 mod allocator;
 mod arguments;
 mod backend;
+mod cluster;
 mod error;
 mod files;
 mod limits;
@@ -34,6 +35,7 @@ use rondo_replication::Replicator;
 
 use crate::arguments::Request;
 use crate::backend::Backend;
+use crate::cluster::{Candidate, Member};
 use crate::error::Error;
 use crate::platform::{Network, Process};
 use crate::service::Service;
@@ -92,6 +94,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
 
     let dealer = Dealer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
     let network = Network::open(&config, dealer.clone())?;
+    let candidate = Candidate::open(&mut config)?;
     let keeper = Keeper::new(&config, Arc::new(SystemDisk))?;
     let metrics_listeners = metrics::listen(&config)?;
     let prepare = |backend| Cores::prepare(backend, &dealer, &network.tls, placement.as_deref());
@@ -116,6 +119,8 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
     keeper.attach(&server);
     let replicator = Replicator::attach(&server, network.tls.clone(), random_seed());
+    let member =
+        candidate.map(|it| it.attach(&server, backend, network.tls.clone())).transpose()?;
     threads::start_keeper(&keeper, backend)?;
     threads::start_lazyfree(&server)?;
     threads::start_signal_handler(&server)?;
@@ -125,6 +130,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
         keeper.load()?;
     }
     threads::start_replicator(replicator)?;
+    member.iter().for_each(Member::start);
     if !server.is_stopping() {
         log::info!("{ready_line}");
         service.announce_ready();
@@ -133,6 +139,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     cores.wait_until_stopped(&dealer);
     network.close();
     keeper.close()?;
+    member.iter().try_for_each(Member::save)?;
     log::warn!("Rondo is now ready to exit, bye bye...");
     Ok(())
 }

@@ -61,6 +61,14 @@ pub struct Handover {
     pub is_forced: bool,
 }
 
+/// How far this server's data has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub offset: u64,
+    /// For how long a replica has not heard its master, if it has a whole copy of that one's data.
+    pub silence_ms: Option<u64>,
+}
+
 /// Each method that takes a mutable context is called with all shards.
 pub trait Replication: Send + Sync {
     /// Becomes a replica of `master`, or with none a master. Returns whether that is news.
@@ -75,6 +83,13 @@ pub trait Replication: Send + Sync {
 
     /// Where the last write ends in a master's stream.
     fn written_offset(&self) -> u64;
+
+    /// Any thread may call this.
+    fn progress(&self) -> Progress;
+
+    /// Stops or resumes a master's own additions to the stream, such as pings. While the writes
+    /// are held too, the offset is final on return.
+    fn hold_stream(&self, cx: &mut Context, holds: bool);
 
     /// How many replicas have run the stream up to `offset`, or synced it if `needs_sync`.
     fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize;

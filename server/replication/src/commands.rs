@@ -2,7 +2,7 @@
 
 use rondo_engine::client::{Client, ClientId};
 use rondo_engine::config::HostPort;
-use rondo_engine::replication::{Acknowledgement, Handover, Replication, Resumption};
+use rondo_engine::replication::{Acknowledgement, Handover, Progress, Replication, Resumption};
 use rondo_engine::{Context, Result};
 use rondo_resp::Reply;
 
@@ -45,6 +45,23 @@ impl Replication for Replicator {
 
     fn written_offset(&self) -> u64 {
         self.hub().written_offset
+    }
+
+    fn progress(&self) -> Progress {
+        let is_up = self.server.standing().is_link_up;
+        let heard_ms = {
+            let link = &self.state().link;
+            if is_up { Some(link.heard_ms) } else { link.down_since_ms }
+        };
+        let hub = self.hub();
+        let heard_ms = heard_ms.filter(|_| hub.history.known_point().is_some());
+        let silence_ms = heard_ms.map(|heard_ms| self.now_ms().saturating_sub(heard_ms));
+        Progress { offset: hub.history.point.offset, silence_ms }
+    }
+
+    fn hold_stream(&self, cx: &mut Context, holds: bool) {
+        cx.drain_journal();
+        self.hub().is_quiet = holds;
     }
 
     fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize {

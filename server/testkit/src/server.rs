@@ -82,21 +82,46 @@ impl Server {
     #[track_caller]
     pub fn from_command(command: Command, extra_args: &[&str]) -> Server {
         let mut server = Server::spawn(command, extra_args);
-        // The log tells without a connection, which would show in the server's statistics.
-        wait_until(|| {
-            assert_eq!(server.exit_status(), None, "the server ended before it was ready");
-            server.log().contains("Ready to accept connections")
-        });
+        server.wait_until_ready();
         server
     }
 
     /// Like [`Server::from_command`], without waiting until it is ready.
     #[track_caller]
-    pub fn spawn(mut command: Command, extra_args: &[&str]) -> Server {
+    pub fn spawn(command: Command, extra_args: &[&str]) -> Server {
         let port = Port::reserve();
         let dir = TempDir::new().expect("a temporary directory should be made");
+        Server { process: Server::launch(command, &port, &dir, extra_args), port, dir }
+    }
+
+    /// Kills the server if it runs, and starts `command` on the same port and directory.
+    #[track_caller]
+    pub fn restart(&mut self, command: Command, extra_args: &[&str]) {
+        self.kill();
+        self.process = Server::launch(command, &self.port, &self.dir, extra_args);
+        self.wait_until_ready();
+    }
+
+    /// Its port stays reserved.
+    pub fn kill(&mut self) {
+        // Both fail only if the process is already gone.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+
+    /// The log tells without a connection, which would show in the server's statistics.
+    #[track_caller]
+    fn wait_until_ready(&mut self) {
+        wait_until(|| {
+            assert_eq!(self.exit_status(), None, "the server ended before it was ready");
+            self.log().contains("Ready to accept connections")
+        });
+    }
+
+    #[track_caller]
+    fn launch(mut command: Command, port: &Port, dir: &TempDir, extra_args: &[&str]) -> Child {
         let log = File::create(dir.path().join(LOG_FILE)).expect("the log should be made");
-        let process = command
+        command
             .args(["--bind", "127.0.0.1", "--port", &port.number().to_string(), "--save", ""])
             .args(["--enable-debug-command", "local", "--dir"])
             .arg(dir.path())
@@ -105,8 +130,7 @@ impl Server {
             .stdout(log.try_clone().expect("the log should be shared"))
             .stderr(log)
             .spawn()
-            .expect("the server should start");
-        Server { process, port, dir }
+            .expect("the server should start")
     }
 
     #[track_caller]
@@ -159,9 +183,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Both fail only if the process is already gone.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.kill();
         if std::thread::panicking() {
             eprintln!("The log of the server on port {}:\n{}", self.port(), self.log());
         }

@@ -35,15 +35,6 @@ impl Server {
         self.submit_round(vec![Task::new(self.all_shards(), job)]);
     }
 
-    /// Gives messages from other nodes to the subscribers here, in order.
-    pub fn deliver(&self, messages: Vec<(Topic, Vec<u8>, Vec<u8>)>) {
-        self.submit(Task::new(ShardSet::of(0), move |cx| {
-            for (topic, channel, message) in messages {
-                cx.publish(topic, &channel, &message);
-            }
-        }));
-    }
-
     /// Deletes the keys of slots that another master has taken, a slice at a time.
     pub fn delete_slots(&self, slots: &[usize]) {
         for shard in 0..self.shard_count() {

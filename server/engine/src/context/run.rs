@@ -250,7 +250,7 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    pub(super) fn side_effect(&mut self, write: impl FnOnce(&mut Effect)) {
+    pub fn side_effect(&mut self, write: impl FnOnce(&mut Effect)) {
         if self.settings().effect_targets.intersects(self.targets) {
             self.position.serial += 1;
             self.aftermath.effects.record(self.position, self.db, self.targets, write);

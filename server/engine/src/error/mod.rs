@@ -18,6 +18,7 @@ mod session;
 mod sorted_set;
 mod stream;
 mod string;
+mod topology;
 
 use std::fmt;
 
@@ -39,6 +40,7 @@ pub use session::SessionError;
 pub use sorted_set::SortedSetError;
 pub use stream::StreamError;
 pub use string::StringError;
+pub use topology::TopologyError;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -122,6 +124,8 @@ pub enum Error {
     HyperLogLog(#[from] HyperLogLogError),
     #[error(transparent)]
     Stream(#[from] StreamError),
+    #[error(transparent)]
+    Topology(#[from] TopologyError),
 }
 
 impl Error {

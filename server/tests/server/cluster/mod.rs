@@ -1,7 +1,11 @@
-//! A server outside a cluster says so, in the words that clients look for.
+//! Clusters of real processes: Rondo alone, and beside Redis and Valkey.
+
+mod support;
+mod tools;
 
 use crate::with_client;
 
+/// Clients look for these words.
 #[test]
 fn questions_about_the_cluster_are_refused() {
     with_client(|client| {

@@ -1,0 +1,191 @@
+//! The control thread: it moves the bus's bytes, keeps its time and writes its file.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use rondo_engine::Task;
+use rondo_engine::audience::Topic;
+use rondo_engine::io::{Driver, Endpoints, Events, SocketId};
+use rondo_resp::Output;
+use rondo_sequence::ShardSet;
+
+use super::Agent;
+use super::resolver::Resolver;
+use crate::protocol::{Action, Bus, LinkId, Message, Orders, TICK_MS};
+
+/// During a manual failover clients wait for the replica to see that it has caught up.
+const HANDOVER_WAIT_MS: u64 = 2;
+/// What may pile up for busy cores. Past it, other nodes' messages are dropped.
+const MOST_UNDELIVERED_BYTES: usize = 256 << 20;
+
+impl Agent {
+    /// Makes the calling thread the control thread. Call this once the data is loaded.
+    /// `on_tick` is called outside all locks.
+    pub fn run(&self, driver: &mut dyn Driver, mut on_tick: impl FnMut()) {
+        let this = self.shared();
+        self.server.in_sequence(move |cx| this.account_for_keys(cx));
+        let mut sockets = Sockets::new(driver);
+        let (mut tick_ms, mut wait_ms, mut is_saved) = (0, 0, true);
+        while !self.server.is_stopping() {
+            let mut inbox = Inbox::default();
+            sockets.driver.poll(Some(Duration::from_millis(wait_ms)), &mut inbox);
+
+            let (mut store, mut bus) = (self.store(), self.informed_bus());
+            inbox.0.into_iter().for_each(|(socket, event)| sockets.tell(&mut bus, socket, event));
+            sockets.broken.drain(..).for_each(|link| bus.close(link));
+            let is_tick = bus.now_ms >= tick_ms;
+            if is_tick {
+                tick_ms = bus.now_ms + TICK_MS;
+                bus.tick();
+            }
+            let Orders { file, actions, messages, has_news } = bus.take_orders();
+            let file = file.or_else(|| (!is_saved && is_tick).then(|| bus.file_text()));
+            let uses_tls = bus.rules().uses_tls;
+            wait_ms = if bus.is_handing_over() { HANDOVER_WAIT_MS } else { tick_ms - bus.now_ms };
+            drop(bus);
+
+            if let Some(outcome) = file.map(|text| store(text.as_bytes())) {
+                if let (true, Err(error)) = (is_saved, &outcome) {
+                    log::error!("The bus is silent until its file can be written: {error}");
+                }
+                is_saved = outcome.is_ok();
+            }
+            drop(store);
+            actions.into_iter().for_each(|action| sockets.act(action, uses_tls, is_saved));
+            self.deliver(messages);
+            if has_news {
+                self.queue_install();
+            }
+            if is_tick {
+                on_tick();
+            }
+        }
+    }
+
+    fn deliver(&self, messages: Vec<Message>) {
+        let size = |it: &Message| size_of::<Message>() + it.channel.len() + it.payload.len();
+        let byte_count = messages.iter().map(size).sum();
+        if byte_count == 0 {
+            return;
+        }
+        if self.undelivered_bytes.load(Ordering::Relaxed) > MOST_UNDELIVERED_BYTES {
+            return log::debug!("Dropping {} messages, since the cores are busy", messages.len());
+        }
+        self.undelivered_bytes.fetch_add(byte_count, Ordering::Relaxed);
+        let this = self.shared();
+        self.server.submit(Task::new(ShardSet::of(0), move |cx| {
+            for Message { channel, payload, is_sharded } in messages {
+                let topic = if is_sharded { Topic::ShardChannel } else { Topic::Channel };
+                cx.publish(topic, &channel, &payload);
+            }
+            this.undelivered_bytes.fetch_sub(byte_count, Ordering::Relaxed);
+        }));
+    }
+}
+
+/// The socket of each link.
+struct Sockets<'a> {
+    driver: &'a mut dyn Driver,
+    resolver: Resolver,
+    links: HashMap<SocketId, LinkId>,
+    sockets: HashMap<LinkId, SocketId>,
+    /// Links that the bus has yet to hear are lost.
+    broken: Vec<LinkId>,
+}
+
+impl<'a> Sockets<'a> {
+    fn new(driver: &'a mut dyn Driver) -> Self {
+        let (resolver, links, sockets, broken) = Default::default();
+        Sockets { driver, resolver, links, sockets, broken }
+    }
+
+    fn tell(&mut self, bus: &mut Bus, socket: SocketId, event: Event) {
+        match (event, self.links.get(&socket)) {
+            (Event::Opened { peer, local }, _) => self.pair(bus.accepted(peer, local), socket),
+            (Event::Received(bytes), Some(&link)) => bus.received(link, &bytes),
+            (Event::Sent(byte_count), Some(&link)) => bus.sent(link, byte_count),
+            (Event::Ended, Some(&link)) => bus.close(link),
+            (_, None) => {}
+        }
+    }
+
+    /// Nothing is sent while the file is behind, since a packet might hold a vote or an epoch
+    /// that a restart would forget.
+    fn act(&mut self, action: Action, uses_tls: bool, may_send: bool) {
+        match action {
+            Action::Connect { link, host, port } => match self.connect(&host, port, uses_tls) {
+                Some(socket) => self.pair(link, socket),
+                None => self.broken.push(link),
+            },
+            Action::Send(link, _) if !may_send => self.broken.push(link),
+            Action::Send(link, packet) => {
+                if let Some(&socket) = self.sockets.get(&link) {
+                    let mut output = Output::default();
+                    output.push_chunk(&packet);
+                    self.driver.send(socket, &mut output);
+                }
+            }
+            Action::Close(link) => {
+                if let Some(socket) = self.sockets.remove(&link) {
+                    self.links.remove(&socket);
+                    self.driver.close(socket);
+                }
+            }
+        }
+    }
+
+    fn connect(&mut self, host: &str, port: u16, uses_tls: bool) -> Option<SocketId> {
+        let address = SocketAddr::new(self.resolver.resolve(host)?, port);
+        match uses_tls {
+            true => self.driver.connect_tls(address).ok(),
+            false => self.driver.connect(address).ok(),
+        }
+    }
+
+    fn pair(&mut self, link: LinkId, socket: SocketId) {
+        self.links.insert(socket, link);
+        self.sockets.insert(link, socket);
+    }
+}
+
+enum Event {
+    Opened { peer: IpAddr, local: IpAddr },
+    Received(Vec<u8>),
+    Sent(usize),
+    Ended,
+}
+
+/// Holds the events of one poll, since the bus must not be locked while the thread waits.
+#[derive(Default)]
+struct Inbox(Vec<(SocketId, Event)>);
+
+impl Events for Inbox {
+    fn opened(&mut self, socket: SocketId, endpoints: Endpoints) {
+        let ip = |end: &str| end.parse().map(|end: SocketAddr| end.ip());
+        let ends = ip(&endpoints.peer).and_then(|peer| Ok((peer, ip(&endpoints.local)?)));
+        let unknown = IpAddr::from([0; 4]);
+        let (peer, local) = ends.clone().unwrap_or((unknown, unknown));
+        self.0.push((socket, Event::Opened { peer, local }));
+        if ends.is_err() {
+            self.ended(socket);
+        }
+    }
+
+    fn received(&mut self, socket: SocketId, bytes: &[u8]) {
+        self.0.push((socket, Event::Received(bytes.to_vec())));
+    }
+
+    fn sent(&mut self, socket: SocketId, byte_count: usize) {
+        self.0.push((socket, Event::Sent(byte_count)));
+    }
+
+    fn ended(&mut self, socket: SocketId) {
+        self.0.push((socket, Event::Ended));
+    }
+
+    fn failed(&mut self, socket: SocketId) {
+        self.ended(socket);
+    }
+}

@@ -1,0 +1,101 @@
+//! Brings the engine in line with the protocol, and the protocol up to date with replication.
+
+use std::collections::BTreeMap;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering;
+
+use rondo_engine::Context;
+use rondo_engine::cluster::{Endpoint, NodeIndex, SlotMap};
+use rondo_engine::replication::Progress;
+use rondo_engine::slot::SLOT_COUNT;
+
+use super::Agent;
+use super::setup::master_of;
+use crate::protocol::{Bus, Key, Move};
+
+impl Agent {
+    /// Has the cores install what holds when they get to it.
+    pub(super) fn queue_install(&self) {
+        if !self.is_install_queued.swap(true, Ordering::AcqRel) {
+            let this = self.shared();
+            self.server.in_sequence(move |cx| {
+                this.is_install_queued.store(false, Ordering::Release);
+                this.install(cx);
+            });
+        }
+    }
+
+    /// The slot map, the role and the pause change at one position. Needs all shards.
+    pub(super) fn install(&self, cx: &mut Context) {
+        let mut bus = self.bus();
+        bus.judge_health();
+        let (map, master) = (slot_map_of(&bus), master_of(&bus, cx.config()));
+        let (lost_slots, hold) = (bus.take_lost_slots(), bus.hold());
+        drop(bus);
+
+        cx.install_slot_map(map);
+        self.server.delete_slots(&Vec::from_iter(lost_slots.iter()));
+        let Ok(replication) = self.server.replication() else { return };
+        if master != cx.config().replication.master {
+            replication.follow(cx, master);
+        }
+        if hold.is_some() != (cx.settings().pause.failover_until_ms != 0) {
+            cx.pause_for_failover(if hold.is_some() { u64::MAX } else { 0 });
+            replication.hold_stream(cx, hold.is_some());
+        }
+        if let Some(hold) = hold {
+            let offset = replication.progress().offset;
+            self.bus().note_held(hold, offset);
+        }
+        self.waker.wake();
+    }
+
+    /// Once the data is loaded.
+    pub(super) fn account_for_keys(&self, cx: &mut Context) {
+        let slots = Vec::from_iter((0..SLOT_COUNT).filter(|&slot| cx.slot_len(slot) > 0));
+        let mut bus = self.bus();
+        slots.into_iter().for_each(|slot| bus.account_for_keys(slot));
+    }
+
+    /// The bus, told how far the data has come. A replica's data counts only if it is a copy of
+    /// its present master's, which it is not while the cores have yet to follow that one.
+    pub(super) fn informed_bus(&self) -> MutexGuard<'_, Bus> {
+        let config = self.server.config();
+        let progress = self.server.replication().map(|it| it.progress()).unwrap_or_default();
+        let mut bus = self.bus();
+        let is_following = master_of(&bus, &config) == config.replication.master;
+        let silence_ms = progress.silence_ms.filter(|_| is_following);
+        let counts = bus.me().is_master() || silence_ms.is_some();
+        bus.progress = Progress { offset: if counts { progress.offset } else { 0 }, silence_ms };
+        bus
+    }
+}
+
+fn slot_map_of(bus: &Bus) -> SlotMap {
+    let (table, mut map) = (bus.table(), SlotMap { is_up: bus.is_up(), ..SlotMap::default() });
+    let (mut keys, mut indexes) = (Vec::new(), BTreeMap::new());
+    let mut index_of = |key: Key| {
+        *indexes.entry(key).or_insert_with(|| {
+            keys.push(key);
+            (keys.len() - 1) as NodeIndex
+        })
+    };
+    index_of(bus.my_key());
+    map.master = bus.me().master.map(&mut index_of);
+    for (run, owner) in table.runs() {
+        map.owners[run].fill(index_of(owner));
+    }
+    for (&slot, open) in &table.moves {
+        match *open {
+            Move::To(target) => _ = map.migrating.insert(slot, index_of(target)),
+            Move::From(_) => _ = map.importing.insert(slot),
+        }
+    }
+    let endpoints = keys.into_iter().map(|key| &table[key]).map(|node| Endpoint {
+        ip: node.host.clone(),
+        hostname: node.hostname.clone(),
+        port: bus.rules().port_of(node, false),
+        tls_port: bus.rules().port_of(node, true),
+    });
+    SlotMap { nodes: endpoints.collect(), ..map }
+}

@@ -1,0 +1,125 @@
+//! Joins the protocol to a server.
+//!
+//! The control thread and the cores share the [`Bus`] under a lock that neither holds while it
+//! waits or touches keys. The control thread only leaves jobs for the cores, so a node whose
+//! cores are busy goes on answering pings and voting.
+
+mod changes;
+mod control;
+mod install;
+mod questions;
+mod resolver;
+mod setup;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+
+use rondo_engine::audience::Topic;
+use rondo_engine::cluster::Cluster;
+use rondo_engine::io::Waker;
+use rondo_engine::{Args, Context, Result, Server};
+use rondo_resp::Reply;
+
+use self::setup::{Clock, rules_of};
+pub use self::setup::{Recollection, bus_port};
+use crate::protocol::{Bus, Counts};
+
+/// Gives `nodes.conf` new content, durably, and wholly or not at all.
+pub type Store = Box<dyn FnMut(&[u8]) -> io::Result<()> + Send>;
+
+pub struct Agent {
+    this: Weak<Agent>,
+    server: Arc<Server>,
+    bus: Mutex<Bus>,
+    /// Taken before the bus, so that the states are written in their order.
+    store: Mutex<Store>,
+    /// Ends the control thread's wait.
+    waker: Box<dyn Waker>,
+    clock: Clock,
+    bus_port: u16,
+    is_install_queued: AtomicBool,
+    /// Of messages from other nodes that the cores have yet to take.
+    undelivered_bytes: AtomicUsize,
+}
+
+impl Agent {
+    /// Call this before the cores start.
+    pub fn attach(
+        server: &Arc<Server>,
+        Recollection { bus, clock, bus_port }: Recollection,
+        store: Store,
+        waker: Box<dyn Waker>,
+    ) -> Arc<Agent> {
+        let agent = Arc::new_cyclic(|this| Agent {
+            this: this.clone(),
+            server: Arc::clone(server),
+            bus: Mutex::new(bus),
+            store: Mutex::new(store),
+            waker,
+            clock,
+            bus_port,
+            is_install_queued: AtomicBool::new(false),
+            undelivered_bytes: AtomicUsize::new(0),
+        });
+        server.set_cluster(Arc::clone(&agent) as _);
+        agent
+    }
+
+    /// Writes `nodes.conf` on the calling thread.
+    pub fn save(&self) -> io::Result<()> {
+        let mut store = self.store();
+        let text = self.bus().file_text();
+        store(text.as_bytes())
+    }
+
+    fn shared(&self) -> Arc<Agent> {
+        self.this.upgrade().expect("the server holds its agent")
+    }
+
+    /// With its time brought up to date.
+    fn bus(&self) -> MutexGuard<'_, Bus> {
+        let mut bus = self.bus.lock().expect("a panic ends the process");
+        bus.now_ms = self.clock.now_ms();
+        bus
+    }
+
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().expect("a panic ends the process")
+    }
+}
+
+impl Cluster for Agent {
+    fn execute(&self, cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+        match questions::find(args.command().last_word()) {
+            Some(answer) => answer(&mut self.informed_bus(), cx, args, reply),
+            None => {
+                self.change(cx, args, reply)?;
+                self.install(cx);
+                Ok(())
+            }
+        }
+    }
+
+    fn forward(&self, topic: Topic, channel: &[u8], message: &[u8]) {
+        let mut bus = self.bus();
+        let was_idle = !bus.has_actions();
+        bus.publish(channel, message, topic == Topic::ShardChannel);
+        if was_idle && bus.has_actions() {
+            self.waker.wake();
+        }
+    }
+
+    fn follow_config(&self, cx: &mut Context) {
+        self.bus().set_rules(rules_of(cx.config(), self.bus_port));
+        self.install(cx);
+    }
+
+    fn link_count(&self) -> usize {
+        self.bus().links().count()
+    }
+
+    fn reset_stats(&self) {
+        self.bus().counts = Counts::default();
+    }
+}

@@ -1,0 +1,165 @@
+//! Who is in the cluster, and where: meeting, rumors and forgetting.
+
+use super::{Bus, Key, Node};
+use crate::Id;
+use crate::wire::{Body, Extensions, Header, Marks, NodeFlags, Ports, Rumor};
+
+const BAN_MS: u64 = 60_000;
+/// Each ping lists the bans, and a peer can add to them.
+const MOST_BANS: usize = 4096;
+const LEAST_RUMORS: usize = 3;
+/// How far ahead another node's clock may be for its word on a pong to be taken.
+const CLOCK_SLACK_MS: u64 = 500;
+
+impl Bus {
+    /// A tenth of the nodes, so that each is named often within the timeout, and all suspects.
+    pub(super) fn choose_subjects(&mut self) -> Vec<Key> {
+        let count = (self.table.count() / 10).max(LEAST_RUMORS);
+        let unfit = NodeFlags::MYSELF | NodeFlags::HANDSHAKE | NodeFlags::NO_ADDRESS;
+        let mut subjects = self.table.sample(&mut self.rng, count, |_, node| {
+            !node.is(unfit | NodeFlags::SUSPECTED) && (node.outbound.is_some() || node.is_voter())
+        });
+        let is_named = |node: &Node| node.is(NodeFlags::SUSPECTED) && !node.is(unfit);
+        subjects.extend(self.suspects.iter().filter(|&&key| is_named(&self.table[key])));
+        subjects
+    }
+
+    pub(super) fn gossip_about(&self, subjects: &[Key], is_extended: bool) -> Body<'_> {
+        let rumors = subjects.iter().map(|&key| &self.table[key]).map(|node| Rumor {
+            id: node.id,
+            ping_sent_s: (node.ping_sent_ms / 1000) as u32,
+            pong_received_s: (node.pong_received_ms / 1000) as u32,
+            host: &node.host,
+            ports: node.ports,
+            flags: node.flags,
+        });
+        let seconds_left = |until_ms: &u64| until_ms.saturating_sub(self.now_ms) / 1000;
+        let bans = self.banned.iter().map(|(id, until_ms)| (*id, seconds_left(until_ms)));
+        let extensions = is_extended.then(|| Extensions {
+            hostname: &self.me().hostname,
+            nickname: &self.me().nickname,
+            forgotten: bans.filter(|(_, seconds)| *seconds > 0).collect(),
+            shard: Some(self.me().shard),
+        });
+        Body::Gossip(rumors.collect(), extensions.unwrap_or_default())
+    }
+
+    /// Only a known sender can introduce nodes, or two clusters could merge by accident.
+    pub(super) fn hear_rumors(&mut self, sender: Key, rumors: &[Rumor]) {
+        for rumor in rumors {
+            let has_address =
+                !rumor.flags.contains(NodeFlags::NO_ADDRESS) && !rumor.host.is_empty();
+            match self.table.find(&rumor.id) {
+                Some(key) if key == self.myself => {}
+                Some(key) => self.hear_of(key, sender, rumor, has_address),
+                None if has_address && !self.banned.contains_key(&rumor.id) => {
+                    let role = rumor.flags & (NodeFlags::MASTER | NodeFlags::REPLICA);
+                    self.add_node(rumor.id, role, rumor.host, rumor.ports);
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn hear_of(&mut self, key: Key, sender: Key, rumor: &Rumor, has_address: bool) {
+        let is_doubted = rumor.flags.intersects(NodeFlags::SUSPECTED | NodeFlags::FAILED);
+        self.note_report(key, sender, is_doubted);
+        if is_doubted {
+            return;
+        }
+        // Another node's recent pong saves a ping, which keeps a large cluster's traffic down.
+        let (node, pong_ms) = (&mut self.table[key], u64::from(rumor.pong_received_s) * 1000);
+        if node.ping_sent_ms == 0
+            && node.reports.is_empty()
+            && pong_ms <= self.now_ms + CLOCK_SLACK_MS
+        {
+            node.pong_received_ms = node.pong_received_ms.max(pong_ms);
+        }
+        if node.is_in_doubt() && has_address {
+            self.move_node(key, rumor.host, rumor.ports);
+        }
+    }
+
+    pub(super) fn accept_extensions(&mut self, sender: Key, header: &Header, news: &Extensions) {
+        // A node that has yet to learn that this one reads extensions leaves them all out.
+        let is_withheld = *news == Extensions::default();
+        if is_withheld && header.marks.contains(Marks::EXTENDED) {
+            return;
+        }
+        let node = &mut self.table[sender];
+        if node.hostname != news.hostname || node.nickname != news.nickname {
+            (node.hostname, node.nickname) = (news.hostname.into(), news.nickname.into());
+            self.note_change();
+        }
+        if let Some(shard) = news.shard.filter(|_| self.table[sender].master.is_none()) {
+            self.set_shard(sender, shard);
+        }
+        for (id, seconds) in &news.forgotten {
+            let is_needed = |key| key == self.myself || key == self.head_of(self.myself);
+            if let Some(key) = self.table.find(id).filter(|&key| !is_needed(key)) {
+                self.ban(key, seconds.saturating_mul(1000).min(BAN_MS));
+            }
+        }
+    }
+
+    /// With `introduces`, the other node is asked to add this one too.
+    pub(super) fn begin_handshake(&mut self, host: &str, ports: Ports, introduces: bool) {
+        let is_same = |node: &Node| node.host == host && node.ports.bus == ports.bus;
+        let begun = self.table.keys_where(|node| node.is(NodeFlags::HANDSHAKE) && is_same(node));
+        let placeholder = Id::random(&mut self.rng);
+        let key = (begun.first().copied())
+            .or_else(|| self.add_node(placeholder, NodeFlags::HANDSHAKE, host, ports));
+        if let Some(key) = key.filter(|_| introduces) {
+            self.table[key].meet_due_ms = Some(self.now_ms);
+        }
+    }
+
+    pub(super) fn add_node(
+        &mut self,
+        id: Id,
+        flags: NodeFlags,
+        host: &str,
+        ports: Ports,
+    ) -> Option<Key> {
+        let node = Node::new(id, Id::random(&mut self.rng), flags, self.now_ms);
+        if !node.is(NodeFlags::HANDSHAKE) {
+            self.note_change();
+        }
+        self.table.insert(Node { host: host.to_owned(), ports, ..node })
+    }
+
+    /// An empty host means that the address is not known.
+    pub(super) fn move_node(&mut self, key: Key, host: &str, ports: Ports) {
+        let node = &mut self.table[key];
+        if node.host != host || node.ports != ports {
+            (node.host, node.ports) = (host.to_owned(), ports);
+            node.flags.set(NodeFlags::NO_ADDRESS, host.is_empty());
+            log::info!("The address of node {} is now {host}:{}", node.id, ports.main);
+            self.disconnect(key);
+            self.note_change();
+        }
+    }
+
+    pub(super) fn forget_node(&mut self, key: Key) {
+        self.ban(key, BAN_MS);
+        self.owes_broadcast = true;
+    }
+
+    pub(super) fn remove_node(&mut self, key: Key) {
+        let node = &self.table[key];
+        let (links, is_named) = ([node.outbound, node.inbound], !node.is(NodeFlags::HANDSHAKE));
+        links.into_iter().flatten().for_each(|link| self.close(link));
+        self.suspects.retain(|&suspect| suspect != key);
+        self.table.remove(key);
+        if is_named {
+            self.note_change();
+        }
+    }
+
+    fn ban(&mut self, key: Key, span_ms: u64) {
+        if self.banned.len() < MOST_BANS {
+            self.banned.insert(self.table[key].id, self.now_ms + span_ms);
+        }
+        self.remove_node(key);
+    }
+}

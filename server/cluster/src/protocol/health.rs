@@ -1,0 +1,149 @@
+//! Failure detection, and whether the cluster is up as this node sees it.
+
+use rondo_engine::slot::SLOT_COUNT;
+
+use super::{Bus, Key};
+use crate::Id;
+use crate::wire::{Body, Kind, NodeFlags};
+
+/// In node timeouts: how long a report counts, and how long a failed master stays so.
+const REPORT_TIMEOUTS: u64 = 2;
+const VERDICT_TIMEOUTS: u64 = 2;
+/// A master that starts may have been replaced, and waits this long to hear of it.
+const START_DELAY_MS: u64 = 2000;
+/// So does one that was in a minority: for the node timeout, within these bounds.
+const REJOIN_DELAY_MS: (u64, u64) = (500, 5000);
+
+#[derive(Default)]
+pub(super) struct Health {
+    is_up: bool,
+    /// A master does not come up before this. It is set by the first tick.
+    earliest_ms: Option<u64>,
+}
+
+/// The masters that have slots, and their slots.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub voters: usize,
+    pub reachable_voters: usize,
+    pub assigned_slots: usize,
+    pub suspected_slots: usize,
+    pub failed_slots: usize,
+}
+
+impl Census {
+    pub fn quorum(&self) -> usize {
+        self.voters / 2 + 1
+    }
+}
+
+impl Bus {
+    pub fn is_up(&self) -> bool {
+        self.health.is_up
+    }
+
+    pub fn census(&self) -> Census {
+        let mut census = Census::default();
+        for (_, node) in self.table.iter().filter(|(_, node)| node.slot_count > 0) {
+            census.voters += usize::from(node.is_voter());
+            census.assigned_slots += node.slot_count;
+            if node.is_failed() {
+                census.failed_slots += node.slot_count;
+            } else if node.is_in_doubt() {
+                census.suspected_slots += node.slot_count;
+            } else {
+                census.reachable_voters += usize::from(node.is_voter());
+            }
+        }
+        census
+    }
+
+    pub(super) fn start_clock(&mut self) {
+        self.health.earliest_ms.get_or_insert(self.now_ms + START_DELAY_MS);
+    }
+
+    pub fn judge_health(&mut self) {
+        let Some(mut earliest_ms) = self.health.earliest_ms else { return };
+        let census = self.census();
+        let has_majority = census.reachable_voters >= census.quorum();
+        if !has_majority && census.voters > 0 {
+            let delay_ms = self.rules.node_timeout_ms.clamp(REJOIN_DELAY_MS.0, REJOIN_DELAY_MS.1);
+            earliest_ms = earliest_ms.max(self.now_ms + delay_ms);
+            self.health.earliest_ms = Some(earliest_ms);
+        }
+        let is_covered = census.assigned_slots - census.failed_slots == SLOT_COUNT;
+        let is_early = !self.is_up() && self.me().is_master() && self.now_ms < earliest_ms;
+        let is_up = has_majority && (is_covered || !self.rules.requires_full_coverage) && !is_early;
+        if is_up != self.is_up() {
+            log::info!("Cluster state changed: {}", if is_up { "ok" } else { "fail" });
+            self.health.is_up = is_up;
+            self.orders.has_news = true;
+        }
+    }
+
+    pub fn count_reports(&mut self, key: Key) -> usize {
+        let oldest_ms = self.now_ms.saturating_sub(self.rules.timeouts_ms(REPORT_TIMEOUTS));
+        self.table[key].reports.retain(|(_, time_ms)| *time_ms >= oldest_ms);
+        self.table[key].reports.len()
+    }
+
+    pub(super) fn note_report(&mut self, key: Key, reporter: Key, is_doubted: bool) {
+        self.table[key].reports.retain(|(other, _)| *other != reporter);
+        if is_doubted && self.table[reporter].is_voter() {
+            self.table[key].reports.push((reporter, self.now_ms));
+            self.judge_suspect(key);
+        }
+    }
+
+    /// Its replicas are told at once. They have most to gain from a verdict, and so they have
+    /// the masters' reports a round trip after the timeout, where gossip takes seconds.
+    pub(super) fn suspect(&mut self, key: Key) {
+        log::debug!("Node {} is possibly failing", self.table[key]);
+        self.table[key].flags.insert(NodeFlags::SUSPECTED);
+        self.suspects.push(key);
+        if self.me().is_voter() {
+            self.inform(|_, node| node.master == Some(key));
+        }
+        self.judge_suspect(key);
+    }
+
+    fn judge_suspect(&mut self, key: Key) {
+        if self.table[key].is(NodeFlags::SUSPECTED)
+            && self.count_reports(key) + usize::from(self.me().is_voter()) >= self.census().quorum()
+        {
+            log::info!("Marking node {} as failing (quorum reached)", self.table[key]);
+            self.mark_failed(key);
+            self.broadcast(Kind::Fail, Body::Fail(self.table[key].id));
+        }
+    }
+
+    pub(super) fn accept_verdict(&mut self, sender: Key, id: &Id) {
+        let is_news = |&key: &Key| !self.table[key].is(NodeFlags::FAILED | NodeFlags::MYSELF);
+        if let Some(key) = self.table.find(id).filter(is_news) {
+            log::info!("FAIL message received from {} about {id}", self.table[sender]);
+            self.mark_failed(key);
+        }
+    }
+
+    fn mark_failed(&mut self, key: Key) {
+        let node = &mut self.table[key];
+        node.flags = node.flags - NodeFlags::SUSPECTED | NodeFlags::FAILED;
+        node.failed_ms = self.now_ms;
+        self.note_change();
+    }
+
+    /// A failed master that still has its slots stays failed for a while, so that an election
+    /// that has begun can end.
+    pub(super) fn note_pong(&mut self, key: Key) {
+        let is_recent =
+            self.since(self.table[key].failed_ms) <= self.rules.timeouts_ms(VERDICT_TIMEOUTS);
+        let node = &mut self.table[key];
+        (node.pong_received_ms, node.ping_sent_ms) = (self.now_ms, 0);
+        node.flags.remove(NodeFlags::SUSPECTED);
+        if node.is_failed() && !(node.is_voter() && is_recent) {
+            log::info!("Clear FAIL state for node {node}: it is reachable again");
+            node.flags.remove(NodeFlags::FAILED);
+            self.note_change();
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Redis Cluster's protocol as a state machine, with no I/O and no clock.
+//!
+//! Whoever runs a [`Bus`] tells it the time and what happens on its links, calls [`Bus::tick`]
+//! every [`TICK_MS`], and carries out its [`Orders`].
+
+mod admin;
+mod claims;
+mod election;
+mod file;
+mod gossip;
+mod handover;
+mod health;
+mod links;
+mod migration;
+mod node;
+mod receive;
+mod rules;
+mod send;
+mod table;
+mod text;
+mod upkeep;
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use rondo_engine::replication::Progress;
+use rondo_resp::Chunk;
+
+pub use self::admin::{FailoverMode, SlotChange};
+use self::election::Election;
+pub use self::file::FileError;
+use self::handover::Handover;
+pub use self::health::Census;
+use self::health::Health;
+use self::links::Links;
+pub use self::links::{Link, LinkId};
+pub use self::node::Node;
+pub use self::rules::Rules;
+pub use self::table::{Key, Move, Table};
+use crate::wire::{Kind, NodeFlags};
+use crate::{Id, SlotSet};
+
+pub const TICK_MS: u64 = 100;
+
+pub enum Action {
+    Connect { link: LinkId, host: String, port: u16 },
+    Send(LinkId, Chunk),
+    Close(LinkId),
+}
+
+/// What a client of another node has published.
+pub struct Message {
+    pub channel: Vec<u8>,
+    pub payload: Vec<u8>,
+    pub is_sharded: bool,
+}
+
+#[derive(Default)]
+pub struct Orders {
+    /// The new content of `nodes.conf`. It must be on disk before any of the actions is taken.
+    pub file: Option<String>,
+    pub actions: Vec<Action>,
+    pub messages: Vec<Message>,
+    /// Something has changed that clients are routed by, or this node's role, or its pause.
+    pub has_news: bool,
+}
+
+/// Packets by [`Kind`], and links that were closed for their backlog.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub sent: [u64; Kind::ALL.len()],
+    pub received: [u64; Kind::ALL.len()],
+    pub overflows: u64,
+}
+
+pub struct Bus {
+    /// Since the Unix epoch, as gossip carries it. It must never go back.
+    pub now_ms: u64,
+    pub progress: Progress,
+    pub counts: Counts,
+    rules: Rules,
+    rng: fastrand::Rng,
+    table: Table,
+    myself: Key,
+    current_epoch: u64,
+    last_vote_epoch: u64,
+    links: Links,
+    /// Forgotten nodes, which gossip does not bring back until the given time.
+    banned: BTreeMap<Id, u64>,
+    /// The suspected nodes as of the last tick, which every ping names.
+    suspects: Vec<Key>,
+    /// Slots that another master has won from this one, whose keys are still to be deleted.
+    lost_slots: SlotSet,
+    health: Health,
+    election: Option<Election>,
+    handover: Option<Handover>,
+    tick_count: u64,
+    orders: Orders,
+    is_unsaved: bool,
+    /// The next tick tells every node of a change, which gossip would take a while to spread.
+    owes_broadcast: bool,
+}
+
+impl Bus {
+    /// A master that knows only itself and has no slots.
+    pub fn new(rules: Rules, seed: u64, now_ms: u64) -> Bus {
+        let (mut rng, mut table) = (fastrand::Rng::with_seed(seed), Table::new());
+        let (id, shard) = (Id::random(&mut rng), Id::random(&mut rng));
+        let myself = Node::new(id, shard, NodeFlags::MYSELF | NodeFlags::MASTER, now_ms);
+        let mut bus = Bus {
+            now_ms,
+            progress: Progress::default(),
+            counts: Counts::default(),
+            rules: rules.clone(),
+            rng,
+            myself: table.insert(myself).expect("a new table has room"),
+            table,
+            current_epoch: 0,
+            last_vote_epoch: 0,
+            links: Links::default(),
+            banned: BTreeMap::new(),
+            suspects: Vec::new(),
+            lost_slots: SlotSet::EMPTY,
+            health: Health::default(),
+            election: None,
+            handover: None,
+            tick_count: 0,
+            orders: Orders::default(),
+            is_unsaved: true,
+            owes_broadcast: false,
+        };
+        bus.announce_by(rules);
+        bus
+    }
+
+    pub fn take_orders(&mut self) -> Orders {
+        self.advance_election();
+        if self.orders.has_news {
+            self.judge_health();
+        }
+        self.orders.file = mem::take(&mut self.is_unsaved).then(|| self.file_text());
+        mem::take(&mut self.orders)
+    }
+
+    pub fn has_actions(&self) -> bool {
+        !self.orders.actions.is_empty()
+    }
+
+    pub fn take_lost_slots(&mut self) -> SlotSet {
+        mem::take(&mut self.lost_slots)
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn my_key(&self) -> Key {
+        self.myself
+    }
+
+    pub fn me(&self) -> &Node {
+        &self.table[self.myself]
+    }
+
+    pub fn my_master(&self) -> Option<&Node> {
+        self.me().master.map(|master| &self.table[master])
+    }
+
+    pub fn current_epoch(&self) -> u64 {
+        self.current_epoch
+    }
+
+    /// A replica goes by its master's.
+    pub fn epoch_of(&self, key: Key) -> u64 {
+        self.table[self.head_of(key)].config_epoch
+    }
+
+    /// The master whose slots `key` holds a copy of, which may be itself.
+    fn head_of(&self, key: Key) -> Key {
+        self.table[key].master.unwrap_or(key)
+    }
+
+    fn me_mut(&mut self) -> &mut Node {
+        &mut self.table[self.myself]
+    }
+
+    fn since(&self, time_ms: u64) -> u64 {
+        self.now_ms.saturating_sub(time_ms)
+    }
+
+    fn note_change(&mut self) {
+        self.is_unsaved = true;
+        self.orders.has_news = true;
+    }
+
+    fn next_epoch(&mut self) -> u64 {
+        self.current_epoch = self.current_epoch.saturating_add(1);
+        self.is_unsaved = true;
+        self.current_epoch
+    }
+}

@@ -1,0 +1,122 @@
+//! Cluster mode in the process: `nodes.conf`, the bus's listeners and the control thread.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+
+use rondo_cluster::{Agent, Recollection, Store};
+use rondo_engine::Server;
+use rondo_engine::config::Config;
+use rondo_net::{Dealer, ListenError, Listeners, TlsContext};
+
+use crate::backend::Backend;
+use crate::error::Error;
+use crate::{files, threads};
+
+/// A node that has its file and its port, and no server yet.
+pub struct Candidate {
+    recollection: Recollection,
+    store: Store,
+    path: PathBuf,
+    port: u16,
+    dealer: Dealer,
+    listeners: Listeners,
+}
+
+/// A node with a control thread.
+pub struct Member {
+    agent: Arc<Agent>,
+    path: PathBuf,
+    starter: Sender<()>,
+}
+
+impl Candidate {
+    /// Gives `None` outside cluster mode.
+    pub fn open(config: &mut Config) -> Result<Option<Candidate>, Error> {
+        if !config.cluster.is_enabled {
+            return Ok(None);
+        }
+        let port = rondo_cluster::bus_port(config).ok_or(Error::NoBusPort)?;
+        let path = config.dir.join(&config.cluster.file);
+        let mut locked = lock(&path)?;
+        let content = files::read_bounded(&locked).map_err(Error::about("read", &path))?;
+        let recollection = Recollection::read(&content, config, port, crate::random_seed())
+            .map_err(|cause| Error::Nodes { file: path.display().to_string(), cause })?;
+        let target = path.clone();
+        // Each version is a new file, which is locked before it takes the name.
+        let store = Box::new(move |content: &[u8]| {
+            let new = files::replace_with(&target, content, |file| Ok(file.try_lock()?))?;
+            drop(std::mem::replace(&mut locked, new));
+            Ok(())
+        });
+        let dealer = Dealer::new(1).map_err(Error::doing("make an eventfd"))?;
+        let mut listeners = Listeners::new(dealer.clone());
+        listen(&mut listeners, config, port)?;
+        Ok(Some(Candidate { recollection, store, path, port, dealer, listeners }))
+    }
+
+    /// The control thread has its driver on return, and waits for [`Member::start`].
+    pub fn attach(
+        self,
+        server: &Arc<Server>,
+        backend: Backend,
+        tls: TlsContext,
+    ) -> Result<Member, Error> {
+        let Candidate { recollection, store, path, port, dealer, mut listeners } = self;
+        let mailbox = dealer.mailboxes()[0].clone();
+        let agent = Agent::attach(server, recollection, store, Box::new(mailbox.clone()));
+        let ((starter, start), (reporter, report)) = (mpsc::channel(), mpsc::channel());
+        let member = Member { agent: Arc::clone(&agent), path, starter };
+        member.save()?;
+
+        let server = Arc::clone(server);
+        threads::spawn("control".to_owned(), move || {
+            let mut driver = match backend.open(mailbox, tls) {
+                Ok(driver) => driver,
+                Err(error) => return drop(reporter.send(error)),
+            };
+            drop(reporter);
+            let Ok(()) = start.recv() else { return };
+            let mut applied = server.config();
+            agent.run(&mut *driver, || {
+                let old = std::mem::replace(&mut applied, server.config());
+                if !Arc::ptr_eq(&old, &applied)
+                    && let Err(error) = listen(&mut listeners, &applied, port)
+                {
+                    log::warn!("{error}");
+                }
+            });
+        })?;
+        report.recv().map_or(Ok(member), Err)
+    }
+}
+
+impl Member {
+    pub fn start(&self) {
+        self.starter.send(()).expect("the control thread waits for this");
+    }
+
+    pub fn save(&self) -> Result<(), Error> {
+        self.agent.save().map_err(Error::about("write", &self.path))
+    }
+}
+
+fn lock(path: &Path) -> Result<File, Error> {
+    let opened = File::options().read(true).append(true).create(true).open(path);
+    let file = opened.map_err(Error::about("open", path))?;
+    match file.try_lock().map_err(io::Error::from) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            Err(Error::NodesInUse(path.display().to_string()))
+        }
+        outcome => outcome.map(|()| file).map_err(Error::about("lock", path)),
+    }
+}
+
+/// The bus listens on the addresses that clients use, with one port of one kind.
+fn listen(listeners: &mut Listeners, config: &Config, port: u16) -> Result<(), ListenError> {
+    let mut bus = Config { unixsocket: PathBuf::new(), ..config.clone() };
+    (bus.port, bus.tls.port) = if config.cluster.uses_tls { (0, port) } else { (port, 0) };
+    listeners.apply(&bus)
+}

@@ -1,0 +1,217 @@
+//! Starts cluster nodes of any kind, and joins them.
+
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use rondo_testkit::{Frame, PATIENCE, Port, Server, call_on, wait_until};
+
+use crate::BINARY;
+
+const SLOT_COUNT: usize = 16384;
+/// So long that a slow machine starts no failover. See [`lose_patience`].
+const NODE_TIMEOUT_MS: &str = "30000";
+/// A key of each master, in a cluster of three.
+pub const KEYS: [&str; 3] = ["b", "c", "a"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Rondo,
+    Redis,
+    Valkey,
+}
+
+impl Kind {
+    pub fn command(self) -> Command {
+        let peer = |program| {
+            let mut command = Command::new(Server::peer(program));
+            // Otherwise they tell of a change only a fraction of the timeout later.
+            command.args(["--cluster-ping-interval", "200"]);
+            command
+        };
+        match self {
+            Kind::Rondo => Server::command(BINARY, 2),
+            Kind::Redis => peer("redis/bin/redis-server"),
+            Kind::Valkey => peer("valkey/bin/valkey-server"),
+        }
+    }
+}
+
+/// The test steers it by a Unix socket, which needs no TLS and reaches any network namespace.
+pub struct Node {
+    pub server: Server,
+    pub id: String,
+    pub bus_port: Port,
+    arguments: Vec<String>,
+}
+
+impl Node {
+    #[track_caller]
+    pub fn start(kind: Kind, extra_args: &[&str]) -> Node {
+        Node::from_command(kind.command(), extra_args)
+    }
+
+    #[track_caller]
+    pub fn from_command(command: Command, extra_args: &[&str]) -> Node {
+        let bus_port = Port::reserve();
+        let own = format!(
+            "--cluster-enabled yes --cluster-port {} --cluster-node-timeout {NODE_TIMEOUT_MS} \
+             --unixsocket socket --repl-diskless-sync-delay 0",
+            bus_port.number()
+        );
+        let arguments = Vec::from_iter(own.split(' ').chain(extra_args.iter().copied()));
+        let server = Server::from_command(command, &arguments);
+        let arguments = arguments.into_iter().map(String::from).collect();
+        let mut node = Node { server, id: String::new(), bus_port, arguments };
+        node.id = node.call("CLUSTER MYID").text();
+        node
+    }
+
+    /// Kills it if it runs, and starts a server of this kind on its files.
+    #[track_caller]
+    pub fn restart(&mut self, kind: Kind) {
+        let arguments = Vec::from_iter(self.arguments.iter().map(String::as_str));
+        self.server.restart(kind.command(), &arguments);
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.host(), self.server.port())
+    }
+
+    /// One command on a new connection.
+    #[track_caller]
+    pub fn call(&self, line: &str) -> Frame {
+        let mut stream = UnixStream::connect(self.server.dir().join("socket")).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        if let Some(password) = self.argument("--requirepass") {
+            call_on(&mut stream, &format!("AUTH {password}")).unwrap();
+        }
+        call_on(&mut stream, line).unwrap()
+    }
+
+    #[track_caller]
+    pub fn check(&self, line: &str, expected: &str) {
+        assert_eq!(self.call(line).to_string(), expected, "{line}");
+    }
+
+    pub fn shows(&self, line: &str, part: &str) -> bool {
+        self.call(line).to_string().contains(part)
+    }
+
+    /// The fields of `other`'s line in this node's `CLUSTER NODES`, if it has one.
+    pub fn view_of(&self, other: &Node) -> Option<Vec<String>> {
+        let nodes = self.call("CLUSTER NODES").text();
+        let line = nodes.lines().find(|line| line.starts_with(&other.id))?;
+        Some(line.split(' ').map(String::from).collect())
+    }
+
+    pub fn sees_flag(&self, other: &Node, flag: &str) -> bool {
+        self.view_of(other).is_some_and(|fields| fields[2].split(',').any(|it| it == flag))
+    }
+
+    pub fn sees_replica(&self, replica: &Node, master: &Node) -> bool {
+        self.view_of(replica).is_some_and(|fields| fields[3] == master.id)
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.shows("CLUSTER INFO", "cluster_state:ok")
+    }
+
+    pub fn follows(&self, master: &Node) -> bool {
+        self.sees_replica(self, master)
+            && self.shows("ROLE", &format!(":{}, connected", master.client_port()))
+    }
+
+    #[track_caller]
+    pub fn meet(&self, other: &Node) {
+        let (host, port, bus_port) = (other.host(), other.client_port(), other.bus_port.number());
+        self.check(&format!("CLUSTER MEET {host} {port} {bus_port}"), "+OK");
+    }
+
+    /// Waits until it is in step with `master`.
+    #[track_caller]
+    pub fn replicate(&self, master: &Node) {
+        self.check(&format!("CLUSTER REPLICATE {}", master.id), "+OK");
+        wait_until(|| self.follows(master));
+    }
+
+    fn host(&self) -> &str {
+        self.argument("--bind").unwrap_or("127.0.0.1")
+    }
+
+    fn client_port(&self) -> u16 {
+        self.argument("--tls-port").map_or(self.server.port(), |port| port.parse().unwrap())
+    }
+
+    fn argument(&self, name: &str) -> Option<&str> {
+        self.arguments.iter().skip_while(|word| *word != name).nth(1).map(String::as_str)
+    }
+}
+
+/// A cluster that is up. See [`join`].
+#[track_caller]
+pub fn cluster(masters: &[Kind], replicas: &[Kind], extra_args: &[&str]) -> Vec<Node> {
+    let nodes = masters.iter().chain(replicas).map(|&kind| Node::start(kind, extra_args));
+    let nodes = Vec::from_iter(nodes);
+    join(&nodes, masters.len());
+    nodes
+}
+
+/// The first nodes share the slots evenly, in order. The others become their replicas, in turn.
+#[track_caller]
+pub fn join(nodes: &[Node], master_count: usize) {
+    let (masters, replicas) = nodes.split_at(master_count);
+    for (index, master) in masters.iter().enumerate() {
+        let [first, end] = [index, index + 1].map(|it| it * SLOT_COUNT / master_count);
+        master.check(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1), "+OK");
+        master.check(&format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1), "+OK");
+    }
+    for (index, node) in nodes.iter().enumerate() {
+        nodes[..index].iter().for_each(|other| node.meet(other));
+    }
+    wait_for_mesh(nodes);
+    for (replica, master) in replicas.iter().zip(masters.iter().cycle()) {
+        replica.replicate(master);
+        wait_until(|| nodes.iter().all(|node| node.sees_replica(replica, master)));
+    }
+    wait_until(|| nodes.iter().all(Node::is_up));
+}
+
+/// Waits until each has a link to each, and has had a pong on it.
+#[track_caller]
+pub fn wait_for_mesh(nodes: &[Node]) {
+    let is_linked = |node: &Node, other: &Node| {
+        let is_heard = |fields: Vec<String>| fields[5] != "0" && fields[7] == "connected";
+        node.id == other.id || node.view_of(other).is_some_and(is_heard)
+    };
+    for node in nodes {
+        wait_until(|| nodes.iter().all(|other| is_linked(node, other)));
+    }
+}
+
+/// Call this only once a node is gone.
+#[track_caller]
+pub fn lose_patience<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
+    nodes.into_iter().for_each(|node| node.check("CONFIG SET cluster-node-timeout 1500", "+OK"));
+}
+
+#[track_caller]
+pub fn regain_patience<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
+    let line = format!("CONFIG SET cluster-node-timeout {NODE_TIMEOUT_MS}");
+    nodes.into_iter().for_each(|node| node.check(&line, "+OK"));
+}
+
+/// Runs stock `redis-cli --cluster` with these words, which must succeed, and gives its output.
+#[track_caller]
+pub fn manage(words: &str) -> String {
+    let output = Command::new("timeout")
+        .arg((2 * PATIENCE.as_secs()).to_string())
+        .arg(Server::peer("redis/bin/redis-cli"))
+        .arg("--cluster")
+        .args(words.split_whitespace())
+        .arg("--cluster-yes")
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "redis-cli --cluster {words}:\n{text}");
+    text
+}
