@@ -25,6 +25,11 @@ pub use report::Report;
 use worker::Worker;
 use workload::Mix;
 
+/// The commands that a load is made of, or what is wrong with its templates.
+pub fn command_names(options: &Options) -> Result<Vec<String>> {
+    Ok(Mix::new(options)?.command_names())
+}
+
 /// Loads a server as `options` say, and counts finished operations in `progress` on the way.
 ///
 /// Error replies and unexpected ones do not end a run: [`Report::check`] tells of them.

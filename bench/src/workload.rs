@@ -39,6 +39,11 @@ impl Mix {
             .map_err(|_| Error::Options("one --command must have a weight above 0".into()))?;
         Ok(Self { templates, weights })
     }
+
+    pub fn command_names(self) -> Vec<String> {
+        let commands = self.templates.into_iter().flat_map(|template| template.commands);
+        commands.map(|command| command.name).collect()
+    }
 }
 
 /// An operation that was sent, with what it takes to check its replies.

@@ -1,7 +1,7 @@
 //! What every suite works with: servers, sizes, interleaved measurements and the table of results.
 
 use std::cell::Cell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rondo_bench::harness::cpus;
@@ -39,6 +39,10 @@ impl<'a> Lab<'a> {
     /// A run time, as `--size-percent` shrinks it.
     pub fn duration(&self, full_seconds: f64) -> Duration {
         Duration::from_secs_f64(full_seconds * self.arguments.size_percent as f64 / 100.0)
+    }
+
+    pub fn chart_path(&self) -> Option<&Path> {
+        self.arguments.chart.as_deref()
     }
 
     pub fn server_program(&self, product: Product) -> PathBuf {

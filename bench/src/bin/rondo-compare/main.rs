@@ -1,6 +1,7 @@
 //! `rondo-compare`: measures Rondo against Redis and Valkey, and holds it to its targets.
 
 mod collections;
+mod disturbances;
 mod lab;
 mod load;
 mod row;
@@ -42,6 +43,9 @@ struct Arguments {
     /// Give servers the ports from this one up, not any free ones
     #[arg(long, value_name = "PORT", value_parser = value_parser!(u16).range(1..=65_000))]
     first_port: Option<u16>,
+    /// Draw the results of the throughput suite in this SVG file
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
 }
 
 fn suite_names() -> PossibleValuesParser {

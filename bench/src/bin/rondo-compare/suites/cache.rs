@@ -5,12 +5,13 @@ use std::process::{Command, Stdio};
 use std::sync::Barrier;
 use std::sync::atomic::AtomicU64;
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use rondo_bench::{Distribution, Options};
 
 use super::Suite;
-use crate::error::{Error, Result, expect_count};
+use crate::disturbances::tail_latency_in_expiry;
+use crate::error::{Result, expect_count};
 use crate::lab::{Lab, measure_fresh};
 use crate::load;
 use crate::row::{Baseline, Sample, Target};
@@ -124,23 +125,9 @@ fn evicting_throughput(lab: &Lab) -> Result<()> {
     })
 }
 
-/// Reads at a fixed rate for two seconds, from just before the keys' one deadline.
 fn mass_expiry(server: &Server) -> Result<Sample> {
-    let (lab, mut client) = (server.lab, server.client()?);
-    let deadline = SystemTime::now() + lab.duration(4.0) + Duration::from_millis(200);
-    let deadline_ms =
-        deadline.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
-    server.fill(server.load_of(&format!("{SET} PXAT {deadline_ms}")))?;
-    client.call("SET live value")?;
-    let left = deadline.duration_since(SystemTime::now() + Duration::from_millis(20));
-    thread::sleep(left.map_err(|_| Error::Unexpected("keys expired during the fill".into()))?);
-    let report = load::run(&Options {
-        rate: Some(10_000.0),
-        depth: 1,
-        seconds: lab.duration(2.0).as_secs_f64(),
-        ..server.load_of("GET live")
-    })?;
-    Ok(Sample::new(report.latency_us(99.9) / 1e3, "ms"))
+    server.client()?.call("SET live value")?;
+    tail_latency_in_expiry(server, 10_000.0, server.load_of("GET live"))
 }
 
 fn stampede(server: &Server) -> Result<Sample> {

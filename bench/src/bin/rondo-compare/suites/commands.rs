@@ -1,15 +1,22 @@
-//! The tests of `redis-benchmark`, by the CPU time that they cost the server.
+//! The tests of `redis-benchmark`, `MGET` and scripts, by the CPU time that they cost the server.
 
-use super::Suite;
+use rondo_bench::Options;
+
+use super::{Suite, scripts};
 use crate::collections::{GROUP, LIST};
 use crate::error::Result;
 use crate::lab::{Lab, measure};
+use crate::load::Work;
 use crate::row::{Baseline, Row, Target};
-use crate::server::Setup;
+use crate::server::{Server, Setup};
 
-pub const SUITE: Suite =
-    Suite { name: "commands", about: "each test of redis-benchmark at depth 16, one shard", run };
+pub const SUITE: Suite = Suite {
+    name: "commands",
+    about: "each test of redis-benchmark, MGET and scripts, at depth 16",
+    run,
+};
 
+const KEYS: u64 = 100_000;
 const REQUESTS: u64 = 160_000;
 
 /// Name, requests and arguments, in an order in which each pop finds what the pushes left.
@@ -39,16 +46,35 @@ const TESTS: [(&str, u64, &str); 20] = [
 ];
 
 fn run(lab: &Lab) -> Result<()> {
-    let servers =
-        lab.start_all(Setup::PINNED, |server| LIST.build(server, "range", 1000 / GROUP))?;
     let mut rows = Vec::new();
-    for (name, requests, arguments) in TESTS {
-        let row = measure(&servers, lab.repeats, |server| {
-            Ok(server.redis_benchmark(16, requests, arguments)?.efficiency())
-        })?;
-        lab.table.print(name, &row, Target::AtLeast(1.0, Baseline::Valkey))?;
+    let mut compare = |name: &str, servers: &[Server], work: &dyn Fn(&Server) -> Result<Work>| {
+        let row = measure(servers, lab.repeats, |server| Ok(work(server)?.efficiency()))?;
+        let printed = lab.table.print(name, &row, Target::AtLeast(0.9, Baseline::Valkey));
         rows.push(row);
+        printed
+    };
+    let fill = |server: &Server| {
+        server.fill(Options { keys: lab.size(KEYS), ..server.standard_load() }).map(drop)
+    };
+    let servers = lab.start_all(Setup::PINNED, |server| {
+        fill(server)?;
+        LIST.build(server, "range", 1000 / GROUP)
+    })?;
+    for (name, requests, arguments) in TESTS {
+        compare(name, &servers, &|server| server.redis_benchmark(16, requests, arguments))?;
     }
-    let target = Target::AtLeast(1.5, Baseline::Valkey);
+    compare("MGET", &servers, &mget)?;
+    drop(servers);
+    let servers = lab.start_all(Setup::TWO_SHARDS, fill)?;
+    compare("MGET, two shards", &servers, &mget)?;
+    compare("declared script, two shards", &servers, &scripts::lock)?;
+    compare("undeclared script, two shards", &servers, &scripts::undeclared)?;
+    let target = Target::AtLeast(2.5, Baseline::Valkey);
     lab.table.print("geometric mean", &Row::geometric_mean(&rows), target)
+}
+
+/// Ten keys, as in the `MSET` test.
+fn mget(server: &Server) -> Result<Work> {
+    let load = server.load_of(&format!("MGET{}", " key:__random__".repeat(10)));
+    server.bench(&Options { keys: server.lab.size(KEYS), ..load })
 }

@@ -5,6 +5,7 @@ mod cache;
 mod collection_memory;
 mod commands;
 mod complexity;
+mod extremes;
 mod failover;
 mod growth;
 mod idle;
@@ -17,6 +18,7 @@ mod production;
 mod replication;
 mod scripts;
 mod shards;
+mod stalls;
 mod throughput;
 mod transactions;
 mod unused_features;
@@ -35,6 +37,7 @@ pub const SUITES: &[Suite] = &[
     shards::SUITE,
     instructions::SUITE,
     one_connection::SUITE,
+    extremes::SUITE,
     memory::SUITE,
     growth::SUITE,
     idle::SUITE,
@@ -46,6 +49,7 @@ pub const SUITES: &[Suite] = &[
     transactions::SUITE,
     messaging::SUITE,
     persistence::SUITE,
+    stalls::SUITE,
     unused_features::SUITE,
     replication::SUITE,
     failover::SUITE,

@@ -1,15 +1,14 @@
 //! What snapshots, the append-only file and loading cost.
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rondo_bench::Options;
 use tempfile::TempDir;
 
 use super::Suite;
-use crate::client::Client;
 use crate::collections::{GROUP, SET};
-use crate::error::{Error, Result, expect_count};
+use crate::disturbances::{has_job, start_aof, tail_latency_around};
+use crate::error::{Result, expect_count};
 use crate::lab::{Lab, measure, measure_fresh};
 use crate::load;
 use crate::row::{Baseline, Row, Sample, Target};
@@ -73,7 +72,7 @@ fn latency(lab: &Lab) -> Result<()> {
     let compare = |name: &str, job: &str, templates: &[&str]| {
         let row = measure(&servers, 1, |server| {
             let commands = templates.iter().map(|&template| template.into()).collect();
-            tail_latency(server, job, Options { commands, ..sets(server, keys) })
+            tail_latency_around(server, job, FIXED_RATE, Options { commands, ..sets(server, keys) })
         })?;
         lab.table.print(name, &row, Target::AtMost(0.25, Baseline::Redis))
     };
@@ -82,26 +81,8 @@ fn latency(lab: &Lab) -> Result<()> {
     servers.iter().try_for_each(|server| SET.build(server, "big", lab.size(2_000_000 / GROUP)))?;
     let with_big_key = ["SET __key__ __value__", "SADD big new:__random__"];
     compare("p99.9 in BGSAVE, big key", "BGSAVE", &with_big_key)?;
-    for server in &servers {
-        let mut client = server.client()?;
-        client.call("CONFIG SET auto-aof-rewrite-percentage 0 appendonly yes")?;
-        await_jobs(&mut client)?;
-    }
+    servers.iter().try_for_each(start_aof)?;
     compare("p99.9 in rewrite, big key", "BGREWRITEAOF", &with_big_key)
-}
-
-/// `job` begins a tenth of the way into the run, so that a fork falls within it.
-fn tail_latency(server: &Server, job: &str, load: Options) -> Result<Sample> {
-    let (mut client, length) = (server.client()?, server.lab.duration(2.0));
-    let load = Options { rate: Some(FIXED_RATE), depth: 1, seconds: length.as_secs_f64(), ..load };
-    let report = thread::scope(|scope| {
-        let runner = scope.spawn(|| load::run(&load));
-        thread::sleep(length / 10);
-        client.call(job)?;
-        runner.join().map_err(|_| Error::Unexpected("the load has panicked".into()))?
-    })?;
-    await_jobs(&mut client)?;
-    Ok(Sample::new(report.latency_us(99.9) / 1e3, "ms"))
 }
 
 fn appends(lab: &Lab) -> Result<()> {
@@ -136,20 +117,4 @@ fn loading(lab: &Lab) -> Result<()> {
         expect_count("keys", server.client()?.count("DBSIZE")?, keys)?;
     }
     lab.table.print(&format!("load {keys} keys"), &row, Target::AtMost(0.5, Baseline::Redis))
-}
-
-/// Whether a save or a rewrite runs or is scheduled. One that has failed is an error.
-fn has_job(client: &mut Client) -> Result<bool> {
-    let info = client.text("INFO persistence")?;
-    if info.contains("_status:err") {
-        return Err(Error::Unexpected("a save or a rewrite has failed".into()));
-    }
-    Ok(info.contains("_in_progress:1") || info.contains("_scheduled:1"))
-}
-
-fn await_jobs(client: &mut Client) -> Result<()> {
-    while has_job(client)? {
-        thread::sleep(Duration::from_millis(10));
-    }
-    Ok(())
 }

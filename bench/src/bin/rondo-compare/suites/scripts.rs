@@ -23,9 +23,13 @@ fn run(lab: &Lab) -> Result<()> {
     let target = |factor| Target::AtLeast(factor, Baseline::Valkey);
     lab.compare("lock and unlock", &servers, target(1.2), |server| Ok(lock(server)?.efficiency()))?;
     lab.compare("undeclared keys", &servers, target(0.9), |server| {
-        let template = format!("{} 0 __index__ __value__", evalsha(server, UNDECLARED)?);
-        Ok(server.bench(&Options { keys: 10_000, ..server.load_of(&template) })?.efficiency())
+        Ok(undeclared(server)?.efficiency())
     })
+}
+
+pub fn undeclared(server: &Server) -> Result<Work> {
+    let template = format!("{} 0 __index__ __value__", evalsha(server, UNDECLARED)?);
+    server.bench(&Options { keys: 10_000, ..server.load_of(&template) })
 }
 
 /// Each connection takes locks of its own, so that every reply is known.

@@ -1,0 +1,123 @@
+//! Forecasts a data set's resident memory from samples of it.
+//!
+//! Hash tables grow by doubling, so the bytes for each key rise and fall between one doubling and
+//! the next. Every sample is the data set halved some number of times, which catches the tables at
+//! the same point of that cycle. The slope between two samples leaves out the fixed costs.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::experiment::{Axis, Demand, Value};
+use crate::runner::Runner;
+use crate::units;
+
+const SMALLEST_SAMPLE_KEYS: u64 = 25;
+/// The samples stop growing here, since a larger one would add little but time.
+const AMPLE_BYTES: f64 = (256 << 20) as f64;
+/// With less growth than this, whole pages and the allocator's reserves blur the slope.
+const ROUGH_BYTES: f64 = (16 << 20) as f64;
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Sample {
+    pub keys: u64,
+    pub resident_bytes: f64,
+}
+
+#[derive(Serialize)]
+pub struct Forecast {
+    pub samples: Vec<Sample>,
+    pub bytes_per_key: f64,
+    pub fixed_bytes: f64,
+    pub resident_bytes: f64,
+    pub is_rough: bool,
+    /// With the whole data set loaded.
+    pub measured_bytes: Option<f64>,
+}
+
+pub fn forecast(runner: &Runner, demand: &Demand, verify: bool) -> Result<Forecast> {
+    let free_bytes = runner.host.free_bytes() as f64;
+    let mut samples = Vec::new();
+    for keys in sample_sizes(demand.keys, demand.sample_keys) {
+        let sample = load(runner, demand, keys)?;
+        samples.push(sample);
+        if samples.len() > 1 && sample.resident_bytes > AMPLE_BYTES.min(free_bytes / 4.0) {
+            break;
+        }
+    }
+    let mut forecast = extend(samples, demand.keys);
+    if verify && forecast.resident_bytes > 0.8 * free_bytes {
+        let (needed, free) = (units::bytes(forecast.resident_bytes), units::bytes(free_bytes));
+        return Err(Error::Impossible(format!(
+            "--verify would load {needed}, and {free} are free"
+        )));
+    } else if verify {
+        forecast.measured_bytes = Some(load(runner, demand, demand.keys)?.resident_bytes);
+    }
+    Ok(forecast)
+}
+
+/// Ascending, and never empty.
+fn sample_sizes(keys: u64, most: u64) -> Vec<u64> {
+    let halves = (0..u64::BITS).rev().map(|halvings| keys >> halvings);
+    halves.filter(|size| (SMALLEST_SAMPLE_KEYS.min(keys)..=most).contains(size)).collect()
+}
+
+/// On a new server, since a template that appends cannot be run twice.
+fn load(runner: &Runner, demand: &Demand, keys: u64) -> Result<Sample> {
+    // The AOF would only slow the load down, and start rewrites.
+    let subject = runner.subject(&demand.case.with(Axis::Fsync, Value::Text("off".into())))?;
+    subject.fill(&runner.experiment.method.fill, keys)?;
+    let process = subject.process.as_ref().expect("capacity starts its servers");
+    let interval = Duration::from_millis(if keys < 10_000 { 10 } else { 250 });
+    let resident_bytes = process.resident_bytes_at_rest(interval)?;
+    runner.say(&format!(
+        "{} keys: {} resident",
+        units::count(keys as f64),
+        units::bytes(resident_bytes)
+    ));
+    Ok(Sample { keys, resident_bytes })
+}
+
+/// Draws a line through the largest sample and the one of a quarter of its size.
+fn extend(samples: Vec<Sample>, keys: u64) -> Forecast {
+    let (small, large) = (samples[samples.len().saturating_sub(3)], samples[samples.len() - 1]);
+    let growth_bytes = (large.resident_bytes - small.resident_bytes).max(0.0);
+    let bytes_per_key = growth_bytes / (large.keys - small.keys).max(1) as f64;
+    let fixed_bytes = large.resident_bytes - bytes_per_key * large.keys as f64;
+    Forecast {
+        samples,
+        bytes_per_key,
+        fixed_bytes,
+        resident_bytes: fixed_bytes + bytes_per_key * keys as f64,
+        is_rough: growth_bytes < ROUGH_BYTES && large.keys < keys,
+        measured_bytes: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forecasts_a_table_that_doubles() {
+        let resident_bytes =
+            |keys: u64| (9_000_000 + 50 * keys + 32 * keys.next_power_of_two()) as f64;
+        for keys in [8_300_000, 8_500_000, 12_000_000] {
+            let sizes = sample_sizes(keys, keys / 10);
+            assert_eq!(sizes.last(), Some(&(keys / 16)));
+            let sample = |&keys| Sample { keys, resident_bytes: resident_bytes(keys) };
+            let forecast = extend(sizes.iter().map(sample).collect(), keys);
+            assert!((forecast.resident_bytes / resident_bytes(keys) - 1.0).abs() < 0.001);
+            assert!(!forecast.is_rough);
+        }
+    }
+
+    #[test]
+    fn a_tiny_data_set_is_its_own_sample() {
+        assert_eq!(sample_sizes(3, 100), [3]);
+        let forecast = extend(vec![Sample { keys: 3, resident_bytes: 5e6 }], 3);
+        assert_eq!((forecast.resident_bytes, forecast.is_rough), (5e6, false));
+    }
+}

@@ -1,0 +1,96 @@
+//! Turns a file's bytes into an experiment, or says where they are wrong.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rondo_bench::Options;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::field::{Fault, Field, Parsed};
+use super::sweeps::Scope;
+use super::{Defaults, Experiment, Method, servers};
+
+/// An index has 12 digits.
+pub const MAX_KEYS: u64 = 1_000_000_000_000;
+
+const SETTINGS: [&str; 12] = [
+    "name",
+    "about",
+    "repeats",
+    "seconds",
+    "keys",
+    "fill",
+    "warmup_operations",
+    "load_threads",
+    "server",
+    "mix",
+    "sweep",
+    "capacity",
+];
+
+pub fn experiment(bytes: &[u8], path: &Path, defaults: &Defaults) -> Parsed<Experiment> {
+    let text = str::from_utf8(bytes).map_err(|error| Fault {
+        offset: error.valid_up_to(),
+        cause: "this is not UTF-8 text; save the file as UTF-8".into(),
+    })?;
+    let document = DeTable::parse(text).map_err(|error| Fault {
+        offset: error.span().map_or(0, |span| span.start),
+        cause: error.message().into(),
+    })?;
+    let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
+    let file = Field::new("the experiment", &document).table(&SETTINGS)?;
+
+    let count = |name, range| file.read(name, |field| field.count(range));
+    let method = Method {
+        keys: count("keys", 1..=MAX_KEYS)?.unwrap_or(100_000),
+        fill: file.each("fill", |field| operation(field, true))?,
+        warmup_operations: count("warmup_operations", 0..=MAX_KEYS)?.unwrap_or(20_000),
+        seconds: file.read("seconds", |field| field.number(0.01..=86_400.0))?.unwrap_or(2.0),
+        load_threads: count("load_threads", 1..=1024)?.unwrap_or((defaults.cpus / 4).max(1)),
+    };
+    let servers = servers::read(&file, path, defaults)?;
+    let mixes = mixes(file.need("mix")?)?;
+    let spare_cpus = defaults.cpus.saturating_sub(method.load_threads).clamp(1, 256);
+    let scope = Scope { servers: &servers, mixes: mixes.keys().collect(), spare_cpus };
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().escape_debug().to_string();
+    Ok(Experiment {
+        name: file.read("name", Field::line)?.unwrap_or(stem),
+        about: file.read("about", Field::text)?.map(|text| text.replace("\r\n", "\n")),
+        repeats: count("repeats", 1..=1000)?.unwrap_or(3) as usize,
+        sweeps: scope.sweeps(&file)?,
+        capacity: file.read("capacity", |field| scope.demand(field, &method))?,
+        method,
+        servers,
+        mixes,
+    })
+}
+
+fn mixes(table: Field) -> Parsed<BTreeMap<String, Vec<String>>> {
+    let mut mixes = BTreeMap::new();
+    for mix in table.entries()? {
+        if mix.name.is_empty() || mix.name.contains(char::is_control) {
+            return Err(mix.fault("a mix's name must be one line of text"));
+        }
+        let operations = mix.items()?.into_iter().map(|field| operation(field, false));
+        let commands = operations.collect::<Parsed<Vec<_>>>()?;
+        let load = Options { commands, ..Options::default() };
+        rondo_bench::command_names(&load)
+            .map_err(|_| mix.fault("one operation must have a weight above 0"))?;
+        mixes.insert(mix.name.into(), load.commands);
+    }
+    if mixes.is_empty() {
+        return Err(table.fault("mix has no operations; add one such as reads = \"GET __key__\""));
+    }
+    Ok(mixes)
+}
+
+fn operation(field: Field, stands_alone: bool) -> Parsed<String> {
+    let template = field.text()?;
+    // A weight of 0 is sound beside another operation.
+    let others = (!stands_alone).then_some("PING");
+    let commands = [template].into_iter().chain(others).map(String::from).collect();
+    let load = Options { commands, ..Options::default() };
+    rondo_bench::command_names(&load).map_err(|error| field.fault(error))?;
+    Ok(template.into())
+}

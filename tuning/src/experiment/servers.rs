@@ -1,0 +1,148 @@
+//! Reads the `[[server]]` tables.
+
+use std::path::{Path, PathBuf};
+
+use rondo_bench::harness::process::Product;
+
+use super::field::{Field, Parsed, Table};
+use super::{Address, Axis, Case, Defaults, Origin, Recipe, Server};
+
+const STARTED: [&str; 3] = ["product", "program", "directives"];
+const FOREIGN: [&str; 3] = ["address", "user", "password_env"];
+
+/// With one of these a server would leave loopback or its folder, or slip out of control.
+const RESERVED: [&str; 19] = [
+    "aclfile",
+    "bind",
+    "cluster-enabled",
+    "daemonize",
+    "dir",
+    "include",
+    "loadmodule",
+    "logfile",
+    "loglevel",
+    "metrics-bind",
+    "metrics-port",
+    "pidfile",
+    "port",
+    "replicaof",
+    "requirepass",
+    "sentinel",
+    "slaveof",
+    "tls-port",
+    "unixsocket",
+];
+
+/// Directives that an axis sets.
+const SWEPT: [(&str, Axis); 7] = [
+    ("shards", Axis::Shards),
+    ("io-threads", Axis::Shards),
+    ("io-backend", Axis::Backend),
+    ("appendonly", Axis::Fsync),
+    ("appendfsync", Axis::Fsync),
+    ("maxmemory", Axis::Maxmemory),
+    ("maxmemory-policy", Axis::Policy),
+];
+
+pub fn of<'a>(servers: &'a [Server], case: &Case) -> &'a Server {
+    let server = servers.iter().find(|server| case.text(Axis::Server) == Some(&server.name));
+    server.expect("every case names a server of its experiment")
+}
+
+/// A file that names no server gets Rondo, and each peer that the command line names.
+pub fn read(file: &Table, path: &Path, defaults: &Defaults) -> Parsed<Vec<Server>> {
+    let mut names = Vec::new();
+    let mut servers = file.each("server", |field| {
+        let server = server(field, path, defaults)?;
+        if names.contains(&server.name) {
+            let cause = format!("two servers are called {}; give one a name", server.name);
+            return Err(field.fault(cause));
+        }
+        names.push(server.name.clone());
+        Ok(server)
+    })?;
+    if servers.is_empty() {
+        let is_wanted =
+            |&product: &_| product == Product::Rondo || named(product, defaults).is_some();
+        servers.extend(Product::ALL.into_iter().filter(is_wanted).map(|product| {
+            let recipe =
+                Recipe { product, program: program(product, defaults), directives: Vec::new() };
+            Server { name: product.to_string(), origin: Origin::Started(recipe) }
+        }));
+    }
+    Ok(servers)
+}
+
+fn named(product: Product, defaults: &Defaults) -> Option<PathBuf> {
+    defaults.programs.iter().find(|entry| entry.0 == product).map(|entry| entry.1.clone())
+}
+
+fn program(product: Product, defaults: &Defaults) -> PathBuf {
+    named(product, defaults).unwrap_or_else(|| format!("{product}-server").to_lowercase().into())
+}
+
+fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<Server> {
+    let table = field.table(&[&["name"][..], &STARTED, &FOREIGN].concat())?;
+    let [started, foreign] =
+        [STARTED, FOREIGN].map(|names| names.iter().find_map(|name| table.get(name)));
+    let (name, origin) = match (started, foreign) {
+        (Some(started), Some(foreign)) => {
+            return Err(started.fault(format!(
+                "{} is for a server that rondo-tune starts, and {} for one that already runs",
+                started.name, foreign.name
+            )));
+        }
+        (_, Some(_)) => (table.need("address")?.line()?, Origin::Foreign(address(&table)?)),
+        _ => {
+            let product =
+                Product::ALL[table.need("product")?.choice(&["rondo", "redis", "valkey"])?];
+            let program = match table.read("program", Field::line)? {
+                Some(own) if own.contains('/') => path.with_file_name("").join(own),
+                Some(own) => own.into(),
+                None => program(product, defaults),
+            };
+            let entries = table.read("directives", Field::entries)?.unwrap_or_default();
+            let directives = entries.into_iter().map(directive).collect::<Parsed<_>>()?;
+            (product.to_string(), Origin::Started(Recipe { product, program, directives }))
+        }
+    };
+    Ok(Server { name: table.read("name", Field::line)?.unwrap_or(name), origin })
+}
+
+fn address(table: &Table) -> Parsed<Address> {
+    let field = table.need("address")?;
+    let text = field.line()?;
+    let (host, port) = text
+        .rsplit_once(':')
+        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
+        .filter(|(host, _)| !host.is_empty() && !host.contains(['/', '@']))
+        .ok_or_else(|| {
+            field.fault("address must be a host and a port, such as \"127.0.0.1:6379\"")
+        })?;
+    let user = table.read("user", Field::line)?;
+    if user.is_some() {
+        table.need("password_env")?;
+    }
+    let password_env = table.read("password_env", Field::line)?;
+    Ok(Address { host: host.into(), port, user, password_env })
+}
+
+fn directive(field: Field) -> Parsed<(String, String)> {
+    let (name, value) = (field.name.to_ascii_lowercase(), field.word()?);
+    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
+    let cause = if let Some((_, axis)) = SWEPT.iter().find(|entry| entry.0 == name) {
+        format!("{name} is not a directive here: set {} in a sweep", axis.name())
+    } else if RESERVED.contains(&name.as_str()) {
+        format!(
+            "{name} cannot be set: rondo-tune keeps its servers to loopback and to their folders"
+        )
+    } else if !is_name {
+        format!("{name:?} is not the name of a directive")
+    } else if value.starts_with("--") {
+        format!("the value of {name} would be read as another directive")
+    } else {
+        return Ok((name, value));
+    };
+    Err(field.fault(cause))
+}

@@ -1,0 +1,190 @@
+//! Reads the `[[sweep]]` tables and `[capacity]`, and spells out their cases.
+
+use rondo_bench::harness::process::Product;
+
+use super::field::{Field, Parsed, Table};
+use super::read::MAX_KEYS;
+use super::{Axis, Case, Demand, Goal, Method, Origin, Server, Sweep, Value, servers};
+
+const MAX_CASES: usize = 1000;
+const MAX_SWEEPS: usize = 100;
+const MAX_BYTES: u64 = 1 << 50;
+const MAX_BYTES_IN_FLIGHT: u64 = 2 << 30;
+
+const POLICIES: [&str; 10] = [
+    "noeviction",
+    "allkeys-lru",
+    "allkeys-lfu",
+    "allkeys-lrm",
+    "allkeys-random",
+    "volatile-lru",
+    "volatile-lfu",
+    "volatile-lrm",
+    "volatile-random",
+    "volatile-ttl",
+];
+
+/// What a sweep can refer to.
+pub struct Scope<'a> {
+    pub servers: &'a [Server],
+    pub mixes: Vec<&'a String>,
+    /// The CPUs that the load leaves to a server.
+    pub spare_cpus: u64,
+}
+
+impl Scope<'_> {
+    pub fn sweeps(&self, file: &Table) -> Parsed<Vec<Sweep>> {
+        let known: Vec<_> =
+            ["name", "goal"].into_iter().chain(Axis::all().map(Axis::name)).collect();
+        let mut number = 0;
+        file.each("sweep", |field| {
+            number += 1;
+            if number > MAX_SWEEPS {
+                return Err(field.fault(format!("a file may have {MAX_SWEEPS} sweeps")));
+            }
+            let table = field.table(&known)?;
+            let goal =
+                table.read("goal", |goal| goal.choice(&["throughput", "p99", "hit_rate"]))?;
+            let usual_goal = if table.get("rate").is_some() { Goal::P99 } else { Goal::Throughput };
+            Ok(Sweep {
+                name: table.read("name", Field::line)?.unwrap_or(format!("Sweep {number}")),
+                goal: goal
+                    .map_or(usual_goal, |goal| [Goal::Throughput, Goal::P99, Goal::HitRate][goal]),
+                cases: self.cases(&table, &Axis::all().collect::<Vec<_>>())?,
+            })
+        })
+    }
+
+    pub fn demand(&self, field: Field, method: &Method) -> Parsed<Demand> {
+        // The limit and the rate are what it finds.
+        let axes: Vec<_> =
+            Axis::all().filter(|axis| ![Axis::Maxmemory, Axis::Rate].contains(axis)).collect();
+        let mut known = vec![
+            "p99_ms",
+            "keys",
+            "sample_keys",
+            "rate",
+            "node_memory",
+            "headroom_percent",
+            "replicas",
+        ];
+        known.extend(axes.iter().map(|axis| axis.name()));
+        let table = field.table(&known)?;
+        for setting in axes.iter().filter_map(|axis| table.get(axis.name())) {
+            if setting.items()?.len() > 1 {
+                return Err(
+                    setting.fault(format!("capacity takes one {}, not a list", setting.name))
+                );
+            }
+        }
+        let case = self.cases(&table, &axes)?.swap_remove(0);
+        if let Origin::Foreign(_) = servers::of(self.servers, &case).origin {
+            return Err(
+                field.fault("capacity needs a server with a product, which it can start empty")
+            );
+        } else if method.fill.is_empty() {
+            return Err(field.fault("capacity needs fill, which says what the data set looks like"));
+        }
+        let count = |name, range| table.read(name, |field| field.count(range));
+        Ok(Demand {
+            case,
+            p99_ms: table.need("p99_ms")?.number(0.001..=60_000.0)?,
+            keys: table.need("keys")?.count(1..=MAX_KEYS)?,
+            sample_keys: count("sample_keys", 100..=MAX_KEYS)?.unwrap_or(1_000_000),
+            rate: count("rate", 1..=MAX_KEYS)?,
+            node_memory: table.read("node_memory", |field| field.bytes(1 << 20..=MAX_BYTES))?,
+            headroom_percent: count("headroom_percent", 0..=90)?,
+            replicas: count("replicas", 0..=100)?.unwrap_or(0),
+        })
+    }
+
+    /// Every combination of the values on `axes`.
+    fn cases(&self, table: &Table, axes: &[Axis]) -> Parsed<Vec<Case>> {
+        let mut cases = vec![Case::default()];
+        for &axis in axes {
+            let given = table.each(axis.name(), |field| self.value(axis, field))?;
+            let mut extended = Vec::new();
+            for case in cases {
+                let values = self.values(table, &case, axis, &given)?;
+                if extended.len() + values.len().max(1) > MAX_CASES {
+                    return Err(table
+                        .whole
+                        .fault(format!("this makes more than {MAX_CASES} cases")));
+                }
+                let firsts =
+                    values.iter().enumerate().filter(|(at, value)| !values[..*at].contains(value));
+                extended.extend(firsts.map(|(_, value)| case.with(axis, value.clone())));
+                extended.extend(values.is_empty().then_some(case));
+            }
+            cases = extended;
+        }
+        let bytes_in_flight = |case: &Case| -> u64 {
+            let factors = [Axis::Connections, Axis::Depth, Axis::ValueSize];
+            factors.iter().filter_map(|&axis| case.count(axis)).fold(1, u64::saturating_mul)
+        };
+        if cases.iter().any(|case| bytes_in_flight(case) > MAX_BYTES_IN_FLIGHT) {
+            return Err(table.whole.fault("connections × depth × value_size is more than 2 GiB"));
+        }
+        Ok(cases)
+    }
+
+    /// The values that `axis` takes in a case whose earlier axes are chosen.
+    fn values(
+        &self,
+        table: &Table,
+        case: &Case,
+        axis: Axis,
+        given: &[Value],
+    ) -> Parsed<Vec<Value>> {
+        let mut product = None;
+        if axis.configures_server() {
+            let server = servers::of(self.servers, case);
+            match (&server.origin, table.get(axis.name())) {
+                (Origin::Started(recipe), _) => product = Some(recipe.product),
+                (Origin::Foreign(_), None) => return Ok(Vec::new()),
+                (Origin::Foreign(_), Some(field)) => {
+                    return Err(field.fault(format!(
+                        "{} cannot be set on {}: rondo-tune never reconfigures a server that it \
+                         did not start. List the other servers in this table's server",
+                        field.name, server.name
+                    )));
+                }
+            }
+        }
+        let is_rondo = product == Some(Product::Rondo);
+        Ok(match axis {
+            Axis::Backend if !is_rondo => Vec::new(),
+            _ if !given.is_empty() => given.to_vec(),
+            Axis::Server => {
+                self.servers.iter().map(|server| Value::Text(server.name.clone())).collect()
+            }
+            Axis::Mix => self.mixes.iter().map(|&name| Value::Text(name.clone())).collect(),
+            Axis::Shards => vec![Value::Count(if is_rondo { self.spare_cpus } else { 1 })],
+            Axis::Fsync => vec![Value::Text("off".into())],
+            Axis::ValueSize => vec![Value::Count(32)],
+            Axis::Skew => vec![Value::Number(0.0)],
+            Axis::Depth => vec![Value::Count(1)],
+            Axis::Connections => vec![Value::Count(64)],
+            Axis::Backend | Axis::Policy | Axis::Maxmemory | Axis::Rate => Vec::new(),
+        })
+    }
+
+    fn value(&self, axis: Axis, field: Field) -> Parsed<Value> {
+        let one_of = |choices: &[&str]| Ok(Value::Text(choices[field.choice(choices)?].into()));
+        match axis {
+            Axis::Server => {
+                one_of(&self.servers.iter().map(|server| &*server.name).collect::<Vec<_>>())
+            }
+            Axis::Mix => one_of(&self.mixes.iter().map(|name| name.as_str()).collect::<Vec<_>>()),
+            Axis::Shards => field.count(1..=256).map(Value::Count),
+            Axis::Backend => one_of(&["auto", "io_uring", "epoll"]),
+            Axis::Fsync => one_of(&["off", "no", "everysec", "always"]),
+            Axis::Policy => one_of(&POLICIES),
+            Axis::Maxmemory => field.bytes(0..=MAX_BYTES).map(Value::Count),
+            Axis::ValueSize => field.bytes(0..=512 << 20).map(Value::Count),
+            Axis::Skew => field.number(0.0..=10.0).map(Value::Number),
+            Axis::Depth | Axis::Connections => field.count(1..=1_000_000).map(Value::Count),
+            Axis::Rate => field.count(1..=1_000_000_000).map(Value::Count),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! One timed load, and what the server and the load generator did in it.
+
+use std::time::{Duration, Instant};
+
+use nix::time::ClockId;
+use rondo_bench::Options;
+use rondo_bench::harness::client::info_field;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::host::Host;
+use crate::subject::{Subject, send};
+
+pub const PERCENTILES: [f64; 9] = [50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.95, 99.99];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Measurement {
+    pub version: String,
+    pub operations_per_second: f64,
+    /// At each of [`PERCENTILES`].
+    pub latency_us: [f64; PERCENTILES.len()],
+    /// Of the keys that commands looked up.
+    pub hit_rate: Option<f64>,
+    pub used_memory_bytes: Option<f64>,
+    pub evicted_keys: Option<f64>,
+    /// The server's CPU time over the run's time, for each thread that serves clients.
+    pub server_busy: Option<f64>,
+    /// The same for the load generator.
+    pub generator_busy: f64,
+    /// The share of the host's CPUs that went to neither.
+    pub others_busy: f64,
+    pub shares_cpus: bool,
+    /// Only Rondo has any.
+    pub shards: Vec<ShardLoad>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShardLoad {
+    pub commands_per_second: f64,
+    /// The share of the time that it spent on commands, without its socket calls.
+    pub busy: f64,
+}
+
+impl Measurement {
+    /// `io_threads` is what a peer was started with.
+    pub fn take(subject: &mut Subject, host: &Host, seed: u64, io_threads: u64) -> Result<Self> {
+        let load = Options { seed, ..subject.load.clone() };
+        let before = Info::of(subject)?;
+        let host_start = host.busy_seconds();
+        let (start, own_start) = (Instant::now(), own_cpu_time()?);
+        let report = send(&load)?;
+        let (seconds, own_time) = (start.elapsed().as_secs_f64(), own_cpu_time()? - own_start);
+        let host_seconds = host.busy_seconds() - host_start;
+        let after = Info::of(subject)?;
+
+        let growth = |field: &str| Some(after.number(field)? - before.number(field)?);
+        let shard = |number| {
+            let growth = |name| Some(after.shard(number, name)? - before.shard(number, name)?);
+            let commands_per_second = growth("commands")? / seconds;
+            Some(ShardLoad { commands_per_second, busy: growth("busy_usec")? / 1e6 / seconds })
+        };
+        let shards: Vec<_> = (0..).map_while(shard).collect();
+        let threads = if shards.is_empty() { io_threads as f64 } else { shards.len() as f64 };
+        let lookups = growth("keyspace_hits").zip(growth("keyspace_misses"));
+        let cpu_seconds =
+            growth("used_cpu_sys").zip(growth("used_cpu_user")).map(|(system, user)| system + user);
+        let others_seconds = host_seconds - own_time.as_secs_f64() - cpu_seconds.unwrap_or(0.0);
+        Ok(Self {
+            version: after.version(),
+            operations_per_second: report.operations_per_second(),
+            latency_us: PERCENTILES.map(|percentile| report.latency_us(percentile)),
+            hit_rate: lookups
+                .map(|(hits, misses)| hits / (hits + misses))
+                .filter(|rate| rate.is_finite()),
+            used_memory_bytes: after.number("used_memory"),
+            evicted_keys: growth("evicted_keys"),
+            server_busy: cpu_seconds.map(|cpu_seconds| cpu_seconds / seconds / threads),
+            generator_busy: own_time.as_secs_f64() / seconds / load.threads as f64,
+            others_busy: others_seconds.max(0.0) / seconds / host.cpus.len() as f64,
+            shares_cpus: subject.shares_cpus,
+            shards,
+        })
+    }
+
+    /// `percentile` is one of [`PERCENTILES`].
+    pub fn latency_us_at(&self, percentile: f64) -> f64 {
+        self.latency_us[PERCENTILES.partition_point(|&known| known < percentile)]
+    }
+}
+
+fn own_cpu_time() -> Result<Duration> {
+    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
+}
+
+struct Info(String);
+
+impl Info {
+    fn of(subject: &mut Subject) -> Result<Self> {
+        Ok(Self(subject.client.text("INFO everything")?))
+    }
+
+    fn number(&self, field: &str) -> Option<f64> {
+        info_field(&self.0, field).and_then(finite)
+    }
+
+    fn shard(&self, number: usize, name: &str) -> Option<f64> {
+        let mut pairs = info_field(&self.0, &format!("shard{number}"))?.split(',');
+        pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).and_then(finite)
+    }
+
+    /// The others claim a version of Redis too.
+    fn version(&self) -> String {
+        let named = |product: &&str| {
+            let version = info_field(&self.0, &format!("{}_version", product.to_lowercase()))?;
+            Some(format!("{product} {version}"))
+        };
+        ["Rondo", "Valkey", "Redis"].iter().find_map(named).unwrap_or_default()
+    }
+}
+
+fn finite(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}

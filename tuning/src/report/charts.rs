@@ -1,0 +1,183 @@
+//! Chooses the charts that a sweep's results can fill, and their series.
+
+use maud::{Markup, PreEscaped, html};
+use rondo_bench::harness::chart::{self, Bars, COLORS, Scale, Series};
+
+use crate::capacity::Plan;
+use crate::error::Result;
+use crate::experiment::{Axis, Case};
+use crate::measurement::PERCENTILES;
+use crate::outcome::{Comparison, Outcome};
+use crate::units;
+
+type Draw<'a> = &'a dyn Fn(&[Series]) -> rondo_bench::harness::error::Result<String>;
+
+/// Cases that differ only on one axis.
+struct Family<'a> {
+    name: String,
+    members: Vec<&'a Outcome>,
+}
+
+pub fn of(comparison: &Comparison) -> Result<Markup> {
+    let axes = comparison.axes();
+    let along = [Axis::Rate, Axis::Connections, Axis::Depth, Axis::Maxmemory, Axis::Shards];
+    let along = along.into_iter().find(|axis| axes.contains(axis));
+    let families = families(comparison, along);
+    // One case stands for each family, so that it keeps its color from chart to chart.
+    let fastest = families.iter().filter_map(|family| {
+        family
+            .members
+            .iter()
+            .copied()
+            .max_by(|one, other| one.throughput().total_cmp(&other.throughput()))
+    });
+    let chosen: Vec<_> = match &families[..] {
+        [only] => only.members.clone(),
+        _ => fastest.collect(),
+    };
+    Ok(html! {
+        @if axes.contains(&Axis::Maxmemory) { (hit_rates(comparison)?) }
+        (throughput(&families, along)?)
+        (percentiles(&chosen, &axes)?)
+        (shard_loads(&chosen, &axes)?)
+    })
+}
+
+fn families(comparison: &Comparison, along: Option<Axis>) -> Vec<Family<'_>> {
+    let mut axes = comparison.axes();
+    axes.retain(|&axis| Some(axis) != along);
+    let mut families: Vec<Family> = Vec::new();
+    for outcome in &comparison.outcomes {
+        let name = outcome.case.label(&axes);
+        match families.iter_mut().find(|family| family.name == name) {
+            Some(family) => family.members.push(outcome),
+            None => families.push(Family { name, members: vec![outcome] }),
+        }
+    }
+    let place = |case: &Case| along.and_then(|axis| case.count(axis));
+    families.iter_mut().for_each(|family| family.members.sort_by_key(|member| place(&member.case)));
+    families
+}
+
+impl Family<'_> {
+    fn series(&self, point: impl Fn(&Outcome) -> Option<(f64, f64)>) -> Series {
+        Series {
+            name: self.name.clone(),
+            points: self.members.iter().filter_map(|member| point(member)).collect(),
+        }
+    }
+}
+
+fn xs(series: &[Series]) -> impl Iterator<Item = f64> {
+    series.iter().flat_map(|series| &series.points).map(|point| point.0)
+}
+
+fn ys(series: &[Series]) -> impl Iterator<Item = f64> {
+    series.iter().flat_map(|series| &series.points).map(|point| point.1)
+}
+
+fn bytes_scale(title: &str, values: impl Iterator<Item = f64>) -> Scale {
+    let greatest = values.fold(1.0, f64::max);
+    Scale::linear(
+        title,
+        [greatest].into_iter(),
+        1024f64.powf(greatest.log(1024.0).floor()),
+        units::bytes,
+    )
+}
+
+fn throughput(families: &[Family], along: Option<Axis>) -> Result<Markup> {
+    let point = |outcome: &Outcome| Some((outcome.throughput(), outcome.latency_us(99.0)));
+    let series: Vec<_> = families.iter().map(|family| family.series(point)).collect();
+    let x = Scale::linear("operations a second", xs(&series), 1.0, units::count);
+    let y = Scale::logarithmic("p99 latency", ys(&series), units::microseconds);
+    let lines = along.map(|axis| format!(" Each line follows {} upward.", axis.name()));
+    let note = format!("Lower right is better.{}", lines.unwrap_or_default());
+    figures("Throughput against latency", &note, &series, &|some| {
+        chart::lines(x.clone(), y.clone(), some)
+    })
+}
+
+fn percentiles(outcomes: &[&Outcome], axes: &[Axis]) -> Result<Markup> {
+    let nines = |percentile: f64| -(1.0 - percentile / 100.0).log10();
+    let curve = |outcome: &&Outcome| Series {
+        name: outcome.case.label(axes),
+        points: PERCENTILES.map(|at| (nines(at), outcome.latency_us(at))).into(),
+    };
+    let series: Vec<_> = outcomes.iter().map(curve).collect();
+    let ticks = [50.0, 90.0, 99.0, 99.9, 99.99].map(|at| (nines(at), format!("p{at}")));
+    let x = Scale::of_ticks("percentile", ticks.into());
+    let y = Scale::logarithmic("latency", ys(&series), units::microseconds);
+    let note = "The median of the repeats at each percentile.";
+    figures("Latency percentiles", note, &series, &|some| chart::lines(x.clone(), y.clone(), some))
+}
+
+fn hit_rates(comparison: &Comparison) -> Result<Markup> {
+    let point = |outcome: &Outcome| {
+        let limit = outcome.case.count(Axis::Maxmemory).filter(|&limit| limit > 0);
+        let bytes =
+            limit.map(|limit| limit as f64).or(outcome.median(|trial| trial.used_memory_bytes));
+        bytes.zip(outcome.median(|trial| trial.hit_rate))
+    };
+    let families = families(comparison, Some(Axis::Maxmemory));
+    let mut series: Vec<_> = families.iter().map(|family| family.series(point)).collect();
+    series
+        .iter_mut()
+        .for_each(|series| series.points.sort_by(|one, other| one.0.total_cmp(&other.0)));
+    let x = bytes_scale("maxmemory", xs(&series));
+    let y = Scale::linear("hit rate", ys(&series), 1.0, units::percent);
+    let note = "A case without a limit stands at the memory that it used.";
+    figures("Hit rate against memory", note, &series, &|some| {
+        chart::lines(x.clone(), y.clone(), some)
+    })
+}
+
+fn shard_loads(outcomes: &[&Outcome], axes: &[Axis]) -> Result<Markup> {
+    let bars = |outcome: &&Outcome| {
+        let busy = |shard: usize| outcome.median(|trial| Some(trial.shards.get(shard)?.busy));
+        let points = (0..).map_while(|shard: usize| Some((shard as f64, busy(shard)?)));
+        Series { name: outcome.case.label(axes), points: points.collect() }
+    };
+    let mut series: Vec<_> = outcomes.iter().map(bars).collect();
+    series.retain(|series| !series.points.is_empty());
+    let shards = series.iter().map(|series| series.points.len()).max().unwrap_or(0);
+    let y = Scale::linear("busy", ys(&series), 1.0, units::percent);
+    let note = "The share of the time spent on commands, without socket calls.";
+    figures("Load for each shard", note, &series, &|some| {
+        let groups = (0..shards).map(|shard| shard.to_string()).collect();
+        Bars { title: "shard", groups, y: y.clone(), show: units::percent, has_legend: false }
+            .draw(some)
+    })
+}
+
+pub fn memory(plan: &Plan, keys: u64) -> Result<Markup> {
+    let (memory, keys) = (&plan.memory, keys as f64);
+    let samples = memory.samples.iter().map(|sample| (sample.keys as f64, sample.resident_bytes));
+    let line = |name: &str, points| Series { name: name.into(), points };
+    let mut series = vec![
+        line("forecast", vec![(0.0, memory.fixed_bytes), (keys, memory.resident_bytes)]),
+        line("samples", samples.collect()),
+    ];
+    series.extend(memory.measured_bytes.map(|bytes| line("the whole set", vec![(keys, bytes)])));
+    let x = Scale::linear("keys", xs(&series), 1.0, units::count);
+    let y = bytes_scale("resident memory", ys(&series));
+    let note = "Each sample is loaded into a new server.";
+    figures("Memory against keys", note, &series, &|some| chart::lines(x.clone(), y.clone(), some))
+}
+
+/// As many charts as it takes to give each series a color of its own.
+fn figures(title: &str, note: &str, series: &[Series], draw: Draw) -> Result<Markup> {
+    Ok(html! {
+        @for some in series.chunks(COLORS.len()).filter(|some| xs(some).next().is_some()) {
+            figure {
+                figcaption { h3 { (title) } p { (note) } }
+                div role="img" aria-label=(title) { (PreEscaped(draw(some)?)) }
+                ul.legend {
+                    @for (series, (red, green, blue)) in some.iter().zip(COLORS) {
+                        li { i style={ "background:rgb(" (red) "," (green) "," (blue) ")" } {} (series.name) }
+                    }
+                }
+            }
+        }
+    })
+}

@@ -1,0 +1,184 @@
+//! The report: one HTML page that needs no script and no other file.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{Results, charts};
+use crate::capacity::Plan;
+use crate::doctor::Finding;
+use crate::error::Result;
+use crate::experiment::{Axis, Experiment, Origin};
+use crate::host::Host;
+use crate::outcome::{Comparison, Outcome};
+use crate::units::{bytes, count, microseconds, percent};
+
+pub fn render(
+    experiment: &Experiment,
+    host: &Host,
+    findings: &[Finding],
+    results: &Results,
+) -> Result<String> {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (experiment.name) " · rondo-tune" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                header {
+                    p.quiet { "rondo-tune · " (host.cpu_model) " · " (host.usable_cpus) " CPUs · " (bytes(host.memory_bytes as f64)) }
+                    h1 { (experiment.name) }
+                    @if let Some(about) = &experiment.about { p { (about) } }
+                }
+                @if let Some((plan, demand)) = results.plan.zip(experiment.capacity.as_ref()) {
+                    (capacity(plan, demand.keys)?)
+                }
+                @for comparison in results.comparisons.iter().filter(|all| !all.outcomes.is_empty()) {
+                    (sweep(comparison)?)
+                }
+                (settings(experiment, results))
+                (machine(host, findings))
+            }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn capacity(plan: &Plan, keys: u64) -> Result<Markup> {
+    Ok(html! {
+        section {
+            div.answers {
+                @for (heading, sentences) in &plan.summary {
+                    div.card {
+                        h3 { (heading) }
+                        @for sentence in sentences { p { (sentence) } }
+                    }
+                }
+            }
+            div.charts {
+                (charts::memory(plan, keys)?)
+                div.card { h3 { "Configuration" } pre { (plan.config) } }
+            }
+        }
+    })
+}
+
+fn sweep(comparison: &Comparison) -> Result<Markup> {
+    let mut axes = comparison.axes();
+    let constant: Vec<_> = Axis::all().filter(|axis| !axes.contains(axis)).collect();
+    if axes.is_empty() {
+        axes.push(Axis::Server);
+    }
+    let best = comparison.best();
+    Ok(html! {
+        section {
+            h2 { (comparison.name) }
+            p.quiet { (comparison.outcomes[0].case.label(&constant)) }
+            ul.findings { @for finding in comparison.findings() { li { (finding) } } }
+            div.charts { (charts::of(comparison)?) }
+            div.scroll {
+                table {
+                    tr {
+                        @for axis in &axes { th { (axis.name()) } }
+                        @for (name, _) in figures(&comparison.outcomes[0]) { th.number { (name) } }
+                        th { "verdict" }
+                    }
+                    @for outcome in &comparison.outcomes {
+                        tr.best[best.is_some_and(|best| best.case == outcome.case)] {
+                            @for &axis in &axes { td { (outcome.case.show(axis).unwrap_or("–".into())) } }
+                            @for (_, figure) in figures(outcome) { td.number { (figure.unwrap_or("–".into())) } }
+                            td {
+                                (best.and_then(|best| comparison.verdict(outcome, best)).unwrap_or_default())
+                                @for caveat in outcome.caveats() { small.caveat { (caveat) } }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    })
+}
+
+fn figures(outcome: &Outcome) -> [(&'static str, Option<String>); 9] {
+    let latency = |percentile| Some(microseconds(outcome.latency_us(percentile)));
+    let whole_percent = |share: f64| format!("{:.0}%", 100.0 * share);
+    let rates = outcome.range(|trial| Some(trial.operations_per_second));
+    [
+        ("ops/s", Some(count(outcome.throughput()))),
+        ("±", rates.and_then(|rates| rates.spread()).map(whole_percent)),
+        ("p50", latency(50.0)),
+        ("p99", latency(99.0)),
+        ("p99.9", latency(99.9)),
+        ("hits", outcome.median(|trial| trial.hit_rate).map(percent)),
+        ("memory", outcome.median(|trial| trial.used_memory_bytes).map(bytes)),
+        ("server CPU", outcome.median(|trial| trial.server_busy).map(whole_percent)),
+        ("load CPU", outcome.median(|trial| Some(trial.generator_busy)).map(whole_percent)),
+    ]
+}
+
+fn settings(experiment: &Experiment, results: &Results) -> Markup {
+    let method = &experiment.method;
+    let version = |name: &str| {
+        let mut outcomes = results.comparisons.iter().flat_map(|all| &all.outcomes);
+        Some(
+            &outcomes
+                .find(|one| one.case.text(Axis::Server) == Some(name))?
+                .trials
+                .first()?
+                .version,
+        )
+    };
+    html! {
+        section {
+            h2 { "Settings" }
+            dl {
+                dt { "Trials" }
+                dd {
+                    (experiment.repeats) " of " (method.seconds) " s for each case, after "
+                    (count(method.warmup_operations as f64)) " operations of warm-up. "
+                    "Figures are medians, and ± is half the range."
+                }
+                dt { "Load threads" } dd { (method.load_threads) }
+                dt { "Keys" } dd { (count(method.keys as f64)) }
+                @for (server, version) in experiment.servers.iter().filter_map(|server| Some((server, version(&server.name)?))) {
+                    dt { "Server " (server.name) }
+                    dd {
+                        (version)
+                        @match &server.origin {
+                            Origin::Started(recipe) => {
+                                ", started anew for each trial: "
+                                code { (recipe.program.display()) @for (name, value) in &recipe.directives { " --" (name) " " (value) } }
+                            }
+                            Origin::Foreign(address) => { ", running at " code { (address.host) ":" (address.port) } }
+                        }
+                    }
+                }
+                @if !method.fill.is_empty() { dt { "Fill" } dd { pre { (method.fill.join("\n")) } } }
+                @for (name, templates) in &experiment.mixes { dt { "Mix " (name) } dd { pre { (templates.join("\n")) } } }
+            }
+        }
+    }
+}
+
+fn machine(host: &Host, findings: &[Finding]) -> Markup {
+    html! {
+        section {
+            h2 { "Host" }
+            dl {
+                dt { "Machine" } dd { (host.name) ", Linux " (host.kernel) }
+                @for finding in findings {
+                    dt { (finding.topic) }
+                    dd {
+                        (finding.found)
+                        @if let Some(advice) = &finding.advice {
+                            small.caveat { "Cost: " (advice.cost) }
+                            small.quiet { "Fix: " (advice.fix) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Sizes, rates and times as people write them.
+
+use rondo_bench::harness::statistics::figure;
+
+/// As in a server's configuration: `kb` is 1024 and `k` is 1000.
+const BYTE_UNITS: [(&str, u64); 10] = [
+    ("tb", 1 << 40),
+    ("gb", 1 << 30),
+    ("mb", 1 << 20),
+    ("kb", 1 << 10),
+    ("t", 1_000_000_000_000),
+    ("g", 1_000_000_000),
+    ("m", 1_000_000),
+    ("k", 1000),
+    ("b", 1),
+    ("", 1),
+];
+
+pub fn parse_bytes(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase().replace("ib", "b");
+    BYTE_UNITS.iter().find_map(|(unit, bytes)| {
+        let number: f64 = text.strip_suffix(unit)?.trim_end().parse().ok()?;
+        (number >= 0.0 && number.is_finite()).then_some((number * *bytes as f64) as u64)
+    })
+}
+
+pub fn bytes(count: f64) -> String {
+    scaled(count, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"])
+}
+
+pub fn count(count: f64) -> String {
+    scaled(count, 1000.0, &["", "k", "M", "G"])
+}
+
+pub fn microseconds(time_us: f64) -> String {
+    scaled(time_us, 1000.0, &[" µs", " ms", " s"])
+}
+
+pub fn percent(share: f64) -> String {
+    scaled(100.0 * share, 1.0, &["%"])
+}
+
+fn scaled(value: f64, step: f64, units: &[&str]) -> String {
+    let power = (1..units.len()).take_while(|&power| value >= step.powi(power as i32)).count();
+    let digits = figure(value / step.powi(power as i32));
+    let short = if digits.contains('.') { digits.trim_end_matches('0') } else { &digits };
+    format!("{}{}", short.trim_end_matches('.'), units[power])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_sizes() {
+        let sizes =
+            ["64mb", " 1.5 GiB", "2K", "100", "-1mb", "inf", "1,5gb", "mb"].map(parse_bytes);
+        assert_eq!(sizes[..4], [64 << 20, 3 << 29, 2000, 100].map(Some));
+        assert_eq!(sizes[4..], [None; 4]);
+    }
+
+    #[test]
+    fn writes_three_digits() {
+        let texts = [bytes(1536.0), count(100_000.0), microseconds(1234.0), percent(0.0)];
+        assert_eq!(texts, ["1.5 KiB", "100k", "1.23 ms", "0%"]);
+    }
+}
