@@ -137,8 +137,7 @@ impl<'a> Args<'a> {
         if self.len() % 2 == 1 {
             return Err(self.wrong_arity());
         }
-        let rest = self.rest();
-        Ok(rest.clone().step_by(2).zip(rest.skip(1).step_by(2)))
+        Ok(self.rest().pairs())
     }
 
     /// An argument that is left over is a syntax error.

@@ -91,12 +91,12 @@ impl Step {
     }
 
     /// The key to prefetch.
-    #[inline]
-    pub fn first_key<'a>(&self, requests: &'a Requests) -> Option<&'a [u8]> {
+    #[inline(always)]
+    pub fn first_key<'a>(&self, all: &Arguments<'a>) -> Option<&'a [u8]> {
         match &self.action {
-            Action::Run(call) => requests.all().get(call.request.start + call.command.first_key?),
+            Action::Run(call) => all.get(call.request.start + call.command.first_key?),
             Action::Piece { call, arguments, .. } => {
-                call.command.first_key.and_then(|_| requests.all().get(arguments.start))
+                call.command.first_key.and_then(|_| all.get(arguments.start))
             }
             _ => None,
         }

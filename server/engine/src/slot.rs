@@ -21,7 +21,11 @@ static CHECKSUMS: LazyLock<[[u16; 256]; STRIDE]> = LazyLock::new(|| {
 
 #[inline]
 pub fn slot_of(key: &[u8]) -> usize {
-    usize::from(checksum(hashed_part(key))) % SLOT_COUNT
+    let sum = match checksum(key) {
+        (sum, false) => sum,
+        (_, true) => checksum(hashed_part(key)).0,
+    };
+    usize::from(sum) % SLOT_COUNT
 }
 
 /// Slots are dealt out in turn, so that any range of them reaches all shards.
@@ -31,7 +35,7 @@ pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
 }
 
 /// The hash tag, which lies between the first `{` and the next `}`, or else the whole key.
-#[inline]
+#[inline(never)]
 fn hashed_part(key: &[u8]) -> &[u8] {
     let tag = || {
         let rest = &key[memchr::memchr(b'{', key)? + 1..];
@@ -40,15 +44,27 @@ fn hashed_part(key: &[u8]) -> &[u8] {
     tag().filter(|tag| !tag.is_empty()).unwrap_or(key)
 }
 
+/// Also tells whether there is a `{`, which costs less here than in a pass of its own.
 #[inline]
-fn checksum(bytes: &[u8]) -> u16 {
+fn checksum(bytes: &[u8]) -> (u16, bool) {
+    const ONES: u64 = u64::from_le_bytes([1; STRIDE]);
     let checksums = &*CHECKSUMS;
     let (strides, rest) = bytes.as_chunks::<STRIDE>();
-    let sum = strides.iter().fold(0, |sum, stride| {
-        let bytes = (u64::from_be_bytes(*stride) ^ u64::from(sum) << 48).to_le_bytes();
-        bytes.iter().zip(checksums).fold(0, |sum, (&byte, table)| sum ^ table[usize::from(byte)])
-    });
-    rest.iter().fold(sum, |sum, byte| sum << 8 ^ checksums[0][usize::from((sum >> 8) as u8 ^ byte)])
+    let (mut sum, mut braces) = (0, 0);
+    for &stride in strides {
+        let others = u64::from_le_bytes(stride) ^ (ONES * u64::from(b'{'));
+        braces |= others.wrapping_sub(ONES) & !others & (ONES << 7);
+        let bytes = (u64::from_be_bytes(stride) ^ u64::from(sum) << 48).to_le_bytes();
+        sum = bytes
+            .iter()
+            .zip(checksums)
+            .fold(0, |sum, (&byte, table)| sum ^ table[usize::from(byte)]);
+    }
+    for &byte in rest {
+        braces |= u64::from(byte == b'{');
+        sum = sum << 8 ^ checksums[0][usize::from((sum >> 8) as u8 ^ byte)];
+    }
+    (sum, braces != 0)
 }
 
 #[cfg(test)]
@@ -59,8 +75,11 @@ mod tests {
     fn the_checksum_is_xmodem_at_every_length() {
         let mut rng = fastrand::Rng::with_seed(1);
         for len in 0..70 {
-            let bytes: Vec<u8> = (0..len).map(|_| rng.u8(..)).collect();
-            assert_eq!(checksum(&bytes), State::<XMODEM>::calculate(&bytes));
+            for _ in 0..50 {
+                let bytes: Vec<u8> = (0..len).map(|_| rng.u8(..)).collect();
+                let expected = (State::<XMODEM>::calculate(&bytes), bytes.contains(&b'{'));
+                assert_eq!(checksum(&bytes), expected);
+            }
         }
     }
 

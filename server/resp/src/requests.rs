@@ -90,6 +90,13 @@ impl<'a> Arguments<'a> {
         self.spans.get(index).map(|span| &self.bytes[span.start..span.end])
     }
 
+    /// Two at a time, without an odd last one.
+    #[inline]
+    pub fn pairs(self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {
+        let bytes = move |span: &Span| &self.bytes[span.start..span.end];
+        self.spans.as_chunks().0.iter().map(move |[first, second]| (bytes(first), bytes(second)))
+    }
+
     /// Takes up to `count` arguments off the front.
     #[inline]
     pub fn split_front(&mut self, count: usize) -> Arguments<'a> {

@@ -47,8 +47,17 @@ impl Contents<'_> {
         }
     }
 
+    /// When a key with these contents and this deadline is due.
+    #[inline(always)]
+    pub fn due_ms(&self, deadline_ms: Option<u64>) -> Option<u64> {
+        match self {
+            Contents::Bytes(_) => deadline_ms,
+            Contents::Value(value) => value.due_ms(deadline_ms),
+        }
+    }
+
     /// The form in which this is kept.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settled(self) -> Self {
         match self {
             Contents::Bytes(bytes) if bytes.len() > INLINE_MAX => {

@@ -178,9 +178,7 @@ impl<'a> EntryRef<'a> {
         }
         match self.content() {
             Content::Inline(_) => self.deadline_ms(),
-            Content::Value(value) => {
-                self.deadline_ms().into_iter().chain(value.next_deadline_ms()).min()
-            }
+            Content::Value(value) => value.due_ms(self.deadline_ms()),
         }
     }
 
@@ -249,7 +247,7 @@ pub struct Visit<'a>(pub(crate) EntryMut<'a>);
 impl Visit<'_> {
     #[inline(always)]
     pub fn entry(&self) -> EntryRef<'_> {
-        self.0.entry
+        self.0.view()
     }
 
     #[inline(always)]
@@ -303,6 +301,16 @@ impl<'a> EntryMut<'a> {
         self.entry.address()
     }
 
+    #[inline(always)]
+    pub fn view(&self) -> EntryRef<'_> {
+        self.entry
+    }
+
+    #[inline(always)]
+    pub fn into_view(self) -> EntryRef<'a> {
+        self.entry
+    }
+
     #[inline]
     pub fn set_access(&mut self, access: u32) {
         let [low, middle, high, top] = access.to_le_bytes();
@@ -335,7 +343,7 @@ impl<'a> EntryMut<'a> {
     }
 
     /// Gives back the old value, unless that was inline.
-    #[inline]
+    #[inline(always)]
     pub fn replace(&mut self, contents: Contents, deadline_ms: Option<u64>) -> Option<Value> {
         let old = self.entry.shape();
         let new = Shape::new(old.key_len, &contents, deadline_ms.is_some());
@@ -374,7 +382,7 @@ impl<'a> EntryMut<'a> {
     }
 
     /// Turns an inline string into a rope.
-    #[inline]
+    #[cold]
     pub fn unpack(&mut self) {
         if let Content::Inline(bytes) = self.entry.content() {
             self.replace(Contents::Value(Rope::from(bytes).into()), self.entry.deadline_ms());

@@ -25,6 +25,18 @@ struct Times {
     due_ms: Option<u64>,
 }
 
+impl Times {
+    #[inline(always)]
+    fn of(entry: EntryRef) -> Times {
+        Times { deadline_ms: entry.deadline_ms(), due_ms: entry.due_ms() }
+    }
+
+    #[inline(always)]
+    fn of_new(contents: &Contents, deadline_ms: Option<u64>) -> Times {
+        Times { deadline_ms, due_ms: contents.due_ms(deadline_ms) }
+    }
+}
+
 /// Where sampling goes on in the index of deadlines.
 #[derive(Clone, Copy, Default)]
 pub struct Sweep((u64, KeyHash));
@@ -133,6 +145,11 @@ impl Keyspace {
     }
 
     #[inline(always)]
+    pub fn find_entry(&self, hash: KeyHash, key: &[u8]) -> Option<(Slot, EntryRef<'_>)> {
+        self.table.find_entry(hash, |entry| entry.key() == key)
+    }
+
+    #[inline(always)]
     pub fn visit(&mut self, hash: KeyHash, key: &[u8]) -> Option<Visit<'_>> {
         self.table.visit(hash, |entry| entry.key() == key)
     }
@@ -154,6 +171,12 @@ impl Keyspace {
         self.table.set_access(slot, access);
     }
 
+    /// Gives an entry the access field that `used` makes of its old one.
+    #[inline(always)]
+    pub fn touch(&mut self, slot: Slot, used: impl FnOnce(u32) -> u32) -> EntryRef<'_> {
+        self.table.edit(slot, |entry| entry.set_access(used(entry.view().access()))).0.into_view()
+    }
+
     /// Adds a key that is absent.
     #[inline]
     pub fn insert(
@@ -163,26 +186,28 @@ impl Keyspace {
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Slot {
-        let contents = self.admit(contents);
+        let (new, contents) = (Times::of_new(&contents, deadline_ms), self.admit(contents));
         if let Some(groups) = &mut self.groups {
             groups.add(key, hash.fingerprint());
         }
         let slot = self.table.insert(hash, key, contents, deadline_ms);
-        self.retime(hash, Times::default(), self.times(slot));
+        self.retime(hash, Times::default(), new);
         slot
     }
 
     /// Gives back the old value, unless that was inline. The slot and the access field stay.
-    #[inline]
+    #[inline(always)]
     pub fn replace(
         &mut self,
         slot: Slot,
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Option<Value> {
-        let (contents, old) = (self.admit(contents), self.times(slot));
-        let value = self.table.replace(slot, contents, deadline_ms);
-        self.retime(slot.hash(), old, self.times(slot));
+        let (new, contents) = (Times::of_new(&contents, deadline_ms), self.admit(contents));
+        let (_, (old, value)) = self
+            .table
+            .edit(slot, |entry| (Times::of(entry.view()), entry.replace(contents, deadline_ms)));
+        self.retime(slot.hash(), old, new);
         value
     }
 
@@ -206,7 +231,7 @@ impl Keyspace {
 
     /// Turns an inline string into a rope first. If the change may move the entry's due time,
     /// [`Keyspace::reindex`] must follow before the entry is changed again or removed.
-    #[inline]
+    #[inline(always)]
     pub fn value_mut(&mut self, slot: Slot) -> &mut Value {
         self.has_held_value = true;
         self.table.value_mut(slot)
@@ -314,7 +339,7 @@ impl Keyspace {
         entries.filter(|entry| entry.deadline_ms().is_some()).map(visit).count() > 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit<'a>(&mut self, contents: Contents<'a>) -> Contents<'a> {
         let contents = contents.settled();
         self.has_held_value |= matches!(contents, Contents::Value(_));
@@ -323,8 +348,7 @@ impl Keyspace {
 
     #[inline]
     fn times(&self, slot: Slot) -> Times {
-        let entry = self.entry(slot);
-        Times { deadline_ms: entry.deadline_ms(), due_ms: entry.due_ms() }
+        Times::of(self.entry(slot))
     }
 
     /// Follows a change that the table already shows.

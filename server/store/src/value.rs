@@ -67,6 +67,15 @@ macro_rules! values {
                 }
             }
 
+            /// When a key with this value and this deadline is due.
+            #[inline(always)]
+            pub fn due_ms(&self, deadline_ms: Option<u64>) -> Option<u64> {
+                match self.next_deadline_ms() {
+                    Some(next_ms) => Some(next_ms.min(deadline_ms.unwrap_or(u64::MAX))),
+                    None => deadline_ms,
+                }
+            }
+
             pub fn encoding(&self) -> &'static str {
                 match self {
                     $(Value::$variant(object) => object.encoding(),)*

@@ -92,7 +92,7 @@ fn help(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 /// An open-addressed map from names, in any letter case, to commands.
 pub struct Table {
     slots: Box<[Option<Slot>; Table::SLOT_COUNT]>,
-    /// A cache that finds most commands with one comparison. See [`name_word`].
+    /// The same for short names that lead to no subcommand, found with one comparison. See [`name_word`].
     by_word: Box<[Option<(u64, &'static Command)>; Table::SLOT_COUNT]>,
 }
 
@@ -124,9 +124,10 @@ impl Table {
         for (name, command) in renames.commands() {
             if let Some(word) = name_word(name)
                 && name.iter().all(u8::is_ascii_alphabetic)
-                && command.first_key.is_some()
+                && command.subcommands.is_empty()
             {
-                by_word[slot_of_word(word)].get_or_insert((word, command));
+                let free = word_slots(word).find(|&slot| by_word[slot].is_none());
+                by_word[free.expect("there are more slots than commands")] = Some((word, command));
             }
         }
         Table { slots, by_word }
@@ -161,11 +162,10 @@ impl Table {
         }
     }
 
-    /// Finds most commands that have a key and a short name.
     #[inline(always)]
     pub(crate) fn by_word(&self, word: u64) -> Option<&'static Command> {
-        let (known, command) = self.by_word[slot_of_word(word)]?;
-        (known == word).then_some(command)
+        let mut rows = word_slots(word).map_while(|slot| self.by_word[slot]);
+        rows.find(|(known, _)| *known == word).map(|(_, command)| command)
     }
 
     fn search(&self, request: &Arguments) -> Result<&'static Command> {
@@ -190,8 +190,9 @@ impl Table {
 }
 
 #[inline(always)]
-fn slot_of_word(word: u64) -> usize {
-    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % Table::SLOT_COUNT
+fn word_slots(word: u64) -> impl Iterator<Item = usize> {
+    let home = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize;
+    (home..).map(|slot| slot % Table::SLOT_COUNT)
 }
 
 #[cold]

@@ -40,20 +40,19 @@ impl<'a> Context<'a> {
         self.open(place, slot, found.is_none())
     }
 
-    #[inline]
+    #[inline(always)]
     fn open<'e, T: Typed>(
         &'e mut self,
         place: Place<'e>,
         slot: Slot,
         is_new: bool,
     ) -> Result<Edit<'e, 'a, T>> {
-        let entry = self.keyspace(place).entry(slot);
+        let entry = self.touch(place, slot);
         if entry.content().kind() != T::KIND {
             return Err(Error::WrongType);
         }
         let old_due_ms = entry.due_ms();
         self.preserve(place, slot);
-        self.touch(place, slot);
         if T::KIND == Kind::String {
             self.keyspace_mut(place).value_mut(slot);
         }
@@ -120,7 +119,7 @@ impl<T: Typed> Edit<'_, '_, T> {
 impl<T: Typed> Deref for Edit<'_, '_, T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         typed(self.cx.keyspace(self.place).entry(self.slot)).expect("opening checked the type")
     }
@@ -137,7 +136,8 @@ impl<T: Typed> DerefMut for Edit<'_, '_, T> {
 impl<T: Typed> Drop for Edit<'_, '_, T> {
     #[inline]
     fn drop(&mut self) {
-        let (is_spent, due_ms) = (self.is_spent(), self.next_deadline_ms());
+        let value: &T = self;
+        let (is_spent, due_ms) = (value.is_spent(), value.next_deadline_ms());
         if self.old_due_ms.is_some() || due_ms.is_some() {
             self.cx.keyspace_mut(self.place).reindex(self.slot, self.old_due_ms);
             self.cx.shards[self.place.seat].note_due(due_ms);

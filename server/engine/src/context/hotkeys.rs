@@ -49,7 +49,7 @@ impl Context<'_> {
             Action::Run(call) => std::slice::from_ref(call),
             Action::Exec { queued, .. } => &round.queued[queued.clone()],
             Action::Piece { arguments, .. } => {
-                keys.extend(step.first_key(&round.requests));
+                keys.extend(step.first_key(&round.requests.all()));
                 bytes += wire_bytes(round.requests.slice(arguments.clone()));
                 &[]
             }

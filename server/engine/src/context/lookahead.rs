@@ -4,21 +4,28 @@
 //! TLB too. A processor overlaps TLB misses only if they stand close together, so loads are asked
 //! for in bursts: the buckets of the batch after next, and the entries of the next batch.
 
-use std::ops::Range;
-
-use rondo_store::{KeyHash, Keyspace, Lines};
+use rondo_store::{KeyHash, Lines};
 
 use crate::round::{Round, Step};
 use crate::shard::Shard;
 
 const BATCH_LEN: usize = 16;
-const WINDOW: usize = 4 * BATCH_LEN;
+const BATCH_COUNT: usize = 4;
+
+/// The first keys of some steps, and their hashes, which are the same in every database.
+#[derive(Clone, Copy, Default)]
+struct Batch<'a> {
+    keys: [Option<&'a [u8]>; BATCH_LEN],
+    hashes: [KeyHash; BATCH_LEN],
+    len: usize,
+    /// That of the first step. A step in another is only slower.
+    db: usize,
+}
 
 pub struct Lookahead<'a> {
     round: &'a Round,
     steps: &'a [Step],
-    /// The first keys of the steps on their way, with their hashes and databases.
-    window: [Option<(&'a [u8], KeyHash, usize)>; WINDOW],
+    window: [Batch<'a>; BATCH_COUNT],
 }
 
 impl<'a> Lookahead<'a> {
@@ -28,51 +35,55 @@ impl<'a> Lookahead<'a> {
         if shards.len() > 1 || steps.len() < 2 {
             return None;
         }
-        Some(Lookahead { round, steps, window: [None; WINDOW] })
+        Some(Lookahead { round, steps, window: Default::default() })
     }
 
     /// Moves on to a step, and gives its first key and that key's hash.
     #[inline(always)]
-    pub fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
-        if number.is_multiple_of(BATCH_LEN) {
-            self.load(number, &shard.databases);
+    pub fn advance(&mut self, number: usize, shard: &mut Shard) -> Option<(&'a [u8], KeyHash)> {
+        let (batch, place) = (number / BATCH_LEN, number % BATCH_LEN);
+        if place == 0 {
+            self.load(batch, shard);
         }
-        self.window[number % WINDOW].map(|(key, hash, _)| (key, hash))
+        let Batch { keys, hashes, .. } = &self.window[batch % BATCH_COUNT];
+        Some((keys[place]?, hashes[place]))
     }
 
     #[inline(never)]
-    fn load(&mut self, number: usize, databases: &[Keyspace]) {
-        let ahead = |batch_count: usize| {
-            let end = self.steps.len().min(number + (batch_count + 1) * BATCH_LEN);
-            if number == 0 { 0..end } else { number + batch_count * BATCH_LEN..end }
-        };
-        let (buckets, entries) = (ahead(2), ahead(1));
-        for number in buckets.clone() {
-            let step = &self.steps[number];
-            let db = self.round.callers[step.caller as usize].db;
-            self.window[number % WINDOW] =
-                match (step.first_key(&self.round.requests), databases.get(db)) {
-                    (Some(key), Some(keyspace)) => Some((key, keyspace.hash(key), db)),
-                    _ => None,
-                };
+    fn load(&mut self, batch: usize, shard: &mut Shard) {
+        let batch_count = self.steps.len().div_ceil(BATCH_LEN);
+        let ahead =
+            |lead| (if batch == 0 { 0 } else { batch + lead })..batch_count.min(batch + lead + 1);
+        ahead(2).for_each(|batch| self.load_buckets(batch, shard));
+        ahead(1).for_each(|batch| self.load_entries(batch, shard));
+    }
+
+    #[inline(always)]
+    fn load_buckets(&mut self, number: usize, shard: &mut Shard) {
+        let (steps, batch) =
+            (&self.steps[number * BATCH_LEN..], &mut self.window[number % BATCH_COUNT]);
+        batch.len = steps.len().min(BATCH_LEN);
+        batch.db = self.round.callers[steps[0].caller as usize].db;
+        let (keyspace, arguments) = (&*shard.database(batch.db), self.round.requests.all());
+        for ((step, key), hash) in steps.iter().zip(&mut batch.keys).zip(&mut batch.hashes) {
+            *key = step.first_key(&arguments);
+            *hash = key.map(|key| keyspace.hash(key)).unwrap_or_default();
         }
-        self.burst(buckets, databases, Keyspace::bucket_lines);
-        self.burst(entries, databases, Keyspace::entry_lines);
+        batch
+            .hashes
+            .iter()
+            .take(batch.len)
+            .for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
     }
 
     /// Finds all addresses first, so that no mispredicted branch stands between the loads.
     #[inline(always)]
-    fn burst(
-        &self,
-        numbers: Range<usize>,
-        databases: &[Keyspace],
-        locate: impl Fn(&Keyspace, KeyHash) -> Lines,
-    ) {
-        let (mut lines, mut len) = ([Lines::default(); WINDOW], 0);
-        for (_, hash, db) in numbers.filter_map(|number| self.window[number % WINDOW]) {
-            lines[len] = locate(&databases[db], hash);
-            len += 1;
+    fn load_entries(&self, number: usize, shard: &mut Shard) {
+        let batch = &self.window[number % BATCH_COUNT];
+        let (keyspace, mut lines) = (&*shard.database(batch.db), [Lines::default(); BATCH_LEN]);
+        for (lines, &hash) in lines.iter_mut().zip(&batch.hashes).take(batch.len) {
+            *lines = keyspace.entry_lines(hash);
         }
-        lines[..len].iter().for_each(|lines| lines.prefetch());
+        lines.iter().take(batch.len).for_each(|lines| lines.prefetch());
     }
 }

@@ -12,8 +12,7 @@ impl Context<'_> {
     pub fn lookup(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.place(key);
         let slot = self.find_to_read(place)?;
-        self.touch(place, slot);
-        Some(self.keyspace(place).entry(slot))
+        Some(self.touch(place, slot))
     }
 
     /// Like [`Context::lookup`], but not a use of the key: for `EXISTS`, `TYPE` and the like.
@@ -38,8 +37,7 @@ impl Context<'_> {
     pub fn existing(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.place(key);
         let slot = self.find(place)?;
-        self.touch(place, slot);
-        Some(self.keyspace(place).entry(slot))
+        Some(self.touch(place, slot))
     }
 
     /// Reads a collection.
@@ -118,12 +116,11 @@ impl Context<'_> {
 
     #[inline(always)]
     pub(super) fn find(&mut self, place: Place) -> Option<Slot> {
-        let keyspace = self.keyspace(place);
-        let Some(slot) = keyspace.find(place.hash, place.key) else {
+        let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, place.key) else {
             self.note_missing(place);
             return None;
         };
-        match keyspace.entry(slot).due_ms() {
+        match entry.due_ms() {
             Some(due_ms) if due_ms < self.expiry_clock_ms => self.expire(place, slot, usize::MAX),
             _ => Some(slot),
         }
@@ -146,26 +143,24 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn touch(&mut self, place: Place, slot: Slot) {
-        if !self.caller.flags.contains(ClientFlags::NO_TOUCH) {
-            self.record_use(place, slot);
+    pub(super) fn touch(&mut self, place: Place, slot: Slot) -> EntryRef<'_> {
+        if self.caller.flags.contains(ClientFlags::NO_TOUCH) {
+            self.keyspace(place).entry(slot)
+        } else {
+            self.record_use(place, slot)
         }
     }
 
     /// Counts as a use of the key even under `CLIENT NO-TOUCH`. Returns whether it exists.
     pub fn touch_key(&mut self, key: &[u8]) -> bool {
         let place = self.place(key);
-        self.find_to_read(place).map(|slot| self.record_use(place, slot)).is_some()
+        self.find_to_read(place).map(|slot| _ = self.record_use(place, slot)).is_some()
     }
 
     #[inline(always)]
-    fn record_use(&mut self, place: Place, slot: Slot) {
-        let old = self.keyspace(place).entry(slot).access();
-        let new = self.meter.used(old, &mut self.worker.rng);
-        // Most uses of a hot key then leave its cache line clean.
-        if new != old {
-            self.keyspace_mut(place).set_access(slot, new);
-        }
+    fn record_use(&mut self, place: Place, slot: Slot) -> EntryRef<'_> {
+        let keyspace = &mut self.shards[place.seat].databases[self.db];
+        keyspace.touch(slot, |access| self.meter.used(access, &mut self.worker.rng))
     }
 }
 

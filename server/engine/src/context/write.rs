@@ -154,28 +154,27 @@ impl Context<'_> {
     }
 
     /// Returns the type that the key had.
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, place: Place, contents: Contents, deadline: Deadline) -> Option<Kind> {
-        let old = self.find(place).map(|slot| (slot, self.keyspace(place).entry(slot)));
-        let deadline_ms = match deadline {
-            Deadline::Keep => old.and_then(|(_, entry)| entry.deadline_ms()),
-            Deadline::Never => None,
-            Deadline::AtMs(deadline_ms) => Some(deadline_ms),
-        };
-        let old = old.map(|(slot, entry)| (slot, entry.content().kind()));
-        let slot = match old {
-            Some((slot, _)) => {
+        let (slot, mut old_kind) = (self.find(place), None);
+        let mut deadline_ms = if let Deadline::AtMs(ms) = deadline { Some(ms) } else { None };
+        if let Some(slot) = slot {
+            let old = self.touch(place, slot);
+            old_kind = Some(old.content().kind());
+            if deadline == Deadline::Keep {
+                deadline_ms = old.deadline_ms();
+            }
+        }
+        self.shards[place.seat].note_due(contents.due_ms(deadline_ms));
+        match slot {
+            Some(slot) => {
                 self.preserve(place, slot);
                 let value = self.keyspace_mut(place).replace(slot, contents, deadline_ms);
                 self.dispose(value, Disposal::Replacement);
-                self.touch(place, slot);
-                slot
             }
-            None => self.create(place, contents, deadline_ms),
-        };
-        let due_ms = self.keyspace(place).entry(slot).due_ms();
-        self.shards[place.seat].note_due(due_ms);
-        old.map(|(_, kind)| kind)
+            None => _ = self.create(place, contents, deadline_ms),
+        }
+        old_kind
     }
 
     /// Adds a key that [`Context::find`] did not find.
@@ -217,9 +216,14 @@ impl Context<'_> {
         self.dispose(value, disposal);
     }
 
-    #[inline]
+    #[inline(always)]
     fn dispose(&self, value: Option<Value>, disposal: Disposal) {
-        let Some(value) = value else { return };
+        if let Some(value) = value {
+            self.drop_value(value, disposal);
+        }
+    }
+
+    fn drop_value(&self, value: Value, disposal: Disposal) {
         let is_lazy = match disposal {
             Disposal::Del => self.config().lazyfree_lazy_user_del,
             Disposal::Unlink => true,

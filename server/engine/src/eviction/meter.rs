@@ -40,8 +40,6 @@ impl Meter {
     pub fn new(config: &MemoryConfig, now_ms: u64) -> Self {
         let unrecorded = match config.policy.basis {
             Basis::Frequency => COUNT_MASK,
-            // Whole seconds leave more cache lines clean.
-            _ if config.limit_bytes == 0 => TICKS_PER_SECOND - 1,
             _ => 0,
         };
         Meter {

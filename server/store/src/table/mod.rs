@@ -104,6 +104,16 @@ impl Table {
         self.search(hash, is_wanted).map(|(slot, _)| slot)
     }
 
+    #[inline(always)]
+    pub fn find_entry(
+        &self,
+        hash: KeyHash,
+        is_wanted: impl Fn(EntryRef) -> bool,
+    ) -> Option<(Slot, EntryRef<'_>)> {
+        // SAFETY: the address is from an occupied lane, and the table is borrowed.
+        self.search(hash, is_wanted).map(|(slot, address)| (slot, unsafe { EntryRef::at(address) }))
+    }
+
     /// Like [`Table::find`], for one use of the entry.
     #[inline(always)]
     pub fn visit(
@@ -134,8 +144,8 @@ impl Table {
     }
 
     /// Changes an entry, and follows it if it moves.
-    #[inline]
-    fn edit<T>(
+    #[inline(always)]
+    pub fn edit<T>(
         &mut self,
         slot: Slot,
         change: impl FnOnce(&mut EntryMut) -> T,
@@ -165,19 +175,12 @@ impl Table {
         self.edit(slot, |entry| entry.set_deadline(deadline_ms));
     }
 
-    #[inline]
-    pub fn replace(
-        &mut self,
-        slot: Slot,
-        contents: Contents,
-        deadline_ms: Option<u64>,
-    ) -> Option<Value> {
-        self.edit(slot, |entry| entry.replace(contents, deadline_ms)).1
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn value_mut(&mut self, slot: Slot) -> &mut Value {
-        let (entry, ()) = self.edit(slot, |entry| entry.unpack());
+        if self.entry(slot).inline().is_some() {
+            self.edit(slot, |entry| entry.unpack());
+        }
+        let (entry, ()) = self.edit(slot, |_| ());
         entry.into_value().expect("an unpacked entry holds a value")
     }
 
