@@ -79,7 +79,7 @@ impl Core {
     /// How long the next poll may wait.
     fn announce_sleep(&mut self, driver: &dyn Driver) -> Option<Duration> {
         let (board, origin) = (&self.server.board, &self.origin);
-        if origin.has_work() {
+        if origin.has_work() || origin.linger.is_on() {
             return Some(Duration::ZERO);
         }
         // A slice that is stuck behind a loan wakes this core when it is done.

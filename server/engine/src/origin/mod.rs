@@ -6,6 +6,7 @@ mod delivery;
 mod failure;
 mod flight;
 mod idle;
+mod linger;
 mod lobby;
 mod plain;
 mod plan;
@@ -69,6 +70,7 @@ pub(crate) struct Origin {
     /// When idle connections were last looked for.
     swept_ms: u64,
     steward: Steward,
+    pub linger: linger::Linger,
     /// What the connections hold, while `maxmemory-clients` is set.
     client_bytes: usize,
     received_bytes: usize,
@@ -97,6 +99,7 @@ impl Origin {
             lobby: None,
             swept_ms: 0,
             steward: Steward::new(!server.seed ^ core as u64),
+            linger: Default::default(),
             client_bytes: 0,
             received_bytes: 0,
             sent_bytes: 0,
@@ -115,6 +118,7 @@ impl Origin {
     /// Takes in what has changed during a poll.
     pub fn catch_up(&mut self, now_us: u64) {
         self.now_us = now_us;
+        self.linger.review(now_us, self.settings.config.busy_poll_us);
         for client in self.newcomers.drain(..) {
             client.created_ms.set(now_us / 1000);
             client.activity.last_active_ms.set(now_us / 1000);

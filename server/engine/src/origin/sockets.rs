@@ -44,6 +44,7 @@ impl Events for Origin {
     #[inline]
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
         self.received_bytes += bytes.len();
+        self.linger.received(socket);
         let (connection, pool) = self.connections.with_pool(socket);
         if connection.life >= Life::Draining {
             return;

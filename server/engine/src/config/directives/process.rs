@@ -26,6 +26,8 @@ pub const ROWS: &[Directive] = directives! {
         "Threads that serve clients, each with its share of the keys. At most 256.";
     "server-cpulist" | "server_cpulist" => server_cpulist: CpuList, Immutable,
         "The CPUs that the shards run on, such as `0-3,8`. It also gives `shards` its default.";
+    "busy-poll-us" => busy_poll_us: Integer(0, 1000), Mutable,
+        "How long a shard polls, before it sleeps, for the next request of a connection that has had it to itself. It backs off when that is in vain. 0 is never.";
     "disable-thp" => disable_thp: YesNo, Immutable,
         "Whether to do without transparent huge pages. They save TLB misses, and cost resident memory: about 27 MB more with one shard and a million keys.";
     "daemonize" => daemonize: YesNo, Immutable,

@@ -1,0 +1,87 @@
+//! Keeps a core polling for a moment after it has answered a lone client.
+//!
+//! Falling asleep and being woken is about half of such a client's round trip. With several
+//! clients a sleep lets requests gather, so polling would only cost processor time.
+
+use crate::io::SocketId;
+
+/// How many requests in a row must come from one connection. Each wait in vain doubles that.
+const STREAK_MIN: u32 = 8;
+const STREAK_MAX: u32 = 1024;
+
+pub struct Linger {
+    socket: SocketId,
+    streak: u32,
+    needed_streak: u32,
+    has_received: bool,
+    until_us: Option<u64>,
+}
+
+impl Default for Linger {
+    fn default() -> Self {
+        Linger {
+            socket: 0,
+            streak: 0,
+            needed_streak: STREAK_MIN,
+            has_received: false,
+            until_us: None,
+        }
+    }
+}
+
+impl Linger {
+    #[inline]
+    pub fn received(&mut self, socket: SocketId) {
+        self.streak = if socket == self.socket { self.streak.saturating_add(1) } else { 0 };
+        (self.socket, self.has_received) = (socket, true);
+    }
+
+    /// Comes after each poll.
+    #[inline]
+    pub fn review(&mut self, now_us: u64, window_us: u64) {
+        if std::mem::take(&mut self.has_received) {
+            if self.is_on() {
+                self.needed_streak = STREAK_MIN;
+            }
+            let is_worthwhile = self.streak >= self.needed_streak && window_us > 0;
+            self.until_us = is_worthwhile.then_some(now_us + window_us);
+        } else if self
+            .until_us
+            .take_if(|until_us| until_us.abs_diff(now_us) > window_us || *until_us <= now_us)
+            .is_some()
+        {
+            (self.streak, self.needed_streak) = (0, STREAK_MAX.min(self.needed_streak * 2));
+        }
+    }
+
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.until_us.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 10,000 requests were followed by polling.
+    fn count_lingers(socket_count: usize, gap_us: u64) -> usize {
+        let mut linger = Linger::default();
+        let mut lingers = |request: usize| {
+            let now_us = request as u64 * gap_us;
+            linger.received(request % socket_count);
+            linger.review(now_us, 50);
+            let was_on = linger.is_on();
+            linger.review(now_us + gap_us - 1, 50);
+            was_on
+        };
+        (0..10_000).filter(|&request| lingers(request)).count()
+    }
+
+    #[test]
+    fn only_a_lone_and_prompt_client_is_waited_for() {
+        assert!(count_lingers(1, 20) > 9_990);
+        assert!(count_lingers(1, 200) < 20);
+        assert_eq!(count_lingers(2, 20), 0);
+    }
+}
