@@ -6,9 +6,11 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::{panic, process};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
+use rondo_engine::Server;
 use rondo_engine::config::{Config, LogLevel, given};
 
 use crate::error::Error;
@@ -16,15 +18,39 @@ use crate::error::Error;
 struct Logger {
     /// Opened for each line, so that it can be rotated without a signal.
     file: Option<PathBuf>,
+    /// Until there is a server, and for good in a Sentinel.
+    role: Role,
+}
+
+/// Each line has its letter.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Role {
+    Master = b'M',
+    Replica = b'S',
+    Sentinel = b'X',
+}
+
+impl Role {
+    pub fn of(config: &Config) -> Role {
+        if config.replication.master.is_some() { Role::Replica } else { Role::Master }
+    }
+}
+
+static SERVER: OnceLock<Arc<Server>> = OnceLock::new();
+
+/// Takes the role from `server` from now on.
+pub fn follow(server: &Arc<Server>) {
+    SERVER.get_or_init(|| Arc::clone(server));
 }
 
 /// Starts the log, and makes a panic on any thread a line in it and the end of the process.
-pub fn start(config: &Config) -> Result<(), Error> {
+pub fn start(config: &Config, role: Role) -> Result<(), Error> {
     let file = given(&config.logfile).map(|path| {
         let absolute = open(path).and_then(|_| std::path::absolute(path));
         absolute.map_err(Error::about("open the log file", path))
     });
-    let logger = Box::leak(Box::new(Logger { file: file.transpose()? }));
+    let logger = Box::leak(Box::new(Logger { file: file.transpose()?, role }));
     log::set_logger(logger).expect("the log is started once");
     set_level(config.loglevel);
     let print_panic = panic::take_hook();
@@ -51,7 +77,7 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 /// Control characters are escaped, so that text from a client cannot forge a line.
-fn format_line(record: &Record) -> String {
+fn format_line(record: &Record, role: Role) -> String {
     let mark = match record.level() {
         Level::Error | Level::Warn => '#',
         Level::Info => '*',
@@ -59,7 +85,7 @@ fn format_line(record: &Record) -> String {
         Level::Trace => '.',
     };
     let time = chrono::Local::now().format("%d %b %Y %H:%M:%S%.3f");
-    let mut line = format!("{}:M {time} {mark} ", process::id());
+    let mut line = format!("{}:{} {time} {mark} ", process::id(), char::from(role as u8));
     for character in record.args().to_string().chars() {
         if character.is_control() {
             line.extend(character.escape_default());
@@ -76,7 +102,8 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record) {
-        let line = format_line(record);
+        let role = SERVER.get().map_or(self.role, |server| Role::of(&server.config()));
+        let line = format_line(record, role);
         // There is nowhere to report that the log cannot be written.
         let _ = match &self.file {
             Some(path) => open(path).and_then(|mut file| file.write_all(line.as_bytes())),
@@ -94,7 +121,8 @@ mod tests {
     #[test]
     fn a_message_stays_on_one_line() {
         let message = format_args!("é\r\n1:M forged\x1b");
-        let line = format_line(&Record::builder().level(Level::Warn).args(message).build());
+        let line =
+            format_line(&Record::builder().level(Level::Warn).args(message).build(), Role::Master);
         assert!(line.ends_with(" # é\\r\\n1:M forged\\u{1b}\n"), "{line}");
     }
 }

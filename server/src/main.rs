@@ -37,6 +37,7 @@ use crate::arguments::Request;
 use crate::backend::Backend;
 use crate::cluster::{Candidate, Member};
 use crate::error::Error;
+use crate::logger::Role;
 use crate::platform::{Network, Process};
 use crate::service::Service;
 use crate::threads::Cores;
@@ -50,8 +51,8 @@ fn main() -> ExitCode {
     let outcome = arguments::read().and_then(|request| match request {
         Request::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
         Request::Check { path, fixes } => check(&path, fixes),
-        Request::Serve(config) => start(*config, serve),
-        Request::Watch(config) => start(*config, sentinel::serve),
+        Request::Serve(config) => start(Role::of(&config), *config, serve),
+        Request::Watch(config) => start(Role::Sentinel, *config, sentinel::serve),
     });
     if let Err(error) = &outcome {
         eprintln!("rondo-server: {error}");
@@ -66,11 +67,15 @@ fn check(path: &Path, fixes: bool) -> Result<(), Error> {
     if report.is_sound { Ok(()) } else { Err(Error::Unsound) }
 }
 
-fn start(mut config: Config, serve: fn(Config) -> Result<(), Error>) -> Result<(), Error> {
+fn start(
+    role: Role,
+    mut config: Config,
+    serve: fn(Config) -> Result<(), Error>,
+) -> Result<(), Error> {
     platform::enter_dir(&mut config)?;
     config.settle_users(files::read)?;
     config.settle_cluster()?;
-    logger::start(&config)?;
+    logger::start(&config, role)?;
     let has_log_file = given(&config.logfile).is_some();
     serve(config).inspect_err(|error| {
         if has_log_file {
@@ -117,6 +122,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let is_loading = keeper.needs_load(&config)?;
     let settings = Settings { is_loading, ..Settings::new(config) };
     let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
+    logger::follow(&server);
     keeper.attach(&server);
     let replicator = Replicator::attach(&server, network.tls.clone(), random_seed());
     let member =
