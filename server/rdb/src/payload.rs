@@ -12,7 +12,7 @@ use crate::{Checksum, Decoder, Error, Fault, Options, Version, lzf};
 
 /// Fails only for a stream entry of 4 GiB or more.
 pub fn dump(content: Content, options: Options) -> io::Result<Vec<u8>> {
-    let (code, version) = encoding_of(content, options.flavor);
+    let (code, version) = encoding_of(content, options);
     let mut bytes = vec![code];
     Scribe::new(&mut bytes, &mut lzf::Compressor::default(), options).value(code, content)?;
     Ok(seal(bytes, version))
@@ -55,6 +55,10 @@ impl<'a> Payload<'a> {
             return Err(Fault::Checksum.at(sealed.len() as u64));
         }
         Ok(Payload { body, version })
+    }
+
+    pub fn version(self) -> Version {
+        self.version
     }
 
     /// The value of a `DUMP`.

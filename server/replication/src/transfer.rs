@@ -38,7 +38,8 @@ impl Replicator {
 
     fn begin_snapshot(&self) -> Option<(Snapshot, Shipment)> {
         self.ask(|this, cx, answer| {
-            let snapshot = (!cx.settings().is_loading).then(|| cx.start_snapshot());
+            let options = cx.config().disk.rdb.for_replicas();
+            let snapshot = (!cx.settings().is_loading).then(|| cx.start_snapshot_with(options));
             let (Some(Some(snapshot)), this) = (snapshot, this.shared()) else { return };
             cx.mark_stream(move |outlets| {
                 outlets.replicas.restart();

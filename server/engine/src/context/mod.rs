@@ -113,6 +113,11 @@ impl<'a> Context<'a> {
         self.expiry_clock_ms
     }
 
+    /// Whether the command comes from a master or from a file.
+    pub fn is_replayed(&self) -> bool {
+        self.expiry_clock_ms == 0
+    }
+
     pub fn now_us(&self) -> u64 {
         self.time_us
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use rondo_rdb::{Encoder, Finished, Version};
+use rondo_rdb::{Encoder, Finished, Options, Version};
 use rondo_store::{Keyspace, Slot};
 
 use super::{Context, Place};
@@ -15,11 +15,15 @@ impl Context<'_> {
     /// Begins a snapshot at this position, unless the shards are still busy with another. The
     /// command has all shards.
     pub fn start_snapshot(&mut self) -> Option<Snapshot> {
+        self.start_snapshot_with(self.config().disk.rdb)
+    }
+
+    pub fn start_snapshot_with(&mut self, options: Options) -> Option<Snapshot> {
         assert!(self.holds_all_shards());
         if self.is_taking_snapshot() {
             return None;
         }
-        let head = self.snapshot_head();
+        let head = self.snapshot_head(options);
         let key_total = self.shards().flat_map(Shard::databases).map(Keyspace::len).sum::<usize>();
         let limit_bytes = self.config().disk.snapshot_buffer_limit;
         let queue = Arc::new(Queue::new(self.server.shared(), limit_bytes, key_total as u64));
@@ -38,7 +42,7 @@ impl Context<'_> {
     /// Writes a whole snapshot here and now, whatever other one runs. The command has all shards.
     pub fn write_snapshot<W: Write>(&self, sink: W) -> io::Result<Finished<W>> {
         assert!(self.holds_all_shards());
-        let head = self.snapshot_head();
+        let head = self.snapshot_head(self.config().disk.rdb);
         let (mut file, mut encoder) = (head.open(sink, Version::BASE)?, Encoder::new(head.options));
         for (db, table) in self.shards().flat_map(|shard| shard.databases.iter().enumerate()) {
             for entry in table.iter().map(|entry| entry_to_save(db, entry, &self.meter)) {
@@ -55,7 +59,7 @@ impl Context<'_> {
         file.finish()
     }
 
-    fn snapshot_head(&self) -> Head {
+    fn snapshot_head(&self, options: Options) -> Head {
         let mut aux = vec![
             ("redis-ver", crate::commands::info::REDIS_VERSION.to_owned()),
             ("rondo-ver", env!("CARGO_PKG_VERSION").to_owned()),
@@ -65,7 +69,7 @@ impl Context<'_> {
         ];
         aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_facts));
         let libraries = self.settings().programs.libraries.iter().cloned().collect();
-        Head { aux, options: self.config().disk.rdb, libraries }
+        Head { aux, options, libraries }
     }
 
     /// Takes the walk of the one shard at hand a slice further.

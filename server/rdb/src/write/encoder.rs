@@ -102,7 +102,7 @@ impl<W: Write> Scribe<'_, W> {
             Some(Usage::Frequency(counter)) => self.raw(&[opcode::FREQUENCY, counter])?,
             None => {}
         }
-        let (code, version) = encoding_of(entry.content, self.options.flavor);
+        let (code, version) = encoding_of(entry.content, self.options);
         self.raw(&[code])?;
         self.string(entry.key)?;
         self.value(code, entry.content)?;

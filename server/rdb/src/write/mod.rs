@@ -21,10 +21,24 @@ pub struct Options {
     pub compresses: bool,
     /// `rdbchecksum`. A payload has its checksum regardless.
     pub has_checksum: bool,
+    /// Whether a stream tells when its consumers were last active, which Redis 7.0 cannot read.
+    pub has_active_times: bool,
+}
+
+impl Options {
+    /// A replica does not say how old it is, and keeps its consumers' times by its own clock.
+    pub fn for_replicas(self) -> Options {
+        Options { has_active_times: false, ..self }
+    }
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { flavor: Flavor::Redis, compresses: true, has_checksum: true }
+        Options {
+            flavor: Flavor::Redis,
+            compresses: true,
+            has_checksum: true,
+            has_active_times: true,
+        }
     }
 }

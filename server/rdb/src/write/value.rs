@@ -7,13 +7,14 @@ use std::io::{Result, Write};
 use rondo_store::sorted_set::Order;
 use rondo_store::{Content, Hash, Object, Value};
 
-use super::{Scribe, stream};
+use super::{Options, Scribe, stream};
 use crate::format::{REDIS_FIELD_DEADLINE_MAX_MS, code};
 use crate::{Flavor, Version};
 
 /// The code under which `content` is written, and the lowest version that has it.
 #[inline]
-pub fn encoding_of(content: Content, flavor: Flavor) -> (u8, Version) {
+pub fn encoding_of(content: Content, options: Options) -> (u8, Version) {
+    let Options { flavor, has_active_times, .. } = options;
     let Content::Value(value) = content else { return (code::STRING, Version::BASE) };
     match value {
         Value::String(_) => (code::STRING, Version::BASE),
@@ -25,7 +26,7 @@ pub fn encoding_of(content: Content, flavor: Flavor) -> (u8, Version) {
             Flavor::Redis => (code::TIMED_HASH, flavor.highest_version()),
             Flavor::Valkey => (code::VALKEY_TIMED_HASH, flavor.highest_version()),
         },
-        Value::Stream(stream) if stream::needs_active_times(stream) => {
+        Value::Stream(stream) if has_active_times && stream::needs_active_times(stream) => {
             (code::STREAM_3, Version::CONSUMER_ACTIVITY)
         }
         Value::Stream(_) => (code::STREAM_2, Version::BASE),

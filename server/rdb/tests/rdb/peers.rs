@@ -136,7 +136,12 @@ fn data_moves_between_the_peers_with_its_field_deadlines() {
         add(&mut redis.client());
     }
     let (before, first) = (state(&mut redis.client()), saved_file(&redis));
-    let plain = Options { flavor: Flavor::Valkey, compresses: false, has_checksum: false };
+    let plain = Options {
+        flavor: Flavor::Valkey,
+        compresses: false,
+        has_checksum: false,
+        ..Options::default()
+    };
     load_into(&valkey, valkey_checker, &save(&split(&first, 1 << 20).unwrap(), plain).unwrap());
     let second = saved_file(&valkey);
     assert!(load(&first, 1 << 20).unwrap() == load(&second, 7).unwrap());

@@ -1,6 +1,7 @@
 //! `DUMP` and `RESTORE`.
 
-use rondo_rdb::{Checksum, Decoder, Payload, Usage};
+use rondo_rdb::{Checksum, Decoder, Payload, Usage, Version};
+use rondo_store::{Content, Contents};
 
 use crate::commands::deadline::{expire_now, has_passed};
 use crate::commands::prelude::*;
@@ -65,6 +66,8 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
     if deadline_ms.is_some_and(|deadline_ms| has_passed(cx, deadline_ms)) {
         expire_now(cx, key);
     } else {
+        let portable = portable_form(cx, payload, &contents);
+        let bytes = portable.as_deref().unwrap_or(bytes);
         cx.overwrite(key, contents, deadline_ms.into(), RESTORE);
         options.usage.into_iter().for_each(|usage| cx.set_usage(key, usage));
         cx.effect(|effect| {
@@ -74,4 +77,16 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
     }
     reply.ok();
     Ok(())
+}
+
+/// The value in the lowest version that holds it, since a replica refuses a newer one than its own.
+fn portable_form(cx: &Context, payload: Payload, contents: &Contents) -> Option<Vec<u8>> {
+    if payload.version() == Version::BASE || cx.settings().effect_targets.is_empty() {
+        return None;
+    }
+    let content = match contents {
+        Contents::Bytes(bytes) => Content::Inline(bytes),
+        Contents::Value(value) => Content::Value(value),
+    };
+    rondo_rdb::dump(content, cx.config().disk.rdb.for_replicas()).ok()
 }

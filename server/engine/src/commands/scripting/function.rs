@@ -70,8 +70,8 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
         fault => PersistenceError::failed(fault),
     })?;
     let mut incoming = Libraries::default();
-    for source in sources {
-        incoming = incoming.with(&cx.compile_library(&source)?, false)?;
+    for source in &sources {
+        incoming = incoming.with(&cx.compile_library(source)?, false)?;
     }
     let mut libraries = cx.settings().programs.libraries.clone();
     if flushes {
@@ -84,6 +84,12 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
         }
     }
     install(cx, incoming.iter().try_fold(libraries, |all, library| all.with(library, false))?);
+    // A replica refuses a payload of a newer version than its own.
+    let options = cx.config().disk.rdb;
+    cx.effect(|effect| {
+        effect.args(["FUNCTION", "RESTORE"]).arg(rondo_rdb::dump_functions(sources, options));
+        effect.arg(if flushes { "FLUSH" } else { "REPLACE" });
+    });
     reply.ok();
     Ok(())
 }

@@ -50,7 +50,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
             break args.optional().map(NewId::parse).transpose()?;
         }
     };
-    let trimming = options.finish(&limits)?;
+    let trimming = options.finish(cx)?;
     let new_id = new_id.filter(|_| !args.is_empty()).ok_or_else(|| args.wrong_arity())?;
     let fields = args.pairs()?;
     if new_id == NewId::Exact(StreamId::MIN) {
@@ -70,9 +70,10 @@ pub fn xadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     let trimmed = trimming.and_then(|trimming| trimming.apply(&mut stream, key));
     stream.effect(|effect| {
         effect.arg("XADD").arg(key);
-        trimmed.inspect(|trimmed| trimmed.write_options(effect));
+        trimmed.iter().for_each(|trimmed| trimmed.write_options(effect));
         effect.arg(id.text()).args(fields.flat_map(|(name, value)| [name, value]));
     });
+    trimmed.iter().for_each(|trimmed| trimmed.propagate_holes(&mut stream, key));
     reply.bulk(id.text());
     Ok(())
 }

@@ -41,15 +41,17 @@ impl TrimOptions {
         Ok(true)
     }
 
-    pub fn finish(&self, limits: &Limits) -> Result<Option<Trimming>> {
+    pub fn finish(&self, cx: &Context) -> Result<Option<Trimming>> {
         if self.threshold.is_none() && self.limit.is_some_and(|limit| limit > 0) {
             return Err(StreamError::LimitWithoutThreshold.into());
         }
         let limit = match (self.limit, self.is_approximate) {
+            // Redis propagates an approximate trim as an exact one, and leaves its `LIMIT` in.
+            (Some(_), false) if cx.is_replayed() => usize::MAX,
             (Some(_), false) => return Err(StreamError::LimitWithExactTrim.into()),
             (None, false) | (Some(0), true) => usize::MAX,
             (Some(limit), true) => limit,
-            (None, true) => default_limit(limits),
+            (None, true) => default_limit(&cx.limits()),
         };
         let references = self.references.unwrap_or_default();
         // A trim that minds the groups reads every entry, so cutting a node costs it no more.
@@ -85,7 +87,13 @@ impl Trimming {
         let (mut garbage, mut released) = (Garbage::default(), Released::default());
         let (entries, groups) = stream.parts_mut();
         let must_ask = self.references != References::Keep && !groups.is_empty();
-        let mut may_remove = |id: StreamId| self.references.let_go(id, groups, &mut released);
+        let (mut has_spared, mut holes) = (false, Vec::new());
+        let mut may_remove = |id: StreamId| {
+            let goes = self.references.let_go(id, groups, &mut released);
+            has_spared |= !goes;
+            holes.extend((goes && has_spared).then_some(id));
+            goes
+        };
         let removed_count =
             entries.trim(self.trim, must_ask.then_some(&mut may_remove), &mut garbage);
         if removed_count == 0 {
@@ -94,23 +102,30 @@ impl Trimming {
         stream.discard(garbage);
         stream.changed(event("xtrim"));
         released.propagate(stream, key);
-        let spares_needed = must_ask && self.references == References::Await;
-        Some(Trimmed { removed_count, len: stream.entries().len(), spares_needed })
+        Some(Trimmed { removed_count, len: stream.entries().len(), holes })
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct Trimmed {
     removed_count: usize,
     len: usize,
-    spares_needed: bool,
+    /// What `ACKED` has removed behind an entry that it spared.
+    holes: Vec<StreamId>,
 }
 
 impl Trimmed {
-    /// Every trim removes the oldest entries that it may, so the length that is left repeats it
-    /// exactly, wherever another server's nodes end.
+    /// A length repeats the removal of the oldest entries exactly, wherever another server's nodes
+    /// end. [`Trimmed::propagate_holes`] has to follow.
     pub fn write_options(&self, effect: &mut Effect) {
-        effect.args(self.spares_needed.then_some("ACKED")).args(["MAXLEN", "="]).integer(self.len);
+        effect.args(["MAXLEN", "="]).integer(self.len + self.holes.len());
+    }
+
+    /// Only Redis 8.2 and later know `ACKED`.
+    pub fn propagate_holes(&self, stream: &mut Edit<Stream>, key: &[u8]) {
+        if !self.holes.is_empty() {
+            let texts = self.holes.iter().map(|id| id.text());
+            stream.effect(|effect| _ = effect.arg("XDEL").arg(key).args(texts));
+        }
     }
 }
 
@@ -121,10 +136,11 @@ pub fn xtrim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
     if options.threshold.is_none() && options.limit == Some(0) {
         return Err(StreamError::NoThreshold.into());
     }
-    let trimming = options.finish(&cx.limits())?.ok_or(StreamError::NoThreshold)?;
+    let trimming = options.finish(cx)?.ok_or(StreamError::NoThreshold)?;
     let trimmed = cx.write::<Stream>(key)?.and_then(|mut stream| {
         let trimmed = trimming.apply(&mut stream, key)?;
         stream.effect(|effect| trimmed.write_options(effect.arg("XTRIM").arg(key)));
+        trimmed.propagate_holes(&mut stream, key);
         Some(trimmed)
     });
     reply.integer(trimmed.map_or(0, |trimmed| trimmed.removed_count));
