@@ -45,7 +45,7 @@ impl Applicant<'_> {
     /// Whether a command that is admitted has to wait.
     pub fn must_wait(&self, flags: Flags) -> bool {
         !self.is_busy && self.settings.pause.holds(flags, self.now_ms)
-            || (self.holds_writes || self.settings.standing.is_failing_over)
+            || (self.holds_writes || self.settings.standing.holds_writes())
                 && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 

@@ -45,7 +45,7 @@ pub mod worker;
 pub use args::Args;
 pub use command::{Command, Flags};
 pub use commands::info::REDIS_VERSION;
-pub use context::Context;
+pub use context::{Context, Deferral};
 pub use core_loop::Core;
 pub use error::{Error, Result};
 pub use event::Event;

@@ -5,7 +5,8 @@ use rondo_resp::{Output, Reply};
 use rondo_sequence::ShardSet;
 
 use crate::client::{Address, ClientId};
-use crate::config::HostPort;
+use crate::config::{HostPort, ShutdownOptions};
+use crate::context::Deferral;
 use crate::error::ReplicationError;
 use crate::settings::Settings;
 use crate::slot::shard_of;
@@ -24,6 +25,16 @@ pub struct Standing {
     pub good_replicas: usize,
     /// `FAILOVER` holds the writes.
     pub is_failing_over: bool,
+    /// So does a shutdown that waits for replicas.
+    pub is_shutting_down: bool,
+}
+
+impl Standing {
+    /// Whether the stream has to stand still, so that replicas can reach its end.
+    #[inline]
+    pub fn holds_writes(self) -> bool {
+        self.is_failing_over || self.is_shutting_down
+    }
 }
 
 /// What a connection has said with `REPLCONF`, before it asks for the stream.
@@ -106,6 +117,21 @@ pub trait Replication: Send + Sync {
     /// The configuration has changed.
     fn follow_config(&self, cx: &mut Context);
 
+    /// If replicas lag, holds the writes and leaves [`Context::shut_down`] for later. `caller` is
+    /// then asked for whoever is to hear of a failure. Returns whether it has done that.
+    fn delay_shutdown(
+        &self,
+        cx: &mut Context,
+        options: ShutdownOptions,
+        caller: fn(&mut Context) -> Option<Deferral>,
+    ) -> bool;
+
+    /// Gives up a shutdown that is delayed. Returns whether there was one.
+    fn abort_shutdown(&self, cx: &mut Context) -> bool;
+
+    /// How much longer a shutdown may be delayed.
+    fn shutdown_in_ms(&self) -> Option<u64>;
+
     /// The facts for the last snapshot before a shutdown, from now until [`Self::carry_on`].
     fn prepare_to_stop(&self, cx: &mut Context);
 
@@ -167,7 +193,7 @@ impl Settings {
     /// Whether replication may refuse or hold any command.
     #[inline]
     pub(crate) fn is_bound_by_replication(&self) -> bool {
-        self.is_replica() || self.lacks_replicas() || self.standing.is_failing_over
+        self.is_replica() || self.lacks_replicas() || self.standing.holds_writes()
     }
 
     /// Whether a client's command with these flags may run.

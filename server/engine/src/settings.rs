@@ -63,7 +63,7 @@ impl Settings {
     /// Whether no key may be removed for now, however long one waits.
     #[inline]
     pub fn keeps_expired(&self) -> bool {
-        self.is_loading || self.is_replica() || self.standing.is_failing_over
+        self.is_loading || self.is_replica() || self.standing.holds_writes()
     }
 }
 

@@ -1,9 +1,9 @@
 //! What the replicator does for the engine's commands.
 
 use rondo_engine::client::{Client, ClientId};
-use rondo_engine::config::HostPort;
+use rondo_engine::config::{HostPort, ShutdownOptions};
 use rondo_engine::replication::{Acknowledgement, Handover, Progress, Replication, Resumption};
-use rondo_engine::{Context, Result};
+use rondo_engine::{Context, Deferral, Result};
 use rondo_resp::Reply;
 
 use crate::Replicator;
@@ -34,7 +34,7 @@ impl Replication for Replicator {
 
     fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement) {
         self.hub().acknowledge(replica, acknowledgement, self.now_ms());
-        if self.server.standing().is_failing_over {
+        if self.server.standing().holds_writes() {
             self.ring();
         }
     }
@@ -94,6 +94,23 @@ impl Replication for Replicator {
         self.ring();
     }
 
+    fn delay_shutdown(
+        &self,
+        cx: &mut Context,
+        options: ShutdownOptions,
+        caller: fn(&mut Context) -> Option<Deferral>,
+    ) -> bool {
+        self.await_replicas(cx, options, caller)
+    }
+
+    fn abort_shutdown(&self, cx: &mut Context) -> bool {
+        self.give_up_shutdown(cx)
+    }
+
+    fn shutdown_in_ms(&self) -> Option<u64> {
+        Some(self.state().shutdown.as_ref()?.deadline_ms.saturating_sub(self.now_ms()))
+    }
+
     fn prepare_to_stop(&self, cx: &mut Context) {
         if self.hub().history.known_point().is_none() {
             return;
@@ -118,10 +135,8 @@ impl Replication for Replicator {
 
     fn resume(&self, cx: &mut Context, facts: &[(Vec<u8>, Vec<u8>)]) {
         let Some(point) = Point::from_facts(facts, cx.config().databases) else { return };
-        self.hub().history.restart_at(point);
-        // The old stream may have gone on after the snapshot, so a master starts another.
+        self.hub().resume(point, self.now_ms());
         if !cx.settings().is_replica() {
-            self.hub().promote(self.now_ms());
             self.start_recording(cx);
         }
     }

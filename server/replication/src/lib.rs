@@ -5,7 +5,7 @@
 //! | Thread | Does |
 //! |---|---|
 //! | the cores | feed the stream to the replicas, and change roles, in the sequence |
-//! | replication, in [`Replicator::run`] | pings, timeouts and `FAILOVER`, and starts the others |
+//! | replication, in [`Replicator::run`] | pings, timeouts, `FAILOVER` and shutdowns, and starts the others |
 //! | transfer, while there is one | sends a snapshot to the replicas that wait for it |
 //! | link, on a replica | reads from the master, and hands its stream to the cores |
 //!
@@ -13,13 +13,14 @@
 //! as far as its own position.
 
 mod commands;
-mod error;
+pub mod error;
 mod failover;
 mod link;
-mod protocol;
+pub mod protocol;
 mod replicator;
 mod report;
 mod roles;
+mod shutdown;
 mod transfer;
 mod upkeep;
 

@@ -14,6 +14,7 @@ use rondo_net::TlsContext;
 
 use crate::failover::Failover;
 use crate::protocol::{Hub, Peer, Point, Replica, Rules};
+use crate::shutdown::Shutdown;
 
 /// How often a thread that waits looks at the clock and at the server.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -49,6 +50,9 @@ pub(crate) struct LinkStatus {
 pub(crate) struct State {
     pub link: LinkStatus,
     pub failover: Option<Failover>,
+    pub shutdown: Option<Shutdown>,
+    /// A link, which may since have been superseded, is loading a snapshot.
+    pub is_loading: bool,
     /// Where the stream stands, while the last snapshot is saved.
     pub final_point: Option<Point>,
 }

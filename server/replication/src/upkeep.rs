@@ -25,6 +25,7 @@ impl Replicator {
                 transfer = spawn("transfer", move || this.transfer());
             }
             self.advance_failover();
+            self.advance_shutdown();
             self.watch_good_replicas();
             self.drop_stale_backlog();
             if self.is_unused() { thread::park() } else { thread::park_timeout(TICK) }
@@ -34,6 +35,10 @@ impl Replicator {
     /// Returns whether all that this change of master needs is done. The master may be that of a
     /// later change, whose link then ends at once.
     fn start_link(&self, number: u64) -> bool {
+        // The last link's load has to end first, or its keys would land among the next one's.
+        if self.state().is_loading {
+            return false;
+        }
         let Some(master) = self.server.config().replication.master.clone() else { return true };
         let link = Link { replicator: self.shared(), number, master };
         spawn("link", move || link.run()).is_some()

@@ -79,7 +79,7 @@ fn time(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 /// A shutdown that succeeds has no reply: the connection just closes.
-fn shutdown(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
+fn shutdown(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let words: Vec<_> = ShutdownOptions::all().iter_names().collect();
     let (mut options, mut aborts) = (ShutdownOptions::empty(), false);
     while !args.is_empty() {
@@ -89,20 +89,27 @@ fn shutdown(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
             options |= args.choice(&words).ok_or(Error::Syntax)?;
         }
     }
-    if aborts && options.is_empty() {
-        return Err(AdminError::NoShutdown.into());
-    }
-    if aborts || options.contains(ShutdownOptions::NOSAVE | ShutdownOptions::SAVE) {
+    if aborts && !options.is_empty()
+        || options.contains(ShutdownOptions::NOSAVE | ShutdownOptions::SAVE)
+    {
         return Err(Error::Syntax);
     }
     let is_busy = cx.server.is_busy();
     if is_busy && !options.contains(ShutdownOptions::NOSAVE) {
         return Err(cx.server.scripts.busy_error().into());
     }
+    if aborts {
+        let replication = cx.server.replication();
+        if !replication.is_ok_and(|replication| replication.abort_shutdown(cx)) {
+            return Err(AdminError::NoShutdown.into());
+        }
+        reply.ok();
+        return Ok(());
+    }
     log::warn!("User requested shutdown...");
     if is_busy {
         cx.server.stop();
         return Ok(());
     }
-    cx.shut_down(options)
+    cx.begin_shutdown(options, |cx| Some(cx.defer()))
 }

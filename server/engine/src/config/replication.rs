@@ -49,6 +49,7 @@ pub struct ReplicationConfig {
     pub diskless_max_replicas: usize,
     pub min_replicas: usize,
     pub max_lag_s: u64,
+    pub shutdown_timeout_s: u64,
 }
 
 impl Default for ReplicationConfig {
@@ -73,6 +74,7 @@ impl Default for ReplicationConfig {
             diskless_max_replicas: 0,
             min_replicas: 0,
             max_lag_s: 10,
+            shutdown_timeout_s: 10,
         }
     }
 }

@@ -29,7 +29,8 @@ impl Deferral {
 }
 
 impl Context<'_> {
-    /// Makes the caller wait, in place of a reply. The command is `BLOCKING` and not nested.
+    /// Makes the caller wait, in place of a reply. The command is `BLOCKING` or `ALONE`, and not
+    /// nested.
     pub fn defer(&mut self) -> Deferral {
         let keys = Requests::default();
         let wait = Wait { keys, kind: None, deadline_ms: None, retry_ms: None, arguments: None };

@@ -1,15 +1,29 @@
 //! The orderly end of the server.
 
-use super::Context;
+use super::{Context, Deferral};
 use crate::config::ShutdownOptions;
 use crate::replication::Replication;
 use crate::settings::Pause;
 use crate::{Result, Server, Task};
 
 impl Context<'_> {
+    /// Shuts down now, or once the replicas have all writes. See [`Replication::delay_shutdown`]
+    /// for `caller`.
+    pub(crate) fn begin_shutdown(
+        &mut self,
+        options: ShutdownOptions,
+        caller: fn(&mut Context) -> Option<Deferral>,
+    ) -> Result<()> {
+        let replication = self.server.replication();
+        let is_delayed = !options.contains(ShutdownOptions::NOW)
+            && replication
+                .is_ok_and(|replication| replication.delay_shutdown(self, options, caller));
+        if is_delayed { Ok(()) } else { self.shut_down(options) }
+    }
+
     /// Saves what has to be saved, and stops the server. The command has all shards and a round
     /// of its own.
-    pub(crate) fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
+    pub fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
         let replication = self.server.replication().ok();
         replication.inspect(|replication| replication.prepare_to_stop(self));
         if let Ok(storage) = self.server.storage() {
@@ -32,7 +46,7 @@ impl Server {
             return self.stop();
         }
         self.submit_round(vec![Task::new(self.all_shards(), move |cx| {
-            if cx.shut_down(options).is_err() {
+            if cx.begin_shutdown(options, |_| None).is_err() {
                 log::warn!(
                     "Errors trying to shut down the server. Check the logs for more information."
                 );

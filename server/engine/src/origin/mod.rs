@@ -151,7 +151,7 @@ impl Origin {
     fn may_resume(&self) -> bool {
         !(self.settings.pause.is_on(self.now_ms())
             || self.server.holds_writes()
-            || self.settings.standing.is_failing_over)
+            || self.settings.standing.holds_writes())
     }
 
     /// Plans and publishes what there is. Returns the shards that this core has to advance for

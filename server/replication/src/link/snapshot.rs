@@ -22,6 +22,7 @@ impl Link {
         let file = self.receive_snapshot(wire)?;
         log::info!("MASTER <-> REPLICA sync: Loading DB in memory");
         self.in_sequence(|this, cx| {
+            this.state().is_loading = true;
             cx.change_settings(|settings| settings.is_loading = true);
             cx.server.storage().iter().for_each(|storage| storage.prepare_to_replace(cx));
             cx.reloading(true, |_| ());
@@ -37,18 +38,25 @@ impl Link {
             db: Point::db_in(&loaded.aux, database_count).unwrap_or(0),
             ..point
         });
-        self.in_sequence(|this, cx| {
-            let has_loaded = point.is_some();
-            match point {
-                Some(point) => this.in_stream(cx, |this| this.hub().history.restart_at(point)),
-                None => go_back_to_files(cx),
-            }
-            cx.change_settings(|settings| {
-                (settings.is_loading, settings.standing.is_link_up) = (false, has_loaded);
-            });
-            cx.server.storage().iter().for_each(|storage| storage.follow_config(cx));
-        })?;
+        let link = self.clone();
+        self.replicator.in_sequence(move |_, cx| link.end_load(cx, point));
         Ok(loaded.map(drop)?)
+    }
+
+    /// `point` is where the data is, if it has loaded. The master may have changed meanwhile.
+    fn end_load(&self, cx: &mut Context, point: Option<Point>) {
+        if point.is_none() {
+            go_back_to_files(cx);
+        }
+        let point = point.filter(|_| self.is_in_force(cx));
+        cx.change_settings(|settings| {
+            (settings.is_loading, settings.standing.is_link_up) = (false, point.is_some());
+        });
+        self.replicator.state().is_loading = false;
+        self.replicator.in_stream(cx, |this| {
+            point.into_iter().for_each(|point| this.hub().history.restart_at(point));
+        });
+        cx.server.storage().iter().for_each(|storage| storage.follow_config(cx));
     }
 
     /// Checks the structure and the checksum on the way. The file has no name.

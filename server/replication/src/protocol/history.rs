@@ -130,3 +130,23 @@ impl History {
         Some(missed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::output_of;
+
+    #[test]
+    fn the_backlog_serves_exactly_the_offsets_that_it_holds() {
+        let mut history = History::new(1);
+        history.open();
+        ["abc", "defgh", "ij"].iter().for_each(|bytes| history.append(&output_of(bytes), 4));
+        let since = |next_offset| {
+            let missed =
+                history.since(&Resumption { id: history.point.id.clone(), next_offset })?;
+            String::from_utf8(missed.contiguous().into_owned()).ok()
+        };
+        assert_eq!([7, 10, 11].map(|offset| since(offset).unwrap()), ["ghij", "j", ""]);
+        assert!([i64::MIN, 0, 6, 12, i64::MAX].into_iter().all(|offset| since(offset).is_none()));
+    }
+}

@@ -104,6 +104,15 @@ impl<P: Peer> Hub<P> {
         self.drop_all("this server has become a master");
     }
 
+    /// The data is that of a clean shutdown's snapshot at `point`.
+    pub fn resume(&mut self, point: Point, now_ms: u64) {
+        self.history.restart_at(point);
+        // The old stream may have gone on after the snapshot, so a master starts another.
+        if self.is_master {
+            self.promote(now_ms);
+        }
+    }
+
     /// The master goes on from this server's point, perhaps under another id.
     pub fn continue_as(&mut self, id: Option<String>) {
         if let Some(id) = id.filter(|id| *id != self.history.point.id) {
@@ -175,6 +184,16 @@ impl<P: Peer> Hub<P> {
             false => Some(news.offset),
         };
         self.online().filter(|replica| reached(replica.acknowledged) >= Some(offset)).count()
+    }
+
+    /// A master's replicas that will tell how far they are, and are not known to have all writes.
+    pub fn lagging(&self) -> impl Iterator<Item = &Replica<P>> {
+        self.connected().filter(|replica| {
+            let tells = replica.acknowledges && !replica.introduction.wants_snapshot_only;
+            let is_level =
+                replica.is_online() && replica.acknowledged.offset >= self.written_offset;
+            self.is_master && tells && !is_level
+        })
     }
 
     pub fn count_good(&self, now_ms: u64) -> usize {

@@ -6,8 +6,6 @@ mod history;
 mod hub;
 mod payload;
 mod replica;
-#[cfg(test)]
-mod tests;
 
 pub use follower::{Excerpt, Follower};
 pub use handshake::{Handshake, Verdict};

@@ -28,6 +28,9 @@ pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("uptime_in_days", uptime_s / (24 * 60 * 60));
     report.field("executable", &facts.executable);
     report.field("config_file", config.file.clone().unwrap_or_default().display());
+    if let Some(left_ms) = cx.server.replication().ok().and_then(|it| it.shutdown_in_ms()) {
+        report.field("shutdown_in_milliseconds", left_ms);
+    }
 
     let binds: String = config.bind.iter().map(|address| format!(",bind={address}")).collect();
     let on_port = |name, port| (port != 0).then(|| format!("name={name}{binds},port={port}"));

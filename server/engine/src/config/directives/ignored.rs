@@ -171,9 +171,6 @@ pub const ROWS: &[Directive] = ignored! {
     "a replica stops its link at a command that fails" {
         "propagation-error-behavior": text = "ignore",
     }
-    "a shutdown does not wait for replicas" {
-        "shutdown-timeout": number = "10",
-    }
     "the stream is sent without delay" {
         "repl-disable-tcp-nodelay": flag = "no",
     }

@@ -49,4 +49,6 @@ pub const ROWS: &[Directive] = directives! {
         "A master with fewer good replicas refuses writes.";
     "min-replicas-max-lag" | "min-slaves-max-lag" => replication.max_lag_s: NATURAL, Mutable,
         "A replica is good for this many seconds after an acknowledgement. 0 ends the rule.";
+    "shutdown-timeout" => replication.shutdown_timeout_s: NATURAL, Mutable,
+        "The most seconds that a master's shutdown waits for replicas that lag.";
 };
