@@ -27,7 +27,7 @@ use crate::BINARY;
 const SEEDS: Range<u64> = 0..24;
 const COMMANDS_PER_SEED: usize = 900;
 
-fn chosen_seeds() -> Option<Range<u64>> {
+pub fn chosen_seeds() -> Option<Range<u64>> {
     let text = env::var("RONDO_DIFFERENTIAL_SEEDS").ok()?;
     let number = |text: &str| text.parse::<u64>().expect("seeds are written as 7 or 100..500");
     Some(match text.split_once("..") {

@@ -1,7 +1,5 @@
 //! Real replicas, and slow ones, follow Rondo.
 
-use std::process::Command;
-
 use super::*;
 
 #[test]
@@ -107,4 +105,41 @@ fn bad_requests_are_refused() {
         FAILOVER TO => -ERR syntax error",
     );
     assert!(is_error(&server.client().call("REPLCONF ip-address a,port=1"), "ERR Invalid host"));
+}
+
+#[test]
+fn redis7_follows_a_trim_that_spares_entries() {
+    let (master, replica) = (rondo(2, &[]), redis7(&[]));
+    follow(&replica, &master);
+    let mut writer = master.client();
+    writer.pipeline((1..=5).map(|id| format!("XADD s {id} f v")));
+    writer.check_all(
+        "XGROUP CREATE s g 0
+        XREADGROUP GROUP g c STREAMS s >
+        XACK s g 1 3
+        XTRIM s ACKED MINID 9 => :2
+        XACK s g 4
+        XADD s ACKED MAXLEN 0 6 f v
+        WAIT 1 0",
+    );
+    replica.client().check("XRANGE s - +", "[[2-0, [f, v]], [5-0, [f, v]], [6-0, [f, v]]]");
+}
+
+#[test]
+fn redis7_takes_idle_consumers_and_payloads_of_a_newer_version() {
+    let (master, replica, source) = (rondo(2, &[]), redis7(&[]), redis(&[]));
+    let (mut writer, mut source) = (master.client(), source.client());
+    writer.check_all("XGROUP CREATE s g $ MKSTREAM\nXGROUP CREATECONSUMER s g idle");
+    follow(&replica, &master);
+    source.check_all(
+        "SADD set a b
+        FUNCTION LOAD \"#!lua name=a\\nredis.register_function('f', function() end)\"",
+    );
+    let [value, functions] = ["DUMP set", "FUNCTION DUMP"].map(|line| source.call(line));
+    writer.call_args(&[&b"RESTORE"[..], b"set", b"0", value.bytes()]);
+    writer.call_args(&[&b"FUNCTION"[..], b"RESTORE", functions.bytes()]);
+    catch_up(&replica, &master);
+    let expected = state::everything(&master, true);
+    assert_eq!(Vec::from_iter(expected.keys()), ["0 s", "0 set", "library a"]);
+    assert_eq!(state::everything(&replica, true), expected);
 }

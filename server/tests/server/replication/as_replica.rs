@@ -99,6 +99,15 @@ fn it_hides_expired_keys_and_leaves_their_removal_to_the_master() {
 }
 
 #[test]
+fn it_takes_the_limit_that_redis_leaves_in_an_exact_trim() {
+    let replica = rondo(2, &[]);
+    let (_listener, mut stage) = staged(&replica);
+    stage.send("XADD s 1 f v; XADD s 2 f v; XADD s MAXLEN = 1 LIMIT 1 3 f v; SET over 1");
+    await_info(&replica, "db0:keys=2");
+    replica.client().check("XLEN s", ":1");
+}
+
+#[test]
 fn half_a_transaction_is_neither_shown_nor_counted() {
     let replica = rondo(5, &[]);
     let (listener, mut stage) = staged(&replica);
@@ -111,6 +120,28 @@ fn half_a_transaction_is_neither_shown_nor_counted() {
     stage.send_raw(b"+CONTINUE\r\n");
     stage.send("SET b 0");
     await_info(&replica, "db0:keys=2");
+}
+
+#[test]
+fn readers_see_whole_transactions_and_scripts_and_are_woken() {
+    const KEYS: &str = "a b c d e f";
+    let (master, replica) = (rondo(2, &[]), rondo(5, &[]));
+    follow(&replica, &master);
+    let (mut writer, mut reader, mut waiter) =
+        (master.client(), replica.client(), replica.client());
+    waiter.send("XREAD BLOCK 0 STREAMS events 0");
+    let increments = String::from_iter(KEYS.split(' ').map(|key| format!("INCR {key}\r\n")));
+    let script = "for _, key in ipairs(KEYS) do redis.call('incr', key) end";
+    let twice = format!("MULTI\r\n{increments}EXEC\r\nEVAL \"{script}\" 6 {KEYS}\r\n");
+    writer.send_raw(twice.repeat(500) + "XADD events 1-1 is over\r\n");
+    wait_until(|| {
+        let views = reader.pipeline(vec![format!("MGET {KEYS}"); 50]);
+        for view in views.iter().map(Frame::items) {
+            assert!(view.iter().all(|value| *value == view[0]), "{view:?}");
+        }
+        views[0].items()[0].to_string() == "1000"
+    });
+    waiter.expect("[[events, [[1-1, [is, over]]]]]");
 }
 
 #[test]

@@ -1,40 +1,73 @@
-//! The differential test's random commands through chains of three servers, with links cut.
+//! Random commands through chains of three servers, with links cut.
+//!
+//! `RONDO_DIFFERENTIAL_SEEDS` (`7` or `100..500`) chooses the seeds.
 
-use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
 
-use rondo_testkit::encode;
+use rondo_engine::Flags;
 
+use super::state::everything;
+use super::workload::Workload;
 use super::*;
-use crate::differential::generator::Generator;
+use crate::differential::chosen_seeds;
+use crate::differential::request::Request;
 
-const SEEDS: std::ops::Range<u64> = 0..12;
+const SEEDS: Range<u64> = 0..12;
 const BATCHES_PER_SEED: usize = 20;
-const BATCH_LEN: usize = 25;
 /// Servers lay a stream's entries out differently, so only their number may end a node.
 const LAYOUT: &[&str] = &["--stream-node-max-bytes", "0", "--repl-backlog-size", "16mb"];
 
 #[test]
 fn redis_to_rondo_to_redis() {
-    run(&[redis(LAYOUT), rondo(5, LAYOUT), redis(LAYOUT)]);
+    run(&[redis(LAYOUT), rondo(5, LAYOUT), redis(LAYOUT)], |_| false);
 }
 
 #[test]
 fn rondo_to_rondo_to_valkey() {
     let layout = &[LAYOUT, &["--rdb-flavor", "valkey"]].concat();
-    run(&[rondo(5, layout), rondo(2, layout), valkey(LAYOUT)]);
+    // Valkey refuses a hexadecimal score.
+    let has_hexadecimal = |request: &Request| request.words.iter().any(|it| it.ends_with(b"0x10"));
+    run(&[rondo(5, layout), rondo(2, layout), valkey(LAYOUT)], has_hexadecimal);
 }
 
-fn run(chain @ [head, middle, tail]: &[Server; 3]) {
+#[test]
+fn rondo_to_redis_to_rondo() {
+    run(&[rondo(2, LAYOUT), redis(LAYOUT), rondo(1, LAYOUT)], |_| false);
+}
+
+#[test]
+fn valkey_to_rondo_to_rondo() {
+    // Valkey 9.1 sometimes leaves the rest of a pipeline unread after a command that has waited.
+    let may_wait = |request: &Request| request.command.flags.contains(Flags::BLOCKING);
+    run(&[valkey(LAYOUT), rondo(2, LAYOUT), rondo(5, LAYOUT)], may_wait);
+}
+
+/// All newer commands are sent, so this also shows that they travel in a form that 7.0 runs.
+#[test]
+fn rondo_to_redis7_to_rondo() {
+    let gives_fields_deadlines = |request: &Request| {
+        let is_timed = ["EX", "PX", "EXAT", "PXAT"].iter().any(|option| request.has(option));
+        request.command.group == "hash" && (is_timed || request.command.name.contains("expire"))
+    };
+    run(&[rondo(5, LAYOUT), redis7(LAYOUT), rondo(2, LAYOUT)], gives_fields_deadlines);
+}
+
+#[test]
+fn redis7_to_rondo_to_redis7() {
+    run(&[redis7(LAYOUT), rondo(2, LAYOUT), redis7(LAYOUT)], |_| false);
+}
+
+fn run(chain @ [head, middle, tail]: &[Server; 3], is_left_out: fn(&Request) -> bool) {
     follow(middle, head);
     follow(tail, middle);
-    let (mut writer, mut waiter) = (head.client(), head.client());
-    for seed in SEEDS {
-        let mut generator = Generator::new(seed);
-        writer.check_all("SELECT 0\nFLUSHALL");
-        waiter.send("BLMOVE awaited taken LEFT RIGHT 0");
+    let mut failure_count = 0;
+    for seed in chosen_seeds().unwrap_or(SEEDS) {
+        let mut workload = Workload::new(head, seed, is_left_out);
         for batch in 0..BATCHES_PER_SEED {
-            write_batch(&mut generator, &mut writer);
-            match (batch, seed % 6) {
+            workload.write_batch();
+            match (batch, seed % 7) {
                 (5, 0) => _ = head.client().call("CLIENT KILL TYPE replica"),
                 (10, 2) => _ = middle.client().call("CLIENT KILL TYPE replica"),
                 // Its id is then unknown to the head, so both replicas get a snapshot.
@@ -45,90 +78,38 @@ fn run(chain @ [head, middle, tail]: &[Server; 3]) {
                 _ => {}
             }
         }
-        writer.check_all("SELECT 0\nRPUSH awaited element");
-        assert_eq!(waiter.read().text(), "element");
-        assert_chain_agrees(chain, seed);
-    }
-    assert!(syncs(head)[1] > 0 && syncs(middle)[1] > 0, "no link has resumed");
-}
-
-fn write_batch(generator: &mut Generator, writer: &mut Client) {
-    let mut frames = Vec::new();
-    while frames.len() < BATCH_LEN {
-        let mut request = generator.request();
-        if request.command.name.ends_with("subscribe") {
-            continue;
+        if let Some(difference) = difference(chain) {
+            let name = format!("chain-{}-seed-{seed}.txt", head.port());
+            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+            fs::write(&path, workload.history.join("\n")).unwrap();
+            println!("Seed {seed} differs. Its commands are in {}\n{difference}", path.display());
+            failure_count += 1;
         }
-        if generator.chance(15) {
-            generator.wrap(&mut request);
-        }
-        frames.push(encode(request.sent()));
     }
-    if generator.chance(30) {
-        frames.insert(BATCH_LEN - 5, encode(&["MULTI"]));
-        frames.push(encode(&["EXEC"]));
+    assert_eq!(failure_count, 0, "some seeds differ");
+    // A peer goes on after a command from its master has failed, and only logs that.
+    assert!(!chain.iter().any(|server| server.log().contains("== CRITICAL ==")));
+    if chosen_seeds().is_none() {
+        assert!(syncs(head)[1] > 0 && syncs(middle)[1] > 0, "no link has resumed");
     }
-    frames.push(encode(&["ECHO", "the batch is over"]));
-    writer.send_raw(frames.concat());
-    while writer.read() != Frame::Bulk(b"the batch is over".into()) {}
 }
 
 /// A key may expire while the servers are read, so a difference counts only if the head stood still.
-fn assert_chain_agrees([head, middle, tail]: &[Server; 3], seed: u64) {
+fn difference([head, middle, tail]: &[Server; 3]) -> Option<String> {
+    let is_rondo = head.log().contains("Rondo");
+    let (everything, mut found) = (|server| everything(server, is_rondo), None);
     wait_until(|| {
         let expected = everything(head);
         catch_up(middle, head);
         catch_up(tail, middle);
-        let copies = [everything(middle), everything(tail)];
-        if everything(head) != expected {
-            return false;
-        }
-        for (copy, place) in copies.iter().zip(["middle", "tail"]) {
-            for key in copy.keys().chain(expected.keys()) {
-                assert_eq!(copy.get(key), expected.get(key), "{key} of the {place}, seed {seed}");
-            }
-        }
-        true
+        let copies = [("middle", everything(middle)), ("tail", everything(tail))];
+        found = copies.iter().find_map(|(place, copy)| {
+            let mut keys = copy.keys().chain(expected.keys());
+            let key = keys.find(|key| copy.get(*key) != expected.get(*key))?;
+            let (theirs, ours) = (copy.get(key), expected.get(key));
+            Some(format!("{key}\n  the head has {ours:?}\n  the {place} has {theirs:?}"))
+        });
+        found.is_none() || everything(head) == expected
     });
-}
-
-/// Each key's deadline and value, with the deadlines of fields and the state of groups.
-fn everything(server: &Server) -> BTreeMap<String, String> {
-    let (client, mut all) = (&mut server.client(), BTreeMap::new());
-    for db in 0..16 {
-        client.check(&format!("SELECT {db}"), "+OK");
-        for key in client.call("KEYS *").items() {
-            all.insert(format!("{db} {key}"), describe(client, key.bytes()));
-        }
-    }
-    all
-}
-
-fn describe(client: &mut Client, key: &[u8]) -> String {
-    let mut ask = |before: &str, after: &[&[u8]]| {
-        let words = before.split(' ').map(str::as_bytes).chain([key]).chain(after.iter().copied());
-        client.call_args(&Vec::from_iter(words))
-    };
-    let mut facts = vec![ask("PEXPIRETIME", &[])];
-    match &*ask("TYPE", &[]).text() {
-        "string" => facts.push(ask("GET", &[])),
-        "list" => facts.push(ask("LRANGE", &[b"0", b"-1"])),
-        "set" => facts.push(ask("SMEMBERS", &[]).sorted()),
-        "zset" => facts.push(ask("ZRANGE", &[b"0", b"-1", b"WITHSCORES"])),
-        "hash" => {
-            for field in ask("HKEYS", &[]).sorted().items() {
-                let deadline = ask("HPEXPIRETIME", &[b"FIELDS", b"1", field.bytes()]);
-                facts.extend([field.clone(), ask("HGET", &[field.bytes()]), deadline]);
-            }
-        }
-        "stream" => {
-            facts.push(ask("XRANGE", &[b"-", b"+"]));
-            for group in ask("XINFO GROUPS", &[]).items() {
-                facts.push(group.field("last-delivered-id").clone());
-                facts.push(ask("XPENDING", &[group.field("name").bytes()]));
-            }
-        }
-        _ => {}
-    }
-    Frame::Array(facts).to_string()
+    found
 }

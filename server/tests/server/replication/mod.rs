@@ -5,6 +5,11 @@ mod as_replica;
 mod chains;
 mod moves;
 mod roles;
+mod shutdown;
+mod state;
+mod workload;
+
+use std::process::Command;
 
 use rondo_testkit::{Client, Frame, Server, wait_until};
 
@@ -22,6 +27,12 @@ fn rondo(shards: usize, extra_args: &[&str]) -> Server {
 #[track_caller]
 fn redis(extra_args: &[&str]) -> Server {
     Server::redis(&[PROMPT, &["--hz", "100"], extra_args].concat())
+}
+
+#[track_caller]
+fn redis7(extra_args: &[&str]) -> Server {
+    let command = Command::new(Server::peer("redis7/bin/redis-server"));
+    Server::from_command(command, &[PROMPT, &["--hz", "100"], extra_args].concat())
 }
 
 #[track_caller]

@@ -88,3 +88,18 @@ fn a_failover_that_is_given_up_lets_the_writes_go_on() {
     admin.check_all("FAILOVER => -ERR FAILOVER already in progress.\nFAILOVER ABORT");
     writer.expect(":2");
 }
+
+#[test]
+fn a_change_of_role_voids_leases_and_shows_in_the_log() {
+    let (server, other) = (rondo(2, &[]), rondo(1, &[]));
+    let mut client = server.client();
+    let token = client.call("LEASE.GET k 600000").items()[1].to_string().replace(':', "");
+    // It never answers, so no snapshot replaces the data.
+    other.signal("SIGSTOP");
+    point_at(&server, other.port());
+    client.check_all(&format!("REPLICAOF NO ONE\nLEASE.SET k {token} stale\nEXISTS k => :0"));
+    let log = server.log();
+    let letter = |text| log.lines().find(|line| line.contains(text))?.split([':', ' ']).nth(1);
+    let letters = ["is starting", "REPLICAOF 127", "MASTER MODE"].map(letter);
+    assert_eq!(letters, ["M", "S", "M"].map(Some));
+}

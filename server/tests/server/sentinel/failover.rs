@@ -15,15 +15,18 @@ use super::{
 const LOOPBACK: &str = "127.0.0.1";
 
 /// The leader needs all three votes. The others have a quorum that is out of reach, so they vote
-/// but never stand.
-fn fail_over(leader: Command) -> ([Member; 3], u16, u16) {
-    let master = Member::data_server(redis(), &[]);
-    let heir = Member::data_server(redis(), &[]);
-    let other = Member::data_server(redis(), &["--replica-priority", "0"]);
+/// but never stand. The servers are the master, its heir and another replica.
+fn fail_over(
+    [master, heir, other]: [Command; 3],
+    [leader, second, third]: [Command; 3],
+) -> ([Member; 3], u16, u16) {
+    let master = Member::data_server(master, &[]);
+    let heir = Member::data_server(heir, &[]);
+    let other = Member::data_server(other, &["--replica-priority", "0"]);
     master.call("SET kept 1");
     heir.follow(LOOPBACK, &master);
     other.follow(LOOPBACK, &master);
-    let sentinels = [(leader, 3), (rondo(), 9), (redis(), 9)].map(|(command, quorum)| {
+    let sentinels = [(leader, 3), (second, 9), (third, 9)].map(|(command, quorum)| {
         Member::sentinel(command, &monitor(LOOPBACK, &master, quorum), &[])
     });
     wait_for_discovery(&sentinels, 2);
@@ -40,20 +43,35 @@ fn fail_over(leader: Command) -> ([Member; 3], u16, u16) {
     master.server.signal("SIGCONT");
     wait_until(|| other.follows(&heir) && master.follows(&heir) && heir.shows("GET kept", "1"));
     assert!(sentinels[0].server.log().contains("+elected-leader"));
+    for replica in [&master, &other] {
+        let line = format!("replicaof {LOOPBACK} {new}");
+        wait_until(|| fs::read_to_string(replica.file()).unwrap().contains(&line));
+    }
     (sentinels, old, new)
 }
 
 #[test]
 fn rondo_leads_with_a_stock_sentinels_vote() {
-    let (sentinels, old, new) = fail_over(rondo());
+    let (sentinels, old, new) = fail_over([rondo(), rondo(), rondo()], [rondo(), rondo(), redis()]);
     let file = fs::read_to_string(sentinels[0].file()).unwrap();
     assert!(file.contains(&format!("sentinel monitor main {LOOPBACK} {new} 3\n")), "{file}");
     assert!(file.contains(&format!("sentinel known-replica main {LOOPBACK} {old}\n")), "{file}");
 }
 
 #[test]
+fn rondo_fails_over_from_a_rondo_server_to_a_redis_one() {
+    let (sentinels, ..) = fail_over([rondo(), redis(), redis()], [rondo(), rondo(), rondo()]);
+    assert!(sentinels[0].server.log().lines().all(|line| line.contains(":X ")));
+}
+
+#[test]
+fn stock_sentinels_fail_over_rondo_servers() {
+    fail_over([rondo(), rondo(), rondo()], [redis(), redis(), redis()]);
+}
+
+#[test]
 fn a_stock_sentinel_leads_with_rondos_vote() {
-    let (sentinels, ..) = fail_over(redis());
+    let (sentinels, ..) = fail_over([redis(), rondo(), rondo()], [redis(), rondo(), redis()]);
     let leader = sentinels[0].call("SENTINEL MYID").text();
     assert!(sentinels[1].server.log().contains(&format!("+vote-for-leader {leader}")));
 }
@@ -87,7 +105,7 @@ const LIBRARIES: [(&str, &str, &str); 2] = [
 fn client_libraries_follow_a_failover() {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/clients");
     let clients = std::env::var_os("RONDO_CLIENTS").map_or_else(default, Into::into);
-    let [master, heir] = [(); 2].map(|()| Member::data_server(redis(), &[]));
+    let [master, heir] = [(); 2].map(|()| Member::data_server(rondo(), &[]));
     heir.follow(LOOPBACK, &master);
     let sentinels = [Member::sentinel(rondo(), &monitor(LOOPBACK, &master, 1), &[])];
     wait_for_discovery(&sentinels, 1);

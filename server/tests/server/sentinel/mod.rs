@@ -1,4 +1,4 @@
-//! Rondo as a Sentinel, beside stock Redis Sentinels. The data servers are Redis.
+//! Rondo as a Sentinel, beside stock Redis Sentinels. The data servers are of either kind.
 
 mod commands;
 mod failover;
@@ -6,7 +6,7 @@ mod partition;
 
 use std::fs;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rondo_testkit::{Frame, PATIENCE, Server, call_on, wait_until};
@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 use crate::BINARY;
 
+const FILE: &str = "member.conf";
 const PASSWORD: &str = "secret";
 /// A stall of a loaded machine is a cause for TILT, so that is kept short too.
 const HASTE: &str = "SENTINEL DEBUG info-period 200 publish-period 200 ask-period 200 \
@@ -25,6 +26,17 @@ fn rondo() -> Command {
 
 fn redis() -> Command {
     Command::new(Server::peer("redis/bin/redis-server"))
+}
+
+/// Gives it a file of `lines` in a new directory, and before them `own_lines` if it runs Rondo.
+fn with_file(mut command: Command, own_lines: &str, lines: &str) -> (Command, TempDir) {
+    let is_rondo = command.get_args().chain([command.get_program()]).any(|word| word == BINARY);
+    let backend = std::env::var("RONDO_IO_BACKEND").map(|name| format!("io-backend {name}\n"));
+    let head = if is_rondo { backend.unwrap_or_default() + own_lines } else { String::new() };
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join(FILE), head + lines).unwrap();
+    command.arg(dir.path().join(FILE));
+    (command, dir)
 }
 
 /// A process with a password, which the test reaches by a Unix socket from any network namespace.
@@ -44,23 +56,20 @@ impl Member {
 
     fn data_server(command: Command, arguments: &[&str]) -> Member {
         let own = ["--masterauth", PASSWORD, "--repl-diskless-sync-delay", "0"];
-        Member::start(command, TempDir::new().unwrap(), &[&own, arguments].concat())
+        let (command, dir) = with_file(command, "shards 2\n", "");
+        Member::start(command, dir, &[&own, arguments].concat())
     }
 
-    fn sentinel(mut command: Command, statements: &str, arguments: &[&str]) -> Member {
-        let dir = TempDir::new().unwrap();
-        let backend = std::env::var("RONDO_IO_BACKEND").ok();
-        let backend = backend.filter(|_| Path::new(command.get_program()) == Path::new(BINARY));
-        let backend: String = backend.iter().map(|name| format!("io-backend {name}\n")).collect();
-        fs::write(dir.path().join("sentinel.conf"), backend + statements).unwrap();
-        command.arg(dir.path().join("sentinel.conf")).arg("--sentinel");
+    fn sentinel(command: Command, statements: &str, arguments: &[&str]) -> Member {
+        let (mut command, dir) = with_file(command, "", statements);
+        command.arg("--sentinel");
         let sentinel = Member::start(command, dir, arguments);
         assert_eq!(sentinel.call(HASTE).to_string(), "+OK");
         sentinel
     }
 
     fn file(&self) -> PathBuf {
-        self.dir.path().join("sentinel.conf")
+        self.dir.path().join(FILE)
     }
 
     fn port(&self) -> u16 {

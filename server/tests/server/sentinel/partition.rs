@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use rondo_testkit::wait_until;
 
-use super::{Member, lose_patience, monitor, redis, rondo, wait_for_discovery, wait_for_switch};
+use super::{Member, lose_patience, monitor, rondo, wait_for_discovery, wait_for_switch};
 
 /// The addresses are from a range that is kept for examples.
 const WEST: &str = "192.0.2.1";
@@ -60,8 +60,8 @@ fn the_majority_replaces_a_master_that_is_cut_off() {
     let Some((west, east)) = linked_namespaces() else {
         return eprintln!("Skipped: this host does not let a test make network namespaces");
     };
-    let master = Member::data_server(west.enter(redis()), &["--bind", WEST]);
-    let heir = Member::data_server(east.enter(redis()), &["--bind", EAST]);
+    let master = Member::data_server(west.enter(rondo()), &["--bind", WEST]);
+    let heir = Member::data_server(east.enter(rondo()), &["--bind", EAST]);
     master.call("SET before 1");
     heir.follow(WEST, &master);
     let sentinels =

@@ -1,4 +1,4 @@
-//! How long Sentinels take to replace a master that has died.
+//! How long Sentinels take to replace a master that has died. All five servers are of one kind.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -22,8 +22,8 @@ fn run(lab: &Lab) -> Result<()> {
 
 fn fail_over(lab: &Lab, product: Product) -> Result<Sample> {
     let setup = Setup { directives: &["--repl-diskless-sync-delay", "0"], ..Setup::TWO_SHARDS };
-    let master = Server::start(lab, Product::Redis, setup)?;
-    let replica = Server::start(lab, Product::Redis, setup)?;
+    let master = Server::start(lab, product, setup)?;
+    let replica = Server::start(lab, product, setup)?;
     replica.client()?.call(&format!("REPLICAOF 127.0.0.1 {}", master.port))?;
     wait_for(&[&replica], "INFO replication", "master_link_status:up")?;
     let statements = format!(

@@ -40,6 +40,7 @@ pub struct Packet {
 pub struct End {
     pub machine: usize,
     pub is_open: bool,
+    pub received_bytes: u64,
 }
 
 #[derive(Default)]
@@ -57,6 +58,26 @@ pub struct Network {
 }
 
 impl Network {
+    /// The other end opens when the first packet arrives.
+    pub fn pair(&mut self, from: usize, to: usize) -> SocketId {
+        let end = |(machine, is_open)| End { machine, is_open, received_bytes: 0 };
+        self.ends.extend([(from, true), (to, false)].map(end));
+        self.ends.len() - 2
+    }
+
+    pub fn dial(&mut self, from: usize, to: usize) -> SocketId {
+        let socket = self.pair(from, to);
+        self.post(socket, Payload::Open);
+        socket
+    }
+
+    pub fn post_in_pieces(&mut self, from: SocketId, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let len = self.random.usize(1..=2 * bytes.len()).min(bytes.len());
+            self.post(from, Payload::Data(bytes.split_off(..len).unwrap().into()));
+        }
+    }
+
     pub fn post(&mut self, from: SocketId, payload: Payload) {
         let due_ms = self.now_ms + self.random.u64(0..=self.most_delay_ms);
         self.packets.push(Packet { to: from ^ 1, payload, due_ms });
@@ -69,7 +90,11 @@ impl Network {
 
     pub fn crash(&mut self, machine: usize) {
         self.machines[machine].is_up = false;
-        for socket in 0..self.ends.len() {
+        self.close_all(machine, &[]);
+    }
+
+    pub fn close_all(&mut self, machine: usize, spared: &[SocketId]) {
+        for socket in (0..self.ends.len()).filter(|socket| !spared.contains(socket)) {
             if self.ends[socket].machine == machine && self.ends[socket].is_open {
                 self.close(socket);
             }
@@ -129,12 +154,7 @@ impl Host for Guest {
     }
 
     fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId> {
-        let network = &mut *self.network.borrow_mut();
-        let socket = network.ends.len();
-        network.ends.push(End { machine: self.machine, is_open: true });
-        network.ends.push(End { machine: address.port() as usize - FIRST_PORT, is_open: false });
-        network.post(socket, Payload::Open);
-        Ok(socket)
+        Ok(self.network.borrow_mut().dial(self.machine, address.port() as usize - FIRST_PORT))
     }
 
     fn send(&mut self, socket: SocketId, output: &mut Output) {

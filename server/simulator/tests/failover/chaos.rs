@@ -7,18 +7,21 @@ use fastrand::Rng;
 use crate::simulation::{SERVER_COUNT, Simulation};
 
 #[test]
-fn an_epoch_has_one_leader_and_healing_leaves_one_master() {
+fn an_epoch_has_one_leader_and_healing_leaves_one_master_with_equal_replicas() {
     let seed_count = std::env::var("RONDO_SEEDS").map_or(12, |count| count.parse().unwrap());
-    let elections: usize = (0..seed_count).map(run_seed).sum();
-    assert!(elections as u64 >= seed_count, "only {elections} elections were won");
+    let outcomes = Vec::from_iter((0..seed_count).map(run_seed));
+    let total = |place: usize| outcomes.iter().map(|counts| counts[place]).sum::<u64>();
+    // Each seed begins with two full syncs.
+    assert!(total(0) >= seed_count && total(1) > 3 * seed_count && total(2) > 3 * seed_count);
 }
 
-/// Returns how many elections were won.
-fn run_seed(seed: u64) -> usize {
+/// Returns how many elections were won, and how many full and partial syncs there were.
+fn run_seed(seed: u64) -> [u64; 3] {
     let mut random = Rng::with_seed(seed);
     let sentinel_count = random.usize(3..=5);
     let mut simulation = Simulation::new(seed, sentinel_count, random.usize(1..=2), "");
     simulation.sentinels().for_each(|machine| shorten_tilt(&mut simulation, machine));
+    simulation.is_under_load = true;
     for _ in 0..30 {
         strike(&mut simulation, &mut random);
         simulation.run(random.u64(100..5000));
@@ -32,7 +35,12 @@ fn run_seed(seed: u64) -> usize {
         master.is_some() && simulation.only_master() == master
     });
     assert!(has_settled, "seed {seed} did not end with one master");
-    check_elections(&simulation, seed)
+    simulation.is_under_load = false;
+    simulation.run(3000);
+    let is_equal = simulation.servers.windows(2).all(|pair| pair[0].data == pair[1].data);
+    assert!(is_equal, "seed {seed} ended with a replica that differs from its master");
+    let [full_count, partial_count] = simulation.syncs();
+    [check_elections(&simulation, seed), full_count, partial_count]
 }
 
 fn shorten_tilt(simulation: &mut Simulation, machine: usize) {
@@ -42,9 +50,10 @@ fn shorten_tilt(simulation: &mut Simulation, machine: usize) {
 fn strike(simulation: &mut Simulation, random: &mut Rng) {
     let sentinel = random.usize(simulation.sentinels());
     let anyone = random.usize(..simulation.sentinels().end);
-    let master = simulation.models.iter().position(|model| model.master.is_none()).unwrap_or(0);
+    let server = random.usize(..SERVER_COUNT);
+    let master = simulation.servers.iter().position(|it| it.disk.master.is_none()).unwrap_or(0);
     let mut network = simulation.network();
-    match random.u8(..13) {
+    match random.u8(..17) {
         0 | 1 => network.machines.iter_mut().for_each(|machine| machine.side = random.u8(..2)),
         2 => network.machines[master].side = 2,
         3 => network.crash(master),
@@ -57,9 +66,24 @@ fn strike(simulation: &mut Simulation, random: &mut Rng) {
             drop(network);
             restart(simulation, anyone);
         }
+        11..=14 if network.machines[server].is_up => {
+            drop(network);
+            disturb(simulation, server, random);
+        }
         _ => {
             drop(network);
             heal(simulation);
+        }
+    }
+}
+
+fn disturb(simulation: &mut Simulation, server: usize, random: &mut Rng) {
+    match random.u8(..3) {
+        0 => simulation.servers[server].cut_link(),
+        1 => simulation.servers[server].save(false),
+        _ => {
+            simulation.servers[server].save(true);
+            restart(simulation, server);
         }
     }
 }
@@ -88,7 +112,7 @@ fn heal(simulation: &mut Simulation) {
 }
 
 /// A leader's epoch is that of its last vote, which was for itself.
-fn check_elections(simulation: &Simulation, seed: u64) -> usize {
+fn check_elections(simulation: &Simulation, seed: u64) -> u64 {
     let log = simulation.network().log.clone();
     let (mut epochs, mut leaders) = (BTreeMap::new(), BTreeMap::new());
     for (machine, line) in &log {
@@ -101,5 +125,5 @@ fn check_elections(simulation: &Simulation, seed: u64) -> usize {
             _ => {}
         }
     }
-    leaders.len()
+    leaders.len() as u64
 }

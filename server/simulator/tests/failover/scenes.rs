@@ -25,9 +25,10 @@ fn priority_and_then_offset_choose_the_replica() {
         ([0, 0], 1, None),
     ] {
         let mut simulation = three_sentinels();
+        [simulation.servers[1].disk.priority, simulation.servers[2].disk.priority] = priorities;
+        simulation.servers[lagging].cut_link();
+        simulation.servers[0].write();
         simulation.network().crash(0);
-        [simulation.models[1].priority, simulation.models[2].priority] = priorities;
-        simulation.models[lagging].offset -= 1;
         simulation.run(30_000);
         assert_eq!(simulation.only_master(), chosen, "{priorities:?}, {lagging}");
     }
@@ -36,10 +37,14 @@ fn priority_and_then_offset_choose_the_replica() {
 #[test]
 fn a_returning_master_becomes_a_replica() {
     let mut simulation = three_sentinels();
+    simulation.servers[0].write();
+    simulation.servers[0].save(true);
     simulation.network().crash(0);
     simulation.run(20_000);
+    simulation.servers[1].write();
     simulation.boot(0).unwrap();
     simulation.run(25_000);
+    assert_eq!(simulation.servers[0].data, simulation.servers[1].data);
     assert_eq!((simulation.only_master(), simulation.count("+switch-master")), (Some(1), 3));
 }
 
