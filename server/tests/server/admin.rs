@@ -53,7 +53,8 @@ fn digests_equal_those_of_redis() {
 #[test]
 fn hits_misses_and_expiries_are_counted_as_in_redis() {
     let lines = "SET s 1; SADD set 1; SINTER s a b; SUNIONSTORE d a s b; ZUNION 3 set s a; \
-        BITOP AND d set a b; LCS set a; SET gone 1 PXAT 5; EXPIRE s -1";
+        BITOP AND d set a b; LCS set a; SET gone 1 PXAT 5; EXPIRE s -1; \
+        XAUTOCLAIM a group name x 0";
     let servers = [Server::start(BINARY, 3, &[]), Server::redis(&[])];
     let mut clients = servers.each_ref().map(Server::client);
     for line in lines.split("; ") {

@@ -119,6 +119,16 @@ pub fn xclaim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
 
 pub fn xautoclaim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, group, consumer, now_ms) = (args.key(), args.bytes(), args.bytes(), cx.now_ms());
+    // Redis looks the key up first, so a bad request is still a hit or a miss.
+    let (claim, start, count) = parse_scan(args).inspect_err(|_| _ = cx.lookup(key))?;
+    let stream = open_if_grouped(cx, key, group)?;
+    let mut stream = stream.ok_or_else(|| StreamError::no_key_or_group(key, group))?;
+    Recipient { key, group, consumer }
+        .serve(&mut stream, now_ms, |turn| claim.scan(turn, start, count, reply))
+}
+
+/// Gives the first ID to look at and the most entries to claim, too.
+fn parse_scan(args: &mut Args) -> Result<(Claim, StreamId, usize)> {
     let mut claim = Claim::parse_idle(args, "XAUTOCLAIM")?;
     let (start, mut count) = (ids::parse_start(args.bytes())?, DEFAULT_SCAN_COUNT);
     while !args.is_empty() {
@@ -133,8 +143,5 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Resul
             return Err(Error::Syntax);
         }
     }
-    let stream = open_if_grouped(cx, key, group)?;
-    let mut stream = stream.ok_or_else(|| StreamError::no_key_or_group(key, group))?;
-    Recipient { key, group, consumer }
-        .serve(&mut stream, now_ms, |turn| claim.scan(turn, start, count, reply))
+    Ok((claim, start, count))
 }
