@@ -129,6 +129,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
         candidate.map(|it| it.attach(&server, backend, network.tls.clone())).transpose()?;
     threads::start_keeper(&keeper, backend)?;
     threads::start_lazyfree(&server)?;
+    threads::start_courier(&server, network.tls.clone())?;
     threads::start_signal_handler(&server)?;
     metrics::start(metrics_listeners, &server)?;
     cores.start(&server);

@@ -105,6 +105,12 @@ pub fn start_keeper(keeper: &Arc<Keeper>, backend: Backend) -> Result<(), Error>
     start("storage", Keeper::run_storage).and(start("sync", Keeper::run_sync))
 }
 
+pub fn start_courier(server: &Server, tls: TlsContext) -> Result<(), Error> {
+    let (courier, work) = rondo_net::courier(tls);
+    server.set_courier(courier);
+    spawn("courier".to_owned(), work)
+}
+
 pub fn start_replicator(replicator: Arc<Replicator>) -> Result<(), Error> {
     spawn("replication".to_owned(), move || replicator.run())
 }

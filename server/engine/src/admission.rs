@@ -37,6 +37,7 @@ impl Applicant<'_> {
             || self.is_in_subscribed_mode()
             || self.holds_writes
             || self.settings.is_loading
+            || self.settings.transit.is_some()
             || self.settings.is_bound_by_replication()
             || self.settings.write_fault.is_some()
             || self.settings.pause.is_on(self.now_ms))
@@ -68,14 +69,7 @@ impl Applicant<'_> {
 
     /// The checks follow Redis's order. `flags` are those of the request, or for `EXEC` those of
     /// all that it runs.
-    pub fn admit(
-        &self,
-        command: &'static Command,
-        request: &Arguments,
-        flags: Flags,
-        in_transaction: bool,
-    ) -> Result<()> {
-        self.check_access(command, request, flags, in_transaction)?;
+    pub fn check_state(&self, command: &'static Command, flags: Flags) -> Result<()> {
         if flags.intersects(self.starved_flags()) && !self.is_busy {
             return Err(CacheError::OutOfMemory.into());
         }
@@ -113,7 +107,8 @@ impl Applicant<'_> {
         self.flags & (ClientFlags::SUBSCRIBED | ClientFlags::RESP3) == ClientFlags::SUBSCRIBED
     }
 
-    fn check_access(
+    /// These checks come first.
+    pub fn check_access(
         &self,
         command: &'static Command,
         request: &Arguments,

@@ -48,6 +48,8 @@ bitflags::bitflags! {
         const ASKING = 1 << 25;
         /// It has said `READONLY`.
         const READS_REPLICA = 1 << 26;
+        /// A command that it was queueing has been redirected at its position.
+        const REDIRECTED = 1 << 27;
         /// It gets the replication stream.
         const REPLICA = 1 << 30;
         /// It has not logged in, and the default user needed a password when it came.
@@ -59,8 +61,11 @@ impl ClientFlags {
     /// With any of these, a client is in the audience and gets frames that answer no request.
     pub(crate) const LISTENING: Self = Self::SUBSCRIBED.union(Self::TRACKING).union(Self::MONITOR);
     /// Each flag that lasts for one command, after the flag that asks for it.
-    pub(crate) const ONE_SHOT: [(Self, Self); 2] =
-        [(Self::SKIP_NEXT, Self::SKIP), (Self::CACHING_NEXT, Self::CACHING)];
+    pub(crate) const ONE_SHOT: [(Self, Self); 3] = [
+        (Self::SKIP_NEXT, Self::SKIP),
+        (Self::CACHING_NEXT, Self::CACHING),
+        (Self::ASKING_NEXT, Self::ASKING),
+    ];
 
     #[inline]
     pub fn protocol(self) -> Protocol {

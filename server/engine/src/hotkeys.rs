@@ -1,5 +1,6 @@
 //! Which keys cost the most time and traffic, while `HOTKEYS START` is in force.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -18,6 +19,8 @@ pub struct Session {
     pub shown_count: usize,
     /// One command in so many is counted.
     pub sample_ratio: u32,
+    /// Only commands for these slots are sampled, unless there are none.
+    pub slots: BTreeSet<usize>,
     pub started_ms: u64,
     pub started_cpu: CpuTimes,
     pub expires_ms: Option<u64>,
@@ -59,6 +62,8 @@ pub struct Tally {
     counts: HashMap<Box<[u8]>, Count>,
     /// Of all commands, sampled or not.
     pub total: u64,
+    /// Of those for the chosen slots.
+    pub selected_total: u64,
     /// Of the keys of the sampled ones.
     pub sampled_total: u64,
 }

@@ -27,6 +27,7 @@ pub mod lazyfree;
 pub mod leases;
 pub mod loading;
 mod mail;
+pub mod migration;
 pub mod monitoring;
 mod origin;
 pub mod position;

@@ -62,10 +62,26 @@ pub(crate) enum Action {
         call: Call,
         len: usize,
     },
+    /// A call for a slot on the move, which is redirected unless its keys are here.
+    Guarded {
+        call: Call,
+        queued: Range<usize>,
+        kind: Guarded,
+    },
     /// Forgets the keys that the caller watches on the shards at hand.
     Unwatch,
     Refuse(Box<Refusal>),
     Task(Parcel<Job>),
+}
+
+/// What a call does once its guard has let it pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Guarded {
+    Run,
+    /// Runs a whole transaction.
+    Exec,
+    /// Answers that it is queued.
+    Queueing,
 }
 
 /// Every step leaves one reply, which may be empty.
@@ -85,6 +101,7 @@ impl Step {
             Action::Run(call)
             | Action::Piece { call, .. }
             | Action::Exec { call, .. }
+            | Action::Guarded { call, .. }
             | Action::OpenExec { call, .. } => Some(call),
             Action::Unwatch | Action::Refuse(_) | Action::Task(_) => None,
         }

@@ -20,6 +20,7 @@ use crate::io::{Platform, Waker};
 use crate::journal::Journal;
 use crate::lazyfree::Lazyfree;
 use crate::mail::Letter;
+use crate::migration::Courier;
 use crate::position::Position;
 use crate::replication::{Feed, Replication};
 use crate::round::{Round, Task};
@@ -67,6 +68,7 @@ pub struct Server {
     storage: OnceLock<Arc<dyn Storage>>,
     replication: OnceLock<Arc<dyn Replication>>,
     cluster: OnceLock<Arc<dyn Cluster>>,
+    courier: OnceLock<Arc<dyn Courier>>,
     hold_count: AtomicUsize,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
@@ -118,6 +120,7 @@ impl Server {
             storage: OnceLock::new(),
             replication: OnceLock::new(),
             cluster: OnceLock::new(),
+            courier: OnceLock::new(),
             hold_count: AtomicUsize::new(0),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
@@ -168,6 +171,15 @@ impl Server {
     #[inline]
     pub fn cluster(&self) -> Result<&dyn Cluster, ClusterError> {
         self.cluster.get().map(Arc::as_ref).ok_or(ClusterError::Disabled)
+    }
+
+    /// Only the first call counts.
+    pub fn set_courier(&self, courier: Arc<dyn Courier>) {
+        self.courier.get_or_init(|| courier);
+    }
+
+    pub fn courier(&self) -> Result<&dyn Courier, ReplicationError> {
+        self.courier.get().map(Arc::as_ref).ok_or(ReplicationError::Unavailable)
     }
 
     pub fn lazyfree(&self) -> &Lazyfree {

@@ -10,6 +10,7 @@ use crate::cluster::{Routing, SlotMap};
 use crate::config::Config;
 use crate::effects::Targets;
 use crate::error::PersistenceError;
+use crate::migration::Transit;
 use crate::replication::Standing;
 use crate::scripts::Programs;
 
@@ -30,6 +31,8 @@ pub struct Settings {
     pub standing: Standing,
     /// `None` outside cluster mode.
     pub routing: Option<Arc<Routing>>,
+    /// The keys that `MIGRATE` is sending.
+    pub transit: Option<Arc<Transit>>,
 }
 
 impl From<Config> for Settings {
@@ -51,6 +54,7 @@ impl Settings {
             is_loading: false,
             write_fault: None,
             standing: Standing::default(),
+            transit: None,
         }
     }
 

@@ -31,7 +31,19 @@ pub fn slot_of(key: &[u8]) -> usize {
 /// Slots are dealt out in turn, so that any range of them reaches all shards.
 #[inline]
 pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
-    if shard_count == 1 { 0 } else { (slot_of(key) as u32 % shard_count as u32) as usize }
+    if shard_count == 1 { 0 } else { shard_of_slot(slot_of(key), shard_count) }
+}
+
+#[inline]
+pub fn shard_of_slot(slot: usize, shard_count: usize) -> usize {
+    (slot as u32 % shard_count as u32) as usize
+}
+
+/// The slot of all keys that a pattern can form, if its hash tag comes before any wildcard.
+pub fn slot_of_pattern(pattern: &[u8]) -> Option<usize> {
+    let plain_len = pattern.iter().take_while(|byte| !b"*?[\\".contains(byte)).count();
+    let plain = &pattern[..plain_len];
+    (plain_len == pattern.len() || hashed_part(plain).len() < plain_len).then(|| slot_of(plain))
 }
 
 /// The hash tag, which lies between the first `{` and the next `}`, or else the whole key.

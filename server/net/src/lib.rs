@@ -2,6 +2,7 @@
 //!
 //! [`UringDriver`] and [`EpollDriver`] move the bytes, and [`TlsDriver`] wraps either.
 
+mod courier;
 mod dealer;
 mod epoll;
 mod listen;
@@ -10,6 +11,7 @@ mod sockets;
 mod tls;
 mod uring;
 
+pub use courier::{Stream, courier, dial};
 pub use dealer::{Dealer, Mailbox};
 pub use epoll::EpollDriver;
 pub use listen::{ListenError, Listeners};

@@ -26,6 +26,7 @@ mod list_blocking;
 mod listeners;
 mod manual;
 mod memory;
+mod migrate;
 mod monitoring;
 mod persistence;
 mod process;

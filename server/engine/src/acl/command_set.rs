@@ -9,8 +9,7 @@ use crate::{Command, Flags};
 
 /// Commands and categories of Redis and its modules that this server lacks. A rule for one is kept
 /// and governs nothing, so that users written for Redis load as they are.
-const ABSENT: &str =
-    "migrate sentinel @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
+const ABSENT: &str = "sentinel @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandSet {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::slot::SLOT_COUNT;
+use crate::slot::{SLOT_COUNT, shard_of_slot, slot_of};
 
 /// A place in [`SlotMap::nodes`].
 pub type NodeIndex = u16;
@@ -37,6 +37,11 @@ impl SlotMap {
     /// Whether this node or its master owns the slot.
     pub fn is_in_group(&self, slot: usize) -> bool {
         self.owners[slot] == self.master.unwrap_or(SlotMap::MYSELF)
+    }
+
+    /// Whether the slot's keys and channels have no place on this node.
+    pub fn has_left(&self, slot: usize) -> bool {
+        !(self.is_in_group(slot) || self.importing.contains(&slot))
     }
 }
 
@@ -74,6 +79,13 @@ impl Routing {
             settled[slot / WORD_BITS] &= !(1 << (slot % WORD_BITS));
         }
         Routing { map, settled }
+    }
+
+    /// The shard of a key whose slot is settled.
+    #[inline(always)]
+    pub fn settled_shard(&self, key: &[u8], shard_count: usize) -> Option<usize> {
+        let slot = slot_of(key);
+        self.is_settled(slot).then(|| shard_of_slot(slot, shard_count))
     }
 
     /// Whether any command for this slot runs here with no further check.

@@ -2,12 +2,18 @@
 //! `rondo-cluster` implements it.
 
 mod map;
+mod redirect;
 
 pub use map::{Endpoint, NodeIndex, Routing, SlotMap};
+pub(crate) use redirect::{Demand, Router};
 use rondo_resp::Reply;
 use rondo_sequence::ShardSet;
 
 use crate::audience::Topic;
+use crate::client::{Client, ClientFlags};
+use crate::error::ClusterError;
+use crate::settings::Settings;
+use crate::slot::shard_of_slot;
 use crate::{Args, Context, Result, Server, Task};
 
 pub trait Cluster: Send + Sync {
@@ -27,6 +33,24 @@ pub trait Cluster: Send + Sync {
     fn reset_stats(&self);
 }
 
+impl Settings {
+    /// `None` outside cluster mode.
+    #[inline]
+    pub(crate) fn router<'a>(
+        &'a self,
+        client: &'a Client,
+        client_flags: ClientFlags,
+    ) -> Option<Router<'a>> {
+        let routing = self.routing.as_deref()?;
+        Some(Router { routing, config: &self.config.cluster, client, client_flags })
+    }
+
+    /// For what makes no sense in a cluster.
+    pub(crate) fn forbid_in_cluster(&self, error: ClusterError) -> Result<()> {
+        if self.routing.is_some() { Err(error.into()) } else { Ok(()) }
+    }
+}
+
 /// Any thread may call these, and none waits.
 impl Server {
     /// Has `job` run with all shards in a round of its own, after the jobs given before. A job
@@ -38,7 +62,7 @@ impl Server {
     /// Deletes the keys of slots that another master has taken, a slice at a time.
     pub fn delete_slots(&self, slots: &[usize]) {
         for shard in 0..self.shard_count() {
-            let is_here = |slot: &usize| slot % self.shard_count() == shard;
+            let is_here = |slot: &usize| shard_of_slot(*slot, self.shard_count()) == shard;
             self.continue_deleting(shard, slots.iter().copied().filter(is_here).collect());
         }
     }

@@ -1,7 +1,7 @@
 //! Whole databases, and the memory that a key takes.
 
 use super::prelude::*;
-use crate::error::GenericError;
+use crate::error::{ClusterError, GenericError};
 
 pub fn family() -> Family {
     let changes = |name, arity, handler| {
@@ -68,6 +68,7 @@ fn flush(db: Option<usize>, cx: &mut Context, args: &mut Args, reply: &mut Reply
 }
 
 fn swapdb(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    cx.settings().forbid_in_cluster(ClusterError::NotAllowed("SWAPDB"))?;
     let first: i32 = args.integer_or(GenericError::FirstDatabase)?;
     let second: i32 = args.integer_or(GenericError::SecondDatabase)?;
     cx.swap_databases(checked(cx, first)?, checked(cx, second)?);

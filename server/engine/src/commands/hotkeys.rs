@@ -1,16 +1,17 @@
 //! `HOTKEYS`: finding the keys that cost the most time and traffic.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::cluster::read_slot;
 use super::prelude::*;
-use crate::error::CacheError;
+use crate::error::{CacheError, ClusterError};
 use crate::hotkeys::{Heat, Session, Tally};
-
-const LAST_SLOT: usize = 16_383;
+use crate::slot::SLOT_COUNT;
 
 pub fn family() -> Family {
     let row = |name, arity, handler| {
@@ -23,7 +24,8 @@ pub fn family() -> Family {
         Command::container("hotkeys", "8.6.0", "Finds the keys that cost the most."),
         row("hotkeys|start", -2, start).about(
             "8.6.0",
-            "METRICS count:int [CPU] [NET] [COUNT k:int] [DURATION seconds:int] [SAMPLE ratio:int]",
+            "METRICS count:int [CPU] [NET] [COUNT k:int] [DURATION seconds:int] [SAMPLE ratio:int] \
+             [SLOTS count:int slot:int...]",
             "Starts measuring each key's time, traffic or both.",
         ),
         row("hotkeys|stop", 2, stop).about("8.6.0", "", "Stops measuring, and keeps the results."),
@@ -69,6 +71,21 @@ fn metrics(args: &mut Args) -> Result<(bool, bool)> {
     }
 }
 
+fn select_slots(cx: &Context, args: &mut Args, slots: &mut BTreeSet<usize>) -> Result<()> {
+    let map = cx.slot_map().ok_or(CacheError::SlotsWithoutCluster)?;
+    slots.is_empty().then_some(()).ok_or(ClusterError::RepeatedSlots)?;
+    let count @ 1..=SLOT_COUNT = args.integer_or(ClusterError::SlotCount)? else {
+        return Err(ClusterError::SlotCount.into());
+    };
+    (count <= args.len()).then_some(()).ok_or(ClusterError::TooFewSlots)?;
+    for _ in 0..count {
+        let slot = read_slot(args)?;
+        map.is_in_group(slot).then_some(()).ok_or(ClusterError::ForeignSlot(slot))?;
+        slots.insert(slot).then_some(()).ok_or(ClusterError::RepeatedSlot)?;
+    }
+    Ok(())
+}
+
 fn start(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if active_session(cx).is_some() {
         return Err(CacheError::AlreadyTracking.into());
@@ -79,6 +96,7 @@ fn start(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         by_traffic,
         shown_count: 10,
         sample_ratio: 1,
+        slots: BTreeSet::new(),
         started_ms: cx.now_ms(),
         started_cpu: cx.server.platform.cpu_times(),
         expires_ms: None,
@@ -93,7 +111,7 @@ fn start(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         } else if args.flag("SAMPLE") {
             session.sample_ratio = within(args, 1..=i32::MAX as u32, CacheError::SampleRatio)?;
         } else if args.flag("SLOTS") && !args.is_empty() {
-            return Err(CacheError::SlotsWithoutCluster.into());
+            select_slots(cx, args, &mut session.slots)?;
         } else {
             return Err(Error::Syntax);
         }
@@ -162,12 +180,20 @@ fn get(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         session.end.get().copied().unwrap_or_else(|| (cx.now_ms(), cx.server.platform.cpu_times()));
     let time = Metric::of(cx, |heat| &heat.time_ns);
     let traffic = Metric::of(cx, |heat| &heat.traffic_bytes);
-    let mut totals = vec![
-        ("all-commands-all-slots-us", time.sum(|tally| tally.total) / 1000),
-        ("net-bytes-all-commands-all-slots", traffic.sum(|tally| tally.total)),
-        ("collection-start-time-unix-ms", session.started_ms),
-        ("collection-duration-ms", ended_ms - session.started_ms),
+    let selects = !session.slots.is_empty();
+    let samples = selects && session.sample_ratio > 1;
+    let totals = [
+        (samples, "sampled-commands-selected-slots-us", time.sum(|it| it.sampled_total) / 1000),
+        (selects, "all-commands-selected-slots-us", time.sum(|it| it.selected_total) / 1000),
+        (true, "all-commands-all-slots-us", time.sum(|it| it.total) / 1000),
+        (samples, "net-bytes-sampled-commands-selected-slots", traffic.sum(|it| it.sampled_total)),
+        (selects, "net-bytes-all-commands-selected-slots", traffic.sum(|it| it.selected_total)),
+        (true, "net-bytes-all-commands-all-slots", traffic.sum(|it| it.total)),
+        (true, "collection-start-time-unix-ms", session.started_ms),
+        (true, "collection-duration-ms", ended_ms - session.started_ms),
     ];
+    let shown = totals.into_iter().filter(|(is_shown, ..)| *is_shown);
+    let mut totals: Vec<_> = shown.map(|(_, name, total)| (name, total)).collect();
     if session.by_time {
         let user = ended_cpu.user.saturating_sub(session.started_cpu.user);
         let system = ended_cpu.system.saturating_sub(session.started_cpu.system);
@@ -180,7 +206,7 @@ fn get(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
 
     reply.array(1);
     reply.map(3 + totals.len() + usize::from(session.by_time) + usize::from(session.by_traffic));
-    reply_settings(&session, is_active, reply);
+    reply_settings(cx, &session, is_active, reply);
     for (name, total) in totals {
         reply.bulk(name);
         reply.integer(total);
@@ -196,14 +222,22 @@ fn get(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-fn reply_settings(session: &Session, is_active: bool, reply: &mut Reply) {
+fn reply_settings(cx: &Context, session: &Session, is_active: bool, reply: &mut Reply) {
     reply.bulk("tracking-active");
     reply.integer(is_active);
     reply.bulk("sample-ratio");
     reply.integer(session.sample_ratio);
     reply.bulk("selected-slots");
-    reply.array(1);
-    reply.array(2);
-    reply.integer(0);
-    reply.integer(LAST_SLOT);
+    let is_selected = |slot: &usize| match session.slots.is_empty() {
+        true => cx.slot_map().is_none_or(|map| map.is_in_group(*slot)),
+        false => session.slots.contains(slot),
+    };
+    let slots: Vec<_> = (0..SLOT_COUNT).filter(is_selected).collect();
+    let runs: Vec<_> = slots.chunk_by(|slot, next| slot + 1 == *next).collect();
+    reply.array(runs.len());
+    for run in runs {
+        let ends = &[run[0], run[run.len() - 1]][..run.len().min(2)];
+        reply.array(ends.len());
+        ends.iter().for_each(|&slot| reply.integer(slot));
+    }
 }

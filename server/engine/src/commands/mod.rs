@@ -38,6 +38,7 @@ mod tracking;
 mod transactions;
 
 pub(crate) use connection::describe_client;
+pub(crate) use pubsub::recount as recount_subscriptions;
 
 use crate::command::Family;
 

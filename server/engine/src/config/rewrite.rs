@@ -64,6 +64,11 @@ impl Config {
         // A file that leaves the number of shards to the host goes on doing so.
         let mut read = Config { shards: self.shards, ..Config::default() };
         read.apply_file(name, content, files)?;
+        if self.cluster.is_enabled {
+            // The cluster decides these, and `nodes.conf` keeps the master.
+            read.databases = self.databases;
+            read.replication.master.clone_from(&self.replication.master);
+        }
         let differing = DIRECTIVES.iter().filter(|row| (row.print)(&read) != (row.print)(self));
         Ok(differing.map(|row| row.name).collect())
     }

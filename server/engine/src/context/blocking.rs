@@ -215,6 +215,10 @@ impl Context<'_> {
             if waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
                 continue;
             }
+            if self.is_held_by_transit(&waiter) {
+                self.shards[seat].lines.hold(key, &waiter);
+                return self.shards[seat].lines.postpone(waiter);
+            }
             if !self.held().covers(waiter.shards) {
                 self.shards[seat].lines.hold(key, &waiter);
                 return self.aftermath.reruns.push(waiter);
@@ -232,8 +236,9 @@ impl Context<'_> {
         let position = self.next_position();
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
-        match self.authorize_again(&Args::new(waiter.command, waiter.arguments.all())) {
-            Ok(()) => {
+        let admission = self.authorize_again(&Args::new(waiter.command, waiter.arguments.all()));
+        match admission.and_then(|()| Ok(self.check_slot(waiter.command, &waiter.request.all())?)) {
+            Ok(_) => {
                 self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
                 if self.waiting.wish.is_none() {
                     self.count_answer(waiter, started_ns);

@@ -6,7 +6,9 @@ use rondo_resp::{Output, Reply, Requests};
 use rondo_sequence::ShardSet;
 
 use super::{Context, Wait};
+use crate::Error;
 use crate::client::{Client, ClientFlags};
+use crate::shard::Waiter;
 
 /// The right to answer a command later.
 pub struct Deferral {
@@ -41,12 +43,21 @@ impl Context<'_> {
 
     /// Gives the reply, unless the wait has ended otherwise.
     pub fn resume(&mut self, deferral: &Deferral, write: impl FnOnce(&mut Reply)) {
-        let waiter = self.waiter(deferral.client.id());
-        if let Some(waiter) = waiter.filter(|waiter| waiter.ticket.round == deferral.round) {
+        if let Some(waiter) = self.deferred_waiter(deferral) {
             let mut answer = Output::default();
             write(&mut Reply::new(&mut answer, waiter.caller.flags.protocol()));
             self.count_answer(&waiter, self.clock_ns());
             self.answer(&waiter, answer);
         }
+    }
+
+    pub fn resume_with_error(&mut self, deferral: &Deferral, error: Error) {
+        if let Some(waiter) = self.deferred_waiter(deferral) {
+            self.cancel(&waiter, Some(error));
+        }
+    }
+
+    fn deferred_waiter(&self, deferral: &Deferral) -> Option<Arc<Waiter>> {
+        self.waiter(deferral.client.id()).filter(|waiter| waiter.ticket.round == deferral.round)
     }
 }

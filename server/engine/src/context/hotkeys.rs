@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::Context;
 use crate::hotkeys::{Heat, Session, Tally};
-use crate::round::{Action, Round, Step};
+use crate::round::{Action, Guarded, Round, Step};
+use crate::slot::slot_of;
 
 impl Context<'_> {
     pub fn hotkeys_session(&self) -> Option<Arc<Session>> {
@@ -46,8 +47,12 @@ impl Context<'_> {
         let elapsed_ns = self.server.platform.monotonic_ns() - started_ns;
         let (mut keys, mut bytes) = (SmallVec::<[&[u8]; 8]>::new(), reply_bytes as u64);
         let calls = match &step.action {
-            Action::Run(call) => std::slice::from_ref(call),
-            Action::Exec { queued, .. } => &round.queued[queued.clone()],
+            Action::Run(call) | Action::Guarded { call, kind: Guarded::Run, .. } => {
+                std::slice::from_ref(call)
+            }
+            Action::Exec { queued, .. } | Action::Guarded { queued, kind: Guarded::Exec, .. } => {
+                &round.queued[queued.clone()]
+            }
             Action::Piece { arguments, .. } => {
                 keys.extend(step.first_key(&round.requests.all()));
                 bytes += wire_bytes(round.requests.slice(arguments.clone()));
@@ -60,12 +65,16 @@ impl Context<'_> {
             bytes += header_bytes(call.request.len()) + wire_bytes(round.request(call));
         }
         let Some(heat) = &mut self.shards[0].heat else { return };
-        let is_sampled = self.worker.rng.u32(..heat.session.sample_ratio) == 0;
+        let slots = &heat.session.slots;
+        let is_selected =
+            slots.is_empty() || keys.first().is_some_and(|key| slots.contains(&slot_of(key)));
+        let is_sampled = is_selected && self.worker.rng.u32(..heat.session.sample_ratio) == 0;
         for (tally, cost, is_on) in [
             (&mut heat.time_ns, elapsed_ns, heat.session.by_time),
             (&mut heat.traffic_bytes, bytes, heat.session.by_traffic),
         ] {
             tally.total += cost;
+            tally.selected_total += if is_selected { cost } else { 0 };
             if is_on && is_sampled {
                 keys.iter().for_each(|key| tally.add(key, cost / keys.len() as u64));
             }

@@ -17,6 +17,7 @@ mod lookahead;
 mod messages;
 mod observe;
 mod read;
+mod redirect;
 mod run;
 mod shutdown;
 mod slots;
@@ -24,6 +25,7 @@ mod snapshot;
 mod streak;
 mod subkeys;
 mod tracking;
+mod transit;
 mod watch;
 mod write;
 

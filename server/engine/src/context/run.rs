@@ -15,7 +15,7 @@ use crate::error::SessionError;
 use crate::eviction::Meter;
 use crate::journal::Outlets;
 use crate::position::Position;
-use crate::round::{Action, Call, Outcome, Refusal, Round, Step};
+use crate::round::{Action, Call, Guarded, Outcome, Refusal, Round, Step};
 use crate::shard::Shard;
 use crate::{Args, Command, Error, Flags};
 
@@ -140,9 +140,10 @@ impl<'a> Context<'a> {
                 }
             }
             Action::Exec { call, queued } => {
-                self.run_transaction(round, &round.queued[queued.clone()], reply);
-                self.stats().commands[call.command.id].calls += 1;
-                self.show(call.command, || round.request(call), true);
+                self.run_exec(round, call, &round.queued[queued.clone()], reply)
+            }
+            Action::Guarded { call, queued, kind } => {
+                self.run_guarded(round, call, &round.queued[queued.clone()], *kind, reply)
             }
             Action::OpenExec { call, len } => {
                 self.stats().commands[call.command.id].calls += 1;
@@ -156,6 +157,32 @@ impl<'a> Context<'a> {
             }
             Action::Task(job) => job.take().into_iter().for_each(|job| (job.0)(self)),
         }
+    }
+
+    #[cold]
+    fn run_guarded(
+        &mut self,
+        round: &'a Round,
+        call: &Call,
+        queued: &[Call],
+        kind: Guarded,
+        reply: &mut Reply,
+    ) {
+        match kind {
+            _ if !self.pass_guard(round, (call, queued, kind), reply) => {}
+            Guarded::Run => {
+                self.run_call(call.command, round.request(call), reply);
+                self.grant_wish(call.command, || round.request(call));
+            }
+            Guarded::Exec => self.run_exec(round, call, queued, reply),
+            Guarded::Queueing => reply.status("QUEUED"),
+        }
+    }
+
+    fn run_exec(&mut self, round: &'a Round, call: &Call, queued: &[Call], reply: &mut Reply) {
+        self.run_transaction(round, queued, reply);
+        self.stats().commands[call.command.id].calls += 1;
+        self.show(call.command, || round.request(call), true);
     }
 
     fn run_transaction(&mut self, round: &'a Round, queued: &[Call], reply: &mut Reply) {

@@ -9,6 +9,7 @@ use super::{Context, Disposal, Place};
 use crate::Event;
 use crate::cluster::{Routing, SlotMap};
 use crate::settings::Pause;
+use crate::slot::shard_of_slot;
 
 /// Keys that one slice of a lost slot's deletion removes.
 const SLICE_LEN: usize = 256;
@@ -24,6 +25,8 @@ impl Context<'_> {
     pub fn install_slot_map(&mut self, map: SlotMap) {
         if self.slot_map() != Some(&map) {
             self.change_settings(|settings| settings.routing = Some(Arc::new(Routing::new(map))));
+            self.redirect_waiters();
+            self.drop_shard_subscribers();
         }
     }
 
@@ -55,7 +58,8 @@ impl Context<'_> {
     }
 
     fn seat_of_slot(&self, slot: usize) -> usize {
-        self.seat(slot % self.server.shard_count()).expect("the slot's shard is at hand")
+        self.seat(shard_of_slot(slot, self.server.shard_count()))
+            .expect("the slot's shard is at hand")
     }
 
     /// Deletes some keys of `slots`, which lie on the one shard at hand, and has the rest follow.
@@ -63,8 +67,8 @@ impl Context<'_> {
     pub(crate) fn delete_slice(&mut self, mut slots: Vec<usize>) {
         let mut budget = SLICE_LEN;
         while let Some(&slot) = slots.last().filter(|_| budget > 0) {
-            let is_lost = |map: &SlotMap| !(map.is_in_group(slot) || map.importing.contains(&slot));
-            let is_due = self.slot_map().is_some_and(is_lost) && !self.settings().is_replica();
+            let is_due = self.slot_map().is_some_and(|map| map.has_left(slot))
+                && !self.settings().is_replica();
             let keys = self.slot_keys(slot, if is_due { budget } else { 0 });
             if keys.len() < budget {
                 slots.pop();
@@ -81,7 +85,7 @@ impl Context<'_> {
     }
 
     /// Removes a key, expired or not, that now lives on another server.
-    fn drop_key(&mut self, place: Place) {
+    pub(super) fn drop_key(&mut self, place: Place) {
         if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
             self.erase(place, slot, Disposal::Replacement);
             self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));

@@ -48,6 +48,10 @@ impl Detached {
         }
     }
 
+    pub fn content(&self) -> Content<'_> {
+        self.value.as_ref().map_or(Content::Inline(&self.short_string), Content::Value)
+    }
+
     fn without_value(entry: EntryRef) -> Self {
         let short_string = match entry.content() {
             Content::Inline(bytes) => SmallVec::from_slice(bytes),

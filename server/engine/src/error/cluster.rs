@@ -23,10 +23,10 @@ pub enum ClusterError {
 
     #[error("ERR {0} is not allowed in cluster mode")]
     NotAllowed(&'static str),
-    #[error("ERR {0} not allowed in cluster mode.")]
-    RoleCommand(&'static str),
-    #[error("ERR Copying to another database is not allowed in cluster mode")]
-    CopyToDatabase,
+    #[error("ERR REPLICAOF not allowed in cluster mode.")]
+    Replicaof,
+    #[error("ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.")]
+    Failover,
     #[error(
         "ERR {0} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
     )]
@@ -37,6 +37,24 @@ pub enum ClusterError {
     SlotOrCount,
     #[error("ERR Invalid or out of range slot")]
     SlotRange,
+    #[error("ERR Start slot number {first} is greater than end slot number {last}")]
+    BackwardRange { first: usize, last: usize },
+    #[error("ERR Unrecognized sort metric for ORDERBY.")]
+    SortMetric,
+    #[error("ERR Limit has to lie in between 1 and 16384 (maximum number of slots).")]
+    StatsLimit,
+    #[error("ERR Multiple filters of the same type are disallowed.")]
+    RepeatedFilter,
+    #[error("ERR SLOTS parameter already specified")]
+    RepeatedSlots,
+    #[error("ERR SLOTS count must be between 1 and 16384")]
+    SlotCount,
+    #[error("ERR not enough slot numbers provided")]
+    TooFewSlots,
+    #[error("ERR slot {0} not handled by this node")]
+    ForeignSlot(usize),
+    #[error("ERR duplicate slot number")]
+    RepeatedSlot,
     #[error(
         "ERR atomic slot migration is not supported: move slots with CLUSTER SETSLOT and MIGRATE, as redis-cli --cluster reshard does"
     )]

@@ -2,7 +2,7 @@
 
 use rondo_lua::LoadError;
 
-use super::Quoted;
+use super::{ClusterError, Quoted};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ScriptError {
@@ -29,6 +29,28 @@ pub enum ScriptError {
     WriteWhenReadOnly,
     #[error("ERR Script attempted to access a key outside the shards of its declared keys")]
     OutsideLoan,
+    #[error("ERR Can not run script on cluster, 'no-cluster' flag is set.")]
+    NoCluster,
+    #[error("ERR Script attempted to execute a command while the cluster is down")]
+    ClusterDown,
+    #[error(
+        "ERR Script attempted to execute a write command while the cluster is down and readonly"
+    )]
+    ClusterDownForWrites,
+    #[error("ERR Script attempted to access a slot not served")]
+    UnservedSlot,
+    #[error(
+        "ERR Command '{0}' in script attempted to access keys that don't hash to the same slot"
+    )]
+    CrossSlotCommand(&'static str),
+    #[error("ERR Script attempted to access keys that do not hash to the same slot")]
+    CrossSlot,
+    #[error(
+        "ERR Unable to execute command '{0}' in script because undeclared keys were accessed during rehashing of the slot"
+    )]
+    MovingSlot(&'static str),
+    #[error("ERR Script attempted to access a non local key in a cluster node")]
+    ForeignKey,
     #[error("ERR Script killed by user with SCRIPT KILL...")]
     Killed,
 
@@ -61,6 +83,20 @@ pub enum ScriptError {
     MissingPattern,
     #[error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")]
     FunctionFlushMode,
+}
+
+impl ScriptError {
+    /// A script cannot be sent elsewhere half-way, so its command fails in place of a redirection.
+    pub(crate) fn in_place_of(redirection: &ClusterError, command: &'static str) -> Self {
+        match redirection {
+            ClusterError::Down => ScriptError::ClusterDown,
+            ClusterError::DownForWrites => ScriptError::ClusterDownForWrites,
+            ClusterError::Unserved => ScriptError::UnservedSlot,
+            ClusterError::CrossSlot => ScriptError::CrossSlotCommand(command),
+            ClusterError::TryAgain => ScriptError::MovingSlot(command),
+            _ => ScriptError::ForeignKey,
+        }
+    }
 }
 
 impl From<LoadError> for ScriptError {

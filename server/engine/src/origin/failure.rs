@@ -4,7 +4,7 @@ use rondo_resp::{Mark, Output, Protocol, Reply};
 
 use crate::Flags;
 use crate::error::PersistenceError;
-use crate::round::{Action, Call, Outcome, Round, Step};
+use crate::round::{Action, Call, Guarded, Outcome, Round, Step};
 
 /// Such a write has happened in memory, so its client must take its outcome as unknown.
 #[cold]
@@ -28,7 +28,10 @@ fn may_write(round: &Round, step: &Step) -> bool {
         flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) && !flags.contains(Flags::PUBSUB)
     };
     match &step.action {
-        Action::Exec { queued, .. } => round.queued[queued.clone()].iter().any(writes),
+        Action::Guarded { kind: Guarded::Queueing, .. } => false,
+        Action::Exec { queued, .. } | Action::Guarded { queued, kind: Guarded::Exec, .. } => {
+            round.queued[queued.clone()].iter().any(writes)
+        }
         _ => step.call().is_some_and(writes),
     }
 }

@@ -1,6 +1,7 @@
 //! A core as the origin of rounds: it gathers its connections' commands, publishes them, and
 //! returns their replies.
 
+mod cluster;
 mod connection;
 mod delivery;
 mod failure;
@@ -151,6 +152,7 @@ impl Origin {
     fn may_resume(&self) -> bool {
         !(self.settings.pause.is_on(self.now_ms())
             || self.server.holds_writes()
+            || self.settings.transit.is_some()
             || self.settings.standing.holds_writes())
     }
 

@@ -16,6 +16,7 @@ impl Planner<'_> {
         let Some(mut skimmer) = Skimmer::new(parser, input, requests) else { return };
         let (applicant, plan, share) = (&self.applicant, &mut *self.plan, &mut self.share);
         let (table, shard_count) = (&self.server.commands, self.shard_count);
+        let routing = applicant.settings.routing.as_deref();
         let bulk_max_bytes = applicant.settings.config.proto_max_bulk_len;
         let (starved_flags, caller) = (applicant.starved_flags(), plan.shares.len() as u32);
         let index_end = plan.command_count + (commands_max - share.command_count) as u32;
@@ -33,7 +34,11 @@ impl Planner<'_> {
             && let Some((request, part)) =
                 skimmer.read(head, bulk_max_bytes, |arguments: Arguments| {
                     let key = || command.first_key.and_then(|place| arguments.get(place));
-                    let part = if shard_count == 1 { 0 } else { shard_of(key()?, shard_count) };
+                    let part = match routing {
+                        Some(routing) => routing.settled_shard(key()?, shard_count)?,
+                        None if shard_count == 1 => 0,
+                        None => shard_of(key()?, shard_count),
+                    };
                     applicant.is_allowed(command, &arguments).then_some(part)
                 })
         {

@@ -14,7 +14,7 @@ use crate::error::SessionError;
 use crate::position::Position;
 use crate::round::{Action, Call, Refusal, Round, Step};
 use crate::slot::shard_of;
-use crate::{Command, Error, Flags, Server};
+use crate::{Command, Error, Flags, Result, Server};
 
 const SHARE_COMMANDS_MAX: usize = 256;
 const SHARE_BYTES_MAX: usize = 256 * 1024;
@@ -50,6 +50,8 @@ pub struct Planner<'a> {
     pub home: usize,
     /// After a loan, all of the share's commands go in the tail, which keeps their order.
     pub in_tail: bool,
+    /// The command at hand is for a slot on the move.
+    pub is_guarded: bool,
     pub index: u32,
     pub piece: u32,
     /// Items before this one may not grow.
@@ -91,6 +93,7 @@ impl<'a> Planner<'a> {
             shard_count,
             home,
             in_tail: false,
+            is_guarded: false,
             piece: 0,
         };
         let stop = planner.read_requests(connection.input.unread(), parser);
@@ -104,7 +107,10 @@ impl<'a> Planner<'a> {
         let bulk_max_bytes = self.applicant.settings.config.proto_max_bulk_len;
         let is_unrestricted = self.applicant.is_unrestricted() && !self.share.has_fates;
         let must_log_in = self.applicant.must_log_in();
-        let is_one_shot = self.share.flags.intersects(ClientFlags::SKIP | ClientFlags::CACHING);
+        let is_one_shot = self
+            .share
+            .flags
+            .intersects(ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING);
         let commands_max = if is_one_shot { 1 } else { SHARE_COMMANDS_MAX };
         let bytes_max = SHARE_BYTES_MAX.min(self.applicant.room.round_bytes);
         let mut may_skim = is_unrestricted;
@@ -167,6 +173,7 @@ impl<'a> Planner<'a> {
         };
         if is_unrestricted
             && command.is_plain
+            && self.applicant.settings.routing.is_none()
             && !self.share.phase.is_open
             && self.applicant.is_allowed(command, &arguments)
             && !command.flags.intersects(self.applicant.starved_flags())
@@ -188,19 +195,25 @@ impl<'a> Planner<'a> {
         if command.control == Some(Control::Exec) {
             flags |= phase.flags - Flags::BLOCKING - Flags::NO_MULTI;
         }
-        if let Err(error) =
-            self.applicant.admit(command, &self.round.request(&call), flags, phase.is_open)
-        {
-            return self.refuse(Some(command), error);
-        }
+        let moving_slot = match self.admit(&call, flags) {
+            Ok(moving_slot) => moving_slot,
+            Err(error) => return self.refuse(Some(command), error),
+        };
         if self.applicant.must_wait(flags) {
             return Verdict::Left(Stop::Paused);
         }
         if phase.is_open && command.control.is_none() {
-            self.enqueue(call, flags);
+            match moving_slot {
+                Some(slot) => self.enqueue_guarded(call, flags, slot),
+                None => self.enqueue(call, flags),
+            }
             self.end_command(Some(command));
-            return Verdict::Taken(None);
+            return Verdict::Taken(moving_slot.map(|_| Stop::Share));
         }
+        if self.awaits_transit(&call) {
+            return Verdict::Left(Stop::Paused);
+        }
+        self.is_guarded = moving_slot.is_some();
         if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
             return Verdict::Left(Stop::Round);
         }
@@ -216,6 +229,15 @@ impl<'a> Planner<'a> {
         })
     }
 
+    /// The checks follow Redis's order. Returns the call's slot, if that is on the move.
+    #[inline]
+    fn admit(&self, call: &Call, flags: Flags) -> Result<Option<usize>> {
+        let request = self.round.request(call);
+        self.applicant.check_access(call.command, &request, flags, self.share.phase.is_open)?;
+        let moving_slot = self.check_slot(call, flags)?;
+        self.applicant.check_state(call.command, flags).map(|()| moving_slot)
+    }
+
     /// Ends the connection without a reply, and before the rest of its input is read.
     #[cold]
     fn hang_up(&mut self) -> Verdict {
@@ -229,7 +251,10 @@ impl<'a> Planner<'a> {
     #[cold]
     fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Verdict {
         if command.is_some_and(|command| command.control == Some(Control::Exec)) {
-            error = SessionError::ExecRefused(Box::new(error)).into();
+            // A client has to see a redirection as it is.
+            if !matches!(error, Error::Cluster(_)) {
+                error = SessionError::ExecRefused(Box::new(error)).into();
+            }
             self.end_transaction();
         }
         self.share.phase.is_spoiled = self.share.phase.is_open;

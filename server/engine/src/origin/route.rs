@@ -5,7 +5,7 @@ use rondo_sequence::ShardSet;
 use super::flight::Item;
 use super::plan::Planner;
 use crate::command::{Merge, Way};
-use crate::round::{Action, Call};
+use crate::round::{Action, Call, Guarded};
 use crate::slot::shard_of;
 
 impl Planner<'_> {
@@ -14,6 +14,9 @@ impl Planner<'_> {
         let shards = self.shards_of(&call);
         let arguments = call.request.start + call.command.depth..call.request.end;
         match call.command.way {
+            _ if self.is_guarded => {
+                self.push(shards, Action::Guarded { call, queued: 0..0, kind: Guarded::Run })
+            }
             _ if self.in_tail || shards.len() < 2 || !call.can_split() => {
                 self.push(shards, Action::Run(call))
             }

@@ -151,8 +151,12 @@ impl Origin {
         transaction.phase = share.phase;
 
         let flags = client.flags();
+        if flags.contains(ClientFlags::REDIRECTED) {
+            client.set_flags(ClientFlags::REDIRECTED, false);
+            transaction.phase.is_spoiled = true;
+        }
         for (next, current) in ClientFlags::ONE_SHOT {
-            let lasts = current == ClientFlags::CACHING && share.phase.is_open;
+            let lasts = current != ClientFlags::SKIP && share.phase.is_open;
             if flags.intersects(next | current) && !lasts {
                 client.set_flags(next, false);
                 client.set_flags(current, flags.contains(next));

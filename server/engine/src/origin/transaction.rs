@@ -1,14 +1,14 @@
 //! `MULTI` to `EXEC`. Commands are queued at the origin, and reach the shards only with `EXEC`.
 
-use rondo_resp::Requests;
+use rondo_resp::{Arguments, Requests};
 use rondo_sequence::ShardSet;
 
 use super::flight::{Item, Share};
 use super::plan::Planner;
-use crate::Flags;
 use crate::command::Control;
 use crate::error::SessionError;
-use crate::round::{Action, Call};
+use crate::round::{Action, Call, Guarded};
+use crate::{Command, Flags};
 
 #[derive(Clone, Copy, Default)]
 pub struct Phase {
@@ -37,6 +37,10 @@ impl Transaction {
     #[inline]
     pub fn byte_len(&self) -> usize {
         self.requests.byte_len()
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
+        self.queued.iter().map(|call| (call.command, self.requests.slice(call.request.clone())))
     }
 
     /// Takes over what a share that has run leaves queued.
@@ -133,7 +137,9 @@ impl Planner<'_> {
             is_whole |= !self.applicant.is_allowed(call.command, &self.round.request(call));
             shards = shards.union(needed);
         }
-        if is_whole || shards.len() < 2 {
+        if self.is_guarded {
+            self.push(shards, Action::Guarded { call, queued, kind: Guarded::Exec });
+        } else if is_whole || shards.len() < 2 {
             self.push(shards, Action::Exec { call, queued });
         } else {
             self.push(ShardSet::default(), Action::OpenExec { call, len: queued.len() });

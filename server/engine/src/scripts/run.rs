@@ -13,6 +13,7 @@ use super::monitor::BusyRun;
 use crate::acl::Stage;
 use crate::effects::Targets;
 use crate::error::{CacheError, ScriptError};
+use crate::slot::slot_of;
 use crate::{Args, Command, Context, Flags, Result};
 
 /// How often a busy script lets its core serve sockets.
@@ -68,6 +69,13 @@ impl<'a> Program<'a> {
             return Err(ScriptError::WriterCalledReadOnly.into());
         }
         let is_read_only = is_ro_command || declares_no_writes == Some(true);
+        let mut slot = None;
+        if cx.slot_map().is_some() && !cx.is_replayed() {
+            if self.declared().is_some_and(|flags| flags.contains(Declared::NO_CLUSTER)) {
+                return Err(ScriptError::NoCluster.into());
+            }
+            slot = invocation.keys.get(0).map(slot_of);
+        }
         let outcome = cx.nested(|cx| {
             let mut run = Run {
                 cx,
@@ -75,6 +83,7 @@ impl<'a> Program<'a> {
                 request,
                 is_read_only,
                 has_written: false,
+                slot,
                 pace: Pace::Unmeasured,
             };
             let outcome = match self {
@@ -121,6 +130,8 @@ struct Run<'a, 'cx> {
     request: &'a Args<'a>,
     is_read_only: bool,
     has_written: bool,
+    /// In a cluster, that of its first key.
+    slot: Option<usize>,
     pace: Pace,
 }
 
@@ -149,6 +160,7 @@ impl Run<'_, '_> {
         if !self.reaches(command, request) {
             return Err(ScriptError::OutsideLoan.into());
         }
+        self.check_slot(command, request)?;
         if command.flags.contains(Flags::WRITE) {
             if let Some(fault) = &self.cx.settings().write_fault {
                 return Err(fault.clone().into());
@@ -157,6 +169,21 @@ impl Run<'_, '_> {
                 return Err(ScriptError::Killed.into());
             }
             self.has_written = true;
+        }
+        Ok(())
+    }
+
+    /// A script without a shebang may use all slots of this node.
+    #[inline]
+    fn check_slot(&mut self, command: &'static Command, request: &Arguments) -> Result<()> {
+        let slot = self.cx.check_slot(command, request);
+        let slot = slot.map_err(|error| ScriptError::in_place_of(&error, command.name))?;
+        if let Some(slot) = slot
+            && let Some(declared) = self.program.declared()
+            && !declared.contains(Declared::ALLOW_CROSS_SLOT_KEYS)
+            && *self.slot.get_or_insert(slot) != slot
+        {
+            return Err(ScriptError::CrossSlot.into());
         }
         Ok(())
     }

@@ -49,6 +49,8 @@ pub struct Lines {
     by_key: KeyMap<Line>,
     by_client: HashMap<ClientId, Arc<Waiter>>,
     restless_key_count: usize,
+    /// Those that have stopped a line until `MIGRATE` is done with their keys.
+    postponed: HashMap<ClientId, Arc<Waiter>>,
 }
 
 impl Lines {
@@ -68,6 +70,21 @@ impl Lines {
 
     pub fn waiter(&self, id: ClientId) -> Option<&Arc<Waiter>> {
         self.by_client.get(&id)
+    }
+
+    pub fn waiters(&self) -> impl Iterator<Item = &Arc<Waiter>> {
+        self.by_client.values()
+    }
+
+    pub fn postpone(&mut self, waiter: Arc<Waiter>) {
+        self.postponed.insert(waiter.caller.client.id(), waiter);
+    }
+
+    /// In the order in which they began to wait.
+    pub fn take_postponed(&mut self) -> Vec<Arc<Waiter>> {
+        let mut waiters: Vec<_> = std::mem::take(&mut self.postponed).into_values().collect();
+        waiters.sort_by_key(|waiter| waiter.ticket);
+        waiters
     }
 
     /// Notes a waiter that stands in no line.

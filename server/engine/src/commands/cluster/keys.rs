@@ -25,6 +25,10 @@ pub fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     Ok(())
 }
 
-pub fn as_slot(number: i64) -> Option<usize> {
+pub fn read_slot(args: &mut Args) -> Result<usize> {
+    Ok(as_slot(args.integer_or(ClusterError::SlotRange)?).ok_or(ClusterError::SlotRange)?)
+}
+
+fn as_slot(number: i64) -> Option<usize> {
     number.try_into().ok().filter(|&slot| slot < SLOT_COUNT)
 }

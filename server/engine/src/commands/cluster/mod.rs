@@ -2,6 +2,9 @@
 //! all give Redis's own refusal, on which clients fall back to a single server.
 
 mod keys;
+mod stats;
+
+pub use keys::read_slot;
 
 use super::prelude::*;
 use crate::client::ClientFlags;
@@ -100,6 +103,15 @@ fn about_keys() -> Vec<Command> {
             .flags(Flags::STALE)
             .way(Way::AllShards)
             .tips(VARIES),
+        Command::new("cluster|slot-stats", -4, stats::slot_stats)
+            .about(
+                "8.2.0",
+                "(SLOTSRANGE start-slot:int end-slot:int|ORDERBY metric [LIMIT limit:int] [ASC|DESC])",
+                "Counts the keys of this node's slots. The only metric is `key-count`.",
+            )
+            .flags(ANYTIME)
+            .way(Way::AllShards)
+            .tips("nondeterministic_output request_policy:all_shards"),
     ]
 }
 
@@ -112,7 +124,7 @@ fn modes() -> Vec<Command> {
         row(
             "asking",
             "Lets the next command use a slot that is being imported.",
-            |cx, _, reply| set_mode(cx, ClientFlags::ASKING_NEXT, true, reply),
+            |cx, _, reply| set_mode(cx, ClientFlags::ASKING_NEXT, !cx.is_nested(), reply),
         ),
         row("readonly", "Lets this connection read from a replica.", |cx, _, reply| {
             set_mode(cx, ClientFlags::READS_REPLICA, true, reply)

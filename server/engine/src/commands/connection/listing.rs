@@ -99,6 +99,7 @@ fn letters(cx: &Context, client: &Client) -> String {
         ('c', has(ClientFlags::CLOSE_AFTER_REPLY)),
         ('A', has(ClientFlags::CLOSING)),
         ('U', client.endpoints.transport == Transport::Unix),
+        ('r', has(ClientFlags::READS_REPLICA)),
         ('e', has(ClientFlags::NO_EVICT)),
         ('T', has(ClientFlags::NO_TOUCH)),
     ];

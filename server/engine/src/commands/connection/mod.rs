@@ -8,6 +8,7 @@ pub(crate) use listing::describe_client;
 
 use super::prelude::*;
 use crate::client::ClientFlags;
+use crate::error::ClusterError;
 
 pub fn family() -> Family {
     let anytime = Flags::LOADING | Flags::STALE;
@@ -111,6 +112,9 @@ fn echo(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 fn select(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let index = args.integer_between(i32::MIN.into(), i32::MAX.into())?;
+    if index != 0 {
+        cx.settings().forbid_in_cluster(ClusterError::NotAllowed("SELECT"))?;
+    }
     let db = usize::try_from(index).ok().filter(|db| *db < cx.config().databases);
     cx.select(db.ok_or(Error::NoSuchDatabase)?);
     if !cx.is_scripted() {

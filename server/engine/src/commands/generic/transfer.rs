@@ -3,7 +3,7 @@
 use crate::commands::database;
 use crate::commands::prelude::*;
 use crate::context::Detached;
-use crate::error::GenericError;
+use crate::error::{ClusterError, GenericError};
 
 const RENAME_FROM: Event = Event::new(EventClasses::GENERIC, "rename_from");
 const RENAME_TO: Event = Event::new(EventClasses::GENERIC, "rename_to");
@@ -42,6 +42,7 @@ fn rename_key(cx: &mut Context, source: &[u8], destination: &[u8]) {
 }
 
 pub fn move_key(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    cx.settings().forbid_in_cluster(ClusterError::NotAllowed("MOVE"))?;
     let (key, db) = (args.key(), database::number(cx, args)?);
     if db == cx.db() {
         return Err(GenericError::SameObject.into());

@@ -43,6 +43,8 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("pubsub_channels", names(Topic::Channel));
     report.field("pubsub_patterns", names(Topic::Pattern));
     report.field("pubsubshard_channels", names(Topic::ShardChannel));
+    report
+        .field("migrate_cached_sockets", cx.server.courier().map_or(0, |it| it.connection_count()));
     report.field("tracking_total_keys", cx.server.tracked_keys.get());
     report.field("tracking_total_items", tracked.map(|clients| clients.len()).sum::<usize>());
     report.field("tracking_total_prefixes", cx.audience().map_or(0, |a| a.prefixes().len()));

@@ -32,7 +32,7 @@ impl Census {
         let keyspaces = cx.shards().flat_map(|shard| shard.databases().iter().enumerate());
         for (db, keyspace) in keyspaces.filter(|(_, keyspace)| !keyspace.is_empty()) {
             let (main_bytes, expires_bytes) = tables.entry(db).or_default();
-            *main_bytes += keyspace.bucket_bytes();
+            *main_bytes += keyspace.bucket_bytes() + keyspace.group_index_bytes();
             *expires_bytes += keyspace.due_index_bytes();
             key_count += keyspace.len();
         }

@@ -1,6 +1,7 @@
 //! Snapshots, the append-only file, and values as payloads.
 
 mod files;
+mod migrate;
 mod payload;
 
 pub use files::{reload_log, reload_snapshot};
@@ -46,6 +47,7 @@ pub fn generic_family() -> Family {
             .categories(Categories::KEYSPACE)
             .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
             .tips("nondeterministic_output"),
+        migrate::row(),
         restore_row("restore", "2.6.0", "Makes a key from a payload of `DUMP`."),
     ];
     Family { group: "generic", categories: Categories::empty(), commands }

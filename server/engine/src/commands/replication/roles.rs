@@ -3,7 +3,7 @@
 use crate::client::ClientFlags;
 use crate::commands::prelude::*;
 use crate::config::{HostPort, parse_host};
-use crate::error::{PersistenceError, ReplicationError};
+use crate::error::{ClusterError, PersistenceError, ReplicationError};
 use crate::replication::Handover;
 
 pub fn describe(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -12,6 +12,7 @@ pub fn describe(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()>
 }
 
 pub fn follow(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    cx.settings().forbid_in_cluster(ClusterError::Replicaof)?;
     refuse_while_loading(cx)?;
     if cx.settings().standing.is_failing_over {
         return Err(ReplicationError::FollowWhileFailingOver.into());
@@ -34,6 +35,7 @@ pub fn follow(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
 }
 
 pub fn fail_over(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    cx.settings().forbid_in_cluster(ClusterError::Failover)?;
     refuse_while_loading(cx)?;
     let replication = cx.server.replication()?;
     let is_failing_over = cx.settings().standing.is_failing_over;

@@ -15,6 +15,7 @@ use rondo_store::{Content, Kind, List, Value};
 use super::prelude::*;
 use super::sampling::check_repeated_bytes;
 use crate::command::{Begin, Find, Inspection};
+use crate::slot::slot_of;
 
 const SORT_FLAGS: Flags = Flags::WRITE.union(Flags::DENYOOM);
 const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
@@ -67,7 +68,8 @@ fn inspect(mut request: Arguments, flags: Flags) -> Inspection {
 fn sort(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let may_read_all_keys = cx.may_read_all_keys(args);
     let key = args.key();
-    let options = Options::parse(args, may_read_all_keys)?;
+    let slot = (cx.slot_map().is_some() && !cx.is_replayed()).then(|| slot_of(key));
+    let options = Options::parse(args, may_read_all_keys, slot)?;
     let (elements, kind) = read_elements(cx, key, &options)?;
     let ordered = order::arrange(cx, elements.all(), kind, &options)?;
     let Some(destination) = options.destination else {

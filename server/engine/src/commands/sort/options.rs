@@ -7,7 +7,8 @@ use rondo_resp::Arguments;
 
 use super::pattern::Pattern;
 use crate::commands::prelude::*;
-use crate::error::AclError;
+use crate::error::{AclError, ClusterError};
+use crate::slot::slot_of_pattern;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Word {
@@ -45,7 +46,13 @@ pub struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    pub fn parse(args: &mut Args<'a>, may_read_all_keys: bool) -> Result<Self> {
+    /// In a cluster, patterns must keep to the `slot` of the sorted key.
+    pub fn parse(
+        args: &mut Args<'a>,
+        may_read_all_keys: bool,
+        slot: Option<usize>,
+    ) -> Result<Self> {
+        let strays = |text| slot.is_some() && slot_of_pattern(text) != slot;
         let (command, mut options) = (args.command(), Options::default());
         for clause in clauses(args.rest()) {
             let (word, operands) = clause.ok_or(Error::Syntax)?;
@@ -62,11 +69,18 @@ impl<'a> Options<'a> {
                 }
                 Word::Store => options.destination = Some(operands.key()),
                 Word::By => {
-                    let pattern = options.by.insert(Pattern::new(operands.bytes()));
+                    let text = operands.bytes();
+                    let pattern = options.by.insert(Pattern::new(text));
+                    if pattern.names_keys() && strays(text) {
+                        return Err(ClusterError::SortPattern("BY").into());
+                    }
                     options.keeps_order |= !pattern.names_keys();
                     if pattern.names_keys() && !may_read_all_keys {
                         return Err(AclError::SortPattern("BY").into());
                     }
+                }
+                Word::Get if operands.peek().is_some_and(|text| text != b"#" && strays(text)) => {
+                    return Err(ClusterError::SortPattern("GET").into());
                 }
                 Word::Get if !may_read_all_keys => return Err(AclError::SortPattern("GET").into()),
                 Word::Get => options.gets.push(Pattern::new(operands.bytes())),
