@@ -7,28 +7,30 @@ use std::process::Command;
 use std::{env, fs};
 
 use redis::{Commands, RedisResult};
+use rondo_testkit::Server;
 
 use crate::with_server;
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// Runs a file of tests, which finds the server at `RONDO_PORT`.
 fn run_tests(interpreter: &str, file: &str) {
+    with_server(|server| run_tests_on(server, interpreter, file));
+}
+
+/// Runs a file of tests, which finds the server at `RONDO_PORT`.
+pub fn run_tests_on(server: &Server, interpreter: &str, file: &str) {
     let project = Path::new(PROJECT);
     let clients = env::var_os("RONDO_CLIENTS").map_or(project.join("target/clients"), Into::into);
     let program = clients.join(interpreter);
     assert!(program.exists(), "{} is missing: run scripts/install-clients", program.display());
-    with_server(|server| {
-        // Node looks for packages only in the folders above a file.
-        let folder = tempfile::tempdir_in(&clients).unwrap();
-        let copy = folder.path().join(file);
-        fs::copy(project.join("server/tests/libraries").join(file), &copy).unwrap();
-        let mut command = Command::new(&program);
-        let output =
-            command.arg(copy).env("RONDO_PORT", server.port().to_string()).output().unwrap();
-        let printed = [output.stdout, output.stderr].concat();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&printed));
-    });
+    // Node looks for packages only in the folders above a file.
+    let folder = tempfile::tempdir_in(&clients).unwrap();
+    let copy = folder.path().join(file);
+    fs::copy(project.join("server/tests/libraries").join(file), &copy).unwrap();
+    let mut command = Command::new(&program);
+    let output = command.arg(copy).env("RONDO_PORT", server.port().to_string()).output().unwrap();
+    let printed = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&printed));
 }
 
 #[test]

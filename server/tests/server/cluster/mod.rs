@@ -1,5 +1,9 @@
 //! Clusters of real processes: Rondo alone, and beside Redis and Valkey.
 
+mod clients;
+mod ledger;
+mod redirects;
+mod resharding;
 mod support;
 mod tools;
 

@@ -9,7 +9,6 @@ use crate::error::ClusterError;
 use crate::slot::SLOT_COUNT;
 
 const METRIC: &str = "key-count";
-const DEFAULT_LIMIT: usize = 16;
 
 pub fn slot_stats(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     require_cluster(cx)?;
@@ -62,5 +61,5 @@ fn read_order(args: &mut Args) -> Result<(usize, bool)> {
             return Err(ClusterError::RepeatedFilter.into());
         }
     }
-    Ok((limit.unwrap_or(DEFAULT_LIMIT), is_ascending.unwrap_or(false)))
+    Ok((limit.unwrap_or(SLOT_COUNT), is_ascending.unwrap_or(false)))
 }
