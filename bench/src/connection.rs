@@ -2,11 +2,29 @@
 
 use std::collections::VecDeque;
 
+use crate::cluster::Redirection;
 use crate::error::excerpt;
 use crate::pattern::{Digits, Source, digits};
 use crate::scanner::{Reply, Scanner};
 use crate::workload::{Operation, Workload};
 use crate::{Error, Report, Result};
+
+const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
+/// An operation that is redirected more often than this counts as a wrong reply.
+const HOPS_MAX: u32 = 10_000;
+
+/// What it takes to send an operation to another node of a cluster.
+pub struct Ticket {
+    pub request: Vec<u8>,
+    pub slot: usize,
+    pub hops: u32,
+    /// `ASKING` goes first, and has yet to be answered.
+    pub asks: bool,
+    pub redirection: Option<Redirection>,
+}
+
+/// An operation whose replies have all come, and which has to be sent again.
+pub type Redirected<'a> = (Operation<'a>, u64, Ticket);
 
 pub struct Connection<'a> {
     scanner: Scanner,
@@ -15,11 +33,19 @@ pub struct Connection<'a> {
     in_flight: VecDeque<(Operation<'a>, u64)>,
     /// How many of the oldest operation's commands have their reply.
     answered: usize,
+    /// In a cluster, one for each operation in flight.
+    tickets: VecDeque<Ticket>,
 }
 
 impl<'a> Connection<'a> {
     pub fn new(number: u64, scanner: Scanner) -> Self {
-        Self { scanner, number: digits(number), in_flight: VecDeque::new(), answered: 0 }
+        Self {
+            scanner,
+            number: digits(number),
+            in_flight: VecDeque::new(),
+            answered: 0,
+            tickets: VecDeque::new(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -31,8 +57,28 @@ impl<'a> Connection<'a> {
         self.in_flight.push_back((workload.write_next(self.number, output), due_ns));
     }
 
+    pub fn number(&self) -> Digits {
+        self.number
+    }
+
+    /// Sends an operation to this node of a cluster.
+    pub fn route(&mut self, (operation, due_ns, ticket): Redirected<'a>, output: &mut Vec<u8>) {
+        if ticket.asks {
+            output.extend_from_slice(ASKING);
+        }
+        output.extend_from_slice(&ticket.request);
+        self.in_flight.push_back((operation, due_ns));
+        self.tickets.push_back(ticket);
+    }
+
     /// Takes bytes from the server, and enters the operations that they finish in `report`.
-    pub fn receive(&mut self, bytes: &[u8], now_ns: u64, report: &mut Report) -> Result<()> {
+    pub fn receive(
+        &mut self,
+        bytes: &[u8],
+        now_ns: u64,
+        report: &mut Report,
+        redirected: &mut Vec<Redirected<'a>>,
+    ) -> Result<()> {
         // Operations that were due together and end together are recorded in one step.
         let (mut group_due_ns, mut group_size) = (0, 0);
         self.scanner.feed(bytes, |reply| {
@@ -44,7 +90,20 @@ impl<'a> Connection<'a> {
                 return Err(Error::Unsolicited);
             };
             let command = &operation.template.commands[self.answered];
+            let mut is_redirected = false;
+            if let Some(ticket) = self.tickets.front_mut() {
+                if std::mem::take(&mut ticket.asks) {
+                    return Ok(());
+                }
+                if let (Reply::Error(text), None, ..HOPS_MAX) =
+                    (&reply, &ticket.redirection, ticket.hops)
+                {
+                    ticket.redirection = Redirection::parse(text);
+                }
+                is_redirected = ticket.redirection.is_some();
+            }
             match (reply, &command.expected) {
+                _ if is_redirected => {}
                 (Reply::Null, _) => report.misses += 1,
                 (Reply::Error(text), _) => {
                     report.count_wrong(|| {
@@ -69,11 +128,14 @@ impl<'a> Connection<'a> {
 
             self.answered += 1;
             if self.answered == operation.template.commands.len() {
-                if *due_ns != group_due_ns {
+                if let Some(ticket) = self.tickets.pop_front().filter(|_| is_redirected) {
+                    redirected.push((*operation, *due_ns, ticket));
+                } else if *due_ns == group_due_ns {
+                    group_size += 1;
+                } else {
                     report.count_operations(now_ns - group_due_ns, group_size);
-                    (group_due_ns, group_size) = (*due_ns, 0);
+                    (group_due_ns, group_size) = (*due_ns, 1);
                 }
-                group_size += 1;
                 self.answered = 0;
                 self.in_flight.pop_front();
             }

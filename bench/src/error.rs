@@ -17,6 +17,8 @@ pub enum Error {
     Ring(io::Error),
     #[error("the server refused a new connection's first commands: {0}")]
     Refused(String),
+    #[error("a redirection leads to {0}, which was no master when the run began")]
+    UnknownNode(String),
     #[error("the server closed a connection")]
     Closed,
     #[error("no reply for {0:?}")]

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 
+use crate::cluster::Address;
 use crate::error::excerpt;
 use crate::pattern::digits;
 use crate::scanner::{Reply, Scanner};
@@ -12,7 +13,29 @@ use crate::{Error, Options, Result};
 /// Connects, sends the setup commands and then `last`, and waits for each reply.
 ///
 /// The scanner comes along because a subscriber's first message may follow its last reply at once.
-pub fn open(options: &Options, number: u64, last: &str) -> Result<(TcpStream, Scanner)> {
+pub fn open(
+    options: &Options,
+    to: &Address,
+    number: u64,
+    last: &str,
+) -> Result<(TcpStream, Scanner)> {
+    converse(options, to, number, last, |_| ())
+}
+
+/// The text of the reply to one command, on a connection of its own.
+pub fn ask(options: &Options, command: &str) -> Result<Vec<u8>> {
+    let mut answer = Vec::new();
+    converse(options, &Address::of(options), 0, command, |text| answer = text.to_vec())?;
+    Ok(answer)
+}
+
+fn converse(
+    options: &Options,
+    to: &Address,
+    number: u64,
+    last: &str,
+    mut hear: impl FnMut(&[u8]),
+) -> Result<(TcpStream, Scanner)> {
     let templates = options.setup.iter().map(String::as_str).chain([last]);
     let mut request = Vec::new();
     let mut owed = 0;
@@ -22,9 +45,9 @@ pub fn open(options: &Options, number: u64, last: &str) -> Result<(TcpStream, Sc
         owed += template.commands.len();
     }
 
-    let mut stream = connect(options).map_err(|cause| Error::Connect {
-        host: options.host.clone(),
-        port: options.port,
+    let mut stream = connect(options, to).map_err(|cause| Error::Connect {
+        host: to.host.clone(),
+        port: to.port,
         cause,
     })?;
     stream.set_nodelay(true)?;
@@ -42,8 +65,10 @@ pub fn open(options: &Options, number: u64, last: &str) -> Result<(TcpStream, Sc
             outcome => outcome?,
         };
         scanner.feed(&buffer[..length], |reply| {
-            if let Reply::Error(text) = reply {
-                return Err(Error::Refused(excerpt(text)));
+            match reply {
+                Reply::Error(text) => return Err(Error::Refused(excerpt(text))),
+                Reply::Text(text) => hear(text),
+                _ => {}
             }
             owed = owed.saturating_sub(1);
             Ok(())
@@ -53,9 +78,9 @@ pub fn open(options: &Options, number: u64, last: &str) -> Result<(TcpStream, Sc
 }
 
 /// Tries each of the host's addresses in turn.
-fn connect(options: &Options) -> io::Result<TcpStream> {
+fn connect(options: &Options, to: &Address) -> io::Result<TcpStream> {
     let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-    for address in (options.host.as_str(), options.port).to_socket_addrs()? {
+    for address in (to.host.as_str(), to.port).to_socket_addrs()? {
         outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, options.timeout()));
     }
     outcome

@@ -1,5 +1,6 @@
 //! A load generator for RESP servers: [`run`] takes [`Options`] and gives a [`Report`].
 
+mod cluster;
 mod connection;
 mod error;
 mod handshake;
@@ -14,11 +15,12 @@ mod template;
 mod worker;
 mod workload;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{panic, thread};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use cluster::Topology;
 pub use error::{Error, Result};
 pub use options::{Distribution, Options};
 pub use report::Report;
@@ -34,18 +36,24 @@ pub fn command_names(options: &Options) -> Result<Vec<String>> {
 ///
 /// Error replies and unexpected ones do not end a run: [`Report::check`] tells of them.
 pub fn run(options: &Options, progress: &AtomicU64) -> Result<Report> {
+    run_until(options, progress, &AtomicBool::new(false))
+}
+
+/// Like [`run`], but also ends soon after `stop` is set.
+pub fn run_until(options: &Options, progress: &AtomicU64, stop: &AtomicBool) -> Result<Report> {
     options.check()?;
     let mix = Mix::new(options)?;
     // The usual soft limit, 1,024 files, is too low for a test with many connections.
     let (_, file_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, file_limit, file_limit)?;
 
+    let topology = options.cluster.then(|| Topology::discover(options)).transpose()?;
     let workers = (0..options.threads)
-        .map(|thread| Worker::connect(options, &mix, thread))
+        .map(|thread| Worker::connect(options, &mix, topology.clone(), thread))
         .collect::<Result<Vec<_>>>()?;
     thread::scope(|scope| {
         let threads: Vec<_> =
-            workers.into_iter().map(|worker| scope.spawn(|| worker.run(progress))).collect();
+            workers.into_iter().map(|worker| scope.spawn(|| worker.run(progress, stop))).collect();
         let mut total = Report::default();
         for thread in threads {
             total.merge(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);

@@ -39,6 +39,9 @@ pub struct Options {
     /// The server's port
     #[arg(short, long, default_value_t = 6379)]
     pub port: u16,
+    /// Find the masters of the server's cluster, and send each operation to the one for its key
+    #[arg(long, conflicts_with = "subscribers")]
+    pub cluster: bool,
     /// Connections that send operations
     #[arg(short, long, default_value_t = 64)]
     pub connections: u64,

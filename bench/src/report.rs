@@ -30,6 +30,8 @@ pub struct Report {
     pub messages: u64,
     /// Operations of a fixed rate that were due, but still waited for a connection at the end.
     pub unsent: u64,
+    /// How often a cluster had an operation sent again.
+    pub redirections: u64,
     first_wrong_reply: Option<String>,
     latency_ns: Histogram<u64>,
 }
@@ -43,6 +45,7 @@ impl Default for Report {
             wrong_replies: 0,
             messages: 0,
             unsent: 0,
+            redirections: 0,
             first_wrong_reply: None,
             latency_ns: Histogram::new_with_max(u64::MAX, 3).expect("three digits are allowed"),
         }
@@ -80,6 +83,7 @@ impl Report {
             "wrong_replies": self.wrong_replies,
             "messages": self.messages,
             "unsent": self.unsent,
+            "redirections": self.redirections,
         })
     }
 
@@ -111,6 +115,7 @@ impl Report {
         self.wrong_replies += other.wrong_replies;
         self.messages += other.messages;
         self.unsent += other.unsent;
+        self.redirections += other.redirections;
         self.first_wrong_reply = self.first_wrong_reply.take().or(other.first_wrong_reply);
         self.latency_ns += other.latency_ns;
     }
@@ -123,7 +128,11 @@ impl fmt::Display for Report {
         for (name, percentile) in PERCENTILES {
             writeln!(out, "latency {name:<7}{:.1} µs", self.latency_us(percentile))?;
         }
-        for (name, count) in [("messages", self.messages), ("unsent", self.unsent)] {
+        for (name, count) in [
+            ("messages", self.messages),
+            ("unsent", self.unsent),
+            ("redirections", self.redirections),
+        ] {
             if count > 0 {
                 writeln!(out, "{name:<15}{count}")?;
             }

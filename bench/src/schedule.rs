@@ -53,6 +53,13 @@ impl Schedule {
         self.is_over = now_ns >= self.deadline_ns;
     }
 
+    /// Brings the end forward to now.
+    pub fn cut_short(&mut self, now_ns: u64) {
+        self.deadline_ns = self.deadline_ns.min(now_ns);
+        let due_count = self.pace.map_or(0, |pace| pace.due_before(self.deadline_ns));
+        self.quota = due_count.clamp(self.issued, self.quota);
+    }
+
     /// When the next operation is due, or `None` if there will be no more.
     pub fn next_due_ns(&self, now_ns: u64) -> Option<u64> {
         match self.pace {

@@ -1,5 +1,7 @@
 //! Reads an operation's template: `[WEIGHT:] COMMAND [=> REPLY] [; COMMAND [=> REPLY]]...`.
 
+use std::ops::Range;
+
 use crate::pattern::{Pattern, Source};
 use crate::{Error, Result};
 
@@ -11,6 +13,8 @@ pub struct Template {
     pub weight: u32,
     /// All the commands, in RESP.
     pub request: Pattern,
+    /// Where in the request the key lies that a cluster routes it by.
+    pub key: Option<Range<usize>>,
     /// Never empty.
     pub commands: Vec<Command>,
 }
@@ -33,7 +37,8 @@ impl Template {
             return Err("its values take more than 4 GiB");
         }
         let mut words = shell_words::split(text).map_err(|_| "a quote is not closed")?;
-        let mut template = Self { weight: 1, request: Pattern::default(), commands: Vec::new() };
+        let mut template =
+            Self { weight: 1, request: Pattern::default(), key: None, commands: Vec::new() };
         if let Some(weight) = words.first().and_then(|word| word.strip_suffix(':')) {
             template.weight = weight.parse().map_err(|_| "the weight is not a whole number")?;
             words.remove(0);
@@ -52,10 +57,16 @@ impl Template {
                 return Err("a reply cannot be __random__");
             }
             let name = arguments.first().ok_or("a command is empty")?.clone();
+            let is_script = ["EVAL", "FCALL"].iter().any(|it| name.to_uppercase().starts_with(it));
             template.commands.push(Command { name, expected });
             template.request.push_text(&format!("*{}\r\n", arguments.len()));
-            for word in arguments {
-                template.request.push_bulk(&Pattern::from_word(word, value_size));
+            for (place, word) in arguments.iter().enumerate() {
+                let word = Pattern::from_word(word, value_size);
+                template.request.push_bulk(&word);
+                if place == if is_script { 3 } else { 1 } {
+                    let end = template.request.len() - "\r\n".len();
+                    template.key.get_or_insert(end - word.len()..end);
+                }
             }
         }
         Ok(template)

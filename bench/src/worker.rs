@@ -1,11 +1,17 @@
 //! One thread's loop: give batches to idle connections, wait, take replies.
+//!
+//! In a cluster, what the options call a connection is a *client* with one connection to each master.
 
 use std::collections::VecDeque;
 use std::net::TcpStream;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::connection::Connection;
+use rondo_engine::slot::slot_of;
+
+use crate::cluster::{Address, Redirection, Topology};
+use crate::connection::{Connection, Redirected, Ticket};
 use crate::ring::Ring;
 use crate::scanner::{Reply, Scanner};
 use crate::schedule::Schedule;
@@ -22,7 +28,12 @@ pub struct Worker<'a> {
     schedule: Schedule,
     /// The sockets of `connections` and then those of `subscribers`, until the ring takes them.
     streams: Vec<TcpStream>,
+    /// Client by client, `node_count` for each.
     connections: Vec<Connection<'a>>,
+    node_count: usize,
+    topology: Option<Topology>,
+    redirected: Vec<Redirected<'a>>,
+    /// The clients with nothing in flight.
     idle: VecDeque<usize>,
     subscribers: Vec<Scanner>,
     subscribed: usize,
@@ -33,29 +44,39 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn connect(options: &'a Options, mix: &'a Mix, thread: u64) -> Result<Self> {
-        let mut streams = Vec::new();
-        let mut open = |number, last: &str| {
-            let (stream, scanner) = handshake::open(options, number, last)?;
+    pub fn connect(
+        options: &'a Options,
+        mix: &'a Mix,
+        topology: Option<Topology>,
+        thread: u64,
+    ) -> Result<Self> {
+        let (mut streams, server) = (Vec::new(), [Address::of(options)]);
+        let nodes = topology.as_ref().map_or(&server[..], |topology| &topology.masters);
+        let mut open = |node, number, last: &str| {
+            let (stream, scanner) = handshake::open(options, node, number, last)?;
             streams.push(stream);
             Ok(scanner)
         };
         // The reply to PING shows that the server has accepted the connection.
         let connections = (thread..options.connections)
             .step_by(options.threads as usize)
-            .map(|number| Ok(Connection::new(number, open(number, "PING")?)))
+            .flat_map(|number| nodes.iter().map(move |node| (node, number)))
+            .map(|(node, number)| Ok(Connection::new(number, open(node, number, "PING")?)))
             .collect::<Result<Vec<_>>>()?;
         let subscribe = shell_words::join(["SUBSCRIBE", &options.channel]);
         let subscribers = (0..options.subscribers)
-            .map(|number| open(number, &subscribe))
+            .map(|number| open(&nodes[0], number, &subscribe))
             .collect::<Result<Vec<_>>>()?;
         Ok(Self {
             options,
             workload: Workload::new(options, mix, thread)?,
             schedule: Schedule::new(options, thread),
             streams,
-            idle: (0..connections.len()).collect(),
+            idle: (0..connections.len() / nodes.len()).collect(),
             connections,
+            node_count: nodes.len(),
+            topology,
+            redirected: Vec::new(),
             subscribed: subscribers.len(),
             subscribers,
             start: Instant::now(),
@@ -64,15 +85,18 @@ impl<'a> Worker<'a> {
         })
     }
 
-    pub fn run(mut self, progress: &AtomicU64) -> Result<Report> {
+    pub fn run(mut self, progress: &AtomicU64, stop: &AtomicBool) -> Result<Report> {
         let mut ring = Ring::new(std::mem::take(&mut self.streams)).map_err(Error::Ring)?;
         self.start = Instant::now();
         loop {
             let now_ns = self.now_ns();
+            if stop.load(Ordering::Relaxed) {
+                self.schedule.cut_short(now_ns);
+            }
             self.issue(&mut ring, now_ns)?;
             self.schedule.end_if_over(now_ns);
             let due_ns = self.schedule.next_due_ns(now_ns);
-            if self.idle.len() == self.connections.len() {
+            if self.idle.len() * self.node_count == self.connections.len() {
                 let Some(due_ns) = due_ns else { break };
                 self.heard_ns = due_ns;
             }
@@ -93,18 +117,54 @@ impl<'a> Worker<'a> {
         self.start.elapsed().as_nanos() as u64
     }
 
-    /// Gives each idle connection up to a pipeline's worth of the operations that are due.
+    fn sockets_of(&self, client: usize) -> Range<usize> {
+        client * self.node_count..(client + 1) * self.node_count
+    }
+
+    fn is_idle(&self, client: usize) -> bool {
+        self.connections[self.sockets_of(client)].iter().all(Connection::is_idle)
+    }
+
+    /// Gives each idle client up to a pipeline's worth of the operations that are due.
     fn issue(&mut self, ring: &mut Ring, now_ns: u64) -> Result<()> {
-        while let Some(&socket) = self.idle.front() {
-            let connection = &mut self.connections[socket];
-            let output = ring.output(socket);
-            for due_ns in (0..self.options.depth).map_while(|_| self.schedule.take(now_ns)) {
-                connection.issue(&mut self.workload, due_ns, output);
+        while let Some(&client) = self.idle.front() {
+            let first = client * self.node_count;
+            let due_times = (0..self.options.depth).map_while(|_| self.schedule.take(now_ns));
+            if let Some(topology) = &self.topology {
+                for due_ns in due_times {
+                    let (number, mut request) = (self.connections[first].number(), Vec::new());
+                    let operation = self.workload.write_next(number, &mut request);
+                    let slot = slot_of(&request[operation.template.key.clone().unwrap_or(0..0)]);
+                    let ticket = Ticket { request, slot, hops: 0, asks: false, redirection: None };
+                    let socket = first + topology.owner(slot);
+                    self.connections[socket]
+                        .route((operation, due_ns, ticket), ring.output(socket));
+                }
+            } else {
+                let (connection, output) = (&mut self.connections[first], ring.output(first));
+                due_times.for_each(|due_ns| connection.issue(&mut self.workload, due_ns, output));
             }
-            if connection.is_idle() {
+            if self.is_idle(client) {
                 break;
             }
             self.idle.pop_front();
+            self.sockets_of(client).try_for_each(|socket| ring.send(socket))?;
+        }
+        Ok(())
+    }
+
+    /// Sends a client's redirected operations where they belong. Their latency goes on counting.
+    fn redirect(&mut self, ring: &mut Ring, client: usize) -> Result<()> {
+        while let Some(topology) = &mut self.topology
+            && let Some((operation, due_ns, mut ticket)) = self.redirected.pop()
+            && let Some(redirection) = ticket.redirection.take()
+        {
+            let node = topology.follow(ticket.slot, &redirection, self.options)?;
+            (ticket.hops, ticket.asks) =
+                (ticket.hops + 1, matches!(redirection, Redirection::Ask(_)));
+            let socket = client * self.node_count + node;
+            self.connections[socket].route((operation, due_ns, ticket), ring.output(socket));
+            self.report.redirections += 1;
             ring.send(socket)?;
         }
         Ok(())
@@ -122,9 +182,11 @@ impl<'a> Worker<'a> {
             self.heard_ns = self.heard_ns.max(now_ns);
             if let Some(connection) = self.connections.get_mut(socket) {
                 let was_idle = connection.is_idle();
-                connection.receive(bytes, now_ns, &mut self.report)?;
-                if connection.is_idle() && !was_idle {
-                    self.idle.push_back(socket);
+                connection.receive(bytes, now_ns, &mut self.report, &mut self.redirected)?;
+                let client = socket / self.node_count;
+                self.redirect(ring, client)?;
+                if self.is_idle(client) && !was_idle {
+                    self.idle.push_back(client);
                     self.schedule.end_if_over(now_ns);
                     self.issue(ring, now_ns)?;
                 }

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::process::{Command, Output};
 use std::thread;
 
-use rondo_testkit::{Port, Server};
+use rondo_testkit::{Port, Server, wait_until};
 use serde_json::Value;
 
 fn bench(port: u16, arguments: &str) -> Output {
@@ -128,4 +128,31 @@ fn refuses_a_server_of_another_protocol() {
     });
     check_failure(port, "", "not RESP: \"HTTP/1.1 400");
     server.join().unwrap();
+}
+
+#[test]
+fn follows_a_cluster_whose_slots_are_on_the_move() {
+    let buses = [Port::reserve(), Port::reserve()];
+    let nodes = buses.each_ref().map(|bus| {
+        Server::redis(&["--cluster-enabled", "yes", "--cluster-port", &bus.number().to_string()])
+    });
+    let [mut source, mut target] = nodes.each_ref().map(Server::client);
+    source.check("CLUSTER ADDSLOTSRANGE 0 9999", "+OK");
+    target.check("CLUSTER ADDSLOTSRANGE 10000 16383", "+OK");
+    source
+        .check(&format!("CLUSTER MEET 127.0.0.1 {} {}", nodes[1].port(), buses[1].number()), "+OK");
+    for client in [&mut source, &mut target] {
+        wait_until(|| client.call("CLUSTER INFO").text().contains("cluster_state:ok"));
+    }
+    assert_eq!(report(&nodes[0], "--cluster --keys 500 --fill -P 7")["redirections"], 0);
+    assert_eq!(source.call("DBSIZE").integer() + target.call("DBSIZE").integer(), 500);
+
+    // The tag's slot is 3300.
+    target.check(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", source.call("CLUSTER MYID")), "+OK");
+    source.check(&format!("CLUSTER SETSLOT 3300 MIGRATING {}", target.call("CLUSTER MYID")), "+OK");
+    let counts = "--command 'INCR {b}' --command 'MULTI ; INCR {b} => QUEUED ; EXEC'";
+    let report = report(&nodes[0], &format!("--cluster -n 300 -P 4 {counts}"));
+    assert_eq!([&report["operations"], &report["redirections"]], [300, 300]);
+    target.check_all("ASKING\nGET {b} => 300");
+    check_failure(Server::redis(&[]).port(), "--cluster", "cluster support disabled");
 }

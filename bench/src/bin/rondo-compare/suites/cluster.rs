@@ -79,7 +79,11 @@ fn start_cluster<'a>(
             client.call(&format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1))?;
         }
         for known in &nodes {
-            client.call(&format!("CLUSTER MEET 127.0.0.1 {} {}", known.port, known.bus.number()))?;
+            client.call(&format!(
+                "CLUSTER MEET 127.0.0.1 {} {}",
+                known.port,
+                known.bus.number()
+            ))?;
         }
         nodes.push(Node { server, bus });
     }

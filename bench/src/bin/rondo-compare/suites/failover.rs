@@ -43,7 +43,7 @@ fn fail_over(lab: &Lab, product: Product) -> Result<Sample> {
 }
 
 /// Waits until each server's reply to `line` holds `part`.
-fn wait_for(servers: &[&Server], line: &str, part: &str) -> Result<()> {
+pub fn wait_for(servers: &[&Server], line: &str, part: &str) -> Result<()> {
     let start = Instant::now();
     for server in servers {
         let mut client = server.client()?;

@@ -2,6 +2,7 @@
 
 mod big_keys;
 mod cache;
+mod cluster;
 mod collection_memory;
 mod commands;
 mod complexity;
@@ -53,6 +54,7 @@ pub const SUITES: &[Suite] = &[
     unused_features::SUITE,
     replication::SUITE,
     failover::SUITE,
+    cluster::SUITE,
     cache::SUITE,
     production::SUITE,
 ];
