@@ -1,43 +1,24 @@
 //! The thread that carries the keys of `MIGRATE`, so that no core waits for another server.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use rondo_engine::client::Gauge;
-use rondo_engine::config::HostPort;
 use rondo_engine::error::{ClusterError, Quoted};
 use rondo_engine::migration::{Courier, Destination, Receipt, Shipment};
 use rondo_resp::{Output, Protocol, Reply};
 
 use crate::TlsContext;
+use crate::blocking::{Stream, dial, set_timeouts};
 
 /// As in Redis, so many connections are kept, each for so long after its last use.
 const KEPT_MAX: usize = 64;
 const KEPT_FOR: Duration = Duration::from_secs(10);
 const WRITE_BYTES: usize = 32 * 1024;
 const LINE_MAX_BYTES: u64 = 4096;
-
-pub trait Stream: Read + Write {}
-
-impl<T: Read + Write> Stream for T {}
-
-/// Connects to the first address of a host that answers. The socket's reads and writes time out too.
-pub fn dial(to: &HostPort, timeout: Duration) -> io::Result<TcpStream> {
-    let mut outcome = Err(io::Error::other("the host has no address"));
-    for address in (&*to.host, to.port).to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
-    }
-    let socket = outcome?;
-    socket.set_nodelay(true)?;
-    set_timeouts(&socket, timeout).map(|()| socket)
-}
-
-fn set_timeouts(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
-    socket.set_read_timeout(Some(timeout)).and(socket.set_write_timeout(Some(timeout)))
-}
 
 struct Desk {
     shipments: Sender<Shipment>,

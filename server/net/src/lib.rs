@@ -2,6 +2,7 @@
 //!
 //! [`UringDriver`] and [`EpollDriver`] move the bytes, and [`TlsDriver`] wraps either.
 
+mod blocking;
 mod courier;
 mod dealer;
 mod epoll;
@@ -11,7 +12,8 @@ mod sockets;
 mod tls;
 mod uring;
 
-pub use courier::{Stream, courier, dial};
+pub use blocking::{Stream, dial};
+pub use courier::courier;
 pub use dealer::{Dealer, Mailbox};
 pub use epoll::EpollDriver;
 pub use listen::{ListenError, Listeners};

@@ -1,8 +1,10 @@
 //! The connection to a master. Every wait ends at `repl-timeout`, or when the master changes.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
+
+use rondo_net::{Stream, dial};
 
 use super::{Link, Result};
 use crate::error::LinkError;
@@ -10,10 +12,6 @@ use crate::replicator::TICK;
 
 const READ_BYTES: usize = 128 * 1024;
 const LINE_MAX_BYTES: usize = 4096;
-
-trait Stream: Read + Write {}
-
-impl<T: Read + Write> Stream for T {}
 
 pub struct Wire<'a> {
     link: &'a Link,
@@ -28,15 +26,7 @@ pub struct Wire<'a> {
 
 impl<'a> Wire<'a> {
     pub fn connect(link: &'a Link) -> Result<Wire<'a>> {
-        let timeout = timeout_of(link);
-        let mut outcome = Err(io::Error::other("the host has no address"));
-        for address in (&*link.master.host, link.master.port).to_socket_addrs()? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
-        }
-        let socket = outcome?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(timeout))?;
-        socket.set_write_timeout(Some(timeout))?;
+        let socket = dial(&link.master, timeout_of(link))?;
         let (handle, plain) = (socket.try_clone()?, socket.try_clone()?);
         link.update(|status| status.socket = Some(handle));
         let stream: Box<dyn Stream> = match link.replicator.server.config().replication.uses_tls {

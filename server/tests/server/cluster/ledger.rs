@@ -58,33 +58,43 @@ pub fn tags_of(slots: impl IntoIterator<Item = usize>) -> Vec<String> {
     slots.into_iter().filter_map(tag).collect()
 }
 
-/// Lets the test wait until the writers have gone on.
-pub struct Progress(AtomicUsize);
+/// How a test steers the writers.
+#[derive(Default)]
+pub struct Progress {
+    write_count: AtomicUsize,
+    is_over: AtomicBool,
+    ended_count: AtomicUsize,
+}
 
 impl Progress {
     pub fn await_more(&self) {
-        let wanted = self.0.load(Relaxed) + 100;
-        wait_until(|| self.0.load(Relaxed) >= wanted);
+        let wanted = self.write_count.load(Relaxed) + 100;
+        wait_until(|| self.is_over.load(Relaxed) || self.write_count.load(Relaxed) >= wanted);
+    }
+
+    pub fn end_writes(&self) {
+        self.is_over.store(true, Relaxed);
+        wait_until(|| self.ended_count.load(Relaxed) == WRITER_COUNT);
     }
 }
 
 /// Ends the writers even if the test fails.
-struct Stopper<'a>(&'a AtomicBool);
+struct Stopper<'a>(&'a Progress);
 
 impl Drop for Stopper<'_> {
     fn drop(&mut self) {
-        self.0.store(true, Relaxed);
+        self.0.is_over.store(true, Relaxed);
     }
 }
 
 /// Runs `scene` while writers append to lists under `tags`, then checks that each list holds just
 /// what was acknowledged, in order. Returns how many keys there are.
 pub fn under_load(ports: &[u16], tags: &[String], scene: impl FnOnce(&Progress)) -> i64 {
-    let (is_over, progress) = (&AtomicBool::new(false), &Progress(AtomicUsize::new(0)));
+    let progress = &Progress::default();
     let ledgers: Vec<_> = thread::scope(|scope| {
-        let start = |writer| scope.spawn(move || write(writer, ports, tags, is_over, progress));
+        let start = |writer| scope.spawn(move || write(writer, ports, tags, progress));
         let writers = Vec::from_iter((0..WRITER_COUNT).map(start));
-        let stopper = Stopper(is_over);
+        let stopper = Stopper(progress);
         progress.await_more();
         scene(progress);
         progress.await_more();
@@ -103,12 +113,11 @@ fn write<'a>(
     writer: usize,
     ports: &'a [u16],
     tags: &'a [String],
-    is_over: &AtomicBool,
     progress: &Progress,
 ) -> HashMap<(&'a str, String), Vec<String>> {
     let (mut router, mut ledger) = (Router::new(ports), HashMap::<_, Vec<_>>::new());
     let mut rng = fastrand::Rng::with_seed(writer as u64);
-    for number in (0..).take_while(|_| !is_over.load(Relaxed)) {
+    for number in (0..).take_while(|_| !progress.is_over.load(Relaxed)) {
         let tag = tags[rng.usize(..tags.len())].as_str();
         let key = format!("{{{tag}}}{writer}:{}", rng.usize(..6));
         let push = format!("RPUSH {key} {number}");
@@ -126,7 +135,8 @@ fn write<'a>(
         let entries = ledger.entry((tag, key)).or_default();
         entries.push(number.to_string());
         assert_eq!(len, entries.len() as i64, "{lines:?}");
-        progress.0.fetch_add(1, Relaxed);
+        progress.write_count.fetch_add(1, Relaxed);
     }
+    progress.ended_count.fetch_add(1, Relaxed);
     ledger
 }

@@ -44,6 +44,7 @@ fn move_slots_both_ways(kinds: [Kind; 2]) {
         await_agreement(masters);
 
         // A move that was given up half-way.
+        wait_until(|| first.call("CLUSTER COUNTKEYSINSLOT 0").integer() > 4);
         second.check(&format!("CLUSTER SETSLOT 0 IMPORTING {from}"), "+OK");
         first.check(&format!("CLUSTER SETSLOT 0 MIGRATING {to}"), "+OK");
         let keys = first.call("CLUSTER GETKEYSINSLOT 0 2").texts().join(" ");
@@ -52,6 +53,8 @@ fn move_slots_both_ways(kinds: [Kind; 2]) {
             "+OK",
         );
         progress.await_more();
+        // The tool closes the slot before it brings the keys together, which is unsafe under writes.
+        progress.end_writes();
         manage(&format!("fix {address}"));
         await_agreement(masters);
         let holds_keys = |node: &&Node| node.call("CLUSTER COUNTKEYSINSLOT 0").integer() > 0;

@@ -1,0 +1,27 @@
+//! Connections to other servers, for threads that may wait.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use rondo_engine::config::HostPort;
+
+/// A socket, or TLS over one.
+pub trait Stream: Read + Write {}
+
+impl<T: Read + Write> Stream for T {}
+
+/// Connects to the first address of a host that answers. Reads and writes time out too.
+pub fn dial(to: &HostPort, timeout: Duration) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::Error::other("the host has no address"));
+    for address in (&*to.host, to.port).to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+    }
+    let socket = outcome?;
+    socket.set_nodelay(true)?;
+    set_timeouts(&socket, timeout).map(|()| socket)
+}
+
+pub(crate) fn set_timeouts(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    socket.set_read_timeout(Some(timeout)).and(socket.set_write_timeout(Some(timeout)))
+}
