@@ -1,6 +1,7 @@
 //! `rondo-tune`: finds what a machine can hold, and with which settings.
 
 mod capacity;
+mod comparison;
 mod doctor;
 mod error;
 mod experiment;

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use rondo_bench::harness::statistics::turns;
 
+use crate::comparison::{Comparison, Question};
 use crate::error::{Error, Result};
 use crate::experiment::{Axis, Case, Experiment, Origin, Sweep};
-use crate::outcome::Comparison;
 use crate::report::{self, Results};
 use crate::runner::Runner;
 use crate::subject::first_write;
@@ -76,7 +76,7 @@ pub fn run(mut runner: Runner) -> Result<()> {
 
     let compare = |sweep: &Sweep| {
         let outcomes = sweep.cases.iter().map(|case| runner.outcome(case)).collect();
-        Comparison { name: sweep.name.clone(), goal: Some(sweep.goal), outcomes }
+        Comparison { name: sweep.name.clone(), question: Question::Best(sweep.goal), outcomes }
     };
     let comparisons: Vec<_> = experiment.sweeps.iter().map(compare).collect();
     let mut out = io::stdout();

@@ -17,7 +17,7 @@ const SMALLEST_SAMPLE_KEYS: u64 = 25;
 /// The samples stop growing here, since a larger one would add little but time.
 const AMPLE_BYTES: f64 = (256 << 20) as f64;
 /// With less growth than this, whole pages and the allocator's reserves blur the slope.
-const ROUGH_BYTES: f64 = (16 << 20) as f64;
+const ROUGH_BYTES: f64 = (4 << 20) as f64;
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Sample {

@@ -8,9 +8,9 @@ use std::io::{self, Write};
 
 pub use plan::Plan;
 
+use crate::comparison::{Comparison, Question};
 use crate::error::{Error, Result};
 use crate::experiment::{Demand, Experiment, Origin};
-use crate::outcome::Comparison;
 use crate::report::{self, Results};
 use crate::runner::Runner;
 
@@ -27,7 +27,8 @@ pub fn run(mut runner: Runner, demand: &Demand, verify: bool) -> Result<()> {
     let memory = memory::forecast(&runner, demand, verify)?;
     let (outcomes, rate) = rate::search(&mut runner, demand)?;
     let plan = Plan::new(runner.experiment, runner.host, recipe, demand, memory, rate)?;
-    let comparisons = &[Comparison { name: "Rates tried".into(), goal: None, outcomes }];
+    let question = Question::Holds { p99_ms: demand.p99_ms };
+    let comparisons = &[Comparison { name: "Rates tried".into(), question, outcomes }];
     let page = report::write(&runner, &Results { comparisons, plan: Some(&plan) })?;
     write!(io::stdout(), "{}", plan.config)?;
     eprintln!("The report is {}", page.display());

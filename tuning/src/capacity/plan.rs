@@ -152,18 +152,18 @@ fn about_memory(demand: &Demand, memory: &Forecast) -> Vec<String> {
 
 fn about_nodes(demand: &Demand, nodes: &Nodes) -> Vec<String> {
     let mut sentences = vec![
-        format!("{} of {}", nodes.total, bytes(nodes.node_memory_bytes as f64)),
+        format!("{} × {}", nodes.total, bytes(nodes.node_memory_bytes as f64)),
         format!(
-            "The data needs {}, with maxmemory {}.",
+            "Masters for the data: {}, with maxmemory {}.",
             nodes.masters_for_memory,
             bytes(nodes.maxmemory_bytes as f64)
         ),
     ];
     sentences.extend(demand.rate.zip(nodes.masters_for_rate).map(|(rate, masters)| {
-        format!("{} operations a second need {masters}.", count(rate as f64))
+        format!("Masters for {} operations a second: {masters}.", count(rate as f64))
     }));
     let replicas = nodes.total - nodes.masters;
-    sentences.extend((replicas > 0).then(|| format!("Replicas add {replicas}.")));
+    sentences.extend((replicas > 0).then(|| format!("Replicas: {replicas}.")));
     sentences.extend(
         (nodes.masters > 1)
             .then(|| "Keys and load must spread evenly over a cluster's slots.".into()),

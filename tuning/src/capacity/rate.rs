@@ -28,7 +28,7 @@ pub fn search(runner: &mut Runner, demand: &Demand) -> Result<(Vec<Outcome>, Opt
     let highest = bisect(peak.throughput() as u64, |rate| {
         let case = demand.case.with(Axis::Rate, Value::Count(rate));
         let outcome = measure(runner, &case, &case.label(&[Axis::Rate]))?;
-        let holds = outcome.has_reached_rate() && outcome.latency_us(99.0) <= 1e3 * demand.p99_ms;
+        let holds = outcome.holds(demand.p99_ms);
         outcomes.push(outcome);
         Ok(holds)
     })?;

@@ -34,7 +34,8 @@ pub fn smt(host: &Host) -> Finding {
         (cores, cpus) => Finding::new("SMT", format!("{cpus} CPUs on {cores} cores")).warn_if(
             cores < cpus,
             "Two shards on one core share its caches and units, so each is slower.",
-            "Sweep shards at both counts. For the lowest latency, name one CPU of each core in server-cpulist.",
+            "Sweep shards at both counts. For the lowest latency, \
+             name one CPU of each core in server-cpulist.",
         ),
     }
 }

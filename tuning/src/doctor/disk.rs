@@ -35,7 +35,7 @@ pub fn fsync(dir: &Path) -> Finding {
         )
         .warn_if(
             times.median > SLOW_US,
-            &format!("Under appendfsync always, a connection makes at most {rate} writes a second, one at a time."),
+            &format!("Under appendfsync always, a connection is held to {rate} writes a second."),
             "Use appendfsync everysec, pipeline the writes, or move dir to a local SSD.",
         )
 }

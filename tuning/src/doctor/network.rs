@@ -41,6 +41,7 @@ pub fn interrupts(host: &Host) -> Finding {
     Finding::new("network interrupts", cards.join("; ")).warn_if(
         is_crowded && host.cpus.len() > FEW_CPUS,
         "One CPU takes in all of a card's packets, which caps the rate and delays the shard there.",
-        "Add queues with ethtool -L, spread them with irqbalance, and leave their CPUs out of server-cpulist.",
+        "Add queues with ethtool -L, spread them with irqbalance, \
+         and leave their CPUs out of server-cpulist.",
     )
 }

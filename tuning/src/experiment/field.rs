@@ -35,7 +35,7 @@ impl<'a> Field<'a> {
 
     fn must_be(self, expected: impl Display) -> Fault {
         let found = match self.value {
-            DeValue::String(text) => format!("{text:?}"),
+            DeValue::String(text) => format!("the text {text:?}"),
             DeValue::Integer(number) => number.to_string(),
             DeValue::Float(number) => number.to_string(),
             DeValue::Boolean(truth) => truth.to_string(),

@@ -34,10 +34,7 @@ pub fn experiment(bytes: &[u8], path: &Path, defaults: &Defaults) -> Parsed<Expe
         offset: error.valid_up_to(),
         cause: "this is not UTF-8 text; save the file as UTF-8".into(),
     })?;
-    let document = DeTable::parse(text).map_err(|error| Fault {
-        offset: error.span().map_or(0, |span| span.start),
-        cause: error.message().into(),
-    })?;
+    let document = DeTable::parse(text).map_err(|error| syntax_fault(text, &error))?;
     let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
     let file = Field::new("the experiment", &document).table(&SETTINGS)?;
 
@@ -66,6 +63,15 @@ pub fn experiment(bytes: &[u8], path: &Path, defaults: &Defaults) -> Parsed<Expe
     })
 }
 
+fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
+    let offset = error.span().map_or(0, |span| span.start);
+    // Pasted text brings curly quotes and no-break spaces, which look like the real ones.
+    let rest = text.get(offset..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+    let stranger = rest.chars().find(|letter| !letter.is_ascii());
+    let hint = stranger.map(|letter| format!("; the line holds {letter:?}, which is not ASCII"));
+    Fault { offset, cause: format!("{}{}", error.message(), hint.unwrap_or_default()) }
+}
+
 fn mixes(table: Field) -> Parsed<BTreeMap<String, Vec<String>>> {
     let mut mixes = BTreeMap::new();
     for mix in table.entries()? {
@@ -86,11 +92,11 @@ fn mixes(table: Field) -> Parsed<BTreeMap<String, Vec<String>>> {
 }
 
 fn operation(field: Field, stands_alone: bool) -> Parsed<String> {
-    let template = field.text()?;
+    let template = field.text()?.replace("\r\n", "\n");
     // A weight of 0 is sound beside another operation.
     let others = (!stands_alone).then_some("PING");
-    let commands = [template].into_iter().chain(others).map(String::from).collect();
+    let commands = [&*template].into_iter().chain(others).map(String::from).collect();
     let load = Options { commands, ..Options::default() };
     rondo_bench::command_names(&load).map_err(|error| field.fault(error))?;
-    Ok(template.into())
+    Ok(template)
 }

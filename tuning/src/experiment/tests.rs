@@ -25,6 +25,12 @@ fn the_shipped_experiments_read_alike_however_they_are_saved() {
 }
 
 #[test]
+fn a_template_may_span_lines_that_end_in_crlf() {
+    let experiment = parse("[mix]\r\nm = '''GET a ;\r\nGET b'''").unwrap();
+    assert_eq!(experiment.mixes["m"], ["GET a ;\nGET b"]);
+}
+
+#[test]
 fn a_sweep_is_every_combination_that_means_something() {
     let sweep = "[sweep]\nbackend = ['epoll', 'IO_URING']\nmaxmemory = ['1MB', 1048576, 0]";
     let experiment = parse(&format!("{MIX}{sweep}")).unwrap();
@@ -72,7 +78,12 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("[sweep]\ndepth = [\n1,\n0]", "6: depth must be a whole number from 1 to 1000000, not 0"),
         ("[sweep]\ndepth = []", "4: depth is an empty list"),
         ("[sweep]\nskew = nan", "4: skew must be a number from 0 to 10, not nan"),
-        ("[sweep]\nmix = 'writes'", "4: mix must be one of [\"reads\"], not \"writes\""),
+        ("[sweep]\nmix = 'writes'", "4: mix must be one of [\"reads\"], not the text"),
+        (
+            "[sweep]\nname\u{a0}= 'a'",
+            "4: invalid unquoted key, expected letters, numbers, `-`, `_`; \
+             the line holds '\\u{a0}'",
+        ),
         ("[sweep]\nmaxmemory = 'lots'", "4: maxmemory must be a size such as \"64mb\""),
         ("[sweep]\nname = \"a\\nb\"", "4: name must be one line of text"),
         ("[sweep]\nvalue_size = '64mb'", "3: connections × depth × value_size is more than"),

@@ -4,10 +4,11 @@ use maud::{Markup, PreEscaped, html};
 use rondo_bench::harness::chart::{self, Bars, COLORS, Scale, Series};
 
 use crate::capacity::Plan;
+use crate::comparison::Comparison;
 use crate::error::Result;
 use crate::experiment::{Axis, Case};
 use crate::measurement::PERCENTILES;
-use crate::outcome::{Comparison, Outcome};
+use crate::outcome::Outcome;
 use crate::units;
 
 type Draw<'a> = &'a dyn Fn(&[Series]) -> rondo_bench::harness::error::Result<String>;
@@ -23,17 +24,10 @@ pub fn of(comparison: &Comparison) -> Result<Markup> {
     let along = [Axis::Rate, Axis::Connections, Axis::Depth, Axis::Maxmemory, Axis::Shards];
     let along = along.into_iter().find(|axis| axes.contains(axis));
     let families = families(comparison, along);
-    // One case stands for each family, so that it keeps its color from chart to chart.
-    let fastest = families.iter().filter_map(|family| {
-        family
-            .members
-            .iter()
-            .copied()
-            .max_by(|one, other| one.throughput().total_cmp(&other.throughput()))
-    });
+    // The last case of each family stands for it, or the charts would be a thicket.
     let chosen: Vec<_> = match &families[..] {
         [only] => only.members.clone(),
-        _ => fastest.collect(),
+        _ => families.iter().filter_map(|family| family.members.last().copied()).collect(),
     };
     Ok(html! {
         @if axes.contains(&Axis::Maxmemory) { (hit_rates(comparison)?) }
@@ -125,7 +119,7 @@ fn hit_rates(comparison: &Comparison) -> Result<Markup> {
         .iter_mut()
         .for_each(|series| series.points.sort_by(|one, other| one.0.total_cmp(&other.0)));
     let x = bytes_scale("maxmemory", xs(&series));
-    let y = Scale::linear("hit rate", ys(&series), 1.0, units::percent);
+    let y = Scale::between("hit rate", ys(&series).fold(0.95, f64::min)..1.0, 1.0, units::percent);
     let note = "A case without a limit stands at the memory that it used.";
     figures("Hit rate against memory", note, &series, &|some| {
         chart::lines(x.clone(), y.clone(), some)

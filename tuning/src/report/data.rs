@@ -3,24 +3,25 @@
 use serde_json::{Map, Value, json};
 
 use super::Results;
+use crate::comparison::Comparison;
 use crate::error::Result;
 use crate::experiment::{Axis, Experiment};
 use crate::host::Host;
 use crate::measurement::PERCENTILES;
-use crate::outcome::{Comparison, Outcome};
+use crate::outcome::Outcome;
 
 pub fn json(experiment: &Experiment, host: &Host, results: &Results) -> Value {
     let sweep = |comparison: &Comparison| {
-        let case = |outcome| {
-            let mut row = row(comparison, outcome);
+        let case = |(outcome, verdict)| {
+            let mut row = row(comparison, outcome, verdict);
             row.insert("trials".into(), json!(outcome.trials));
             row
         };
         json!({
             "name": comparison.name,
-            "goal": comparison.goal,
+            "goal": comparison.goal(),
             "findings": comparison.findings(),
-            "cases": Vec::from_iter(comparison.outcomes.iter().map(case)),
+            "cases": Vec::from_iter(comparison.verdicts().map(case)),
         })
     };
     json!({
@@ -35,7 +36,9 @@ pub fn json(experiment: &Experiment, host: &Host, results: &Results) -> Value {
 pub fn csv(comparisons: &[Comparison]) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut writer = csv::Writer::from_writer(&mut bytes);
-    let rows = comparisons.iter().flat_map(|all| all.outcomes.iter().map(|one| row(all, one)));
+    let rows = comparisons
+        .iter()
+        .flat_map(|all| all.verdicts().map(|(one, verdict)| row(all, one, verdict)));
     for (number, row) in rows.enumerate() {
         if number == 0 {
             writer.write_record(row.keys())?;
@@ -48,7 +51,7 @@ pub fn csv(comparisons: &[Comparison]) -> Result<Vec<u8>> {
 }
 
 /// A case's settings and medians.
-fn row(comparison: &Comparison, outcome: &Outcome) -> Map<String, Value> {
+fn row(comparison: &Comparison, outcome: &Outcome, verdict: Option<String>) -> Map<String, Value> {
     let mut row = Map::new();
     let mut add = |name: &str, value| row.insert(name.into(), value);
     add("sweep", json!(comparison.name));
@@ -66,7 +69,7 @@ fn row(comparison: &Comparison, outcome: &Outcome) -> Map<String, Value> {
     add("evicted_keys", json!(outcome.median(|trial| trial.evicted_keys)));
     add("server_busy", json!(outcome.median(|trial| trial.server_busy)));
     add("generator_busy", json!(outcome.median(|trial| Some(trial.generator_busy))));
-    add("verdict", json!(comparison.best().and_then(|best| comparison.verdict(outcome, best))));
+    add("verdict", json!(verdict));
     add("caveats", json!(outcome.caveats().join("; ")));
     row
 }

@@ -8,8 +8,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::capacity::Plan;
+use crate::comparison::Comparison;
 use crate::error::{Result, about};
-use crate::outcome::Comparison;
 use crate::runner::Runner;
 
 pub struct Results<'a> {

@@ -4,11 +4,12 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Results, charts};
 use crate::capacity::Plan;
+use crate::comparison::Comparison;
 use crate::doctor::Finding;
 use crate::error::Result;
 use crate::experiment::{Axis, Experiment, Origin};
 use crate::host::Host;
-use crate::outcome::{Comparison, Outcome};
+use crate::outcome::Outcome;
 use crate::units::{bytes, count, microseconds, percent};
 
 pub fn render(
@@ -28,7 +29,10 @@ pub fn render(
             }
             body {
                 header {
-                    p.quiet { "rondo-tune · " (host.cpu_model) " · " (host.usable_cpus) " CPUs · " (bytes(host.memory_bytes as f64)) }
+                    p.quiet {
+                        "rondo-tune · " (host.cpu_model) " · " (host.usable_cpus) " CPUs · "
+                        (bytes(host.memory_bytes as f64))
+                    }
                     h1 { (experiment.name) }
                     @if let Some(about) = &experiment.about { p { (about) } }
                 }
@@ -76,7 +80,11 @@ fn sweep(comparison: &Comparison) -> Result<Markup> {
         section {
             h2 { (comparison.name) }
             p.quiet { (comparison.outcomes[0].case.label(&constant)) }
-            ul.findings { @for finding in comparison.findings() { li { (finding) } } }
+            ul.findings {
+                @for (place, finding) in comparison.findings().iter().enumerate() {
+                    li.first[place == 0 && best.is_some()] { (finding) }
+                }
+            }
             div.charts { (charts::of(comparison)?) }
             div.scroll {
                 table {
@@ -85,12 +93,14 @@ fn sweep(comparison: &Comparison) -> Result<Markup> {
                         @for (name, _) in figures(&comparison.outcomes[0]) { th.number { (name) } }
                         th { "verdict" }
                     }
-                    @for outcome in &comparison.outcomes {
+                    @for (outcome, verdict) in comparison.verdicts() {
                         tr.best[best.is_some_and(|best| best.case == outcome.case)] {
                             @for &axis in &axes { td { (outcome.case.show(axis).unwrap_or("–".into())) } }
-                            @for (_, figure) in figures(outcome) { td.number { (figure.unwrap_or("–".into())) } }
+                            @for (_, figure) in figures(outcome) {
+                                td.number { (figure.unwrap_or("–".into())) }
+                            }
                             td {
-                                (best.and_then(|best| comparison.verdict(outcome, best)).unwrap_or_default())
+                                (verdict.unwrap_or_default())
                                 @for caveat in outcome.caveats() { small.caveat { (caveat) } }
                             }
                         }
@@ -130,6 +140,8 @@ fn settings(experiment: &Experiment, results: &Results) -> Markup {
                 .version,
         )
     };
+    let measured =
+        experiment.servers.iter().filter_map(|server| Some((server, version(&server.name)?)));
     html! {
         section {
             h2 { "Settings" }
@@ -142,21 +154,28 @@ fn settings(experiment: &Experiment, results: &Results) -> Markup {
                 }
                 dt { "Load threads" } dd { (method.load_threads) }
                 dt { "Keys" } dd { (count(method.keys as f64)) }
-                @for (server, version) in experiment.servers.iter().filter_map(|server| Some((server, version(&server.name)?))) {
+                @for (server, version) in measured {
                     dt { "Server " (server.name) }
                     dd {
                         (version)
                         @match &server.origin {
                             Origin::Started(recipe) => {
                                 ", started anew for each trial: "
-                                code { (recipe.program.display()) @for (name, value) in &recipe.directives { " --" (name) " " (value) } }
+                                code {
+                                    (recipe.program.display())
+                                    @for (name, value) in &recipe.directives { " --" (name) " " (value) }
+                                }
                             }
-                            Origin::Foreign(address) => { ", running at " code { (address.host) ":" (address.port) } }
+                            Origin::Foreign(address) => {
+                                ", running at " code { (address.host) ":" (address.port) }
+                            }
                         }
                     }
                 }
                 @if !method.fill.is_empty() { dt { "Fill" } dd { pre { (method.fill.join("\n")) } } }
-                @for (name, templates) in &experiment.mixes { dt { "Mix " (name) } dd { pre { (templates.join("\n")) } } }
+                @for (name, templates) in &experiment.mixes {
+                    dt { "Mix " (name) } dd { pre { (templates.join("\n")) } }
+                }
             }
         }
     }

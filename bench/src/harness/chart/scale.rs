@@ -20,10 +20,15 @@ impl Scale {
         unit: f64,
         show: impl Fn(f64) -> String,
     ) -> Self {
-        let greatest = values.fold(0.0, f64::max).max(unit * 1e-6) / unit;
-        let step =
-            round_numbers(greatest / 6.0).find(|&step| step >= greatest / 6.0).unwrap_or(1.0);
-        let ticks = (0..=(greatest / step).ceil() as u32).map(|n| f64::from(n) * step * unit);
+        Self::between(title, 0.0..values.fold(unit * 1e-6, f64::max), unit, show)
+    }
+
+    /// From the last tick before `span` to the first one after it.
+    pub fn between(title: &str, span: Range<f64>, unit: f64, show: impl Fn(f64) -> String) -> Self {
+        let least_step = (span.end - span.start) / unit / 6.0;
+        let step = unit * round_numbers(least_step).find(|&step| step >= least_step).unwrap_or(1.0);
+        let numbers = (span.start / step).floor() as u32..=(span.end / step).ceil() as u32;
+        let ticks = numbers.map(|number| f64::from(number) * step);
         Self::of_ticks(title, ticks.map(|tick| (tick, show(tick))).collect())
     }
 
