@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, Sender};
 
 use rondo_cluster::{Agent, Recollection, Store};
 use rondo_engine::Server;
-use rondo_engine::config::Config;
-use rondo_net::{Dealer, ListenError, Listeners, TlsContext};
+use rondo_engine::config::{Config, given};
+use rondo_net::{Dealer, ListenError, Listeners, TlsContext, TlsError};
 
 use crate::backend::Backend;
 use crate::error::Error;
@@ -39,6 +39,10 @@ impl Candidate {
             return Ok(None);
         }
         let port = rondo_cluster::bus_port(config).ok_or(Error::NoBusPort)?;
+        let authorities = given(&config.tls.ca_cert_file).or(given(&config.tls.ca_cert_dir));
+        if config.cluster.uses_tls && authorities.is_none() {
+            return Err(TlsError::Missing("tls-ca-cert-file or tls-ca-cert-dir for the bus").into());
+        }
         let path = config.dir.join(&config.cluster.file);
         let mut locked = lock(&path)?;
         let content = files::read_bounded(&locked).map_err(Error::about("read", &path))?;
@@ -73,7 +77,7 @@ impl Candidate {
 
         let server = Arc::clone(server);
         threads::spawn("control".to_owned(), move || {
-            let mut driver = match backend.open(mailbox, tls) {
+            let mut driver = match backend.open(mailbox, tls.strict()) {
                 Ok(driver) => driver,
                 Err(error) => return drop(reporter.send(error)),
             };

@@ -3,6 +3,7 @@
 mod authority;
 mod client;
 mod frame;
+pub mod namespace;
 mod server;
 
 use std::time::{Duration, Instant};

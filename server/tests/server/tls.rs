@@ -62,6 +62,24 @@ fn connect(port: &Port, config: &Arc<ClientConfig>) -> io::Result<Stream> {
 }
 
 #[test]
+fn the_cluster_bus_demands_a_certificate_although_clients_need_none() {
+    let bus_port = Port::reserve();
+    let arguments = format!(
+        "--tls-auth-clients no --cluster-enabled yes --tls-cluster yes --cluster-port {}",
+        bus_port.number()
+    );
+    let (authority, port, server) = start(&Vec::from_iter(arguments.split(' ')));
+    let anonymous = trusting(&authority, None);
+    connect(&port, &anonymous).unwrap();
+    let error = call_on(&mut open(&bus_port, &anonymous), "PING").unwrap_err();
+    assert!(!server.log().contains("bad packet"), "{error}");
+
+    // With one it gets as far as the parser.
+    call_on(&mut open(&bus_port, &trusting(&authority, Some(&authority))), "PING").unwrap_err();
+    wait_until(|| server.log().contains("bad packet"));
+}
+
+#[test]
 fn client_certificates_are_checked_as_tls_auth_clients_says() {
     let (ours, port, server) = start(&[]);
     let stranger = Authority::generate();

@@ -8,6 +8,7 @@ use rondo_engine::{Args, Context, Error, Result};
 use rondo_resp::Reply;
 
 use super::Agent;
+use super::setup::master_of;
 use crate::BUS_PORT_OFFSET;
 use crate::protocol::{FailoverMode, SlotChange};
 
@@ -28,7 +29,12 @@ impl Agent {
             "setslot" => self.set_slot(cx, args)?,
             "meet" => self.meet(args)?,
             "forget" => self.bus().forget(args.bytes())?,
-            "replicate" => self.bus().replicate(args.bytes(), has_keys)?,
+            "replicate" => {
+                self.bus().replicate(args.bytes(), has_keys)?;
+                // Like `REPLICAOF`, it also restarts a link to the same master that has stopped.
+                let master = master_of(&self.bus(), cx.config());
+                cx.server.replication()?.follow(cx, master);
+            }
             "failover" => {
                 let modes = [("FORCE", FailoverMode::Force), ("TAKEOVER", FailoverMode::Takeover)];
                 let mode = only_option(args, &modes)?.unwrap_or(FailoverMode::Orderly);

@@ -40,8 +40,8 @@ impl Agent {
                 tick_ms = bus.now_ms + TICK_MS;
                 bus.tick();
             }
-            let Orders { file, actions, messages, has_news } = bus.take_orders();
-            let file = file.or_else(|| (!is_saved && is_tick).then(|| bus.file_text()));
+            let Orders { must_save, actions, messages, has_news } = bus.take_orders();
+            let file = (must_save || !is_saved && is_tick).then(|| bus.file_text());
             let uses_tls = bus.rules().uses_tls;
             wait_ms = if bus.is_handing_over() { HANDOVER_WAIT_MS } else { tick_ms - bus.now_ms };
             drop(bus);

@@ -18,9 +18,9 @@ impl Bus {
         if node.is_replica() && (master.is_none() || master == node.master) {
             return;
         }
-        let is_heir = |key: &Key| self.table[*key].shard == node.shard && *key != self.myself;
+        let is_heir = |key: &Key| self.table[*key].shard == node.shard;
         if let Some(heir) = master.filter(is_heir).filter(|_| node.is_voter()) {
-            if header.config_epoch > node.config_epoch {
+            if header.config_epoch > node.config_epoch && heir != self.myself {
                 // Its slots have gone to its new master, whose own word may come later.
                 self.accept_newer_claim(heir, header.config_epoch, &header.slots);
             } else if self.table[heir].master == Some(sender) {

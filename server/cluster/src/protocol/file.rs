@@ -9,6 +9,8 @@ use super::{Bus, Key, Move, Rules, Table};
 use crate::wire::{NodeFlags, Ports, is_plain};
 use crate::{BUS_PORT_OFFSET, Id};
 
+const QUOTED_CHARS: usize = 60;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FileError {
     #[error("line {number}: {fault}")]
@@ -139,7 +141,10 @@ impl Bus {
             self.table.moves.insert(slot(number)?, open);
         } else {
             let (first, last) = word.split_once('-').unwrap_or((word, word));
-            (slot(first)?..=slot(last)?).for_each(|slot| self.table.assign(slot, Some(key)));
+            let range = Some(slot(first)?..=slot(last)?).filter(|range| !range.is_empty());
+            for slot in range.ok_or_else(|| invalid("range", word))? {
+                self.table.assign(slot, Some(key));
+            }
         }
         Ok(())
     }
@@ -174,5 +179,6 @@ fn number<T: FromStr>(word: &str, what: &str) -> Result<T> {
 }
 
 fn invalid(what: &str, word: &str) -> String {
-    format!("{word:.60?} is not a valid {what}")
+    let word = String::from_iter(word.chars().take(QUOTED_CHARS));
+    format!("{word:?} is not a valid {what}")
 }

@@ -10,18 +10,31 @@ const MOST_BANS: usize = 4096;
 const LEAST_RUMORS: usize = 3;
 /// How far ahead another node's clock may be for its word on a pong to be taken.
 const CLOCK_SLACK_MS: u64 = 500;
+const UNFIT: NodeFlags = NodeFlags::MYSELF.union(NodeFlags::HANDSHAKE).union(NodeFlags::NO_ADDRESS);
 
 impl Bus {
     /// A tenth of the nodes, so that each is named often within the timeout, and all suspects.
     pub(super) fn choose_subjects(&mut self) -> Vec<Key> {
         let count = (self.table.count() / 10).max(LEAST_RUMORS);
-        let unfit = NodeFlags::MYSELF | NodeFlags::HANDSHAKE | NodeFlags::NO_ADDRESS;
         let mut subjects = self.table.sample(&mut self.rng, count, |_, node| {
-            !node.is(unfit | NodeFlags::SUSPECTED) && (node.outbound.is_some() || node.is_voter())
+            !node.is(UNFIT | NodeFlags::SUSPECTED) && (node.outbound.is_some() || node.is_voter())
         });
-        let is_named = |node: &Node| node.is(NodeFlags::SUSPECTED) && !node.is(unfit);
+        let is_named = |node: &Node| node.is(NodeFlags::SUSPECTED) && !node.is(UNFIT);
         subjects.extend(self.suspects.iter().filter(|&&key| is_named(&self.table[key])));
         subjects
+    }
+
+    /// Tells a node that has just been met of all others, and them of it. In a small cluster,
+    /// where a ping has three rumors, gossip would take many seconds.
+    pub(super) fn introduce_newcomers(&mut self) {
+        let newcomers = std::mem::take(&mut self.newcomers);
+        if !newcomers.is_empty() {
+            let all = self.table.keys_where(|node| !node.is(UNFIT));
+            let others = self.peers(|key, _| !newcomers.contains(&key));
+            for (audience, subjects) in [(&newcomers, &all), (&others, &newcomers)] {
+                self.tell_of(audience, subjects);
+            }
+        }
     }
 
     pub(super) fn gossip_about(&self, subjects: &[Key], is_extended: bool) -> Body<'_> {
@@ -150,6 +163,7 @@ impl Bus {
         let (links, is_named) = ([node.outbound, node.inbound], !node.is(NodeFlags::HANDSHAKE));
         links.into_iter().flatten().for_each(|link| self.close(link));
         self.suspects.retain(|&suspect| suspect != key);
+        self.newcomers.retain(|&newcomer| newcomer != key);
         self.table.remove(key);
         if is_named {
             self.note_change();

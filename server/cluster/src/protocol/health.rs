@@ -17,6 +17,8 @@ const REJOIN_DELAY_MS: (u64, u64) = (500, 5000);
 #[derive(Default)]
 pub(super) struct Health {
     is_up: bool,
+    /// As of the last judgement. It spares a census for each rumor of a suspect.
+    quorum: usize,
     /// A master does not come up before this. It is set by the first tick.
     earliest_ms: Option<u64>,
 }
@@ -65,6 +67,7 @@ impl Bus {
     pub fn judge_health(&mut self) {
         let Some(mut earliest_ms) = self.health.earliest_ms else { return };
         let census = self.census();
+        self.health.quorum = census.quorum();
         let has_majority = census.reachable_voters >= census.quorum();
         if !has_majority && census.voters > 0 {
             let delay_ms = self.rules.node_timeout_ms.clamp(REJOIN_DELAY_MS.0, REJOIN_DELAY_MS.1);
@@ -108,9 +111,11 @@ impl Bus {
     }
 
     fn judge_suspect(&mut self, key: Key) {
-        if self.table[key].is(NodeFlags::SUSPECTED)
-            && self.count_reports(key) + usize::from(self.me().is_voter()) >= self.census().quorum()
-        {
+        if !self.table[key].is(NodeFlags::SUSPECTED) {
+            return;
+        }
+        let count = self.count_reports(key) + usize::from(self.me().is_voter());
+        if count >= self.health.quorum && count >= self.census().quorum() {
             log::info!("Marking node {} as failing (quorum reached)", self.table[key]);
             self.mark_failed(key);
             self.broadcast(Kind::Fail, Body::Fail(self.table[key].id));

@@ -34,14 +34,14 @@ impl Link {
 pub(super) struct Links {
     pub open: HashMap<LinkId, Link>,
     /// Inbound links that may not have sent a packet yet.
-    newcomers: Vec<LinkId>,
+    unheard: Vec<LinkId>,
     last_id: LinkId,
 }
 
 impl Bus {
     pub fn accepted(&mut self, peer: IpAddr, local: IpAddr) -> LinkId {
         let link = self.add_link(None, Some((peer, local)));
-        self.links.newcomers.push(link);
+        self.links.unheard.push(link);
         link
     }
 
@@ -131,12 +131,12 @@ impl Bus {
 
     /// A node speaks as soon as it has connected.
     pub(super) fn close_mute_links(&mut self) {
-        for id in mem::take(&mut self.links.newcomers) {
+        for id in mem::take(&mut self.links.unheard) {
             match self.links.open.get(&id).filter(|link| !link.has_spoken) {
                 Some(link) if self.since(link.created_ms) > self.rules.handshake_timeout_ms() => {
                     self.close(id);
                 }
-                Some(_) => self.links.newcomers.push(id),
+                Some(_) => self.links.unheard.push(id),
                 None => {}
             }
         }

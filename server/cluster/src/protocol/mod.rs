@@ -57,8 +57,8 @@ pub struct Message {
 
 #[derive(Default)]
 pub struct Orders {
-    /// The new content of `nodes.conf`. It must be on disk before any of the actions is taken.
-    pub file: Option<String>,
+    /// [`Bus::file_text`] has changed. It must be on disk before any of the actions is taken.
+    pub must_save: bool,
     pub actions: Vec<Action>,
     pub messages: Vec<Message>,
     /// Something has changed that clients are routed by, or this node's role, or its pause.
@@ -89,6 +89,8 @@ pub struct Bus {
     banned: BTreeMap<Id, u64>,
     /// The suspected nodes as of the last tick, which every ping names.
     suspects: Vec<Key>,
+    /// The nodes whose handshakes have ended since the last tick.
+    newcomers: Vec<Key>,
     /// Slots that another master has won from this one, whose keys are still to be deleted.
     lost_slots: SlotSet,
     health: Health,
@@ -120,6 +122,7 @@ impl Bus {
             links: Links::default(),
             banned: BTreeMap::new(),
             suspects: Vec::new(),
+            newcomers: Vec::new(),
             lost_slots: SlotSet::EMPTY,
             health: Health::default(),
             election: None,
@@ -138,7 +141,7 @@ impl Bus {
         if self.orders.has_news {
             self.judge_health();
         }
-        self.orders.file = mem::take(&mut self.is_unsaved).then(|| self.file_text());
+        self.orders.must_save = mem::take(&mut self.is_unsaved);
         mem::take(&mut self.orders)
     }
 

@@ -130,6 +130,7 @@ impl Bus {
             node.flags.remove(NodeFlags::HANDSHAKE);
             node.ports.other = header.ports.other;
             self.note_header(callee, header);
+            self.newcomers.push(callee);
             self.note_change();
         } else if self.table[callee].id != header.sender {
             log::info!("Another node answers at the address of {}", self.table[callee]);

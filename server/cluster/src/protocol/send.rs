@@ -35,8 +35,12 @@ impl Bus {
         }
         self.table.cache_slots_of(self.head_of(self.myself));
         let packet = self.encode(kind, body);
+        self.queue_for(nodes, kind, &packet);
+    }
+
+    fn queue_for(&mut self, nodes: &[Key], kind: Kind, packet: &Chunk) {
         for &key in nodes {
-            self.table[key].outbound.into_iter().for_each(|link| self.queue(link, kind, &packet));
+            self.table[key].outbound.into_iter().for_each(|link| self.queue(link, kind, packet));
         }
     }
 
@@ -69,6 +73,16 @@ impl Bus {
             if let Node { outbound: Some(link), reads_extensions, .. } = self.table[key] {
                 self.send_gossip(link, Kind::Pong, reads_extensions);
             }
+        }
+    }
+
+    /// One pong for all of `audience`, which is told of these nodes in place of random ones.
+    pub(super) fn tell_of(&mut self, audience: &[Key], subjects: &[Key]) {
+        for is_extended in [false, true] {
+            let is_reader = |key: &Key| self.table[*key].reads_extensions == is_extended;
+            let readers = Vec::from_iter(audience.iter().copied().filter(is_reader));
+            let packet = self.encode(Kind::Pong, self.gossip_about(subjects, is_extended));
+            self.queue_for(&readers, Kind::Pong, &packet);
         }
     }
 

@@ -21,6 +21,7 @@ impl Bus {
             self.ping_at_random();
             self.consider_migration();
         }
+        self.introduce_newcomers();
         if self.owes_broadcast {
             self.inform_all();
         }

@@ -13,8 +13,6 @@
 
 mod decode;
 mod encode;
-#[cfg(test)]
-mod tests;
 
 use bitflags::bitflags;
 

@@ -56,22 +56,35 @@ impl From<rustls::Error> for TlsError {
 #[derive(Clone)]
 pub struct TlsSettings {
     server: Arc<ServerConfig>,
-    /// Missing if no authority is trusted, since no peer could be.
+    /// Like the next, it is missing if no authority is trusted, since no peer could be.
+    strict_server: Option<Arc<ServerConfig>>,
     client: Option<Arc<ClientConfig>>,
 }
 
 /// The settings for new connections, shared by all cores. Clones name the same context.
 #[derive(Clone, Default)]
-pub struct TlsContext(Arc<ArcSwapOption<TlsSettings>>);
+pub struct TlsContext {
+    settings: Arc<ArcSwapOption<TlsSettings>>,
+    is_strict: bool,
+}
 
 impl TlsContext {
     /// Connections that are open keep the settings that they began with. Returns the old ones.
     pub fn replace(&self, settings: Option<TlsSettings>) -> Option<TlsSettings> {
-        self.0.swap(settings.map(Arc::new)).map(Arc::unwrap_or_clone)
+        self.settings.swap(settings.map(Arc::new)).map(Arc::unwrap_or_clone)
+    }
+
+    /// The same context for a listener whose peers must show a certificate, whatever
+    /// `tls-auth-clients` says.
+    pub fn strict(self) -> TlsContext {
+        TlsContext { is_strict: true, ..self }
     }
 
     pub(super) fn accept(&self) -> Option<Connection> {
-        ServerConnection::new(Arc::clone(&self.0.load_full()?.server)).ok().map(Into::into)
+        let settings = self.settings.load_full()?;
+        let config =
+            if self.is_strict { settings.strict_server.as_ref()? } else { &settings.server };
+        ServerConnection::new(Arc::clone(config)).ok().map(Into::into)
     }
 
     pub(super) fn connect(&self, peer: IpAddr) -> Result<Connection, TlsError> {
@@ -88,7 +101,7 @@ impl TlsContext {
     }
 
     fn client(&self, peer: IpAddr) -> Result<ClientConnection, TlsError> {
-        let config = self.0.load_full().and_then(|settings| settings.client.clone());
+        let config = self.settings.load_full().and_then(|settings| settings.client.clone());
         let config = config.ok_or(TlsError::Missing("a certificate and tls-ca-cert-file"))?;
         Ok(ClientConnection::new(config, peer.into())?)
     }
@@ -102,21 +115,25 @@ impl TlsSettings {
         #[allow(deprecated)]
         let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
         let roots = Arc::new(authorities(tls)?);
-        let server = server_config(tls, &provider, &roots)?.into();
+        let server_with = |demand| server_config(tls, demand, &provider, &roots).map(Arc::new);
+        let server = server_with(tls.auth_clients)?;
+        let strict_server =
+            (!roots.is_empty()).then(|| server_with(ClientCertificates::Yes)).transpose()?;
         let client = (!roots.is_empty()).then(|| client_config(tls, provider, roots).map(Arc::new));
-        Ok(TlsSettings { server, client: client.transpose()? })
+        Ok(TlsSettings { server, strict_server, client: client.transpose()? })
     }
 }
 
 fn server_config(
     tls: &TlsConfig,
+    demand: ClientCertificates,
     provider: &Arc<CryptoProvider>,
     roots: &Arc<RootCertStore>,
 ) -> Result<ServerConfig, TlsError> {
     let (chain, key) = identity(&tls.cert_file, &tls.key_file, "tls-cert-file and tls-key-file")?;
     let mut config = ServerConfig::builder_with_provider(Arc::clone(provider))
         .with_protocol_versions(&versions(&tls.protocols)?)?
-        .with_client_cert_verifier(client_verifier(tls.auth_clients, provider, roots)?)
+        .with_client_cert_verifier(client_verifier(demand, provider, roots)?)
         .with_single_cert(chain, key)?;
     config.ignore_client_order = tls.prefer_server_ciphers;
     config.session_storage = match (tls.session_caching, tls.session_cache_size) {

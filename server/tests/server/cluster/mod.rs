@@ -1,11 +1,15 @@
 //! Clusters of real processes: Rondo alone, and beside Redis and Valkey.
 
+mod bus;
 mod clients;
+mod failover;
 mod ledger;
 mod redirects;
 mod resharding;
+mod restart;
 mod support;
 mod tools;
+mod topology;
 
 use crate::with_client;
 

@@ -2,6 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use rondo_testkit::{Frame, PATIENCE, Port, Server, call_on, wait_until};
 
@@ -17,6 +18,7 @@ pub const KEYS: [&str; 3] = ["b", "c", "a"];
 pub enum Kind {
     Rondo,
     Redis,
+    Redis7,
     Valkey,
 }
 
@@ -31,6 +33,7 @@ impl Kind {
         match self {
             Kind::Rondo => Server::command(BINARY, 2),
             Kind::Redis => peer("redis/bin/redis-server"),
+            Kind::Redis7 => Command::new(Server::peer("redis7/bin/redis-server")),
             Kind::Valkey => peer("valkey/bin/valkey-server"),
         }
     }
@@ -132,6 +135,19 @@ impl Node {
     pub fn replicate(&self, master: &Node) {
         self.check(&format!("CLUSTER REPLICATE {}", master.id), "+OK");
         wait_until(|| self.follows(master));
+    }
+
+    /// A manual failover gives up after five seconds, so on a slow machine it is asked for again.
+    #[track_caller]
+    pub fn fail_over(&self, option: &str) {
+        let mut asked: Option<Instant> = None;
+        wait_until(|| {
+            if asked.is_none_or(|time| time.elapsed() > Duration::from_secs(7)) {
+                self.call(&format!("CLUSTER FAILOVER {option}"));
+                asked = Some(Instant::now());
+            }
+            self.sees_flag(self, "master")
+        });
     }
 
     fn host(&self) -> &str {
