@@ -62,6 +62,7 @@ impl Core {
         if self.origin.may_flush() {
             self.origin.flush(driver);
         }
+        self.origin.shed_buffers_in_lull(driver);
         let busy_ns = self.server.platform.monotonic_ns().saturating_sub(started_ns);
         let traffic = &self.server.desks[self.index].traffic;
         traffic.busy_ns.add(busy_ns as usize, self.origin.now_ms());

@@ -83,6 +83,9 @@ pub trait Driver {
     /// Closes the socket and drops what it has not sent. No event names it afterwards.
     fn close(&mut self, socket: SocketId);
 
+    /// Frees the buffers that it keeps only for speed.
+    fn shed_buffers(&mut self) {}
+
     /// Microseconds since the Unix epoch.
     fn now_us(&self) -> u64;
 }

@@ -183,6 +183,10 @@ impl Driver for EpollDriver {
         self.sockets.close(socket);
     }
 
+    fn shed_buffers(&mut self) {
+        self.sockets.pool = Default::default();
+    }
+
     fn now_us(&self) -> u64 {
         sockets::now_us()
     }

@@ -9,6 +9,7 @@ mod flight;
 mod idle;
 mod linger;
 mod lobby;
+mod lull;
 mod plain;
 mod plan;
 mod route;
@@ -72,6 +73,7 @@ pub(crate) struct Origin {
     swept_ms: u64,
     steward: Steward,
     pub linger: linger::Linger,
+    lull: lull::Lull,
     /// What the connections hold, while `maxmemory-clients` is set.
     client_bytes: usize,
     received_bytes: usize,
@@ -101,6 +103,7 @@ impl Origin {
             swept_ms: 0,
             steward: Steward::new(!server.seed ^ core as u64),
             linger: Default::default(),
+            lull: Default::default(),
             client_bytes: 0,
             received_bytes: 0,
             sent_bytes: 0,
@@ -124,6 +127,7 @@ impl Origin {
             client.created_ms.set(now_us / 1000);
             client.activity.last_active_ms.set(now_us / 1000);
         }
+        self.lull.count(self.received_bytes + self.sent_bytes);
         let desk = &self.server.desks[self.core];
         desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_us / 1000);
         desk.traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_us / 1000);
@@ -431,6 +435,7 @@ impl Origin {
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms + 1);
         let timer_ms = timer_ms.min(self.sweep_due_ms()).min(self.steward.alarm_ms);
+        let timer_ms = timer_ms.min(self.lull.due_ms());
         let pause = self.settings.pause;
         let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
         if awaits_pause { timer_ms.min(pause.end_ms()) } else { timer_ms }

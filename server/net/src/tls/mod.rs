@@ -116,6 +116,10 @@ impl<D: Driver> Driver for TlsDriver<D> {
         }
     }
 
+    fn shed_buffers(&mut self) {
+        self.inner.shed_buffers();
+    }
+
     fn now_us(&self) -> u64 {
         self.inner.now_us()
     }

@@ -88,6 +88,18 @@ impl Buffers {
         tail.store(self.tail, Ordering::Release);
     }
 
+    /// Gives the buffers' pages back to the system, until bytes arrive in them again.
+    ///
+    /// # Safety
+    /// No buffer may hold bytes that are yet to be read.
+    pub unsafe fn shed(&mut self) {
+        // SAFETY: the range lies within the buffers, which the kernel fills only during this
+        // thread's calls. With pages above 4 KiB it may fail, which is harmless.
+        unsafe {
+            libc::madvise(self.start_of(0).cast(), COUNT * BUFFER_BYTES, libc::MADV_DONTNEED)
+        };
+    }
+
     fn start_of(&self, id: u16) -> *mut u8 {
         // SAFETY: the memory is live, the index is checked, and nothing is read.
         unsafe { (&raw mut (*self.memory.as_ptr()).buffers[usize::from(id)]).cast() }

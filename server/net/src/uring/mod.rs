@@ -125,6 +125,11 @@ impl Driver for UringDriver {
         self.sockets.close(socket);
     }
 
+    fn shed_buffers(&mut self) {
+        self.sockets.pool = Default::default();
+        self.ring.shed_buffers();
+    }
+
     fn now_us(&self) -> u64 {
         sockets::now_us()
     }

@@ -147,6 +147,13 @@ impl Ring {
         }
     }
 
+    pub fn shed_buffers(&mut self) {
+        if self.ring.completion().is_empty() && !self.ring.submission().cq_overflow() {
+            // SAFETY: every completion has been reported.
+            unsafe { self.buffers.shed() }
+        }
+    }
+
     /// # Safety
     /// Whatever `entry` points to must live until the request is over.
     unsafe fn push(&mut self, entry: &squeue::Entry) {
