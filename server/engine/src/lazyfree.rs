@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use crossbeam::queue::ArrayQueue;
 
@@ -14,6 +15,9 @@ const LAZY_COST: usize = 64;
 const EAGER_COST: usize = 4096;
 /// With this many values waiting, the cores drop their own, which slows the clients that make them.
 const BACKLOG_MAX: usize = 1024;
+/// Memory that goes back to the system costs page faults when it is next used, which under steady
+/// overwrites of large values is at once.
+const RELEASE_PERIOD: Duration = Duration::from_millis(500);
 /// The most that one unit of cost stands for.
 const COST_BYTES: usize = 4096;
 
@@ -67,20 +71,25 @@ impl Lazyfree {
     }
 
     /// Makes the calling thread the worker, until the server stops.
-    pub fn work(&self, mut after_batch: impl FnMut()) {
+    pub fn work(&self, mut release_memory: impl FnMut()) {
         self.worker.get_or_init(thread::current);
+        let (mut has_freed, mut next_release) = (false, Instant::now());
         while !self.is_stopping.load(Ordering::SeqCst) {
-            if self.backlog.is_empty() {
-                thread::park();
-                continue;
-            }
             while let Some((garbage, object_count, bytes)) = self.backlog.pop() {
                 drop(garbage);
                 self.pending_bytes.subtract(bytes);
                 self.freed_objects.add(object_count);
                 self.pending_objects.subtract(object_count);
+                has_freed = true;
             }
-            after_batch();
+            match next_release.checked_duration_since(Instant::now()) {
+                _ if !has_freed => thread::park(),
+                Some(rest) => thread::park_timeout(rest),
+                None => {
+                    release_memory();
+                    (has_freed, next_release) = (false, Instant::now() + RELEASE_PERIOD);
+                }
+            }
         }
     }
 

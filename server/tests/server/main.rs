@@ -38,6 +38,7 @@ mod sentinel;
 mod set;
 mod sort;
 mod sorted_set;
+mod streaks;
 mod stream;
 mod stream_groups;
 mod string;

@@ -53,6 +53,8 @@ pub enum Merge {
     Sum,
     /// Of arrays.
     Concatenate,
+    /// Of arrays that each hold one key's string, or null.
+    Strings,
 }
 
 /// A command that steers transactions, and so is not queued in one.

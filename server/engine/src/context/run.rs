@@ -126,6 +126,9 @@ impl<'a> Context<'a> {
             }
             Action::Piece { call, arguments, is_first } => {
                 self.stats().commands[call.command.id].calls += u64::from(*is_first);
+                if self.answer_piece(call.command, reply) {
+                    return;
+                }
                 // The pieces of a command without keys all do the same, so one speaks for them.
                 let is_propagated = *is_first || call.command.first_key.is_some();
                 self.invoke(

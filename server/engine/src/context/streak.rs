@@ -10,8 +10,11 @@ use super::Context;
 use super::lookahead::Lookahead;
 use super::run::CHARGED_REPLY_BYTES;
 use crate::client::ClientFlags;
+use crate::command::{Merge, Way};
 use crate::round::{Action, Call, Round, Step};
 use crate::{Command, Flags};
+
+const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
 
 /// Where a streak lies, and what it writes to.
 pub(super) struct Streak<'s, 'a> {
@@ -37,9 +40,31 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub(super) fn streak_command(&self, step: &Step) -> Option<&'static Command> {
         let command = lone_call(step)?.command;
-        let is_unobserved = self.audience().is_none() && self.shards[0].heat.is_none();
-        (command.is_plain && command.flags.contains(Flags::BRIEF) && is_unobserved)
+        (command.is_plain && command.flags.contains(Flags::BRIEF) && self.is_unobserved())
             .then_some(command)
+    }
+
+    #[inline(always)]
+    fn is_unobserved(&self) -> bool {
+        self.audience().is_none() && self.shards[0].heat.is_none()
+    }
+
+    /// Answers a piece of `MGET` as a streak does `GET`, and returns whether it has.
+    #[inline(never)]
+    pub(super) fn answer_piece(&mut self, command: &Command, reply: &mut Reply) -> bool {
+        let (Way::Split { merge: Merge::Strings, .. }, Some(hashed)) = (command.way, self.hashed)
+        else {
+            return false;
+        };
+        if !self.is_unobserved() || self.caller.flags.intersects(UNUSUAL_READERS) {
+            return false;
+        }
+        let start = reply.mark();
+        reply.array(1);
+        self.get(self.db, hashed, reply) || {
+            reply.output().truncate(start);
+            false
+        }
     }
 
     /// Returns the number of the next step, and whether the last reply was large.
@@ -72,7 +97,7 @@ impl<'a> Context<'a> {
             if step.caller != place {
                 let caller = &round.callers[step.caller as usize];
                 (place, protocol, db) = (step.caller, caller.flags.protocol(), caller.db);
-                touches = !caller.flags.intersects(ClientFlags::NO_TOUCH | ClientFlags::TRACKING);
+                touches = !caller.flags.intersects(UNUSUAL_READERS);
                 self.caller = Cow::Borrowed(caller);
             }
             let hashed = lookahead.advance(number, self.shards[0]);

@@ -6,51 +6,11 @@ use std::sync::Arc;
 use rondo_resp::{Output, Parser};
 
 use super::idle::Silence;
+use super::input::{Input, InputPool};
 use super::transaction::Transaction;
 use crate::client::{Address, Client};
 use crate::io::SocketId;
 use crate::shard::Waiter;
-
-/// Larger input buffers go back to the allocator when they are empty.
-const POOLED_INPUT_BYTES: usize = 64 * 1024;
-const POOL_LEN: usize = 256;
-
-/// Received bytes whose commands have not yet run.
-#[derive(Default)]
-pub struct Input {
-    bytes: Vec<u8>,
-    start: usize,
-}
-
-impl Input {
-    #[inline]
-    pub fn unread(&self) -> &[u8] {
-        &self.bytes[self.start..]
-    }
-
-    /// An idle connection holds no buffer, so it takes one from `pool`.
-    #[inline]
-    pub fn push(&mut self, bytes: &[u8], pool: &mut Vec<Vec<u8>>) {
-        if self.bytes.capacity() == 0 {
-            self.bytes = pool.pop().unwrap_or_default();
-        }
-        self.bytes.extend_from_slice(bytes);
-    }
-
-    #[inline]
-    pub fn consume(&mut self, byte_count: usize, pool: &mut Vec<Vec<u8>>) {
-        self.start += byte_count;
-        if self.start == self.bytes.len() {
-            let mut bytes = std::mem::take(self).bytes;
-            if bytes.capacity() <= POOLED_INPUT_BYTES && pool.len() < POOL_LEN {
-                bytes.clear();
-                pool.push(bytes);
-            }
-        } else if self.start > self.bytes.len() / 2 {
-            self.bytes.drain(..std::mem::take(&mut self.start));
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Life {
@@ -98,7 +58,7 @@ pub struct Connections {
     ready: VecDeque<SocketId>,
     /// Those that may have output to send, or be due to close.
     pub dirty: Vec<SocketId>,
-    pub input_pool: Vec<Vec<u8>>,
+    pub input_pool: InputPool,
 }
 
 impl Connections {
@@ -121,7 +81,7 @@ impl Connections {
     }
 
     #[inline]
-    pub fn with_pool(&mut self, socket: SocketId) -> (&mut Connection, &mut Vec<Vec<u8>>) {
+    pub fn with_pool(&mut self, socket: SocketId) -> (&mut Connection, &mut InputPool) {
         (self.sockets[socket].as_mut().expect("the socket is open"), &mut self.input_pool)
     }
 

@@ -3,7 +3,6 @@
 use rondo_sequence::NEVER;
 
 use super::Origin;
-use super::flight::FlightPool;
 use crate::io::Driver;
 
 /// Less traffic than this cannot have filled buffers that are worth the trouble.
@@ -54,7 +53,7 @@ impl Origin {
     pub fn shed_buffers_in_lull(&mut self, driver: &mut dyn Driver) {
         let platform = &self.server.platform;
         if self.lull.has_come(self.now_us / 1000) && platform.allocated_bytes() < HEAP_MAX_BYTES {
-            (self.connections.input_pool, self.flight_pool) = (Vec::new(), FlightPool::default());
+            (self.connections.input_pool, self.flight_pool) = Default::default();
             driver.shed_buffers();
             platform.release_memory();
         }

@@ -11,50 +11,67 @@ use crate::slot::shard_of;
 impl Planner<'_> {
     /// Adds the steps of a command, and returns the shards that it needs.
     pub fn route(&mut self, call: Call) -> ShardSet {
+        if !self.is_guarded
+            && !self.in_tail
+            && self.shard_count > 1
+            && call.can_split()
+            && let Some(shards) = self.split(&call)
+        {
+            return shards;
+        }
         let shards = self.shards_of(&call);
-        let arguments = call.request.start + call.command.depth..call.request.end;
-        match call.command.way {
-            _ if self.is_guarded => {
-                self.push(shards, Action::Guarded { call, queued: 0..0, kind: Guarded::Run })
-            }
-            _ if self.in_tail || shards.len() < 2 || !call.can_split() => {
-                self.push(shards, Action::Run(call))
-            }
-            Way::Split { stride, merge } => {
-                let starts = arguments.step_by(stride);
-                self.push_pieces(&call, merge, starts.len(), |planner, piece| {
-                    let start = starts.clone().nth(piece).unwrap_or_default();
-                    let key = planner.round.requests.all().get(start).unwrap_or_default();
-                    (shard_of(key, planner.shard_count), start..start + stride)
-                });
-            }
-            Way::EachShard(merge) => {
-                self.push_pieces(&call, merge, self.shard_count, |_, shard| {
-                    (shard, arguments.clone())
-                });
-            }
-            Way::Keys | Way::AllShards | Way::Inspected(_) => unreachable!("it cannot be split"),
+        if self.is_guarded {
+            self.push(shards, Action::Guarded { call, queued: 0..0, kind: Guarded::Run });
+        } else {
+            self.push(shards, Action::Run(call));
         }
         shards
     }
 
+    /// Adds the pieces of a command and returns their shards, unless one shard has all its keys.
+    fn split(&mut self, call: &Call) -> Option<ShardSet> {
+        let arguments = call.request.start + call.command.depth..call.request.end;
+        match call.command.way {
+            Way::Split { stride, merge } => {
+                let piece = |planner: &Self, number: usize| {
+                    let start = arguments.start + number * stride;
+                    let key = planner.round.requests.all().get(start).unwrap_or_default();
+                    (shard_of(key, planner.shard_count), start..start + stride)
+                };
+                let len = arguments.len() / stride;
+                let first_shard = (len > 1).then(|| piece(self, 0).0)?;
+                let is_spread = (1..len).any(|number| piece(self, number).0 != first_shard);
+                is_spread.then(|| self.push_pieces(call, merge, len, piece))
+            }
+            Way::EachShard(merge) => {
+                let piece = |_: &Self, shard| (shard, arguments.clone());
+                Some(self.push_pieces(call, merge, self.shard_count, piece))
+            }
+            Way::Keys | Way::AllShards | Way::Inspected(_) => None,
+        }
+    }
+
     /// `piece` gives the shard and the arguments of each.
+    #[inline]
     fn push_pieces(
         &mut self,
         call: &Call,
         merge: Merge,
         len: usize,
         piece: impl Fn(&Self, usize) -> (usize, std::ops::Range<usize>),
-    ) {
+    ) -> ShardSet {
+        let mut shards = ShardSet::default();
         self.plan.items.push(Item::Merge { merge, len: len as u32 });
         for number in 0..len {
             let (shard, arguments) = piece(self, number);
+            shards.insert(shard);
             self.push_to(
                 shard,
                 Action::Piece { call: call.clone(), arguments, is_first: number == 0 },
             );
         }
         self.sealed_items = self.plan.items.len();
+        shards
     }
 
     pub fn shards_of(&self, call: &Call) -> ShardSet {

@@ -92,6 +92,9 @@ impl Origin {
                     output.push_range(replies, start, end);
                 }
                 Item::Queued => output.push(b"+QUEUED\r\n"),
+                Item::Merge { merge: Merge::Strings, len } => {
+                    join_elements(len, &mut items, &mut self.readers, output)
+                }
                 Item::Merge { merge, len } => {
                     merge_pieces(merge, len, &mut items, &mut self.readers, output)
                 }
@@ -173,6 +176,28 @@ impl Origin {
     }
 }
 
+/// A piece has no reply at all only if its connection is closing.
+fn join_elements<'a>(
+    mut piece_count: u32,
+    runs: &mut impl Iterator<Item = &'a Item>,
+    readers: &mut [Reader],
+    output: &mut Output,
+) {
+    const HEADER: &[u8] = b"*1\r\n";
+    Reply::new(output, Protocol::Resp2).array(piece_count as usize);
+    while piece_count > 0
+        && let Some(&Item::Run { part, len }) = runs.next()
+    {
+        piece_count -= len;
+        for _ in 0..len {
+            let (replies, start, end) = readers[part as usize].take(1);
+            if start != end {
+                output.push_range(replies, start.skip(HEADER.len()), end);
+            }
+        }
+    }
+}
+
 fn merge_pieces<'a>(
     merge: Merge,
     mut piece_count: u32,
@@ -189,7 +214,7 @@ fn merge_pieces<'a>(
             let (replies, start, end) = readers[part as usize].take(1);
             match (merge, number_line(replies.own_bytes(start, end))) {
                 _ if is_decided => {}
-                (Merge::Sum | Merge::Concatenate, Some((number, line_len))) => {
+                (Merge::Sum | Merge::Concatenate | Merge::Strings, Some((number, line_len))) => {
                     total += number;
                     output.push_range(replies, start.skip(line_len), end);
                 }
@@ -204,7 +229,9 @@ fn merge_pieces<'a>(
     let mut reply = Reply::new(output, Protocol::Resp2);
     match merge {
         _ if is_decided => {}
-        Merge::Concatenate => reply.prepend(mark, |reply| reply.array(total as usize)),
+        Merge::Concatenate | Merge::Strings => {
+            reply.prepend(mark, |reply| reply.array(total as usize))
+        }
         Merge::Sum | Merge::First => reply.integer(total),
     }
 }

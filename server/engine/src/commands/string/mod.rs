@@ -49,7 +49,7 @@ fn reads() -> Vec<Command> {
             .about("1.0.0", "key...", "Reads several strings at once.")
             .flags(Flags::READONLY | Flags::FAST)
             .keys(KeySpec::from(1, reads))
-            .way(Way::Split { stride: 1, merge: Merge::Concatenate })
+            .way(Way::Split { stride: 1, merge: Merge::Strings })
             .tips("request_policy:multi_shard"),
         Command::new("lcs", -3, lcs::lcs)
             .about(

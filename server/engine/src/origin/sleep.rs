@@ -1,0 +1,54 @@
+//! Whether a core may sleep, and for how long.
+
+use rondo_sequence::NEVER;
+
+use super::Origin;
+use crate::mail::Letter;
+
+impl Origin {
+    /// Whether the next turn has work that needs no other core.
+    pub fn has_work(&self) -> bool {
+        let can_submit = !self.is_stalled() || self.lobby.is_some();
+        self.connections.has_ready() && can_submit
+            || !self.outbox.is_empty() && !self.is_stalled()
+            || self.flights.iter().any(|flight| !flight.is_overdue)
+    }
+
+    /// Asks to be woken for the news that others do not send unasked.
+    /// Returns whether it watches the frontier.
+    pub fn prepare_to_sleep(&self) -> bool {
+        let watches = !self.letters.is_empty() || self.awaits_journal();
+        if watches {
+            self.server.board.watch_frontier(self.core);
+        }
+        watches
+    }
+
+    /// Whether another thread has left something for this core.
+    pub fn has_news(&self, watches_frontier: bool) -> bool {
+        let (server, desk) = (&*self.server, &self.server.desks[self.core]);
+        let is_deliverable = |letter: &Letter| letter.position.round < self.answerable_frontier();
+        self.flights.iter().any(|flight| self.may_land(flight))
+            || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
+            || !desk.letters.is_empty()
+            || !desk.feeds.is_empty()
+            || !desk.tasks.is_empty()
+            || !desk.rounds.is_empty() && !self.is_stalled()
+            || !self.paused.is_empty() && self.may_resume()
+            || self.letters.peek().is_some_and(is_deliverable)
+            || server.settings.load().version != self.settings.version
+            || server.is_busy() != self.lobby.is_some()
+            || self.steward.owes_purge(server)
+            || server.is_stopping()
+    }
+
+    /// When the first timer or pause ends.
+    pub fn alarm_ms(&self) -> u64 {
+        let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms + 1);
+        let timer_ms = timer_ms.min(self.sweep_due_ms()).min(self.steward.alarm_ms);
+        let timer_ms = timer_ms.min(self.lull.due_ms());
+        let pause = self.settings.pause;
+        let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
+        if awaits_pause { timer_ms.min(pause.end_ms()) } else { timer_ms }
+    }
+}

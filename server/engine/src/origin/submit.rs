@@ -1,0 +1,189 @@
+//! Gathers tasks and commands into rounds, and publishes them.
+
+use rondo_sequence::{Full, Parcel, ShardSet};
+
+use super::Origin;
+use super::connection::Life;
+use super::flight::Flight;
+use super::plan::{Planner, Stop};
+use crate::admission::Applicant;
+use crate::client::{Caller, ClientFlags};
+use crate::position::Position;
+use crate::round::{Action, Step, Task};
+
+/// No further connection joins a round of this size, so that its first replies leave early.
+const ROUND_STEPS_MAX: usize = 1024;
+const ROUND_BYTES_MAX: usize = 512 * 1024;
+/// A sleeping core is woken for a part this long. A shorter one is cheaper to run in its place.
+const WAKE_WORTHY_STEPS: usize = 128;
+/// Room for a task to give each of its changes a position of its own.
+const INDEXES_PER_TASK: usize = 1 << 16;
+const TASKS_MAX: usize = Position::TAIL as usize / INDEXES_PER_TASK;
+
+impl Origin {
+    /// Plans and publishes what there is. Returns the shards that this core has to advance for
+    /// others: those of sleepers with small parts, and those that keep the ring full.
+    pub fn submit(&mut self) -> ShardSet {
+        if self.server.is_busy() {
+            self.serve_lobby();
+        } else {
+            self.close_lobby();
+        }
+        let mut chores = self.submit_tasks();
+        if self.unpublished.is_empty() && self.connections.has_ready() && self.lobby.is_none() {
+            let flight = self.plan_round(false);
+            self.unpublished.extend(flight);
+            chores = chores.union(self.publish());
+        }
+        chores
+    }
+
+    pub fn submit_tasks(&mut self) -> ShardSet {
+        let chores = self.publish();
+        if !self.unpublished.is_empty() {
+            return chores;
+        }
+        self.steward.review(&self.server, &self.settings, self.now_us / 1000, &mut self.outbox);
+        if !self.outbox.is_empty() {
+            let tasks = self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).collect();
+            let flight = self.plan_tasks(tasks);
+            self.unpublished.push_back(flight);
+        }
+        while let Some(tasks) = self.server.desks[self.core].rounds.pop() {
+            let flight = Flight { is_heavy: true, ..self.plan_tasks(tasks) };
+            self.unpublished.push_back(flight);
+        }
+        let chores = chores.union(self.publish());
+        self.owes_reruns &= !self.unpublished.is_empty();
+        chores
+    }
+
+    fn plan_tasks(&mut self, tasks: Vec<Task>) -> Flight {
+        let mut flight = self.flight_pool.take(self.core, self.server.shard_count(), None);
+        let (round, _) = flight.parts_mut();
+        round.callers.push(Caller::default());
+        for (number, Task { shards, job }) in tasks.into_iter().enumerate() {
+            let mut index = (number * INDEXES_PER_TASK) as u32;
+            let mut part = shards.iter().next().expect("a task names its shards");
+            round.shards = round.shards.union(shards);
+            if shards.len() > 1 {
+                round.lenders = round.lenders.union(shards);
+                (part, index) = (round.tail(), index | Position::TAIL);
+            }
+            let parcel = Parcel::default();
+            parcel.put(job);
+            let action = Action::Task(parcel);
+            round.parts[part].steps.push(Step {
+                action,
+                caller: 0,
+                index,
+                piece: 1,
+                in_transaction: false,
+            });
+        }
+        round.seal();
+        flight
+    }
+
+    pub(super) fn plan_round(&mut self, is_busy: bool) -> Option<Flight> {
+        let mut flight = self.flight_pool.take(
+            self.core,
+            self.server.shard_count(),
+            Some(self.settings.version),
+        );
+        let (round, plan) = flight.parts_mut();
+        let room = self.steward.room;
+        (round.is_out_of_memory, round.is_outside_sequence) = (room.is_exhausted, is_busy);
+        while plan.step_count < ROUND_STEPS_MAX
+            && round.requests.byte_len() < ROUND_BYTES_MAX.min(room.round_bytes)
+            && let Some(socket) = self.connections.next_ready()
+        {
+            let (connection, pool) = self.connections.with_pool(socket);
+            let caller = Caller::of(&connection.client);
+            if caller.flags.contains(ClientFlags::CLOSING) || connection.life >= Life::Draining {
+                self.connections.mark_dirty(socket);
+                continue;
+            }
+            let (settings, now_ms) = (&*self.settings, self.now_us / 1000);
+            let applicant = Applicant {
+                settings,
+                client: &caller.client,
+                user: settings.config.users.restricting(&caller.client),
+                flags: caller.flags,
+                is_busy,
+                holds_writes: self.server.holds_writes(),
+                scripts: &self.server.scripts,
+                room,
+                now_ms,
+            };
+            let mut parser = connection.parser;
+            let (share, stop) =
+                Planner::plan(&self.server, applicant, (round, plan), connection, &mut parser);
+            connection.parser = parser;
+            connection.is_starved =
+                stop == Stop::Starved || share.consumed_bytes == connection.input.unread().len();
+            if share.command_count > 0 {
+                connection.holds += 1;
+                connection.is_in_flight = true;
+                round.callers.push(caller);
+                plan.has_fates |= share.has_fates;
+                plan.shares.push(share);
+            } else {
+                connection.input.consume(share.consumed_bytes, pool);
+                if stop == Stop::Paused {
+                    connection.holds += 1;
+                    self.server.set_blocked(&caller.client, true);
+                    self.paused.push(caller.client.address);
+                }
+                self.connections.offer(socket);
+                self.connections.mark_dirty(socket);
+            }
+            if stop == Stop::Round {
+                break;
+            }
+        }
+        if plan.shares.is_empty() {
+            self.flight_pool.put(flight);
+            return None;
+        }
+        if round.shards.is_empty() {
+            round.shards.insert(self.core);
+        }
+        round.seal();
+        Some(flight)
+    }
+
+    fn publish(&mut self) -> ShardSet {
+        let (board, mut chores) = (&self.server.board, ShardSet::default());
+        while let Some(mut flight) = self.unpublished.pop_front() {
+            match board.publish(&flight.round, flight.round.shards, self.now_us) {
+                Ok((number, sleepers)) => {
+                    for shard in sleepers.iter() {
+                        if flight.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS
+                            && !flight.is_heavy
+                        {
+                            chores.insert(shard);
+                        } else {
+                            board.wake(shard);
+                        }
+                    }
+                    flight.number = number;
+                    self.flights.push(flight);
+                }
+                Err(Full { laggards }) => {
+                    self.unpublished.push_front(flight);
+                    return chores.union(laggards);
+                }
+            }
+        }
+        chores
+    }
+
+    /// The shards of own rounds that their owners have not run in a whole turn.
+    pub fn overdue_shards(&mut self) -> ShardSet {
+        let overdue = self.flights.iter_mut().filter_map(|flight| {
+            std::mem::replace(&mut flight.is_overdue, true).then_some(flight.round.shards)
+        });
+        overdue.fold(ShardSet::default(), ShardSet::union)
+    }
+}
