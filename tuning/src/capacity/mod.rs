@@ -33,7 +33,9 @@ pub fn run(mut runner: Runner, demand: &Demand, verify: bool) -> Result<()> {
     write!(io::stdout(), "{}", plan.config)?;
     eprintln!("The report is {}", page.display());
     if plan.rate.is_none() {
-        return Err(Error::Impossible(format!("no rate kept the p99 within {} ms", demand.p99_ms)));
+        let findings = comparisons[0].findings().join("\n");
+        let cause = format!("no rate kept the p99 within {} ms\n{findings}", demand.p99_ms);
+        return Err(Error::Impossible(cause.trim_end().into()));
     }
     Ok(())
 }
