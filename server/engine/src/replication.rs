@@ -47,6 +47,8 @@ pub struct Introduction {
     /// It can go on under a new replication id.
     pub takes_new_id: bool,
     pub wants_snapshot_only: bool,
+    /// It reads field deadlines in the form of Valkey 9.
+    pub takes_valkey_flavor: bool,
 }
 
 /// The arguments of `PSYNC`.

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use rondo_engine::snapshot::{Progress, Snapshot};
-use rondo_rdb::Version;
+use rondo_rdb::{Flavor, Version};
 
 use crate::Replicator;
 use crate::protocol::{Shipment, WINDOW_BYTES};
@@ -38,7 +38,12 @@ impl Replicator {
 
     fn begin_snapshot(&self) -> Option<(Snapshot, Shipment)> {
         self.ask(|this, cx, answer| {
-            let options = cx.config().disk.rdb.for_replicas();
+            // All replicas that will share the snapshot have to be known first.
+            cx.drain_journal();
+            let mut options = cx.config().disk.rdb.for_replicas();
+            if this.hub().may_use_valkey_flavor() {
+                options.flavor = Flavor::Valkey;
+            }
             let snapshot = (!cx.settings().is_loading).then(|| cx.start_snapshot_with(options));
             let (Some(Some(snapshot)), this) = (snapshot, this.shared()) else { return };
             cx.mark_stream(move |outlets| {

@@ -25,6 +25,15 @@ impl Authority {
         authority
     }
 
+    /// The arguments that give a server the identity, and make it trust the authority.
+    pub fn arguments(&self) -> Vec<String> {
+        let files = [("cert", "cert.pem"), ("key", "key.pem"), ("ca-cert", "ca.pem")];
+        files
+            .iter()
+            .flat_map(|(kind, name)| [format!("--tls-{kind}-file"), self.path(name)])
+            .collect()
+    }
+
     pub fn path(&self, name: &str) -> String {
         self.0.path().join(name).display().to_string()
     }

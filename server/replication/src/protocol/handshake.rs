@@ -43,6 +43,8 @@ impl Handshake {
             add("REPLCONF", &[b"ip-address", host.as_bytes()]);
         }
         add("REPLCONF", &[b"capa", b"eof", b"capa", b"psync2"]);
+        // Without it, Valkey cannot put field deadlines in a snapshot. Redis refuses it.
+        add("REPLCONF", &[b"version", b"9.0.0"]);
         let (id, next_offset) =
             point.map_or(("?", "-1".into()), |at| (&at.id, (at.offset + 1).to_string()));
         let words = [id.as_bytes(), next_offset.as_bytes(), b"FAILOVER"];

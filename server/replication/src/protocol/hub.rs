@@ -243,6 +243,11 @@ impl<P: Peer> Hub<P> {
             || (1..=self.waiting().count()).contains(&config.diskless_max_replicas)
     }
 
+    /// Whether all who wait for a snapshot read Valkey's form.
+    pub fn may_use_valkey_flavor(&self) -> bool {
+        self.waiting().all(|replica| replica.introduction.takes_valkey_flavor)
+    }
+
     /// A snapshot begins at this point of the stream, for all who wait. No other is under way.
     pub fn begin_transfer(&mut self) -> Shipment {
         let mark = self.may_go_diskless().then(|| self.history.random_id());

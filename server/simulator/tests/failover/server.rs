@@ -188,7 +188,7 @@ impl DataServer {
                 self.follow(master);
                 self.kill_clients(socket);
             }
-            ["MULTI"] | ["CONFIG" | "CLIENT", ..] => {}
+            ["MULTI"] | ["REPLCONF", "version", _] | ["CONFIG" | "CLIENT", ..] => {}
             _ => panic!("a data server got {words:?}"),
         }
         self.send(socket, |reply| reply.ok());

@@ -1,5 +1,7 @@
 //! Real replicas, and slow ones, follow Rondo.
 
+use std::io::{BufRead, BufReader, Read};
+
 use super::*;
 
 #[test]
@@ -18,15 +20,15 @@ fn replicas_that_arrive_together_share_a_snapshot_and_resume_after_a_cut() {
 }
 
 #[test]
-fn field_deadlines_reach_each_peer_with_and_without_a_file() {
-    for (flavor, start) in [("redis", redis as fn(&[&str]) -> Server), ("valkey", valkey)] {
-        for is_diskless in ["yes", "no"] {
-            let master = rondo(2, &["--rdb-flavor", flavor, "--repl-diskless-sync", is_diskless]);
-            master.client().check_all("HSET h f 1\nHPEXPIREAT h 4102444800000 FIELDS 1 f");
-            for replica in [start(&[]), rondo(1, &[])] {
-                follow(&replica, &master);
-                replica.client().check("HPEXPIRETIME h FIELDS 1 f", "[:4102444800000]");
-            }
+fn field_deadlines_pass_through_each_peer_with_and_without_a_file() {
+    for is_diskless in ["yes", "no"] {
+        let master = rondo(2, &["--repl-diskless-sync", is_diskless]);
+        master.client().check_all("HSET h f 1\nHPEXPIREAT h 4102444800000 FIELDS 1 f");
+        for replica in [redis(&[]), valkey(&[]), rondo(1, &[])] {
+            let next = rondo(1, &[]);
+            follow(&replica, &master);
+            follow(&next, &replica);
+            next.client().check("HPEXPIRETIME h FIELDS 1 f", "[:4102444800000]");
         }
     }
 }
@@ -87,6 +89,69 @@ fn writes_wait_for_replicas_and_need_enough_of_them() {
     wait_until(|| is_error(&writer.call("SET a 3"), "NOREPLICAS"));
     writer.check("CONFIG SET repl-backlog-ttl 1", "+OK");
     await_info(&master, "repl_backlog_active:0");
+}
+
+#[test]
+fn waitaof_counts_the_replicas_that_have_synced_a_log() {
+    const LOGGED: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
+    for (master, logging) in [(rondo(2, &[]), redis(LOGGED)), (redis(&[]), rondo(2, LOGGED))] {
+        let plain = rondo(1, &[]);
+        [&logging, &plain].into_iter().for_each(|replica| follow(replica, &master));
+        master.client().check_all(
+            "SET a 1
+            WAITAOF 0 1 0 => [:0, :1]
+            WAIT 2 0 => :2
+            WAITAOF 0 2 10 => [:0, :1]",
+        );
+    }
+}
+
+#[test]
+fn evictions_leases_and_bloom_filters_reach_replicas() {
+    let (master, old, own) = (rondo(5, &[]), redis7(&[]), rondo(2, &[]));
+    [&old, &own].into_iter().for_each(|replica| follow(replica, &master));
+    let mut writer = master.client();
+    writer.check_all("DEBUG POPULATE 100 key 10000");
+    let limit_bytes = writer.info("used_memory");
+    writer.check_all(&format!("CONFIG SET maxmemory-policy allkeys-lru maxmemory {limit_bytes}"));
+    let (value, mut keys) = (vec![b'v'; 100_000], 0..);
+    wait_until(|| {
+        writer.call_args(&[b"SET", keys.next().unwrap().to_string().as_bytes(), &value]);
+        writer.info("evicted_keys") != "0"
+    });
+    writer.check("CONFIG SET maxmemory 0", "+OK");
+    let token = lease(&mut writer, "filled");
+    writer.check(&format!("LEASE.SET filled {token} value EX 1000"), "+OK");
+    for replica in [&old, &own] {
+        catch_up(replica, &master);
+        assert!(state::everything(replica, true) == state::everything(&master, true));
+    }
+    drop(old);
+    writer.check_all("BF.RESERVE seen 0.01 2\nBF.MADD seen a b c d e\nBF.INSERT other ITEMS a");
+    let late = rondo(1, &[]);
+    follow(&late, &master);
+    catch_up(&own, &master);
+    for (replica, key) in [(&own, "seen"), (&own, "other"), (&late, "seen")] {
+        let line = format!("DUMP {key}");
+        assert_eq!(replica.client().call(&line), writer.call(&line));
+    }
+}
+
+#[test]
+fn sync_gets_a_snapshot_of_a_stated_size_and_then_the_stream() {
+    let master = rondo(2, &[]);
+    let mut replica = master.client();
+    replica.send("SYNC");
+    let (mut input, mut line) = (BufReader::new(replica.stream()), String::new());
+    while line.trim().is_empty() {
+        input.read_line(&mut line).unwrap();
+    }
+    let mut snapshot = vec![0; line.trim().trim_start_matches('$').parse().unwrap()];
+    input.read_exact(&mut snapshot).unwrap();
+    assert!(snapshot.starts_with(b"REDIS0010"));
+    master.client().check("SET a 1", "+OK");
+    let stream = [(); 2].map(|()| Frame::read(&mut input).unwrap().to_string());
+    assert_eq!(stream, ["[SELECT, 0]", "[set, a, 1]"]);
 }
 
 #[test]

@@ -99,10 +99,11 @@ fn it_hides_expired_keys_and_leaves_their_removal_to_the_master() {
 }
 
 #[test]
-fn it_takes_the_limit_that_redis_leaves_in_an_exact_trim() {
+fn it_takes_stream_commands_that_a_client_would_be_refused() {
     let replica = rondo(2, &[]);
     let (_listener, mut stage) = staged(&replica);
-    stage.send("XADD s 1 f v; XADD s 2 f v; XADD s MAXLEN = 1 LIMIT 1 3 f v; SET over 1");
+    stage.send("XADD s 1 f v; XADD s 2 f v; XADD s MAXLEN = 1 LIMIT 1 3 f v");
+    stage.send("XADD s 9 f v; XDEL s 9; XSETID s 5; SET over 1");
     await_info(&replica, "db0:keys=2");
     replica.client().check("XLEN s", ":1");
 }
@@ -192,23 +193,30 @@ fn a_silent_master_is_left_and_stale_data_can_be_withheld() {
 
 #[test]
 fn it_logs_in_over_tls_and_announces_itself() {
-    let (authority, port) = (Authority::generate(), Port::reserve());
-    let [cert, key, ca] = ["cert.pem", "key.pem", "ca.pem"].map(|name| authority.path(name));
-    let tls = ["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
-    let master = rondo(2, &[&tls[..], &["--tls-port", &port.number().to_string()]].concat());
-    let mut writer = master.client();
-    writer.check_all(
-        "SET a 1\nACL SETUSER copier on >secret +psync +replconf +ping\nCONFIG SET requirepass x",
-    );
-    let replica = rondo(2, &[&tls[..], &["--tls-replication", "yes"]].concat());
-    replica.client().check_all(
-        "CONFIG SET masteruser copier masterauth wrong
-        CONFIG SET replica-announce-ip copy.test replica-announce-port 7",
-    );
-    point_at(&replica, port.number());
-    await_log(&replica, "WRONGPASS");
-    replica.client().check("CONFIG SET masterauth secret", "+OK");
-    writer.check_all("SET b 2\nWAIT 1 0 => :1");
-    replica.client().check("EXISTS a b", ":2");
-    assert!(writer.info("slave0").starts_with("ip=copy.test,port=7,state=online"));
+    let authority = Authority::generate();
+    let tls = authority.arguments();
+    let tls = Vec::from_iter(tls.iter().map(String::as_str));
+    let [ours, theirs]: [fn(&[&str]) -> Server; 2] = [|args| rondo(2, args), redis];
+    for (start_master, start_replica) in [(ours, ours), (ours, theirs), (theirs, ours)] {
+        let port = Port::reserve();
+        let master =
+            start_master(&[&tls[..], &["--tls-port", &port.number().to_string()]].concat());
+        let mut writer = master.client();
+        writer.check_all(
+            "SET a 1
+            ACL SETUSER copier on >secret +psync +replconf +ping
+            CONFIG SET requirepass x",
+        );
+        let replica = start_replica(&[&tls[..], &["--tls-replication", "yes"]].concat());
+        replica.client().check_all(
+            "CONFIG SET masteruser copier masterauth wrong
+            CONFIG SET replica-announce-ip copy.test replica-announce-port 7",
+        );
+        point_at(&replica, port.number());
+        await_log(&replica, "WRONGPASS");
+        replica.client().check("CONFIG SET masterauth secret", "+OK");
+        writer.check_all("SET b 2\nWAIT 1 0 => :1");
+        wait_until(|| replica.client().call("EXISTS a b").to_string() == ":2");
+        assert!(writer.info("slave0").starts_with("ip=copy.test,port=7,state=online"));
+    }
 }

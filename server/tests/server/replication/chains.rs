@@ -26,10 +26,9 @@ fn redis_to_rondo_to_redis() {
 
 #[test]
 fn rondo_to_rondo_to_valkey() {
-    let layout = &[LAYOUT, &["--rdb-flavor", "valkey"]].concat();
     // Valkey refuses a hexadecimal score.
     let has_hexadecimal = |request: &Request| request.words.iter().any(|it| it.ends_with(b"0x10"));
-    run(&[rondo(5, layout), rondo(2, layout), valkey(LAYOUT)], has_hexadecimal);
+    run(&[rondo(5, LAYOUT), rondo(2, LAYOUT), valkey(LAYOUT)], has_hexadecimal);
 }
 
 #[test]

@@ -92,6 +92,11 @@ fn assert_same(replica: &Server, master: &Server) {
     replica.client().check("CONFIG SET replica-read-only yes", "+OK");
 }
 
+/// Takes a lease on a missing key, and returns its token.
+fn lease(client: &mut Client, key: &str) -> String {
+    client.call(&format!("LEASE.GET {key} 600000")).items()[1].to_string().replace(':', "")
+}
+
 fn is_error(reply: &Frame, code: &str) -> bool {
     matches!(reply, Frame::Error(text) if text.starts_with(code))
 }

@@ -93,7 +93,7 @@ fn a_failover_that_is_given_up_lets_the_writes_go_on() {
 fn a_change_of_role_voids_leases_and_shows_in_the_log() {
     let (server, other) = (rondo(2, &[]), rondo(1, &[]));
     let mut client = server.client();
-    let token = client.call("LEASE.GET k 600000").items()[1].to_string().replace(':', "");
+    let token = lease(&mut client, "k");
     // It never answers, so no snapshot replaces the data.
     other.signal("SIGSTOP");
     point_at(&server, other.port());

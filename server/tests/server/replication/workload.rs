@@ -46,7 +46,7 @@ impl Workload {
         let mut batch = Vec::new();
         while batch.len() < BATCH_LEN {
             let mut request = self.generator.request();
-            if request.command.name.ends_with("subscribe") || (self.is_left_out)(&request) {
+            if is_unfit(&request) || (self.is_left_out)(&request) {
                 continue;
             }
             let brief = self.generator.chance(2).then(|| brief_deadline(&request)).flatten();
@@ -64,6 +64,17 @@ impl Workload {
         batch.push(Request::new("echo", &[b"the batch is over"]));
         self.writer.send_raw(Vec::from_iter(batch.iter().flat_map(|it| encode(it.sent()))));
         while self.writer.read() != Frame::Bulk(b"the batch is over".into()) {}
+    }
+}
+
+fn is_unfit(request: &Request) -> bool {
+    match request.command.name {
+        // Among unequal scores, a range by name depends on the encoding.
+        "zremrangebylex" => true,
+        "zrangestore" => request.has("BYLEX"),
+        // Redis keeps to itself that a write which fails has still grown the string.
+        "bitfield" => request.has("FAIL"),
+        name => name.ends_with("subscribe"),
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use rondo_testkit::wait_until;
+use rondo_testkit::{Authority, Port, wait_until};
 
 use super::{
     Member, PASSWORD, lose_patience, monitor, redis, rondo, wait_for_discovery, wait_for_switch,
@@ -74,6 +74,35 @@ fn a_stock_sentinel_leads_with_rondos_vote() {
     let (sentinels, ..) = fail_over([redis(), rondo(), rondo()], [redis(), rondo(), redis()]);
     let leader = sentinels[0].call("SENTINEL MYID").text();
     assert!(sentinels[1].server.log().contains(&format!("+vote-for-leader {leader}")));
+}
+
+#[test]
+fn a_failover_runs_over_tls() {
+    let (authority, ports) = (Authority::generate(), [(); 4].map(|()| Port::reserve()));
+    let [old, new, first, second] = ports.each_ref().map(|port| port.number().to_string());
+    let files = authority.arguments();
+    let tls = |port| {
+        let own = ["--tls-replication", "yes", "--tls-port", port];
+        Vec::from_iter(files.iter().map(String::as_str).chain(own))
+    };
+    let [master, heir] = [&old, &new].map(|port| Member::data_server(rondo(), &tls(port)));
+    heir.call(&format!("REPLICAOF {LOOPBACK} {old}"));
+    wait_until(|| heir.shows("ROLE", "connected"));
+    let sentinels = [(rondo(), &first, 2), (redis(), &second, 9)].map(|(command, port, quorum)| {
+        let statements = monitor(LOOPBACK, &master, quorum);
+        Member::sentinel(
+            command,
+            &statements.replacen(&master.port().to_string(), &old, 1),
+            &tls(port),
+        )
+    });
+    wait_for_discovery(&sentinels, 1);
+    drop(master);
+    lose_patience(&sentinels);
+    for sentinel in &sentinels {
+        wait_until(|| sentinel.shows("SENTINEL GET-MASTER-ADDR-BY-NAME main", &new));
+    }
+    assert!(heir.shows("ROLE", "master"));
 }
 
 #[test]

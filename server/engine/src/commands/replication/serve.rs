@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rondo_resp::number::parse_i64;
+
 use crate::client::{ClientFlags, Labels};
 use crate::commands::prelude::*;
 use crate::config::parse_host;
@@ -78,8 +80,9 @@ fn read_option(args: &mut Args, introduction: &mut Introduction) -> Result<()> {
     } else if args.flag("rdb-filter-only") {
         return Err(ReplicationError::Filter(args.bytes().into()).into());
     } else if args.flag("version") {
-        // Valkey tells it, and every replica gets the same stream.
-        args.bytes();
+        // Only Valkey tells it, and Rondo in its name.
+        let major = args.bytes().split(|&byte| byte == b'.').next().and_then(parse_i64);
+        introduction.takes_valkey_flavor = major >= Some(9);
     } else {
         return Err(ReplicationError::Option(args.bytes().into()).into());
     }

@@ -95,9 +95,11 @@ pub fn xsetid(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         }
     }
 
+    // Redis 7.0 does not look at the deleted id that the stream has.
+    let minds_deleted_id = !cx.is_replayed();
     let mut stream = cx.write::<Stream>(key)?.ok_or(Error::NoSuchKey)?;
     let entries = stream.entries_mut();
-    if last_id < entries.max_deleted_id {
+    if minds_deleted_id && last_id < entries.max_deleted_id {
         return Err(StreamError::BelowDeletedId.into());
     }
     if entries.last().is_some_and(|last| last_id < last.id) {
