@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Context, Disposal, Place};
 use crate::Event;
+use crate::client::ClientFlags;
 use crate::config::{Basis, Scope};
 use crate::eviction::{Errand, Rank};
 
@@ -183,9 +184,12 @@ impl Context<'_> {
         while total_bytes > limit_bytes
             && let Some((bytes, entry)) = clients.pop()
         {
-            log::warn!("Evicting client {}, which holds {bytes} bytes", entry.key());
-            self.kill(entry.value());
-            self.stats().evicted_clients += 1;
+            // Another core may be at the same work, and only one of them may count it.
+            if entry.value().set_flags(ClientFlags::CLOSING, true) {
+                self.kill(entry.value());
+                self.stats().evicted_clients += 1;
+                log::warn!("Evicting client {}, which holds {bytes} bytes", entry.key());
+            }
             total_bytes -= bytes;
         }
     }
