@@ -77,7 +77,7 @@ impl Groups {
         group.len -= 1;
         let index = group.bag_for(fingerprint);
         let bag = &mut group.bags[index];
-        push(&mut bag.removed, fingerprint);
+        bag.remove(fingerprint);
         if bag.removed.len() == bag.added.len() {
             group.bags.remove(index);
             group.bags.shrink_to_fit();
@@ -112,6 +112,15 @@ impl Group {
 }
 
 impl Bag {
+    /// A short-lived key, such as a lock, is mostly among the last few and leaves no trace.
+    fn remove(&mut self, fingerprint: Fingerprint) {
+        const RECENT_LEN: usize = 8;
+        match self.added.iter().rev().take(RECENT_LEN).position(|&added| added == fingerprint) {
+            Some(age) => _ = self.added.swap_remove(self.added.len() - 1 - age),
+            None => push(&mut self.removed, fingerprint),
+        }
+    }
+
     /// Sorts what was added, and takes out what was removed.
     fn settle(&mut self) {
         // The stable sort gains from the part that is in order already.

@@ -6,7 +6,7 @@ use rondo_store::{Contents, Grouping, Keyspace};
 
 /// Every other key is in group 0, which so grows large enough to be cut into bags.
 fn group_of(key: &[u8]) -> usize {
-    if key[3] % 2 == 0 { 0 } else { usize::from(key[2] % 50) * 3 }
+    if key[3].is_multiple_of(2) { 0 } else { usize::from(key[2] % 50) * 3 }
 }
 
 fn list(keyspace: &mut Keyspace, group: usize, limit: usize) -> Vec<Vec<u8>> {

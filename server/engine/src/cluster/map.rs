@@ -85,7 +85,8 @@ impl Routing {
     #[inline(always)]
     pub fn settled_shard(&self, key: &[u8], shard_count: usize) -> Option<usize> {
         let slot = slot_of(key);
-        self.is_settled(slot).then(|| shard_of_slot(slot, shard_count))
+        self.is_settled(slot)
+            .then(|| if shard_count == 1 { 0 } else { shard_of_slot(slot, shard_count) })
     }
 
     /// Whether any command for this slot runs here with no further check.
