@@ -150,7 +150,7 @@ impl Bus {
         let node = &mut self.table[key];
         if !node.is_master() {
             node.flags.set(NodeFlags::WANTS_REPLICA, node.master.take().is_some());
-            node.flags = node.flags - NodeFlags::REPLICA | NodeFlags::MASTER;
+            node.flags = (node.flags - NodeFlags::REPLICA) | NodeFlags::MASTER;
             self.note_change();
         }
     }
@@ -159,7 +159,8 @@ impl Bus {
     fn make_replica(&mut self, key: Key, master: Option<Key>) {
         self.table.release_slots(key);
         let node = &mut self.table[key];
-        node.flags = node.flags - NodeFlags::MASTER - NodeFlags::WANTS_REPLICA | NodeFlags::REPLICA;
+        node.flags =
+            (node.flags - NodeFlags::MASTER - NodeFlags::WANTS_REPLICA) | NodeFlags::REPLICA;
         node.master = master;
         if let Some(master) = master {
             self.table[master].flags.insert(NodeFlags::WANTS_REPLICA);

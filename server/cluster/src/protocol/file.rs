@@ -87,7 +87,7 @@ impl Bus {
         }
         let (node, epoch) = (&mut self.table[key], number(epoch, "epoch")?);
         // What it suspected says nothing of today.
-        node.flags = node.flags & NodeFlags::WANTS_REPLICA | flags - NodeFlags::SUSPECTED;
+        node.flags = node.flags & NodeFlags::WANTS_REPLICA | (flags - NodeFlags::SUSPECTED);
         (node.master, node.failed_ms) = (master, self.now_ms);
         // A replica's line shows its master's epoch.
         node.config_epoch = if master.is_some() { 0 } else { epoch };

@@ -132,7 +132,7 @@ impl Bus {
 
     fn mark_failed(&mut self, key: Key) {
         let node = &mut self.table[key];
-        node.flags = node.flags - NodeFlags::SUSPECTED | NodeFlags::FAILED;
+        node.flags = (node.flags - NodeFlags::SUSPECTED) | NodeFlags::FAILED;
         node.failed_ms = self.now_ms;
         self.note_change();
     }
