@@ -9,7 +9,7 @@ use super::{Context, Disposal, Place};
 use crate::Event;
 use crate::cluster::{Routing, SlotMap};
 use crate::settings::Pause;
-use crate::slot::shard_of_slot;
+use crate::slot::{SLOT_COUNT, shard_of_slot};
 
 /// Keys that one slice of a lost slot's deletion removes.
 const SLICE_LEN: usize = 256;
@@ -24,6 +24,11 @@ impl Context<'_> {
     /// Puts a map in force, unless it is so already. The command has all shards and its own round.
     pub fn install_slot_map(&mut self, map: SlotMap) {
         if self.slot_map() != Some(&map) {
+            // A slot may come back within a lease, after writes that this node has not seen.
+            let leaves = |old: &SlotMap, slot| map.has_left(slot) && !old.has_left(slot);
+            if self.slot_map().is_some_and(|old| (0..SLOT_COUNT).any(|slot| leaves(old, slot))) {
+                self.void_all_leases();
+            }
             self.change_settings(|settings| settings.routing = Some(Arc::new(Routing::new(map))));
             self.redirect_waiters();
             self.drop_shard_subscribers();

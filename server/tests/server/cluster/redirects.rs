@@ -132,3 +132,13 @@ fn a_replica_writes_a_configuration_file_that_it_can_start_from() {
     let text = std::fs::read_to_string(file).unwrap();
     assert!(text.contains("cluster-enabled yes") && !text.contains("replicaof"), "{text}");
 }
+
+#[test]
+fn a_lease_does_not_outlast_the_absence_of_its_slot() {
+    let nodes = cluster(&[Kind::Rondo], &[], &[]);
+    let token = nodes[0].call("LEASE.GET foo 100000").items()[1].text();
+    nodes[0].check("CLUSTER DELSLOTS 12182", "+OK");
+    nodes[0].check("CLUSTER ADDSLOTS 12182", "+OK");
+    wait_until(|| nodes[0].is_up());
+    nodes[0].check(&format!("LEASE.SET foo {token} stale"), "nil");
+}
