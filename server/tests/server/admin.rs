@@ -105,7 +105,7 @@ fn clients_are_listed_and_killed() {
             assert!(line.split(' ').any(|own| own == field), "{field} is not in {line}");
         }
         admin.check(&format!("CLIENT KILL TYPE pubsub ID {id}"), ":0");
-        admin.check("CLIENT KILL TYPE pubsub", ":1");
+        admin.check_all("MULTI\n CLIENT KILL TYPE pubsub\n PUBLISH news x\n EXEC => [:1, :0]");
         listener.expect_closed();
         admin.check(&format!("CLIENT KILL {}", named.stream().local_addr().unwrap()), "+OK");
         named.expect_closed();

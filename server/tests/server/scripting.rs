@@ -15,7 +15,10 @@ fn library(name: &str, function: &str, body: &str) -> String {
     format!("#!lua name={name}\\nredis.register_function('{function}', {callback})")
 }
 
-fn wait_for_busy(client: &mut Client) {
+/// Waits until `count` scripts have become busy. A `PING` sent sooner could share the round of the
+/// last one, and so wait for it.
+fn wait_for_busy(server: &Server, count: usize, client: &mut Client) {
+    wait_until(|| server.log().matches("is still running").count() == count);
     wait_until(|| matches!(client.call("PING"), Frame::Error(_)));
 }
 
@@ -167,9 +170,9 @@ fn a_slow_script_makes_all_cores_busy_until_it_is_killed() {
         others[0].check("CONFIG SET busy-reply-threshold 5", "+OK");
         let mut caller = server.client();
         // With all shards when it is new, and then with one.
-        for _ in 0..2 {
+        for count in 1..=2 {
             caller.send(&format!("EVAL '{SPIN}' 1 key"));
-            wait_for_busy(&mut others[0]);
+            wait_for_busy(server, count, &mut others[0]);
             let busy = "-BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
             others.iter_mut().for_each(|other| other.check("GET key", busy));
             others[1].check("FUNCTION KILL", busy);
@@ -187,7 +190,7 @@ fn a_slow_function_is_shown_and_killed() {
         other.check("CONFIG SET busy-reply-threshold 5", "+OK");
         other.check(&format!("FUNCTION LOAD \"{}\"", library("slow", "spin", SPIN)), "slow");
         caller.send("FCALL spin 0 argument");
-        wait_for_busy(&mut other);
+        wait_for_busy(server, 1, &mut other);
         assert!(other.call("SCRIPT KILL").to_string().contains("only call FUNCTION KILL"));
         let stats = other.call("FUNCTION STATS");
         let command = stats.field("running_script").field("command");
@@ -202,7 +205,7 @@ fn only_a_shutdown_ends_a_script_that_has_written() {
     let mut server = Server::start(BINARY, 3, &["--busy-reply-threshold", "5"]);
     let (mut caller, mut other) = (server.client(), server.client());
     caller.send(&format!("EVAL \"redis.call('set', KEYS[1], 1) {SPIN}\" 1 key"));
-    wait_for_busy(&mut other);
+    wait_for_busy(&server, 1, &mut other);
     assert!(other.call("SCRIPT KILL").to_string().starts_with("-UNKILLABLE"));
     other.send("SHUTDOWN NOSAVE");
     assert!(server.wait_for_exit().success());

@@ -74,6 +74,10 @@ impl Context<'_> {
         }
         client.set_flags(ClientFlags::CLOSING, true);
         self.server.clients.remove(&client.id());
+        // Its core would do this too, but only after the next `PUBLISH` may have counted it.
+        if client.flags().intersects(ClientFlags::LISTENING) && self.holds_all_shards() {
+            self.change_audience(|audience| audience.forget(client.address));
+        }
         self.post(client.address.core, Mail::Close(client.address));
     }
 
