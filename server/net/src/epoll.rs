@@ -149,10 +149,15 @@ impl Connection {
     }
 
     fn fail(&mut self, epoll: &Epoll, events: &mut dyn Events) {
-        (self.state.is_broken, self.has_ended) = (true, true);
-        // The core is about to close the socket, which takes it out of the set in any case.
-        let _ = self.watch(epoll);
+        self.abandon(epoll);
         events.failed(self.id);
+    }
+
+    /// Takes the socket out of the set. Closing it would not, while a child process that has yet
+    /// to start its program holds a copy of the descriptor.
+    fn abandon(&mut self, epoll: &Epoll) {
+        (self.state.is_broken, self.has_ended) = (true, true);
+        self.watch(epoll).expect("a watched socket is in the set");
     }
 }
 
@@ -180,6 +185,7 @@ impl Driver for EpollDriver {
     }
 
     fn close(&mut self, socket: SocketId) {
+        self.sockets.table[socket].abandon(&self.epoll);
         self.sockets.close(socket);
     }
 
@@ -189,5 +195,25 @@ impl Driver for EpollDriver {
 
     fn now_us(&self) -> u64 {
         sockets::now_us()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::Dealer;
+
+    #[test]
+    fn a_closed_socket_is_silent_while_a_copy_of_its_descriptor_lives() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut driver = EpollDriver::new(Dealer::new(1).unwrap().mailboxes()[0].clone()).unwrap();
+        let socket = driver.connect(listener.local_addr().unwrap()).unwrap();
+        let connection = &mut driver.sockets.table[socket];
+        connection.watch(&driver.epoll).unwrap();
+        let _copy = connection.stream.try_clone().unwrap();
+        driver.close(socket);
+        assert_eq!(driver.wait(Some(Duration::ZERO)), 0);
     }
 }
