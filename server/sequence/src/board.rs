@@ -174,7 +174,8 @@ impl<R, S> Board<R, S> {
     /// Of all who find the core asleep, only the first pays for the system call.
     fn rouse(&self, core: usize) {
         let alarm = &self.places[core].alarm_ms;
-        if self.alarm_ms(core) != AWAKE && alarm.swap(AWAKE, Ordering::AcqRel) != AWAKE {
+        let awaken = |alarm_ms| (alarm_ms != AWAKE).then_some(AWAKE);
+        if alarm.fetch_update(Ordering::AcqRel, Ordering::Relaxed, awaken).is_ok() {
             (self.waker)(core);
         }
     }
