@@ -16,13 +16,13 @@ fn key_count(nodes: &[Node]) -> i64 {
     nodes.iter().map(|node| node.call("DBSIZE").integer()).sum()
 }
 
-/// `redis-cli` refuses to begin while two nodes disagree.
-fn await_agreement(masters: &[Node]) {
+/// `redis-cli` refuses to begin while two nodes disagree, even if one is a replica.
+fn await_agreement(nodes: &[Node]) {
     let owners = |node: &Node| {
         let ranges = node.call("CLUSTER SLOTS");
         Vec::from_iter(ranges.items().iter().map(|range| range.items()[..3].to_vec()))
     };
-    wait_until(|| masters.iter().all(|node| owners(node) == owners(&masters[0])));
+    wait_until(|| nodes.iter().all(|node| owners(node) == owners(&nodes[0])));
 }
 
 /// The tool takes a master's lowest slots, so the same ones go there and back.
@@ -38,10 +38,10 @@ fn move_slots_both_ways(kinds: [Kind; 2]) {
         ));
         first.check("DBSIZE", ":0");
         progress.await_more();
-        await_agreement(masters);
+        await_agreement(&nodes);
         manage(&format!("rebalance {address} --cluster-threshold 0.001"));
         second.check("DBSIZE", ":0");
-        await_agreement(masters);
+        await_agreement(&nodes);
 
         // A move that was given up half-way.
         wait_until(|| first.call("CLUSTER COUNTKEYSINSLOT 0").integer() > 4);
@@ -56,7 +56,7 @@ fn move_slots_both_ways(kinds: [Kind; 2]) {
         // The tool closes the slot before it brings the keys together, which is unsafe under writes.
         progress.end_writes();
         manage(&format!("fix {address}"));
-        await_agreement(masters);
+        await_agreement(&nodes);
         let holds_keys = |node: &&Node| node.call("CLUSTER COUNTKEYSINSLOT 0").integer() > 0;
         assert_eq!(masters.iter().filter(holds_keys).count(), 1);
         manage(&format!("check {address}"));
@@ -107,6 +107,7 @@ fn every_node_of_a_redis_cluster_is_replaced() {
         }
     });
     assert_eq!(key_count(new), written);
+    await_agreement(new);
     assert!(manage(&format!("check {}", new[0].address())).contains("All 16384 slots covered"));
     assert!(new.iter().all(|node| node.shows("CLUSTER INFO", "cluster_known_nodes:3")));
 }
