@@ -115,8 +115,8 @@ fn jobs_take_turns() {
         BGSAVE => -ERR Background save already in progress
         SAVE => -ERR Background save already in progress
         BGREWRITEAOF => +Background append only file rewriting scheduled
-        CONFIG SET rdb-key-save-delay 0
-        FLUSHALL",
+        FLUSHALL
+        CONFIG SET rdb-key-save-delay 0",
     );
     await_jobs(client);
     assert_eq!(client.info("aof_rewrites"), "1");
