@@ -80,6 +80,9 @@ pub struct Progress {
     pub offset: u64,
     /// For how long a replica has not heard its master, if it has a whole copy of that one's data.
     pub silence_ms: Option<u64>,
+    /// A replica has met something from its master that it cannot run or load, and no longer
+    /// follows. Its data is not the master's, so it must not be promoted.
+    pub has_stopped: bool,
 }
 
 /// Each method that takes a mutable context is called with all shards.

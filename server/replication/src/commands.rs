@@ -49,14 +49,14 @@ impl Replication for Replicator {
 
     fn progress(&self) -> Progress {
         let is_up = self.server.standing().is_link_up;
-        let heard_ms = {
+        let (heard_ms, has_stopped) = {
             let link = &self.state().link;
-            if is_up { Some(link.heard_ms) } else { link.down_since_ms }
+            (if is_up { Some(link.heard_ms) } else { link.down_since_ms }, link.has_stopped())
         };
         let hub = self.hub();
         let heard_ms = heard_ms.filter(|_| hub.history.known_point().is_some());
         let silence_ms = heard_ms.map(|heard_ms| self.now_ms().saturating_sub(heard_ms));
-        Progress { offset: hub.history.point.offset, silence_ms }
+        Progress { offset: hub.history.point.offset, silence_ms, has_stopped }
     }
 
     fn hold_stream(&self, cx: &mut Context, holds: bool) {

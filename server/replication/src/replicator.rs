@@ -46,6 +46,13 @@ pub(crate) struct LinkStatus {
     pub needs_snapshot: bool,
 }
 
+impl LinkStatus {
+    /// It stays so through `REPLICAOF`, until a new snapshot has loaded.
+    pub fn has_stopped(&self) -> bool {
+        self.stop_reason.is_some() || self.needs_snapshot
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct State {
     pub link: LinkStatus,

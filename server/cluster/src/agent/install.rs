@@ -66,7 +66,8 @@ impl Agent {
         let is_following = master_of(&bus, &config) == config.replication.master;
         let silence_ms = progress.silence_ms.filter(|_| is_following);
         let counts = bus.me().is_master() || silence_ms.is_some();
-        bus.progress = Progress { offset: if counts { progress.offset } else { 0 }, silence_ms };
+        let offset = if counts { progress.offset } else { 0 };
+        bus.progress = Progress { offset, silence_ms, ..progress };
         bus
     }
 }

@@ -229,7 +229,7 @@ impl World {
         let Some(master) = self.master_of(index) else {
             let writes = self.bus(index).is_up() && self.bus(index).hold().is_none();
             self.hosts[index].offset += u64::from(writes);
-            return Progress { offset: self.hosts[index].offset, silence_ms: None };
+            return Progress { offset: self.hosts[index].offset, ..Progress::default() };
         };
         let id = self.bus(index).my_master().map(|master| master.id);
         let is_linked = self.hosts[master].bus.is_some() && self.network.reaches(index, master);
@@ -238,7 +238,8 @@ impl World {
             (host.offset, host.source) = (offset, id.zip(Some(now_ms)));
         }
         let source = host.source.filter(|(source, _)| Some(*source) == id);
-        Progress { offset: host.offset, silence_ms: source.map(|(_, heard_ms)| now_ms - heard_ms) }
+        let silence_ms = source.map(|(_, heard_ms)| now_ms - heard_ms);
+        Progress { offset: host.offset, silence_ms, has_stopped: false }
     }
 
     fn arrive(&mut self, end: End, segment: Segment) {
