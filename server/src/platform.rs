@@ -26,7 +26,7 @@ pub struct Network {
 impl Network {
     pub fn open(config: &Config, dealer: Dealer) -> Result<Network, Error> {
         let tls = TlsContext::default();
-        tls.replace(load_tls(config)?);
+        tls.replace(load_tls(config, &[])?);
         let mut listeners = Listeners::new(dealer);
         listeners.apply(config)?;
         if listeners.is_empty() {
@@ -48,7 +48,8 @@ impl Network {
         let mut old_tls = None;
         if let Some(directive) = first_named(|name| name.starts_with("tls-")) {
             let reason = "Unable to update TLS configuration. Check server logs.";
-            let settings = load_tls(new).map_err(|error| refuse(directive, reason, error))?;
+            let settings =
+                load_tls(new, named).map_err(|error| refuse(directive, reason, error))?;
             old_tls = Some(self.tls.replace(settings));
         }
         let listens = |name: &str| matches!(name, "bind" | "port" | "tls-port" | "tcp-keepalive");
@@ -71,9 +72,20 @@ impl Network {
     }
 }
 
-fn load_tls(config: &Config) -> Result<Option<TlsSettings>, Error> {
+/// A directive that TLS is safe without is only warned of, unless a `CONFIG SET` has `named` it.
+fn load_tls(config: &Config, named: &[&str]) -> Result<Option<TlsSettings>, Error> {
     let is_needed = config.tls.port != 0 || config.replication.uses_tls || config.cluster.uses_tls;
-    Ok(is_needed.then(|| TlsSettings::load(&config.tls)).transpose()?)
+    if !is_needed {
+        return Ok(None);
+    }
+    let (settings, skipped) = TlsSettings::load(&config.tls)?;
+    for (directive, error) in skipped {
+        if named.contains(&directive) {
+            return Err(error.into());
+        }
+        log::warn!("{error}");
+    }
+    Ok(Some(settings))
 }
 
 /// The client gets Redis's text, and the log gets the cause.

@@ -316,7 +316,7 @@ fn ping_over_tls(theirs: &Authority, trusted: &Authority, shown: &Authority) -> 
         client_key_file: shown.path("key.pem").into(),
         ..TlsConfig::default()
     });
-    context.replace(Some(settings.unwrap()));
+    context.replace(Some(settings.unwrap().0));
     let inner = EpollDriver::new(Dealer::new(1).unwrap().mailboxes()[0].clone()).unwrap();
     let mut core = Core::new(Box::new(TlsDriver::new(inner, context)));
     let socket = core.driver.connect_tls((Ipv4Addr::LOCALHOST, port.number()).into()).unwrap();

@@ -1,6 +1,7 @@
 //! Certificates for tests of TLS.
 
 use std::fs;
+use std::process::Command;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tempfile::TempDir;
@@ -32,6 +33,15 @@ impl Authority {
             .iter()
             .flat_map(|(kind, name)| [format!("--tls-{kind}-file"), self.path(name)])
             .collect()
+    }
+
+    /// Runs the `openssl` program among the files.
+    #[track_caller]
+    pub fn openssl(&self, line: &str) {
+        let mut command = Command::new("openssl");
+        let output = command.args(line.split_whitespace()).current_dir(&self.0).output();
+        let output = output.expect("openssl should be installed");
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
     pub fn path(&self, name: &str) -> String {

@@ -131,7 +131,7 @@ fn an_error_in_the_configuration_shows_no_secret() {
     for (arguments, cause) in [
         (&["--requirepass", "hunter2", "hunter2"][..], "wrong number of arguments"),
         (&["--requirepas", "hunter2"], "the nearest is 'requirepass'"),
-        (&["--tls-key-file-pass", "hunter2"], "encrypted keys"),
+        (&["--tls-key-file-pass", "hunter2", "hunter2"], "wrong number of arguments"),
         (&["--user", "a", "on", "hunter2"], "Error in user declaration: Syntax error"),
         (&["--user", "a", ">hunter2", "+nope"], "operation '+nope': Unknown command"),
         (&["--rename-command", "nope", "hunter2"], "No such command"),

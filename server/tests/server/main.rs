@@ -43,6 +43,7 @@ mod stream;
 mod stream_groups;
 mod string;
 mod tls;
+mod tls_trust;
 mod tracking;
 mod transactions;
 

@@ -4,18 +4,15 @@ use std::fs;
 use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
-use std::sync::Arc;
 
+use openssl::ssl::{Ssl, SslContext, SslFiletype, SslMethod, SslStream, SslVerifyMode};
 use rondo_testkit::{
     Authority, Frame, PATIENCE, Port, Server, call_on, encode, startup_error, wait_until,
 };
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{CipherSuite, ClientConfig, ClientConnection, HandshakeKind, RootCertStore};
 
 use crate::BINARY;
 
-type Stream = rustls::StreamOwned<ClientConnection, TcpStream>;
+pub type Stream = SslStream<TcpStream>;
 
 /// A server that shows the identity of `authority` and trusts it.
 fn command(authority: &Authority, port: &Port) -> Command {
@@ -28,47 +25,51 @@ fn command(authority: &Authority, port: &Port) -> Command {
 }
 
 /// A client that trusts `authority`.
-fn trusting(authority: &Authority, identity: Option<&Authority>) -> Arc<ClientConfig> {
-    let certificate = |path| CertificateDer::from_pem_file(path).unwrap();
-    let mut roots = RootCertStore::empty();
-    roots.add(certificate(authority.path("ca.pem"))).unwrap();
-    // Deprecated for choosing the provider by itself, where this build has only one.
-    #[allow(deprecated)]
-    let builder = ClientConfig::builder().with_root_certificates(roots);
-    let Some(identity) = identity else { return builder.with_no_client_auth().into() };
-    let key = PrivateKeyDer::from_pem_file(identity.path("key.pem")).unwrap();
-    let chain = vec![certificate(identity.path("cert.pem"))];
-    builder.with_client_auth_cert(chain, key).unwrap().into()
+pub fn trusting(authority: &Authority, identity: Option<&Authority>) -> SslContext {
+    let mut builder = SslContext::builder(SslMethod::tls()).unwrap();
+    builder.set_verify(SslVerifyMode::PEER);
+    builder.set_ca_file(authority.path("ca.pem")).unwrap();
+    if let Some(identity) = identity {
+        builder.set_certificate_chain_file(identity.path("cert.pem")).unwrap();
+        builder.set_private_key_file(identity.path("key.pem"), SslFiletype::PEM).unwrap();
+    }
+    builder.build()
 }
 
-fn start(extra_args: &[&str]) -> (Authority, Port, Server) {
+pub fn start(extra_args: &[&str]) -> (Authority, Port, Server) {
     let (authority, port) = (Authority::generate(), Port::reserve());
     let server = Server::from_command(command(&authority, &port), extra_args);
     (authority, port, server)
 }
 
-fn open(port: &Port, config: &Arc<ClientConfig>) -> Stream {
+pub fn open(port: &Port, config: &SslContext) -> Stream {
     let socket = TcpStream::connect(("127.0.0.1", port.number())).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let name = "localhost".try_into().unwrap();
-    Stream::new(ClientConnection::new(Arc::clone(config), name).unwrap(), socket)
+    let mut ssl = Ssl::new(config).unwrap();
+    ssl.set_connect_state();
+    Stream::new(ssl, socket).unwrap()
 }
 
 /// A connection that has answered a `PING`.
-fn connect(port: &Port, config: &Arc<ClientConfig>) -> io::Result<Stream> {
+fn connect(port: &Port, config: &SslContext) -> io::Result<Stream> {
     let mut stream = open(port, config);
     assert_eq!(call_on(&mut stream, "PING")?.text(), "PONG");
     Ok(stream)
 }
 
-#[test]
-fn the_cluster_bus_demands_a_certificate_although_clients_need_none() {
+fn start_node_open_to_anonymous_clients() -> (Authority, Port, Port, Server) {
     let bus_port = Port::reserve();
     let arguments = format!(
         "--tls-auth-clients no --cluster-enabled yes --tls-cluster yes --cluster-port {}",
         bus_port.number()
     );
     let (authority, port, server) = start(&Vec::from_iter(arguments.split(' ')));
+    (authority, port, bus_port, server)
+}
+
+#[test]
+fn the_cluster_bus_demands_a_certificate_although_clients_need_none() {
+    let (authority, port, bus_port, server) = start_node_open_to_anonymous_clients();
     let anonymous = trusting(&authority, None);
     connect(&port, &anonymous).unwrap();
     let error = call_on(&mut open(&bus_port, &anonymous), "PING").unwrap_err();
@@ -97,7 +98,9 @@ fn client_certificates_are_checked_as_tls_auth_clients_says() {
 #[test]
 fn only_hashed_names_in_a_directory_are_trusted() {
     let (hashed, unhashed) = (Authority::generate(), Authority::generate());
-    fs::rename(hashed.path("ca.pem"), unhashed.path("0a1b2c3d.0")).unwrap();
+    let root = openssl::x509::X509::from_pem(&fs::read(hashed.path("ca.pem")).unwrap()).unwrap();
+    let name = format!("{:08x}.0", root.subject_name_hash());
+    fs::rename(hashed.path("ca.pem"), unhashed.path(&name)).unwrap();
     let (ours, port, _server) = start(&["--tls-ca-cert-dir", &unhashed.path("")]);
     assert!(connect(&port, &trusting(&ours, Some(&hashed))).is_ok());
     assert!(connect(&port, &trusting(&ours, Some(&unhashed))).is_err());
@@ -136,24 +139,102 @@ fn redis_cli_connects_on_both_versions() {
     }
 }
 
+/// What `openssl s_client` prints about a connection that sends `QUIT`.
+fn s_client(ours: &Authority, port: &Port, options: &str) -> String {
+    fs::write(ours.path("request"), "QUIT\r\n").unwrap();
+    let output = Command::new(Server::peer("redis/bin/openssl"))
+        .args(["s_client", "-ign_eof", "-connect", &format!("127.0.0.1:{}", port.number())])
+        .args(options.split_whitespace())
+        .current_dir(ours.path(""))
+        .stdin(fs::File::open(ours.path("request")).unwrap())
+        .output();
+    String::from_utf8_lossy(&output.unwrap().stdout).into()
+}
+
 #[test]
 fn versions_suites_and_resumption_follow_the_settings() {
     let (ours, port, server) = start(&["--tls-ciphersuites", "TLS_AES_128_GCM_SHA256"]);
-    let client = trusting(&ours, Some(&ours));
-    let handshake = || {
-        let session = connect(&port, &client).unwrap().conn;
-        (session.negotiated_cipher_suite().unwrap().suite(), session.handshake_kind().unwrap())
+    let check = |options: &str, expected: &str| {
+        let report = s_client(&ours, &port, &format!("-cert cert.pem -key key.pem {options}"));
+        assert!(report.contains(expected) && report.contains("+OK"), "{report}");
     };
-    assert_eq!(handshake(), (CipherSuite::TLS13_AES_128_GCM_SHA256, HandshakeKind::Full));
-    assert_eq!(handshake().1, HandshakeKind::Resumed);
+    check("-sess_out session", "New, TLSv1.3, Cipher is TLS_AES_128_GCM_SHA256");
+    check("-sess_in session", "Reused, TLSv1.3");
     server.client().check(
         "CONFIG SET tls-protocols 'TLSv1.1 TLSv1.2' tls-ciphers CHACHA20:HIGH \
-         tls-prefer-server-ciphers yes tls-session-caching no",
+         tls-prefer-server-ciphers yes tls-session-cache-timeout 77",
         "+OK",
     );
-    let expected =
-        (CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, HandshakeKind::Full);
-    assert_eq!([handshake(), handshake()], [expected; 2]);
+    check("-sess_out session", "New, TLSv1.2, Cipher is ECDHE-ECDSA-CHACHA20-POLY1305");
+    check("-sess_in session", "Reused, TLSv1.2");
+    check("", "lifetime hint: 77 ");
+    server.client().check("CONFIG SET tls-session-caching no", "+OK");
+    check("-sess_out session", "Session-ID: \n");
+    check("-sess_in session", "New, TLSv1.2");
+    server.client().check("CONFIG SET tls-protocols TLSv1.1 tls-ciphers ALL:@SECLEVEL=0", "+OK");
+    check("-tls1_1 -cipher ALL:@SECLEVEL=0", "Protocol  : TLSv1.1");
+}
+
+#[test]
+fn a_session_without_a_certificate_is_not_resumed_on_the_bus() {
+    let (ours, port, bus_port, _server) = start_node_open_to_anonymous_clients();
+    s_client(&ours, &port, "-sess_out session");
+    assert!(s_client(&ours, &port, "-sess_in session").contains("Reused"));
+    assert!(!s_client(&ours, &bus_port, "-sess_in session").contains("Reused"));
+}
+
+#[test]
+fn an_encrypted_key_and_dh_parameters_are_read() {
+    let (ours, port) = (Authority::generate(), Port::reserve());
+    // Not every system's OpenSSL has the DHE suites, and the one that comes with Redis does.
+    let mut command = command(&ours, &port);
+    command.env("LD_LIBRARY_PATH", Server::peer("redis/lib"));
+    let server = Server::from_command(command, &["--tls-auth-clients", "no"]);
+    ours.openssl("req -x509 -newkey rsa:2048 -subj /CN=a -passout pass:s3cret -keyout k -out c");
+    ours.openssl("genpkey -genparam -algorithm DH -pkeyopt group:ffdhe3072 -out dh");
+    let set =
+        |settings: String| server.client().call(&format!("CONFIG SET {settings}")).to_string();
+    let files = format!("tls-cert-file {} tls-key-file {}", ours.path("c"), ours.path("k"));
+    for passphrase in ["''", "wrong"] {
+        assert!(set(format!("{files} tls-key-file-pass {passphrase}")).starts_with("-ERR"));
+    }
+    assert_eq!(set(format!("{files} tls-key-file-pass s3cret")), "+OK");
+    let exchange = || s_client(&ours, &port, "-tls1_2 -cipher kDHE");
+    assert!(exchange().contains("DH, 2048 bits"));
+    assert_eq!(set(format!("tls-dh-params-file {}", ours.path("dh"))), "+OK");
+    assert!(exchange().contains("DH, 3072 bits"));
+}
+
+#[test]
+fn a_directive_that_tls_is_safe_without_does_not_stop_the_start_and_cannot_be_set() {
+    for (directive, warning, refused_version) in [
+        ("tls-dh-params-file", "Could not read DH parameters", None),
+        ("tls-ciphers", "tls-ciphers names no cipher suite", Some("-tls1_2")),
+        ("tls-ciphersuites", "tls-ciphersuites names no cipher suite", Some("-tls1_3")),
+    ] {
+        let (ours, port, server) =
+            start(&[&format!("--{directive}"), "none", "--tls-auth-clients", "no"]);
+        assert!(server.log().contains(warning));
+        for version in ["-tls1_2", "-tls1_3"] {
+            let is_served = s_client(&ours, &port, version).contains("+OK");
+            assert_eq!(is_served, refused_version != Some(version), "{directive} {version}");
+        }
+        for value in ["other", r#""a\x00b""#] {
+            let reply = server.client().call(&format!("CONFIG SET {directive} {value}"));
+            assert!(reply.to_string().ends_with("Check server logs."));
+        }
+    }
+}
+
+#[test]
+fn a_path_that_is_not_text_is_refused() {
+    let (_ours, _port, server) = start(&[]);
+    for directive in ["cert-file", "key-file", "ca-cert-file", "ca-cert-dir"] {
+        for path in [r#""a\x00b""#, r#""\xff""#] {
+            let reply = server.client().call(&format!("CONFIG SET tls-{directive} {path}"));
+            assert!(reply.to_string().ends_with("Check server logs."));
+        }
+    }
 }
 
 #[test]
@@ -191,11 +272,12 @@ fn tls_can_be_turned_on_and_off_while_the_server_runs() {
 #[test]
 fn plain_text_and_abandoned_handshakes_leave_no_client_behind() {
     let (ours, port, server) = start(&[]);
-    let mut plain = open(&port, &trusting(&ours, None)).sock;
+    let mut plain = TcpStream::connect(("127.0.0.1", port.number())).unwrap();
     assert!(call_on(&mut plain, "SET key 1").is_err());
     let mut abandoned = open(&port, &trusting(&ours, None));
-    abandoned.conn.write_tls(&mut abandoned.sock).unwrap();
-    abandoned.sock.read_exact(&mut [0]).unwrap();
+    abandoned.get_ref().set_nonblocking(true).unwrap();
+    // Whether or not the server's answer is in time for this call, no certificate follows it.
+    let _ = abandoned.do_handshake();
     drop(abandoned);
     let mut client = server.client();
     wait_until(|| client.info("connected_clients") == "1");
@@ -217,13 +299,12 @@ fn settings_that_cannot_work_stop_the_start() {
     let junk = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
     fs::write(ours.path("junk.pem"), junk).unwrap();
     for (directive, value, expected) in [
-        ("--tls-cert-file", &*ours.path("junk.pem"), "not well-formed X.509 version 3"),
+        ("--tls-cert-file", &*ours.path("junk.pem"), "Could not read a certificate"),
         ("--tls-cert-file", "", "TLS needs tls-cert-file"),
         ("--tls-cert-file", "none.pem", "Could not read a certificate from none.pem"),
-        ("--tls-key-file", &*ours.path("cert.pem"), "Could not read an unencrypted private key"),
+        ("--tls-key-file", &*ours.path("cert.pem"), "Could not read the certificate's private key"),
         ("--tls-ca-cert-file", "", "unless tls-auth-clients is no"),
-        ("--tls-protocols", "TLSv1.1", "TLS needs TLSv1.2 or TLSv1.3"),
-        ("--tls-key-file-pass", "secret", "encrypted keys cannot be read"),
+        ("--tls-ca-cert-file", &*ours.path("key.pem"), "Could not read a certificate"),
     ] {
         let error = startup_error(command(&ours, &port), &[directive, value]);
         assert!(error.contains(expected), "{error}");

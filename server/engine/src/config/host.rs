@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::format::{Format, ValueError, choose, list_words};
+use crate::acl::Secret;
 
 /// The kernel's `CPU_SETSIZE`.
 const CPU_LIMIT: usize = 1024;
@@ -54,8 +55,11 @@ pub struct TlsConfig {
     pub port: u16,
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
+    pub key_passphrase: Secret,
     pub client_cert_file: PathBuf,
     pub client_key_file: PathBuf,
+    pub client_key_passphrase: Secret,
+    pub dh_params_file: PathBuf,
     pub ca_cert_file: PathBuf,
     pub ca_cert_dir: PathBuf,
     pub auth_clients: ClientCertificates,
@@ -64,7 +68,8 @@ pub struct TlsConfig {
     pub ciphersuites: Vec<String>,
     pub prefer_server_ciphers: bool,
     pub session_caching: bool,
-    pub session_cache_size: usize,
+    pub session_cache_size: i32,
+    pub session_timeout_seconds: i64,
 }
 
 impl Default for TlsConfig {
@@ -73,8 +78,11 @@ impl Default for TlsConfig {
             port: 0,
             cert_file: PathBuf::new(),
             key_file: PathBuf::new(),
+            key_passphrase: Secret::default(),
             client_cert_file: PathBuf::new(),
             client_key_file: PathBuf::new(),
+            client_key_passphrase: Secret::default(),
+            dh_params_file: PathBuf::new(),
             ca_cert_file: PathBuf::new(),
             ca_cert_dir: PathBuf::new(),
             auth_clients: ClientCertificates::Yes,
@@ -84,6 +92,7 @@ impl Default for TlsConfig {
             prefer_server_ciphers: false,
             session_caching: true,
             session_cache_size: 20 << 10,
+            session_timeout_seconds: 300,
         }
     }
 }

@@ -1,20 +1,31 @@
 //! TLS as a layer between a core and its driver, so that neither knows of it.
 
-mod peer_verifier;
+mod context;
+mod ffi;
 mod session;
 mod settings;
-mod suites;
 
 use std::io;
 use std::mem;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use openssl::ssl::{self, SslRef};
+use openssl::x509::X509VerifyResult;
 use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Transport};
 use rondo_resp::Output;
 
+pub use self::context::TlsContext;
 use self::session::{Scratch, Session};
-pub use self::settings::{TlsContext, TlsError, TlsSettings};
+pub use self::settings::{TlsError, TlsSettings};
+
+/// OpenSSL's own text does not say what was wrong with a certificate.
+fn describe(error: &ssl::Error, ssl: &SslRef) -> io::Error {
+    io::Error::other(match ssl.verify_result() {
+        X509VerifyResult::OK => error.to_string(),
+        cause => format!("the peer's certificate is not trusted: {cause}"),
+    })
+}
 
 enum Slot {
     Plain,
@@ -77,9 +88,10 @@ impl<D: Driver> Driver for TlsDriver<D> {
     }
 
     fn connect_tls(&mut self, address: SocketAddr) -> io::Result<SocketId> {
-        let connection = self.layer.context.connect(address.ip()).map_err(io::Error::other)?;
+        let session =
+            self.layer.context.connect().and_then(Session::new).map_err(io::Error::other)?;
         let socket = self.inner.connect(address)?;
-        self.layer.put(socket, Slot::Secure(Box::new(Session::new(connection))));
+        self.layer.put(socket, Slot::Secure(session));
         self.layer.listed.push(socket);
         Ok(socket)
     }
@@ -117,6 +129,7 @@ impl<D: Driver> Driver for TlsDriver<D> {
     }
 
     fn shed_buffers(&mut self) {
+        self.layer.scratch = Scratch::default();
         self.inner.shed_buffers();
     }
 
@@ -136,9 +149,10 @@ impl Events for Decrypting<'_> {
         let is_secure = endpoints.transport == Transport::Tls;
         self.events.opened(socket, endpoints);
         if is_secure {
-            let slot = match self.layer.context.accept() {
-                Some(connection) => Slot::Secure(Box::new(Session::new(connection))),
-                None => {
+            let slot = match self.layer.context.accept().and_then(Session::new) {
+                Ok(session) => Slot::Secure(session),
+                Err(error) => {
+                    log::debug!("Closing a TLS connection: {error}");
                     self.events.failed(socket);
                     Slot::Silent
                 }
@@ -151,7 +165,7 @@ impl Events for Decrypting<'_> {
         match self.layer.slots.get_mut(socket) {
             None | Some(Slot::Plain) => self.events.received(socket, bytes),
             Some(Slot::Secure(session)) => {
-                session.decrypt(socket, bytes, self.events);
+                session.decrypt(socket, bytes, &mut self.layer.scratch, self.events);
                 if session.has_work() {
                     self.layer.listed.push(socket);
                 }

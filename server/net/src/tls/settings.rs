@@ -1,239 +1,213 @@
-//! Turns the `tls-*` directives into what rustls needs.
+//! Sets OpenSSL up from the `tls-*` directives, as Redis does.
 
-use std::fs;
-use std::io::{self, Read, Write};
-use std::net::{IpAddr, TcpStream};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{fs, io};
 
-use arc_swap::ArcSwapOption;
+use openssl::dh::Dh;
+use openssl::error::ErrorStack;
+use openssl::pkey::PKey;
+use openssl::ssl::{
+    SslContext, SslContextBuilder, SslMethod, SslMode, SslOptions, SslSessionCacheMode,
+    SslVerifyMode,
+};
 use rondo_engine::config::{ClientCertificates, TlsConfig, given};
-use rustls::client::Resumption;
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::danger::ClientCertVerifier;
-use rustls::server::{
-    NoServerSessionStorage, ServerSessionMemoryCache, VerifierBuilderError, WebPkiClientVerifier,
-};
-use rustls::version::{TLS12, TLS13};
-use rustls::{
-    CertificateError, ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig,
-    ServerConnection, SupportedProtocolVersion,
-};
 
-use super::peer_verifier::PeerVerifier;
-use super::suites;
+use super::ffi;
 
-/// The cache reserves its whole size at once.
-const MOST_SESSIONS: usize = 1 << 20;
+const VERSIONS: [(&str, SslOptions); 4] = [
+    ("TLSv1", SslOptions::NO_TLSV1),
+    ("TLSv1.1", SslOptions::NO_TLSV1_1),
+    ("TLSv1.2", SslOptions::NO_TLSV1_2),
+    ("TLSv1.3", SslOptions::NO_TLSV1_3),
+];
+const DEFAULT_VERSIONS: [&str; 2] = ["TLSv1.2", "TLSv1.3"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("TLS needs {0}")]
     Missing(&'static str),
     #[error("Could not read {wanted} from {}: {cause}", path.display())]
-    File { wanted: &'static str, path: PathBuf, cause: pem::Error },
+    File { wanted: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{directive} names no cipher suite that OpenSSL has, so {versions} cannot be spoken")]
+    NoCipher { directive: &'static str, versions: &'static str },
     #[error("The TLS settings cannot be used: {0}")]
-    Rejected(rustls::Error),
-    #[error("A certificate is not well-formed X.509 version 3: {0}")]
-    Certificate(CertificateError),
-    #[error("The certificate authorities cannot be used: {0}")]
-    Authorities(#[from] VerifierBuilderError),
+    Rejected(#[from] ErrorStack),
 }
 
-impl From<rustls::Error> for TlsError {
-    fn from(error: rustls::Error) -> Self {
-        match error {
-            // Its own text speaks of a peer, where here it is about one of our files.
-            rustls::Error::InvalidCertificate(cause) => TlsError::Certificate(cause),
-            error => TlsError::Rejected(error),
-        }
-    }
-}
+/// The directives that could not be followed where going on without them weakens nothing.
+pub type Skipped = Vec<(&'static str, TlsError)>;
 
 /// Certificates and options that have been read and checked.
 #[derive(Clone)]
 pub struct TlsSettings {
-    server: Arc<ServerConfig>,
-    /// Like the next, it is missing if no authority is trusted, since no peer could be.
-    strict_server: Option<Arc<ServerConfig>>,
-    client: Option<Arc<ClientConfig>>,
+    pub(super) server: SslContext,
+    /// Demands a certificate. It resumes no session of a context that does not.
+    pub(super) strict: SslContext,
+    pub(super) client: SslContext,
 }
 
-/// The settings for new connections, shared by all cores. Clones name the same context.
-#[derive(Clone, Default)]
-pub struct TlsContext {
-    settings: Arc<ArcSwapOption<TlsSettings>>,
-    is_strict: bool,
-}
-
-impl TlsContext {
-    /// Connections that are open keep the settings that they began with. Returns the old ones.
-    pub fn replace(&self, settings: Option<TlsSettings>) -> Option<TlsSettings> {
-        self.settings.swap(settings.map(Arc::new)).map(Arc::unwrap_or_clone)
-    }
-
-    /// The same context for a listener whose peers must show a certificate, whatever
-    /// `tls-auth-clients` says.
-    pub fn strict(self) -> TlsContext {
-        TlsContext { is_strict: true, ..self }
-    }
-
-    pub(super) fn accept(&self) -> Option<Connection> {
-        let settings = self.settings.load_full()?;
-        let config =
-            if self.is_strict { settings.strict_server.as_ref()? } else { &settings.server };
-        ServerConnection::new(Arc::clone(config)).ok().map(Into::into)
-    }
-
-    pub(super) fn connect(&self, peer: IpAddr) -> Result<Connection, TlsError> {
-        self.client(peer).map(Into::into)
-    }
-
-    /// Shakes hands as a client, for a thread that may wait. The socket's timeouts apply.
-    pub fn secure(&self, mut socket: TcpStream) -> io::Result<impl Read + Write + use<>> {
-        let mut connection = self.client(socket.peer_addr()?.ip()).map_err(io::Error::other)?;
-        while connection.is_handshaking() {
-            connection.complete_io(&mut socket)?;
-        }
-        Ok(rustls::StreamOwned::new(connection, socket))
-    }
-
-    fn client(&self, peer: IpAddr) -> Result<ClientConnection, TlsError> {
-        let config = self.settings.load_full().and_then(|settings| settings.client.clone());
-        let config = config.ok_or(TlsError::Missing("a certificate and tls-ca-cert-file"))?;
-        Ok(ClientConnection::new(config, peer.into())?)
-    }
+struct Identity<'a> {
+    cert_file: &'a Path,
+    key_file: &'a Path,
+    passphrase: &'a [u8],
+    directives: &'static str,
 }
 
 impl TlsSettings {
-    pub fn load(tls: &TlsConfig) -> Result<TlsSettings, TlsError> {
-        let cipher_suites = suites::select(&tls.ciphers, &tls.ciphersuites);
-        // The provider is deprecated for having no post-quantum key exchange. The other one needs
-        // a large C library built.
-        #[allow(deprecated)]
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
-        let roots = Arc::new(authorities(tls)?);
-        let server_with = |demand| server_config(tls, demand, &provider, &roots).map(Arc::new);
-        let server = server_with(tls.auth_clients)?;
-        let strict_server =
-            (!roots.is_empty()).then(|| server_with(ClientCertificates::Yes)).transpose()?;
-        let client = (!roots.is_empty()).then(|| client_config(tls, provider, roots).map(Arc::new));
-        Ok(TlsSettings { server, strict_server, client: client.transpose()? })
+    pub fn load(tls: &TlsConfig) -> Result<(TlsSettings, Skipped), TlsError> {
+        let own = Identity {
+            cert_file: &tls.cert_file,
+            key_file: &tls.key_file,
+            passphrase: &tls.key_passphrase.0,
+            directives: "tls-cert-file and tls-key-file",
+        };
+        let as_client = Identity {
+            cert_file: &tls.client_cert_file,
+            key_file: &tls.client_key_file,
+            passphrase: &tls.client_key_passphrase.0,
+            directives: "tls-client-cert-file and its key together",
+        };
+        let mut skipped = Skipped::new();
+        let server = context(tls, &own, tls.auth_clients, &mut skipped)?;
+        let demanding = |identity| context(tls, identity, ClientCertificates::Yes, &mut Vec::new());
+        let has_authority = given(&tls.ca_cert_file).or(given(&tls.ca_cert_dir)).is_some();
+        let strict = match tls.auth_clients {
+            ClientCertificates::Yes if has_authority => server.clone(),
+            ClientCertificates::Optional if has_authority => demanding(&own)?,
+            ClientCertificates::No => demanding(&own)?,
+            _ => {
+                let needed = "tls-ca-cert-file or tls-ca-cert-dir, unless tls-auth-clients is no";
+                return Err(TlsError::Missing(needed));
+            }
+        };
+        let client = match given(as_client.cert_file).or(given(as_client.key_file)) {
+            Some(_) => demanding(&as_client)?,
+            None => server.clone(),
+        };
+        Ok((TlsSettings { server, strict, client }, skipped))
     }
 }
 
-fn server_config(
+fn context(
     tls: &TlsConfig,
+    identity: &Identity,
     demand: ClientCertificates,
-    provider: &Arc<CryptoProvider>,
-    roots: &Arc<RootCertStore>,
-) -> Result<ServerConfig, TlsError> {
-    let (chain, key) = identity(&tls.cert_file, &tls.key_file, "tls-cert-file and tls-key-file")?;
-    let mut config = ServerConfig::builder_with_provider(Arc::clone(provider))
-        .with_protocol_versions(&versions(&tls.protocols)?)?
-        .with_client_cert_verifier(client_verifier(demand, provider, roots)?)
-        .with_single_cert(chain, key)?;
-    config.ignore_client_order = tls.prefer_server_ciphers;
-    config.session_storage = match (tls.session_caching, tls.session_cache_size) {
-        (false, _) => Arc::new(NoServerSessionStorage {}),
-        (true, size @ 1..MOST_SESSIONS) => ServerSessionMemoryCache::new(size),
-        (true, _) => ServerSessionMemoryCache::new(MOST_SESSIONS),
-    };
-    Ok(config)
+    skipped: &mut Skipped,
+) -> Result<SslContext, TlsError> {
+    let mut builder = SslContext::builder(SslMethod::tls())?;
+    builder.set_options(
+        SslOptions::NO_SSLV3
+            | SslOptions::NO_COMPRESSION
+            | SslOptions::NO_RENEGOTIATION
+            | SslOptions::DONT_INSERT_EMPTY_FRAGMENTS,
+    );
+    // An idle connection then holds no buffer, and a record's header and body take one read.
+    builder.set_mode(SslMode::RELEASE_BUFFERS | SslMode::ACCEPT_MOVING_WRITE_BUFFER);
+    builder.set_read_ahead(true);
+    builder.set_verify(match demand {
+        ClientCertificates::No => SslVerifyMode::NONE,
+        ClientCertificates::Optional => SslVerifyMode::PEER,
+        ClientCertificates::Yes => SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT,
+    });
+    set_identity(&mut builder, identity)?;
+    set_authorities(&mut builder, tls)?;
+    set_versions_and_ciphers(&mut builder, tls, skipped);
+    set_session_cache(&mut builder, tls)?;
+    let dh_outcome = given(&tls.dh_params_file).map(|path| {
+        let mut load = || Ok(builder.set_tmp_dh(&*Dh::params_from_pem(&fs::read(path)?)?)?);
+        load().map_err(unreadable("DH parameters", path))
+    });
+    if !matches!(dh_outcome, Some(Ok(()))) {
+        ffi::use_built_in_dh_groups(&mut builder);
+    }
+    skipped.extend(dh_outcome.and_then(Result::err).map(|error| ("tls-dh-params-file", error)));
+    // An error left in this thread's queue would be blamed on the next connection that it serves.
+    ErrorStack::get();
+    Ok(builder.build())
 }
 
-fn client_config(
-    tls: &TlsConfig,
-    provider: Arc<CryptoProvider>,
-    roots: Arc<RootCertStore>,
-) -> Result<ClientConfig, TlsError> {
-    let (cert_file, key_file) = match given(&tls.client_cert_file).or(given(&tls.client_key_file)) {
-        Some(_) => (&tls.client_cert_file, &tls.client_key_file),
-        None => (&tls.cert_file, &tls.key_file),
-    };
-    let (chain, key) = identity(cert_file, key_file, "tls-client-cert-file and its key together")?;
-    let verifier = PeerVerifier { roots, algorithms: provider.signature_verification_algorithms };
-    let mut config = ClientConfig::builder_with_provider(provider)
-        .with_protocol_versions(&versions(&tls.protocols)?)?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_client_auth_cert(chain, key)?;
-    // Sessions are remembered by address alone, which the servers of one host share.
-    config.resumption = Resumption::disabled();
-    Ok(config)
-}
-
-fn identity(
-    cert_file: &Path,
-    key_file: &Path,
-    directives: &'static str,
-) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
+fn set_identity(builder: &mut SslContextBuilder, identity: &Identity) -> Result<(), TlsError> {
+    let Identity { cert_file, key_file, passphrase, directives } = *identity;
     given(cert_file).and(given(key_file)).ok_or(TlsError::Missing(directives))?;
-    let key = PrivateKeyDer::from_pem_file(key_file);
-    Ok((certificates(cert_file)?, key.map_err(unreadable("an unencrypted private key", key_file))?))
+    let mut load_chain = || Ok(builder.set_certificate_chain_file(checked(cert_file)?)?);
+    load_chain().map_err(unreadable("a certificate", cert_file))?;
+    let mut load_key = || {
+        let key = PKey::private_key_from_pem_callback(&fs::read(key_file)?, |buffer| {
+            Ok(io::Read::read(&mut &*passphrase, buffer).unwrap_or(0))
+        })?;
+        builder.set_private_key(&key)?;
+        Ok(builder.check_private_key()?)
+    };
+    load_key().map_err(unreadable("the certificate's private key", key_file))
 }
 
-fn unreadable(wanted: &'static str, path: &Path) -> impl Fn(pem::Error) -> TlsError {
-    move |cause| TlsError::File { wanted, path: path.into(), cause }
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })
-        .map_err(unreadable("a certificate", path))
-}
-
-fn versions(names: &[String]) -> Result<Vec<&'static SupportedProtocolVersion>, TlsError> {
-    let versions: Vec<_> = [("TLSv1.3", &TLS13), ("TLSv1.2", &TLS12)]
-        .into_iter()
-        .filter(|(known, _)| names.is_empty() || names.iter().any(|name| name == known))
-        .map(|(_, version)| version)
-        .collect();
-    let missing = TlsError::Missing("TLSv1.2 or TLSv1.3 in tls-protocols");
-    if versions.is_empty() { Err(missing) } else { Ok(versions) }
-}
-
-fn client_verifier(
-    demand: ClientCertificates,
-    provider: &Arc<CryptoProvider>,
-    roots: &Arc<RootCertStore>,
-) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
-    // As in Redis, the handshake does not list the authorities, which may be hundreds.
-    let builder =
-        WebPkiClientVerifier::builder_with_provider(Arc::clone(roots), Arc::clone(provider))
-            .clear_root_hint_subjects();
-    match demand {
-        ClientCertificates::No => Ok(WebPkiClientVerifier::no_client_auth()),
-        _ if roots.is_empty() => Err(TlsError::Missing(
-            "tls-ca-cert-file or a hashed tls-ca-cert-dir, unless tls-auth-clients is no",
-        )),
-        ClientCertificates::Yes => Ok(builder.build()?),
-        ClientCertificates::Optional => Ok(builder.allow_unauthenticated().build()?),
+fn set_authorities(builder: &mut SslContextBuilder, tls: &TlsConfig) -> Result<(), TlsError> {
+    if let Some(file) = given(&tls.ca_cert_file) {
+        let mut load = || Ok(builder.load_verify_locations(Some(checked(file)?), None)?);
+        load().map_err(unreadable("a certificate", file))?;
     }
-}
-
-fn authorities(tls: &TlsConfig) -> Result<RootCertStore, TlsError> {
-    let mut files = Vec::from_iter(given(&tls.ca_cert_file).map(Path::to_owned));
     if let Some(dir) = given(&tls.ca_cert_dir) {
-        let entries = fs::read_dir(dir).map_err(pem::Error::Io);
-        let entries = entries.map_err(unreadable("certificates", dir))?;
-        files.extend(entries.flatten().map(|entry| entry.path()).filter(|path| is_hashed(path)));
+        // OpenSSL looks into it during handshakes, when the working directory may be another.
+        let mut load = || {
+            let dir = std::path::absolute(dir)?;
+            Ok(builder.load_verify_locations(None, Some(checked(&dir)?))?)
+        };
+        load().map_err(unreadable("certificates", dir))?;
     }
-    let mut roots = RootCertStore::empty();
-    for file in files {
-        certificates(&file)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
-    }
-    Ok(roots)
+    Ok(())
 }
 
-/// OpenSSL trusts only the files with names like `5f3a09c1.0`. Reading the others too would widen
-/// the trust that a directory gave under Redis.
-fn is_hashed(path: &Path) -> bool {
-    let parts = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
-    parts.is_some_and(|(hash, serial)| {
-        hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok() && serial.parse::<u32>().is_ok()
-    })
+fn set_versions_and_ciphers(
+    builder: &mut SslContextBuilder,
+    tls: &TlsConfig,
+    skipped: &mut Skipped,
+) {
+    for (version, exclusion) in VERSIONS {
+        let is_allowed = match &*tls.protocols {
+            [] => DEFAULT_VERSIONS.contains(&version),
+            names => names.iter().any(|name| name == version),
+        };
+        if !is_allowed {
+            builder.set_options(exclusion);
+        }
+    }
+    if tls.prefer_server_ciphers {
+        builder.set_options(SslOptions::CIPHER_SERVER_PREFERENCE);
+    }
+    type Setter = fn(&mut SslContextBuilder, &str) -> Result<(), ErrorStack>;
+    let mut apply = |directive, words: &[String], set: Setter, versions, exclusion| {
+        let list = words.join(":").replace(',', ":");
+        if !list.is_empty() && (list.contains('\0') || set(builder, &list).is_err()) {
+            builder.set_options(exclusion);
+            skipped.push((directive, TlsError::NoCipher { directive, versions }));
+        }
+    };
+    let (up_to_1_2, only_1_3): (Setter, Setter) =
+        (SslContextBuilder::set_cipher_list, SslContextBuilder::set_ciphersuites);
+    let older = SslOptions::NO_TLSV1 | SslOptions::NO_TLSV1_1 | SslOptions::NO_TLSV1_2;
+    apply("tls-ciphers", &tls.ciphers, up_to_1_2, "TLS 1.2 and older", older);
+    apply("tls-ciphersuites", &tls.ciphersuites, only_1_3, "TLS 1.3", SslOptions::NO_TLSV1_3);
+}
+
+fn set_session_cache(builder: &mut SslContextBuilder, tls: &TlsConfig) -> Result<(), ErrorStack> {
+    builder.set_session_id_context(b"rondo")?;
+    if !tls.session_caching {
+        builder.set_session_cache_mode(SslSessionCacheMode::OFF);
+        builder.set_options(SslOptions::NO_TICKET);
+        return builder.set_num_tickets(0);
+    }
+    builder.set_session_cache_mode(SslSessionCacheMode::SERVER);
+    builder.set_session_cache_size(tls.session_cache_size);
+    ffi::set_session_timeout(builder, tls.session_timeout_seconds.clamp(0, i32::MAX.into()) as i32);
+    Ok(())
+}
+
+/// The `openssl` crate panics at any other path.
+fn checked(path: &Path) -> io::Result<&Path> {
+    let is_text = path.to_str().is_some_and(|text| !text.contains('\0'));
+    is_text.then_some(path).ok_or_else(|| io::ErrorKind::InvalidFilename.into())
+}
+
+fn unreadable(wanted: &'static str, path: &Path) -> impl Fn(io::Error) -> TlsError {
+    move |cause| TlsError::File { wanted, path: path.into(), cause }
 }

@@ -157,12 +157,6 @@ pub const ROWS: &[Directive] = ignored! {
         "rdma-completion-vector": number = "-1",
         "rdma-rx-size": number = "1048576",
     }
-    "keys are exchanged only on elliptic curves" {
-        "tls-dh-params-file": text = "",
-    }
-    "a session is remembered until a newer one pushes it out or the certificates are read again" {
-        "tls-session-cache-timeout": number = "300",
-    }
     "a snapshot in transfer lies in a file without a name, and is loaded once it is whole" {
         "rdb-del-sync-files": flag = "no",
         "repl-diskless-load": text = "disabled",

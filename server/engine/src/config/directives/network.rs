@@ -3,9 +3,11 @@
 use super::Directive;
 use crate::config::format::{Choice, FilePath, Integer, WordList, YesNo};
 use crate::config::host::{ClientCertificates, FileMode, IoBackend, TlsVersions};
+use crate::config::replication::Credential;
 
 const PORT: Integer = Integer(0, u16::MAX as i64);
 const INT: Integer = Integer(0, i32::MAX as i64);
+const ANY_INTEGER: Integer = Integer(i64::MIN, i64::MAX);
 const BACKEND: Choice<IoBackend> = Choice(&[
     ("auto", IoBackend::Auto),
     ("io_uring", IoBackend::IoUring),
@@ -37,11 +39,17 @@ pub const ROWS: &[Directive] = directives! {
     "tls-cert-file" => tls.cert_file: FilePath, Mutable,
         "The server's certificate chain, in PEM. Setting any `tls-*` directive reads all the files again.";
     "tls-key-file" => tls.key_file: FilePath, Mutable,
-        "The certificate's private key, in PEM and not encrypted.";
+        "The certificate's private key, in PEM.";
+    "tls-key-file-pass" => tls.key_passphrase: Credential, Mutable,
+        "The passphrase of that key, if it is encrypted.";
     "tls-client-cert-file" => tls.client_cert_file: FilePath, Mutable,
         "The certificate to show on links to other servers, in place of `tls-cert-file`.";
     "tls-client-key-file" => tls.client_key_file: FilePath, Mutable,
         "That certificate's private key.";
+    "tls-client-key-file-pass" => tls.client_key_passphrase: Credential, Mutable,
+        "The passphrase of that key, if it is encrypted.";
+    "tls-dh-params-file" => tls.dh_params_file: FilePath, Mutable,
+        "The parameters for DHE cipher suites, in PEM. Empty is one of OpenSSL's own groups.";
     "tls-ca-cert-file" => tls.ca_cert_file: FilePath, Mutable,
         "The authorities that may sign the certificates of clients and peers, in PEM.";
     "tls-ca-cert-dir" => tls.ca_cert_dir: FilePath, Mutable,
@@ -49,9 +57,9 @@ pub const ROWS: &[Directive] = directives! {
     "tls-auth-clients" => tls.auth_clients: CLIENT_CERTIFICATES, Mutable,
         "Whether clients must show a certificate: `yes`, `no`, or `optional` to check one if shown.";
     "tls-protocols" => tls.protocols: TlsVersions, Mutable,
-        "The versions to allow. Only `TLSv1.2` and `TLSv1.3` are ever spoken.";
+        "The versions to allow, of `TLSv1` to `TLSv1.3`. Empty is `TLSv1.2 TLSv1.3`.";
     "tls-ciphers" => tls.ciphers: WordList, Mutable,
-        "The cipher suites of TLS 1.2, in OpenSSL's notation. Only those with ECDHE and AEAD exist.";
+        "The cipher suites of TLS 1.2 and older, in OpenSSL's notation.";
     "tls-ciphersuites" => tls.ciphersuites: WordList, Mutable,
         "The cipher suites of TLS 1.3, separated by colons.";
     "tls-prefer-server-ciphers" => tls.prefer_server_ciphers: YesNo, Mutable,
@@ -59,5 +67,7 @@ pub const ROWS: &[Directive] = directives! {
     "tls-session-caching" => tls.session_caching: YesNo, Mutable,
         "Whether clients may resume sessions.";
     "tls-session-cache-size" => tls.session_cache_size: INT, Mutable,
-        "The most sessions remembered. 0 or anything past 1048576 means 1048576.";
+        "The most sessions remembered. 0 is no limit.";
+    "tls-session-cache-timeout" => tls.session_timeout_seconds: ANY_INTEGER, Mutable,
+        "For how many seconds a session may be resumed.";
 };

@@ -27,10 +27,6 @@ pub const ROWS: &[Directive] = refused! {
     "modules cannot be loaded" {
         "loadmodule" = "",
     }
-    "encrypted keys cannot be read (decrypt one with `openssl pkey`)" {
-        "tls-key-file-pass" = "",
-        "tls-client-key-file-pass" = "",
-    }
     "a certificate does not log its client in" {
         "tls-auth-clients-user" = "off",
     }

@@ -1,0 +1,31 @@
+//! The calls of OpenSSL that the `openssl` crate does not wrap.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_long};
+
+use foreign_types::ForeignTypeRef;
+use openssl::ssl::{SslContextBuilder, SslRef};
+use openssl_sys::{SSL, SSL_CTX, SSL_CTX_set_dh_auto};
+
+unsafe extern "C" {
+    fn SSL_has_pending(ssl: *const SSL) -> c_int;
+    fn SSL_CTX_set_timeout(context: *mut SSL_CTX, seconds: c_long) -> c_long;
+}
+
+/// Whether OpenSSL holds bytes that it has read and not yet handed out.
+pub fn has_pending(ssl: &SslRef) -> bool {
+    // SAFETY: the reference keeps the connection alive, and the call only reads it.
+    unsafe { SSL_has_pending(ssl.as_ptr()) != 0 }
+}
+
+pub fn set_session_timeout(context: &mut SslContextBuilder, seconds: i32) {
+    // SAFETY: the builder is the context's only owner.
+    unsafe { SSL_CTX_set_timeout(context.as_ptr(), seconds.into()) };
+}
+
+/// Has OpenSSL choose one of its own groups, as strong as the certificate's key.
+pub fn use_built_in_dh_groups(context: &mut SslContextBuilder) {
+    // SAFETY: the builder is the context's only owner.
+    unsafe { SSL_CTX_set_dh_auto(context.as_ptr(), 1) };
+}
