@@ -48,7 +48,8 @@ pub trait Events {
     /// The peer will send no more, but may still read.
     fn ended(&mut self, socket: SocketId);
 
-    /// The connection is broken in both directions. The core still has to close it.
+    /// Nothing more can be sent or received, and all that had arrived has been reported, even if
+    /// receiving was stopped. The core still has to close the connection.
     fn failed(&mut self, socket: SocketId);
 }
 

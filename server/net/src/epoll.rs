@@ -31,7 +31,6 @@ struct State {
     watched: Option<EpollFlags>,
     /// The socket's buffer had no room for the last send.
     is_full: bool,
-    is_broken: bool,
 }
 
 pub struct EpollDriver {
@@ -60,13 +59,14 @@ impl EpollDriver {
     fn flush(&mut self, events: &mut dyn Events) -> bool {
         let mut is_urgent = false;
         self.sockets.attend(|connection, pool| {
-            let sent = connection.send(pool, events);
-            match sent.and_then(|is_awaited| connection.watch(&self.epoll).map(|()| is_awaited)) {
-                Ok(is_awaited) => is_urgent |= is_awaited,
-                Err(_) => {
-                    connection.fail(&self.epoll, events);
-                    is_urgent = true;
-                }
+            is_urgent |= connection.send(pool, events).unwrap_or_else(|_| {
+                connection.stop_sending(events);
+                true
+            });
+            if connection.watch(&self.epoll).is_err() {
+                connection.abandon(&self.epoll);
+                events.failed(connection.id);
+                is_urgent = true;
             }
         });
         is_urgent
@@ -92,13 +92,9 @@ impl EpollDriver {
             return;
         }
         match recv(connection.stream.as_raw_fd(), &mut self.buffer, MsgFlags::MSG_DONTWAIT) {
-            Ok(0) => {
-                self.sockets.list(socket).has_ended = true;
-                events.ended(socket);
-            }
-            Ok(len) => events.received(socket, &self.buffer[..len]),
+            Ok(len @ 1..) => events.received(socket, &self.buffer[..len]),
             Err(Errno::EAGAIN) => {}
-            Err(_) => connection.fail(&self.epoll, events),
+            end => self.sockets.list(socket).stop_receiving(end.is_err(), events),
         }
     }
 }
@@ -106,7 +102,7 @@ impl EpollDriver {
 impl Connection {
     /// Makes one send if one is due. Returns whether something may have been waiting for it.
     fn send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> io::Result<bool> {
-        if self.outbox.unsent_bytes() == 0 || self.state.is_full || self.state.is_broken {
+        if self.outbox.unsent_bytes() == 0 || self.state.is_full || self.is_broken {
             return Ok(false);
         }
         let byte_count = match self.offer_to_kernel() {
@@ -135,8 +131,8 @@ impl Connection {
     fn watch(&mut self, epoll: &Epoll) -> io::Result<()> {
         let mut flags = EpollFlags::empty();
         flags.set(EpollFlags::EPOLLIN, self.is_receiving());
-        flags.set(EpollFlags::EPOLLOUT, self.state.is_full);
-        let wanted = Some(flags).filter(|flags| !flags.is_empty() && !self.state.is_broken);
+        flags.set(EpollFlags::EPOLLOUT, self.state.is_full && !self.is_broken);
+        let wanted = Some(flags).filter(|flags| !flags.is_empty());
         let mut event = EpollEvent::new(flags, self.id as u64);
         match (self.state.watched, wanted) {
             (watched, wanted) if watched == wanted => {}
@@ -148,15 +144,10 @@ impl Connection {
         Ok(())
     }
 
-    fn fail(&mut self, epoll: &Epoll, events: &mut dyn Events) {
-        self.abandon(epoll);
-        events.failed(self.id);
-    }
-
     /// Takes the socket out of the set. Closing it would not, while a child process that has yet
     /// to start its program holds a copy of the descriptor.
     fn abandon(&mut self, epoll: &Epoll) {
-        (self.state.is_broken, self.has_ended) = (true, true);
+        (self.is_broken, self.has_ended) = (true, true);
         self.watch(epoll).expect("a watched socket is in the set");
     }
 }

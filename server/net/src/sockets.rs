@@ -24,6 +24,8 @@ pub struct Connection<State> {
     pub wants_input: bool,
     /// Whether the peer has said that it will send no more.
     pub has_ended: bool,
+    /// Whether nothing can be sent any more. What has arrived is still to be reported.
+    pub is_broken: bool,
     pub state: State,
     is_listed: bool,
 }
@@ -38,15 +40,37 @@ impl<State> Connection<State> {
     }
 
     pub fn is_receiving(&self) -> bool {
-        self.wants_input && !self.has_ended
+        (self.wants_input || self.is_broken) && !self.has_ended
+    }
+
+    /// Follows a send that failed. The kernel still holds what arrived before a reset, so the
+    /// failure is reported only when that has been read. Shutting the socket down bounds it.
+    pub fn stop_sending(&mut self, events: &mut dyn Events) {
+        if !mem::replace(&mut self.is_broken, true) {
+            self.shut_down();
+            if self.has_ended {
+                events.failed(self.id);
+            }
+        }
+    }
+
+    /// Follows a receive that found the end of the input, or that `has_failed`.
+    pub fn stop_receiving(&mut self, has_failed: bool, events: &mut dyn Events) {
+        self.has_ended = true;
+        self.is_broken |= has_failed;
+        if self.is_broken { events.failed(self.id) } else { events.ended(self.id) }
+    }
+
+    fn shut_down(&self) {
+        // This fails only for a connection that is already down.
+        let _ = self.stream.shutdown(Shutdown::Both);
     }
 }
 
 impl<State> Drop for Connection<State> {
     /// Requests in a ring keep a socket open past its descriptor. Shutting it down ends them.
     fn drop(&mut self) {
-        // This fails only for a connection that is already down.
-        let _ = self.stream.shutdown(Shutdown::Both);
+        self.shut_down();
     }
 }
 
@@ -125,6 +149,7 @@ impl<State: Default> Sockets<State> {
             outbox: Outbox::default(),
             wants_input: true,
             has_ended: false,
+            is_broken: false,
             state: State::default(),
             is_listed: false,
         });

@@ -78,6 +78,8 @@ on_both_backends! {
     a_paused_socket_reports_nothing_until_it_is_resumed,
     a_half_closed_peer_is_still_answered,
     a_peer_that_dies_behind_a_backlog_fails_once,
+    input_that_came_before_a_reset_is_reported_before_the_failure,
+    a_half_closed_peer_that_reads_nothing_ends_no_wait,
     a_reused_id_hears_nothing_of_its_last_connection,
     a_connection_goes_to_the_core_with_the_fewest,
     every_wake_ends_a_wait,
@@ -237,6 +239,39 @@ fn a_peer_that_dies_behind_a_backlog_fails_once(backend: Backend) {
     core.poll_until(|log| !log.failed.is_empty());
     core.poll_briefly();
     assert_eq!(core.log.failed, [socket]);
+}
+
+fn input_that_came_before_a_reset_is_reported_before_the_failure(backend: Backend) {
+    let mut core = one_core(backend);
+    let (mut stream, socket) = core.connect();
+    core.driver.set_receiving(socket, false);
+    core.send(socket, b"unread");
+    core.poll_until(|log| log.sent_bytes > 0);
+    stream.peek(&mut [0]).unwrap();
+    stream.write_all(&[7; 30_000]).unwrap();
+    drop(stream);
+    core.send(socket, &vec![0; 32 << 20]);
+    core.poll_until(|log| !log.failed.is_empty());
+    assert_eq!(core.log.received[&socket].len(), 30_000);
+}
+
+fn a_half_closed_peer_that_reads_nothing_ends_no_wait(backend: Backend) {
+    const BACKLOG_BYTES: usize = 16 << 20;
+    const WAIT: Duration = Duration::from_millis(50);
+    let mut core = one_core(backend);
+    let (mut stream, socket) = core.connect();
+    stream.shutdown(Shutdown::Write).unwrap();
+    core.send(socket, &vec![0; BACKLOG_BYTES]);
+    let waits_in_full = |_| {
+        let start = Instant::now();
+        core.driver.poll(Some(WAIT), &mut core.log);
+        start.elapsed() >= WAIT
+    };
+    assert!((0..1000).any(waits_in_full));
+    let reader = thread::spawn(move || std::io::copy(&mut stream, &mut std::io::sink()).unwrap());
+    core.poll_until(|log| log.sent_bytes == BACKLOG_BYTES);
+    core.driver.close(socket);
+    assert_eq!(reader.join().unwrap(), BACKLOG_BYTES as u64);
 }
 
 fn a_reused_id_hears_nothing_of_its_last_connection(backend: Backend) {

@@ -1,6 +1,5 @@
 //! Clients that reset, half-close or stall, over TCP and TLS.
 
-use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::thread::sleep;
@@ -55,8 +54,6 @@ fn stalled_and_half_closed_clients_leave_the_cores_asleep() {
     let (ours, port, server) = start(&["--busy-poll-us", "0"]);
     let (mut observer, config) = (server.client(), trusting(&ours, Some(&ours)));
     observer.check("SETRANGE large 1000000 x", ":1000001");
-    let descriptors = || fs::read_dir(format!("/proc/{}/fd", server.process_id())).unwrap().count();
-    let descriptor_count = descriptors();
     observer.check("CLIENT PAUSE 600000 WRITE", "+OK");
     let backlog = "GET large\r\n".repeat(12);
     let states = ["", "GET unfinis", "BLPOP list 0\r\n", "SET paused 1\r\n", "SUBSCRIBE a\r\n"];
@@ -82,7 +79,7 @@ fn stalled_and_half_closed_clients_leave_the_cores_asleep() {
     observer.check("CLIENT UNPAUSE", "+OK");
     wait_for_rest(&mut observer);
     drop(sockets);
-    wait_until(|| descriptors() <= descriptor_count);
+    wait_until(|| observer.info("connected_clients") == "1");
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod differential;
 mod eviction;
 mod generic;
 mod geo;
+mod hang_ups;
 mod hash;
 mod hyperloglog;
 mod leases;

@@ -39,6 +39,8 @@ pub struct Connection {
     /// Its part of what its core counts against `maxmemory-clients`.
     pub charged_bytes: usize,
     pub life: Life,
+    /// The peer has gone. What it sent still runs, and the replies are dropped.
+    pub is_broken: bool,
     /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the mail.
     pub holds: usize,
     pub is_in_flight: bool,

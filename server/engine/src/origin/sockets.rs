@@ -84,7 +84,8 @@ impl Events for Origin {
     }
 
     fn failed(&mut self, socket: SocketId) {
-        self.connections.wind_down(socket, Life::Dead);
+        self.connections.at(socket).is_broken = true;
+        self.connections.wind_down(socket, Life::Ended);
     }
 }
 
@@ -133,6 +134,9 @@ impl Origin {
         if flags.contains(ClientFlags::CLOSING) {
             connection.life = Life::Dead;
         }
+        if connection.is_broken {
+            return connection.output.clear();
+        }
         let output_bytes = connection.unsent_bytes + connection.output.len();
         let activity = &connection.client.activity;
         activity.input_bytes.set(connection.input.unread().len() as u64);
@@ -177,9 +181,10 @@ impl Origin {
         }
         let waits =
             connection.waiter.is_some() || connection.client.flags().contains(ClientFlags::BLOCKED);
+        let is_sending = connection.unsent_bytes > 0 && !connection.is_broken;
         if waits || connection.life == Life::Dead {
             connection.client.set_flags(ClientFlags::CLOSING, true);
-        } else if connection.holds > 0 || connection.is_ready || connection.unsent_bytes > 0 {
+        } else if connection.holds > 0 || connection.is_ready || is_sending {
             return;
         }
         if !connection.is_in_flight {

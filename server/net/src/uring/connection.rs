@@ -24,14 +24,16 @@ enum Sender {
     Ready,
     /// The socket's buffer is full.
     Full,
-    AwaitingRoom,
-    Broken,
 }
 
 #[derive(Default)]
 pub struct Requests {
     receiver: Receiver,
     sender: Sender,
+    is_watching_room: bool,
+    /// The kernel ends every wait for room at once when the peer has shut its sending side. From
+    /// then on one lasting request is used, which completes only when something changes.
+    has_seen_hang_up: bool,
     /// What the send under way has delivered, unless a completion says otherwise.
     sent_bytes: usize,
 }
@@ -52,14 +54,22 @@ impl Connection<Requests> {
             _ => {}
         }
         match self.state.sender {
+            _ if self.is_broken => {}
             Sender::Ready => self.state.sent_bytes = self.outbox.offer().map(<[u8]>::len).sum(),
-            Sender::Full => {
-                ring.await_room(self.stream.as_fd(), self.tag(Operation::AwaitRoom));
-                self.state.sender = Sender::AwaitingRoom;
+            Sender::Full if !mem::replace(&mut self.state.is_watching_room, true) => {
+                let is_lasting = self.state.has_seen_hang_up;
+                ring.await_room(self.stream.as_fd(), is_lasting, self.tag(Operation::AwaitRoom));
             }
-            Sender::AwaitingRoom | Sender::Broken => {}
+            Sender::Full => {}
         }
         self.state.sent_bytes
+    }
+
+    /// Shutting the socket down ends its other requests, but a lasting one would keep it for good.
+    pub(super) fn cancel_lasting_request(&self, ring: &mut Ring) {
+        if self.state.is_watching_room && self.state.has_seen_hang_up {
+            ring.cancel(self.tag(Operation::AwaitRoom), self.tag(Operation::Cancel));
+        }
     }
 
     pub(super) fn due_send(&self) -> (BorrowedFd<'_>, u64, impl Iterator<Item = &[u8]>) {
@@ -74,14 +84,7 @@ impl Connection<Requests> {
         events: &mut dyn Events,
     ) -> bool {
         let state = &mut self.state;
-        if state.sender == Sender::Broken {
-            return false;
-        }
         match (operation, completion.result) {
-            (Operation::Receive, 0) => {
-                (state.receiver, self.has_ended) = (Receiver::Idle, true);
-                events.ended(self.id);
-            }
             (Operation::Receive, result)
                 if result > 0 || result == -libc::ENOBUFS || result == -libc::ECANCELED =>
             {
@@ -97,14 +100,17 @@ impl Connection<Requests> {
                 state.sent_bytes = result.max(0) as usize;
                 state.sender = Sender::Full;
             }
-            // If the wait itself failed, the next send finds out why.
-            (Operation::AwaitRoom, _) => state.sender = Sender::Ready,
-            (Operation::Cancel | Operation::Bell, _) => {}
-            (Operation::Receive | Operation::Send, _) => {
-                *state = Requests { sender: Sender::Broken, ..Requests::default() };
-                self.has_ended = true;
-                events.failed(self.id);
+            (Operation::Receive, result) => {
+                state.receiver = Receiver::Idle;
+                self.stop_receiving(result < 0, events);
             }
+            (Operation::Send, _) => self.stop_sending(events),
+            // If the wait itself failed, the next send finds out why.
+            (Operation::AwaitRoom, result) => {
+                (state.sender, state.is_watching_room) = (Sender::Ready, completion.continues);
+                state.has_seen_hang_up |= result > 0 && result & i32::from(libc::POLLRDHUP) != 0;
+            }
+            (Operation::Cancel | Operation::Bell, _) => {}
         }
         true
     }
@@ -112,7 +118,7 @@ impl Connection<Requests> {
     /// Accounts for the send once all completions are in. Returns whether more is left to send.
     pub(super) fn finish_send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> bool {
         let byte_count = mem::take(&mut self.state.sent_bytes);
-        if byte_count > 0 {
+        if byte_count > 0 && !self.is_broken {
             self.outbox.advance(byte_count, pool);
             events.sent(self.id, byte_count);
         }

@@ -122,6 +122,7 @@ impl Driver for UringDriver {
     }
 
     fn close(&mut self, socket: SocketId) {
+        self.sockets.table[socket].cancel_lasting_request(&mut self.ring);
         self.sockets.close(socket);
     }
 

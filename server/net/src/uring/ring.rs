@@ -69,11 +69,12 @@ impl Ring {
         unsafe { self.push(&entry.build().user_data(tag)) }
     }
 
-    /// Completes once, when `socket` has room to send.
-    pub fn await_room(&mut self, socket: BorrowedFd, tag: u64) {
-        let entry = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLOUT as u32).build();
+    /// Completes when `socket` has room to send or its peer has hung up. If it `is_lasting`, it
+    /// completes again at each change, until it is cancelled.
+    pub fn await_room(&mut self, socket: BorrowedFd, is_lasting: bool, tag: u64) {
+        let entry = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLOUT as u32);
         // SAFETY: the request holds no pointer.
-        unsafe { self.push(&entry.user_data(tag)) }
+        unsafe { self.push(&entry.multi(is_lasting).build().user_data(tag)) }
     }
 
     /// Ends the request tagged `target`. This one completes only if it finds none.
