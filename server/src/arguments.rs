@@ -7,12 +7,13 @@ use std::{env, io};
 use rondo_engine::config::{Config, Files, MAX_SHARDS};
 
 use crate::error::Error;
-use crate::files;
+use crate::{files, trial};
 
 const USAGE: &str = "\
 Usage: rondo-server [FILE] [--DIRECTIVE VALUE...]... [-]
        rondo-server FILE --sentinel [--DIRECTIVE VALUE...]...
-       rondo-server --check FILE [--fix]
+       rondo-server FILE --trial --dir DIR --port PORT [--DIRECTIVE VALUE...]...
+       rondo-server --check FILE [--fix] [--DIRECTIVE VALUE...]...
        rondo-server -v | --version | -h | --help
 
 FILE is a configuration file in the format of redis.conf, and `-` reads one from standard input.
@@ -20,8 +21,10 @@ Directives on the command line come last, so they win.
 
 --sentinel watches the masters that FILE names and fails them over. It keeps its state in FILE.
 
---check says what a snapshot, an append-only file or a manifest holds, or where it is damaged.
-With --fix it cuts an append-only file after its last whole record, and keeps a copy.
+--trial tries a live server's FILE on DIR/dump.rdb, and keeps clear of its peers, ports and files.
+
+--check says what a snapshot, an append-only file or a manifest holds, or why it would not load.
+With --fix it cuts damage off the end of an append-only file, and keeps a copy.
 
 Examples:
        rondo-server --port 7777 --shards 4
@@ -29,12 +32,17 @@ Examples:
        rondo-server --io-backend epoll --unixsocket rondo.sock";
 
 const SENTINEL_OPTION: &[u8] = b"--sentinel";
+const TRIAL_OPTION: &[u8] = b"--trial";
+const FIX_OPTION: &[u8] = b"--fix";
+/// The most that `databases` allows, since a check does not know the server's.
+const CHECKED_DATABASES: usize = 65536;
 const SENTINEL_PORT: u16 = 26379;
 
 pub enum Request {
     Print(String),
-    Check { path: PathBuf, fixes: bool },
+    Check { path: PathBuf, fixes: bool, config: Box<Config> },
     Serve(Box<Config>),
+    Try(Box<Config>),
     Watch(Box<Config>),
 }
 
@@ -49,22 +57,41 @@ pub fn read() -> Result<Request, Error> {
             usize::BITS
         )),
         Some(b"--check") => read_check(&arguments[1..])?,
+        _ if arguments.iter().any(|it| it == TRIAL_OPTION) => read_trial(&arguments)?,
         _ if arguments.iter().any(|it| it == SENTINEL_OPTION) => read_sentinel(&arguments)?,
         _ => Request::Serve(Box::new(configure(&arguments, Config::default(), <[u8]>::to_vec)?)),
     })
 }
 
+fn without(option: &[u8], arguments: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    arguments.iter().filter(|it| *it != option).cloned().collect()
+}
+
 fn read_check(arguments: &[Vec<u8>]) -> Result<Request, Error> {
-    let (name, fixes) = match arguments {
-        [fix, name] | [name, fix] if fix == b"--fix" => (name, true),
-        [name] if name != b"--fix" => (name, false),
-        _ => return Err(Error::CheckUsage),
-    };
-    Ok(Request::Check { path: std::ffi::OsStr::from_bytes(name).into(), fixes })
+    let rest = without(FIX_OPTION, arguments);
+    let [name, directives @ ..] = rest.as_slice() else { return Err(Error::CheckUsage) };
+    if directives.first().is_some_and(|first| !first.starts_with(b"--")) {
+        return Err(Error::CheckUsage);
+    }
+    let mut config = Box::new(Config { databases: CHECKED_DATABASES, ..Config::default() });
+    config.apply_arguments(directives, &Disk)?;
+    let path = std::ffi::OsStr::from_bytes(name).into();
+    Ok(Request::Check { path, fixes: rest.len() < arguments.len(), config })
+}
+
+fn read_trial(arguments: &[Vec<u8>]) -> Result<Request, Error> {
+    let arguments = without(TRIAL_OPTION, arguments);
+    let file = arguments.first().filter(|name| !name.starts_with(b"-")).cloned();
+    let live = configure(file.as_slice(), Config::default(), <[u8]>::to_vec)?;
+    let mut config = configure(&arguments, Config::default(), <[u8]>::to_vec)?;
+    let directives = trial::DIRECTIVES.iter().map(|line| line.as_bytes().to_vec());
+    config.apply_arguments(&Vec::from_iter(directives), &Disk)?;
+    trial::check_apart(&config, &live)?;
+    Ok(Request::Try(Box::new(config)))
 }
 
 fn read_sentinel(arguments: &[Vec<u8>]) -> Result<Request, Error> {
-    let arguments = Vec::from_iter(arguments.iter().filter(|it| *it != SENTINEL_OPTION).cloned());
+    let arguments = without(SENTINEL_OPTION, arguments);
     let defaults = Config { port: SENTINEL_PORT, protected_mode: false, ..Config::default() };
     let config = configure(&arguments, defaults, rondo_sentinel::file::without_state)?;
     Ok(Request::Watch(Box::new(Config { shards: 1, ..config })))

@@ -37,8 +37,10 @@ pub enum Error {
     NodesInUse(String),
     #[error("The check failed")]
     Unsound,
-    #[error("Usage: rondo-server --check FILE [--fix]")]
+    #[error("Usage: rondo-server --check FILE [--fix] [--DIRECTIVE VALUE...]...")]
     CheckUsage,
+    #[error("A trial needs a --dir and a --port other than those of the configuration file")]
+    TrialUsage,
     #[error("A limit of {0} open files leaves no room for clients: raise `ulimit -n`")]
     DescriptorLimit(usize),
     #[error("Could not {action}: {cause}")]

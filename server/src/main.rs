@@ -5,6 +5,7 @@
 mod allocator;
 mod arguments;
 mod backend;
+mod check;
 mod cluster;
 mod error;
 mod files;
@@ -17,10 +18,10 @@ mod sandbox;
 mod sentinel;
 mod service;
 mod threads;
+mod trial;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ use rondo_engine::io::Waker;
 use rondo_engine::settings::Settings;
 use rondo_net::Dealer;
 use rondo_persist::Keeper;
-use rondo_persist::disk::{Disk, SystemDisk};
+use rondo_persist::disk::SystemDisk;
 use rondo_replication::Replicator;
 
 use crate::arguments::Request;
@@ -50,21 +51,15 @@ static ALLOCATOR: allocator::Counting = allocator::Counting;
 fn main() -> ExitCode {
     let outcome = arguments::read().and_then(|request| match request {
         Request::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
-        Request::Check { path, fixes } => check(&path, fixes),
+        Request::Check { path, fixes, config } => check::run(&path, fixes, *config),
         Request::Serve(config) => start(Role::of(&config), *config, serve),
+        Request::Try(config) => start(Role::of(&config), *config, |it| serve(trial::seal(it))),
         Request::Watch(config) => start(Role::Sentinel, *config, sentinel::serve),
     });
     if let Err(error) = &outcome {
         eprintln!("rondo-server: {error}");
     }
     ExitCode::from(u8::from(outcome.is_err()))
-}
-
-fn check(path: &Path, fixes: bool) -> Result<(), Error> {
-    let disk: Arc<dyn Disk> = Arc::new(SystemDisk);
-    let report = rondo_persist::check(&disk, path, fixes)?;
-    writeln!(io::stdout(), "{}", report.lines.join("\n")).map_err(Error::doing("print"))?;
-    if report.is_sound { Ok(()) } else { Err(Error::Unsound) }
 }
 
 fn start(

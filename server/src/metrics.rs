@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rondo_engine::config::Config;
-use rondo_engine::monitoring::metrics;
+use rondo_engine::monitoring::{metrics, readiness};
 use rondo_engine::{Server, Task};
 
 use crate::error::Error;
@@ -64,7 +64,7 @@ struct Probe {
 #[derive(Clone, Default)]
 struct Survey {
     metrics: String,
-    is_loading: bool,
+    obstacle: Option<&'static str>,
     /// A newer one has been asked for. Only one task is ever on its way.
     is_late: bool,
 }
@@ -75,8 +75,8 @@ impl Probe {
         if !std::mem::replace(&mut survey.is_late, true) {
             let probe = Arc::clone(self);
             self.server.submit(Task::new(self.server.all_shards(), move |cx| {
-                let (metrics, is_loading) = (metrics::of_shards(cx), cx.settings().is_loading);
-                let survey = Survey { metrics, is_loading, is_late: false };
+                let (metrics, obstacle) = (metrics::of_shards(cx), readiness::obstacle(cx));
+                let survey = Survey { metrics, obstacle, is_late: false };
                 *probe.survey.lock().expect(POISONED) = survey;
                 probe.answered.notify_all();
             }));
@@ -134,7 +134,7 @@ fn page(path: &str, probe: &Arc<Probe>) -> (&'static str, String) {
         "/health" => (OK, "alive\n".to_owned()),
         "/ready" => match probe.survey() {
             Survey { is_late: true, .. } => (UNAVAILABLE, "busy\n".to_owned()),
-            Survey { is_loading: true, .. } => (UNAVAILABLE, "loading\n".to_owned()),
+            Survey { obstacle: Some(reason), .. } => (UNAVAILABLE, format!("{reason}\n")),
             _ => (OK, "ready\n".to_owned()),
         },
         _ => ("404 Not Found", "The pages are /metrics, /health and /ready.\n".to_owned()),

@@ -35,6 +35,11 @@ impl Network {
         Ok(Network { listeners: Arc::new(Mutex::new(listeners)), tls })
     }
 
+    pub fn closed(dealer: Dealer) -> Network {
+        let listeners = Arc::new(Mutex::new(Listeners::new(dealer)));
+        Network { listeners, tls: TlsContext::default() }
+    }
+
     pub fn close(&self) {
         self.listeners().close();
     }

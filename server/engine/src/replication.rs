@@ -8,7 +8,7 @@ use crate::client::{Address, ClientId};
 use crate::config::{HostPort, ShutdownOptions};
 use crate::context::Deferral;
 use crate::error::ReplicationError;
-use crate::settings::Settings;
+use crate::settings::{Pause, Settings};
 use crate::slot::shard_of;
 use crate::{Context, Flags, Result, Server, Task};
 
@@ -178,6 +178,10 @@ impl Server {
 
     pub fn standing(&self) -> Standing {
         self.settings.load().standing
+    }
+
+    pub fn pause(&self) -> Pause {
+        self.settings.load().pause
     }
 
     /// Has the clients that wait for replicas count them again.

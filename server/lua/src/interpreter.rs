@@ -84,10 +84,11 @@ impl Interpreter {
         &mut self,
         source: &[u8],
         table: KeyTable,
+        is_timed: bool,
     ) -> Result<Arc<Library>, LoadError> {
         let name = shebang::library_name(source)?;
         let (sandbox, views, compiled) = open_libraries(&mut self.libraries);
-        let deadline = Some(Instant::now() + LOAD_TIMEOUT);
+        let deadline = is_timed.then(|| Instant::now() + LOAD_TIMEOUT);
         let (mut functions, callbacks) =
             register(sandbox, views, &mut self.scratch, source, deadline)?;
         let lua = &mut sandbox.state.lua();

@@ -1,12 +1,13 @@
-//! `--check`: says what a snapshot, an append-only file or a manifest's files hold, or where they
-//! are damaged.
+//! `--check`: says what a snapshot, an append-only file or a manifest's files hold, or why they
+//! would not load. Only running a command shows whether it fails, so an append-only file is
+//! replayed on a server that nobody can reach.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rondo_engine::command::Table;
-use rondo_engine::loading::{Damage, StreamReader};
+use rondo_engine::Server;
+use rondo_engine::loading::{LoadOptions, Naming, StreamReader, load_snapshot};
 use rondo_rdb::CheckError;
 
 use crate::Error;
@@ -20,29 +21,60 @@ pub struct Report {
     pub is_sound: bool,
 }
 
-/// With `fixes`, cuts the last file of commands after its last whole record, and keeps a copy.
-pub fn check(disk: &Arc<dyn Disk>, path: &Path, fixes: bool) -> Result<Report, Error> {
+/// With `fixes`, cuts corruption off the last file of commands, and keeps a copy. `server` is
+/// empty, and its cores run.
+pub fn check(
+    disk: &Arc<dyn Disk>,
+    server: &Server,
+    path: &Path,
+    fixes: bool,
+) -> Result<Report, Error> {
     let path = std::path::absolute(path).map_err(Error::io("find", path))?;
-    let mut paths = vec![path.clone()];
-    if path.extension().is_some_and(|extension| extension == "manifest")
-        && let Some(manifest) = Manifest::read(&**disk, &path)?
-    {
-        paths = manifest.parts().map(|part| path.with_file_name(&part.name)).collect();
-    }
+    let paths = files_to_read(disk, &path)?;
     let parts = paths.iter().map(|path| Part::open(&**disk, path));
     let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
     let last = parts.iter().rposition(|part| part.size_bytes > 0);
-    let mut checker = Checker { disk, commands: Table::default(), lines: Vec::new() };
-    let mut is_sound = true;
-    for (index, part) in parts.iter_mut().enumerate() {
-        is_sound &= checker.check(part, fixes, Some(index) == last)?;
+    let count = paths.iter().position(|own| *own == path).map_or(paths.len(), |index| index + 1);
+    let mut checker = Checker {
+        disk,
+        server,
+        is_log: paths != [path],
+        naming: Naming::default(),
+        lines: Vec::new(),
+    };
+    for (index, part) in parts.iter_mut().enumerate().take(count) {
+        // The files after a fault cannot be judged, since their commands need all earlier ones.
+        if !checker.check(part, fixes, Some(index) == last)? {
+            return Ok(Report { lines: checker.lines, is_sound: false });
+        }
     }
-    Ok(Report { lines: checker.lines, is_sound })
+    Ok(Report { lines: checker.lines, is_sound: true })
+}
+
+/// All files of the manifest that `path` is or that names it, or else `path` alone. The commands in
+/// `appendonly.aof.2.incr.aof` need the files before it in `appendonly.aof.manifest`.
+fn files_to_read(disk: &Arc<dyn Disk>, path: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listed_in = |manifest: &Path| -> Result<Option<Vec<PathBuf>>, Error> {
+        let paths = |it: Manifest| it.parts().map(|part| path.with_file_name(&part.name)).collect();
+        Ok(Manifest::read(&**disk, manifest)?.map(paths))
+    };
+    let listed = if path.extension().is_some_and(|extension| extension == "manifest") {
+        listed_in(path)?
+    } else if path.as_os_str().as_encoded_bytes().ends_with(b".incr.aof") {
+        let manifest = path.with_extension("").with_extension("").with_extension("manifest");
+        listed_in(&manifest)?.filter(|paths| paths.iter().any(|own| own == path))
+    } else {
+        None
+    };
+    Ok(listed.unwrap_or_else(|| vec![path.to_owned()]))
 }
 
 struct Checker<'a> {
     disk: &'a Arc<dyn Disk>,
-    commands: Table,
+    server: &'a Server,
+    /// Whether the files are those of a manifest.
+    is_log: bool,
+    naming: Naming,
     lines: Vec<String>,
 }
 
@@ -63,13 +95,24 @@ impl Checker<'_> {
                 }
             }
         }
-        let (offset, tail) = self.read_commands(part, start)?;
+        if start > 0 && (self.is_log || start < part.size_bytes) {
+            match load_snapshot(part.file.reader(0), LoadOptions::BASE, &mut self.server) {
+                Ok(loaded) => self.naming = Naming::from_aux(&loaded.aux),
+                Err(error) => return Ok(self.verdict(false, format!("does not load: {error}"))),
+            }
+        }
+        let (offset, tail) = self.run_commands(part, start)?;
         self.verdict(
             false,
             match tail {
                 Tail::Clean => return Ok(self.verdict(true, "sound".to_owned())),
                 Tail::Torn => format!("unfinished at offset {offset}"),
                 Tail::Damaged(damage) => format!("damaged {damage}"),
+                Tail::Refused(damage) => {
+                    self.verdict(false, format!("cannot be replayed {damage}"));
+                    let advice = "that command is whole, so --fix leaves it and all that follows";
+                    return Ok(self.verdict(false, advice.to_owned()));
+                }
             },
         );
         let cut = format!("{} bytes at offset {offset}", part.size_bytes - offset);
@@ -93,21 +136,14 @@ impl Checker<'_> {
         is_sound
     }
 
-    fn read_commands(&mut self, part: &Part, start: u64) -> Result<(u64, Tail), Error> {
-        let (mut source, mut reader) =
-            (part.commands(start)?, StreamReader::new(start, 0, usize::MAX));
-        let (mut count, mut damage) = (0, None::<Damage>);
-        while damage.is_none()
-            && reader.read_from(&mut source).map_err(Error::io("read", &part.path))? > 0
-        {
-            damage = reader.parse(&self.commands).err();
-            count += reader.take().commands().len();
-        }
+    fn run_commands(&mut self, part: &Part, start: u64) -> Result<(u64, Tail), Error> {
+        let reader = StreamReader::new(start, 0, self.server.config().databases);
+        let mut reader = reader.with_naming(self.naming.clone());
+        let end = part.replay(part.commands(start)?, &mut reader, &mut self.server)?;
         if start == 0 || start < part.size_bytes {
-            self.lines.push(format!("commands: {count}"));
+            self.lines.push(format!("commands: {}", reader.taken_count()));
         }
-        let damage = damage.or_else(|| reader.finish(&self.commands).err());
-        Ok((reader.whole_offset(), part.tail(reader.whole_offset(), damage)))
+        Ok(end)
     }
 
     /// Keeps `--fix` from emptying some other kind of file.

@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::Context;
 use rondo_engine::config::Config;
-use rondo_engine::loading::{
-    LoadError, LoadOptions, Loaded, Runner, StreamReader, load_snapshot, replay,
-};
+use rondo_engine::loading::{LoadOptions, Loaded, Naming, Runner, StreamReader, load_snapshot};
 
 use crate::aof::{Layout, Manifest, Named, Part, Segment, Tail};
 use crate::disk::Draft;
@@ -59,8 +57,16 @@ impl Keeper {
             && let Some(manifest) = self.find_log(&layout)?
         {
             let parts = self.open_parts(&layout, &manifest)?;
-            let size_bytes = self.load_parts(parts, config, runner)?;
-            return self.resume_log(layout, manifest, size_bytes).map(|()| Facts::new());
+            let (size_bytes, naming) = self.load_parts(parts, config, runner)?;
+            self.resume_log(layout, manifest, size_bytes)?;
+            // The base says what the commands after it are called, so it has to fit the new ones.
+            if !naming.agrees_with(&Naming::of(&config.renamed_commands)) {
+                log::info!(
+                    "The append-only file is rewritten for the present rename-command lines"
+                );
+                self.rewrite_files(&Job::new(JobKind::Rewrite), config)?;
+            }
+            return Ok(Facts::new());
         }
         let mut facts = Facts::new();
         if self.disk.has(&snapshot_path(config))? {
@@ -118,45 +124,41 @@ impl Keeper {
             && self.disk.has(&layout.legacy())?)
     }
 
-    /// Returns their size, after any cut.
+    /// Returns their size, after any cut, and what their base calls the commands.
     fn load_parts(
         &self,
         mut parts: Vec<Part>,
         config: &Config,
         runner: &mut impl Runner,
-    ) -> Result<u64, Error> {
+    ) -> Result<(u64, Naming), Error> {
+        let mut naming = Naming::default();
         let size_of = |parts: &[Part]| parts.iter().map(|part| part.size_bytes).sum();
         // An empty file follows no cut, so the one before it may be torn.
         let last = parts.iter().rposition(|part| part.size_bytes > 0);
         self.with_status(size_of(&parts), || {
             parts.iter_mut().enumerate().try_for_each(|(index, part)| {
-                let (offset, tail) = self.load_part(part, config, runner)?;
+                let (offset, tail) = self.load_part(part, &mut naming, config, runner)?;
                 self.settle_tail(part, offset, tail, Some(index) == last, config)
             })
         })?;
-        Ok(size_of(&parts))
+        Ok((size_of(&parts), naming))
     }
 
     /// Returns where its last whole record ends, and what follows that.
     fn load_part(
         &self,
         part: &Part,
+        naming: &mut Naming,
         config: &Config,
         runner: &mut impl Runner,
     ) -> Result<(u64, Tail), Error> {
         let mut start = 0;
         if part.starts_with_snapshot()? {
-            start = self
-                .load_keys(part, LoadOptions { keeps_expired: true, merges: false }, runner)?
-                .size_bytes;
+            let loaded = self.load_keys(part, LoadOptions::BASE, runner)?;
+            (start, *naming) = (loaded.size_bytes, Naming::from_aux(&loaded.aux));
         }
-        let mut reader = StreamReader::new(start, 0, config.databases);
-        let source = self.metered(&part.path, part.commands(start)?);
-        let damage = match replay(source, &mut reader, runner) {
-            Err(LoadError::Stream(damage)) => Some(damage),
-            outcome => outcome.map(|()| None).map_err(Error::load(&part.path))?,
-        };
-        Ok((reader.whole_offset(), part.tail(reader.whole_offset(), damage)))
+        let mut reader = StreamReader::new(start, 0, config.databases).with_naming(naming.clone());
+        part.replay(self.metered(&part.path, part.commands(start)?), &mut reader, runner)
     }
 
     fn settle_tail(
@@ -177,7 +179,9 @@ impl Keeper {
             {
                 "damage"
             }
-            Tail::Damaged(damage) => return Err(Error::load(&part.path)(damage)),
+            Tail::Damaged(damage) | Tail::Refused(damage) => {
+                return Err(Error::load(&part.path)(damage));
+            }
         };
         let path = part.path.display();
         log::warn!("{path} ends in {what}: cutting off {cut_bytes} bytes at offset {offset}");

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use rondo_engine::Context;
+use rondo_engine::command::Spelling;
 use rondo_engine::config::Config;
 use rondo_engine::effects::Targets;
 use rondo_engine::journal::Outlets;
@@ -107,7 +108,9 @@ impl Keeper {
         if !cx.settings().effect_targets.contains(Targets::AOF) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::AOF);
         }
-        let sink = LogSink { log: Arc::clone(&self.log), server: Arc::clone(self.server()) };
+        let spelling = Spelling::of(&cx.config().renamed_commands);
+        let sink =
+            LogSink { spelling, log: Arc::clone(&self.log), server: Arc::clone(self.server()) };
         cx.mark_stream(|outlets| _ = outlets.aof.replace(Some(Box::new(sink))));
     }
 

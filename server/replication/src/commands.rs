@@ -2,6 +2,7 @@
 
 use rondo_engine::client::{Client, ClientId};
 use rondo_engine::config::{HostPort, ShutdownOptions};
+use rondo_engine::loading::Naming;
 use rondo_engine::replication::{Acknowledgement, Handover, Progress, Replication, Resumption};
 use rondo_engine::{Context, Deferral, Result};
 use rondo_resp::Reply;
@@ -51,7 +52,7 @@ impl Replication for Replicator {
         let is_up = self.server.standing().is_link_up;
         let (heard_ms, has_stopped) = {
             let link = &self.state().link;
-            (if is_up { Some(link.heard_ms) } else { link.down_since_ms }, link.has_stopped())
+            (if is_up { Some(link.heard_ms) } else { link.down_since_ms }, link.has_stopped)
         };
         let hub = self.hub();
         let heard_ms = heard_ms.filter(|_| hub.history.known_point().is_some());
@@ -135,6 +136,11 @@ impl Replication for Replicator {
 
     fn resume(&self, cx: &mut Context, facts: &[(Vec<u8>, Vec<u8>)]) {
         let Some(point) = Point::from_facts(facts, cx.config().databases) else { return };
+        // A stream that goes on has no snapshot to tell its reader that names have been swapped.
+        let (old, new) = (Naming::from_aux(facts), Naming::of(&cx.config().renamed_commands));
+        if (old.is_ambiguous() || new.is_ambiguous()) && !old.agrees_with(&new) {
+            return;
+        }
         self.hub().resume(point, self.now_ms());
         if !cx.settings().is_replica() {
             self.start_recording(cx);

@@ -3,6 +3,7 @@
 use std::io;
 
 use rondo_engine::loading::{Damage, LoadError};
+use rondo_rdb::Fault;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -20,8 +21,8 @@ pub enum LinkError {
     Load(#[from] LoadError),
     #[error("the master sent a command that Rondo cannot run, {0}")]
     Stream(#[from] Damage),
-    #[error("the master's '{command}' failed here: {error}")]
-    Command { command: &'static str, error: String },
+    #[error("the master's snapshot cannot be stored in dir: {0}")]
+    Disk(io::Error),
     #[error("the server no longer follows this master")]
     Superseded,
 }
@@ -35,6 +36,13 @@ impl LinkError {
 
     /// Whether another try would meet the same fault, or hide it.
     pub fn is_final(&self) -> bool {
-        matches!(self, LinkError::Load(_) | LinkError::Stream(_) | LinkError::Command { .. })
+        matches!(self, LinkError::Snapshot(_) | LinkError::Load(_) | LinkError::Stream(_))
+            && !self.is_garbled_snapshot()
+    }
+
+    /// Whether the snapshot may have been sound when it left the master.
+    pub fn is_garbled_snapshot(&self) -> bool {
+        let LinkError::Snapshot(error) = self else { return false };
+        matches!(error.fault, Fault::Truncated | Fault::Checksum)
     }
 }

@@ -21,6 +21,7 @@ mod replicator;
 mod report;
 mod roles;
 mod shutdown;
+mod stop_file;
 mod transfer;
 mod upkeep;
 

@@ -8,6 +8,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use rondo_engine::client::{Client, ClientFlags, ClientId};
+use rondo_engine::loading::Naming;
 use rondo_engine::replication::Feed;
 use rondo_engine::{Context, Server, Task};
 use rondo_net::TlsContext;
@@ -15,6 +16,7 @@ use rondo_net::TlsContext;
 use crate::failover::Failover;
 use crate::protocol::{Hub, Peer, Point, Replica, Rules};
 use crate::shutdown::Shutdown;
+use crate::stop_file::StopFile;
 
 /// How often a thread that waits looks at the clock and at the server.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -40,17 +42,12 @@ pub(crate) struct LinkStatus {
     /// The end of the bytes that are read, some of which may not have run.
     pub read_offset: u64,
     pub snapshot_bytes: u64,
-    /// Why it will not be tried again.
+    /// Why it will not be tried again, or not soon.
     pub stop_reason: Option<String>,
-    /// A link to this master has stopped, and resuming would meet the same command.
-    pub needs_snapshot: bool,
-}
-
-impl LinkStatus {
-    /// It stays so through `REPLICAOF`, until a new snapshot has loaded.
-    pub fn has_stopped(&self) -> bool {
-        self.stop_reason.is_some() || self.needs_snapshot
-    }
+    /// This link or an earlier one has stopped, and no snapshot has loaded since.
+    pub has_stopped: bool,
+    /// What the master calls the commands, if its snapshot has said so.
+    pub naming: Naming,
 }
 
 #[derive(Default)]
@@ -80,13 +77,16 @@ pub struct Replicator {
 impl Replicator {
     /// Call this before the cores start. `seed` makes the replication ids.
     pub fn attach(server: &Arc<Server>, tls: TlsContext, seed: u64) -> Arc<Replicator> {
+        let config = server.config();
+        let has_stopped = config.replication.master.is_some() && StopFile::of(&config).exists;
+        let link = LinkStatus { has_stopped, ..LinkStatus::default() };
         let replicator = Arc::new_cyclic(|this| Replicator {
             this: this.clone(),
             server: Arc::clone(server),
             tls,
             upkeep_thread: OnceLock::new(),
-            hub: Mutex::new(Hub::new(Rules::of(&server.config()), seed)),
-            state: Mutex::default(),
+            hub: Mutex::new(Hub::new(Rules::of(&config), seed)),
+            state: Mutex::new(State { link, ..State::default() }),
             started: Instant::now(),
             exempt_bytes: AtomicUsize::new(0),
         });

@@ -94,7 +94,8 @@ impl Replicator {
             fields.add("master_link_down_since_seconds", age_s(link.down_since_ms));
         }
         link.stop_reason.iter().for_each(|reason| fields.add("master_link_stop_reason", reason));
-        fields.add("slave_priority", config.priority);
+        // No Sentinel promotes a replica whose priority is 0.
+        fields.add("slave_priority", if link.has_stopped { 0 } else { config.priority });
         fields.add("slave_read_only", u8::from(config.is_read_only));
         fields.add("replica_announced", u8::from(config.is_announced));
     }

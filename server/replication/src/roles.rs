@@ -19,7 +19,10 @@ struct Outflow(Arc<Replicator>);
 
 impl Sink for Outflow {
     fn append(&mut self, records: &mut Output) {
-        self.0.hub().append(records);
+        let mut hub = self.0.hub();
+        hub.rules.spelling.apply(records);
+        hub.append(records);
+        drop(hub);
         self.0.exempt_buffers();
     }
 
@@ -38,8 +41,9 @@ impl Replicator {
             settings.standing.is_link_up = false;
         });
         self.cut_socket();
-        let (number, needs_snapshot) = (cx.settings().standing.link_number, master == old_master);
-        self.state().link = LinkStatus { number, needs_snapshot, ..LinkStatus::default() };
+        let number = cx.settings().standing.link_number;
+        let has_stopped = master.is_some() && self.state().link.has_stopped;
+        self.state().link = LinkStatus { number, has_stopped, ..LinkStatus::default() };
 
         if let Some(master) = master {
             log::info!("REPLICAOF {master} enabled");

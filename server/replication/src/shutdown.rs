@@ -1,5 +1,5 @@
-//! A master's shutdown holds the writes and waits for its replicas, so that promoting any of them
-//! loses nothing.
+//! A shutdown holds the writes, or a master's stream, and waits for the server's replicas, so that
+//! promoting any of them loses nothing.
 
 use rondo_engine::config::ShutdownOptions;
 use rondo_engine::error::PersistenceError;

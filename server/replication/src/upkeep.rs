@@ -5,13 +5,17 @@ use std::thread::{self, JoinHandle};
 
 use crate::link::Link;
 use crate::replicator::{Replicator, TICK};
+use crate::stop_file::StopFile;
 
 impl Replicator {
     /// Makes the calling thread the replication thread. Call this once the files are loaded.
     pub fn run(&self) {
         self.upkeep_thread.get_or_init(thread::current);
         let (mut started_link, mut transfer) = (None, None::<JoinHandle<()>>);
+        let mut stop_file = StopFile::of(&self.server.config());
         while !self.server.is_stopping() {
+            let has_stopped = self.state().link.has_stopped;
+            stop_file.set(has_stopped);
             let number = self.server.standing().link_number;
             if started_link != Some(number) && self.start_link(number) {
                 started_link = Some(number);

@@ -32,6 +32,7 @@ mod monitoring;
 mod persistence;
 mod process;
 mod pubsub;
+mod readiness;
 mod replication;
 mod sandbox;
 mod scripting;
@@ -47,6 +48,7 @@ mod tls;
 mod tls_trust;
 mod tracking;
 mod transactions;
+mod trial;
 
 use rondo_testkit::{Client, Server, on_shard_counts};
 

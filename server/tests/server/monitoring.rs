@@ -116,7 +116,7 @@ fn a_monitor_sees_commands_in_the_order_in_which_they_ran() {
     });
 }
 
-fn http(port: &Port, request: &str) -> String {
+pub fn http(port: &Port, request: &str) -> String {
     let (client, mut response) = (Client::connect(port.number()).unwrap(), String::new());
     // A request that is refused may end in a reset.
     let _ = client.stream().write_all(request.as_bytes());

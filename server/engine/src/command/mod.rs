@@ -3,6 +3,7 @@
 mod flags;
 mod keys;
 mod renames;
+mod spelling;
 pub mod syntax;
 mod table;
 
@@ -10,6 +11,7 @@ pub use flags::{Categories, Flags};
 pub use keys::{Begin, Find, KeyFinder, KeyFlags, KeySpec};
 pub use renames::{RenameError, Renames};
 use rondo_resp::{Arguments, Reply};
+pub use spelling::Spelling;
 use syntax::Syntax;
 pub use table::{COMMANDS, Family, Table};
 

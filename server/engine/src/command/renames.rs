@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{COMMANDS, Command};
+use super::{COMMANDS, Command, Flags};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RenameError {
@@ -37,5 +37,27 @@ impl Renames {
             let name = self.0.get(&command.id).map_or(command.name.as_bytes(), Vec::as_slice);
             (!name.is_empty()).then_some((name, command))
         })
+    }
+
+    /// Those of them that have a new name, and that a replica or a file may be sent.
+    pub fn recorded(&self) -> impl Iterator<Item = (&[u8], &'static Command)> {
+        self.changes().filter(|(name, command)| {
+            !name.is_empty()
+                && (command.is_recorded() || command.subcommands().any(Command::is_recorded))
+        })
+    }
+
+    /// Each command that is renamed or removed, with its new name or an empty one.
+    pub fn changes(&self) -> impl Iterator<Item = (&[u8], &'static Command)> {
+        self.0.iter().map(|(&id, name)| (name.as_slice(), &COMMANDS[id]))
+    }
+}
+
+impl Command {
+    /// Whether it may stand in the stream for a replica or a file.
+    #[inline]
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+            || matches!(self.name, "select" | "multi" | "exec" | "ping" | "replconf")
     }
 }

@@ -101,9 +101,6 @@ struct Slot {
     command: &'static Command,
 }
 
-/// The commands under their own names.
-static UNRENAMED: LazyLock<Table> = LazyLock::new(Table::default);
-
 impl Default for Table {
     fn default() -> Self {
         Table::new(&Renames::default())
@@ -131,12 +128,6 @@ impl Table {
             }
         }
         Table { slots, by_word }
-    }
-
-    /// Like [`Table::resolve`], for a request from a log or a master. Rondo records a command under
-    /// its own name, and Redis under the one that `rename-command` gave it.
-    pub fn resolve_recorded(&self, request: &Arguments) -> Result<&'static Command> {
-        UNRENAMED.resolve(request).or_else(|_| self.resolve(request))
     }
 
     /// The command, or container, with this name.
@@ -170,7 +161,14 @@ impl Table {
 
     fn search(&self, request: &Arguments) -> Result<&'static Command> {
         let command = self.find(request.get(0).unwrap_or_default());
-        let command = command.ok_or_else(|| unknown_command(request.clone()))?;
+        Table::descend(command.ok_or_else(|| unknown_command(request.clone()))?, request)
+    }
+
+    /// The subcommand of `command` that a request names, or `command` if it has none.
+    pub(crate) fn descend(
+        command: &'static Command,
+        request: &Arguments,
+    ) -> Result<&'static Command> {
         if command.subcommands.is_empty() || request.len() == 1 {
             return Ok(command);
         }

@@ -29,6 +29,17 @@ impl Context<'_> {
         if !self.settings().may_expire(self.now_ms) {
             return is_live.then_some(slot);
         }
+        self.remove_due(place, slot, is_live, field_limit)
+    }
+
+    /// Removes the key, or if it `is_live` its fields that are due.
+    fn remove_due(
+        &mut self,
+        place: Place,
+        slot: Slot,
+        is_live: bool,
+        field_limit: usize,
+    ) -> Option<Slot> {
         self.shards[place.seat].changes += 1;
         if is_live {
             return self.expire_fields(place, slot, field_limit);
@@ -63,13 +74,42 @@ impl Context<'_> {
         (!is_spent).then_some(slot)
     }
 
+    /// Follows a change that a client has made on a replica.
+    #[cold]
+    pub(super) fn note_local_change(&mut self, place: Place) {
+        let found = self.keyspace(place).find_entry(place.hash, place.key);
+        let due_ms = found.and_then(|(_, entry)| entry.due_ms());
+        self.shards[place.seat].local_deadlines.set(self.db, place.key, due_ms);
+    }
+
+    fn expire_local_keys(&mut self, budget: usize) {
+        for _ in 0..budget {
+            let due = self.shards[0].local_deadlines.take_due(self.now_ms);
+            let Some((due_ms, db, key)) = due else { return };
+            self.db = db;
+            let place = self.place(&key);
+            // With another deadline it is the master's key again.
+            if let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, place.key)
+                && entry.due_ms() == Some(due_ms)
+            {
+                self.remove_due(place, slot, self.is_live(entry), SLICE_LEN);
+                self.note_local_change(place);
+                self.position.index += 1;
+            }
+        }
+    }
+
     /// Removes a bounded number of the due keys of the one shard at hand.
     pub(crate) fn expire_slice(&mut self) {
-        if self.shards[0].due_ms() > self.now_ms || !self.settings().may_expire(self.now_ms) {
+        if self.shards[0].due_ms() > self.now_ms {
             return;
         }
         let mut budget =
             SLICE_LEN + std::mem::take(&mut self.shards[0].new_deadlines).min(CATCH_UP_MAX);
+        if self.settings().is_replica() {
+            return self.expire_local_keys(budget);
+        }
+        self.shards[0].local_deadlines = Default::default();
         self.shards[0].leases.forget_lapsed(self.now_ms, budget);
         for db in 0..self.shards[0].databases.len() {
             self.db = db;

@@ -6,7 +6,9 @@ use rondo_store::KeyHash;
 
 use super::{Context, Disposal, Place};
 use crate::effects::Targets;
-use crate::loading::{Call, LoadError, LoadOptions, Passage, Share, Witness};
+use crate::loading::{
+    BULK_MAX_BYTES, Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness,
+};
 use crate::position::Position;
 
 /// Enough lookups to overlap their cache misses.
@@ -131,13 +133,45 @@ impl Context<'_> {
                 self.position.piece = index as u32 + 1;
             }
             self.replay_call(passage, call, targets, &mut replies);
-            if let Some([b'-', error @ ..]) = replies.slices().next() {
-                let error = error.trim_ascii_end().escape_ascii();
-                witness.note_failure(call.command, &error.to_string());
+            if error_in(&replies).is_some()
+                && !passage.is_from_master
+                && self.remove_expired_keys(passage, call)
+            {
+                replies.clear();
+                self.replay_call(passage, call, targets, &mut replies);
+            }
+            if let Some(error) = error_in(&replies) {
+                let flaw = Flaw::Failed { command: call.command.name, error };
+                witness.note_failure(Damage { offset: call.offset, flaw });
+                break;
             }
             replies.clear();
         }
         self.expiry_clock_ms = expiry_clock_ms;
+    }
+
+    /// A writable replica may have recorded a write over an expired key of another type, with no
+    /// `DEL` before it. Returns whether the call has such keys.
+    #[cold]
+    fn remove_expired_keys(&mut self, passage: &Passage, call: &Call) -> bool {
+        let mut has_removed = false;
+        self.nested(|cx| {
+            cx.select(call.db);
+            call.command.for_each_key(passage.request(call), |key, _| {
+                let deadline_ms = cx.inspect(key).and_then(|entry| entry.deadline_ms());
+                if deadline_ms.is_some_and(|deadline_ms| deadline_ms < cx.now_ms) {
+                    has_removed |= cx.remove(key, Disposal::Expiry);
+                }
+            });
+        });
+        has_removed
+    }
+
+    /// The longest string that a command may make. A master or a file may have had a higher limit.
+    #[inline]
+    pub fn string_max_bytes(&self) -> usize {
+        let limit_bytes = self.config().proto_max_bulk_len;
+        if self.is_replayed() { limit_bytes.max(BULK_MAX_BYTES) } else { limit_bytes }
     }
 
     fn replay_call(
@@ -160,4 +194,11 @@ impl Context<'_> {
             );
         });
     }
+}
+
+/// The text of a reply that is an error, fit for one line of a log.
+#[inline]
+fn error_in(reply: &Output) -> Option<String> {
+    let error = reply.slices().next()?.strip_prefix(b"-")?;
+    Some(String::from_utf8_lossy(error.trim_ascii_end()).replace(char::is_control, " "))
 }

@@ -7,6 +7,7 @@ use rondo_rdb::{Encoder, Finished, Options, Version};
 use rondo_store::{Keyspace, Slot};
 
 use super::{Context, Place};
+use crate::loading::Naming;
 use crate::replication::Replication;
 use crate::shard::Shard;
 use crate::snapshot::{Head, PIECE_BYTES, Queue, Snapshot, Walk, entry_to_save, large_value};
@@ -68,6 +69,7 @@ impl Context<'_> {
             ("used-mem", self.server.platform.allocated_bytes().to_string()),
         ];
         aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_facts));
+        aux.extend(Naming::of(&self.config().renamed_commands).aux());
         let libraries = self.settings().programs.libraries.iter().cloned().collect();
         Head { aux, options, libraries }
     }

@@ -193,6 +193,7 @@ impl Context<'_> {
             && let Some(hidden) = self.keyspace(place).find(place.hash, place.key)
         {
             self.erase(place, hidden, Disposal::Expiry);
+            self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
         }
         self.insert(place, contents, deadline_ms)
     }
@@ -250,6 +251,9 @@ impl Context<'_> {
     pub(super) fn announce_at(&mut self, place: Place, events: impl IntoIterator<Item = Event>) {
         self.count_change(place.seat);
         self.note_modification(place);
+        if self.settings().is_replica() && !self.is_replayed() {
+            self.note_local_change(place);
+        }
         self.tell_observers(place, true);
         if self.audience().is_some() {
             events.into_iter().for_each(|event| self.notify(place.key, event));

@@ -46,6 +46,10 @@ pub enum ReplicationError {
     TakeoverOfMaster,
     #[error("ERR PSYNC FAILOVER replid must match my replid.")]
     TakeoverId,
+    #[error(
+        "ERR This replica has stopped following its master, and lacks its writes. Only a REPLICAOF NO ONE outside a transaction promotes it."
+    )]
+    PromotionOfStopped,
     #[error("ERR No failover in progress.")]
     NoFailover,
     #[error("ERR FAILOVER already in progress.")]

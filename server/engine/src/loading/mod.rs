@@ -3,6 +3,8 @@
 //! One thread cuts the bytes into batches, and each batch becomes a round in which every shard
 //! takes its own keys.
 
+mod naming;
+mod options;
 mod replay;
 mod snapshot;
 mod stream;
@@ -11,10 +13,11 @@ use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
+pub use naming::Naming;
 pub use replay::{Witness, replay};
 pub(crate) use snapshot::Share;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
-pub(crate) use stream::Call;
+pub(crate) use stream::{BULK_MAX_BYTES, Call};
 pub use stream::{Damage, Flaw, Passage, StreamReader};
 
 use crate::{Context, Server, Task};
@@ -36,6 +39,16 @@ pub enum LoadError {
     Library(String),
     #[error("the server is stopping")]
     Stopped,
+}
+
+impl LoadError {
+    /// Shards run in parallel, so the fault that is found first need not be the stream's first.
+    fn earlier(self, other: LoadError) -> LoadError {
+        match (&self, &other) {
+            (LoadError::Stream(own), LoadError::Stream(it)) if it.offset < own.offset => other,
+            _ => self,
+        }
+    }
 }
 
 /// Where the tasks of a load run.
@@ -88,7 +101,10 @@ impl Window {
     /// Waits until no batch is left. That comes after an error too, so that none lands later.
     fn close<T>(&self, server: &Server, outcome: Result<T, LoadError>) -> Result<T, LoadError> {
         let drained = self.wait_for_fewer(1, server);
-        outcome.and_then(|value| drained.map(|()| value))
+        match (outcome, drained) {
+            (Err(error), Err(other)) => Err(error.earlier(other)),
+            (outcome, drained) => drained.and(outcome),
+        }
     }
 
     fn wait_for_fewer(&self, count: usize, server: &Server) -> Result<(), LoadError> {
@@ -110,7 +126,8 @@ impl Window {
 
 impl Ticket {
     fn fail(&self, error: LoadError) {
-        self.0.state().1.get_or_insert(error);
+        let first = &mut self.0.state().1;
+        *first = first.take().into_iter().chain([error]).reduce(LoadError::earlier);
     }
 }
 

@@ -1,27 +1,28 @@
 //! Turns records into rounds.
 //!
-//! Each shard runs its own commands, up to the first record that needs several shards together.
-//! From there on the passage runs under one loan. A passage is one round, so other clients see
-//! all of it or none.
+//! Each shard runs its own commands, up to the first record that needs several shards together,
+//! or that comes from a master and may fail. From there on the passage runs under one loan. A
+//! passage is one round, so other clients see all of it or none.
 
 use std::io::Read;
 use std::sync::Arc;
 
 use rondo_sequence::ShardSet;
 
-use super::{Call, LoadError, Passage, Runner, StreamReader, Ticket, Window};
+use super::{Call, Damage, LoadError, Passage, Runner, StreamReader, Ticket, Window, options};
 use crate::command::Way;
 use crate::effects::Targets;
 use crate::slot::shard_of;
-use crate::{Command, Context, Server, Task};
+use crate::{Context, Server, Task};
 
 /// Watches a passage run, and is dropped when all of it has.
 pub trait Witness: Send + Sync + 'static {
-    /// Whether the passage is still wanted. It must tell every shard of the round the same.
+    /// Whether the passage is still wanted. Until a command fails, it must tell every shard of the
+    /// round the same.
     fn admits(&self, cx: &Context) -> bool;
 
-    /// A command has answered with `error`. The rest of the passage still runs.
-    fn note_failure(&self, command: &Command, error: &str);
+    /// A command has answered with an error. Its shards run no more of the passage.
+    fn note_failure(&self, failure: Damage);
 }
 
 impl Witness for Arc<Ticket> {
@@ -29,13 +30,13 @@ impl Witness for Arc<Ticket> {
         true
     }
 
-    fn note_failure(&self, command: &Command, error: &str) {
-        log::warn!("A replayed '{}' failed: {error}", command.name);
+    fn note_failure(&self, failure: Damage) {
+        self.fail(failure.into());
     }
 }
 
 /// Runs all whole records of a file, and propagates nothing. [`StreamReader::whole_offset`] then
-/// tells where they end, after an error too.
+/// tells where they end, after corruption too. A command that answers with an error ends the load.
 pub fn replay(
     mut source: impl Read,
     reader: &mut StreamReader,
@@ -93,6 +94,9 @@ impl Passage {
     fn only_shard(&self, call: &Call, shard_count: usize) -> Option<usize> {
         if shard_count == 1 {
             return Some(0);
+        }
+        if self.is_from_master && !options::are_all_known(call.command, &self.request(call)) {
+            return None;
         }
         let (Way::Keys | Way::Split { .. }) = call.command.way else { return None };
         let (mut shard, mut is_alone) = (None, true);

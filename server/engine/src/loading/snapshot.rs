@@ -19,6 +19,11 @@ pub struct LoadOptions {
     pub merges: bool,
 }
 
+impl LoadOptions {
+    /// For the snapshot ahead of an append-only file's commands, or of a master's.
+    pub const BASE: LoadOptions = LoadOptions { keeps_expired: true, merges: false };
+}
+
 #[derive(Debug, Default)]
 pub struct Loaded {
     pub key_count: u64,

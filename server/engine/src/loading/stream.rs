@@ -7,12 +7,13 @@ use std::ops::Range;
 use rondo_resp::number::parse_i64;
 use rondo_resp::{Arguments, Parser, ProtocolError, Requests};
 
+use super::Naming;
 use crate::command::{Control, Table};
 use crate::{Command, Flags};
 
 const READ_BYTES: u64 = 128 * 1024;
 /// The longest string that an entry can hold.
-const BULK_MAX_BYTES: usize = u32::MAX as usize;
+pub(crate) const BULK_MAX_BYTES: usize = u32::MAX as usize;
 const ANNOTATION_MAX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +32,16 @@ pub enum Flaw {
     Misplaced(&'static str),
     #[error("it selects a database that `databases` does not allow")]
     NoSuchDatabase,
+    #[error("'{command}' fails: {error}")]
+    Failed { command: &'static str, error: String },
+}
+
+impl Flaw {
+    /// Whether the bytes are no command at all. Any other flaw is that of a whole command, which
+    /// some server has acknowledged, so it is never cut off a file.
+    pub fn is_corruption(&self) -> bool {
+        matches!(self, Flaw::NotCommand | Flaw::Frame(_) | Flaw::Length)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,6 +56,8 @@ pub(crate) struct Call {
     pub command: &'static Command,
     pub request: Range<usize>,
     pub db: usize,
+    /// Where it starts in the stream.
+    pub offset: u64,
     /// The same for all commands of a transaction.
     pub record: u32,
 }
@@ -54,6 +67,8 @@ pub(crate) struct Call {
 pub struct Passage {
     pub(crate) requests: Requests,
     pub(crate) calls: Vec<Call>,
+    /// Clients read while it runs, so they would see whatever ran after a failing command.
+    pub(crate) is_from_master: bool,
 }
 
 impl Passage {
@@ -95,6 +110,8 @@ pub struct StreamReader {
     transaction: Option<usize>,
     db: usize,
     database_count: usize,
+    naming: Naming,
+    taken_count: usize,
 }
 
 impl StreamReader {
@@ -112,7 +129,13 @@ impl StreamReader {
             transaction: None,
             db,
             database_count,
+            naming: Naming::default(),
+            taken_count: 0,
         }
+    }
+
+    pub fn with_naming(self, naming: Naming) -> Self {
+        StreamReader { naming, ..self }
     }
 
     /// Like [`StreamReader::new`], for a master's stream, which also holds `REPLCONF GETACK`.
@@ -145,6 +168,11 @@ impl StreamReader {
         self.whole_offset
     }
 
+    /// How many commands have been taken.
+    pub fn taken_count(&self) -> usize {
+        self.taken_count
+    }
+
     /// Reads the bytes that have arrived. The records before any damage can still be taken.
     pub fn parse(&mut self, commands: &Table) -> Result<(), Damage> {
         let (mut input, mut start) = (std::mem::take(&mut self.input), 0);
@@ -174,7 +202,11 @@ impl StreamReader {
             None => Passage::default(),
         };
         self.record = 0;
-        std::mem::replace(&mut self.passage, open)
+        self.taken_count += self.passage.calls.len();
+        Passage {
+            is_from_master: self.is_asked.is_some(),
+            ..std::mem::replace(&mut self.passage, open)
+        }
     }
 
     /// For the end of a file. An unfinished command is a torn tail, unless a whole command ends
@@ -184,7 +216,7 @@ impl StreamReader {
         let is_last_command = |start: usize| {
             let (frame, mut request) = (&self.input[start + 2..], Requests::default());
             Parser::default().parse(frame, BULK_MAX_BYTES, &mut request) == Ok(Some(frame.len()))
-                && resolve(commands, &request.all()).is_ok()
+                && self.resolve(commands, &request.all()).is_ok()
         };
         if memchr::memmem::rfind_iter(&self.input, b"\r\n*").take(TRIES).any(is_last_command) {
             return Err(Damage { offset: self.offset, flaw: Flaw::Length });
@@ -213,12 +245,13 @@ impl StreamReader {
             return Err(Flaw::Length);
         }
         let request = start..requests.len();
-        self.take_in(resolve(commands, &self.passage.requests.slice(request.clone()))?, request)?;
+        let command = self.resolve(commands, &self.passage.requests.slice(request.clone()))?;
+        self.take_in(command, request)?;
         Ok(Some(byte_count))
     }
 
     fn take_in(&mut self, command: &'static Command, request: Range<usize>) -> Result<(), Flaw> {
-        let Passage { requests, calls } = &mut self.passage;
+        let Passage { requests, calls, .. } = &mut self.passage;
         match (command.control, self.transaction) {
             (Some(Control::Multi), None) => self.transaction = Some(calls.len()),
             (Some(Control::Exec), Some(_)) => self.transaction = None,
@@ -231,21 +264,23 @@ impl StreamReader {
                 self.is_asked = Some(true);
             }
             (None, _) if can_replay(command) => {
-                calls.push(Call { command, request, db: self.db, record: self.record });
+                let (db, offset, record) = (self.db, self.offset, self.record);
+                calls.push(Call { command, request, db, offset, record });
             }
             _ => return Err(Flaw::Misplaced(command.name)),
         }
         self.record += u32::from(self.transaction.is_none());
         Ok(())
     }
-}
 
-fn resolve(commands: &Table, request: &Arguments) -> Result<&'static Command, Flaw> {
-    const SHOWN_BYTES: usize = 64;
-    let name = request.get(0).ok_or(Flaw::NotCommand)?;
-    let unknown = |_| Flaw::Unknown(name[..name.len().min(SHOWN_BYTES)].escape_ascii().to_string());
-    let command = commands.resolve_recorded(request).map_err(unknown)?;
-    if command.accepts(request.len()) { Ok(command) } else { Err(Flaw::Arity(command.name)) }
+    fn resolve(&self, commands: &Table, request: &Arguments) -> Result<&'static Command, Flaw> {
+        const SHOWN_BYTES: usize = 64;
+        let name = request.get(0).ok_or(Flaw::NotCommand)?;
+        let unknown =
+            || Flaw::Unknown(name[..name.len().min(SHOWN_BYTES)].escape_ascii().to_string());
+        let command = self.naming.resolve(commands, request).ok_or_else(unknown)?;
+        if command.accepts(request.len()) { Ok(command) } else { Err(Flaw::Arity(command.name)) }
+    }
 }
 
 /// A file may change data, and may not steer the server or a connection.

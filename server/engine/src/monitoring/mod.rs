@@ -6,6 +6,7 @@
 mod latencies;
 mod meter;
 pub mod metrics;
+pub mod readiness;
 mod secrets;
 mod slow_log;
 mod spikes;

@@ -153,10 +153,13 @@ impl Run<'_, '_> {
         if self.is_read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(ScriptError::WriteWhenReadOnly.into());
         }
-        if self.lacks_memory(command) {
-            return Err(CacheError::OutOfMemory.into());
+        // A script from a file or a master was admitted where it first ran.
+        if !self.cx.is_replayed() {
+            if self.lacks_memory(command) {
+                return Err(CacheError::OutOfMemory.into());
+            }
+            self.cx.settings().check_replication(command.flags)?;
         }
-        self.cx.settings().check_replication(command.flags)?;
         if !self.reaches(command, request) {
             return Err(ScriptError::OutsideLoan.into());
         }

@@ -66,7 +66,9 @@ impl Context<'_> {
 
     /// Runs a library's top level. The caller adds the result to [`Programs::libraries`].
     pub fn compile_library(&mut self, source: &[u8]) -> Result<Arc<Library>> {
-        let library = self.with_lua(|_, lua, _| lua.load_library(source, key_positions));
+        // A library from a file or a master has been accepted once, perhaps by a faster machine.
+        let is_timed = !(self.is_replayed() || self.settings().is_loading);
+        let library = self.with_lua(|_, lua, _| lua.load_library(source, key_positions, is_timed));
         Ok(library.map_err(ScriptError::from)?)
     }
 }

@@ -2,6 +2,7 @@
 
 mod key_map;
 mod lines;
+mod local_deadlines;
 mod watches;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 pub(crate) use lines::{Lines, Waiter};
+use local_deadlines::LocalDeadlines;
 use rondo_sequence::NEVER;
 use rondo_store::{Grouping, Keyspace};
 pub use watches::Watches;
@@ -46,6 +48,7 @@ pub struct Shard {
     pub(crate) earliest_due_ms: u64,
     /// Deadlines set since the last slice of expiry, which the next one must keep up with.
     pub(crate) new_deadlines: usize,
+    pub(crate) local_deadlines: LocalDeadlines,
     /// Up to the highest database that was used.
     pub(crate) databases: Vec<Keyspace>,
     /// Its part in the snapshot that is being taken.
@@ -71,6 +74,7 @@ impl Shard {
             audience: None,
             earliest_due_ms: NEVER,
             new_deadlines: 0,
+            local_deadlines: LocalDeadlines::default(),
             databases: Vec::new(),
             walk: None,
             seed,
@@ -128,9 +132,13 @@ impl Shard {
     /// When it next has a key to remove. A key lasts through the millisecond of its deadline.
     #[inline]
     pub(crate) fn due_ms(&self) -> u64 {
-        if !self.settings.expires_actively || self.settings.keeps_expired() {
-            return NEVER;
-        }
-        self.earliest_due_ms.saturating_add(1).max(self.settings.pause.end_ms())
+        let settings = &self.settings;
+        let due_ms = match settings.keeps_expired() {
+            _ if !settings.expires_actively => NEVER,
+            false => self.earliest_due_ms,
+            true if settings.is_loading || settings.standing.holds_writes() => NEVER,
+            true => self.local_deadlines.earliest_ms(),
+        };
+        due_ms.saturating_add(1).max(settings.pause.end_ms())
     }
 }

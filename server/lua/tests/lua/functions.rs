@@ -70,7 +70,7 @@ fn metadata_is_checked() {
         ("#!js name=a\n", "ERR Engine 'js' not found"),
         ("#!LUA NAME=a\r\n", "ERR No functions registered"),
     ] {
-        let outcome = Core::new().interpreter.load_library(source.as_bytes(), key_table);
+        let outcome = Core::new().interpreter.load_library(source.as_bytes(), key_table, true);
         assert_eq!(outcome.unwrap_err().to_string(), error);
     }
 }

@@ -95,7 +95,7 @@ impl Core {
     fn load(&mut self, code: &str) -> Result<Arc<Library>, String> {
         let source = format!("#!lua name=library\n{code}");
         self.interpreter
-            .load_library(source.as_bytes(), key_table)
+            .load_library(source.as_bytes(), key_table, true)
             .map_err(|error| error.to_string())
     }
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use rondo_engine::Server;
+use rondo_engine::command::Spelling;
 use rondo_engine::config::Fsync;
 use rondo_engine::error::PersistenceError;
 use rondo_engine::journal::{Commit, Sink};
@@ -330,12 +331,14 @@ impl Log {
 
 /// The journal's way into the log.
 pub struct LogSink {
+    pub spelling: Spelling,
     pub log: Arc<Log>,
     pub server: Arc<Server>,
 }
 
 impl Sink for LogSink {
     fn append(&mut self, records: &mut Output) {
+        self.spelling.apply(records);
         let mut state = self.log.state();
         let had_fault = state.fault().is_some();
         if let Some(line) = state.stamp() {

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rondo_engine::loading::Damage;
+use rondo_engine::loading::{Damage, LoadError, Runner, StreamReader, replay};
 
 use crate::Error;
 use crate::disk::{Disk, File};
@@ -15,6 +15,8 @@ pub enum Tail {
     Clean,
     Torn,
     Damaged(Damage),
+    /// A whole command that this server cannot run. It is never cut off.
+    Refused(Damage),
 }
 
 pub struct Part {
@@ -43,9 +45,25 @@ impl Part {
         Ok(self.file.reader(offset).take(end.saturating_sub(offset)))
     }
 
-    pub fn tail(&self, whole_offset: u64, damage: Option<Damage>) -> Tail {
+    /// Runs the commands that `source` reads from it. Returns where the last whole record ends, and
+    /// what follows that.
+    pub fn replay(
+        &self,
+        source: impl Read,
+        reader: &mut StreamReader,
+        runner: &mut impl Runner,
+    ) -> Result<(u64, Tail), Error> {
+        let damage = match replay(source, reader, runner) {
+            Err(LoadError::Stream(damage)) => Some(damage),
+            outcome => outcome.map(|()| None).map_err(Error::load(&self.path))?,
+        };
+        Ok((reader.whole_offset(), self.tail(reader.whole_offset(), damage)))
+    }
+
+    fn tail(&self, whole_offset: u64, damage: Option<Damage>) -> Tail {
         match damage {
-            Some(damage) => Tail::Damaged(damage),
+            Some(damage) if damage.flaw.is_corruption() => Tail::Damaged(damage),
+            Some(damage) => Tail::Refused(damage),
             None if whole_offset < self.size_bytes => Tail::Torn,
             None => Tail::Clean,
         }

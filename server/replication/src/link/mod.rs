@@ -6,7 +6,7 @@ mod wire;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rondo_engine::Context;
 use rondo_engine::config::HostPort;
@@ -15,10 +15,15 @@ use wire::Wire;
 
 use crate::error::LinkError;
 use crate::protocol::{Handshake, Point, Verdict};
-use crate::replicator::{LinkStatus, Replicator, Stage};
+use crate::replicator::{LinkStatus, Replicator, Stage, TICK};
 
 /// The wait before the next try doubles from the first of these to the second.
 const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
+
+/// Each try costs the master a snapshot, so a disk without room for one is tried seldom.
+const DISK_RETRY_WAIT: Duration = Duration::from_secs(60);
+/// The link stops when this many snapshots in a row have arrived garbled.
+const GARBLED_SNAPSHOTS_MAX: usize = 3;
 
 type Result<T> = std::result::Result<T, LinkError>;
 
@@ -32,15 +37,26 @@ pub struct Link {
 
 impl Link {
     pub fn run(&self) {
-        let mut wait = RETRY_WAITS[0];
+        let (mut wait, mut garbled_count) = (RETRY_WAITS[0], 0);
         while self.is_wanted() {
             let Err(error) = self.follow();
             let was_up = self.replicator.server.standing().is_link_up;
-            if self.note_end(&error).is_err() || error.is_final() {
+            garbled_count =
+                if was_up { 0 } else { garbled_count + usize::from(error.is_garbled_snapshot()) };
+            let is_final = error.is_final() || garbled_count == GARBLED_SNAPSHOTS_MAX;
+            let lacks_disk = matches!(error, LinkError::Disk(_));
+            if self.note_end(&error, is_final || lacks_disk).is_err() || is_final {
                 return;
             }
             wait = if was_up { RETRY_WAITS[0] } else { (2 * wait).min(RETRY_WAITS[1]) };
-            thread::sleep(wait);
+            self.sleep(if lacks_disk { DISK_RETRY_WAIT } else { wait });
+        }
+    }
+
+    fn sleep(&self, span: Duration) {
+        let started = Instant::now();
+        while self.is_wanted() && started.elapsed() < span {
+            thread::sleep(span.min(TICK));
         }
     }
 
@@ -64,14 +80,13 @@ impl Link {
                 log::info!("MASTER <-> REPLICA sync: Finished with success");
             }
         }
-        self.update(|status| status.needs_snapshot = false);
         self.run_stream(&mut wire)
     }
 
     /// Where the data is, once all earlier writes and changes of role have reached the history.
     fn settled_point(&self) -> Result<Option<Point>> {
         self.in_sequence(|_, _| ())?;
-        let may_resume = !self.replicator.state().link.needs_snapshot;
+        let may_resume = !self.replicator.state().link.has_stopped;
         Ok(self.replicator.hub().history.known_point().filter(|_| may_resume))
     }
 
@@ -87,12 +102,11 @@ impl Link {
         }
     }
 
-    fn note_end(&self, error: &LinkError) -> Result<()> {
-        let (reason, is_final, master) = (error.to_string(), error.is_final(), self.master.clone());
-        let has_diverged = matches!(error, LinkError::Command { .. });
+    fn note_end(&self, error: &LinkError, stops: bool) -> Result<()> {
+        let (reason, master) = (error.to_string(), self.master.clone());
         self.in_sequence(move |this, cx| {
             let was_up = cx.settings().standing.is_link_up;
-            if is_final {
+            if stops {
                 log::error!(
                     "Replication from {master} has stopped: {reason}. REPLICAOF restarts it"
                 );
@@ -102,14 +116,17 @@ impl Link {
             if was_up {
                 cx.change_settings(|settings| settings.standing.is_link_up = false);
             }
-            if has_diverged {
+            // Its own replicas lose their link too, and nobody resumes from where it has stopped.
+            if stops {
                 this.in_stream(cx, |this| this.hub().forget());
             }
             let mut state = this.state();
             let status = &mut state.link;
             (status.stage, status.socket) = (Stage::Down, None);
             status.down_since_ms = was_up.then(|| this.now_ms()).or(status.down_since_ms);
-            status.stop_reason = is_final.then(|| reason.clone());
+            if stops {
+                (status.stop_reason, status.has_stopped) = (Some(reason.clone()), true);
+            }
             drop(state);
             if cx.settings().standing.is_failing_over {
                 this.abort_failover(cx, &reason);

@@ -5,11 +5,12 @@ use std::io::{self, Read, Seek, Write};
 use std::time::{Duration, Instant};
 
 use rondo_engine::Context;
-use rondo_engine::loading::{LoadOptions, load_snapshot};
+use rondo_engine::loading::{LoadOptions, Naming, load_snapshot};
 use rondo_engine::storage::Reload;
 use rondo_rdb::{Checksum, Splitter};
 
 use super::{Link, Result, Wire};
+use crate::error::LinkError;
 use crate::protocol::{Payload, Point};
 use crate::replicator::Stage;
 
@@ -30,14 +31,17 @@ impl Link {
         })?;
 
         let source = Attended { file, wire, greeted: Instant::now() };
-        let options = LoadOptions { keeps_expired: true, merges: false };
-        let loaded = load_snapshot(source, options, &mut &*self.replicator.server);
+        let loaded = load_snapshot(source, LoadOptions::BASE, &mut &*self.replicator.server);
         wire.reset_timeout();
         let database_count = self.replicator.server.config().databases;
         let point = loaded.as_ref().ok().map(|loaded| Point {
             db: Point::db_in(&loaded.aux, database_count).unwrap_or(0),
             ..point
         });
+        if let Ok(loaded) = &loaded {
+            let naming = Naming::from_aux(&loaded.aux);
+            self.update(|status| status.naming = naming);
+        }
         let link = self.clone();
         self.replicator.in_sequence(move |_, cx| link.end_load(cx, point));
         Ok(loaded.map(drop)?)
@@ -53,6 +57,9 @@ impl Link {
             (settings.is_loading, settings.standing.is_link_up) = (false, point.is_some());
         });
         self.replicator.state().is_loading = false;
+        if point.is_some() {
+            self.update(|status| (status.stop_reason, status.has_stopped) = (None, false));
+        }
         self.replicator.in_stream(cx, |this| {
             point.into_iter().for_each(|point| this.hub().history.restart_at(point));
         });
@@ -62,11 +69,12 @@ impl Link {
     /// Checks the structure and the checksum on the way. The file has no name.
     fn receive_snapshot(&self, wire: &mut Wire) -> Result<File> {
         let mut payload = Payload::open(&wire.line()?)?;
-        let mut file = tempfile::tempfile_in(&self.replicator.server.config().dir)?;
+        let file = tempfile::tempfile_in(&self.replicator.server.config().dir);
+        let mut file = file.map_err(LinkError::Disk)?;
         let mut splitter = Splitter::new(Checksum::Verify);
         loop {
             let (bytes, is_last) = payload.take(&mut wire.input);
-            file.write_all(&bytes)?;
+            file.write_all(&bytes).map_err(LinkError::Disk)?;
             if !splitter.is_done() {
                 splitter.feed(&bytes);
                 splitter.split()?;

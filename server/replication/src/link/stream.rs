@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rondo_engine::config::Fsync;
 use rondo_engine::effects::Targets;
-use rondo_engine::loading::{Passage, Witness};
-use rondo_engine::{Command, Context, Task};
+use rondo_engine::loading::{Damage, Passage, Witness};
+use rondo_engine::{Context, Task};
 use rondo_sequence::ShardSet;
 
 use super::{Link, Result, Wire};
@@ -20,6 +21,7 @@ use crate::replicator::TICK;
 /// Enough to keep the shards at work. Beyond them, the stream waits in the master's buffer.
 const ROUNDS_IN_FLIGHT: usize = 8;
 const ACKNOWLEDGEMENT_PERIOD: Duration = Duration::from_millis(900);
+const HOLD_POLL: Duration = Duration::from_millis(10);
 const SYNC_POLL: Duration = Duration::from_millis(2);
 
 impl Link {
@@ -33,6 +35,7 @@ impl Link {
             acknowledged: Instant::now(),
             synced_offset: None,
             awaited_sync: None,
+            ended_pause_ms: 0,
         };
         let Err(error) = session.run();
         // A failure among the last rounds matters more than why the reading ended.
@@ -43,19 +46,21 @@ impl Link {
 
 struct Watch {
     link: Link,
-    /// The first command that has failed, and its error.
-    failure: OnceLock<(&'static str, String)>,
+    /// The first command that has failed.
+    failure: OnceLock<Damage>,
 }
 
 struct Watcher(Arc<Watch>);
 
 impl Witness for Watcher {
     fn admits(&self, cx: &Context) -> bool {
-        self.0.link.is_in_force(cx)
+        self.0.link.is_in_force(cx) && self.0.failure.get().is_none()
     }
 
-    fn note_failure(&self, command: &Command, error: &str) {
-        self.0.failure.get_or_init(|| (command.name, error.to_owned()));
+    fn note_failure(&self, failure: Damage) {
+        self.0.failure.get_or_init(|| failure);
+        // The link's thread learns of it only later, and nobody may promote the replica meanwhile.
+        self.0.link.update(|status| status.has_stopped = true);
     }
 }
 
@@ -69,13 +74,16 @@ struct Session<'a, 'link> {
     synced_offset: Option<u64>,
     /// An offset, and how much of the append-only file has to be synced to cover it.
     awaited_sync: Option<(u64, u64)>,
+    /// The end of the last pause that is known to be over.
+    ended_pause_ms: u64,
 }
 
 impl Session<'_, '_> {
     fn run(&mut self) -> Result<Infallible> {
         let server = &self.link.replicator.server;
         let start = self.link.replicator.hub().history.point.clone();
-        let mut follower = Follower::new(&start, server.config().databases);
+        let naming = self.link.replicator.state().link.naming.clone();
+        let mut follower = Follower::new(&start, server.config().databases).with_naming(naming);
         self.link.update(|status| status.read_offset = start.offset);
         self.acknowledge(false)?;
         loop {
@@ -83,6 +91,7 @@ impl Session<'_, '_> {
             self.link.update(|status| status.read_offset += self.wire.input.len() as u64);
             self.wire.input.clear();
             if let Some((passage, excerpt)) = follower.take() {
+                self.wait_while_held()?;
                 self.submit(passage, Some(excerpt));
             }
             self.wait_for_fewer(ROUNDS_IN_FLIGHT)?;
@@ -99,15 +108,48 @@ impl Session<'_, '_> {
         }
     }
 
+    /// `CLIENT PAUSE` keeps the data still, and so does a shutdown that waits for this server's own
+    /// replicas. The master goes on hearing that the replica is alive.
+    fn wait_while_held(&mut self) -> Result<()> {
+        while self.is_held() {
+            if !self.link.is_wanted() {
+                return Err(LinkError::Superseded);
+            }
+            if self.acknowledged.elapsed() >= ACKNOWLEDGEMENT_PERIOD {
+                self.acknowledge(false)?;
+            }
+            thread::sleep(HOLD_POLL);
+            self.wire.reset_timeout();
+        }
+        Ok(())
+    }
+
+    fn is_held(&mut self) -> bool {
+        let replicator = &self.link.replicator;
+        let end_ms = replicator.server.pause().end_ms();
+        // Only the sequence knows the time, and it is asked only while a pause may be on.
+        if end_ms != self.ended_pause_ms {
+            let is_on = replicator
+                .ask(|_, cx, answer| _ = answer.send(cx.settings().pause.is_on(cx.now_ms())));
+            if is_on == Some(true) {
+                return true;
+            }
+            self.ended_pause_ms = end_ms;
+        }
+        replicator.server.standing().is_shutting_down
+    }
+
     /// One round runs the commands and passes their bytes on, or does neither.
     fn submit(&mut self, passage: Passage, excerpt: Option<Excerpt>) {
         let server = &self.link.replicator.server;
         let mut tasks = passage.into_tasks(server, Targets::AOF, Watcher(Arc::clone(&self.watch)));
-        let (link, (sender, passed)) = (self.link.clone(), mpsc::channel());
+        let (watch, (sender, passed)) = (Arc::clone(&self.watch), mpsc::channel());
         tasks.push(Task::new(ShardSet::of(0), move |cx| {
-            let excerpt = excerpt.filter(|_| link.is_in_force(cx));
+            let excerpt = excerpt.filter(|_| watch.link.is_in_force(cx));
             cx.mark_stream(move |_| {
-                excerpt.into_iter().for_each(|excerpt| excerpt.pass_on(&mut link.replicator.hub()));
+                if let Some(excerpt) = excerpt.filter(|_| watch.failure.get().is_none()) {
+                    excerpt.pass_on(&mut watch.link.replicator.hub());
+                }
                 drop(sender);
             });
         }));
@@ -121,10 +163,7 @@ impl Session<'_, '_> {
         {
             self.link.replicator.receive(&passed);
         }
-        match self.watch.failure.get().cloned() {
-            Some((command, error)) => Err(LinkError::Command { command, error }),
-            None => Ok(()),
-        }
+        self.watch.failure.get().map_or(Ok(()), |failure| Err(failure.clone().into()))
     }
 
     /// Waits until all that was submitted has run and is in the append-only file. A round's own

@@ -1,7 +1,7 @@
 //! Cuts a master's stream into whole records, and keeps their bytes to be passed on unchanged.
 
 use rondo_engine::command::Table;
-use rondo_engine::loading::{Damage, Passage, StreamReader};
+use rondo_engine::loading::{Damage, Naming, Passage, StreamReader};
 use rondo_resp::Output;
 
 use super::{Hub, Peer, Point, output_of};
@@ -31,6 +31,10 @@ impl Follower {
     pub fn new(start: &Point, database_count: usize) -> Follower {
         let reader = StreamReader::of_master(start.offset, start.db, database_count);
         Follower { reader, untaken: Vec::new(), offset: start.offset }
+    }
+
+    pub fn with_naming(self, naming: Naming) -> Follower {
+        Follower { reader: self.reader.with_naming(naming), ..self }
     }
 
     /// The records before any damage can still be taken.

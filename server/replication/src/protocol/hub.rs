@@ -1,6 +1,7 @@
 //! A server's history and its replicas: who gets which bytes, and who is dropped.
 
 use rondo_engine::client::ClientId;
+use rondo_engine::command::Spelling;
 use rondo_engine::config::{Config, OutputLimit, ReplicationConfig};
 use rondo_engine::replication::{Acknowledgement, Feed, Resumption};
 use rondo_resp::Output;
@@ -14,6 +15,7 @@ pub struct Rules {
     pub config: ReplicationConfig,
     pub backlog_bytes: usize,
     limit: OutputLimit,
+    pub spelling: Spelling,
 }
 
 impl Rules {
@@ -24,7 +26,8 @@ impl Rules {
         if limit.hard_bytes > 0 {
             limit.hard_bytes = limit.hard_bytes.max(backlog_bytes);
         }
-        Rules { config: config.replication.clone(), backlog_bytes, limit }
+        let spelling = Spelling::of(&config.renamed_commands);
+        Rules { config: config.replication.clone(), backlog_bytes, limit, spelling }
     }
 }
 
@@ -84,6 +87,13 @@ impl<P: Peer> Hub<P> {
     pub fn append(&mut self, records: &Output) {
         self.send(records);
         self.written_offset = self.history.point.offset;
+    }
+
+    /// Adds a request of the master's own, which is no write.
+    fn say(&mut self, words: &[&str]) {
+        let mut record = request(words);
+        self.rules.spelling.apply(&mut record);
+        self.send(&record);
     }
 
     fn send(&mut self, records: &Output) {
@@ -165,7 +175,7 @@ impl<P: Peer> Hub<P> {
 
     pub fn ask_for_acknowledgements(&mut self) {
         if self.may_speak() && self.asked_offset != Some(self.written_offset) {
-            self.send(&request(&["REPLCONF", "GETACK", "*"]));
+            self.say(&["REPLCONF", "GETACK", "*"]);
             self.asked_offset = Some(self.written_offset);
         }
     }
@@ -186,13 +196,13 @@ impl<P: Peer> Hub<P> {
         self.online().filter(|replica| reached(replica.acknowledged) >= Some(offset)).count()
     }
 
-    /// A master's replicas that will tell how far they are, and are not known to have all writes.
+    /// The replicas that will tell how far they are, and are not known to have all writes.
     pub fn lagging(&self) -> impl Iterator<Item = &Replica<P>> {
-        self.connected().filter(|replica| {
+        let end = if self.is_master { self.written_offset } else { self.history.point.offset };
+        self.connected().filter(move |replica| {
             let tells = replica.acknowledges && !replica.introduction.wants_snapshot_only;
-            let is_level =
-                replica.is_online() && replica.acknowledged.offset >= self.written_offset;
-            self.is_master && tells && !is_level
+            let is_level = replica.is_online() && replica.acknowledged.offset >= end;
+            tells && !is_level
         })
     }
 
@@ -214,7 +224,7 @@ impl<P: Peer> Hub<P> {
             self.pinged_ms = now_ms;
         } else if now_ms >= self.pinged_ms + ping_period_ms {
             self.pinged_ms = now_ms;
-            self.send(&request(&["PING"]));
+            self.say(&["PING"]);
         }
         if now_ms >= self.kept_alive_ms + KEEPALIVE_PERIOD_MS {
             self.kept_alive_ms = now_ms;

@@ -7,14 +7,14 @@ use rondo_testkit::{encode, words};
 use super::{FIRST_INCREMENT, Folder, LOGGED, MANIFEST};
 
 /// A folder whose log sets `a`, and that log's bytes.
-fn logged_folder() -> (Folder, Vec<u8>) {
+pub fn logged_folder() -> (Folder, Vec<u8>) {
     let folder = Folder::new();
     folder.start(2, LOGGED).client().check_all("SET a 1");
     let sound = fs::read(folder.path(FIRST_INCREMENT)).unwrap();
     (folder, sound)
 }
 
-fn frames(lines: &[&str]) -> Vec<u8> {
+pub fn frames(lines: &[&str]) -> Vec<u8> {
     lines.iter().flat_map(|line| encode(&words(line))).collect()
 }
 

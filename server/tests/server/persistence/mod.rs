@@ -5,6 +5,7 @@ mod faults;
 mod log;
 mod payloads;
 mod peers;
+mod replay;
 mod snapshots;
 
 use std::collections::BTreeMap;

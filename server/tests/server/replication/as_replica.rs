@@ -34,11 +34,11 @@ fn it_follows_each_peer_through_a_full_sync_and_a_cut() {
 }
 
 /// The master's end of a link.
-struct Stage(BufReader<TcpStream>);
+pub struct Stage(BufReader<TcpStream>);
 
 impl Stage {
     /// Answers the handshake, and returns the arguments of `PSYNC`.
-    fn accept(listener: &TcpListener) -> (Stage, String) {
+    pub fn accept(listener: &TcpListener) -> (Stage, String) {
         let mut stage = Stage(BufReader::new(listener.accept().unwrap().0));
         loop {
             let request = Frame::read(&mut stage.0).unwrap().texts();
@@ -49,7 +49,7 @@ impl Stage {
         }
     }
 
-    fn send_snapshot(&mut self, snapshot: &[u8]) {
+    pub fn send_snapshot(&mut self, snapshot: &[u8]) {
         let head = format!("\n+FULLRESYNC {} 0\r\n\n${}\r\n", "a".repeat(40), snapshot.len());
         self.send_raw(&[head.as_bytes(), snapshot].concat());
     }
@@ -58,20 +58,20 @@ impl Stage {
         self.0.get_mut().write_all(bytes).unwrap();
     }
 
-    fn send(&mut self, lines: &str) {
+    pub fn send(&mut self, lines: &str) {
         self.send_raw(&Vec::from_iter(lines.split("; ").flat_map(|line| encode(&words(line)))));
     }
 }
 
-const EMPTY_SNAPSHOT: &[u8] = b"REDIS0010\xff\0\0\0\0\0\0\0\0";
+pub const EMPTY_SNAPSHOT: &[u8] = b"REDIS0010\xff\0\0\0\0\0\0\0\0";
 
-fn listen_for(replica: &Server) -> TcpListener {
+pub fn listen_for(replica: &Server) -> TcpListener {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     point_at(replica, listener.local_addr().unwrap().port());
     listener
 }
 
-fn staged(replica: &Server) -> (TcpListener, Stage) {
+pub fn staged(replica: &Server) -> (TcpListener, Stage) {
     let listener = listen_for(replica);
     let (mut stage, _) = Stage::accept(&listener);
     stage.send_snapshot(EMPTY_SNAPSHOT);
@@ -96,6 +96,42 @@ fn it_hides_expired_keys_and_leaves_their_removal_to_the_master() {
     assert!(is_error(&client.call("EVAL \"return redis.call('del', 'n')\" 0"), "READONLY"));
     client.check("REPLICAOF NO ONE", "+OK");
     wait_until(|| client.call("DBSIZE").integer() == 2);
+}
+
+#[test]
+fn it_removes_the_expired_keys_that_its_own_clients_wrote() {
+    let replica = rondo(3, &["--replica-read-only", "no"]);
+    let (_listener, mut stage) = staged(&replica);
+    let mut client = replica.client();
+    client.check_all("SET taken 1 PX 50");
+    stage.send("SET taken 1 PXAT 5; SET theirs 1 PXAT 5");
+    await_info(&replica, "db0:keys=2");
+    client.check_all(
+        "MULTI
+        SET a 1 PX 100
+        RENAME a b
+        HSET h f 1 g 2
+        HPEXPIRE h 100 FIELDS 1 f
+        HPEXPIRE h 150 FIELDS 1 g
+        SET kept 1 PX 100
+        PERSIST kept
+        EXEC",
+    );
+    wait_until(|| client.call("DBSIZE").integer() == 3);
+    stage.send("PERSIST taken; PERSIST theirs");
+    wait_until(|| client.call("EXISTS taken theirs kept").integer() == 3);
+}
+
+#[test]
+fn a_pause_holds_the_stream() {
+    let (master, replica) = (rondo(1, &[]), rondo(3, &[]));
+    follow(&replica, &master);
+    let mut client = replica.client();
+    client.check("CLIENT PAUSE 100000 WRITE", "+OK");
+    master.client().check_all("SET a 1\nWAIT 1 300 => :0");
+    client.check_all("EXISTS a => :0\nCLIENT UNPAUSE");
+    master.client().check("WAIT 1 0", ":1");
+    assert_eq!(syncs(&master), [1, 0]);
 }
 
 #[test]

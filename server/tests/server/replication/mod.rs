@@ -4,9 +4,11 @@ mod as_master;
 mod as_replica;
 mod chains;
 mod moves;
+mod renames;
 mod roles;
 mod shutdown;
 mod state;
+mod stopped;
 mod workload;
 
 use std::process::Command;

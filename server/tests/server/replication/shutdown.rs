@@ -63,3 +63,18 @@ fn the_timeout_or_now_ends_the_wait() {
         assert_eq!(master.log().contains("may lack the last writes"), timeout_s == "1");
     }
 }
+
+#[test]
+fn a_replica_waits_for_its_own_replicas() {
+    let (master, mut middle, last) =
+        (rondo(1, &[]), rondo(2, &["--shutdown-timeout", "100"]), rondo(1, &[]));
+    follow(&middle, &master);
+    follow(&last, &middle);
+    last.client().check("CLIENT PAUSE 100000 WRITE", "+OK");
+    master.client().check_all("SET a 1\nWAIT 1 0 => :1");
+    middle.signal("SIGTERM");
+    await_info(&middle, "shutdown_in_milliseconds");
+    last.client().check("CLIENT UNPAUSE", "+OK");
+    assert!(middle.wait_for_exit().success());
+    last.client().check("GET a", "1");
+}

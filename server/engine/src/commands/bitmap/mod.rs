@@ -83,7 +83,7 @@ pub fn family() -> Family {
 fn parse_offset(cx: &Context, digits: &[u8], step_bits: u32) -> Result<usize> {
     let steps = parse_i64(digits).and_then(|steps| steps.checked_mul(step_bits.into()));
     let offset = steps.and_then(|offset| usize::try_from(offset).ok());
-    let max_len = cx.config().proto_max_bulk_len;
+    let max_len = cx.string_max_bytes();
     Ok(offset.filter(|offset| offset / 8 < max_len).ok_or(BitmapError::Offset)?)
 }
 

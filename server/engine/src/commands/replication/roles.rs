@@ -26,7 +26,12 @@ pub fn follow(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         Some(host_and_port(args, ReplicationError::MasterPort)?)
     };
     let is_promotion = master.is_none();
-    if cx.server.replication()?.follow(cx, master) || is_promotion {
+    let replication = cx.server.replication()?;
+    // A Sentinel promotes in a transaction, and may have chosen by an `INFO` from before the stop.
+    if is_promotion && cx.is_nested() && replication.progress().has_stopped {
+        return Err(ReplicationError::PromotionOfStopped.into());
+    }
+    if replication.follow(cx, master) || is_promotion {
         reply.ok();
     } else {
         reply.status("OK Already connected to specified master");

@@ -22,6 +22,9 @@ pub fn resume(cx: &mut Context, args: &mut Args, _: &mut Reply) -> Result<()> {
         if !cx.settings().is_replica() {
             return Err(ReplicationError::TakeoverOfMaster.into());
         }
+        if replication.progress().has_stopped {
+            return Err(ReplicationError::PromotionOfStopped.into());
+        }
         if replication.id() != resumption.id {
             return Err(ReplicationError::TakeoverId.into());
         }

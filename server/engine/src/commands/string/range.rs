@@ -51,7 +51,7 @@ pub fn getrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 
 pub fn append(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, suffix) = (args.key(), args.bytes());
-    let max_len = cx.config().proto_max_bulk_len;
+    let max_len = cx.string_max_bytes();
     if let Some(mut rope) = cx.write::<Rope>(key)? {
         check_len(rope.len() + suffix.len(), max_len)?;
         rope.append(suffix);
@@ -72,7 +72,7 @@ pub fn setrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
         reply.integer(old_len);
         return Ok(());
     }
-    check_len(offset + bytes.len(), cx.config().proto_max_bulk_len)?;
+    check_len(offset + bytes.len(), cx.string_max_bytes())?;
     let mut rope = cx.write_or_create::<Rope>(key)?;
     rope.write_at(offset, bytes);
     rope.changed(SETRANGE);
