@@ -74,11 +74,13 @@ fn value_of(config: &Config, name: &str) -> String {
 
 fn setup(config: &Config, uses_tls: bool) -> Setup {
     let file = config.file.iter().map(|path| path.display().to_string()).collect();
+    let renames = config.renamed_commands.changes();
     Setup {
         port: if uses_tls && config.tls.port != 0 { config.tls.port } else { config.port },
         max_clients: config.maxclients,
         protected_mode: config.protected_mode,
         requirepass: config.requirepass.0.clone(),
+        renames: renames.map(|(name, command)| (command.name, name.to_vec())).collect(),
         log_level: value_of(config, "loglevel"),
         redis_version: rondo_engine::REDIS_VERSION,
         facts: vec![

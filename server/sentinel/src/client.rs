@@ -10,6 +10,8 @@ use crate::node::Node;
 
 const MOST_REQUEST_BYTES: usize = 1 << 20;
 const MOST_UNSENT_BYTES: usize = 32 << 20;
+/// For a client that has yet to log in, as on a data server.
+const MOST_UNAUTHENTICATED_UNSENT_BYTES: usize = 64 << 10;
 pub const DEFAULT_USER: &[u8] = b"default";
 
 #[derive(Default)]
@@ -113,7 +115,12 @@ impl Node {
     pub fn send_to_client(&mut self, socket: SocketId, output: &mut Output) {
         let Some(client) = self.clients.get_mut(&socket) else { return };
         client.unsent_bytes += output.len();
-        if client.unsent_bytes > MOST_UNSENT_BYTES {
+        let most_bytes = if client.user.is_some() {
+            MOST_UNSENT_BYTES
+        } else {
+            MOST_UNAUTHENTICATED_UNSENT_BYTES
+        };
+        if client.unsent_bytes > most_bytes {
             let text = format!("Closing client {}, which does not read its replies", client.id);
             self.host.log(Level::Warning, &text);
             self.drop_client(socket);

@@ -1,5 +1,6 @@
 //! What a Sentinel needs from the world: a clock, sockets, its file, processes and the users.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
@@ -38,6 +39,8 @@ pub struct Setup {
     pub protected_mode: bool,
     /// Offered to other Sentinels, unless there is a `sentinel-pass`.
     pub requirepass: Vec<u8>,
+    /// What `rename-command` calls each of these commands. An empty name removes it.
+    pub renames: BTreeMap<&'static str, Vec<u8>>,
     pub log_level: String,
     pub redis_version: &'static str,
     /// More fields for `INFO server`.

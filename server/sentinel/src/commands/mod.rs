@@ -13,7 +13,7 @@ use crate::Sentinel;
 use crate::client::Client;
 use crate::error::Error;
 use crate::group::Group;
-use crate::host::SocketId;
+use crate::host::{Setup, SocketId};
 use crate::node::Node;
 use crate::text::{keyword, shown};
 
@@ -38,9 +38,9 @@ struct Row {
 }
 
 impl Row {
-    fn find(words: &[Vec<u8>]) -> Result<&'static Row, Error> {
+    fn find(words: &[Vec<u8>], setup: &Setup) -> Result<&'static Row, Error> {
         let named = |name: &str| ROWS.iter().find(|row| row.name == name);
-        let first = keyword(&words[0]);
+        let first = setup.original_name(&words[0]).unwrap_or_default();
         let container = ["sentinel", "client", "command"].into_iter().find(|name| *name == first);
         let row = match (container, words.get(1)) {
             (Some(name), None) => return Err(Error::Arity(name)),
@@ -57,6 +57,23 @@ impl Row {
     }
 }
 
+impl Setup {
+    /// The name that the rows have for what a client calls `word`, unless that name has been taken
+    /// away.
+    fn original_name(&self, word: &[u8]) -> Option<String> {
+        let is_named = |(_, new): &(_, &Vec<u8>)| !new.is_empty() && new.eq_ignore_ascii_case(word);
+        match self.renames.iter().find(is_named) {
+            Some((original, _)) => Some((*original).to_owned()),
+            None => Some(keyword(word)).filter(|name| !self.renames.contains_key(&**name)),
+        }
+    }
+
+    fn has_removed(&self, row: &Row) -> bool {
+        let command = row.name.split('|').next().unwrap_or_default();
+        self.renames.get(command).is_some_and(Vec::is_empty)
+    }
+}
+
 impl Sentinel {
     pub(crate) fn execute(&mut self, socket: SocketId, request: Arguments) {
         let words: Vec<_> = request.clone().map(<[u8]>::to_vec).collect();
@@ -68,7 +85,7 @@ impl Sentinel {
             return self.node.drop_client(socket);
         }
         let (mut output, protocol) = (Output::default(), client.protocol);
-        let outcome = Row::find(&words).and_then(|row| {
+        let outcome = Row::find(&words, &self.node.setup).and_then(|row| {
             self.admit(socket, row.name, request)?;
             let arguments = &words[row.name.split('|').count()..];
             let reply = Reply::new(&mut output, protocol);
@@ -132,8 +149,9 @@ fn help(_: &mut Sentinel, call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn list_commands(_: &mut Sentinel, call: &mut Call) -> Outcome {
-    call.reply.bulks(ROWS.iter().map(|row| row.name));
+fn list_commands(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+    let rows = ROWS.iter().filter(|row| !sentinel.node.setup.has_removed(row));
+    call.reply.bulks(Vec::from_iter(rows.map(|row| row.name)));
     Ok(())
 }
 

@@ -1,6 +1,8 @@
 //! A Sentinel's replies and its file, held against a stock Sentinel's.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 
 use rondo_testkit::{Frame, startup_error, wait_until};
 
@@ -175,4 +177,28 @@ fn the_example_file_is_sound() {
         .replace(" 6379 ", &format!(" {} ", master.port()));
     let sentinel = Member::sentinel(rondo(), &example, &[]);
     assert!(sentinel.names_as_master(&master));
+}
+
+#[test]
+fn rename_command_holds() {
+    let lines =
+        "rename-command SHUTDOWN ''\nrename-command CLIENT peer\nrename-command ROLE CLIENT\n";
+    for program in [rondo, redis] {
+        let sentinel = Member::sentinel(program(), lines, &[]);
+        for line in ["SHUTDOWN", "ROLE", "''"] {
+            assert!(sentinel.shows(line, "-ERR unknown command"), "{line}");
+        }
+        assert!(sentinel.shows("client", "[sentinel, []]"));
+        assert!(sentinel.shows("PEER SETNAME a", "+OK"));
+    }
+}
+
+#[test]
+fn a_stranger_cannot_pile_up_replies() {
+    let sentinel = Member::sentinel(rondo(), "", &[]);
+    let mut stream = TcpStream::connect(("127.0.0.1", sentinel.port())).unwrap();
+    // The replies are more than the kernel's buffers hold, and less than a user's limit. The write
+    // fails if the connection is closed first.
+    _ = stream.write_all(&b"PING\n".repeat(600_000));
+    wait_until(|| sentinel.server.log().contains("does not read its replies"));
 }

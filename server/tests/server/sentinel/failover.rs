@@ -160,3 +160,20 @@ fn client_libraries_follow_a_failover() {
         assert!(process.wait().unwrap().success());
     }
 }
+
+#[test]
+fn a_replica_that_has_stopped_following_is_passed_over() {
+    for program in [rondo, redis] {
+        let (mut master, whole) =
+            (Member::data_server(redis(), &[]), Member::data_server(redis(), &[]));
+        let preferred = Member::data_server(rondo(), &["--replica-priority", "10"]);
+        [&whole, &preferred].iter().for_each(|replica| replica.follow("127.0.0.1", &master));
+        let sentinels = [Member::sentinel(program(), &monitor("127.0.0.1", &master, 1), &[])];
+        wait_for_discovery(&sentinels, 2);
+        master.call("ARSET array 0 x");
+        wait_until(|| preferred.shows("INFO replication", "master_link_stop_reason"));
+        master.server.kill();
+        lose_patience(&sentinels);
+        wait_for_switch(&sentinels, &whole);
+    }
+}
