@@ -10,7 +10,7 @@ use crate::io::{CpuTimes, Platform};
 /// A key with more than one part in half this many of a shard's cost is never lost.
 const TALLY_LEN: usize = 2048;
 /// Longer keys are counted and shown by their first bytes.
-const KEY_BYTES_MAX: usize = 1024;
+pub const KEY_BYTES_MAX: usize = 1024;
 
 /// One run of tracking, which all shards share.
 pub struct Session {

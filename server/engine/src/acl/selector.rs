@@ -109,9 +109,7 @@ impl Selector {
         request: &Arguments<'a>,
     ) -> Result<(), Objection<'a>> {
         let Some(patterns) = &self.keys else { return Ok(()) };
-        let allows = |key: &[u8], needed: Rights| {
-            patterns.iter().any(|(pattern, rights)| rights.contains(needed) && pattern.matches(key))
-        };
+        let allows = |key: &[u8], needed: Rights| covers(patterns, key, needed);
         // The usual case needs no look at the specifications, nor at the command's options.
         let only_key = command.first_key.filter(|_| command.is_plain);
         if only_key.and_then(|at| request.get(at)).is_some_and(|key| allows(key, Rights::all())) {
@@ -154,6 +152,10 @@ impl Selector {
         self.channels.as_ref().is_none_or(|patterns| patterns.iter().any(allows))
     }
 
+    pub(super) fn allows_reading(&self, key: &[u8]) -> bool {
+        self.keys.as_ref().is_none_or(|patterns| covers(patterns, key, Rights::READ))
+    }
+
     pub(super) fn allows_all_keys(&self, needed: Rights) -> bool {
         self.keys.as_ref().is_none_or(|keys| {
             keys.iter().any(|(pattern, rights)| rights.contains(needed) && pattern.text() == b"*")
@@ -179,4 +181,9 @@ impl Selector {
         let reset = Vec::from_iter(self.channels.is_some().then(|| b"resetchannels".to_vec()));
         [self.key_rules(), reset, self.channel_rules(), self.command_rules()].concat()
     }
+}
+
+#[inline]
+fn covers(patterns: &[(Pattern, Rights)], key: &[u8], needed: Rights) -> bool {
+    patterns.iter().any(|(pattern, rights)| rights.contains(needed) && pattern.matches(key))
 }

@@ -149,6 +149,11 @@ impl User {
         })
     }
 
+    /// Whether a report may show it this key's name.
+    pub fn may_read(&self, key: &[u8]) -> bool {
+        self.all_selectors().any(|selector| selector.allows_reading(key))
+    }
+
     pub fn allows_channel(&self, name: &[u8], is_pattern: bool) -> bool {
         self.all_selectors().any(|selector| selector.allows_channel(name, is_pattern))
     }

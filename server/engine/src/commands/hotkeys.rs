@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::cluster::read_slot;
 use super::prelude::*;
 use crate::error::{CacheError, ClusterError};
-use crate::hotkeys::{Heat, Session, Tally};
+use crate::hotkeys::{Heat, KEY_BYTES_MAX, Session, Tally};
 use crate::slot::SLOT_COUNT;
 
 pub fn family() -> Family {
@@ -154,11 +154,18 @@ impl<'a> Metric<'a> {
     }
 
     /// A key that was used under a loan may be counted on several shards.
-    fn reply_costliest(&self, count: usize, unit: u64, reply: &mut Reply) {
+    fn reply_costliest(
+        &self,
+        count: usize,
+        unit: u64,
+        is_shown: impl Fn(&[u8]) -> bool,
+        reply: &mut Reply,
+    ) {
         let mut costs = HashMap::<&[u8], u64>::default();
         for (key, cost) in self.0.iter().flat_map(|tally| tally.costs()) {
             *costs.entry(key).or_default() += cost;
         }
+        costs.retain(|key, _| is_shown(key));
         let mut costs: Vec<_> = costs.into_iter().map(|(key, cost)| (Reverse(cost), key)).collect();
         costs.sort_unstable();
         costs.truncate(count);
@@ -170,7 +177,7 @@ impl<'a> Metric<'a> {
     }
 }
 
-fn get(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+fn get(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let Some(session) = cx.hotkeys_session() else {
         reply.null();
         return Ok(());
@@ -204,6 +211,12 @@ fn get(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         totals.push(("total-net-bytes", traffic.sum(|tally| tally.sampled_total)));
     }
 
+    // The first bytes of a longer name do not tell whether a pattern covers it.
+    let (user, reads_all) = (cx.restricted_user(), cx.may_read_all_keys(args));
+    let is_shown = |key: &[u8]| {
+        reads_all || key.len() < KEY_BYTES_MAX && user.is_some_and(|user| user.may_read(key))
+    };
+
     reply.array(1);
     reply.map(3 + totals.len() + usize::from(session.by_time) + usize::from(session.by_traffic));
     reply_settings(cx, &session, is_active, reply);
@@ -213,11 +226,11 @@ fn get(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     }
     if session.by_time {
         reply.bulk("by-cpu-time-us");
-        time.reply_costliest(session.shown_count, 1000, reply);
+        time.reply_costliest(session.shown_count, 1000, is_shown, reply);
     }
     if session.by_traffic {
         reply.bulk("by-net-bytes");
-        traffic.reply_costliest(session.shown_count, 1, reply);
+        traffic.reply_costliest(session.shown_count, 1, is_shown, reply);
     }
     Ok(())
 }

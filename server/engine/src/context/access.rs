@@ -15,7 +15,7 @@ impl Context<'_> {
 
     /// The caller's user, unless it may do everything.
     #[inline]
-    fn restricted_user(&self) -> Option<&User> {
+    pub(crate) fn restricted_user(&self) -> Option<&User> {
         self.users().restricting(self.client())
     }
 

@@ -2,6 +2,7 @@
 
 mod checks;
 mod files;
+mod reports;
 mod rules;
 
 use rondo_testkit::{Client, Server};

@@ -7,6 +7,7 @@ use rondo_sequence::ShardSet;
 use rondo_store::{Content, EntryRef, Value};
 
 use crate::Task;
+use crate::acl::User;
 use crate::commands::prelude::*;
 use crate::context::Deferral;
 
@@ -23,6 +24,8 @@ struct BigKey {
 }
 
 struct Search {
+    /// The caller's user, unless it may do everything.
+    user: Option<User>,
     db: usize,
     count: usize,
     least_bytes: usize,
@@ -33,8 +36,9 @@ struct Search {
 }
 
 pub fn big_keys(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let found = BinaryHeap::new();
-    let mut search = Search { db: cx.db(), count: 10, least_bytes: 0, shard: 0, cursor: 0, found };
+    let (user, found) = (cx.restricted_user().cloned(), BinaryHeap::new());
+    let mut search =
+        Search { user, db: cx.db(), count: 10, least_bytes: 0, shard: 0, cursor: 0, found };
     while !args.is_empty() {
         if args.flag("COUNT") {
             search.count = args.integer_between(1, COUNT_MAX)? as usize;
@@ -91,7 +95,9 @@ impl Search {
 
     fn consider(&mut self, entry: EntryRef) {
         let bytes = entry.memory_bytes();
-        if bytes < self.least_bytes {
+        if bytes < self.least_bytes
+            || self.user.as_ref().is_some_and(|it| !it.may_read(entry.key()))
+        {
             return;
         }
         let (key, content) = (entry.key().into(), entry.content());
