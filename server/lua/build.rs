@@ -66,9 +66,8 @@ fn compile(source_dir: &Path) -> Result<()> {
     let mut build = cc::Build::new();
     build.files(files).opt_level(2).warnings(false).flag("-fwrapv");
     build.define("LUA_USE_POSIX", None).define("_GNU_SOURCE", None);
-    if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() {
-        build.define("LUA_USE_APICHECK", None);
-    }
+    // The safe functions of `binding` rely on these assertions.
+    build.define("LUA_USE_APICHECK", None).flag("-UNDEBUG");
     Ok(build.try_compile("lua")?)
 }
 

@@ -1,6 +1,8 @@
 //! Checks, compiles and runs scripts and functions on one core.
 
-use std::sync::{Arc, Weak};
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -12,6 +14,7 @@ use crate::error::lossy;
 use crate::libraries::{Random, collect_garbage};
 use crate::sandbox::{Sandbox, Views};
 use crate::session::{Scratch, Session, Task};
+use crate::upvalues::Assigned;
 use crate::{
     Digest, Function, Host, KeyTable, KeyUse, Library, LoadError, RunError, Script, shebang,
 };
@@ -34,16 +37,8 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// The seed is for `math.random`.
-    pub fn new(seed: u32) -> Self {
-        let random = Random::new(seed);
-        let scratch = Scratch {
-            command: Default::default(),
-            reply: Default::default(),
-            random,
-            allowance_bytes: usize::MAX,
-        };
-        Interpreter { scratch, scripts: None, libraries: None }
+    pub fn new(random: Arc<Random>) -> Self {
+        Interpreter { scratch: Scratch::new(random), scripts: None, libraries: None }
     }
 
     /// One run may add this much to Lua's heap, and write as large a reply.
@@ -89,15 +84,21 @@ impl Interpreter {
         let name = shebang::library_name(source)?;
         let (sandbox, views, compiled) = open_libraries(&mut self.libraries);
         let deadline = is_timed.then(|| Instant::now() + LOAD_TIMEOUT);
-        let (mut functions, callbacks) =
-            register(sandbox, views, &mut self.scratch, source, deadline)?;
+        compile_library(&mut sandbox.state, source)?;
+        let top_level = sandbox.state.lua().dump();
+        let (mut functions, callbacks) = register(sandbox, views, &mut self.scratch, deadline)?;
+        let assigned = Assigned::in_library(&top_level);
         let lua = &mut sandbox.state.lua();
         for (function, callback) in functions.iter_mut().zip(&callbacks) {
             lua.push_reference(callback);
-            function.key_use = KeyUse::of_function(&lua.dump(), table);
+            if assigned.spares_upvalues(lua) {
+                function.is_stateful = false;
+                function.key_use = KeyUse::of_function(&lua.dump(), table);
+            }
             lua.pop(1);
         }
-        let library = Arc::new(Library { name, source: source.into(), functions });
+        let state = LibraryState::default();
+        let library = Arc::new(Library { name, source: source.into(), functions, state });
         compiled.insert(lua, &library, callbacks);
         Ok(library)
     }
@@ -134,25 +135,27 @@ impl Interpreter {
         host: &mut dyn Host,
         reply: &mut Reply,
     ) -> Result<(), RunError> {
+        let function = &library.functions[index];
+        let call = |sandbox: &mut Sandbox, scratch: &mut Scratch| {
+            let lua = &mut sandbox.state.lua();
+            for items in [invocation.keys, invocation.arguments] {
+                lua.push_table(items.len(), 0);
+                fill_array(lua, items);
+            }
+            let session = Session::new(Task::Run(host), scratch);
+            run(sandbox, session, 2, function.name.as_bytes(), reply)
+        };
+        if function.is_stateful {
+            return library.state.run(&library.source, index, &mut self.scratch, call);
+        }
         let (sandbox, views, compiled) = open_libraries(&mut self.libraries);
         if !compiled.push(&mut sandbox.state.lua(), library, index) {
-            // It has loaded in time once, and its top level can read nothing that varies.
-            let (_, callbacks) =
-                register(sandbox, views, &mut self.scratch, &library.source, None)?;
+            let callbacks = register_again(sandbox, views, &mut self.scratch, &library.source)?;
             let lua = &mut sandbox.state.lua();
+            lua.push_reference(callbacks.get(index).ok_or(LoadError::NoFunctions)?);
             compiled.insert(lua, library, callbacks);
-            if !compiled.push(lua, library, index) {
-                return Err(LoadError::NoFunctions.into());
-            }
         }
-        let lua = &mut sandbox.state.lua();
-        for items in [invocation.keys, invocation.arguments] {
-            lua.push_table(items.len(), 0);
-            fill_array(lua, items);
-        }
-        let session = Session::new(Task::Run(host), &mut self.scratch);
-        let name = library.functions[index].name.as_bytes();
-        run(sandbox, session, 2, name, reply)
+        call(sandbox, &mut self.scratch)
     }
 
     /// Frees the state that runs `EVAL`. A script that runs again is compiled again.
@@ -163,6 +166,54 @@ impl Interpreter {
     /// Frees the state that runs functions.
     pub fn forget_libraries(&mut self) {
         self.libraries = None;
+    }
+}
+
+/// The one copy of a library's variables. It is made at the first call that needs it, and goes with
+/// the library.
+#[derive(Default)]
+pub(crate) struct LibraryState {
+    /// With the library's functions. Whoever runs one holds all shards, so nobody waits here.
+    sandbox: Mutex<Option<(Sandbox, Vec<Reference>)>>,
+    used_bytes: AtomicUsize,
+}
+
+impl LibraryState {
+    /// Pushes a function, for `call` to run.
+    fn run(
+        &self,
+        source: &[u8],
+        index: usize,
+        scratch: &mut Scratch,
+        call: impl FnOnce(&mut Sandbox, &mut Scratch) -> Result<(), RunError>,
+    ) -> Result<(), RunError> {
+        let mut slot = self.sandbox.lock().unwrap_or_else(PoisonError::into_inner);
+        let (sandbox, callbacks) = match &mut *slot {
+            Some(made) => made,
+            None => {
+                let (mut sandbox, views) = Sandbox::for_libraries();
+                sandbox.is_private = true;
+                let callbacks = register_again(&mut sandbox, &views, scratch, source)?;
+                slot.insert((sandbox, callbacks))
+            }
+        };
+        sandbox.state.lua().push_reference(callbacks.get(index).ok_or(LoadError::NoFunctions)?);
+        let outcome = call(sandbox, scratch);
+        self.used_bytes.store(sandbox.state.used_bytes(), Ordering::Relaxed);
+        outcome
+    }
+}
+
+impl fmt::Debug for LibraryState {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:?} bytes", self.used_bytes)
+    }
+}
+
+impl Library {
+    /// The heap of its own state, which no interpreter counts.
+    pub fn state_bytes(&self) -> usize {
+        self.state.used_bytes.load(Ordering::Relaxed)
     }
 }
 
@@ -221,16 +272,32 @@ fn compile_script(state: &mut State, source: &[u8]) -> Result<(), LoadError> {
     state.compile(shebang::split(source).1, c"@user_script").map_err(LoadError::ScriptSyntax)
 }
 
-/// Runs the top level of a library, and returns its functions and their callbacks.
-fn register(
+fn compile_library(state: &mut State, source: &[u8]) -> Result<(), LoadError> {
+    state.compile(shebang::split(source).1, c"@user_function").map_err(LoadError::LibrarySyntax)
+}
+
+/// For a library that has loaded in time once. Its top level can read nothing that varies.
+fn register_again(
     sandbox: &mut Sandbox,
     views: &Views,
     scratch: &mut Scratch,
     source: &[u8],
+) -> Result<Vec<Reference>, LoadError> {
+    compile_library(&mut sandbox.state, source)?;
+    // The limit may have been lowered since, which must not fail a library on some cores only.
+    let allowance_bytes = std::mem::replace(&mut scratch.allowance_bytes, usize::MAX);
+    let outcome = register(sandbox, views, scratch, None);
+    scratch.allowance_bytes = allowance_bytes;
+    Ok(outcome?.1)
+}
+
+/// Runs the top level that is on the stack, and returns its functions and their callbacks.
+fn register(
+    sandbox: &mut Sandbox,
+    views: &Views,
+    scratch: &mut Scratch,
     deadline: Option<Instant>,
 ) -> Result<(Vec<Function>, Vec<Reference>), LoadError> {
-    let code = shebang::split(source).1;
-    sandbox.state.compile(code, c"@user_function").map_err(LoadError::LibrarySyntax)?;
     let start_bytes = sandbox.state.used_bytes();
     let mut functions = Vec::new();
     let mut session = Session::new(Task::Load { deadline, functions: &mut functions }, scratch);
@@ -271,6 +338,7 @@ fn run(
     if session.changed_settings {
         sandbox.restore_settings();
     }
+    session.seeded_state.inspect(|state| session.scratch.random.resume(*state));
     session.scratch.trim();
     clean_up(&mut sandbox.state, start_bytes);
     outcome

@@ -1,6 +1,7 @@
-//! Scripts and libraries that have passed their checks. They hold no Lua state, so cores share them.
+//! Scripts and libraries that have passed their checks. All cores share them.
 
 use crate::KeyUse;
+use crate::interpreter::LibraryState;
 
 bitflags::bitflags! {
     /// What a script or function declares about itself.
@@ -85,6 +86,7 @@ pub struct Library {
     pub source: Box<[u8]>,
     /// In the order of their registration.
     pub functions: Vec<Function>,
+    pub(crate) state: LibraryState,
 }
 
 #[derive(Debug)]
@@ -94,6 +96,9 @@ pub struct Function {
     pub description: Option<Vec<u8>>,
     pub flags: Flags,
     pub key_use: KeyUse,
+    /// It may see its library's top level change, so it runs in the library's state. Its `key_use`
+    /// is then unknown, which makes it hold all shards, and so run in position order.
+    pub(crate) is_stateful: bool,
 }
 
 /// The name of a library or function, if `text` is fit to be one.

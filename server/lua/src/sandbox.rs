@@ -13,6 +13,8 @@ const REMOVED: [&str; 6] = ["dofile", "loadfile", "print", "getfenv", "setfenv",
 pub struct Sandbox {
     pub state: State,
     json_settings: Reference,
+    /// Only one library runs here, so the settings of `cjson` that it makes are its own to keep.
+    pub is_private: bool,
 }
 
 impl Sandbox {
@@ -33,7 +35,7 @@ impl Sandbox {
         lua.push_metatable(-1);
         lua.set_frozen(-1, true);
         state.clear_stack();
-        Sandbox { state, json_settings }
+        Sandbox { state, json_settings, is_private: false }
     }
 
     pub fn for_scripts() -> Sandbox {
@@ -78,7 +80,8 @@ impl Sandbox {
     }
 
     pub fn restore_settings(&mut self) {
-        libraries::restore_settings(&mut self.state.lua(), &self.json_settings);
+        let json_settings = (!self.is_private).then_some(&self.json_settings);
+        libraries::restore_settings(&mut self.state.lua(), json_settings);
     }
 }
 

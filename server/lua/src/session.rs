@@ -1,5 +1,6 @@
 //! What native functions share during one call into Lua.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use rondo_resp::{Output, Protocol, Requests};
@@ -13,13 +14,18 @@ use crate::{Function, Host};
 pub struct Scratch {
     pub command: Requests,
     pub reply: Output,
-    pub random: Random,
+    pub random: Arc<Random>,
     /// How much one call may add to the heap.
     pub allowance_bytes: usize,
 }
 
 impl Scratch {
     const KEPT_BYTES: usize = 64 * 1024;
+
+    pub fn new(random: Arc<Random>) -> Self {
+        let (command, reply) = Default::default();
+        Scratch { command, reply, random, allowance_bytes: usize::MAX }
+    }
 
     /// Lets go of what one large command or reply has left behind.
     pub fn trim(&mut self) {
@@ -55,6 +61,8 @@ pub struct Session<'a> {
     pub protocol: Protocol,
     /// The script changed a setting of `cjson` or of the collector, which the next must not see.
     pub changed_settings: bool,
+    /// The state of `math.random`, once the script has called `math.randomseed`.
+    pub seeded_state: Option<u64>,
     pub is_stopped: bool,
     /// Where the script failed or was stopped.
     pub location: Option<Location>,
@@ -67,6 +75,7 @@ impl<'a> Session<'a> {
             scratch,
             protocol: Protocol::Resp2,
             changed_settings: false,
+            seeded_state: None,
             is_stopped: false,
             location: None,
         }

@@ -245,3 +245,52 @@ fn transfers_by_script_keep_their_sum() {
         }
     });
 }
+
+#[test]
+fn a_variable_of_a_library_counts_the_calls_of_all_clients_in_order() {
+    const CLIENTS: i64 = 6;
+    const CALLS: i64 = 100;
+    let server = Server::start(BINARY, 5, &[]);
+    let code = "#!lua name=ids
+        local last, seen = 0, {}
+        redis.register_function('next', function(keys)
+            last = last + 1
+            seen[last] = string.rep('x', 1000) .. last
+            redis.call('rpush', keys[1], last)
+            return #seen
+        end)";
+    let mut client = server.client();
+    client.call_args(&["FUNCTION", "LOAD", code]);
+    let call_often = |index: i64| {
+        let mut client = server.client();
+        Vec::from_iter((0..CALLS).map(|_| client.call(&format!("FCALL next 1 {index}")).integer()))
+    };
+    let mut ids: Vec<_> = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..CLIENTS).map(|at| scope.spawn(move || call_often(at))));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    ids.sort();
+    assert_eq!(ids, Vec::from_iter(1..=CLIENTS * CALLS));
+
+    let heap =
+        |client: &mut Client| client.info("used_memory_vm_functions").parse::<i64>().unwrap();
+    let heap_bytes = heap(&mut client);
+    client.call_args(&["FUNCTION", "LOAD", "REPLACE", code]);
+    assert!(heap_bytes - heap(&mut client) > CLIENTS * CALLS * 900);
+    client.check("FCALL next 1 key", ":1");
+}
+
+#[test]
+fn a_seed_holds_for_the_later_scripts_of_every_client_as_in_redis() {
+    let draws = |server: Server| {
+        let mut clients = [(); 5].map(|()| server.client());
+        clients[0].call("EVAL 'math.randomseed(7) math.random()' 0");
+        clients[1]
+            .call(&format!(r#"FUNCTION LOAD "{}""#, library("l", "f", "return math.random(1e6)")));
+        let requests = ["EVAL 'return math.random(1e6)' 1", "FCALL f 1"];
+        Vec::from_iter(
+            (0..10).map(|at| clients[at % 5].call(&format!("{} {at}", requests[at % 2])).integer()),
+        )
+    };
+    assert_eq!(draws(Server::start(BINARY, 5, &[])), draws(Server::redis(&[])));
+}

@@ -23,6 +23,11 @@ impl Libraries {
         self.by_name.values()
     }
 
+    /// The heaps of the libraries that have a Lua state of their own.
+    pub fn state_bytes(&self) -> usize {
+        self.iter().map(|library| library.state_bytes()).sum()
+    }
+
     pub fn function_count(&self) -> usize {
         self.functions.len()
     }

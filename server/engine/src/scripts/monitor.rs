@@ -1,9 +1,10 @@
 //! What all cores can see of the scripts that others run.
 
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crossbeam::utils::CachePadded;
+use rondo_lua::Random;
 use rondo_resp::Requests;
 
 use crate::Result;
@@ -61,12 +62,14 @@ pub struct Monitor {
     /// There can be several, on different shards.
     busy_runs: Mutex<Vec<Arc<BusyRun>>>,
     pub(super) heaps: Box<[CachePadded<Heaps>]>,
+    /// Behind `math.random`, from the first script on.
+    pub(super) random: OnceLock<Arc<Random>>,
 }
 
 impl Monitor {
     pub fn new(core_count: usize) -> Self {
         let heaps = (0..core_count).map(|_| CachePadded::default()).collect();
-        Monitor { busy_runs: Mutex::default(), heaps }
+        Monitor { busy_runs: Mutex::default(), heaps, random: OnceLock::new() }
     }
 
     /// The Lua heaps of all cores.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rondo_lua::{Interpreter, Library, Script};
+use rondo_lua::{Interpreter, Library, Random, Script};
 
 use super::{Programs, key_positions};
 use crate::error::ScriptError;
@@ -48,7 +48,9 @@ impl Context<'_> {
         body: impl FnOnce(&mut Self, &mut Interpreter, &Programs) -> T,
     ) -> T {
         let mut runner = self.worker.lua.take().unwrap_or_else(|| {
-            let interpreter = Interpreter::new(self.worker.rng.u32(..));
+            let seeded = || Arc::new(Random::new(self.server.seed as u32));
+            let random = self.server.scripts.random.get_or_init(seeded);
+            let interpreter = Interpreter::new(Arc::clone(random));
             Box::new(Runner { interpreter, programs: Arc::clone(&self.settings().programs) })
         });
         runner.follow(self.settings(), self.server, self.worker.core);

@@ -11,6 +11,8 @@ mod arguments;
 mod c_library;
 mod stack;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::c_int;
 

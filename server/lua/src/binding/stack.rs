@@ -2,7 +2,8 @@
 //!
 //! Indexes are Lua's: from 1 at the bottom, or from -1 at the top. Callers name only values that
 //! exist, give table operations only tables, and call [`Lua::reserve`] before they hold more than
-//! a few values. Debug builds compile Lua with assertions for all three.
+//! a few values. They pop no argument and write to no frozen table. Every build checks all of this,
+//! here or in Lua's own assertions, and ends the process at a breach.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::{mem, ptr, slice};
@@ -66,16 +67,17 @@ pub struct Lua<'frame> {
     pub(super) argument_count: c_int,
 }
 
-/// Defines methods that are one call of Lua's API.
+/// Defines methods that are one call of Lua's API, with the number of values that each pops.
 macro_rules! operations {
     ($($(#[$doc:meta])* fn $name:ident($lua:ident $(, $argument:ident: $kind:ty)*) $(-> $result:ty)?
-        { $body:expr })*) => {$(
+        $(where pops $count:literal)? { $body:expr })*) => {$(
         $(#[$doc])*
         #[inline]
         pub fn $name(&mut self $(, $argument: $kind)*) $(-> $result)? {
+            $(self.assert_may_pop($count);)?
             let $lua = self.state;
-            // SAFETY: the state is alive, the rules at the top of this file hold, and none of these
-            // raises, since none runs a metamethod and memory is not limited while Rust runs.
+            // SAFETY: the state is alive, the rules at the top of this file are checked, and none
+            // of these raises, since none runs a metamethod and memory is not limited in Rust.
             unsafe { $body }
         }
     )*};
@@ -108,21 +110,25 @@ impl Lua<'_> {
             ffi::lua_rawgeti_(state, ffi::LUA_REGISTRYINDEX, reference.0)
         }
         /// Pops a value into the registry.
-        fn keep(state) -> Reference { Reference(ffi::luaL_ref(state, ffi::LUA_REGISTRYINDEX)) }
+        fn keep(state) -> Reference where pops 1 {
+            Reference(ffi::luaL_ref(state, ffi::LUA_REGISTRYINDEX))
+        }
         fn release(state, reference: Reference) {
             ffi::luaL_unref(state, ffi::LUA_REGISTRYINDEX, reference.0)
         }
         /// Pops a value into a table that is not frozen.
-        fn set_item(state, table: i32, position: i32) { ffi::lua_rawseti_(state, table, position) }
+        fn set_item(state, table: i32, position: i32) where pops 1 {
+            ffi::lua_rawseti_(state, table, position)
+        }
         /// Pops a metatable for a table that is not frozen.
-        fn set_metatable(state, table: i32) { _ = ffi::lua_setmetatable(state, table) }
+        fn set_metatable(state, table: i32) where pops 1 { _ = ffi::lua_setmetatable(state, table) }
         fn set_frozen(state, table: i32, is_frozen: bool) {
             super::rondo_setfrozen(state, table, is_frozen.into())
         }
         /// Empties a table if it is a small plain array.
         fn recycle(state, table: i32) -> bool { super::rondo_recycle(state, table) != 0 }
         /// Pops a key, and pushes the next key and its value unless the table has no more.
-        fn next(state, table: i32) -> bool { ffi::lua_next(state, table) != 0 }
+        fn next(state, table: i32) -> bool where pops 1 { ffi::lua_next(state, table) != 0 }
         /// The `#` of a table.
         fn len(state, table: i32) -> usize { ffi::lua_objlen(state, table) }
         /// `collectgarbage`, with an option's number from `lua.h`.
@@ -161,15 +167,21 @@ impl Lua<'_> {
 
     #[inline]
     pub fn pop(&mut self, count: i32) {
-        self.truncate(-count - 1);
+        self.assert_may_pop(count);
+        // SAFETY: this only shrinks the stack, and leaves the arguments.
+        unsafe { ffi::lua_settop(self.state, -count - 1) };
     }
 
-    /// Pops all that lies above `index`.
+    /// Pops all that lies above `index`, which counts from the bottom.
     #[inline]
     pub fn truncate(&mut self, index: i32) {
-        // SAFETY: this only shrinks the stack.
-        unsafe { ffi::lua_settop(self.state, index) };
-        debug_assert!(self.top() >= self.argument_count);
+        let count = self.top() - index;
+        self.pop(count);
+    }
+
+    #[inline]
+    pub(super) fn assert_may_pop(&mut self, count: i32) {
+        assert!((0..=self.top() - self.argument_count).contains(&count));
     }
 
     /// Makes room for one more level of a nested value, if the stack's limit allows.
@@ -197,6 +209,7 @@ impl Lua<'_> {
     /// Pops a value into a field of a table that is not frozen.
     #[inline]
     pub fn set_field(&mut self, table: i32, name: &str) {
+        self.assert_may_pop(1);
         self.push_text(name.as_bytes());
         // SAFETY: the key is a string and the table is writable, so this does not raise.
         unsafe {
@@ -207,6 +220,7 @@ impl Lua<'_> {
 
     /// Pops a value and its key into a table that is not frozen.
     pub fn set_pair(&mut self, table: i32) -> Result<(), Fault> {
+        self.assert_may_pop(2);
         match self.get(-2) {
             Value::Nil => return Err(Fault::message("table index is nil")),
             Value::Number(key) if key.is_nan() => return Err(Fault::message("table index is NaN")),
@@ -223,11 +237,21 @@ impl Lua<'_> {
 
     /// Pops a value, and pushes a function that finds it at [`Lua::BOUND`].
     pub fn push_closure(&mut self, function: Native) {
+        self.assert_may_pop(1);
         // SAFETY: the trampoline finds the function in its first upvalue.
         unsafe {
             ffi::lua_pushlightuserdata(self.state, function as *mut c_void);
             ffi::lua_insert(self.state, -2);
             ffi::lua_pushcclosure(self.state, trampoline, 2);
+        }
+    }
+
+    /// Pushes an upvalue of a function and returns its name, if there is one at `position`.
+    pub fn push_upvalue(&mut self, function: i32, position: i32) -> Option<Vec<u8>> {
+        // SAFETY: this does not raise, and the function keeps the name alive while it is copied.
+        unsafe {
+            let name = ffi::lua_getupvalue(self.state, function, position);
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_bytes().to_vec())
         }
     }
 

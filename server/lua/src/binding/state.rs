@@ -25,6 +25,8 @@ const HANDLER_INDEX: c_int = 1;
 pub(super) struct Shared {
     /// The size past which Lua refuses to allocate. The patched Lua reads it as the first field.
     enforced_bytes: Cell<usize>,
+    /// Whether a native function is running, as 0 or 1. The patched Lua reads it as the second.
+    is_in_native: Cell<usize>,
     /// What `enforced_bytes` is whenever Lua code, and not Rust, is running.
     allowed_bytes: Cell<usize>,
     used_bytes: Cell<usize>,
@@ -52,11 +54,16 @@ pub struct State {
     shared: Rc<Shared>,
 }
 
+// SAFETY: Lua keeps nothing for a thread, and the state is the only owner of its heap and of
+// `shared`, whose count never changes.
+unsafe impl Send for State {}
+
 impl State {
     /// A state with the base, table, string and math libraries.
     pub fn new() -> State {
         let shared = Rc::new(Shared {
             enforced_bytes: Cell::new(usize::MAX),
+            is_in_native: Cell::new(0),
             allowed_bytes: Cell::new(usize::MAX),
             used_bytes: Cell::new(0),
             session: Cell::new(ptr::null_mut()),
@@ -75,7 +82,7 @@ impl State {
             state
         };
         let mut state = State { state, shared };
-        state.lua().push_function(note_location);
+        Lua { argument_count: 0, ..state.lua() }.push_function(note_location);
         state
     }
 
@@ -113,6 +120,8 @@ impl State {
     /// Calls the function that lies under its arguments, and leaves one result.
     #[inline]
     pub fn call(&mut self, session: &mut Session, argument_count: i32) -> Result<(), Failure> {
+        assert!(argument_count >= 0);
+        self.lua().assert_may_pop(argument_count + 1);
         let allowed_bytes = self.used_bytes().saturating_add(session.scratch.allowance_bytes);
         self.shared.allowed_bytes.set(allowed_bytes);
         self.shared.enforced_bytes.set(allowed_bytes);
@@ -200,12 +209,17 @@ pub(super) unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) ->
         let function = ffi::lua_touserdata(state, ffi::lua_upvalueindex(1));
         let function = mem::transmute::<*mut c_void, Native>(function);
         lua.shared.enforced_bytes.set(usize::MAX);
+        lua.shared.is_in_native.set(1);
         let outcome = function(&mut lua, session)
             .and_then(|count| lua.check_memory(0).map(|()| count))
             .map_err(|fault| push_fault(&mut lua, fault));
+        lua.shared.is_in_native.set(0);
         lua.shared.enforced_bytes.set(lua.shared.allowed_bytes.get());
         match outcome {
-            Ok(count) => count,
+            Ok(count) => {
+                assert!((0..=lua.top()).contains(&count));
+                count
+            }
             Err(Jump::Raise) => ffi::lua_error(state),
             Err(Jump::Abort) => rondo_abort(state),
         }

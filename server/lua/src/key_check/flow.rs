@@ -4,7 +4,7 @@
 //! cannot be followed, such as into a table or to another function, the analysis gives up, which
 //! every function here says with `None`.
 
-use super::bytecode::{Constant, Instruction, Operation, Prototype};
+use crate::bytecode::{Constant, Instruction, Operation, Prototype};
 
 /// Registers visited, over all instructions. It bounds both time and memory.
 const WORK_LIMIT: usize = 1_000_000;
@@ -63,8 +63,7 @@ pub fn find_calls<'a>(
     parameters: &[Fact<'a>],
 ) -> Option<Vec<(Name<'a>, CallSite)>> {
     let mut findings = Findings { calls: Vec::new(), arguments_escape: false, work: 0 };
-    // A library function's upvalues were set by code that is not looked at.
-    analyze(function, parameters, &vec![Fact::Unknown; function.upvalue_count], &mut findings)?;
+    analyze(function, parameters, &vec![Fact::Plain; function.upvalue_count], &mut findings)?;
     let needs_arguments = findings.calls.iter().any(|(name, _)| matches!(name, Name::Argument(_)));
     (!(needs_arguments && findings.arguments_escape)).then_some(findings.calls)
 }

@@ -3,12 +3,11 @@
 //! Such a script needs only the shards of those keys. The proof follows values through the
 //! bytecode to every `redis.call`, and gives up on whatever it cannot follow.
 
-mod bytecode;
 mod flow;
 
 use rondo_resp::Arguments;
 
-use bytecode::Prototype;
+use crate::bytecode::Prototype;
 use flow::{CallSite, Fact, Name};
 
 /// Which arguments of a command are keys, counting its name as 0, as `COMMAND INFO` gives them.
@@ -42,6 +41,7 @@ impl KeyUse {
         KeyUse { open_calls: prove(bytecode, &[], table) }
     }
 
+    /// For a function whose upvalues are all constant numbers, strings, booleans or nil.
     pub(crate) fn of_function(bytecode: &[u8], table: KeyTable) -> KeyUse {
         KeyUse { open_calls: prove(bytecode, &[Fact::Keys, Fact::Arguments], table) }
     }

@@ -40,10 +40,12 @@ pub fn open(lua: &mut Lua) -> Reference {
 }
 
 /// Undoes what a script may have set.
-pub fn restore_settings(lua: &mut Lua, json_settings: &Reference) {
-    lua.push_reference(json_settings);
-    json::restore_defaults(lua);
-    lua.pop(1);
+pub fn restore_settings(lua: &mut Lua, json_settings: Option<&Reference>) {
+    if let Some(json_settings) = json_settings {
+        lua.push_reference(json_settings);
+        json::restore_defaults(lua);
+        lua.pop(1);
+    }
     collector::restore_defaults(lua);
 }
 

@@ -48,7 +48,9 @@ fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault>
     if functions.iter().any(|(function, _)| function.name.eq_ignore_ascii_case(&name)) {
         return refuse("Function already exists in the library");
     }
-    functions.push((Function { name, description, flags, key_use: KeyUse::UNKNOWN }, lua.keep()));
+    let function =
+        Function { name, description, flags, key_use: KeyUse::UNKNOWN, is_stateful: true };
+    functions.push((function, lua.keep()));
     Ok(0)
 }
 

@@ -31,6 +31,48 @@ fn a_library_loaded_on_one_core_runs_on_another() {
 }
 
 #[test]
+fn a_variable_at_the_top_level_is_one_for_all_cores() {
+    for (top_level, body) in [
+        ("local n = 0", "n = n + 1 return n"),
+        ("local n", "n = (n or 0) + 1 return n"),
+        ("local n = 0", "pcall(function() n = n + 1 end) return n"),
+        ("local n = 0 local function next() n = n + 1 return n end", "return next()"),
+        (
+            "local next = (function(n) return function() n = n + 1 return n end end)(0)",
+            "return next()",
+        ),
+        ("local t = {n = 0}", "t.n = t.n + 1 return t.n"),
+        ("local t = {{}}", "table.insert(t[1], 0) return #t[1]"),
+        ("local t = {} local function add(t) rawset(t, #t + 1, 0) end", "add(t) return #t"),
+        (
+            "local c",
+            "c = c or coroutine.wrap(function() for n = 1, 9 do coroutine.yield(n) end end) return c()",
+        ),
+    ] {
+        let code = format!("{top_level} redis.register_function('f', function() {body} end)");
+        let mut cores = [Core::new(), Core::new(), Core::new()];
+        let library = cores[0].load(&code).unwrap();
+        for count in 1..=6 {
+            assert_eq!(cores[count % 3].fcall(&library, 0), format!(r":{count}\r\n"), "{code}");
+        }
+        let reloaded = cores[0].load(&code).unwrap();
+        assert_eq!(cores[1].fcall(&reloaded, 0), r":1\r\n");
+    }
+}
+
+#[test]
+fn a_function_that_only_reads_sees_what_another_has_set() {
+    let code = "
+        local is_set = false
+        redis.register_function('set', function() is_set = true cjson.encode_number_precision(2) end)
+        redis.register_function('get', function() if is_set then return cjson.encode(1.234) end end)";
+    let (mut first, mut second) = (Core::new(), Core::new());
+    let library = first.load(code).unwrap();
+    first.fcall(&library, 0);
+    assert_eq!(second.fcall(&library, 1), r"$3\r\n1.2\r\n");
+}
+
+#[test]
 fn the_top_level_can_only_register() {
     let mut core = Core::new();
     let register = "redis.register_function";

@@ -90,16 +90,21 @@ fn a_command_named_in_an_argument_is_judged_at_each_run() {
 }
 
 #[test]
-fn a_function_passes_if_it_stands_alone() {
+fn a_function_passes_if_it_needs_only_constants_of_its_library() {
     let code = "
         local function helper() return redis.call('get', 'a') end
         redis.register_function('a', function(keys, args) redis.call('set', keys[1], args[1]) end)
         redis.register_function('b', function(keys, args) redis.call('get', args[1]) end)
-        redis.register_function('c', function(keys) return helper() end)";
+        redis.register_function('c', function(keys) return helper() end)
+        local limit, is_open = 10, true
+        redis.register_function('d', function(keys) redis.call('set', keys[1], limit) end)
+        redis.register_function('e', function(keys) return is_open and redis.call('get', keys[1]) end)
+        redis.register_function('f', function() return function() is_open = false end end)
+        redis.register_function('g', function() redis.call('get', limit) end)";
     let library = Core::new().load(code).unwrap();
     let proofs = library
         .functions
         .iter()
         .map(|function| function.key_use.keeps_to_declared_keys(&Default::default(), key_table));
-    assert_eq!(proofs.collect::<Vec<_>>(), [true, false, false]);
+    assert_eq!(proofs.collect::<Vec<_>>(), [true, false, false, true, false, false, false]);
 }

@@ -71,7 +71,7 @@ struct Core {
 
 impl Core {
     fn new() -> Core {
-        let mut interpreter = Interpreter::new(1);
+        let mut interpreter = Interpreter::new(Arc::new(rondo_lua::Random::new(1)));
         interpreter.set_allowance(ALLOWANCE_BYTES);
         Core { interpreter, server: Server::default() }
     }

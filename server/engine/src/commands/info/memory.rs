@@ -36,6 +36,7 @@ fn scripts(cx: &Context, report: &mut Report) {
     let (scripts, libraries) = (&cx.settings().programs.scripts, &cx.settings().programs.libraries);
     let [script_heap, function_heap] =
         [Kind::Script, Kind::Function].map(|kind| cx.server.scripts.heap_bytes(kind) as usize);
+    let function_heap = function_heap + libraries.state_bytes();
     let library_bytes: usize = libraries.iter().map(|library| library.source.len()).sum();
     report.bytes("used_memory_lua", script_heap);
     report.field("used_memory_vm_eval", script_heap);

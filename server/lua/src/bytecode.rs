@@ -17,6 +17,7 @@ pub struct Prototype<'a> {
     pub code: Vec<Instruction>,
     pub constants: Vec<Constant<'a>>,
     pub children: Vec<Prototype<'a>>,
+    pub upvalue_names: Vec<&'a [u8]>,
 }
 
 impl<'a> Prototype<'a> {
@@ -37,7 +38,7 @@ impl<'a> Reader<'a> {
         let children = self.list(Self::prototype)?;
         let _line_numbers = self.list(Self::bytes::<4>)?;
         let _locals = self.list(|reader| reader.text().and(reader.bytes::<8>()))?;
-        let _upvalue_names = self.list(Self::text)?;
+        let upvalue_names = self.list(Self::text)?;
         Some(Prototype {
             upvalue_count,
             parameter_count,
@@ -45,6 +46,7 @@ impl<'a> Reader<'a> {
             code,
             constants,
             children,
+            upvalue_names,
         })
     }
 
