@@ -46,8 +46,8 @@ pub(crate) struct LinkStatus {
     pub stop_reason: Option<String>,
     /// This link or an earlier one has stopped, and no snapshot has loaded since.
     pub has_stopped: bool,
-    /// What the master calls the commands, if its snapshot has said so.
-    pub naming: Naming,
+    /// What the master calls the commands, once a snapshot has come from it.
+    pub naming: Option<Naming>,
 }
 
 #[derive(Default)]

@@ -10,8 +10,13 @@ use crate::Command;
 pub(super) fn are_all_known(command: &Command, request: &Arguments) -> bool {
     let word = |index| request.get(index).unwrap_or_default();
     let is_number = |index| matches!(word(index), [b'0'..=b'9' | b'-', ..]);
+    let is_option = |name: &str| word(3).eq_ignore_ascii_case(name.as_bytes());
     match command.name {
-        "set" => request.len() == 3 || request.len() == 5 && word(3).eq_ignore_ascii_case(b"PXAT"),
+        "set" => match request.len() {
+            4 => ["KEEPTTL", "NX", "XX"].into_iter().any(is_option),
+            5 => is_option("PXAT"),
+            len => len == 3,
+        },
         "zadd" | "xadd" => is_number(2),
         "lpop" | "rpop" | "zpopmin" | "zpopmax" | "pexpireat" => request.len() <= 3,
         // Every argument of these is data, or the table's arity leaves no room for an option.

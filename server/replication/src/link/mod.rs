@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::Context;
 use rondo_engine::config::HostPort;
+use rondo_engine::loading::Naming;
 use rondo_engine::replication::Replication;
 use wire::Wire;
 
@@ -86,7 +87,15 @@ impl Link {
     /// Where the data is, once all earlier writes and changes of role have reached the history.
     fn settled_point(&self) -> Result<Option<Point>> {
         self.in_sequence(|_, _| ())?;
-        let may_resume = !self.replicator.state().link.has_stopped;
+        // Where commands have swapped names, only a master's snapshot tells which it means.
+        // `FAILOVER` cannot do without the point.
+        let server = &self.replicator.server;
+        let needs_naming = Naming::of(&server.config().renamed_commands).is_ambiguous()
+            && !server.standing().is_failing_over;
+        let may_resume = {
+            let status = &self.replicator.state().link;
+            !status.has_stopped && (status.naming.is_some() || !needs_naming)
+        };
         Ok(self.replicator.hub().history.known_point().filter(|_| may_resume))
     }
 

@@ -40,7 +40,7 @@ impl Link {
         });
         if let Ok(loaded) = &loaded {
             let naming = Naming::from_aux(&loaded.aux);
-            self.update(|status| status.naming = naming);
+            self.update(|status| status.naming = Some(naming));
         }
         let link = self.clone();
         self.replicator.in_sequence(move |_, cx| link.end_load(cx, point));

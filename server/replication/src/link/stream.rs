@@ -82,7 +82,7 @@ impl Session<'_, '_> {
     fn run(&mut self) -> Result<Infallible> {
         let server = &self.link.replicator.server;
         let start = self.link.replicator.hub().history.point.clone();
-        let naming = self.link.replicator.state().link.naming.clone();
+        let naming = self.link.replicator.state().link.naming.clone().unwrap_or_default();
         let mut follower = Follower::new(&start, server.config().databases).with_naming(naming);
         self.link.update(|status| status.read_offset = start.offset);
         self.acknowledge(false)?;

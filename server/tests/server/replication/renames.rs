@@ -98,6 +98,20 @@ fn a_file_with_original_names_keeps_its_meaning_when_names_are_swapped() {
 }
 
 #[test]
+fn a_replica_with_swapped_names_asks_each_master_for_a_snapshot() {
+    let (master, sibling, replica) = (rondo(1, &[]), rondo(1, &[]), rondo(2, &lines(SWAP)));
+    follow(&sibling, &master);
+    follow(&replica, &master);
+    sibling.client().check("REPLICAOF NO ONE", "+OK");
+    follow(&replica, &sibling);
+    replica.client().check("CLIENT KILL TYPE master", ":1");
+    sibling.client().check("RPUSH list a b", ":2");
+    catch_up(&replica, &sibling);
+    replica.client().check("LRANGE list 0 -1", "[a, b]");
+    assert_eq!(syncs(&sibling), [1, 1]);
+}
+
+#[test]
 fn a_snapshot_does_not_give_a_new_name_away() {
     let server = rondo(1, &lines(&[("FLUSHALL", "open-sesame")]));
     server.client().check_all("CONFIG SET rdbcompression no\nSAVE");
