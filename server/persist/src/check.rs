@@ -95,8 +95,11 @@ impl Checker<'_> {
                 }
             }
         }
-        if start > 0 && (self.is_log || start < part.size_bytes) {
-            match load_snapshot(part.file.reader(0), LoadOptions::BASE, &mut self.server) {
+        if start > 0 {
+            // Only commands need the keys in memory. The libraries have to compile in any case.
+            let skips_keys = !self.is_log && start == part.size_bytes;
+            let options = LoadOptions { skips_keys, ..LoadOptions::BASE };
+            match load_snapshot(part.file.reader(0), options, &mut self.server) {
                 Ok(loaded) => self.naming = Naming::from_aux(&loaded.aux),
                 Err(error) => return Ok(self.verdict(false, format!("does not load: {error}"))),
             }

@@ -58,7 +58,7 @@ impl Storage for Keeper {
         let config = Arc::clone(&cx.settings().config);
         // Whoever takes the effects has to hear of each key that expires.
         let keeps_expired = !cx.settings().effect_targets.is_empty();
-        let options = LoadOptions { keeps_expired, merges: steps.merges };
+        let options = LoadOptions { keeps_expired, merges: steps.merges, skips_keys: false };
         let loaded =
             cx.reloading(steps.flushes, |cx| self.load_snapshot_file(&config, options, cx));
         self.state().saved_changes = changes(cx);

@@ -17,11 +17,14 @@ pub struct LoadOptions {
     pub keeps_expired: bool,
     /// Whether a key replaces one of the same name. If not, that is an error.
     pub merges: bool,
+    /// Loads only the function libraries.
+    pub skips_keys: bool,
 }
 
 impl LoadOptions {
     /// For the snapshot ahead of an append-only file's commands, or of a master's.
-    pub const BASE: LoadOptions = LoadOptions { keeps_expired: true, merges: false };
+    pub const BASE: LoadOptions =
+        LoadOptions { keeps_expired: true, merges: false, skips_keys: false };
 }
 
 #[derive(Debug, Default)]
@@ -86,7 +89,10 @@ impl Load {
             let is_in_stream =
                 |note: &Note| matches!(note, Note::Aux { name, .. } if name == b"repl-id");
             self.options.keeps_expired |= batch.notes().iter().any(is_in_stream);
-            let mut tasks = self.deal(&batch, &ticket, runner.server());
+            let mut tasks = match self.options.skips_keys {
+                true => Vec::new(),
+                false => self.deal(&batch, &ticket, runner.server()),
+            };
             for note in batch.notes() {
                 match note {
                     Note::Aux { name, value } => aux.push((name.clone(), value.clone())),

@@ -36,6 +36,16 @@ fn a_record_that_cannot_run_is_named_and_never_cut() {
 }
 
 #[test]
+fn a_snapshot_whose_library_does_not_load_is_not_sound() {
+    let folder = Folder::new();
+    let snapshot = b"REDIS0010\xf5\x11#!other name=lib\n\xff\0\0\0\0\0\0\0\0";
+    fs::write(folder.path("dump.rdb"), snapshot).unwrap();
+    let (is_sound, report) = folder.check("dump.rdb", &[]);
+    assert!(!is_sound && report.contains("a function library does not load"), "{report}");
+    assert!(folder.refusal(&[]).contains("a function library does not load"));
+}
+
+#[test]
 fn a_check_of_one_file_runs_the_files_before_it() {
     let folder = Folder::new();
     let server = folder.start(2, LOGGED);
