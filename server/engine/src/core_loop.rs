@@ -45,7 +45,7 @@ impl Core {
         driver.poll(wait, &mut self.origin);
         let started_ns = self.server.platform.monotonic_ns();
         self.server.board.woke(self.index);
-        self.origin.catch_up(driver.now_us());
+        self.origin.catch_up(driver);
         self.ask_for_expiry();
         if let Some(lua) = &mut self.worker.lua {
             lua.follow(&self.origin.settings, &self.server, self.index);
@@ -94,9 +94,7 @@ impl Core {
         if !board.try_sleep(self.index, alarm_ms, has_work) {
             return Some(Duration::ZERO);
         }
-        let until_alarm = (alarm_ms != NEVER).then(|| {
-            Duration::from_micros(alarm_ms.saturating_mul(1000).saturating_sub(driver.now_us()))
-        });
+        let until_alarm = (alarm_ms != NEVER).then(|| origin.time_until(alarm_ms, driver));
         until_alarm.into_iter().chain(origin.is_stalled().then_some(STALL_WAIT)).min()
     }
 
@@ -120,7 +118,7 @@ impl Core {
         // This core is in the middle of a command, so it leaves all shards to their owners.
         let attend = &mut || {
             driver.poll(Some(Duration::ZERO), origin);
-            origin.catch_up(driver.now_us());
+            origin.catch_up(driver);
             origin.collect();
             origin.submit().iter().for_each(|shard| server.board.wake(shard));
             origin.flush(driver);

@@ -58,6 +58,16 @@ impl Leases {
         self.by_lapse.retain(|(_, subject)| subject.0 != db);
     }
 
+    /// Keeps what is left of each lease, after the clock has stepped back.
+    pub fn set_back(&mut self, step_ms: u64) {
+        for (subject, lease) in std::mem::take(self).by_subject {
+            self.grant(
+                subject,
+                Lease { lapses_ms: lease.lapses_ms.saturating_sub(step_ms), ..lease },
+            );
+        }
+    }
+
     pub fn next_lapse_ms(&self) -> Option<u64> {
         self.by_lapse.first().map(|(lapses_ms, _)| *lapses_ms)
     }

@@ -7,10 +7,9 @@ use rondo_sequence::ShardSet;
 use crate::client::{Address, ClientId};
 use crate::config::{HostPort, ShutdownOptions};
 use crate::context::Deferral;
-use crate::error::ReplicationError;
 use crate::settings::{Pause, Settings};
 use crate::slot::shard_of;
-use crate::{Context, Flags, Result, Server, Task};
+use crate::{Context, Result, Server, Task};
 
 /// `WAIT` and `WAITAOF` stand in the line of this key, which is never read.
 pub(crate) const WAIT_LINE: &[u8] = b"\0wait";
@@ -197,34 +196,5 @@ impl Settings {
     #[inline]
     pub fn is_replica(&self) -> bool {
         self.config.replication.master.is_some()
-    }
-
-    /// Whether replication may refuse or hold any command.
-    #[inline]
-    pub(crate) fn is_bound_by_replication(&self) -> bool {
-        self.is_replica() || self.lacks_replicas() || self.standing.holds_writes()
-    }
-
-    /// Whether a client's command with these flags may run.
-    #[inline]
-    pub(crate) fn check_replication(&self, flags: Flags) -> Result<()> {
-        let (config, writes) = (&self.config.replication, flags.contains(Flags::WRITE));
-        let refusal = match self.is_replica() {
-            false if writes && self.lacks_replicas() => ReplicationError::TooFewReplicas,
-            true if writes && config.is_read_only => ReplicationError::ReadOnly,
-            true if !(self.standing.is_link_up
-                || config.serves_stale_data
-                || flags.contains(Flags::STALE)) =>
-            {
-                ReplicationError::Stale
-            }
-            _ => return Ok(()),
-        };
-        Err(refusal.into())
-    }
-
-    #[inline]
-    fn lacks_replicas(&self) -> bool {
-        self.standing.good_replicas < self.config.replication.replicas_needed()
     }
 }

@@ -9,6 +9,7 @@ use rondo_sequence::{Parcel, ShardSet};
 
 use crate::client::Caller;
 use crate::effects::Effects;
+use crate::settings::Settings;
 use crate::shard::{Shard, Waiter};
 use crate::{Command, Context, Error};
 
@@ -70,6 +71,8 @@ pub(crate) enum Action {
     },
     /// Forgets the keys that the caller watches on the shards at hand.
     Unwatch,
+    /// Takes the caller off the server's lists, since its connection is about to close.
+    Disconnect,
     Refuse(Box<Refusal>),
     Task(Parcel<Job>),
 }
@@ -103,7 +106,7 @@ impl Step {
             | Action::Exec { call, .. }
             | Action::Guarded { call, .. }
             | Action::OpenExec { call, .. } => Some(call),
-            Action::Unwatch | Action::Refuse(_) | Action::Task(_) => None,
+            Action::Unwatch | Action::Disconnect | Action::Refuse(_) | Action::Task(_) => None,
         }
     }
 
@@ -127,6 +130,8 @@ pub(crate) struct Aftermath {
     pub blocked: Vec<Arc<Waiter>>,
     /// The waiters to run again, before this round's replies leave.
     pub reruns: Vec<Arc<Waiter>>,
+    /// What commands that ran outside the sequence have left for the real shards.
+    pub tasks: Vec<Task>,
     pub effects: Effects,
 }
 
@@ -168,6 +173,8 @@ pub(crate) struct Round {
     pub origin: usize,
     /// The version of the settings that it was planned under, unless it holds only tasks.
     pub version: Option<u64>,
+    /// The same for the keys that clients wait for across shards.
+    pub cross_shard_version: u64,
     /// The memory limit was passed, with nothing to evict, when it was planned.
     pub is_out_of_memory: bool,
     pub is_outside_sequence: bool,
@@ -218,6 +225,17 @@ impl Round {
             (version, Default::default(), Default::default());
         *self.has_effects.get_mut() = false;
         *self.state.get_mut() = WAITING;
+    }
+
+    /// Whether it has to be planned again. All shards have the same settings at its position,
+    /// so they decide alike.
+    #[inline]
+    pub fn is_stale(&self, settings: &Settings) -> bool {
+        self.version.is_some_and(|version| {
+            version != settings.version
+                || self.cross_shard_version != settings.cross_shard_keys.version
+                    && !self.has_shards_for_waiters(settings)
+        })
     }
 
     /// Readies it for publishing.

@@ -11,6 +11,7 @@ use rondo_sequence::{Board, ShardSet};
 
 use crate::acl::Audit;
 use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
+use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::command::Table;
 use crate::config::Config;
@@ -50,6 +51,7 @@ pub struct Server {
     pub(crate) settings: ArcSwap<Settings>,
     pub(crate) desks: Box<[CachePadded<Desk>]>,
     pub(crate) journal: Journal,
+    pub(crate) clock: CachePadded<Clock>,
     pub(crate) seed: u64,
     pub commands: Table,
     pub memory: Budget,
@@ -103,6 +105,7 @@ impl Server {
             settings: ArcSwap::new(settings),
             desks: (0..shard_count).map(|_| CachePadded::default()).collect(),
             journal: Journal::default(),
+            clock: CachePadded::default(),
             seed,
             commands,
             audit: Audit::default(),
@@ -139,6 +142,11 @@ impl Server {
     /// The latest settings. A handler asks its context instead, for those at its position.
     pub fn config(&self) -> Arc<Config> {
         Arc::clone(&self.settings.load().config)
+    }
+
+    /// Whether the latest settings refuse writes because the disk fails.
+    pub fn has_write_fault(&self) -> bool {
+        self.settings.load().write_fault.is_some()
     }
 
     pub(crate) fn shared(&self) -> Arc<Server> {

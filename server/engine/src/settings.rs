@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use crate::Flags;
 use crate::cluster::{Routing, SlotMap};
 use crate::config::Config;
+use crate::cross_shard::CrossShardKeys;
 use crate::effects::Targets;
 use crate::error::PersistenceError;
 use crate::migration::Transit;
@@ -33,6 +33,9 @@ pub struct Settings {
     pub routing: Option<Arc<Routing>>,
     /// The keys that `MIGRATE` is sending.
     pub transit: Option<Arc<Transit>>,
+    pub cross_shard_keys: CrossShardKeys,
+    /// How far the wall clock has been set back in all.
+    pub clock_set_back_ms: u64,
 }
 
 impl From<Config> for Settings {
@@ -55,6 +58,8 @@ impl Settings {
             write_fault: None,
             standing: Standing::default(),
             transit: None,
+            cross_shard_keys: CrossShardKeys::default(),
+            clock_set_back_ms: 0,
         }
     }
 
@@ -90,8 +95,8 @@ impl Pause {
         now_ms < self.end_ms()
     }
 
-    pub fn holds(self, flags: Flags, now_ms: u64) -> bool {
+    #[inline]
+    pub fn holds_reads(self, now_ms: u64) -> bool {
         self.holds_reads && now_ms < self.until_ms
-            || self.is_on(now_ms) && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 }

@@ -49,8 +49,7 @@ impl Bench<'_> {
     /// Gives the seat back, unless it stays lent to the round's tail.
     fn meet(&mut self, published: &Published<Round>, mut seat: Box<Seat>) -> Option<Box<Seat>> {
         let (round, shard) = (&*published.round, seat.shard.index);
-        // Every shard has the same version at this position, so all decide alike.
-        let is_stale = round.version.is_some_and(|version| version != seat.shard.settings.version);
+        let is_stale = round.is_stale(&seat.shard.settings);
         if is_stale {
             round.make_void();
         }
@@ -94,7 +93,7 @@ impl Bench<'_> {
                     Position { round: published.number, index: step.index, ..Position::default() };
                 tracer(
                     position,
-                    published.time_us,
+                    published.time_us - shards[0].settings.clock_set_back_ms * 1000,
                     published.round.callers[step.caller as usize].client.address,
                 );
             }

@@ -72,6 +72,14 @@ impl Flags {
     /// The flags that `COMMAND INFO` shows.
     pub const PUBLIC: Flags = Flags::from_bits_truncate((1 << 20) - 1);
 
+    /// The flags that let a command through, which `EXEC` has only if all its commands do.
+    pub(crate) const PERMITS: Flags = Flags::STALE.union(Flags::LOADING);
+
+    /// The flags of two commands that run as one.
+    pub(crate) fn combined_with(self, other: Flags) -> Flags {
+        (self | other) - (Flags::PERMITS - (self & other))
+    }
+
     /// The categories that these flags imply.
     pub(super) fn categories(self) -> Categories {
         let implied = [

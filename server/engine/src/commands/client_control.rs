@@ -115,11 +115,13 @@ fn reply_mode(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
 
 fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let client = cx.client().clone();
-    cx.change_audience(|audience| {
-        audience.forget(client.address);
-        tracking::stop_tracking(audience, &client);
-        pubsub::recount(audience, &client, Topic::Channel);
-    });
+    if client.flags().intersects(ClientFlags::LISTENING) {
+        cx.change_audience(|audience| {
+            audience.forget(client.address);
+            tracking::stop_tracking(audience, &client);
+            pubsub::recount(audience, &client, Topic::Channel);
+        });
+    }
     let modes =
         ClientFlags::RESP3 | ClientFlags::REPLY_OFF | ClientFlags::NO_TOUCH | ClientFlags::NO_EVICT;
     client.set_flags(modes | ClientFlags::MONITOR | ClientFlags::READS_REPLICA, false);
@@ -132,7 +134,7 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn quit(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    cx.client().set_flags(ClientFlags::CLOSE_AFTER_REPLY, true);
+    cx.kill(&cx.client().clone());
     reply.ok();
     Ok(())
 }

@@ -94,7 +94,7 @@ fn shutdown(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     {
         return Err(Error::Syntax);
     }
-    let is_busy = cx.server.is_busy();
+    let is_busy = cx.is_outside_sequence();
     if is_busy && !options.contains(ShutdownOptions::NOSAVE) {
         return Err(cx.server.scripts.busy_error().into());
     }

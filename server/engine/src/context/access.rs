@@ -1,11 +1,13 @@
-//! Access control for what an origin cannot judge: the commands of scripts, and those that run
-//! later than they were admitted.
+//! Admission and access control for what an origin cannot judge: the commands of scripts, and
+//! those that run later than they were sent.
 
 use rondo_resp::{Arguments, Requests};
 
 use super::Context;
 use crate::acl::{Denial, Stage, User, Users};
-use crate::{Args, Command, Error, Result};
+use crate::admission::{Admission, Entry, Obstacle, Request};
+use crate::error::ScriptError;
+use crate::{Args, Command, Error, Flags};
 
 impl Context<'_> {
     #[inline]
@@ -24,24 +26,52 @@ impl Context<'_> {
         self.restricted_user().is_none_or(|user| user.check(command, request).is_ok())
     }
 
-    /// The same, as an error that [`Context::refuse`] logs.
+    /// The state that the rules of admission see at this position.
     #[inline]
-    pub fn authorize(
-        &self,
-        command: &'static Command,
-        request: &Arguments,
-        stage: Stage,
-    ) -> Result<()> {
-        let Some(user) = self.restricted_user() else { return Ok(()) };
-        user.check(command, request).map_err(|objection| objection.deny(user, stage))
+    pub(crate) fn admission(&self) -> Admission<'_> {
+        Admission {
+            settings: self.settings(),
+            client: self.client(),
+            client_flags: self.caller.flags,
+            user: self.restricted_user(),
+            now_ms: self.now_ms,
+            is_out_of_memory: self.is_out_of_memory(),
+            busy_scripts: None,
+            is_backed_up: false,
+            is_replayed: self.is_replayed(),
+        }
     }
 
-    /// The same, for the arguments that follow the command's name.
-    pub(super) fn authorize_again(&self, args: &Args) -> Result<()> {
-        if self.restricted_user().is_none() {
-            return Ok(());
+    /// Admits a whole request whose keys are at hand, and returns its slot in a cluster.
+    pub(super) fn admit(
+        &mut self,
+        entry: Entry,
+        command: &'static Command,
+        request: &Arguments,
+        flags: Flags,
+    ) -> Result<Option<usize>, Obstacle> {
+        let slot = self.admission().admit(entry, &Request::new(command, request.clone(), flags))?;
+        if slot.is_some_and(|slot| slot.is_moving) {
+            self.require_keys([(command, request.clone())]).map_err(|error| match entry {
+                Entry::ScriptCall(_) => Error::from(ScriptError::in_place_of(&error, command.name)),
+                _ => error.into(),
+            })?;
         }
-        self.authorize(args.command(), &whole_request(args).all(), Stage::Direct)
+        Ok(slot.map(|slot| slot.number))
+    }
+
+    /// The same within a transaction or a script, where no rule postpones a command.
+    pub(crate) fn admit_now(
+        &mut self,
+        entry: Entry,
+        command: &'static Command,
+        request: &Arguments,
+        flags: Flags,
+    ) -> Result<Option<usize>, Error> {
+        self.admit(entry, command, request, flags).map_err(|obstacle| match obstacle {
+            Obstacle::Refused(error) => error,
+            Obstacle::Postponed => unreachable!("{entry:?} is never postponed"),
+        })
     }
 
     /// Whether the command that has these arguments, all unread, may compute the names of keys

@@ -1,9 +1,10 @@
 //! Commands that wait for keys, first come first served.
 //!
-//! A waiter is served by running its command again, right after the write that may feed it. If
-//! that needs shards that are not at hand, its line stops and the write's origin publishes a
-//! re-run under a loan. Whether a waiter still waits is read from its lines alone, so a re-run or
-//! a cancellation that comes too late finds nothing to do.
+//! A waiter is served by running its command again, right after the write that may feed it. A
+//! client's write has borrowed the shards that this needs: see `cross_shard`. Expiry, eviction and a
+//! master's stream have not, so there the line stops, and the origin publishes a re-run under a
+//! loan. Whether a waiter still waits is read from its lines alone, so a re-run or a cancellation
+//! that comes too late finds nothing to do.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -15,6 +16,7 @@ use rondo_sequence::ShardSet;
 use rondo_store::Kind;
 
 use super::Context;
+use crate::admission::{Entry, Obstacle};
 use crate::client::{Caller, ClientFlags, ClientId};
 use crate::mail::Mail;
 use crate::position::Position;
@@ -96,6 +98,21 @@ impl Context<'_> {
         }
     }
 
+    /// Has planners give later writes to a blocking request's keys the shards that serving it
+    /// needs. The request was given all shards if this changes anything.
+    pub(super) fn list_cross_shard_keys(&mut self, command: &'static Command, request: Arguments) {
+        if !self.holds_all_shards() || !self.settings().must_list_keys(command, &request) {
+            return;
+        }
+        let (mut keys, shard_count) = (self.settings().cross_shard_keys.clone(), self.shards.len());
+        if keys.is_due_for_pruning() {
+            let waiters = self.shards().flat_map(|shard| shard.lines.waiters());
+            keys.prune(waiters.map(|waiter| (waiter.command, waiter.request.all())), shard_count);
+        }
+        keys.add(command, request, shard_count);
+        self.amend_settings(|settings| settings.cross_shard_keys = keys);
+    }
+
     fn enlist(&mut self, wait: Wait, command: &'static Command, request: Arguments) {
         let mut shards = ShardSet::default();
         let mut add = |key| shards.insert(shard_of(key, self.server.shard_count()));
@@ -112,7 +129,7 @@ impl Context<'_> {
             keys: wait.keys,
             shards,
             kind: wait.kind,
-            deadline_ms: wait.deadline_ms,
+            deadline_ms: wait.deadline_ms.map(|deadline_ms| self.steady_ms(deadline_ms)),
             ticket: self.position,
         });
         for key in waiter.keys.all() {
@@ -131,7 +148,7 @@ impl Context<'_> {
     fn set_alarm(&mut self, retry_ms: Option<u64>) {
         if let Some(retry_ms) = retry_ms {
             let address = self.client().address;
-            self.post(address.core, Mail::Alarm(address, retry_ms));
+            self.post(address.core, Mail::Alarm(address, self.steady_ms(retry_ms)));
         }
     }
 
@@ -215,36 +232,62 @@ impl Context<'_> {
             if waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
                 continue;
             }
-            if self.is_held_by_transit(&waiter) {
-                self.shards[seat].lines.hold(key, &waiter);
-                return self.shards[seat].lines.postpone(waiter);
-            }
             if !self.held().covers(waiter.shards) {
                 self.shards[seat].lines.hold(key, &waiter);
                 return self.aftermath.reruns.push(waiter);
             }
+            self.caller = Cow::Owned(waiter.caller.clone());
+            let refusal = match self.admit_again(&waiter) {
+                Ok(()) => None,
+                Err(Obstacle::Refused(error)) => Some(error),
+                Err(Obstacle::Postponed) => return self.postpone(seat, key, waiter),
+            };
             self.shards[seat].lines.mark_tried(key, &waiter);
-            self.run_again(&waiter);
+            self.run_again(&waiter, refusal);
         }
     }
 
-    fn run_again(&mut self, waiter: &Waiter) {
-        self.caller = Cow::Owned(waiter.caller.clone());
+    /// `WAIT` names no key and only counts replicas, which no state forbids.
+    fn admit_again(&mut self, waiter: &Waiter) -> Result<(), Obstacle> {
+        let Waiter { command, request, .. } = waiter;
+        if !command.keys.is_empty() {
+            self.admit(Entry::Waiter, command, &request.all(), command.flags)?;
+        }
+        Ok(())
+    }
+
+    /// Stops a line at a waiter, until the settings change or the pause runs out.
+    fn postpone(&mut self, seat: usize, key: &[u8], waiter: Arc<Waiter>) {
+        self.shards[seat].lines.hold(key, &waiter);
+        self.shards[seat].lines.postpone(waiter);
+        let pause = self.settings().pause;
+        // An alarm rings once its millisecond is over.
+        self.set_alarm((self.now_ms < pause.until_ms).then(|| pause.until_ms - 1));
+    }
+
+    /// The settings have changed, and all shards are at hand.
+    pub(super) fn retry_postponed_waiters(&mut self) {
+        let postponed = self.shards.iter_mut().flat_map(|shard| shard.lines.take_postponed());
+        let mut waiters = Vec::from_iter(postponed);
+        waiters.sort_by_key(|waiter| waiter.ticket);
+        waiters.iter().for_each(|waiter| self.signal_keys(waiter, false));
+    }
+
+    fn run_again(&mut self, waiter: &Waiter, refusal: Option<Error>) {
         self.waiting.served = Some(waiter.ticket);
         let started_ns = self.clock_ns();
         // The answer comes before whatever the command makes its own client hear.
         let position = self.next_position();
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
-        let admission = self.authorize_again(&Args::new(waiter.command, waiter.arguments.all()));
-        match admission.and_then(|()| Ok(self.check_slot(waiter.command, &waiter.request.all())?)) {
-            Ok(_) => {
+        match refusal {
+            None => {
                 self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
                 if self.waiting.wish.is_none() {
                     self.count_answer(waiter, started_ns);
                 }
             }
-            Err(error) => self.refuse(Some(waiter.command), &error, &mut reply),
+            Some(error) => self.refuse(Some(waiter.command), &error, &mut reply),
         }
         self.waiting.served = None;
         match self.waiting.wish.take() {

@@ -70,15 +70,23 @@ impl Context<'_> {
     pub fn kill(&mut self, client: &Client) {
         if client.id() == self.client().id() {
             client.set_flags(ClientFlags::CLOSE_AFTER_REPLY, true);
-            return;
+        } else {
+            client.set_flags(ClientFlags::CLOSING, true);
+            self.post(client.address.core, Mail::Close(client.address));
         }
-        client.set_flags(ClientFlags::CLOSING, true);
+        self.forget_client(client);
+    }
+
+    /// Makes a closing client invisible from this position on. Its core would do that too, but
+    /// only after a reply may have told someone that it is gone.
+    pub(super) fn forget_client(&mut self, client: &Client) {
         self.server.clients.remove(&client.id());
-        // Its core would do this too, but only after the next `PUBLISH` may have counted it.
-        if client.flags().intersects(ClientFlags::LISTENING) && self.holds_all_shards() {
+        if client.flags().intersects(ClientFlags::LISTENING)
+            && self.holds_all_shards()
+            && !self.is_outside_sequence
+        {
             self.change_audience(|audience| audience.forget(client.address));
         }
-        self.post(client.address.core, Mail::Close(client.address));
     }
 
     pub(super) fn post(&mut self, core: usize, mail: Mail) {

@@ -5,6 +5,7 @@
 
 mod access;
 mod blocking;
+mod clock;
 mod databases;
 mod deferral;
 mod edit;
@@ -47,7 +48,7 @@ use crate::config::Config;
 use crate::effects::Targets;
 use crate::eviction::Meter;
 use crate::position::Position;
-use crate::round::Aftermath;
+use crate::round::{Aftermath, Task};
 use crate::settings::Settings;
 use crate::shard::Shard;
 use crate::slot::shard_of;
@@ -78,6 +79,8 @@ pub struct Context<'a> {
     expiry_clock_ms: u64,
     meter: Meter,
     is_out_of_memory: bool,
+    /// A busy script has the real shards, and the one at hand is an empty stand-in.
+    is_outside_sequence: bool,
     position: Position,
     /// The step's first key and its hash, from prefetching.
     hashed: Option<(&'a [u8], KeyHash)>,
@@ -102,7 +105,7 @@ struct Place<'k> {
 }
 
 impl<'a> Context<'a> {
-    /// Unix time. It is the same throughout a round, and never goes back.
+    /// Unix time. It is the same throughout a round, and goes back only when the wall clock does.
     #[inline]
     pub fn now_ms(&self) -> u64 {
         self.now_ms
@@ -200,6 +203,22 @@ impl<'a> Context<'a> {
         self.shards.len() == self.server.shard_count()
     }
 
+    /// Whether the command is answered while a busy script has the shards.
+    pub fn is_outside_sequence(&self) -> bool {
+        self.is_outside_sequence
+    }
+
+    /// Has `job` run for the caller with all shards, after the busy script and before the
+    /// caller's next command in the sequence.
+    #[cold]
+    fn after_busy_script(&mut self, job: impl FnOnce(&mut Context) + Send + 'static) {
+        let (caller, db) = (Caller::clone(&self.caller), self.db);
+        self.aftermath.tasks.push(Task::new(self.server.all_shards(), move |cx| {
+            (cx.caller, cx.db) = (Cow::Owned(caller), db);
+            job(cx);
+        }));
+    }
+
     /// Whether all keys of a whole request lie on the shards at hand.
     pub fn holds_keys(&self, command: &Command, request: Arguments) -> bool {
         let count = self.server.shard_count();
@@ -219,6 +238,7 @@ impl<'a> Context<'a> {
             settings.version += 1;
         });
         self.server.wake_all();
+        self.retry_postponed_waiters();
     }
 
     /// Changes the settings in a way that leaves every plan sound. The command has all shards.
@@ -226,7 +246,7 @@ impl<'a> Context<'a> {
         assert!(self.holds_all_shards());
         let mut settings = Settings::clone(self.settings());
         change(&mut settings);
-        self.meter = Meter::new(&settings.config.memory, self.now_ms);
+        self.meter = Meter::new(&settings.config.memory, self.now_ms + settings.clock_set_back_ms);
         let settings = Arc::new(settings);
         self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
         self.server.settings.store(settings);

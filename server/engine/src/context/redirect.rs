@@ -43,7 +43,7 @@ impl<'a> Context<'a> {
         false
     }
 
-    fn require_keys<'r>(
+    pub(super) fn require_keys<'r>(
         &mut self,
         requests: impl IntoIterator<Item = (&'static Command, Arguments<'r>)>,
     ) -> Result<(), ClusterError> {
@@ -61,22 +61,6 @@ impl<'a> Context<'a> {
             Some((key, router)) => Err(router.judge_missing(slot_of(key), has_any)),
             None => Ok(()),
         }
-    }
-
-    /// Judges a request whose keys are at hand as an origin and its guard would, and returns its
-    /// slot. What a master or a log has sent is never redirected.
-    #[inline]
-    pub(crate) fn check_slot(
-        &mut self,
-        command: &'static Command,
-        request: &Arguments,
-    ) -> Result<Option<usize>, ClusterError> {
-        let Some(router) = self.router().filter(|_| !self.is_replayed()) else { return Ok(None) };
-        let Some(demand) = Demand::of([(command, request.clone())])? else { return Ok(None) };
-        if router.judge(demand, command.flags)? {
-            self.require_keys([(command, request.clone())])?;
-        }
-        Ok(Some(demand.slot))
     }
 
     /// Ends the waits that this node can no longer serve, in the order in which they began.

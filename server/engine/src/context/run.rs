@@ -8,7 +8,7 @@ use rondo_sequence::{Published, ShardSet};
 use super::lookahead::Lookahead;
 use super::streak::Streak;
 use super::{Bench, Context};
-use crate::acl::Stage;
+use crate::admission::Entry;
 use crate::client::ClientFlags;
 use crate::effects::{Effect, Marker, Targets};
 use crate::error::SessionError;
@@ -40,19 +40,21 @@ impl<'a> Context<'a> {
         shards: &'a mut [&'a mut Shard],
         Outcome { replies, ends, aftermath }: &'a mut Outcome,
     ) -> ShardSet {
+        let wall_us = time_us - shards[0].settings.clock_set_back_ms * 1000;
         let mut cx = Context {
             server,
             worker,
             attend,
             meter: Meter::new(&shards[0].settings.config.memory, time_us / 1000),
             is_out_of_memory: round.is_out_of_memory,
+            is_outside_sequence: round.is_outside_sequence,
             shards,
             aftermath,
             caller: Cow::Borrowed(&round.callers[0]),
             db: 0,
-            time_us: *time_us,
-            now_ms: time_us / 1000,
-            expiry_clock_ms: time_us / 1000,
+            time_us: wall_us,
+            now_ms: wall_us / 1000,
+            expiry_clock_ms: wall_us / 1000,
             position: Position { round: *number, ..Position::default() },
             hashed: None,
             is_nested: false,
@@ -121,6 +123,9 @@ impl<'a> Context<'a> {
         let reply = &mut Reply::new(replies, caller.flags.protocol());
         match &step.action {
             Action::Run(call) => {
+                if call.command.flags.contains(Flags::BLOCKING) && !step.in_transaction {
+                    self.list_cross_shard_keys(call.command, round.request(call));
+                }
                 self.run_call(call.command, round.request(call), reply);
                 self.grant_wish(call.command, || round.request(call));
             }
@@ -153,7 +158,8 @@ impl<'a> Context<'a> {
                 reply.array(*len);
                 self.show_split_exec(round, call);
             }
-            Action::Unwatch => _ = self.unwatch(&caller.client),
+            Action::Unwatch => self.unwatch_caller(),
+            Action::Disconnect => self.forget_client(&caller.client),
             Action::Refuse(refusal) => {
                 let Refusal { command, error } = &**refusal;
                 self.refuse(*command, error, reply);
@@ -197,8 +203,8 @@ impl<'a> Context<'a> {
         self.is_nested = true;
         for call in queued {
             let request = round.request(call);
-            match self.authorize(call.command, &request, Stage::Exec) {
-                Ok(()) => self.call(call.command, request, reply),
+            match self.admit_now(Entry::Exec, call.command, &request, call.command.flags) {
+                Ok(_) => self.call(call.command, request, reply),
                 Err(error) => self.refuse(Some(call.command), &error, reply),
             }
             if call.command.flags.contains(Flags::SESSION) {

@@ -46,7 +46,9 @@ impl Server {
             return self.stop();
         }
         self.submit_round(vec![Task::new(self.all_shards(), move |cx| {
-            if cx.begin_shutdown(options, |_| None).is_err() {
+            // A further signal must neither save again nor replace the options of the first.
+            let has_begun = cx.server.is_stopping() || cx.settings().standing.is_shutting_down;
+            if !has_begun && cx.begin_shutdown(options, |_| None).is_err() {
                 log::warn!(
                     "Errors trying to shut down the server. Check the logs for more information."
                 );

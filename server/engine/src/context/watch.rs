@@ -4,12 +4,24 @@ use super::Context;
 
 impl Context<'_> {
     pub fn watch(&mut self, key: &[u8]) {
+        if self.is_outside_sequence {
+            let key = key.to_vec();
+            return self.after_busy_script(move |cx| cx.watch(&key));
+        }
         let (place, id) = (self.place(key), self.client().id());
         let deadline_ms =
             self.find(place).and_then(|slot| self.keyspace(place).entry(slot).deadline_ms());
         if self.shards[place.seat].watches.add(id, self.db, key, deadline_ms) {
             self.client().activity.watched_keys.add(1);
         }
+    }
+
+    /// Forgets the keys that the caller watches.
+    pub(super) fn unwatch_caller(&mut self) {
+        if self.is_outside_sequence {
+            return self.after_busy_script(|cx| cx.unwatch_caller());
+        }
+        self.unwatch(&std::sync::Arc::clone(self.client()));
     }
 
     /// Returns whether all keys that the client watched are as they were.

@@ -2,7 +2,7 @@
 
 use rondo_lua::LoadError;
 
-use super::{ClusterError, Quoted};
+use super::{CacheError, ClusterError, Error, PersistenceError, Quoted, ReplicationError};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ScriptError {
@@ -18,6 +18,24 @@ pub enum ScriptError {
     BadKeyCount,
     #[error("ERR Can not execute a script with write flag using *_ro command.")]
     WriterCalledReadOnly,
+    #[error(
+        "MASTERDOWN Link with MASTER is down, replica-serve-stale-data is set to 'no' and 'allow-stale' flag is not set on the script."
+    )]
+    StaleStart,
+    #[error("READONLY Can not run script with write flag on readonly replica")]
+    WriterOnReplica,
+    #[error(
+        "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. Writable scripts are blocked. Use 'no-writes' flag for read only scripts."
+    )]
+    WriterWhileSnapshotsFail,
+    #[error(
+        "MISCONF Redis is configured to persist data to AOF, but it's currently unable to persist to disk. Writable scripts are blocked. Use 'no-writes' flag for read only scripts. AOF error: {0}"
+    )]
+    WriterWhileLogFails(std::sync::Arc<str>),
+    #[error(
+        "OOM allow-oom flag is not set on the script, can not run it when used memory > 'maxmemory'"
+    )]
+    WriterOutOfMemory,
 
     #[error("ERR Unknown Redis command called from script")]
     UnknownCommand,
@@ -25,6 +43,8 @@ pub enum ScriptError {
     WrongArity,
     #[error("ERR This Redis command is not allowed from script")]
     NotAllowed,
+    #[error("ERR Can not execute the command on a stale replica")]
+    StaleCall,
     #[error("ERR Write commands are not allowed from read-only scripts.")]
     WriteWhenReadOnly,
     #[error("ERR Script attempted to access a key outside the shards of its declared keys")]
@@ -86,6 +106,22 @@ pub enum ScriptError {
 }
 
 impl ScriptError {
+    /// Redis names the flag at fault when it refuses a script that a transaction has reached.
+    pub(crate) fn at_start(refusal: Error) -> Error {
+        match refusal {
+            Error::Replication(ReplicationError::Stale) => ScriptError::StaleStart.into(),
+            Error::Replication(ReplicationError::ReadOnly) => ScriptError::WriterOnReplica.into(),
+            Error::Persistence(PersistenceError::SnapshotsFail) => {
+                ScriptError::WriterWhileSnapshotsFail.into()
+            }
+            Error::Persistence(PersistenceError::LogFails(cause)) => {
+                ScriptError::WriterWhileLogFails(cause).into()
+            }
+            Error::Cache(CacheError::OutOfMemory) => ScriptError::WriterOutOfMemory.into(),
+            other => other,
+        }
+    }
+
     /// A script cannot be sent elsewhere half-way, so its command fails in place of a redirection.
     pub(crate) fn in_place_of(redirection: &ClusterError, command: &'static str) -> Self {
         match redirection {

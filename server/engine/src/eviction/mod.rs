@@ -17,7 +17,7 @@ pub use exemption::Exemption;
 pub use meter::{Meter, Rank};
 pub(crate) use pool::Pool;
 use rondo_store::Keyspace;
-pub(crate) use steward::{Errand, Room, Steward};
+pub(crate) use steward::{Errand, Steward};
 
 use crate::Server;
 use crate::client::Gauge;

@@ -7,10 +7,8 @@
 mod merger;
 mod outlet;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arc_swap::ArcSwapOption;
 use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
 pub use outlet::{Commit, Outlet, Outlets, Sink};
@@ -18,7 +16,6 @@ use rondo_sequence::Parcel;
 
 use crate::Server;
 use crate::effects::Effects;
-use crate::error::PersistenceError;
 use crate::eviction::Budget;
 
 const SPARE_COUNT: usize = 64;
@@ -35,9 +32,6 @@ pub(crate) struct Journal {
     released: AtomicU64,
     /// or free to be answered if they changed nothing.
     released_to_readers: AtomicU64,
-    /// The writes before this round that are yet to be answered get `error` for their reply.
-    failed: AtomicU64,
-    error: ArcSwapOption<PersistenceError>,
     /// The stream ends before this round.
     end: AtomicU64,
 }
@@ -53,8 +47,6 @@ impl Default for Journal {
             merged: AtomicU64::new(0),
             released: AtomicU64::new(0),
             released_to_readers: AtomicU64::new(0),
-            failed: AtomicU64::new(0),
-            error: ArcSwapOption::empty(),
             end: AtomicU64::new(u64::MAX),
         }
     }
@@ -71,12 +63,6 @@ impl Journal {
     #[inline]
     pub fn released(&self, has_effects: bool) -> u64 {
         if has_effects { &self.released } else { &self.released_to_readers }.load(Ordering::Acquire)
-    }
-
-    /// Why a released round's writes cannot be acknowledged.
-    #[inline]
-    pub fn failure(&self, round: u64) -> Option<Arc<PersistenceError>> {
-        (round < self.failed.load(Ordering::Acquire)).then(|| self.error.load_full()).flatten()
     }
 
     /// Merges all rounds before `round`, which are complete, waiting for whoever else is merging.
@@ -140,12 +126,5 @@ impl Server {
     pub fn release_replies(&self, frontier: u64) {
         self.journal.release(frontier);
         self.board.wake_watchers();
-    }
-
-    /// Like [`Server::release_replies`], with `error` in place of the replies to writes.
-    pub fn fail_replies(&self, frontier: u64, error: PersistenceError) {
-        self.journal.error.store(Some(Arc::new(error)));
-        self.journal.failed.fetch_max(frontier, Ordering::AcqRel);
-        self.release_replies(frontier);
     }
 }

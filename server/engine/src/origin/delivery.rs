@@ -172,7 +172,7 @@ impl Origin {
     /// A timer rings once its millisecond is over, so that no wait is shorter than was asked.
     pub(super) fn ring_timers(&mut self) {
         let mut retried_lines = BTreeSet::new();
-        while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.now_ms())
+        while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.steady_ms())
             && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) =
                 self.timers.pop_first()
         {

@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rondo_sequence::ShardSet;
-
 use super::transaction::Phase;
 use crate::client::ClientFlags;
 use crate::command::Merge;
@@ -61,8 +59,6 @@ pub struct Share {
     pub queued: Range<usize>,
     /// Whether those of earlier shares are run or discarded.
     pub ends_queue: bool,
-    /// The marks to remove by a task, for a share that runs outside the sequence.
-    pub unwatches_later: ShardSet,
     /// It met a frame after which nothing can be read.
     pub closes: bool,
 }

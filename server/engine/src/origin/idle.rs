@@ -22,7 +22,7 @@ impl Origin {
     }
 
     pub(super) fn close_idle_connections(&mut self) {
-        let (now_ms, timeout_ms) = (self.now_ms(), self.settings.config.timeout_s * 1000);
+        let (now_ms, timeout_ms) = (self.steady_ms(), self.settings.config.timeout_s * 1000);
         if now_ms < self.sweep_due_ms() {
             return;
         }

@@ -24,10 +24,11 @@ impl Origin {
             let shard = Shard::new(0, self.server.seed, &self.settings);
             Box::new(Lobby { worker: Worker::new(self.core, self.server.seed), shard })
         });
+        lobby.shard.settings = Arc::clone(&self.settings);
         self.withdraw_rounds();
         if let Some(flight) = self.plan_round(true) {
             let published =
-                Published { number: 0, time_us: self.now_us, round: Arc::clone(&flight.round) };
+                Published { number: 0, time_us: self.steady_us, round: Arc::clone(&flight.round) };
             let mut bench =
                 Bench { server: &self.server, worker: &mut lobby.worker, attend: &mut || () };
             bench.run_part(&published, 0, &mut [&mut lobby.shard]);

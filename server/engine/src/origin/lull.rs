@@ -52,7 +52,8 @@ impl Origin {
     #[inline]
     pub fn shed_buffers_in_lull(&mut self, driver: &mut dyn Driver) {
         let platform = &self.server.platform;
-        if self.lull.has_come(self.now_us / 1000) && platform.allocated_bytes() < HEAP_MAX_BYTES {
+        if self.lull.has_come(self.steady_us / 1000) && platform.allocated_bytes() < HEAP_MAX_BYTES
+        {
             (self.connections.input_pool, self.flight_pool) = Default::default();
             driver.shed_buffers();
             platform.release_memory();

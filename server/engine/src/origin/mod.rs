@@ -1,11 +1,9 @@
 //! A core as the origin of rounds: it gathers its connections' commands, publishes them, and
 //! returns their replies.
 
-mod cluster;
 mod collect;
 mod connection;
 mod delivery;
-mod failure;
 mod flight;
 mod idle;
 mod input;
@@ -31,7 +29,9 @@ use rondo_sequence::ShardSet;
 
 use crate::Server;
 use crate::client::{Address, Client};
+use crate::clock::Reading;
 use crate::eviction::Steward;
+use crate::io::Driver;
 use crate::mail::Letter;
 use crate::round::Task;
 use crate::settings::Settings;
@@ -41,7 +41,10 @@ pub(crate) struct Origin {
     server: Arc<Server>,
     core: usize,
     pub settings: Arc<Settings>,
-    now_us: u64,
+    /// When the last poll ended, on the steady clock.
+    steady_us: u64,
+    /// The sum of the wall clock's steps back that this core has asked the shards to take on.
+    set_back_ms: u64,
     connections: Connections,
     /// Clients that came during a poll, whose time is known only after it.
     newcomers: Vec<Arc<Client>>,
@@ -77,7 +80,8 @@ impl Origin {
             server: Arc::clone(server),
             core,
             settings: server.settings.load_full(),
-            now_us: 0,
+            steady_us: 0,
+            set_back_ms: 0,
             connections: Connections::default(),
             newcomers: Vec::new(),
             paused: Vec::new(),
@@ -101,9 +105,27 @@ impl Origin {
         }
     }
 
+    /// Unix time, as the settings at hand have it.
     #[inline]
     pub fn now_ms(&self) -> u64 {
-        self.now_us / 1000
+        self.steady_ms() - self.settings.clock_set_back_ms
+    }
+
+    /// The time that this core's own timers go by. It does not go back with the wall clock.
+    #[inline]
+    fn steady_ms(&self) -> u64 {
+        self.steady_us / 1000
+    }
+
+    #[inline]
+    fn read_clock(&mut self, driver: &dyn Driver) {
+        let Reading { steady_us, set_back_ms } = self.server.clock.read(|| driver.now_us());
+        self.steady_us = steady_us;
+        // The task goes ahead of every round that this core plans from now on.
+        if std::mem::replace(&mut self.set_back_ms, set_back_ms) != set_back_ms {
+            let shards = self.server.all_shards();
+            self.outbox.push(Task::new(shards, move |cx| cx.set_clock_back(set_back_ms)));
+        }
     }
 
     fn traffic(&self) -> &Traffic {
@@ -111,26 +133,26 @@ impl Origin {
     }
 
     /// Takes in what has changed during a poll.
-    pub fn catch_up(&mut self, now_us: u64) {
-        self.now_us = now_us;
-        self.linger.review(now_us, self.settings.config.busy_poll_us);
-        for client in self.newcomers.drain(..) {
-            client.created_ms.set(now_us / 1000);
-            client.activity.last_active_ms.set(now_us / 1000);
-        }
-        self.lull.count(self.received_bytes + self.sent_bytes);
-        let desk = &self.server.desks[self.core];
-        desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_us / 1000);
-        desk.traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_us / 1000);
-        self.outbox.extend(std::iter::from_fn(|| desk.tasks.pop()));
-        self.ring_timers();
-        self.close_idle_connections();
-
+    pub fn catch_up(&mut self, driver: &dyn Driver) {
         let latest = self.server.settings.load();
         let has_changed = latest.version != self.settings.version;
         if !Arc::ptr_eq(&latest, &self.settings) {
             self.settings = Arc::clone(&latest);
         }
+        self.read_clock(driver);
+        let now_ms = self.now_ms();
+        self.linger.review(self.steady_us, self.settings.config.busy_poll_us);
+        for client in self.newcomers.drain(..) {
+            client.created_ms.set(now_ms);
+            client.activity.last_active_ms.set(now_ms);
+        }
+        self.lull.count(self.received_bytes + self.sent_bytes);
+        let desk = &self.server.desks[self.core];
+        desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
+        desk.traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
+        self.outbox.extend(std::iter::from_fn(|| desk.tasks.pop()));
+        self.ring_timers();
+        self.close_idle_connections();
         if has_changed && self.limits_clients() {
             self.connections.mark_all_dirty();
         }
@@ -145,10 +167,9 @@ impl Origin {
 
     /// Whether nothing keeps the paused connections waiting.
     fn may_resume(&self) -> bool {
-        !(self.settings.pause.is_on(self.now_ms())
+        !(self.settings.holds_writes(self.now_ms())
             || self.server.holds_writes()
-            || self.settings.transit.is_some()
-            || self.settings.standing.holds_writes())
+            || self.settings.transit.is_some())
     }
 
     pub fn may_flush(&self) -> bool {

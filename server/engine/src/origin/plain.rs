@@ -1,24 +1,85 @@
-//! Plans a run of plain commands in one tight loop. It does what `plan` would, and leaves to that
-//! whatever needs a closer look.
+//! The planner's fast lane, for plain commands: those with one key, which neither wait nor change
+//! their connection. It leaves to `plan` whatever needs a closer look.
 
 use rondo_resp::{Arguments, Parser, Skimmer};
 
 use super::flight::Item;
 use super::plan::Planner;
+use crate::admission::{Admission, Entry, Mask, Request};
+use crate::cluster::Routing;
+use crate::cross_shard::CrossShardKeys;
 use crate::round::{Action, Call, Round, Step};
 use crate::slot::shard_of;
+use crate::{Command, Flags};
+
+/// What all plain commands of a share have in common.
+#[derive(Clone, Copy)]
+pub struct Lane<'a> {
+    mask: Mask,
+    routing: Option<&'a Routing>,
+    cross_shard_keys: Option<&'a CrossShardKeys>,
+    shard_count: usize,
+}
+
+impl<'a> Lane<'a> {
+    #[inline]
+    pub fn new(admission: &Admission<'a>, shard_count: usize) -> Self {
+        let settings = admission.settings;
+        Lane {
+            mask: admission.mask(Entry::Direct),
+            routing: settings.routing.as_deref(),
+            cross_shard_keys: Some(&settings.cross_shard_keys).filter(|keys| !keys.is_empty()),
+            shard_count,
+        }
+    }
+
+    /// The shard of a plain command, if it is admitted and needs no other.
+    #[inline(always)]
+    pub fn shard_of(
+        &self,
+        admission: &Admission,
+        command: &'static Command,
+        arguments: Arguments,
+    ) -> Option<usize> {
+        let key = || command.first_key.and_then(|place| arguments.get(place));
+        let shard = match self.routing {
+            Some(routing) => routing.settled_shard(key()?, self.shard_count)?,
+            None if self.shard_count == 1 => 0,
+            None => shard_of(key()?, self.shard_count),
+        };
+        if let Some(keys) = self.cross_shard_keys
+            && command.flags.contains(Flags::WRITE)
+            && keys.contains(key()?)
+        {
+            return None;
+        }
+        (!self.mask.catches(command.flags) || is_admitted(admission, command, arguments))
+            .then_some(shard)
+    }
+}
+
+#[inline(never)]
+fn is_admitted(admission: &Admission, command: &'static Command, arguments: Arguments) -> bool {
+    let request = Request { is_settled: true, ..Request::new(command, arguments, command.flags) };
+    admission.admit(Entry::Direct, &request).is_ok()
+}
 
 impl Planner<'_> {
-    /// The applicant is unrestricted. Stops once the share has reached one of the bounds.
+    /// Plans a run of small, whole requests in one tight loop, up to the bounds of the share.
     #[inline(never)]
-    pub fn skim(&mut self, input: &[u8], parser: &Parser, commands_max: usize, bytes_max: usize) {
+    pub fn skim(
+        &mut self,
+        lane: Lane,
+        input: &[u8],
+        parser: &Parser,
+        commands_max: usize,
+        bytes_max: usize,
+    ) {
         let Round { requests, parts, shards, .. } = &mut *self.round;
         let Some(mut skimmer) = Skimmer::new(parser, input, requests) else { return };
-        let (applicant, plan, share) = (&self.applicant, &mut *self.plan, &mut self.share);
-        let (table, shard_count) = (&self.server.commands, self.shard_count);
-        let routing = applicant.settings.routing.as_deref();
-        let bulk_max_bytes = applicant.settings.config.proto_max_bulk_len;
-        let (starved_flags, caller) = (applicant.starved_flags(), plan.shares.len() as u32);
+        let (admission, plan, share) = (&self.admission, &mut *self.plan, &mut self.share);
+        let bulk_max_bytes = admission.settings.config.proto_max_bulk_len;
+        let (table, caller) = (&self.server.commands, plan.shares.len() as u32);
         let index_end = plan.command_count + (commands_max - share.command_count) as u32;
         let bytes_left = bytes_max - share.consumed_bytes;
 
@@ -30,16 +91,9 @@ impl Planner<'_> {
             && let Some(command) = table.by_word(head.word)
             && command.is_plain
             && command.accepts(head.argument_count)
-            && !command.flags.intersects(starved_flags)
             && let Some((request, part)) =
                 skimmer.read(head, bulk_max_bytes, |arguments: Arguments| {
-                    let key = || command.first_key.and_then(|place| arguments.get(place));
-                    let part = match routing {
-                        Some(routing) => routing.settled_shard(key()?, shard_count)?,
-                        None if shard_count == 1 => 0,
-                        None => shard_of(key()?, shard_count),
-                    };
-                    applicant.is_allowed(command, &arguments).then_some(part)
+                    lane.shard_of(admission, command, arguments)
                 })
         {
             if part != run_part {

@@ -6,15 +6,15 @@ use rondo_sequence::ShardSet;
 
 use super::connection::Connection;
 use super::flight::{Fate, Item, Plan, Share};
+use super::plain::Lane;
 use super::transaction::Transaction;
-use crate::admission::{Applicant, is_http};
+use crate::admission::{Admission, Entry, Obstacle, Request, Slot, is_http};
 use crate::client::ClientFlags;
 use crate::command::Control;
 use crate::error::SessionError;
 use crate::position::Position;
 use crate::round::{Action, Call, Refusal, Round, Step};
-use crate::slot::shard_of;
-use crate::{Command, Error, Flags, Result, Server};
+use crate::{Command, Error, Flags, Server};
 
 const SHARE_COMMANDS_MAX: usize = 256;
 const SHARE_BYTES_MAX: usize = 256 * 1024;
@@ -39,7 +39,7 @@ enum Verdict {
 
 pub struct Planner<'a> {
     pub server: &'a Server,
-    pub applicant: Applicant<'a>,
+    pub admission: Admission<'a>,
     pub round: &'a mut Round,
     pub plan: &'a mut Plan,
     pub transaction: &'a Transaction,
@@ -63,12 +63,13 @@ impl<'a> Planner<'a> {
     #[inline]
     pub fn plan(
         server: &'a Server,
-        applicant: Applicant<'a>,
+        admission: Admission<'a>,
         (round, plan): (&'a mut Round, &'a mut Plan),
         connection: &'a Connection,
         parser: &mut rondo_resp::Parser,
+        bytes_max: usize,
     ) -> (Share, Stop) {
-        let flags = applicant.flags;
+        let flags = admission.client_flags;
         let mute_or_listening = ClientFlags::REPLY_OFF | ClientFlags::SKIP | ClientFlags::LISTENING;
         let share = Share {
             socket: connection.client.address.socket,
@@ -80,10 +81,10 @@ impl<'a> Planner<'a> {
             ..Share::default()
         };
         let (shard_count, home) =
-            if applicant.is_busy { (1, 0) } else { (server.shard_count(), round.origin) };
+            if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.origin) };
         let mut planner = Planner {
             server,
-            applicant,
+            admission,
             sealed_items: plan.items.len(),
             index: 0,
             round,
@@ -96,24 +97,30 @@ impl<'a> Planner<'a> {
             is_guarded: false,
             piece: 0,
         };
-        let stop = planner.read_requests(connection.input.unread(), parser);
+        let stop = planner.read_requests(connection.input.unread(), parser, bytes_max);
         let Planner { mut share, plan, .. } = planner;
         (share.items.end, share.queued.end) = (plan.items.len(), plan.queued.len());
         (share, stop)
     }
 
     #[inline]
-    fn read_requests(&mut self, input: &[u8], parser: &mut rondo_resp::Parser) -> Stop {
-        let bulk_max_bytes = self.applicant.settings.config.proto_max_bulk_len;
-        let is_unrestricted = self.applicant.is_unrestricted() && !self.share.has_fates;
-        let must_log_in = self.applicant.must_log_in();
+    fn read_requests(
+        &mut self,
+        input: &[u8],
+        parser: &mut rondo_resp::Parser,
+        bytes_max: usize,
+    ) -> Stop {
+        let bulk_max_bytes = self.admission.settings.config.proto_max_bulk_len;
+        let lane = Lane::new(&self.admission, self.shard_count);
+        let must_log_in = self.admission.must_log_in();
         let is_one_shot = self
             .share
             .flags
             .intersects(ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING);
         let commands_max = if is_one_shot { 1 } else { SHARE_COMMANDS_MAX };
-        let bytes_max = SHARE_BYTES_MAX.min(self.applicant.room.round_bytes);
-        let mut may_skim = is_unrestricted;
+        let bytes_max = SHARE_BYTES_MAX.min(bytes_max);
+        let skims = !(must_log_in || self.share.has_fates);
+        let mut may_skim = skims;
         loop {
             let rest = &input[self.share.consumed_bytes..];
             if rest.is_empty() {
@@ -123,7 +130,7 @@ impl<'a> Planner<'a> {
                 return Stop::Share;
             }
             if std::mem::take(&mut may_skim) && !self.in_tail && !self.share.phase.is_open {
-                self.skim(rest, parser, commands_max, bytes_max);
+                self.skim(lane, rest, parser, commands_max, bytes_max);
                 continue;
             }
             let start = self.round.requests.len();
@@ -138,15 +145,14 @@ impl<'a> Planner<'a> {
                 Ok(None) => return Stop::Starved,
                 Err(error) => {
                     self.push_refusal(None, Error::Protocol(error));
-                    self.end_command(None);
-                    self.share.closes = true;
+                    self.disconnect();
                     return Stop::Share;
                 }
             };
-            match self.consider(start..self.round.requests.len(), is_unrestricted) {
+            match self.consider(start..self.round.requests.len(), lane) {
                 Verdict::Taken(stop) => {
                     self.share.consumed_bytes += byte_count;
-                    may_skim = is_unrestricted;
+                    may_skim = skims;
                     if let Some(stop) = stop {
                         return stop;
                     }
@@ -160,7 +166,7 @@ impl<'a> Planner<'a> {
     }
 
     #[inline]
-    fn consider(&mut self, request: Range<usize>, is_unrestricted: bool) -> Verdict {
+    fn consider(&mut self, request: Range<usize>, lane: Lane) -> Verdict {
         if request.is_empty() {
             return Verdict::Taken(None);
         }
@@ -171,15 +177,10 @@ impl<'a> Planner<'a> {
             Err(_) if is_http(&arguments) => return self.hang_up(),
             Err(error) => return self.refuse(None, error),
         };
-        if is_unrestricted
-            && command.is_plain
-            && self.applicant.settings.routing.is_none()
+        if command.is_plain
             && !self.share.phase.is_open
-            && self.applicant.is_allowed(command, &arguments)
-            && !command.flags.intersects(self.applicant.starved_flags())
+            && let Some(shard) = lane.shard_of(&self.admission, command, arguments)
         {
-            let key = command.first_key.and_then(|index| arguments.get(index));
-            let shard = shard_of(key.unwrap_or_default(), self.shard_count);
             self.push_to(shard, Action::Run(Call { command, request }));
             self.end_command(Some(command));
             return Verdict::Taken(None);
@@ -191,17 +192,15 @@ impl<'a> Planner<'a> {
     #[inline(never)]
     fn consider_closely(&mut self, command: &'static Command, start: usize, end: usize) -> Verdict {
         let (call, phase) = (Call { command, request: start..end }, self.share.phase);
-        let mut flags = command.inspect(self.applicant.settings, self.round.request(&call)).flags;
+        let mut flags = command.inspect(self.admission.settings, self.round.request(&call)).flags;
         if command.control == Some(Control::Exec) {
-            flags |= phase.flags - Flags::BLOCKING - Flags::NO_MULTI;
+            flags = phase.flags_of_exec(flags);
         }
         let moving_slot = match self.admit(&call, flags) {
-            Ok(moving_slot) => moving_slot,
-            Err(error) => return self.refuse(Some(command), error),
+            Ok(slot) => slot.filter(|slot| slot.is_moving).map(|slot| slot.number),
+            Err(Obstacle::Refused(error)) => return self.refuse(Some(command), error),
+            Err(Obstacle::Postponed) => return Verdict::Left(Stop::Paused),
         };
-        if self.applicant.must_wait(flags) {
-            return Verdict::Left(Stop::Paused);
-        }
         if phase.is_open && command.control.is_none() {
             match moving_slot {
                 Some(slot) => self.enqueue_guarded(call, flags, slot),
@@ -209,9 +208,6 @@ impl<'a> Planner<'a> {
             }
             self.end_command(Some(command));
             return Verdict::Taken(moving_slot.map(|_| Stop::Share));
-        }
-        if self.awaits_transit(&call) {
-            return Verdict::Left(Stop::Paused);
         }
         self.is_guarded = moving_slot.is_some();
         if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
@@ -229,22 +225,38 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// The checks follow Redis's order. Returns the call's slot, if that is on the move.
     #[inline]
-    fn admit(&self, call: &Call, flags: Flags) -> Result<Option<usize>> {
-        let request = self.round.request(call);
-        self.applicant.check_access(call.command, &request, flags, self.share.phase.is_open)?;
-        let moving_slot = self.check_slot(call, flags)?;
-        self.applicant.check_state(call.command, flags).map(|()| moving_slot)
+    fn admit(&self, call: &Call, flags: Flags) -> Result<Option<Slot>, Obstacle> {
+        let settings = self.admission.settings;
+        let lists_queue = call.command.control == Some(Control::Exec)
+            && (settings.routing.is_some() || settings.transit.is_some());
+        let queue = lists_queue.then(|| Vec::from_iter(self.queue()));
+        let request = Request::new(call.command, self.round.request(call), flags);
+        let entry = if self.share.phase.is_open { Entry::Queueing } else { Entry::Direct };
+        self.admission.admit(entry, &Request { queue: queue.as_deref(), ..request })
     }
 
     /// Ends the connection without a reply, and before the rest of its input is read.
     #[cold]
     fn hang_up(&mut self) -> Verdict {
-        self.server.audit.warn_of_http(self.applicant.client, self.applicant.now_ms);
+        self.server.audit.warn_of_http(self.admission.client, self.admission.now_ms);
+        self.disconnect();
+        Verdict::Taken(Some(Stop::Share))
+    }
+
+    /// Ends the share with the connection.
+    #[cold]
+    fn disconnect(&mut self) {
+        self.push(self.shards_to_leave(), Action::Disconnect);
         self.end_command(None);
         self.share.closes = true;
-        Verdict::Taken(Some(Stop::Share))
+    }
+
+    /// What a command needs to end its connection. Every shard knows those that listen, and an
+    /// earlier command of this share cannot have made it one, since that would end the share.
+    pub fn shards_to_leave(&self) -> ShardSet {
+        let listens = self.share.flags.intersects(ClientFlags::LISTENING);
+        if listens { (0..self.shard_count).collect() } else { ShardSet::default() }
     }
 
     /// A refusal spoils an open transaction, and that of `EXEC` ends it.
@@ -280,7 +292,7 @@ impl<'a> Planner<'a> {
                 && !always_replies
             {
                 Fate::Drop
-            } else if flags.intersects(ClientFlags::LISTENING) && !self.applicant.is_busy {
+            } else if flags.intersects(ClientFlags::LISTENING) && !self.round.is_outside_sequence {
                 Fate::Post
             } else {
                 Fate::Send

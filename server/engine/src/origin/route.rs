@@ -11,15 +11,17 @@ use crate::slot::shard_of;
 impl Planner<'_> {
     /// Adds the steps of a command, and returns the shards that it needs.
     pub fn route(&mut self, call: Call) -> ShardSet {
+        let for_waiters = self.shards_for_waiters(&call);
         if !self.is_guarded
             && !self.in_tail
             && self.shard_count > 1
+            && for_waiters.is_empty()
             && call.can_split()
             && let Some(shards) = self.split(&call)
         {
             return shards;
         }
-        let shards = self.shards_of(&call);
+        let shards = self.shards_of(&call).union(for_waiters);
         if self.is_guarded {
             self.push(shards, Action::Guarded { call, queued: 0..0, kind: Guarded::Run });
         } else {
@@ -74,12 +76,20 @@ impl Planner<'_> {
         shards
     }
 
+    pub fn shards_for_waiters(&self, call: &Call) -> ShardSet {
+        if self.shard_count == 1 {
+            return ShardSet::default();
+        }
+        let (request, in_transaction) = (self.round.request(call), self.share.phase.is_open);
+        self.admission.settings.shards_for_waiters(call.command, request, in_transaction)
+    }
+
     pub fn shards_of(&self, call: &Call) -> ShardSet {
         if self.shard_count == 1 {
             return ShardSet::of(0);
         }
         let request = self.round.request(call);
-        if !call.command.inspect(self.applicant.settings, request.clone()).keeps_to_its_keys {
+        if !call.command.inspect(self.admission.settings, request.clone()).keeps_to_its_keys {
             return self.server.all_shards();
         }
         let mut shards = ShardSet::default();

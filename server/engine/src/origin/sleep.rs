@@ -1,8 +1,11 @@
 //! Whether a core may sleep, and for how long.
 
+use std::time::Duration;
+
 use rondo_sequence::NEVER;
 
 use super::Origin;
+use crate::io::Driver;
 use crate::mail::Letter;
 
 impl Origin {
@@ -42,11 +45,23 @@ impl Origin {
             || server.is_stopping()
     }
 
-    /// When the first timer or pause ends.
+    /// How long it is until a Unix time that was reckoned under the settings at hand.
+    pub fn time_until(&self, alarm_ms: u64, driver: &dyn Driver) -> Duration {
+        let alarm_us =
+            alarm_ms.saturating_add(self.settings.clock_set_back_ms).saturating_mul(1000);
+        let steady_us = self.server.clock.read(|| driver.now_us()).steady_us;
+        Duration::from_micros(alarm_us.saturating_sub(steady_us))
+    }
+
+    /// The Unix time at which the first timer or pause ends.
     pub fn alarm_ms(&self) -> u64 {
-        let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms + 1);
-        let timer_ms = timer_ms.min(self.sweep_due_ms()).min(self.steward.alarm_ms);
-        let timer_ms = timer_ms.min(self.lull.due_ms());
+        let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms.saturating_add(1));
+        let timer_ms = match timer_ms.min(self.sweep_due_ms()).min(self.lull.due_ms()) {
+            NEVER => NEVER,
+            // The board takes an alarm of 0 for a core that is awake.
+            steady_ms => steady_ms.saturating_sub(self.settings.clock_set_back_ms).max(1),
+        };
+        let timer_ms = timer_ms.min(self.steward.alarm_ms);
         let pause = self.settings.pause;
         let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
         if awaits_pause { timer_ms.min(pause.end_ms()) } else { timer_ms }

@@ -5,7 +5,6 @@ use rondo_resp::{Mark, Output, Protocol, Reply};
 
 use super::Origin;
 use super::connection::Life;
-use super::failure::fail_writes;
 use super::flight::{Fate, Flight, Item, Share};
 use crate::client::ClientFlags;
 use crate::command::Merge;
@@ -45,15 +44,6 @@ impl Origin {
         for part in flight.round.used_parts() {
             self.readers[part] =
                 Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
-        }
-        if flight.round.has_effects.load(std::sync::atomic::Ordering::Relaxed)
-            && let Some(error) = self.server.journal.failure(flight.number)
-        {
-            for part in flight.round.used_parts() {
-                if let Some(outcome) = &mut self.readers[part].outcome {
-                    fail_writes(&flight.round, part, outcome, &error);
-                }
-            }
         }
         for share in &flight.plan.shares {
             self.stitch(&flight, share);
@@ -116,6 +106,7 @@ impl Origin {
         for waiter in outcome.aftermath.blocked.drain(..) {
             self.begin_wait(waiter);
         }
+        self.outbox.append(&mut outcome.aftermath.tasks);
         let reruns = &mut outcome.aftermath.reruns;
         reruns.sort_by_key(|waiter| waiter.ticket);
         reruns.dedup_by_key(|waiter| waiter.ticket);
@@ -167,10 +158,6 @@ impl Origin {
         }
         if share.closes || flags.contains(ClientFlags::CLOSE_AFTER_REPLY) {
             connection.life = connection.life.max(Life::Draining);
-        }
-        if !share.unwatches_later.is_empty() {
-            let client = std::sync::Arc::clone(client);
-            self.unwatch_later(client, share.unwatches_later);
         }
         self.connections.release(share.socket);
     }

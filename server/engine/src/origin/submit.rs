@@ -6,7 +6,7 @@ use super::Origin;
 use super::connection::Life;
 use super::flight::Flight;
 use super::plan::{Planner, Stop};
-use crate::admission::Applicant;
+use crate::admission::Admission;
 use crate::client::{Caller, ClientFlags};
 use crate::position::Position;
 use crate::round::{Action, Step, Task};
@@ -43,7 +43,7 @@ impl Origin {
         if !self.unpublished.is_empty() {
             return chores;
         }
-        self.steward.review(&self.server, &self.settings, self.now_us / 1000, &mut self.outbox);
+        self.steward.review(&self.server, &self.settings, self.now_ms(), &mut self.outbox);
         if !self.outbox.is_empty() {
             let tasks = self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).collect();
             let flight = self.plan_tasks(tasks);
@@ -62,6 +62,7 @@ impl Origin {
         let mut flight = self.flight_pool.take(self.core, self.server.shard_count(), None);
         let (round, _) = flight.parts_mut();
         round.callers.push(Caller::default());
+        round.is_out_of_memory = self.steward.room.is_exhausted;
         for (number, Task { shards, job }) in tasks.into_iter().enumerate() {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
@@ -92,7 +93,8 @@ impl Origin {
             Some(self.settings.version),
         );
         let (round, plan) = flight.parts_mut();
-        let room = self.steward.room;
+        let (room, now_ms) = (self.steward.room, self.now_ms());
+        round.cross_shard_version = self.settings.cross_shard_keys.version;
         (round.is_out_of_memory, round.is_outside_sequence) = (room.is_exhausted, is_busy);
         while plan.step_count < ROUND_STEPS_MAX
             && round.requests.byte_len() < ROUND_BYTES_MAX.min(room.round_bytes)
@@ -104,21 +106,27 @@ impl Origin {
                 self.connections.mark_dirty(socket);
                 continue;
             }
-            let (settings, now_ms) = (&*self.settings, self.now_us / 1000);
-            let applicant = Applicant {
+            let settings = &*self.settings;
+            let admission = Admission {
                 settings,
                 client: &caller.client,
+                client_flags: caller.flags,
                 user: settings.config.users.restricting(&caller.client),
-                flags: caller.flags,
-                is_busy,
-                holds_writes: self.server.holds_writes(),
-                scripts: &self.server.scripts,
-                room,
                 now_ms,
+                is_out_of_memory: room.is_exhausted,
+                busy_scripts: is_busy.then_some(&self.server.scripts),
+                is_backed_up: self.server.holds_writes(),
+                is_replayed: false,
             };
             let mut parser = connection.parser;
-            let (share, stop) =
-                Planner::plan(&self.server, applicant, (round, plan), connection, &mut parser);
+            let (share, stop) = Planner::plan(
+                &self.server,
+                admission,
+                (round, plan),
+                connection,
+                &mut parser,
+                room.round_bytes,
+            );
             connection.parser = parser;
             connection.is_starved =
                 stop == Stop::Starved || share.consumed_bytes == connection.input.unread().len();
@@ -156,7 +164,7 @@ impl Origin {
     fn publish(&mut self) -> ShardSet {
         let (board, mut chores) = (&self.server.board, ShardSet::default());
         while let Some(mut flight) = self.unpublished.pop_front() {
-            match board.publish(&flight.round, flight.round.shards, self.now_us) {
+            match board.publish(&flight.round, flight.round.shards, self.steady_us) {
                 Ok((number, sleepers)) => {
                     for shard in sleepers.iter() {
                         if flight.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS

@@ -8,6 +8,7 @@ use super::plan::Planner;
 use crate::command::Control;
 use crate::error::SessionError;
 use crate::round::{Action, Call, Guarded};
+use crate::slot::shard_of_slot;
 use crate::{Command, Flags};
 
 #[derive(Clone, Copy, Default)]
@@ -15,10 +16,19 @@ pub struct Phase {
     pub is_open: bool,
     /// A command was refused while queueing.
     pub is_spoiled: bool,
-    /// Those of all queued commands.
+    /// Those of all queued commands together.
     pub flags: Flags,
     /// The shards that hold marks of `WATCH`.
     pub watched: ShardSet,
+}
+
+impl Phase {
+    /// `EXEC` is admitted as all its commands would be, though none of them blocks there.
+    pub fn flags_of_exec(self, own: Flags) -> Flags {
+        let queued = self.flags - Flags::BLOCKING - Flags::PROTECTED - Flags::NO_AUTH;
+        let queued = queued - Flags::ALLOW_BUSY - Flags::ALLOW_SUBSCRIBED;
+        if self.is_open { own.combined_with(queued) } else { own }
+    }
 }
 
 /// A connection's transaction between its shares.
@@ -61,9 +71,30 @@ fn copy(call: &Call, from: &Requests, to: &mut Requests) -> Call {
 
 impl Planner<'_> {
     pub fn enqueue(&mut self, call: Call, flags: Flags) {
-        self.share.phase.flags |= flags;
-        self.plan.queued.push(call);
+        self.add_to_queue(call, flags);
         self.plan.items.push(Item::Queued);
+    }
+
+    /// For a slot on the move, whose shard has to answer the command that is being queued.
+    pub fn enqueue_guarded(&mut self, call: Call, flags: Flags, slot: usize) {
+        self.add_to_queue(call.clone(), flags);
+        let action = Action::Guarded { call, queued: 0..0, kind: Guarded::Queueing };
+        self.push(ShardSet::of(shard_of_slot(slot, self.shard_count)), action);
+    }
+
+    fn add_to_queue(&mut self, call: Call, flags: Flags) {
+        self.share.phase.flags = self.share.phase.flags.combined_with(flags);
+        self.plan.queued.push(call);
+    }
+
+    /// The commands that `EXEC` would run now.
+    pub fn queue(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
+        let earlier = (!self.share.ends_queue).then(|| self.transaction.requests());
+        let own = self.plan.queued[self.share.queued.start..].iter();
+        earlier
+            .into_iter()
+            .flatten()
+            .chain(own.map(|call| (call.command, self.round.request(call))))
     }
 
     pub fn control(&mut self, control: Control, call: Call) {
@@ -78,22 +109,25 @@ impl Planner<'_> {
                 SessionError::ExecAborted
             }
             Control::Exec => return self.exec(call),
-            Control::Unwatch if is_open => return self.enqueue(call, Flags::empty()),
-            Control::Multi
-            | Control::Watch
-            | Control::Unwatch
-            | Control::Discard
-            | Control::Reset
-            | Control::Quit => {
-                let shards = self.route(call);
-                match control {
-                    Control::Multi => self.share.phase.is_open = true,
-                    Control::Watch => {
-                        self.share.phase.watched = self.share.phase.watched.union(shards)
-                    }
-                    _ => self.end_transaction(),
+            Control::Unwatch if is_open => return self.enqueue(call, Flags::PERMITS),
+            Control::Multi => {
+                self.route(call);
+                return (self.share.phase.is_open, self.share.phase.flags) = (true, Flags::PERMITS);
+            }
+            Control::Watch => {
+                let mut shards = self.route(call);
+                if self.round.is_outside_sequence {
+                    shards = self.server.all_shards();
                 }
-                return;
+                return self.share.phase.watched = self.share.phase.watched.union(shards);
+            }
+            Control::Quit => {
+                self.push(self.shards_to_leave(), Action::Run(call));
+                return self.end_transaction();
+            }
+            Control::Unwatch | Control::Discard | Control::Reset => {
+                self.route(call);
+                return self.end_transaction();
             }
         };
         self.push_refusal(Some(call.command), refusal.into());
@@ -102,8 +136,8 @@ impl Planner<'_> {
     /// Drops the queue and the marks.
     pub fn end_transaction(&mut self) {
         let watched = self.take_phase().watched;
-        if self.applicant.is_busy {
-            self.share.unwatches_later = self.share.unwatches_later.union(watched);
+        if self.round.is_outside_sequence && !watched.is_empty() {
+            self.push_to(self.home, Action::Unwatch);
         } else {
             watched.iter().for_each(|shard| self.push_to(shard, Action::Unwatch));
         }
@@ -131,10 +165,11 @@ impl Planner<'_> {
             self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
         let mut shards = watched;
         for call in &self.round.queued[queued.clone()] {
-            let needed = self.shards_of(call);
-            is_whole |= needed.len() > 1 && !call.can_split();
+            let for_waiters = self.shards_for_waiters(call);
+            let needed = self.shards_of(call).union(for_waiters);
+            is_whole |= needed.len() > 1 && !(call.can_split() && for_waiters.is_empty());
             // Only a whole transaction judges its commands again.
-            is_whole |= !self.applicant.is_allowed(call.command, &self.round.request(call));
+            is_whole |= !self.admission.is_allowed(call.command, &self.round.request(call));
             shards = shards.union(needed);
         }
         if self.is_guarded {

@@ -12,10 +12,10 @@ pub use cache::{Retention, ScriptCache};
 pub use keys::key_positions;
 pub use libraries::Libraries;
 pub use monitor::{Kind, Monitor};
-pub use run::Program;
+pub use run::{Program, flags_for};
 pub use runner::Runner;
 
-type SharedMap<K, V> =
+pub(crate) type SharedMap<K, V> =
     imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
 
 /// The scripts and functions at one position. A copy shares nearly all its memory.

@@ -10,9 +10,9 @@ use rondo_resp::{Arguments, Reply, Requests};
 
 use super::Kind;
 use super::monitor::BusyRun;
-use crate::acl::Stage;
+use crate::admission::{Entry, Mask, ScriptState};
 use crate::effects::Targets;
-use crate::error::{CacheError, ScriptError};
+use crate::error::ScriptError;
 use crate::slot::slot_of;
 use crate::{Args, Command, Context, Flags, Result};
 
@@ -53,6 +53,33 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// Admits it under the flags that it declares, and returns what its calls may do.
+    #[inline]
+    fn admit(self, cx: &mut Context, runner: &'static Command) -> Result<ScriptState> {
+        let (declared, is_ro_command) = (self.declared(), runner.flags.contains(Flags::READONLY));
+        let declares = |flag| declared.is_some_and(|declared| declared.contains(flag));
+        if cx.slot_map().is_some() && !cx.is_replayed() && declares(Declared::NO_CLUSTER) {
+            return Err(ScriptError::NoCluster.into());
+        }
+        let flags = declared.map_or(Flags::empty(), flags_for);
+        if cx.admission().mask(Entry::ScriptStart).catches(flags) {
+            let no_arguments = Requests::default();
+            let verdict = cx.admit_now(Entry::ScriptStart, runner, &no_arguments.all(), flags);
+            // Outside a transaction, Redis knows a script's flags when it admits the command.
+            let is_explained = declared.is_some() && cx.is_nested();
+            verdict
+                .map_err(|error| if is_explained { ScriptError::at_start(error) } else { error })?;
+        }
+        if is_ro_command && flags.contains(Flags::WRITE) {
+            return Err(ScriptError::WriterCalledReadOnly.into());
+        }
+        Ok(ScriptState {
+            runner: runner.name,
+            is_read_only: is_ro_command || declares(Declared::NO_WRITES),
+            ignores_maxmemory: declared.is_some(),
+        })
+    }
+
     /// Runs it and replies. `request` is what the client sent, for `FUNCTION STATS`.
     #[inline]
     pub fn run(
@@ -63,25 +90,16 @@ impl<'a> Program<'a> {
         invocation: Invocation,
         reply: &mut Reply,
     ) -> Result<()> {
-        let is_ro_command = request.command().flags.contains(Flags::READONLY);
-        let declares_no_writes = self.declared().map(|flags| flags.contains(Declared::NO_WRITES));
-        if is_ro_command && declares_no_writes == Some(false) {
-            return Err(ScriptError::WriterCalledReadOnly.into());
-        }
-        let is_read_only = is_ro_command || declares_no_writes == Some(true);
-        let mut slot = None;
-        if cx.slot_map().is_some() && !cx.is_replayed() {
-            if self.declared().is_some_and(|flags| flags.contains(Declared::NO_CLUSTER)) {
-                return Err(ScriptError::NoCluster.into());
-            }
-            slot = invocation.keys.get(0).map(slot_of);
-        }
+        let script = self.admit(cx, request.command())?;
+        let slot = cx.slot_map().and_then(|_| invocation.keys.get(0).map(slot_of));
+        let mask = cx.admission().mask(Entry::ScriptCall(script));
         let outcome = cx.nested(|cx| {
             let mut run = Run {
                 cx,
                 program: self,
                 request,
-                is_read_only,
+                script,
+                mask,
                 has_written: false,
                 slot,
                 pace: Pace::Unmeasured,
@@ -100,6 +118,16 @@ impl<'a> Program<'a> {
         }
         Ok(())
     }
+}
+
+/// A program that declares its flags is admitted as a whole, like a command with these.
+#[inline]
+pub fn flags_for(declared: Declared) -> Flags {
+    let mut flags = Flags::empty();
+    flags.set(Flags::WRITE, !declared.contains(Declared::NO_WRITES));
+    flags.set(Flags::DENYOOM, !declared.intersects(Declared::NO_WRITES | Declared::ALLOW_OOM));
+    flags.set(Flags::STALE, declared.contains(Declared::ALLOW_STALE));
+    flags
 }
 
 /// A script's error is its own bytes, and may be one that a command in it has been counted for.
@@ -128,7 +156,8 @@ struct Run<'a, 'cx> {
     cx: &'a mut Context<'cx>,
     program: Program<'a>,
     request: &'a Args<'a>,
-    is_read_only: bool,
+    script: ScriptState,
+    mask: Mask,
     has_written: bool,
     /// In a cluster, that of its first key.
     slot: Option<usize>,
@@ -136,51 +165,32 @@ struct Run<'a, 'cx> {
 }
 
 impl Run<'_, '_> {
-    /// The checks follow Redis's order.
     #[inline]
     fn admit(&mut self, command: &'static Command, request: &Arguments) -> Result<()> {
         if !command.accepts(request.len()) {
             return Err(ScriptError::WrongArity.into());
         }
-        if command.flags.contains(Flags::NOSCRIPT) {
-            return Err(ScriptError::NotAllowed.into());
-        }
-        self.cx.authorize(
-            command,
-            request,
-            Stage::Script { runner: self.request.command().name },
-        )?;
-        if self.is_read_only && command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
-            return Err(ScriptError::WriteWhenReadOnly.into());
-        }
-        // A script from a file or a master was admitted where it first ran.
-        if !self.cx.is_replayed() {
-            if self.lacks_memory(command) {
-                return Err(CacheError::OutOfMemory.into());
-            }
-            self.cx.settings().check_replication(command.flags)?;
-        }
-        if !self.reaches(command, request) {
+        // The check at load time gives a script no shards for a command that it may not call.
+        if !command.flags.contains(Flags::NOSCRIPT) && !self.reaches(command, request) {
             return Err(ScriptError::OutsideLoan.into());
         }
-        self.check_slot(command, request)?;
+        if self.mask.catches(command.flags) || self.cx.slot_map().is_some() {
+            let entry = Entry::ScriptCall(self.script);
+            let slot = self.cx.admit_now(entry, command, request, command.flags)?;
+            self.keep_to_slot(slot)?;
+        }
         if command.flags.contains(Flags::WRITE) {
-            if let Some(fault) = &self.cx.settings().write_fault {
-                return Err(fault.clone().into());
-            }
             if matches!(&self.pace, Pace::Busy { run, .. } if !run.begin_writing()) {
                 return Err(ScriptError::Killed.into());
             }
-            self.has_written = true;
+            (self.has_written, self.script.ignores_maxmemory) = (true, true);
         }
         Ok(())
     }
 
     /// A script without a shebang may use all slots of this node.
     #[inline]
-    fn check_slot(&mut self, command: &'static Command, request: &Arguments) -> Result<()> {
-        let slot = self.cx.check_slot(command, request);
-        let slot = slot.map_err(|error| ScriptError::in_place_of(&error, command.name))?;
+    fn keep_to_slot(&mut self, slot: Option<usize>) -> Result<()> {
         if let Some(slot) = slot
             && let Some(declared) = self.program.declared()
             && !declared.contains(Declared::ALLOW_CROSS_SLOT_KEYS)
@@ -189,16 +199,6 @@ impl Run<'_, '_> {
             return Err(ScriptError::CrossSlot.into());
         }
         Ok(())
-    }
-
-    /// A program that declares its flags was admitted as a whole. Any other is refused only until
-    /// it has written, since it must not stop half-way.
-    #[inline]
-    fn lacks_memory(&self, command: &Command) -> bool {
-        self.cx.is_out_of_memory()
-            && command.flags.contains(Flags::DENYOOM)
-            && !self.has_written
-            && self.program.declared().is_none()
     }
 
     /// The check at load time promises this, and a key's shard must never be missing.

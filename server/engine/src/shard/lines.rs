@@ -27,6 +27,7 @@ pub struct Waiter {
     pub shards: ShardSet,
     /// The type that ends the wait. With none, any change is worth another run.
     pub kind: Option<Kind>,
+    /// On the steady clock.
     pub deadline_ms: Option<u64>,
     /// Where it blocked, which is its place in every line.
     pub ticket: Position,
@@ -49,7 +50,7 @@ pub struct Lines {
     by_key: KeyMap<Line>,
     by_client: HashMap<ClientId, Arc<Waiter>>,
     restless_key_count: usize,
-    /// Those that have stopped a line until `MIGRATE` is done with their keys.
+    /// Those that have stopped a line because they may not run yet, as during a pause.
     postponed: HashMap<ClientId, Arc<Waiter>>,
 }
 
@@ -80,11 +81,8 @@ impl Lines {
         self.postponed.insert(waiter.caller.client.id(), waiter);
     }
 
-    /// In the order in which they began to wait.
-    pub fn take_postponed(&mut self) -> Vec<Arc<Waiter>> {
-        let mut waiters: Vec<_> = std::mem::take(&mut self.postponed).into_values().collect();
-        waiters.sort_by_key(|waiter| waiter.ticket);
-        waiters
+    pub fn take_postponed(&mut self) -> impl Iterator<Item = Arc<Waiter>> + use<> {
+        std::mem::take(&mut self.postponed).into_values()
     }
 
     /// Notes a waiter that stands in no line.
@@ -94,6 +92,7 @@ impl Lines {
 
     pub fn dismiss(&mut self, waiter: &Waiter) {
         self.by_client.remove(&waiter.caller.client.id());
+        self.postponed.remove(&waiter.caller.client.id());
     }
 
     pub fn join(&mut self, key: &[u8], waiter: &Arc<Waiter>) {

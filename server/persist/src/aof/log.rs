@@ -11,7 +11,6 @@ use std::time::{Duration, Instant, SystemTime};
 use rondo_engine::Server;
 use rondo_engine::command::Spelling;
 use rondo_engine::config::Fsync;
-use rondo_engine::error::PersistenceError;
 use rondo_engine::journal::{Commit, Sink};
 use rondo_resp::Output;
 
@@ -142,7 +141,8 @@ impl State {
         {
             log::warn!("AOF write error looks solved, the server can write again");
             (self.unwritten, self.write_error) = Default::default();
-            self.dirty_since = Some(Instant::now());
+            // Replies may be waiting, and a sync is what releases them.
+            (self.dirty_since, self.is_sync_wanted) = (Some(Instant::now()), true);
         }
     }
 
@@ -307,9 +307,8 @@ impl Log {
                 next.error = Some(error);
             }
         }
-        if let Some(fault) = state.failure() {
+        if state.failure().is_some() {
             state.dirty_since = Some(Instant::now());
-            server.fail_replies(state.frontier, PersistenceError::LogFails(fault));
         } else {
             state.synced_bytes = state.synced_bytes.max(appended_bytes);
             let is_all = state.verdict() == Commit::Done;
@@ -360,10 +359,11 @@ impl Sink for LogSink {
     fn commit(&mut self, frontier: u64) -> Commit {
         let mut state = self.log.state();
         state.frontier = frontier;
-        if let Some(fault) = state.failure() {
-            drop(state);
-            self.server.fail_replies(frontier, PersistenceError::LogFails(fault));
-            return Commit::Done;
+        if state.failure().is_some() {
+            // These writes have taken effect, so they get their real replies. Under `always` that
+            // waits until they are on disk, and otherwise only until later writes are refused.
+            let may_answer = state.fsync != Some(Fsync::Always) && self.server.has_write_fault();
+            return if may_answer { Commit::Done } else { Commit::Failing };
         }
         let verdict = state.verdict();
         match verdict {

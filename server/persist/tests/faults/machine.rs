@@ -70,6 +70,10 @@ impl Machine {
         }
     }
 
+    pub fn refuses_writes(&self) -> bool {
+        self.simulation.server().has_write_fault()
+    }
+
     pub fn connect(&mut self) -> Connection {
         Connection { socket: self.simulation.connect(), input: Vec::new() }
     }

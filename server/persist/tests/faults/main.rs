@@ -111,15 +111,23 @@ fn a_full_disk_or_a_failed_sync_refuses_writes_until_it_is_over() {
         machine.check("SET before 1", "+OK");
         machine.check("WAITAOF 1 0 0", "[:1, :0]");
         disk.set_faults(faults);
-        let reply = machine.call("MSET x 1 y 1 z 1").to_string();
-        let is_noticed_at_once = faults.is_full || fsync == ALWAYS;
-        assert!(reply.starts_with("-MISCONF Errors writing to the AOF") || !is_noticed_at_once);
-        machine.await_reply("PING", "-MISCONF Errors writing to the AOF file");
+        let mut writer = machine.connect();
+        machine.send(&writer, &["MSET x 1 y 1 z 1"]);
+        machine.run_until(|machine| machine.refuses_writes().then_some(()));
+        assert!(machine.call("PING").to_string().starts_with("-MISCONF Errors writing to the AOF"));
+        // The write has taken effect. Under `always` its reply waits until that is durable.
+        let early_reply = match fsync {
+            ALWAYS => machine.try_read(&mut writer),
+            _ => Some(machine.run_until(|machine| machine.try_read(&mut writer))),
+        };
+        assert_eq!(early_reply.is_none(), fsync == ALWAYS);
         assert!(machine.call("SET refused 1").to_string().starts_with("-MISCONF"));
         machine.check("MGET before refused", "[1, nil]");
         Machine::start(0, &disk.after_power_loss(), fsync).check("GET before", "1");
 
         disk.set_faults(Faults::default());
+        let late_reply = || machine.run_until(|machine| machine.try_read(&mut writer));
+        assert_eq!(early_reply.unwrap_or_else(late_reply).text(), "OK");
         machine.await_reply("SET after 1", "+OK");
         machine.check("WAITAOF 1 0 0", "[:1, :0]");
         let mut restarted = Machine::start(0, &disk.synced_part(), fsync);

@@ -79,7 +79,7 @@ fn check(simulation: &mut Simulation, programs: &[Vec<String>]) {
         let is_waiting = programs[client][..programs[client].len() - unsent[client].len()]
             .last()
             .unwrap()
-            .starts_with("BLPOP");
+            .starts_with("BL");
         assert!(
             unsent[client].is_empty() || is_waiting,
             "client {client} is stuck at {}",
@@ -122,16 +122,20 @@ fn messages_and_invalidations_among_replies() {
 }
 
 #[test]
-fn waiters_on_one_shard_are_served_right_after_the_write() {
+fn waiters_are_served_right_after_the_write() {
     for_each_simulation(|simulation| {
         let feeds = [
             "RPUSH L N N",
             "MULTI; RPUSH L N; RPUSH L N; LLEN L; EXEC",
             "LMOVE L L LEFT LEFT",
+            "RENAME L L",
+            r#"EVAL "return redis.call('rpush',KEYS[1],1)" 1 L"#,
+            "LPOP L",
             "LLEN L",
         ];
+        let takes = ["BLPOP L 0", "BLPOP L L L 0", "BLMOVE L L LEFT RIGHT 0", "LLEN L"];
         let mut all = programs(simulation, 3, &[&feeds]);
-        all.extend(programs(simulation, 5, &[&["BLPOP L 0", "LLEN L"]]));
+        all.extend(programs(simulation, 5, &[&takes]));
         check(simulation, &all);
     });
 }

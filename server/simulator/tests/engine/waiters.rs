@@ -1,5 +1,4 @@
-//! Waiters whose keys span shards. They are woken at a later position than the write, so they are
-//! held to invariants instead of to one shard's replies.
+//! Waiters that time out, hang up or come in crowds, where one shard's replies are no guide.
 
 use rondo_simulator::{Simulation, Socket};
 use rondo_testkit::Frame;
@@ -86,4 +85,18 @@ fn a_waiter_is_served_before_the_writer_can_ask_again() {
         }
         assert_eq!(ask(simulation, "LLEN jobs").integer(), 0);
     });
+}
+
+#[test]
+fn a_waiter_is_not_overtaken_however_many_keys_have_been_waited_for() {
+    let simulation = &mut Simulation::new(1, 5, 64);
+    let patient = send(simulation, "BLPOP a b c early 0");
+    for turn in 0..120 {
+        let waiter = send(simulation, &format!("BLPOP high{turn} mid{turn} low{turn} 0"));
+        let lines = [format!("RPUSH low{turn} job"), format!("LPOP low{turn}")];
+        play(simulation, &[lines.to_vec()]);
+        assert_eq!(replies(simulation, waiter)[0].to_string(), format!("[low{turn}, job]"));
+    }
+    play(simulation, &[vec!["RPUSH early job".into(), "LPOP early".into()]]);
+    assert_eq!(replies(simulation, patient)[0].to_string(), "[early, job]");
 }

@@ -40,16 +40,20 @@ fn a_failed_save_refuses_writes_until_one_succeeds() {
     assert!(server.wait_for_exit().success());
 }
 
+/// No file can grow past 64 KiB.
+fn start_with_small_disk(folder: &Folder) -> Server {
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "ulimit -f 128 && exec \"$0\" --shards 3 \"$@\"", BINARY]);
+    Server::from_command(limited, &folder.args(LOGGED))
+}
+
 #[test]
 fn a_file_that_cannot_grow_refuses_writes_and_loses_none() {
     let folder = Folder::new();
-    let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -f 128 && exec \"$0\" --shards 3 \"$@\"", BINARY]);
-    let server = Server::from_command(limited, &folder.args(LOGGED));
+    let server = start_with_small_disk(&folder);
     let (client, value) = (&mut server.client(), "v".repeat(1000));
     let fails = |n: &usize| matches!(client.call(&format!("SET key{n} {value}")), Frame::Error(_));
     let count = (0..1000).find(fails).unwrap();
-    wait_until(|| client.call("PING").to_string() != "+PONG");
     client
         .check("SET a 1", "-MISCONF Errors writing to the AOF file: File too large (os error 27)");
     client.check("STRLEN key0", ":1000");
@@ -60,7 +64,27 @@ fn a_file_that_cannot_grow_refuses_writes_and_loses_none() {
     client.check_all("BGREWRITEAOF");
     wait_until(|| client.call("SET a 1").to_string() == "+OK");
     drop(server);
-    assert_eq!(folder.start(2, LOGGED).client().call("DBSIZE").integer(), count as i64 + 2);
+    assert_eq!(folder.start(2, LOGGED).client().call("DBSIZE").integer(), count as i64 + 1);
+}
+
+#[test]
+fn a_pop_that_the_file_cannot_take_still_hands_over_its_element() {
+    let folder = Folder::new();
+    let server = start_with_small_disk(&folder);
+    let client = &mut server.client();
+    let jobs = Vec::from_iter((0..4000).map(|job| job.to_string()));
+    client.check(&format!("RPUSH jobs {}", jobs.join(" ")), ":4000");
+    let replies = (0..40).flat_map(|_| client.pipeline(["LPOP jobs"; 100]));
+    let mut seen = Vec::from_iter(replies.filter_map(|reply| match reply {
+        Frame::Error(error) => {
+            assert!(error.starts_with("MISCONF "), "{error}");
+            None
+        }
+        job => Some(job.text()),
+    }));
+    assert!(seen.len() < jobs.len(), "the disk never filled");
+    seen.extend(client.call("LRANGE jobs 0 -1").texts());
+    assert_eq!(seen, jobs);
 }
 
 #[test]

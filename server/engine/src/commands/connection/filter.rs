@@ -128,6 +128,10 @@ pub fn kill(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     };
     let victims = filter.clients(cx);
     victims.iter().for_each(|victim| cx.kill(victim));
+    if !victims.is_empty() {
+        // A victim's round that is planned and not yet run must not take effect after this reply.
+        cx.change_settings(|_| ());
+    }
     let cuts_link = filter.takes_master() && cx.server.replication()?.cut_link();
     match victims.len() + usize::from(cuts_link) {
         0 if is_address => return Err(AdminError::NoSuchClient.into()),

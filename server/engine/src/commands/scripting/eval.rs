@@ -9,7 +9,7 @@ use rondo_resp::number::parse_i64;
 use crate::command::Inspection;
 use crate::commands::prelude::*;
 use crate::error::ScriptError;
-use crate::scripts::{Program, Retention, key_positions};
+use crate::scripts::{Program, Retention, flags_for, key_positions};
 use crate::settings::Settings;
 
 pub fn eval(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -70,31 +70,31 @@ fn read_invocation<'a>(args: &mut Args<'a>, error: impl Into<Error>) -> Result<I
     Ok(Invocation { keys: args.split(key_count), arguments: args.rest() })
 }
 
-pub fn inspect_eval(settings: &Settings, request: Arguments) -> Inspection {
+pub fn inspect_eval<const IS_RO: bool>(settings: &Settings, request: Arguments) -> Inspection {
     let source = request.get(1).unwrap_or_default();
     match settings.programs.scripts.with_source(source) {
-        Some(cached) => inspect(Some(Program::Script(cached.script())), request),
+        Some(cached) => inspect(Some(Program::Script(cached.script())), request, IS_RO),
         None => {
             let declared = Declared::of_script(source).ok().flatten();
-            Inspection { keeps_to_its_keys: false, flags: flags_of(declared, &request) }
+            Inspection { keeps_to_its_keys: false, flags: flags_of(declared, IS_RO) }
         }
     }
 }
 
-pub fn inspect_evalsha(settings: &Settings, request: Arguments) -> Inspection {
+pub fn inspect_evalsha<const IS_RO: bool>(settings: &Settings, request: Arguments) -> Inspection {
     let cached = settings.programs.scripts.named(request.get(1).unwrap_or_default());
-    inspect(cached.map(|cached| Program::Script(cached.script())), request)
+    inspect(cached.map(|cached| Program::Script(cached.script())), request, IS_RO)
 }
 
-pub fn inspect_fcall(settings: &Settings, request: Arguments) -> Inspection {
+pub fn inspect_fcall<const IS_RO: bool>(settings: &Settings, request: Arguments) -> Inspection {
     let function = settings.programs.libraries.function(request.get(1).unwrap_or_default());
-    inspect(function.map(|(library, index)| Program::Function(library, index)), request)
+    inspect(function.map(|(library, index)| Program::Function(library, index)), request, IS_RO)
 }
 
 /// An unknown program gets all shards, since a command ahead of this one may load it.
 #[inline]
-fn inspect(program: Option<Program>, mut request: Arguments) -> Inspection {
-    let flags = flags_of(program.and_then(Program::declared), &request);
+fn inspect(program: Option<Program>, mut request: Arguments, is_ro_command: bool) -> Inspection {
+    let flags = flags_of(program.and_then(Program::declared), is_ro_command);
     let key_count = request.get(2).and_then(parse_i64).unwrap_or(0);
     request.split_front(3 + usize::try_from(key_count).unwrap_or(0));
     let keeps_to_its_keys = program
@@ -102,18 +102,11 @@ fn inspect(program: Option<Program>, mut request: Arguments) -> Inspection {
     Inspection { keeps_to_its_keys, flags }
 }
 
-/// A program that declares its flags is admitted as a whole, like a command with those flags.
+/// The effective flags of a call: its program's if that declares any, and otherwise its row's.
 #[inline]
-fn flags_of(declared: Option<Declared>, request: &Arguments) -> Flags {
-    let is_ro_command = request.get(0).is_some_and(|name| name.contains(&b'_'));
+fn flags_of(declared: Option<Declared>, is_ro_command: bool) -> Flags {
     let mut flags = super::CALL_FLAGS;
     flags.set(Flags::READONLY, is_ro_command);
-    let Some(declared) = declared else {
-        flags.set(Flags::MAY_REPLICATE, !is_ro_command);
-        return flags;
-    };
-    flags.set(Flags::WRITE, !declared.contains(Declared::NO_WRITES));
-    flags.set(Flags::DENYOOM, !declared.intersects(Declared::NO_WRITES | Declared::ALLOW_OOM));
-    flags.set(Flags::STALE, declared.contains(Declared::ALLOW_STALE));
-    flags
+    flags.set(Flags::MAY_REPLICATE, declared.is_none() && !is_ro_command);
+    declared.map_or(flags, |declared| (flags - Flags::STALE) | flags_for(declared))
 }

@@ -4,6 +4,8 @@ mod eval;
 mod function;
 mod script;
 
+use eval::{inspect_eval, inspect_evalsha, inspect_fcall};
+
 use super::prelude::*;
 use crate::command::Handler;
 use crate::scripts::Kind;
@@ -35,10 +37,13 @@ fn calls() -> Vec<Command> {
             .keys(KeySpec::counted(2, KeyFlags::RO | KeyFlags::ACCESS))
     };
     let [by_source, by_digest, by_name] =
-        [eval::inspect_eval, eval::inspect_evalsha, eval::inspect_fcall].map(Way::Inspected);
+        [inspect_eval::<false>, inspect_evalsha::<false>, inspect_fcall::<false>]
+            .map(Way::Inspected);
+    let [ro_by_source, ro_by_digest, ro_by_name] =
+        [inspect_eval::<true>, inspect_evalsha::<true>, inspect_fcall::<true>].map(Way::Inspected);
     vec![
         writing("eval", eval::eval).way(by_source).about("2.6.0", EVAL, "Runs a Lua script."),
-        reading("eval_ro", eval::eval).way(by_source).about(
+        reading("eval_ro", eval::eval).way(ro_by_source).about(
             "7.0.0",
             EVAL,
             "Runs a Lua script that may not write.",
@@ -48,13 +53,13 @@ fn calls() -> Vec<Command> {
             EVALSHA,
             "Runs a cached script.",
         ),
-        reading("evalsha_ro", eval::evalsha).way(by_digest).about(
+        reading("evalsha_ro", eval::evalsha).way(ro_by_digest).about(
             "7.0.0",
             EVALSHA,
             "Runs a cached script that may not write.",
         ),
         writing("fcall", eval::fcall).way(by_name).about("7.0.0", FCALL, "Runs a function."),
-        reading("fcall_ro", eval::fcall).way(by_name).about(
+        reading("fcall_ro", eval::fcall).way(ro_by_name).about(
             "7.0.0",
             FCALL,
             "Runs a function that has the flag no-writes.",

@@ -1,0 +1,295 @@
+//! Whether a command may run now.
+//!
+//! [`Admission::admit`] holds every rule, for every way in which a command comes to run. An origin
+//! asks it under the settings of the round that it plans, and a shard under those at its position.
+
+mod request;
+mod welcome;
+
+pub(crate) use request::{Mask, Request, Subject};
+pub(crate) use welcome::{is_http, welcome};
+
+use crate::acl::{Stage, User};
+use crate::client::{Client, ClientFlags};
+use crate::cluster::Demand;
+use crate::command::Control;
+use crate::error::{
+    AclError, CacheError, PersistenceError, ReplicationError, ScriptError, SessionError,
+};
+use crate::scripts::Monitor;
+use crate::settings::Settings;
+use crate::{Command, Error, Flags};
+
+/// The way in which a command comes to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Entry {
+    /// A client has sent it.
+    Direct,
+    /// A client has sent it after `MULTI`.
+    Queueing,
+    /// Its turn has come in an `EXEC` that was admitted for all its commands.
+    Exec,
+    /// It was blocked, and one of its keys has changed.
+    Waiter,
+    /// It is a script that is about to start. Only now are its flags certain, since a command
+    /// just ahead of it may have loaded it.
+    ScriptStart,
+    ScriptCall(ScriptState),
+}
+
+/// What a running script may still do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ScriptState {
+    /// The command that started it.
+    pub runner: &'static str,
+    pub is_read_only: bool,
+    /// A script must not stop half-way for lack of memory. One that declares its flags was
+    /// admitted as a whole, and any other is refused only until its first write.
+    pub ignores_maxmemory: bool,
+}
+
+/// Why a command does not run now.
+pub(crate) enum Obstacle {
+    Refused(Error),
+    /// It has to be admitted again later.
+    Postponed,
+}
+
+impl<E: Into<Error>> From<E> for Obstacle {
+    #[cold]
+    fn from(error: E) -> Self {
+        Obstacle::Refused(error.into())
+    }
+}
+
+/// The cluster slot of a command that is admitted.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    pub number: usize,
+    /// The command may run only if its keys are still here, which its shard has to check.
+    pub is_moving: bool,
+}
+
+/// The state of a connection and of the server, as far as the rules depend on it.
+pub(crate) struct Admission<'a> {
+    pub settings: &'a Settings,
+    pub client: &'a Client,
+    pub client_flags: ClientFlags,
+    /// The client's user, unless that may do everything.
+    pub user: Option<&'a User>,
+    pub now_ms: u64,
+    /// The memory limit is passed, and nothing can be evicted.
+    pub is_out_of_memory: bool,
+    /// The scripts that hold the shards, if any has passed the busy threshold.
+    pub busy_scripts: Option<&'a Monitor>,
+    /// A buffer is full, so new writes wait for it to drain.
+    pub is_backed_up: bool,
+    /// The command comes from a master or a file, which have already decided that it runs.
+    pub is_replayed: bool,
+}
+
+impl Admission<'_> {
+    /// Applies the rules in Redis's order, so that the first error is the one that Redis gives.
+    ///
+    /// Each rule tests the state first and the request second. [`Admission::mask`] relies on that
+    /// to learn which flags the present state cares about.
+    #[inline]
+    pub fn admit(&self, entry: Entry, request: &impl Subject) -> Result<Option<Slot>, Obstacle> {
+        const MAY_WRITE: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
+        let Admission { settings, client_flags, .. } = *self;
+        let is_sent = matches!(entry, Entry::Direct | Entry::Queueing);
+        let script = if let Entry::ScriptCall(script) = entry { Some(script) } else { None };
+        let is_scripted = script.is_some() || entry == Entry::ScriptStart;
+
+        // May this client ask for it, and in this way?
+        if is_sent && request.has(Flags::PROTECTED) {
+            self.check_enabled(request.name())?;
+        }
+        if is_sent && self.must_log_in() && request.lacks(Flags::NO_AUTH) {
+            return Err(AclError::NoLogin.into());
+        }
+        if entry == Entry::Queueing && request.has(Flags::NO_MULTI) {
+            return Err(SessionError::NotInTransaction.into());
+        }
+        if script.is_some() && request.has(Flags::NOSCRIPT) {
+            return Err(ScriptError::NotAllowed.into());
+        }
+        if is_scripted && !self.is_replayed && settings.is_stale() && request.lacks(Flags::STALE) {
+            let in_call = script.map(|_| ScriptError::StaleCall.into());
+            return Err(in_call.unwrap_or_else(|| ReplicationError::Stale.into()));
+        }
+        if let Some((user, stage)) = self.user.zip(entry.acl_stage())
+            && let Some((command, arguments)) = request.whole()
+        {
+            user.check(command, arguments).map_err(|objection| objection.deny(user, stage))?;
+        }
+        if script.is_some_and(|script| script.is_read_only) && request.has(MAY_WRITE) {
+            return Err(ScriptError::WriteWhenReadOnly.into());
+        }
+        if entry == Entry::Exec || self.is_replayed {
+            return Ok(None);
+        }
+
+        // Can this server carry it out?
+        let slot = if is_scripted { None } else { self.check_slot(request)? };
+        if self.is_out_of_memory
+            && self.busy_scripts.is_none()
+            && !script.is_some_and(|script| script.ignores_maxmemory)
+            && request.has(Flags::DENYOOM)
+        {
+            return Err(CacheError::OutOfMemory.into());
+        }
+        // `PING` fails with the writes, so that health checks notice.
+        if let Some(fault) = &settings.write_fault
+            && (request.has(Flags::WRITE) || is_sent && request.name() == "ping")
+        {
+            return Err(fault.clone().into());
+        }
+        if settings.lacks_replicas() && request.has(Flags::WRITE) {
+            return Err(ReplicationError::TooFewReplicas.into());
+        }
+        if settings.is_read_only_replica() && request.has(Flags::WRITE) {
+            return Err(ReplicationError::ReadOnly.into());
+        }
+        // A script is one command to its client and cannot wait, so no later rule is for it.
+        if is_scripted {
+            let Some(_) = script else { return Ok(None) };
+            let refusal = |error| ScriptError::in_place_of(&error, request.name()).into();
+            return self.check_slot(request).map_err(refusal);
+        }
+
+        // Do the connection and the server take this kind of command at present?
+        if self.is_in_subscribed_mode() && request.lacks(Flags::ALLOW_SUBSCRIBED) {
+            return Err(SessionError::Subscribed(request.name()).into());
+        }
+        if settings.is_stale() && request.lacks(Flags::STALE) {
+            return Err(ReplicationError::Stale.into());
+        }
+        if settings.is_loading && request.lacks(Flags::LOADING) {
+            return Err(if is_sent {
+                PersistenceError::Loading.into()
+            } else {
+                Obstacle::Postponed
+            });
+        }
+        if let Some(scripts) = self.busy_scripts
+            && (request.lacks(Flags::ALLOW_BUSY) || self.resets_listener(request))
+        {
+            return Err(scripts.busy_error().into());
+        }
+        let is_fed = client_flags.intersects(ClientFlags::MONITOR | ClientFlags::REPLICA);
+        if is_fed && request.has(Flags::READONLY | MAY_WRITE) {
+            return Err(SessionError::Monitoring.into());
+        }
+
+        // Does it have to wait? A replica's acknowledgements never do, nor does `SCRIPT KILL`.
+        let may_wait = !is_fed && self.busy_scripts.is_none();
+        if may_wait && settings.pause.holds_reads(self.now_ms) && request.is_any() {
+            return Err(Obstacle::Postponed);
+        }
+        if (settings.holds_writes(self.now_ms) || self.is_backed_up) && request.has(MAY_WRITE) {
+            return Err(Obstacle::Postponed);
+        }
+        if let Some(transit) = &settings.transit
+            && request.has(MAY_WRITE)
+            && (entry != Entry::Queueing || request.name() == "exec")
+            && request.calls().any(|(command, call)| transit.holds(settings, command, call))
+        {
+            return Err(Obstacle::Postponed);
+        }
+        Ok(slot)
+    }
+
+    /// The commands that need [`Admission::admit`] in the present state. Any other is admitted.
+    ///
+    /// The mask leaves out a cluster's redirections, since a caller that skips the rules has to
+    /// look at the key's slot anyway.
+    #[inline]
+    pub fn mask(&self, entry: Entry) -> Mask {
+        Mask::probe(|probe| _ = self.admit(entry, probe))
+    }
+
+    #[inline]
+    pub fn must_log_in(&self) -> bool {
+        self.settings.config.users.demands_login(self.client_flags)
+    }
+
+    #[inline]
+    fn is_in_subscribed_mode(&self) -> bool {
+        let mode = self.client_flags & (ClientFlags::SUBSCRIBED | ClientFlags::RESP3);
+        mode == ClientFlags::SUBSCRIBED
+    }
+
+    /// A busy script's messages are not yet delivered, and must not follow the reply to `RESET`.
+    fn resets_listener(&self, request: &impl Subject) -> bool {
+        self.client_flags.intersects(ClientFlags::LISTENING)
+            && request.whole().is_some_and(|(command, _)| command.control == Some(Control::Reset))
+    }
+
+    #[inline]
+    fn check_slot(
+        &self,
+        request: &impl Subject,
+    ) -> Result<Option<Slot>, crate::error::ClusterError> {
+        let router = self.settings.router(self.client, self.client_flags);
+        let Some((router, flags)) = router.zip(request.unsettled_flags()) else { return Ok(None) };
+        let Some(demand) = Demand::of(request.calls())? else { return Ok(None) };
+        Ok(Some(Slot { number: demand.slot, is_moving: router.judge(demand, flags)? }))
+    }
+
+    #[cold]
+    fn check_enabled(&self, name: &str) -> Result<(), SessionError> {
+        let config = &self.settings.config;
+        let (permission, command, directive) = if name.starts_with("module") {
+            (config.enable_module_command, "MODULE", "enable-module-command")
+        } else {
+            (config.enable_debug_command, "DEBUG", "enable-debug-command")
+        };
+        let is_enabled = permission.allows(&self.client.endpoints);
+        is_enabled.then_some(()).ok_or(SessionError::Disabled { command, directive })
+    }
+
+    /// Whether the client's user may run a whole request.
+    pub fn is_allowed(&self, command: &'static Command, request: &rondo_resp::Arguments) -> bool {
+        self.user.is_none_or(|user| user.check(command, request).is_ok())
+    }
+}
+
+impl Entry {
+    /// How `ACL LOG` names it. The keys of a script that starts were checked with its command.
+    #[inline]
+    fn acl_stage(self) -> Option<Stage> {
+        match self {
+            Entry::Direct | Entry::Waiter => Some(Stage::Direct),
+            Entry::Queueing => Some(Stage::Queueing),
+            Entry::Exec => Some(Stage::Exec),
+            Entry::ScriptStart => None,
+            Entry::ScriptCall(ScriptState { runner, .. }) => Some(Stage::Script { runner }),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether nothing may be added to the stream of effects for now, by a client or by a task.
+    #[inline]
+    pub fn holds_writes(&self, now_ms: u64) -> bool {
+        self.pause.is_on(now_ms) || self.standing.holds_writes()
+    }
+
+    #[inline]
+    fn lacks_replicas(&self) -> bool {
+        self.standing.good_replicas < self.config.replication.replicas_needed()
+            && !self.is_replica()
+    }
+
+    #[inline]
+    fn is_read_only_replica(&self) -> bool {
+        self.is_replica() && self.config.replication.is_read_only
+    }
+
+    /// Whether this is a replica that has lost its master and may not serve its old data.
+    #[inline]
+    fn is_stale(&self) -> bool {
+        self.is_replica() && !self.standing.is_link_up && !self.config.replication.serves_stale_data
+    }
+}
