@@ -1,34 +1,66 @@
 //! The subcommands of `CLUSTER` that change something. They have all shards.
 
 use std::ops::RangeInclusive;
+use std::sync::MutexGuard;
 
 use rondo_engine::error::{ClusterError, Quoted, TopologyError};
 use rondo_engine::slot::SLOT_COUNT;
 use rondo_engine::{Args, Context, Error, Result};
 use rondo_resp::Reply;
 
-use super::Agent;
 use super::setup::master_of;
+use super::{Agent, lock};
 use crate::BUS_PORT_OFFSET;
-use crate::protocol::{FailoverMode, SlotChange};
+use crate::protocol::{Bus, FailoverMode, SlotChange};
 
 impl Agent {
-    pub(super) fn change(
+    /// Returns the reply, which is due once the file is written.
+    pub(super) fn change(&self, cx: &mut Context, args: &mut Args) -> Result<String> {
+        let is_save = args.command().last_word() == "saveconfig";
+        if let Some(cause) = lock(&self.save_failure).clone().filter(|_| !is_save) {
+            return Err(TopologyError::Save(cause).into());
+        }
+        // What the bus has learnt since the last install may make keys stale.
+        self.account_for_keys(cx);
+        self.install(cx);
+        let status = self.change_bus(cx, args)?;
+        self.install(cx);
+        Ok(status)
+    }
+
+    /// Follows `CLUSTER SETSLOT` in a master's stream.
+    pub(super) fn copy_change(
         &self,
         cx: &mut Context,
         args: &mut Args,
         reply: &mut Reply,
     ) -> Result<()> {
+        if args.command().last_word() != "setslot" {
+            return Err(args.wrong_subcommand());
+        }
+        let (slot, change) = slot_change(args)?;
+        if matches!(change, SlotChange::Importing(_)) {
+            cx.keep_slot(slot);
+        }
+        self.bus().copy_slot_change(slot, change);
+        self.waker.wake();
+        reply.ok();
+        Ok(())
+    }
+
+    fn change_bus(&self, cx: &mut Context, args: &mut Args) -> Result<String> {
         let (name, has_keys) = (args.command().last_word(), cx.key_count() > 0);
         match name {
             "addslots" | "delslots" | "addslotsrange" | "delslotsrange" => {
                 let ranges = ranges(args, name.ends_with("range"))?;
-                self.bus().change_slots(ranges.into_iter().flatten(), name.starts_with("add"))?;
+                let is_named = |slot| ranges.iter().any(|range| range.contains(&slot));
+                let mut bus = self.bus_once_clean(cx, is_named)?;
+                bus.change_slots(ranges.into_iter().flatten(), name.starts_with("add"))?;
             }
             "flushslots" => self.bus().flush_slots(has_keys)?,
             "setslot" => self.set_slot(cx, args)?,
             "meet" => self.meet(args)?,
-            "forget" => self.bus().forget(args.bytes())?,
+            "forget" => self.bus_once_clean(cx, |_| true)?.forget(args.bytes())?,
             "replicate" => {
                 self.bus().replicate(args.bytes(), has_keys)?;
                 // Like `REPLICAOF`, it also restarts a link to the same master that has stopped.
@@ -57,29 +89,48 @@ impl Agent {
             "bumpepoch" => {
                 let mut bus = self.bus();
                 let outcome = if bus.bump_epoch() { "BUMPED" } else { "STILL" };
-                reply.status(format!("{outcome} {}", bus.me().config_epoch));
-                return Ok(());
+                return Ok(format!("{outcome} {}", bus.me().config_epoch));
             }
-            "saveconfig" => self.save().map_err(|error| TopologyError::Save(error.to_string()))?,
+            "saveconfig" => {}
             _ => return Err(args.wrong_subcommand()),
         }
-        reply.ok();
-        Ok(())
+        Ok("OK".to_owned())
     }
 
-    fn set_slot(&self, cx: &Context, args: &mut Args) -> Result<()> {
-        let mut bus = self.bus();
-        if bus.me().is_replica() {
-            return Err(TopologyError::SetSlotOnReplica.into());
+    /// The bus, for a change by which this node may get some slots back, now or at its next start.
+    /// Their old keys have to be gone first, from the append-only file too.
+    fn bus_once_clean(
+        &self,
+        cx: &mut Context,
+        may_return: impl Fn(usize) -> bool,
+    ) -> Result<MutexGuard<'_, Bus>> {
+        if cx.config().appendonly {
+            cx.drain_journal();
         }
-        let (slot, action) = (slot(args)?, args.bytes().to_ascii_uppercase());
-        let change = match (&action[..], args.optional(), args.is_empty()) {
-            (b"MIGRATING", Some(node), true) => SlotChange::Migrating(node),
-            (b"IMPORTING", Some(node), true) => SlotChange::Importing(node),
-            (b"NODE", Some(node), true) => SlotChange::Node(node),
-            (b"STABLE", None, _) => SlotChange::Stable,
-            _ => return Err(TopologyError::SetSlotAction.into()),
+        let mut bus = self.bus();
+        cx.lose_slots(bus.take_lost_slots().iter());
+        let stale = cx.stale_slots().find(|&slot| bus.me().is_master() && may_return(slot));
+        stale.map_or(Ok(bus), |slot| Err(TopologyError::StaleKeys(slot).into()))
+    }
+
+    fn set_slot(&self, cx: &mut Context, args: &mut Args) -> Result<()> {
+        let refuse_replica = |bus: &Bus| match bus.me().is_replica() {
+            true => Err(TopologyError::SetSlotOnReplica),
+            false => Ok(()),
         };
+        refuse_replica(&self.bus())?;
+        let (slot, change) = slot_change(args)?;
+        if !args.is_empty() {
+            return Err(TopologyError::SetSlotAction.into());
+        }
+        let returns = match change {
+            SlotChange::Importing(_) => true,
+            SlotChange::Node(name) => name == self.bus().me().id.as_bytes(),
+            SlotChange::Migrating(_) | SlotChange::Stable => false,
+        };
+        let mut bus = self.bus_once_clean(cx, |other| returns && other == slot)?;
+        // The role may have changed while the bus was unlocked.
+        refuse_replica(&bus)?;
         Ok(bus.set_slot(slot, change, cx.slot_len(slot) > 0)?)
     }
 
@@ -108,6 +159,19 @@ impl Agent {
 fn slot(args: &mut Args) -> Result<usize> {
     let slot = args.integer_or(ClusterError::SlotRange)?;
     if slot < SLOT_COUNT { Ok(slot) } else { Err(ClusterError::SlotRange.into()) }
+}
+
+/// Leaves what follows the action, where Valkey has a timeout.
+fn slot_change<'a>(args: &mut Args<'a>) -> Result<(usize, SlotChange<'a>)> {
+    let (slot, action) = (slot(args)?, args.bytes().to_ascii_uppercase());
+    let change = match &action[..] {
+        b"MIGRATING" => args.optional().map(SlotChange::Migrating),
+        b"IMPORTING" => args.optional().map(SlotChange::Importing),
+        b"NODE" => args.optional().map(SlotChange::Node),
+        b"STABLE" => Some(SlotChange::Stable),
+        _ => None,
+    };
+    Ok((slot, change.ok_or(TopologyError::SetSlotAction)?))
 }
 
 fn ranges(args: &mut Args, has_ends: bool) -> Result<Vec<RangeInclusive<usize>>> {

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use rondo_engine::Task;
 use rondo_engine::audience::Topic;
+use rondo_engine::client::ClientFlags;
 use rondo_engine::io::{Driver, Endpoints, Events, SocketId};
 use rondo_resp::Output;
 use rondo_sequence::ShardSet;
 
-use super::Agent;
 use super::resolver::Resolver;
+use super::{Agent, lock};
 use crate::protocol::{Action, Bus, LinkId, Message, Orders, TICK_MS};
 
 /// During a manual failover clients wait for the replica to see that it has caught up.
@@ -25,14 +26,20 @@ impl Agent {
     /// `on_tick` is called outside all locks.
     pub fn run(&self, driver: &mut dyn Driver, mut on_tick: impl FnMut()) {
         let this = self.shared();
-        self.server.in_sequence(move |cx| this.account_for_keys(cx));
+        self.server.in_sequence(move |cx| {
+            this.account_for_keys(cx);
+            this.install(cx);
+        });
         let mut sockets = Sockets::new(driver);
         let (mut tick_ms, mut wait_ms, mut is_saved) = (0, 0, true);
         while !self.server.is_stopping() {
             let mut inbox = Inbox::default();
             sockets.driver.poll(Some(Duration::from_millis(wait_ms)), &mut inbox);
 
-            let (mut store, mut bus) = (self.store(), self.informed_bus());
+            sockets.is_protected = self.server.config().is_protected();
+            // Their changes are in the bus already, so the text that is taken below has them.
+            let waiters = std::mem::take(&mut *lock(&self.save_waiters));
+            let (mut store, mut bus) = (lock(&self.store), self.informed_bus());
             inbox.0.into_iter().for_each(|(socket, event)| sockets.tell(&mut bus, socket, event));
             sockets.broken.drain(..).for_each(|link| bus.close(link));
             let is_tick = bus.now_ms >= tick_ms;
@@ -41,7 +48,8 @@ impl Agent {
                 bus.tick();
             }
             let Orders { must_save, actions, messages, has_news } = bus.take_orders();
-            let file = (must_save || !is_saved && is_tick).then(|| bus.file_text());
+            let is_save_due = must_save || !waiters.is_empty() || !is_saved && is_tick;
+            let file = is_save_due.then(|| bus.file_text());
             let uses_tls = bus.rules().uses_tls;
             wait_ms = if bus.is_handing_over() { HANDOVER_WAIT_MS } else { tick_ms - bus.now_ms };
             drop(bus);
@@ -51,17 +59,44 @@ impl Agent {
                     log::error!("The bus is silent until its file can be written: {error}");
                 }
                 is_saved = outcome.is_ok();
+                let failure = outcome.err().map(|error| error.to_string());
+                lock(&self.save_failure).clone_from(&failure);
+                waiters.into_iter().for_each(|waiter| waiter(failure.clone()));
             }
             drop(store);
             actions.into_iter().for_each(|action| sockets.act(action, uses_tls, is_saved));
             self.deliver(messages);
-            if has_news {
+            if has_news || is_tick && self.awaits_deletion() {
                 self.queue_install();
             }
             if is_tick {
                 on_tick();
             }
         }
+    }
+
+    fn awaits_deletion(&self) -> bool {
+        self.has_stale_keys.load(Ordering::Relaxed) || !lock(&self.postponed).is_empty()
+    }
+
+    /// A subscriber that stays connected has missed nothing, so these have to go, as they do
+    /// when their own buffers overflow.
+    fn disconnect_subscribers(&self) {
+        if self.has_dropped_messages.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        log::warn!(
+            "Disconnecting all subscribers: the cores are too busy for other nodes' messages"
+        );
+        let this = self.shared();
+        self.server.in_sequence(move |cx| {
+            this.has_dropped_messages.store(false, Ordering::Release);
+            for entry in this.server.clients.iter() {
+                if entry.value().flags().contains(ClientFlags::SUBSCRIBED) {
+                    cx.kill(entry.value());
+                }
+            }
+        });
     }
 
     fn deliver(&self, messages: Vec<Message>) {
@@ -71,7 +106,7 @@ impl Agent {
             return;
         }
         if self.undelivered_bytes.load(Ordering::Relaxed) > MOST_UNDELIVERED_BYTES {
-            return log::debug!("Dropping {} messages, since the cores are busy", messages.len());
+            return self.disconnect_subscribers();
         }
         self.undelivered_bytes.fetch_add(byte_count, Ordering::Relaxed);
         let this = self.shared();
@@ -93,17 +128,31 @@ struct Sockets<'a> {
     sockets: HashMap<LinkId, SocketId>,
     /// Links that the bus has yet to hear are lost.
     broken: Vec<LinkId>,
+    /// Protected mode keeps other hosts out. The bus needs that as much as the client port does:
+    /// whoever joins it can take the slots, and make this node its replica.
+    is_protected: bool,
+    /// A node that is refused tries again on every tick, so only the first refusal is logged.
+    has_refused: bool,
 }
 
 impl<'a> Sockets<'a> {
     fn new(driver: &'a mut dyn Driver) -> Self {
         let (resolver, links, sockets, broken) = Default::default();
-        Sockets { driver, resolver, links, sockets, broken }
+        Sockets { driver, resolver, links, sockets, broken, is_protected: true, has_refused: false }
     }
 
     fn tell(&mut self, bus: &mut Bus, socket: SocketId, event: Event) {
         match (event, self.links.get(&socket)) {
-            (Event::Opened { peer, local }, _) => self.pair(bus.accepted(peer, local), socket),
+            (Event::Opened { peer, is_local: false, .. }, _) if self.is_protected => {
+                if !std::mem::replace(&mut self.has_refused, true) {
+                    log::warn!(
+                        "Protected mode keeps {peer} off the cluster bus. For a cluster of several \
+                         hosts, set a password or `protected-mode no`"
+                    );
+                }
+                self.driver.close(socket);
+            }
+            (Event::Opened { peer, local, .. }, _) => self.pair(bus.accepted(peer, local), socket),
             (Event::Received(bytes), Some(&link)) => bus.received(link, &bytes),
             (Event::Sent(byte_count), Some(&link)) => bus.sent(link, byte_count),
             (Event::Ended, Some(&link)) => bus.close(link),
@@ -151,7 +200,7 @@ impl<'a> Sockets<'a> {
 }
 
 enum Event {
-    Opened { peer: IpAddr, local: IpAddr },
+    Opened { peer: IpAddr, local: IpAddr, is_local: bool },
     Received(Vec<u8>),
     Sent(usize),
     Ended,
@@ -167,7 +216,7 @@ impl Events for Inbox {
         let ends = ip(&endpoints.peer).and_then(|peer| Ok((peer, ip(&endpoints.local)?)));
         let unknown = IpAddr::from([0; 4]);
         let (peer, local) = ends.clone().unwrap_or((unknown, unknown));
-        self.0.push((socket, Event::Opened { peer, local }));
+        self.0.push((socket, Event::Opened { peer, local, is_local: endpoints.is_local }));
         if ends.is_err() {
             self.ended(socket);
         }

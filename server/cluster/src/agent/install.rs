@@ -11,6 +11,7 @@ use rondo_engine::slot::SLOT_COUNT;
 
 use super::Agent;
 use super::setup::master_of;
+use crate::SlotSet;
 use crate::protocol::{Bus, Key, Move};
 
 impl Agent {
@@ -21,6 +22,7 @@ impl Agent {
             self.server.in_sequence(move |cx| {
                 this.is_install_queued.store(false, Ordering::Release);
                 this.install(cx);
+                this.retry_postponed(cx);
             });
         }
     }
@@ -29,16 +31,23 @@ impl Agent {
     pub(super) fn install(&self, cx: &mut Context) {
         let mut bus = self.bus();
         bus.judge_health();
-        let (map, master) = (slot_map_of(&bus), master_of(&bus, cx.config()));
-        let (lost_slots, hold) = (bus.take_lost_slots(), bus.hold());
+        let master = master_of(&bus, cx.config());
+        cx.lose_slots(bus.take_lost_slots().iter());
+        if master != cx.config().replication.master {
+            cx.abandon_imports();
+            if master.is_none() {
+                slots_with_sound_keys(cx).for_each(|slot| bus.inherit_keys(slot));
+            }
+        }
+        let (map, hold) = (slot_map_of(&bus), bus.hold());
         drop(bus);
 
         cx.install_slot_map(map);
-        self.server.delete_slots(&Vec::from_iter(lost_slots.iter()));
         let Ok(replication) = self.server.replication() else { return };
         if master != cx.config().replication.master {
             replication.follow(cx, master);
         }
+        self.has_stale_keys.store(cx.delete_stale_keys(), Ordering::Relaxed);
         if hold.is_some() != (cx.settings().pause.failover_until_ms != 0) {
             cx.pause_for_failover(if hold.is_some() { u64::MAX } else { 0 });
             replication.hold_stream(cx, hold.is_some());
@@ -50,11 +59,13 @@ impl Agent {
         self.waker.wake();
     }
 
-    /// Once the data is loaded.
+    /// Checks a master's loaded keys against its slots. Only the first call counts.
     pub(super) fn account_for_keys(&self, cx: &mut Context) {
-        let slots = Vec::from_iter((0..SLOT_COUNT).filter(|&slot| cx.slot_len(slot) > 0));
-        let mut bus = self.bus();
-        slots.into_iter().for_each(|slot| bus.account_for_keys(slot));
+        if !self.has_accounted.swap(true, Ordering::AcqRel) && !cx.settings().is_replica() {
+            cx.abandon_imports();
+            let mut bus = self.bus();
+            slots_with_sound_keys(cx).for_each(|slot| bus.account_for_keys(slot));
+        }
     }
 
     /// The bus, told how far the data has come. A replica's data counts only if it is a copy of
@@ -65,13 +76,20 @@ impl Agent {
         let mut bus = self.bus();
         let is_following = master_of(&bus, &config) == config.replication.master;
         let silence_ms = progress.silence_ms.filter(|_| is_following);
-        let counts = bus.me().is_master() || silence_ms.is_some();
+        let has_stopped = progress.has_stopped && bus.me().is_replica();
+        let counts = bus.me().is_master() || silence_ms.is_some() && !has_stopped;
         let offset = if counts { progress.offset } else { 0 };
-        bus.progress = Progress { offset, silence_ms, ..progress };
+        bus.progress = Progress { offset, silence_ms, has_stopped };
         bus
     }
 }
 
+fn slots_with_sound_keys(cx: &Context) -> impl Iterator<Item = usize> {
+    let stale = SlotSet::from_iter(cx.stale_slots());
+    (0..SLOT_COUNT).filter(move |&slot| cx.slot_len(slot) > 0 && !stale.contains(slot))
+}
+
+/// A replica's open slots take effect when it is promoted.
 fn slot_map_of(bus: &Bus) -> SlotMap {
     let (table, mut map) = (bus.table(), SlotMap { is_up: bus.is_up(), ..SlotMap::default() });
     let (mut keys, mut indexes) = (Vec::new(), BTreeMap::new());
@@ -86,7 +104,7 @@ fn slot_map_of(bus: &Bus) -> SlotMap {
     for (run, owner) in table.runs() {
         map.owners[run].fill(index_of(owner));
     }
-    for (&slot, open) in &table.moves {
+    for (&slot, open) in table.moves.iter().filter(|_| bus.me().is_master()) {
         match *open {
             Move::To(target) => _ = map.migrating.insert(slot, index_of(target)),
             Move::From(_) => _ = map.importing.insert(slot),

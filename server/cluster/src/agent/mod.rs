@@ -8,11 +8,12 @@ mod changes;
 mod control;
 mod install;
 mod questions;
+mod requests;
 mod resolver;
 mod setup;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rondo_engine::audience::Topic;
@@ -21,6 +22,7 @@ use rondo_engine::io::Waker;
 use rondo_engine::{Args, Context, Result, Server};
 use rondo_resp::Reply;
 
+use self::requests::{Postponed, SaveWaiter};
 use self::setup::{Clock, rules_of};
 pub use self::setup::{Recollection, bus_port};
 use crate::protocol::{Bus, Counts};
@@ -34,11 +36,20 @@ pub struct Agent {
     bus: Mutex<Bus>,
     /// Taken before the bus, so that the states are written in their order.
     store: Mutex<Store>,
+    save_waiters: Mutex<Vec<SaveWaiter>>,
+    /// Why the last write of the file has failed.
+    save_failure: Mutex<Option<String>>,
+    postponed: Mutex<Vec<Postponed>>,
     /// Ends the control thread's wait.
     waker: Box<dyn Waker>,
     clock: Clock,
     bus_port: u16,
     is_install_queued: AtomicBool,
+    /// The keys that the node has started with are checked against its slots.
+    has_accounted: AtomicBool,
+    has_stale_keys: AtomicBool,
+    /// Messages were dropped, and the subscribers have yet to be disconnected for it.
+    has_dropped_messages: AtomicBool,
     /// Of messages from other nodes that the cores have yet to take.
     undelivered_bytes: AtomicUsize,
 }
@@ -56,10 +67,16 @@ impl Agent {
             server: Arc::clone(server),
             bus: Mutex::new(bus),
             store: Mutex::new(store),
+            save_waiters: Mutex::default(),
+            save_failure: Mutex::default(),
+            postponed: Mutex::default(),
             waker,
             clock,
             bus_port,
             is_install_queued: AtomicBool::new(false),
+            has_accounted: AtomicBool::new(false),
+            has_stale_keys: AtomicBool::new(false),
+            has_dropped_messages: AtomicBool::new(false),
             undelivered_bytes: AtomicUsize::new(0),
         });
         server.set_cluster(Arc::clone(&agent) as _);
@@ -68,7 +85,7 @@ impl Agent {
 
     /// Writes `nodes.conf` on the calling thread.
     pub fn save(&self) -> io::Result<()> {
-        let mut store = self.store();
+        let mut store = lock(&self.store);
         let text = self.bus().file_text();
         store(text.as_bytes())
     }
@@ -79,25 +96,22 @@ impl Agent {
 
     /// With its time brought up to date.
     fn bus(&self) -> MutexGuard<'_, Bus> {
-        let mut bus = self.bus.lock().expect("a panic ends the process");
+        let mut bus = lock(&self.bus);
         bus.now_ms = self.clock.now_ms();
         bus
     }
+}
 
-    fn store(&self) -> MutexGuard<'_, Store> {
-        self.store.lock().expect("a panic ends the process")
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
 }
 
 impl Cluster for Agent {
     fn execute(&self, cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         match questions::find(args.command().last_word()) {
             Some(answer) => answer(&mut self.informed_bus(), cx, args, reply),
-            None => {
-                self.change(cx, args, reply)?;
-                self.install(cx);
-                Ok(())
-            }
+            None if cx.is_replayed() => self.copy_change(cx, args, reply),
+            None => self.request_change(cx, args, reply),
         }
     }
 
@@ -113,6 +127,14 @@ impl Cluster for Agent {
     fn follow_config(&self, cx: &mut Context) {
         self.bus().set_rules(rules_of(cx.config(), self.bus_port));
         self.install(cx);
+    }
+
+    /// The file that the node starts from may be older than `nodes.conf`, so it does not count.
+    fn copy_open_slots(&self, states: &[u8]) {
+        if self.has_accounted.load(Ordering::Acquire) {
+            self.bus().copy_open_slots(&String::from_utf8_lossy(states));
+            self.waker.wake();
+        }
     }
 
     fn link_count(&self) -> usize {

@@ -8,9 +8,6 @@ use crate::BUS_PORT_OFFSET;
 use crate::protocol::{Bus, FileError, Rules};
 use crate::wire::Ports;
 
-/// For `cluster-link-sendbuf-limit 0`, with which Redis lets a backlog grow without bound.
-const DEFAULT_BACKLOG_BYTES: usize = 256 << 20;
-
 /// Counts from the Unix epoch, and never jumps.
 pub(super) struct Clock {
     started: Instant,
@@ -77,7 +74,7 @@ pub(super) fn rules_of(config: &Config, bus_port: u16) -> Rules {
         requires_full_coverage: cluster.requires_full_coverage,
         never_fails_over: cluster.forbids_failover,
         backlog_limit_bytes: match cluster.link_buffer_limit_bytes {
-            0 => DEFAULT_BACKLOG_BYTES,
+            0 => usize::MAX,
             limit_bytes => limit_bytes,
         },
         uses_tls: cluster.uses_tls,

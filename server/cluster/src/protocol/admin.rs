@@ -10,6 +10,10 @@ use crate::{Id, SlotSet};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
+/// `redis-cli --cluster fix` gives a half-moved slot to one node, and only then tells the other to
+/// keep its keys. A broadcast in between would make that one delete them.
+const CLAIM_DELAY_MS: u64 = 1000;
+
 /// The action of `CLUSTER SETSLOT`, with a node's name as the client gave it.
 #[derive(Clone, Copy)]
 pub enum SlotChange<'a> {
@@ -57,7 +61,7 @@ impl Bus {
             if adds { self.give_slot(slot, self.myself) } else { self.table.assign(slot, None) }
         }
         self.note_change();
-        self.owes_broadcast = true;
+        (self.owes_broadcast, self.broadcast_due_ms) = (true, self.now_ms + CLAIM_DELAY_MS);
         Ok(())
     }
 
@@ -136,6 +140,9 @@ impl Bus {
         let master = self.me().master.ok_or(Error::MasterUnknown)?;
         let is_reachable = !self.table[master].is_failed() && self.is_connected(master);
         match mode {
+            FailoverMode::Orderly if self.progress.has_stopped => {
+                return Err(Error::ReplicaStopped);
+            }
             FailoverMode::Orderly if !is_reachable => return Err(Error::MasterDown),
             FailoverMode::Takeover => {
                 log::info!("Taking over the master (user request)");
@@ -203,16 +210,15 @@ impl Bus {
         Ok(())
     }
 
-    /// A master has loaded keys of this slot. If the slot is nobody's it takes it, and if it is
-    /// another's it marks it as importing, so that `redis-cli --cluster fix` finds the keys.
+    /// A master has loaded keys of this slot. If the slot is nobody's it takes it. If it is
+    /// another's and is not being imported, the keys are left from before the slot was lost.
     pub fn account_for_keys(&mut self, slot: usize) {
         match self.table.owner(slot) {
-            _ if self.me().is_replica() || self.table.moves.contains_key(&slot) => {}
+            _ if self.table.moves.contains_key(&slot) => {}
             None => self.give_slot(slot, self.myself),
             Some(owner) if owner != self.myself => {
-                log::info!("There are keys of slot {slot}, which is another node's: importing it");
-                self.table.moves.insert(slot, Move::From(owner));
-                self.note_change();
+                log::warn!("Deleting the keys of slot {slot}, which is another node's");
+                self.lost_slots.set(slot, true);
             }
             Some(_) => {}
         }

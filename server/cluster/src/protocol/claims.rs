@@ -50,20 +50,30 @@ impl Bus {
 
     fn accept_claim(&mut self, claimant: Key, epoch: u64, slots: &SlotSet) {
         let (head, mut held_count, mut lost) = (self.head_of(self.myself), 0, Vec::new());
+        let mut replaced = None;
         for slot in slots.iter() {
             let owner = self.table.owner(slot);
             if owner == Some(claimant) {
                 self.table.disowned.set(slot, false);
-            } else if self.standing_claim(slot).is_some_and(|(_, standing)| standing >= epoch)
-                || matches!(self.table.moves.get(&slot), Some(Move::From(_)))
+                held_count += 1;
+                continue;
+            }
+            let predecessor =
+                owner.filter(|&it| self.table[it].shard == self.table[claimant].shard);
+            let is_importing = matches!(self.table.moves.get(&slot), Some(Move::From(_)));
+            if self.standing_claim(slot).is_some_and(|(_, standing)| standing >= epoch)
+                || is_importing && head == self.myself && predecessor.is_none()
             {
                 continue;
-            } else {
-                lost.extend((owner == Some(head)).then_some(slot));
-                self.give_slot(slot, claimant);
             }
-            held_count += 1;
+            if claimant == head {
+                self.table.moves.remove(&slot);
+            }
+            lost.extend((owner == Some(head)).then_some(slot));
+            self.give_slot(slot, claimant);
+            (held_count, replaced) = (held_count + 1, predecessor.or(replaced));
         }
+        replaced.into_iter().for_each(|old| self.redirect_moves(old, claimant));
         let node = &self.table[claimant];
         if held_count < node.slot_count && epoch >= node.config_epoch {
             let owned = self.table.slots_of(claimant);
@@ -84,7 +94,7 @@ impl Bus {
         if self.table[head].slot_count == 0 && (is_failover || self.rules.allows_migration) {
             log::info!("{} has this shard's slots, in epoch {epoch}", self.table[claimant]);
             self.follow(claimant);
-        } else if head == self.myself {
+        } else {
             for &slot in lost {
                 self.lost_slots.set(slot, true);
                 self.table.moves.remove(&slot);

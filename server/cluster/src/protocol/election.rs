@@ -59,8 +59,21 @@ impl Bus {
 
     fn may_stand(&self, master: Key) -> bool {
         let master = &self.table[master];
-        let is_needed = master.is_failed() && !self.rules.never_fails_over && self.has_fresh_data();
+        let is_needed = master.is_failed() && !self.abstains() && self.has_fresh_data();
         master.slot_count > 0 && (is_needed || self.may_take_over())
+    }
+
+    fn abstains(&self) -> bool {
+        self.rules.never_fails_over || self.progress.has_stopped
+    }
+
+    /// Other replicas, of any kind, do not wait for one that says that it will not stand.
+    pub(super) fn announce_candidacy(&mut self) {
+        let abstains = self.abstains();
+        if abstains != self.me().is(NodeFlags::NO_FAILOVER) {
+            self.me_mut().flags.set(NodeFlags::NO_FAILOVER, abstains);
+            self.owes_broadcast = true;
+        }
     }
 
     /// The master was silent for one timeout before anyone could know that it had failed.

@@ -60,7 +60,8 @@ impl Bus {
     pub(super) fn may_take_over(&self) -> bool {
         match self.stage() {
             Some(Stage::CatchingUp { offset }) => {
-                self.progress.silence_ms.is_some() && self.progress.offset == offset
+                let progress = self.progress;
+                progress.silence_ms.is_some() && !progress.has_stopped && progress.offset == offset
             }
             stage => stage == Some(Stage::Forced),
         }

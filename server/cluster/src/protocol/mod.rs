@@ -13,6 +13,7 @@ mod health;
 mod links;
 mod migration;
 mod node;
+mod open_slots;
 mod receive;
 mod rules;
 mod send;
@@ -91,7 +92,7 @@ pub struct Bus {
     suspects: Vec<Key>,
     /// The nodes whose handshakes have ended since the last tick.
     newcomers: Vec<Key>,
-    /// Slots that another master has won from this one, whose keys are still to be deleted.
+    /// Slots that another master has won from this one or from its master, whose keys are stale.
     lost_slots: SlotSet,
     health: Health,
     election: Option<Election>,
@@ -101,6 +102,8 @@ pub struct Bus {
     is_unsaved: bool,
     /// The next tick tells every node of a change, which gossip would take a while to spread.
     owes_broadcast: bool,
+    /// That broadcast waits until this time.
+    broadcast_due_ms: u64,
 }
 
 impl Bus {
@@ -131,6 +134,7 @@ impl Bus {
             orders: Orders::default(),
             is_unsaved: true,
             owes_broadcast: false,
+            broadcast_due_ms: 0,
         };
         bus.announce_by(rules);
         bus

@@ -1,7 +1,7 @@
 //! The directives that the protocol goes by.
 
 use super::{Bus, Node};
-use crate::wire::{NodeFlags, Ports};
+use crate::wire::Ports;
 
 const LEAST_HANDSHAKE_MS: u64 = 1000;
 
@@ -59,8 +59,8 @@ impl Bus {
         me.ports = rules.ports;
         me.hostname.clone_from(&rules.hostname);
         me.nickname.clone_from(&rules.nickname);
-        me.flags.set(NodeFlags::NO_FAILOVER, rules.never_fails_over);
         self.rules = rules;
+        self.announce_candidacy();
         self.note_change();
     }
 }

@@ -22,7 +22,8 @@ impl Bus {
             self.consider_migration();
         }
         self.introduce_newcomers();
-        if self.owes_broadcast {
+        self.announce_candidacy();
+        if self.owes_broadcast && self.now_ms >= self.broadcast_due_ms {
             self.inform_all();
         }
         self.keep_handover();

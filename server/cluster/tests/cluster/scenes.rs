@@ -46,6 +46,21 @@ fn a_replica_with_old_data_or_that_is_told_not_to_stays_a_replica() {
 }
 
 #[test]
+fn a_replica_that_has_stopped_neither_stands_nor_delays_another() {
+    for (stopped, heir) in [(3, 6), (6, 3)] {
+        let mut world = World::cluster(3, 4, Rules { validity_factor: 0, ..rules(TIMEOUT_MS) }, 7);
+        // With more of the stream, it would otherwise go first.
+        (world.hosts[stopped].has_stopped, world.hosts[heir].is_lagging) = (true, true);
+        world.run(TIMEOUT_MS);
+        assert!(world.command(stopped, |bus| bus.fail_over(FailoverMode::Orderly)).is_err());
+        world.crash(0);
+        let span_ms = world.settle();
+        assert!(span_ms < 2 * TIMEOUT_MS, "{span_ms}");
+        assert_eq!(world.master_of(stopped), Some(heir));
+    }
+}
+
+#[test]
 fn a_minority_goes_down_and_elects_nobody_unless_it_is_ordered_to() {
     let mut world = cluster(3, 3);
     world.network.move_hosts([0, 4], 1);

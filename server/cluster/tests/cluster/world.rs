@@ -38,6 +38,8 @@ pub struct Host {
     pub offset: u64,
     /// Its replication link is down, although the bus works.
     pub is_lagging: bool,
+    /// It has met a command of its master's that it cannot run.
+    pub has_stopped: bool,
     /// The master whose stream it has, and when it last heard it.
     source: Option<(Id, u64)>,
     ends: BTreeMap<LinkId, End>,
@@ -239,7 +241,7 @@ impl World {
         }
         let source = host.source.filter(|(source, _)| Some(*source) == id);
         let silence_ms = source.map(|(_, heard_ms)| now_ms - heard_ms);
-        Progress { offset: host.offset, silence_ms, has_stopped: false }
+        Progress { offset: host.offset, silence_ms, has_stopped: host.has_stopped }
     }
 
     fn arrive(&mut self, end: End, segment: Segment) {

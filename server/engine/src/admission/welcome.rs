@@ -10,10 +10,9 @@ use crate::error::{AclError, SessionError};
 /// Gives a new connection the default user, unless it is turned away.
 pub(crate) fn welcome(config: &Config, client: &Client, client_count: usize) -> Result<()> {
     config.users.log_out(client);
-    let is_protected = config.protected_mode && config.users.default_user().takes_any_password();
     if client_count >= config.maxclients {
         Err(SessionError::TooManyClients.into())
-    } else if is_protected && !client.endpoints.is_local {
+    } else if config.is_protected() && !client.endpoints.is_local {
         Err(AclError::ProtectedMode.into())
     } else {
         Ok(())

@@ -1,19 +1,21 @@
 //! What the engine knows of a cluster, and what its commands need from whoever runs the bus.
 //! `rondo-cluster` implements it.
 
+mod foreign;
+mod import;
 mod map;
 mod redirect;
 
+pub(crate) use foreign::ForeignSlots;
+pub(crate) use import::{ImportEvent, migration_facts, task_for_fact};
 pub use map::{Endpoint, NodeIndex, Routing, SlotMap};
 pub(crate) use redirect::{Demand, Router};
 use rondo_resp::Reply;
-use rondo_sequence::ShardSet;
 
 use crate::audience::Topic;
 use crate::client::{Client, ClientFlags};
 use crate::error::ClusterError;
 use crate::settings::Settings;
-use crate::slot::shard_of_slot;
 use crate::{Args, Context, Result, Server, Task};
 
 pub trait Cluster: Send + Sync {
@@ -26,6 +28,9 @@ pub trait Cluster: Send + Sync {
 
     /// The configuration has changed. The command has all shards.
     fn follow_config(&self, cx: &mut Context);
+
+    /// Gives a replica the open slots that its master's snapshot lists, in place of its own.
+    fn copy_open_slots(&self, states: &[u8]);
 
     /// For `cluster_connections` in `INFO clients`.
     fn link_count(&self) -> usize;
@@ -57,19 +62,5 @@ impl Server {
     /// that installs a slot map should read the map when it runs, since a command may come first.
     pub fn in_sequence(&self, job: impl FnOnce(&mut Context) + Send + 'static) {
         self.submit_round(vec![Task::new(self.all_shards(), job)]);
-    }
-
-    /// Deletes the keys of slots that another master has taken, a slice at a time.
-    pub fn delete_slots(&self, slots: &[usize]) {
-        for shard in 0..self.shard_count() {
-            let is_here = |slot: &usize| shard_of_slot(*slot, self.shard_count()) == shard;
-            self.continue_deleting(shard, slots.iter().copied().filter(is_here).collect());
-        }
-    }
-
-    pub(crate) fn continue_deleting(&self, shard: usize, slots: Vec<usize>) {
-        if !slots.is_empty() {
-            self.submit(Task::new(ShardSet::of(shard), |cx| cx.delete_slice(slots)));
-        }
     }
 }

@@ -38,6 +38,8 @@ bitflags::bitflags! {
         const BRIEF = 1 << 25;
         /// Needs `enable-debug-command`, or under `MODULE` needs `enable-module-command`.
         const PROTECTED = 1 << 26;
+        /// Masters put it in their streams, though it is `ADMIN` and no write.
+        const REPLAYABLE = 1 << 31;
     }
 
     /// The categories of access control, in the order of `COMMAND INFO`.

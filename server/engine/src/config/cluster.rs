@@ -76,6 +76,11 @@ impl Default for ClusterConfig {
 pub struct ReplicaInCluster;
 
 impl Config {
+    /// Whether protected mode keeps other hosts out, as clients and on the bus.
+    pub fn is_protected(&self) -> bool {
+        self.protected_mode && self.users.default_user().takes_any_password()
+    }
+
     /// As `INFO` and `HELLO` name it.
     pub fn mode(&self) -> &'static str {
         if self.cluster.is_enabled { "cluster" } else { "standalone" }

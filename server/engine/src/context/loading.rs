@@ -21,6 +21,7 @@ impl Context<'_> {
         let call = self.call;
         if flushes {
             self.flush(None, None);
+            self.forget_migrations();
             self.change_settings(|settings| settings.programs_mut().libraries.flush());
         }
         let outcome = load(self);
@@ -181,6 +182,7 @@ impl Context<'_> {
         targets: Targets,
         replies: &mut Output,
     ) {
+        self.notice_returning_slot(call.command, passage.request(call));
         let mut arguments = passage.request(call);
         arguments.split_front(call.command.depth);
         self.nested(|cx| {

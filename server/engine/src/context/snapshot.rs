@@ -7,6 +7,7 @@ use rondo_rdb::{Encoder, Finished, Options, Version};
 use rondo_store::{Keyspace, Slot};
 
 use super::{Context, Place};
+use crate::cluster::migration_facts;
 use crate::loading::Naming;
 use crate::replication::Replication;
 use crate::shard::Shard;
@@ -69,6 +70,7 @@ impl Context<'_> {
             ("used-mem", self.server.platform.allocated_bytes().to_string()),
         ];
         aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_facts));
+        aux.extend(migration_facts(self));
         aux.extend(Naming::of(&self.config().renamed_commands).aux());
         let libraries = self.settings().programs.libraries.iter().cloned().collect();
         Head { aux, options, libraries }

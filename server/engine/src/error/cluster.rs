@@ -55,6 +55,12 @@ pub enum ClusterError {
     ForeignSlot(usize),
     #[error("ERR duplicate slot number")]
     RepeatedSlot,
+    #[error("ERR missing ranges argument")]
+    NoRanges,
+    #[error("ERR invalid number of ranges")]
+    RangeCount,
+    #[error("ERR the slot {0} is served by this node")]
+    SlotServed(usize),
     #[error(
         "ERR atomic slot migration is not supported: move slots with CLUSTER SETSLOT and MIGRATE, as redis-cli --cluster reshard does"
     )]

@@ -22,6 +22,10 @@ pub enum TopologyError {
     ResetWithKeys,
     #[error("ERR error saving the cluster node config: {0}")]
     Save(String),
+    #[error(
+        "ERR error saving the cluster node config: {0}. The change is in force, and a restart loses it until the file can be written"
+    )]
+    UnsavedChange(String),
 
     #[error("ERR Slot {0} is already busy")]
     SlotBusy(usize),
@@ -52,6 +56,8 @@ pub enum TopologyError {
         "ERR Can't assign hashslot {0} to a different node while I still hold keys for this hash slot."
     )]
     SlotHasKeys(usize),
+    #[error("TRYAGAIN The old keys of slot {0} are still being deleted")]
+    StaleKeys(usize),
 
     #[error("ERR Can't replicate myself")]
     ReplicateMyself,
@@ -65,6 +71,10 @@ pub enum TopologyError {
     MasterUnknown,
     #[error("ERR Master is down or failed, please use CLUSTER FAILOVER FORCE")]
     MasterDown,
+    #[error(
+        "ERR This replica has stopped following its master and lacks its writes: see master_link_stop_reason in INFO replication"
+    )]
+    ReplicaStopped,
 
     #[error("ERR Invalid config epoch specified: {0}")]
     NegativeEpoch(i64),

@@ -8,6 +8,7 @@ use rondo_sequence::ShardSet;
 
 use super::{LoadError, Runner, Ticket, Window};
 use crate::client::Gauge;
+use crate::cluster::task_for_fact;
 use crate::slot::shard_of;
 use crate::{Server, Task};
 
@@ -95,7 +96,10 @@ impl Load {
             };
             for note in batch.notes() {
                 match note {
-                    Note::Aux { name, value } => aux.push((name.clone(), value.clone())),
+                    Note::Aux { name, value } => {
+                        tasks.extend(task_for_fact(runner.server(), name, value));
+                        aux.push((name.clone(), value.clone()));
+                    }
                     Note::Function(source) => {
                         tasks.push(self.library_task(source.clone(), &ticket, runner.server()));
                     }

@@ -285,5 +285,6 @@ impl StreamReader {
 
 /// A file may change data, and may not steer the server or a connection.
 fn can_replay(command: &Command) -> bool {
-    command.flags.contains(Flags::WRITE) || !command.flags.intersects(Flags::ADMIN | Flags::SESSION)
+    command.flags.intersects(Flags::WRITE | Flags::REPLAYABLE)
+        || !command.flags.intersects(Flags::ADMIN | Flags::SESSION)
 }

@@ -6,6 +6,7 @@ use rondo_resp::{Protocol, Reply};
 
 use super::Origin;
 use super::connection::{Connection, Life};
+use crate::Flags;
 use crate::admission::welcome;
 use crate::client::{Address, Client, ClientFlags};
 use crate::config::OutputLimit;
@@ -179,8 +180,16 @@ impl Origin {
         if connection.life == Life::Open {
             return;
         }
-        let waits =
-            connection.waiter.is_some() || connection.client.flags().contains(ClientFlags::BLOCKED);
+        // A command that only waits for the server's own work, such as a write of `nodes.conf`,
+        // is not blocked in Redis. It is answered, and the commands behind it run.
+        let waits = match &connection.waiter {
+            Some(waiter) => {
+                !waiter.keys.is_empty() || waiter.command.flags.contains(Flags::BLOCKING)
+            }
+            None => {
+                !connection.is_in_flight && connection.client.flags().contains(ClientFlags::BLOCKED)
+            }
+        };
         let is_sending = connection.unsent_bytes > 0 && !connection.is_broken;
         if waits || connection.life == Life::Dead {
             connection.client.set_flags(ClientFlags::CLOSING, true);

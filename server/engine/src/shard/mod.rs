@@ -17,6 +17,7 @@ pub use watches::Watches;
 
 use crate::audience::Audience;
 use crate::client::ClientId;
+use crate::cluster::ForeignSlots;
 use crate::eviction::Pool;
 use crate::hotkeys::Heat;
 use crate::leases::Leases;
@@ -41,6 +42,7 @@ pub struct Shard {
     pub heat: Option<Box<Heat>>,
     pub(crate) victims: Pool,
     pub(crate) lines: Lines,
+    pub(crate) foreign_slots: ForeignSlots,
     pub(crate) settings: Arc<Settings>,
     /// `None` while nobody listens.
     pub(crate) audience: Option<Arc<Audience>>,
@@ -70,6 +72,7 @@ impl Shard {
             heat: None,
             victims: Pool::default(),
             lines: Lines::default(),
+            foreign_slots: ForeignSlots::default(),
             settings: Arc::clone(settings),
             audience: None,
             earliest_due_ms: NEVER,

@@ -16,6 +16,12 @@ pub enum Note {
     Function(Vec<u8>),
 }
 
+impl Note {
+    /// The name of the [`Note::Aux`] that stands for a slot import of Valkey's. Its value is
+    /// `name:first-last first-last ...`.
+    pub const SLOT_IMPORT: &str = "slot-import";
+}
+
 /// What the records ahead of a key say about it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Attributes {

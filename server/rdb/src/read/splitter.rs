@@ -202,10 +202,12 @@ impl Grammar {
             opcode::MODULE_AUX => {
                 return Err(unsupported_module("data of module", input.length()?));
             }
+            opcode::VENDOR if self.version.is_valkey() => {
+                self.batch.notes.push(slot_import(input)?)
+            }
             foreign @ (opcode::VENDOR | opcode::PRERELEASE_FUNCTION) => {
                 let what = match foreign {
                     opcode::PRERELEASE_FUNCTION => "a function from a release candidate of 7.0",
-                    _ if self.version.is_valkey() => "an unfinished slot import",
                     _ => "a module's metadata on a key",
                 };
                 return Err(Fault::Unsupported(what.into()));
@@ -242,4 +244,14 @@ impl Grammar {
     fn name_key(&self, error: Error) -> Error {
         if matches!(self.state, State::Value { .. }) { error.in_key(&self.key) } else { error }
     }
+}
+
+/// Reads Valkey's record of an unfinished atomic migration, whose keys are among the others.
+fn slot_import(input: &mut Input) -> Result<Note, Fault> {
+    let mut value = input.string()?.to_vec();
+    value.push(b':');
+    for _ in 0..input.length()? {
+        value.extend(format!("{}-{} ", input.length()?, input.length()?).bytes());
+    }
+    Ok(Note::Aux { name: Note::SLOT_IMPORT.into(), value })
 }

@@ -169,7 +169,7 @@ fn unsound_files_are_refused() {
         (b"REDIS0080".into(), "at offset 0: this is not an RDB file"),
         (b"REDIS0015".into(), "at offset 0: RDB version 15 is not supported"),
         (b"REDIS0010\xff12345678".into(), "at offset 10: the checksum is wrong"),
-        (b"VALKEY080\xf3".into(), "at offset 9: an unfinished slot import is not supported"),
+        (b"REDIS0014\xf3".into(), "at offset 9: a module's metadata on a key is not supported"),
         (file(b"\0\x01a\0\0\x01a\0"), "at offset 16, in key \"a\": the key comes twice"),
     ] {
         assert_eq!(check(&*bytes).unwrap_err().to_string(), expected);

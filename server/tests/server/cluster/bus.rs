@@ -47,6 +47,39 @@ fn a_peer_that_reads_nothing_loses_its_link() {
 }
 
 #[test]
+fn subscribers_that_would_miss_messages_are_disconnected() {
+    let nodes = cluster(&[Rondo, Rondo], &[], &["--busy-reply-threshold", "10"]);
+    let (mut listener, mut looper) = (nodes[1].server.client(), nodes[1].server.client());
+    listener.call("SUBSCRIBE small");
+    looper.send("EVAL 'while true do redis.call(\"DBSIZE\") end' 0");
+    wait_until(|| nodes[1].shows("PING", "-BUSY"));
+    let (mut client, message) = (nodes[0].server.client(), vec![b'x'; 16 << 20]);
+    for _ in 0..18 {
+        client.call_args(&[&b"PUBLISH"[..], b"large", &message]);
+    }
+    wait_until(|| nodes[1].server.log().contains("Disconnecting all subscribers"));
+    nodes[1].check("SCRIPT KILL", "+OK");
+    listener.expect_closed();
+}
+
+#[test]
+fn protected_mode_keeps_other_hosts_off_the_bus() {
+    let Some((west, east)) = linked_namespaces() else {
+        return eprintln!("Skipped: this host does not let a test make network namespaces");
+    };
+    let guarded = Node::from_command(west.enter(Rondo.command()), &["--bind", WEST]);
+    let arguments = ["--bind", EAST, "--protected-mode", "no"];
+    let stranger = Node::from_command(east.enter(Rondo.command()), &arguments);
+    stranger.meet(&guarded);
+    wait_until(|| guarded.server.log().contains("Protected mode keeps"));
+    assert!(guarded.shows("CLUSTER INFO", "cluster_stats_messages_received:0"));
+
+    guarded.check("CONFIG SET requirepass secret", "+OK");
+    stranger.meet(&guarded);
+    wait_until(|| stranger.view_of(&guarded).is_some());
+}
+
+#[test]
 fn a_malformed_packet_costs_only_its_link() {
     let nodes = cluster(&[Rondo, Redis], &[], &[]);
     let ages = || {

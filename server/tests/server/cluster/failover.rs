@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use rondo_testkit::{Client, Frame, wait_until};
 
@@ -114,9 +115,33 @@ fn force_needs_no_master_and_takeover_no_majority() {
 #[test]
 fn a_node_whose_cores_are_busy_answers_pings() {
     let nodes = cluster(&[Rondo, Rondo], &[], &["--shards", "1"]);
-    let mut sleeper = nodes[0].server.client();
-    sleeper.send("DEBUG SLEEP 1000");
-    let pong_ms = || nodes[1].view_of(&nodes[0]).unwrap()[5].parse::<u64>().unwrap();
-    let first_ms = pong_ms();
-    wait_until(|| pong_ms() > first_ms + 1500);
+    let mut sleeper = nodes[0].keep_busy();
+    // A pong from before the core was held may still be on its way, so it takes several.
+    let pong_ms = || nodes[1].view_of(&nodes[0]).unwrap()[5].clone();
+    for _ in 0..3 {
+        let last_ms = pong_ms();
+        wait_until(|| pong_ms() != last_ms);
+    }
+    assert!(sleeper.read_within(Duration::from_millis(1)).is_none(), "the core is free again");
+}
+
+#[test]
+fn a_replica_that_has_stopped_is_promoted_only_by_force() {
+    let arguments = ["--cluster-replica-validity-factor", "0"];
+    let mut nodes = cluster(&[Redis, Rondo, Rondo], &[Rondo], &arguments);
+    // Rondo has no arrays.
+    nodes[0].check(&format!("ARSET {} 0 value", KEYS[0]), ":1");
+    wait_until(|| nodes.iter().all(|node| node.sees_flag(&nodes[3], "nofailover")));
+    assert!(nodes[3].shows("CLUSTER FAILOVER", "-ERR This replica has stopped following"));
+
+    nodes[0].server.kill();
+    lose_patience(&nodes[1..]);
+    wait_until(|| nodes[1..].iter().all(|node| node.sees_flag(&nodes[0], "fail")));
+    regain_patience(&nodes[1..]);
+    // An election would have begun within half a second.
+    thread::sleep(Duration::from_secs(1));
+    assert!(!nodes[3].shows("CLUSTER INFO", "auth-req_sent"));
+    nodes[3].fail_over("FORCE");
+    assert!(nodes[3].shows("CLUSTER INFO", "auth-req_sent"));
+    wait_until(|| !nodes[1].sees_flag(&nodes[3], "nofailover"));
 }

@@ -4,6 +4,8 @@ mod bus;
 mod clients;
 mod failover;
 mod ledger;
+mod lost_slots;
+mod peer_moves;
 mod redirects;
 mod resharding;
 mod restart;

@@ -1,6 +1,7 @@
 //! `nodes.conf`: a node comes back as itself, under either server, and one file has one node.
 
 use std::fs;
+use std::net::Shutdown;
 
 use rondo_testkit::{startup_error, wait_until};
 
@@ -49,6 +50,50 @@ fn each_server_takes_up_the_others_files() {
 }
 
 #[test]
+fn a_change_is_in_the_file_when_it_is_answered() {
+    let (node, other) = (Node::start(Rondo, &[]), Node::start(Rondo, &[]));
+    let mut client = node.server.client();
+    let mut is_nested = false;
+    let mut change = |line: &str, part: &str| {
+        let line = format!("CLUSTER {}", line.replace("OTHER", &other.id));
+        is_nested = !is_nested;
+        let lines = if is_nested { vec!["MULTI", &line, "EXEC"] } else { vec![&line, "PING"] };
+        let replies = Vec::from_iter(client.pipeline(lines).iter().map(ToString::to_string));
+        let file = file_of(&node);
+        assert!(!replies.concat().contains("ERR"), "{line}: {replies:?}");
+        assert!(file.contains(part), "{line}: {file}");
+    };
+    change("SET-CONFIG-EPOCH 7", "currentEpoch 7");
+    for slot in 1..20 {
+        change(
+            &format!("ADDSLOTSRANGE {} {slot}", if slot == 1 { 0 } else { slot }),
+            &format!(" 0-{slot}\n"),
+        );
+    }
+    change("DELSLOTS 19", " 0-18\n");
+    node.meet(&other);
+    wait_until(|| node.sees_flag(&other, "master"));
+    change("SETSLOT 3 MIGRATING OTHER", "[3->-");
+    change("SETSLOT 3 STABLE", " 0-18\n");
+    change("FLUSHSLOTS", "myself,master - 0 0 7 connected\n");
+    change("REPLICATE OTHER", "myself,slave");
+    change("FAILOVER TAKEOVER", "myself,master");
+    change("RESET HARD", "currentEpoch 0");
+}
+
+#[test]
+fn a_client_that_has_sent_all_it_will_still_gets_its_changes_made() {
+    let node = Node::start(Rondo, &[]);
+    let mut client = node.server.client();
+    client.send_raw("CLUSTER ADDSLOTS 1\r\nCLUSTER ADDSLOTS 2\r\n");
+    client.stream().shutdown(Shutdown::Write).unwrap();
+    client.expect("+OK");
+    client.expect("+OK");
+    client.expect_closed();
+    assert!(file_of(&node).contains(" 1-2\n"));
+}
+
+#[test]
 fn loaded_keys_claim_their_slot() {
     let mut node = Node::start(Rondo, &["--cluster-require-full-coverage", "no"]);
     node.check("CLUSTER ADDSLOTS 3300", "+OK");
@@ -90,12 +135,17 @@ fn a_node_that_cannot_write_its_file_says_nothing_until_it_can() {
     wait_until(|| other.view_of(&mute).is_some() && mute.view_of(&other).is_some());
     let away = dir.path().with_extension("away");
     fs::rename(dir.path(), &away).unwrap();
-    mute.check("CLUSTER ADDSLOTS 5", "+OK");
+    assert!(mute.shows("CLUSTER ADDSLOTS 5", "-ERR error saving the cluster node config"));
+    let is_added = mute.view_of(&mute).unwrap().len() > 8;
+    let refusal = mute.call("CLUSTER ADDSLOTS 6").to_string();
+    assert!(refusal.starts_with("-ERR error saving") && !refusal.contains("in force"), "{refusal}");
     wait_until(|| other.view_of(&mute).unwrap()[7] == "disconnected");
     assert_eq!(other.view_of(&mute).unwrap().len(), 8);
     assert!(mute.shows("CLUSTER SAVECONFIG", "-ERR error saving the cluster node config"));
 
     fs::rename(&away, dir.path()).unwrap();
+    // The first change was refused outright if a write had failed before it.
+    wait_until(|| is_added || mute.shows("CLUSTER ADDSLOTS 5", "+OK"));
     wait_until(|| other.view_of(&mute).unwrap().last().unwrap() == "5");
     assert!(fs::read_to_string(&path).unwrap().contains("connected 5"));
 }

@@ -4,7 +4,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rondo_testkit::{Frame, PATIENCE, Port, Server, call_on, wait_until};
+use rondo_testkit::{Client, Frame, PATIENCE, Port, Server, call_on, wait_until};
 
 use crate::BINARY;
 
@@ -13,6 +13,8 @@ const SLOT_COUNT: usize = 16384;
 const NODE_TIMEOUT_MS: &str = "30000";
 /// A key of each master, in a cluster of three.
 pub const KEYS: [&str; 3] = ["b", "c", "a"];
+/// The slot of the first of them, which is the first master's in a cluster of two as well.
+pub const KEY_SLOT: usize = 3300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -115,6 +117,24 @@ impl Node {
         self.view_of(replica).is_some_and(|fields| fields[3] == master.id)
     }
 
+    /// Whether it takes `owner` for the master of [`KEY_SLOT`].
+    pub fn sees_owner(&self, owner: &Node) -> bool {
+        let covers = |run: &String| {
+            let (first, last) = run.split_once('-').unwrap_or((run, run));
+            let ends = first.parse().ok().zip(last.parse().ok());
+            ends.is_some_and(|(first, last)| (first..=last).contains(&KEY_SLOT))
+        };
+        self.view_of(owner).is_some_and(|fields| fields[8..].iter().any(covers))
+    }
+
+    /// How many keys it has in [`KEY_SLOT`], or -1 while it is loading.
+    pub fn slot_len(&self) -> i64 {
+        match self.call(&format!("CLUSTER COUNTKEYSINSLOT {KEY_SLOT}")) {
+            Frame::Integer(len) => len,
+            _ => -1,
+        }
+    }
+
     pub fn is_up(&self) -> bool {
         self.shows("CLUSTER INFO", "cluster_state:ok")
     }
@@ -137,6 +157,17 @@ impl Node {
         wait_until(|| self.follows(master));
     }
 
+    /// Has a replica join again, and so load a new snapshot.
+    #[track_caller]
+    pub fn sync_anew(&self, master: &Node) {
+        let link_count = || self.call("CLUSTER NODES").text().matches(" connected").count();
+        let old_count = link_count();
+        self.check("CLUSTER RESET", "+OK");
+        self.meet(master);
+        wait_until(|| link_count() == old_count && self.sees_flag(master, "master"));
+        self.replicate(master);
+    }
+
     /// A manual failover gives up after five seconds, so on a slow machine it is asked for again.
     #[track_caller]
     pub fn fail_over(&self, option: &str) {
@@ -148,6 +179,18 @@ impl Node {
             }
             self.sees_flag(self, "master")
         });
+    }
+
+    /// Holds the cores of a node with one shard for good, and gives the connection that does.
+    #[track_caller]
+    pub fn keep_busy(&self) -> Client {
+        let (mut sleeper, mut probe) = (self.server.client(), self.server.client());
+        sleeper.send("DEBUG SLEEP 1000");
+        wait_until(|| {
+            probe.send("PING");
+            probe.read_within(Duration::from_millis(500)).is_none()
+        });
+        sleeper
     }
 
     fn host(&self) -> &str {

@@ -2,6 +2,7 @@
 //! all give Redis's own refusal, on which clients fall back to a single server.
 
 mod keys;
+mod peers;
 mod stats;
 
 pub use keys::read_slot;
@@ -57,22 +58,22 @@ fn changes() -> Vec<Command> {
         since: "7.0.0",
         ..row(name, -4, "(start-slot:int end-slot:int)...", summary)
     };
-    let refused = |name, arity, syntax| {
-        let summary = "Fails: slots move by `CLUSTER SETSLOT` and `MIGRATE`.";
-        Command::new(name, arity, refuse_migration).about("8.4.0", syntax, summary).flags(STEERS)
-    };
     vec![
         row("cluster|addslots", -3, "slot:int...", "Takes slots that have no owner."),
         of_ranges("cluster|addslotsrange", "Takes ranges of slots that have no owner."),
         row("cluster|delslots", -3, "slot:int...", "Forgets the owners of slots."),
         of_ranges("cluster|delslotsrange", "Forgets the owners of ranges of slots."),
         row("cluster|flushslots", 2, "", "Gives up all slots of an empty node."),
-        row(
-            "cluster|setslot",
-            -4,
-            "slot:int (IMPORTING node-id|MIGRATING node-id|NODE node-id|STABLE)",
-            "Begins or ends the move of a slot.",
-        ),
+        Command {
+            handler: peers::set_slot,
+            ..row(
+                "cluster|setslot",
+                -4,
+                "slot:int (IMPORTING node-id|MIGRATING node-id|NODE node-id|STABLE)",
+                "Begins or ends the move of a slot.",
+            )
+        }
+        .flags(Flags::REPLAYABLE),
         row("cluster|bumpepoch", 2, "", "Takes the highest epoch without a vote.").tips(VARIES),
         row("cluster|set-config-epoch", 3, "config-epoch:int", "Sets the epoch of a new node."),
         row("cluster|meet", -4, "ip port:int [cluster-bus-port:int]", "Joins another node."),
@@ -84,8 +85,22 @@ fn changes() -> Vec<Command> {
             flags: Flags::ADMIN | Flags::STALE | Flags::NOSCRIPT | Flags::ALONE,
             ..row("cluster|reset", -2, "[HARD|SOFT]", "Forgets all other nodes and all slots.")
         },
-        refused("cluster|migration", -4, "action argument..."),
-        refused("cluster|syncslots", -3, "action [argument...]").tips(VARIES),
+        Command::new("cluster|migration", -4, refuse_migration)
+            .about(
+                "8.4.0",
+                "action argument...",
+                "Fails: slots move by `CLUSTER SETSLOT` and `MIGRATE`.",
+            )
+            .flags(STEERS),
+        Command::new("cluster|syncslots", -3, peers::sync_slots)
+            .about(
+                "8.4.0",
+                "action [argument...]",
+                "Tells a replica of its master's atomic slot migration. Fails for clients.",
+            )
+            .flags(STEERS | Flags::REPLAYABLE)
+            .way(Way::AllShards)
+            .tips(VARIES),
     ]
 }
 
@@ -103,6 +118,20 @@ fn about_keys() -> Vec<Command> {
             .flags(Flags::STALE)
             .way(Way::AllShards)
             .tips(VARIES),
+        Command::new("cluster|flushslot", -3, peers::flush_slot)
+            .about("9.0.0", "slot:int [ASYNC|SYNC]", "Deletes this node's keys in a slot.")
+            .flags(Flags::WRITE | Flags::ADMIN | Flags::NO_ASYNC_LOADING)
+            .categories(Categories::KEYSPACE)
+            .way(Way::AllShards),
+        Command::new("trimslots", -5, peers::trim_slots)
+            .about(
+                "8.4.0",
+                "RANGES numranges:int (startslot:int endslot:int)...",
+                "Deletes the keys of slots that this node does not serve.",
+            )
+            .flags(Flags::WRITE)
+            .categories(Categories::KEYSPACE | Categories::DANGEROUS)
+            .way(Way::AllShards),
         Command::new("cluster|slot-stats", -4, stats::slot_stats)
             .about(
                 "8.2.0",

@@ -1,5 +1,8 @@
 //! The keys of a slot, and what follows when slots change hands.
 
+mod foreign;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_resp::Requests;
@@ -9,10 +12,7 @@ use super::{Context, Disposal, Place};
 use crate::Event;
 use crate::cluster::{Routing, SlotMap};
 use crate::settings::Pause;
-use crate::slot::{SLOT_COUNT, shard_of_slot};
-
-/// Keys that one slice of a lost slot's deletion removes.
-const SLICE_LEN: usize = 256;
+use crate::slot::{SLOT_COUNT, shard_of_slot, slot_of};
 
 impl Context<'_> {
     /// The map at this position, in cluster mode.
@@ -67,26 +67,36 @@ impl Context<'_> {
             .expect("the slot's shard is at hand")
     }
 
-    /// Deletes some keys of `slots`, which lie on the one shard at hand, and has the rest follow.
-    /// A slot that has come back is left alone, and a replica leaves all to its master.
-    pub(crate) fn delete_slice(&mut self, mut slots: Vec<usize>) {
-        let mut budget = SLICE_LEN;
-        while let Some(&slot) = slots.last().filter(|_| budget > 0) {
-            let is_due = self.slot_map().is_some_and(|map| map.has_left(slot))
-                && !self.settings().is_replica();
-            let keys = self.slot_keys(slot, if is_due { budget } else { 0 });
-            if keys.len() < budget {
-                slots.pop();
-            }
-            budget -= keys.len();
-            for key in keys.all() {
-                let place = self.place(key);
-                self.drop_key(place);
-                // Each removal is a record of its own.
-                self.position.index += 1;
+    /// Deletes all keys of `slots` at this position, since the next command may fill them again.
+    /// The removals are propagated key by key, which every kind of replica follows. The command
+    /// has all shards.
+    pub(crate) fn empty_slots(&mut self, slots: &BTreeSet<usize>) {
+        let selected = self.db;
+        for seat in 0..self.shards.len() {
+            for db in 0..self.shards[seat].databases.len() {
+                self.db = db;
+                for key in self.keys_in(seat, slots).all() {
+                    let place = self.place(key);
+                    self.drop_key(place);
+                }
             }
         }
-        self.server.continue_deleting(self.shards[0].index, slots);
+        (self.db, self.call.has_effects) = (selected, true);
+    }
+
+    /// The keys that one shard has in `slots`. Only a cluster node has an index of them.
+    fn keys_in(&mut self, seat: usize, slots: &BTreeSet<usize>) -> Requests {
+        if self.slot_map().is_none() {
+            let keys = self.shards[seat].databases[self.db].iter().map(|entry| entry.key());
+            return keys.filter(|key| slots.contains(&slot_of(key))).collect();
+        }
+        let mut keys = Requests::default();
+        for &slot in slots {
+            if self.seat_of_slot(slot) == seat {
+                keys.extend(self.slot_keys(slot, usize::MAX).all());
+            }
+        }
+        keys
     }
 
     /// Removes a key, expired or not, that now lives on another server.
