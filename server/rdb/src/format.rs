@@ -8,10 +8,20 @@ use crate::Fault;
 
 pub(crate) const CRC: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 pub(crate) const HEADER_BYTES: usize = 9;
+/// The longest string that is read.
+pub const STRING_MAX_BYTES: usize = 1 << 40;
+
 /// The latest field deadline that Redis loads, in the year 10889.
 pub(crate) const REDIS_FIELD_DEADLINE_MAX_MS: u64 = (1 << 48) - 1;
 /// The name `MBbloom--` and version 4 of its encoding, packed as a module's id.
 pub(crate) const BLOOM_MODULE: u64 = 0x3016_e5a2_89be_f804;
+
+/// The auxiliary field with the part of a stream's state that its revision has no room for. It
+/// comes just ahead of the key in a file, and behind the value in a payload. Peers pass over it.
+pub(crate) const STREAM_SUPPLEMENT: &[u8] = b"rondo-stream";
+
+/// The consumer that holds released entries in such a revision. Redis shows this name for them.
+pub(crate) const NOBODY: &[u8] = b"";
 
 /// Whose form to write hash field deadlines in. Neither peer loads the other's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,10 +32,10 @@ pub enum Flavor {
 }
 
 impl Flavor {
-    /// The version that field deadlines need, which holds all other data too.
+    /// The version that holds any data.
     pub fn highest_version(self) -> Version {
         match self {
-            Flavor::Redis => Version(12),
+            Flavor::Redis => Version::RELEASED_ENTRIES,
             Flavor::Valkey => Version::VALKEY,
         }
     }
@@ -60,6 +70,9 @@ impl Version {
     /// What is written unless the data needs more. Redis 7.0 and Valkey 7.2 load it.
     pub const BASE: Version = Version(10);
     pub(crate) const CONSUMER_ACTIVITY: Version = Version(11);
+    pub(crate) const FIELD_DEADLINES: Version = Version(12);
+    pub(crate) const PRODUCERS: Version = Version(13);
+    pub(crate) const RELEASED_ENTRIES: Version = Version(14);
     const NEWEST_REDIS: Version = Version(14);
     const VALKEY: Version = Version(80);
 

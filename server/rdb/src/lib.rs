@@ -20,7 +20,7 @@ mod write;
 
 pub use check::{CheckError, Summary, check};
 pub use error::{Error, Fault};
-pub use format::{Checksum, Flavor, Usage, Version};
+pub use format::{Checksum, Flavor, STRING_MAX_BYTES, Usage, Version};
 pub use payload::{Payload, dump, dump_functions};
 pub use read::{Batch, Decoder, Note, Record, Splitter};
 pub use write::{Encoder, Entry, FileWriter, Finished, Options, Piece, WRITE_MAX_BYTES};

@@ -5,8 +5,8 @@ use std::io;
 use rondo_store::{Content, Contents};
 
 use crate::error::ensure;
-use crate::format::{CRC, opcode};
-use crate::read::{Encoding, Input};
+use crate::format::{CRC, STREAM_SUPPLEMENT, code, opcode};
+use crate::read::{Encoding, Input, apply_supplement};
 use crate::write::{Scribe, encoding_of};
 use crate::{Checksum, Decoder, Error, Fault, Options, Version, lzf};
 
@@ -14,7 +14,12 @@ use crate::{Checksum, Decoder, Error, Fault, Options, Version, lzf};
 pub fn dump(content: Content, options: Options) -> io::Result<Vec<u8>> {
     let (code, version) = encoding_of(content, options);
     let mut bytes = vec![code];
-    Scribe::new(&mut bytes, &mut lzf::Compressor::default(), options).value(code, content)?;
+    let mut compressor = lzf::Compressor::default();
+    let mut scribe = Scribe::new(&mut bytes, &mut compressor, options);
+    scribe.value(code, content)?;
+    if let code::STREAM_2 | code::STREAM_3 = code {
+        scribe.supplement(content)?;
+    }
     Ok(seal(bytes, version))
 }
 
@@ -66,7 +71,12 @@ impl<'a> Payload<'a> {
         Input::new(self.body, 0).read(|input| {
             let code = input.byte()?;
             let encoding = Encoding::new(code, self.version, input)?;
-            let contents = decoder.decode(encoding, input)?;
+            let mut contents = decoder.decode(encoding, input)?;
+            if input.peek() == Ok(opcode::AUX) {
+                input.byte()?;
+                ensure(*input.string()? == *STREAM_SUPPLEMENT, "bytes follow the value")?;
+                apply_supplement(&input.string()?, contents.as_mut())?;
+            }
             input.mark();
             ensure(input.is_empty(), "bytes follow the value")?;
             contents.ok_or(Fault::Damaged("a collection is empty"))

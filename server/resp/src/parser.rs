@@ -147,7 +147,7 @@ pub(crate) fn next_bulk(input: &[u8], at: usize, max_bytes: usize) -> Parsed<Spa
     match short_bulk(input, at) {
         Some(span) => Ok(Some(span)),
         None if at > input.len() => Ok(None),
-        None => bulk(input, at, max_bytes),
+        None => bulk(input, at, max_bytes.min(crate::BULK_MAX_BYTES)),
     }
 }
 

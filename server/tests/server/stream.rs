@@ -104,12 +104,14 @@ fn several_streams_are_read_at_once() {
 }
 
 #[test]
-fn idempotent_appends_are_refused() {
-    check_transcript(
-        "XADD s IDMP producer 1 * f v => -ERR idempotent XADD (IDMP and IDMPAUTO) is not supported
-         XADD s IDMPAUTO producer * f v => -ERR idempotent XADD (IDMP and IDMPAUTO) is not supported
-         EXISTS s => :0",
-    );
+fn a_producer_is_remembered_for_as_long_as_its_stream_says() {
+    with_client(|client| {
+        client.check_all("XADD s 1 f v\nXCFGSET s IDMP-DURATION 1 => +OK");
+        let first_id = client.call("XADD s IDMP p i * f v");
+        wait_until(|| client.call("XADD s IDMP p i * f v") != first_id);
+        client.check("XLEN s", ":3");
+        assert_eq!(client.call("XINFO STREAM s").field("iids-added").integer(), 2);
+    });
 }
 
 #[test]

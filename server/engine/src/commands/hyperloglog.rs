@@ -41,18 +41,25 @@ pub fn family() -> Family {
 
 fn pfadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let sparse_max_bytes = sparse_max_bytes(cx);
-    let mut rope = open(cx, args.key())?;
-    let mut has_changed = rope.is_new();
+    let key = args.key();
+    let mut rope = open(cx, key)?;
+    let mut change_count = usize::from(rope.is_new());
     let mut sketch = sketch_mut(&mut rope)?;
     let outcome = args.rest().try_for_each(|element| {
-        sketch.add(element, sparse_max_bytes).map(|has_raised| has_changed |= has_raised)
+        sketch
+            .add(element, sparse_max_bytes)
+            .map(|has_raised| change_count += usize::from(has_raised))
     });
-    // Damage may show only after some elements have gone in.
-    if has_changed {
+    if change_count > 0 {
         sketch.mark_stale();
-        rope.changed(PFADD);
+        rope.changed_by(PFADD, change_count);
+        // Damage may show only after some elements have gone in, and a replay must not fail.
+        if outcome.is_err() {
+            let value = Rope::clone(&rope);
+            rope.effect(|effect| _ = effect.arg("SET").arg(key).text(value.text()).arg("KEEPTTL"));
+        }
     }
-    reply.integer(has_changed);
+    reply.integer(change_count > 0);
     Ok(outcome?)
 }
 

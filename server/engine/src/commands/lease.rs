@@ -94,7 +94,7 @@ fn holds(cx: &mut Context, key: &[u8], token: &[u8]) -> bool {
 
 fn set(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, token, value) = (args.key(), args.bytes(), args.bytes());
-    let deadline = Options::parse(args, Dialect::Fill)?.deadline(cx, args)?;
+    let deadline = Options::parse(cx, args, Dialect::Fill)?.deadline(cx, args)?;
     if holds(cx, key, token) {
         store_until(cx, key, value, deadline.unwrap_or(Deadline::Never));
         reply.ok();

@@ -108,6 +108,8 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_output_buffer_limit: OutputLimits,
     pub limits: Limits,
+    /// What a new stream starts with.
+    pub stream_idmp: rondo_store::stream::Retention,
     pub memory: MemoryConfig,
     pub lazyfree_lazy_user_del: bool,
     pub lazyfree_lazy_user_flush: bool,
@@ -174,6 +176,7 @@ impl Default for Config {
             proto_max_bulk_len: 512 << 20,
             client_output_buffer_limit: OutputLimits::default(),
             limits: Limits::default(),
+            stream_idmp: Default::default(),
             memory: MemoryConfig::default(),
             lazyfree_lazy_user_del: true,
             lazyfree_lazy_user_flush: true,

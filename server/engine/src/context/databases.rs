@@ -34,7 +34,8 @@ impl Context<'_> {
     }
 
     pub fn swap_databases(&mut self, first: usize, second: usize) {
-        self.count_change(0);
+        // Each shard runs its own piece of the one change.
+        self.count_changes(0, usize::from(self.shards[0].index == 0));
         for seat in (0..self.shards.len()).filter(|_| first != second) {
             let old_first = self.shards[seat].take_database(first);
             let old_second = self.shards[seat].take_database(second);

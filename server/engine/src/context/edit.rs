@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use rondo_store::{Contents, Garbage, Kind, Slot, Typed};
 
 use super::{Context, Disposal, Place, typed};
+use crate::effects::{Effect, Targets};
 use crate::{Error, Event, Result};
 
 /// A value that is open for changes, which the handler reports with [`Edit::changed`].
@@ -68,14 +69,26 @@ impl<T: Typed> Edit<'_, '_, T> {
     /// Reports a change. Each call publishes one event.
     #[inline]
     pub fn changed(&mut self, event: Event) {
-        let new = std::mem::take(&mut self.is_new).then_some(Event::NEW);
-        self.cx.announce_at(self.place, new.into_iter().chain([event]));
+        self.changed_by(event, 1);
     }
 
-    /// Like [`Edit::changed`], for a change to some fields of a hash.
+    /// Like [`Edit::changed`], for what the `save` rules are to see as `count` changes. That is
+    /// mostly the number of elements, and zero where Redis counts another part of the command.
     #[inline]
-    pub fn changed_subkeys<'s>(&mut self, event: Event, names: impl IntoIterator<Item = &'s [u8]>) {
-        self.changed(event);
+    pub fn changed_by(&mut self, event: Event, count: usize) {
+        let new = std::mem::take(&mut self.is_new).then_some(Event::NEW);
+        self.cx.announce_changes(self.place, count, new.into_iter().chain([event]));
+    }
+
+    /// Like [`Edit::changed_by`], for a change to some fields of a hash.
+    #[inline]
+    pub fn changed_subkeys<'s>(
+        &mut self,
+        event: Event,
+        count: usize,
+        names: impl IntoIterator<Item = &'s [u8]>,
+    ) {
+        self.changed_by(event, count);
         self.cx.notify_subkeys(self.place.key, event, names);
     }
 
@@ -86,14 +99,14 @@ impl<T: Typed> Edit<'_, '_, T> {
 
     /// Reports a change that is propagated and seen by waiters, but by no watcher, subscriber or
     /// tracking client, such as one to a stream's pending entries.
-    pub fn changed_quietly(&mut self) {
-        self.cx.count_change(self.place.seat);
+    pub fn changed_quietly(&mut self, count: usize) {
+        self.changed_unnoticed(count);
         self.cx.signal(self.place.seat, self.cx.db, self.place.key, true);
     }
 
     /// Like [`Edit::changed_quietly`], for a change that can end no wait.
-    pub fn changed_unnoticed(&mut self) {
-        self.cx.count_change(self.place.seat);
+    pub fn changed_unnoticed(&mut self, count: usize) {
+        self.cx.count_changes(self.place.seat, count);
     }
 
     /// Publishes an event that does not count as a change.
@@ -111,8 +124,13 @@ impl<T: Typed> Edit<'_, '_, T> {
     }
 
     /// See [`Context::effect`].
-    pub fn effect(&mut self, write: impl FnOnce(&mut crate::effects::Effect)) {
+    pub fn effect(&mut self, write: impl FnOnce(&mut Effect)) {
         self.cx.effect(write);
+    }
+
+    /// See [`Context::effect_for`].
+    pub fn effect_for(&mut self, targets: Targets, write: impl FnOnce(&mut Effect)) {
+        self.cx.effect_for(targets, write);
     }
 }
 

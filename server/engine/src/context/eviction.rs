@@ -164,7 +164,6 @@ impl Context<'_> {
         let (key, bytes) = (SmallVec::<[u8; 64]>::from_slice(entry.key()), entry.memory_bytes());
         let place = Place { key: &key, seat, hash: slot.hash() };
         self.erase(place, slot, Disposal::Eviction);
-        self.shards[seat].changes += 1;
         self.shards[seat].stats.evicted_keys += 1;
         self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
         self.notify(place.key, Event::EVICTED);

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Context, Place};
 use crate::Event;
+use crate::effects::{Effect, Targets};
 
 /// What a key's deadline is to be when its value is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,14 +112,14 @@ impl Context<'_> {
         true
     }
 
-    /// Removes a key and gives back what it held. Its event is left to [`Context::attach`].
+    /// Removes a key and gives back what it held. Its event and its count are left to [`Context::attach`].
     pub fn detach(&mut self, key: &[u8]) -> Option<Detached> {
         let place = self.place(key);
         let slot = self.find(place)?;
         self.preserve(place, slot);
         let mut detached = Detached::without_value(self.keyspace(place).entry(slot));
         detached.value = self.keyspace_mut(place).remove(slot);
-        self.announce_at(place, []);
+        self.announce_changes(place, 0, []);
         Some(detached)
     }
 
@@ -243,13 +244,42 @@ impl Context<'_> {
     /// Counts a change as the command's own, so that the command is propagated.
     #[inline]
     pub(super) fn count_change(&mut self, seat: usize) {
-        self.shards[seat].changes += 1;
+        self.count_changes(seat, 1);
+    }
+
+    /// `count` is what the `save` rules see, which is what Redis adds to its `dirty` counter.
+    #[inline]
+    pub(super) fn count_changes(&mut self, seat: usize, count: usize) {
+        self.shards[seat].changes += count as u64;
         self.call.has_changed = true;
+    }
+
+    /// Has the one change that was just made to a whole key count once for each of its elements.
+    pub fn count_elements(&mut self, len: usize) {
+        self.shards[0].changes += len.saturating_sub(1) as u64;
+    }
+
+    /// Like [`Context::effect`], for only some of those who take effects.
+    pub fn effect_for(&mut self, targets: Targets, write: impl FnOnce(&mut Effect)) {
+        let all_targets = self.targets;
+        self.targets &= targets;
+        self.effect(write);
+        self.targets = all_targets;
     }
 
     #[inline]
     pub(super) fn announce_at(&mut self, place: Place, events: impl IntoIterator<Item = Event>) {
-        self.count_change(place.seat);
+        self.announce_changes(place, 1, events);
+    }
+
+    #[inline]
+    pub(super) fn announce_changes(
+        &mut self,
+        place: Place,
+        count: usize,
+        events: impl IntoIterator<Item = Event>,
+    ) {
+        self.count_changes(place.seat, count);
         self.note_modification(place);
         if self.settings().is_replica() && !self.is_replayed() {
             self.note_local_change(place);

@@ -14,8 +14,26 @@ pub enum StreamError {
     IdTooSmall,
     #[error("ERR The stream has exhausted the last possible ID, unable to add more items")]
     IdsExhausted,
-    #[error("ERR idempotent XADD (IDMP and IDMPAUTO) is not supported")]
-    Idempotent,
+    #[error("ERR Elements are too large to be stored")]
+    EntryTooLarge,
+    #[error("ERR syntax error, IDMP/IDMPAUTO specified multiple times")]
+    IdempotenceTwice,
+    #[error("ERR syntax error, {option} requires a non-empty {what} ID")]
+    EmptyInOption { option: &'static str, what: &'static str },
+    #[error("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")]
+    IdempotenceWithId,
+    #[error("ERR {0} ID must be non-empty")]
+    EmptyName(&'static str),
+    #[error("ERR No such message in stream")]
+    NoSuchEntry,
+    #[error("ERR IID already exists for this producer with a different stream ID")]
+    IidTaken,
+    #[error("ERR At least one parameter must be specified")]
+    NoSetting,
+    #[error("ERR {0} specified multiple times")]
+    SettingTwice(&'static str),
+    #[error("ERR {name} must be between {least} and {most} {unit}")]
+    SettingRange { name: &'static str, least: usize, most: usize, unit: &'static str },
 
     #[error("ERR syntax error, MAXLEN and MINID options at the same time are not compatible")]
     TwoThresholds,
@@ -99,6 +117,18 @@ pub enum StreamError {
     ClaimOption(Quoted),
     #[error("ERR COUNT must be > 0")]
     ClaimCount,
+    #[error("ERR mode must be SILENT, FAIL, or FATAL")]
+    ReleaseMode,
+    #[error("ERR numids must be a positive integer")]
+    ReleaseIdCount,
+    #[error("ERR number of IDs doesn't match numids")]
+    ReleaseTooFewIds,
+    #[error("ERR Invalid RETRYCOUNT value, must be >= 0")]
+    RetryCount,
+    #[error("ERR Unrecognized XNACK option '{0}'")]
+    ReleaseOption(Quoted),
+    #[error("ERR syntax error, expected IDS keyword")]
+    ReleaseWithoutIds,
 }
 
 impl StreamError {

@@ -6,6 +6,20 @@ pub enum StringError {
     Offset,
     #[error("ERR decrement would overflow")]
     Decrement,
+    #[error("ERR {0} is not an integer or out of range")]
+    NotInteger(&'static str),
+    #[error("ERR {0} is not a valid float")]
+    NotFloat(&'static str),
+    #[error("ERR BYFLOAT increment cannot be Infinity")]
+    InfiniteIncrement,
+    #[error("ERR value cannot be Infinity")]
+    InfiniteValue,
+    #[error("ERR LBOUND can't be greater than UBOUND")]
+    BoundsReversed,
+    #[error("ERR ENX flag requires an expiration")]
+    ConditionWithoutDeadline,
+    #[error("ERR applied increment would {0}")]
+    AppliedIncrement(&'static str),
     #[error("ERR invalid numkeys value")]
     KeyCount,
     #[error("ERR wrong number of key-value pairs")]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rondo_store::Contents;
 
-use super::{Decoder, Encoding, Input};
+use super::{Decoder, Encoding, Input, apply_supplement};
 use crate::{Error, Fault, Usage};
 
 /// A record that is not a key.
@@ -35,6 +35,8 @@ pub(super) struct Span {
     pub attributes: Attributes,
     pub encoding: Encoding,
     pub key: Range<usize>,
+    /// A stream's supplement lies behind its name, up to here.
+    pub supplement_end: usize,
     pub value: Range<usize>,
 }
 
@@ -76,6 +78,7 @@ impl Batch {
             deadline_ms,
             usage,
             encoding: span.encoding,
+            supplement: &self.keys[span.key.end..span.supplement_end],
             value: &self.bytes[span.value.clone()],
             value_offset: self.offset + span.value.start as u64,
         }
@@ -95,6 +98,7 @@ pub struct Record<'a> {
     pub deadline_ms: Option<u64>,
     pub usage: Option<Usage>,
     encoding: Encoding,
+    supplement: &'a [u8],
     value: &'a [u8],
     value_offset: u64,
 }
@@ -105,7 +109,13 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn decode(self, decoder: &'a mut Decoder) -> Result<Option<Contents<'a>>, Error> {
         let mut input = Input::new(self.value, self.value_offset);
-        let decoded = input.read(|input| decoder.decode(self.encoding, input));
+        let decoded = input.read(|input| {
+            let mut contents = decoder.decode(self.encoding, input)?;
+            if !self.supplement.is_empty() {
+                apply_supplement(self.supplement, contents.as_mut())?;
+            }
+            Ok(contents)
+        });
         decoded.map_err(|error| error.in_key(self.key))
     }
 

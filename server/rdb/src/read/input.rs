@@ -6,7 +6,7 @@ use rondo_store::set::Member;
 
 use crate::error::ensure;
 use crate::format::prefix;
-use crate::{Error, Fault, lzf};
+use crate::{Error, Fault, STRING_MAX_BYTES, lzf};
 
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
@@ -167,8 +167,20 @@ impl<'a> Input<'a> {
         stored
     }
 
+    /// Only a key's own string may be longer than this allows.
+    #[inline]
+    pub fn short_stored(&mut self) -> Result<Stored<'a>, Fault> {
+        let stored = self.stored()?;
+        let len = match stored {
+            Stored::Plain(bytes) => bytes.len(),
+            Stored::Compressed { len, .. } => len,
+            Stored::Integer(_) => 0,
+        };
+        ensure(len <= u32::MAX as usize, "a name or an element has 4 GiB or more").map(|()| stored)
+    }
+
     pub fn string(&mut self) -> Result<Bytes<'a>, Fault> {
-        Ok(match self.stored()? {
+        Ok(match self.short_stored()? {
             Stored::Plain(bytes) => Bytes::Direct(bytes.into()),
             Stored::Integer(value) => Bytes::Direct(value.into()),
             compressed => {
@@ -199,6 +211,7 @@ impl<'a> Input<'a> {
     #[inline]
     fn string_length(&mut self) -> Result<usize, Fault> {
         let len = self.length()?;
-        ensure(len <= u32::MAX.into(), "a string claims 4 GiB or more").map(|()| len as usize)
+        ensure(len <= STRING_MAX_BYTES as u64, "a string claims more than 1 TiB")
+            .map(|()| len as usize)
     }
 }

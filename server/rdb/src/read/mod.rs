@@ -15,3 +15,4 @@ pub use decoder::Decoder;
 pub(crate) use encoding::Encoding;
 pub(crate) use input::Input;
 pub use splitter::Splitter;
+pub(crate) use stream::apply_supplement;

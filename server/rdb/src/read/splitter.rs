@@ -9,7 +9,7 @@ use super::batch::{Attributes, Span};
 use super::encoding::unsupported_module;
 use super::layout::Walk;
 use super::{Batch, Encoding, Input, Note};
-use crate::format::{CRC, opcode};
+use crate::format::{CRC, STREAM_SUPPLEMENT, opcode};
 use crate::{Checksum, Error, Fault, Usage, Version};
 
 const READ_BYTES: usize = 256 * 1024;
@@ -39,6 +39,8 @@ struct Grammar {
     walk: Walk,
     /// The name of the key whose value is being walked.
     key: Vec<u8>,
+    /// For the next key to end.
+    supplement: Vec<u8>,
     batch: Batch,
 }
 
@@ -194,7 +196,11 @@ impl Grammar {
             opcode::SLOT_INFO => (0..3).try_for_each(|_| input.length().map(drop))?,
             opcode::AUX => {
                 let (name, value) = (input.string()?.to_vec(), input.string()?.to_vec());
-                self.batch.notes.push(Note::Aux { name, value });
+                if name == STREAM_SUPPLEMENT {
+                    self.supplement = value;
+                } else {
+                    self.batch.notes.push(Note::Aux { name, value });
+                }
             }
             opcode::FUNCTION => self.batch.notes.push(Note::Function(input.string()?.to_vec())),
             opcode::END if self.version.has_checksum() => return Ok(State::Checksum),
@@ -218,7 +224,7 @@ impl Grammar {
 
     #[inline]
     fn start_key(&mut self, code: u8, input: &mut Input) -> Result<State, Fault> {
-        let key = input.stored()?;
+        let key = input.short_stored()?;
         let encoding = Encoding::new(code, self.version, &mut input.clone());
         self.key.clear();
         key.append_to(&mut self.key)?;
@@ -236,7 +242,9 @@ impl Grammar {
         let Batch { keys, spans, .. } = &mut self.batch;
         let key = keys.len()..keys.len() + self.key.len();
         keys.extend_from_slice(&self.key);
-        spans.push(Span { attributes: self.attributes, encoding, key, value: end - len..end });
+        keys.append(&mut self.supplement);
+        let (attributes, supplement_end) = (self.attributes, keys.len());
+        spans.push(Span { attributes, encoding, key, supplement_end, value: end - len..end });
         self.attributes = Attributes { db: self.attributes.db, ..Attributes::default() };
         State::Record
     }

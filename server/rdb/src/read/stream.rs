@@ -10,17 +10,15 @@
 
 use std::collections::BTreeMap;
 
-use rondo_store::stream::{Entries, Group, Progress, StreamId};
-use rondo_store::{Limits, Stream};
+use rondo_store::stream::{COUNT_MAX, Entries, Group, Producers, Progress, Retention, StreamId};
+use rondo_store::{Contents, Limits, Stream, Value};
 
 use super::Input;
 use crate::Fault;
 use crate::error::ensure;
-use crate::format::stream_flag;
+use crate::format::{NOBODY, stream_flag};
 use crate::listpack::{self, Element};
 
-/// The consumer that gets released entries. It is the name that Redis shows for them.
-const NOBODY: &[u8] = b"";
 /// A node holds its entries' shared names once, and the store may hold them once for each entry.
 /// This bounds what a small forged node can be made to cost.
 const EXPANSION_MAX: usize = 1024;
@@ -41,9 +39,32 @@ pub fn decode(revision: u8, input: &mut Input, limits: &Limits) -> Result<Stream
         fill_group(group.ok_or(Fault::Damaged("a stream has a group twice"))?, revision, input)?;
     }
     if revision >= 4 {
-        skip_producers(input)?;
+        producers(&mut stream, input)?;
     }
     Ok(stream)
+}
+
+/// Gives a stream of revision 2 or 3 what Rondo has written beside it.
+pub fn apply_supplement(bytes: &[u8], contents: Option<&mut Contents>) -> Result<(), Fault> {
+    const MISFIT: &str = "a stream's supplement does not fit it";
+    let Some(Contents::Value(Value::Stream(stream))) = contents else {
+        return Err(Fault::Damaged(MISFIT));
+    };
+    Input::parse_packed(bytes, MISFIT, |input| {
+        for name in Vec::from_iter(stream.groups().iter().map(|(name, _)| name.clone())) {
+            let group = stream.groups_mut().get_mut(&name).ok_or(Fault::Damaged(MISFIT))?;
+            let was_nobody_added = input.byte()? != 0;
+            for _ in 0..input.length()? {
+                let id = raw_id(input)?;
+                group.release(id, group.delivery(id).ok_or(Fault::Damaged(MISFIT))?.count);
+            }
+            if was_nobody_added {
+                let held_count = group.remove_consumer(NOBODY, &mut Default::default());
+                ensure(held_count == Some(0), MISFIT)?;
+            }
+        }
+        producers(stream, input)
+    })
 }
 
 /// The elements of a node that are yet to be read.
@@ -108,9 +129,10 @@ fn counters(entries: &mut Entries, revision: u8, input: &mut Input) -> Result<()
         // The first id, which the entries have given.
         id(input)?;
         entries.max_deleted_id = id(input)?;
-        entries.added_count = input.length()?;
-        let possible = entries.len() as u64..=i64::MAX as u64;
-        ensure(possible.contains(&entries.added_count), "a stream's count of additions is wrong")?;
+        // Redis lets the count run past its greatest signed value.
+        entries.added_count = input.length()?.min(COUNT_MAX);
+        let is_possible = entries.added_count >= entries.len() as u64;
+        ensure(is_possible, "a stream's count of additions is wrong")?;
     }
     Ok(())
 }
@@ -134,7 +156,8 @@ type Unowned = BTreeMap<StreamId, (u64, u64)>;
 fn fill_group(group: &mut Group, revision: u8, input: &mut Input) -> Result<(), Fault> {
     let mut unowned = Unowned::new();
     for _ in 0..input.length()? {
-        let (id, delivery) = (raw_id(input)?, (input.time_ms()?.unwrap_or(0), input.length()?));
+        let (id, delivery) =
+            (raw_id(input)?, (input.time_ms()?.unwrap_or(0), input.length()?.min(COUNT_MAX)));
         ensure(unowned.insert(id, delivery).is_none(), "an entry is pending twice")?;
     }
     for _ in 0..input.length()? {
@@ -144,45 +167,53 @@ fn fill_group(group: &mut Group, revision: u8, input: &mut Input) -> Result<(), 
         if let Some(consumer) = group.consumer_mut(&name) {
             consumer.active_ms = active_ms;
         }
-        assign(group, &name, &mut unowned, input)?;
+        hand_out(&mut unowned, input, |id, time_ms, count| {
+            group.assign(id, &name, time_ms, count)
+        })?;
     }
     if revision >= 5 {
-        if !unowned.is_empty() {
-            group.create_consumer(NOBODY, 0);
-        }
-        assign(group, NOBODY, &mut unowned, input)?;
+        hand_out(&mut unowned, input, |id, _, count| group.release(id, count))?;
     }
     ensure(unowned.is_empty(), "a pending entry has no consumer")
 }
 
-fn assign(
-    group: &mut Group,
-    consumer: &[u8],
+/// Reads a list of pending ids, and shows `take` each with its time and its count.
+fn hand_out(
     unowned: &mut Unowned,
     input: &mut Input,
+    mut take: impl FnMut(StreamId, u64, u64),
 ) -> Result<(), Fault> {
     for _ in 0..input.length()? {
         let id = raw_id(input)?;
         let delivery = unowned.remove(&id);
         let (time_ms, count) =
             delivery.ok_or(Fault::Damaged("a consumer holds an entry that is not its own"))?;
-        group.assign(id, consumer, time_ms, count);
+        take(id, time_ms, count);
     }
     Ok(())
 }
 
-/// Rondo has no idempotent producers, so their settings, recent ids and counters have no use.
-fn skip_producers(input: &mut Input) -> Result<(), Fault> {
-    let skip_two_numbers = |input: &mut Input| id(input).map(drop);
-    skip_two_numbers(input)?;
+fn producers(stream: &mut Stream, input: &mut Input) -> Result<(), Fault> {
+    let (duration_s, max_len) = (input.length()? as usize, input.length()? as usize);
+    let is_possible =
+        Retention::DURATIONS_S.contains(&duration_s) && Retention::MAX_LENS.contains(&max_len);
+    ensure(is_possible, "a stream's idempotency settings are out of range")?;
+    let mut producers = Producers::new(Retention { duration_s, max_len });
     for _ in 0..input.length()? {
-        input.stored()?;
+        let name = input.string()?;
         for _ in 0..input.length()? {
-            input.stored()?;
-            id(input)?;
+            producers.record(&name, &input.string()?, id(input)?);
         }
     }
-    skip_two_numbers(input)
+    producers.added_count = input.length()?.min(COUNT_MAX);
+    producers.duplicate_count = input.length()?.min(COUNT_MAX);
+    // Redis writes this part for every stream. A blank one must not raise the version of a save.
+    let is_blank = producers.retention() == Retention::default()
+        && (producers.iid_count(), producers.added_count, producers.duplicate_count) == (0, 0, 0);
+    if !is_blank {
+        *stream.producers_mut() = producers;
+    }
+    Ok(())
 }
 
 fn id(input: &mut Input) -> Result<StreamId, Fault> {

@@ -6,7 +6,7 @@ use std::mem;
 use rondo_store::{Content, EntryRef};
 
 use super::{Scribe, encoding_of};
-use crate::format::opcode;
+use crate::format::{code, opcode};
 use crate::lzf::Compressor;
 use crate::{Options, Usage, Version};
 
@@ -90,6 +90,10 @@ impl<W: Write> Scribe<'_, W> {
             self.raw(&[opcode::SELECT])?;
             self.count(entry.db)?;
         }
+        let (code, version) = encoding_of(entry.content, self.options);
+        if let code::STREAM_2 | code::STREAM_3 = code {
+            self.supplement(entry.content)?;
+        }
         if entry.deadline_ms.is_some() {
             self.raw(&[opcode::DEADLINE_MS])?;
             self.time_ms(entry.deadline_ms)?;
@@ -102,7 +106,6 @@ impl<W: Write> Scribe<'_, W> {
             Some(Usage::Frequency(counter)) => self.raw(&[opcode::FREQUENCY, counter])?,
             None => {}
         }
-        let (code, version) = encoding_of(entry.content, self.options);
         self.raw(&[code])?;
         self.string(entry.key)?;
         self.value(code, entry.content)?;

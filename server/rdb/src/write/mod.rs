@@ -23,12 +23,15 @@ pub struct Options {
     pub has_checksum: bool,
     /// Whether a stream tells when its consumers were last active, which Redis 7.0 cannot read.
     pub has_active_times: bool,
+    /// Whether a stream's idempotent producers and released entries go in the revisions of Redis
+    /// 8.8. Otherwise, and always in Valkey's flavor, they go in a supplement that only Rondo reads.
+    pub has_newest_streams: bool,
 }
 
 impl Options {
     /// A replica does not say how old it is, and keeps its consumers' times by its own clock.
     pub fn for_replicas(self) -> Options {
-        Options { has_active_times: false, ..self }
+        Options { has_active_times: false, has_newest_streams: false, ..self }
     }
 }
 
@@ -39,6 +42,7 @@ impl Default for Options {
             compresses: true,
             has_checksum: true,
             has_active_times: true,
+            has_newest_streams: true,
         }
     }
 }

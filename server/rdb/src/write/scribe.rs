@@ -19,7 +19,7 @@ const _: () = assert!(CHUNK_BYTES <= BLOCK_MAX_BYTES);
 
 pub struct Scribe<'a, W> {
     sink: &'a mut W,
-    compressor: &'a mut Compressor,
+    pub(super) compressor: &'a mut Compressor,
     pub(super) options: Options,
 }
 

@@ -3,11 +3,11 @@
 use std::io::{Result, Write};
 use std::ops::RangeInclusive;
 
-use rondo_store::Stream;
-use rondo_store::stream::{Entries, Entry, Group, StreamId};
+use rondo_store::stream::{Entries, Entry, Group, Producers, StreamId};
+use rondo_store::{Content, Stream, Value};
 
 use super::Scribe;
-use crate::format::stream_flag;
+use crate::format::{NOBODY, STREAM_SUPPLEMENT, code, opcode, stream_flag};
 use crate::listpack::Builder;
 
 const NODE_MAX_ENTRIES: u8 = 100;
@@ -20,8 +20,13 @@ pub fn needs_active_times(stream: &Stream) -> bool {
     consumers.any(|(_, consumer)| consumer.active_ms != Some(consumer.seen_ms))
 }
 
+/// Whether a revision before Redis 8.8's needs a consumer added to hold the released entries.
+fn needs_nobody(group: &Group) -> bool {
+    group.released().next().is_some() && group.consumer(NOBODY).is_none()
+}
+
 impl<W: Write> Scribe<'_, W> {
-    pub(super) fn stream(&mut self, stream: &Stream, has_active_times: bool) -> Result<()> {
+    pub(super) fn stream(&mut self, code: u8, stream: &Stream) -> Result<()> {
         let entries = stream.entries();
         let (node_lens, mut unwritten) = (node_lens(entries), entries.range(ALL));
         self.count(node_lens.len())?;
@@ -39,11 +44,48 @@ impl<W: Write> Scribe<'_, W> {
         self.count(stream.groups().len())?;
         stream.groups().iter().try_for_each(|(name, group)| {
             self.string(name)?;
-            self.group(group, has_active_times)
-        })
+            self.group(code, group)
+        })?;
+        if code >= code::STREAM_4 { self.producers(stream) } else { Ok(()) }
     }
 
-    fn group(&mut self, group: &Group, has_active_times: bool) -> Result<()> {
+    /// Writes what revisions 2 and 3 leave out of a stream, if there is any such state.
+    pub(crate) fn supplement(&mut self, content: Content) -> Result<()> {
+        let Content::Value(Value::Stream(stream)) = content else { return Ok(()) };
+        if stream.producers().is_none() && !stream.has_released() {
+            return Ok(());
+        }
+        let mut bytes = Vec::new();
+        let mut inner = Scribe::new(&mut bytes, self.compressor, self.options);
+        for (_, group) in stream.groups().iter() {
+            inner.raw(&[needs_nobody(group).into()])?;
+            inner.raw_ids(&Vec::from_iter(group.released()))?;
+        }
+        inner.producers(stream)?;
+        self.raw(&[opcode::AUX])?;
+        self.string(STREAM_SUPPLEMENT)?;
+        self.string(&bytes)
+    }
+
+    fn producers(&mut self, stream: &Stream) -> Result<()> {
+        let blank = Producers::default();
+        let producers = stream.producers().unwrap_or(&blank);
+        self.count(producers.retention().duration_s)?;
+        self.count(producers.retention().max_len)?;
+        self.count(producers.iter().len())?;
+        for (name, producer) in producers.iter() {
+            self.string(name)?;
+            self.count(producer.records().len())?;
+            for (iid, id) in producer.records() {
+                self.string(iid)?;
+                self.id(*id)?;
+            }
+        }
+        self.length(producers.added_count)?;
+        self.length(producers.duplicate_count)
+    }
+
+    fn group(&mut self, code: u8, group: &Group) -> Result<()> {
         self.id(group.progress.last_id)?;
         self.length(group.progress.read_count.unwrap_or(u64::MAX))?;
         self.count(group.pending_len())?;
@@ -52,16 +94,38 @@ impl<W: Write> Scribe<'_, W> {
             self.time_ms(Some(delivery.time_ms))?;
             self.length(delivery.count)?;
         }
-        self.count(group.consumer_count())?;
-        group.consumers().try_for_each(|(name, consumer)| {
-            self.string(name)?;
-            self.time_ms(Some(consumer.seen_ms))?;
-            if has_active_times {
-                self.time_ms(consumer.active_ms)?;
-            }
-            self.count(consumer.pending_len())?;
-            consumer.pending_ids(ALL).try_for_each(|id| self.raw_id(id))
-        })
+        let adds_nobody = code < code::STREAM_5 && needs_nobody(group);
+        let mut released = Vec::from_iter(group.released());
+        self.count(group.consumer_count() + usize::from(adds_nobody))?;
+        if adds_nobody {
+            self.consumer_head(code, NOBODY, 0, None)?;
+            self.raw_ids(&released)?;
+        }
+        for (name, consumer) in group.consumers() {
+            self.consumer_head(code, name, consumer.seen_ms, consumer.active_ms)?;
+            let adopts = code < code::STREAM_5 && **name == *NOBODY;
+            let adopted = if adopts { std::mem::take(&mut released) } else { Vec::new() };
+            self.count(consumer.pending_len() + adopted.len())?;
+            consumer.pending_ids(ALL).chain(adopted).try_for_each(|id| self.raw_id(id))?;
+        }
+        if code >= code::STREAM_5 { self.raw_ids(&released) } else { Ok(()) }
+    }
+
+    fn consumer_head(
+        &mut self,
+        code: u8,
+        name: &[u8],
+        seen_ms: u64,
+        active_ms: Option<u64>,
+    ) -> Result<()> {
+        self.string(name)?;
+        self.time_ms(Some(seen_ms))?;
+        if code >= code::STREAM_3 { self.time_ms(active_ms) } else { Ok(()) }
+    }
+
+    fn raw_ids(&mut self, ids: &[StreamId]) -> Result<()> {
+        self.count(ids.len())?;
+        ids.iter().try_for_each(|id| self.raw_id(*id))
     }
 
     fn id(&mut self, id: StreamId) -> Result<()> {

@@ -14,7 +14,8 @@ use crate::{Flavor, Version};
 /// The code under which `content` is written, and the lowest version that has it.
 #[inline]
 pub fn encoding_of(content: Content, options: Options) -> (u8, Version) {
-    let Options { flavor, has_active_times, .. } = options;
+    let Options { flavor, has_active_times, has_newest_streams, .. } = options;
+    let has_newest_streams = has_newest_streams && flavor == Flavor::Redis;
     let Content::Value(value) = content else { return (code::STRING, Version::BASE) };
     match value {
         Value::String(_) => (code::STRING, Version::BASE),
@@ -23,9 +24,15 @@ pub fn encoding_of(content: Content, options: Options) -> (u8, Version) {
         Value::SortedSet(_) => (code::SORTED_SET, Version::BASE),
         Value::Hash(hash) if hash.next_deadline_ms().is_none() => (code::HASH, Version::BASE),
         Value::Hash(_) => match flavor {
-            Flavor::Redis => (code::TIMED_HASH, flavor.highest_version()),
+            Flavor::Redis => (code::TIMED_HASH, Version::FIELD_DEADLINES),
             Flavor::Valkey => (code::VALKEY_TIMED_HASH, flavor.highest_version()),
         },
+        Value::Stream(stream) if has_newest_streams && stream.has_released() => {
+            (code::STREAM_5, Version::RELEASED_ENTRIES)
+        }
+        Value::Stream(stream) if has_newest_streams && stream.producers().is_some() => {
+            (code::STREAM_4, Version::PRODUCERS)
+        }
         Value::Stream(stream) if has_active_times && stream::needs_active_times(stream) => {
             (code::STREAM_3, Version::CONSUMER_ACTIVITY)
         }
@@ -58,7 +65,7 @@ impl<W: Write> Scribe<'_, W> {
                 })
             }
             Content::Value(Value::Hash(hash)) => self.hash(code, hash),
-            Content::Value(Value::Stream(stream)) => self.stream(stream, code == code::STREAM_3),
+            Content::Value(Value::Stream(stream)) => self.stream(code, stream),
             Content::Value(Value::Bloom(bloom)) => self.bloom(bloom),
         }
     }

@@ -190,13 +190,14 @@ fn a_cluster_node_with_eviction_data_loads() {
 }
 
 #[test]
-fn released_entries_stay_pending_and_producers_are_passed_over() {
+fn released_entries_and_producers_are_read() {
     let server = Server::redis(&[]);
     let mut client = server.client();
     let id = client.call("XADD s IDMP producer first * f v").text();
     client.check_all("XGROUP CREATE s g 0\nXREADGROUP GROUP g ann STREAMS s >");
     client.check(&format!("XNACK s g FAIL IDS 1 {id}"), ":1");
-    let expected = format!("stream {id} f=v group g read Some(1) {id}:");
+    let expected =
+        format!("stream {id} f=v group g read Some(1) {id}:released producer/first={id}");
     assert_eq!(load(&saved_file(&server), 1).unwrap(), [format!("0 s: {expected}")]);
     let dumped = client.call("DUMP s");
     let payload = Payload::open(dumped.bytes(), Checksum::Verify).unwrap();

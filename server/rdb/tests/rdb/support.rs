@@ -116,7 +116,13 @@ fn describe_stream(stream: &rondo_store::Stream) -> Vec<String> {
     for (name, group) in stream.groups().iter() {
         items.push(format!("group {} read {:?}", text(name), group.progress.read_count));
         let pending = group.pending(all());
-        items.extend(pending.map(|(id, delivery)| format!("{id:?}:{}", text(&delivery.consumer))));
+        items.extend(pending.map(|(id, delivery)| {
+            format!("{id:?}:{}", text(delivery.consumer.as_deref().unwrap_or(b"released")))
+        }));
+    }
+    for (name, producer) in stream.producers().iter().flat_map(|producers| producers.iter()) {
+        let records = producer.records();
+        items.extend(records.map(|(iid, id)| format!("{}/{}={id:?}", text(name), text(iid))));
     }
     items
 }

@@ -3,7 +3,7 @@
 //! With doubles, most sums would differ from Redis's in their last printed digits.
 
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Neg};
 
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended;
@@ -36,6 +36,10 @@ impl LongDouble {
         (value.is_finite_non_zero() || literal.is_zero_or_infinity()).then_some(LongDouble(value))
     }
 
+    pub fn largest() -> LongDouble {
+        LongDouble(X87DoubleExtended::largest())
+    }
+
     pub fn is_finite(self) -> bool {
         self.0.is_finite()
     }
@@ -59,6 +63,14 @@ impl Add for LongDouble {
 
     fn add(self, other: LongDouble) -> LongDouble {
         LongDouble((self.0 + other.0).value)
+    }
+}
+
+impl Neg for LongDouble {
+    type Output = LongDouble;
+
+    fn neg(self) -> LongDouble {
+        LongDouble(-self.0)
     }
 }
 

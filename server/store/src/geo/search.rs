@@ -23,8 +23,18 @@ const NEIGHBOURHOOD: [(i32, i32); 9] =
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
-    Circle { radius_m: f64 },
-    Box { width_m: f64, height_m: f64 },
+    Circle {
+        radius_m: f64,
+    },
+    Box {
+        width_m: f64,
+        height_m: f64,
+    },
+    /// All that lies in the cells around two opposite corners, for the caller to narrow down.
+    Cover {
+        south_west: Point,
+        north_east: Point,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +67,7 @@ impl Area {
 
     fn distance_if_within(self, point: Point) -> Option<f64> {
         match self.shape {
+            Shape::Cover { .. } => Some(self.centre.distance_m(point)),
             Shape::Circle { radius_m } => {
                 Some(self.centre.distance_m(point)).filter(|distance_m| *distance_m <= radius_m)
             }
@@ -98,6 +109,9 @@ impl Area {
     /// The longitudes and latitudes that the shape spans. It is widest on the side nearer a pole.
     fn bounds(self) -> (Range<f64>, Range<f64>) {
         let (east_m, north_m) = match self.shape {
+            Shape::Cover { south_west: from, north_east: to } => {
+                return (from.longitude()..to.longitude(), from.latitude()..to.latitude());
+            }
             Shape::Circle { radius_m } => (radius_m, radius_m),
             Shape::Box { width_m, height_m } => (width_m / 2.0, height_m / 2.0),
         };
@@ -112,6 +126,13 @@ impl Area {
     /// narrow towards the poles, so coarser grids serve there.
     fn likely_depth(self) -> u32 {
         let reach_m = match self.shape {
+            Shape::Cover { south_west: from, north_east: to } => {
+                let mixed = [(from, to), (to, from)];
+                let others =
+                    mixed.map(|(east, north)| Point::new(east.longitude(), north.latitude()));
+                let corners = [from, to].into_iter().chain(others.into_iter().flatten());
+                corners.map(|corner| self.centre.distance_m(corner)).fold(0.0, f64::max)
+            }
             Shape::Circle { radius_m } => radius_m,
             Shape::Box { width_m, height_m } => width_m.hypot(height_m) / 2.0,
         };

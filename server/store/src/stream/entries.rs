@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::node::Node;
 use super::nodes::{Nodes, RemovedNodes};
-use super::{Entry, StreamId};
+use super::{COUNT_MAX, Entry, StreamId};
 use crate::{Garbage, Limits};
 
 /// How much of its start a stream should lose.
@@ -114,7 +114,7 @@ impl Entries {
         }
         self.len += 1;
         self.last_id = id;
-        self.added_count = self.added_count.saturating_add(1);
+        self.added_count = self.added_count.saturating_add(1).min(COUNT_MAX);
         true
     }
 

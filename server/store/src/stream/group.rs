@@ -76,6 +76,7 @@ impl Group {
         let len = consumer.pending_len();
         if len > self.pending.len() - len + self.consumers.len() {
             let others = self.consumers.values().flat_map(|other| other.pending.iter().copied());
+            let others = others.chain(self.pending.released());
             let kept = self.pending.subset(others);
             let cost = self.pending.drop_cost();
             garbage.add(std::mem::replace(&mut self.pending, kept), cost);
@@ -123,19 +124,31 @@ impl Group {
     pub fn assign(&mut self, id: StreamId, consumer: &[u8], time_ms: u64, delivery_count: u64) {
         let Some((name, owner)) = self.consumers.get_key_value_mut(consumer) else { return };
         let was_the_owner = owner.pending.insert(id).is_some();
-        let old = self.pending.insert(id, name.clone(), time_ms, delivery_count);
+        let old = self.pending.insert(id, Some(name.clone()), time_ms, delivery_count);
         if let Some(old) = old.filter(|_| !was_the_owner) {
-            self.take_from(&old.consumer, id);
+            self.take_from(old, id);
         }
+    }
+
+    /// Makes `id` pending for no consumer, behind those that were released before.
+    pub fn release(&mut self, id: StreamId, delivery_count: u64) {
+        if let Some(old) = self.pending.insert(id, None, 0, delivery_count) {
+            self.take_from(old, id);
+        }
+    }
+
+    /// The pending ids that no consumer holds, in the order of their release.
+    pub fn released(&self) -> impl Iterator<Item = StreamId> {
+        self.pending.released()
     }
 
     /// Removes `id` from the pending list, and says whether it was there.
     pub fn acknowledge(&mut self, id: StreamId) -> bool {
-        self.pending.remove(id).map(|old| self.take_from(&old.consumer, id)).is_some()
+        self.pending.remove(id).map(|old| self.take_from(old, id)).is_some()
     }
 
-    fn take_from(&mut self, consumer: &[u8], id: StreamId) {
-        if let Some(consumer) = self.consumers.get_mut(consumer) {
+    fn take_from(&mut self, old: Delivery, id: StreamId) {
+        if let Some(consumer) = old.consumer.and_then(|name| self.consumers.get_mut(&name)) {
             consumer.pending.remove(&id);
         }
     }

@@ -53,7 +53,7 @@ impl Groups {
     }
 
     /// Removes `id` from every pending list, and returns the names of the groups that had it.
-    pub fn release(&mut self, id: StreamId) -> Vec<Name> {
+    pub fn acknowledge(&mut self, id: StreamId) -> Vec<Name> {
         let holders = self.iter().filter(|(_, group)| group.delivery(id).is_some());
         let names: Vec<Name> = holders.map(|(name, _)| name.clone()).collect();
         for name in &names {

@@ -11,6 +11,7 @@ mod id;
 mod node;
 mod nodes;
 mod pending;
+mod producers;
 mod progress;
 #[cfg(test)]
 mod tests;
@@ -21,13 +22,14 @@ pub use group::{Consumer, Group};
 pub use groups::Groups;
 pub use id::{IdText, StreamId};
 pub use pending::Delivery;
+pub use producers::{Producer, Producers, Retention};
 pub use progress::Progress;
 
-/// The name of a group or a consumer.
+/// The name of a group, a consumer, a producer or a message.
 pub type Name = std::sync::Arc<[u8]>;
 
 #[derive(Clone, Default)]
-pub struct Stream(Box<(Entries, Groups)>);
+pub struct Stream(Box<(Entries, Groups, Option<Box<Producers>>)>);
 
 impl Stream {
     pub fn entries(&self) -> &Entries {
@@ -46,6 +48,27 @@ impl Stream {
         &mut self.0.1
     }
 
+    /// `None` stands for the default retention, with nothing ever recorded.
+    pub fn producers(&self) -> Option<&Producers> {
+        self.0.2.as_deref()
+    }
+
+    pub fn producers_mut(&mut self) -> &mut Producers {
+        self.0.2.get_or_insert_default()
+    }
+
+    /// Whether some pending entry has no consumer.
+    pub fn has_released(&self) -> bool {
+        self.groups().iter().any(|(_, group)| group.released().next().is_some())
+    }
+
+    /// Gives a new stream the retention that is configured.
+    pub fn configure(&mut self, retention: Retention) {
+        if retention != Retention::default() {
+            *self.producers_mut() = Producers::new(retention);
+        }
+    }
+
     /// Both halves at once, for work that consults one while it changes the other.
     pub fn parts_mut(&mut self) -> (&mut Entries, &mut Groups) {
         (&mut self.0.0, &mut self.0.1)
@@ -62,13 +85,21 @@ impl crate::Object for Stream {
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.0) + self.entries().heap_bytes() + self.groups().heap_bytes()
+        size_of_val(&*self.0)
+            + self.entries().heap_bytes()
+            + self.groups().heap_bytes()
+            + self.producers().map_or(0, Producers::heap_bytes)
     }
 
     fn drop_cost(&self) -> usize {
-        1 + self.entries().drop_cost() + self.groups().drop_cost()
+        1 + self.entries().drop_cost()
+            + self.groups().drop_cost()
+            + self.producers().map_or(0, Producers::drop_cost)
     }
 }
+
+/// Redis reads a stream's counters as signed numbers, so they stop here.
+pub const COUNT_MAX: u64 = i64::MAX as u64;
 
 /// The fewest items in a leaf of a tree, which is also the usual number: ids arrive in order, and
 /// a full leaf splits in half.

@@ -9,7 +9,8 @@ use super::{LEAF_ITEMS, Name, StreamId, tree_bytes};
 /// The latest delivery of a pending entry.
 #[derive(Clone)]
 pub struct Delivery {
-    pub consumer: Name,
+    /// `None` once it has been released with `XNACK`. Its time is then zero.
+    pub consumer: Option<Name>,
     pub time_ms: u64,
     /// How many times the entry has been delivered.
     pub count: u64,
@@ -20,6 +21,16 @@ pub struct Delivery {
 impl Delivery {
     pub fn idle_ms(&self, now_ms: u64) -> u64 {
         now_ms.saturating_sub(self.time_ms)
+    }
+
+    /// A released entry is idle enough for any claim.
+    pub fn has_idled(&self, min_idle_ms: u64, now_ms: u64) -> bool {
+        self.consumer.is_none() || self.idle_ms(now_ms) >= min_idle_ms
+    }
+
+    /// Released entries come first, in the order of their release.
+    fn rank(&self) -> (u64, u64) {
+        (self.time_ms, self.ticket | u64::from(self.consumer.is_some()) << 63)
     }
 }
 
@@ -51,11 +62,15 @@ impl Pending {
         self.by_time.iter().map(|((time_ms, _), id)| (*id, *time_ms))
     }
 
+    pub fn released(&self) -> impl Iterator<Item = StreamId> {
+        self.by_time.range(..(0, 1 << 63)).map(|(_, id)| *id)
+    }
+
     /// Records a delivery, and returns the one that it replaces.
     pub fn insert(
         &mut self,
         id: StreamId,
-        consumer: Name,
+        consumer: Option<Name>,
         time_ms: u64,
         count: u64,
     ) -> Option<Delivery> {
@@ -66,7 +81,7 @@ impl Pending {
     pub fn remove(&mut self, id: StreamId) -> Option<Delivery> {
         // Looking first spares a shared tree the copy of a path that would not change.
         let old = self.get(id)?;
-        self.by_time.remove(&(old.time_ms, old.ticket));
+        self.by_time.remove(&old.rank());
         self.by_id.remove(&id)
     }
 
@@ -80,9 +95,9 @@ impl Pending {
     }
 
     fn place(&mut self, id: StreamId, delivery: Delivery) -> Option<Delivery> {
-        self.by_time.insert((delivery.time_ms, delivery.ticket), id);
+        self.by_time.insert(delivery.rank(), id);
         let old = self.by_id.insert(id, delivery)?;
-        self.by_time.remove(&(old.time_ms, old.ticket));
+        self.by_time.remove(&old.rank());
         Some(old)
     }
 

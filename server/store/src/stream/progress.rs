@@ -5,7 +5,7 @@
 //! that, and then the lag is unknown until the group reaches a place whose rank is certain. The
 //! cases are Redis's, since clients see the result.
 
-use super::{Entries, StreamId};
+use super::{COUNT_MAX, Entries, StreamId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
@@ -19,7 +19,7 @@ impl Progress {
     /// Moves on to `id`, the first entry after the last one delivered.
     pub fn advance(&mut self, id: StreamId, entries: &Entries) {
         let counted = self.trusted_count(entries).filter(|_| self.last_id >= entries.first_id());
-        self.read_count = counted.map(|count| count.saturating_add(1)).or(rank(id, entries));
+        self.read_count = counted.map(|count| (count + 1).min(COUNT_MAX)).or(rank(id, entries));
         self.last_id = id;
     }
 

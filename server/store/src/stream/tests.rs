@@ -114,7 +114,8 @@ fn entries_match_a_map_and_clones_stay_as_they_were() {
 }
 
 fn assert_pending(group: &Group, model: &PendingModel) {
-    let actual = group.pending(ALL).map(|(id, d)| (id, d.consumer[0], d.time_ms, d.count));
+    let actual =
+        group.pending(ALL).map(|(id, d)| (id, d.consumer.as_ref().unwrap()[0], d.time_ms, d.count));
     assert!(actual.eq(model.iter().map(|(id, row)| (*id, row.0, row.1, row.2))));
     let mut by_time: Vec<_> = model.iter().map(|(id, row)| (row.1, row.3, *id)).collect();
     by_time.sort();

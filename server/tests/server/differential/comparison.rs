@@ -42,6 +42,25 @@ impl Comparison {
         requests.iter().map(|request| self.compare_next(request)).collect()
     }
 
+    /// Like [`Comparison::pipeline`], and also compares how many changes the `save` rules see.
+    pub fn counted_pipeline(&mut self, requests: &[Request]) -> Outcome {
+        let before = self.change_counts();
+        self.pipeline(requests)?;
+        let after = self.change_counts();
+        let counts = Vec::from_iter(after.iter().zip(before).map(|(after, before)| after - before));
+        if counts.iter().all(|count| *count == counts[0]) {
+            return Ok(());
+        }
+        let requests =
+            String::from_iter(requests.iter().map(|line| format!("  request: {line}\n")));
+        Err(format!("{requests}  changes counted by the oracle and the subjects: {counts:?}\n"))
+    }
+
+    fn change_counts(&mut self) -> Vec<i64> {
+        let clients = [&mut self.oracle].into_iter().chain(&mut self.subjects);
+        clients.map(|client| client.info("rdb_changes_since_last_save").parse().unwrap()).collect()
+    }
+
     pub fn call(&mut self, request: Request) -> Outcome<Frame> {
         Ok(self.pipeline(&[request])?.remove(0))
     }

@@ -59,12 +59,12 @@ impl Episode {
         let mut requests = Vec::new();
         for _ in 0..OPENING_WRITES {
             let write = self.generator.filler();
-            if !is_unrepeatable(&write) {
+            if !is_unrepeatable(&write) && special_check(&write).is_none() {
                 let key = write.keys().next().cloned().unwrap_or_default();
                 requests.extend([write, Request::new("object|encoding", &[&key])]);
             }
         }
-        self.comparison.pipeline(&requests)?;
+        self.comparison.counted_pipeline(&requests)?;
         self.compare_messages(&requests, |heard| heard)
     }
 
@@ -74,7 +74,7 @@ impl Episode {
         if self.generator.chance(30) {
             self.make_transaction(&mut requests);
         }
-        self.comparison.pipeline(&requests)?;
+        self.comparison.counted_pipeline(&requests)?;
         self.compare_messages(&requests, |heard| heard)?;
         let Some(request) = apart else { return Ok(()) };
         let Some(check) = special_check(&request) else { return self.listen(request) };

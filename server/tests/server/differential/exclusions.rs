@@ -54,7 +54,7 @@ pub fn is_unrepeatable(request: &Request) -> bool {
         // Only Rondo has it.
         _ if request.has("JITTER") => true,
         // The ID comes from the clock.
-        "xadd" => request.has("*"),
+        "xadd" => request.has("*") && !request.is_idempotent(),
         // Entries are claimed in the order of their delivery times. Redis also forgets `CLAIM` for
         // the streams after one that is read from its history.
         "xreadgroup" if request.has("CLAIM") => {

@@ -43,6 +43,10 @@ impl Request {
         self.words.iter().any(|word| word.eq_ignore_ascii_case(token.as_bytes()))
     }
 
+    pub fn is_idempotent(&self) -> bool {
+        self.has("IDMP") || self.has("IDMPAUTO")
+    }
+
     /// The word after each `token`.
     pub fn after(&self, token: &str) -> impl Iterator<Item = &[u8]> {
         let pairs = self.words.windows(2);

@@ -8,6 +8,7 @@ use rondo_testkit::{Client, Frame};
 use super::comparison::{Comparison, Outcome};
 use super::replies::agree;
 use super::request::Request;
+use super::vocabulary::FAR_FUTURE_S;
 
 type Check = fn(&mut Comparison, Request) -> Outcome;
 
@@ -18,6 +19,7 @@ pub fn special_check(request: &Request) -> Option<Check> {
         "scan" | "sscan" | "hscan" | "zscan" => Some(whole_scan),
         "srandmember" | "hrandfield" | "zrandmember" | "randomkey" => Some(sample),
         "spop" => Some(random_removal),
+        "xadd" if request.has("*") => Some(automatic_id),
         _ if has_own_events(request) => {
             Some(|comparison, request| comparison.call(request).map(drop))
         }
@@ -108,6 +110,19 @@ fn random_removal(comparison: &mut Comparison, request: Request) -> Outcome {
                 && changes_all("sadd", &actual)
                 && changes_all("srem", &expected);
         comparison.require(is_sound, &request, index, &expected, &actual)?;
+    }
+    Ok(())
+}
+
+/// The id comes from the clock, unless the stream is ahead of it.
+fn automatic_id(comparison: &mut Comparison, request: Request) -> Outcome {
+    let info = comparison.call(Request::new("xinfo|stream", &[&request.words[1]]))?;
+    if !matches!(info, Frame::Error(_)) {
+        let last_id = info.field("last-generated-id").text();
+        let last_ms: u64 = last_id.split_once('-').unwrap().0.parse().unwrap();
+        if last_ms >= FAR_FUTURE_S as u64 * 1000 {
+            comparison.call(request)?;
+        }
     }
     Ok(())
 }

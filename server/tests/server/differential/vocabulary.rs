@@ -53,7 +53,8 @@ impl Vocabulary {
             scale: rng.choice([4, 8, 8, 30, 30, 600]).unwrap(),
             has_flat_scores: rng.u8(..3) == 0,
             has_only_integers: rng.u8(..3) == 0,
-            newest_stream_ms: 1,
+            // Ahead of the clock, `*` gives the same id everywhere, and no producer is forgotten.
+            newest_stream_ms: FAR_FUTURE_S as u64 * 1000,
             rng,
         }
     }
@@ -140,6 +141,7 @@ impl Vocabulary {
             "cursor" => return self.pick("0 0 0 0 0 0 0 x"),
             "milliseconds" if Self::is_delicate(command, name) => return self.pick("1 1 1 -1 x"),
             "min-idle-time" => return self.one_of(&["0", "0", LONG_IDLE_MS]),
+            "duration" | "maxsize" => return self.pick("1 2 3 100 100 0 86401"),
             "seconds" => self.relative_time_s(),
             "milliseconds" | "ms" => self.relative_time_s() * 1000,
             "db" | "index1" | "index2" => self.rng.i64(0..DATABASES),
@@ -226,6 +228,8 @@ impl Vocabulary {
     fn stream_word(&mut self, command: &Command, name: &str) -> String {
         match (command.name, name) {
             (_, "group") => self.pick("g1 g1 g1 g2"),
+            (_, "pid") => self.pick("p1 p1 p2"),
+            (_, "iid") => self.pick("i1 i2 i3 i4"),
             (_, "consumer") => self.pick("alice bob carol"),
             ("xadd", "id") if self.chance(90) => {
                 self.newest_stream_ms += 1;

@@ -53,13 +53,12 @@ pub fn bitfield(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
     }
     // The string grows even for a write that then fails.
     let mut rope = cx.write_or_create::<Rope>(key)?;
-    let mut has_changed = rope.len() < least_len;
+    let has_grown = rope.len() < least_len;
     rope.grow_to(least_len);
-    for operation in operations {
-        has_changed |= operation.run(&mut rope, reply);
-    }
-    if has_changed {
-        rope.changed(SETBIT);
+    let outcomes = operations.into_iter().filter_map(|operation| operation.run(&mut rope, reply));
+    let change_count = outcomes.filter(|has_changed| has_grown || *has_changed).count();
+    if has_grown || change_count > 0 {
+        rope.changed_by(SETBIT, change_count);
     }
     Ok(())
 }
@@ -87,18 +86,18 @@ fn parse_operations(cx: &Context, args: &mut Args) -> Result<SmallVec<[Operation
 }
 
 impl Operation {
-    /// Writes the reply, and tells whether the string changed.
-    fn run(self, rope: &mut Rope, reply: &mut Reply) -> bool {
+    /// Writes the reply. A write that succeeds tells whether it changed the string.
+    fn run(self, rope: &mut Rope, reply: &mut Reply) -> Option<bool> {
         let old = self.field.read(rope.text());
         let Some(new) = self.outcome(old) else {
             reply.null();
-            return false;
+            return None;
         };
         reply.integer(if self.verb == Verb::Add { new } else { old });
         if new != old {
             bits::write(rope, self.field.offset, self.field.width, new as u64);
         }
-        new != old
+        (self.verb != Verb::Get).then_some(new != old)
     }
 
     /// The field's new value, unless that overflows under `FAIL`.

@@ -8,7 +8,7 @@ use rondo_store::Rope;
 use rondo_store::bits::{self, Operator};
 
 use super::prelude::*;
-use super::string::SET;
+use super::string::{SET, max_len};
 use crate::context::Disposal;
 use crate::error::BitmapError;
 
@@ -81,10 +81,11 @@ pub fn family() -> Family {
 
 /// Reads an offset that counts in steps of `step_bits`, and lies within the longest string.
 fn parse_offset(cx: &Context, digits: &[u8], step_bits: u32) -> Result<usize> {
-    let steps = parse_i64(digits).and_then(|steps| steps.checked_mul(step_bits.into()));
-    let offset = steps.and_then(|offset| usize::try_from(offset).ok());
-    let max_len = cx.string_max_bytes();
-    Ok(offset.filter(|offset| offset / 8 < max_len).ok_or(BitmapError::Offset)?)
+    let (offset, has_wrapped) =
+        parse_i64(digits).ok_or(BitmapError::Offset)?.overflowing_mul(step_bits.into());
+    // Redis lets the offset wrap around, and propagates it as it was given.
+    let offset = usize::try_from(offset).ok().filter(|_| !has_wrapped || cx.is_replayed());
+    Ok(offset.filter(|offset| offset / 8 < max_len(cx)).ok_or(BitmapError::Offset)?)
 }
 
 fn getbit(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

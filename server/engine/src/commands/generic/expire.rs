@@ -8,8 +8,9 @@ const NO_DEADLINE: i64 = -1;
 const NO_KEY: i64 = -2;
 
 bitflags::bitflags! {
-    #[derive(Clone, Copy)]
-    struct Conditions: u8 {
+    /// Which deadlines are replaced, of keys or of fields.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct Conditions: u8 {
         const NX = 1;
         const XX = 2;
         const GT = 4;
@@ -18,10 +19,13 @@ bitflags::bitflags! {
 }
 
 impl Conditions {
+    pub const WORDS: [(&str, Self); 4] =
+        [("NX", Self::NX), ("XX", Self::XX), ("GT", Self::GT), ("LT", Self::LT)];
+
     /// Also gives the value of `JITTER`, which may stand anywhere among them.
     fn parse<'a>(args: &mut Args<'a>) -> Result<(Self, Option<&'a [u8]>)> {
-        let words = [("NX", Self::NX), ("XX", Self::XX), ("GT", Self::GT), ("LT", Self::LT)];
-        let take = |args: &mut Args| std::iter::from_fn(|| args.choice(&words)).collect::<Self>();
+        let take =
+            |args: &mut Args| std::iter::from_fn(|| args.choice(&Self::WORDS)).collect::<Self>();
         let leading = take(args);
         let jitter = args.flag("JITTER").then(|| args.value()).transpose()?;
         let all = leading | take(args);
@@ -37,7 +41,7 @@ impl Conditions {
     }
 
     /// A key with no deadline counts as having an infinite one.
-    fn allow(self, old_ms: Option<u64>, new_ms: u64) -> bool {
+    pub fn allow(self, old_ms: Option<u64>, new_ms: u64) -> bool {
         let mut met = if old_ms.is_some() { Self::XX } else { Self::NX };
         met.set(Self::GT, old_ms.is_some_and(|old_ms| new_ms > old_ms));
         met.set(Self::LT, old_ms.is_none_or(|old_ms| new_ms < old_ms));

@@ -5,6 +5,8 @@ mod inspect;
 mod listing;
 mod transfer;
 
+pub(super) use expire::Conditions;
+
 use super::deadline::Unit;
 use super::prelude::*;
 use crate::context::Disposal;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::values::{Unit, parse_point, position, reply_point};
 use crate::commands::prelude::*;
-use crate::commands::sorted_set::add::{AddOptions, add_all};
+use crate::commands::sorted_set::add::{AddOptions, add_all, propagate};
 
 pub fn geoadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let exclusive = AddOptions::NX | AddOptions::XX;
@@ -20,12 +20,7 @@ pub fn geoadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         entries.push((args.bytes(), score));
     }
     if add_all(cx, key, &entries, options, reply)? {
-        cx.effect(|effect| {
-            effect.arg("ZADD").arg(key).args(options.iter_names().map(|(name, _)| name));
-            for (member, score) in entries {
-                effect.integer(score as u64).arg(member);
-            }
-        });
+        propagate(cx, key, &entries, options);
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Geospatial indexes, which are sorted sets with positions as scores.
 
 mod members;
+mod polygon;
 mod query;
 mod search;
 mod values;

@@ -5,6 +5,7 @@ use rondo_store::SortedSet;
 use rondo_store::geo::{Area, Point, Shape};
 use rondo_store::sorted_set::Order;
 
+use super::polygon::Polygon;
 use super::values::{Unit, parse_box, parse_circle, parse_point, position};
 use super::{READS, STORES};
 use crate::commands::prelude::*;
@@ -42,6 +43,7 @@ pub struct Query<'a> {
     /// Which option gave the centre: `FROMMEMBER`, or else `FROMLONLAT`.
     is_from_member: Option<bool>,
     shape: Option<(Shape, Unit)>,
+    pub polygon: Option<Polygon>,
     pub order: Option<Order>,
     pub count: Option<usize>,
     /// Whether the first members found will do, rather than the nearest.
@@ -58,6 +60,7 @@ impl<'a> Query<'a> {
         set: Option<&SortedSet>,
         form: Form,
         destination: Option<&'a [u8]>,
+        is_replayed: bool,
     ) -> Result<Self> {
         let mut query = Query { destination, ..Query::default() };
         match form {
@@ -74,6 +77,10 @@ impl<'a> Query<'a> {
         while !args.is_empty() {
             let is_taken = query.take_common_option(args)?
                 || match form {
+                    Form::ByOptions if is_replayed && args.flag("BYPOLYGON") => {
+                        query.polygon = Some(Polygon::parse(args)?);
+                        true
+                    }
                     Form::ByOptions => query.take_search_option(args, set)?,
                     Form::AroundPoint | Form::AroundMember => query.take_destination(args),
                 };
@@ -87,6 +94,9 @@ impl<'a> Query<'a> {
 
     /// The area and the unit that it was given in. Only a search of a missing key can lack them.
     pub fn area(&self) -> Option<(Area, Unit)> {
+        if let Some(polygon) = &self.polygon {
+            return Some((polygon.area()?, Unit::METRE));
+        }
         let (shape, unit) = self.shape?;
         Some((Area { centre: self.centre?, shape }, unit))
     }
@@ -146,7 +156,7 @@ impl<'a> Query<'a> {
     }
 
     fn check(&self, form: Form, command: &'static str) -> Result<()> {
-        let is_by_options = form == Form::ByOptions;
+        let is_by_options = form == Form::ByOptions && self.polygon.is_none();
         let error = if self.destination.is_some() && self.details.count() > 0 {
             let culprit =
                 if is_by_options { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };

@@ -8,6 +8,7 @@ use super::query::{Details, Form, Query};
 use super::values::{Unit, reply_point};
 use crate::commands::prelude::*;
 use crate::commands::sorted_set::event;
+use crate::commands::sorted_set::portable::{are_portable, propagate_result};
 
 pub fn georadius(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     search(cx, args, reply, Form::AroundPoint, None)
@@ -33,9 +34,10 @@ fn search<'a>(
     form: Form,
     destination: Option<&'a [u8]>,
 ) -> Result<()> {
-    let limits = cx.limits();
+    let (limits, is_replayed) = (cx.limits(), cx.is_replayed());
+    let has_portable_numbers = are_portable(args.clone().rest());
     let set = cx.read::<SortedSet>(args.key())?;
-    let query = Query::parse(args, set, form, destination)?;
+    let query = Query::parse(args, set, form, destination, is_replayed)?;
     let (found, unit) = match set.zip(query.area()) {
         Some((set, (area, unit))) => (find(set, area, &query), unit),
         None => (Vec::new(), Unit::METRE),
@@ -51,6 +53,11 @@ fn search<'a>(
     };
     let result = SortedSet::from_entries(found.into_iter().map(entry).collect(), &limits);
     reply.integer(result.len());
+    cx.count_elements(result.len());
+    // Which members a count leaves may depend on the last digit of a distance.
+    if !has_portable_numbers || query.count.is_some() || query.polygon.is_some() {
+        propagate_result(cx, destination, &result);
+    }
     let name = if form == Form::ByOptions { "geosearchstore" } else { "georadiusstore" };
     cx.store_result(destination, result, event(name));
     Ok(())
@@ -59,8 +66,17 @@ fn search<'a>(
 fn find<'s>(set: &'s SortedSet, area: Area, query: &Query) -> Vec<Found<'s>> {
     let count = query.count.unwrap_or(usize::MAX);
     let wants_nearest = query.count.is_some() && !query.takes_any;
-    let mut found: Vec<_> =
-        area.search(set).take(if wants_nearest { usize::MAX } else { count }).collect();
+    let is_within = |found: &Found| {
+        query
+            .polygon
+            .as_ref()
+            .is_none_or(|polygon| polygon.contains(Point::from_score(found.score)))
+    };
+    let mut found: Vec<_> = area
+        .search(set)
+        .filter(is_within)
+        .take(if wants_nearest { usize::MAX } else { count })
+        .collect();
     match query.order.or(wants_nearest.then_some(Order::Ascending)) {
         Some(Order::Ascending) => found.sort_by(|a, b| a.distance_m.total_cmp(&b.distance_m)),
         Some(Order::Descending) => found.sort_by(|a, b| b.distance_m.total_cmp(&a.distance_m)),

@@ -35,24 +35,37 @@ impl Change {
         mut admit: impl FnMut(Option<Field>) -> bool,
     ) -> Result<()> {
         match cx.write::<Hash>(key)? {
-            Some(mut hash) => self.apply(&mut hash, key, names, admit),
+            Some(mut hash) => {
+                let changed = self.apply(&mut hash, names, admit);
+                self.report(&mut hash, key, &changed, changed.len());
+            }
             None => names.for_each(|_| _ = admit(None)),
         }
         Ok(())
     }
 
-    /// Like [`Change::apply_to_key`], for a hash that is open.
-    pub fn apply<'n>(
+    /// For fields that the command has just stored, and has counted then.
+    pub fn apply_to_stored<'n>(
         self,
         hash: &mut Edit<Hash>,
         key: &[u8],
         names: impl Iterator<Item = &'n [u8]>,
-        mut admit: impl FnMut(Option<Field>) -> bool,
     ) {
+        let changed = self.apply(hash, names, |_| true);
+        self.report(hash, key, &changed, 0);
+    }
+
+    /// Returns the names of the fields that have changed.
+    fn apply<'n>(
+        self,
+        hash: &mut Edit<Hash>,
+        names: impl Iterator<Item = &'n [u8]>,
+        mut admit: impl FnMut(Option<Field>) -> bool,
+    ) -> SmallVec<[&'n [u8]; 16]> {
         if matches!(self, Change::ExpireNow | Change::ExpireAt(_)) {
             hash.reserve_deadlines();
         }
-        let mut changed = SmallVec::<[_; 16]>::new();
+        let mut changed = SmallVec::new();
         for name in names {
             let field = hash.get(name);
             if !admit(field) || field.is_none() {
@@ -65,12 +78,13 @@ impl Change {
             }
             changed.push(name);
         }
-        if !changed.is_empty() {
-            self.report(hash, key, &changed);
-        }
+        changed
     }
 
-    fn report(self, hash: &mut Edit<Hash>, key: &[u8], names: &[&[u8]]) {
+    fn report(self, hash: &mut Edit<Hash>, key: &[u8], names: &[&[u8]], change_count: usize) {
+        if names.is_empty() {
+            return;
+        }
         let (event_name, command) = match self {
             Change::Remove | Change::ExpireNow => ("hdel", "HDEL"),
             Change::ExpireAt(_) => ("hexpire", "HPEXPIREAT"),
@@ -79,7 +93,7 @@ impl Change {
         if self == Change::ExpireNow {
             hash.stats().expired_subkeys += names.len() as u64;
         }
-        hash.changed_subkeys(event(event_name), names.iter().copied());
+        hash.changed_subkeys(event(event_name), change_count, names.iter().copied());
         hash.effect(|effect| {
             effect.arg(command).arg(key);
             if let Change::ExpireAt(deadline_ms) = self {
@@ -97,9 +111,7 @@ pub fn hdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     let (key, mut removed) = (args.key(), SmallVec::<[_; 16]>::new());
     if let Some(mut hash) = cx.write::<Hash>(key)? {
         removed.extend(args.rest().filter(|name| hash.remove(name)));
-        if !removed.is_empty() {
-            Change::Remove.report(&mut hash, key, &removed);
-        }
+        Change::Remove.report(&mut hash, key, &removed, removed.len());
     }
     reply.integer(removed.len());
     Ok(())

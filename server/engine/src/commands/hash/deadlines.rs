@@ -58,15 +58,14 @@ pub fn hpersist(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 
 fn expire(cx: &mut Context, args: &mut Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let key = hash_key(cx, args)?;
-    let Expiry { deadline_ms, condition, names } = Expiry::parse(cx, args, unit)?;
+    let Expiry { deadline_ms, conditions, names } = Expiry::parse(cx, args, unit)?;
     let change = Change::for_deadline(cx, deadline_ms);
     let success = if change == Change::ExpireNow { REMOVED } else { CHANGED };
-    let holds = |old_ms| condition.is_none_or(|condition| condition.holds(old_ms, deadline_ms));
     reply.array(names.len());
     change.apply_to_key(cx, key, names, |field| {
         let code = match field {
             None => NO_FIELD,
-            Some(field) if holds(field.deadline_ms) => success,
+            Some(field) if conditions.allow(field.deadline_ms, deadline_ms) => success,
             Some(_) => UNCHANGED,
         };
         reply.integer(code);

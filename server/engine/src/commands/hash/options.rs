@@ -4,6 +4,7 @@ use rondo_resp::Arguments;
 use rondo_resp::number::parse_i64;
 
 use crate::commands::deadline::{Time, Unit};
+use crate::commands::generic::Conditions;
 use crate::commands::prelude::*;
 use crate::error::{HashError, Quoted};
 
@@ -22,48 +23,27 @@ pub fn only_fields<'a>(args: &mut Args<'a>) -> Result<Arguments<'a>> {
     }
 }
 
-/// Which deadlines the `HEXPIRE` commands replace.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Condition {
-    Absent,
-    Present,
-    Later,
-    Earlier,
-}
-
-impl Condition {
-    const WORDS: [(&str, Condition); 4] =
-        [("NX", Self::Absent), ("XX", Self::Present), ("GT", Self::Later), ("LT", Self::Earlier)];
-
-    pub fn holds(self, old_ms: Option<u64>, new_ms: u64) -> bool {
-        match self {
-            Condition::Absent => old_ms.is_none(),
-            Condition::Present => old_ms.is_some(),
-            Condition::Later => old_ms.is_some_and(|old_ms| new_ms > old_ms),
-            Condition::Earlier => old_ms.is_none_or(|old_ms| new_ms < old_ms),
-        }
-    }
-}
-
 /// What follows the key of the `HEXPIRE` commands.
 pub struct Expiry<'a> {
     pub deadline_ms: u64,
-    pub condition: Option<Condition>,
+    pub conditions: Conditions,
     pub names: Arguments<'a>,
 }
 
 impl<'a> Expiry<'a> {
     pub fn parse(cx: &Context, args: &mut Args<'a>, unit: Unit) -> Result<Self> {
         let deadline_ms = deadline_ms(cx, args, unit)?;
-        let (mut names, mut condition, mut has_conflict) = (None, None, false);
+        let (mut names, mut conditions, mut has_conflict) = (None, Conditions::empty(), false);
         while !args.is_empty() {
             if take_keyword(args, &names)? {
                 if args.len() < 2 {
                     return Err(HashError::EmptyFields.into());
                 }
                 names = Some(counted(args, 1, HashError::CountNotAboveZero)?);
-            } else if let Some(new) = args.choice(&Condition::WORDS) {
-                has_conflict |= condition.replace(new).is_some_and(|old| old != new);
+            } else if let Some(new) = args.choice(&Conditions::WORDS) {
+                // Valkey allows several, which are then all to hold.
+                has_conflict |= !conditions.is_empty() && conditions != new && !cx.is_replayed();
+                conditions |= new;
             } else {
                 return Err(unknown_argument(args));
             }
@@ -72,7 +52,7 @@ impl<'a> Expiry<'a> {
         if has_conflict {
             return Err(HashError::SeveralConditions.into());
         }
-        Ok(Expiry { deadline_ms, condition, names })
+        Ok(Expiry { deadline_ms, conditions, names })
     }
 }
 
@@ -109,7 +89,7 @@ impl<'a> Access<'a> {
             if take_keyword(args, &fields)? {
                 fields = Some(counted(args, stride, HashError::CountInvalid)?);
             } else if let Some(presence) = args.choice(presences) {
-                if access.presence.replace(presence).is_some() {
+                if access.presence.replace(presence).is_some() && !cx.is_replayed() {
                     return Err(HashError::SeveralPresences.into());
                 }
             } else {
@@ -129,7 +109,8 @@ impl<'a> Access<'a> {
         if unit.is_none() && !args.flag(alternative) {
             return Err(unknown_argument(args));
         }
-        if self.has_alternative || self.deadline_ms.is_some() {
+        // Valkey lets an option be repeated, and the last counts.
+        if (self.has_alternative || self.deadline_ms.is_some()) && !cx.is_replayed() {
             return Err(HashError::SeveralLifetimes(alternative).into());
         }
         self.deadline_ms = unit.map(|unit| deadline_ms(cx, args, unit)).transpose()?;
@@ -145,6 +126,8 @@ fn deadline_ms(cx: &Context, args: &mut Args, unit: Unit) -> Result<u64> {
     }
     match (Time { unit, amount }).deadline_ms(cx, args)? {
         deadline_ms @ ..=MAX_DEADLINE_MS => Ok(deadline_ms),
+        // Valkey has no such bound.
+        deadline_ms if cx.is_replayed() => Ok(deadline_ms),
         _ => Err(Error::ExpireTime(args.command().name)),
     }
 }

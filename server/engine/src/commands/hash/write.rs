@@ -31,7 +31,7 @@ pub fn hsetnx(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     let is_new = hash.get(name).is_none();
     if is_new {
         hash.insert(Field { name, value, deadline_ms: None }, &limits);
-        hash.changed_subkeys(HSET, [name]);
+        hash.changed_subkeys(HSET, 1, [name]);
     }
     reply.integer(is_new);
     Ok(())
@@ -51,7 +51,7 @@ pub fn hsetex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         store(&mut hash, fields.clone(), keeps_deadlines, &limits);
         propagate(&mut hash, key, fields, keeps_deadlines);
         if let Some(change) = change {
-            change.apply(&mut hash, key, names, |_| true);
+            change.apply_to_stored(&mut hash, key, names);
         }
     }
     Ok(())
@@ -64,7 +64,7 @@ pub fn hincrby(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
     let sum = old.checked_add(increment).ok_or(Error::Overflow)?;
     let mut digits = itoa::Buffer::new();
     hash.insert(Field { name, value: digits.format(sum).as_bytes(), deadline_ms }, &limits);
-    hash.changed_subkeys(event("hincrby"), [name]);
+    hash.changed_subkeys(event("hincrby"), 1, [name]);
     reply.integer(sum);
     Ok(())
 }
@@ -81,7 +81,7 @@ pub fn hincrbyfloat(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Res
     let sum = Some(old + increment).filter(|sum| sum.is_finite()).ok_or(Error::NotFinite)?;
     let text = sum.to_string();
     hash.insert(Field { name, value: text.as_bytes(), deadline_ms }, &limits);
-    hash.changed_subkeys(event("hincrbyfloat"), [name]);
+    hash.changed_subkeys(event("hincrbyfloat"), 1, [name]);
     propagate(&mut hash, key, [name, text.as_bytes()].into_iter(), true);
     reply.bulk(text);
     Ok(())
@@ -106,7 +106,7 @@ fn store(hash: &mut Edit<Hash>, pairs: Arguments, keeps_deadlines: bool, limits:
         let deadline_ms = keeps_deadlines.then(|| fields.get(name)?.deadline_ms).flatten();
         new_count += usize::from(fields.insert(Field { name, value, deadline_ms }, limits));
     }
-    hash.changed_subkeys(HSET, pairs.step_by(2));
+    hash.changed_subkeys(HSET, pairs.len() / 2, pairs.step_by(2));
     new_count
 }
 

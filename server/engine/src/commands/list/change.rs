@@ -27,9 +27,13 @@ pub fn linsert(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
 }
 
 pub fn lset(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let limits = cx.limits();
+    let (limits, is_replayed) = (cx.limits(), cx.is_replayed());
     let mut list = cx.write::<List>(args.key())?.ok_or(Error::NoSuchKey)?;
-    let place = place_of(args.integer()?, list.len()).ok_or(CollectionError::NoSuchIndex)?;
+    let index = args.integer()?;
+    // Redis and Valkey cut the index of a packed list to 32 bits, and propagate it whole.
+    let cut_place = || place_of((index as i32).into(), list.len()).filter(|_| is_replayed);
+    let place =
+        place_of(index, list.len()).or_else(cut_place).ok_or(CollectionError::NoSuchIndex)?;
     list.set(place, args.bytes(), &limits);
     list.changed(event("lset"));
     reply.ok();
@@ -37,14 +41,15 @@ pub fn lset(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
 }
 
 pub fn lrem(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, count, limits) =
-        (args.key(), args.integer_between(-i64::MAX, i64::MAX)?, cx.limits());
+    // Older servers take any count.
+    let least = if cx.is_replayed() { i64::MIN } else { -i64::MAX };
+    let (key, count, limits) = (args.key(), args.integer_between(least, i64::MAX)?, cx.limits());
     let max_count = if count == 0 { usize::MAX } else { count.unsigned_abs() as usize };
     let mut removed = 0;
     if let Some(mut list) = cx.write::<List>(key)? {
         removed = list.remove_equal(args.bytes(), starting_end(count), max_count, &limits);
         if removed > 0 {
-            list.changed(event("lrem"));
+            list.changed_by(event("lrem"), removed);
         }
     }
     reply.integer(removed);
@@ -55,9 +60,10 @@ pub fn ltrim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
     let (key, start, stop, limits) = (args.key(), args.integer()?, args.integer()?, cx.limits());
     if let Some(mut list) = cx.write::<List>(key)? {
         let kept = places_between(start, stop, list.len());
+        let removed_count = list.len() - kept.len();
         let garbage = list.keep(kept, &limits);
         list.discard(garbage);
-        list.changed(event("ltrim"));
+        list.changed_by(event("ltrim"), removed_count);
     }
     reply.ok();
     Ok(())

@@ -64,8 +64,9 @@ fn pop_command(end: End) -> &'static str {
 fn push(cx: &mut Context, args: &mut Args, reply: &mut Reply, end: End) -> Result<()> {
     let limits = cx.limits();
     let mut list = cx.write_or_create::<List>(args.key())?;
+    let count = args.len();
     list.extend(end, args.rest(), &limits);
-    list.changed(push_event(end));
+    list.changed_by(push_event(end), count);
     reply.integer(list.len());
     Ok(())
 }
@@ -124,8 +125,9 @@ fn pop_several(cx: &mut Context, pop: &MultiPop<End>, reply: &mut Reply) -> Resu
 /// Moves up to `count` elements from a list to the reply.
 #[inline]
 fn take(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, reply: &mut Reply) {
+    let count = count.min(list.len());
     list.walk(end, 0, count).for_each(|element| reply_element(element, reply));
     let garbage = list.remove_end(end, count, limits);
     list.discard(garbage);
-    list.changed(pop_event(end));
+    list.changed_by(pop_event(end), count);
 }

@@ -77,14 +77,14 @@ impl<'a> Transfer<'a> {
         if !is_rotation {
             let mut destination = cx.write_or_create::<List>(self.destination)?;
             destination.push(self.to, &element, &limits);
-            destination.changed(push_event(self.to));
+            destination.changed_by(push_event(self.to), 0);
         }
         let mut source = cx.write_or_create::<List>(self.source)?;
         let garbage = source.remove_end(self.from, 1, &limits);
         source.discard(garbage);
         if is_rotation {
             source.push(self.to, &element, &limits);
-            source.changed(push_event(self.to));
+            source.changed_by(push_event(self.to), 0);
         }
         source.changed(pop_event(self.from));
         Ok(Some(element))

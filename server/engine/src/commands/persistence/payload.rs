@@ -1,10 +1,12 @@
 //! `DUMP` and `RESTORE`.
 
 use rondo_rdb::{Checksum, Decoder, Payload, Usage, Version};
-use rondo_store::{Content, Contents};
+use rondo_store::{Content, Contents, Value};
 
 use crate::commands::deadline::{expire_now, has_passed};
 use crate::commands::prelude::*;
+use crate::commands::stream::guarded;
+use crate::effects::Targets;
 use crate::error::PersistenceError;
 
 const RESTORE: Event = Event::new(EventClasses::GENERIC, "restore");
@@ -67,6 +69,7 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
         expire_now(cx, key);
     } else {
         let portable = portable_form(cx, payload, &contents);
+        let newest = newest_stream_form(cx, &contents);
         let bytes = portable.as_deref().unwrap_or(bytes);
         cx.overwrite(key, contents, deadline_ms.into(), RESTORE);
         options.usage.into_iter().for_each(|usage| cx.set_usage(key, usage));
@@ -74,6 +77,13 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
             effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(bytes);
             effect.args(["REPLACE", "ABSTTL"]);
         });
+        if let Some(payload) = newest {
+            let ttl = deadline_ms.unwrap_or(0).to_string();
+            let words: [&[u8]; _] = [ttl.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
+            cx.effect_for(Targets::REPLICAS, |effect| {
+                guarded::write(effect, "RESTORE", key, &words)
+            });
+        }
     }
     reply.ok();
     Ok(())
@@ -89,4 +99,12 @@ fn portable_form(cx: &Context, payload: Payload, contents: &Contents) -> Option<
         Contents::Value(value) => Content::Value(value),
     };
     rondo_rdb::dump(content, cx.config().disk.rdb.for_replicas()).ok()
+}
+
+/// Redis 8.8 reads a stream's producers and released entries only in its own form.
+fn newest_stream_form(cx: &Context, contents: &Contents) -> Option<Vec<u8>> {
+    let Contents::Value(value @ Value::Stream(stream)) = contents else { return None };
+    let has_replicas = cx.settings().effect_targets.contains(Targets::REPLICAS);
+    (has_replicas && (stream.producers().is_some() || stream.has_released()))
+        .then(|| rondo_rdb::dump(Content::Value(value), Default::default()).ok())?
 }

@@ -79,7 +79,7 @@ fn add(cx: &mut Context, key: &[u8], members: Arguments) -> Result<usize> {
     set.reserve(members.get(0).unwrap_or_default(), members.len(), &limits);
     let count = members.filter(|member| set.insert(member, &limits)).count();
     if count > 0 {
-        set.changed(event("sadd"));
+        set.changed_by(event("sadd"), count);
     }
     Ok(count)
 }
@@ -90,7 +90,7 @@ fn remove(cx: &mut Context, key: &[u8], members: Arguments) -> Result<usize> {
     let Some(mut set) = cx.write::<Set>(key)? else { return Ok(0) };
     let count = members.filter(|member| set.remove(member)).count();
     if count > 0 {
-        set.changed(event("srem"));
+        set.changed_by(event("srem"), count);
     }
     Ok(count)
 }

@@ -74,8 +74,10 @@ fn pop_several(
     }
     reply_members(set.len(), set.iter(), reply);
     set.notify(SPOP);
+    let len = set.len();
     drop(set);
     cx.remove(key, Disposal::Replacement);
+    cx.count_elements(len);
     cx.effect(|effect| _ = effect.arg("DEL").arg(key));
     Ok(())
 }
@@ -91,5 +93,5 @@ fn pop_part(set: &mut Edit<Set>, key: &[u8], count: usize, rng: &mut Rng, reply:
         popped.all().for_each(|member| reply.bulk(member));
         set.effect(|effect| _ = effect.arg("SREM").arg(key).args(popped.all()));
     }
-    set.changed(SPOP);
+    set.changed_by(SPOP, count);
 }

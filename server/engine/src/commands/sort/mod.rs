@@ -14,6 +14,7 @@ use rondo_store::{Content, Kind, List, Value};
 
 use super::prelude::*;
 use super::sampling::check_repeated_bytes;
+use super::sorted_set::portable::EFFECT_BATCH_LEN;
 use crate::command::{Begin, Find, Inspection};
 use crate::slot::slot_of;
 
@@ -71,7 +72,7 @@ fn sort(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let slot = (cx.slot_map().is_some() && !cx.is_replayed()).then(|| slot_of(key));
     let options = Options::parse(args, may_read_all_keys, slot)?;
     let (elements, kind) = read_elements(cx, key, &options)?;
-    let ordered = order::arrange(cx, elements.all(), kind, &options)?;
+    let (ordered, is_portable) = order::arrange(cx, elements.all(), kind, &options)?;
     let Some(destination) = options.destination else {
         reply.array(ordered.len() * options.gets.len().max(1));
         return project(cx, &ordered, &options, |value| reply.bulk_or_null(value));
@@ -79,8 +80,26 @@ fn sort(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (mut list, limits) = (List::default(), cx.limits());
     project(cx, &ordered, &options, |value| list.push(End::Back, value.unwrap_or(b""), &limits))?;
     reply.integer(list.len());
+    cx.count_elements(list.len());
+    if !is_portable {
+        propagate_result(cx, destination, &list);
+    }
     cx.store_result(destination, list, Event::new(EventClasses::LIST, "sortstore"));
     Ok(())
+}
+
+fn propagate_result(cx: &mut Context, key: &[u8], list: &List) {
+    if cx.existing(key).is_some() {
+        cx.effect(|effect| _ = effect.arg("DEL").arg(key));
+    }
+    for start in (0..list.len()).step_by(EFFECT_BATCH_LEN) {
+        cx.effect(|effect| {
+            effect.arg("RPUSH").arg(key);
+            for element in list.walk(End::Front, start, EFFECT_BATCH_LEN) {
+                element.with_bytes(|bytes| _ = effect.arg(bytes));
+            }
+        });
+    }
 }
 
 /// Copies the elements, so that other keys can be read meanwhile. Where the collection's own order

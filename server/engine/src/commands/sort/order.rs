@@ -1,47 +1,52 @@
 //! Putting the elements in order, and cutting out those within the limit.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use rondo_resp::Arguments;
-use rondo_resp::number::parse_f64;
 use rondo_store::Kind;
 
 use super::options::Options;
 use super::pattern::Pattern;
 use crate::commands::prelude::*;
 use crate::commands::sampling::check_repeated_bytes;
+use crate::commands::sorted_set::portable::{is_portable, parse_score};
 use crate::error::CollectionError;
 
+/// Also tells whether every other server would arrange them the same.
 pub fn arrange<'e>(
     cx: &mut Context,
     elements: Arguments<'e>,
     kind: Kind,
     options: &Options,
-) -> Result<Vec<&'e [u8]>> {
-    let sorter = Sorter { window: options.window(elements.len()), options };
-    if options.is_sorted() {
-        return match options.by {
-            None if options.is_alphabetic => Ok(sorter.by_bytes(elements)),
-            Some(by) if options.is_alphabetic => sorter.by_text(cx, elements, by, kind),
-            by => sorter.by_number(cx, elements, by.unwrap_or(Pattern::Element)),
-        };
-    }
-    Ok(match kind {
+) -> Result<(Vec<&'e [u8]>, bool)> {
+    let window = options.window(elements.len());
+    let sorter = Sorter { window, options, is_portable: Cell::new(true) };
+    let ordered = match (options.is_sorted(), options.by) {
+        (true, None) if options.is_alphabetic => sorter.by_bytes(elements),
+        (true, Some(by)) if options.is_alphabetic => sorter.by_text(cx, elements, by, kind)?,
+        (true, by) => sorter.by_number(cx, elements, by.unwrap_or(Pattern::Element))?,
         // A set's own order differs between servers, and a replica must store the same list.
-        Kind::Set if options.destination.is_some() || cx.is_scripted() => sorter.by_bytes(elements),
-        Kind::Set => elements.skip(sorter.window.start).take(sorter.window.len()).collect(),
+        _ if kind == Kind::Set && (options.destination.is_some() || cx.is_scripted()) => {
+            sorter.by_bytes(elements)
+        }
+        _ if kind == Kind::Set => {
+            elements.skip(sorter.window.start).take(sorter.window.len()).collect()
+        }
         // These were cut to the limit as they were read.
         _ if options.is_descending => {
             (0..elements.len()).rev().flat_map(|i| elements.get(i)).collect()
         }
         _ => elements.collect(),
-    })
+    };
+    Ok((ordered, sorter.is_portable.get()))
 }
 
 struct Sorter<'s> {
     window: Range<usize>,
     options: &'s Options<'s>,
+    is_portable: Cell<bool>,
 }
 
 impl Sorter<'_> {
@@ -57,9 +62,11 @@ impl Sorter<'_> {
         elements: Arguments<'e>,
         by: Pattern,
     ) -> Result<Vec<&'e [u8]>> {
-        let count = elements.len();
+        let (count, is_replayed) = (elements.len(), cx.is_replayed());
         let weigh = |element| {
-            Some((by.find(cx, element).map_or(Some(0.0), |text| parse_f64(&text))?, element))
+            let Some(text) = by.find(cx, element) else { return Some((0.0, element)) };
+            self.is_portable.update(|was_portable| was_portable && is_portable(&text));
+            Some((parse_score(&text, is_replayed)?, element))
         };
         // As in Redis, all weights are looked up, even after a bad one.
         let weighed: Vec<_> = elements.filter_map(weigh).collect();
@@ -77,6 +84,8 @@ impl Sorter<'_> {
         by: Pattern,
         kind: Kind,
     ) -> Result<Vec<&'e [u8]>> {
+        // Redis leaves equal weights in any order.
+        self.is_portable.set(false);
         let mut byte_count = 0;
         let weigh = |(index, element)| {
             let weight = by.find(cx, element);

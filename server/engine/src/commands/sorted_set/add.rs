@@ -1,10 +1,11 @@
 //! Adding members and changing scores.
 
-use rondo_resp::number::parse_f64;
+use rondo_resp::number::DoubleText;
 use rondo_store::SortedSet;
 use rondo_store::sorted_set::Entry;
 use smallvec::SmallVec;
 
+use super::portable::{is_portable, parse_score};
 use super::{event, reply_score};
 use crate::commands::prelude::*;
 use crate::error::SortedSetError;
@@ -79,10 +80,24 @@ fn parse_and_add(
     let pairs = args.pairs().ok().filter(|pairs| pairs.len() > 0).ok_or(Error::Syntax)?;
     options.check(pairs.len())?;
     let mut entries = SmallVec::<[Entry; 8]>::with_capacity(pairs.len());
-    for (score, member) in pairs {
-        entries.push((member, parse_f64(score).ok_or(Error::NotFloat)?));
+    for (score, member) in pairs.clone() {
+        entries.push((member, parse_score(score, cx.is_replayed()).ok_or(Error::NotFloat)?));
     }
-    add_all(cx, key, &entries, options, reply).map(drop)
+    let has_changed = add_all(cx, key, &entries, options, reply)?;
+    if has_changed && !pairs.clone().all(|(score, _)| is_portable(score)) {
+        propagate(cx, key, &entries, options);
+    }
+    Ok(())
+}
+
+/// Propagates a `ZADD` with its scores in decimal.
+pub fn propagate(cx: &mut Context, key: &[u8], entries: &[Entry], options: AddOptions) {
+    cx.effect(|effect| {
+        effect.arg("ZADD").arg(key).args(options.iter_names().map(|(name, _)| name));
+        for (member, score) in entries {
+            effect.arg(DoubleText::new(*score)).arg(member);
+        }
+    });
 }
 
 /// Does the work of `ZADD`, and tells whether anything has changed.
@@ -113,7 +128,7 @@ pub fn add_all(
 
     let is_increment = options.contains(AddOptions::INCR);
     if changed_count > 0 {
-        set.changed(event(if is_increment { "zincr" } else { "zadd" }));
+        set.changed_by(event(if is_increment { "zincr" } else { "zadd" }), changed_count);
     }
     if is_increment {
         reply_score(score, reply);

@@ -1,10 +1,10 @@
 //! The commands that combine several keys.
 
-use rondo_resp::number::{DoubleText, parse_f64};
 use rondo_store::Kind;
 use rondo_store::{SortedSet, sorted_set};
 
 use super::inputs::{self, Aggregate, Input, Scored};
+use super::portable::{are_portable, parse_score, propagate_result};
 use super::{Layout, event};
 use crate::commands::prelude::*;
 use crate::error::{CollectionError, SortedSetError};
@@ -15,9 +15,6 @@ const AGGREGATES: &[(&str, Aggregate)] = &[
     ("MAX", Aggregate::Max),
     ("COUNT", Aggregate::Count),
 ];
-/// The entries in each `ZADD` that propagates a result.
-const EFFECT_BATCH_LEN: usize = 1024;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
     Union,
@@ -39,13 +36,15 @@ impl<'c> Combination<'c> {
         operation: Operation,
         is_stored: bool,
     ) -> Result<Self> {
+        let is_replayed = cx.is_replayed();
         let mut inputs = read_inputs(cx, args)?;
         let (mut aggregate, mut has_scores) = (Aggregate::Sum, false);
         let is_weighed = operation != Operation::Difference;
         while !args.is_empty() {
             if is_weighed && args.len() > inputs.len() && args.flag("WEIGHTS") {
                 for input in &mut inputs {
-                    input.weight = parse_f64(args.bytes()).ok_or(SortedSetError::Weight)?;
+                    input.weight =
+                        parse_score(args.bytes(), is_replayed).ok_or(SortedSetError::Weight)?;
                 }
             } else if is_weighed && args.flag("AGGREGATE") {
                 aggregate = args.choice(AGGREGATES).ok_or(Error::Syntax)?;
@@ -117,29 +116,17 @@ pub fn zdiffstore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Resul
 
 fn store(cx: &mut Context, args: &mut Args, reply: &mut Reply, operation: Operation) -> Result<()> {
     let (destination, limits) = (args.key(), cx.limits());
+    let is_portable = are_portable(args.clone().rest());
     let combination = Combination::parse(cx, args, operation, true)?;
     let aggregate = combination.aggregate;
     let result = SortedSet::from_entries(combination.entries(), &limits);
     reply.integer(result.len());
     // Redis before 8.8 does not know this aggregate.
-    if aggregate == Aggregate::Count {
+    if aggregate == Aggregate::Count || !is_portable {
         propagate_result(cx, destination, &result);
     }
     cx.store_result(destination, result, event(args.command().name));
     Ok(())
-}
-
-fn propagate_result(cx: &mut Context, key: &[u8], result: &SortedSet) {
-    cx.effect(|effect| _ = effect.arg("DEL").arg(key));
-    let mut entries = result.iter();
-    for _ in 0..result.len().div_ceil(EFFECT_BATCH_LEN) {
-        cx.effect(|effect| {
-            effect.arg("ZADD").arg(key);
-            for (member, score) in entries.by_ref().take(EFFECT_BATCH_LEN) {
-                effect.arg(DoubleText::new(score)).arg(member);
-            }
-        });
-    }
 }
 
 pub fn zintercard(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -65,7 +65,7 @@ pub fn zrem(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     if let Some(mut set) = cx.write::<SortedSet>(args.key())? {
         removed_count = args.rest().filter(|member| set.remove(member)).count();
         if removed_count > 0 {
-            set.changed(event("zrem"));
+            set.changed_by(event("zrem"), removed_count);
         }
     }
     reply.integer(removed_count);

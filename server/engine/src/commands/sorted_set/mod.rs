@@ -5,6 +5,7 @@ mod algebra;
 mod inputs;
 mod members;
 mod pop;
+pub(super) mod portable;
 mod range;
 mod rows;
 

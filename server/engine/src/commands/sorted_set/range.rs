@@ -7,6 +7,7 @@ use rondo_store::SortedSet;
 use rondo_store::sorted_set::Iter;
 use rondo_store::sorted_set::Order::{self, Ascending, Descending};
 
+use super::portable::{is_portable, propagate_result};
 use super::{Layout, event};
 use crate::commands::list::places_between;
 use crate::commands::prelude::*;
@@ -40,6 +41,14 @@ impl<'a> Interval<'a> {
                 (min, max) => Interval::Members(min, max),
             },
         })
+    }
+
+    /// Whether all servers find the same entries between these bounds. Among unequal scores, a
+    /// range of members depends on how the set is kept.
+    fn is_portable(self, min: &[u8], max: &[u8]) -> bool {
+        matches!(self, Interval::Ranks(..) | Interval::Scores(..))
+            && is_portable(min)
+            && is_portable(max)
     }
 
     /// The order matters only to ranks that the client gave, which count from its start.
@@ -87,7 +96,7 @@ pub fn remove(set: &mut Edit<SortedSet>, ranks: Range<usize>, event: Event) -> u
     if len > 0 {
         let garbage = set.remove_range(ranks);
         set.discard(garbage);
-        set.changed(event);
+        set.changed_by(event, len);
     }
     len
 }
@@ -178,10 +187,13 @@ fn read(
 
 pub fn zrangestore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (destination, source, limits) = (args.key(), args.key(), cx.limits());
-    let query = Query::parse(args, None, true)?;
+    let (mut bounds, query) = (args.clone(), Query::parse(args, None, true)?);
     let entries = cx.read::<SortedSet>(source)?.map(|set| query.entries(set).collect());
     let result = SortedSet::from_entries(entries.unwrap_or_default(), &limits);
     reply.integer(result.len());
+    if !query.interval.is_portable(bounds.bytes(), bounds.bytes()) {
+        propagate_result(cx, destination, &result);
+    }
     cx.store_result(destination, result, event("zrangestore"));
     Ok(())
 }
@@ -213,9 +225,15 @@ pub fn zremrangebylex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> R
 }
 
 fn remove_interval(cx: &mut Context, args: &mut Args, reply: &mut Reply, by: By) -> Result<()> {
-    let (key, interval) = (args.key(), Interval::parse(by, args.bytes(), args.bytes())?);
+    let (key, min, max) = (args.key(), args.bytes(), args.bytes());
+    let interval = Interval::parse(by, min, max)?;
     reply.integer(cx.write::<SortedSet>(key)?.map_or(0, |mut set| {
         let ranks = interval.ranks(&set, Ascending);
+        if !ranks.is_empty() && !interval.is_portable(min, max) {
+            set.effect(|effect| {
+                effect.arg("ZREMRANGEBYRANK").arg(key).integer(ranks.start).integer(ranks.end - 1);
+            });
+        }
         remove(&mut set, ranks, event(args.command().name))
     }));
     Ok(())

@@ -65,11 +65,12 @@ impl Claim {
             return false;
         };
         let old_count = match turn.group.delivery(id) {
-            Some(delivery) if delivery.idle_ms(turn.now_ms) >= self.min_idle_ms => delivery.count,
+            Some(delivery) if delivery.has_idled(self.min_idle_ms, turn.now_ms) => delivery.count,
             None if self.is_forced => 1,
             _ => return false,
         };
         let count = old_count.saturating_add(u64::from(!self.replies_ids_only));
+        turn.change_count += 1;
         turn.assign(id, self.time_ms.unwrap_or(turn.now_ms), self.delivery_count.unwrap_or(count));
         if self.replies_ids_only {
             reply.bulk(id.text());
@@ -110,10 +111,12 @@ pub fn xclaim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     claim.parse_options(args, now_ms)?;
 
     Recipient { key, group, consumer }.serve(&mut stream, now_ms, |turn| {
+        let moves_last_id = claim.last_id > turn.group.progress.last_id;
         turn.group.progress.last_id = turn.group.progress.last_id.max(claim.last_id);
         let mark = reply.mark();
         let claimed_count = ids.into_iter().filter(|id| claim.attempt(turn, *id, reply)).count();
         reply.prepend(mark, |reply| reply.array(claimed_count));
+        turn.change_count = turn.change_count.max(moves_last_id.into());
     })
 }
 

@@ -39,7 +39,7 @@ impl References {
     /// Readies the groups for the removal of `id`, and tells whether it may go.
     pub fn let_go(self, id: StreamId, groups: &mut Groups, released: &mut Released) -> bool {
         if self == References::Delete {
-            released.0.extend(groups.release(id).into_iter().map(|group| (group, id)));
+            released.0.extend(groups.acknowledge(id).into_iter().map(|group| (group, id)));
         }
         self != References::Await || !groups.need(id)
     }
@@ -87,11 +87,15 @@ impl Deletions {
         }
     }
 
-    fn report(self, stream: &mut Edit<Stream>, key: &[u8]) {
+    /// `change_count` is for the `save` rules.
+    fn report(self, stream: &mut Edit<Stream>, key: &[u8], change_count: usize) {
         self.released.propagate(stream, key);
+        if change_count > 0 {
+            stream.changed_unnoticed(change_count);
+        }
         if !self.deleted.is_empty() {
             stream.discard(self.garbage);
-            stream.changed(event("xdel"));
+            stream.changed_by(event("xdel"), 0);
             let texts = self.deleted.iter().map(|id| id.text());
             stream.effect(|effect| _ = effect.arg("XDEL").arg(key).args(texts));
         }
@@ -108,8 +112,9 @@ pub fn xdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     for id in ids::parse_all(args.rest())? {
         deletions.delete(&mut stream, id);
     }
-    reply.integer(deletions.deleted.len());
-    deletions.report(&mut stream, key);
+    let count = deletions.deleted.len();
+    reply.integer(count);
+    deletions.report(&mut stream, key, count);
     Ok(())
 }
 
@@ -125,7 +130,8 @@ pub fn xdelex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     for id in ids::parse_all(texts)? {
         reply.integer(deletions.delete(&mut stream, id) as i64);
     }
-    deletions.report(&mut stream, key);
+    let count = deletions.deleted.len();
+    deletions.report(&mut stream, key, count);
     Ok(())
 }
 
@@ -150,8 +156,8 @@ pub fn xackdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
         }
         reply.integer(outcome as i64);
     }
-    propagate_acknowledgements(&mut stream, key, name, acknowledged.into_iter());
-    deletions.report(&mut stream, key);
+    propagate_acknowledgements(&mut stream, key, name, acknowledged.iter().copied());
+    deletions.report(&mut stream, key, acknowledged.len());
     Ok(())
 }
 

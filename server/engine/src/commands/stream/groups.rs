@@ -31,14 +31,15 @@ struct Options {
 }
 
 impl Options {
-    fn parse(args: &mut Args, allows_mkstream: bool) -> Result<Options> {
+    fn parse(cx: &Context, args: &mut Args, allows_mkstream: bool) -> Result<Options> {
         let mut options = Options::default();
         while !args.is_empty() {
             if allows_mkstream && args.flag("MKSTREAM") {
                 options.makes_stream = true;
             } else if args.len() > 1 && args.flag("ENTRIESREAD") {
                 options.read_count = match args.integer()? {
-                    ..-1 => return Err(StreamError::ReadCountNegative.into()),
+                    // Redis's own count may have overflowed.
+                    ..-1 if !cx.is_replayed() => return Err(StreamError::ReadCountNegative.into()),
                     count => count.try_into().ok(),
                 };
             } else {
@@ -56,7 +57,8 @@ impl Options {
 
 pub fn create(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, name, id, option_count) = (args.key(), args.bytes(), args.bytes(), args.len());
-    let options = Options::parse(args, true)?;
+    let options = Options::parse(cx, args, true)?;
+    let retention = cx.config().stream_idmp;
     let mut stream = if options.makes_stream { cx.write_or_create(key)? } else { open(cx, key)? };
     if option_count > 3 {
         return Err(args.wrong_subcommand());
@@ -66,9 +68,10 @@ pub fn create(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     groups.create(name, options.progress(last_id, entries)).ok_or(StreamError::GroupExists)?;
     let created = event("xgroup-create");
     if stream.is_new() {
+        stream.configure(retention);
         stream.changed(created);
     } else {
-        stream.changed_unnoticed();
+        stream.changed_unnoticed(1);
         stream.notify(created);
     }
     reply.ok();
@@ -77,7 +80,7 @@ pub fn create(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
 
 pub fn set_id(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, name, id, option_count) = (args.key(), args.bytes(), args.bytes(), args.len());
-    let options = Options::parse(args, false)?;
+    let options = Options::parse(cx, args, false)?;
     let mut stream = open(cx, key)?;
     let (entries, groups) = stream.parts_mut();
     let group = groups.get_mut(name).ok_or_else(|| StreamError::no_group(key, name))?;
@@ -86,7 +89,7 @@ pub fn set_id(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     }
     let last_id = if id == b"$" { entries.last_id } else { ids::parse_or_extreme(id, 0)? };
     group.progress = options.progress(last_id, entries);
-    stream.changed_quietly();
+    stream.changed_quietly(1);
     stream.notify(event("xgroup-setid"));
     reply.ok();
     Ok(())
@@ -98,7 +101,7 @@ pub fn destroy(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
     reply.integer(garbage.is_some());
     if let Some(garbage) = garbage {
         stream.discard(garbage);
-        stream.changed_quietly();
+        stream.changed_quietly(1);
         stream.notify(event("xgroup-destroy"));
     }
     Ok(())
@@ -109,7 +112,7 @@ pub fn create_consumer(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> 
     let mut stream = open(cx, key)?;
     let is_new = group_mut(&mut stream, key, name)?.create_consumer(args.bytes(), now_ms);
     if is_new {
-        stream.changed_unnoticed();
+        stream.changed_unnoticed(1);
         stream.notify(CONSUMER_CREATED);
     }
     reply.integer(is_new);
@@ -123,7 +126,7 @@ pub fn delete_consumer(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> 
     if held_count.is_some() {
         stream.discard(garbage);
         // Running the consumer's own blocked read again would bring it back.
-        stream.changed_unnoticed();
+        stream.changed_unnoticed(1);
         stream.notify(event("xgroup-delconsumer"));
     }
     reply.integer(held_count.unwrap_or(0));

@@ -12,22 +12,13 @@ use crate::error::StreamError;
 const ALL_IDS: RangeInclusive<StreamId> = StreamId::MIN..=StreamId::MAX;
 const DEFAULT_FULL_COUNT: usize = 10;
 
-/// Clients expect the fields of idempotent `XADD`. These are Redis's for a stream that has never
-/// seen one, as is true of every stream here.
-const IDEMPOTENCE_FIELDS: [(&str, i64); 6] = [
-    ("idmp-duration", 100),
-    ("idmp-maxsize", 100),
-    ("pids-tracked", 0),
-    ("iids-tracked", 0),
-    ("iids-added", 0),
-    ("iids-duplicates", 0),
-];
-const COMMON_FIELD_COUNT: usize = 7 + IDEMPOTENCE_FIELDS.len();
+const COMMON_FIELD_COUNT: usize = 13;
 
 pub fn stream(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let now_ms = cx.now_ms();
     let stream = cx.read::<Stream>(args.key())?.ok_or(Error::NoSuchKey)?;
     if args.is_empty() {
-        describe_briefly(stream, reply);
+        describe_briefly(stream, now_ms, reply);
         return Ok(());
     }
     let count = match (args.flag("FULL"), args.len()) {
@@ -38,7 +29,7 @@ pub fn stream(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         },
         _ => return Err(args.wrong_subcommand()),
     };
-    describe_fully(stream, count, reply);
+    describe_fully(stream, now_ms, count, reply);
     Ok(())
 }
 
@@ -71,10 +62,10 @@ pub fn consumers(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result
     Ok(())
 }
 
-fn describe_briefly(stream: &Stream, reply: &mut Reply) {
+fn describe_briefly(stream: &Stream, now_ms: u64, reply: &mut Reply) {
     let entries = stream.entries();
     reply.map(COMMON_FIELD_COUNT + 3);
-    common_fields(entries, reply);
+    common_fields(stream, now_ms, reply);
     field(reply, "groups").integer(stream.groups().len());
     for (name, entry) in [("first-entry", entries.first()), ("last-entry", entries.last())] {
         match entry {
@@ -85,10 +76,10 @@ fn describe_briefly(stream: &Stream, reply: &mut Reply) {
 }
 
 /// Lists up to `count` entries of the stream, and of each pending list.
-fn describe_fully(stream: &Stream, count: usize, reply: &mut Reply) {
+fn describe_fully(stream: &Stream, now_ms: u64, count: usize, reply: &mut Reply) {
     let entries = stream.entries();
     reply.map(COMMON_FIELD_COUNT + 2);
-    common_fields(entries, reply);
+    common_fields(stream, now_ms, reply);
     replies::list(field(reply, "entries"), entries.range(ALL_IDS).take(count), replies::entry);
     field(reply, "groups").array(stream.groups().len());
     for (name, group) in stream.groups().iter() {
@@ -96,13 +87,12 @@ fn describe_fully(stream: &Stream, count: usize, reply: &mut Reply) {
         field(reply, "name").bulk(name);
         progress_fields(group, entries, reply);
         field(reply, "pel-count").integer(group.pending_len());
-        // Only `XNACK` makes a pending entry that no consumer holds.
-        field(reply, "nacked-count").integer(0);
+        field(reply, "nacked-count").integer(group.released().count());
         field(reply, "pending").array(group.pending_len().min(count));
         for (id, delivery) in group.pending(ALL_IDS).take(count) {
             reply.array(4);
             reply.bulk(id.text());
-            reply.bulk(&delivery.consumer);
+            reply.bulk(delivery.consumer.as_deref().unwrap_or_default());
             reply.integer(delivery.time_ms);
             reply.integer(delivery.count);
         }
@@ -134,7 +124,8 @@ fn describe_consumer(
     }
 }
 
-fn common_fields(entries: &Entries, reply: &mut Reply) {
+fn common_fields(stream: &Stream, now_ms: u64, reply: &mut Reply) {
+    let entries = stream.entries();
     field(reply, "length").integer(entries.len());
     field(reply, "radix-tree-keys").integer(entries.node_count());
     // The index is not a radix tree. This counts its leaves and one root.
@@ -143,9 +134,14 @@ fn common_fields(entries: &Entries, reply: &mut Reply) {
     field(reply, "max-deleted-entry-id").bulk(entries.max_deleted_id.text());
     field(reply, "entries-added").integer(entries.added_count);
     field(reply, "recorded-first-entry-id").bulk(entries.first_id().text());
-    for (name, value) in IDEMPOTENCE_FIELDS {
-        field(reply, name).integer(value);
-    }
+    let mut producers = stream.producers().cloned().unwrap_or_default();
+    producers.forget_expired(now_ms);
+    field(reply, "idmp-duration").integer(producers.retention().duration_s);
+    field(reply, "idmp-maxsize").integer(producers.retention().max_len);
+    field(reply, "pids-tracked").integer(producers.iter().len());
+    field(reply, "iids-tracked").integer(producers.iid_count());
+    field(reply, "iids-added").integer(producers.added_count);
+    field(reply, "iids-duplicates").integer(producers.duplicate_count);
 }
 
 fn progress_fields(group: &Group, entries: &Entries, reply: &mut Reply) {

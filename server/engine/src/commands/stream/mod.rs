@@ -4,12 +4,15 @@ mod add;
 mod claim;
 mod delete;
 mod groups;
+pub(super) mod guarded;
+mod idempotence;
 mod ids;
 mod info;
 mod pending;
 mod read;
 mod read_group;
 mod recipient;
+mod release;
 mod replies;
 mod trim;
 
@@ -27,7 +30,9 @@ const fn event(name: &'static str) -> Event {
 }
 
 pub fn family() -> Family {
-    let commands = [write_rows(), read_rows(), consumer_rows(), group_rows(), info_rows()].concat();
+    let commands =
+        [write_rows(), producer_rows(), read_rows(), consumer_rows(), group_rows(), info_rows()]
+            .concat();
     Family { group: "stream", categories: Categories::STREAM, commands }
 }
 
@@ -44,7 +49,7 @@ fn write_rows() -> Vec<Command> {
         Command::new("xadd", -5, add::xadd)
             .about(
                 "5.0.0",
-                "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] \
+                "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO pid|IDMP pid iid] \
                  [(MAXLEN [=|~] length:int|MINID [=|~] min-id) [LIMIT count:int]] \
                  (*|id) (field value)...",
                 "Appends an entry to a stream, and may trim it.",
@@ -80,6 +85,23 @@ fn write_rows() -> Vec<Command> {
                 "key last-id [ENTRIESADDED entries-added:int] [MAXDELETEDID max-deleted-id]",
                 "Sets a stream's last id and its counters.",
             )
+            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
+            .keys(KeySpec::at(1, UPDATES)),
+    ]
+}
+
+fn producer_rows() -> Vec<Command> {
+    vec![
+        Command::new("xcfgset", -2, idempotence::xcfgset)
+            .about(
+                "8.6.0",
+                "key [IDMP-DURATION duration:int] [IDMP-MAXSIZE maxsize:int]",
+                "Sets for how many seconds a stream remembers a producer's messages, and how many.",
+            )
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, UPDATES)),
+        Command::new("xidmprecord", 5, idempotence::xidmprecord)
+            .about("8.6.2", "key pid iid id", "Remembers an entry as a producer's message.")
             .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
             .keys(KeySpec::at(1, UPDATES)),
     ]
@@ -125,6 +147,14 @@ fn consumer_rows() -> Vec<Command> {
             .key_finder(read::find_keys),
         Command::new("xack", -4, pending::xack)
             .about("5.0.0", "key group id...", "Takes entries off a group's pending list.")
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, UPDATES)),
+        Command::new("xnack", -7, release::xnack)
+            .about(
+                "8.8.0",
+                "key group (SILENT|FAIL|FATAL) IDS numids:int id... [RETRYCOUNT count:int] [FORCE]",
+                "Gives pending entries back, for any consumer to claim at once.",
+            )
             .flags(Flags::WRITE | Flags::FAST)
             .keys(KeySpec::at(1, UPDATES)),
         Command::new("xackdel", -6, delete::xackdel)

@@ -20,11 +20,14 @@ pub fn xack(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
         ids.retain(|id| group.acknowledge(*id));
     }
     reply.integer(ids.len());
+    if !ids.is_empty() {
+        stream.changed_unnoticed(ids.len());
+    }
     propagate_acknowledgements(&mut stream, key, name, ids.into_iter());
     Ok(())
 }
 
-/// Reports that `ids`, if there are any, have left a group's pending list.
+/// Propagates that `ids`, if there are any, have left a group's pending list.
 pub fn propagate_acknowledgements(
     stream: &mut Edit<Stream>,
     key: &[u8],
@@ -32,7 +35,6 @@ pub fn propagate_acknowledgements(
     ids: impl ExactSizeIterator<Item = StreamId>,
 ) {
     if ids.len() > 0 {
-        stream.changed_unnoticed();
         stream
             .effect(|effect| _ = effect.args([b"XACK", key, group]).args(ids.map(StreamId::text)));
     }
@@ -77,12 +79,14 @@ impl<'a> Selection<'a> {
     ) {
         let chosen = pending
             .take_while(|(id, _)| *id <= self.end)
-            .filter(|(_, delivery)| delivery.idle_ms(now_ms) >= self.min_idle_ms);
+            .filter(|(_, delivery)| delivery.has_idled(self.min_idle_ms, now_ms));
         replies::list(reply, chosen.take(self.count), |reply, (id, delivery)| {
             reply.array(4);
             reply.bulk(id.text());
-            reply.bulk(&delivery.consumer);
-            reply.integer(delivery.idle_ms(now_ms));
+            reply.bulk(delivery.consumer.as_deref().unwrap_or_default());
+            reply.integer(
+                delivery.consumer.as_ref().map_or(-1, |_| delivery.idle_ms(now_ms) as i64),
+            );
             reply.integer(delivery.count);
         });
     }

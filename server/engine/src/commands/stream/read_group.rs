@@ -36,6 +36,7 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Resul
                 return true;
             }
             let has_entries = may_take && deliver(turn, &options, reply);
+            turn.change_count += usize::from(has_entries);
             if may_take && !has_entries {
                 retry_ms = retry_ms.into_iter().chain(next_claim_ms(turn, &options)).min();
             }

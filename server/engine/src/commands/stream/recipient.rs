@@ -4,7 +4,7 @@
 //! for each entry, and an `XGROUP SETID` for the group's progress.
 
 use rondo_store::Stream;
-use rondo_store::stream::{Entries, Group, StreamId};
+use rondo_store::stream::{COUNT_MAX, Entries, Group, StreamId};
 use smallvec::SmallVec;
 
 use super::groups::CONSUMER_CREATED;
@@ -39,6 +39,8 @@ pub struct Turn<'t> {
     is_active: bool,
     /// The pending ids that were dropped, because their entries are gone.
     pub dropped: Ids,
+    /// For the `save` rules.
+    pub change_count: usize,
 }
 
 impl Turn<'_> {
@@ -60,12 +62,12 @@ impl Turn<'_> {
     pub fn drop_pending(&mut self, id: StreamId) {
         if self.group.acknowledge(id) {
             self.dropped.push(id);
+            self.change_count += 1;
         }
     }
 
     fn record(&mut self, id: StreamId, time_ms: u64, delivery_count: u64) {
-        // A replica reads the count as a signed number.
-        let delivery_count = delivery_count.min(i64::MAX as u64);
+        let delivery_count = delivery_count.min(COUNT_MAX);
         self.group.assign(id, self.consumer, time_ms, delivery_count);
         self.assignments.push(Assignment { id, time_ms, delivery_count });
     }
@@ -84,11 +86,19 @@ impl Recipient<'_> {
         let group = groups.get_mut(name).ok_or_else(|| StreamError::no_key_or_group(key, name))?;
         let (old_progress, is_new) = (group.progress, group.create_consumer(consumer, now_ms));
         let (assignments, dropped) = Default::default();
-        let mut turn =
-            Turn { entries, group, consumer, now_ms, assignments, is_active: false, dropped };
+        let mut turn = Turn {
+            entries,
+            group,
+            consumer,
+            now_ms,
+            assignments,
+            is_active: false,
+            dropped,
+            change_count: 0,
+        };
         let result = body(&mut turn);
 
-        let Turn { group, assignments, is_active, dropped, .. } = turn;
+        let Turn { group, assignments, is_active, dropped, change_count, .. } = turn;
         if let Some(consumer) = group.consumer_mut(consumer) {
             consumer.seen_ms = now_ms;
             consumer.active_ms = is_active.then_some(now_ms).or(consumer.active_ms);
@@ -110,14 +120,16 @@ impl Recipient<'_> {
         }
         if is_active || progress != old_progress {
             // Those who wait to claim must work out anew when an entry will be idle enough.
-            stream.changed_quietly();
+            stream.changed_quietly(change_count);
+        } else if change_count > 0 {
+            stream.changed_unnoticed(change_count);
         }
         Ok(result)
     }
 
     /// A propagated claim creates the consumer by itself.
     fn report_creation(self, stream: &mut Edit<Stream>, is_empty_handed: bool) {
-        stream.changed_unnoticed();
+        stream.changed_unnoticed(1);
         stream.notify(CONSUMER_CREATED);
         if is_empty_handed {
             let names = [self.key, self.group, self.consumer];

@@ -82,7 +82,7 @@ pub struct Trimming {
 }
 
 impl Trimming {
-    /// Trims and reports it, unless there is nothing to remove. The caller propagates the trim.
+    /// Trims and reports it, unless there is nothing to remove. The caller counts and propagates it.
     pub fn apply(self, stream: &mut Edit<Stream>, key: &[u8]) -> Option<Trimmed> {
         let (mut garbage, mut released) = (Garbage::default(), Released::default());
         let (entries, groups) = stream.parts_mut();
@@ -100,7 +100,7 @@ impl Trimming {
             return None;
         }
         stream.discard(garbage);
-        stream.changed(event("xtrim"));
+        stream.changed_by(event("xtrim"), 0);
         released.propagate(stream, key);
         Some(Trimmed { removed_count, len: stream.entries().len(), holes })
     }
@@ -118,6 +118,11 @@ impl Trimmed {
     /// end. [`Trimmed::propagate_holes`] has to follow.
     pub fn write_options(&self, effect: &mut Effect) {
         effect.args(["MAXLEN", "="]).integer(self.len + self.holes.len());
+    }
+
+    pub fn propagate(&self, stream: &mut Edit<Stream>, key: &[u8]) {
+        stream.effect(|effect| self.write_options(effect.arg("XTRIM").arg(key)));
+        self.propagate_holes(stream, key);
     }
 
     /// Only Redis 8.2 and later know `ACKED`.
@@ -139,8 +144,8 @@ pub fn xtrim(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
     let trimming = options.finish(cx)?.ok_or(StreamError::NoThreshold)?;
     let trimmed = cx.write::<Stream>(key)?.and_then(|mut stream| {
         let trimmed = trimming.apply(&mut stream, key)?;
-        stream.effect(|effect| trimmed.write_options(effect.arg("XTRIM").arg(key)));
-        trimmed.propagate_holes(&mut stream, key);
+        stream.changed_unnoticed(trimmed.removed_count);
+        trimmed.propagate(&mut stream, key);
         Some(trimmed)
     });
     reply.integer(trimmed.map_or(0, |trimmed| trimmed.removed_count));

@@ -46,7 +46,7 @@ pub fn getdel(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
 }
 
 pub fn getex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, options) = (args.key(), Options::parse(args, Dialect::Getex)?);
+    let (key, options) = (args.key(), Options::parse(cx, args, Dialect::Getex)?);
     // Of a missing key it is only a read.
     cx.spare_leases();
     if !reply_string(cx, key, reply)? {

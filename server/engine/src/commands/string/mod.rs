@@ -2,6 +2,7 @@
 
 mod comparison;
 mod get;
+mod increx;
 mod lcs;
 mod number;
 mod options;
@@ -9,7 +10,7 @@ mod range;
 mod set;
 
 pub use options::{Dialect, Options};
-pub use range::Span;
+pub use range::{Span, max_len};
 pub use set::{SET, store_until};
 
 use super::deadline::Unit;
@@ -143,6 +144,13 @@ fn edits() -> Vec<Command> {
             "2.6.0",
             "key increment:double",
             "Adds to a floating-point number.",
+        ),
+        counter("increx", -2, increx::increx).about(
+            "8.8.0",
+            "key [BYFLOAT increment:double|BYINT increment:int] [SATURATE] [LBOUND bound:double] \
+             [UBOUND bound:double] [EX seconds:int|PX milliseconds:int|EXAT unix-seconds:time\
+             |PXAT unix-milliseconds:time|PERSIST] [ENX]",
+            "Adds to a number within bounds, and changes its deadline.",
         ),
         row("append", 3, range::append, KeyFlags::INSERT)
             .about("2.0.0", "key value", "Adds bytes to the end of a string.")

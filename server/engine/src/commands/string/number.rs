@@ -8,8 +8,8 @@ use crate::commands::prelude::*;
 use crate::context::Deadline;
 use crate::error::StringError;
 
-const INCRBY: Event = Event::new(EventClasses::STRING, "incrby");
-const INCRBYFLOAT: Event = Event::new(EventClasses::STRING, "incrbyfloat");
+pub const INCRBY: Event = Event::new(EventClasses::STRING, "incrby");
+pub const INCRBYFLOAT: Event = Event::new(EventClasses::STRING, "incrbyfloat");
 
 pub fn incr(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     add(cx, args.key(), 1, reply)
@@ -54,6 +54,6 @@ pub fn incrbyfloat(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Resu
 
 /// No number is longer than a chunk, so a long string is refused without being copied.
 #[inline]
-fn parse_with<T>(parse: impl FnOnce(&[u8]) -> Option<T>, text: Text) -> Option<T> {
+pub fn parse_with<T>(parse: impl FnOnce(&[u8]) -> Option<T>, text: Text) -> Option<T> {
     if text.len() > CHUNK_BYTES { None } else { parse(&text.contiguous()) }
 }

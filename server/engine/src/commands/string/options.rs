@@ -38,11 +38,14 @@ pub struct Options<'a> {
 impl<'a> Options<'a> {
     /// An option may be repeated, and its last value counts. As in Redis, `NX` or `XX` may follow
     /// a comparison but not come before one.
-    pub fn parse(args: &mut Args<'a>, dialect: Dialect) -> Result<Self> {
+    pub fn parse(cx: &Context, args: &mut Args<'a>, dialect: Dialect) -> Result<Self> {
         let mut options = Options::default();
         while !args.is_empty() {
             match Word::parse(args).filter(|word| word.belongs_to(dialect)) {
-                Some(word) if options.admits(word) => options.add(word, args)?,
+                // A peer turns the last of several times into `PXAT`, and leaves the others in.
+                Some(word) if options.admits(word) || cx.is_replayed() => {
+                    options.add(word, args)?
+                }
                 _ => return Err(Error::Syntax),
             }
         }

@@ -29,7 +29,7 @@ fn set_with_options(
     args: &mut Args,
     reply: &mut Reply,
 ) -> Result<()> {
-    let options = Options::parse(args, Dialect::Set)?;
+    let options = Options::parse(cx, args, Dialect::Set)?;
     let deadline = options.deadline(cx, args)?.unwrap_or(Deadline::Never);
     if options.gets {
         reply_string(cx, key, reply)?;
@@ -96,7 +96,7 @@ pub fn msetex(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         count => Ok(count as usize),
     }?;
     let pairs = Args::new(args.command(), args.split(key_count * 2)).pairs()?;
-    let options = Options::parse(args, Dialect::Msetex)?;
+    let options = Options::parse(cx, args, Dialect::Msetex)?;
     let deadline = options.deadline(cx, args)?.unwrap_or(Deadline::Never);
     let is_allowed = options.must_exist.is_none_or(|must_exist| {
         pairs.clone().all(|(key, _)| cx.existing(key).is_some() == must_exist)
@@ -146,7 +146,7 @@ pub fn store_until(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadlin
 }
 
 /// Propagates a `SET` with no condition and an absolute deadline, whatever the command was.
-fn propagate(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
+pub fn propagate(cx: &mut Context, key: &[u8], value: &[u8], deadline: Deadline) {
     cx.effect(|effect| {
         effect.arg("SET").arg(key).arg(value);
         match deadline {

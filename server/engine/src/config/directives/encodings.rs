@@ -29,6 +29,10 @@ pub const ROWS: &[Directive] = directives! {
         "The size at which a stream starts a new node.";
     "stream-node-max-entries" => limits.stream_node_max_entries: COUNT, Mutable,
         "The number of entries at which a stream starts a new node.";
+    "stream-idmp-duration" => stream_idmp.duration_s: Integer(1, 86_400), Mutable,
+        "The seconds for which a new stream remembers an idempotent producer's messages.";
+    "stream-idmp-maxsize" => stream_idmp.max_len: Integer(1, 10_000), Mutable,
+        "How many of each idempotent producer's messages a new stream remembers.";
     "hll-sparse-max-bytes" => limits.hll_sparse_max_bytes: BYTES, Mutable,
         "The size past which a HyperLogLog turns dense.";
 };

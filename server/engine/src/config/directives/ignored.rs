@@ -112,10 +112,6 @@ pub const ROWS: &[Directive] = ignored! {
     "a snapshot of an unknown version is always refused" {
         "rdb-version-check": text = "strict",
     }
-    "streams have no idempotent producers" {
-        "stream-idmp-duration": number = "100",
-        "stream-idmp-maxsize": number = "100",
-    }
     "strings are compared byte by byte" {
         "locale-collate": text = "",
     }
