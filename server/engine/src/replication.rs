@@ -48,6 +48,8 @@ pub struct Introduction {
     pub wants_snapshot_only: bool,
     /// It reads field deadlines in the form of Valkey 9.
     pub takes_valkey_flavor: bool,
+    /// It is Redis 8, which is taken to read streams in their newest form.
+    pub takes_newest_streams: bool,
 }
 
 /// The arguments of `PSYNC`.

@@ -41,6 +41,7 @@ impl Replicator {
             // All replicas that will share the snapshot have to be known first.
             cx.drain_journal();
             let mut options = cx.config().disk.rdb.for_replicas();
+            options.has_newest_streams = this.hub().may_use_newest_streams();
             if this.hub().may_use_valkey_flavor() {
                 options.flavor = Flavor::Valkey;
             }

@@ -114,6 +114,10 @@ impl<T: Typed> Edit<'_, '_, T> {
         self.cx.notify(self.place.key, event);
     }
 
+    pub fn config(&self) -> &crate::config::Config {
+        self.cx.config()
+    }
+
     pub fn stats(&mut self) -> &mut crate::stats::Stats {
         self.cx.stats()
     }

@@ -168,13 +168,6 @@ impl Context<'_> {
         has_removed
     }
 
-    /// The longest string that a command may make. A master or a file may have had a higher limit.
-    #[inline]
-    pub fn string_max_bytes(&self) -> usize {
-        let limit_bytes = self.config().proto_max_bulk_len;
-        if self.is_replayed() { limit_bytes.max(BULK_MAX_BYTES) } else { limit_bytes }
-    }
-
     fn replay_call(
         &mut self,
         passage: &Passage,

@@ -137,7 +137,7 @@ fn unsound_values_are_refused_with_their_key_and_offset() {
     let repeated_id = "2 0 1 f 0 2 0 0 a 4 2 0 0 b 4";
     for (code, value, offset, expected) in [
         (0, b"\xc3\x02\x05\x20\x00".into(), 12, "a compressed string is damaged"),
-        (0, b"\x81\x01\0\0\0\0\0\0\0".into(), 12, "a string claims 4 GiB or more"),
+        (0, b"\x81\x01\0\0\0\0\0\0\0".into(), 12, "a string claims more than 1 TiB"),
         (0, b"\x80\x7f\0\0\0".into(), 12, "the data ends too early"),
         (2, b"\x02\x011\xc0\x01".into(), 15, "a set has a member twice"),
         (3, b"\x01\x01a\xfd".into(), 15, "a score is not a number"),

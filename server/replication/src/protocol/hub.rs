@@ -258,6 +258,10 @@ impl<P: Peer> Hub<P> {
         self.waiting().all(|replica| replica.introduction.takes_valkey_flavor)
     }
 
+    pub fn may_use_newest_streams(&self) -> bool {
+        self.waiting().all(|replica| replica.introduction.takes_newest_streams)
+    }
+
     /// A snapshot begins at this point of the stream, for all who wait. No other is under way.
     pub fn begin_transfer(&mut self) -> Shipment {
         let mark = self.may_go_diskless().then(|| self.history.random_id());

@@ -58,7 +58,7 @@ impl Comparison {
 
     fn change_counts(&mut self) -> Vec<i64> {
         let clients = [&mut self.oracle].into_iter().chain(&mut self.subjects);
-        clients.map(|client| client.info("rdb_changes_since_last_save").parse().unwrap()).collect()
+        clients.map(change_count).collect()
     }
 
     pub fn call(&mut self, request: Request) -> Outcome<Frame> {
@@ -157,6 +157,13 @@ impl Comparison {
         }
         self.pipeline(&reads).map(drop)
     }
+}
+
+/// One section is much cheaper than all of `INFO`.
+fn change_count(client: &mut Client) -> i64 {
+    let info = client.call("INFO persistence").text();
+    let count = info.lines().find_map(|line| line.strip_prefix("rdb_changes_since_last_save:"));
+    count.unwrap().parse().unwrap()
 }
 
 #[track_caller]

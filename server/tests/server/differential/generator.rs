@@ -23,6 +23,7 @@ const FILLERS: &[&str] = &[
     "xadd",
     "xgroup|create",
     "xreadgroup",
+    "xidmprecord",
     "function|load",
 ];
 /// Lua passes no more arguments than it has registers.

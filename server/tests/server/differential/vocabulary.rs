@@ -235,6 +235,9 @@ impl Vocabulary {
                 self.newest_stream_ms += 1;
                 self.newest_stream_ms.to_string() + &self.pick(" -0 -* -* -1")
             }
+            ("xidmprecord" | "xnack", "id") if self.chance(80) => {
+                (self.newest_stream_ms - self.rng.u64(..6)).to_string()
+            }
             ("xreadgroup", "id") if self.chance(70) => ">".into(),
             ("xread", "id") if self.chance(30) => self.pick("$ +"),
             (_, "start") if self.chance(50) => "-".into(),

@@ -1,6 +1,7 @@
 //! Snapshots and the append-only file, with real files, real kills and the real peers.
 
 mod damage;
+mod extremes;
 mod faults;
 mod log;
 mod payloads;

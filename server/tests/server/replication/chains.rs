@@ -26,9 +26,7 @@ fn redis_to_rondo_to_redis() {
 
 #[test]
 fn rondo_to_rondo_to_valkey() {
-    // Valkey refuses a hexadecimal score.
-    let has_hexadecimal = |request: &Request| request.words.iter().any(|it| it.ends_with(b"0x10"));
-    run(&[rondo(5, LAYOUT), rondo(2, LAYOUT), valkey(LAYOUT)], has_hexadecimal);
+    run(&[rondo(5, LAYOUT), rondo(2, LAYOUT), valkey(LAYOUT)], |_| false);
 }
 
 #[test]
@@ -62,8 +60,11 @@ fn run(chain @ [head, middle, tail]: &[Server; 3], is_left_out: fn(&Request) -> 
     follow(middle, head);
     follow(tail, middle);
     let mut failure_count = 0;
+    let is_rondo = head.log().contains("Rondo");
+    let is_left_out =
+        |request: &Request| is_left_out(request) || !is_rondo && is_undefined(request);
     for seed in chosen_seeds().unwrap_or(SEEDS) {
-        let mut workload = Workload::new(head, seed, is_left_out);
+        let mut workload = Workload::new(head, seed, &is_left_out);
         for batch in 0..BATCHES_PER_SEED {
             workload.write_batch();
             match (batch, seed % 7) {
@@ -90,6 +91,18 @@ fn run(chain @ [head, middle, tail]: &[Server; 3], is_left_out: fn(&Request) -> 
     assert!(!chain.iter().any(|server| server.log().contains("== CRITICAL ==")));
     if chosen_seeds().is_none() {
         assert!(syncs(head)[1] > 0 && syncs(middle)[1] > 0, "no link has resumed");
+    }
+}
+
+/// A peer propagates these as they were given, though its own replica may get another result.
+fn is_undefined(request: &Request) -> bool {
+    match request.command.name {
+        // Among unequal scores, a range by name depends on the encoding.
+        "zremrangebylex" => true,
+        "zrangestore" => request.has("BYLEX"),
+        // It keeps to itself that a write which fails has still grown the string.
+        "bitfield" => request.has("FAIL"),
+        _ => false,
     }
 }
 

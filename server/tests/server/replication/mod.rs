@@ -3,6 +3,7 @@
 mod as_master;
 mod as_replica;
 mod chains;
+mod forms;
 mod moves;
 mod renames;
 mod roles;

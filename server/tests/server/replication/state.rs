@@ -85,10 +85,18 @@ impl Key<'_> {
             facts.extend(["name", "last-delivered-id"].map(|name| group.field(name).clone()));
             if self.is_exact {
                 let consumers = self.ask("XINFO CONSUMERS", &[name]);
-                facts.extend(consumers.items().iter().map(|it| it.field("name").clone()));
+                // On a server without `XNACK`, one with no name holds the released entries.
+                let names = consumers.items().iter().map(|it| it.field("name").clone());
+                facts.extend(names.filter(|name| !name.bytes().is_empty()));
             }
             for pending in self.ask("XPENDING", &[name, b"-", b"+", b"10000"]).items() {
                 let [id, consumer, _idle_ms, count] = pending.items() else { unreachable!() };
+                // Such a server cannot release an entry that has been deleted, and drops it.
+                if consumer.bytes().is_empty()
+                    && self.ask("XRANGE", &[id.bytes(); 2]).items().is_empty()
+                {
+                    continue;
+                }
                 facts.extend([id, consumer].map(Frame::clone));
                 facts.extend(self.is_exact.then(|| count.clone()));
             }

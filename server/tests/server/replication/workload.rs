@@ -17,10 +17,10 @@ const WAITS: &[&str] = &[
     "XREADGROUP GROUP g1 dave COUNT 2 BLOCK 0 STREAMS stream:0 >",
 ];
 
-pub struct Workload {
+pub struct Workload<'a> {
     generator: Generator,
     /// Whether a server of the chain lacks what a request needs.
-    is_left_out: fn(&Request) -> bool,
+    is_left_out: &'a dyn Fn(&Request) -> bool,
     writer: Client,
     /// Dropping them ends their waits.
     _waiters: Vec<Client>,
@@ -28,8 +28,8 @@ pub struct Workload {
     pub history: Vec<String>,
 }
 
-impl Workload {
-    pub fn new(master: &Server, seed: u64, is_left_out: fn(&Request) -> bool) -> Workload {
+impl<'a> Workload<'a> {
+    pub fn new(master: &Server, seed: u64, is_left_out: &'a dyn Fn(&Request) -> bool) -> Self {
         let mut writer = master.client();
         writer.check_all("FLUSHALL\nFUNCTION FLUSH\nXGROUP CREATE stream:0 g1 0 MKSTREAM");
         let wait = |line: &&str| {
@@ -46,7 +46,7 @@ impl Workload {
         let mut batch = Vec::new();
         while batch.len() < BATCH_LEN {
             let mut request = self.generator.request();
-            if is_unfit(&request) || (self.is_left_out)(&request) {
+            if request.command.name.ends_with("subscribe") || (self.is_left_out)(&request) {
                 continue;
             }
             let brief = self.generator.chance(2).then(|| brief_deadline(&request)).flatten();
@@ -64,17 +64,6 @@ impl Workload {
         batch.push(Request::new("echo", &[b"the batch is over"]));
         self.writer.send_raw(Vec::from_iter(batch.iter().flat_map(|it| encode(it.sent()))));
         while self.writer.read() != Frame::Bulk(b"the batch is over".into()) {}
-    }
-}
-
-fn is_unfit(request: &Request) -> bool {
-    match request.command.name {
-        // Among unequal scores, a range by name depends on the encoding.
-        "zremrangebylex" => true,
-        "zrangestore" => request.has("BYLEX"),
-        // Redis keeps to itself that a write which fails has still grown the string.
-        "bitfield" => request.has("FAIL"),
-        name => name.ends_with("subscribe"),
     }
 }
 

@@ -80,7 +80,7 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
         if let Some(payload) = newest {
             let ttl = deadline_ms.unwrap_or(0).to_string();
             let words: [&[u8]; _] = [ttl.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
-            cx.effect_for(Targets::REPLICAS, |effect| {
+            cx.effect_for(guarded::script_targets(cx.config()), |effect| {
                 guarded::write(effect, "RESTORE", key, &words)
             });
         }

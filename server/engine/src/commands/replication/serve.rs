@@ -78,6 +78,8 @@ fn read_option(args: &mut Args, introduction: &mut Introduction) -> Result<()> {
         let capability = args.bytes();
         introduction.takes_marked |= capability.eq_ignore_ascii_case(b"eof");
         introduction.takes_new_id |= capability.eq_ignore_ascii_case(b"psync2");
+        // Redis does not tell its version, but only 8.0 and later have this.
+        introduction.takes_newest_streams |= capability.eq_ignore_ascii_case(b"rdb-channel-repl");
     } else if args.flag("rdb-only") {
         introduction.wants_snapshot_only = args.integer_between(0, 1)? == 1;
     } else if args.flag("rdb-filter-only") {

@@ -2,17 +2,26 @@
 //!
 //! All replicas get the same bytes, and an older one drops a whole transaction for one command that
 //! it lacks. So such a command reaches replicas inside a script, whose `pcall` every server runs.
-//! The append-only file gets it as it is.
+//! The append-only file gets it as it is, and so do replicas where `EVAL` has been removed.
 
 use rondo_store::Stream;
 
+use crate::config::Config;
 use crate::context::Edit;
 use crate::effects::{Effect, Targets};
 
+/// Who is to get the script. All others get the command itself.
+pub fn script_targets(config: &Config) -> Targets {
+    let mut changes = config.renamed_commands.changes();
+    let lacks_eval = changes.any(|(name, command)| name.is_empty() && command.name == "eval");
+    if lacks_eval { Targets::empty() } else { Targets::REPLICAS }
+}
+
 /// Propagates `name key arguments...`.
 pub fn propagate(stream: &mut Edit<Stream>, name: &str, key: &[u8], arguments: &[&[u8]]) {
-    stream.effect_for(Targets::AOF, |effect| _ = effect.arg(name).arg(key).args(arguments));
-    stream.effect_for(Targets::REPLICAS, |effect| write(effect, name, key, arguments));
+    let scripted = script_targets(stream.config());
+    stream.effect_for(!scripted, |effect| _ = effect.arg(name).arg(key).args(arguments));
+    stream.effect_for(scripted, |effect| write(effect, name, key, arguments));
 }
 
 /// Writes the script that runs `name key arguments...` on the servers that can.

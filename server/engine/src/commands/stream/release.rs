@@ -7,7 +7,6 @@ use rondo_store::stream::{COUNT_MAX, StreamId};
 use super::{guarded, ids};
 use crate::commands::prelude::*;
 use crate::context::Edit;
-use crate::effects::Targets;
 use crate::error::{Quoted, StreamError};
 
 /// On a replica without `XNACK`, the entry goes to a consumer with no name, idle since 1970.
@@ -87,11 +86,12 @@ pub fn xnack(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
 }
 
 fn propagate(stream: &mut Edit<Stream>, key: &[u8], group: &[u8], id: StreamId, count: u64) {
-    stream.effect_for(Targets::AOF, |effect| {
+    let scripted = guarded::script_targets(stream.config());
+    stream.effect_for(!scripted, |effect| {
         effect.arg("XNACK").args([key, group]).args(["FAIL", "IDS", "1"]).arg(id.text());
         effect.arg("RETRYCOUNT").integer(count).arg("FORCE");
     });
-    stream.effect_for(Targets::REPLICAS, |effect| {
+    stream.effect_for(scripted, |effect| {
         guarded::write_script(effect, RELEASE_SCRIPT, key, &[group, id.text().as_ref()]);
         effect.integer(count);
     });
