@@ -6,9 +6,7 @@ use rondo_store::KeyHash;
 
 use super::{Context, Disposal, Place};
 use crate::effects::Targets;
-use crate::loading::{
-    BULK_MAX_BYTES, Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness,
-};
+use crate::loading::{Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness};
 use crate::position::Position;
 
 /// Enough lookups to overlap their cache misses.

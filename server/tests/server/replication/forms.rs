@@ -133,9 +133,10 @@ fn numbers_that_valkey_refuses_reach_it_as_their_outcome() {
 /// Each of these is propagated in a form that Rondo refuses from a client.
 #[test]
 fn forms_that_only_a_peer_accepts_are_followed() {
-    let common = "RPUSH list a b\nLSET list 4294967297 c => +OK\nZADD z 1 a
+    let common = "ZADD z 1 a
         SETBIT bits 0 1\nBITFIELD bits SET u8 #2305843009213693953 7 => [:0]";
-    let of_redis = "ZADD z 1.8e308 b 1e-325 c => :2\nMSETEX 1 k v EX 100 EX 900 => :1";
+    let of_redis = "RPUSH list a b\nLSET list 4294967297 c => +OK
+        ZADD z 1.8e308 b 1e-325 c => :2\nMSETEX 1 k v EX 100 EX 900 => :1";
     let of_valkey = "HSETEX h EX 100 EX 900 FIELDS 2 a 1 b 2 => :1
         HSETEX h XX KEEPTTL KEEPTTL FIELDS 1 a 3 => :1
         HEXPIRE h 1000 XX GT FIELDS 1 a => [:1]

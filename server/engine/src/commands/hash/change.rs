@@ -19,6 +19,8 @@ pub enum Change {
     ExpireNow,
     ExpireAt(u64),
     Persist,
+    /// `HPERSIST`, which the `save` rules see as one change however many fields it has.
+    PersistAsOne,
 }
 
 impl Change {
@@ -37,7 +39,8 @@ impl Change {
         match cx.write::<Hash>(key)? {
             Some(mut hash) => {
                 let changed = self.apply(&mut hash, names, admit);
-                self.report(&mut hash, key, &changed, changed.len());
+                let count = if self == Change::PersistAsOne { 1 } else { changed.len() };
+                self.report(&mut hash, key, &changed, count);
             }
             None => names.for_each(|_| _ = admit(None)),
         }
@@ -74,7 +77,7 @@ impl Change {
             match self {
                 Change::Remove | Change::ExpireNow => _ = hash.remove(name),
                 Change::ExpireAt(deadline_ms) => hash.set_deadline(name, Some(deadline_ms)),
-                Change::Persist => hash.set_deadline(name, None),
+                Change::Persist | Change::PersistAsOne => hash.set_deadline(name, None),
             }
             changed.push(name);
         }
@@ -88,7 +91,7 @@ impl Change {
         let (event_name, command) = match self {
             Change::Remove | Change::ExpireNow => ("hdel", "HDEL"),
             Change::ExpireAt(_) => ("hexpire", "HPEXPIREAT"),
-            Change::Persist => ("hpersist", "HPERSIST"),
+            Change::Persist | Change::PersistAsOne => ("hpersist", "HPERSIST"),
         };
         if self == Change::ExpireNow {
             hash.stats().expired_subkeys += names.len() as u64;
@@ -99,7 +102,7 @@ impl Change {
             if let Change::ExpireAt(deadline_ms) = self {
                 effect.integer(deadline_ms);
             }
-            if matches!(self, Change::ExpireAt(_) | Change::Persist) {
+            if command != "HDEL" {
                 effect.arg("FIELDS").integer(names.len());
             }
             effect.args(names);

@@ -48,7 +48,7 @@ pub fn hpersist(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
     let key = hash_key(cx, args)?;
     let names = only_fields(args)?;
     reply.array(names.len());
-    Change::Persist.apply_to_key(cx, key, names, |field| {
+    Change::PersistAsOne.apply_to_key(cx, key, names, |field| {
         let code =
             field.map_or(NO_FIELD, |field| field.deadline_ms.map_or(NO_DEADLINE, |_| CHANGED));
         reply.integer(code);

@@ -30,7 +30,7 @@ pub fn lset(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     let (limits, is_replayed) = (cx.limits(), cx.is_replayed());
     let mut list = cx.write::<List>(args.key())?.ok_or(Error::NoSuchKey)?;
     let index = args.integer()?;
-    // Redis and Valkey cut the index of a packed list to 32 bits, and propagate it whole.
+    // Redis cuts the index of a packed list to 32 bits, and propagates it whole.
     let cut_place = || place_of((index as i32).into(), list.len()).filter(|_| is_replayed);
     let place =
         place_of(index, list.len()).or_else(cut_place).ok_or(CollectionError::NoSuchIndex)?;
