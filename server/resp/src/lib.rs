@@ -16,6 +16,3 @@ pub use parser::{Parser, ProtocolError};
 pub use reply::{Protocol, Reply};
 pub use requests::{Arguments, Requests};
 pub use skimmer::{Head, Skimmer, name_word};
-
-/// The longest argument, whatever the caller allows. Names and elements have lengths of 32 bits.
-pub const BULK_MAX_BYTES: usize = u32::MAX as usize;

@@ -147,7 +147,8 @@ pub(crate) fn next_bulk(input: &[u8], at: usize, max_bytes: usize) -> Parsed<Spa
     match short_bulk(input, at) {
         Some(span) => Ok(Some(span)),
         None if at > input.len() => Ok(None),
-        None => bulk(input, at, max_bytes.min(crate::BULK_MAX_BYTES)),
+        // Names and elements have lengths of 32 bits, whatever the caller allows.
+        None => bulk(input, at, max_bytes.min(u32::MAX as usize)),
     }
 }
 

@@ -6,7 +6,9 @@ use rondo_store::KeyHash;
 
 use super::{Context, Disposal, Place};
 use crate::effects::Targets;
-use crate::loading::{Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness};
+use crate::loading::{
+    BULK_MAX_BYTES, Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness,
+};
 use crate::position::Position;
 
 /// Enough lookups to overlap their cache misses.
@@ -164,6 +166,17 @@ impl Context<'_> {
             });
         });
         has_removed
+    }
+
+    /// The longest string that a command may make. A master or a file may have had a higher limit.
+    #[inline]
+    pub fn string_max_bytes(&self) -> usize {
+        if self.is_replayed() {
+            // A bit field may end a word past the limit, and a snapshot must still hold it.
+            rondo_rdb::STRING_MAX_BYTES - size_of::<u64>()
+        } else {
+            self.config().proto_max_bulk_len.min(BULK_MAX_BYTES)
+        }
     }
 
     fn replay_call(

@@ -17,7 +17,7 @@ pub use naming::Naming;
 pub use replay::{Witness, replay};
 pub(crate) use snapshot::Share;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
-pub(crate) use stream::Call;
+pub(crate) use stream::{BULK_MAX_BYTES, Call};
 pub use stream::{Damage, Flaw, Passage, StreamReader};
 
 use crate::{Context, Server, Task};

@@ -8,7 +8,7 @@ use rondo_store::Rope;
 use rondo_store::bits::{self, Operator};
 
 use super::prelude::*;
-use super::string::{SET, max_len};
+use super::string::SET;
 use crate::context::Disposal;
 use crate::error::BitmapError;
 
@@ -85,7 +85,7 @@ fn parse_offset(cx: &Context, digits: &[u8], step_bits: u32) -> Result<usize> {
         parse_i64(digits).ok_or(BitmapError::Offset)?.overflowing_mul(step_bits.into());
     // Redis lets the offset wrap around, and propagates it as it was given.
     let offset = usize::try_from(offset).ok().filter(|_| !has_wrapped || cx.is_replayed());
-    Ok(offset.filter(|offset| offset / 8 < max_len(cx)).ok_or(BitmapError::Offset)?)
+    Ok(offset.filter(|offset| offset / 8 < cx.string_max_bytes()).ok_or(BitmapError::Offset)?)
 }
 
 fn getbit(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -30,7 +30,7 @@ struct Match {
 }
 
 pub fn lcs(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let max_cells = super::max_len(cx) / REDIS_CELL_BYTES;
+    let max_cells = cx.string_max_bytes() / REDIS_CELL_BYTES;
     let entries = cx.lookup_each([args.key(), args.key()], Kind::ALL);
     let text = |index: usize| {
         entries[index]

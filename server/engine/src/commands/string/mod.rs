@@ -10,7 +10,7 @@ mod range;
 mod set;
 
 pub use options::{Dialect, Options};
-pub use range::{Span, max_len};
+pub use range::Span;
 pub use set::{SET, store_until};
 
 use super::deadline::Unit;

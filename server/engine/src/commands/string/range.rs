@@ -51,7 +51,7 @@ pub fn getrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 
 pub fn append(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, suffix) = (args.key(), args.bytes());
-    let max_len = max_len(cx);
+    let max_len = cx.string_max_bytes();
     if let Some(mut rope) = cx.write::<Rope>(key)? {
         check_len(rope.len() + suffix.len(), max_len)?;
         rope.append(suffix);
@@ -72,21 +72,12 @@ pub fn setrange(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
         reply.integer(old_len);
         return Ok(());
     }
-    check_len(offset + bytes.len(), max_len(cx))?;
+    check_len(offset + bytes.len(), cx.string_max_bytes())?;
     let mut rope = cx.write_or_create::<Rope>(key)?;
     rope.write_at(offset, bytes);
     rope.changed(SETRANGE);
     reply.integer(rope.len());
     Ok(())
-}
-
-/// How long a command may make a string. What a master has made is not held to this server's limit.
-pub fn max_len(cx: &Context) -> usize {
-    if cx.is_replayed() {
-        rondo_rdb::STRING_MAX_BYTES - size_of::<u64>()
-    } else {
-        cx.config().proto_max_bulk_len.min(rondo_resp::BULK_MAX_BYTES)
-    }
 }
 
 fn check_len(len: usize, max_len: usize) -> Result<()> {
