@@ -33,7 +33,8 @@ fn runs_the_named_suites_and_goes_on_after_one_fails() {
     let check = |should_succeed: bool, expected: &[&str]| {
         let (succeeded, text) = compare(&stand_in);
         if has_one_cpu() {
-            return assert!(text.contains("two CPUs are needed"), "{text}");
+            assert!(text.contains("two CPUs are needed"), "{text}");
+            return rondo_testkit::cannot_run("it needs two CPUs");
         }
         assert_eq!(succeeded, should_succeed, "{text}");
         assert!(expected.iter().all(|part| text.contains(part)), "{text}");

@@ -60,6 +60,9 @@ macro_rules! on_both_backends {
 
             #[test]
             fn io_uring() {
+                if let Err(error) = UringDriver::probe() {
+                    return rondo_testkit::cannot_run(&error.to_string());
+                }
                 $scenario(|mailbox| Box::new(UringDriver::new(mailbox).unwrap()));
             }
 

@@ -3,6 +3,7 @@
 mod authority;
 mod client;
 mod frame;
+mod host;
 pub mod namespace;
 mod server;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use authority::Authority;
 pub use client::{Client, call_on, encode, words};
 pub use frame::Frame;
+pub use host::cannot_run;
 pub use server::{Port, Server, on_shard_counts, startup_error};
 
 /// How long anything may take before a test fails. It is generous, for loaded machines.

@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
+use crate::cannot_run;
+
 /// The addresses are from a range that is kept for examples.
 pub const WEST: &str = "192.0.2.1";
 pub const EAST: &str = "192.0.2.2";
@@ -39,8 +41,17 @@ impl Drop for Namespace {
     }
 }
 
-/// Gives `None` if this host does not let a test make them.
+/// Gives `None`, through [`cannot_run`], if this host does not let a test make them.
+#[track_caller]
 pub fn linked_namespaces() -> Option<(Namespace, Namespace)> {
+    let namespaces = make_and_link();
+    if namespaces.is_none() {
+        cannot_run("it needs user and network namespaces, veth, unshare, nsenter and ip");
+    }
+    namespaces
+}
+
+fn make_and_link() -> Option<(Namespace, Namespace)> {
     let mut unshare = Command::new("unshare");
     unshare.args(["--user", "--map-root-user"]);
     let west = Namespace::make(unshare)?;

@@ -3,10 +3,12 @@
 use std::process::Command;
 use std::{fs, thread};
 
-use rondo_testkit::{Client, Server, startup_error, wait_until};
+use rondo_testkit::{
+    Authority, Client, Port, Server, call_on, cannot_run, startup_error, wait_until,
+};
 use serde_json::{Value, json};
 
-use crate::BINARY;
+use crate::{BINARY, tls};
 
 const EPERM: u32 = 1;
 const URING_CALLS: [&str; 3] = ["io_uring_setup", "io_uring_enter", "io_uring_register"];
@@ -48,6 +50,17 @@ fn assert_serves(server: &Server) {
     let mut client = server.client();
     client.check("SET key 1", "+OK");
     assert_eq!(client.call("GET key").text(), "1");
+}
+
+/// The other tests take whichever back end they get, so this one tells when that is never io_uring.
+#[test]
+fn auto_chooses_io_uring() {
+    if let Err(error) = rondo_net::UringDriver::probe() {
+        return cannot_run(&error.to_string());
+    }
+    let server = Server::start(BINARY, 2, &["--io-backend", "auto", "--appendonly", "yes"]);
+    assert_eq!(server.client().info("multiplexing_api"), "io_uring");
+    assert!(!server.log().contains("unavailable"), "{}", server.log());
 }
 
 #[test]
@@ -93,9 +106,18 @@ fn the_shipped_seccomp_profile_allows_all_that_the_server_does() {
     let is_ours = |group: &&Value| cfg!(target_arch = "x86_64") || group["includes"].is_null();
     let names = groups.filter(is_ours).flat_map(|group| group["names"].as_array().unwrap());
     let rules = names.map(|name| json!({ "syscall": name })).collect();
-    let start = || Server::start(BINARY, 2, &["--unixsocket", "socket", "--pidfile", "pid"]);
+    let (ours, port) = (Authority::generate(), Port::reserve());
+    let arguments = format!(
+        "--unixsocket socket --pidfile pid --tls-port {} --tls-ca-cert-dir {} {}",
+        port.number(),
+        ours.path(""),
+        ours.arguments().join(" ")
+    );
+    let start = || Server::start(BINARY, 2, &Vec::from_iter(arguments.split(' ')));
     let mut server = under_filter(rules, json!("allow"), json!("kill_process"), start);
     assert_serves(&server);
+    let mut secure = tls::open(&port, &tls::trusting(&ours, Some(&ours)));
+    assert_eq!(call_on(&mut secure, "PING").unwrap().text(), "PONG");
     assert!(server.client().call("INFO everything").text().contains("used_memory_rss"));
     assert!(!server.log().contains("kills") && !server.log().contains("unpinned"));
     server.signal("SIGTERM");

@@ -205,3 +205,37 @@ impl Gathered {
         self.messages.push((socket, tag, header));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// It needs no second thread, which valgrind would not run while the ring waits. It does not
+    /// look at the received bytes themselves, since valgrind cannot see the kernel write them.
+    #[test]
+    fn sends_of_any_shape_pass_through_every_buffer_and_back_after_shedding() {
+        let mut ring = match Ring::new() {
+            Ok(ring) => ring,
+            Err(error) => return rondo_testkit::cannot_run(&format!("no io_uring: {error}")),
+        };
+        let (near, far) = UnixStream::pair().unwrap();
+        ring.receive(far.as_fd(), 1);
+        for round in 0..600 {
+            let slices = Vec::from_iter((0..=round % 4).map(|index| vec![7; 1 + 6000 * index]));
+            let send = (near.as_fd(), 2, slices.iter().map(Vec::as_slice));
+            ring.enter([send].into_iter(), Some(Duration::from_secs(30)));
+            let mut received_bytes = 0;
+            ring.drain(|completion| {
+                assert_eq!((completion.tag, completion.continues), (1, true));
+                received_bytes += completion.received.to_vec().len();
+            });
+            assert_eq!(received_bytes, slices.concat().len());
+            if round % 100 == 0 {
+                ring.shed_buffers();
+            }
+        }
+    }
+}

@@ -119,9 +119,7 @@ fn the_bus_and_replication_run_over_tls() {
 
 #[test]
 fn a_master_in_a_minority_stops_taking_writes_and_rejoins() {
-    let Some((west, east)) = linked_namespaces() else {
-        return eprintln!("Skipped: this host does not let a test make network namespaces");
-    };
+    let Some((west, east)) = linked_namespaces() else { return };
     let places = [(&west, WEST), (&east, EAST), (&east, EAST), (&east, EAST)];
     let nodes = places.map(|(side, ip)| {
         Node::from_command(side.enter(Rondo.command()), &["--bind", ip, "--protected-mode", "no"])

@@ -7,9 +7,7 @@ use super::{Member, lose_patience, monitor, rondo, wait_for_discovery, wait_for_
 
 #[test]
 fn the_majority_replaces_a_master_that_is_cut_off() {
-    let Some((west, east)) = linked_namespaces() else {
-        return eprintln!("Skipped: this host does not let a test make network namespaces");
-    };
+    let Some((west, east)) = linked_namespaces() else { return };
     let master = Member::data_server(west.enter(rondo()), &["--bind", WEST]);
     let heir = Member::data_server(east.enter(rondo()), &["--bind", EAST]);
     master.call("SET before 1");
