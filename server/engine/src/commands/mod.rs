@@ -58,6 +58,7 @@ pub(crate) fn families() -> Vec<Family> {
         bloom::family(),
         client_control::family(),
         cluster::family(),
+        cluster::server_family(),
         config::family(),
         connection::family(),
         database::family(),

@@ -12,7 +12,7 @@ const EXCLUDED_ROWS: &[(&str, &str)] = &[
     ("command config info latency lolwut module role slowlog time", "describes the server"),
     ("function|stats hotkeys lastsave", "describes the server"),
     ("wait waitaof", "waits for replicas or a log, and there are none"),
-    ("cluster asking readonly readwrite", "is always refused outside a cluster"),
+    ("cluster asking readonly readwrite trimslots", "is always refused outside a cluster"),
     (
         "dump restore restore-asking function|dump function|restore",
         "equal values may have different payloads",

@@ -22,6 +22,22 @@ pub fn family() -> Family {
     Family { group: "cluster", categories: Categories::empty(), commands }
 }
 
+/// Redis lists this one with the server's commands.
+pub fn server_family() -> Family {
+    let commands = vec![
+        Command::new("trimslots", -5, peers::trim_slots)
+            .about(
+                "8.4.0",
+                "RANGES numranges:int (startslot:int endslot:int)...",
+                "Deletes the keys of slots that this node does not serve.",
+            )
+            .flags(Flags::WRITE)
+            .categories(Categories::KEYSPACE | Categories::DANGEROUS)
+            .way(Way::AllShards),
+    ];
+    Family { group: "server", categories: Categories::empty(), commands }
+}
+
 fn questions() -> Vec<Command> {
     let row = |name, since, summary| {
         Command::new(name, 2, ask_the_bus).about(since, "", summary).flags(ANYTIME).tips(VARIES)
@@ -122,15 +138,6 @@ fn about_keys() -> Vec<Command> {
             .about("9.0.0", "slot:int [ASYNC|SYNC]", "Deletes this node's keys in a slot.")
             .flags(Flags::WRITE | Flags::ADMIN | Flags::NO_ASYNC_LOADING)
             .categories(Categories::KEYSPACE)
-            .way(Way::AllShards),
-        Command::new("trimslots", -5, peers::trim_slots)
-            .about(
-                "8.4.0",
-                "RANGES numranges:int (startslot:int endslot:int)...",
-                "Deletes the keys of slots that this node does not serve.",
-            )
-            .flags(Flags::WRITE)
-            .categories(Categories::KEYSPACE | Categories::DANGEROUS)
             .way(Way::AllShards),
         Command::new("cluster|slot-stats", -4, stats::slot_stats)
             .about(
