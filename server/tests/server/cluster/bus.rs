@@ -64,9 +64,7 @@ fn subscribers_that_would_miss_messages_are_disconnected() {
 
 #[test]
 fn protected_mode_keeps_other_hosts_off_the_bus() {
-    let Some((west, east)) = linked_namespaces() else {
-        return eprintln!("Skipped: this host does not let a test make network namespaces");
-    };
+    let Some((west, east)) = linked_namespaces() else { return };
     let guarded = Node::from_command(west.enter(Rondo.command()), &["--bind", WEST]);
     let arguments = ["--bind", EAST, "--protected-mode", "no"];
     let stranger = Node::from_command(east.enter(Rondo.command()), &arguments);
