@@ -67,6 +67,14 @@ impl Client {
         self.try_read().expect("the server should reply")
     }
 
+    /// Whether anything has arrived that is not yet read.
+    pub fn has_input(&mut self) -> bool {
+        self.stream().set_nonblocking(true).expect("the socket should be open");
+        let is_silent = self.reader.fill_buf().is_err_and(|e| e.kind() == ErrorKind::WouldBlock);
+        self.stream().set_nonblocking(false).expect("the socket should be open");
+        !is_silent
+    }
+
     /// The next frame, if one starts to arrive in time.
     #[track_caller]
     pub fn read_within(&mut self, timeout: Duration) -> Option<Frame> {

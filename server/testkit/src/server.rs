@@ -97,9 +97,15 @@ impl Server {
     /// Kills the server if it runs, and starts `command` on the same port and directory.
     #[track_caller]
     pub fn restart(&mut self, command: Command, extra_args: &[&str]) {
+        self.respawn(command, extra_args);
+        self.wait_until_ready();
+    }
+
+    /// Like [`Server::restart`], without waiting until it is ready.
+    #[track_caller]
+    pub fn respawn(&mut self, command: Command, extra_args: &[&str]) {
         self.kill();
         self.process = Server::launch(command, &self.port, &self.dir, extra_args);
-        self.wait_until_ready();
     }
 
     /// Its port stays reserved.

@@ -2,6 +2,7 @@
 
 mod acl;
 mod admin;
+mod admission;
 mod auth;
 mod bad_input;
 mod bitmap;

@@ -33,7 +33,9 @@ pub(crate) enum Entry {
     Waiter,
     /// It is a script that is about to start. Only now are its flags certain, since a command
     /// just ahead of it may have loaded it.
-    ScriptStart,
+    ScriptStart {
+        in_transaction: bool,
+    },
     ScriptCall(ScriptState),
 }
 
@@ -99,7 +101,7 @@ impl Admission<'_> {
         let Admission { settings, client_flags, .. } = *self;
         let is_sent = matches!(entry, Entry::Direct | Entry::Queueing);
         let script = if let Entry::ScriptCall(script) = entry { Some(script) } else { None };
-        let is_scripted = script.is_some() || entry == Entry::ScriptStart;
+        let is_scripted = script.is_some() || matches!(entry, Entry::ScriptStart { .. });
 
         // May this client ask for it, and in this way?
         if is_sent && request.has(Flags::PROTECTED) {
@@ -114,7 +116,8 @@ impl Admission<'_> {
         if script.is_some() && request.has(Flags::NOSCRIPT) {
             return Err(ScriptError::NotAllowed.into());
         }
-        if is_scripted && !self.is_replayed && settings.is_stale() && request.lacks(Flags::STALE) {
+        let is_nested = script.is_some() || entry == Entry::ScriptStart { in_transaction: true };
+        if is_nested && !self.is_replayed && settings.is_stale() && request.lacks(Flags::STALE) {
             let in_call = script.map(|_| ScriptError::StaleCall.into());
             return Err(in_call.unwrap_or_else(|| ReplicationError::Stale.into()));
         }
@@ -151,19 +154,18 @@ impl Admission<'_> {
         if settings.is_read_only_replica() && request.has(Flags::WRITE) {
             return Err(ReplicationError::ReadOnly.into());
         }
-        // A script is one command to its client and cannot wait, so no later rule is for it.
-        if is_scripted {
-            let Some(_) = script else { return Ok(None) };
-            let refusal = |error| ScriptError::in_place_of(&error, request.name()).into();
-            return self.check_slot(request).map_err(refusal);
-        }
 
         // Do the connection and the server take this kind of command at present?
-        if self.is_in_subscribed_mode() && request.lacks(Flags::ALLOW_SUBSCRIBED) {
+        if is_sent && self.is_in_subscribed_mode() && request.lacks(Flags::ALLOW_SUBSCRIBED) {
             return Err(SessionError::Subscribed(request.name()).into());
         }
         if settings.is_stale() && request.lacks(Flags::STALE) {
             return Err(ReplicationError::Stale.into());
+        }
+        // A script is one command to its client and cannot wait, so no later rule is for it.
+        if is_scripted {
+            let refusal = |error| ScriptError::in_place_of(&error, request.name()).into();
+            return script.map_or(Ok(None), |_| self.check_slot(request).map_err(refusal));
         }
         if settings.is_loading && request.lacks(Flags::LOADING) {
             return Err(if is_sent {
@@ -263,7 +265,7 @@ impl Entry {
             Entry::Direct | Entry::Waiter => Some(Stage::Direct),
             Entry::Queueing => Some(Stage::Queueing),
             Entry::Exec => Some(Stage::Exec),
-            Entry::ScriptStart => None,
+            Entry::ScriptStart { .. } => None,
             Entry::ScriptCall(ScriptState { runner, .. }) => Some(Stage::Script { runner }),
         }
     }

@@ -62,9 +62,10 @@ impl<'a> Program<'a> {
             return Err(ScriptError::NoCluster.into());
         }
         let flags = declared.map_or(Flags::empty(), flags_for);
-        if cx.admission().mask(Entry::ScriptStart).catches(flags) {
+        let entry = Entry::ScriptStart { in_transaction: cx.is_nested() };
+        if cx.admission().mask(entry).catches(flags) {
             let no_arguments = Requests::default();
-            let verdict = cx.admit_now(Entry::ScriptStart, runner, &no_arguments.all(), flags);
+            let verdict = cx.admit_now(entry, runner, &no_arguments.all(), flags);
             // Outside a transaction, Redis knows a script's flags when it admits the command.
             let is_explained = declared.is_some() && cx.is_nested();
             verdict

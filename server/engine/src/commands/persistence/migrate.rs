@@ -76,8 +76,12 @@ impl<'a> Options<'a> {
 
 fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8], KeyFlags)) {
     request.split_front(1);
-    let keys = Options::parse(request).into_iter().flat_map(|options| options.keys);
-    keys.for_each(|key| visit(key, TAKES));
+    // With a bad option it is still refused for its key, by access control or a redirection.
+    let key_argument = request.clone().skip(2).take(1);
+    match Options::parse(request) {
+        Ok(options) => options.keys.for_each(|key| visit(key, TAKES)),
+        Err(_) => key_argument.for_each(|key| visit(key, TAKES)),
+    }
 }
 
 fn migrate(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -87,7 +87,7 @@ fn script_rows() -> Vec<Command> {
             .tips(UNTIL_ONE_SUCCEEDS),
         Command::new("script|load", 3, script::load)
             .about("2.6.0", "script", "Caches a script until SCRIPT FLUSH, and gives its digest.")
-            .flags(Flags::NOSCRIPT | Flags::STALE)
+            .flags(Flags::NOSCRIPT | Flags::STALE | Flags::ALONE)
             .way(Way::AllShards)
             .tips(BROADCAST),
     ]

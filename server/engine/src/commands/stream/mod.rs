@@ -129,6 +129,7 @@ fn read_rows() -> Vec<Command> {
             )
             .flags(Flags::READONLY | Flags::BLOCKING)
             .keys(streams_keyword(1))
+            .way(Way::Inspected(|_, request| read::inspect(request, Flags::READONLY)))
             .key_finder(read::find_keys),
     ]
 }
@@ -144,6 +145,7 @@ fn consumer_rows() -> Vec<Command> {
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
             .keys(streams_keyword(4))
+            .way(Way::Inspected(|_, request| read::inspect(request, Flags::WRITE)))
             .key_finder(read::find_keys),
         Command::new("xack", -4, pending::xack)
             .about("5.0.0", "key group id...", "Takes entries off a group's pending list.")

@@ -6,6 +6,7 @@ use rondo_store::{Kind, Stream};
 use smallvec::SmallVec;
 
 use super::{READS, ids, replies};
+use crate::command::Inspection;
 use crate::commands::prelude::*;
 use crate::context::Wait;
 use crate::error::StreamError;
@@ -103,6 +104,13 @@ pub fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8],
         let Some((_, value_count)) = known else { return };
         request.split_front(*value_count);
     }
+}
+
+/// Without `BLOCK` a read cannot wait, so it neither breaks up a pipeline nor makes later writes
+/// to its keys borrow shards. A key of that name only costs it those savings.
+pub fn inspect(mut request: Arguments, mut flags: Flags) -> Inspection {
+    flags.set(Flags::BLOCKING, request.any(|word| word.eq_ignore_ascii_case(b"BLOCK")));
+    Inspection { keeps_to_its_keys: true, flags }
 }
 
 pub fn xread(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
