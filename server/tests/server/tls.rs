@@ -1,9 +1,9 @@
 //! TLS: handshakes, client certificates, large replies, and changing certificates.
 
 use std::fs;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use openssl::ssl::{Ssl, SslContext, SslFiletype, SslMethod, SslStream, SslVerifyMode};
 use rondo_testkit::{
@@ -173,6 +173,40 @@ fn versions_suites_and_resumption_follow_the_settings() {
     check("-sess_in session", "New, TLSv1.2");
     server.client().check("CONFIG SET tls-protocols TLSv1.1 tls-ciphers ALL:@SECLEVEL=0", "+OK");
     check("-tls1_1 -cipher ALL:@SECLEVEL=0", "Protocol  : TLSv1.1");
+}
+
+#[test]
+fn every_suite_carries_long_values_through_padding_short_records_and_key_updates() {
+    let (_ours, port, server) = start(&["--tls-auth-clients", "no"]);
+    let ccm = "TLS_AES_128_CCM_SHA256";
+    let suites = "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
+    server.client().check(&format!("CONFIG SET tls-ciphersuites {suites}:{ccm}"), "+OK");
+    let choices = suites.split(':').chain([ccm]).map(|suite| ["-ciphersuites", suite]);
+    for options in choices.chain([["-record_padding", "4096"], ["-maxfraglen", "512"]]) {
+        let mut client = Command::new("timeout")
+            .arg(PATIENCE.as_secs().to_string())
+            .arg(Server::peer("redis/bin/openssl"))
+            .args(["s_client", "-brief", "-connect", &format!("127.0.0.1:{}", port.number())])
+            .args(options)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut input = client.stdin.take().unwrap();
+        let mut replies = BufReader::new(client.stdout.take().unwrap());
+        let mut notices = BufReader::new(client.stderr.take().unwrap()).lines();
+        // The program takes `k` as an order to update its keys, and `K` to ask for the same.
+        for order in ["k", "K", "K"] {
+            writeln!(input, "{order}").unwrap();
+            assert!(notices.any(|line| line.unwrap() == "KEYUPDATE"), "{options:?}");
+            let value = "v".repeat(40_000);
+            input.write_all(format!("echo {value}\r\n").as_bytes()).unwrap();
+            assert!(Frame::read(&mut replies).unwrap().text() == value, "{options:?}");
+        }
+        drop(input);
+        client.wait().unwrap();
+    }
 }
 
 #[test]

@@ -32,7 +32,9 @@ impl TlsContext {
     pub fn secure(&self, socket: TcpStream) -> io::Result<impl Read + Write + use<>> {
         let mut stream = SslStream::new(self.connect().map_err(io::Error::other)?, socket)?;
         stream.do_handshake().map_err(|error| {
-            error.into_io_error().unwrap_or_else(|error| super::describe(&error, stream.ssl()))
+            error
+                .into_io_error()
+                .unwrap_or_else(|error| io::Error::other(super::describe(&error, stream.ssl())))
         })?;
         Ok(stream)
     }

@@ -5,11 +5,13 @@
 use std::ffi::{c_int, c_long};
 
 use foreign_types::ForeignTypeRef;
-use openssl::ssl::{SslContextBuilder, SslRef};
-use openssl_sys::{SSL, SSL_CTX, SSL_CTX_set_dh_auto};
+use openssl::ssl::{SslContextBuilder, SslRef, SslSessionRef};
+use openssl_sys::{SSL, SSL_CTX, SSL_CTX_set_dh_auto, SSL_SESSION};
 
 unsafe extern "C" {
     fn SSL_has_pending(ssl: *const SSL) -> c_int;
+    fn SSL_set_read_ahead(ssl: *mut SSL, is_on: c_int);
+    fn SSL_SESSION_get_max_fragment_length(session: *const SSL_SESSION) -> u8;
     fn SSL_CTX_set_timeout(context: *mut SSL_CTX, seconds: c_long) -> c_long;
 }
 
@@ -17,6 +19,17 @@ unsafe extern "C" {
 pub fn has_pending(ssl: &SslRef) -> bool {
     // SAFETY: the reference keeps the connection alive, and the call only reads it.
     unsafe { SSL_has_pending(ssl.as_ptr()) != 0 }
+}
+
+pub fn set_read_ahead(ssl: &SslRef, is_on: bool) {
+    // SAFETY: the reference keeps the connection alive, and only its one session uses it.
+    unsafe { SSL_set_read_ahead(ssl.as_ptr(), is_on.into()) }
+}
+
+/// Whether the peer has asked for records shorter than the protocol's longest.
+pub fn limits_record_size(session: &SslSessionRef) -> bool {
+    // SAFETY: the reference keeps the session alive, and the call only reads it.
+    matches!(unsafe { SSL_SESSION_get_max_fragment_length(session.as_ptr()) }, 1..=4)
 }
 
 pub fn set_session_timeout(context: &mut SslContextBuilder, seconds: i32) {

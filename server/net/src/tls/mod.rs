@@ -2,8 +2,10 @@
 
 mod context;
 mod ffi;
+mod records;
 mod session;
 mod settings;
+mod stream;
 
 use std::io;
 use std::mem;
@@ -19,12 +21,18 @@ pub use self::context::TlsContext;
 use self::session::{Scratch, Session};
 pub use self::settings::{TlsError, TlsSettings};
 
+/// Why a connection gives no more input.
+enum Stop {
+    Closed,
+    Failed(String),
+}
+
 /// OpenSSL's own text does not say what was wrong with a certificate.
-fn describe(error: &ssl::Error, ssl: &SslRef) -> io::Error {
-    io::Error::other(match ssl.verify_result() {
+fn describe(error: &ssl::Error, ssl: &SslRef) -> String {
+    match ssl.verify_result() {
         X509VerifyResult::OK => error.to_string(),
         cause => format!("the peer's certificate is not trusted: {cause}"),
-    })
+    }
 }
 
 enum Slot {

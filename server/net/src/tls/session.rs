@@ -1,73 +1,40 @@
 //! One TLS connection: records in and out, and the count of plain bytes behind them.
 
-use std::io::{self, Read, Write};
 use std::mem;
 
-use openssl::error::ErrorStack;
-use openssl::ssl::{self, ErrorCode, Ssl, SslStream};
+use openssl::ssl::Ssl;
 use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
 use rondo_resp::Output;
 
-use super::{TlsError, ffi};
+use super::records::{CONTENT_BYTES, Records};
+use super::stream::Stream;
+use super::{Stop, TlsError};
 use crate::outbox::{Outbox, Pool};
 
 /// Encryption stops while this much is unsent, so that a large reply stays shared with the store
 /// and is encrypted a slice at a time. A send this large is reported promptly, which resumes it.
 const WINDOW_BYTES: usize = 8 * PROMPT_SEND_BYTES;
-/// The most plain bytes that a record holds.
-const RECORD_BYTES: usize = 16 << 10;
 
 /// Buffers that all sessions of a core share.
 #[derive(Default)]
 pub struct Scratch {
     pool: Pool,
     records: Output,
-    incoming: Vec<u8>,
-    /// One record's content, on its way in or out.
+    /// One record, or the input of one call of OpenSSL.
+    buffer: Vec<u8>,
+    /// What OpenSSL has decrypted.
     plain: Vec<u8>,
 }
 
-impl Scratch {
-    fn plain(&mut self) -> &mut [u8] {
-        self.plain.resize(RECORD_BYTES, 0);
-        &mut self.plain
-    }
-}
-
-/// What OpenSSL takes for the socket. It never blocks a write. Both buffers are lent by the
-/// [`Scratch`] for the length of a call, so an idle session has none.
-#[derive(Default)]
-struct Records {
-    incoming: Vec<u8>,
-    read_bytes: usize,
-    outgoing: Output,
-}
-
-impl Read for Records {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match (&self.incoming[self.read_bytes..]).read(buffer)? {
-            0 => Err(io::ErrorKind::WouldBlock.into()),
-            len => {
-                self.read_bytes += len;
-                Ok(len)
-            }
-        }
-    }
-}
-
-impl Write for Records {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.outgoing.push(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+enum Codec {
+    OpenSsl(Stream),
+    Records(Box<Records>),
 }
 
 pub struct Session {
-    stream: SslStream<Records>,
+    codec: Codec,
+    /// Records that reading has made: those of the handshake, key updates and alerts.
+    answers: Output,
     /// Plain bytes that are not encrypted yet.
     outbox: Outbox,
     /// Encrypted bytes that the driver below has yet to send.
@@ -85,15 +52,17 @@ pub struct Session {
 impl Session {
     /// A client's session starts out with its first record due.
     pub fn new(ssl: Ssl) -> Result<Box<Session>, TlsError> {
-        let mut stream = SslStream::new(ssl, Records::default())?;
-        if !stream.ssl().is_server()
-            && let Some(errors) =
-                stream.do_handshake().err().as_ref().and_then(ssl::Error::ssl_error)
+        let is_client = !ssl.is_server();
+        let (mut stream, mut answers) = (Stream::new(ssl)?, Output::default());
+        if is_client
+            && let Err(Stop::Failed(cause)) =
+                stream.shake_hands(&mut &[][..], &mut Vec::new(), &mut answers)
         {
-            return Err(errors.clone().into());
+            return Err(TlsError::Handshake(cause));
         }
         Ok(Box::new(Session {
-            stream,
+            codec: Codec::OpenSsl(stream),
+            answers,
             outbox: Outbox::default(),
             unsent_record_bytes: 0,
             unreported_bytes: 0,
@@ -117,7 +86,7 @@ impl Session {
     }
 
     pub fn has_work(&self) -> bool {
-        !self.stream.get_ref().outgoing.is_empty()
+        !self.answers.is_empty()
             || self.outbox.unsent_bytes() > 0
             || self.is_paused
             || self.has_ended
@@ -129,32 +98,40 @@ impl Session {
 
     /// The records that are due, which the caller must send.
     pub fn encrypt<'a>(&mut self, scratch: &'a mut Scratch) -> &'a mut Output {
-        let outgoing = &mut self.stream.get_mut().outgoing;
-        scratch.records.push_all(outgoing);
-        *outgoing = mem::take(&mut scratch.records);
+        let Scratch { pool, records, buffer, .. } = scratch;
+        if !self.answers.is_empty() {
+            records.push_all(&mem::take(&mut self.answers));
+        }
         while self.outbox.unsent_bytes() > 0
-            && self.unsent_record_bytes + self.stream.get_ref().outgoing.len() < WINDOW_BYTES
+            && self.unsent_record_bytes + records.len() < WINDOW_BYTES
             && !self.is_handshaking
             && !self.has_failed
         {
-            let Ok(byte_count) = self.stream.ssl_write(next_content(&self.outbox, scratch)) else {
-                break;
-            };
-            self.outbox.advance(byte_count, &mut scratch.pool);
+            gather(&self.outbox, buffer);
+            let byte_count = buffer.len();
+            match &mut self.codec {
+                Codec::Records(codec) => codec.write(buffer, records),
+                Codec::OpenSsl(stream) => {
+                    if !stream.write(buffer, records) {
+                        break;
+                    }
+                }
+            }
+            self.outbox.advance(byte_count, pool);
             self.unreported_bytes += byte_count;
         }
-        scratch.records = mem::take(&mut self.stream.get_mut().outgoing);
-        self.unsent_record_bytes += scratch.records.len();
-        &mut scratch.records
+        self.unsent_record_bytes += records.len();
+        records
     }
 
     /// The last records: the alert that says why the session failed, or that it ends in order.
     pub fn finish(mut self, scratch: &mut Scratch) -> &mut Output {
-        if !self.has_failed && !self.is_handshaking {
-            // The socket is closed next, whether or not the notice could be written.
-            let _ = self.stream.shutdown();
+        scratch.records.push_all(&self.answers);
+        match &mut self.codec {
+            _ if self.has_failed || self.is_handshaking => {}
+            Codec::Records(codec) => codec.close(&mut scratch.records),
+            Codec::OpenSsl(stream) => stream.close(&mut scratch.records),
         }
-        scratch.records.push_all(&self.stream.get_ref().outgoing);
         &mut scratch.records
     }
 
@@ -168,18 +145,10 @@ impl Session {
         if self.has_ended {
             return;
         }
-        scratch.incoming.clear();
-        scratch.incoming.extend_from_slice(bytes);
-        self.stream.get_mut().incoming = mem::take(&mut scratch.incoming);
-        let outcome = self.read_records(socket, scratch.plain(), events);
-        let records = self.stream.get_mut();
-        (scratch.incoming, records.read_bytes) = (mem::take(&mut records.incoming), 0);
-        match outcome {
+        match self.read(bytes, scratch, &mut |plain| events.received(socket, plain)) {
             Ok(()) => {}
-            Err(error) if error.code() == ErrorCode::WANT_READ => {}
-            Err(error) if error.code() == ErrorCode::ZERO_RETURN => self.end(socket, events),
-            Err(error) => {
-                let cause = super::describe(&error, self.stream.ssl());
+            Err(Stop::Closed) => self.end(socket, events),
+            Err(Stop::Failed(cause)) => {
                 log::debug!("Closing a TLS connection: {cause}");
                 self.fail(socket, events);
             }
@@ -197,9 +166,8 @@ impl Session {
         }
     }
 
-    /// OpenSSL writes nothing more while it waits for the rest of a handshake message.
     pub fn end(&mut self, socket: SocketId, events: &mut dyn Events) {
-        if !self.stream.ssl().is_init_finished() {
+        if matches!(&self.codec, Codec::OpenSsl(stream) if !stream.can_write()) {
             self.fail(socket, events);
         } else if !mem::replace(&mut self.has_ended, true) {
             events.ended(socket);
@@ -213,46 +181,86 @@ impl Session {
         }
     }
 
-    /// Stops as soon as nothing is left, which saves each request a read that finds nothing.
-    fn read_records(
+    fn read(
         &mut self,
-        socket: SocketId,
-        plain: &mut [u8],
-        events: &mut dyn Events,
-    ) -> Result<(), ssl::Error> {
-        if self.is_handshaking {
-            self.stream.do_handshake()?;
+        mut bytes: &[u8],
+        Scratch { buffer, plain, .. }: &mut Scratch,
+        deliver: &mut impl FnMut(&[u8]),
+    ) -> Result<(), Stop> {
+        let answers = &mut self.answers;
+        if let (true, Codec::OpenSsl(stream)) = (self.is_handshaking, &mut self.codec) {
+            let start = answers.mark();
+            if !stream.shake_hands(&mut bytes, buffer, answers)? {
+                return Ok(());
+            }
             self.is_handshaking = false;
-            // An error left in this thread's queue would be blamed on another connection.
-            ErrorStack::get();
+            if let Some(records) = stream.hand_over(answers.own_bytes(start, answers.mark())) {
+                self.codec = Codec::Records(Box::new(records));
+            }
         }
-        while self.stream.get_ref().read_bytes < self.stream.get_ref().incoming.len()
-            || ffi::has_pending(self.stream.ssl())
-        {
-            let len = self.stream.ssl_read(plain)?;
-            events.received(socket, &plain[..len]);
+        match &mut self.codec {
+            Codec::Records(codec) => codec.read(bytes, buffer, answers, deliver),
+            Codec::OpenSsl(stream) => stream.read(bytes, [buffer, plain], answers, deliver),
         }
-        Ok(())
     }
 }
 
-/// The bytes to encrypt next. Short slices are joined, so that each does not cost a record.
-fn next_content<'a>(outbox: &'a Outbox, scratch: &'a mut Scratch) -> &'a [u8] {
-    let first = outbox.offer().next().unwrap_or_default();
-    if first.len() >= RECORD_BYTES {
-        return &first[..WINDOW_BYTES.min(first.len() - first.len() % RECORD_BYTES)];
-    }
-    if first.len() == outbox.unsent_bytes() {
-        return first;
-    }
-    let (plain, mut len) = (scratch.plain(), 0);
+/// Copies the content of the next record. Short slices are joined, so that each does not cost one.
+fn gather(outbox: &Outbox, content: &mut Vec<u8>) {
+    content.clear();
     for slice in outbox.offer() {
-        let taken = slice.len().min(RECORD_BYTES - len);
-        plain[len..][..taken].copy_from_slice(&slice[..taken]);
-        len += taken;
-        if len == RECORD_BYTES {
+        content.extend_from_slice(&slice[..slice.len().min(CONTENT_BYTES - content.len())]);
+        if content.len() == CONTENT_BYTES {
             break;
         }
     }
-    &plain[..len]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::os::unix::net::UnixStream;
+
+    use openssl::ssl::{SslContext, SslMethod, SslStream, SslVersion};
+    use rondo_engine::config::{ClientCertificates, TlsConfig};
+    use rondo_testkit::Authority;
+
+    use super::*;
+    use crate::{TlsContext, TlsSettings};
+
+    /// The client's first request comes in one piece with the end of its handshake, under TLS 1.3.
+    #[test]
+    fn only_tls_1_3_leaves_openssl_and_no_byte_is_lost_on_the_way() {
+        let (ours, context) = (Authority::generate(), TlsContext::default());
+        let settings = TlsSettings::load(&TlsConfig {
+            cert_file: ours.path("cert.pem").into(),
+            key_file: ours.path("key.pem").into(),
+            auth_clients: ClientCertificates::No,
+            ..TlsConfig::default()
+        });
+        context.replace(Some(settings.unwrap().0));
+        let client_context = SslContext::builder(SslMethod::tls()).unwrap().build();
+        for version in [SslVersion::TLS1_2, SslVersion::TLS1_3] {
+            let (mut near, far) = UnixStream::pair().unwrap();
+            far.set_nonblocking(true).unwrap();
+            let mut ssl = Ssl::new(&client_context).unwrap();
+            ssl.set_max_proto_version(Some(version)).unwrap();
+            ssl.set_connect_state();
+            let mut client = SslStream::new(ssl, far).unwrap();
+            let mut session = Session::new(context.accept().unwrap()).unwrap();
+            let (mut scratch, mut echo) = (Scratch::default(), Output::default());
+            let (mut packet, mut has_written) = ([0; 4096], false);
+            while !has_written {
+                has_written = client.write(b"hello").is_ok();
+                let len = near.read(&mut packet).unwrap();
+                let read = session.read(&packet[..len], &mut scratch, &mut |it| echo.push(it));
+                assert!(read.is_ok());
+                session.queue(&mut echo, &mut scratch);
+                near.write_all(&mem::take(session.encrypt(&mut scratch)).contiguous()).unwrap();
+            }
+            let len = client.read(&mut packet).unwrap();
+            assert_eq!(&packet[..len], b"hello");
+            assert_eq!(matches!(session.codec, Codec::Records(_)), version == SslVersion::TLS1_3);
+        }
+    }
 }

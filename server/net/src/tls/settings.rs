@@ -12,7 +12,7 @@ use openssl::ssl::{
 };
 use rondo_engine::config::{ClientCertificates, TlsConfig, given};
 
-use super::ffi;
+use super::{ffi, stream};
 
 const VERSIONS: [(&str, SslOptions); 4] = [
     ("TLSv1", SslOptions::NO_TLSV1),
@@ -30,6 +30,8 @@ pub enum TlsError {
     File { wanted: &'static str, path: PathBuf, cause: io::Error },
     #[error("{directive} names no cipher suite that OpenSSL has, so {versions} cannot be spoken")]
     NoCipher { directive: &'static str, versions: &'static str },
+    #[error("A TLS handshake cannot start: {0}")]
+    Handshake(String),
     #[error("The TLS settings cannot be used: {0}")]
     Rejected(#[from] ErrorStack),
 }
@@ -104,6 +106,7 @@ fn context(
     // An idle connection then holds no buffer, and a record's header and body take one read.
     builder.set_mode(SslMode::RELEASE_BUFFERS | SslMode::ACCEPT_MOVING_WRITE_BUFFER);
     builder.set_read_ahead(true);
+    builder.set_keylog_callback(stream::note_secret);
     builder.set_verify(match demand {
         ClientCertificates::No => SslVerifyMode::NONE,
         ClientCertificates::Optional => SslVerifyMode::PEER,

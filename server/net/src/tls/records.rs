@@ -1,0 +1,285 @@
+//! The records of a TLS 1.3 connection whose handshake is over (RFC 8446, sections 5 and 7).
+//!
+//! OpenSSL 3 looks its parameters up by name for each record, and takes about twice as long over a
+//! short request as this does. It has checked the peer and agreed on the secrets, and the ciphers
+//! are `ring`'s, so only the framing is here.
+
+use std::mem;
+
+use ring::aead::{self, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hkdf::{self, KeyType, Prk};
+use rondo_resp::Output;
+
+use super::Stop;
+
+/// The most plain bytes that a record holds.
+pub const CONTENT_BYTES: usize = 16 << 10;
+const HEADER_BYTES: usize = 5;
+const TAG_BYTES: usize = 16;
+/// The content, its type, and the tag. Padding counts as content.
+const BODY_MAX_BYTES: usize = CONTENT_BYTES + 1 + TAG_BYTES;
+/// AES-GCM keeps its margin of safety for this many full records under one key.
+const RECORDS_PER_KEY: u64 = 1 << 24;
+
+// The types of content.
+const ALERT: u8 = 21;
+const HANDSHAKE: u8 = 22;
+const APPLICATION_DATA: u8 = 23;
+/// The type and length of the only handshake message that a client may still send.
+const KEY_UPDATE: [u8; 4] = [24, 0, 0, 1];
+
+// The alerts.
+const CLOSE_NOTIFY: u8 = 0;
+const UNEXPECTED_MESSAGE: u8 = 10;
+const BAD_RECORD_MAC: u8 = 20;
+const RECORD_OVERFLOW: u8 = 22;
+const USER_CANCELED: u8 = 90;
+
+#[derive(Clone, Copy)]
+pub struct Suite(&'static aead::Algorithm, hkdf::Algorithm);
+
+impl Suite {
+    pub fn named(name: &str) -> Option<Suite> {
+        Some(match name {
+            "TLS_AES_128_GCM_SHA256" => Suite(&aead::AES_128_GCM, hkdf::HKDF_SHA256),
+            "TLS_AES_256_GCM_SHA384" => Suite(&aead::AES_256_GCM, hkdf::HKDF_SHA384),
+            "TLS_CHACHA20_POLY1305_SHA256" => Suite(&aead::CHACHA20_POLY1305, hkdf::HKDF_SHA256),
+            _ => return None,
+        })
+    }
+}
+
+/// The keys of one direction, and the number of records that they have protected.
+struct Keys {
+    suite: Suite,
+    secret: Prk,
+    key: LessSafeKey,
+    iv: [u8; NONCE_LEN],
+    record_count: u64,
+}
+
+impl Keys {
+    fn new(suite: Suite, secret: &[u8]) -> Keys {
+        let secret = Prk::new_less_safe(suite.1, secret);
+        let key = UnboundKey::new(suite.0, &expand(&secret, b"key", suite.0.key_len()));
+        let key = LessSafeKey::new(key.expect("the key has its cipher's length"));
+        let iv = expand(&secret, b"iv", NONCE_LEN).try_into().expect("it has a nonce's length");
+        Keys { suite, secret, key, iv, record_count: 0 }
+    }
+
+    fn update(&mut self) {
+        *self = Keys::new(self.suite, &expand(&self.secret, b"traffic upd", self.suite.1.len()));
+    }
+
+    fn next_nonce(&mut self) -> Nonce {
+        let mut nonce = self.iv;
+        let count = self.record_count.to_be_bytes();
+        nonce.iter_mut().rev().zip(count.iter().rev()).for_each(|(byte, count)| *byte ^= count);
+        self.record_count += 1;
+        Nonce::assume_unique_for_key(nonce)
+    }
+
+    /// Turns `content` into a record, and appends that.
+    fn seal(&mut self, kind: u8, content: &mut Vec<u8>, outgoing: &mut Output) {
+        content.push(kind);
+        let [high, low] = ((content.len() + TAG_BYTES) as u16).to_be_bytes();
+        let (header, nonce) = ([APPLICATION_DATA, 3, 3, high, low], self.next_nonce());
+        let sealed = self.key.seal_in_place_append_tag(nonce, Aad::from(header), content);
+        sealed.expect("a record is short enough for every cipher");
+        outgoing.push(&header);
+        outgoing.push(content);
+    }
+
+    /// Gives the type and content of a whole record, or the alert that refuses it.
+    fn open<'a>(&mut self, record: &'a mut [u8]) -> Result<(u8, &'a [u8]), u8> {
+        let ((header, body), nonce) = (record.split_at_mut(HEADER_BYTES), self.next_nonce());
+        let padded = self.key.open_in_place(nonce, Aad::from(header), body);
+        let padded = padded.or(Err(BAD_RECORD_MAC))?;
+        let end = padded.iter().rposition(|&byte| byte != 0).ok_or(UNEXPECTED_MESSAGE)?;
+        Ok((padded[end], &padded[..end]))
+    }
+}
+
+/// `HKDF-Expand-Label`, with an empty context.
+fn expand(secret: &Prk, label: &[u8], len: usize) -> Vec<u8> {
+    struct Length(usize);
+    impl KeyType for Length {
+        fn len(&self) -> usize {
+            self.0
+        }
+    }
+    const PREFIX: &[u8] = b"tls13 ";
+    let lengths = [0, len as u8, (PREFIX.len() + label.len()) as u8];
+    let (info, mut output) = ([&lengths, PREFIX, label, &[0]], vec![0; len]);
+    let filled = secret.expand(&info, Length(len)).and_then(|keys| keys.fill(&mut output));
+    filled.expect("no more is asked for than one hash gives");
+    output
+}
+
+/// Moves bytes over to `record`, and returns whether it is then whole.
+fn complete(record: &mut Vec<u8>, bytes: &mut &[u8]) -> Result<bool, u8> {
+    let mut fill_to = |record: &mut Vec<u8>, len: usize| {
+        let (taken, rest) = bytes.split_at(len.saturating_sub(record.len()).min(bytes.len()));
+        record.extend_from_slice(taken);
+        *bytes = rest;
+        record.len() == len
+    };
+    fill_to(record, HEADER_BYTES);
+    let [kind, _, _, high, low, ..] = record[..] else { return Ok(false) };
+    match usize::from(u16::from_be_bytes([high, low])) {
+        _ if kind != APPLICATION_DATA => Err(UNEXPECTED_MESSAGE),
+        body_bytes @ ..=BODY_MAX_BYTES => Ok(fill_to(record, HEADER_BYTES + body_bytes)),
+        _ => Err(RECORD_OVERFLOW),
+    }
+}
+
+pub struct Records {
+    reading: Keys,
+    writing: Keys,
+    /// The start of a record. Between records it holds no buffer.
+    unfinished: Vec<u8>,
+}
+
+impl Records {
+    /// `written` is all that has been sent under `own_secret`: the session tickets. No nonce may be
+    /// used twice, so unless they open as the first records of that secret, this gives `None`.
+    pub fn new(
+        suite: Suite,
+        peer_secret: &[u8],
+        own_secret: &[u8],
+        mut written: &[u8],
+    ) -> Option<Records> {
+        let mut writing = Keys::new(suite, own_secret);
+        while !written.is_empty() {
+            let mut record = Vec::new();
+            complete(&mut record, &mut written).ok().filter(|is_whole| *is_whole)?;
+            writing.open(&mut record).ok()?;
+        }
+        Some(Records { reading: Keys::new(suite, peer_secret), writing, unfinished: Vec::new() })
+    }
+
+    pub fn read(
+        &mut self,
+        mut bytes: &[u8],
+        buffer: &mut Vec<u8>,
+        outgoing: &mut Output,
+        deliver: &mut impl FnMut(&[u8]),
+    ) -> Result<(), Stop> {
+        while !bytes.is_empty() {
+            buffer.clear();
+            if !self.unfinished.is_empty() {
+                *buffer = mem::take(&mut self.unfinished);
+            }
+            let opened = match complete(buffer, &mut bytes) {
+                Ok(true) => self.reading.open(buffer),
+                Ok(false) => {
+                    self.unfinished = mem::take(buffer);
+                    break;
+                }
+                Err(alert) => Err(alert),
+            };
+            match opened {
+                Ok((APPLICATION_DATA, []) | (ALERT, [_, USER_CANCELED])) => {}
+                Ok((APPLICATION_DATA, content)) => deliver(content),
+                Ok((ALERT, [_, CLOSE_NOTIFY])) => return Err(Stop::Closed),
+                Ok((ALERT, [_, alert])) => {
+                    return Err(Stop::Failed(format!("the peer sent alert {alert}")));
+                }
+                Ok((HANDSHAKE, [head @ .., asks_back @ (0 | 1)])) if head == KEY_UPDATE => {
+                    self.reading.update();
+                    if *asks_back == 1 {
+                        self.update_own_keys(outgoing);
+                    }
+                }
+                refused => {
+                    let alert = refused.err().unwrap_or(UNEXPECTED_MESSAGE);
+                    self.writing.seal(ALERT, &mut vec![2, alert], outgoing);
+                    return Err(Stop::Failed(format!("a record is refused with alert {alert}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends at most [`CONTENT_BYTES`], which are overwritten.
+    pub fn write(&mut self, content: &mut Vec<u8>, outgoing: &mut Output) {
+        if self.writing.record_count >= RECORDS_PER_KEY {
+            self.update_own_keys(outgoing);
+        }
+        self.writing.seal(APPLICATION_DATA, content, outgoing);
+    }
+
+    pub fn close(&mut self, outgoing: &mut Output) {
+        self.writing.seal(ALERT, &mut vec![1, CLOSE_NOTIFY], outgoing);
+    }
+
+    fn update_own_keys(&mut self, outgoing: &mut Output) {
+        self.writing.seal(HANDSHAKE, &mut [&KEY_UPDATE[..], &[0]].concat(), outgoing);
+        self.writing.update();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair() -> [Records; 2] {
+        let suite = Suite::named("TLS_AES_128_GCM_SHA256").unwrap();
+        [(1, 2), (2, 1)]
+            .map(|(peer, own)| Records::new(suite, &[peer; 32], &[own; 32], &[]).unwrap())
+    }
+
+    fn sealed(sender: &mut Records, contents: &[&[u8]]) -> Vec<u8> {
+        let mut wire = Output::default();
+        contents.iter().for_each(|content| sender.write(&mut content.to_vec(), &mut wire));
+        wire.contiguous().into()
+    }
+
+    /// What is delivered, and whether the connection goes on.
+    fn receive(receiver: &mut Records, wire: &[u8], packet_bytes: usize) -> (Vec<u8>, bool) {
+        let (mut plain, mut buffer, mut outgoing) = (Vec::new(), Vec::new(), Output::default());
+        let mut deliver = |bytes: &[u8]| plain.extend_from_slice(bytes);
+        let mut read = |packet| receiver.read(packet, &mut buffer, &mut outgoing, &mut deliver);
+        let goes_on = wire.chunks(packet_bytes).all(|packet| read(packet).is_ok());
+        (plain, goes_on)
+    }
+
+    #[test]
+    fn records_arrive_however_they_are_cut_and_across_a_worn_out_key() {
+        let contents: [&[u8]; 4] = [b"one", b"", b"zeros\0\0", &[0; CONTENT_BYTES]];
+        for packet_bytes in (1..60).chain([usize::MAX]) {
+            let [mut sender, mut receiver] = pair();
+            sender.writing.record_count = RECORDS_PER_KEY - 2;
+            receiver.reading.record_count = RECORDS_PER_KEY - 2;
+            let wire = sealed(&mut sender, &contents);
+            assert_eq!(receive(&mut receiver, &wire, packet_bytes), (contents.concat(), true));
+            assert_eq!((sender.writing.record_count, receiver.unfinished.capacity()), (2, 0));
+        }
+    }
+
+    #[test]
+    fn nothing_is_delivered_of_a_record_that_is_changed_repeated_or_too_long() {
+        let wire = sealed(&mut pair()[0], &[b"content"]);
+        for bit in 0..wire.len() * 8 {
+            let mut changed = [&wire[..], &[0; BODY_MAX_BYTES]].concat();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(receive(&mut pair()[1], &changed, usize::MAX), (Vec::new(), false), "{bit}");
+        }
+        assert_eq!(receive(&mut pair()[1], &wire.repeat(2), 9), (b"content".into(), false));
+        assert_eq!(receive(&mut pair()[1], &[23, 3, 3, 0, 0], 9), (Vec::new(), false));
+        let long = sealed(&mut pair()[0], &[&[1; CONTENT_BYTES + 1]]);
+        assert_eq!(receive(&mut pair()[1], &long, 9), (Vec::new(), false));
+    }
+
+    #[test]
+    fn counting_goes_on_after_the_records_that_were_already_written() {
+        let suite = pair()[0].writing.suite;
+        let written = sealed(&mut pair()[0], &[b"first ticket", b"second ticket"]);
+        let count = |secret, written| {
+            Records::new(suite, &[1; 32], &[secret; 32], written).map(|it| it.writing.record_count)
+        };
+        assert_eq!(count(2, &written), Some(2));
+        assert_eq!(count(3, &written), None);
+        assert_eq!(count(2, &written[..written.len() - 1]), None);
+    }
+}
