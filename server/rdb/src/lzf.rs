@@ -71,10 +71,41 @@ impl Compressor {
 }
 
 /// Appends the `len` bytes that `input` stands for. Memory grows with the bytes that really come.
-pub fn expand(mut input: &[u8], len: usize, output: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn expand(input: &[u8], len: usize, output: &mut Vec<u8>) -> Result<(), Fault> {
+    output.reserve(len.min(4 * input.len()));
+    expand_through(input, len, output, |_| 0)
+}
+
+/// Shows `take` the string in pieces of `piece_bytes` and a last one, and never holds much more.
+pub fn expand_in_pieces(
+    input: &[u8],
+    len: usize,
+    piece_bytes: usize,
+    mut take: impl FnMut(&[u8]),
+) -> Result<(), Fault> {
+    let mut window = Vec::new();
+    expand_through(input, len, &mut window, |window| {
+        // A later copy may reach this far back.
+        if window.len() < piece_bytes + DISTANCE_MAX {
+            return 0;
+        }
+        take(&window[..piece_bytes]);
+        window.drain(..piece_bytes).len()
+    })?;
+    window.chunks(piece_bytes).for_each(take);
+    Ok(())
+}
+
+/// After each step, `drain` may take bytes off the front of `output`, and returns how many.
+#[inline]
+fn expand_through(
+    mut input: &[u8],
+    mut len: usize,
+    output: &mut Vec<u8>,
+    mut drain: impl FnMut(&mut Vec<u8>) -> usize,
+) -> Result<(), Fault> {
     const DAMAGED: &str = "a compressed string is damaged";
     let start = output.len();
-    output.reserve(len.min(4 * input.len()));
     while let Some(&control) = input.split_off_first() {
         let control = usize::from(control);
         if control < LITERALS_MAX {
@@ -92,6 +123,7 @@ pub fn expand(mut input: &[u8], len: usize, output: &mut Vec<u8>) -> Result<(), 
             }
         }
         ensure(output.len() - start <= len, DAMAGED)?;
+        len -= drain(output);
     }
     ensure(output.len() - start == len, DAMAGED)
 }

@@ -1,7 +1,7 @@
 //! Reads a Bloom filter, which is a module's value: a run of fields that each name their type.
 
+use rondo_store::Bloom;
 use rondo_store::bloom::{LAYERS_MAX, Layer, Shape};
-use rondo_store::{Bloom, Rope};
 
 use super::Input;
 use crate::Fault;
@@ -40,7 +40,7 @@ fn layer(input: &mut Input) -> Result<Layer, Fault> {
     };
     ensure(unsigned(input)? == 0, UNSOUND)?;
     expect(input, module_field::STRING)?;
-    let bytes = Rope::from(&*input.string()?);
+    let bytes = input.short_stored()?.to_rope()?;
     ensure(bytes.len() == shape.byte_len(), UNSOUND)?;
     Ok(Layer { shape, bytes, len: unsigned(input)? })
 }

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 use rondo_resp::number::parse_f64;
 use rondo_store::hash::Field;
 use rondo_store::list::End;
+use rondo_store::rope::CHUNK_BYTES;
 use rondo_store::{Contents, Hash, Limits, List, Set, SortedSet, Value};
 
 use super::encoding::{Deadlines, Packing};
@@ -39,7 +40,7 @@ impl Decoder {
     ) -> Result<Option<Contents<'a>>, Fault> {
         let limits = &self.limits;
         let value: Value = match encoding {
-            Encoding::String => return Ok(Some(Contents::Bytes(self.string(input)?))),
+            Encoding::String => return self.string(input).map(Some),
             Encoding::List
             | Encoding::PackedList(_)
             | Encoding::Quicklist1
@@ -74,14 +75,17 @@ impl Decoder {
     }
 
     #[inline]
-    fn string<'a>(&'a mut self, input: &mut Input<'a>) -> Result<&'a [u8], Fault> {
+    fn string<'a>(&'a mut self, input: &mut Input<'a>) -> Result<Contents<'a>, Fault> {
         let stored = input.stored()?;
+        if stored.is_longer_than(CHUNK_BYTES) {
+            return Ok(Contents::Value(stored.to_rope()?.into()));
+        }
         if let Stored::Plain(bytes) = stored {
-            return Ok(bytes);
+            return Ok(Contents::Bytes(bytes));
         }
         self.scratch.clear();
         stored.append_to(&mut self.scratch)?;
-        Ok(&self.scratch)
+        Ok(Contents::Bytes(&self.scratch))
     }
 }
 

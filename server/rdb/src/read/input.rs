@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use rondo_store::Rope;
+use rondo_store::rope::CHUNK_BYTES;
 use rondo_store::set::Member;
 
 use crate::error::ensure;
@@ -34,6 +36,37 @@ impl Stored<'_> {
             Stored::Compressed { bytes, len } => lzf::expand(bytes, len, output)?,
         }
         Ok(())
+    }
+
+    #[inline]
+    pub fn is_longer_than(self, max_bytes: usize) -> bool {
+        match self {
+            Stored::Plain(bytes) => bytes.len() > max_bytes,
+            Stored::Integer(_) => false,
+            Stored::Compressed { len, .. } => len > max_bytes,
+        }
+    }
+
+    /// Runs of zeros share one chunk, as they did when the string was saved. So a server has the
+    /// memory to load a sparse bitmap or an empty filter that it had the memory to make.
+    pub fn to_rope(self) -> Result<Rope, Fault> {
+        static ZEROS: [u8; CHUNK_BYTES] = [0; _];
+        let (mut rope, mut len) = (Rope::default(), 0);
+        let mut take = |piece: &[u8]| {
+            if piece != ZEROS {
+                rope.write_at(len, piece);
+            }
+            len += piece.len();
+        };
+        match self {
+            Stored::Plain(bytes) => bytes.chunks(CHUNK_BYTES).for_each(take),
+            Stored::Integer(value) => take(&Member::from(value)),
+            Stored::Compressed { bytes, len } => {
+                lzf::expand_in_pieces(bytes, len, CHUNK_BYTES, take)?
+            }
+        }
+        rope.grow_to(len);
+        Ok(rope)
     }
 }
 
@@ -171,12 +204,8 @@ impl<'a> Input<'a> {
     #[inline]
     pub fn short_stored(&mut self) -> Result<Stored<'a>, Fault> {
         let stored = self.stored()?;
-        let len = match stored {
-            Stored::Plain(bytes) => bytes.len(),
-            Stored::Compressed { len, .. } => len,
-            Stored::Integer(_) => 0,
-        };
-        ensure(len <= u32::MAX as usize, "a name or an element has 4 GiB or more").map(|()| stored)
+        let is_short = !stored.is_longer_than(u32::MAX as usize);
+        ensure(is_short, "a name or an element has 4 GiB or more").map(|()| stored)
     }
 
     pub fn string(&mut self) -> Result<Bytes<'a>, Fault> {

@@ -1,6 +1,8 @@
 //! Encodings built by hand: the old ones that no peer writes any more, and unsound ones.
 
-use rondo_rdb::check;
+use rondo_rdb::{Checksum, Options, Payload, check, dump};
+use rondo_store::rope::CHUNK_BYTES;
+use rondo_store::{Content, Contents, Value};
 
 use crate::support::load;
 
@@ -173,5 +175,22 @@ fn unsound_files_are_refused() {
         (file(b"\0\x01a\0\0\x01a\0"), "at offset 16, in key \"a\": the key comes twice"),
     ] {
         assert_eq!(check(&*bytes).unwrap_err().to_string(), expected);
+    }
+}
+
+#[test]
+fn a_long_string_comes_back_with_its_zeros_shared() {
+    let mut bytes = vec![0; 5 * CHUNK_BYTES + 7];
+    bytes[CHUNK_BYTES - 9000..][..18_000].copy_from_slice(&b"abcdefghi".repeat(2000));
+    bytes[4 * CHUNK_BYTES] = 1;
+    let value = Value::String(bytes.as_slice().into());
+    for compresses in [true, false] {
+        let payload = dump(Content::Value(&value), Options { compresses, ..Options::default() });
+        let (payload, decoder) = (payload.unwrap(), &mut crate::support::decoder());
+        let contents = Payload::open(&payload, Checksum::Verify).unwrap().decode(decoder);
+        let Ok(Contents::Value(Value::String(rope))) = contents else { panic!("it is no rope") };
+        assert!(rope.text() == bytes.as_slice());
+        let chunks = Vec::from_iter(rope.text().slices(..).map(<[u8]>::as_ptr));
+        assert_eq!(chunks[2], chunks[3]);
     }
 }

@@ -110,12 +110,26 @@ impl Producers {
         });
     }
 
-    /// As in Redis, an old record stays while one that was made before it is still young.
-    pub fn forget_expired(&mut self, now_ms: u64) {
-        let expired_ms = now_ms.saturating_sub(self.retention.duration_s as u64 * 1000);
-        while let Some((_, name)) = self.by_age.get_min().filter(|(ms, _)| *ms <= expired_ms) {
+    /// Forgets up to `limit` records. As in Redis, an old record stays while one that its producer
+    /// made before it is still young.
+    pub fn forget_expired(&mut self, now_ms: u64, limit: usize) {
+        for _ in 0..limit {
+            let oldest = self.by_age.get_min().filter(|(ms, _)| self.has_expired(*ms, now_ms));
+            let Some((_, name)) = oldest else { break };
             self.change(name.clone(), Producer::pop);
         }
+    }
+
+    pub fn forget_expired_of(&mut self, name: &[u8], now_ms: u64) {
+        while let Some((name, producer)) = self.by_name.get_key_value(name)
+            && producer.first_ms().is_some_and(|ms| self.has_expired(ms, now_ms))
+        {
+            self.change(name.clone(), Producer::pop);
+        }
+    }
+
+    fn has_expired(&self, added_ms: u64, now_ms: u64) -> bool {
+        now_ms.saturating_sub(added_ms) >= self.retention.duration_s as u64 * 1000
     }
 
     fn change(&mut self, name: Name, change: impl FnOnce(&mut Producer)) {
@@ -162,9 +176,12 @@ mod tests {
         producers.record(b"p", b"c", StreamId::new(40, 0));
         assert_eq!(producers.find(b"p", b"a"), None);
         assert_eq!(producers.find(b"q", b"a"), Some(StreamId::new(30, 0)));
-        producers.forget_expired(1019);
+        producers.forget_expired(1019, 9);
+        producers.forget_expired_of(b"q", 1029);
         assert_eq!(producers.iid_count(), 3);
-        producers.forget_expired(1030);
+        producers.forget_expired(1030, 1);
+        assert_eq!(producers.iid_count(), 2);
+        producers.forget_expired_of(b"q", 1030);
         assert_eq!((producers.iter().len(), producers.iid_count()), (1, 1));
         assert_eq!(producers.find(b"p", b"c"), Some(StreamId::new(40, 0)));
     }

@@ -111,6 +111,19 @@ fn producers_and_released_entries_are_kept_in_files() {
 }
 
 #[test]
+fn a_log_that_redis_has_rewritten_as_commands_keeps_them_too() {
+    let dir = tempfile::TempDir::new().unwrap();
+    let args = ["--dir", dir.path().to_str().unwrap(), "--appendonly", "yes"];
+    let mut server = redis(&[&args[..], &["--aof-use-rdb-preamble", "no"]].concat());
+    // Redis leaves out the record of an entry that is gone.
+    let writes = STREAM_WRITES.replace(" MAXLEN 0", "");
+    server.client().check_all(&format!("{writes}\nBGREWRITEAOF"));
+    await_log(&server, "Background AOF rewrite finished successfully");
+    server.kill();
+    assert_keeps_stream_state(&rondo(2, &args));
+}
+
+#[test]
 fn numbers_that_valkey_refuses_reach_it_as_their_outcome() {
     let (master, replica) = (rondo(2, &[]), valkey(&[]));
     follow(&replica, &master);
@@ -139,6 +152,7 @@ fn forms_that_only_a_peer_accepts_are_followed() {
         ZADD z 1.8e308 b 1e-325 c => :2\nMSETEX 1 k v EX 100 EX 900 => :1";
     let of_valkey = "HSETEX h EX 100 EX 900 FIELDS 2 a 1 b 2 => :1
         HSETEX h XX KEEPTTL KEEPTTL FIELDS 1 a 3 => :1
+        HSETEX h FIELDS -9223372036854775807 c 4 => :1
         HEXPIRE h 1000 XX GT FIELDS 1 a => [:1]
         HPEXPIREAT h 99999999999999999 FIELDS 1 b => [:1]
         SET k v\nDELIFEQ k v => :1

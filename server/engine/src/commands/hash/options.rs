@@ -39,7 +39,7 @@ impl<'a> Expiry<'a> {
                 if args.len() < 2 {
                     return Err(HashError::EmptyFields.into());
                 }
-                names = Some(counted(args, 1, HashError::CountNotAboveZero)?);
+                names = Some(counted(cx, args, 1, HashError::CountNotAboveZero)?);
             } else if let Some(new) = args.choice(&Conditions::WORDS) {
                 // Valkey allows several, which are then all to hold.
                 has_conflict |= !conditions.is_empty() && conditions != new && !cx.is_replayed();
@@ -87,7 +87,7 @@ impl<'a> Access<'a> {
         let (mut access, mut fields) = (Access::default(), None);
         while !args.is_empty() {
             if take_keyword(args, &fields)? {
-                fields = Some(counted(args, stride, HashError::CountInvalid)?);
+                fields = Some(counted(cx, args, stride, HashError::CountInvalid)?);
             } else if let Some(presence) = args.choice(presences) {
                 if access.presence.replace(presence).is_some() && !cx.is_replayed() {
                     return Err(HashError::SeveralPresences.into());
@@ -142,9 +142,18 @@ fn take_keyword(args: &mut Args, earlier: &Option<Arguments>) -> Result<bool> {
 }
 
 /// Reads a count, and `stride` arguments for each.
-fn counted<'a>(args: &mut Args<'a>, stride: usize, bad_count: HashError) -> Result<Arguments<'a>> {
+fn counted<'a>(
+    cx: &Context,
+    args: &mut Args<'a>,
+    stride: usize,
+    bad_count: HashError,
+) -> Result<Arguments<'a>> {
     let count = args.optional().ok_or_else(|| args.wrong_arity())?;
-    let count = parse_i64(count).filter(|count| (1..=i32::MAX.into()).contains(count));
+    // Valkey doubles the count of `HSETEX` before it looks at it, which loses the sign bit.
+    let mask = if cx.is_replayed() { i64::MAX } else { -1 };
+    let count = parse_i64(count)
+        .map(|count| count & mask)
+        .filter(|count| (1..=i32::MAX.into()).contains(count));
     let len = count.ok_or(bad_count)? as usize * stride;
     if len > args.len() {
         return Err(HashError::TooFewFields.into());

@@ -92,8 +92,8 @@ pub fn xadd(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     if stream.is_new() {
         stream.configure(retention);
     }
-    forget_expired(&mut stream, now_ms);
     let message = idempotence.map(|idempotence| idempotence.message(fields.clone()));
+    forget_expired(&mut stream, message.as_ref(), now_ms);
     if let Some(message) = &message
         && let Some(id) = duplicated_id(&stream, message, new_id, is_replayed)
     {

@@ -89,11 +89,17 @@ impl Message<'_> {
     }
 }
 
-/// Every write that minds the producers starts with this, so no timer is needed.
+/// Every addition starts with this, so no timer is needed. It forgets all that has expired of the
+/// producer at hand, and of the others more than an addition can record.
 #[inline]
-pub fn forget_expired(stream: &mut Stream, now_ms: u64) {
+pub fn forget_expired(stream: &mut Stream, message: Option<&Message>, now_ms: u64) {
+    const SLICE_LEN: usize = 64;
     if stream.producers().is_some() {
-        stream.producers_mut().forget_expired(now_ms);
+        let producers = stream.producers_mut();
+        producers.forget_expired(now_ms, SLICE_LEN);
+        message
+            .into_iter()
+            .for_each(|message| producers.forget_expired_of(message.producer, now_ms));
     }
 }
 
@@ -106,8 +112,8 @@ pub fn xidmprecord(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Resu
     }
     let mut stream = cx.write::<Stream>(key)?.ok_or(Error::NoSuchKey)?;
     stream.entries().get(id).ok_or(StreamError::NoSuchEntry)?;
-    forget_expired(&mut stream, now_ms);
     let message = Message { producer, iid: iid.into() };
+    forget_expired(&mut stream, Some(&message), now_ms);
     match message.earlier_id(&stream) {
         Some(earlier_id) if earlier_id == id => {}
         // A master has its own clock, by which the earlier record had expired.

@@ -135,7 +135,7 @@ fn common_fields(stream: &Stream, now_ms: u64, reply: &mut Reply) {
     field(reply, "entries-added").integer(entries.added_count);
     field(reply, "recorded-first-entry-id").bulk(entries.first_id().text());
     let mut producers = stream.producers().cloned().unwrap_or_default();
-    producers.forget_expired(now_ms);
+    producers.forget_expired(now_ms, usize::MAX);
     field(reply, "idmp-duration").integer(producers.retention().duration_s);
     field(reply, "idmp-maxsize").integer(producers.retention().max_len);
     field(reply, "pids-tracked").integer(producers.iter().len());
