@@ -32,7 +32,7 @@ impl Storage for Keeper {
     }
 
     fn last_save_time_s(&self) -> u64 {
-        self.state().last_save_s
+        self.state().last_save.unix_s
     }
 
     fn rewrite(&self, cx: &mut Context) -> Result<Start> {

@@ -44,7 +44,7 @@ impl Keeper {
             server: OnceLock::new(),
             disk,
             log: Arc::default(),
-            state: Mutex::new(State { last_save_s: unix_time_s(), ..State::default() }),
+            state: Mutex::default(),
             naming: Mutex::default(),
             snapshot_claim: Mutex::default(),
             log_claim: Mutex::default(),

@@ -48,7 +48,7 @@ impl Fields {
         let (job, saves) = (state.running(JobKind::Save), &state.saves);
         self.add("rdb_changes_since_last_save", change_count - state.saved_changes);
         self.flag("rdb_bgsave_in_progress", job.is_some());
-        self.add("rdb_last_save_time", state.last_save_s);
+        self.add("rdb_last_save_time", state.last_save.unix_s);
         self.status("rdb_last_bgsave_status", saves.failure_count == 0);
         self.seconds("rdb_last_bgsave_time_sec", saves.last_duration);
         self.seconds("rdb_current_bgsave_time_sec", job.map(|job| job.started.elapsed()));

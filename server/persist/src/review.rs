@@ -10,7 +10,7 @@ use rondo_engine::config::{Config, Fsync};
 use rondo_engine::error::PersistenceError;
 
 use crate::aof::Layout;
-use crate::keeper::{changes, unix_time_s};
+use crate::keeper::changes;
 use crate::state::{Job, JobKind, LogPhase, State};
 use crate::{Error, Keeper};
 
@@ -153,9 +153,10 @@ fn has_grown(size_bytes: u64, rewritten_bytes: u64, config: &Config) -> bool {
 
 /// A failed save is tried again whatever the rules say, since writes wait for its success.
 fn wants_save(state: &State, config: &Config, change_count: u64) -> bool {
-    let age_s = unix_time_s().saturating_sub(state.last_save_s);
+    let age = state.last_save.instant.elapsed();
     let is_due = |&(seconds, changes): &(u64, u64)| {
-        state.saves.failure_count > 0 || age_s > seconds && change_count >= changes
+        state.saves.failure_count > 0
+            || age > Duration::from_secs(seconds) && change_count >= changes
     };
     state.saves.is_scheduled
         || config.save.iter().any(is_due) && state.saves.may_try(URGENT_WAIT_MAX)

@@ -10,8 +10,8 @@ use rondo_engine::config::Config;
 use rondo_rdb::{Finished, Version};
 
 use crate::disk::{Disk, Draft};
-use crate::keeper::{changes, unix_time_s};
-use crate::state::{Job, JobKind};
+use crate::keeper::changes;
+use crate::state::{Job, JobKind, SaveTime};
 use crate::{Error, Keeper};
 
 impl Keeper {
@@ -25,7 +25,7 @@ impl Keeper {
         let outcome = self.write_snapshot(cx.config(), None, |draft| cx.write_snapshot(draft));
         outcome.inspect_err(|error| log::warn!("{error}"))?;
         let mut state = self.state();
-        (state.saved_changes, state.last_save_s) = (changes(cx), unix_time_s());
+        (state.saved_changes, state.last_save) = (changes(cx), SaveTime::default());
         (state.saves.count, state.saves.failure_count) = (state.saves.count + 1, 0);
         Ok(())
     }
@@ -47,7 +47,7 @@ impl Keeper {
             keeper.in_sequence(move |keeper, cx| {
                 if outcome.is_ok() && !job.is_cancelled() {
                     let mut state = keeper.state();
-                    (state.saved_changes, state.last_save_s) = (changes, unix_time_s());
+                    (state.saved_changes, state.last_save) = (changes, SaveTime::default());
                 }
                 keeper.end_job(&job, outcome, cx);
             });

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rondo_engine::snapshot::Progress;
 
 use crate::aof::Layout;
+use crate::keeper::unix_time_s;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobKind {
@@ -82,12 +83,25 @@ pub struct LoadStatus {
     pub loaded_bytes: u64,
 }
 
+/// When a snapshot was saved. The default is now.
+pub struct SaveTime {
+    pub unix_s: u64,
+    /// The save rules go by this, since the wall clock may step.
+    pub instant: Instant,
+}
+
+impl Default for SaveTime {
+    fn default() -> Self {
+        SaveTime { unix_s: unix_time_s(), instant: Instant::now() }
+    }
+}
+
 #[derive(Default)]
 pub struct State {
     pub job: Option<Arc<Job>>,
     pub saves: History,
     pub rewrites: History,
-    pub last_save_s: u64,
+    pub last_save: SaveTime,
     /// The shards' count of changes at the last snapshot that was saved.
     pub saved_changes: u64,
     pub log_phase: LogPhase,

@@ -1,5 +1,6 @@
 //! Snapshots and the append-only file, with real files, real kills and the real peers.
 
+mod clock;
 mod damage;
 mod extremes;
 mod faults;
@@ -7,6 +8,7 @@ mod log;
 mod payloads;
 mod peers;
 mod replay;
+mod shutdown;
 mod snapshots;
 
 use std::collections::BTreeMap;
