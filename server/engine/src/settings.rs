@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::cross_shard::CrossShardKeys;
 use crate::effects::Targets;
 use crate::error::PersistenceError;
+use crate::loading::StreamPermit;
 use crate::migration::Transit;
 use crate::replication::Standing;
 use crate::scripts::Programs;
@@ -29,6 +30,7 @@ pub struct Settings {
     /// Why writes are refused, while the disk fails.
     pub write_fault: Option<PersistenceError>,
     pub standing: Standing,
+    pub stream_permit: StreamPermit,
     /// `None` outside cluster mode.
     pub routing: Option<Arc<Routing>>,
     /// The keys that `MIGRATE` is sending.
@@ -57,6 +59,7 @@ impl Settings {
             is_loading: false,
             write_fault: None,
             standing: Standing::default(),
+            stream_permit: StreamPermit::default(),
             transit: None,
             cross_shard_keys: CrossShardKeys::default(),
             clock_set_back_ms: 0,

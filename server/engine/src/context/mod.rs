@@ -47,6 +47,7 @@ use crate::client::{Caller, Client};
 use crate::config::Config;
 use crate::effects::Targets;
 use crate::eviction::Meter;
+use crate::loading::StreamPermit;
 use crate::position::Position;
 use crate::round::{Aftermath, Task};
 use crate::settings::Settings;
@@ -246,6 +247,7 @@ impl<'a> Context<'a> {
         assert!(self.holds_all_shards());
         let mut settings = Settings::clone(self.settings());
         change(&mut settings);
+        settings.stream_permit = StreamPermit::after_change(self.settings(), &settings);
         self.meter = Meter::new(&settings.config.memory, self.now_ms + settings.clock_set_back_ms);
         let settings = Arc::new(settings);
         self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));

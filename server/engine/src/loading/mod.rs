@@ -5,6 +5,7 @@
 
 mod naming;
 mod options;
+mod permit;
 mod replay;
 mod snapshot;
 mod stream;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use naming::Naming;
+pub use permit::StreamPermit;
 pub use replay::{Witness, replay};
 pub(crate) use snapshot::Share;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};

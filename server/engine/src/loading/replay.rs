@@ -21,6 +21,11 @@ pub trait Witness: Send + Sync + 'static {
     /// round the same.
     fn admits(&self, cx: &Context) -> bool;
 
+    /// Whether any command may fail, so that none may run ahead of an earlier one.
+    fn expects_failure(&self) -> bool {
+        false
+    }
+
     /// A command has answered with an error. Its shards run no more of the passage.
     fn note_failure(&self, failure: Damage);
 }
@@ -47,7 +52,11 @@ pub fn replay(
         while reader.read_from(&mut source)? > 0 {
             let parsed = reader.parse(&runner.server().commands);
             let ticket = window.admit(runner.server())?;
-            runner.run(reader.take().into_tasks(runner.server(), Targets::empty(), ticket));
+            runner.run(Arc::new(reader.take()).into_tasks(
+                runner.server(),
+                Targets::empty(),
+                ticket,
+            ));
             parsed?;
         }
         Ok(reader.finish(&runner.server().commands)?)
@@ -59,8 +68,17 @@ pub fn replay(
 impl Passage {
     /// The tasks of one round, in which no key expires and nothing blocks. Their effects go to
     /// `targets`.
-    pub fn into_tasks(self, server: &Server, targets: Targets, witness: impl Witness) -> Vec<Task> {
-        let (parts, tail_start) = self.deal(server.shard_count());
+    pub fn into_tasks(
+        self: Arc<Self>,
+        server: &Server,
+        targets: Targets,
+        witness: impl Witness,
+    ) -> Vec<Task> {
+        let (parts, tail_start) = if witness.expects_failure() {
+            (Vec::new(), 0)
+        } else {
+            self.deal(server.shard_count())
+        };
         let tail = (server.all_shards(), Vec::from_iter(tail_start..self.calls.len()), true);
         let shared = Arc::new((self, witness));
         let task = |(shards, indexes, is_tail): (ShardSet, Vec<usize>, bool)| {

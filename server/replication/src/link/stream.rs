@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::config::Fsync;
 use rondo_engine::effects::Targets;
-use rondo_engine::loading::{Damage, Passage, Witness};
+use rondo_engine::loading::{Damage, Passage, StreamPermit, Witness};
 use rondo_engine::{Context, Task};
 use rondo_sequence::ShardSet;
 
@@ -35,7 +35,8 @@ impl Link {
             acknowledged: Instant::now(),
             synced_offset: None,
             awaited_sync: None,
-            ended_pause_ms: 0,
+            postponed: Vec::new(),
+            permit: None,
         };
         let Err(error) = session.run();
         // A failure among the last rounds matters more than why the reading ended.
@@ -50,17 +51,35 @@ struct Watch {
     failure: OnceLock<Damage>,
 }
 
-struct Watcher(Arc<Watch>);
+/// Whole records of the stream, parsed and as bytes.
+type Records = (Arc<Passage>, Excerpt);
+
+struct Watcher {
+    watch: Arc<Watch>,
+    permit: Option<StreamPermit>,
+}
+
+impl Watcher {
+    fn is_permitted(&self, cx: &Context) -> bool {
+        self.permit.is_some_and(|permit| permit.is_valid_at(cx))
+    }
+}
 
 impl Witness for Watcher {
     fn admits(&self, cx: &Context) -> bool {
-        self.0.link.is_in_force(cx) && self.0.failure.get().is_none()
+        self.is_permitted(cx)
+            && self.watch.link.is_in_force(cx)
+            && self.watch.failure.get().is_none()
+    }
+
+    fn expects_failure(&self) -> bool {
+        self.permit.is_some_and(|permit| permit.has_own_writes)
     }
 
     fn note_failure(&self, failure: Damage) {
-        self.0.failure.get_or_init(|| failure);
+        self.watch.failure.get_or_init(|| failure);
         // The link's thread learns of it only later, and nobody may promote the replica meanwhile.
-        self.0.link.update(|status| status.has_stopped = true);
+        self.watch.link.update(|status| status.has_stopped = true);
     }
 }
 
@@ -68,14 +87,15 @@ struct Session<'a, 'link> {
     link: &'a Link,
     wire: &'a mut Wire<'link>,
     watch: Arc<Watch>,
-    /// Each is disconnected when the stream has passed its round.
-    in_flight: VecDeque<Receiver<()>>,
+    /// Each is disconnected when the stream has passed its round. A round that was not permitted
+    /// first gives its records back.
+    in_flight: VecDeque<Receiver<Records>>,
+    postponed: Vec<Records>,
+    permit: Option<StreamPermit>,
     acknowledged: Instant,
     synced_offset: Option<u64>,
     /// An offset, and how much of the append-only file has to be synced to cover it.
     awaited_sync: Option<(u64, u64)>,
-    /// The end of the last pause that is known to be over.
-    ended_pause_ms: u64,
 }
 
 impl Session<'_, '_> {
@@ -91,9 +111,9 @@ impl Session<'_, '_> {
             self.link.update(|status| status.read_offset += self.wire.input.len() as u64);
             self.wire.input.clear();
             if let Some((passage, excerpt)) = follower.take() {
-                self.wait_while_held()?;
-                self.submit(passage, Some(excerpt));
+                self.submit(Some((Arc::new(passage), excerpt)));
             }
+            self.resubmit_postponed()?;
             self.wait_for_fewer(ROUNDS_IN_FLIGHT)?;
             parsed?;
             let is_asked = follower.take_question();
@@ -108,12 +128,31 @@ impl Session<'_, '_> {
         }
     }
 
+    /// Submits the rounds again that their positions did not admit, once the stream may go on.
+    fn resubmit_postponed(&mut self) -> Result<()> {
+        let server = &self.link.replicator.server;
+        if self.in_flight.is_empty() && self.postponed.is_empty()
+            || self.permit.is_some_and(|permit| permit.is_valid(server))
+        {
+            return Ok(());
+        }
+        self.settle()?;
+        while !self.postponed.is_empty() {
+            self.permit = Some(self.wait_for_permit()?);
+            std::mem::take(&mut self.postponed).into_iter().for_each(|it| self.submit(Some(it)));
+            self.settle()?;
+        }
+        Ok(())
+    }
+
     /// `CLIENT PAUSE` keeps the data still, and so does a shutdown that waits for this server's own
     /// replicas. The master goes on hearing that the replica is alive.
-    fn wait_while_held(&mut self) -> Result<()> {
-        while self.is_held() {
-            if !self.link.is_wanted() {
-                return Err(LinkError::Superseded);
+    fn wait_for_permit(&mut self) -> Result<StreamPermit> {
+        let replicator = &self.link.replicator;
+        while self.link.is_wanted() {
+            let permit = replicator.ask(|_, cx, answer| _ = answer.send(StreamPermit::ask(cx)));
+            if let Some(permit) = permit.flatten() {
+                return Ok(permit);
             }
             if self.acknowledged.elapsed() >= ACKNOWLEDGEMENT_PERIOD {
                 self.acknowledge(false)?;
@@ -121,34 +160,27 @@ impl Session<'_, '_> {
             thread::sleep(HOLD_POLL);
             self.wire.reset_timeout();
         }
-        Ok(())
-    }
-
-    fn is_held(&mut self) -> bool {
-        let replicator = &self.link.replicator;
-        let end_ms = replicator.server.pause().end_ms();
-        // Only the sequence knows the time, and it is asked only while a pause may be on.
-        if end_ms != self.ended_pause_ms {
-            let is_on = replicator
-                .ask(|_, cx, answer| _ = answer.send(cx.settings().pause.is_on(cx.now_ms())));
-            if is_on == Some(true) {
-                return true;
-            }
-            self.ended_pause_ms = end_ms;
-        }
-        replicator.server.standing().is_shutting_down
+        Err(LinkError::Superseded)
     }
 
     /// One round runs the commands and passes their bytes on, or does neither.
-    fn submit(&mut self, passage: Passage, excerpt: Option<Excerpt>) {
+    fn submit(&mut self, records: Option<Records>) {
         let server = &self.link.replicator.server;
-        let mut tasks = passage.into_tasks(server, Targets::AOF, Watcher(Arc::clone(&self.watch)));
-        let (watch, (sender, passed)) = (Arc::clone(&self.watch), mpsc::channel());
+        let watcher = || Watcher { watch: Arc::clone(&self.watch), permit: self.permit };
+        let mut tasks = records.as_ref().map_or_else(Vec::new, |(passage, _)| {
+            Arc::clone(passage).into_tasks(server, Targets::AOF, watcher())
+        });
+        let (watcher, (sender, passed)) = (watcher(), mpsc::channel());
         tasks.push(Task::new(ShardSet::of(0), move |cx| {
-            let excerpt = excerpt.filter(|_| watch.link.is_in_force(cx));
+            let records = records.filter(|_| watcher.watch.link.is_in_force(cx));
+            let (is_permitted, watch) = (watcher.is_permitted(cx), watcher.watch);
             cx.mark_stream(move |_| {
-                if let Some(excerpt) = excerpt.filter(|_| watch.failure.get().is_none()) {
-                    excerpt.pass_on(&mut watch.link.replicator.hub());
+                match records.filter(|_| watch.failure.get().is_none()) {
+                    Some((_, excerpt)) if is_permitted => {
+                        excerpt.pass_on(&mut watch.link.replicator.hub());
+                    }
+                    Some(postponed) => _ = sender.send(postponed),
+                    None => {}
                 }
                 drop(sender);
             });
@@ -161,7 +193,7 @@ impl Session<'_, '_> {
         while self.in_flight.len() >= count
             && let Some(passed) = self.in_flight.pop_front()
         {
-            self.link.replicator.receive(&passed);
+            self.postponed.extend(self.link.replicator.receive(&passed));
         }
         self.watch.failure.get().map_or(Ok(()), |failure| Err(failure.clone().into()))
     }
@@ -169,7 +201,7 @@ impl Session<'_, '_> {
     /// Waits until all that was submitted has run and is in the append-only file. A round's own
     /// marker may come before some of its effects, so an empty round follows.
     fn settle(&mut self) -> Result<()> {
-        self.submit(Passage::default(), None);
+        self.submit(None);
         self.wait_for_fewer(1)
     }
 

@@ -135,6 +135,36 @@ fn a_pause_holds_the_stream() {
 }
 
 #[test]
+fn no_round_of_the_stream_lands_after_a_pause_is_answered() {
+    let (master, replica) = (rondo(1, &[]), rondo(3, &[]));
+    follow(&replica, &master);
+    let (mut writer, mut client) = (master.client(), replica.client());
+    for _ in 0..15 {
+        writer.pipeline((0..3000).map(|job| format!("RPUSH list{} {job}", job % 3)));
+        client.check("CLIENT PAUSE 100000 WRITE", "+OK");
+        let lengths = client.pipeline(["LLEN list0", "LLEN list1", "LLEN list2"]);
+        writer.check("SET other 1", "+OK");
+        assert_eq!(client.pipeline(["LLEN list0", "LLEN list1", "LLEN list2"]), lengths);
+        client.check("CLIENT UNPAUSE", "+OK");
+    }
+    assert_same(&replica, &master);
+    assert_eq!(syncs(&master), [1, 0]);
+}
+
+#[test]
+fn no_shard_runs_past_a_command_that_meets_a_replicas_own_key() {
+    let replica = rondo(5, &[]);
+    let (_listener, mut stage) = staged(&replica);
+    let mut client = replica.client();
+    client
+        .check_all("CONFIG SET replica-read-only no\nSET own 1\nCONFIG SET replica-read-only yes");
+    let sets = |name: &str| String::from_iter((0..50).map(|key| format!("SET {name}{key} 1; ")));
+    stage.send(&format!("{}RPUSH own 1; {}PING", sets("before"), sets("after")));
+    await_info(&replica, "master_link_stop_reason");
+    client.check_all("KEYS after* => []\nDBSIZE => :51");
+}
+
+#[test]
 fn it_takes_stream_commands_that_a_client_would_be_refused() {
     let replica = rondo(2, &[]);
     let (_listener, mut stage) = staged(&replica);
