@@ -44,3 +44,38 @@ fn muted_commands_run_and_give_no_reply() {
         client.expect("[2, 1]");
     });
 }
+
+#[test]
+fn a_listener_is_gone_once_its_last_reply_has_come() {
+    with_server(|server| {
+        let mut writer = server.client();
+        for farewell in ["QUIT\r\n", "*1\r\nodd\r\n"].repeat(25) {
+            let (mut listener, mut tracker) = (server.client(), server.resp3_client());
+            let id = listener.call("CLIENT ID").integer();
+            listener.pipeline(["SUBSCRIBE __redis__:invalidate", "SUBSCRIBE news"]);
+            tracker.check(&format!("CLIENT TRACKING ON REDIRECT {id}"), "+OK");
+            tracker.call("GET page");
+            listener.send_raw(farewell);
+            listener.read();
+            assert_eq!(writer.pipeline(["PUBLISH news 1", "INCR page"])[0].integer(), 0);
+            tracker.expect(&format!(">[tracking-redir-broken, :{id}]"));
+        }
+    });
+}
+
+#[test]
+fn nothing_of_a_killed_client_takes_effect_after_the_reply() {
+    with_server(|server| {
+        let mut admin = server.client();
+        for _ in 0..25 {
+            let mut victim = server.client();
+            let id = victim.call("CLIENT ID").integer();
+            victim.send_raw("INCR count\r\n".repeat(2000));
+            victim.read();
+            admin.check(&format!("CLIENT KILL ID {id}"), ":1");
+            let count = admin.call("GET count");
+            while victim.try_read().is_ok() {}
+            assert_eq!(admin.call("GET count"), count);
+        }
+    });
+}

@@ -294,3 +294,19 @@ fn a_seed_holds_for_the_later_scripts_of_every_client_as_in_redis() {
     };
     assert_eq!(draws(Server::start(BINARY, 5, &[])), draws(Server::redis(&[])));
 }
+
+#[test]
+fn watch_and_reset_during_a_busy_script_hold_after_it() {
+    let server = Server::start(BINARY, 3, &["--busy-reply-threshold", "5"]);
+    let [mut runner, mut watcher, mut resetter] = [(); 3].map(|()| server.client());
+    resetter.check_all("SELECT 1\nWATCH key");
+    runner.send(r#"EVAL "while true do end" 0"#);
+    wait_for_busy(&server, 1, &mut watcher);
+    watcher.check("WATCH key", "+OK");
+    resetter.check("RESET", "+RESET");
+    watcher.check("SCRIPT KILL", "+OK");
+    runner.read();
+    runner.check_all("SET key 0\nSELECT 1\nSET key 1");
+    watcher.check_all("MULTI\nGET key\nEXEC => *nil");
+    resetter.check_all("MULTI\nGET key\nEXEC => [0]");
+}
