@@ -63,8 +63,15 @@ fn compile(source_dir: &Path) -> Result<()> {
     let mut files = sorted_files(source_dir)?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "c"));
     files.retain(|file| !LEFT_OUT.iter().any(|name| file.ends_with(name)));
+    // As one unit, Lua's files are inlined into each other, which pays for the assertions below.
+    let includes: String =
+        files.iter().map(|file| format!("#include \"{}\"\n", file.display())).collect();
+    let unit = source_dir.with_extension("c");
+    // Lua has a macro named `getline`, which must come after the C library's function.
+    fs::write(&unit, format!("#include <stdio.h>\n{includes}"))?;
     let mut build = cc::Build::new();
-    build.files(files).opt_level(2).warnings(false).flag("-fwrapv");
+    build.define("luaall_c", None).flag("-fno-semantic-interposition");
+    build.file(unit).opt_level(2).warnings(false).flag("-fwrapv");
     build.define("LUA_USE_POSIX", None).define("_GNU_SOURCE", None);
     // The safe functions of `binding` rely on these assertions.
     build.define("LUA_USE_APICHECK", None).flag("-UNDEBUG");

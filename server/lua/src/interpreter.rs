@@ -12,7 +12,7 @@ use crate::binding::{Failure, Lua, Reference, State, Value};
 use crate::convert::{error_of_table, write_result};
 use crate::error::lossy;
 use crate::libraries::{Random, collect_garbage};
-use crate::sandbox::{Sandbox, Views};
+use crate::sandbox::{SCRIPT_ARRAYS, Sandbox, Views};
 use crate::session::{Scratch, Session, Task};
 use crate::upvalues::Assigned;
 use crate::{
@@ -32,7 +32,7 @@ pub struct Invocation<'a> {
 /// One core's Lua. Scripts and functions have a state each, made on first use.
 pub struct Interpreter {
     scratch: Scratch,
-    scripts: Option<(Sandbox, Compiled<Script>)>,
+    scripts: Option<(Sandbox, [Reference; 2], Compiled<Script>)>,
     libraries: Option<(Sandbox, Views, Compiled<Library>)>,
 }
 
@@ -49,7 +49,7 @@ impl Interpreter {
 
     /// The heap of the state that runs `EVAL`.
     pub fn script_bytes(&self) -> usize {
-        self.scripts.as_ref().map_or(0, |(sandbox, _)| sandbox.state.used_bytes())
+        self.scripts.as_ref().map_or(0, |(sandbox, ..)| sandbox.state.used_bytes())
     }
 
     /// The heap of the state that runs functions.
@@ -63,7 +63,7 @@ impl Interpreter {
         table: KeyTable,
     ) -> Result<Arc<Script>, LoadError> {
         let flags = shebang::script_flags(source)?;
-        let (sandbox, compiled) = open_scripts(&mut self.scripts);
+        let (sandbox, _, compiled) = open_scripts(&mut self.scripts);
         compile_script(&mut sandbox.state, source)?;
         let lua = &mut sandbox.state.lua();
         let key_use = KeyUse::of_script(&lua.dump(), table);
@@ -111,7 +111,7 @@ impl Interpreter {
         host: &mut dyn Host,
         reply: &mut Reply,
     ) -> Result<(), RunError> {
-        let (sandbox, compiled) = open_scripts(&mut self.scripts);
+        let (sandbox, [keys, arguments], compiled) = open_scripts(&mut self.scripts);
         if !compiled.push(&mut sandbox.state.lua(), script, 0) {
             compile_script(&mut sandbox.state, &script.source)?;
             let lua = &mut sandbox.state.lua();
@@ -120,8 +120,8 @@ impl Interpreter {
             compiled.insert(lua, script, vec![function]);
         }
         let lua = &mut sandbox.state.lua();
-        set_global_array(lua, "KEYS", invocation.keys);
-        set_global_array(lua, "ARGV", invocation.arguments);
+        set_global_array(lua, SCRIPT_ARRAYS[0], keys, invocation.keys);
+        set_global_array(lua, SCRIPT_ARRAYS[1], arguments, invocation.arguments);
         let session = Session::new(Task::Run(host), &mut self.scratch);
         run(sandbox, session, 0, script.digest.as_ref(), reply)
     }
@@ -218,9 +218,12 @@ impl Library {
 }
 
 fn open_scripts(
-    slot: &mut Option<(Sandbox, Compiled<Script>)>,
-) -> &mut (Sandbox, Compiled<Script>) {
-    slot.get_or_insert_with(|| (Sandbox::for_scripts(), Compiled::new()))
+    slot: &mut Option<(Sandbox, [Reference; 2], Compiled<Script>)>,
+) -> &mut (Sandbox, [Reference; 2], Compiled<Script>) {
+    slot.get_or_insert_with(|| {
+        let (sandbox, arrays) = Sandbox::for_scripts();
+        (sandbox, arrays, Compiled::new())
+    })
 }
 
 fn open_libraries(
@@ -381,8 +384,8 @@ fn raised_error(lua: &mut Lua) -> RunError {
 
 /// A script has nowhere to keep `KEYS` or `ARGV` past its end, so the next can use the same table.
 #[inline]
-fn set_global_array(lua: &mut Lua, name: &str, items: Arguments) {
-    lua.push_field(Lua::GLOBALS, name);
+fn set_global_array(lua: &mut Lua, name: &str, table: &mut Reference, items: Arguments) {
+    lua.push_reference(table);
     if !lua.recycle(-1) {
         lua.pop(1);
         lua.push_table(items.len(), 0);
@@ -390,6 +393,9 @@ fn set_global_array(lua: &mut Lua, name: &str, items: Arguments) {
         lua.set_frozen(Lua::GLOBALS, false);
         lua.set_field(Lua::GLOBALS, name);
         lua.set_frozen(Lua::GLOBALS, true);
+        lua.push_copy(-1);
+        let old = std::mem::replace(table, lua.keep());
+        lua.release(old);
     }
     fill_array(lua, items);
     lua.pop(1);

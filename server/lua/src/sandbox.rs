@@ -9,6 +9,8 @@ use crate::session::Session;
 /// Parts of the base library that reach files or change what other functions see.
 const REMOVED: [&str; 6] = ["dofile", "loadfile", "print", "getfenv", "setfenv", "newproxy"];
 
+pub const SCRIPT_ARRAYS: [&str; 2] = ["KEYS", "ARGV"];
+
 /// A Lua state, and what a script can change in it.
 pub struct Sandbox {
     pub state: State,
@@ -38,17 +40,20 @@ impl Sandbox {
         Sandbox { state, json_settings, is_private: false }
     }
 
-    pub fn for_scripts() -> Sandbox {
+    /// Also gives the tables of [`SCRIPT_ARRAYS`], so that a run need not look them up by name.
+    pub fn for_scripts() -> (Sandbox, [Reference; 2]) {
         let mut sandbox = Sandbox::new(redis::push_script_table);
         let lua = &mut sandbox.state.lua();
-        for name in ["KEYS", "ARGV"] {
+        let arrays = SCRIPT_ARRAYS.map(|name| {
             lua.push_table(0, 0);
+            lua.push_copy(-1);
             lua.set_field(Lua::GLOBALS, name);
-        }
+            lua.keep()
+        });
         lua.push_copy(Lua::GLOBALS);
         protect(lua);
         sandbox.state.clear_stack();
-        sandbox
+        (sandbox, arrays)
     }
 
     /// A library's top level sees other globals than its functions do. So here the globals are
