@@ -193,3 +193,16 @@ fn the_work_of_groups_does_not_disturb_a_watcher() {
          EXEC => []",
     );
 }
+
+#[test]
+fn a_released_entry_goes_to_one_who_waits_to_claim() {
+    with_server(|server| {
+        let mut holder = server.client();
+        holder.check_all("XADD s 1 f v\nXGROUP CREATE s g 0\nXREADGROUP GROUP g ann STREAMS s >");
+        let line = "XREADGROUP GROUP g bob BLOCK 0 CLAIM 900000 STREAMS s >";
+        let mut waiter = waiting(server, line, 1);
+        holder.check("XNACK s g FAIL IDS 1 1", ":1");
+        assert!(waiter.read().to_string().starts_with("[[s, [[1-0, [f, v], "));
+        holder.check("XPENDING s g", "[:1, 1-0, 1-0, [[bob, 1]]]");
+    });
+}
