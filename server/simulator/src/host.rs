@@ -1,7 +1,7 @@
 //! The process that a simulated server believes it runs in.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use rondo_engine::Server;
@@ -17,7 +17,10 @@ const START_US: u64 = 1_700_000_000_000_000;
 /// A server with a clock, and a wire for each core.
 pub struct Host {
     pub server: Arc<Server>,
+    /// It never steps, and the cores' polls wait on it.
     pub clock_us: Arc<AtomicU64>,
+    /// How far the wall clock, which the server reads, is ahead of that.
+    pub wall_offset_us: Arc<AtomicI64>,
     pub wires: Vec<Wire>,
 }
 
@@ -35,12 +38,13 @@ impl Host {
     pub fn with_settings(settings: Settings, ring_capacity: usize, seed: u64) -> Host {
         let shards = settings.config.shards;
         let clock_us = Arc::new(AtomicU64::new(START_US));
-        let wires: Vec<_> = (0..shards).map(|_| Wire::new(&clock_us)).collect();
+        let wall_offset_us = Arc::default();
+        let wires: Vec<_> = (0..shards).map(|_| Wire::new(&clock_us, &wall_offset_us)).collect();
         let wakers = wires.iter().map(|wire| Box::new(wire.clone()) as Box<dyn Waker>).collect();
         let facts = ProcessFacts { client_capacity: usize::MAX, ..ProcessFacts::default() };
         let server =
             Server::with_ring(settings, wakers, Box::new(Process(facts)), seed, ring_capacity);
-        Host { server, clock_us, wires }
+        Host { server, clock_us, wall_offset_us, wires }
     }
 }
 

@@ -1,13 +1,18 @@
 //! Runs the real engine on a seeded schedule, clock and network.
 //!
 //! [`Simulation`] interleaves many cores. [`Solo`] is one core with no schedule at all, which
-//! serves as the reference and as a bench.
+//! serves as the reference and as a bench. [`Machine`] adds the real persistence, on a
+//! [`MemoryDisk`].
 
 mod baton;
+mod disk;
 mod host;
+mod machine;
 mod simulation;
 mod solo;
 mod wire;
 
+pub use disk::{Faults, MemoryDisk};
+pub use machine::{Connection, Machine};
 pub use simulation::{Simulation, Socket};
 pub use solo::Solo;

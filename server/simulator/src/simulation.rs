@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use rondo_engine::io::SocketId;
+use rondo_engine::io::{Driver, SocketId};
 use rondo_engine::settings::Settings;
 use rondo_engine::{Core, Server};
 
@@ -88,6 +88,19 @@ impl Simulation {
 
     pub fn let_pass(&mut self, time: std::time::Duration) {
         self.host.clock_us.fetch_add(time.as_micros() as u64, Ordering::Relaxed);
+    }
+
+    /// The time on a clock that never steps.
+    pub fn monotonic_us(&self) -> u64 {
+        self.host.clock_us.load(Ordering::Relaxed)
+    }
+
+    pub fn wall_us(&self) -> u64 {
+        self.host.wires[0].now_us()
+    }
+
+    pub fn step_wall_clock(&mut self, step_ms: i64) {
+        self.host.wall_offset_us.fetch_add(step_ms * 1000, Ordering::Relaxed);
     }
 
     /// Runs one core up to its next chance to be interrupted. Returns false if all sleep.

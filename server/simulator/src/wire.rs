@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -58,11 +58,16 @@ impl State {
 pub struct Wire {
     state: Arc<Mutex<State>>,
     clock_us: Arc<AtomicU64>,
+    wall_offset_us: Arc<AtomicI64>,
 }
 
 impl Wire {
-    pub fn new(clock_us: &Arc<AtomicU64>) -> Wire {
-        Wire { state: Arc::default(), clock_us: Arc::clone(clock_us) }
+    pub fn new(clock_us: &Arc<AtomicU64>, wall_offset_us: &Arc<AtomicI64>) -> Wire {
+        Wire {
+            state: Arc::default(),
+            clock_us: Arc::clone(clock_us),
+            wall_offset_us: Arc::clone(wall_offset_us),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -120,6 +125,7 @@ impl Driver for Wire {
     }
 
     fn now_us(&self) -> u64 {
-        self.clock_us.load(Ordering::Relaxed)
+        let offset_us = self.wall_offset_us.load(Ordering::Relaxed);
+        self.clock_us.load(Ordering::Relaxed).saturating_add_signed(offset_us)
     }
 }

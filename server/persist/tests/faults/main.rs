@@ -1,12 +1,8 @@
 //! What survives a loss of power, and what a faulty disk does to a running server.
 
-mod disk;
-mod machine;
-
-use disk::{Faults, MemoryDisk};
-use machine::Machine;
 use rondo_engine::config::Fsync;
 use rondo_persist::disk::Disk;
+use rondo_simulator::{Faults, Machine, MemoryDisk};
 use rondo_testkit::Frame;
 
 const ALWAYS: Option<Fsync> = Some(Fsync::Always);

@@ -72,6 +72,11 @@ impl MemoryDisk {
         self.state().keep(|_, range| range.start)
     }
 
+    /// Whether a failed sync has left a hole in any file, which a loss of power would show.
+    pub fn has_holes(&self) -> bool {
+        self.state().inodes.iter().any(|inode| !inode.lost.is_empty())
+    }
+
     fn of(state: State) -> MemoryDisk {
         MemoryDisk(Arc::new((Mutex::new(state), Condvar::new())))
     }

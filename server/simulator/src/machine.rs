@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 use rondo_engine::config::{Config, Fsync};
 use rondo_engine::settings::Settings;
 use rondo_persist::{Error, Keeper};
-use rondo_simulator::{Simulation, Socket};
 use rondo_testkit::{Frame, PATIENCE, encode, words};
 
-use crate::disk::MemoryDisk;
+use crate::{MemoryDisk, Simulation, Socket};
 
 pub struct Machine {
-    simulation: Simulation,
+    pub simulation: Simulation,
     loader: Option<JoinHandle<Result<(), Error>>>,
 }
 
@@ -29,9 +28,18 @@ impl Machine {
         let (shards, appendonly) = (1 + seed as usize % 3, fsync.is_some());
         let mut config = Config { shards, appendonly, dir: "/data".into(), ..Config::default() };
         config.disk.appendfsync = fsync.unwrap_or(Fsync::No);
+        Machine::with_config(seed, disk, config, 64)
+    }
+
+    pub fn with_config(
+        seed: u64,
+        disk: &MemoryDisk,
+        config: Config,
+        ring_capacity: usize,
+    ) -> Machine {
         let keeper = Keeper::new(&config, Arc::new(disk.clone())).unwrap();
         let settings = Settings { is_loading: true, ..Settings::new(config) };
-        let simulation = Simulation::with_settings(seed, settings, 64);
+        let simulation = Simulation::with_settings(seed, settings, ring_capacity);
         keeper.attach(simulation.server());
         for work in [Keeper::run_storage, Keeper::run_sync] {
             let keeper = Arc::clone(&keeper);
@@ -78,8 +86,8 @@ impl Machine {
         Connection { socket: self.simulation.connect(), input: Vec::new() }
     }
 
-    pub fn send(&mut self, connection: &Connection, lines: &[&str]) {
-        let requests = lines.iter().flat_map(|line| encode(&words(line)));
+    pub fn send(&mut self, connection: &Connection, lines: &[impl AsRef<str>]) {
+        let requests = lines.iter().flat_map(|line| encode(&words(line.as_ref())));
         self.simulation.write(connection.socket, &Vec::from_iter(requests));
     }
 
@@ -96,7 +104,9 @@ impl Machine {
     pub fn call(&mut self, line: &str) -> Frame {
         let mut connection = self.connect();
         self.send(&connection, &[line]);
-        self.run_until(|machine| machine.try_read(&mut connection))
+        let reply = self.run_until(|machine| machine.try_read(&mut connection));
+        self.simulation.cut(connection.socket);
+        reply
     }
 
     #[track_caller]
