@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use smallvec::SmallVec;
 
-use crate::client::{Address, Client, ClientId};
+use crate::client::{Address, Client, ClientId, registration_bytes};
 
 /// The subscribers of one name on one core.
 pub type Recipients = IndexSet<Address, RandomState>;
@@ -57,10 +57,16 @@ pub struct Tracker {
 }
 
 #[derive(Clone, Default)]
+struct Subscriptions {
+    client: Arc<Client>,
+    names: [Names; 3],
+}
+
+#[derive(Clone, Default)]
 pub struct Audience {
     pub monitors: Vec<Address>,
     topics: [IndexMap<Box<[u8]>, Subscribers, RandomState>; 3],
-    subscriptions: HashMap<ClientId, [Names; 3]>,
+    subscriptions: HashMap<ClientId, Subscriptions>,
     trackers: IndexMap<ClientId, Tracker, RandomState>,
     prefixes: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
 }
@@ -79,21 +85,28 @@ impl Audience {
     }
 
     pub fn subscriptions(&self, id: ClientId, topic: Topic) -> Option<&Names> {
-        self.subscriptions.get(&id).map(|names| &names[topic as usize])
+        self.subscriptions.get(&id).map(|own| &own.names[topic as usize])
     }
 
-    pub fn subscribe(&mut self, address: Address, topic: Topic, name: &[u8]) {
-        if self.subscriptions.entry(address.id).or_default()[topic as usize].insert(name.into()) {
+    pub fn subscribe(&mut self, client: &Arc<Client>, topic: Topic, name: &[u8]) {
+        let address = client.address;
+        let new = || Subscriptions { client: Arc::clone(client), names: Default::default() };
+        let own = self.subscriptions.entry(address.id).or_insert_with(new);
+        if own.names[topic as usize].insert(name.into()) {
+            client.buffers.registered_bytes.add(registration_bytes(name));
             let subscribers = self.topics[topic as usize].entry(name.into()).or_default();
             subscribers.on_core(address.core).insert(address);
         }
     }
 
     pub fn unsubscribe(&mut self, address: Address, topic: Topic, name: &[u8]) {
-        let Some(names) = self.subscriptions.get_mut(&address.id) else { return };
+        let Some(Subscriptions { client, names }) = self.subscriptions.get_mut(&address.id) else {
+            return;
+        };
         if !names[topic as usize].swap_remove(name) {
             return;
         }
+        client.buffers.registered_bytes.subtract(registration_bytes(name));
         if names.iter().all(Names::is_empty) {
             self.subscriptions.remove(&address.id);
         }
@@ -119,13 +132,17 @@ impl Audience {
         let new = || Tracker { client: Arc::clone(client), prefixes: Names::default() };
         let tracker = self.trackers.entry(client.id()).or_insert_with(new);
         for &prefix in prefixes {
-            tracker.prefixes.insert(prefix.into());
+            if tracker.prefixes.insert(prefix.into()) {
+                client.buffers.registered_bytes.add(registration_bytes(prefix));
+            }
             self.prefixes.entry(prefix.into()).or_default().insert(client.id());
         }
     }
 
     pub fn untrack(&mut self, id: ClientId) {
-        for prefix in self.trackers.swap_remove(&id).into_iter().flat_map(|old| old.prefixes) {
+        let Some(Tracker { client, prefixes }) = self.trackers.swap_remove(&id) else { return };
+        for prefix in prefixes {
+            client.buffers.registered_bytes.subtract(registration_bytes(&prefix));
             let clients = &mut self.prefixes[&prefix];
             clients.swap_remove(&id);
             if clients.is_empty() {

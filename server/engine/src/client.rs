@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use arc_swap::ArcSwap;
 use rondo_resp::Protocol;
 
+use crate::client_budget::{Usage, UsageGauge};
 use crate::io::{Endpoints, SocketId};
+use crate::origin::Connection;
 use crate::replication::Introduction;
 
 pub type ClientId = u64;
@@ -60,6 +62,8 @@ bitflags::bitflags! {
 impl ClientFlags {
     /// With any of these, a client is in the audience and gets frames that answer no request.
     pub(crate) const LISTENING: Self = Self::SUBSCRIBED.union(Self::TRACKING).union(Self::MONITOR);
+    /// With any of these, a client does not count against `maxmemory-clients`.
+    pub(crate) const UNBUDGETED: Self = Self::NO_EVICT.union(Self::CLOSING).union(Self::REPLICA);
     /// Each flag that lasts for one command, after the flag that asks for it.
     pub(crate) const ONE_SHOT: [(Self, Self); 3] = [
         (Self::SKIP_NEXT, Self::SKIP),
@@ -131,16 +135,54 @@ pub struct Activity {
     pub commands: Gauge,
     pub received_bytes: Gauge,
     pub sent_bytes: Gauge,
-    pub input_bytes: Gauge,
-    /// Replies that are built and not yet sent.
-    pub output_bytes: Gauge,
     pub queued_commands: Gauge,
-    pub queued_bytes: Gauge,
     pub watched_keys: Gauge,
     /// For each [`crate::audience::Topic`].
     pub subscriptions: [Gauge; 3],
     /// The client that gets its invalidations, or 0.
     pub redirect: Gauge,
+}
+
+/// The memory that is held for a client.
+#[derive(Debug, Default)]
+pub struct Buffers {
+    pub input_bytes: Gauge,
+    pub input_capacity: Gauge,
+    /// Replies that are stitched and not yet sent.
+    pub output_bytes: Gauge,
+    /// The memory that those take in its core and its driver, without shared chunks.
+    pub output_capacity: Gauge,
+    /// The large replies of its round in flight.
+    pub pending: UsageGauge,
+    /// Letters that wait for the frontier. They are counted only while their core has many.
+    pub mail_bytes: Gauge,
+    /// Its open transaction.
+    pub queued_bytes: Gauge,
+    /// Its blocked request.
+    pub request_bytes: Gauge,
+    /// Its watches, subscriptions and tracking prefixes, which the shards keep.
+    pub registered_bytes: Gauge,
+    /// From when on it counts as stalled, on the steady clock, or 0.
+    pub stalls_at_ms: Gauge,
+}
+
+impl Buffers {
+    /// What stays between its commands.
+    #[inline]
+    pub(crate) fn lasting_bytes(&self) -> u64 {
+        self.queued_bytes.get() + self.request_bytes.get() + self.registered_bytes.get()
+    }
+
+    /// All that counts against `client-output-buffer-limit`.
+    pub fn unsent_bytes(&self) -> usize {
+        (self.output_bytes.get() + self.mail_bytes.get()) as usize + self.pending.get().total_bytes
+    }
+}
+
+/// About what the shards' tables take to remember a key, a channel or a prefix for a client. They
+/// keep it twice, to find it from either side.
+pub(crate) fn registration_bytes(name: &[u8]) -> usize {
+    2 * name.len() + 192
 }
 
 #[derive(Debug, Default)]
@@ -153,6 +195,7 @@ pub struct Client {
     pub user: Gauge,
     pub labels: ArcSwap<Labels>,
     pub activity: Activity,
+    pub buffers: Buffers,
     flags: AtomicU32,
 }
 
@@ -172,19 +215,28 @@ impl Client {
     }
 
     /// What it and its buffers hold.
-    #[inline]
-    pub fn memory_bytes(&self) -> usize {
-        let Activity { input_bytes, output_bytes, queued_bytes, .. } = &self.activity;
-        size_of::<Client>() + (input_bytes.get() + output_bytes.get() + queued_bytes.get()) as usize
+    pub fn usage(&self) -> Usage {
+        let (settled, pending) = (self.settled_usage(), self.buffers.pending.get());
+        Usage {
+            total_bytes: settled.total_bytes + pending.total_bytes,
+            private_bytes: settled.private_bytes + pending.private_bytes,
+        }
     }
 
-    /// What counts against `maxmemory-clients`.
-    #[inline]
-    pub(crate) fn evictable_bytes(&self) -> usize {
-        let is_exempt = self
-            .flags()
-            .intersects(ClientFlags::NO_EVICT | ClientFlags::CLOSING | ClientFlags::REPLICA);
-        if is_exempt { 0 } else { self.memory_bytes() }
+    /// Without the replies of its round in flight.
+    pub(crate) fn settled_usage(&self) -> Usage {
+        let buffers = &self.buffers;
+        let (output_bytes, output_capacity) =
+            (buffers.output_bytes.get() as usize, buffers.output_capacity.get() as usize);
+        let other_bytes = size_of::<Client>()
+            + size_of::<Connection>()
+            + (buffers.input_capacity.get() + buffers.lasting_bytes()) as usize;
+        Usage {
+            total_bytes: other_bytes
+                + output_bytes.max(output_capacity)
+                + buffers.mail_bytes.get() as usize,
+            private_bytes: other_bytes + output_capacity,
+        }
     }
 
     /// Returns whether that changed any of them.
@@ -198,16 +250,29 @@ impl Client {
 }
 
 /// A client as it was when its share of a round was planned.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Caller {
     pub client: Arc<Client>,
     pub db: usize,
     pub flags: ClientFlags,
+    /// The memory that one reply may take while it is made.
+    pub reply_max_bytes: usize,
+}
+
+impl Default for Caller {
+    fn default() -> Self {
+        Caller::of(&Arc::default())
+    }
 }
 
 impl Caller {
     #[inline]
     pub fn of(client: &Arc<Client>) -> Self {
-        Caller { client: Arc::clone(client), db: client.db.get() as usize, flags: client.flags() }
+        Caller {
+            client: Arc::clone(client),
+            db: client.db.get() as usize,
+            flags: client.flags(),
+            reply_max_bytes: usize::MAX,
+        }
     }
 }

@@ -84,6 +84,16 @@ pub trait Driver {
     /// Closes the socket and drops what it has not sent. No event names it afterwards.
     fn close(&mut self, socket: SocketId);
 
+    /// The memory that the socket's unsent output takes, without the chunks that it shares.
+    fn queue_bytes(&self, _socket: SocketId) -> usize {
+        0
+    }
+
+    /// The memory that [`Driver::shed_buffers`] would free.
+    fn pooled_bytes(&self) -> usize {
+        0
+    }
+
     /// Frees the buffers that it keeps only for speed.
     fn shed_buffers(&mut self) {}
 

@@ -10,6 +10,7 @@ mod admission;
 mod args;
 pub mod audience;
 pub mod client;
+pub mod client_budget;
 mod clock;
 pub mod cluster;
 pub mod command;

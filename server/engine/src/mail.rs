@@ -32,9 +32,53 @@ pub(crate) enum Mail {
     Close(Address),
 }
 
+/// With more undelivered mail than this on one core, no core starts further commands, and what
+/// running ones send is charged to its recipients.
+pub(crate) const CONGESTED_BYTES: u64 = 4 << 20;
+
+impl Mail {
+    /// About the memory that its letter takes.
+    #[inline]
+    pub fn byte_count(&self) -> usize {
+        size_of::<Letter>()
+            + match self {
+                Mail::Message(_, body) => body.capacity(),
+                Mail::Invalidation(_, key) => key.as_ref().map_or(0, |key| key.len()),
+                Mail::Broadcast { prefix, key, .. } => prefix.len() + key.len(),
+                Mail::Push(_, frames) | Mail::Reply(_, frames) | Mail::Answer(_, frames) => {
+                    frames.capacity()
+                }
+                Mail::Alarm(..) | Mail::Close(_) => 0,
+            }
+    }
+
+    /// Those whose output it adds to.
+    pub fn recipients(&self) -> impl Iterator<Item = Address> {
+        let (many, one) = match self {
+            Mail::Message(recipients, _) => (Some(recipients.iter()), None),
+            Mail::Invalidation(to, _)
+            | Mail::Broadcast { to, .. }
+            | Mail::Push(to, _)
+            | Mail::Reply(to, _)
+            | Mail::Answer(to, _) => (None, Some(to)),
+            Mail::Alarm(..) | Mail::Close(_) => (None, None),
+        };
+        many.into_iter().flatten().chain(one).copied()
+    }
+}
+
+/// Who has been charged for a letter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Charged {
+    Nobody,
+    Core,
+    CoreAndRecipients,
+}
+
 pub(crate) struct Letter {
     pub position: Position,
     pub mail: Mail,
+    pub charged: Charged,
 }
 
 /// The earliest letter is the greatest, so that it tops a heap.

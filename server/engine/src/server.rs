@@ -11,6 +11,7 @@ use rondo_sequence::{Board, ShardSet};
 
 use crate::acl::Audit;
 use crate::client::{Address, Client, ClientFlags, ClientId, Gauge};
+use crate::client_budget::ClientBudget;
 use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::command::Table;
@@ -37,6 +38,12 @@ const RING_CAPACITY: usize = 1024;
 #[derive(Default)]
 pub(crate) struct Desk {
     pub letters: SegQueue<Letter>,
+    /// What the letters that were sent to it and are not yet delivered take.
+    pub mail_bytes: Gauge,
+    /// Its clients that have passed a limit on their buffers.
+    pub disconnections: SegQueue<Address>,
+    /// The buffers that it keeps only for speed.
+    pub pooled_bytes: Gauge,
     pub feeds: SegQueue<(Address, Feed)>,
     pub tasks: SegQueue<Task>,
     pub rounds: SegQueue<Vec<Task>>,
@@ -55,6 +62,7 @@ pub struct Server {
     pub(crate) seed: u64,
     pub commands: Table,
     pub memory: Budget,
+    pub(crate) client_budget: ClientBudget,
     pub scripts: Monitor,
     pub audit: Audit,
     pub platform: Box<dyn Platform>,
@@ -111,6 +119,7 @@ impl Server {
             audit: Audit::default(),
             scripts: Monitor::new(shard_count),
             memory: Budget::new(shard_count),
+            client_budget: ClientBudget::default(),
             platform,
             clients: SkipMap::new(),
             last_client_id: Gauge::default(),

@@ -33,7 +33,6 @@ pub struct Stats {
     pub expired_keys: u64,
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
-    pub evicted_clients: u64,
     pub evicted_scripts: u64,
 }
 
@@ -49,7 +48,6 @@ impl Default for Stats {
             expired_keys: 0,
             expired_subkeys: 0,
             evicted_keys: 0,
-            evicted_clients: 0,
             evicted_scripts: 0,
         }
     }
@@ -96,7 +94,6 @@ impl Stats {
         self.expired_keys += other.expired_keys;
         self.expired_subkeys += other.expired_subkeys;
         self.evicted_keys += other.evicted_keys;
-        self.evicted_clients += other.evicted_clients;
         self.evicted_scripts += other.evicted_scripts;
     }
 }
@@ -113,6 +110,7 @@ pub struct Traffic {
     /// Time outside the poll.
     pub busy_ns: Meter,
     pub wakeups: Gauge,
+    pub evicted_clients: Gauge,
     pub input_limit_disconnections: Gauge,
     pub output_limit_disconnections: Gauge,
 }
@@ -123,6 +121,7 @@ impl Traffic {
             &self.connections_received,
             &self.connections_rejected,
             &self.wakeups,
+            &self.evicted_clients,
             &self.input_limit_disconnections,
             &self.output_limit_disconnections,
         ];

@@ -10,11 +10,10 @@ use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::socket::{MsgFlags, recv};
 use rondo_engine::io::{Driver, Events, SocketId};
-use rondo_resp::Output;
+use rondo_resp::{Output, OutputPool};
 use smallvec::SmallVec;
 
 use crate::Mailbox;
-use crate::outbox::Pool;
 use crate::sockets::{self, Sockets};
 
 const BELL: u64 = u64::MAX;
@@ -101,7 +100,7 @@ impl EpollDriver {
 
 impl Connection {
     /// Makes one send if one is due. Returns whether something may have been waiting for it.
-    fn send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> io::Result<bool> {
+    fn send(&mut self, pool: &mut OutputPool, events: &mut dyn Events) -> io::Result<bool> {
         if self.outbox.unsent_bytes() == 0 || self.state.is_full || self.is_broken {
             return Ok(false);
         }
@@ -178,6 +177,14 @@ impl Driver for EpollDriver {
     fn close(&mut self, socket: SocketId) {
         self.sockets.table[socket].abandon(&self.epoll);
         self.sockets.close(socket);
+    }
+
+    fn queue_bytes(&self, socket: SocketId) -> usize {
+        self.sockets.table[socket].outbox.capacity()
+    }
+
+    fn pooled_bytes(&self) -> usize {
+        self.sockets.pool.capacity()
     }
 
     fn shed_buffers(&mut self) {

@@ -1,9 +1,9 @@
-//! What a connection has yet to send, and the pool that its buffers come from.
+//! What a connection has yet to send.
 
 use std::collections::VecDeque;
 use std::mem;
 
-use rondo_resp::Output;
+use rondo_resp::{Output, OutputPool};
 
 /// Outputs that together stay under this are joined, so that a backlog of many small messages
 /// takes few buffers.
@@ -11,32 +11,6 @@ const JOIN_BYTES: usize = 64 << 10;
 /// One send offers the kernel at most this much, so that one fast reader cannot hold the core.
 const OFFER_BYTES: usize = 1 << 20;
 const OFFER_SLICES: usize = 256;
-const POOLED_BUFFER_BYTES: usize = 256 << 10;
-const POOL_BYTES: usize = 4 << 20;
-
-/// Empty buffers, shared by the connections of one core.
-#[derive(Default)]
-pub struct Pool {
-    outputs: Vec<Output>,
-    capacity_bytes: usize,
-}
-
-impl Pool {
-    fn take(&mut self) -> Output {
-        let output = self.outputs.pop().unwrap_or_default();
-        self.capacity_bytes -= output.capacity();
-        output
-    }
-
-    fn give(&mut self, mut output: Output) {
-        let is_oversized = output.capacity().max(output.len()) > POOLED_BUFFER_BYTES;
-        if !is_oversized && self.capacity_bytes + output.capacity() <= POOL_BYTES {
-            output.clear();
-            self.capacity_bytes += output.capacity();
-            self.outputs.push(output);
-        }
-    }
-}
 
 /// A queue of outputs. Sent bytes are skipped, never moved, so draining takes linear time.
 #[derive(Default)]
@@ -45,6 +19,8 @@ pub struct Outbox {
     /// How far the first output has been sent.
     cursor: Cursor,
     unsent_bytes: usize,
+    /// The capacity of all outputs but the last, which may still grow.
+    sealed_bytes: usize,
 }
 
 #[derive(Default)]
@@ -59,8 +35,13 @@ impl Outbox {
         self.unsent_bytes
     }
 
+    /// The memory that it takes, without the chunks that it shares.
+    pub fn capacity(&self) -> usize {
+        self.sealed_bytes + self.outputs.back().map_or(0, Output::capacity)
+    }
+
     /// Takes the content of `output`, and leaves it empty.
-    pub fn push(&mut self, output: &mut Output, pool: &mut Pool) {
+    pub fn push(&mut self, output: &mut Output, pool: &mut OutputPool) {
         self.unsent_bytes += output.len();
         match self.outputs.back_mut() {
             _ if output.is_empty() => {}
@@ -68,7 +49,10 @@ impl Outbox {
                 last.push_all(output);
                 output.clear();
             }
-            _ => self.outputs.push_back(mem::replace(output, pool.take())),
+            last => {
+                self.sealed_bytes += last.map_or(0, |last| last.capacity());
+                self.outputs.push_back(mem::replace(output, pool.take()));
+            }
         }
     }
 
@@ -90,12 +74,15 @@ impl Outbox {
     }
 
     /// Forgets the first `byte_count` unsent bytes.
-    pub fn advance(&mut self, mut byte_count: usize, pool: &mut Pool) {
+    pub fn advance(&mut self, mut byte_count: usize, pool: &mut OutputPool) {
         self.unsent_bytes -= byte_count;
         while let Some(output) =
             self.outputs.pop_front_if(|first| first.len() - self.cursor.bytes <= byte_count)
         {
             byte_count -= output.len() - mem::take(&mut self.cursor).bytes;
+            if !self.outputs.is_empty() {
+                self.sealed_bytes -= output.capacity();
+            }
             pool.give(output);
         }
         let Some(first) = self.outputs.front() else { return self.outputs.shrink_to(4) };
@@ -118,7 +105,7 @@ mod tests {
     #[test]
     fn short_writes_of_any_length_send_every_byte_once() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut outbox, mut pool) = (Outbox::default(), Pool::default());
+        let (mut outbox, mut pool) = (Outbox::default(), OutputPool::default());
         let (mut given, mut sent) = (Vec::new(), Vec::new());
         let mut output = Output::default();
         for step in 0..3000 {
@@ -134,6 +121,7 @@ mod tests {
             }
             outbox.push(&mut output, &mut pool);
             assert!(output.is_empty());
+            assert_eq!(outbox.capacity(), outbox.outputs.iter().map(Output::capacity).sum());
             while outbox.unsent_bytes() > 0 && (step == 2999 || random.bool()) {
                 let offer = outbox.offer().collect::<Vec<_>>().concat();
                 let taken = random.usize(..=offer.len());
@@ -143,16 +131,5 @@ mod tests {
         }
         assert!(sent == given);
         assert!(outbox.outputs.is_empty());
-    }
-
-    #[test]
-    fn an_oversized_buffer_is_not_pooled() {
-        let mut pool = Pool::default();
-        for len in [100, POOLED_BUFFER_BYTES + 1] {
-            let mut output = Output::default();
-            output.push(&vec![0; len]);
-            pool.give(output);
-        }
-        assert_eq!((pool.outputs.len(), pool.capacity_bytes), (1, 100));
     }
 }

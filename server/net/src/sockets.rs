@@ -6,12 +6,12 @@ use std::net::{Shutdown, SocketAddr};
 use std::time::SystemTime;
 
 use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
-use rondo_resp::Output;
+use rondo_resp::{Output, OutputPool};
 use slab::Slab;
 use socket2::{Domain, Socket, Type};
 
 use crate::Mailbox;
-use crate::outbox::{Outbox, Pool};
+use crate::outbox::Outbox;
 
 /// One socket: what the core wants of it, and in `state` what the kernel has been asked so far.
 pub struct Connection<State> {
@@ -76,7 +76,7 @@ impl<State> Drop for Connection<State> {
 
 pub struct Sockets<State> {
     pub table: Slab<Connection<State>>,
-    pub pool: Pool,
+    pub pool: OutputPool,
     pub mailbox: Mailbox,
     /// Those that have changed since they were last attended to.
     listed: Vec<SocketId>,
@@ -85,7 +85,7 @@ pub struct Sockets<State> {
 
 impl<State: Default> Sockets<State> {
     pub fn new(mailbox: Mailbox) -> Self {
-        let (table, pool) = (Slab::new(), Pool::default());
+        let (table, pool) = (Slab::new(), OutputPool::default());
         Sockets { table, pool, mailbox, listed: Vec::new(), last_generation: 0 }
     }
 
@@ -99,7 +99,7 @@ impl<State: Default> Sockets<State> {
     }
 
     /// Empties the list, in the order that it was filled.
-    pub fn attend(&mut self, mut visit: impl FnMut(&mut Connection<State>, &mut Pool)) {
+    pub fn attend(&mut self, mut visit: impl FnMut(&mut Connection<State>, &mut OutputPool)) {
         for socket in self.listed.drain(..) {
             // An id outlasts its connection in the list, and may be there again for the next.
             if let Some(connection) = self.table.get_mut(socket)

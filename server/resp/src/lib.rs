@@ -6,6 +6,7 @@ pub mod glob;
 pub mod number;
 mod output;
 mod parser;
+mod pool;
 mod reply;
 mod requests;
 mod skimmer;
@@ -13,6 +14,7 @@ pub mod words;
 
 pub use output::{Chunk, Mark, Output};
 pub use parser::{Parser, ProtocolError};
+pub use pool::OutputPool;
 pub use reply::{Protocol, Reply};
 pub use requests::{Arguments, Requests};
 pub use skimmer::{Head, Skimmer, name_word};

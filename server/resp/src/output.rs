@@ -22,12 +22,23 @@ impl Mark {
 }
 
 /// A byte buffer with shared chunks spliced in.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Output {
     bytes: Vec<u8>,
     /// Each chunk comes just before the byte at its offset.
     chunks: Vec<(usize, Chunk)>,
     chunk_bytes: usize,
+    /// The length that `bytes` may not grow past, or 0 once something was dropped for that.
+    ceiling_bytes: usize,
+}
+
+const SPLICE_BYTES: usize = size_of::<(usize, Chunk)>();
+
+impl Default for Output {
+    #[inline]
+    fn default() -> Self {
+        Output { bytes: Vec::new(), chunks: Vec::new(), chunk_bytes: 0, ceiling_bytes: usize::MAX }
+    }
 }
 
 impl Output {
@@ -42,16 +53,62 @@ impl Output {
     }
 
     /// The bytes that this buffer has reserved for itself.
+    #[inline]
     pub fn capacity(&self) -> usize {
-        self.bytes.capacity()
+        self.bytes.capacity() + self.chunks.capacity() * SPLICE_BYTES
+    }
+
+    /// The memory taken by what follows `mark`, without the chunks that it shares.
+    pub fn private_bytes_since(&self, mark: Mark) -> usize {
+        self.bytes.len() - mark.bytes + (self.chunks.len() - mark.chunks) * SPLICE_BYTES
+    }
+
+    /// Drops whatever would make the buffer grow by more than about `byte_count`, until
+    /// [`Output::lift_limit`]. It is checked only when memory has to be allocated.
+    #[inline]
+    pub fn limit_growth(&mut self, byte_count: usize) {
+        self.ceiling_bytes = self.bytes.len().saturating_add(byte_count);
+    }
+
+    /// Whether the limit has dropped anything. The caller then has to truncate what it wrote.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.ceiling_bytes == 0
+    }
+
+    /// Returns [`Output::has_overflowed`].
+    #[inline]
+    pub fn lift_limit(&mut self) -> bool {
+        std::mem::replace(&mut self.ceiling_bytes, usize::MAX) == 0
     }
 
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) {
+        if bytes.len() <= self.bytes.capacity() - self.bytes.len() {
+            self.bytes.extend_from_slice(bytes);
+        } else {
+            self.grow_and_push(bytes);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow_and_push(&mut self, bytes: &[u8]) {
+        const LEAST_BYTES: usize = 32;
+        let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
+        if len + bytes.len() > self.ceiling_bytes {
+            return self.ceiling_bytes = 0;
+        }
+        let ample = (capacity * 2).min(self.ceiling_bytes).max(capacity + capacity / 8);
+        // The slack takes the line's end that follows a long string.
+        self.bytes.reserve_exact((ample - len).max(bytes.len() + LEAST_BYTES));
         self.bytes.extend_from_slice(bytes);
     }
 
     pub fn push_chunk(&mut self, chunk: &Chunk) {
+        if self.chunks.len() * SPLICE_BYTES >= self.ceiling_bytes {
+            return self.ceiling_bytes = 0;
+        }
         self.chunk_bytes += chunk.len();
         self.chunks.push((self.bytes.len(), Arc::clone(chunk)));
     }
@@ -86,7 +143,9 @@ impl Output {
     /// Overwrites the byte at `mark`.
     #[inline]
     pub fn set_byte(&mut self, mark: Mark, byte: u8) {
-        self.bytes[mark.bytes] = byte;
+        if !self.has_overflowed() {
+            self.bytes[mark.bytes] = byte;
+        }
     }
 
     /// Appends the part of `source` between two of its marks.
@@ -138,6 +197,23 @@ impl Output {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn growth_stops_at_the_limit_and_resumes_after_it() {
+        let mut output = Output::default();
+        output.push(b"kept");
+        let start = output.mark();
+        output.limit_growth(1000);
+        (0..100).for_each(|_| output.push(&[0; 10]));
+        assert_eq!((output.len(), output.has_overflowed()), (1004, false));
+        (0..10_000).for_each(|_| output.push(&[0; 10]));
+        (0..10_000).for_each(|_| output.push_chunk(&Arc::new(vec![0])));
+        assert!(output.lift_limit() && output.capacity() < 1200);
+
+        output.truncate(start);
+        output.push(&[0; 5000]);
+        assert_eq!((output.len(), output.has_overflowed()), (5004, false));
+    }
 
     #[test]
     fn chunks_keep_their_place_through_insert_copy_and_truncate() {

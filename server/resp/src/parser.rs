@@ -72,6 +72,16 @@ impl Parser {
         self.arguments_left == 0
     }
 
+    /// How long the unfinished request at the start of `input` is, up to the end of the argument
+    /// that is arriving. This is only the client's claim.
+    pub fn announced_len(&self, input: &[u8]) -> Option<usize> {
+        if self.is_between_requests() || self.checked_bytes >= input.len() {
+            return None;
+        }
+        let (len, start) = header(input, self.checked_bytes, ARRAY_ERRORS).ok()??;
+        usize::try_from(len).ok()?.checked_add(start + 2)
+    }
+
     /// Like [`Parser::parse`], within the small limits for a client that has yet to log in.
     #[cold]
     pub fn parse_unauthenticated(

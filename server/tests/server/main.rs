@@ -8,6 +8,7 @@ mod bad_input;
 mod bitmap;
 mod bloom;
 mod caching_manual;
+mod client_buffers;
 mod client_control;
 mod cluster;
 mod command_table;

@@ -83,7 +83,7 @@ fn subscribe(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic)
     let (client, kind) = (cx.client().clone(), args.command().name);
     cx.change_audience(|audience| {
         for name in args.rest() {
-            audience.subscribe(client.address, topic, name);
+            audience.subscribe(&client, topic, name);
             confirm(reply, kind, Some(name), recount(audience, &client, topic));
         }
     });

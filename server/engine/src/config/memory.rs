@@ -86,6 +86,24 @@ impl Format<Allowance> for BytesOrPercent {
     }
 }
 
+/// `auto` is `None`.
+pub struct AutoOrAllowance;
+
+impl Format<Option<Allowance>> for AutoOrAllowance {
+    fn parse(&self, text: &[u8], setting: &mut Option<Allowance>) -> Result<(), ValueError> {
+        let (is_auto, mut allowance) = (text.eq_ignore_ascii_case(b"auto"), Allowance::Bytes(0));
+        if !is_auto {
+            BytesOrPercent.parse(text, &mut allowance)?;
+        }
+        *setting = (!is_auto).then_some(allowance);
+        Ok(())
+    }
+
+    fn print(&self, setting: &Option<Allowance>) -> String {
+        setting.map_or("auto".to_owned(), |allowance| BytesOrPercent.print(&allowance))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryConfig {
     /// 0 is no limit.
@@ -93,7 +111,7 @@ pub struct MemoryConfig {
     pub policy: Policy,
     pub samples: usize,
     pub tenacity: u32,
-    pub clients: Allowance,
+    pub clients: Option<Allowance>,
     pub lfu_log_factor: u32,
     pub lfu_decay_minutes: u32,
 }
@@ -105,7 +123,7 @@ impl Default for MemoryConfig {
             policy: Policy::default(),
             samples: 5,
             tenacity: 10,
-            clients: Allowance::Bytes(0),
+            clients: None,
             lfu_log_factor: 10,
             lfu_decay_minutes: 1,
         }
@@ -113,12 +131,12 @@ impl Default for MemoryConfig {
 }
 
 impl MemoryConfig {
-    /// What all clients' buffers may hold together.
+    /// What all clients' buffers may hold together, unless `maxmemory-clients` is 0 or `auto`.
     #[inline]
     pub fn client_limit_bytes(&self) -> Option<usize> {
         // A mistaken limit must leave room for the connection that corrects it.
         const LEAST_BYTES: usize = 128 * 1024;
-        let bytes = match self.clients {
+        let bytes = match self.clients? {
             Allowance::Bytes(bytes) => bytes,
             Allowance::Percent(percent) => self.limit_bytes.div_ceil(100) * percent,
         };

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::{Context, Disposal, Place};
 use crate::Event;
-use crate::client::ClientFlags;
 use crate::config::{Basis, Scope};
 use crate::eviction::{Errand, Rank};
 
@@ -170,26 +169,5 @@ impl Context<'_> {
         self.tell_observers(place, false);
         self.position.index += 1;
         bytes
-    }
-
-    /// Disconnects the clients that hold the most, until all keep `maxmemory-clients`.
-    pub(crate) fn evict_clients(&mut self) {
-        let Some(limit_bytes) = self.config().memory.client_limit_bytes() else { return };
-        let clients = self.server.clients.iter();
-        let mut clients: Vec<_> =
-            clients.map(|entry| (entry.value().evictable_bytes(), entry)).collect();
-        clients.sort_unstable_by_key(|(bytes, _)| *bytes);
-        let mut total_bytes: usize = clients.iter().map(|(bytes, _)| bytes).sum();
-        while total_bytes > limit_bytes
-            && let Some((bytes, entry)) = clients.pop()
-        {
-            // Another core may be at the same work, and only one of them may count it.
-            if entry.value().set_flags(ClientFlags::CLOSING, true) {
-                self.kill(entry.value());
-                self.stats().evicted_clients += 1;
-                log::warn!("Evicting client {}, which holds {bytes} bytes", entry.key());
-            }
-            total_bytes -= bytes;
-        }
     }
 }

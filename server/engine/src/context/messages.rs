@@ -9,7 +9,7 @@ use crate::Event;
 use crate::audience::{Subscribers, Topic};
 use crate::client::{Client, ClientFlags};
 use crate::config::EventClasses;
-use crate::mail::{Letter, Mail};
+use crate::mail::{CONGESTED_BYTES, Charged, Letter, Mail};
 use crate::position::Position;
 
 impl Context<'_> {
@@ -95,7 +95,19 @@ impl Context<'_> {
     }
 
     pub(super) fn post_at(&mut self, position: Position, core: usize, mail: Mail) {
-        self.server.desks[core].letters.push(Letter { position, mail });
+        let (desk, byte_count) = (&self.server.desks[core], mail.byte_count());
+        let mut charged = Charged::Core;
+        if desk.mail_bytes.get() > CONGESTED_BYTES && mail.recipients().next().is_some() {
+            if !self.charge_mail(&mail, desk.mail_bytes.get() as usize) {
+                return;
+            }
+            charged = Charged::CoreAndRecipients;
+        }
+        let sum_bytes = desk.mail_bytes.add(byte_count);
+        if sum_bytes > CONGESTED_BYTES && sum_bytes - byte_count as u64 <= CONGESTED_BYTES {
+            self.server.client_budget.congested_cores.add(1);
+        }
+        desk.letters.push(Letter { position, mail, charged });
         self.mailed.insert(core);
     }
 

@@ -5,6 +5,7 @@
 
 mod access;
 mod blocking;
+mod charges;
 mod clock;
 mod databases;
 mod deferral;

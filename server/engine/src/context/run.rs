@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use rondo_resp::{Arguments, Mark, Output, Reply, Requests};
 use rondo_sequence::{Published, ShardSet};
 
+use super::charges::Batch;
 use super::lookahead::Lookahead;
 use super::streak::Streak;
 use super::{Bench, Context};
 use crate::admission::Entry;
-use crate::client::ClientFlags;
 use crate::effects::{Effect, Marker, Targets};
 use crate::error::SessionError;
 use crate::eviction::Meter;
@@ -18,9 +18,6 @@ use crate::position::Position;
 use crate::round::{Action, Call, Guarded, Outcome, Refusal, Round, Step};
 use crate::shard::Shard;
 use crate::{Args, Command, Error, Flags};
-
-/// A share's smaller replies are bounded by its length, and are charged when they are stitched.
-pub(super) const CHARGED_REPLY_BYTES: usize = 4096;
 
 /// What the running handler has done.
 #[derive(Clone, Copy, Default)]
@@ -81,6 +78,7 @@ impl<'a> Context<'a> {
     ) {
         let mut lookahead = Lookahead::new(round, steps, self.shards);
         let (mut lap, mut number) = (self.first_lap(), 0);
+        let mut batch = Batch::default();
         while let Some(step) = steps.get(number) {
             if let Some(lookahead) = &mut lookahead {
                 if let Some(command) = self.streak_command(step) {
@@ -93,13 +91,18 @@ impl<'a> Context<'a> {
                 }
                 self.hashed = lookahead.advance(number, self.shards[0]);
             }
-            let (start, start_len) = (replies.mark(), replies.len());
+            let start_len = replies.len();
+            let max_bytes = round.callers[step.caller as usize].reply_max_bytes;
+            let start = Self::begin_reply(replies, max_bytes);
             let heat_started_ns = self.start_heat();
             self.run_step(round, step, replies);
             if let Some(started_ns) = heat_started_ns {
                 self.add_heat(round, step, started_ns, replies.len() - start_len);
             }
-            let is_large = self.charge_reply(replies, start, start_len);
+            let is_large = self.end_reply(replies, start);
+            if !is_large {
+                self.add_to_batch(&mut batch, step.caller, replies, start);
+            }
             ends.push(replies.mark());
 
             number += 1;
@@ -336,34 +339,5 @@ impl<'a> Context<'a> {
         let text = error.to_string();
         self.stats().count_error(&text);
         reply.error(text);
-    }
-
-    /// Charges the reply from `start` on if it is large, and returns whether it was.
-    #[inline(always)]
-    pub(super) fn charge_reply(
-        &mut self,
-        replies: &mut Output,
-        start: Mark,
-        start_len: usize,
-    ) -> bool {
-        let is_large = replies.len() - start_len > CHARGED_REPLY_BYTES;
-        if is_large && !self.charge(replies.len() - start_len) {
-            replies.truncate(start);
-        }
-        is_large
-    }
-
-    /// Returns whether the connection still wants replies.
-    #[cold]
-    fn charge(&mut self, byte_count: usize) -> bool {
-        let client = self.client();
-        let limit =
-            self.config().client_output_buffer_limit.of(self.caller.flags).hard_bytes as u64;
-        if (1..=client.activity.output_bytes.add(byte_count)).contains(&limit)
-            && client.set_flags(ClientFlags::CLOSING, true)
-        {
-            self.server.desks[client.address.core].traffic.output_limit_disconnections.add(1);
-        }
-        !client.flags().contains(ClientFlags::CLOSING)
     }
 }

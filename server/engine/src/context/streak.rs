@@ -7,8 +7,8 @@ use rondo_resp::{Mark, Output, Protocol, Reply};
 use rondo_store::KeyHash;
 
 use super::Context;
+use super::charges::CHARGED_REPLY_BYTES;
 use super::lookahead::Lookahead;
-use super::run::CHARGED_REPLY_BYTES;
 use crate::client::ClientFlags;
 use crate::command::{Merge, Way};
 use crate::round::{Action, Call, Round, Step};
@@ -127,11 +127,11 @@ impl<'a> Context<'a> {
         reply: &mut Reply,
     ) -> bool {
         (self.position.index, self.position.piece) = (step.index, step.piece);
-        let (start, start_len) = (reply.mark(), reply.output().len());
+        let start = Self::begin_reply(reply.output(), self.caller.reply_max_bytes);
         let arguments = round.requests.slice(call.request.start + 1..call.request.end);
         self.invoke(call.command, || None, arguments, true, reply);
         self.grant_wish(call.command, || round.request(call));
-        self.charge_reply(reply.output(), start, start_len)
+        self.end_reply(reply.output(), start)
     }
 
     /// Answers the commonest request of all without its handler, unless the key is due or holds

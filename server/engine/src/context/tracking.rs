@@ -4,17 +4,23 @@ use rondo_resp::{Output, Protocol, Reply};
 
 use super::{Context, Place};
 use crate::audience::Tracker;
-use crate::client::{Address, ClientFlags, ClientId};
+use crate::client::{Address, ClientFlags, ClientId, registration_bytes};
+use crate::client_budget::ClientLimit;
 use crate::mail::Mail;
+
+/// What one client takes in the set of a key's readers.
+const READER_BYTES: usize = 32;
 
 impl Context<'_> {
     pub(super) fn remember_read(&mut self, place: Place) {
         let id = self.client().id();
         let clients = self.shards[place.seat].tracked.entry(place.key.into()).or_default();
         let is_new_key = clients.is_empty();
-        clients.insert(id);
-        if is_new_key {
-            self.server.tracked_keys.add(1);
+        if clients.insert(id) {
+            let key_bytes = if is_new_key { registration_bytes(place.key) } else { 0 };
+            self.shards[place.seat].tracked_bytes += key_bytes + READER_BYTES;
+            self.server.client_budget.tracking_bytes.add(key_bytes + READER_BYTES);
+            self.server.tracked_keys.add(usize::from(is_new_key));
             self.limit_tracked_keys();
         }
     }
@@ -22,8 +28,14 @@ impl Context<'_> {
     /// Forgets keys of the shards at hand, as if they had changed, while too many are remembered.
     pub fn limit_tracked_keys(&mut self) {
         let limit = self.config().tracking_table_max_keys as u64;
+        let limit_bytes = match ClientLimit::of(self.config()) {
+            ClientLimit::Auto { stalled_bytes, .. } => stalled_bytes as u64,
+            ClientLimit::None | ClientLimit::Fixed(_) => u64::MAX,
+        };
         for seat in 0..self.shards.len() {
-            while limit > 0 && self.server.tracked_keys.get() > limit {
+            while limit > 0 && self.server.tracked_keys.get() > limit
+                || self.server.client_budget.tracking_bytes.get() > limit_bytes
+            {
                 let tracked = &self.shards[seat].tracked;
                 let Some(index) = self.worker.rng.choice(0..tracked.len()) else { break };
                 self.forget_tracked(seat, index, None);
@@ -58,6 +70,8 @@ impl Context<'_> {
             let tracked = std::mem::take(&mut shard.tracked);
             let len = tracked.len();
             self.server.tracked_keys.subtract(len);
+            let byte_count = std::mem::take(&mut shard.tracked_bytes);
+            self.server.client_budget.tracking_bytes.subtract(byte_count);
             self.server.lazyfree().dispose(tracked, len, 0, true);
         }
         let audience = self.shards[0].audience.clone().filter(|_| self.shards[0].index == 0);
@@ -71,6 +85,9 @@ impl Context<'_> {
     fn forget_tracked(&mut self, seat: usize, index: usize, author: Option<ClientId>) {
         let Some((key, ids)) = self.shards[seat].tracked.swap_remove_index(index) else { return };
         self.server.tracked_keys.subtract(1);
+        let byte_count = registration_bytes(&key) + ids.len() * READER_BYTES;
+        self.shards[seat].tracked_bytes -= byte_count;
+        self.server.client_budget.tracking_bytes.subtract(byte_count);
         let Some(audience) = self.shards[0].audience.take() else { return };
         for tracker in ids.iter().filter_map(|id| audience.trackers().get(id)) {
             if tracker.prefixes.is_empty()

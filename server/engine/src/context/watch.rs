@@ -1,6 +1,7 @@
 //! `WATCH`, on the shards at hand.
 
 use super::Context;
+use crate::client::registration_bytes;
 
 impl Context<'_> {
     pub fn watch(&mut self, key: &[u8]) {
@@ -13,6 +14,7 @@ impl Context<'_> {
             self.find(place).and_then(|slot| self.keyspace(place).entry(slot).deadline_ms());
         if self.shards[place.seat].watches.add(id, self.db, key, deadline_ms) {
             self.client().activity.watched_keys.add(1);
+            self.client().buffers.registered_bytes.add(registration_bytes(key));
         }
     }
 
@@ -29,7 +31,10 @@ impl Context<'_> {
         let mut is_intact = true;
         for shard in self.shards.iter_mut().filter(|shard| shard.watches.key_count() > 0) {
             is_intact &= !shard.watches.is_spoiled(client.id(), self.now_ms);
-            client.activity.watched_keys.subtract(shard.watches.remove(client.id()));
+            for (_, key) in shard.watches.remove(client.id()) {
+                client.activity.watched_keys.subtract(1);
+                client.buffers.registered_bytes.subtract(registration_bytes(&key));
+            }
         }
         is_intact
     }

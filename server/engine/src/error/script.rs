@@ -10,6 +10,8 @@ pub enum ScriptError {
     Load(Box<LoadError>),
     #[error("NOSCRIPT No matching script. Please use EVAL.")]
     NoScript,
+    #[error("ERR The reply of a command is larger than script-memory-limit")]
+    ReplyTooLarge,
     #[error("ERR Number of keys can't be negative")]
     NegativeKeyCount,
     #[error("ERR Number of keys can't be greater than number of args")]

@@ -38,8 +38,6 @@ struct Standing {
 
 pub struct Budget {
     standings: Box<[CachePadded<Standing>]>,
-    /// What each core's connections hold, while that is limited.
-    client_bytes: Box<[CachePadded<Gauge>]>,
     /// Snapshot copies and stream buffers, which cause no eviction. Their owners keep this count.
     pub exempt_bytes: Arc<Gauge>,
     pub startup_bytes: Gauge,
@@ -55,7 +53,6 @@ impl Budget {
     pub(crate) fn new(shard_count: usize) -> Self {
         Budget {
             standings: (0..shard_count).map(|_| CachePadded::default()).collect(),
-            client_bytes: (0..shard_count).map(|_| CachePadded::default()).collect(),
             exempt_bytes: Arc::default(),
             startup_bytes: Gauge::default(),
             peak_bytes: AtomicU64::new(0),

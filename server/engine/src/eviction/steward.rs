@@ -81,7 +81,6 @@ pub struct Steward {
     purges: u64,
     slices: Dispatcher,
     loans: Dispatcher,
-    disconnections: Dispatcher,
     rng: fastrand::Rng,
 }
 
@@ -96,7 +95,6 @@ impl Steward {
             purges: 0,
             slices: Dispatcher::default(),
             loans: Dispatcher::default(),
-            disconnections: Dispatcher::default(),
             rng: fastrand::Rng::with_seed(seed),
         }
     }
@@ -219,20 +217,5 @@ impl Steward {
         let mut turns: SmallVec<[_; 16]> = turns.collect();
         turns.sort_unstable();
         turns.iter().take(count).map(|(_, _, shard)| *shard).collect()
-    }
-
-    /// Publishes what a core's connections hold. If all hold too much, gives a task that
-    /// disconnects the largest.
-    pub fn review_clients(
-        &self,
-        budget: &Budget,
-        core: usize,
-        held_bytes: usize,
-        limit_bytes: usize,
-    ) -> Option<Task> {
-        budget.client_bytes[core].set(held_bytes as u64);
-        let total_bytes: u64 = budget.client_bytes.iter().map(|bytes| bytes.get()).sum();
-        (total_bytes > limit_bytes as u64 && self.disconnections.is_idle())
-            .then(|| self.disconnections.task(ShardSet::of(core), |cx| cx.evict_clients()))
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rondo_resp::{Output, Parser};
+use rondo_resp::{Output, OutputPool, Parser};
 
+use super::budget::Account;
 use super::idle::Silence;
 use super::input::{Input, InputPool};
+use super::pacing::Pacing;
 use super::transaction::Transaction;
 use crate::client::{Address, Client};
 use crate::io::SocketId;
@@ -34,10 +36,11 @@ pub struct Connection {
     /// What the driver has taken and not yet sent.
     pub unsent_bytes: usize,
     pub sent_bytes: u64,
-    pub over_soft_limit_since_ms: Option<u64>,
+    /// The memory that the driver takes for that, if it is much.
+    pub queue_bytes: usize,
     pub silence: Silence,
-    /// Its part of what its core counts against `maxmemory-clients`.
-    pub charged_bytes: usize,
+    pub account: Account,
+    pub pacing: Pacing,
     pub life: Life,
     /// The peer has gone. What it sent still runs, and the replies are dropped.
     pub is_broken: bool,
@@ -53,6 +56,15 @@ pub struct Connection {
     pub is_dirty: bool,
 }
 
+impl Connection {
+    /// The least that the unfinished request at the start of its input will take, or 0.
+    pub fn announced_bytes(&self) -> usize {
+        // During a round, the parser has already moved past the start.
+        let input = if self.is_in_flight { &[] } else { self.input.unread() };
+        self.parser.announced_len(input).unwrap_or(0)
+    }
+}
+
 #[derive(Default)]
 pub struct Connections {
     sockets: Vec<Option<Box<Connection>>>,
@@ -61,6 +73,7 @@ pub struct Connections {
     /// Those that may have output to send, or be due to close.
     pub dirty: Vec<SocketId>,
     pub input_pool: InputPool,
+    pub output_pool: OutputPool,
 }
 
 impl Connections {
@@ -85,6 +98,16 @@ impl Connections {
     #[inline]
     pub fn with_pool(&mut self, socket: SocketId) -> (&mut Connection, &mut InputPool) {
         (self.sockets[socket].as_mut().expect("the socket is open"), &mut self.input_pool)
+    }
+
+    /// Lends a connection a buffer for its output, unless it has one.
+    #[inline]
+    pub fn for_output(&mut self, socket: SocketId) -> &mut Connection {
+        let connection = self.sockets[socket].as_mut().expect("the socket is open");
+        if connection.output.capacity() == 0 {
+            connection.output = self.output_pool.take();
+        }
+        connection
     }
 
     /// The connection of a client that may have gone.

@@ -3,19 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rondo_resp::{Chunk, Output, Reply};
+use rondo_resp::{Chunk, Output, Reply, Requests};
 
 use super::Origin;
-use super::connection::Life;
-use crate::client::{Address, ClientFlags};
+use super::connection::{Connection, Life};
+use crate::client::{Address, ClientFlags, registration_bytes};
 use crate::io::SocketId;
-use crate::mail::Mail;
+use crate::mail::{CONGESTED_BYTES, Charged, Mail};
 use crate::replication::Feed;
 use crate::round::Task;
 use crate::shard::Waiter;
 
 /// A larger message is shared by its subscribers' buffers, and a smaller one copied.
 const COPIED_BYTES: usize = 4096;
+const PRESSED_COPIED_BYTES: usize = 128;
+/// The limits are checked whenever a connection's output passes a multiple of this power of two.
+const CHECKED_BYTES: usize = 32 * 1024;
 /// The room for letters that stays after a burst.
 const KEPT_LETTERS: usize = 1024;
 
@@ -31,13 +34,21 @@ pub enum Timer {
 impl Origin {
     /// Delivers the letters of all rounds before the frontier. Own rounds before it have landed.
     pub(super) fn deliver(&mut self) {
-        let mut broadcasts = Broadcasts::new();
+        let (mut broadcasts, mut delivered_bytes) = (Broadcasts::new(), 0);
         while self.letters.peek().is_some_and(|letter| letter.position.round < self.frontier)
             && let Some(letter) = self.letters.pop()
         {
+            if letter.charged != Charged::Nobody {
+                delivered_bytes += letter.mail.byte_count();
+            }
+            if letter.charged == Charged::CoreAndRecipients {
+                self.refund(&letter.mail);
+            }
             match letter.mail {
                 Mail::Message(recipients, body) => {
-                    recipients.iter().for_each(|to| self.push_message(*to, &body))
+                    let is_shared = body.len() > COPIED_BYTES
+                        || body.len() > PRESSED_COPIED_BYTES && self.is_under_pressure();
+                    recipients.iter().for_each(|to| self.push_message(*to, &body, is_shared))
                 }
                 Mail::Invalidation(to, key) => {
                     self.push_invalidation(to, key.map(|key| BTreeSet::from([key])))
@@ -55,11 +66,32 @@ impl Origin {
                 Mail::Close(_) => {}
             }
         }
+        if delivered_bytes > 0 {
+            let left_bytes =
+                self.server.desks[self.core].mail_bytes.add(delivered_bytes.wrapping_neg());
+            if left_bytes <= CONGESTED_BYTES
+                && left_bytes + delivered_bytes as u64 > CONGESTED_BYTES
+            {
+                self.server.client_budget.congested_cores.subtract(1);
+            }
+        }
         if self.letters.is_empty() {
             self.letters.shrink_to(KEPT_LETTERS);
         }
         for ((to, _), keys) in broadcasts {
             self.push_invalidation(to, Some(keys));
+        }
+    }
+
+    #[cold]
+    fn refund(&mut self, mail: &Mail) {
+        for to in mail.recipients() {
+            // A client that was killed before the letter was posted has not been charged.
+            if let Some(Connection { client, .. }) = self.connections.find(to)
+                && !client.flags().contains(ClientFlags::CLOSING)
+            {
+                client.buffers.mail_bytes.subtract(mail.byte_count());
+            }
         }
     }
 
@@ -82,16 +114,32 @@ impl Origin {
         if let Some(connection) =
             self.connections.find(to).filter(|connection| connection.life < Life::Dead)
         {
-            write(&mut connection.output, connection.client.flags());
+            let flags = connection.client.flags();
+            let output = &mut self.connections.for_output(to.socket).output;
+            let start_len = output.len();
+            write(output, flags);
+            // One delivery may bring any amount for any number of clients.
+            if (start_len ^ output.len()) >= CHECKED_BYTES {
+                self.check_growth(to.socket, flags);
+            }
             self.connections.mark_dirty(to.socket);
         }
     }
 
+    #[cold]
+    fn check_growth(&mut self, socket: SocketId, flags: ClientFlags) {
+        if flags.contains(ClientFlags::CLOSING) {
+            return self.connections.wind_down(socket, Life::Dead);
+        }
+        self.check_output(socket, self.output_limit(flags));
+        self.charge(socket);
+    }
+
     #[inline]
-    fn push_message(&mut self, to: Address, body: &Chunk) {
+    fn push_message(&mut self, to: Address, body: &Chunk, is_shared: bool) {
         self.write(to, |output, flags| {
             output.push(if flags.contains(ClientFlags::RESP3) { b">" } else { b"*" });
-            if body.len() > COPIED_BYTES { output.push_chunk(body) } else { output.push(body) }
+            if is_shared { output.push_chunk(body) } else { output.push(body) }
         });
     }
 
@@ -140,6 +188,10 @@ impl Origin {
         self.timers.extend(waiter.deadline_ms.map(|due_ms| (due_ms, Timer::Timeout(socket))));
         let connection = self.connections.at(socket);
         connection.holds += 1;
+        let copies = [&waiter.arguments, &waiter.request, &waiter.keys];
+        let line_bytes: usize = waiter.keys.all().map(registration_bytes).sum();
+        let byte_count = copies.map(Requests::capacity).iter().sum::<usize>() + line_bytes;
+        connection.client.buffers.request_bytes.set(byte_count as u64);
         connection.waiter = Some(waiter);
     }
 
@@ -147,6 +199,7 @@ impl Origin {
     pub(super) fn end_wait(&mut self, socket: SocketId) -> Option<Arc<Waiter>> {
         let connection = self.connections.at(socket);
         let waiter = connection.waiter.take()?;
+        connection.client.buffers.request_bytes.set(0);
         let timers = [
             (waiter.deadline_ms, Timer::Timeout(socket)),
             (connection.retry_ms.take(), Timer::Retry(socket)),

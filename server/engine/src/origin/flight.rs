@@ -7,7 +7,7 @@ use super::transaction::Phase;
 use crate::client::ClientFlags;
 use crate::command::Merge;
 use crate::io::SocketId;
-use crate::round::{Call, Round};
+use crate::round::{Call, Part, Round, Step};
 
 /// A round that has grown past this is not kept for reuse.
 const POOLED_BYTES: usize = 1 << 20;
@@ -106,6 +106,19 @@ impl FlightPool {
         plan.queued.clear();
         (plan.command_count, plan.step_count, plan.has_fates) = (0, 0, false);
         flight
+    }
+
+    pub fn capacity(&self) -> usize {
+        let part_bytes = |part: &Part| {
+            let outcome = part.outcome.take();
+            let reply_bytes = outcome.as_ref().map_or(0, |outcome| outcome.replies.capacity());
+            outcome.into_iter().for_each(|outcome| part.outcome.put(outcome));
+            part.steps.capacity() * size_of::<Step>() + reply_bytes
+        };
+        let round_bytes = |Flight { round, .. }: &Flight| {
+            round.requests.capacity() + round.parts.iter().map(part_bytes).sum::<usize>()
+        };
+        self.0.iter().map(round_bytes).sum()
     }
 
     pub fn put(&mut self, flight: Flight) {

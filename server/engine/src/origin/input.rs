@@ -1,9 +1,13 @@
 //! Received bytes whose commands have not yet run, and the pool that their buffers come from.
 
+use super::budget::SMALL_BYTES;
+
 /// Buffers past these bounds go back to the allocator when they are empty.
 const POOLED_BUFFER_BYTES: usize = 256 << 10;
 const POOL_BYTES: usize = 8 << 20;
 const POOL_LEN: usize = 256;
+/// A buffer doubles up to here, and then grows by quarters.
+const DOUBLED_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct InputPool {
@@ -12,6 +16,10 @@ pub struct InputPool {
 }
 
 impl InputPool {
+    pub fn capacity(&self) -> usize {
+        self.capacity_bytes
+    }
+
     #[inline]
     fn take(&mut self) -> Vec<u8> {
         let buffer = self.buffers.pop().unwrap_or_default();
@@ -41,6 +49,41 @@ impl Input {
     #[inline]
     pub fn unread(&self) -> &[u8] {
         &self.bytes[self.start..]
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Whether it has a buffer, and that is too small for `byte_count` more.
+    #[inline]
+    pub fn must_grow_for(&self, byte_count: usize) -> bool {
+        self.bytes.capacity() - self.bytes.len() < byte_count && self.bytes.capacity() > 0
+    }
+
+    /// Grows toward the length that the client has announced, but only as far as the bytes that it
+    /// has really sent make that likely.
+    #[cold]
+    pub fn grow(&mut self, byte_count: usize, announced_bytes: usize) {
+        let (len, needed) = (self.bytes.len(), self.bytes.len() + byte_count);
+        let announced = self.start.saturating_add(announced_bytes);
+        let capacity = if announced >= needed {
+            announced.saturating_add(SMALL_BYTES).min(needed * 4).max(len + len / 4)
+        } else {
+            needed.max(if len < DOUBLED_BYTES { len * 2 } else { len + len / 4 })
+        };
+        self.bytes.reserve_exact(capacity - len);
+    }
+
+    pub fn is_oversized(&self) -> bool {
+        self.bytes.capacity() > SMALL_BYTES.max(self.unread().len() * 4)
+    }
+
+    pub fn shrink(&mut self) {
+        if self.is_oversized() {
+            *self = Input { bytes: self.unread().to_vec(), start: 0 };
+        }
     }
 
     /// An idle connection holds no buffer, so it takes one from `pool`.

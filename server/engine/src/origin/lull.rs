@@ -3,6 +3,7 @@
 use rondo_sequence::NEVER;
 
 use super::Origin;
+use super::connection::Connections;
 use crate::io::Driver;
 
 /// Less traffic than this cannot have filled buffers that are worth the trouble.
@@ -51,13 +52,24 @@ impl Lull {
 impl Origin {
     #[inline]
     pub fn shed_buffers_in_lull(&mut self, driver: &mut dyn Driver) {
-        let platform = &self.server.platform;
-        if self.lull.has_come(self.steady_us / 1000) && platform.allocated_bytes() < HEAP_MAX_BYTES
-        {
-            (self.connections.input_pool, self.flight_pool) = Default::default();
-            driver.shed_buffers();
-            platform.release_memory();
+        if self.steady_ms() >= self.lull.due_ms() {
+            self.review_pools(driver);
         }
+    }
+
+    #[cold]
+    fn review_pools(&mut self, driver: &mut dyn Driver) {
+        let Connections { input_pool, output_pool, .. } = &mut self.connections;
+        if self.lull.has_come(self.steady_us / 1000) {
+            (*input_pool, *output_pool, self.flight_pool) = Default::default();
+            driver.shed_buffers();
+            if self.server.platform.allocated_bytes() < HEAP_MAX_BYTES {
+                self.server.platform.release_memory();
+            }
+        }
+        let own_bytes =
+            input_pool.capacity() + output_pool.capacity() + self.flight_pool.capacity();
+        self.server.desks[self.core].pooled_bytes.set((own_bytes + driver.pooled_bytes()) as u64);
     }
 }
 

@@ -1,6 +1,7 @@
 //! A core as the origin of rounds: it gathers its connections' commands, publishes them, and
 //! returns their replies.
 
+mod budget;
 mod collect;
 mod connection;
 mod delivery;
@@ -10,6 +11,7 @@ mod input;
 mod linger;
 mod lobby;
 mod lull;
+mod pacing;
 mod plain;
 mod plan;
 mod route;
@@ -22,6 +24,7 @@ mod transaction;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::sync::Arc;
 
+pub(crate) use connection::Connection;
 use connection::Connections;
 use delivery::Timer;
 use flight::{Flight, FlightPool};
@@ -29,6 +32,7 @@ use rondo_sequence::ShardSet;
 
 use crate::Server;
 use crate::client::{Address, Client};
+use crate::client_budget::ClientLimit;
 use crate::clock::Reading;
 use crate::eviction::Steward;
 use crate::io::Driver;
@@ -68,8 +72,7 @@ pub(crate) struct Origin {
     steward: Steward,
     pub linger: linger::Linger,
     lull: lull::Lull,
-    /// What the connections hold, while `maxmemory-clients` is set.
-    client_bytes: usize,
+    budget: budget::CoreBudget,
     received_bytes: usize,
     sent_bytes: usize,
 }
@@ -99,7 +102,7 @@ impl Origin {
             steward: Steward::new(!server.seed ^ core as u64),
             linger: Default::default(),
             lull: Default::default(),
-            client_bytes: 0,
+            budget: budget::CoreBudget::new(&server.config()),
             received_bytes: 0,
             sent_bytes: 0,
         }
@@ -137,7 +140,12 @@ impl Origin {
         let latest = self.server.settings.load();
         let has_changed = latest.version != self.settings.version;
         if !Arc::ptr_eq(&latest, &self.settings) {
-            self.settings = Arc::clone(&latest);
+            let old = std::mem::replace(&mut self.settings, Arc::clone(&latest));
+            if ClientLimit::of(&latest.config) != self.budget.limit
+                || latest.config.client_output_buffer_limit != old.config.client_output_buffer_limit
+            {
+                self.follow_client_limits();
+            }
         }
         self.read_clock(driver);
         let now_ms = self.now_ms();
@@ -153,9 +161,7 @@ impl Origin {
         self.outbox.extend(std::iter::from_fn(|| desk.tasks.pop()));
         self.ring_timers();
         self.close_idle_connections();
-        if has_changed && self.limits_clients() {
-            self.connections.mark_all_dirty();
-        }
+        self.review_if_due();
         if has_changed || self.may_resume() {
             for address in std::mem::take(&mut self.paused) {
                 let Some(connection) = self.connections.find(address) else { continue };
@@ -176,9 +182,17 @@ impl Origin {
         !self.owes_reruns || self.lobby.is_some()
     }
 
-    /// Whether the sequence has refused a round, which only a retry can publish.
+    /// Whether commands wait for something that nobody announces: room in the sequence, or the
+    /// delivery of mail.
     pub fn is_stalled(&self) -> bool {
-        !self.unpublished.is_empty()
+        !self.unpublished.is_empty() || self.connections.has_ready() && self.awaits_mail()
+    }
+
+    /// Mail piles up behind a slow command, so further commands wait for that too. With a journal
+    /// they already do, since their replies wait for the frontier.
+    #[inline]
+    fn awaits_mail(&self) -> bool {
+        self.server.client_budget.congested_cores.get() != 0 && !self.is_journaling()
     }
 
     fn unwatch_later(&mut self, client: Arc<Client>, shards: ShardSet) {

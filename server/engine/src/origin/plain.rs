@@ -67,20 +67,14 @@ fn is_admitted(admission: &Admission, command: &'static Command, arguments: Argu
 impl Planner<'_> {
     /// Plans a run of small, whole requests in one tight loop, up to the bounds of the share.
     #[inline(never)]
-    pub fn skim(
-        &mut self,
-        lane: Lane,
-        input: &[u8],
-        parser: &Parser,
-        commands_max: usize,
-        bytes_max: usize,
-    ) {
+    pub fn skim(&mut self, lane: Lane, input: &[u8], parser: &Parser, bytes_max: usize) {
         let Round { requests, parts, shards, .. } = &mut *self.round;
         let Some(mut skimmer) = Skimmer::new(parser, input, requests) else { return };
         let (admission, plan, share) = (&self.admission, &mut *self.plan, &mut self.share);
         let bulk_max_bytes = admission.settings.config.proto_max_bulk_len;
         let (table, caller) = (&self.server.commands, plan.shares.len() as u32);
-        let index_end = plan.command_count + (commands_max - share.command_count) as u32;
+        let mut index_end =
+            plan.command_count + (self.quota.commands_max - share.command_count) as u32;
         let bytes_left = bytes_max - share.consumed_bytes;
 
         let (mut index, mut last_command) = (plan.command_count, None);
@@ -102,6 +96,10 @@ impl Planner<'_> {
                 }
                 (run_part, run_start) = (part, index);
                 shards.insert(part);
+            }
+            if command.may_read_collection() {
+                self.quota.count_collection_read();
+                index_end = index_end.saturating_sub(self.quota.collection_read_cost as u32);
             }
             let action = Action::Run(Call { command, request });
             parts[part].steps.push(Step { action, caller, index, piece: 1, in_transaction: false });

@@ -6,6 +6,7 @@ use rondo_sequence::ShardSet;
 
 use super::connection::Connection;
 use super::flight::{Fate, Item, Plan, Share};
+use super::pacing::Quota;
 use super::plain::Lane;
 use super::transaction::Transaction;
 use crate::admission::{Admission, Entry, Obstacle, Request, Slot, is_http};
@@ -16,7 +17,6 @@ use crate::position::Position;
 use crate::round::{Action, Call, Refusal, Round, Step};
 use crate::{Command, Error, Flags, Server};
 
-const SHARE_COMMANDS_MAX: usize = 256;
 const SHARE_BYTES_MAX: usize = 256 * 1024;
 
 /// Why a share ends where it does.
@@ -44,6 +44,7 @@ pub struct Planner<'a> {
     pub plan: &'a mut Plan,
     pub transaction: &'a Transaction,
     pub share: Share,
+    pub quota: Quota,
     /// What keys are dealt over: one, outside the sequence.
     pub shard_count: usize,
     /// The shard that runs commands without keys.
@@ -67,7 +68,7 @@ impl<'a> Planner<'a> {
         (round, plan): (&'a mut Round, &'a mut Plan),
         connection: &'a Connection,
         parser: &mut rondo_resp::Parser,
-        bytes_max: usize,
+        (quota, bytes_max): (Quota, usize),
     ) -> (Share, Stop) {
         let flags = admission.client_flags;
         let mute_or_listening = ClientFlags::REPLY_OFF | ClientFlags::SKIP | ClientFlags::LISTENING;
@@ -91,6 +92,7 @@ impl<'a> Planner<'a> {
             plan,
             transaction: &connection.transaction,
             share,
+            quota,
             shard_count,
             home,
             in_tail: false,
@@ -117,7 +119,9 @@ impl<'a> Planner<'a> {
             .share
             .flags
             .intersects(ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING);
-        let commands_max = if is_one_shot { 1 } else { SHARE_COMMANDS_MAX };
+        if is_one_shot {
+            self.quota.commands_max = 1;
+        }
         let bytes_max = SHARE_BYTES_MAX.min(bytes_max);
         let skims = !(must_log_in || self.share.has_fates);
         let mut may_skim = skims;
@@ -126,11 +130,13 @@ impl<'a> Planner<'a> {
             if rest.is_empty() {
                 return Stop::Starved;
             }
-            if self.share.command_count >= commands_max || self.share.consumed_bytes >= bytes_max {
+            if self.share.command_count >= self.quota.commands_max
+                || self.share.consumed_bytes >= bytes_max
+            {
                 return Stop::Share;
             }
             if std::mem::take(&mut may_skim) && !self.in_tail && !self.share.phase.is_open {
-                self.skim(lane, rest, parser, commands_max, bytes_max);
+                self.skim(lane, rest, parser, bytes_max);
                 continue;
             }
             let start = self.round.requests.len();
@@ -177,6 +183,9 @@ impl<'a> Planner<'a> {
             Err(_) if is_http(&arguments) => return self.hang_up(),
             Err(error) => return self.refuse(None, error),
         };
+        if command.may_read_collection() && !self.share.phase.is_open {
+            self.quota.count_collection_read();
+        }
         if command.is_plain
             && !self.share.phase.is_open
             && let Some(shard) = lane.shard_of(&self.admission, command, arguments)

@@ -34,6 +34,7 @@ impl Origin {
         self.flights.iter().any(|flight| self.may_land(flight))
             || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
             || !desk.letters.is_empty()
+            || !desk.disconnections.is_empty()
             || !desk.feeds.is_empty()
             || !desk.tasks.is_empty()
             || !desk.rounds.is_empty() && !self.is_stalled()
@@ -56,7 +57,11 @@ impl Origin {
     /// The Unix time at which the first timer or pause ends.
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms.saturating_add(1));
-        let timer_ms = match timer_ms.min(self.sweep_due_ms()).min(self.lull.due_ms()) {
+        let timer_ms = match timer_ms
+            .min(self.sweep_due_ms())
+            .min(self.lull.due_ms())
+            .min(self.budget.review_due_ms)
+        {
             NEVER => NEVER,
             // The board takes an alarm of 0 for a core that is awake.
             steady_ms => steady_ms.saturating_sub(self.settings.clock_set_back_ms).max(1),

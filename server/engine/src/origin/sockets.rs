@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use rondo_resp::{Protocol, Reply};
+use rondo_resp::{Output, Protocol, Reply};
 
 use super::Origin;
+use super::budget::Turn;
 use super::connection::{Connection, Life};
 use crate::Flags;
 use crate::admission::welcome;
 use crate::client::{Address, Client, ClientFlags};
+use crate::client_budget::ClientLimit;
 use crate::config::OutputLimit;
 use crate::io::{Driver, Endpoints, Events, PROMPT_SEND_BYTES, SocketId};
 use crate::round::Task;
@@ -21,6 +23,8 @@ const UNAUTHENTICATED_OUTPUT: OutputLimit =
     OutputLimit { hard_bytes: 64 * 1024, soft_bytes: 0, soft_seconds: 0 };
 /// Replies wait for those of the same pipeline's next share until they are this large.
 const GATHERED_BYTES: usize = 16 * 1024;
+/// An idle connection keeps no larger buffer for its replies.
+const KEPT_OUTPUT_BYTES: usize = 1024;
 
 impl Events for Origin {
     fn opened(&mut self, socket: SocketId, endpoints: Endpoints) {
@@ -50,6 +54,9 @@ impl Events for Origin {
         if connection.life >= Life::Draining {
             return;
         }
+        if connection.input.must_grow_for(bytes.len()) {
+            connection.input.grow(bytes.len(), connection.announced_bytes());
+        }
         connection.input.push(bytes, pool);
         connection.client.activity.received_bytes.raise(bytes.len());
         let was_starved = std::mem::take(&mut connection.is_starved);
@@ -62,7 +69,7 @@ impl Events for Origin {
             self.traffic().input_limit_disconnections.add(1);
             return self.connections.wind_down(socket, Life::Dead);
         }
-        if !was_starved || self.limits_clients() {
+        if !was_starved || held_bytes > PROMPT_SEND_BYTES {
             self.connections.mark_dirty(socket);
         }
         self.connections.offer(socket);
@@ -75,7 +82,8 @@ impl Events for Origin {
         connection.unsent_bytes -= byte_count;
         connection.sent_bytes += byte_count as u64;
         connection.publish_output();
-        if connection.life != Life::Open || self.limits_clients() {
+        if connection.life != Life::Open || connection.account.is_large {
+            self.connections.offer(socket);
             self.connections.mark_dirty(socket);
         }
     }
@@ -86,6 +94,7 @@ impl Events for Origin {
 
     fn failed(&mut self, socket: SocketId) {
         self.connections.at(socket).is_broken = true;
+        self.connections.offer(socket);
         self.connections.wind_down(socket, Life::Ended);
     }
 }
@@ -94,81 +103,84 @@ impl Origin {
     /// Sends what has gathered, and closes the connections that are done.
     pub fn flush(&mut self, driver: &mut dyn Driver) {
         let mut dirty = std::mem::take(&mut self.connections.dirty);
-        let client_limit_bytes =
-            self.settings.config.memory.client_limit_bytes().filter(|_| !dirty.is_empty());
         for socket in dirty.drain(..) {
             self.connections.at(socket).is_dirty = false;
             self.send(socket, driver);
-            if client_limit_bytes.is_some() {
-                self.recharge(socket);
-            }
             self.close_if_done(socket, driver);
         }
         self.connections.dirty = dirty;
-        self.outbox.extend(client_limit_bytes.and_then(|limit_bytes| {
-            self.steward.review_clients(
-                &self.server.memory,
-                self.core,
-                self.client_bytes,
-                limit_bytes,
-            )
-        }));
+        self.grant_turns(driver);
     }
 
-    #[inline]
-    pub(super) fn limits_clients(&self) -> bool {
-        self.settings.config.memory.client_limit_bytes().is_some()
-    }
-
-    fn recharge(&mut self, socket: SocketId) {
-        let connection = self.connections.at(socket);
-        self.client_bytes -= connection.charged_bytes;
-        connection.charged_bytes = connection.client.evictable_bytes();
-        self.client_bytes += connection.charged_bytes;
+    pub(super) fn output_limit(&self, flags: ClientFlags) -> OutputLimit {
+        let config = &self.settings.config;
+        if config.users.demands_login(flags) {
+            UNAUTHENTICATED_OUTPUT
+        } else {
+            config.client_output_buffer_limit.of(flags)
+        }
     }
 
     #[inline]
     fn send(&mut self, socket: SocketId, driver: &mut dyn Driver) {
-        let now_ms = self.now_ms();
         let connection = self.connections.at(socket);
         let flags = connection.client.flags();
         if flags.contains(ClientFlags::CLOSING) {
             connection.life = Life::Dead;
         }
         if connection.is_broken {
-            return connection.output.clear();
+            connection.output.clear();
         }
-        let output_bytes = connection.unsent_bytes + connection.output.len();
-        let activity = &connection.client.activity;
-        activity.input_bytes.set(connection.input.unread().len() as u64);
-        let must_log_in = self.settings.config.users.demands_login(flags);
-        let (limit, backlog_bytes) = if must_log_in {
-            (UNAUTHENTICATED_OUTPUT, UNAUTHENTICATED_BACKLOG_BYTES)
-        } else {
-            (self.settings.config.client_output_buffer_limit.of(flags), BACKLOG_BYTES)
-        };
-        if connection.life != Life::Dead && connection.exceeds(limit, output_bytes, now_ms) {
-            log::warn!(
-                "Closing client {}, which reached client-output-buffer-limit",
-                connection.client.id()
-            );
-            self.server.desks[self.core].traffic.output_limit_disconnections.add(1);
-            connection.life = Life::Dead;
+        let needs_review =
+            connection.needs_review() || matches!(self.budget.limit, ClientLimit::Fixed(_));
+        if needs_review && !connection.is_broken {
+            self.check_output(socket, self.output_limit(flags));
         }
+        let connection = self.connections.at(socket);
         if connection.life == Life::Dead {
-            return;
+            return self.discard_buffers(socket);
         }
         let gathers = connection.is_ready && connection.output.len() < GATHERED_BYTES;
         if !connection.output.is_empty() && !gathers {
-            connection.unsent_bytes = output_bytes;
+            connection.unsent_bytes += connection.output.len();
             driver.send(socket, &mut connection.output);
+            if connection.output.capacity() > KEPT_OUTPUT_BYTES {
+                let spare = std::mem::take(&mut connection.output);
+                self.connections.output_pool.give(spare);
+            }
         }
-        connection.publish_output();
+        if needs_review {
+            self.review_buffers(socket, driver);
+        }
+        let connection = self.connections.at(socket);
+        connection.publish_buffers();
+        if needs_review || connection.is_throttled || connection.life == Life::Draining {
+            self.settle_receiving(socket, driver);
+        }
+    }
+
+    /// A round in flight may keep a dead connection for long.
+    #[cold]
+    fn discard_buffers(&mut self, socket: SocketId) {
+        let connection = self.connections.at(socket);
+        connection.output = Output::default();
+        let mut account = std::mem::take(&mut connection.account);
+        self.close_account(&mut account);
+    }
+
+    pub(super) fn settle_receiving(&mut self, socket: SocketId, driver: &mut dyn Driver) {
+        let connection = self.connections.at(socket);
+        let flags = connection.client.flags();
+        let must_log_in = self.settings.config.users.demands_login(flags);
+        let backlog_bytes = if must_log_in { UNAUTHENTICATED_BACKLOG_BYTES } else { BACKLOG_BYTES };
         // A connection that waits is read on, so that its end is noticed.
+        let reads_on = flags.contains(ClientFlags::BLOCKED) || connection.account.needs_input_read;
         let has_backlog = connection.input.unread().len() > backlog_bytes
             && !connection.is_starved
-            && (must_log_in || !flags.contains(ClientFlags::BLOCKED));
-        let throttles = has_backlog || connection.life == Life::Draining;
+            && (must_log_in || !reads_on);
+        let throttles = has_backlog
+            || connection.life == Life::Draining
+            || connection.account.turn == Turn::Waiting;
         if std::mem::replace(&mut connection.is_throttled, throttles) != throttles {
             driver.set_receiving(socket, !throttles);
         }
@@ -205,8 +217,8 @@ impl Origin {
     /// Forgets a connection, and has the shards forget it too.
     fn close(&mut self, socket: SocketId) {
         let waiter = self.end_wait(socket);
-        let Some(connection) = self.connections.remove(socket) else { return };
-        self.client_bytes -= connection.charged_bytes;
+        let Some(mut connection) = self.connections.remove(socket) else { return };
+        self.close_account(&mut connection.account);
         let client = connection.client;
         client.set_flags(ClientFlags::CLOSING, true);
         self.server.clients.remove(&client.id());
@@ -232,19 +244,16 @@ impl Connection {
         let presumed_bytes = self.unsent_bytes.min(PROMPT_SEND_BYTES);
         let activity = &self.client.activity;
         activity.sent_bytes.set(self.sent_bytes + presumed_bytes as u64);
-        activity.output_bytes.set((self.unsent_bytes - presumed_bytes + self.output.len()) as u64);
+        let output_bytes = self.unsent_bytes - presumed_bytes + self.output.len();
+        self.client.buffers.output_bytes.set(output_bytes as u64);
     }
 
     #[inline]
-    fn exceeds(&mut self, limit: OutputLimit, output_bytes: usize, now_ms: u64) -> bool {
-        if (1..=output_bytes).contains(&limit.soft_bytes) {
-            let since_ms = *self.over_soft_limit_since_ms.get_or_insert(now_ms);
-            if now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds {
-                return true;
-            }
-        } else {
-            self.over_soft_limit_since_ms = None;
-        }
-        (1..=output_bytes).contains(&limit.hard_bytes)
+    pub(super) fn publish_buffers(&self) {
+        let buffers = &self.client.buffers;
+        buffers.input_bytes.set(self.input.unread().len() as u64);
+        buffers.input_capacity.set(self.input.capacity() as u64);
+        buffers.output_capacity.set((self.output.capacity() + self.queue_bytes) as u64);
+        self.publish_output();
     }
 }

@@ -7,13 +7,14 @@ use super::Origin;
 use super::connection::Life;
 use super::flight::{Fate, Flight, Item, Share};
 use crate::client::ClientFlags;
+use crate::client_budget::{ClientLimit, Usage};
 use crate::command::Merge;
-use crate::mail::{Letter, Mail};
+use crate::mail::{Charged, Letter, Mail};
 use crate::position::Position;
 use crate::round::{Outcome, Task};
 
-/// A buffer of replies that has grown past this is not kept for reuse.
-const POOLED_BYTES: usize = 1 << 20;
+/// A part's buffer of replies is kept for reuse if it is within its share of this.
+const POOLED_BYTES: usize = 2 << 20;
 
 /// Reads one part's replies in order.
 #[derive(Default)]
@@ -31,6 +32,21 @@ impl Reader {
         let end = outcome.ends[self.read_count - 1];
         (&outcome.replies, std::mem::replace(&mut self.start, end), end)
     }
+
+    /// A large buffer that is all for one connection changes hands, where a copy would double it.
+    #[inline]
+    fn move_to(&mut self, output: &mut Output, count: u32) {
+        let (replies, start, end) = self.take(count);
+        if replies.capacity() > POOLED_BYTES
+            && output.is_empty()
+            && let Some(outcome) = self.outcome.as_deref_mut()
+            && outcome.ends.len() == count as usize
+        {
+            return std::mem::swap(output, &mut outcome.replies);
+        }
+        let outcome = self.outcome.as_deref().expect("a part with steps has an outcome");
+        output.push_range(&outcome.replies, start, end);
+    }
 }
 
 impl Origin {
@@ -45,13 +61,19 @@ impl Origin {
             self.readers[part] =
                 Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
         }
+        let paces = self.budget.limit != ClientLimit::None;
         for share in &flight.plan.shares {
-            self.stitch(&flight, share);
+            let reply_bytes = self.stitch(&flight, share);
+            if paces {
+                let (now_ms, byte_counts) = (self.steady_ms(), (share.consumed_bytes, reply_bytes));
+                let pacing = &mut self.connections.at(share.socket).pacing;
+                pacing.record(now_ms, share.command_count, byte_counts);
+            }
         }
         for part in flight.round.used_parts() {
             let Some(mut outcome) = self.readers[part].outcome.take() else { continue };
             self.follow_up(&mut outcome);
-            if outcome.replies.capacity() <= POOLED_BYTES {
+            if outcome.replies.capacity() * self.server.shard_count().max(2) <= POOLED_BYTES {
                 outcome.replies.clear();
                 outcome.ends.clear();
                 flight.round.parts[part].outcome.put(outcome);
@@ -69,18 +91,17 @@ impl Origin {
         self.connections.release(share.socket);
     }
 
+    /// Returns the length of the replies.
     #[inline]
-    fn stitch(&mut self, flight: &Flight, share: &Share) {
-        let connection = self.connections.at(share.socket);
+    fn stitch(&mut self, flight: &Flight, share: &Share) -> usize {
+        let connection = self.connections.for_output(share.socket);
+        let (start_len, mut posted_bytes) = (connection.output.len(), 0);
         let mut items = flight.plan.items[share.items.clone()].iter();
         let mut reply = Output::default();
         while let Some(item) = items.next() {
             let output = if share.has_fates { &mut reply } else { &mut connection.output };
             match *item {
-                Item::Run { part, len } => {
-                    let (replies, start, end) = self.readers[part as usize].take(len);
-                    output.push_range(replies, start, end);
-                }
+                Item::Run { part, len } => self.readers[part as usize].move_to(output, len),
                 Item::Queued => output.push(b"+QUEUED\r\n"),
                 Item::Merge { merge: Merge::Strings, len } => {
                     join_elements(len, &mut items, &mut self.readers, output)
@@ -94,12 +115,14 @@ impl Origin {
                 }
                 Item::End { fate: Fate::Post, index } => {
                     let position = Position { round: flight.number, index, ..Position::default() };
+                    posted_bytes += reply.len();
                     let mail = Mail::Reply(connection.client.address, std::mem::take(&mut reply));
-                    self.letters.push(Letter { position, mail });
+                    self.letters.push(Letter { position, mail, charged: Charged::Nobody });
                     connection.holds += 1;
                 }
             }
         }
+        connection.output.len() - start_len + posted_bytes
     }
 
     fn follow_up(&mut self, outcome: &mut Outcome) {
@@ -140,7 +163,7 @@ impl Origin {
             );
             client.set_flags(ClientFlags::MULTI, share.phase.is_open);
             client.activity.queued_commands.set(transaction.len() as u64);
-            client.activity.queued_bytes.set(transaction.byte_len() as u64);
+            client.buffers.queued_bytes.set(transaction.capacity() as u64);
         }
         transaction.phase = share.phase;
 
@@ -158,6 +181,12 @@ impl Origin {
         }
         if share.closes || flags.contains(ClientFlags::CLOSE_AFTER_REPLY) {
             connection.life = connection.life.max(Life::Draining);
+        }
+        let pending = client.buffers.pending.get();
+        if pending.total_bytes > 0 {
+            client.buffers.pending.replace(pending, Usage::default());
+            self.server.client_budget.held.replace(pending, Usage::default());
+            self.charge(share.socket);
         }
         self.connections.release(share.socket);
     }

@@ -5,15 +5,18 @@ use rondo_sequence::{Full, Parcel, ShardSet};
 use super::Origin;
 use super::connection::Life;
 use super::flight::Flight;
+use super::pacing::Quota;
 use super::plan::{Planner, Stop};
 use crate::admission::Admission;
 use crate::client::{Caller, ClientFlags};
+use crate::client_budget::ClientLimit;
 use crate::position::Position;
 use crate::round::{Action, Step, Task};
 
 /// No further connection joins a round of this size, so that its first replies leave early.
 const ROUND_STEPS_MAX: usize = 1024;
 const ROUND_BYTES_MAX: usize = 512 * 1024;
+const ROUND_REPLY_BYTES: usize = 2 << 20;
 /// A sleeping core is woken for a part this long. A shorter one is cheaper to run in its place.
 const WAKE_WORTHY_STEPS: usize = 128;
 /// Room for a task to give each of its changes a position of its own.
@@ -30,7 +33,11 @@ impl Origin {
             self.close_lobby();
         }
         let mut chores = self.submit_tasks();
-        if self.unpublished.is_empty() && self.connections.has_ready() && self.lobby.is_none() {
+        if self.unpublished.is_empty()
+            && self.connections.has_ready()
+            && self.lobby.is_none()
+            && !self.awaits_mail()
+        {
             let flight = self.plan_round(false);
             self.unpublished.extend(flight);
             chores = chores.union(self.publish());
@@ -96,17 +103,35 @@ impl Origin {
         let (room, now_ms) = (self.steward.room, self.now_ms());
         round.cross_shard_version = self.settings.cross_shard_keys.version;
         (round.is_out_of_memory, round.is_outside_sequence) = (room.is_exhausted, is_busy);
+        let (limit, steady_ms) = (self.budget.limit, self.steady_ms());
+        let (is_pressed, mut expected_bytes) = (self.is_under_pressure(), 0);
         while plan.step_count < ROUND_STEPS_MAX
+            && expected_bytes < ROUND_REPLY_BYTES
             && round.requests.byte_len() < ROUND_BYTES_MAX.min(room.round_bytes)
             && let Some(socket) = self.connections.next_ready()
         {
             let (connection, pool) = self.connections.with_pool(socket);
-            let caller = Caller::of(&connection.client);
+            let mut caller = Caller::of(&connection.client);
             if caller.flags.contains(ClientFlags::CLOSING) || connection.life >= Life::Draining {
                 self.connections.mark_dirty(socket);
                 continue;
             }
+            connection.account.awaits_reader = is_pressed && connection.must_read_first();
+            if connection.account.awaits_reader {
+                self.connections.mark_dirty(socket);
+                continue;
+            }
             let settings = &*self.settings;
+            caller.reply_max_bytes =
+                if caller.flags.intersects(ClientFlags::UNBUDGETED | ClientFlags::SUBSCRIBED) {
+                    limit.reply_bytes(&settings.config, caller.flags)
+                } else {
+                    self.budget.reply_max_bytes
+                };
+            let quota = match limit {
+                ClientLimit::None => Quota::FULL,
+                _ => connection.pacing.quota(steady_ms, is_pressed),
+            };
             let admission = Admission {
                 settings,
                 client: &caller.client,
@@ -125,7 +150,7 @@ impl Origin {
                 (round, plan),
                 connection,
                 &mut parser,
-                room.round_bytes,
+                (quota, room.round_bytes),
             );
             connection.parser = parser;
             connection.is_starved =
@@ -133,6 +158,7 @@ impl Origin {
             if share.command_count > 0 {
                 connection.holds += 1;
                 connection.is_in_flight = true;
+                expected_bytes += connection.pacing.expected_bytes(share.command_count);
                 round.callers.push(caller);
                 plan.has_fates |= share.has_fates;
                 plan.shares.push(share);

@@ -49,6 +49,10 @@ impl Transaction {
         self.requests.byte_len()
     }
 
+    pub fn capacity(&self) -> usize {
+        self.requests.capacity() + self.queued.capacity() * size_of::<Call>()
+    }
+
     pub fn requests(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
         self.queued.iter().map(|call| (call.command, self.requests.slice(call.request.clone())))
     }

@@ -243,9 +243,15 @@ impl Host for Run<'_, '_> {
         let Ok(command) = self.cx.server.commands.resolve(&request) else {
             return self.cx.refuse(None, &ScriptError::UnknownCommand.into(), reply);
         };
-        match self.admit(command, &request) {
-            Ok(()) => self.cx.call(command, request, reply),
-            Err(error) => self.cx.refuse(Some(command), &error, reply),
+        if let Err(error) = self.admit(command, &request) {
+            return self.cx.refuse(Some(command), &error, reply);
+        }
+        let start = reply.mark();
+        reply.output().limit_growth(self.cx.config().script_memory_limit);
+        self.cx.call(command, request, reply);
+        if reply.output().lift_limit() {
+            reply.output().truncate(start);
+            self.cx.refuse(None, &ScriptError::ReplyTooLarge.into(), reply);
         }
     }
 

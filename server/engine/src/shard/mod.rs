@@ -37,6 +37,7 @@ pub struct Shard {
     pub watches: Watches,
     /// The clients that may have cached each key, whatever its database.
     pub tracked: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
+    pub(crate) tracked_bytes: usize,
     pub leases: Leases,
     /// `None` unless `HOTKEYS` has something to show.
     pub heat: Option<Box<Heat>>,
@@ -68,6 +69,7 @@ impl Shard {
             changes: 0,
             watches: Watches::default(),
             tracked: IndexMap::default(),
+            tracked_bytes: 0,
             leases: Leases::default(),
             heat: None,
             victims: Pool::default(),

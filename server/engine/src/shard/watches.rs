@@ -58,14 +58,14 @@ impl Watches {
         spoiled_ms.is_some_and(|spoiled_ms| spoiled_ms <= now_ms)
     }
 
-    /// Returns how many keys the client watched.
-    pub(crate) fn remove(&mut self, id: ClientId) -> usize {
+    /// Returns the keys that the client watched.
+    pub(crate) fn remove(&mut self, id: ClientId) -> Vec<(usize, Box<[u8]>)> {
         let keys = self.by_client.remove(&id).unwrap_or_default().keys;
         for (db, key) in &keys {
             if self.by_key.get_mut(*db, key).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
                 self.by_key.remove(*db, key);
             }
         }
-        keys.len()
+        keys
     }
 }

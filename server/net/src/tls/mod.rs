@@ -136,6 +136,18 @@ impl<D: Driver> Driver for TlsDriver<D> {
         }
     }
 
+    fn queue_bytes(&self, socket: SocketId) -> usize {
+        let plain_bytes = match self.layer.slots.get(socket) {
+            Some(Slot::Secure(session)) => session.queue_bytes(),
+            _ => 0,
+        };
+        plain_bytes + self.inner.queue_bytes(socket)
+    }
+
+    fn pooled_bytes(&self) -> usize {
+        self.layer.scratch.capacity() + self.inner.pooled_bytes()
+    }
+
     fn shed_buffers(&mut self) {
         self.layer.scratch = Scratch::default();
         self.inner.shed_buffers();

@@ -4,12 +4,12 @@ use std::mem;
 
 use openssl::ssl::Ssl;
 use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
-use rondo_resp::Output;
+use rondo_resp::{Output, OutputPool};
 
 use super::records::{CONTENT_BYTES, Records};
 use super::stream::Stream;
 use super::{Stop, TlsError};
-use crate::outbox::{Outbox, Pool};
+use crate::outbox::Outbox;
 
 /// Encryption stops while this much is unsent, so that a large reply stays shared with the store
 /// and is encrypted a slice at a time. A send this large is reported promptly, which resumes it.
@@ -18,12 +18,19 @@ const WINDOW_BYTES: usize = 8 * PROMPT_SEND_BYTES;
 /// Buffers that all sessions of a core share.
 #[derive(Default)]
 pub struct Scratch {
-    pool: Pool,
+    pool: OutputPool,
     records: Output,
     /// One record, or the input of one call of OpenSSL.
     buffer: Vec<u8>,
     /// What OpenSSL has decrypted.
     plain: Vec<u8>,
+}
+
+impl Scratch {
+    pub fn capacity(&self) -> usize {
+        let record_bytes = self.records.capacity() + self.buffer.capacity();
+        self.pool.capacity() + record_bytes + self.plain.capacity()
+    }
 }
 
 enum Codec {
@@ -90,6 +97,10 @@ impl Session {
             || self.outbox.unsent_bytes() > 0
             || self.is_paused
             || self.has_ended
+    }
+
+    pub fn queue_bytes(&self) -> usize {
+        self.outbox.capacity()
     }
 
     pub fn queue(&mut self, output: &mut Output, scratch: &mut Scratch) {

@@ -4,10 +4,10 @@ use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rondo_engine::io::Events;
+use rondo_resp::OutputPool;
 
 use super::ring::{Completion, Ring};
 use super::tag::{Operation, Tag};
-use crate::outbox::Pool;
 use crate::sockets::Connection;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -116,7 +116,7 @@ impl Connection<Requests> {
     }
 
     /// Accounts for the send once all completions are in. Returns whether more is left to send.
-    pub(super) fn finish_send(&mut self, pool: &mut Pool, events: &mut dyn Events) -> bool {
+    pub(super) fn finish_send(&mut self, pool: &mut OutputPool, events: &mut dyn Events) -> bool {
         let byte_count = mem::take(&mut self.state.sent_bytes);
         if byte_count > 0 && !self.is_broken {
             self.outbox.advance(byte_count, pool);

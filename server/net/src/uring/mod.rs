@@ -126,6 +126,14 @@ impl Driver for UringDriver {
         self.sockets.close(socket);
     }
 
+    fn queue_bytes(&self, socket: SocketId) -> usize {
+        self.sockets.table[socket].outbox.capacity()
+    }
+
+    fn pooled_bytes(&self) -> usize {
+        self.sockets.pool.capacity()
+    }
+
     fn shed_buffers(&mut self) {
         self.sockets.pool = Default::default();
         self.ring.shed_buffers();

@@ -31,7 +31,6 @@ pub fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     Ok(())
 }
 
-/// The fields that are always 0 measure buffers of Redis's that have no counterpart.
 pub fn describe_client(cx: &Context, client: &Client, running: &str) -> String {
     let (flags, labels, activity) = (client.flags(), client.labels.load(), &client.activity);
     let (last_command, idle_s) = if client.id() == cx.client().id() {
@@ -42,8 +41,11 @@ pub fn describe_client(cx: &Context, client: &Client, running: &str) -> String {
         (id.map_or("NULL", |id| COMMANDS[id as usize].name), idle_s)
     };
     let if_set = |flag, value: u64| if flags.contains(flag) { value as i64 } else { -1 };
-    let (input_bytes, output_bytes) = (activity.input_bytes.get(), activity.output_bytes.get());
-    let queued_bytes = activity.queued_bytes.get();
+    let buffers = &client.buffers;
+    let (input_bytes, output_bytes) = (buffers.input_bytes.get(), buffers.unsent_bytes());
+    // Redis has one reply buffer, and behind it a list of blocks of the same size.
+    const BLOCK_BYTES: usize = 16 * 1024;
+    let first_block_bytes = BLOCK_BYTES.min(buffers.output_capacity.get() as usize);
     let fields: [(&str, &dyn Display); _] = [
         ("id", &client.id()),
         ("addr", &client.endpoints.peer),
@@ -60,15 +62,15 @@ pub fn describe_client(cx: &Context, client: &Client, running: &str) -> String {
         ("multi", &if_set(ClientFlags::MULTI, activity.queued_commands.get())),
         ("watch", &activity.watched_keys.get()),
         ("qbuf", &input_bytes),
-        ("qbuf-free", &0),
-        ("argv-mem", &0),
-        ("multi-mem", &queued_bytes),
-        ("rbs", &0),
-        ("rbp", &0),
-        ("obl", &0),
-        ("oll", &0),
+        ("qbuf-free", &buffers.input_capacity.get().saturating_sub(input_bytes)),
+        ("argv-mem", &buffers.request_bytes.get()),
+        ("multi-mem", &buffers.queued_bytes.get()),
+        ("rbs", &first_block_bytes),
+        ("rbp", &first_block_bytes),
+        ("obl", &output_bytes.min(first_block_bytes)),
+        ("oll", &output_bytes.saturating_sub(first_block_bytes).div_ceil(BLOCK_BYTES)),
         ("omem", &output_bytes),
-        ("tot-mem", &client.memory_bytes()),
+        ("tot-mem", &client.usage().total_bytes),
         ("events", &if output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &last_command),
         ("user", &String::from_utf8_lossy(cx.users().of(client).name())),

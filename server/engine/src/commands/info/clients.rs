@@ -14,8 +14,8 @@ pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("connected_clients", clients.len());
     report.field("cluster_connections", cx.server.cluster().map_or(0, |bus| bus.link_count()));
     report.field("maxclients", cx.config().maxclients);
-    report.field("client_recent_max_input_buffer", most(|c| c.activity.input_bytes.get()));
-    report.field("client_recent_max_output_buffer", most(|c| c.activity.output_bytes.get()));
+    report.field("client_recent_max_input_buffer", most(|c| c.buffers.input_capacity.get()));
+    report.field("client_recent_max_output_buffer", most(|c| c.buffers.unsent_bytes() as u64));
     report.field("blocked_clients", cx.server.blocked_clients.get());
     report.field("tracking_clients", count(|c| c.flags().contains(ClientFlags::TRACKING)));
     report.field("pubsub_clients", count(|c| c.flags().contains(ClientFlags::SUBSCRIBED)));

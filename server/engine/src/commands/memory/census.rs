@@ -42,7 +42,7 @@ impl Census {
             resident_bytes: server.platform.resident_bytes(),
             peak_bytes: budget.note_peak(used_bytes),
             startup_bytes: budget.startup_bytes.get() as usize,
-            client_bytes: server.clients.iter().map(|entry| entry.value().memory_bytes()).sum(),
+            client_bytes: server.client_bytes(),
             exempt_bytes: budget.exempt_bytes.get() as usize,
             key_count,
             tables,

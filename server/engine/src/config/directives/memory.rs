@@ -2,7 +2,7 @@
 
 use super::{BYTES, Directive};
 use crate::config::format::Integer;
-use crate::config::memory::{BytesOrPercent, POLICIES};
+use crate::config::memory::{AutoOrAllowance, POLICIES};
 
 const FACTOR: Integer = Integer(0, i32::MAX as i64);
 
@@ -15,8 +15,8 @@ pub const ROWS: &[Directive] = directives! {
         "How many keys are looked at for each one that is evicted.";
     "maxmemory-eviction-tenacity" => memory.tenacity: Integer(0, 100), Mutable,
         "How long a slice of eviction may take: 0.5 ms at 10, and 15% more for each step above.";
-    "maxmemory-clients" => memory.clients: BytesOrPercent, Mutable,
-        "The bytes, or the percentage of `maxmemory`, that all clients' buffers may hold before the largest are disconnected. 0 is no limit.";
+    "maxmemory-clients" => memory.clients: AutoOrAllowance, Mutable,
+        "The bytes, or the percentage of `maxmemory`, that all clients' buffers may hold before the largest are disconnected. 0 is no limit, and `auto` follows `maxmemory`.";
     "lfu-log-factor" => memory.lfu_log_factor: FACTOR, Mutable,
         "The higher this is, the more uses it takes to raise a key's frequency.";
     "lfu-decay-time" => memory.lfu_decay_minutes: FACTOR, Mutable,

@@ -1,0 +1,300 @@
+//! A core's part in keeping its connections' buffers within their limits.
+//!
+//! The remedies come in this order: spare capacity is freed, clients wait until they have read
+//! their replies or until it is their turn to send a large request, and the largest are
+//! disconnected. A connection that holds little is not looked at, and sets no timer.
+
+use std::collections::VecDeque;
+
+use rondo_sequence::NEVER;
+
+use super::Origin;
+use super::connection::{Connection, Life};
+use crate::client::{Address, ClientFlags};
+use crate::client_budget::{ClientLimit, Usage};
+use crate::config::{Config, OutputLimit};
+use crate::io::{Driver, PROMPT_SEND_BYTES, SocketId};
+
+/// A buffer up to this size is neither charged nor shrunk.
+pub const SMALL_BYTES: usize = 4096;
+const REVIEW_PERIOD_MS: u64 = 100;
+/// Under pressure, a client with more unsent output than this has to read first.
+const UNREAD_BYTES: usize = 4 * PROMPT_SEND_BYTES;
+/// Under pressure, requests from this size on are received a few at a time.
+const LARGE_REQUEST_BYTES: usize = 256 * 1024;
+const TURN_WAIT_MAX_MS: u64 = 1000;
+/// Messages keep coming for a listener, so it has less time than a client that only waits.
+const LISTENER_STALL_MS: u64 = 1000;
+const STALL_MS: u64 = 10_000;
+
+/// A count, and since when it has not changed.
+#[derive(Default)]
+pub struct Progress(Option<(u64, u64)>);
+
+impl Progress {
+    fn unchanged_since_ms(&mut self, count: u64, now_ms: u64) -> u64 {
+        self.0.take_if(|(known, _)| *known != count);
+        self.0.get_or_insert((count, now_ms)).1
+    }
+}
+
+/// How far a large request has come with its turn to be received.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Turn {
+    #[default]
+    Unneeded,
+    Waiting,
+    /// It holds this many bytes of its core's allowance.
+    Granted(usize),
+}
+
+/// What the budget knows of one connection.
+#[derive(Default)]
+pub struct Account {
+    /// It held more than a little when it was last looked at.
+    pub is_large: bool,
+    charged: Usage,
+    over_soft_limit_since_ms: Option<u64>,
+    sends: Progress,
+    receives: Progress,
+    /// Its next commands wait until it has read more of its replies.
+    pub awaits_reader: bool,
+    /// It waits and reads nothing, perhaps because it first has to write all of its pipeline.
+    pub needs_input_read: bool,
+    pub turn: Turn,
+}
+
+pub struct CoreBudget {
+    pub limit: ClientLimit,
+    /// [`ClientLimit::reply_bytes`] for most clients.
+    pub reply_max_bytes: usize,
+    pub review_due_ms: u64,
+    /// Those that wait for their turn, with the bytes that they need and since when.
+    turns: VecDeque<(Address, usize, u64)>,
+    granted_bytes: usize,
+}
+
+impl CoreBudget {
+    pub fn new(config: &Config) -> Self {
+        let limit = ClientLimit::of(config);
+        let reply_max_bytes = limit.reply_bytes(config, ClientFlags::empty());
+        let turns = VecDeque::new();
+        CoreBudget { limit, reply_max_bytes, review_due_ms: NEVER, turns, granted_bytes: 0 }
+    }
+
+    fn review_by(&mut self, due_ms: u64) {
+        self.review_due_ms = self.review_due_ms.min(due_ms);
+    }
+
+    fn set_turn(&mut self, account: &mut Account, turn: Turn) {
+        let bytes = |turn| if let Turn::Granted(byte_count) = turn { byte_count } else { 0 };
+        self.granted_bytes += bytes(turn);
+        self.granted_bytes -= bytes(std::mem::replace(&mut account.turn, turn));
+    }
+}
+
+impl Connection {
+    #[inline]
+    pub(super) fn needs_review(&self) -> bool {
+        self.account.is_large || self.holds_much()
+    }
+
+    #[inline]
+    fn holds_much(&self) -> bool {
+        self.unsent_bytes + self.output.len() >= PROMPT_SEND_BYTES
+            || self.input.capacity() > SMALL_BYTES
+                && (!self.is_in_flight || self.input.unread().len() > SMALL_BYTES)
+            || self.client.buffers.lasting_bytes() > SMALL_BYTES as u64
+    }
+
+    /// Whether running its commands now would only pile up replies. Waiting piles up its input
+    /// instead, which is worse where the replies are the smaller of the two.
+    pub(super) fn must_read_first(&self) -> bool {
+        let output_bytes = self.unsent_bytes + self.output.len();
+        output_bytes > UNREAD_BYTES.max(self.input.unread().len() / 8)
+            && self.pacing.replies_outgrow_requests()
+            && !self.is_broken
+            && !self.client.flags().intersects(ClientFlags::UNBUDGETED)
+    }
+}
+
+impl Origin {
+    pub(super) fn follow_client_limits(&mut self) {
+        let new = CoreBudget::new(&self.settings.config);
+        (self.budget.limit, self.budget.reply_max_bytes) = (new.limit, new.reply_max_bytes);
+        if new.limit.is_passed(self.server.client_budget.held.get()) {
+            self.server.evict_clients(new.limit);
+        }
+        self.connections.mark_all_dirty();
+        for socket in self.connections.dirty.clone() {
+            self.connections.offer(socket);
+        }
+    }
+
+    /// Whether clients have to wait, so that their buffers stop growing.
+    #[inline]
+    pub(super) fn is_under_pressure(&self) -> bool {
+        matches!(self.budget.limit, ClientLimit::Auto { pressure_bytes, .. }
+            if self.server.client_budget.held.get().total_bytes > pressure_bytes)
+    }
+
+    /// Holds a connection to the limit on its output.
+    pub(super) fn check_output(&mut self, socket: SocketId, limit: OutputLimit) {
+        let now_ms = self.steady_ms();
+        let connection = self.connections.at(socket);
+        let output_bytes = connection.unsent_bytes + connection.output.len();
+        let since_ms = &mut connection.account.over_soft_limit_since_ms;
+        let mut is_over = (1..=output_bytes).contains(&limit.hard_bytes);
+        if (1..=output_bytes).contains(&limit.soft_bytes) {
+            let allowed_ms = limit.soft_seconds.saturating_add(1).saturating_mul(1000);
+            let due_ms = since_ms.get_or_insert(now_ms).saturating_add(allowed_ms);
+            is_over |= now_ms >= due_ms;
+            self.budget.review_by(due_ms);
+        } else {
+            *since_ms = None;
+        }
+        if is_over && connection.life != Life::Dead {
+            self.server.disconnect_for_output(&connection.client);
+            connection.life = Life::Dead;
+        }
+    }
+
+    /// Brings a connection's part of the budget up to date, and applies the remedies that are due.
+    #[inline(never)]
+    pub(super) fn review_buffers(&mut self, socket: SocketId, driver: &dyn Driver) {
+        let (now_ms, is_pressed) = (self.steady_ms(), self.is_under_pressure());
+        let is_fixed = matches!(self.budget.limit, ClientLimit::Fixed(_));
+        let connection = self.connections.at(socket);
+        if is_pressed || is_fixed {
+            connection.input.shrink();
+        } else if connection.input.is_oversized() {
+            self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
+        }
+        let (buffers, flags) = (&connection.client.buffers, connection.client.flags());
+        // The core may never hear that a short send is done.
+        let is_sending = connection.unsent_bytes >= PROMPT_SEND_BYTES;
+        connection.queue_bytes = if is_sending { driver.queue_bytes(socket) } else { 0 };
+
+        let account = &mut connection.account;
+        let sent_ms = account.sends.unchanged_since_ms(connection.sent_bytes, now_ms);
+        let received_bytes = connection.client.activity.received_bytes.get();
+        let received_ms = account.receives.unchanged_since_ms(received_bytes, now_ms);
+        let is_receiving = connection.is_starved && connection.input.unread().len() > SMALL_BYTES;
+        buffers.stalls_at_ms.set(if is_sending && flags.intersects(ClientFlags::LISTENING) {
+            sent_ms + LISTENER_STALL_MS
+        } else if is_sending || is_receiving && !connection.is_in_flight {
+            sent_ms.max(received_ms) + STALL_MS
+        } else {
+            0
+        });
+        account.needs_input_read = account.awaits_reader && now_ms >= sent_ms + REVIEW_PERIOD_MS;
+        if account.awaits_reader && !account.needs_input_read {
+            self.budget.review_by(sent_ms + REVIEW_PERIOD_MS);
+        }
+
+        let announced_bytes = connection.announced_bytes();
+        match connection.account.turn {
+            _ if announced_bytes < LARGE_REQUEST_BYTES => {
+                self.budget.set_turn(&mut connection.account, Turn::Unneeded)
+            }
+            Turn::Unneeded if is_pressed && !flags.intersects(ClientFlags::UNBUDGETED) => {
+                connection.account.turn = Turn::Waiting;
+                self.budget.turns.push_back((connection.client.address, announced_bytes, now_ms));
+            }
+            _ => {}
+        }
+        self.charge(socket);
+    }
+
+    /// Publishes what a connection holds, and disconnects the largest clients if that is too much.
+    pub(super) fn charge(&mut self, socket: SocketId) {
+        let (limit, now_ms) = (self.budget.limit, self.steady_ms());
+        let connection = self.connections.at(socket);
+        connection.publish_buffers();
+        connection.account.is_large =
+            connection.holds_much() || matches!(limit, ClientLimit::Fixed(_));
+        let is_charged = connection.account.is_large
+            && limit != ClientLimit::None
+            && !connection.client.flags().intersects(ClientFlags::UNBUDGETED);
+        let usage = if is_charged { connection.client.settled_usage() } else { Usage::default() };
+        let old = std::mem::replace(&mut connection.account.charged, usage);
+        if old == usage {
+            return;
+        }
+        let held = &self.server.client_budget.held;
+        held.replace(old, usage);
+        let has_grown = usage.total_bytes > old.total_bytes;
+        if has_grown && limit.is_passed(held.get()) || limit.is_passed(usage) {
+            self.server.evict_clients(limit);
+        }
+        if let ClientLimit::Auto { stalled_bytes, .. } = limit
+            && held.get().total_bytes > stalled_bytes
+        {
+            self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
+        }
+    }
+
+    /// Takes a connection that is gone off the budget.
+    pub(super) fn close_account(&mut self, account: &mut Account) {
+        self.server.client_budget.held.replace(account.charged, Usage::default());
+        self.budget.set_turn(account, Turn::Unneeded);
+    }
+
+    /// Lets as many large requests in as the core's allowance has room for, and at least one.
+    #[inline]
+    pub(super) fn grant_turns(&mut self, driver: &mut dyn Driver) {
+        while let Some(&(address, byte_count, since_ms)) = self.budget.turns.front() {
+            let (now_ms, granted_bytes) = (self.steady_ms(), self.budget.granted_bytes);
+            self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
+            if let ClientLimit::Auto { pressure_bytes, .. } = self.budget.limit
+                && granted_bytes > 0
+                && granted_bytes + byte_count > pressure_bytes / self.server.shard_count()
+                && now_ms < since_ms + TURN_WAIT_MAX_MS
+            {
+                return;
+            }
+            self.budget.turns.pop_front();
+            if let Some(connection) = self.connections.find(address)
+                && connection.account.turn == Turn::Waiting
+            {
+                self.budget.set_turn(&mut connection.account, Turn::Granted(byte_count));
+                self.settle_receiving(address.socket, driver);
+            }
+        }
+    }
+
+    /// Looks at the connections that hold much, though no traffic may have come for them.
+    #[inline]
+    pub(super) fn review_if_due(&mut self) {
+        while let Some(address) = self.server.desks[self.core].disconnections.pop() {
+            if self.connections.find(address).is_some() {
+                self.connections.wind_down(address.socket, Life::Dead);
+            }
+        }
+        if self.steady_ms() >= self.budget.review_due_ms {
+            self.review_large_connections();
+        }
+    }
+
+    #[cold]
+    fn review_large_connections(&mut self) {
+        let (now_ms, mut sockets) = (self.steady_ms(), Vec::new());
+        self.budget.review_due_ms = NEVER;
+        for connection in self.connections.iter_mut().filter(|it| it.account.is_large) {
+            connection.input.shrink();
+            // A slow sender goes on, but keeps nobody waiting.
+            if let Turn::Granted(_) = connection.account.turn {
+                self.budget.set_turn(&mut connection.account, Turn::Granted(0));
+            }
+            sockets.push(connection.client.address.socket);
+        }
+        if let ClientLimit::Auto { stalled_bytes, .. } = self.budget.limit
+            && self.server.client_budget.held.get().total_bytes > stalled_bytes
+            && !sockets.is_empty()
+        {
+            self.server.evict_stalled_clients(stalled_bytes, now_ms);
+            self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
+        }
+        sockets.into_iter().for_each(|socket| self.connections.mark_dirty(socket));
+    }
+}
