@@ -58,6 +58,11 @@ impl Output {
         self.bytes.capacity() + self.chunks.capacity() * SPLICE_BYTES
     }
 
+    #[inline]
+    pub fn has_buffer(&self) -> bool {
+        self.bytes.capacity() > 0
+    }
+
     /// The memory taken by what follows `mark`, without the chunks that it shares.
     pub fn private_bytes_since(&self, mark: Mark) -> usize {
         self.bytes.len() - mark.bytes + (self.chunks.len() - mark.chunks) * SPLICE_BYTES

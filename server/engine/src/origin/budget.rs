@@ -266,7 +266,11 @@ impl Origin {
     /// Looks at the connections that hold much, though no traffic may have come for them.
     #[inline]
     pub(super) fn review_if_due(&mut self) {
-        while let Some(address) = self.server.desks[self.core].disconnections.pop() {
+        let disconnections = &self.server.desks[self.core].disconnections;
+        // Finding it empty is much cheaper than a pop that fails.
+        while !disconnections.is_empty()
+            && let Some(address) = disconnections.pop()
+        {
             if self.connections.find(address).is_some() {
                 self.connections.wind_down(address.socket, Life::Dead);
             }

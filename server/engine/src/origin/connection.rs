@@ -101,11 +101,15 @@ impl Connections {
     }
 
     /// Lends a connection a buffer for its output, unless it has one.
-    #[inline]
+    #[inline(always)]
     pub fn for_output(&mut self, socket: SocketId) -> &mut Connection {
+        #[inline(never)]
+        fn lend(output: &mut Output, pool: &mut OutputPool) {
+            *output = pool.take();
+        }
         let connection = self.sockets[socket].as_mut().expect("the socket is open");
-        if connection.output.capacity() == 0 {
-            connection.output = self.output_pool.take();
+        if !connection.output.has_buffer() {
+            lend(&mut connection.output, &mut self.output_pool);
         }
         connection
     }
