@@ -42,7 +42,9 @@ impl Core {
             self.server.started_ms.set(driver.now_us() / 1000);
         }
         let wait = self.announce_sleep(driver);
-        driver.poll(wait, &mut self.origin);
+        if !self.origin.is_behind_input() {
+            driver.poll(wait, &mut self.origin);
+        }
         let started_ns = self.server.platform.monotonic_ns();
         self.server.board.woke(self.index);
         self.origin.catch_up(driver);

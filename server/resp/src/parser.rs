@@ -82,6 +82,16 @@ impl Parser {
         usize::try_from(len).ok()?.checked_add(start + 2)
     }
 
+    /// The parser after the whole arguments of the first request, without copying any.
+    pub fn skip_arguments(mut self, input: &[u8], bulk_max_bytes: usize) -> Option<Parser> {
+        if self.is_between_requests() {
+            let is_array = input.starts_with(b"*");
+            let (count, start) = is_array.then(|| header(input, 0, ARRAY_ERRORS))?.ok()??;
+            self = Parser { checked_bytes: start, arguments_left: count.try_into().ok()? };
+        }
+        self.walk(input, bulk_max_bytes, |_| ()).is_ok().then_some(self)
+    }
+
     /// Like [`Parser::parse`], within the small limits for a client that has yet to log in.
     #[cold]
     pub fn parse_unauthenticated(

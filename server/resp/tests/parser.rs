@@ -132,3 +132,21 @@ fn the_two_bytes_after_an_argument_go_unchecked_as_in_redis() {
     let expected = (vec![vec![b"PING".to_vec()]; 2], None);
     assert_every_split_gives(b"*1\r\n$4\r\nPINGxx*1\rx$4\rxPING\r\n", &expected);
 }
+
+#[test]
+fn an_unfinished_request_announces_its_length() {
+    let announced =
+        |input: &[u8]| Parser::default().skip_arguments(input, 1000)?.announced_len(input);
+    let request = [&b"*2\r\n$4\r\nECHO\r\n$500\r\n"[..], &[b'x'; 500], b"\r\n"].concat();
+    for len in 0..=request.len() {
+        let expected = match len {
+            8..14 => Some(14),
+            20..522 => Some(522),
+            _ => None,
+        };
+        assert_eq!(announced(&request[..len]), expected, "{len}");
+    }
+    for input in ["ECHO 500\r\n", "*-1\r\n$5\r\n", "*1\r\n$1001\r\n", "*1\r\n$-5\r\n"] {
+        assert_eq!(announced(input.as_bytes()), None, "{input}");
+    }
+}

@@ -166,8 +166,8 @@ impl Origin {
         let is_fixed = matches!(self.budget.limit, ClientLimit::Fixed(_));
         let connection = self.connections.at(socket);
         if is_pressed || is_fixed {
-            connection.input.shrink();
-        } else if connection.input.is_oversized() {
+            connection.shrink_input();
+        } else if connection.has_spare_input() {
             self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
         }
         let (buffers, flags) = (&connection.client.buffers, connection.client.flags());
@@ -285,7 +285,7 @@ impl Origin {
         let (now_ms, mut sockets) = (self.steady_ms(), Vec::new());
         self.budget.review_due_ms = NEVER;
         for connection in self.connections.iter_mut().filter(|it| it.account.is_large) {
-            connection.input.shrink();
+            connection.shrink_input();
             // A slow sender goes on, but keeps nobody waiting.
             if let Turn::Granted(_) = connection.account.turn {
                 self.budget.set_turn(&mut connection.account, Turn::Granted(0));

@@ -63,6 +63,25 @@ impl Connection {
         let input = if self.is_in_flight { &[] } else { self.input.unread() };
         self.parser.announced_len(input).unwrap_or(0)
     }
+
+    /// One poll can bring all of a large request, so this cannot wait for the planner to read it.
+    #[cold]
+    pub fn grow_input(&mut self, byte_count: usize, bulk_max_bytes: usize) {
+        let input = if self.is_in_flight { &[] } else { self.input.unread() };
+        let parser = self.parser.skip_arguments(input, bulk_max_bytes);
+        let announced_bytes = parser.and_then(|parser| parser.announced_len(input));
+        self.input.grow(byte_count, announced_bytes.unwrap_or(0));
+    }
+
+    pub fn has_spare_input(&self) -> bool {
+        self.input.is_oversized(self.announced_bytes())
+    }
+
+    pub fn shrink_input(&mut self) {
+        if self.has_spare_input() {
+            self.input.shrink();
+        }
+    }
 }
 
 #[derive(Default)]

@@ -69,21 +69,34 @@ impl Input {
         let (len, needed) = (self.bytes.len(), self.bytes.len() + byte_count);
         let announced = self.start.saturating_add(announced_bytes);
         let capacity = if announced >= needed {
-            announced.saturating_add(SMALL_BYTES).min(needed * 4).max(len + len / 4)
+            announced
+                .saturating_add(SMALL_BYTES)
+                .min(self.trusted_bytes())
+                .max(needed)
+                .max(len + len / 4)
         } else {
             needed.max(if len < DOUBLED_BYTES { len * 2 } else { len + len / 4 })
         };
         self.bytes.reserve_exact(capacity - len);
     }
 
-    pub fn is_oversized(&self) -> bool {
-        self.bytes.capacity() > SMALL_BYTES.max(self.unread().len() * 4)
+    pub fn is_oversized(&self, announced_bytes: usize) -> bool {
+        let announced =
+            if announced_bytes == 0 { 0 } else { self.start.saturating_add(announced_bytes) };
+        let announced = announced.saturating_add(SMALL_BYTES);
+        self.bytes.capacity() > (self.unread().len() * 4).max(announced.min(self.trusted_bytes()))
     }
 
     pub fn shrink(&mut self) {
-        if self.is_oversized() {
-            *self = Input { bytes: self.unread().to_vec(), start: 0 };
-        }
+        *self = Input { bytes: self.unread().to_vec(), start: 0 };
+    }
+
+    /// How much of an announced length is reserved. Every step of growth is a copy, and leaves a
+    /// block of another size with the allocator.
+    fn trusted_bytes(&self) -> usize {
+        const LEAP_MAX_BYTES: usize = 4 << 20;
+        let len = self.bytes.len();
+        (len * 64).clamp(SMALL_BYTES, LEAP_MAX_BYTES).max(len * 4)
     }
 
     /// An idle connection holds no buffer, so it takes one from `pool`.

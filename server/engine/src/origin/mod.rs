@@ -29,6 +29,7 @@ use connection::Connections;
 use delivery::Timer;
 use flight::{Flight, FlightPool};
 use rondo_sequence::ShardSet;
+use submit::ROUND_BYTES_MAX;
 
 use crate::Server;
 use crate::client::{Address, Client};
@@ -73,6 +74,8 @@ pub(crate) struct Origin {
     pub linger: linger::Linger,
     lull: lull::Lull,
     budget: budget::CoreBudget,
+    /// What the last poll brought, less a round for each turn since.
+    unplanned_bytes: usize,
     received_bytes: usize,
     sent_bytes: usize,
 }
@@ -103,6 +106,7 @@ impl Origin {
             linger: Default::default(),
             lull: Default::default(),
             budget: budget::CoreBudget::new(&server.config()),
+            unplanned_bytes: 0,
             received_bytes: 0,
             sent_bytes: 0,
         }
@@ -154,6 +158,7 @@ impl Origin {
             client.created_ms.set(now_ms);
             client.activity.last_active_ms.set(now_ms);
         }
+        self.unplanned_bytes += self.received_bytes;
         self.lull.count(self.received_bytes + self.sent_bytes);
         let desk = &self.server.desks[self.core];
         desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
@@ -176,6 +181,19 @@ impl Origin {
         !(self.settings.holds_writes(self.now_ms())
             || self.server.holds_writes()
             || self.settings.transit.is_some())
+    }
+
+    /// Whether this turn should do without a poll. One poll can bring the input of many rounds, and
+    /// polling for each would pile up every client's large request at once.
+    #[inline]
+    pub fn is_behind_input(&mut self) -> bool {
+        if self.unplanned_bytes < ROUND_BYTES_MAX {
+            self.unplanned_bytes = 0;
+            return false;
+        }
+        let is_behind = self.connections.has_ready() && self.budget.limit != ClientLimit::None;
+        self.unplanned_bytes = if is_behind { self.unplanned_bytes - ROUND_BYTES_MAX } else { 0 };
+        is_behind && !self.is_stalled()
     }
 
     pub fn may_flush(&self) -> bool {

@@ -55,7 +55,7 @@ impl Events for Origin {
             return;
         }
         if connection.input.must_grow_for(bytes.len()) {
-            connection.input.grow(bytes.len(), connection.announced_bytes());
+            connection.grow_input(bytes.len(), self.settings.config.proto_max_bulk_len);
         }
         connection.input.push(bytes, pool);
         connection.client.activity.received_bytes.raise(bytes.len());

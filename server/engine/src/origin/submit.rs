@@ -15,7 +15,7 @@ use crate::round::{Action, Step, Task};
 
 /// No further connection joins a round of this size, so that its first replies leave early.
 const ROUND_STEPS_MAX: usize = 1024;
-const ROUND_BYTES_MAX: usize = 512 * 1024;
+pub const ROUND_BYTES_MAX: usize = 512 * 1024;
 const ROUND_REPLY_BYTES: usize = 2 << 20;
 /// A sleeping core is woken for a part this long. A shorter one is cheaper to run in its place.
 const WAKE_WORTHY_STEPS: usize = 128;
