@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use rondo_resp::{Arguments, Mark, Output, Requests};
-use rondo_sequence::{Parcel, ShardSet};
+use rondo_sequence::{Parcel, RoundState, ShardSet};
 
 use crate::client::Caller;
 use crate::effects::Effects;
 use crate::settings::Settings;
 use crate::shard::{Shard, Waiter};
 use crate::{Command, Context, Error};
-
-pub(crate) type Seat = rondo_sequence::Seat<Round, Shard>;
 
 /// Work that no client asked for, such as a slice of expiry. It has a position like any command.
 pub struct Task {
@@ -148,25 +146,7 @@ pub(crate) struct Outcome {
 pub(crate) struct Part {
     pub steps: Vec<Step>,
     pub outcome: Parcel<Outcome>,
-    /// The shard, while it is lent to the tail.
-    pub lent: Parcel<Seat>,
 }
-
-/// How many have yet to arrive.
-#[derive(Default)]
-pub(crate) struct Countdown(AtomicUsize);
-
-impl Countdown {
-    /// Returns whether these were the last, who then see all that the others wrote.
-    #[inline]
-    pub fn count_down(&self, count: usize) -> bool {
-        self.0.fetch_sub(count, Ordering::AcqRel) == count
-    }
-}
-
-const WAITING: u8 = 0;
-const BEGUN: u8 = 1;
-const VOID: u8 = 2;
 
 #[derive(Default)]
 pub(crate) struct Round {
@@ -186,11 +166,9 @@ pub(crate) struct Round {
     /// The shards that have a part or are lent.
     pub shards: ShardSet,
     pub lenders: ShardSet,
-    pub shards_due: Countdown,
-    pub lenders_due: Countdown,
     /// Whether a part has handed anything to the journal.
     pub has_effects: AtomicBool,
-    state: AtomicU8,
+    pub state: RoundState<Round, Shard>,
 }
 
 impl Round {
@@ -224,7 +202,6 @@ impl Round {
         (self.version, self.shards, self.lenders) =
             (version, Default::default(), Default::default());
         *self.has_effects.get_mut() = false;
-        *self.state.get_mut() = WAITING;
     }
 
     /// Whether it has to be planned again. All shards have the same settings at its position,
@@ -240,29 +217,6 @@ impl Round {
 
     /// Readies it for publishing.
     pub fn seal(&mut self) {
-        *self.shards_due.0.get_mut() = self.shards.len();
-        *self.lenders_due.0.get_mut() = self.lenders.len();
-    }
-
-    /// Whether steps may run. Once one has, the round can no longer be made void.
-    #[inline]
-    pub fn begin(&self) -> bool {
-        self.settle(BEGUN)
-    }
-
-    /// Keeps all steps from running, unless one has begun.
-    pub fn make_void(&self) -> bool {
-        self.settle(VOID)
-    }
-
-    #[inline]
-    pub fn is_void(&self) -> bool {
-        self.state.load(Ordering::Acquire) == VOID
-    }
-
-    #[inline]
-    fn settle(&self, state: u8) -> bool {
-        let old = self.state.compare_exchange(WAITING, state, Ordering::AcqRel, Ordering::Acquire);
-        old.is_ok() || old == Err(state)
+        self.state.prepare(self.origin, self.shards, self.lenders);
     }
 }

@@ -1,4 +1,4 @@
-//! Where shards lie between uses, and the rules by which cores sleep and are woken.
+//! Where shards are kept between uses, and the rules by which cores sleep and are woken.
 //!
 //! A shard is in its cell whenever nobody is advancing it, so a core that is asleep, descheduled
 //! or in the kernel holds nobody up. No wake-up is lost, because each side writes, fences, and
@@ -29,8 +29,8 @@ pub struct Seat<R, S> {
     pub shard: S,
 }
 
-struct Place<R, S> {
-    cell: Parcel<Seat<R, S>>,
+struct ShardCell<R, S> {
+    seat: Parcel<Seat<R, S>>,
     /// When the shard next has background work.
     due_ms: AtomicU64,
     /// When the sleeping owner will wake by itself, or `AWAKE`.
@@ -40,7 +40,7 @@ struct Place<R, S> {
 /// The sequence of rounds `R` and the cells of shards `S`. Core `n` owns shard `n`.
 pub struct Board<R, S> {
     sequence: Arc<Sequence<R>>,
-    places: Box<[CachePadded<Place<R, S>>]>,
+    cells: Box<[CachePadded<ShardCell<R, S>>]>,
     /// The cores to wake when any round completes.
     watchers: CachePadded<[AtomicU64; WORDS]>,
     waker: Box<dyn Fn(usize) + Send + Sync>,
@@ -50,15 +50,14 @@ impl<R, S> Board<R, S> {
     /// `waker` must end the given core's current or next sleep.
     pub fn new(capacity: usize, shards: Vec<S>, waker: Box<dyn Fn(usize) + Send + Sync>) -> Self {
         let (sequence, cursors) = Sequence::new(capacity, shards.len());
-        let place = |(cursor, shard)| {
-            let cell = Parcel::default();
-            cell.put(Box::new(Seat { cursor, shard }));
+        let cell = |(cursor, shard)| {
+            let seat = Parcel::from(Box::new(Seat { cursor, shard }));
             let (due_ms, alarm_ms) = (AtomicU64::new(NEVER), AtomicU64::new(AWAKE));
-            CachePadded::new(Place { cell, due_ms, alarm_ms })
+            CachePadded::new(ShardCell { seat, due_ms, alarm_ms })
         };
-        let places = cursors.into_iter().zip(shards).map(place).collect();
+        let cells = cursors.into_iter().zip(shards).map(cell).collect();
         let watchers = CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
-        Board { sequence, places, watchers, waker }
+        Board { sequence, cells, watchers, waker }
     }
 
     pub fn sequence(&self) -> &Sequence<R> {
@@ -80,50 +79,50 @@ impl<R, S> Board<R, S> {
 
     /// Takes a shard that has rounds to pass. If someone else holds it, that is enough: they will
     /// see those rounds when they put it down.
-    pub fn take(&self, shard: usize) -> Option<Box<Seat<R, S>>> {
-        if self.has_work(shard) { self.places[shard].cell.take() } else { None }
+    pub(crate) fn take(&self, shard: usize) -> Option<Box<Seat<R, S>>> {
+        if self.has_work(shard) { self.cells[shard].seat.take() } else { None }
     }
 
     /// Whether a shard lies in its cell with rounds to pass.
     pub fn has_work(&self, shard: usize) -> bool {
-        self.places[shard].cell.is_full() && self.sequence.is_behind(shard)
+        self.cells[shard].seat.is_full() && self.sequence.is_behind(shard)
     }
 
     /// Returns a shard to its cell, and wakes its owner if it has rounds left or is due before
     /// the owner's alarm.
-    pub fn put_down(&self, seat: Box<Seat<R, S>>, due_ms: u64) {
+    pub(crate) fn put_down(&self, seat: Box<Seat<R, S>>, due_ms: u64) {
         let shard = seat.cursor.shard();
         seat.cursor.release();
-        self.places[shard].due_ms.store(due_ms, Ordering::Relaxed);
-        self.places[shard].cell.put(seat);
+        self.cells[shard].due_ms.store(due_ms, Ordering::Relaxed);
+        self.cells[shard].seat.put(seat);
         fence(Ordering::SeqCst);
         let alarm_ms = self.alarm_ms(shard);
         if alarm_ms != AWAKE && (due_ms < alarm_ms || self.sequence.is_behind(shard)) {
-            self.rouse(shard);
+            self.wake_after_fence(shard);
         }
     }
 
     pub fn due_ms(&self, shard: usize) -> u64 {
-        self.places[shard].due_ms.load(Ordering::Relaxed)
+        self.cells[shard].due_ms.load(Ordering::Relaxed)
     }
 
     /// Records that a round's last part is done, and wakes its origin and the watchers. The caller
     /// still holds the shard that ran that part.
-    pub fn complete(&self, number: u64, origin: usize) {
+    pub(crate) fn complete(&self, number: u64, origin: usize) {
         self.sequence.mark_complete(number);
         fence(Ordering::SeqCst);
-        self.rouse(origin);
-        self.rouse_watchers();
+        self.wake_after_fence(origin);
+        self.wake_watchers_after_fence();
     }
 
     /// Wakes the watchers, so that they see what the caller has just written.
     pub fn wake_watchers(&self) {
         fence(Ordering::SeqCst);
-        self.rouse_watchers();
+        self.wake_watchers_after_fence();
     }
 
-    fn rouse_watchers(&self) {
-        let words = self.watchers.iter().take(self.places.len().div_ceil(64));
+    fn wake_watchers_after_fence(&self) {
+        let words = self.watchers.iter().take(self.cells.len().div_ceil(64));
         for (index, word) in words.enumerate() {
             if word.load(Ordering::Relaxed) != 0 {
                 let mut watchers = ShardSet::default();
@@ -141,7 +140,7 @@ impl<R, S> Board<R, S> {
     /// Wakes `core` if it sleeps, so that it sees what the caller has just written.
     pub fn wake(&self, core: usize) {
         fence(Ordering::SeqCst);
-        self.rouse(core);
+        self.wake_after_fence(core);
     }
 
     /// Announces that `core` will sleep until `alarm_ms`. Returns false, and stays awake, if its
@@ -153,7 +152,7 @@ impl<R, S> Board<R, S> {
         alarm_ms: u64,
         has_other_work: impl FnOnce() -> bool,
     ) -> bool {
-        self.places[core].alarm_ms.store(alarm_ms, Ordering::Relaxed);
+        self.cells[core].alarm_ms.store(alarm_ms, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         let busy = self.has_work(core) || has_other_work();
         if busy {
@@ -164,16 +163,16 @@ impl<R, S> Board<R, S> {
 
     /// Ends the sleep that [`Board::try_sleep`] announced.
     pub fn woke(&self, core: usize) {
-        self.places[core].alarm_ms.store(AWAKE, Ordering::Relaxed);
+        self.cells[core].alarm_ms.store(AWAKE, Ordering::Relaxed);
     }
 
     fn alarm_ms(&self, core: usize) -> u64 {
-        self.places[core].alarm_ms.load(Ordering::Relaxed)
+        self.cells[core].alarm_ms.load(Ordering::Relaxed)
     }
 
-    /// Of all who find the core asleep, only the first pays for the system call.
-    fn rouse(&self, core: usize) {
-        let alarm = &self.places[core].alarm_ms;
+    /// Several threads may find the core asleep. Only the first makes the system call.
+    fn wake_after_fence(&self, core: usize) {
+        let alarm = &self.cells[core].alarm_ms;
         let awaken = |alarm_ms| (alarm_ms != AWAKE).then_some(AWAKE);
         if alarm.fetch_update(Ordering::AcqRel, Ordering::Relaxed, awaken).is_ok() {
             (self.waker)(core);

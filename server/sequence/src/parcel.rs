@@ -22,6 +22,12 @@ impl<T> Default for Parcel<T> {
     }
 }
 
+impl<T> From<Box<T>> for Parcel<T> {
+    fn from(content: Box<T>) -> Self {
+        Parcel { pointer: AtomicPtr::new(Box::into_raw(content)), owns: PhantomData }
+    }
+}
+
 impl<T> Parcel<T> {
     /// Fills the cell. Anything still in it is dropped.
     #[inline]
@@ -51,5 +57,31 @@ impl<T> Parcel<T> {
 impl<T> Drop for Parcel<T> {
     fn drop(&mut self) {
         self.take();
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn each_box_is_taken_or_dropped_exactly_once() {
+        let content = Arc::new(());
+        let boxed = || Box::new(Arc::clone(&content));
+        let cell = Parcel::from(boxed());
+        cell.put(boxed());
+        assert_eq!(Arc::strong_count(&content), 2);
+
+        let taken = std::thread::scope(|scope| {
+            let other = scope.spawn(|| cell.take());
+            [cell.take(), other.join().unwrap()].into_iter().flatten().count()
+        });
+        assert_eq!((taken, cell.is_full()), (1, false));
+
+        cell.put(boxed());
+        drop(cell);
+        assert_eq!(Arc::strong_count(&content), 1);
     }
 }

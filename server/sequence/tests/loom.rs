@@ -1,4 +1,4 @@
-//! Model checks of the sequence, the shard cell, and sleep and wake-up.
+//! Model checks of the sequence, the shard cells, loans, the frontier, and sleep and wake-up.
 //!
 //! A lost wake-up leaves a thread asleep for ever, which loom reports as a deadlock.
 
@@ -6,71 +6,130 @@
 
 use std::sync::Arc;
 
-use loom::cell::UnsafeCell;
+use loom::cell::Cell;
 use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
-use rondo_sequence::{Board, NEVER, Sequence, ShardSet};
+use rondo_sequence::{
+    Board, Executor, FrontierReader, NEVER, Published, RoundState, Sequence, ShardSet,
+};
 
 struct Round {
-    origin: usize,
-    parts_left: AtomicUsize,
+    state: RoundState<Round, Shard>,
+    due_ms: u64,
+    is_stale: bool,
+    /// How many parts and tails have run. It is relaxed, so only the protocol orders its readers.
+    runs: AtomicUsize,
+}
+
+impl Round {
+    fn runs(&self) -> usize {
+        self.runs.load(Ordering::Relaxed)
+    }
+}
+
+/// What a test publishes.
+#[derive(Clone, Copy)]
+struct Plan {
+    shards: &'static [usize],
+    lenders: &'static [usize],
+    due_ms: u64,
+    is_stale: bool,
+}
+
+const LOAN: Plan = Plan { lenders: &[0, 1], ..parts(&[0, 1]) };
+
+const fn parts(shards: &'static [usize]) -> Plan {
+    Plan { shards, lenders: &[], due_ms: NEVER, is_stale: false }
+}
+
+struct Shard {
+    /// The round and whether it was the tail, for the last thing that ran here.
+    last_run: Cell<Option<(u64, bool)>>,
     due_ms: u64,
 }
 
-/// The rounds that a shard has run. Loom checks that its holders never race on it.
-#[derive(Default)]
-struct Log(UnsafeCell<Vec<u64>>);
+impl Shard {
+    /// Loom's cell fails the model if two threads could be in here at once.
+    fn record(&mut self, published: &Published<Round>, is_tail: bool) {
+        let run = Some((published.number, is_tail));
+        assert!(self.last_run.replace(run) < run);
+        self.due_ms = self.due_ms.min(published.round.due_ms);
+    }
+}
+
+struct Recorder;
+
+impl Executor<Round, Shard> for Recorder {
+    fn state(round: &Round) -> &RoundState<Round, Shard> {
+        &round.state
+    }
+
+    fn is_stale(round: &Round, _: &Shard) -> bool {
+        round.is_stale
+    }
+
+    fn due_ms(shard: &Shard) -> u64 {
+        shard.due_ms
+    }
+
+    fn execute_part(&mut self, published: &Published<Round>, shard: &mut Shard) {
+        if published.round.state.begin() {
+            shard.record(published, false);
+            published.round.runs.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    fn execute_tail(&mut self, published: &Published<Round>, shards: &mut [&mut Shard]) {
+        assert_eq!(shards.len(), LOAN.lenders.len());
+        if published.round.state.begin() {
+            shards.iter_mut().for_each(|shard| shard.record(published, true));
+            published.round.runs.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
 
 /// Stands in for a core's eventfd.
 #[derive(Default)]
-struct Bell(Mutex<bool>, Condvar);
+struct EventFd(Mutex<bool>, Condvar);
 
 struct World {
-    board: Board<Round, Log>,
-    bells: Arc<Vec<Bell>>,
+    board: Board<Round, Shard>,
+    event_fds: Arc<Vec<EventFd>>,
     stopping: AtomicBool,
 }
 
-#[allow(unsafe_code)]
 impl World {
     fn new(capacity: usize) -> Arc<World> {
-        let bells = Arc::new(vec![Bell::default(), Bell::default()]);
-        let ringer = Arc::clone(&bells);
+        let event_fds = Arc::new(vec![EventFd::default(), EventFd::default()]);
+        let shared = Arc::clone(&event_fds);
         let waker = Box::new(move |core: usize| {
-            *ringer[core].0.lock().unwrap() = true;
-            ringer[core].1.notify_one();
+            *shared[core].0.lock().unwrap() = true;
+            shared[core].1.notify_one();
         });
-        let board = Board::new(capacity, vec![Log::default(), Log::default()], waker);
-        Arc::new(World { board, bells, stopping: AtomicBool::new(false) })
+        let shard = || Shard { last_run: Cell::new(None), due_ms: NEVER };
+        let board = Board::new(capacity, vec![shard(), shard()], waker);
+        Arc::new(World { board, event_fds, stopping: AtomicBool::new(false) })
     }
 
     fn advance(&self, shard: usize) {
-        let Some(mut seat) = self.board.take(shard) else { return };
-        let mut due_ms = self.board.due_ms(shard);
-        while let Some(published) = seat.cursor.advance() {
-            // SAFETY: loom fails the model if another thread could be in here.
-            let log = seat.shard.0.with_mut(|log| unsafe { &mut *log });
-            assert!(log.last().is_none_or(|&last| last < published.number));
-            log.push(published.number);
-            due_ms = due_ms.min(published.round.due_ms);
-            if published.round.parts_left.fetch_sub(1, Ordering::AcqRel) == 1 {
-                self.board.complete(published.number, published.round.origin);
-            }
-        }
-        self.board.put_down(seat, due_ms);
+        self.board.advance(shard, &mut Recorder);
     }
 
     /// Publishes one round, and takes or wakes the sleepers among its shards.
-    fn publish(&self, origin: usize, shards: ShardSet, due_ms: u64, take: bool) -> u64 {
-        let round = Arc::new(Round { origin, parts_left: AtomicUsize::new(shards.len()), due_ms });
+    fn publish(&self, origin: usize, plan: Plan, take: bool) -> (u64, Arc<Round>) {
+        let shards: ShardSet = plan.shards.iter().copied().collect();
+        let mut state = RoundState::default();
+        state.prepare(origin, shards, plan.lenders.iter().copied().collect());
+        let Plan { due_ms, is_stale, .. } = plan;
+        let round = Arc::new(Round { state, due_ms, is_stale, runs: AtomicUsize::new(0) });
         loop {
             match self.board.publish(&round, shards, 0) {
                 Ok((number, sleepers)) => {
                     for shard in sleepers.iter() {
                         if take { self.advance(shard) } else { self.board.wake(shard) }
                     }
-                    return number;
+                    return (number, round);
                 }
                 Err(full) => full.laggards.iter().for_each(|shard| self.advance(shard)),
             }
@@ -83,12 +142,12 @@ impl World {
         while !done() {
             self.advance(core);
             if self.board.try_sleep(core, NEVER, || self.board.due_ms(core) < NEVER || done()) {
-                let Bell(rung, condvar) = &self.bells[core];
-                let mut rung = rung.lock().unwrap();
-                while !std::mem::take(&mut *rung) {
-                    rung = condvar.wait(rung).unwrap();
+                let EventFd(is_set, condvar) = &self.event_fds[core];
+                let mut is_set = is_set.lock().unwrap();
+                while !std::mem::take(&mut *is_set) {
+                    is_set = condvar.wait(is_set).unwrap();
                 }
-                drop(rung);
+                drop(is_set);
                 self.board.woke(core);
             } else {
                 thread::yield_now();
@@ -105,6 +164,22 @@ impl World {
         self.stopping.store(true, Ordering::Relaxed);
         self.board.wake(1);
         owner.join().unwrap();
+    }
+
+    fn on_both_cores(self: &Arc<World>, run: impl Fn(&World, usize) + Clone + Send + 'static) {
+        let (world, other_run) = (Arc::clone(self), run.clone());
+        let other = thread::spawn(move || other_run(&world, 1));
+        run(self, 0);
+        other.join().unwrap();
+    }
+
+    /// Like `serve_until`, for a condition that depends on the frontier.
+    fn watch_until(&self, core: usize, done: impl Fn() -> bool) {
+        self.serve_until(core, || {
+            self.board.watch_frontier(core);
+            loom::sync::atomic::fence(Ordering::SeqCst);
+            done()
+        });
     }
 
     fn await_round(&self, core: usize, number: u64) {
@@ -145,7 +220,7 @@ fn a_part_runs_whether_its_owner_is_woken_or_its_shard_is_taken() {
         check(move || {
             World::new(2).with_idle_owner(|world| {
                 for expected in 0..2 {
-                    let number = world.publish(0, ShardSet::of(1), NEVER, take);
+                    let (number, _) = world.publish(0, parts(&[1]), take);
                     assert_eq!(number, expected);
                 }
                 world.await_round(0, 1);
@@ -158,8 +233,8 @@ fn a_part_runs_whether_its_owner_is_woken_or_its_shard_is_taken() {
 fn a_full_ring_is_freed_although_a_sleeper_has_no_part() {
     check(|| {
         World::new(1).with_idle_owner(|world| {
-            world.publish(0, ShardSet::of(0), NEVER, true);
-            assert_eq!(world.publish(0, ShardSet::of(0), NEVER, true), 1);
+            world.publish(0, parts(&[0]), true);
+            assert_eq!(world.publish(0, parts(&[0]), true).0, 1);
             world.await_round(0, 1);
         });
     });
@@ -169,18 +244,10 @@ fn a_full_ring_is_freed_although_a_sleeper_has_no_part() {
 fn two_origins_that_need_each_others_shards_both_finish() {
     check(|| {
         let world = World::new(2);
-        let run = |world: &World, core: usize| {
-            world.publish(core, ShardSet::of(1 - core), NEVER, true);
-            world.serve_until(core, || {
-                world.board.watch_frontier(core);
-                loom::sync::atomic::fence(Ordering::SeqCst);
-                world.board.sequence().frontier(0) == 2
-            });
-        };
-        let other = Arc::clone(&world);
-        let core = thread::spawn(move || run(&other, 1));
-        run(&world, 0);
-        core.join().unwrap();
+        world.on_both_cores(|world, core| {
+            world.publish(core, parts([&[1], &[0]][core]), true);
+            world.watch_until(core, || world.board.sequence().frontier(0) == 2);
+        });
         assert_eq!(world.board.sequence().head(), 2);
     });
 }
@@ -191,8 +258,72 @@ fn an_earlier_deadline_wakes_the_owner() {
         let world = World::new(2);
         let other = Arc::clone(&world);
         let owner = thread::spawn(move || other.serve_until(1, || other.board.due_ms(1) == 7));
-        world.publish(0, ShardSet::of(1), 7, true);
+        world.publish(0, Plan { due_ms: 7, ..parts(&[1]) }, true);
         owner.join().unwrap();
         assert!(world.board.sequence().is_complete(0));
+    });
+}
+
+#[test]
+fn a_tail_runs_once_and_every_lent_shard_comes_back() {
+    for take in [false, true] {
+        check(move || {
+            World::new(2).with_idle_owner(|world| {
+                let (_, loan) = world.publish(0, LOAN, take);
+                let (_, next) = world.publish(0, parts(&[0, 1]), take);
+                world.await_round(0, 0);
+                assert_eq!(loan.runs(), 3);
+                world.await_round(0, 1);
+                assert_eq!((loan.runs(), next.runs()), (3, 2));
+            });
+        });
+    }
+}
+
+#[test]
+fn a_round_that_is_taken_back_runs_whole_or_not_at_all() {
+    for is_stale in [false, true] {
+        check(move || {
+            World::new(2).with_idle_owner(|world| {
+                let (_, round) = world.publish(0, Plan { is_stale, ..LOAN }, false);
+                let is_void = is_stale || round.state.make_void();
+                world.await_round(0, 0);
+                assert_eq!(round.state.is_void(), is_void);
+                assert_eq!(round.runs(), if is_void { 0 } else { 3 });
+            });
+        });
+    }
+}
+
+#[test]
+fn the_frontier_never_passes_an_incomplete_round() {
+    check(|| {
+        World::new(2).with_idle_owner(|world| {
+            let (_, slow) = world.publish(0, parts(&[0, 1]), false);
+            world.publish(0, parts(&[0]), false);
+            world.watch_until(0, || world.board.sequence().frontier(0) > 0);
+            assert_eq!(slow.runs(), 2);
+        });
+    });
+}
+
+#[test]
+fn a_core_that_finds_the_frontier_reader_taken_is_woken_when_it_is_free() {
+    check(|| {
+        let world = World::new(2);
+        let reader = Arc::new(FrontierReader::<Cell<u64>>::default());
+        world.on_both_cores(move |world, core| {
+            let board = &world.board;
+            let (number, _) = world.publish(core, parts([&[0], &[1]][core]), true);
+            world.advance(core);
+            while reader.next_round() <= number {
+                world.watch_until(core, || reader.next_round() > number || reader.has_work(board));
+                if let Some((read, frontier)) = reader.take(board) {
+                    assert_eq!(read.replace(frontier), reader.next_round());
+                    reader.put_down(board, read, frontier);
+                }
+                thread::yield_now();
+            }
+        });
     });
 }

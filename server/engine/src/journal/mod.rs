@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
 pub use outlet::{Commit, Outlet, Outlets, Sink};
-use rondo_sequence::Parcel;
+use rondo_sequence::FrontierReader;
 
 use crate::Server;
 use crate::effects::Effects;
@@ -25,29 +25,21 @@ const SPARE_BYTES: usize = 128 * 1024;
 pub(crate) struct Journal {
     inbox: SegQueue<Effects>,
     spares: ArrayQueue<Effects>,
-    merger: Parcel<Merger>,
-    /// Each of these is a round, before which all are: merged,
-    merged: AtomicU64,
-    /// free to be answered,
+    merger: FrontierReader<Merger>,
+    /// The replies of all rounds before this one may leave.
     released: AtomicU64,
-    /// or free to be answered if they changed nothing.
+    /// The same for rounds that changed nothing.
     released_to_readers: AtomicU64,
-    /// The stream ends before this round.
-    end: AtomicU64,
 }
 
 impl Default for Journal {
     fn default() -> Self {
-        let merger = Parcel::default();
-        merger.put(Box::default());
         Journal {
             inbox: SegQueue::new(),
             spares: ArrayQueue::new(SPARE_COUNT),
-            merger,
-            merged: AtomicU64::new(0),
+            merger: FrontierReader::default(),
             released: AtomicU64::new(0),
             released_to_readers: AtomicU64::new(0),
-            end: AtomicU64::new(u64::MAX),
         }
     }
 }
@@ -67,7 +59,7 @@ impl Journal {
 
     /// Merges all rounds before `round`, which are complete, waiting for whoever else is merging.
     pub fn drain(&self, server: &Server, round: u64) {
-        while self.merged.load(Ordering::Acquire) < round && !server.is_stopping() {
+        while self.merger.next_round() < round && !server.is_stopping() {
             self.advance(server);
             server.platform.sleep(std::time::Duration::from_micros(50));
         }
@@ -75,16 +67,12 @@ impl Journal {
 
     /// Whether the merger is free and has complete rounds to take in.
     pub fn has_work(&self, server: &Server) -> bool {
-        let merged = self.merged.load(Ordering::Acquire);
-        self.merger.is_full() && self.frontier(server, merged) > merged
+        self.merger.has_work(&server.board)
     }
 
     /// Merges up to the frontier. If someone else is merging, they wake the watchers after it.
     pub fn advance(&self, server: &Server) {
-        let Some(mut merger) = self.has_work(server).then(|| self.merger.take()).flatten() else {
-            return;
-        };
-        let frontier = self.frontier(server, self.merged.load(Ordering::Acquire));
+        let Some((mut merger, frontier)) = self.merger.take(&server.board) else { return };
         merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
         merger.merge(frontier, |mut effects| {
             if effects.heap_bytes() <= SPARE_BYTES {
@@ -100,18 +88,12 @@ impl Journal {
             Commit::Pending => {}
             Commit::Failing => _ = self.released_to_readers.fetch_max(frontier, Ordering::AcqRel),
         }
-        self.merged.store(frontier, Ordering::Release);
-        self.merger.put(merger);
-        server.board.wake_watchers();
+        self.merger.put_down(&server.board, merger, frontier);
     }
 
     /// Keeps a round that is still running, and all later ones, out of the stream for good.
     pub fn end_before(&self, round: u64) {
-        self.end.fetch_min(round, Ordering::AcqRel);
-    }
-
-    fn frontier(&self, server: &Server, merged: u64) -> u64 {
-        server.board.sequence().frontier(merged).min(self.end.load(Ordering::Acquire))
+        self.merger.end_before(round);
     }
 
     fn release(&self, frontier: u64) {

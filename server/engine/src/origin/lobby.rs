@@ -39,8 +39,9 @@ impl Origin {
 
     /// Takes back the clients' rounds of which nothing has run, so that they too get an answer.
     fn withdraw_rounds(&mut self) {
-        let withdraws =
-            |flight: &mut super::Flight| flight.round.version.is_some() && flight.round.make_void();
+        let withdraws = |flight: &mut super::Flight| {
+            flight.round.version.is_some() && flight.round.state.make_void()
+        };
         let mut withdrawn: Vec<_> = self.flights.extract_if(.., withdraws).collect();
         withdrawn.extend(self.unpublished.pop_front_if(withdraws));
         withdrawn.into_iter().for_each(|flight| self.land(flight));

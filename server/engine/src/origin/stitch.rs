@@ -52,7 +52,7 @@ impl Reader {
 impl Origin {
     /// Finishes a flight whose round is complete or void.
     pub(super) fn land(&mut self, flight: Flight) {
-        if flight.round.is_void() {
+        if flight.round.state.is_void() {
             flight.plan.shares.iter().for_each(|share| self.take_back(share));
             return self.flight_pool.put(flight);
         }
