@@ -26,6 +26,8 @@ pub struct Options {
     /// Whether a stream's idempotent producers and released entries go in the revisions of Redis
     /// 8.8. Otherwise, and always in Valkey's flavor, they go in a supplement that only Rondo reads.
     pub has_newest_streams: bool,
+    /// Whether a hash has its fields' deadlines, whose form Redis and Valkey do not share.
+    pub has_field_deadlines: bool,
 }
 
 impl Options {
@@ -43,6 +45,7 @@ impl Default for Options {
             has_checksum: true,
             has_active_times: true,
             has_newest_streams: true,
+            has_field_deadlines: true,
         }
     }
 }

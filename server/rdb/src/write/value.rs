@@ -22,7 +22,9 @@ pub fn encoding_of(content: Content, options: Options) -> (u8, Version) {
         Value::List(_) => (code::LIST, Version::BASE),
         Value::Set(_) => (code::SET, Version::BASE),
         Value::SortedSet(_) => (code::SORTED_SET, Version::BASE),
-        Value::Hash(hash) if hash.next_deadline_ms().is_none() => (code::HASH, Version::BASE),
+        Value::Hash(hash) if hash.next_deadline_ms().is_none() || !options.has_field_deadlines => {
+            (code::HASH, Version::BASE)
+        }
         Value::Hash(_) => match flavor {
             Flavor::Redis => (code::TIMED_HASH, Version::FIELD_DEADLINES),
             Flavor::Valkey => (code::VALKEY_TIMED_HASH, flavor.highest_version()),

@@ -124,6 +124,34 @@ fn a_log_that_redis_has_rewritten_as_commands_keeps_them_too() {
 }
 
 #[test]
+fn a_restored_hash_reaches_both_peers_with_its_field_deadlines() {
+    let dir = tempfile::TempDir::new().unwrap();
+    let logged = ["--dir", dir.path().to_str().unwrap(), "--appendonly", "yes"];
+    let master = rondo(2, &logged);
+    let replicas = [rondo(3, &[]), redis(&[]), valkey(&[])];
+    replicas.iter().for_each(|replica| follow(replica, &master));
+    let mut writer = master.client();
+    writer.check_all(
+        "HSET h a 1 b 2 c 3 d 4
+        HPEXPIREAT h 4102444800000 FIELDS 2 a c
+        HPEXPIREAT h 4102444800001 FIELDS 1 b",
+    );
+    for flavor in ["redis", "valkey"] {
+        writer.check(&format!("CONFIG SET rdb-flavor {flavor}"), "+OK");
+        let payload = writer.call("DUMP h");
+        writer.call_args(&[b"RESTORE", flavor.as_bytes(), b"900000", payload.bytes()]);
+    }
+    let expected = everything(&master, true);
+    assert_eq!(expected.len(), 3);
+    for replica in &replicas {
+        catch_up(replica, &master);
+        assert_eq!(everything(replica, true), expected);
+    }
+    drop(master);
+    assert_eq!(everything(&rondo(2, &logged), true), expected);
+}
+
+#[test]
 fn numbers_that_valkey_refuses_reach_it_as_their_outcome() {
     let (master, replica) = (rondo(2, &[]), valkey(&[]));
     follow(&replica, &master);

@@ -64,6 +64,38 @@ fn a_peer_with_the_same_lines_runs_all_that_rondo_writes() {
 }
 
 #[test]
+fn commands_that_travel_inside_a_script_take_their_new_names() {
+    let common = lines(&[("XCLAIM", "it's\\1"), ("XADD", "add"), ("RESTORE", "put")]);
+    let newest = [&common[..], &lines(&[("XNACK", "nack"), ("XCFGSET", "tune")])].concat();
+    let master = rondo(2, &newest);
+    let replicas = [rondo(3, &newest), redis(&newest), valkey(&common)];
+    replicas.iter().for_each(|replica| follow(replica, &master));
+    let mut writer = master.client();
+    writer.check_all(
+        "add s 4102444800000-1 f v
+        tune s IDMP-MAXSIZE 3
+        add s IDMP p one * f v
+        add s IDMP p one * f v
+        XGROUP CREATE s g 0
+        XREADGROUP GROUP g ann STREAMS s >
+        nack s g FATAL IDS 1 4102444800000-1 => :1",
+    );
+    let payload = writer.call("DUMP s");
+    writer.call_args(&[b"put", b"copy".as_slice(), b"0", payload.bytes()]);
+    for replica in &replicas {
+        catch_up(replica, &master);
+        assert_eq!(state::everything(replica, true), state::everything(&master, true));
+    }
+    for (replica, key) in replicas[..2].iter().flat_map(|it| [(it, "s"), (it, "copy")]) {
+        let info = replica.client().call(&format!("XINFO STREAM {key}"));
+        let names = ["idmp-maxsize", "iids-tracked"];
+        assert_eq!(names.map(|name| info.field(name).integer()), [3, 1], "{key}");
+    }
+    let info = replicas[0].client().call("XINFO STREAM s");
+    assert_eq!(info.field("iids-duplicates").integer(), 1);
+}
+
+#[test]
 fn rondo_runs_what_redis_writes_under_new_and_original_names() {
     let own = [("SET", "put"), ("DEL", ""), ("MULTI", "begin")];
     let (renames, dir) = (lines(&[&own, SWAP].concat()), TempDir::new().unwrap());

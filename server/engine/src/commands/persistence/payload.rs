@@ -1,7 +1,10 @@
 //! `DUMP` and `RESTORE`.
 
+use std::collections::BTreeMap;
+
 use rondo_rdb::{Checksum, Decoder, Payload, Usage, Version};
-use rondo_store::{Content, Contents, Value};
+use rondo_resp::Requests;
+use rondo_store::{Content, Contents, Hash, Value};
 
 use crate::commands::deadline::{expire_now, has_passed};
 use crate::commands::prelude::*;
@@ -70,6 +73,10 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
     } else {
         let portable = portable_form(cx, payload, &contents);
         let newest = newest_stream_form(cx, &contents);
+        let field_deadlines = match (&portable, &contents) {
+            (Some(_), Contents::Value(Value::Hash(hash))) => fields_by_deadline(hash),
+            _ => BTreeMap::new(),
+        };
         let bytes = portable.as_deref().unwrap_or(bytes);
         cx.overwrite(key, contents, deadline_ms.into(), RESTORE);
         options.usage.into_iter().for_each(|usage| cx.set_usage(key, usage));
@@ -77,11 +84,18 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
             effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(bytes);
             effect.args(["REPLACE", "ABSTTL"]);
         });
+        for (deadline_ms, names) in field_deadlines {
+            cx.effect(|effect| {
+                effect.arg("HPEXPIREAT").arg(key).integer(deadline_ms);
+                effect.arg("FIELDS").integer(names.len()).args(names.all());
+            });
+        }
         if let Some(payload) = newest {
             let ttl = deadline_ms.unwrap_or(0).to_string();
             let words: [&[u8]; _] = [ttl.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
+            let name = guarded::quoted_name(cx.config(), "RESTORE");
             cx.effect_for(guarded::script_targets(cx.config()), |effect| {
-                guarded::write(effect, "RESTORE", key, &words)
+                guarded::write(effect, &name, key, &words)
             });
         }
     }
@@ -90,6 +104,7 @@ pub fn restore(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
 }
 
 /// The value in the lowest version that holds it, since a replica refuses a newer one than its own.
+/// Redis and Valkey refuse each other's hashes with deadlines, so those have to follow as commands.
 fn portable_form(cx: &Context, payload: Payload, contents: &Contents) -> Option<Vec<u8>> {
     if payload.version() == Version::BASE || cx.settings().effect_targets.is_empty() {
         return None;
@@ -98,7 +113,18 @@ fn portable_form(cx: &Context, payload: Payload, contents: &Contents) -> Option<
         Contents::Bytes(bytes) => Content::Inline(bytes),
         Contents::Value(value) => Content::Value(value),
     };
-    rondo_rdb::dump(content, cx.config().disk.rdb.for_replicas()).ok()
+    let options = cx.config().disk.rdb.for_replicas();
+    rondo_rdb::dump(content, rondo_rdb::Options { has_field_deadlines: false, ..options }).ok()
+}
+
+fn fields_by_deadline(hash: &Hash) -> BTreeMap<u64, Requests> {
+    let mut names = BTreeMap::<_, Requests>::new();
+    for field in hash.iter() {
+        if let Some(deadline_ms) = field.deadline_ms {
+            names.entry(deadline_ms).or_default().extend([field.name]);
+        }
+    }
+    names
 }
 
 /// Redis 8.8 reads a stream's producers and released entries only in its own form.

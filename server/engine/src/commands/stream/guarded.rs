@@ -17,17 +17,28 @@ pub fn script_targets(config: &Config) -> Targets {
     if lacks_eval { Targets::empty() } else { Targets::REPLICAS }
 }
 
+/// A command's name as a Lua string. A script on a replica reaches a renamed command only by its
+/// new name, which may hold any bytes.
+pub fn quoted_name(config: &Config, original: &str) -> String {
+    let mut renamed = config.renamed_commands.recorded();
+    let found = renamed.find(|(_, command)| command.name.eq_ignore_ascii_case(original));
+    let Some((name, _)) = found else { return format!("'{original}'") };
+    format!("'{}'", String::from_iter(name.iter().map(|byte| format!("\\{byte}"))))
+}
+
 /// Propagates `name key arguments...`.
 pub fn propagate(stream: &mut Edit<Stream>, name: &str, key: &[u8], arguments: &[&[u8]]) {
     let scripted = script_targets(stream.config());
     stream.effect_for(!scripted, |effect| _ = effect.arg(name).arg(key).args(arguments));
-    stream.effect_for(scripted, |effect| write(effect, name, key, arguments));
+    let name = quoted_name(stream.config(), name);
+    stream.effect_for(scripted, |effect| write(effect, &name, key, arguments));
 }
 
-/// Writes the script that runs `name key arguments...` on the servers that can.
+/// Writes the script that runs `name key arguments...` on the servers that can. The name comes from
+/// [`quoted_name`].
 pub fn write(effect: &mut Effect, name: &str, key: &[u8], arguments: &[&[u8]]) {
     let terms: String = (1..=arguments.len()).map(|number| format!(", ARGV[{number}]")).collect();
-    write_script(effect, &format!("redis.pcall('{name}', KEYS[1]{terms})"), key, arguments);
+    write_script(effect, &format!("redis.pcall({name}, KEYS[1]{terms})"), key, arguments);
 }
 
 pub fn write_script(effect: &mut Effect, script: &str, key: &[u8], arguments: &[&[u8]]) {

@@ -10,9 +10,13 @@ use crate::context::Edit;
 use crate::error::{Quoted, StreamError};
 
 /// On a replica without `XNACK`, the entry goes to a consumer with no name, idle since 1970.
-const RELEASE_SCRIPT: &str = "if type(redis.pcall('XNACK', KEYS[1], ARGV[1], 'FAIL', 'IDS', 1, \
-    ARGV[2], 'RETRYCOUNT', ARGV[3], 'FORCE')) == 'table' then redis.call('XCLAIM', KEYS[1], \
-    ARGV[1], '', 0, ARGV[2], 'TIME', 0, 'RETRYCOUNT', ARGV[3], 'FORCE', 'JUSTID') end";
+fn release_script([xnack, xclaim]: [String; 2]) -> String {
+    format!(
+        "if type(redis.pcall({xnack}, KEYS[1], ARGV[1], 'FAIL', 'IDS', 1, ARGV[2], 'RETRYCOUNT', \
+         ARGV[3], 'FORCE')) == 'table' then redis.call({xclaim}, KEYS[1], ARGV[1], '', 0, ARGV[2], \
+         'TIME', 0, 'RETRYCOUNT', ARGV[3], 'FORCE', 'JUSTID') end"
+    )
+}
 
 /// What becomes of an entry's count of deliveries.
 #[derive(Clone, Copy)]
@@ -91,8 +95,9 @@ fn propagate(stream: &mut Edit<Stream>, key: &[u8], group: &[u8], id: StreamId, 
         effect.arg("XNACK").args([key, group]).args(["FAIL", "IDS", "1"]).arg(id.text());
         effect.arg("RETRYCOUNT").integer(count).arg("FORCE");
     });
+    let names = ["XNACK", "XCLAIM"].map(|name| guarded::quoted_name(stream.config(), name));
     stream.effect_for(scripted, |effect| {
-        guarded::write_script(effect, RELEASE_SCRIPT, key, &[group, id.text().as_ref()]);
+        guarded::write_script(effect, &release_script(names), key, &[group, id.text().as_ref()]);
         effect.integer(count);
     });
 }
