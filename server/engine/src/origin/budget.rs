@@ -22,7 +22,8 @@ const REVIEW_PERIOD_MS: u64 = 100;
 const UNREAD_BYTES: usize = 4 * PROMPT_SEND_BYTES;
 /// Under pressure, requests from this size on are received a few at a time.
 const LARGE_REQUEST_BYTES: usize = 256 * 1024;
-const TURN_WAIT_MAX_MS: u64 = 1000;
+/// The longest wait for a turn, for each of a request's first four MiB.
+const TURN_WAIT_MS: u64 = 250;
 /// Messages keep coming for a listener, so it has less time than a client that only waits.
 const LISTENER_STALL_MS: u64 = 1000;
 const STALL_MS: u64 = 10_000;
@@ -62,6 +63,16 @@ pub struct Account {
     /// It waits and reads nothing, perhaps because it first has to write all of its pipeline.
     pub needs_input_read: bool,
     pub turn: Turn,
+    /// The requests that have run since it was last looked at.
+    finished_bytes: usize,
+}
+
+impl Account {
+    #[inline]
+    pub fn note_finished(&mut self, request_bytes: usize) {
+        self.is_large |= request_bytes >= LARGE_REQUEST_BYTES;
+        self.finished_bytes = request_bytes;
+    }
 }
 
 pub struct CoreBudget {
@@ -69,7 +80,7 @@ pub struct CoreBudget {
     /// [`ClientLimit::reply_bytes`] for most clients.
     pub reply_max_bytes: usize,
     pub review_due_ms: u64,
-    /// Those that wait for their turn, with the bytes that they need and since when.
+    /// Those that wait for their turn, with the bytes that they need and until when.
     turns: VecDeque<(Address, usize, u64)>,
     granted_bytes: usize,
 }
@@ -192,16 +203,32 @@ impl Origin {
             self.budget.review_by(sent_ms + REVIEW_PERIOD_MS);
         }
 
-        let announced_bytes = connection.announced_bytes();
-        match connection.account.turn {
-            _ if announced_bytes < LARGE_REQUEST_BYTES => {
-                self.budget.set_turn(&mut connection.account, Turn::Unneeded)
-            }
-            Turn::Unneeded if is_pressed && !flags.intersects(ClientFlags::UNBUDGETED) => {
-                connection.account.turn = Turn::Waiting;
-                self.budget.turns.push_back((connection.client.address, announced_bytes, now_ms));
-            }
-            _ => {}
+        let (address, input_bytes) = (connection.client.address, connection.input.unread().len());
+        let mut request_bytes = connection.announced_bytes();
+        let account = &mut connection.account;
+        let finished_bytes = std::mem::take(&mut account.finished_bytes);
+        let keeps_turn = request_bytes >= LARGE_REQUEST_BYTES
+            || match account.turn {
+                Turn::Waiting => input_bytes == 0,
+                Turn::Granted(1..) => !(1..LARGE_REQUEST_BYTES).contains(&input_bytes),
+                Turn::Granted(0) | Turn::Unneeded => false,
+            };
+        if finished_bytes > 0 || !keeps_turn {
+            self.budget.set_turn(account, Turn::Unneeded);
+        }
+        // A large request is often followed by another, and a poll would take all of that before
+        // its length is known.
+        if input_bytes == 0 {
+            request_bytes = finished_bytes;
+        }
+        if account.turn == Turn::Unneeded
+            && request_bytes >= LARGE_REQUEST_BYTES
+            && (is_pressed || !self.budget.turns.is_empty())
+            && !flags.intersects(ClientFlags::UNBUDGETED)
+        {
+            account.turn = Turn::Waiting;
+            let wait_ms = TURN_WAIT_MS * request_bytes.div_ceil(1 << 20).min(4) as u64;
+            self.budget.turns.push_back((address, request_bytes, now_ms + wait_ms));
         }
         self.charge(socket);
     }
@@ -211,8 +238,9 @@ impl Origin {
         let (limit, now_ms) = (self.budget.limit, self.steady_ms());
         let connection = self.connections.at(socket);
         connection.publish_buffers();
-        connection.account.is_large =
-            connection.holds_much() || matches!(limit, ClientLimit::Fixed(_));
+        connection.account.is_large = connection.holds_much()
+            || connection.account.turn != Turn::Unneeded
+            || matches!(limit, ClientLimit::Fixed(_));
         let is_charged = connection.account.is_large
             && limit != ClientLimit::None
             && !connection.client.flags().intersects(ClientFlags::UNBUDGETED);
@@ -243,13 +271,13 @@ impl Origin {
     /// Lets as many large requests in as the core's allowance has room for, and at least one.
     #[inline]
     pub(super) fn grant_turns(&mut self, driver: &mut dyn Driver) {
-        while let Some(&(address, byte_count, since_ms)) = self.budget.turns.front() {
+        while let Some(&(address, byte_count, until_ms)) = self.budget.turns.front() {
             let (now_ms, granted_bytes) = (self.steady_ms(), self.budget.granted_bytes);
             self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
             if let ClientLimit::Auto { pressure_bytes, .. } = self.budget.limit
                 && granted_bytes > 0
-                && granted_bytes + byte_count > pressure_bytes / self.server.shard_count()
-                && now_ms < since_ms + TURN_WAIT_MAX_MS
+                && granted_bytes + byte_count > pressure_bytes / 2 / self.server.shard_count()
+                && now_ms < until_ms
             {
                 return;
             }

@@ -188,6 +188,7 @@ impl Origin {
             self.server.client_budget.held.replace(pending, Usage::default());
             self.charge(share.socket);
         }
+        self.connections.at(share.socket).account.note_finished(share.consumed_bytes);
         self.connections.release(share.socket);
     }
 }
