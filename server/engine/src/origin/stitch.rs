@@ -97,6 +97,17 @@ impl Origin {
         let connection = self.connections.for_output(share.socket);
         let (start_len, mut posted_bytes) = (connection.output.len(), 0);
         let mut items = flight.plan.items[share.items.clone()].iter();
+        // Copying what a client was disconnected for would double it.
+        if connection.client.buffers.pending.get().total_bytes > 0
+            && connection.client.flags().contains(ClientFlags::CLOSING)
+        {
+            for item in items {
+                if let Item::Run { part, len } = *item {
+                    self.readers[part as usize].take(len);
+                }
+            }
+            return 0;
+        }
         let mut reply = Output::default();
         while let Some(item) = items.next() {
             let output = if share.has_fates { &mut reply } else { &mut connection.output };
