@@ -23,14 +23,14 @@ use crate::{Cursor, Full, Parcel, Sequence, ShardSet};
 pub const NEVER: u64 = u64::MAX;
 const AWAKE: u64 = 0;
 
-/// A shard with its cursor. Whoever holds it may advance it.
-pub struct Seat<R, S> {
+/// A shard with its cursor, as a core holds it. Only the holder may advance it.
+pub struct HeldShard<R, S> {
     pub cursor: Cursor<R>,
     pub shard: S,
 }
 
 struct ShardCell<R, S> {
-    seat: Parcel<Seat<R, S>>,
+    held: Parcel<HeldShard<R, S>>,
     /// When the shard next has background work.
     due_ms: AtomicU64,
     /// When the sleeping owner will wake by itself, or `AWAKE`.
@@ -51,9 +51,9 @@ impl<R, S> Board<R, S> {
     pub fn new(capacity: usize, shards: Vec<S>, waker: Box<dyn Fn(usize) + Send + Sync>) -> Self {
         let (sequence, cursors) = Sequence::new(capacity, shards.len());
         let cell = |(cursor, shard)| {
-            let seat = Parcel::from(Box::new(Seat { cursor, shard }));
+            let held = Parcel::from(Box::new(HeldShard { cursor, shard }));
             let (due_ms, alarm_ms) = (AtomicU64::new(NEVER), AtomicU64::new(AWAKE));
-            CachePadded::new(ShardCell { seat, due_ms, alarm_ms })
+            CachePadded::new(ShardCell { held, due_ms, alarm_ms })
         };
         let cells = cursors.into_iter().zip(shards).map(cell).collect();
         let watchers = CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
@@ -77,24 +77,24 @@ impl<R, S> Board<R, S> {
         Ok((number, shards.iter().filter(|&shard| self.alarm_ms(shard) != AWAKE).collect()))
     }
 
-    /// Takes a shard that has rounds to pass. If someone else holds it, that is enough: they will
-    /// see those rounds when they put it down.
-    pub(crate) fn take(&self, shard: usize) -> Option<Box<Seat<R, S>>> {
-        if self.has_work(shard) { self.cells[shard].seat.take() } else { None }
+    /// Takes a shard that has rounds to run. If another core holds it, the caller need do nothing,
+    /// because that core looks for new rounds when it puts the shard down.
+    pub(crate) fn take(&self, shard: usize) -> Option<Box<HeldShard<R, S>>> {
+        if self.has_work(shard) { self.cells[shard].held.take() } else { None }
     }
 
     /// Whether a shard lies in its cell with rounds to pass.
     pub fn has_work(&self, shard: usize) -> bool {
-        self.cells[shard].seat.is_full() && self.sequence.is_behind(shard)
+        self.cells[shard].held.is_full() && self.sequence.is_behind(shard)
     }
 
     /// Returns a shard to its cell, and wakes its owner if it has rounds left or is due before
     /// the owner's alarm.
-    pub(crate) fn put_down(&self, seat: Box<Seat<R, S>>, due_ms: u64) {
-        let shard = seat.cursor.shard();
-        seat.cursor.release();
+    pub(crate) fn put_down(&self, held: Box<HeldShard<R, S>>, due_ms: u64) {
+        let shard = held.cursor.shard();
+        held.cursor.release();
         self.cells[shard].due_ms.store(due_ms, Ordering::Relaxed);
-        self.cells[shard].seat.put(seat);
+        self.cells[shard].held.put(held);
         fence(Ordering::SeqCst);
         let alarm_ms = self.alarm_ms(shard);
         if alarm_ms != AWAKE && (due_ms < alarm_ms || self.sequence.is_behind(shard)) {

@@ -9,7 +9,7 @@ mod ring;
 mod round;
 mod shard_set;
 
-pub use board::{Board, NEVER, Seat};
+pub use board::{Board, HeldShard, NEVER};
 pub use frontier::FrontierReader;
 pub use parcel::Parcel;
 pub use ring::{Cursor, Full, Published, Sequence};

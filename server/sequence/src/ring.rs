@@ -15,23 +15,23 @@ use crate::atomic::{AtomicPtr, AtomicU64, Ordering};
 use crate::shard_set::{MAX_SHARDS, ShardSet, WORDS};
 
 #[repr(align(64))]
-struct Slot<R> {
+struct RingSlot<R> {
     /// One more than the number of the round whose fields are written.
     written: AtomicU64,
     /// One more than the number of the latest round in this slot that is complete.
     completed: AtomicU64,
     clock_us: AtomicU64,
-    /// Carries one strong count for each shard in the set.
+    /// The publisher leaks one strong count of the round for each shard in the set.
     round: AtomicPtr<R>,
     shards: [AtomicU64; WORDS],
 }
 
 pub struct Sequence<R> {
-    /// The number of the next round. Claiming it is what orders a round.
+    /// The number of the next round. Rounds are ordered by which publisher increments it first.
     head: CachePadded<AtomicU64>,
     /// No cursor is below this. It spares publishers from reading every cursor.
     floor: CachePadded<AtomicU64>,
-    slots: Box<[Slot<R>]>,
+    slots: Box<[RingSlot<R>]>,
     cursors: Box<[CachePadded<AtomicU64>]>,
     owns: PhantomData<Arc<R>>,
 }
@@ -54,7 +54,7 @@ impl<R> Sequence<R> {
     /// Makes a ring of `capacity` slots, a power of two, and the one cursor of each shard.
     pub fn new(capacity: usize, shard_count: usize) -> (Arc<Self>, Vec<Cursor<R>>) {
         assert!(capacity.is_power_of_two() && (1..=MAX_SHARDS).contains(&shard_count));
-        let slot = |_| Slot {
+        let slot = |_| RingSlot {
             written: AtomicU64::new(0),
             completed: AtomicU64::new(0),
             clock_us: AtomicU64::new(0),
@@ -151,7 +151,7 @@ impl<R> Sequence<R> {
     }
 
     #[inline]
-    fn slot(&self, number: u64) -> &Slot<R> {
+    fn slot(&self, number: u64) -> &RingSlot<R> {
         &self.slots[number as usize & (self.slots.len() - 1)]
     }
 }

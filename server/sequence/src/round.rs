@@ -1,11 +1,12 @@
-//! How shards run a round: each runs its part, some are lent to its tail, and the last completes it.
+//! How shards run a round: each runs its part, some are lent to its tail, and the last completes
+//! it.
 //!
 //! A lender leaves its shard in the round and goes on with other work. The last lender to arrive
 //! runs the tail on all of the lent shards, and then returns the others to their cells. Every
 //! shard meets the rounds in the same order, so two loans can never wait for each other.
 
 use crate::atomic::{AtomicU8, AtomicUsize, Ordering};
-use crate::{Board, Parcel, Published, Seat, ShardSet};
+use crate::{Board, HeldShard, Parcel, Published, ShardSet};
 
 /// After this many rounds a core returns to its sockets, however fast the others publish.
 const ROUNDS_PER_TAKE: usize = 64;
@@ -40,7 +41,7 @@ pub struct RoundState<R, S> {
     lenders_left: AtomicUsize,
     phase: AtomicU8,
     /// The shards that wait for the tail, by their index.
-    lent: Vec<Parcel<Seat<R, S>>>,
+    lent: Vec<Parcel<HeldShard<R, S>>>,
 }
 
 impl<R, S> Default for RoundState<R, S> {
@@ -103,16 +104,16 @@ impl<R, S> Board<R, S> {
     /// Runs a shard's parts of the published rounds, unless someone else holds the shard.
     #[inline]
     pub fn advance<E: Executor<R, S>>(&self, shard: usize, executor: &mut E) {
-        let Some(mut seat) = self.take(shard) else { return };
+        let Some(mut held) = self.take(shard) else { return };
         for _ in 0..ROUNDS_PER_TAKE {
-            let Some(published) = seat.cursor.advance() else { break };
-            match self.run_round(&published, seat, executor) {
-                Some(kept) => seat = kept,
+            let Some(published) = held.cursor.advance() else { break };
+            match self.run_round(&published, held, executor) {
+                Some(kept) => held = kept,
                 None => return,
             }
         }
-        let due_ms = E::due_ms(&seat.shard);
-        self.put_down(seat, due_ms);
+        let due_ms = E::due_ms(&held.shard);
+        self.put_down(held, due_ms);
     }
 
     /// Gives the shard back, unless it stays lent to the round's tail.
@@ -120,21 +121,21 @@ impl<R, S> Board<R, S> {
     fn run_round<E: Executor<R, S>>(
         &self,
         published: &Published<R>,
-        mut seat: Box<Seat<R, S>>,
+        mut held: Box<HeldShard<R, S>>,
         executor: &mut E,
-    ) -> Option<Box<Seat<R, S>>> {
-        let (state, shard) = (E::state(&published.round), seat.cursor.shard());
-        let is_stale = E::is_stale(&published.round, &seat.shard);
+    ) -> Option<Box<HeldShard<R, S>>> {
+        let (state, shard) = (E::state(&published.round), held.cursor.shard());
+        let is_stale = E::is_stale(&published.round, &held.shard);
         if is_stale {
             let is_void = state.make_void();
             debug_assert!(is_void, "a round that is stale on one shard has begun on another");
         }
-        executor.execute_part(published, &mut seat.shard);
+        executor.execute_part(published, &mut held.shard);
         if is_stale || !state.lenders.contains(shard) {
             self.finish_shards(published.number, state, 1);
-            return Some(seat);
+            return Some(held);
         }
-        state.lent[shard].put(seat);
+        state.lent[shard].put(held);
         count_down(&state.lenders_left, 1).then(|| self.run_tail(published, shard, executor))
     }
 
@@ -144,17 +145,18 @@ impl<R, S> Board<R, S> {
         published: &Published<R>,
         own_shard: usize,
         executor: &mut E,
-    ) -> Box<Seat<R, S>> {
+    ) -> Box<HeldShard<R, S>> {
         let state = E::state(&published.round);
         let take = |shard: usize| state.lent[shard].take().expect("all lenders have arrived");
-        let mut seats: Vec<_> = state.lenders.iter().map(take).collect();
-        let mut shards: Vec<_> = seats.iter_mut().map(|seat| &mut seat.shard).collect();
+        let mut lenders: Vec<_> = state.lenders.iter().map(take).collect();
+        let mut shards: Vec<_> = lenders.iter_mut().map(|held| &mut held.shard).collect();
         executor.execute_tail(published, &mut shards);
-        self.finish_shards(published.number, state, seats.len());
-        let own = seats.swap_remove(seats.partition_point(|seat| seat.cursor.shard() < own_shard));
-        for seat in seats {
-            let due_ms = E::due_ms(&seat.shard);
-            self.put_down(seat, due_ms);
+        self.finish_shards(published.number, state, lenders.len());
+        let own =
+            lenders.swap_remove(lenders.partition_point(|held| held.cursor.shard() < own_shard));
+        for held in lenders {
+            let due_ms = E::due_ms(&held.shard);
+            self.put_down(held, due_ms);
         }
         own
     }

@@ -327,3 +327,15 @@ fn a_core_that_finds_the_frontier_reader_taken_is_woken_when_it_is_free() {
         });
     });
 }
+
+#[test]
+fn a_watcher_of_the_frontier_is_woken_by_another_cores_round() {
+    check(|| {
+        World::new(2).on_both_cores(|world, core| {
+            if core == 0 {
+                world.publish(0, parts(&[0]), true);
+            }
+            world.watch_until(core, || world.board.sequence().frontier(0) == 1);
+        });
+    });
+}
