@@ -2,10 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::node::Node;
+use crate::local::LocalSentinel;
 use crate::text;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Address {
     pub host: String,
     /// `None` while the name does not resolve.
@@ -15,15 +15,16 @@ pub struct Address {
 
 impl Address {
     /// Takes a host name only under `resolve-hostnames`.
-    pub fn new(node: &mut Node, host: &[u8], port: u16) -> Option<Address> {
+    pub fn new(local: &mut LocalSentinel, host: &[u8], port: u16) -> Option<Address> {
         let mut address = Address { host: text::word(host)?.to_owned(), ip: None, port };
-        address.resolve(node);
-        (address.ip.is_some() || node.options.resolves_hostnames).then_some(address)
+        address.resolve(local);
+        (address.ip.is_some() || local.options.resolves_hostnames).then_some(address)
     }
 
-    /// Keeps the last answer if there is no new one.
-    pub fn resolve(&mut self, node: &mut Node) {
-        let look_up = || node.options.resolves_hostnames.then(|| node.host.resolve(&self.host))?;
+    /// Resolves the host again. If that fails, the last known address stays.
+    pub fn resolve(&mut self, local: &mut LocalSentinel) {
+        let look_up =
+            || local.options.resolves_hostnames.then(|| local.host.resolve(&self.host))?;
         self.ip = self.host.parse().ok().or_else(look_up).or(self.ip);
     }
 
@@ -37,19 +38,19 @@ impl Address {
     }
 
     /// The host as clients and other instances are told it.
-    pub fn announced(&self, node: &Node) -> String {
-        let ip = self.ip.filter(|_| !node.options.announces_hostnames);
+    pub fn announced(&self, local: &LocalSentinel) -> String {
+        let ip = self.ip.filter(|_| !local.options.announces_hostnames);
         ip.map_or_else(|| self.host.clone(), |ip| ip.to_string())
     }
 
     /// The host and the port, as events have them.
-    pub fn spaced(&self, node: &Node) -> String {
-        format!("{} {}", self.announced(node), self.port)
+    pub fn spaced(&self, local: &LocalSentinel) -> String {
+        format!("{} {}", self.announced(local), self.port)
     }
 
     /// The host and the port, as a replica is named.
-    pub fn joined(&self, node: &Node) -> String {
-        match (self.announced(node), self.port) {
+    pub fn joined(&self, local: &LocalSentinel) -> String {
+        match (self.announced(local), self.port) {
             (host, port) if host.contains(':') => format!("[{host}]:{port}"),
             (host, port) => format!("{host}:{port}"),
         }

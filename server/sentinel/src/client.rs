@@ -6,7 +6,7 @@ use rondo_resp::{Output, Parser, Protocol, Reply, Requests, glob};
 
 use crate::Sentinel;
 use crate::host::{Endpoints, Level, SocketId};
-use crate::node::Node;
+use crate::local::LocalSentinel;
 
 const MOST_REQUEST_BYTES: usize = 1 << 20;
 const MOST_UNSENT_BYTES: usize = 32 << 20;
@@ -64,11 +64,11 @@ impl Client {
 
 impl Sentinel {
     pub(crate) fn serve(&mut self, socket: SocketId, bytes: &[u8]) {
-        let Some(client) = self.node.open_client(socket) else { return };
+        let Some(client) = self.local.open_client(socket) else { return };
         let mut input = std::mem::take(&mut client.input);
         input.extend_from_slice(bytes);
         let mut start = 0;
-        while let Some(client) = self.node.open_client(socket) {
+        while let Some(client) = self.local.open_client(socket) {
             let mut request = Requests::default();
             match client.parse(&input[start..], &mut request) {
                 Ok(Some(len)) => {
@@ -79,16 +79,16 @@ impl Sentinel {
                     input.drain(..start);
                     return client.input = input;
                 }
-                Err(error) => self.node.dismiss(socket, &error),
+                Err(error) => self.local.close_with_error(socket, &error),
             }
         }
     }
 }
 
-impl Node {
-    pub fn welcome(&mut self, socket: SocketId, endpoints: Endpoints) {
+impl LocalSentinel {
+    pub fn accept_client(&mut self, socket: SocketId, endpoints: Endpoints) {
         let is_open = !self.host.demands_login();
-        let is_unwelcome = self.setup.protected_mode && is_open && !endpoints.is_local;
+        let is_denied = self.setup.protected_mode && is_open && !endpoints.is_local;
         self.last_client_id += 1;
         let client = Client {
             id: self.last_client_id,
@@ -100,11 +100,11 @@ impl Node {
         };
         self.clients.insert(socket, client);
         if self.clients.len() > self.setup.max_clients {
-            self.dismiss(socket, "ERR max number of clients reached");
-        } else if is_unwelcome {
+            self.close_with_error(socket, "ERR max number of clients reached");
+        } else if is_denied {
             let error = "DENIED This Sentinel is running in protected mode and has no password, \
                          so it serves only its own host. Set requirepass, or protected-mode no.";
-            self.dismiss(socket, error);
+            self.close_with_error(socket, error);
         }
     }
 
@@ -142,7 +142,7 @@ impl Node {
         self.note_sent(socket, 0);
     }
 
-    fn dismiss(&mut self, socket: SocketId, error: &str) {
+    fn close_with_error(&mut self, socket: SocketId, error: &str) {
         let mut output = Output::default();
         Reply::new(&mut output, Protocol::Resp2).error(error);
         self.send_to_client(socket, &mut output);

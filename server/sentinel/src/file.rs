@@ -5,10 +5,10 @@ use rondo_resp::words::{self, quoted};
 use crate::Sentinel;
 use crate::address::Address;
 use crate::error::{Error, StartError};
-use crate::group::Group;
+use crate::group::MasterGroup;
 use crate::instance::Role;
-use crate::node::{ID_LEN, Node};
-use crate::options::Options;
+use crate::local::{ID_LEN, LocalSentinel};
+use crate::options::SentinelOptions;
 use crate::text::{self, keyword};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -53,67 +53,67 @@ impl Sentinel {
             self.apply(name, &values).map_err(|cause| StartError::Line { number, cause })?;
         }
         let epochs = self.groups.values().map(|group| group.config_epoch.max(group.vote.epoch));
-        self.node.current_epoch = epochs.fold(self.node.current_epoch, u64::max);
+        self.local.current_epoch = epochs.fold(self.local.current_epoch, u64::max);
         Ok(())
     }
 
     fn apply(&mut self, name: String, values: &[Vec<u8>]) -> Result<(), Error> {
         match values {
             _ if name == "monitor" => {
-                let group = Group::parse(&mut self.node, values)?;
+                let group = MasterGroup::parse(&mut self.local, values)?;
                 self.insert(group)
             }
             [] => Err(Error::Statement(name)),
-            [value] => apply_option(&mut self.node, name, value),
+            [value] => apply_option(&mut self.local, name, value),
             [master, values @ ..] => {
-                let (group, node) = self.group(master)?;
-                apply_to_group(group, node, name, values)
+                let (group, local) = self.group(master)?;
+                apply_to_group(group, local, name, values)
             }
         }
     }
 
     pub(crate) fn state(&self) -> String {
-        let node = &self.node;
-        let mut state = State::default();
-        if let Some(level) = &node.options.log_level {
+        let local = &self.local;
+        let mut state = StateLines::default();
+        if let Some(level) = &local.options.log_level {
             state.0 += &format!("loglevel {level}\n");
         }
-        state.add("myid", &[node.id.as_bytes()]);
-        state.add("current-epoch", &[node.current_epoch.to_string().as_bytes()]);
-        if !node.denies_script_changes {
+        state.add("myid", &[local.id.as_bytes()]);
+        state.add("current-epoch", &[local.current_epoch.to_string().as_bytes()]);
+        if !local.denies_script_changes {
             state.add("deny-scripts-reconfig", &[b"no"]);
         }
-        let defaults = Options::default().values();
-        for (name, value) in node.options.values().iter().filter(|it| !defaults.contains(it)) {
+        let defaults = SentinelOptions::default().values();
+        for (name, value) in local.options.values().iter().filter(|it| !defaults.contains(it)) {
             state.add(name, &[value]);
         }
-        self.groups.values().for_each(|group| state.add_group(node, group));
+        self.groups.values().for_each(|group| state.add_group(local, group));
         state.0
     }
 }
 
-fn apply_option(node: &mut Node, name: String, value: &[u8]) -> Result<(), Error> {
+fn apply_option(local: &mut LocalSentinel, name: String, value: &[u8]) -> Result<(), Error> {
     let applied = match &*name {
-        "myid" => text::word(value).filter(|id| id.len() == ID_LEN).map(|id| node.id = id.into()),
-        "current-epoch" => text::number(value).map(|epoch| node.current_epoch = epoch),
+        "myid" => text::word(value).filter(|id| id.len() == ID_LEN).map(|id| local.id = id.into()),
+        "current-epoch" => text::number(value).map(|epoch| local.current_epoch = epoch),
         "deny-scripts-reconfig" => {
-            text::yes_or_no(value).map(|denies| node.denies_script_changes = denies)
+            text::yes_or_no(value).map(|denies| local.denies_script_changes = denies)
         }
-        _ if node.options.has(&name) => node.options.set(&name, value),
+        _ if local.options.has(&name) => local.options.set(&name, value),
         _ => return Err(Error::Statement(name)),
     };
     applied.ok_or(Error::StatementValue(name))
 }
 
 fn apply_to_group(
-    group: &mut Group,
-    node: &mut Node,
+    group: &mut MasterGroup,
+    local: &mut LocalSentinel,
     name: String,
     values: &[Vec<u8>],
 ) -> Result<(), Error> {
     let mut add = |host: &[u8], port: &[u8], id| {
-        let address = Address::new(node, host, text::number(port)?)?;
-        group.add(node, address, id);
+        let address = Address::new(local, host, text::number(port)?)?;
+        group.add(local, address, id);
         Some(())
     };
     let applied = match (&*name, values) {
@@ -123,7 +123,7 @@ fn apply_to_group(
         }
         ("config-epoch", [epoch]) => text::number(epoch).map(|epoch| group.config_epoch = epoch),
         ("leader-epoch", [epoch]) => text::number(epoch).map(|epoch| group.vote.epoch = epoch),
-        _ => match group.settings.set(&*node.host, name.as_bytes(), values) {
+        _ => match group.settings.set(&*local.host, name.as_bytes(), values) {
             Err(Error::Setting(..)) => return Err(Error::Statement(name)),
             Err(Error::SettingValue { .. }) => None,
             outcome => return outcome,
@@ -133,9 +133,9 @@ fn apply_to_group(
 }
 
 #[derive(Default)]
-struct State(String);
+struct StateLines(String);
 
-impl State {
+impl StateLines {
     fn add(&mut self, name: &str, values: &[&[u8]]) {
         self.0.extend(["sentinel ", name]);
         for value in values {
@@ -150,11 +150,11 @@ impl State {
         self.0.push('\n');
     }
 
-    fn add_group(&mut self, node: &Node, group: &Group) {
+    fn add_group(&mut self, local: &LocalSentinel, group: &MasterGroup) {
         let (name, settings, master) =
             (group.name.as_bytes(), &group.settings, group.current_address());
         let mut add_address = |statement, address: &Address, last: Option<&str>| {
-            let (host, port) = (address.announced(node), address.port.to_string());
+            let (host, port) = (address.announced(local), address.port.to_string());
             let mut values = vec![name, host.as_bytes(), port.as_bytes()];
             values.extend(last.map(str::as_bytes));
             self.add(statement, &values);

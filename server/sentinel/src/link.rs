@@ -6,15 +6,15 @@ use rondo_resp::number::parse_i64;
 use rondo_resp::{Output, Protocol, Reply};
 
 use crate::host::SocketId;
-use crate::node::Node;
+use crate::local::LocalSentinel;
 
-/// No `INFO` comes near this.
+/// The longest reply that is accepted. No real `INFO` comes near it.
 const MOST_REPLY_BYTES: usize = 1 << 20;
 const MOST_DEPTH: usize = 4;
 
-/// What a reply will answer.
+/// The command that a pending reply belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Question {
+pub enum SentCommand {
     Ping,
     Info,
     Hello,
@@ -24,17 +24,17 @@ pub enum Question {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum ReplyValue {
     /// A status or a bulk string.
     Text(Vec<u8>),
     Error(Vec<u8>),
     Integer(i64),
     Null,
-    Array(Vec<Answer>),
+    Array(Vec<ReplyValue>),
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Unread {
+pub enum ReadError {
     Unfinished,
     Malformed,
 }
@@ -43,7 +43,7 @@ pub struct Link {
     pub socket: SocketId,
     pub opened_ms: u64,
     pub heard_ms: u64,
-    pub awaited: VecDeque<Question>,
+    pub awaited: VecDeque<SentCommand>,
     input: Vec<u8>,
 }
 
@@ -53,16 +53,16 @@ impl Link {
         Link { socket, opened_ms: now_ms, heard_ms: now_ms, awaited, input }
     }
 
-    pub fn send(&mut self, node: &mut Node, question: Question, words: &[&[u8]]) {
+    pub fn send(&mut self, local: &mut LocalSentinel, sent: SentCommand, words: &[&[u8]]) {
         let mut output = Output::default();
         Reply::new(&mut output, Protocol::Resp2).bulks(words);
-        node.host.send(self.socket, &mut output);
-        self.awaited.push_back(question);
+        local.host.send(self.socket, &mut output);
+        self.awaited.push_back(sent);
     }
 
-    /// The replies that `bytes` completes, or `None` if the link is of no more use. A message
-    /// answers no question.
-    pub fn receive(&mut self, bytes: &[u8]) -> Option<Vec<(Option<Question>, Answer)>> {
+    /// Gives the replies that `bytes` completes, each with its command, or `None` if the link must
+    /// be closed. A published message belongs to no command.
+    pub fn receive(&mut self, bytes: &[u8]) -> Option<Vec<(Option<SentCommand>, ReplyValue)>> {
         self.input.extend_from_slice(bytes);
         let (mut answers, mut rest) = (Vec::new(), self.input.as_slice());
         loop {
@@ -71,7 +71,7 @@ impl Link {
                     answers.push((self.awaited.pop_front(), answer));
                     rest = after;
                 }
-                Err(Unread::Unfinished) if rest.len() <= MOST_REPLY_BYTES => break,
+                Err(ReadError::Unfinished) if rest.len() <= MOST_REPLY_BYTES => break,
                 Err(_) => return None,
             }
         }
@@ -80,18 +80,18 @@ impl Link {
     }
 }
 
-fn read(input: &[u8], depth: usize) -> Result<(Answer, &[u8]), Unread> {
-    let end = input.iter().position(|byte| *byte == b'\n').ok_or(Unread::Unfinished)?;
+fn read(input: &[u8], depth: usize) -> Result<(ReplyValue, &[u8]), ReadError> {
+    let end = input.iter().position(|byte| *byte == b'\n').ok_or(ReadError::Unfinished)?;
     let (line, mut rest) = input.split_at(end + 1);
-    let [kind, text @ .., b'\r', b'\n'] = line else { return Err(Unread::Malformed) };
+    let [kind, text @ .., b'\r', b'\n'] = line else { return Err(ReadError::Malformed) };
     let answer = match (kind, parse_i64(text)) {
-        (b'+', _) => Answer::Text(text.to_vec()),
-        (b'-', _) => Answer::Error(text.to_vec()),
-        (b':', Some(value)) => Answer::Integer(value),
-        (b'$' | b'*', Some(-1)) => Answer::Null,
+        (b'+', _) => ReplyValue::Text(text.to_vec()),
+        (b'-', _) => ReplyValue::Error(text.to_vec()),
+        (b':', Some(value)) => ReplyValue::Integer(value),
+        (b'$' | b'*', Some(-1)) => ReplyValue::Null,
         (b'$', Some(len @ 0..)) => {
-            let text = rest.split_off(..len as usize + 2).ok_or(Unread::Unfinished)?;
-            Answer::Text(text.strip_suffix(b"\r\n").ok_or(Unread::Malformed)?.to_vec())
+            let text = rest.split_off(..len as usize + 2).ok_or(ReadError::Unfinished)?;
+            ReplyValue::Text(text.strip_suffix(b"\r\n").ok_or(ReadError::Malformed)?.to_vec())
         }
         (b'*', Some(len @ 0..)) if depth < MOST_DEPTH => {
             let mut items = Vec::new();
@@ -100,9 +100,9 @@ fn read(input: &[u8], depth: usize) -> Result<(Answer, &[u8]), Unread> {
                 items.push(item);
                 rest = after;
             }
-            Answer::Array(items)
+            ReplyValue::Array(items)
         }
-        _ => return Err(Unread::Malformed),
+        _ => return Err(ReadError::Malformed),
     };
     Ok((answer, rest))
 }
@@ -117,8 +117,9 @@ mod tests {
         for cut in 0..reply.len() {
             let mut link = Link::new(0, 0);
             assert!(link.receive(&reply[..cut]).unwrap().is_empty());
-            let items = vec![Answer::Integer(1), Answer::Text(b"\r\n".into()), Answer::Null];
-            assert_eq!(link.receive(&reply[cut..]).unwrap()[0].1, Answer::Array(items));
+            let items =
+                vec![ReplyValue::Integer(1), ReplyValue::Text(b"\r\n".into()), ReplyValue::Null];
+            assert_eq!(link.receive(&reply[cut..]).unwrap()[0].1, ReplyValue::Array(items));
         }
     }
 

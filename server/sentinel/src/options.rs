@@ -10,18 +10,18 @@ const LOG_LEVELS: [&str; 5] = ["debug", "verbose", "notice", "warning", "nothing
 
 /// An empty text and port 0 mean that there is none.
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct SentinelOptions {
     pub resolves_hostnames: bool,
     pub announces_hostnames: bool,
     pub announce_ip: String,
     pub announce_port: u16,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
-    /// Only if a command has set it.
+    /// It is `None` until `SENTINEL CONFIG SET` sets it.
     pub log_level: Option<String>,
 }
 
-impl Options {
+impl SentinelOptions {
     /// All but the log level, which is no `sentinel` statement.
     pub fn values(&self) -> [(&'static str, Vec<u8>); 6] {
         let yes_or_no = |flag| if flag { "yes" } else { "no" }.into();
@@ -60,7 +60,7 @@ impl Options {
 
 /// An empty text means that there is none.
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct MasterSettings {
     pub quorum: u64,
     pub down_after_ms: u64,
     pub failover_timeout_ms: u64,
@@ -70,11 +70,11 @@ pub struct Settings {
     pub reconfiguration_script: String,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
-    /// By the usual name, in upper case.
+    /// The new name of each renamed command, by its original name in upper case.
     pub renames: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
-impl Settings {
+impl MasterSettings {
     /// How many values follow an option's name.
     pub fn value_count(name: &[u8]) -> usize {
         if name.eq_ignore_ascii_case(b"rename-command") { 2 } else { 1 }

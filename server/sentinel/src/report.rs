@@ -5,8 +5,8 @@ use crate::text::{number, word};
 
 const DEFAULT_PRIORITY: u64 = 100;
 
-#[derive(Debug)]
-pub struct Report {
+#[derive(Debug, Default)]
+pub struct InfoReport {
     pub run_id: Option<String>,
     pub role: Option<Role>,
     pub replicas: Vec<(String, u16)>,
@@ -20,13 +20,13 @@ pub struct Report {
     pub is_announced: bool,
 }
 
-impl Report {
+impl InfoReport {
     /// Skips whatever it does not understand.
-    pub fn parse(info: &str) -> Report {
+    pub fn parse(info: &str) -> InfoReport {
         let fields: Vec<_> = info.lines().filter_map(|line| line.split_once(':')).collect();
         let field = |name| fields.iter().find(|field| field.0 == name).map(|it| it.1.as_bytes());
         let down_s: Option<i64> = field("master_link_down_since_seconds").and_then(number);
-        Report {
+        InfoReport {
             run_id: field("run_id").and_then(word).map(String::from),
             role: match field("role") {
                 Some(b"master") => Some(Role::Master),
@@ -48,6 +48,6 @@ impl Report {
 /// Reads a line such as `slave0:ip=10.0.0.2,port=6379,state=online`.
 fn replica(name: &str, value: &str) -> Option<(String, u16)> {
     name.strip_prefix("slave")?.parse::<u32>().ok()?;
-    let part = |prefix| value.split(',').find_map(|part| part.strip_prefix(prefix));
-    Some((part("ip=")?.to_owned(), part("port=")?.parse().ok().filter(|port| *port != 0)?))
+    let field = |prefix| value.split(',').find_map(|field| field.strip_prefix(prefix));
+    Some((field("ip=")?.to_owned(), field("port=")?.parse().ok().filter(|port| *port != 0)?))
 }

@@ -1,7 +1,7 @@
 //! The queue of notification and reconfiguration scripts.
 
 use crate::host::{Level, ScriptExit};
-use crate::node::Node;
+use crate::local::LocalSentinel;
 use crate::timing::Period;
 
 const MOST_QUEUED: usize = 256;
@@ -10,7 +10,7 @@ const MOST_ATTEMPTS: u32 = 10;
 /// What Redis reports for a script that could not be executed.
 const NOT_STARTED: ScriptExit = ScriptExit { signal: 0, status: 2 };
 
-pub struct Job {
+pub struct ScriptJob {
     pub words: Vec<String>,
     pub process: Option<i32>,
     /// When it started, or when it may.
@@ -18,14 +18,14 @@ pub struct Job {
     pub attempts: u32,
 }
 
-impl Node {
+impl LocalSentinel {
     /// Does nothing if `path` is empty. A full queue loses its oldest waiting job.
     pub fn schedule_script(&mut self, path: &str, arguments: &[&str]) {
         if path.is_empty() {
             return;
         }
         let words = [path].iter().chain(arguments).map(ToString::to_string).collect();
-        self.scripts.push(Job { words, process: None, start_ms: self.now_ms, attempts: 0 });
+        self.scripts.push(ScriptJob { words, process: None, start_ms: self.now_ms, attempts: 0 });
         if self.scripts.len() > MOST_QUEUED
             && let Some(oldest) = self.scripts.iter().position(|job| job.process.is_none())
         {
@@ -56,7 +56,7 @@ impl Node {
         self.scripts = jobs;
     }
 
-    fn watch_script(&mut self, job: &Job, process: i32) -> Option<ScriptExit> {
+    fn watch_script(&mut self, job: &ScriptJob, process: i32) -> Option<ScriptExit> {
         let exit = self.host.reap_script(process);
         if exit.is_none() && self.since(job.start_ms) > self.period_ms(Period::ScriptRun) {
             self.emit(Level::Warning, "-script-timeout", &format!("{} {process}", job.words[0]));
@@ -66,7 +66,7 @@ impl Node {
     }
 
     /// Returns whether the job stays in the queue. A signal or status 1 asks for another attempt.
-    fn retry_script(&mut self, job: &mut Job, exit: ScriptExit) -> bool {
+    fn retry_script(&mut self, job: &mut ScriptJob, exit: ScriptExit) -> bool {
         let retries = (exit.signal != 0 || exit.status == 1) && job.attempts < MOST_ATTEMPTS;
         if retries {
             job.process = None;

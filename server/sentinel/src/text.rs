@@ -24,7 +24,8 @@ pub fn yes_or_no(text: &[u8]) -> Option<bool> {
     (is_yes || text.eq_ignore_ascii_case(b"no")).then_some(is_yes)
 }
 
-/// Text that stays one field in a hello message, an event and a line of `INFO`.
+/// Refuses text with a comma, a space or a control character, since it would not stay one field in
+/// a hello message, an event or a line of `INFO`.
 pub fn word(text: &[u8]) -> Option<&str> {
     let splits = |letter: char| letter == ',' || letter.is_whitespace() || letter.is_control();
     let text = str::from_utf8(text).ok()?;

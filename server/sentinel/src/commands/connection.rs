@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use rondo_resp::Protocol;
 
-use super::{Call, Outcome};
+use super::{Call, CommandResult};
 use crate::Sentinel;
 use crate::client::{Client, DEFAULT_USER};
 use crate::error::Error;
-use crate::node::Node;
+use crate::local::LocalSentinel;
 use crate::text::{self, keyword, shown};
 
-pub(super) fn auth(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn auth(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     match call.arguments {
-        [_] if !sentinel.node.host.demands_login() => return Err(Error::NoPassword),
+        [_] if !sentinel.local.host.demands_login() => return Err(Error::NoPassword),
         [password] => log_in(sentinel, call, DEFAULT_USER, password)?,
         [user, password] => log_in(sentinel, call, user, password)?,
         _ => return Err(Error::Syntax),
@@ -22,15 +22,15 @@ pub(super) fn auth(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn log_in(sentinel: &mut Sentinel, call: &Call, user: &[u8], password: &[u8]) -> Outcome {
-    if !sentinel.node.host.accepts_login(user, password) {
+fn log_in(sentinel: &mut Sentinel, call: &Call, user: &[u8], password: &[u8]) -> CommandResult {
+    if !sentinel.local.host.accepts_login(user, password) {
         return Err(Error::WrongPassword);
     }
     sentinel.client(call)?.user = Some(user.to_vec());
     Ok(())
 }
 
-pub(super) fn hello(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn hello(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     let protocol = match call.arguments.first().map(|version| text::number::<i64>(version)) {
         None => call.reply.protocol(),
         Some(Some(2)) => Protocol::Resp2,
@@ -53,7 +53,7 @@ pub(super) fn hello(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
     if let Some((user, password)) = login {
         log_in(sentinel, call, user, password)?;
     }
-    let version = sentinel.node.setup.redis_version;
+    let version = sentinel.local.setup.redis_version;
     let client = sentinel.client(call)?;
     client.user.as_ref().ok_or(Error::HelloNoAuth)?;
     client.protocol = protocol;
@@ -76,13 +76,13 @@ fn protocol_version(client: &Client) -> u8 {
     if client.protocol == Protocol::Resp3 { 3 } else { 2 }
 }
 
-/// Text that stays one field of `CLIENT LIST`.
+/// Refuses spaces and control characters, which would break the lines of `CLIENT LIST`.
 fn label(text: &[u8], what: &'static str) -> Result<String, Error> {
     let is_word = text.iter().all(u8::is_ascii_graphic);
     is_word.then(|| String::from_utf8_lossy(text).into()).ok_or(Error::NotOneWord(what))
 }
 
-pub(super) fn ping(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn ping(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     match (call.arguments, sentinel.client(call)?.is_only_listening()) {
         ([], false) => call.reply.status("PONG"),
         ([text], false) => call.reply.bulk(text),
@@ -93,13 +93,13 @@ pub(super) fn ping(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
     Ok(())
 }
 
-pub(super) fn quit(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn quit(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     sentinel.client(call)?.is_closing = true;
     call.reply.ok();
     Ok(())
 }
 
-pub(super) fn subscribe(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn subscribe(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     let client = sentinel.client(call)?;
     for name in call.arguments {
         subscriptions(client, call).insert(name.clone());
@@ -108,7 +108,7 @@ pub(super) fn subscribe(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
     Ok(())
 }
 
-pub(super) fn unsubscribe(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn unsubscribe(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     let client = sentinel.client(call)?;
     let names = match call.arguments {
         [] => subscriptions(client, call).iter().cloned().collect(),
@@ -135,25 +135,25 @@ fn confirm(client: &Client, call: &mut Call, name: Option<&Vec<u8>>) {
     call.reply.integer(client.subscription_count());
 }
 
-pub(super) fn id(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn id(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     let id = sentinel.client(call)?.id;
     call.reply.integer(id);
     Ok(())
 }
 
-pub(super) fn get_name(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn get_name(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     let name = &sentinel.client(call)?.name;
     call.reply.bulk_or_null(Some(name).filter(|name| !name.is_empty()));
     Ok(())
 }
 
-pub(super) fn set_name(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn set_name(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     sentinel.client(call)?.name = label(&call.arguments[0], "Client names")?;
     call.reply.ok();
     Ok(())
 }
 
-pub(super) fn set_info(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
+pub(super) fn set_info(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
     let (client, value) = (sentinel.client(call)?, &call.arguments[1]);
     match &*keyword(&call.arguments[0]) {
         "lib-name" => client.library_name = label(value, "lib-name")?,
@@ -164,23 +164,23 @@ pub(super) fn set_info(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
     Ok(())
 }
 
-pub(super) fn list(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
-    let node = &sentinel.node;
+pub(super) fn list(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
+    let local = &sentinel.local;
     let listed =
-        node.clients.iter().filter(|it| call.name == "client|list" || *it.0 == call.socket);
-    let text: String = listed.map(|(_, client)| describe(node, client)).collect();
+        local.clients.iter().filter(|it| call.name == "client|list" || *it.0 == call.socket);
+    let text: String = listed.map(|(_, client)| describe(local, client)).collect();
     call.reply.verbatim(text);
     Ok(())
 }
 
-fn describe(node: &Node, client: &Client) -> String {
+fn describe(local: &LocalSentinel, client: &Client) -> String {
     let fields = [
         ("id", client.id.to_string()),
         ("addr", client.endpoints.peer.clone()),
         ("laddr", client.endpoints.local.clone()),
         ("name", client.name.clone()),
-        ("age", (node.since(client.opened_ms) / 1000).to_string()),
-        ("idle", (node.since(client.active_ms) / 1000).to_string()),
+        ("age", (local.since(client.opened_ms) / 1000).to_string()),
+        ("idle", (local.since(client.active_ms) / 1000).to_string()),
         ("flags", if client.subscription_count() > 0 { "P" } else { "N" }.to_owned()),
         ("sub", client.channels.len().to_string()),
         ("psub", client.patterns.len().to_string()),
@@ -193,11 +193,11 @@ fn describe(node: &Node, client: &Client) -> String {
     fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
 }
 
-/// Spares the connection that asks.
-pub(super) fn kill(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
-    let node = &mut sentinel.node;
+/// `CLIENT KILL`, which never closes the connection that sends it.
+pub(super) fn kill(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
+    let local = &mut sentinel.local;
     let mut victims = Vec::new();
-    for (socket, client) in &node.clients {
+    for (socket, client) in &local.clients {
         let mut filters = call.arguments.chunks(2);
         let is_meant = match call.arguments {
             [address] => client.endpoints.peer.as_bytes() == address,
@@ -207,7 +207,7 @@ pub(super) fn kill(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
         };
         victims.extend((is_meant && *socket != call.socket).then_some(*socket));
     }
-    victims.iter().for_each(|socket| node.drop_client(*socket));
+    victims.iter().for_each(|socket| local.drop_client(*socket));
     match (call.arguments.len(), victims.len()) {
         (1, 0) => return Err(Error::NoSuchClient),
         (1, _) => call.reply.ok(),

@@ -12,18 +12,18 @@ use self::rows::ROWS;
 use crate::Sentinel;
 use crate::client::Client;
 use crate::error::Error;
-use crate::group::Group;
+use crate::group::MasterGroup;
 use crate::host::{Setup, SocketId};
-use crate::node::Node;
+use crate::local::LocalSentinel;
 use crate::text::{keyword, shown};
 
-type Outcome = Result<(), Error>;
+type CommandResult = Result<(), Error>;
 
 /// One request being answered.
 struct Call<'a> {
     socket: SocketId,
     name: &'static str,
-    /// Those after the command's name. There are as many as its row asks for.
+    /// The arguments after the command's name. Their number has been checked against its arity.
     arguments: &'a [Vec<u8>],
     reply: Reply<'a>,
 }
@@ -32,7 +32,7 @@ struct Row {
     name: &'static str,
     /// As in Redis: the number of words, or its negative if there may be more.
     arity: isize,
-    handler: fn(&mut Sentinel, &mut Call) -> Outcome,
+    handler: fn(&mut Sentinel, &mut Call) -> CommandResult,
     syntax: &'static str,
     summary: &'static str,
 }
@@ -58,8 +58,7 @@ impl Row {
 }
 
 impl Setup {
-    /// The name that the rows have for what a client calls `word`, unless that name has been taken
-    /// away.
+    /// Undoes `rename-command`. Gives `None` if `word` is the old name of a renamed command.
     fn original_name(&self, word: &[u8]) -> Option<String> {
         let is_named = |(_, new): &(_, &Vec<u8>)| !new.is_empty() && new.eq_ignore_ascii_case(word);
         match self.renames.iter().find(is_named) {
@@ -77,15 +76,15 @@ impl Setup {
 impl Sentinel {
     pub(crate) fn execute(&mut self, socket: SocketId, request: Arguments) {
         let words: Vec<_> = request.clone().map(<[u8]>::to_vec).collect();
-        let Some(client) = self.node.clients.get(&socket).filter(|_| !words.is_empty()) else {
+        let Some(client) = self.local.clients.get(&socket).filter(|_| !words.is_empty()) else {
             return;
         };
         // A web page can make a browser send these, with commands in the body.
         if matches!(&*keyword(&words[0]), "post" | "host:") {
-            return self.node.drop_client(socket);
+            return self.local.drop_client(socket);
         }
         let (mut output, protocol) = (Output::default(), client.protocol);
-        let outcome = Row::find(&words, &self.node.setup).and_then(|row| {
+        let outcome = Row::find(&words, &self.local.setup).and_then(|row| {
             self.admit(socket, row.name, request)?;
             let arguments = &words[row.name.split('|').count()..];
             let reply = Reply::new(&mut output, protocol);
@@ -94,16 +93,16 @@ impl Sentinel {
         if let Err(error) = outcome {
             Reply::new(&mut output, protocol).error(error.to_string());
         }
-        self.node.send_to_client(socket, &mut output);
+        self.local.send_to_client(socket, &mut output);
     }
 
-    fn admit(&mut self, socket: SocketId, name: &'static str, request: Arguments) -> Outcome {
-        let node = &mut self.node;
-        let client = node.clients.get_mut(&socket).ok_or(Error::NoSuchClient)?;
-        (client.active_ms, client.last_command) = (node.now_ms, name);
+    fn admit(&mut self, socket: SocketId, name: &'static str, request: Arguments) -> CommandResult {
+        let local = &mut self.local;
+        let client = local.clients.get_mut(&socket).ok_or(Error::NoSuchClient)?;
+        (client.active_ms, client.last_command) = (local.now_ms, name);
         if !matches!(name, "auth" | "hello" | "quit") {
             let user = client.user.as_ref().ok_or(Error::NoAuth)?;
-            if let Some(refusal) = node.host.refusal(user, name, request) {
+            if let Some(refusal) = local.host.refusal(user, name, request) {
                 return Err(Error::Denied(refusal));
             }
         }
@@ -111,20 +110,23 @@ impl Sentinel {
         if client.is_only_listening() && !suits_listener {
             return Err(Error::Subscribed(name));
         }
-        node.command_count += 1;
+        local.command_count += 1;
         Ok(())
     }
 
     fn client(&mut self, call: &Call) -> Result<&mut Client, Error> {
-        self.node.clients.get_mut(&call.socket).ok_or(Error::NoSuchClient)
+        self.local.clients.get_mut(&call.socket).ok_or(Error::NoSuchClient)
     }
 
-    pub(crate) fn group(&mut self, name: &[u8]) -> Result<(&mut Group, &mut Node), Error> {
+    pub(crate) fn group(
+        &mut self,
+        name: &[u8],
+    ) -> Result<(&mut MasterGroup, &mut LocalSentinel), Error> {
         let group = str::from_utf8(name).ok().and_then(|name| self.groups.get_mut(name));
-        Ok((group.ok_or(Error::NoSuchMaster)?, &mut self.node))
+        Ok((group.ok_or(Error::NoSuchMaster)?, &mut self.local))
     }
 
-    pub(crate) fn insert(&mut self, group: Group) -> Outcome {
+    pub(crate) fn insert(&mut self, group: MasterGroup) -> CommandResult {
         if self.groups.contains_key(&group.name) {
             return Err(Error::DuplicateMaster);
         }
@@ -133,7 +135,7 @@ impl Sentinel {
     }
 }
 
-fn help(_: &mut Sentinel, call: &mut Call) -> Outcome {
+fn help(_: &mut Sentinel, call: &mut Call) -> CommandResult {
     let prefix = call.name.trim_end_matches("help");
     let container = prefix.trim_end_matches('|').to_uppercase();
     let mut lines =
@@ -149,8 +151,8 @@ fn help(_: &mut Sentinel, call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn list_commands(sentinel: &mut Sentinel, call: &mut Call) -> Outcome {
-    let rows = ROWS.iter().filter(|row| !sentinel.node.setup.has_removed(row));
+fn list_commands(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
+    let rows = ROWS.iter().filter(|row| !sentinel.local.setup.has_removed(row));
     call.reply.bulks(Vec::from_iter(rows.map(|row| row.name)));
     Ok(())
 }

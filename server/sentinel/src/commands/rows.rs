@@ -1,12 +1,12 @@
 //! The table of commands.
 
-use super::{Call, Outcome, Row, change, connection, help, info, inspect, list_commands};
+use super::{Call, CommandResult, Row, change, connection, help, info, inspect, list_commands};
 use crate::Sentinel;
 
 const fn row(
     name: &'static str,
     arity: isize,
-    handler: fn(&mut Sentinel, &mut Call) -> Outcome,
+    handler: fn(&mut Sentinel, &mut Call) -> CommandResult,
 ) -> Row {
     Row { name, arity, handler, syntax: "", summary: "" }
 }

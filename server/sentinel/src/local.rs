@@ -1,29 +1,30 @@
-//! The part of a Sentinel that all its masters share: identity, epoch, time and events.
+//! This Sentinel's own state, which all of its masters share: identity, epoch, time and events.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
 use crate::client::Client;
-use crate::group::Group;
+use crate::group::MasterGroup;
 use crate::host::{Host, Level, Setup, SocketId};
 use crate::link::Link;
-use crate::options::Options;
-use crate::scripts::Job;
+use crate::options::SentinelOptions;
+use crate::scripts::ScriptJob;
 use crate::timing::{DEFAULT_TIMING, Period, Timing};
 
 pub const ID_LEN: usize = 40;
 
-pub struct Node {
+pub struct LocalSentinel {
     pub host: Box<dyn Host>,
     pub setup: Setup,
-    pub options: Options,
+    pub options: SentinelOptions,
     pub timing: Timing,
     pub random: Rng,
     pub id: String,
     pub run_id: String,
     pub current_epoch: u64,
-    /// Whether the file is behind. No vote leaves, and none is asked for, while it is.
+    /// Whether the file lacks a change. No vote is given or asked for meanwhile, because a crash
+    /// would forget it.
     pub is_unsaved: bool,
     pub denies_script_changes: bool,
 
@@ -38,7 +39,7 @@ pub struct Node {
     pub command_count: u64,
     /// The name of the master that each link belongs to.
     pub links: BTreeMap<SocketId, String>,
-    pub scripts: Vec<Job>,
+    pub scripts: Vec<ScriptJob>,
 
     pub crashes_after_election: bool,
     pub crashes_after_promotion: bool,
@@ -46,17 +47,17 @@ pub struct Node {
     pub is_stopping: bool,
 }
 
-impl Node {
-    pub fn new(setup: Setup, host: Box<dyn Host>) -> Node {
+impl LocalSentinel {
+    pub fn new(setup: Setup, host: Box<dyn Host>) -> LocalSentinel {
         let mut random = Rng::with_seed(setup.seed);
         let mut new_id = || (0..ID_LEN).map(|_| random.digit(16)).collect();
-        Node {
+        LocalSentinel {
             id: new_id(),
             run_id: new_id(),
             clock_ms: host.clock_ms(),
             host,
             setup,
-            options: Options::default(),
+            options: SentinelOptions::default(),
             timing: DEFAULT_TIMING,
             random,
             current_epoch: 0,
@@ -123,8 +124,8 @@ impl Node {
     pub fn group_of<'a>(
         &self,
         socket: SocketId,
-        groups: &'a mut BTreeMap<String, Group>,
-    ) -> Option<&'a mut Group> {
+        groups: &'a mut BTreeMap<String, MasterGroup>,
+    ) -> Option<&'a mut MasterGroup> {
         groups.get_mut(self.links.get(&socket)?)
     }
 
