@@ -36,7 +36,7 @@ struct State {
     dirs: BTreeMap<PathBuf, Vec<Names>>,
     faults: Faults,
     /// The changes left until the power goes.
-    fuse: Option<usize>,
+    changes_left: Option<usize>,
     remains: Option<MemoryDisk>,
 }
 
@@ -54,7 +54,7 @@ impl MemoryDisk {
     }
 
     pub fn lose_power_after(&self, change_count: usize) {
-        self.state().fuse = Some(change_count);
+        self.state().changes_left = Some(change_count);
     }
 
     /// What was left when the power went, once it has. This disk works on regardless.
@@ -64,10 +64,10 @@ impl MemoryDisk {
 
     /// What would be left if the power went now.
     pub fn after_power_loss(&self) -> MemoryDisk {
-        self.state().survivor()
+        self.state().lose_power()
     }
 
-    /// The same with the worst luck: nothing that is unsynced.
+    /// What would be left if the power went now and everything unsynced were lost.
     pub fn synced_part(&self) -> MemoryDisk {
         self.state().keep(|_, range| range.start)
     }
@@ -95,7 +95,7 @@ impl MemoryDisk {
 }
 
 impl State {
-    fn survivor(&mut self) -> MemoryDisk {
+    fn lose_power(&mut self) -> MemoryDisk {
         self.keep(|rng, range| rng.usize(range))
     }
 
@@ -119,11 +119,11 @@ impl State {
         MemoryDisk::of(State { rng: rng.fork(), inodes, dirs, ..State::default() })
     }
 
-    fn burn_fuse(&mut self) {
-        if self.fuse == Some(0) {
-            self.remains = Some(self.survivor());
+    fn count_change(&mut self) {
+        if self.changes_left == Some(0) {
+            self.remains = Some(self.lose_power());
         }
-        self.fuse = self.fuse.and_then(|left| left.checked_sub(1));
+        self.changes_left = self.changes_left.and_then(|left| left.checked_sub(1));
     }
 
     fn versions(&mut self, dir: &Path) -> &mut Vec<Names> {
@@ -136,7 +136,7 @@ impl State {
     }
 
     fn change_dir_of(&mut self, path: &Path, change: impl FnOnce(&mut Names)) {
-        self.burn_fuse();
+        self.count_change();
         let versions = self.versions(path.parent().unwrap());
         let mut names = versions.last().unwrap().clone();
         change(&mut names);
@@ -144,7 +144,7 @@ impl State {
     }
 
     fn check_sync(&mut self) -> io::Result<()> {
-        self.burn_fuse();
+        self.count_change();
         if self.faults.fails_syncs { Err(io::Error::other("the sync failed")) } else { Ok(()) }
     }
 }
@@ -197,7 +197,7 @@ impl Disk for MemoryDisk {
         Ok(())
     }
 
-    /// One server runs at a time.
+    /// The lock is always free, since only one server uses this disk at a time.
     fn claim(&self, _: &Path, _: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
         Ok(Some(Box::new(())))
     }
@@ -219,7 +219,7 @@ impl File for MemoryFile {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         const BLOCK_BYTES: usize = 16;
         let (mut state, start) = (self.disk.state(), offset as usize);
-        state.burn_fuse();
+        state.count_change();
         let mut len = if state.rng.bool() { bytes.len() } else { state.rng.usize(1..=bytes.len()) };
         if state.faults.is_full {
             len = len.min(start.next_multiple_of(BLOCK_BYTES) - start);
@@ -241,7 +241,7 @@ impl File for MemoryFile {
         Ok(())
     }
 
-    /// It covers only what was written before it began.
+    /// A sync covers only what was written before it began.
     fn sync(&self) -> io::Result<()> {
         let len = self.size()? as usize;
         std::thread::yield_now();

@@ -9,42 +9,44 @@ use rondo_engine::config::{Config, Permission};
 use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal, Waker};
 use rondo_engine::settings::Settings;
 
-use crate::baton;
-use crate::wire::Wire;
+use crate::driver::MemoryDriver;
+use crate::scheduler;
 
 const START_US: u64 = 1_700_000_000_000_000;
 
-/// A server with a clock, and a wire for each core.
-pub struct Host {
+/// A server with a clock, and a driver for each core.
+pub struct SimulatedServer {
     pub server: Arc<Server>,
     /// It never steps, and the cores' polls wait on it.
     pub clock_us: Arc<AtomicU64>,
     /// How far the wall clock, which the server reads, is ahead of that.
     pub wall_offset_us: Arc<AtomicI64>,
-    pub wires: Vec<Wire>,
+    pub drivers: Vec<MemoryDriver>,
 }
 
-impl Host {
-    pub fn new(shards: usize, ring_capacity: usize, seed: u64) -> Host {
+impl SimulatedServer {
+    pub fn new(shards: usize, ring_capacity: usize, seed: u64) -> SimulatedServer {
         let config = Config {
             shards,
             save: Vec::new(),
             enable_debug_command: Permission::Yes,
             ..Config::default()
         };
-        Host::with_settings(config.into(), ring_capacity, seed)
+        SimulatedServer::with_settings(config.into(), ring_capacity, seed)
     }
 
-    pub fn with_settings(settings: Settings, ring_capacity: usize, seed: u64) -> Host {
+    pub fn with_settings(settings: Settings, ring_capacity: usize, seed: u64) -> SimulatedServer {
         let shards = settings.config.shards;
         let clock_us = Arc::new(AtomicU64::new(START_US));
         let wall_offset_us = Arc::default();
-        let wires: Vec<_> = (0..shards).map(|_| Wire::new(&clock_us, &wall_offset_us)).collect();
-        let wakers = wires.iter().map(|wire| Box::new(wire.clone()) as Box<dyn Waker>).collect();
+        let drivers: Vec<_> =
+            (0..shards).map(|_| MemoryDriver::new(&clock_us, &wall_offset_us)).collect();
+        let wakers =
+            drivers.iter().map(|driver| Box::new(driver.clone()) as Box<dyn Waker>).collect();
         let facts = ProcessFacts { client_capacity: usize::MAX, ..ProcessFacts::default() };
         let server =
             Server::with_ring(settings, wakers, Box::new(Process(facts)), seed, ring_capacity);
-        Host { server, clock_us, wall_offset_us, wires }
+        SimulatedServer { server, clock_us, wall_offset_us, drivers }
     }
 }
 
@@ -69,7 +71,7 @@ impl Platform for Process {
 
     /// The engine asks between commands, so other cores get to run while this one holds shards.
     fn monotonic_ns(&self) -> u64 {
-        baton::pass();
+        scheduler::yield_now();
         0
     }
 
@@ -86,6 +88,6 @@ impl Platform for Process {
     }
 
     fn sleep(&self, _: Duration) {
-        baton::pass();
+        scheduler::yield_now();
     }
 }

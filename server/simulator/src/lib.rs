@@ -4,13 +4,13 @@
 //! serves as the reference and as a bench. [`Machine`] adds the real persistence, on a
 //! [`MemoryDisk`].
 
-mod baton;
 mod disk;
+mod driver;
 mod host;
 mod machine;
+mod scheduler;
 mod simulation;
 mod solo;
-mod wire;
 
 pub use disk::{Faults, MemoryDisk};
 pub use machine::{Connection, Machine};

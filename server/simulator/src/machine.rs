@@ -1,5 +1,5 @@
-//! The real engine and keeper, on simulated cores and a simulated disk. The seed picks the order
-//! of the cores; the keeper's threads run freely beside them.
+//! The real engine and persistence, on simulated cores and a simulated disk. The seed picks the
+//! order of the cores; the persistence threads run freely beside them.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};

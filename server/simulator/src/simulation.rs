@@ -8,8 +8,8 @@ use rondo_engine::io::{Driver, SocketId};
 use rondo_engine::settings::Settings;
 use rondo_engine::{Core, Server};
 
-use crate::baton::Runner;
-use crate::host::Host;
+use crate::host::SimulatedServer;
+use crate::scheduler::ScheduledThread;
 
 /// A simulation that has not come to rest after this many steps never will.
 const STEPS_MAX: usize = 5_000_000;
@@ -25,8 +25,8 @@ type Trace = BTreeMap<(u64, u32), (Socket, u64)>;
 
 pub struct Simulation {
     pub rng: fastrand::Rng,
-    host: Host,
-    runners: Vec<Runner>,
+    host: SimulatedServer,
+    cores: Vec<ScheduledThread>,
     /// A core that is picked seldom, so that it lags and fills the ring.
     laggard: usize,
     trace: Arc<Mutex<Trace>>,
@@ -34,14 +34,14 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(seed: u64, shards: usize, ring_capacity: usize) -> Simulation {
-        Simulation::on(Host::new(shards, ring_capacity, seed), seed)
+        Simulation::on(SimulatedServer::new(shards, ring_capacity, seed), seed)
     }
 
     pub fn with_settings(seed: u64, settings: Settings, ring_capacity: usize) -> Simulation {
-        Simulation::on(Host::with_settings(settings, ring_capacity, seed), seed)
+        Simulation::on(SimulatedServer::with_settings(settings, ring_capacity, seed), seed)
     }
 
-    fn on(host: Host, seed: u64) -> Simulation {
+    fn on(host: SimulatedServer, seed: u64) -> Simulation {
         let trace = Arc::<Mutex<Trace>>::default();
         let record = Arc::clone(&trace);
         host.server.trace(Box::new(move |position, time_us, address| {
@@ -52,16 +52,16 @@ impl Simulation {
                 .insert((position.round, position.index), (socket, time_us));
         }));
         let spawn = |index: usize| {
-            let (server, mut wire) = (Arc::clone(&host.server), host.wires[index].clone());
-            Runner::spawn(move || {
+            let (server, mut driver) = (Arc::clone(&host.server), host.drivers[index].clone());
+            ScheduledThread::spawn(move || {
                 let mut core = Core::new(&server, index);
                 while !server.is_stopping() {
-                    core.turn(&mut wire);
+                    core.turn(&mut driver);
                 }
             })
         };
-        let runners = (0..host.wires.len()).map(spawn).collect();
-        Simulation { rng: fastrand::Rng::with_seed(seed), host, runners, laggard: 0, trace }
+        let cores = (0..host.drivers.len()).map(spawn).collect();
+        Simulation { rng: fastrand::Rng::with_seed(seed), host, cores, laggard: 0, trace }
     }
 
     pub fn server(&self) -> &Arc<Server> {
@@ -70,20 +70,20 @@ impl Simulation {
 
     /// Opens a connection on any core.
     pub fn connect(&mut self) -> Socket {
-        let core = self.rng.usize(..self.runners.len());
-        Socket { core, id: self.host.wires[core].state().open() }
+        let core = self.rng.usize(..self.cores.len());
+        Socket { core, id: self.host.drivers[core].state().open() }
     }
 
     pub fn write(&mut self, socket: Socket, bytes: &[u8]) {
-        self.host.wires[socket.core].state().write(socket.id, bytes);
+        self.host.drivers[socket.core].state().write(socket.id, bytes);
     }
 
     pub fn read(&mut self, socket: Socket) -> Vec<u8> {
-        self.host.wires[socket.core].state().read(socket.id)
+        self.host.drivers[socket.core].state().read(socket.id)
     }
 
     pub fn cut(&mut self, socket: Socket) {
-        self.host.wires[socket.core].state().cut(socket.id);
+        self.host.drivers[socket.core].state().cut(socket.id);
     }
 
     pub fn let_pass(&mut self, time: std::time::Duration) {
@@ -96,7 +96,7 @@ impl Simulation {
     }
 
     pub fn wall_us(&self) -> u64 {
-        self.host.wires[0].now_us()
+        self.host.drivers[0].now_us()
     }
 
     pub fn step_wall_clock(&mut self, step_ms: i64) {
@@ -107,14 +107,14 @@ impl Simulation {
     pub fn step(&mut self) -> bool {
         let now_us = self.host.clock_us.fetch_add(self.rng.u64(..20), Ordering::Relaxed);
         if self.rng.u8(..) == 0 {
-            self.laggard = self.rng.usize(..self.runners.len());
+            self.laggard = self.rng.usize(..self.cores.len());
         }
-        let is_runnable = |&core: &usize| self.host.wires[core].state().is_runnable(now_us);
-        let mut runnable: Vec<_> = (0..self.runners.len()).filter(is_runnable).collect();
+        let is_runnable = |&core: &usize| self.host.drivers[core].state().is_runnable(now_us);
+        let mut runnable: Vec<_> = (0..self.cores.len()).filter(is_runnable).collect();
         if runnable.len() > 1 && self.rng.u8(..16) > 0 {
             runnable.retain(|&core| core != self.laggard);
         }
-        self.rng.choice(runnable).inspect(|&core| self.runners[core].resume()).is_some()
+        self.rng.choice(runnable).inspect(|&core| self.cores[core].resume()).is_some()
     }
 
     /// Steps, and lets time pass, until all cores sleep with no alarm. A wake-up that was lost
@@ -124,7 +124,7 @@ impl Simulation {
             if self.step() {
                 continue;
             }
-            let alarms = self.host.wires.iter().filter_map(|wire| wire.state().alarm_us);
+            let alarms = self.host.drivers.iter().filter_map(|driver| driver.state().alarm_us);
             let Some(alarm_us) = alarms.min().filter(|&alarm_us| alarm_us < u64::MAX) else {
                 return;
             };
@@ -143,7 +143,7 @@ impl Simulation {
 impl Drop for Simulation {
     fn drop(&mut self) {
         self.host.server.stop();
-        let threads: Vec<_> = self.runners.drain(..).map(Runner::release).collect();
+        let threads: Vec<_> = self.cores.drain(..).map(ScheduledThread::release).collect();
         // A core's panic has already failed the step that ran it.
         threads.into_iter().for_each(|thread| drop(thread.join()));
     }

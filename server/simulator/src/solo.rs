@@ -5,23 +5,23 @@ use std::sync::atomic::Ordering;
 use rondo_engine::Core;
 use rondo_engine::io::SocketId;
 
-use crate::host::Host;
+use crate::host::SimulatedServer;
 
 pub struct Solo {
-    host: Host,
+    host: SimulatedServer,
     core: Core,
 }
 
 impl Default for Solo {
     fn default() -> Self {
-        let host = Host::new(1, 64, 0);
+        let host = SimulatedServer::new(1, 64, 0);
         Solo { core: Core::new(&host.server, 0), host }
     }
 }
 
 impl Solo {
     pub fn connect(&mut self) -> SocketId {
-        self.host.wires[0].state().open()
+        self.host.drivers[0].state().open()
     }
 
     pub fn set_time_us(&mut self, time_us: u64) {
@@ -29,13 +29,13 @@ impl Solo {
     }
 
     pub fn write(&mut self, socket: SocketId, bytes: &[u8]) {
-        self.host.wires[0].state().write(socket, bytes);
+        self.host.drivers[0].state().write(socket, bytes);
     }
 
     /// Turns the core until it would sleep.
     pub fn run(&mut self) {
         loop {
-            self.core.turn(&mut self.host.wires[0]);
+            self.core.turn(&mut self.host.drivers[0]);
             if self.core.is_idle() {
                 return;
             }
@@ -43,6 +43,6 @@ impl Solo {
     }
 
     pub fn read(&mut self, socket: SocketId) -> Vec<u8> {
-        self.host.wires[0].state().read(socket)
+        self.host.drivers[0].state().read(socket)
     }
 }

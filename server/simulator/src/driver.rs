@@ -9,9 +9,9 @@ use std::time::Duration;
 use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Waker};
 use rondo_resp::Output;
 
-use crate::baton;
+use crate::scheduler;
 
-enum Happening {
+enum SocketEvent {
     Opened,
     Received(Vec<u8>),
     Sent(usize),
@@ -20,7 +20,7 @@ enum Happening {
 
 #[derive(Default)]
 pub struct State {
-    happenings: Vec<(SocketId, Happening)>,
+    events: Vec<(SocketId, SocketEvent)>,
     /// What each socket has sent, or `None` once the core has closed it.
     outputs: Vec<Option<Vec<u8>>>,
     is_woken: bool,
@@ -30,17 +30,17 @@ pub struct State {
 
 impl State {
     pub fn open(&mut self) -> SocketId {
-        self.happenings.push((self.outputs.len(), Happening::Opened));
+        self.events.push((self.outputs.len(), SocketEvent::Opened));
         self.outputs.push(Some(Vec::new()));
         self.outputs.len() - 1
     }
 
     pub fn write(&mut self, socket: SocketId, bytes: &[u8]) {
-        self.happenings.push((socket, Happening::Received(bytes.to_vec())));
+        self.events.push((socket, SocketEvent::Received(bytes.to_vec())));
     }
 
     pub fn cut(&mut self, socket: SocketId) {
-        self.happenings.push((socket, Happening::Failed));
+        self.events.push((socket, SocketEvent::Failed));
     }
 
     pub fn read(&mut self, socket: SocketId) -> Vec<u8> {
@@ -49,21 +49,21 @@ impl State {
 
     pub fn is_runnable(&self, now_us: u64) -> bool {
         self.is_woken
-            || !self.happenings.is_empty()
+            || !self.events.is_empty()
             || self.alarm_us.is_none_or(|alarm_us| alarm_us <= now_us)
     }
 }
 
 #[derive(Clone)]
-pub struct Wire {
+pub struct MemoryDriver {
     state: Arc<Mutex<State>>,
     clock_us: Arc<AtomicU64>,
     wall_offset_us: Arc<AtomicI64>,
 }
 
-impl Wire {
-    pub fn new(clock_us: &Arc<AtomicU64>, wall_offset_us: &Arc<AtomicI64>) -> Wire {
-        Wire {
+impl MemoryDriver {
+    pub fn new(clock_us: &Arc<AtomicU64>, wall_offset_us: &Arc<AtomicI64>) -> MemoryDriver {
+        MemoryDriver {
             state: Arc::default(),
             clock_us: Arc::clone(clock_us),
             wall_offset_us: Arc::clone(wall_offset_us),
@@ -75,30 +75,30 @@ impl Wire {
     }
 }
 
-impl Waker for Wire {
+impl Waker for MemoryDriver {
     fn wake(&self) {
-        baton::pass();
+        scheduler::yield_now();
         self.state().is_woken = true;
     }
 }
 
-impl Driver for Wire {
+impl Driver for MemoryDriver {
     fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events) {
         let now_us = self.clock_us.load(Ordering::Relaxed);
         self.state().alarm_us =
             Some(wait.map_or(u64::MAX, |wait| now_us + wait.as_micros() as u64));
-        baton::pass();
+        scheduler::yield_now();
         let mut state = self.state();
         (state.alarm_us, state.is_woken) = (None, false);
-        for (socket, happening) in std::mem::take(&mut state.happenings) {
-            match happening {
+        for (socket, event) in std::mem::take(&mut state.events) {
+            match event {
                 _ if state.outputs[socket].is_none() => {}
-                Happening::Opened => {
+                SocketEvent::Opened => {
                     events.opened(socket, Endpoints { is_local: true, ..Endpoints::default() })
                 }
-                Happening::Received(bytes) => events.received(socket, &bytes),
-                Happening::Sent(byte_count) => events.sent(socket, byte_count),
-                Happening::Failed => events.failed(socket),
+                SocketEvent::Received(bytes) => events.received(socket, &bytes),
+                SocketEvent::Sent(byte_count) => events.sent(socket, byte_count),
+                SocketEvent::Failed => events.failed(socket),
             }
         }
     }
@@ -113,11 +113,12 @@ impl Driver for Wire {
             .as_mut()
             .expect("the socket is open")
             .extend_from_slice(&output.contiguous());
-        state.happenings.push((socket, Happening::Sent(output.len())));
+        state.events.push((socket, SocketEvent::Sent(output.len())));
         output.clear();
     }
 
-    /// A driver may report bytes that were already on their way, and here all are.
+    /// Does nothing. A driver may still report bytes that were already on their way, and in a
+    /// simulation all bytes are.
     fn set_receiving(&mut self, _: SocketId, _: bool) {}
 
     fn close(&mut self, socket: SocketId) {
