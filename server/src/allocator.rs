@@ -1,4 +1,4 @@
-//! mimalloc, with a count of the bytes in use.
+//! The store's pages for data and mimalloc for all else, with a count of the bytes in use.
 //!
 //! Each thread counts in a cache line of its own, with plain loads and stores, and a reader adds
 //! the lines up. A thread that frees what another allocated goes below zero; the sum is right.
@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use crossbeam::utils::CachePadded;
 use libmimalloc_sys as mi;
 use rondo_engine::config::MAX_SHARDS;
+use rondo_store::heap::{Allocator, Host};
 
 const OWNED_COUNTERS: usize = MAX_SHARDS + 64;
 const UNCLAIMED: usize = usize::MAX;
@@ -82,7 +83,17 @@ fn counted(block: *mut std::ffi::c_void, change_bytes: isize) -> *mut u8 {
     block.cast()
 }
 
+pub type Global = Allocator<Counting>;
+pub const GLOBAL: Global = Allocator(Counting);
+
 pub struct Counting;
+
+impl Host for Counting {
+    #[inline]
+    fn count_paged(&self, change_bytes: isize) {
+        count(change_bytes);
+    }
+}
 
 // SAFETY: every block comes from mimalloc with the layout's size and alignment, and goes back to
 // it. Counting neither allocates nor unwinds.

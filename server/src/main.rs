@@ -46,7 +46,7 @@ use crate::threads::Cores;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[global_allocator]
-static ALLOCATOR: allocator::Counting = allocator::Counting;
+static ALLOCATOR: allocator::Global = allocator::GLOBAL;
 
 fn main() -> ExitCode {
     let outcome = arguments::read().and_then(|request| match request {

@@ -1,8 +1,7 @@
-//! Returns a core's freed memory to the system while there is a memory limit to keep.
+//! Returns a core's freed buffers to the system while the core is busy.
 //!
-//! Any core may run a shard, so blocks are often freed by another thread than their page's owner.
-//! mimalloc looks at those only when the owner next needs that size, which after a shift in value
-//! sizes is never.
+//! Blocks are often freed by another thread than their page's owner. mimalloc looks at those only
+//! when the owner next needs that size, which after a shift in the traffic is never.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,9 @@ use rondo_engine::Server;
 use crate::allocator;
 
 const TURNS_BETWEEN_LOOKS: u32 = 16;
-const LEAST_REST: Duration = Duration::from_millis(20);
+/// Memory that has gone back costs page faults when it is next used. Only a limit is worth many.
+const LIMITED_REST: Duration = Duration::from_millis(20);
+const UNLIMITED_REST: Duration = Duration::from_secs(1);
 /// A pass visits every page, so a large heap gets fewer of them: a hundredth of the core's time.
 const REST_PER_PASS: u32 = 100;
 
@@ -30,10 +31,10 @@ impl Reclaimer {
         self.turn_count = (self.turn_count + 1) % TURNS_BETWEEN_LOOKS;
         if self.turn_count == 0 && Instant::now() >= self.next_pass {
             let start = Instant::now();
-            if server.config().memory.limit_bytes > 0 {
-                allocator::collect();
-            }
-            self.next_pass = start + LEAST_REST.max(start.elapsed() * REST_PER_PASS);
+            allocator::collect();
+            let is_limited = server.config().memory.limit_bytes > 0;
+            let least_rest = if is_limited { LIMITED_REST } else { UNLIMITED_REST };
+            self.next_pass = start + least_rest.max(start.elapsed() * REST_PER_PASS);
         }
     }
 }

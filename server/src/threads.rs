@@ -15,8 +15,8 @@ use rondo_replication::Replicator;
 
 use crate::backend::Backend;
 use crate::error::Error;
+use crate::limits;
 use crate::reclaimer::Reclaimer;
-use crate::{allocator, limits};
 
 /// As much as Redis's main thread has, for scripts and patterns that recurse.
 const STACK_BYTES: usize = 8 << 20;
@@ -55,6 +55,7 @@ impl Cores {
                 };
                 let (Ok(()), Ok(server)) = (reporter.send(Ok(())), start.recv()) else { return };
                 let (mut core, mut reclaimer) = (Core::new(&server, index), Reclaimer::new());
+                rondo_store::heap::use_thread_cache(true);
                 while !server.is_stopping() {
                     core.turn(&mut *driver);
                     reclaimer.after_turn(&server);
@@ -87,7 +88,7 @@ impl Cores {
 
 pub fn start_lazyfree(server: &Arc<Server>) -> Result<(), Error> {
     let server = Arc::clone(server);
-    spawn("lazyfree".to_owned(), move || server.lazyfree().work(allocator::collect))
+    spawn("lazyfree".to_owned(), move || server.lazyfree().work(&server))
 }
 
 pub fn start_keeper(keeper: &Arc<Keeper>, backend: Backend) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Drops big values off the cores.
+//! Drops big values off the cores, and gives freed memory back to the system.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,8 +6,12 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam::queue::ArrayQueue;
+use rondo_sequence::ShardSet;
+use rondo_store::heap;
 
 use crate::client::Gauge;
+use crate::eviction::WORTHWHILE_BYTES;
+use crate::{Server, Task};
 
 /// Handing a value over costs about as much as dropping one of this cost.
 const LAZY_COST: usize = 64;
@@ -15,19 +19,21 @@ const LAZY_COST: usize = 64;
 const EAGER_COST: usize = 4096;
 /// With this many values waiting, the cores drop their own, which slows the clients that make them.
 const BACKLOG_MAX: usize = 1024;
+/// With this much waiting, which is up to 4 MB, they drop those that they can afford to. What waits
+/// counts against no limit, so it must not pile up behind a worker that gets no processor.
+const BACKLOG_COST: usize = 1024;
 /// Memory that goes back to the system costs page faults when it is next used, which under steady
 /// overwrites of large values is at once.
 const RELEASE_PERIOD: Duration = Duration::from_millis(500);
-/// The most that one unit of cost stands for.
-const COST_BYTES: usize = 4096;
 
 pub struct Lazyfree {
     backlog: ArrayQueue<(Box<dyn Send>, usize, usize)>,
     worker: OnceLock<Thread>,
     is_stopping: AtomicBool,
+    /// Memory has been freed since the worker last released any.
+    has_freed: AtomicBool,
     pub pending_objects: Gauge,
-    /// No less than the bytes that wait, so that they never cause an eviction.
-    pub pending_bytes: Gauge,
+    pending_cost: Gauge,
     pub freed_objects: Gauge,
 }
 
@@ -37,8 +43,9 @@ impl Default for Lazyfree {
             backlog: ArrayQueue::new(BACKLOG_MAX),
             worker: OnceLock::new(),
             is_stopping: AtomicBool::new(false),
+            has_freed: AtomicBool::new(false),
             pending_objects: Gauge::default(),
-            pending_bytes: Gauge::default(),
+            pending_cost: Gauge::default(),
             freed_objects: Gauge::default(),
         }
     }
@@ -54,42 +61,69 @@ impl Lazyfree {
         object_count: usize,
         is_lazy: bool,
     ) {
-        if drop_cost > if is_lazy { LAZY_COST } else { EAGER_COST } {
-            let bytes = drop_cost.min(u32::MAX as usize) * COST_BYTES;
-            self.hand_over(Box::new(garbage), object_count, bytes);
+        if drop_cost <= LAZY_COST {
+            return;
+        }
+        if drop_cost > EAGER_COST || is_lazy && self.pending_cost.get() < BACKLOG_COST as u64 {
+            self.hand_over(Box::new(garbage), object_count, drop_cost.min(BACKLOG_COST));
+        } else {
+            drop(garbage);
+            self.note_freed();
         }
     }
 
-    fn hand_over(&self, garbage: Box<dyn Send>, object_count: usize, bytes: usize) {
+    /// Has the worker give memory back to the system soon.
+    #[inline]
+    pub(crate) fn note_freed(&self) {
+        if !self.has_freed.load(Ordering::Relaxed) {
+            self.has_freed.store(true, Ordering::SeqCst);
+            self.wake();
+        }
+    }
+
+    fn hand_over(&self, garbage: Box<dyn Send>, object_count: usize, cost: usize) {
         self.pending_objects.add(object_count);
-        self.pending_bytes.add(bytes);
-        if self.backlog.push((garbage, object_count, bytes)).is_err() {
-            self.pending_bytes.subtract(bytes);
+        self.pending_cost.add(cost);
+        if self.backlog.push((garbage, object_count, cost)).is_err() {
+            self.pending_cost.subtract(cost);
             self.pending_objects.subtract(object_count);
         }
         self.wake();
     }
 
     /// Makes the calling thread the worker, until the server stops.
-    pub fn work(&self, mut release_memory: impl FnMut()) {
+    pub fn work(&self, server: &Server) {
         self.worker.get_or_init(thread::current);
-        let (mut has_freed, mut next_release) = (false, Instant::now());
+        heap::use_thread_cache(true);
+        let mut next_release = Instant::now();
         while !self.is_stopping.load(Ordering::SeqCst) {
-            while let Some((garbage, object_count, bytes)) = self.backlog.pop() {
+            while let Some((garbage, object_count, cost)) = self.backlog.pop() {
                 drop(garbage);
-                self.pending_bytes.subtract(bytes);
+                heap::flush_thread_cache();
+                self.pending_cost.subtract(cost);
                 self.freed_objects.add(object_count);
                 self.pending_objects.subtract(object_count);
-                has_freed = true;
+                self.has_freed.store(true, Ordering::SeqCst);
             }
             match next_release.checked_duration_since(Instant::now()) {
-                _ if !has_freed => thread::park(),
+                _ if !self.has_freed.load(Ordering::SeqCst) => thread::park(),
                 Some(rest) => thread::park_timeout(rest),
                 None => {
-                    release_memory();
-                    (has_freed, next_release) = (false, Instant::now() + RELEASE_PERIOD);
+                    self.release(server);
+                    next_release = Instant::now() + RELEASE_PERIOD;
                 }
             }
+        }
+    }
+
+    fn release(&self, server: &Server) {
+        self.has_freed.store(false, Ordering::SeqCst);
+        heap::release_unused();
+        server.platform.release_memory();
+        self.has_freed.fetch_or(heap::idle_bytes() > 0, Ordering::SeqCst);
+        if heap::reclaimable_bytes() >= WORTHWHILE_BYTES {
+            // Any turn of a core begins a compaction that is due, but all cores may be asleep.
+            server.submit(Task::new(ShardSet::of(0), |_| ()));
         }
     }
 

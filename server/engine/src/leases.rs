@@ -53,6 +53,11 @@ impl Leases {
         lease.is_some_and(|lease| self.by_lapse.remove(&(lease.lapses_ms, subject)))
     }
 
+    /// The databases that have any.
+    pub fn databases(&self) -> BTreeSet<usize> {
+        self.by_subject.keys().map(|&(db, _)| db).collect()
+    }
+
     pub fn void_database(&mut self, db: usize) {
         self.by_subject.retain(|subject, _| subject.0 != db);
         self.by_lapse.retain(|(_, subject)| subject.0 != db);

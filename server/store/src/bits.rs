@@ -107,7 +107,8 @@ pub fn combine(operator: Operator, first: Text, others: &[Text]) -> Rope {
     let len = others.iter().map(|text| text.len()).fold(first.len(), usize::max);
     let chunk = |start: usize| {
         let end = len.min(start + CHUNK_BYTES);
-        let mut result = piece(first, start..end).to_vec();
+        let mut result = Vec::with_capacity(end - start);
+        result.extend_from_slice(piece(first, start..end));
         result.resize(end - start, 0);
         operator.apply(&mut result, others.iter().map(|&text| piece(text, start..end)));
         result

@@ -7,6 +7,7 @@
 
 #![allow(unsafe_code)]
 
+use std::alloc::{self, Layout};
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
@@ -14,12 +15,12 @@ use std::{mem, slice};
 
 use rondo_resp::number::parse_i64;
 
-use crate::slab::{self, Block, OFFSET_BITS, Slab};
-use crate::{Content, Contents, Rope, Text, Value};
+use crate::heap::{DataScope, Mover, block_bytes};
+use crate::{Content, Contents, Rope, Text, Typed, Value};
 
 const HAS_DEADLINE: u8 = 1;
 const HOLDS_VALUE: u8 = 2;
-/// The entry is too large for a slab page, and its lengths follow the header.
+/// The key is too long for the header, and the lengths follow it.
 const WIDE: u8 = 4;
 /// See [`crate::Keyspace::mark`]. It is no part of the shape, and outlasts any change.
 const MARKED: u8 = 8;
@@ -33,27 +34,12 @@ const EMBEDDED_MAX: usize = 41;
 struct Header {
     flags: u8,
     key_len: u8,
-    body_len: u8,
-    access_low: [u8; 3],
-    /// The offset in its slab page in words, and above that the rest of the access field.
-    shared: u16,
+    body_len: u16,
+    access: u32,
 }
 
 /// The width of an entry's access field.
-pub const ACCESS_BITS: u32 = 24 + u16::BITS - OFFSET_BITS;
-const OFFSET_MASK: u16 = (1 << OFFSET_BITS) - 1;
-
-impl Header {
-    #[inline]
-    fn page_offset(&self) -> u16 {
-        (self.shared & OFFSET_MASK) * WORD as u16
-    }
-
-    #[inline]
-    fn set_page_offset(&mut self, page_offset: u16) {
-        self.shared = self.shared & !OFFSET_MASK | (page_offset / WORD as u16);
-    }
-}
+pub const ACCESS_BITS: u32 = u32::BITS;
 
 const _: () = assert!(size_of::<Header>() == WORD && align_of::<Value>() <= WORD);
 
@@ -74,7 +60,7 @@ impl Shape {
         };
         let flags = flags | if has_deadline { HAS_DEADLINE } else { 0 };
         let narrow = Shape { flags, key_len, body_len };
-        if narrow.bytes() <= slab::SMALL_MAX {
+        if key_len <= u8::MAX.into() && body_len <= u16::MAX.into() {
             return narrow;
         }
         assert!(u32::try_from(key_len | body_len).is_ok(), "an argument is shorter than 4 GiB");
@@ -105,6 +91,26 @@ impl Shape {
     #[inline]
     fn bytes(self) -> usize {
         self.body_offset() + self.body_len
+    }
+
+    #[inline]
+    fn block_bytes(self) -> usize {
+        block_bytes(self.bytes())
+    }
+
+    /// The whole block, so that any shape of the same [`Shape::block_bytes`] can take its place.
+    #[inline]
+    fn layout(self) -> Layout {
+        // SAFETY: the lengths are below 4 GiB, so the size is far from overflowing.
+        unsafe { Layout::from_size_align_unchecked(self.block_bytes(), WORD) }
+    }
+
+    #[inline]
+    fn allocate(self) -> NonNull<u8> {
+        let _data = DataScope::enter();
+        // SAFETY: every shape has a header, so the size is not zero.
+        let start = unsafe { alloc::alloc(self.layout()) };
+        NonNull::new(start).unwrap_or_else(|| alloc::handle_alloc_error(self.layout()))
     }
 }
 
@@ -156,6 +162,12 @@ impl<'a> EntryRef<'a> {
         }
     }
 
+    /// The value, if it is a `T` and not inline.
+    #[inline(always)]
+    pub fn object<T: Typed>(self) -> Option<&'a T> {
+        if let Content::Value(value) = self.content() { T::of(value) } else { None }
+    }
+
     /// The value, if it is a string.
     #[inline(always)]
     pub fn text(self) -> Option<Text<'a>> {
@@ -195,8 +207,7 @@ impl<'a> EntryRef<'a> {
     /// [`ACCESS_BITS`] bits on when or how often the key was used.
     #[inline]
     pub fn access(self) -> u32 {
-        let Header { access_low: [low, middle, high], shared, .. } = *self.header();
-        u32::from_le_bytes([low, middle, high, (shared >> OFFSET_BITS) as u8])
+        self.header().access
     }
 
     /// The name that `OBJECT ENCODING` gives.
@@ -211,11 +222,15 @@ impl<'a> EntryRef<'a> {
 
     /// The bytes that the key and its value take, with a word for their place in the table.
     pub fn memory_bytes(self) -> usize {
+        WORD + self.heap_bytes()
+    }
+
+    pub(crate) fn heap_bytes(self) -> usize {
         let outside = match self.content() {
             Content::Inline(_) => 0,
             Content::Value(value) => value.heap_bytes(),
         };
-        WORD + slab::block_bytes(self.shape().bytes()) + outside
+        self.shape().block_bytes() + outside
     }
 
     #[inline]
@@ -256,37 +271,36 @@ impl Visit<'_> {
     }
 }
 
-/// Sole access to an entry and the slab that it came from. A change may move the entry, so its
-/// owner reads [`EntryMut::address`] afterwards.
+/// Sole access to an entry, and to its owner's sum of the entries' blocks. A change may move the
+/// entry, so its owner reads [`EntryMut::address`] afterwards.
 pub(crate) struct EntryMut<'a> {
     entry: EntryRef<'a>,
-    slab: &'a mut Slab,
+    owner_bytes: &'a mut usize,
 }
 
 impl<'a> EntryMut<'a> {
     /// # Safety
-    /// `address` is that of a live entry from `slab`, which nothing else reaches for `'a`.
+    /// `address` is that of a live entry, which nothing else reaches for `'a`.
     #[inline]
-    pub unsafe fn at(address: usize, slab: &'a mut Slab) -> Self {
+    pub unsafe fn at(address: usize, owner_bytes: &'a mut usize) -> Self {
         // SAFETY: the contract. No view made from this one is held across a change.
-        EntryMut { entry: unsafe { EntryRef::at(address) }, slab }
+        EntryMut { entry: unsafe { EntryRef::at(address) }, owner_bytes }
     }
 
     #[inline]
     pub fn new(
-        slab: &'a mut Slab,
+        owner_bytes: &'a mut usize,
         key: &[u8],
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Self {
         let shape = Shape::new(key.len(), &contents, deadline_ms.is_some());
-        let Block { start, page_offset } = slab.allocate(shape.bytes());
-        let mut new = EntryMut { entry: EntryRef { start, lifetime: PhantomData }, slab };
+        let start = shape.allocate();
+        *owner_bytes += shape.block_bytes();
+        let mut new = EntryMut { entry: EntryRef { start, lifetime: PhantomData }, owner_bytes };
         // SAFETY: the block is fresh and has room for the shape.
         unsafe {
-            let mut header = Header::default();
-            header.set_page_offset(page_offset);
-            start.cast().write(header);
+            start.cast().write(Header::default());
             start
                 .add(shape.key_offset())
                 .as_ptr()
@@ -313,26 +327,23 @@ impl<'a> EntryMut<'a> {
 
     #[inline]
     pub fn set_access(&mut self, access: u32) {
-        let [low, middle, high, top] = access.to_le_bytes();
         // SAFETY: access is sole.
-        let header = unsafe { &mut *self.entry.part::<Header>(0) };
-        header.access_low = [low, middle, high];
-        header.shared = header.shared & OFFSET_MASK | u16::from(top) << OFFSET_BITS;
+        unsafe { (*self.entry.part::<Header>(0)).access = access }
     }
 
-    /// Moves the entry, unchanged, to another block.
-    pub fn shift(&mut self) {
-        let bytes = self.entry.shape().bytes();
-        let old = Block { start: self.entry.start, page_offset: self.entry.header().page_offset() };
-        let new = self.slab.allocate(bytes);
-        // SAFETY: the new block is fresh and as large. Whatever the entry owns moves with its
-        // bytes, and the old block is not used again.
-        unsafe {
-            new.start.copy_from_nonoverlapping(old.start, bytes);
-            new.start.cast::<Header>().as_mut().set_page_offset(new.page_offset);
-            self.slab.free(old, bytes);
+    /// Moves the entry, unchanged, to another block if `mover` wants that.
+    #[inline]
+    pub fn compact(&mut self, mover: &mut Mover) {
+        let (old, shape) = (self.entry.start, self.entry.shape());
+        if mover.takes(self.address(), shape.bytes()) {
+            self.entry.start = shape.allocate();
+            // SAFETY: the new block is fresh and as large. Whatever the entry owns moves with its
+            // bytes, and the old block is not used again.
+            unsafe {
+                self.entry.start.copy_from_nonoverlapping(old, shape.bytes());
+                alloc::dealloc(old.as_ptr(), shape.layout());
+            }
         }
-        self.entry.start = new.start;
     }
 
     #[inline]
@@ -347,9 +358,7 @@ impl<'a> EntryMut<'a> {
     pub fn replace(&mut self, contents: Contents, deadline_ms: Option<u64>) -> Option<Value> {
         let old = self.entry.shape();
         let new = Shape::new(old.key_len, &contents, deadline_ms.is_some());
-        if new.key_offset() != old.key_offset()
-            || slab::block_bytes(new.bytes()) != slab::block_bytes(old.bytes())
-        {
+        if new.key_offset() != old.key_offset() || new.block_bytes() != old.block_bytes() {
             return self.relocate(contents, deadline_ms);
         }
         // SAFETY: the old value is moved out and then overwritten. The new shape has the same
@@ -399,12 +408,12 @@ impl<'a> EntryMut<'a> {
     /// Frees the entry and gives back its value, unless that was inline.
     #[inline]
     pub fn release(self) -> Option<Value> {
-        let block =
-            Block { start: self.entry.start, page_offset: self.entry.header().page_offset() };
-        // SAFETY: the entry came from this slab with this size, and is consumed here.
+        let layout = self.entry.shape().layout();
+        *self.owner_bytes -= layout.size();
+        // SAFETY: the entry was allocated with this layout, and is consumed here.
         unsafe {
             let value = self.value().map(|value| value.read());
-            self.slab.free(block, self.entry.shape().bytes());
+            alloc::dealloc(self.entry.start.as_ptr(), layout);
             value
         }
     }
@@ -412,10 +421,11 @@ impl<'a> EntryMut<'a> {
     /// Builds a new entry before it frees the old one, so `contents` may lie in the old one.
     fn relocate(&mut self, contents: Contents, deadline_ms: Option<u64>) -> Option<Value> {
         let old = self.entry;
-        self.entry.start = EntryMut::new(self.slab, old.key(), contents, deadline_ms).entry.start;
+        self.entry.start =
+            EntryMut::new(self.owner_bytes, old.key(), contents, deadline_ms).entry.start;
         self.set_access(old.access());
         self.set_marked(old.is_marked());
-        EntryMut { entry: old, slab: self.slab }.release()
+        EntryMut { entry: old, owner_bytes: self.owner_bytes }.release()
     }
 
     #[inline]
@@ -424,7 +434,7 @@ impl<'a> EntryMut<'a> {
         shape.has(HOLDS_VALUE).then(|| self.entry.part(shape.body_offset()))
     }
 
-    /// Writes all but the key, the mark, the access field and the page offset.
+    /// Writes all but the key, the mark and the access field.
     ///
     /// # Safety
     /// `shape` was made from these arguments and fits the block, and `contents` lies elsewhere.
@@ -438,7 +448,7 @@ impl<'a> EntryMut<'a> {
             if shape.has(WIDE) {
                 *entry.part(WORD) = [shape.key_len as u32, shape.body_len as u32];
             } else {
-                (header.key_len, header.body_len) = (shape.key_len as u8, shape.body_len as u8);
+                (header.key_len, header.body_len) = (shape.key_len as u8, shape.body_len as u16);
             }
             if let Some(deadline_ms) = deadline_ms {
                 *entry.part(shape.deadline_offset()) = deadline_ms;

@@ -50,6 +50,7 @@ impl Groups {
     }
 
     /// An estimate, for lists that have room to grow by a quarter.
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.groups.capacity() * size_of::<Group>() + self.len * size_of::<Fingerprint>() * 5 / 4
     }

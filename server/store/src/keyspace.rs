@@ -1,57 +1,47 @@
-//! One database's keys on one shard: the table, and the index of what expires when.
-
-use std::collections::BTreeSet;
+//! One database's keys on one shard: the table, and sums over its entries.
 
 use crate::groups::{Grouping, Groups};
-use crate::slab::COMPACTABLE_BYTES;
+use crate::heap::Mover;
 use crate::table::Table;
-use crate::{Contents, EntryRef, KeyHash, Lines, Slot, Value, Visit};
+use crate::{
+    CompactionCursor, Contents, EntryRef, KeyHash, Lines, Object, Slot, Typed, Value, Visit,
+};
 
 /// It has no clock: an entry stays, due or not, until it is removed.
 pub struct Keyspace {
     table: Table,
-    /// The due time of every entry that has one. It names entries by hash, because they move.
-    due: BTreeSet<(u64, KeyHash)>,
+    /// The memory that values hold outside their entries.
+    value_bytes: usize,
     deadline_count: usize,
     deadline_sum_ms: u128,
-    has_held_value: bool,
     groups: Option<Box<Groups>>,
 }
 
-/// An entry's times, as the index and the totals know them.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Times {
-    deadline_ms: Option<u64>,
-    due_ms: Option<u64>,
+/// Is shown each sampled entry, and a way to its hash, which few of them need.
+pub trait Sampler: FnMut(EntryRef, &dyn Fn() -> KeyHash) {}
+
+impl<F: FnMut(EntryRef, &dyn Fn() -> KeyHash)> Sampler for F {}
+
+/// What a keyspace knew of a value when it was opened for changes.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Opened {
+    bytes: usize,
+    next_deadline_ms: Option<u64>,
 }
 
-impl Times {
+impl Opened {
     #[inline(always)]
-    fn of(entry: EntryRef) -> Times {
-        Times { deadline_ms: entry.deadline_ms(), due_ms: entry.due_ms() }
-    }
-
-    #[inline(always)]
-    fn of_new(contents: &Contents, deadline_ms: Option<u64>) -> Times {
-        Times { deadline_ms, due_ms: contents.due_ms(deadline_ms) }
+    fn of(object: &impl Object) -> Opened {
+        Opened { bytes: object.heap_bytes(), next_deadline_ms: object.next_deadline_ms() }
     }
 }
-
-/// Where sampling goes on in the index of deadlines.
-#[derive(Clone, Copy, Default)]
-pub struct Sweep((u64, KeyHash));
 
 impl Keyspace {
     /// Allocates nothing.
     pub fn new(seed: u64) -> Self {
-        Keyspace {
-            table: Table::new(seed),
-            due: BTreeSet::new(),
-            deadline_count: 0,
-            deadline_sum_ms: 0,
-            has_held_value: false,
-            groups: None,
-        }
+        let table = Table::new(seed);
+        Keyspace { table, value_bytes: 0, deadline_count: 0, deadline_sum_ms: 0, groups: None }
     }
 
     /// One that can count and list the keys of each group.
@@ -78,48 +68,36 @@ impl Keyspace {
         self.deadline_sum_ms
     }
 
-    /// In the units of [`crate::Object::drop_cost`]. Values change without the keyspace's
-    /// knowledge, so one that may hold any is taken to be large.
+    /// In the units of [`crate::Object::drop_cost`], taking values to be made of the smallest blocks.
     pub fn drop_cost(&self) -> usize {
-        const UNKNOWN: usize = 1 << 30;
-        let values = if self.has_held_value && !self.is_empty() { UNKNOWN } else { 0 };
-        self.len() + self.heap_bytes() / 4096 + values
+        self.len() + self.table.heap_bytes() / 4096 + self.value_bytes / 16
     }
 
-    /// The bytes of the table and its entries, without what their values hold outside them.
+    /// The memory of the entries, their values, the table and its indexes.
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.table.heap_bytes()
+        self.table.heap_bytes() + self.value_bytes + self.group_index_bytes()
     }
 
-    /// The part of [`Keyspace::heap_bytes`] that is not entries.
-    pub fn bucket_bytes(&self) -> usize {
-        self.table.bucket_bytes()
+    /// What [`Keyspace::heap_bytes`] must be, from a visit to every entry.
+    pub fn recount_bytes(&self) -> usize {
+        self.table.recount_bytes() + self.group_index_bytes()
     }
 
-    pub fn group_index_bytes(&self) -> usize {
-        self.groups.as_ref().map_or(0, |groups| groups.heap_bytes())
+    /// The memory that it takes to find entries by key or group, and that to find those that are due.
+    pub fn overhead_bytes(&self) -> (usize, usize) {
+        let (bucket_bytes, bound_bytes) = self.table.overhead_bytes();
+        (bucket_bytes + self.group_index_bytes(), bound_bytes)
     }
 
-    /// An estimate, for nodes that are two thirds full.
-    pub fn due_index_bytes(&self) -> usize {
-        self.due.len() * size_of::<(u64, KeyHash)>() * 3 / 2
-    }
-
-    /// The part of [`Keyspace::heap_bytes`] that is free for new entries of the sizes it has held.
-    #[inline]
-    pub fn slack_bytes(&self) -> usize {
-        self.table.slack_bytes()
-    }
-
-    /// Whether [`Keyspace::compact`] is worth its time. It then has something to do.
-    #[inline]
-    pub fn is_fragmented(&self) -> bool {
-        self.slack_bytes() > COMPACTABLE_BYTES.max(self.heap_bytes() / 16)
-    }
-
-    /// Frees one page of slack, if it can, and returns how many entries it moved. Slots stay.
-    pub fn compact(&mut self) -> Option<usize> {
-        self.table.compact()
+    /// Shows all blocks to `mover` until that is spent, and returns where to go on unless it is
+    /// done. Slots stay.
+    pub fn compact(
+        &mut self,
+        mover: &mut Mover,
+        cursor: CompactionCursor,
+    ) -> Option<CompactionCursor> {
+        self.table.compact(mover, cursor, self.value_bytes > 0)
     }
 
     #[inline]
@@ -165,7 +143,6 @@ impl Keyspace {
         self.table.entry(slot)
     }
 
-    /// Keeps the low [`crate::ACCESS_BITS`] bits.
     #[inline]
     pub fn set_access(&mut self, slot: Slot, access: u32) {
         self.table.set_access(slot, access);
@@ -186,12 +163,13 @@ impl Keyspace {
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Slot {
-        let (new, contents) = (Times::of_new(&contents, deadline_ms), self.admit(contents));
+        let (due_ms, contents) = (contents.due_ms(deadline_ms), self.admit(contents));
         if let Some(groups) = &mut self.groups {
             groups.add(key, hash.fingerprint());
         }
         let slot = self.table.insert(hash, key, contents, deadline_ms);
-        self.retime(hash, Times::default(), new);
+        self.recount_deadlines(None, deadline_ms);
+        self.follow_due(slot, None, due_ms);
         slot
     }
 
@@ -203,56 +181,70 @@ impl Keyspace {
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Option<Value> {
-        let (new, contents) = (Times::of_new(&contents, deadline_ms), self.admit(contents));
-        let (_, (old, value)) = self
+        let (due_ms, contents) = (contents.due_ms(deadline_ms), self.admit(contents));
+        let (_, (old_ms, value)) = self
             .table
-            .edit(slot, |entry| (Times::of(entry.view()), entry.replace(contents, deadline_ms)));
-        self.retime(slot.hash(), old, new);
-        value
+            .edit(slot, |entry| (entry.view().deadline_ms(), entry.replace(contents, deadline_ms)));
+        self.recount_deadlines(old_ms, deadline_ms);
+        self.follow_due(slot, old_ms, due_ms);
+        self.dismiss(value)
     }
 
     pub fn set_deadline(&mut self, slot: Slot, deadline_ms: Option<u64>) {
-        let old = self.times(slot);
+        let old_ms = self.entry(slot).deadline_ms();
         self.table.set_deadline(slot, deadline_ms);
-        self.retime(slot.hash(), old, self.times(slot));
+        self.recount_deadlines(old_ms, deadline_ms);
+        self.follow_due(slot, old_ms, deadline_ms);
     }
 
     /// Gives back the value, unless that was inline.
     #[inline]
     pub fn remove(&mut self, slot: Slot) -> Option<Value> {
-        let old = self.times(slot);
+        self.recount_deadlines(self.entry(slot).deadline_ms(), None);
         if let Some(groups) = &mut self.groups {
             groups.remove(self.table.entry(slot).key(), slot.hash().fingerprint());
         }
         let value = self.table.remove(slot);
-        self.retime(slot.hash(), old, Times::default());
-        value
+        self.dismiss(value)
     }
 
-    /// Turns an inline string into a rope first. If the change may move the entry's due time,
-    /// [`Keyspace::reindex`] must follow before the entry is changed again or removed.
+    /// Prepares a `T` for [`Keyspace::value_mut`], and so turns an inline string into a rope.
+    /// [`Keyspace::close`] must follow, before any other change to the keyspace.
+    #[inline(always)]
+    pub fn open<T: Typed>(&mut self, slot: Slot) -> Opened {
+        self.entry(slot).object::<T>().map(Opened::of).unwrap_or_else(|| {
+            self.table.edit(slot, |entry| entry.unpack());
+            Opened { bytes: 0, next_deadline_ms: None }
+        })
+    }
+
+    /// The value of an entry that is open.
     #[inline(always)]
     pub fn value_mut(&mut self, slot: Slot) -> &mut Value {
-        self.has_held_value = true;
-        self.table.value_mut(slot)
+        self.table.value_mut(slot).expect("an open entry holds a value")
     }
 
-    /// `old_due_ms` is the entry's due time from before its value was changed.
+    /// Takes note of the changes to an open entry. Returns whether its value is spent, and the
+    /// earliest deadline of its elements.
+    #[inline(always)]
+    pub fn close<T: Typed>(&mut self, slot: Slot, old: Opened) -> (bool, Option<u64>) {
+        let object = self.entry(slot).object::<T>().expect("an open entry keeps its type");
+        let (new, is_spent) = (Opened::of(object), object.is_spent());
+        self.value_bytes = self.value_bytes + new.bytes - old.bytes;
+        self.follow_due(slot, old.next_deadline_ms, new.next_deadline_ms);
+        (is_spent, new.next_deadline_ms)
+    }
+
+    /// No entry is due before this. [`Keyspace::first_due`] raises it to the truth.
     #[inline]
-    pub fn reindex(&mut self, slot: Slot, old_due_ms: Option<u64>) {
-        let new = self.times(slot);
-        self.retime(slot.hash(), Times { due_ms: old_due_ms, ..new }, new);
+    pub fn due_bound_ms(&self) -> Option<u64> {
+        self.table.due_bound_ms()
     }
 
-    #[inline]
-    pub fn next_due_ms(&self) -> Option<u64> {
-        self.due.first().map(|&(due_ms, _)| due_ms)
-    }
-
-    /// The entry that is due first, if that is before `now_ms`.
-    pub fn first_due(&self, now_ms: u64) -> Option<Slot> {
-        let &(due_ms, hash) = self.due.first().filter(|(due_ms, _)| *due_ms < now_ms)?;
-        self.find_due(due_ms, hash)
+    /// The entry that is due first. Deadlines that were extended or removed have left bounds that
+    /// are too low. Each takes one of `effort`, and the search gives up when there is none left.
+    pub fn first_due(&mut self, effort: &mut usize) -> Option<Slot> {
+        self.table.first_due(effort)
     }
 
     /// Visits about one bucket's entries and gives the next cursor; 0 starts and ends a scan.
@@ -303,82 +295,81 @@ impl Keyspace {
     }
 
     /// Visits about `wanted` entries, at far less than the cost of as many random ones.
-    pub fn sample(&self, wanted: usize, rng: &mut fastrand::Rng, visit: impl FnMut(EntryRef)) {
-        self.table.sample(wanted, rng, visit);
+    pub fn sample(&self, wanted: usize, rng: &mut fastrand::Rng, mut visit: impl Sampler) {
+        self.table.sample(wanted, rng, |entry| visit(entry, &|| self.hash(entry.key())));
     }
 
     /// The same among the entries that have a deadline. If those are too rare to be found in the
-    /// table, it strides through their index.
+    /// table, it goes by the bounds.
     pub fn sample_expiring(
-        &self,
+        &mut self,
         wanted: usize,
-        sweep: &mut Sweep,
         rng: &mut fastrand::Rng,
-        mut visit: impl FnMut(EntryRef),
+        mut visit: impl Sampler,
     ) {
         const RARITY_MAX: usize = 16;
-        const STRIDE_MAX: usize = 64;
-        let mut visit = |entry: EntryRef| _ = entry.deadline_ms().inspect(|_| visit(entry));
+        let mut visit = |entry: EntryRef, hash: &dyn Fn() -> KeyHash| {
+            entry.deadline_ms().inspect(|_| visit(entry, hash));
+        };
         let rarity = self.len().div_ceil(self.deadline_count.max(1));
         if rarity <= RARITY_MAX {
-            return self.table.sample(wanted * rarity, rng, visit);
+            return self.sample(wanted * rarity, rng, visit);
         }
-        let stride = (self.due.len() / wanted.max(1)).min(STRIDE_MAX);
-        let mut items = self.due.range(sweep.0..).chain(self.due.range(..sweep.0));
         for _ in 0..wanted {
-            let Some(&(due_ms, hash)) = items.nth(rng.usize(..=stride)) else { return };
-            *sweep = Sweep((due_ms, hash));
-            self.find_due(due_ms, hash).into_iter().for_each(|slot| visit(self.entry(slot)));
+            self.table.visit_random_due(rng, |slot, entry| visit(entry, &|| slot.hash()));
         }
     }
 
-    /// Visits those of the `count` entries due first that have a deadline, and tells if any has.
-    pub fn first_expiring(&self, count: usize, visit: impl FnMut(EntryRef)) -> bool {
-        let slots = self.due.iter().take(count).filter_map(|&(ms, hash)| self.find_due(ms, hash));
-        let entries = slots.map(|slot| self.entry(slot));
-        entries.filter(|entry| entry.deadline_ms().is_some()).map(visit).count() > 0
+    /// Visits those of the `count` entries due first that have a deadline, and some that are due
+    /// later. Tells whether it has visited any.
+    pub fn first_expiring(&mut self, count: usize, mut visit: impl Sampler) -> bool {
+        const EFFORT_PER_ENTRY: usize = 16;
+        let mut has_visited = false;
+        self.table.visit_first_due(count, count * EFFORT_PER_ENTRY, |slot, entry| {
+            if entry.deadline_ms().is_some() {
+                has_visited = true;
+                visit(entry, &|| slot.hash());
+            }
+        });
+        has_visited
+    }
+
+    #[inline]
+    fn group_index_bytes(&self) -> usize {
+        self.groups.as_ref().map_or(0, |groups| groups.heap_bytes())
     }
 
     #[inline(always)]
     fn admit<'a>(&mut self, contents: Contents<'a>) -> Contents<'a> {
         let contents = contents.settled();
-        self.has_held_value |= matches!(contents, Contents::Value(_));
+        if let Contents::Value(value) = &contents {
+            self.value_bytes += value.heap_bytes();
+        }
         contents
     }
 
-    #[inline]
-    fn times(&self, slot: Slot) -> Times {
-        Times::of(self.entry(slot))
+    #[inline(always)]
+    fn dismiss(&mut self, value: Option<Value>) -> Option<Value> {
+        value.inspect(|value| self.value_bytes -= value.heap_bytes())
     }
 
-    /// Follows a change that the table already shows.
-    #[inline]
-    fn retime(&mut self, hash: KeyHash, old: Times, new: Times) {
-        if old != new {
-            self.recount(old.deadline_ms, new.deadline_ms);
-            self.move_due(hash, old.due_ms, new.due_ms);
+    /// The entry's bound is known to be no higher than `covered_ms`.
+    #[inline(always)]
+    fn follow_due(&mut self, slot: Slot, covered_ms: Option<u64>, due_ms: Option<u64>) {
+        if let Some(due_ms) = due_ms
+            && covered_ms.is_none_or(|covered_ms| due_ms < covered_ms)
+        {
+            self.table.note_due(slot, due_ms);
         }
     }
 
-    fn recount(&mut self, old_ms: Option<u64>, new_ms: Option<u64>) {
-        self.deadline_count += usize::from(new_ms.is_some());
-        self.deadline_count -= usize::from(old_ms.is_some());
-        self.deadline_sum_ms += u128::from(new_ms.unwrap_or(0));
-        self.deadline_sum_ms -= u128::from(old_ms.unwrap_or(0));
-    }
-
-    fn move_due(&mut self, hash: KeyHash, old_ms: Option<u64>, new_ms: Option<u64>) {
-        // Keys with the same hash and due time share an item, which goes with the last of them.
-        if let Some(old_ms) = old_ms.filter(|&old_ms| self.find_due(old_ms, hash).is_none()) {
-            self.due.remove(&(old_ms, hash));
+    #[inline(always)]
+    fn recount_deadlines(&mut self, old_ms: Option<u64>, new_ms: Option<u64>) {
+        if old_ms.or(new_ms).is_some() {
+            self.deadline_count += usize::from(new_ms.is_some());
+            self.deadline_count -= usize::from(old_ms.is_some());
+            self.deadline_sum_ms += u128::from(new_ms.unwrap_or(0));
+            self.deadline_sum_ms -= u128::from(old_ms.unwrap_or(0));
         }
-        if let Some(new_ms) = new_ms {
-            self.due.insert((new_ms, hash));
-        }
-    }
-
-    fn find_due(&self, due_ms: u64, hash: KeyHash) -> Option<Slot> {
-        self.table
-            .find(hash, |entry| entry.due_ms() == Some(due_ms) && self.hash(entry.key()) == hash)
     }
 }

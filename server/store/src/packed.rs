@@ -7,9 +7,14 @@
 
 use std::ops::Range;
 
+use crate::heap::{DataScope, Mover, block_bytes};
 use crate::varint;
 
 const HEADER_BYTES: usize = 5;
+/// The bounds on a collection that stays packed although Redis would make it a hash table for the
+/// length of an element. Within them a search or a change takes well under a microsecond.
+const LONG_MAX_LEN: usize = 128;
+const LONG_MAX_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Packed(Box<[u8]>);
@@ -35,8 +40,21 @@ impl Packed {
         self.body().len()
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.0.len()
+        block_bytes(self.0.len())
+    }
+
+    #[inline]
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.slice(&mut self.0);
+    }
+
+    /// Whether a collection with long elements can stay packed, if it takes one more item of
+    /// `stride` elements and `added_bytes`.
+    #[inline]
+    pub fn has_room_for_long(&self, stride: usize, added_bytes: usize) -> bool {
+        self.len() < LONG_MAX_LEN * stride && self.end() + added_bytes <= LONG_MAX_BYTES
     }
 
     /// A byte whose meaning is up to the owner; zero at first.
@@ -46,6 +64,7 @@ impl Packed {
     }
 
     pub fn set_flags(&mut self, flags: u8) {
+        let _data = DataScope::enter();
         match self.0.first_mut() {
             Some(byte) => *byte = flags,
             None if flags == 0 => {}
@@ -151,6 +170,7 @@ impl Packed {
 
     /// Makes the bytes at `span` into `new_bytes` bytes of any value, and returns those.
     fn resize_span(&mut self, span: Range<usize>, new_bytes: usize) -> &mut [u8] {
+        let _data = DataScope::enter();
         let start = HEADER_BYTES + span.start;
         if span.len() != new_bytes || self.0.is_empty() {
             let tail = HEADER_BYTES + span.end..HEADER_BYTES + self.end();
@@ -177,7 +197,7 @@ impl<T: AsRef<[u8]>> FromIterator<T> for Packed {
             bytes.extend_from_slice(element.as_ref());
             len += 1;
         }
-        // A copy, since an allocator may keep the whole block when asked to shrink it.
+        let _data = DataScope::enter();
         let mut packed = Packed(bytes[..].into());
         packed.set_len(len);
         packed

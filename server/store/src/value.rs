@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use crate::heap::{DataScope, Mover};
 use crate::{Bloom, Hash, List, Rope, Set, SortedSet, Stream};
 
 /// What every data type tells the table and the engine about itself.
@@ -14,8 +15,13 @@ pub trait Object: Clone + Default + Send + Sync {
     /// Whether the key should go, because its last element has. Strings and streams never do.
     fn is_spent(&self) -> bool;
 
-    /// Heap bytes held, in time proportional to the number of chunks at most.
+    /// The memory of the blocks that it holds, in constant time. What it shares with a clone counts
+    /// in both.
     fn heap_bytes(&self) -> usize;
+
+    /// Shows its blocks to `mover`, from `cursor` on, and returns where to go on unless it is done.
+    /// The first cursor is 0. Any cursor is safe, so the value may change between two calls.
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64>;
 
     /// The cost of dropping this, in constant time: about one for each small allocation, and one
     /// more for each 4 KiB.
@@ -39,9 +45,17 @@ pub trait Typed: Object + Into<Value> {
 macro_rules! values {
     ($($variant:ident($type:ty) = $name:literal,)*) => {
         /// Any value but a short string, which lies in its entry.
-        #[derive(Clone)]
         pub enum Value {
             $($variant($type),)*
+        }
+
+        impl Clone for Value {
+            fn clone(&self) -> Value {
+                let _data = DataScope::enter();
+                match self {
+                    $(Value::$variant(object) => Value::$variant(object.clone()),)*
+                }
+            }
         }
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +105,12 @@ macro_rules! values {
             pub fn heap_bytes(&self) -> usize {
                 match self {
                     $(Value::$variant(object) => object.heap_bytes(),)*
+                }
+            }
+
+            pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+                match self {
+                    $(Value::$variant(object) => object.compact(mover, cursor),)*
                 }
             }
 

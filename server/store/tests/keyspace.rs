@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use rondo_store::hash::Field;
-use rondo_store::{ACCESS_BITS, CURSOR_BITS, Content, Contents, EntryRef, Hash, INLINE_MAX};
-use rondo_store::{Keyspace, Limits, Rope, Slot, Value};
+use rondo_store::heap::Mover;
+use rondo_store::{CURSOR_BITS, Content, Contents, EntryRef, Hash, INLINE_MAX};
+use rondo_store::{Keyspace, Limits, Rope, Slot, Typed, Value};
 
 /// What a key should hold. With a field deadline, it is a hash with `text` in its one field.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +21,7 @@ type Model = BTreeMap<Vec<u8>, Expected>;
 
 impl Expected {
     fn random(random: &mut Rng) -> Self {
-        // Around the sizes at which an entry leaves the slab, and a string leaves its entry.
+        // Around the sizes at which a length outgrows a byte, and a string leaves its entry.
         let len = match random.u8(..50) {
             0 => random.usize(INLINE_MAX - 1..INLINE_MAX + 3),
             1..15 => random.usize(200..330),
@@ -81,6 +82,12 @@ fn remove(keys: &mut Keyspace, key: &[u8]) {
     keys.remove(find(keys, key).unwrap());
 }
 
+fn edit<T: Typed>(keys: &mut Keyspace, slot: Slot, change: impl FnOnce(&mut T)) {
+    let opened = keys.open::<T>(slot);
+    change(T::of_mut(keys.value_mut(slot)).unwrap());
+    keys.close::<T>(slot, opened);
+}
+
 /// Changes a key that is there. Its slot must stay good.
 fn change(keys: &mut Keyspace, slot: Slot, expected: &mut Expected, random: &mut Rng) {
     match random.u8(..4) {
@@ -95,24 +102,16 @@ fn change(keys: &mut Keyspace, slot: Slot, expected: &mut Expected, random: &mut
             keys.set_deadline(slot, expected.deadline_ms);
         }
         2 => {
-            let access = random.u32(..);
-            expected.access = access & ((1 << ACCESS_BITS) - 1);
-            keys.set_access(slot, access);
+            expected.access = random.u32(..);
+            keys.set_access(slot, expected.access);
+        }
+        _ if expected.field_deadline_ms.is_some() => {
+            expected.field_deadline_ms = Some(random.u64(..50));
+            edit(keys, slot, |hash: &mut Hash| hash.set_deadline(b"f", expected.field_deadline_ms));
         }
         _ => {
-            let old_due_ms = expected.due_ms();
-            match keys.value_mut(slot) {
-                Value::Hash(hash) => {
-                    expected.field_deadline_ms = Some(random.u64(..50));
-                    hash.set_deadline(b"f", expected.field_deadline_ms);
-                }
-                Value::String(rope) => {
-                    expected.text.push(b'+');
-                    rope.append(b"+");
-                }
-                _ => panic!("only strings and hashes were stored"),
-            }
-            keys.reindex(slot, old_due_ms);
+            expected.text.push(b'+');
+            edit(keys, slot, |rope: &mut Rope| rope.append(b"+"));
         }
     }
     assert_eq!(&Expected::of(keys.entry(slot)), expected);
@@ -125,13 +124,20 @@ fn assert_same(keys: &Keyspace, model: &Model) {
     let deadlines = || model.values().filter_map(|expected| expected.deadline_ms);
     assert_eq!(keys.deadline_count(), deadlines().count());
     assert_eq!(keys.deadline_sum_ms(), deadlines().map(u128::from).sum());
-    assert_eq!(keys.next_due_ms(), model.values().filter_map(Expected::due_ms).min());
+    assert_eq!(keys.heap_bytes(), keys.recount_bytes());
+    let mut due_times = model.values().filter_map(Expected::due_ms);
+    assert!(due_times.all(|due_ms| keys.due_bound_ms().is_some_and(|bound| bound <= due_ms)));
 }
 
 /// Removes all that is due, which must come in order of time and never early.
 fn expire(keys: &mut Keyspace, model: &mut Model, now_ms: u64) {
     let mut latest_ms = 0;
-    while let Some(slot) = keys.first_due(now_ms) {
+    while keys.due_bound_ms().is_some_and(|bound_ms| bound_ms < now_ms) {
+        let Some(slot) = keys.first_due(&mut 3) else { continue };
+        if keys.entry(slot).due_ms() >= Some(now_ms) {
+            assert!(keys.due_bound_ms() >= Some(now_ms));
+            break;
+        }
         let due_ms = model.remove(keys.entry(slot).key()).unwrap().due_ms().unwrap();
         assert!((latest_ms..now_ms).contains(&due_ms));
         latest_ms = due_ms;
@@ -145,8 +151,13 @@ fn random_changes_agree_with_a_standard_map() {
     for (seed, key_count) in [(1, 20), (2, 500), (3, 9000)] {
         let (mut random, mut keys, mut model) =
             (Rng::with_seed(seed), Keyspace::new(seed), Model::new());
+        let mut cursor = Default::default();
         for is_growing in [true, false, true, false] {
             for _ in 0..2000 + 2 * key_count {
+                if random.u8(..20) == 0 {
+                    cursor =
+                        keys.compact(&mut Mover::of_everything(90), cursor).unwrap_or_default();
+                }
                 let key = key(random.usize(..key_count));
                 let (slot, adds) = (find(&keys, &key), is_growing == (random.u8(..10) > 0));
                 assert_eq!(slot.is_some(), model.contains_key(&key));
@@ -222,9 +233,47 @@ fn an_emptied_table_gives_its_memory_back() {
     numbers.iter().for_each(|&number| add(&mut keys, &key(number)));
     assert!(keys.heap_bytes() > 1 << 20);
     Rng::with_seed(1).shuffle(&mut numbers);
-    numbers.iter().for_each(|&number| remove(&mut keys, &key(number)));
-    // One segment and one spare page stay.
-    assert!(keys.heap_bytes() < 34 * 1024, "{} bytes are left", keys.heap_bytes());
+    numbers[3..].iter().for_each(|&number| remove(&mut keys, &key(number)));
+    assert!(keys.heap_bytes() < 1200, "{} bytes are left", keys.heap_bytes());
+    numbers[..3].iter().for_each(|&number| remove(&mut keys, &key(number)));
+    assert_eq!(keys.heap_bytes(), 0);
+}
+
+/// Of 20,000 keys, one in `rarity` is due just after its number. As many others had an early one.
+fn with_deadlines(rarity: usize) -> Keyspace {
+    let mut keys = Keyspace::new(1);
+    for number in 0..20_000 {
+        add(&mut keys, &key(number));
+        let slot = find(&keys, &key(number)).unwrap();
+        keys.set_deadline(slot, (number % rarity < 2).then_some(0));
+        keys.set_deadline(slot, number.is_multiple_of(rarity).then_some(number as u64 + 1));
+    }
+    keys
+}
+
+#[test]
+fn sampling_finds_every_one_of_a_few_keys_with_a_deadline() {
+    let (mut keys, mut random, mut seen) =
+        (with_deadlines(500), Rng::with_seed(1), BTreeSet::new());
+    for _ in 0..100 {
+        keys.sample_expiring(10, &mut random, |entry: EntryRef, _: &dyn Fn() -> _| {
+            seen.insert(entry.deadline_ms().unwrap());
+        });
+    }
+    assert_eq!(seen, (1..20_000).step_by(500).collect());
+}
+
+#[test]
+fn the_keys_that_expire_first_are_found_and_stay_due() {
+    let mut keys = with_deadlines(3);
+    keys.first_due(&mut { usize::MAX });
+    for _ in 0..2 {
+        let mut seen = BTreeSet::new();
+        assert!(keys.first_expiring(8, |entry: EntryRef, _: &dyn Fn() -> _| {
+            seen.insert(entry.deadline_ms().unwrap());
+        }));
+        assert!(seen.into_iter().take(8).eq((1..24).step_by(3)));
+    }
 }
 
 #[test]

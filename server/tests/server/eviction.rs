@@ -6,22 +6,28 @@ use rondo_testkit::{Client, Frame, Server, wait_until};
 
 use crate::{BINARY, check_transcript, with_client, with_server};
 
-const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
+pub const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
 const VALUE_BYTES: usize = 1000;
 
 pub fn number(client: &mut Client, field: &str) -> usize {
     client.info(field).parse().unwrap()
 }
 
+/// What the limit bounds.
+pub fn counted_bytes(client: &mut Client) -> usize {
+    let info = client.call("INFO memory").text();
+    let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.parse::<usize>().ok());
+    field("used_memory:").unwrap() - field("mem_not_counted_for_evict:").unwrap()
+}
+
 /// Returns the limit.
-fn limit(client: &mut Client, room_bytes: isize, policy: &str) -> usize {
-    wait_until(|| number(client, "lazyfree_pending_objects") == 0);
-    let bytes = number(client, "used_memory").strict_add_signed(room_bytes);
+pub fn limit(client: &mut Client, room_bytes: isize, policy: &str) -> usize {
+    let bytes = counted_bytes(client).strict_add_signed(room_bytes);
     client.check(&format!("CONFIG SET maxmemory {bytes} maxmemory-policy {policy}"), "+OK");
     bytes
 }
 
-/// Runs a command for each number, in short pipelines that leave no large buffers behind.
+/// Runs a command for each number, in short pipelines.
 pub fn for_each(
     client: &mut Client,
     numbers: Range<usize>,
@@ -31,7 +37,7 @@ pub fn for_each(
     numbers.chunks(20).flat_map(|chunk| client.pipeline(chunk.iter().map(|&n| line(n)))).collect()
 }
 
-fn fill(client: &mut Client, prefix: &str, numbers: Range<usize>, options: &str) {
+pub fn fill(client: &mut Client, prefix: &str, numbers: Range<usize>, options: &str) {
     let value = "v".repeat(VALUE_BYTES);
     let replies = for_each(client, numbers, |n| format!("SET {prefix}{n} {value} {options}"));
     replies.iter().for_each(|reply| assert_eq!(reply.to_string(), "+OK"));
@@ -59,7 +65,7 @@ fn every_policy_keeps_the_limit_and_its_scope() {
                 fill(client, "kept", 0..200, "");
                 let limit_bytes = limit(client, 500_000, &format!("{scope}-{basis}"));
                 fill(client, "key", 0..1500, "EX 1000");
-                wait_until(|| number(client, "used_memory") <= limit_bytes + 4096);
+                wait_until(|| counted_bytes(client) <= limit_bytes + 4096);
                 client.check("CONFIG SET maxmemory 0", "+OK");
                 let key_count = client.call("DBSIZE").integer() as usize;
                 assert!(key_count > 300, "{scope}-{basis} left {key_count} keys");
@@ -91,7 +97,7 @@ fn each_basis_spares_the_keys_that_it_values() {
             let seconds = if action.starts_with("EXPIRE") { "9000" } else { "" };
             for_each(client, 0..200, |n| format!("{action}{n} {seconds}"));
             let limit_bytes = limit(client, -600_000, policy);
-            wait_until(|| number(client, "used_memory") <= limit_bytes + 4096);
+            wait_until(|| counted_bytes(client) <= limit_bytes + 4096);
             let count = survivors(client, "old", 0..200);
             assert!(if are_spared { count > 190 } else { count < 130 }, "{policy}: {count}");
         }
@@ -209,11 +215,11 @@ fn memory_that_waits_to_be_freed_causes_no_further_eviction() {
 #[test]
 fn pages_of_small_keys_are_given_back_when_values_grow() {
     with_client(|client| {
-        let limit_bytes = limit(client, 12_000_000, "allkeys-random");
+        limit(client, 12_000_000, "allkeys-random");
         let pairs = |n| (0..50).map(|m| format!(" {{a}}{n}:{m} {n:0>200}")).collect::<String>();
         for_each(client, 0..1000, |n| format!("MSET{}", pairs(n)));
         fill(client, "{a}large", 0..8000, "");
-        wait_until(|| number(client, "allocator_allocated") < limit_bytes + 1_500_000);
+        wait_until(|| number(client, "allocator_frag_bytes") < 1_500_000);
         let kept = for_each(client, 0..1000, |n| format!("GET {{a}}{n}:7"));
         let kept: Vec<_> =
             kept.iter().enumerate().filter(|(_, got)| **got != Frame::Null).collect();

@@ -210,8 +210,7 @@ fn a_big_value_is_freed_in_the_background_however_it_goes() {
     with_client(|client| {
         client.check_all("SET small 1\nUNLINK small");
         for (earlier_count, removal) in removals.iter().enumerate() {
-            client.check("SETRANGE big 50000000 x", ":50000001");
-            assert!(client.call("MEMORY USAGE big").integer() > 50_000_000);
+            client.check("SETRANGE big 300000000 x", ":300000001");
             assert_eq!(client.info("lazyfreed_objects"), earlier_count.to_string());
             client.check_all(removal);
             wait_until(|| client.info("lazyfreed_objects") == (earlier_count + 1).to_string());

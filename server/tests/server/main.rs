@@ -1,5 +1,6 @@
 //! Tests that drive the real binary over sockets, one module for each family of commands.
 
+mod accounting;
 mod acl;
 mod admin;
 mod admission;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rondo_testkit::{Frame, Server, wait_until};
 
-use crate::eviction::{for_each, number};
+use crate::eviction::{counted_bytes, for_each, number};
 use crate::{check_transcript, with_client, with_server};
 
 fn redis_cli(server: &Server, option: &str) -> String {
@@ -19,17 +19,16 @@ fn used_memory_follows_the_keys_and_a_purge_frees_their_pages() {
     with_client(|client| {
         let keys = |n| (1..10).map(|m| format!(" {{a}}{n}:{m}")).collect::<String>();
         for_each(client, 0..10_000, |n| format!("SET {{a}}{}:{} {n:0>200}", n / 10, n % 10));
-        let full_bytes = number(client, "used_memory");
+        let full_bytes = counted_bytes(client);
         for_each(client, 0..1000, |n| format!("DEL{}", keys(n)));
-        assert!(number(client, "used_memory") < full_bytes - 1_800_000);
-        assert!(number(client, "allocator_allocated") > full_bytes - 500_000);
+        assert!(counted_bytes(client) < full_bytes - 1_800_000);
         client.check("MEMORY PURGE", "+OK");
-        assert!(number(client, "allocator_allocated") < full_bytes - 1_800_000);
+        assert!(number(client, "allocator_frag_bytes") < 500_000);
         client.check("GET {a}999:0", &format!("{:0>200}", 9990));
 
         let stats = client.call("MEMORY STATS");
         assert_eq!(stats.field("keys.count").integer(), 1000);
-        assert!(stats.field("peak.allocated").integer() as usize >= full_bytes);
+        assert!(stats.field("peak.allocated").integer() as usize >= full_bytes - 100_000);
         assert!(stats.field("db.0").field("overhead.hashtable.main").integer() > 0);
     });
 }

@@ -1,5 +1,7 @@
 //! Whole databases, on the shards at hand.
 
+use std::collections::BTreeSet;
+
 use rondo_store::Keyspace;
 
 use super::Context;
@@ -11,12 +13,19 @@ impl Context<'_> {
         self.shards().filter_map(|shard| Some((shard.index, shard.databases.get(self.db)?)))
     }
 
+    /// The databases that have keys on the shards at hand.
+    pub fn database_numbers(&self) -> BTreeSet<usize> {
+        self.shards().flat_map(|shard| shard.databases.iter().map(|(db, _)| db)).collect()
+    }
+
     /// Empties one database, or all. `is_lazy` is `None` where the command did not say.
     pub fn flush(&mut self, only_db: Option<usize>, is_lazy: Option<bool>) {
         let is_lazy = is_lazy.unwrap_or(self.config().lazyfree_lazy_user_flush);
         for seat in 0..self.shards.len() {
-            for db in only_db.map_or(0..self.shards[seat].databases.len(), |db| db..db + 1) {
-                let old = self.shards[seat].take_database(db);
+            let shard = &self.shards[seat];
+            let in_use = || shard.leases.databases().into_iter().chain(shard.databases.numbers());
+            for db in only_db.map_or_else(|| in_use().collect(), |db| BTreeSet::from([db])) {
+                let old = self.shards[seat].databases.take(db);
                 self.tell_of_swap(seat, db, &old);
                 let (drop_cost, len) = (old.drop_cost(), old.len());
                 self.shards[seat].changes += len as u64;
@@ -37,8 +46,8 @@ impl Context<'_> {
         // Each shard runs its own piece of the one change.
         self.count_changes(0, usize::from(self.shards[0].index == 0));
         for seat in (0..self.shards.len()).filter(|_| first != second) {
-            let old_first = self.shards[seat].take_database(first);
-            let old_second = self.shards[seat].take_database(second);
+            let old_first = self.shards[seat].databases.take(first);
+            let old_second = self.shards[seat].databases.take(second);
             for db in [first, second] {
                 self.tell_of_swap(seat, db, &old_first);
                 self.tell_of_swap(seat, db, &old_second);

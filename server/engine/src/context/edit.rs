@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use rondo_store::{Contents, Garbage, Kind, Slot, Typed};
+use rondo_store::{Contents, Garbage, Opened, Slot, Typed};
 
 use super::{Context, Disposal, Place, typed};
 use crate::effects::{Effect, Targets};
@@ -17,7 +17,7 @@ pub struct Edit<'e, 'a, T: Typed> {
     cx: &'e mut Context<'a>,
     place: Place<'e>,
     slot: Slot,
-    old_due_ms: Option<u64>,
+    opened: Opened,
     /// Created, and not yet announced.
     is_new: bool,
     value: PhantomData<T>,
@@ -52,12 +52,9 @@ impl<'a> Context<'a> {
         if entry.content().kind() != T::KIND {
             return Err(Error::WrongType);
         }
-        let old_due_ms = entry.due_ms();
         self.preserve(place, slot);
-        if T::KIND == Kind::String {
-            self.keyspace_mut(place).value_mut(slot);
-        }
-        Ok(Edit { cx: self, place, slot, old_due_ms, is_new, value: PhantomData })
+        let opened = self.keyspace_mut(place).open::<T>(slot);
+        Ok(Edit { cx: self, place, slot, opened, is_new, value: PhantomData })
     }
 }
 
@@ -158,12 +155,9 @@ impl<T: Typed> DerefMut for Edit<'_, '_, T> {
 impl<T: Typed> Drop for Edit<'_, '_, T> {
     #[inline]
     fn drop(&mut self) {
-        let value: &T = self;
-        let (is_spent, due_ms) = (value.is_spent(), value.next_deadline_ms());
-        if self.old_due_ms.is_some() || due_ms.is_some() {
-            self.cx.keyspace_mut(self.place).reindex(self.slot, self.old_due_ms);
-            self.cx.shards[self.place.seat].note_due(due_ms);
-        }
+        let (is_spent, due_ms) =
+            self.cx.keyspace_mut(self.place).close::<T>(self.slot, self.opened);
+        self.cx.shards[self.place.seat].note_due(due_ms);
         if is_spent || self.is_new {
             self.cx.erase(self.place, self.slot, Disposal::Replacement);
         }

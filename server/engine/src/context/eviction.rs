@@ -1,7 +1,8 @@
 //! Evicting keys and clients, and the access fields that tell which keys.
 
 use rondo_rdb::Usage;
-use rondo_store::{Keyspace, Slot};
+use rondo_store::heap::Mover;
+use rondo_store::{DatabasesCursor, Slot};
 use smallvec::SmallVec;
 
 use super::{Context, Disposal, Place};
@@ -12,18 +13,10 @@ use crate::eviction::{Errand, Rank};
 /// Each eviction is a record of its own, and a task has so many positions.
 const EVICTIONS_MAX: usize = u16::MAX as usize;
 const EVICTIONS_PER_CLOCK_READING: usize = 16;
-/// Entries that one slice moves to empty sparse pages, besides one for each eviction.
-const COMPACTION_LEN: usize = 1024;
-
-/// What a slice has done.
-#[derive(Default)]
-struct Progress {
-    evicted_count: usize,
-    freed_bytes: usize,
-}
+const RECOUNT_BYTES: usize = 32 * 1024;
 
 impl Context<'_> {
-    /// Whether the limit was passed, with nothing to evict, when this round was planned.
+    /// Whether the limit is passed, with nothing to evict.
     pub fn is_out_of_memory(&self) -> bool {
         self.is_out_of_memory
     }
@@ -57,60 +50,54 @@ impl Context<'_> {
         }
     }
 
-    /// Brings [`crate::Server::used_bytes`] up to date for the shards at hand.
-    pub fn publish_memory(&self) {
-        self.shards().for_each(|shard| self.server.memory.publish(shard));
+    /// Tells the budget of the shards at hand, as far as they have drifted.
+    #[inline]
+    pub fn publish_memory(&mut self) {
+        self.shards.iter_mut().for_each(|shard| self.server.memory.publish(shard, false));
     }
 
-    /// One slice of eviction and compaction on the shards at hand.
+    /// One slice of eviction on the shards at hand.
     pub(crate) fn relieve(&mut self, errand: Errand) {
-        let (config, mut progress) = (self.config().memory, Progress::default());
+        let config = self.config().memory;
         if config.limit_bytes > 0
             && config.policy.scope != Scope::NoKeys
             && self.settings().may_expire(self.now_ms)
         {
             (0..self.shards.len()).for_each(|seat| self.sample(seat));
             let started_ns = self.clock_ns();
-            self.evict(errand, &mut progress);
+            self.evict(errand);
             self.note_latency("eviction-cycle", self.clock_ns().saturating_sub(started_ns));
         }
-        self.compact(COMPACTION_LEN + progress.evicted_count, Keyspace::is_fragmented);
     }
 
-    /// Empties sparse pages in the keyspaces that `needs_it`, moving about `move_count` entries.
-    pub fn compact(&mut self, mut move_count: usize, needs_it: fn(&Keyspace) -> bool) {
-        for keyspace in self.shards.iter_mut().flat_map(|shard| &mut shard.databases) {
-            while move_count > 0
-                && needs_it(keyspace)
-                && let Some(moved_count) = keyspace.compact()
-            {
-                move_count = move_count.saturating_sub(moved_count);
-            }
-        }
+    /// One slice of compaction on a shard at hand. Returns whether that was the last.
+    pub fn compact(
+        &mut self,
+        shard: usize,
+        mover: &mut Mover,
+        cursor: &mut DatabasesCursor,
+    ) -> bool {
+        self.seat(shard).is_none_or(|seat| self.shards[seat].databases.compact(mover, cursor))
     }
 
-    fn evict(&mut self, errand: Errand, progress: &mut Progress) {
-        let (server, held) = (self.server, self.held());
-        let rank_max = self.meter.tolerated(server.memory.best_rank(|shard| !held.contains(shard)));
+    fn evict(&mut self, errand: Errand) {
+        let (server, rank_max) = (self.server, self.tolerated_rank());
         let ends_ns = server.platform.monotonic_ns().saturating_add(errand.time_ns);
-        // Effects and messages take memory until they are sent, and must not call for more victims.
-        let is_heard = self.audience().is_some() || !self.settings().effect_targets.is_empty();
-        let mut goal_bytes = 0;
-        while progress.evicted_count < EVICTIONS_MAX {
-            if progress.freed_bytes >= goal_bytes {
-                if is_heard && goal_bytes > 0 {
-                    return;
-                }
-                goal_bytes = (progress.freed_bytes + self.excess_bytes()).min(errand.most_bytes);
-                if progress.freed_bytes >= goal_bytes {
+        let (mut freed_bytes, mut goal_bytes) = (0, 0);
+        for evicted_count in 1..=EVICTIONS_MAX {
+            if freed_bytes >= goal_bytes {
+                // Other shards may be at the same work, so a large excess is looked at again.
+                let step_bytes = self.excess_bytes().min(RECOUNT_BYTES);
+                goal_bytes = (freed_bytes + step_bytes).min(errand.most_bytes);
+                if freed_bytes >= goal_bytes {
                     return;
                 }
             }
             let Some((seat, db, slot)) = self.choose_victim(rank_max) else { return };
-            progress.freed_bytes += self.evict_key(seat, db, slot);
-            progress.evicted_count += 1;
-            if progress.evicted_count.is_multiple_of(EVICTIONS_PER_CLOCK_READING)
-                && progress.freed_bytes >= errand.least_bytes
+            freed_bytes += self.evict_key(seat, db, slot);
+            self.position.index += 1;
+            if evicted_count.is_multiple_of(EVICTIONS_PER_CLOCK_READING)
+                && freed_bytes >= errand.least_bytes
                 && server.platform.monotonic_ns() >= ends_ns
             {
                 return;
@@ -118,14 +105,35 @@ impl Context<'_> {
         }
     }
 
+    /// Frees `bytes` from the shards at hand as part of the running step, and returns how many of
+    /// them it has found no victims for.
+    pub(super) fn evict_now(&mut self, mut bytes: usize, rank_max: Rank) -> usize {
+        if bytes == 0 || self.config().memory.policy.scope == Scope::NoKeys {
+            return bytes;
+        }
+        let own_db = self.db;
+        (0..self.shards.len()).for_each(|seat| self.sample(seat));
+        while bytes > 0
+            && let Some((seat, db, slot)) = self.choose_victim(rank_max)
+        {
+            bytes = bytes.saturating_sub(self.evict_key(seat, db, slot));
+        }
+        self.db = own_db;
+        bytes
+    }
+
+    /// The highest rank that is about as good a victim as the best on the other shards.
+    pub(super) fn tolerated_rank(&self) -> Rank {
+        let held = self.held();
+        self.meter.tolerated(self.server.memory.best_rank(|shard| !held.contains(shard)))
+    }
+
     /// Includes a small margin, so that not every single write needs a slice of its own.
-    fn excess_bytes(&self) -> usize {
-        self.publish_memory();
-        let limit_bytes = self.config().memory.limit_bytes;
+    pub(super) fn excess_bytes(&mut self) -> usize {
+        let (budget, limit_bytes) = (&self.server.memory, self.config().memory.limit_bytes);
+        self.shards.iter_mut().for_each(|shard| budget.publish(shard, true));
         let margin_bytes = (limit_bytes / 2048).min(16 * 1024);
-        self.server
-            .counted_bytes(self.server.used_bytes())
-            .saturating_sub(limit_bytes - margin_bytes)
+        budget.counted_bytes().saturating_sub(limit_bytes - margin_bytes)
     }
 
     /// The seat, the database and the slot of the best victim at hand, if that is good enough.
@@ -153,7 +161,7 @@ impl Context<'_> {
     fn sample(&mut self, seat: usize) {
         let shard = &mut *self.shards[seat];
         let config = &shard.settings.config.memory;
-        shard.victims.sample(&shard.databases, config, &self.meter, &mut self.worker.rng);
+        shard.victims.sample(&mut shard.databases, config, &self.meter, &mut self.worker.rng);
     }
 
     /// Returns about how many bytes that frees.
@@ -167,7 +175,6 @@ impl Context<'_> {
         self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
         self.notify(place.key, Event::EVICTED);
         self.tell_observers(place, false);
-        self.position.index += 1;
         bytes
     }
 }

@@ -2,7 +2,7 @@
 
 use rondo_resp::Requests;
 use rondo_sequence::NEVER;
-use rondo_store::{EntryRef, Hash, Object, Slot, Typed};
+use rondo_store::{EntryRef, Hash, Slot, Typed};
 use smallvec::SmallVec;
 
 use super::{Context, Disposal, Place};
@@ -55,12 +55,11 @@ impl Context<'_> {
     fn expire_fields(&mut self, place: Place, slot: Slot, limit: usize) -> Option<Slot> {
         self.preserve(place, slot);
         let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
-        let old_due_ms = keyspace.entry(slot).due_ms();
+        let opened = keyspace.open::<Hash>(slot);
         let hash = Hash::of_mut(keyspace.value_mut(slot)).expect("only fields have deadlines");
         let mut names = Requests::default();
         hash.remove_expired(now_ms, limit, |name| names.push(name));
-        let is_spent = hash.is_spent();
-        keyspace.reindex(slot, old_due_ms);
+        let (is_spent, _) = keyspace.close::<Hash>(slot, opened);
 
         self.shards[place.seat].stats.expired_subkeys += names.len() as u64;
         self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
@@ -111,23 +110,33 @@ impl Context<'_> {
         }
         self.shards[0].local_deadlines = Default::default();
         self.shards[0].leases.forget_lapsed(self.now_ms, budget);
-        for db in 0..self.shards[0].databases.len() {
-            self.db = db;
-            while budget > 0
-                && let Some(slot) = self.shards[0].databases[db].first_due(self.now_ms)
-            {
-                let key = self.shards[0].databases[db].entry(slot).key();
-                let key = SmallVec::<[u8; 64]>::from_slice(key);
-                let fields_before = self.stats().expired_subkeys;
-                self.expire(Place { key: &key, seat: 0, hash: slot.hash() }, slot, budget);
-                budget -= (self.stats().expired_subkeys - fields_before).max(1) as usize;
-                // Each removal is a record of its own.
-                self.position.index += 1;
+        // Each removal leaves a bound that must be raised.
+        let mut effort = 2 * budget;
+        while budget > 0
+            && effort > 0
+            && let Some((_, db)) = self.shards[0].databases.due_bound_ms()
+            && let Some(slot) = self.shards[0].databases[db].first_due(&mut effort)
+        {
+            let databases = &self.shards[0].databases;
+            let entry = databases[db].entry(slot);
+            if entry.due_ms() >= Some(self.now_ms) {
+                // The bound is true now, but another database's may be lower.
+                if databases.due_bound_ms().is_some_and(|(_, first)| first == db) {
+                    break;
+                }
+                continue;
             }
+            let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
+            let fields_before = self.stats().expired_subkeys;
+            self.db = db;
+            self.expire(Place { key: &key, seat: 0, hash: slot.hash() }, slot, budget);
+            budget -= (self.stats().expired_subkeys - fields_before).max(1) as usize;
+            // Each removal is a record of its own.
+            self.position.index += 1;
         }
         let shard = &mut *self.shards[0];
-        let due_times = shard.databases.iter().filter_map(|keyspace| keyspace.next_due_ms());
+        let bound_ms = shard.databases.due_bound_ms().map(|(bound_ms, _)| bound_ms);
         shard.earliest_due_ms =
-            due_times.chain(shard.leases.next_lapse_ms()).min().unwrap_or(NEVER);
+            bound_ms.into_iter().chain(shard.leases.next_lapse_ms()).min().unwrap_or(NEVER);
     }
 }

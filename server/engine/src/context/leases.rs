@@ -34,7 +34,11 @@ impl Context<'_> {
     /// Voids all leases on the shards at hand, as a server must that stops being a master.
     pub fn void_all_leases(&mut self) {
         for seat in 0..self.shards.len() {
-            (0..self.shards[seat].databases.len()).for_each(|db| self.void_database(seat, db));
+            self.shards[seat]
+                .leases
+                .databases()
+                .into_iter()
+                .for_each(|db| self.void_database(seat, db));
         }
     }
 

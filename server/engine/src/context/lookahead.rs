@@ -40,7 +40,7 @@ impl<'a> Lookahead<'a> {
 
     /// Moves on to a step, and gives its first key and that key's hash.
     #[inline(always)]
-    pub fn advance(&mut self, number: usize, shard: &mut Shard) -> Option<(&'a [u8], KeyHash)> {
+    pub fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
         let (batch, place) = (number / BATCH_LEN, number % BATCH_LEN);
         if place == 0 {
             self.load(batch, shard);
@@ -50,7 +50,7 @@ impl<'a> Lookahead<'a> {
     }
 
     #[inline(never)]
-    fn load(&mut self, batch: usize, shard: &mut Shard) {
+    fn load(&mut self, batch: usize, shard: &Shard) {
         let batch_count = self.steps.len().div_ceil(BATCH_LEN);
         let ahead =
             |lead| (if batch == 0 { 0 } else { batch + lead })..batch_count.min(batch + lead + 1);
@@ -59,12 +59,12 @@ impl<'a> Lookahead<'a> {
     }
 
     #[inline(always)]
-    fn load_buckets(&mut self, number: usize, shard: &mut Shard) {
+    fn load_buckets(&mut self, number: usize, shard: &Shard) {
         let (steps, batch) =
             (&self.steps[number * BATCH_LEN..], &mut self.window[number % BATCH_COUNT]);
         batch.len = steps.len().min(BATCH_LEN);
         batch.db = self.round.callers[steps[0].caller as usize].db;
-        let (keyspace, arguments) = (&*shard.database(batch.db), self.round.requests.all());
+        let (keyspace, arguments) = (&shard.databases[batch.db], self.round.requests.all());
         for ((step, key), hash) in steps.iter().zip(&mut batch.keys).zip(&mut batch.hashes) {
             *key = step.first_key(&arguments);
             *hash = key.map(|key| keyspace.hash(key)).unwrap_or_default();
@@ -78,9 +78,9 @@ impl<'a> Lookahead<'a> {
 
     /// Finds all addresses first, so that no mispredicted branch stands between the loads.
     #[inline(always)]
-    fn load_entries(&self, number: usize, shard: &mut Shard) {
+    fn load_entries(&self, number: usize, shard: &Shard) {
         let batch = &self.window[number % BATCH_COUNT];
-        let (keyspace, mut lines) = (&*shard.database(batch.db), [Lines::default(); BATCH_LEN]);
+        let (keyspace, mut lines) = (&shard.databases[batch.db], [Lines::default(); BATCH_LEN]);
         for (lines, &hash) in lines.iter_mut().zip(&batch.hashes).take(batch.len) {
             *lines = keyspace.entry_lines(hash);
         }

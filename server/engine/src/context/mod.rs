@@ -12,6 +12,7 @@ mod deferral;
 mod edit;
 mod eviction;
 mod expiry;
+mod growth;
 mod hotkeys;
 mod leases;
 mod loading;
@@ -81,6 +82,8 @@ pub struct Context<'a> {
     expiry_clock_ms: u64,
     meter: Meter,
     is_out_of_memory: bool,
+    /// `None` unless this part has a memory limit to keep.
+    growth: Option<growth::Growth>,
     /// A busy script has the real shards, and the one at hand is an empty stand-in.
     is_outside_sequence: bool,
     position: Position,

@@ -1,6 +1,6 @@
 //! Finding keys. A key whose deadline has passed is never found.
 
-use rondo_store::{Content, EntryRef, Kind, Slot, Text, Typed};
+use rondo_store::{EntryRef, Kind, Slot, Text, Typed};
 
 use super::{Context, Place};
 use crate::client::ClientFlags;
@@ -167,8 +167,5 @@ impl Context<'_> {
 /// The collection in an entry.
 #[inline]
 pub fn typed<T: Typed>(entry: EntryRef<'_>) -> Result<&T> {
-    match entry.content() {
-        Content::Value(value) => T::of(value).ok_or(Error::WrongType),
-        Content::Inline(_) => Err(Error::WrongType),
-    }
+    entry.object().ok_or(Error::WrongType)
 }

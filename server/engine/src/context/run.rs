@@ -44,6 +44,7 @@ impl<'a> Context<'a> {
             attend,
             meter: Meter::new(&shards[0].settings.config.memory, time_us / 1000),
             is_out_of_memory: round.is_out_of_memory,
+            growth: None,
             is_outside_sequence: round.is_outside_sequence,
             shards,
             aftermath,
@@ -61,6 +62,7 @@ impl<'a> Context<'a> {
             waiting: Default::default(),
             mailed: ShardSet::default(),
         };
+        cx.watch_growth();
         cx.run_steps(round, &round.parts[part].steps, replies, ends);
         // The lobby's shard is no part of the server.
         if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
@@ -125,6 +127,7 @@ impl<'a> Context<'a> {
         (self.position.index, self.position.piece) = (step.index, step.piece);
         let reply = &mut Reply::new(replies, caller.flags.protocol());
         match &step.action {
+            _ if self.has_grown() && !self.pass_limit(round, step, reply) => {}
             Action::Run(call) => {
                 if call.command.flags.contains(Flags::BLOCKING) && !step.in_transaction {
                     self.list_cross_shard_keys(call.command, round.request(call));

@@ -4,13 +4,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use rondo_rdb::{Encoder, Finished, Options, Version};
-use rondo_store::{Keyspace, Slot};
+use rondo_store::Slot;
 
 use super::{Context, Place};
 use crate::cluster::migration_facts;
 use crate::loading::Naming;
 use crate::replication::Replication;
-use crate::shard::Shard;
 use crate::snapshot::{Head, PIECE_BYTES, Queue, Snapshot, Walk, entry_to_save, large_value};
 
 impl Context<'_> {
@@ -26,7 +25,7 @@ impl Context<'_> {
             return None;
         }
         let head = self.snapshot_head(options);
-        let key_total = self.shards().flat_map(Shard::databases).map(Keyspace::len).sum::<usize>();
+        let key_total = self.key_count();
         let limit_bytes = self.config().disk.snapshot_buffer_limit;
         let queue = Arc::new(Queue::new(self.server.shared(), limit_bytes, key_total as u64));
         for shard in self.shards.iter_mut() {
@@ -46,7 +45,7 @@ impl Context<'_> {
         assert!(self.holds_all_shards());
         let head = self.snapshot_head(self.config().disk.rdb);
         let (mut file, mut encoder) = (head.open(sink, Version::BASE)?, Encoder::new(head.options));
-        for (db, table) in self.shards().flat_map(|shard| shard.databases.iter().enumerate()) {
+        for (db, table) in self.shards().flat_map(|shard| shard.databases.iter()) {
             for entry in table.iter().map(|entry| entry_to_save(db, entry, &self.meter)) {
                 match large_value(entry.content) {
                     Some(_) => file.entry(entry)?,

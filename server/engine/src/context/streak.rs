@@ -40,8 +40,8 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub(super) fn streak_command(&self, step: &Step) -> Option<&'static Command> {
         let command = lone_call(step)?.command;
-        (command.is_plain && command.flags.contains(Flags::BRIEF) && self.is_unobserved())
-            .then_some(command)
+        let is_simple = command.is_plain && command.flags.contains(Flags::BRIEF);
+        (is_simple && self.is_unobserved() && !self.has_grown()).then_some(command)
     }
 
     #[inline(always)]
@@ -91,6 +91,7 @@ impl<'a> Context<'a> {
         let (mut protocol, mut touches, mut db) = (Protocol::Resp2, false, 0);
         self.is_nested = false;
         while !is_large
+            && (IS_GET || !self.has_grown())
             && let Some(step) = steps.get(number)
             && let Some(call) = lone_call(step).filter(|call| std::ptr::eq(call.command, command))
         {
@@ -140,8 +141,7 @@ impl<'a> Context<'a> {
     fn get(&mut self, db: usize, (key, hash): (&[u8], KeyHash), reply: &mut Reply) -> bool {
         let (shard, meter, rng) = (&mut *self.shards[0], &self.meter, &mut self.worker.rng);
         let clock_ms = self.expiry_clock_ms;
-        let Some(mut found) = shard.databases.get_mut(db).and_then(|keys| keys.visit(hash, key))
-        else {
+        let Some(mut found) = shard.databases[db].visit(hash, key) else {
             shard.stats.keyspace_misses += 1;
             reply.null();
             return true;

@@ -1,6 +1,6 @@
 //! What an entry's access field says, and how good a victim that makes the entry.
 //!
-//! The field is the time of the last use in 32nds of a second, and wraps after half a year. A busy
+//! The field is the time of the last use in 32nds of a second, and wraps after four years. A busy
 //! cache replaces all its keys within seconds, so a coarser clock could not order them. Under a
 //! policy by frequency, a logarithmic count of uses takes the place of the lowest eight bits.
 
@@ -12,7 +12,7 @@ use crate::config::{Basis, MemoryConfig, Scope};
 const TICKS_PER_SECOND: u64 = 32;
 const FIELD_MASK: u64 = (1 << ACCESS_BITS) - 1;
 /// Well short of the wrap, which would make the oldest keys the newest.
-const RESTORED_IDLE_MAX_SECONDS: u64 = 150 * 86_400;
+const RESTORED_IDLE_MAX_SECONDS: u64 = 1000 * 86_400;
 const COUNT_MASK: u64 = 0xff;
 /// High enough that a new key is not evicted before it can be used again.
 const FIRST_COUNT: u8 = 5;
@@ -165,7 +165,7 @@ mod tests {
     use crate::config::Policy;
 
     /// A whole minute, shortly before the field wraps.
-    const START_MS: u64 = ((100 << 24) / 60 - 1) * 60_000;
+    const START_MS: u64 = ((15 << 27) / 60 - 1) * 60_000;
 
     fn meter(basis: Basis, later_ms: u64) -> Meter {
         let policy = Policy { scope: Scope::AllKeys, basis };

@@ -1,22 +1,25 @@
 //! The memory limit: one budget for all shards.
 //!
-//! While there is a limit, each shard publishes its [`Standing`] after every part. Each origin's
-//! [`Steward`] reads them before it plans a round, puts evictions on the best shards ahead of it,
-//! and has commands refused only when nothing can be evicted.
+//! The limit bounds the bytes of an empty server plus the sum of the shards' data, so no buffer can
+//! cause an eviction. While there is a limit, each shard publishes its [`Standing`] after every
+//! part. Each origin's [`Steward`] reads the sum before it plans a round, puts evictions on the
+//! best shards ahead of it, and has commands refused only when nothing can be evicted.
 
+mod compaction;
 mod exemption;
 mod meter;
 mod pool;
 mod steward;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+pub(crate) use compaction::{Compaction, WORTHWHILE_BYTES};
 use crossbeam::utils::CachePadded;
 pub use exemption::Exemption;
 pub use meter::{Meter, Rank};
 pub(crate) use pool::Pool;
-use rondo_store::Keyspace;
+use rondo_store::heap;
 pub(crate) use steward::{Errand, Steward};
 
 use crate::Server;
@@ -25,22 +28,24 @@ use crate::shard::Shard;
 
 /// The rank that a shard publishes while it has sampled no victim.
 const UNRANKED: Rank = Rank::MAX;
+/// The sum of data may be wrong by this part of the limit, so that it need seldom be written.
+const DRIFT_DIVISOR: usize = 1024;
+const DRIFT_MAX_BYTES: usize = 64 * 1024;
 
 /// What a shard tells the others.
 #[derive(Default)]
 struct Standing {
-    /// Free blocks in its slabs, which the allocator counts as used.
-    slack_bytes: Gauge,
-    is_fragmented: AtomicBool,
     evictable_count: Gauge,
     best_rank: Gauge,
 }
 
 pub struct Budget {
+    data_bytes: CachePadded<Gauge>,
     standings: Box<[CachePadded<Standing>]>,
     /// Snapshot copies and stream buffers, which cause no eviction. Their owners keep this count.
     pub exempt_bytes: Arc<Gauge>,
     pub startup_bytes: Gauge,
+    pub(crate) compaction: Compaction,
     peak_bytes: AtomicU64,
     /// When the limit was passed, or 0 while it is kept.
     exceeded_since_ms: AtomicU64,
@@ -52,9 +57,11 @@ pub struct Budget {
 impl Budget {
     pub(crate) fn new(shard_count: usize) -> Self {
         Budget {
+            data_bytes: CachePadded::default(),
             standings: (0..shard_count).map(|_| CachePadded::default()).collect(),
             exempt_bytes: Arc::default(),
             startup_bytes: Gauge::default(),
+            compaction: Compaction::default(),
             peak_bytes: AtomicU64::new(0),
             exceeded_since_ms: AtomicU64::new(0),
             exceeded_before_ms: Gauge::default(),
@@ -62,15 +69,31 @@ impl Budget {
         }
     }
 
-    pub(crate) fn publish(&self, shard: &Shard) {
-        let (standing, policy) =
-            (&self.standings[shard.index], shard.settings.config.memory.policy);
-        let keyspaces = || shard.databases.iter();
-        let counts = keyspaces().map(|keyspace| pool::evictable_count(keyspace, policy.scope));
-        standing.evictable_count.set(counts.sum::<usize>() as u64);
-        standing.slack_bytes.set(keyspaces().map(Keyspace::slack_bytes).sum::<usize>() as u64);
-        standing.is_fragmented.store(keyspaces().any(Keyspace::is_fragmented), Relaxed);
+    /// Unless it `is_exact`, the sum of data follows only once the shard has drifted from it.
+    #[inline]
+    pub(crate) fn publish(&self, shard: &mut Shard, is_exact: bool) {
+        let (config, totals) = (&shard.settings.config.memory, shard.databases.totals());
+        let drift_bytes = totals.bytes.abs_diff(shard.published_bytes);
+        let has_drifted = drift_bytes > DRIFT_MAX_BYTES
+            || drift_bytes * DRIFT_DIVISOR * self.standings.len() > config.limit_bytes;
+        if has_drifted || is_exact && drift_bytes > 0 {
+            self.data_bytes.add(totals.bytes.wrapping_sub(shard.published_bytes));
+            shard.published_bytes = totals.bytes;
+        }
+        let (standing, policy) = (&self.standings[shard.index], config.policy);
+        let count = pool::evictable_count(policy.scope, totals.key_count, totals.deadline_count);
+        standing.evictable_count.set(count as u64);
         standing.best_rank.set(shard.victims.best_rank(policy).unwrap_or(UNRANKED));
+    }
+
+    /// What the limit bounds, by what the shards last published. They do only under a limit.
+    #[inline]
+    pub fn counted_bytes(&self) -> usize {
+        (self.startup_bytes.get() + self.data_bytes.get()) as usize
+    }
+
+    pub(crate) fn can_evict(&self) -> bool {
+        self.evictable().next().is_some()
     }
 
     /// The best rank on the shards that `is_asked`.
@@ -89,10 +112,6 @@ impl Budget {
     fn evictable(&self) -> impl Iterator<Item = (usize, &Standing)> {
         let standings = self.standings.iter().map(|standing| &**standing).enumerate();
         standings.filter(|(_, standing)| standing.evictable_count.get() > 0)
-    }
-
-    pub fn slack_bytes(&self) -> usize {
-        self.standings.iter().map(|standing| standing.slack_bytes.get() as usize).sum()
     }
 
     /// Returns the peak.
@@ -120,23 +139,19 @@ impl Budget {
     pub fn reset_stats(&self) {
         self.peak_bytes.store(0, Relaxed);
         self.exceeded_before_ms.set(0);
+        self.compaction.moved_blocks.set(0);
     }
 }
 
 impl Server {
-    /// The bytes in use, by what the shards last published.
     pub fn used_bytes(&self) -> usize {
-        self.platform.allocated_bytes().saturating_sub(self.memory.slack_bytes())
-    }
-
-    /// The part of `used_bytes` that counts against the limit.
-    pub fn counted_bytes(&self, used_bytes: usize) -> usize {
-        let uncounted = self.memory.exempt_bytes.get() + self.lazyfree().pending_bytes.get();
-        used_bytes.saturating_sub(uncounted as usize)
+        self.platform.allocated_bytes()
     }
 
     /// Has every core give the memory that it has freed back to the system.
     pub fn purge(&self) {
+        heap::flush_thread_cache();
+        heap::release_all();
         self.platform.release_memory();
         self.memory.purges.add(1);
         self.wake_all();

@@ -1,6 +1,6 @@
 //! A shard's best victims among the keys that it has sampled.
 
-use rondo_store::{EntryRef, KeyHash, Keyspace, Slot, Sweep};
+use rondo_store::{Databases, EntryRef, KeyHash, Slot};
 
 use super::{Meter, Rank};
 use crate::config::{Basis, MemoryConfig, Policy, Scope};
@@ -27,16 +27,19 @@ pub struct Pool {
     credit: usize,
     /// What the ranks were found under.
     policy: Policy,
-    sweep: Sweep,
+    /// For each database with evictable keys, their count with those of all before it.
+    shares: Vec<(usize, usize)>,
+    /// The samplings left before the shares are counted again.
+    share_credit: usize,
 }
 
-/// How many of a keyspace's keys may be evicted.
+/// How many of some keys may be evicted.
 #[inline]
-pub fn evictable_count(keyspace: &Keyspace, scope: Scope) -> usize {
+pub fn evictable_count(scope: Scope, key_count: usize, deadline_count: usize) -> usize {
     match scope {
         Scope::NoKeys => 0,
-        Scope::Volatile => keyspace.deadline_count(),
-        Scope::AllKeys => keyspace.len(),
+        Scope::Volatile => deadline_count,
+        Scope::AllKeys => key_count,
     }
 }
 
@@ -54,7 +57,7 @@ impl Pool {
 
     pub fn sample(
         &mut self,
-        databases: &[Keyspace],
+        databases: &mut Databases,
         config: &MemoryConfig,
         meter: &Meter,
         rng: &mut fastrand::Rng,
@@ -64,29 +67,51 @@ impl Pool {
             self.candidates.clear();
         }
         self.credit = BATCH_LEN;
-        let total: usize = databases.iter().map(|keyspace| evictable_count(keyspace, scope)).sum();
-        let batch_samples = BATCH_LEN * if basis == Basis::Chance { 2 } else { config.samples };
-        for (db, keyspace) in databases.iter().enumerate() {
-            let count @ 1.. = evictable_count(keyspace, scope) else { continue };
-            let (wanted, mut lots) = ((batch_samples * count).div_ceil(total), rng.fork());
-            let mut offer = |entry: EntryRef| {
-                let rank = meter.rank(entry);
+        // With many databases, counting them costs as much as many samplings.
+        if self.share_credit == 0 || self.candidates.is_empty() {
+            self.count_shares(databases, scope);
+        }
+        self.share_credit -= 1;
+        let Some(&(total, _)) = self.shares.last() else { return };
+
+        // Evenly spaced among all keys, so that each database gets about its share of them.
+        let offset = rng.usize(..total);
+        let draws: [usize; BATCH_LEN] = std::array::from_fn(|number| {
+            let rank = (number * total + offset) / BATCH_LEN;
+            self.shares[self.shares.partition_point(|&(end, _)| end <= rank)].1
+        });
+        let soonest = databases.due_bound_ms().map(|(_, db)| db);
+        let soonest = soonest.filter(|db| basis == Basis::Deadline && !draws.contains(db));
+        let samples = if basis == Basis::Chance { 2 } else { config.samples };
+        for same in draws.chunk_by(usize::eq).chain(soonest.as_slice().chunks(1)) {
+            let (db, wanted, mut lots) = (same[0], same.len() * samples, rng.fork());
+            let mut offer = |entry: EntryRef, hash: &dyn Fn() -> KeyHash| {
                 let lot = if basis == Basis::Chance { lots.u32(..) } else { 0 };
-                let hash = || keyspace.hash(entry.key());
-                offer(&mut self.candidates, (rank, lot), db as u32, hash);
+                offer(&mut self.candidates, (meter.rank(entry), lot), db as u32, hash);
             };
-            if basis == Basis::Deadline && keyspace.first_expiring(BATCH_LEN, &mut offer) {
+            if basis == Basis::Deadline && databases[db].first_expiring(BATCH_LEN, &mut offer) {
                 continue;
             }
             match scope {
-                Scope::Volatile => keyspace.sample_expiring(wanted, &mut self.sweep, rng, offer),
-                _ => keyspace.sample(wanted, rng, offer),
+                Scope::Volatile => databases[db].sample_expiring(wanted, rng, offer),
+                _ => databases[db].sample(wanted, rng, offer),
             }
         }
     }
 
+    fn count_shares(&mut self, databases: &Databases, scope: Scope) {
+        let mut total = 0;
+        self.shares.clear();
+        self.shares.extend(databases.iter().filter_map(|(db, keyspace)| {
+            let count = evictable_count(scope, keyspace.len(), keyspace.deadline_count());
+            total += count;
+            (count > 0).then_some((total, db))
+        }));
+        self.share_credit = 1 + self.shares.len() / BATCH_LEN;
+    }
+
     /// Takes the best victim, unless that is gone or has been used since it was sampled.
-    pub fn take(&mut self, databases: &[Keyspace], meter: &Meter) -> Option<(usize, Slot)> {
+    pub fn take(&mut self, databases: &Databases, meter: &Meter) -> Option<(usize, Slot)> {
         let Candidate { rank, db, hash, .. } = self.candidates.pop()?;
         let keyspace = databases.get(db as usize)?;
         let slot = keyspace.find_hashed(hash)?;
@@ -111,8 +136,10 @@ fn offer(
     }
     let candidate = Candidate { rank, lot, db, hash: hash() };
     let Err(index) = candidates.binary_search_by(|known| candidate.cmp(known)) else { return };
-    candidates.insert(index, candidate);
-    if candidates.len() > POOL_LEN {
-        candidates.remove(0);
+    if candidates.len() < POOL_LEN {
+        candidates.insert(index, candidate);
+    } else if index > 0 {
+        candidates.copy_within(1..index, 0);
+        candidates[index - 1] = candidate;
     }
 }

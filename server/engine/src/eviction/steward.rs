@@ -6,9 +6,9 @@
 //! memory in use never grows.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use rondo_sequence::{NEVER, ShardSet};
+use rondo_sequence::ShardSet;
+use rondo_store::heap;
 use smallvec::SmallVec;
 
 use super::{Budget, UNRANKED};
@@ -48,8 +48,8 @@ pub struct Errand {
 }
 
 impl Errand {
-    /// Only samples and compacts.
-    const UPKEEP: Errand = Errand { least_bytes: 0, most_bytes: 0, time_ns: 0 };
+    /// Only samples.
+    const SAMPLING: Errand = Errand { least_bytes: 0, most_bytes: 0, time_ns: 0 };
 }
 
 /// Tells whether any task that it has made has yet to run.
@@ -72,8 +72,6 @@ impl Dispatcher {
 
 pub struct Steward {
     pub room: Room,
-    /// When to look again, because the lazyfree worker may free less than is reckoned.
-    pub alarm_ms: u64,
     limit_bytes: usize,
     /// The least that was in use since the limit was passed.
     floor_bytes: usize,
@@ -88,7 +86,6 @@ impl Steward {
     pub fn new(seed: u64) -> Self {
         Steward {
             room: Room::AMPLE,
-            alarm_ms: NEVER,
             limit_bytes: 0,
             floor_bytes: 0,
             peak_due_ms: 0,
@@ -111,17 +108,21 @@ impl Steward {
         let config = &settings.config.memory;
         if now_ms >= self.peak_due_ms {
             self.peak_due_ms = now_ms + PEAK_INTERVAL_MS;
-            let slack_bytes = if config.limit_bytes > 0 { server.memory.slack_bytes() } else { 0 };
-            server.memory.note_peak(server.platform.allocated_bytes().saturating_sub(slack_bytes));
+            server.memory.note_peak(server.used_bytes());
+        }
+        server.memory.compaction.review(server, config.limit_bytes, now_ms);
+        if heap::idle_bytes() > 0 {
+            server.lazyfree().note_freed();
         }
         if self.owes_purge(server) {
             self.purges = server.memory.purges.get();
+            heap::flush_thread_cache();
             server.platform.release_memory();
         }
         if config.limit_bytes > 0 && settings.may_expire(now_ms) {
             self.keep_limit(server, config, now_ms, outbox);
         } else if self.limit_bytes > 0 {
-            (self.room, self.alarm_ms, self.limit_bytes) = (Room::AMPLE, NEVER, 0);
+            (self.room, self.limit_bytes) = (Room::AMPLE, 0);
             server.memory.note_exceeded(false, now_ms);
         }
     }
@@ -138,9 +139,8 @@ impl Steward {
         now_ms: u64,
         outbox: &mut Vec<Task>,
     ) {
-        let (budget, limit_bytes, used_bytes) =
-            (&server.memory, config.limit_bytes, server.used_bytes());
-        let counted_bytes = server.counted_bytes(used_bytes);
+        let (budget, limit_bytes) = (&server.memory, config.limit_bytes);
+        let counted_bytes = budget.counted_bytes();
         let excess_bytes = counted_bytes.saturating_sub(limit_bytes);
         if std::mem::replace(&mut self.limit_bytes, limit_bytes) != limit_bytes {
             self.floor_bytes = usize::MAX;
@@ -151,19 +151,18 @@ impl Steward {
         let borne_bytes = limit_bytes / GROWTH_DIVISOR;
         let free_bytes = limit_bytes.saturating_sub(counted_bytes) + borne_bytes;
         self.room = Room {
-            is_exhausted: excess_bytes > 0 && budget.evictable().next().is_none(),
+            is_exhausted: excess_bytes > 0 && !budget.can_evict(),
             // All origins plan at once, and a key may take twice the bytes of its request.
             round_bytes: (free_bytes / 2 / server.shard_count()).max(ROUND_LEAST_BYTES),
         };
-        let awaits_lazyfree = used_bytes > limit_bytes && server.lazyfree().pending_bytes.get() > 0;
-        self.alarm_ms = if awaits_lazyfree { now_ms + 2 } else { NEVER };
 
         let growth_bytes = counted_bytes.saturating_sub(self.floor_bytes);
         let is_unranked =
             |(_, standing): (_, &super::Standing)| standing.best_rank.get() == UNRANKED;
         if excess_bytes == 0 || self.room.is_exhausted {
-            self.dispatch(budget, config, 0, outbox);
-        } else if growth_bytes <= borne_bytes && !budget.evictable().any(is_unranked) {
+            return;
+        }
+        if growth_bytes <= borne_bytes && !budget.evictable().any(is_unranked) {
             self.dispatch(budget, config, excess_bytes, outbox);
         } else if self.loans.is_idle() {
             let errand = Errand {
@@ -175,7 +174,7 @@ impl Steward {
         }
     }
 
-    /// Sends slices to the best shards, and upkeep to those that may need it.
+    /// Sends slices to the best shards, and has one other sample.
     fn dispatch(
         &mut self,
         budget: &Budget,
@@ -188,8 +187,8 @@ impl Steward {
         }
         let best = self.best_shards(budget, excess_bytes.div_ceil(SHARE_BYTES));
         // A shard that is never the best would otherwise never notice that it has become so.
-        let inspected = (excess_bytes > 0).then(|| self.rng.usize(..budget.standings.len()));
-        for (shard, standing) in budget.standings.iter().enumerate() {
+        let inspected = self.rng.usize(..budget.standings.len());
+        for shard in best.union(ShardSet::of(inspected)).iter() {
             let errand = if best.contains(shard) {
                 let most_bytes =
                     if best.len() == 1 { usize::MAX } else { excess_bytes / best.len() };
@@ -198,19 +197,14 @@ impl Steward {
                     most_bytes,
                     time_ns: config.slice_ns() / best.len() as u64,
                 }
-            } else if inspected == Some(shard) || standing.is_fragmented.load(Relaxed) {
-                Errand::UPKEEP
             } else {
-                continue;
+                Errand::SAMPLING
             };
             outbox.push(self.slices.task(ShardSet::of(shard), move |cx| cx.relieve(errand)));
         }
     }
 
     fn best_shards(&mut self, budget: &Budget, count: usize) -> ShardSet {
-        if count == 0 {
-            return ShardSet::default();
-        }
         let turns = budget.evictable().map(|(shard, standing)| {
             (standing.best_rank.get(), budget.draw_lot(shard, &mut self.rng), shard)
         });

@@ -66,7 +66,6 @@ impl Origin {
             // The board takes an alarm of 0 for a core that is awake.
             steady_ms => steady_ms.saturating_sub(self.settings.clock_set_back_ms).max(1),
         };
-        let timer_ms = timer_ms.min(self.steward.alarm_ms);
         let pause = self.settings.pause;
         let awaits_pause = !self.paused.is_empty() && pause.is_on(self.now_ms());
         if awaits_pause { timer_ms.min(pause.end_ms()) } else { timer_ms }

@@ -5,7 +5,7 @@ use rondo_sequence::ShardSet;
 
 use super::flight::{Item, Share};
 use super::plan::Planner;
-use crate::command::Control;
+use crate::command::{Control, Way};
 use crate::error::SessionError;
 use crate::round::{Action, Call, Guarded};
 use crate::slot::shard_of_slot;
@@ -167,6 +167,7 @@ impl Planner<'_> {
         let Phase { watched, flags, .. } = self.share.phase;
         let mut is_whole =
             self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
+        let is_limited = self.admission.settings.config.memory.limit_bytes > 0;
         let mut shards = watched;
         for call in &self.round.queued[queued.clone()] {
             let for_waiters = self.shards_for_waiters(call);
@@ -174,6 +175,11 @@ impl Planner<'_> {
             is_whole |= needed.len() > 1 && !(call.can_split() && for_waiters.is_empty());
             // Only a whole transaction judges its commands again.
             is_whole |= !self.admission.is_allowed(call.command, &self.round.request(call));
+            // Nor can the memory limit stop a split one, whatever the one before it has stored.
+            let may_store_much =
+                call.command.flags & (Flags::DENYOOM | Flags::BRIEF) == Flags::DENYOOM;
+            is_whole |=
+                is_limited && may_store_much && !matches!(call.command.way, Way::Split { .. });
             shards = shards.union(needed);
         }
         if self.is_guarded {

@@ -12,7 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 pub(crate) use lines::{Lines, Waiter};
 use local_deadlines::LocalDeadlines;
 use rondo_sequence::NEVER;
-use rondo_store::{Grouping, Keyspace};
+use rondo_store::{Databases, Grouping, Keyspace};
 pub use watches::Watches;
 
 use crate::audience::Audience;
@@ -52,15 +52,17 @@ pub struct Shard {
     /// Deadlines set since the last slice of expiry, which the next one must keep up with.
     pub(crate) new_deadlines: usize,
     pub(crate) local_deadlines: LocalDeadlines,
-    /// Up to the highest database that was used.
-    pub(crate) databases: Vec<Keyspace>,
+    pub(crate) databases: Databases,
+    /// Its part in the budget's sum of data.
+    pub(crate) published_bytes: usize,
     /// Its part in the snapshot that is being taken.
     pub(crate) walk: Option<Box<Walk>>,
-    seed: u64,
 }
 
 impl Shard {
     pub(crate) fn new(index: usize, seed: u64, settings: &Arc<Settings>) -> Self {
+        let config = &settings.config;
+        let grouping = Grouping { group_of: slot_of, stride: config.shards };
         Shard {
             index,
             stats: Stats::default(),
@@ -80,14 +82,13 @@ impl Shard {
             earliest_due_ms: NEVER,
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
-            databases: Vec::new(),
+            databases: Databases::new(seed, config.cluster.is_enabled.then_some(grouping)),
+            published_bytes: 0,
             walk: None,
-            seed,
         }
     }
 
-    /// By number. Those past the end are empty.
-    pub fn databases(&self) -> &[Keyspace] {
+    pub fn databases(&self) -> &Databases {
         &self.databases
     }
 
@@ -98,32 +99,7 @@ impl Shard {
 
     #[inline]
     pub(crate) fn database(&mut self, db: usize) -> &mut Keyspace {
-        if db >= self.databases.len() {
-            self.open_databases(db + 1);
-        }
         &mut self.databases[db]
-    }
-
-    #[cold]
-    fn open_databases(&mut self, count: usize) {
-        while self.databases.len() < count {
-            self.databases.push(self.new_keyspace());
-        }
-    }
-
-    fn new_keyspace(&self) -> Keyspace {
-        let config = &self.settings.config;
-        if config.cluster.is_enabled {
-            Keyspace::grouped(self.seed, Grouping { group_of: slot_of, stride: config.shards })
-        } else {
-            Keyspace::new(self.seed)
-        }
-    }
-
-    /// Empties a database, and gives back what it held.
-    pub(crate) fn take_database(&mut self, db: usize) -> Keyspace {
-        let empty = self.new_keyspace();
-        std::mem::replace(self.database(db), empty)
     }
 
     #[inline]

@@ -4,10 +4,11 @@
 //! that bears a mark, because it was saved before a change or came later. The walk clears each
 //! mark as it passes, so none is left for the next snapshot.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rondo_rdb::{Encoder, Entry, Options};
-use rondo_store::{Keyspace, Slot};
+use rondo_store::{Databases, Keyspace, Slot};
 
 use super::queue::Large;
 use super::{PIECE_BYTES, Portion, Queue, entry_to_save, large_value};
@@ -27,20 +28,17 @@ struct Route {
 
 pub(crate) struct Walk {
     /// By the database that each table is now.
-    live: Vec<Option<Route>>,
+    live: BTreeMap<usize, Route>,
     /// Tables that were flushed.
     retired: Vec<(Route, Keyspace)>,
     packer: Packer,
 }
 
 impl Walk {
-    pub fn new(databases: &[Keyspace], queue: Arc<Queue>, options: Options) -> Self {
-        let route = |(db, table): (usize, &Keyspace)| {
-            (!table.is_empty()).then_some(Route { db, cursor: 0 })
-        };
+    pub fn new(databases: &Databases, queue: Arc<Queue>, options: Options) -> Self {
         let packer = Packer { encoder: Encoder::new(options), key_count: 0, queue };
         Walk {
-            live: databases.iter().enumerate().map(route).collect(),
+            live: databases.iter().map(|(db, _)| (db, Route { db, cursor: 0 })).collect(),
             retired: Vec::new(),
             packer,
         }
@@ -71,18 +69,18 @@ impl Walk {
 
     /// Takes a flushed table, or gives it back if the snapshot does not need it.
     pub fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
-        let Some(route) = self.live.get_mut(db).and_then(Option::take) else { return Some(table) };
+        let Some(route) = self.live.remove(&db) else { return Some(table) };
         self.retired.push((route, table));
         None
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {
-        self.live.resize(self.live.len().max(first.max(second) + 1), None);
-        self.live.swap(first, second);
+        let routes = [(first, self.live.remove(&second)), (second, self.live.remove(&first))];
+        self.live.extend(routes.into_iter().filter_map(|(db, route)| Some((db, route?))));
     }
 
     /// Walks one slice, and returns whether that was the last.
-    pub fn advance(&mut self, databases: &mut [Keyspace], meter: &Meter) -> bool {
+    pub fn advance(&mut self, databases: &mut Databases, meter: &Meter) -> bool {
         let Walk { live, retired, packer } = self;
         let mut cost = 0;
         while let Some((route, table)) = retired.last_mut() {
@@ -94,11 +92,12 @@ impl Walk {
                 packer.queue.server.lazyfree().dispose(table, drop_cost, len, true);
             }
         }
-        for (pending, table) in live.iter_mut().zip(databases) {
-            if pending.as_mut().is_some_and(|route| !packer.sweep(route, table, meter, &mut cost)) {
+        while let Some(mut pending) = live.first_entry() {
+            let table = &mut databases[*pending.key()];
+            if !packer.sweep(pending.get_mut(), table, meter, &mut cost) {
                 return false;
             }
-            *pending = None;
+            pending.remove();
         }
         packer.hand_over();
         true
@@ -107,7 +106,7 @@ impl Walk {
     /// The route through a database, if it has yet to reach `slot`.
     #[inline]
     fn route_to(&self, db: usize, slot: Slot) -> Option<Route> {
-        (*self.live.get(db)?).filter(|route| slot.hash().cursor() >= route.cursor)
+        self.live.get(&db).copied().filter(|route| slot.hash().cursor() >= route.cursor)
     }
 }
 

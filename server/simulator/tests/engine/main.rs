@@ -1,5 +1,6 @@
 //! The real engine under random schedules. `RONDO_SEEDS` sets how many seeds each test tries.
 
+mod memory;
 mod one_order;
 mod waiters;
 
@@ -10,9 +11,13 @@ use rondo_testkit::{encode, words};
 const MACHINES: [(usize, usize); 4] = [(2, 2), (5, 4), (5, 1024), (70, 8)];
 
 fn for_each_simulation(test: impl Fn(&mut Simulation)) {
+    on_machines(&MACHINES, test);
+}
+
+fn on_machines(machines: &[(usize, usize)], test: impl Fn(&mut Simulation)) {
     let seed_count = std::env::var("RONDO_SEEDS").map_or(2, |count| count.parse().unwrap());
     for seed in 0..seed_count {
-        for (shards, ring_capacity) in MACHINES {
+        for &(shards, ring_capacity) in machines {
             println!("seed {seed}, {shards} shards, a ring of {ring_capacity}");
             test(&mut Simulation::new(seed, shards, ring_capacity));
         }

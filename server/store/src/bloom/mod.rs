@@ -10,6 +10,7 @@ use layer::Probe;
 pub use layer::{Layer, Shape};
 
 use crate::Object;
+use crate::heap::{DataScope, Mover, block_bytes, vec_bytes};
 
 /// A snapshot holds each layer as one string, which is shorter than 4 GiB.
 pub const BYTES_MAX: usize = u32::MAX as usize;
@@ -55,6 +56,7 @@ pub struct Bloom(Box<Chain>);
 impl Bloom {
     /// `None` if it would be too large, or its error rate is not between 0 and 1.
     pub fn new(Design { capacity, error_rate, expansion }: Design) -> Option<Self> {
+        let _data = DataScope::enter();
         let error_rate = if expansion.is_some() { error_rate / 2.0 } else { error_rate };
         let mut bloom = Bloom(Box::new(Chain { layers: Vec::new(), expansion }));
         bloom.push(Layer::empty(Shape::fitting(capacity, error_rate)))?;
@@ -63,6 +65,7 @@ impl Bloom {
 
     /// Puts a filter together from untrusted parts, which [`Bloom::options`] describes.
     pub fn assemble(options: u64, expansion: u64, layers: Vec<Layer>) -> Option<Self> {
+        let _data = DataScope::enter();
         let expansion = match options ^ USUAL_OPTIONS {
             0 if (1..=EXPANSION_MAX.into()).contains(&expansion) => Some(expansion as u32),
             FIXED_OPTION => None,
@@ -130,6 +133,7 @@ impl Bloom {
     }
 
     fn push(&mut self, mut layer: Layer) -> Option<()> {
+        let _data = DataScope::enter();
         let byte_len = layer.shape.byte_len();
         let fits = self.layers().len() < LAYERS_MAX && byte_len <= BYTES_MAX - self.byte_len();
         let is_sound = layer.shape.is_sound()
@@ -152,10 +156,21 @@ impl Object for Bloom {
         false
     }
 
+    /// A filter has few layers, and every command on it visits them all anyway.
     fn heap_bytes(&self) -> usize {
-        let layers =
-            self.layers().iter().map(|layer| size_of::<Layer>() + layer.bytes.heap_bytes());
-        size_of::<Chain>() + layers.sum::<usize>()
+        let layers = self.layers().iter().map(|layer| layer.bytes.heap_bytes());
+        block_bytes(size_of::<Chain>()) + vec_bytes(&self.0.layers) + layers.sum::<usize>()
+    }
+
+    /// The cursor is the number of a layer, above the cursor of its bytes.
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        let layers = &mut mover.boxed(&mut self.0).layers;
+        mover.vec(layers);
+        let mut within = u64::from(cursor as u32);
+        let mut rest = (0..).zip(layers).skip((cursor >> u32::BITS) as usize);
+        rest.find_map(|(number, layer): (u64, _)| {
+            Some(number << u32::BITS | layer.bytes.compact(mover, std::mem::take(&mut within))?)
+        })
     }
 
     fn drop_cost(&self) -> usize {

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::page::{MAX_PAIRS, Page};
-use super::{ARC_HEADER_BYTES, KeyHash, Pair, Parts};
+use super::{KeyHash, Pair, Parts};
+use crate::heap::{Mover, arc_bytes, shared_bytes, vec_bytes};
 
 type TaggedPairs<'a> = SmallVec<[(u8, Pair<'a>); MAX_PAIRS]>;
 
 /// A pair with an allocation of its own, so that copying its chunk never copies its bytes.
 #[derive(Clone)]
 struct LongPair {
-    hash: KeyHash,
-    key_len: usize,
+    position: u32,
+    key_len: u32,
     bytes: Arc<[u8]>,
 }
 
@@ -24,22 +25,29 @@ impl LongPair {
         let (key_room, value_room) = Arc::make_mut(&mut bytes).split_at_mut(key.len());
         key_room.copy_from_slice(key);
         value.copy_to(value_room);
-        LongPair { hash, key_len: key.len(), bytes }
+        let key_len = u32::try_from(key.len()).expect("an argument is shorter than 4 GiB");
+        LongPair { position: hash.position(), key_len, bytes }
     }
 
     fn pair(&self) -> Pair<'_> {
-        self.bytes.split_at(self.key_len)
+        self.bytes.split_at(self.key_len as usize)
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of::<LongPair>() + ARC_HEADER_BYTES + self.bytes.len()
+        shared_bytes(self.bytes.len())
     }
 }
 
 #[derive(Clone, Default)]
 struct LongPairs {
     pairs: Vec<LongPair>,
-    heap_bytes: usize,
+    pair_bytes: usize,
+}
+
+impl LongPairs {
+    fn heap_bytes(&self) -> usize {
+        arc_bytes::<LongPairs>() + vec_bytes(&self.pairs) + self.pair_bytes
+    }
 }
 
 /// Slots number the page's pairs first and the long pairs after them.
@@ -84,7 +92,15 @@ impl Chunk {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.page.heap_bytes() + self.long.as_ref().map_or(0, |long| long.heap_bytes)
+        self.page.heap_bytes() + self.long.as_ref().map_or(0, |long| long.heap_bytes())
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        self.page.compact(mover);
+        if let Some(long) = self.long.as_mut().and_then(|long| mover.arc(long)) {
+            mover.vec(&mut long.pairs);
+            long.pairs.iter_mut().for_each(|pair| mover.shared_bytes(&mut pair.bytes));
+        }
     }
 
     pub fn allocations(&self) -> usize {
@@ -107,7 +123,9 @@ impl Chunk {
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(usize, &[u8])> {
         self.page.find(hash.tag(), key).or_else(|| {
             let long = self.long();
-            let index = long.iter().position(|long| long.hash == hash && long.pair().0 == key)?;
+            let index = long
+                .iter()
+                .position(|long| long.position == hash.position() && long.pair().0 == key)?;
             Some((self.page.len() + index, long[index].pair().1))
         })
     }
@@ -115,14 +133,19 @@ impl Chunk {
     /// The pairs that may have this hash.
     pub fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = Pair<'_>> {
         let short = self.page.slots_tagged(hash.tag()).map(|slot| self.page.pair(slot));
-        short.chain(self.long().iter().filter(move |long| long.hash == hash).map(LongPair::pair))
+        short.chain(
+            self.long()
+                .iter()
+                .filter(move |long| long.position == hash.position())
+                .map(LongPair::pair),
+        )
     }
 
     pub fn value_mut(&mut self, slot: usize) -> &mut [u8] {
         match (slot.checked_sub(self.page.len()), &mut self.long) {
             (Some(index), Some(long)) => {
                 let pair = &mut Arc::make_mut(long).pairs[index];
-                &mut Arc::make_mut(&mut pair.bytes)[pair.key_len..]
+                &mut Arc::make_mut(&mut pair.bytes)[pair.key_len as usize..]
             }
             _ => self.page.value_mut(slot),
         }
@@ -139,7 +162,10 @@ impl Chunk {
 
     fn push_long(&mut self, pair: LongPair) {
         let long = Arc::make_mut(self.long.get_or_insert_default());
-        long.heap_bytes += pair.heap_bytes();
+        long.pair_bytes += pair.heap_bytes();
+        if long.pairs.len() == long.pairs.capacity() {
+            long.pairs.reserve_exact(long.pairs.len() / 8 + 1);
+        }
         long.pairs.push(pair);
     }
 
@@ -164,7 +190,7 @@ impl Chunk {
         match (slot.checked_sub(self.page.len()), &mut self.long) {
             (Some(index), Some(long)) if long.pairs.len() > 1 => {
                 let long = Arc::make_mut(long);
-                long.heap_bytes -= long.pairs.swap_remove(index).heap_bytes();
+                long.pair_bytes -= long.pairs.swap_remove(index).heap_bytes();
             }
             (Some(_), long) => *long = None,
             (None, _) => self.page.remove(slot),
@@ -174,13 +200,13 @@ impl Chunk {
     /// The lower and the upper half of this chunk's positions.
     pub fn split(&self, hash_of: impl Fn(&[u8]) -> KeyHash) -> [Chunk; 2] {
         let middle = self.start + (self.width() / 2) as u32;
-        let half_of = |hash: KeyHash| usize::from(hash.position() >= middle);
+        let half_of = |position: u32| usize::from(position >= middle);
         let mut short = [TaggedPairs::new(), TaggedPairs::new()];
         for (tag, pair) in self.tagged_pairs() {
-            short[half_of(hash_of(pair.0))].push((tag, pair));
+            short[half_of(hash_of(pair.0).position())].push((tag, pair));
         }
         [(0, self.start), (1, middle)].map(|(half, start)| {
-            let long = self.long().iter().filter(|long| half_of(long.hash) == half);
+            let long = self.long().iter().filter(|long| half_of(long.position) == half);
             Chunk::of(start, self.depth + 1, &short[half], long)
         })
     }

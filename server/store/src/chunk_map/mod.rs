@@ -15,13 +15,12 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::RandomState;
 
+use crate::heap::{DataScope, Mover, vec_bytes};
 use chunk::Chunk;
 use page::MAX_PAIRS;
 
 /// A key and its value.
 pub type Pair<'a> = (&'a [u8], &'a [u8]);
-
-const ARC_HEADER_BYTES: usize = 2 * size_of::<usize>();
 
 /// Two halves merge once they hold this few pairs, well short of splitting again.
 const MERGE_AT_PAIRS: usize = MAX_PAIRS / 2;
@@ -105,6 +104,7 @@ pub struct ChunkMap {
 
 impl Default for ChunkMap {
     fn default() -> Self {
+        let _data = DataScope::enter();
         let (chunk, mut totals) = (Chunk::default(), Totals::default());
         totals.add(&chunk);
         ChunkMap {
@@ -134,9 +134,14 @@ impl ChunkMap {
 
     /// Heap bytes held, in constant time.
     pub fn heap_bytes(&self) -> usize {
-        self.totals.heap_bytes
-            + self.directory.capacity() * size_of::<u32>()
-            + self.chunks.capacity() * size_of::<Chunk>()
+        self.totals.heap_bytes + vec_bytes(&self.directory) + vec_bytes(&self.chunks)
+    }
+
+    /// See [`Object::compact`](crate::Object::compact).
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        mover.vec(&mut self.directory);
+        mover.vec(&mut self.chunks);
+        mover.each(cursor, self.chunks.len(), |mover, index| self.chunks[index].compact(mover))
     }
 
     /// In the units of [`Object::drop_cost`](crate::Object::drop_cost).
@@ -164,6 +169,7 @@ impl ChunkMap {
         suffix: &[u8],
         replaced: impl FnOnce(&[u8]),
     ) -> bool {
+        let _data = DataScope::enter();
         let (hash, value) = (self.hash(key), Parts(value, suffix));
         let mut index = self.index_at(hash.position());
         if let Some((slot, old)) = self.chunks[index].find(hash, key) {
@@ -185,12 +191,15 @@ impl ChunkMap {
 
     /// Overwrites the end of the value of `key`, which must be at least as long as `end`.
     pub fn overwrite_end(&mut self, key: &[u8], end: &[u8]) {
+        let _data = DataScope::enter();
         let hash = self.hash(key);
         let index = self.index_at(hash.position());
         if let Some((slot, _)) = self.chunks[index].find(hash, key) {
-            let value = self.chunks[index].value_mut(slot);
-            let start = value.len() - end.len();
-            value[start..].copy_from_slice(end);
+            self.edit(index, |chunk| {
+                let value = chunk.value_mut(slot);
+                let start = value.len() - end.len();
+                value[start..].copy_from_slice(end);
+            });
         }
     }
 
@@ -321,6 +330,7 @@ impl ChunkMap {
     }
 
     fn remove_slot(&mut self, mut index: usize, slot: usize) {
+        let _data = DataScope::enter();
         self.edit(index, |chunk| chunk.remove(slot));
         while let Some(other) = self.half_to_merge_with(index) {
             index = self.merge(index.min(other), index.max(other));

@@ -12,7 +12,8 @@ use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{ARC_HEADER_BYTES, Pair, Parts};
+use super::{Pair, Parts};
+use crate::heap::{Mover, roomy_bytes, shared_bytes};
 
 pub const MAX_PAIRS: usize = 64;
 
@@ -28,12 +29,9 @@ fn lengths_at(slot: usize) -> usize {
     MAX_PAIRS + 2 * slot
 }
 
-/// Zeroed room for `needed` bytes. It fills one of the allocator's size classes, of which there
-/// are four to each doubling, so the spare room costs nothing.
+/// Zeroed room for `needed` bytes, and for what else its block holds.
 fn allocate(needed: usize) -> Arc<[u8]> {
-    let total = needed + ARC_HEADER_BYTES;
-    let class = total.next_multiple_of(1 << (total.ilog2() - 2));
-    repeat_n(0, class - ARC_HEADER_BYTES).collect()
+    repeat_n(0, roomy_bytes(shared_bytes(needed)) - shared_bytes(0)).collect()
 }
 
 /// Writes a pair into `slot`, so that it ends at `end`, and returns where it starts.
@@ -51,6 +49,9 @@ fn write(bytes: &mut [u8], slot: usize, end: usize, tag: u8, key: &[u8], value: 
 impl Page {
     /// A page of at most [`MAX_PAIRS`] tagged pairs that come from other pages.
     pub fn of(pairs: &[(u8, Pair)]) -> Page {
+        if pairs.is_empty() {
+            return Page::default();
+        }
         let pair_bytes: usize = pairs.iter().map(|(_, (key, value))| key.len() + value.len()).sum();
         let mut shared = allocate(lengths_at(pairs.len()) + pair_bytes);
         let bytes = Arc::make_mut(&mut shared);
@@ -66,7 +67,11 @@ impl Page {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        ARC_HEADER_BYTES + self.bytes.len()
+        if self.bytes.is_empty() { 0 } else { shared_bytes(self.bytes.len()) }
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.shared_bytes(&mut self.bytes);
     }
 
     pub fn has_room_for(&self, key: &[u8], value: Parts) -> bool {

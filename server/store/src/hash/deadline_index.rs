@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::chunk_map::KeyHash;
+use crate::heap::{DataScope, Mover, arc_bytes, vec_bytes};
 
 const MAX_RUN_LEN: usize = 256;
 
@@ -21,9 +22,16 @@ struct Run {
     entries: Arc<Vec<Due>>,
 }
 
+impl Run {
+    fn heap_bytes(&self) -> usize {
+        arc_bytes::<Vec<Due>>() + vec_bytes(&self.entries)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct DeadlineIndex {
     runs: Vec<Run>,
+    run_bytes: usize,
 }
 
 impl DeadlineIndex {
@@ -32,8 +40,16 @@ impl DeadlineIndex {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let entries: usize = self.runs.iter().map(|run| run.entries.capacity()).sum();
-        self.runs.capacity() * size_of::<Run>() + entries * size_of::<Due>()
+        vec_bytes(&self.runs) + self.run_bytes
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        mover.vec(&mut self.runs);
+        mover.each(cursor, self.runs.len(), |mover, index| {
+            if let Some(entries) = mover.arc(&mut self.runs[index].entries) {
+                mover.vec(entries);
+            }
+        })
     }
 
     pub fn drop_cost(&self) -> usize {
@@ -41,36 +57,43 @@ impl DeadlineIndex {
     }
 
     pub fn insert(&mut self, due: Due) {
+        let _data = DataScope::enter();
         let Some(last_index) = self.runs.len().checked_sub(1) else {
-            return self.runs.push(Run { last: due, entries: Arc::new(vec![due]) });
+            return self.insert_run(0, vec![due]);
         };
         let index = self.run_reaching(due).min(last_index);
-        let run = &mut self.runs[index];
-        let entries = Arc::make_mut(&mut run.entries);
-        entries.insert(entries.partition_point(|entry| *entry < due), due);
-        run.last = run.last.max(due);
-        if entries.len() >= MAX_RUN_LEN {
-            // Deadlines mostly arrive in order, so the lower half is unlikely to grow again.
-            let lower: Vec<Due> = entries.drain(..MAX_RUN_LEN / 2).collect();
-            self.runs.insert(index, Run { last: lower[lower.len() - 1], entries: lower.into() });
+        let lower = self.edit(index, |entries| {
+            // Doubling would make the index larger for deadlines that arrive out of order, as they
+            // do from a snapshot, than it was for the same ones in order.
+            if entries.len() == entries.capacity() {
+                entries.reserve_exact(entries.len() / 16 + 1);
+            }
+            entries.insert(entries.partition_point(|entry| *entry < due), due);
+            (entries.len() >= MAX_RUN_LEN).then(|| {
+                let lower = entries.drain(..MAX_RUN_LEN / 2).collect();
+                entries.shrink_to_fit();
+                lower
+            })
+        });
+        if let Some(lower) = lower {
+            self.insert_run(index, lower);
         }
     }
 
     /// Removes one entry equal to `due`, which must be here.
     pub fn remove(&mut self, due: Due) {
+        let _data = DataScope::enter();
         let index = self.run_reaching(due);
-        let run = &mut self.runs[index];
-        let entries = Arc::make_mut(&mut run.entries);
-        entries.remove(entries.partition_point(|entry| *entry < due));
-        if entries.len() < entries.capacity() / 4 {
-            entries.shrink_to(entries.len() * 2);
-        }
-        match entries.last() {
-            Some(&last) => {
-                run.last = last;
-                self.absorb_next(index);
-            }
-            None => drop(self.runs.remove(index)),
+        if self.runs[index].entries.len() == 1 {
+            self.remove_run(index);
+        } else {
+            self.edit(index, |entries| {
+                entries.remove(entries.partition_point(|entry| *entry < due));
+                if entries.len() < entries.capacity() / 4 {
+                    entries.shrink_to(entries.len() * 2);
+                }
+            });
+            self.absorb_next(index);
         }
         if self.runs.len() < self.runs.capacity() / 4 {
             self.runs.shrink_to(self.runs.len() * 2);
@@ -84,12 +107,32 @@ impl DeadlineIndex {
 
     /// Joins the run at `index` with the next one if both are short.
     fn absorb_next(&mut self, index: usize) {
-        if let [run, next, ..] = &mut self.runs[index..]
+        if let [run, next, ..] = &self.runs[index..]
             && run.entries.len() + next.entries.len() <= MAX_RUN_LEN / 2
         {
-            Arc::make_mut(&mut run.entries).extend_from_slice(&next.entries);
-            run.last = next.last;
-            self.runs.remove(index + 1);
+            let next = self.remove_run(index + 1);
+            self.edit(index, |entries| entries.extend_from_slice(&next.entries));
         }
+    }
+
+    /// `change` leaves at least one entry.
+    fn edit<T>(&mut self, index: usize, change: impl FnOnce(&mut Vec<Due>) -> T) -> T {
+        let run = &mut self.runs[index];
+        self.run_bytes -= run.heap_bytes();
+        let result = change(Arc::make_mut(&mut run.entries));
+        run.last = run.entries[run.entries.len() - 1];
+        self.run_bytes += run.heap_bytes();
+        result
+    }
+
+    fn insert_run(&mut self, index: usize, entries: Vec<Due>) {
+        let run = Run { last: entries[entries.len() - 1], entries: entries.into() };
+        self.run_bytes += run.heap_bytes();
+        self.runs.insert(index, run);
+    }
+
+    fn remove_run(&mut self, index: usize) -> Run {
+        self.run_bytes -= self.runs[index].heap_bytes();
+        self.runs.remove(index)
     }
 }

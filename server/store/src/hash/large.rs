@@ -7,6 +7,7 @@ use super::deadline_index::{DeadlineIndex, Due};
 use super::{Field, Scratch};
 use crate::ChunkMap;
 use crate::chunk_map::Pair;
+use crate::heap::{Mover, block_bytes};
 
 const TIMED_TRAILER_BYTES: usize = size_of::<u64>() + 1;
 
@@ -42,7 +43,15 @@ impl LargeHash {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.fields.heap_bytes() + self.deadlines.heap_bytes()
+        block_bytes(size_of::<Self>()) + self.fields.heap_bytes() + self.deadlines.heap_bytes()
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        mover.both(
+            cursor,
+            |mover, cursor| self.fields.compact(mover, cursor),
+            |mover, cursor| self.deadlines.compact(mover, cursor),
+        )
     }
 
     pub fn drop_cost(&self) -> usize {

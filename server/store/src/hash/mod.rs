@@ -1,8 +1,9 @@
 //! A map of fields, each with a value and perhaps a deadline: packed while small, chunked when
 //! large.
 //!
-//! The forms change where Redis's do, and never change back. A hash has no clock: a field past its
-//! deadline stays visible until [`Hash::remove_expired`] takes it.
+//! The encoding changes where Redis's does, and never changes back. A few long fields stay packed
+//! under the name `hashtable`, which takes far less memory than a map. A hash has no clock: a field
+//! past its deadline stays visible until [`Hash::remove_expired`] takes it.
 
 mod deadline_index;
 mod large;
@@ -13,6 +14,7 @@ mod tests;
 use either::{Either, for_both};
 use smallvec::SmallVec;
 
+use crate::heap::{DataScope, Mover};
 use crate::{Limits, Object};
 use large::LargeHash;
 use small::SmallHash;
@@ -91,7 +93,9 @@ impl Hash {
     /// Stores `field` with exactly its deadline, and tells whether its name is new.
     #[inline]
     pub fn insert(&mut self, field: Field, limits: &Limits) -> bool {
-        if field.name.len().max(field.value.len()) > limits.hash_max_listpack_value {
+        if let Either::Left(small) = &mut self.0
+            && !small.admit(field, limits.hash_max_listpack_value)
+        {
             self.enlarge();
         }
         let is_new = for_both!(&mut self.0, form => form.insert(field));
@@ -131,6 +135,7 @@ impl Hash {
     }
 
     fn enlarge(&mut self) {
+        let _data = DataScope::enter();
         if let Either::Left(small) = &self.0 {
             let mut large = Box::<LargeHash>::default();
             for field in small.iter() {
@@ -144,6 +149,7 @@ impl Hash {
 impl Object for Hash {
     fn encoding(&self) -> &'static str {
         match &self.0 {
+            Either::Left(small) if small.has_held_long() => "hashtable",
             Either::Left(small) if small.is_timed() => "listpackex",
             Either::Left(_) => "listpack",
             Either::Right(_) => "hashtable",
@@ -154,8 +160,17 @@ impl Object for Hash {
         self.is_empty()
     }
 
+    #[inline]
     fn heap_bytes(&self) -> usize {
         for_both!(&self.0, form => form.heap_bytes())
+    }
+
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        match &mut self.0 {
+            Either::Left(small) => small.compact(mover),
+            Either::Right(large) => return mover.boxed(large).compact(mover, cursor),
+        }
+        None
     }
 
     fn drop_cost(&self) -> usize {

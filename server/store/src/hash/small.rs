@@ -5,9 +5,11 @@
 //! Redis does the same, and clients see the same order.
 
 use super::{Field, Scratch};
+use crate::heap::Mover;
 use crate::packed::{Iter, Packed};
 
 const TIMED: u8 = 1;
+const HAS_HELD_LONG: u8 = 2;
 
 #[derive(Clone, Default)]
 pub struct SmallHash(Packed);
@@ -15,7 +17,21 @@ pub struct SmallHash(Packed);
 impl SmallHash {
     #[inline]
     pub fn is_timed(&self) -> bool {
-        self.0.flags() == TIMED
+        self.0.flags() & TIMED != 0
+    }
+
+    #[inline]
+    pub fn has_held_long(&self) -> bool {
+        self.0.flags() & HAS_HELD_LONG != 0
+    }
+
+    /// Prepares for a field, and tells whether the hash can stay in this form with it.
+    #[inline]
+    pub fn admit(&mut self, Field { name, value, .. }: Field, short_max_bytes: usize) -> bool {
+        if name.len().max(value.len()) > short_max_bytes {
+            self.0.set_flags(self.0.flags() | HAS_HELD_LONG);
+        }
+        !self.has_held_long() || self.0.has_room_for_long(self.stride(), name.len() + value.len())
     }
 
     /// The elements that each field takes.
@@ -31,6 +47,10 @@ impl SmallHash {
 
     pub fn heap_bytes(&self) -> usize {
         self.0.heap_bytes()
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        self.0.compact(mover);
     }
 
     /// Reads the rest of the field called `name`.
@@ -66,8 +86,9 @@ impl SmallHash {
 
     pub fn make_timed(&mut self) {
         if !self.is_timed() {
+            let flags = self.0.flags() | TIMED;
             self.0 = self.iter().flat_map(|field| [field.name, field.value, &[]]).collect();
-            self.0.set_flags(TIMED);
+            self.0.set_flags(flags);
         }
     }
 

@@ -17,6 +17,8 @@ use estimate::Histogram;
 use hash::Observation;
 pub use self_test::self_test;
 
+use crate::heap::DataScope;
+
 const INDEX_BITS: u32 = 14;
 pub const REGISTER_COUNT: usize = 1 << INDEX_BITS;
 
@@ -118,6 +120,7 @@ impl Sketch<&mut Vec<u8>> {
     }
 
     pub fn make_dense(&mut self) -> Result<(), Error> {
+        let _data = DataScope::enter();
         if self.is_dense() {
             return Ok(());
         }

@@ -13,12 +13,14 @@ use super::fill::Fill;
 use super::node::Node;
 use super::{End, Iter};
 use crate::Garbage;
+use crate::heap::{DataScope, Mover, arc_bytes, block_bytes};
 
 #[derive(Clone, Default)]
 pub struct Chain {
     /// No node is empty.
     links: VecDeque<Link>,
     len: usize,
+    /// The memory of what the nodes hold.
     bytes: usize,
 }
 
@@ -44,11 +46,21 @@ impl Chain {
         self.len
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
-        let shared_bytes = 2 * size_of::<usize>() + size_of::<Node>();
-        size_of::<Chain>()
-            + self.links.capacity() * size_of::<Link>()
-            + self.links.iter().map(|link| shared_bytes + link.node.heap_bytes()).sum::<usize>()
+        block_bytes(size_of::<Chain>())
+            + block_bytes(self.links.capacity() * size_of::<Link>())
+            + self.links.len() * arc_bytes::<Node>()
+            + self.bytes
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        mover.deque(&mut self.links);
+        mover.each(cursor, self.links.len(), |mover, index| {
+            if let Some(node) = mover.arc(&mut self.links[index].node) {
+                node.compact(mover);
+            }
+        })
     }
 
     pub fn drop_cost(&self) -> usize {
@@ -60,6 +72,7 @@ impl Chain {
     pub fn take_if_small(&mut self, fill: Fill) -> Option<Node> {
         let is_small =
             self.links.len() <= 1 && self.links.iter().all(|link| fill.is_half_empty(&link.node));
+        let _data = DataScope::enter();
         is_small.then(|| self.detach(End::Back).map(Arc::unwrap_or_clone).unwrap_or_default())
     }
 
@@ -76,6 +89,7 @@ impl Chain {
 
     #[inline]
     pub fn push(&mut self, end: End, element: Element, fill: Fill) {
+        let _data = DataScope::enter();
         match self.end_node(end) {
             Some(node) if fill.allows(node.len() + 1, node.size() + element.size()) => {
                 self.edit_end(end, |node| node.push(end, element));
@@ -87,6 +101,7 @@ impl Chain {
     /// Removes `count` elements at `end`. There must be that many.
     #[inline]
     pub fn remove_end(&mut self, end: End, mut count: usize, garbage: &mut Garbage) {
+        let _data = DataScope::enter();
         let cost_before = self.drop_cost();
         let mut nodes = Vec::new();
         while let Some(node) = self.end_node(end)
@@ -106,13 +121,16 @@ impl Chain {
 
     /// Puts `element` in place of `count` elements, none or one, at `index`.
     pub fn replace(&mut self, index: usize, count: usize, element: Element, fill: Fill) {
+        let _data = DataScope::enter();
         let (link, offset) = self.locate(index);
         let node = &self.links[link].node;
         let old_size = node.seek(offset).next(End::Front).map_or(0, Element::size) * count;
         let fits = fill.allows(node.len() + 1 - count, node.size() + element.size() - old_size);
         if fits && count == 1 && node.len() > 1 {
-            self.bytes = self.bytes + element.size() - old_size;
-            Arc::make_mut(&mut self.links[link].node).replace(offset..offset + 1, Some(element));
+            let node = Arc::make_mut(&mut self.links[link].node);
+            self.bytes -= node.heap_bytes();
+            node.replace(offset..offset + 1, Some(element));
+            self.bytes += node.heap_bytes();
             return;
         }
 
@@ -143,6 +161,7 @@ impl Chain {
         max_count: usize,
         fill: Fill,
     ) -> usize {
+        let _data = DataScope::enter();
         let mut taken = Vec::new();
         let mut count = 0;
         while count < max_count
@@ -187,30 +206,33 @@ impl Chain {
         let link = if end == End::Front { self.links.front_mut() } else { self.links.back_mut() };
         let Some(link) = link else { return };
         let node = Arc::make_mut(&mut link.node);
-        let (old_len, old_size) = (node.len(), node.size());
+        let (old_len, old_bytes) = (node.len(), node.heap_bytes());
         edit(node);
         self.len = self.len + node.len() - old_len;
-        self.bytes = self.bytes + node.size() - old_size;
+        self.bytes = self.bytes + node.heap_bytes() - old_bytes;
         if end == End::Front {
             link.position += old_len as isize - node.len() as isize;
         }
     }
 
     fn attach(&mut self, end: End, node: Arc<Node>) {
-        let (len, size) = (node.len(), node.size());
+        let (len, bytes) = (node.len(), node.heap_bytes());
         let start = self.links.front().map_or(0, |link| link.position);
+        if self.links.len() == self.links.capacity() {
+            self.links.reserve_exact(self.links.len() / 2 + 1);
+        }
         match end {
             End::Front => self.links.push_front(Link { position: start - len as isize, node }),
             End::Back => self.links.push_back(Link { position: start + self.len as isize, node }),
         }
         self.len += len;
-        self.bytes += size;
+        self.bytes += bytes;
     }
 
     fn detach(&mut self, end: End) -> Option<Arc<Node>> {
         let link = if end == End::Front { self.links.pop_front() } else { self.links.pop_back() }?;
         self.len -= link.node.len();
-        self.bytes -= link.node.size();
+        self.bytes -= link.node.heap_bytes();
         Some(link.node)
     }
 

@@ -17,6 +17,7 @@ pub use element::Element;
 use fill::Fill;
 use node::{MAX_NODE_BYTES, Node, Reader};
 
+use crate::heap::{DataScope, Mover};
 use crate::{Garbage, Limits, Object};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,6 +189,7 @@ impl List {
         if !fill.allows(node.len() + count, node.listpack_bytes() + bytes)
             || node.size() + bytes + count * MAX_OVERHEAD_BYTES > MAX_NODE_BYTES
         {
+            let _data = DataScope::enter();
             self.0 = Form::Large(Box::new(Chain::new(std::mem::take(node))));
         }
     }
@@ -215,11 +217,20 @@ impl Object for List {
         self.is_empty()
     }
 
+    #[inline]
     fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Small(node) => node.heap_bytes(),
             Form::Large(chain) => chain.heap_bytes(),
         }
+    }
+
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        match &mut self.0 {
+            Form::Small(node) => node.compact(mover),
+            Form::Large(chain) => return mover.boxed(chain).compact(mover, cursor),
+        }
+        None
     }
 
     fn drop_cost(&self) -> usize {

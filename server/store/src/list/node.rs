@@ -8,13 +8,14 @@
 //! list. Whoever knows one tag can work out the next in either direction, so one byte for each
 //! element does the work of a listpack's two. The header holds the last tag.
 //!
-//! The gaps are what the allocator's size classes would waste anyway. With them a push or a pop
-//! moves no other element, and an edit in the middle moves only the shorter side.
+//! The gaps start at an eighth of the node or less. With them a push or a pop seldom moves another
+//! element, and an edit in the middle moves only the shorter side.
 
 use std::ops::Range;
 
 use super::End;
 use super::element::{Element, payload_size};
+use crate::heap::{DataScope, Mover, block_bytes, roomy_bytes};
 
 const HEADER_BYTES: usize = 11;
 /// The largest allocation that has gaps. Only a node of one element is larger.
@@ -93,8 +94,13 @@ impl Node {
         self.size() + other.content().len()
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.0.len()
+        block_bytes(self.0.len())
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.slice(&mut self.0);
     }
 
     /// The size of a Redis listpack with the same elements.
@@ -266,11 +272,12 @@ impl Node {
         after: Range<usize>,
         side: End,
     ) -> Header {
+        let _data = DataScope::enter();
         let needed = HEADER_BYTES + before.len() + size + after.len();
         // A node with room only at its other end serves a queue. It gets a margin at both, or it
         // would come back here after every few pushes.
         let is_queue = (self.0.len() / 2..=self.0.len()).contains(&needed);
-        let capacity = size_class(needed + if is_queue { needed / 16 } else { 0 })
+        let capacity = roomy_bytes(needed + if is_queue { needed / 16 } else { 0 })
             .min(MAX_NODE_BYTES)
             .max(needed);
         let spare = capacity - needed;
@@ -329,9 +336,4 @@ impl Node {
         bytes[6..10].copy_from_slice(&header.listpack_bytes.to_le_bytes());
         bytes[10] = header.last_tag;
     }
-}
-
-/// Rounds up to a size that the allocator hands out: four for each doubling, 16 bytes apart at least.
-fn size_class(size: usize) -> usize {
-    size.next_multiple_of((size.next_power_of_two() / 8).max(16))
 }

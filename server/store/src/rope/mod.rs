@@ -1,33 +1,42 @@
 //! A string that can be changed in place, made of bounded chunks that are shared copy-on-write.
 
+mod spine;
 mod text;
 
+use std::iter;
 use std::sync::Arc;
-use std::{iter, mem};
 
 use rondo_resp::Chunk;
+use spine::{Spine, ZEROS};
 pub use text::Text;
 
 use crate::Object;
+use crate::heap::{DataScope, Mover};
 
 pub const CHUNK_BYTES: usize = 64 * 1024;
 
+/// All chunks but the last are full, so an offset finds its chunk by division. A full chunk that
+/// holds nothing but zeros when it is added takes no memory until it is written, whether it comes
+/// from padding, from a client or from a snapshot.
 #[derive(Clone, Default)]
-pub struct Rope {
-    /// All but the last are full, so an offset finds its chunk by division. The spine has no spare
-    /// room: it grows once for each chunk, and at 512 MB it is only as large as one.
-    chunks: Box<[Chunk]>,
+pub struct Rope(Spine);
+
+fn chunk_of(bytes: impl AsRef<[u8]> + Into<Vec<u8>>) -> Chunk {
+    if bytes.as_ref() == **ZEROS { Arc::clone(&ZEROS) } else { Arc::new(bytes.into()) }
 }
 
 impl Rope {
     /// None is empty, and all but the last are full.
-    pub(crate) fn from_chunks(chunks: impl Iterator<Item = Vec<u8>>) -> Self {
-        Rope { chunks: chunks.map(Arc::new).collect() }
+    pub(crate) fn from_chunks(chunks: impl ExactSizeIterator<Item = Vec<u8>>) -> Self {
+        let _data = DataScope::enter();
+        let mut rope = Rope::default();
+        rope.0.extend(chunks.map(chunk_of));
+        rope
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.chunks.split_last().map_or(0, |(last, full)| full.len() * CHUNK_BYTES + last.len())
+        self.chunks().split_last().map_or(0, |(last, full)| full.len() * CHUNK_BYTES + last.len())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -36,7 +45,7 @@ impl Rope {
 
     #[inline]
     pub fn chunks(&self) -> &[Chunk] {
-        &self.chunks
+        self.0.chunks()
     }
 
     #[inline]
@@ -45,26 +54,25 @@ impl Rope {
     }
 
     pub fn append(&mut self, mut bytes: &[u8]) {
+        let _data = DataScope::enter();
         if let Some((last, count)) = self.reserve_in_last(bytes.len()) {
             last.extend_from_slice(&bytes[..count]);
             bytes = &bytes[count..];
         }
-        self.push_chunks(bytes.chunks(CHUNK_BYTES).map(|piece| Arc::new(piece.to_vec())));
+        self.0.extend(bytes.chunks(CHUNK_BYTES).map(chunk_of));
     }
 
-    /// Pads with zeros up to `len`. Whole chunks of them share one allocation until written.
+    /// Pads with zeros up to `len`.
     pub fn grow_to(&mut self, len: usize) {
+        let _data = DataScope::enter();
         let mut missing = len.saturating_sub(self.len());
         if let Some((last, count)) = self.reserve_in_last(missing) {
             last.resize(last.len() + count, 0);
             missing -= count;
         }
-        let zeros = |len| Arc::new(vec![0; len]);
-        if missing >= CHUNK_BYTES {
-            self.push_chunks(iter::repeat_n(zeros(CHUNK_BYTES), missing / CHUNK_BYTES));
-        }
+        self.0.extend(iter::repeat_n(&ZEROS, missing / CHUNK_BYTES).map(|zeros| Arc::clone(zeros)));
         let rest = missing % CHUNK_BYTES;
-        self.push_chunks((rest > 0).then(|| zeros(rest)).into_iter());
+        self.0.extend((rest > 0).then(|| Arc::new(vec![0; rest])).into_iter());
     }
 
     /// Overwrites from `offset` on, padding with zeros up to there.
@@ -91,38 +99,32 @@ impl Rope {
 
     /// The whole string, if it fits in one chunk. It must not grow past [`CHUNK_BYTES`].
     pub fn single_chunk_mut(&mut self) -> Option<&mut Vec<u8>> {
-        if self.chunks.is_empty() {
-            self.chunks = Box::new([Chunk::default()]);
+        let _data = DataScope::enter();
+        if self.chunks().is_empty() {
+            self.0.extend(iter::once(Chunk::default()));
         }
-        let [chunk] = &mut *self.chunks else { return None };
-        Some(Arc::make_mut(chunk))
+        (self.chunks().len() == 1).then(|| self.0.chunk_mut(0))
     }
 
     #[inline]
     fn rest_of_chunk_mut(&mut self, offset: usize) -> &mut [u8] {
-        &mut Arc::make_mut(&mut self.chunks[offset / CHUNK_BYTES])[offset % CHUNK_BYTES..]
+        let _data = DataScope::enter();
+        &mut self.0.chunk_mut(offset / CHUNK_BYTES)[offset % CHUNK_BYTES..]
     }
 
     /// The last chunk and how many of `wanted` more bytes it takes, unless that is none. Its
     /// capacity doubles, but never past a chunk's size.
     fn reserve_in_last(&mut self, wanted: usize) -> Option<(&mut Vec<u8>, usize)> {
-        let last = self.chunks.last_mut()?;
+        let (last, full) = self.chunks().split_last()?;
         let count = wanted.min(CHUNK_BYTES - last.len());
         if count == 0 {
             return None;
         }
-        let last = Arc::make_mut(last);
+        let last = self.0.chunk_mut(full.len());
         if last.len() + count > last.capacity() {
             last.reserve_exact(last.len().clamp(count, CHUNK_BYTES - last.len()));
         }
         Some((last, count))
-    }
-
-    fn push_chunks(&mut self, new: impl ExactSizeIterator<Item = Chunk>) {
-        let mut chunks = mem::take(&mut self.chunks).into_vec();
-        chunks.reserve_exact(new.len());
-        chunks.extend(new);
-        self.chunks = chunks.into();
     }
 }
 
@@ -143,13 +145,16 @@ impl Object for Rope {
         false
     }
 
-    /// Shared zeros count in full, since any write may make them real.
+    #[inline]
     fn heap_bytes(&self) -> usize {
-        const OVERHEAD: usize = size_of::<(Chunk, [usize; 2], Vec<u8>)>();
-        self.chunks.iter().map(|chunk| OVERHEAD + chunk.capacity()).sum()
+        self.0.heap_bytes()
+    }
+
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        self.0.compact(mover, cursor)
     }
 
     fn drop_cost(&self) -> usize {
-        self.chunks.len() + self.len() / 4096
+        self.chunks().len() + self.heap_bytes() / 4096
     }
 }

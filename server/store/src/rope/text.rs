@@ -33,7 +33,7 @@ impl<'a> Text<'a> {
     pub fn byte(self, index: usize) -> Option<u8> {
         match self {
             Text::Bytes(bytes) => bytes.get(index),
-            Text::Rope(rope) => rope.chunks.get(index / CHUNK_BYTES)?.get(index % CHUNK_BYTES),
+            Text::Rope(rope) => rope.chunks().get(index / CHUNK_BYTES)?.get(index % CHUNK_BYTES),
         }
         .copied()
     }
@@ -60,7 +60,7 @@ impl<'a> Text<'a> {
             let base = number * CHUNK_BYTES;
             let chunk = match self {
                 Text::Bytes(bytes) => &bytes[base..],
-                Text::Rope(rope) => &rope.chunks[number],
+                Text::Rope(rope) => &rope.chunks()[number],
             };
             &chunk[start.saturating_sub(base)..CHUNK_BYTES.min(end - base)]
         })
@@ -93,7 +93,7 @@ impl<'a> Text<'a> {
     pub fn reply_range(self, range: Range<usize>, reply: &mut Reply) {
         match self {
             Text::Rope(rope) if !range.is_empty() => {
-                let chunks = &rope.chunks[range.start / CHUNK_BYTES..];
+                let chunks = &rope.chunks()[range.start / CHUNK_BYTES..];
                 if range.start / CHUNK_BYTES == (range.end - 1) / CHUNK_BYTES {
                     return reply.bulk(self.slices(range).next().unwrap_or_default());
                 }

@@ -1,5 +1,7 @@
 //! Sorted integers of one width in one allocation: the small form of a set of numbers.
 
+use crate::heap::{DataScope, Mover, block_bytes};
+
 /// The first byte is the width, 2, 4 or 8, and little-endian integers follow.
 #[derive(Clone, Default)]
 pub struct IntSet(Box<[u8]>);
@@ -31,7 +33,11 @@ impl IntSet {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.0.len()
+        block_bytes(self.0.len())
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.slice(&mut self.0);
     }
 
     #[inline]
@@ -67,6 +73,7 @@ impl IntSet {
 
     /// Adds `value`, and tells whether it is new.
     pub fn insert(&mut self, value: i64) -> bool {
+        let _data = DataScope::enter();
         let Err(index) = self.search(value) else { return false };
         let width = self.width().max(width_of(value));
         let mut bytes = Vec::with_capacity(1 + (self.len() + 1) * width);
@@ -83,6 +90,7 @@ impl IntSet {
     }
 
     pub fn remove_at(&mut self, index: usize) {
+        let _data = DataScope::enter();
         let (before, after) = self.0.split_at(1 + index * self.width());
         self.0 = [before, &after[self.width()..]].concat().into();
     }

@@ -1,6 +1,7 @@
 //! A set of byte strings: sorted integers or a packed list while small, a [`ChunkMap`] when large.
 //!
-//! The forms change where Redis's do, and never change back.
+//! The encoding changes where Redis's does, and never changes back. A few long members stay packed
+//! under the name `hashtable`, which takes far less memory than a map.
 
 mod int_set;
 mod member;
@@ -10,10 +11,14 @@ mod tests;
 use either::Either::{Left, Right};
 use rondo_resp::number::parse_i64;
 
+use crate::heap::{DataScope, Mover, block_bytes};
 use crate::packed::Packed;
 use crate::{ChunkMap, Limits, Object};
 use int_set::IntSet;
 pub use member::Member;
+
+/// The flag of a packed set that has held a long member.
+const HAS_HELD_LONG: u8 = 1;
 
 #[derive(Clone)]
 pub struct Set(Form);
@@ -97,17 +102,24 @@ impl Set {
 
     /// Adds `member`, and tells whether it is new.
     pub fn insert(&mut self, member: &[u8], limits: &Limits) -> bool {
-        let can_pack = |len: usize, longest: usize| {
-            len < limits.set_max_listpack_entries && longest <= limits.set_max_listpack_value
-        };
+        let can_pack = |len: usize| len < limits.set_max_listpack_entries;
+        let is_long = |bytes: usize| bytes > limits.set_max_listpack_value;
         match &mut self.0 {
             Form::Large(map) => return map.insert(member, &[]),
             Form::Packed(packed) if packed.find(member, 1).is_some() => return false,
-            Form::Packed(packed) if can_pack(packed.len(), member.len()) => {
-                packed.push(&[member]);
-                return true;
+            Form::Packed(packed) => {
+                if is_long(member.len()) {
+                    packed.set_flags(HAS_HELD_LONG);
+                }
+                if can_pack(packed.len())
+                    && (packed.flags() != HAS_HELD_LONG
+                        || packed.has_room_for_long(1, member.len()))
+                {
+                    packed.push(&[member]);
+                    return true;
+                }
+                self.enlarge();
             }
-            Form::Packed(_) => self.enlarge(),
             Form::Integers(integers) => match parse_i64(member) {
                 Some(value) => {
                     let is_new = integers.insert(value);
@@ -116,7 +128,7 @@ impl Set {
                     }
                     return is_new;
                 }
-                None if can_pack(integers.len(), longest_text(integers).max(member.len())) => {
+                None if can_pack(integers.len()) && !is_long(longest_text(integers)) => {
                     self.0 = Form::Packed(self.iter().collect());
                 }
                 None => self.enlarge(),
@@ -159,6 +171,7 @@ impl Set {
     }
 
     fn enlarge(&mut self) {
+        let _data = DataScope::enter();
         let mut map = Box::<ChunkMap>::default();
         for member in self.iter() {
             map.insert(&member, &[]);
@@ -180,10 +193,10 @@ fn longest_text(integers: &IntSet) -> usize {
 
 impl Object for Set {
     fn encoding(&self) -> &'static str {
-        match self.0 {
+        match &self.0 {
             Form::Integers(_) => "intset",
-            Form::Packed(_) => "listpack",
-            Form::Large(_) => "hashtable",
+            Form::Packed(packed) if packed.flags() != HAS_HELD_LONG => "listpack",
+            _ => "hashtable",
         }
     }
 
@@ -191,12 +204,22 @@ impl Object for Set {
         self.is_empty()
     }
 
+    #[inline]
     fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Integers(integers) => integers.heap_bytes(),
             Form::Packed(packed) => packed.heap_bytes(),
-            Form::Large(map) => size_of::<ChunkMap>() + map.heap_bytes(),
+            Form::Large(map) => block_bytes(size_of::<ChunkMap>()) + map.heap_bytes(),
         }
+    }
+
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        match &mut self.0 {
+            Form::Integers(integers) => integers.compact(mover),
+            Form::Packed(packed) => packed.compact(mover),
+            Form::Large(map) => return mover.boxed(map).compact(mover, cursor),
+        }
+        None
     }
 
     fn drop_cost(&self) -> usize {

@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::score::{EncodedScore, split_score};
 use super::tree::Tree;
 use super::{Entry, precedes};
+use crate::heap::{DataScope, Mover, block_bytes};
 use crate::{ChunkMap, Garbage};
 
 #[derive(Clone, Default)]
@@ -18,6 +19,14 @@ pub(super) struct Large {
 }
 
 impl Large {
+    /// No member may come twice.
+    pub fn of<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Box<Large> {
+        let _data = DataScope::enter();
+        let mut large = Box::<Large>::default();
+        entries.for_each(|entry| large.put(entry, None));
+        large
+    }
+
     pub fn tree(&self) -> &Tree {
         &self.tree
     }
@@ -81,21 +90,20 @@ impl Large {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.tree.heap_bytes() + self.scores.heap_bytes()
+        block_bytes(size_of::<Self>()) + self.tree.heap_bytes() + self.scores.heap_bytes()
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        mover.both(
+            cursor,
+            |mover, cursor| self.scores.compact(mover, cursor),
+            |mover, cursor| self.tree.compact(mover, cursor),
+        )
     }
 
     /// The tree holds the same bytes as the map, in about as many allocations.
     pub fn drop_cost(&self) -> usize {
         2 * self.scores.drop_cost()
-    }
-}
-
-impl<'a> FromIterator<Entry<'a>> for Large {
-    /// No member may come twice.
-    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Large {
-        let mut large = Large::default();
-        entries.into_iter().for_each(|entry| large.put(entry, None));
-        large
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Entry;
 use super::score::{EncodedScore, split_score};
+use crate::heap::{Mover, roomy_bytes, shared_bytes, vec_bytes};
 
 /// One entry for each bit of [`Leaf::long_mask`].
 pub(super) const LEAF_CAPACITY: usize = 64;
@@ -20,6 +21,7 @@ pub(super) struct Leaf {
     /// Bit `i` is set if the member of entry `i` is long.
     long_mask: u64,
     long_members: Vec<Arc<[u8]>>,
+    long_bytes: usize,
     /// Entry `i` lies between offsets `i` and `i + 1`.
     offsets: [u16; LEAF_CAPACITY + 1],
 }
@@ -27,7 +29,14 @@ pub(super) struct Leaf {
 impl Default for Leaf {
     fn default() -> Self {
         let offsets = [0; LEAF_CAPACITY + 1];
-        Leaf { bytes: Vec::new(), len: 0, long_mask: 0, long_members: Vec::new(), offsets }
+        Leaf {
+            bytes: Vec::new(),
+            len: 0,
+            long_mask: 0,
+            long_members: Vec::new(),
+            long_bytes: 0,
+            offsets,
+        }
     }
 }
 
@@ -61,6 +70,7 @@ impl Leaf {
     pub fn insert(&mut self, index: usize, (member, score): Entry) {
         let is_long = member.len() > MAX_INLINE_BYTES;
         if is_long {
+            self.long_bytes += shared_bytes(member.len());
             self.long_members.insert(self.long_count_before(index), member.into());
         }
         let later_bits = self.long_mask & !bits_below(index);
@@ -86,6 +96,7 @@ impl Leaf {
         let Range { start, end } = indexes;
         if self.long_mask != 0 {
             let long = self.long_count_before(start)..self.long_count_before(end);
+            self.long_bytes -= self.bytes_of_long(long.clone());
             self.long_members.drain(long).for_each(discard);
             let later_bits = self.long_mask.unbounded_shr(end as u32).unbounded_shl(start as u32);
             self.long_mask = self.long_mask & bits_below(start) | later_bits;
@@ -107,6 +118,7 @@ impl Leaf {
     pub fn extend_from(&mut self, other: &Leaf, indexes: Range<usize>) {
         let Range { start, end } = indexes;
         let long = other.long_count_before(start)..other.long_count_before(end);
+        self.long_bytes += other.bytes_of_long(long.clone());
         self.long_members.extend_from_slice(&other.long_members[long]);
         self.long_mask |= (other.long_mask & bits_below(end)) >> start << self.len;
 
@@ -131,17 +143,25 @@ impl Leaf {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let long_bytes: usize = self.long_members.iter().map(|member| member.len()).sum();
-        self.bytes.capacity() + self.long_members.capacity() * size_of::<Arc<[u8]>>() + long_bytes
+        vec_bytes(&self.bytes) + vec_bytes(&self.long_members) + self.long_bytes
     }
 
-    /// Grows in four steps for each doubling, which are the allocator's size classes. A vector's own
-    /// doubling would leave a third of a large set's memory unused.
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.vec(&mut self.bytes);
+        mover.vec(&mut self.long_members);
+        self.long_members.iter_mut().for_each(|member| mover.shared_bytes(member));
+    }
+
+    fn bytes_of_long(&self, indexes: Range<usize>) -> usize {
+        self.long_members[indexes].iter().map(|member| shared_bytes(member.len())).sum()
+    }
+
+    /// A vector's own doubling would leave a third of a large set's memory unused.
     fn reserve(&mut self, additional: usize) {
         let needed = self.bytes.len() + additional;
         if needed > self.bytes.capacity() {
-            let step = (needed.next_power_of_two() / 8).max(32);
-            self.bytes.reserve_exact(needed.next_multiple_of(step) - self.bytes.len());
+            let capacity = roomy_bytes(needed.next_multiple_of(64));
+            self.bytes.reserve_exact(capacity - self.bytes.len());
         }
     }
 

@@ -19,6 +19,7 @@ pub use iter::{Iter, Order};
 use large::Large;
 use small::Small;
 
+use crate::heap::Mover;
 use crate::{Garbage, Limits, Object};
 
 /// A member and its score.
@@ -61,7 +62,7 @@ impl SortedSet {
         SortedSet(if stays_small(entries.len(), longest, limits) {
             Form::Small(entries.collect())
         } else {
-            Form::Large(Box::new(entries.collect()))
+            Form::Large(Large::of(entries))
         })
     }
 
@@ -127,7 +128,7 @@ impl SortedSet {
         if let Form::Small(small) = &self.0
             && !stays_small(len, 0, limits)
         {
-            self.0 = Form::Large(Box::new(small.iter().collect()));
+            self.0 = Form::Large(Large::of(small.iter()));
         }
     }
 
@@ -209,7 +210,7 @@ impl SortedSet {
                 small.insert(entry);
             }
             Form::Small(small) => {
-                self.0 = Form::Large(Box::new(small.iter().chain([entry]).collect()));
+                self.0 = Form::Large(Large::of(small.iter().chain([entry])));
             }
         }
     }
@@ -255,11 +256,20 @@ impl Object for SortedSet {
         self.is_empty()
     }
 
+    #[inline]
     fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.heap_bytes(),
             Form::Large(large) => large.heap_bytes(),
         }
+    }
+
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        match &mut self.0 {
+            Form::Small(small) => small.compact(mover),
+            Form::Large(large) => return mover.boxed(large).compact(mover, cursor),
+        }
+        None
     }
 
     fn drop_cost(&self) -> usize {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::score::{EncodedScore, split_score};
 use super::{Entry, precedes};
+use crate::heap::Mover;
 use crate::packed::{self, Packed};
 
 #[derive(Clone, Default)]
@@ -18,6 +19,10 @@ impl Small {
 
     pub fn heap_bytes(&self) -> usize {
         self.0.heap_bytes()
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        self.0.compact(mover);
     }
 
     #[inline]

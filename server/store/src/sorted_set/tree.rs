@@ -11,15 +11,19 @@ use std::sync::Arc;
 
 use super::leaf::{LEAF_CAPACITY, Leaf};
 use super::{Entry, precedes};
+use crate::heap::{DataScope, Mover, arc_bytes, shared_bytes, vec_bytes};
 
 const BRANCH_CAPACITY: usize = 32;
 
-/// The two reference counts in front of whatever an `Arc` holds.
-const ARC_HEADER_BYTES: usize = 2 * size_of::<usize>();
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Tree {
     root: Child,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        Tree { root: Child::leaf(Floor::default(), Leaf::default()) }
+    }
 }
 
 #[derive(Clone)]
@@ -28,19 +32,15 @@ enum Node {
     Branch(Arc<Vec<Child>>),
 }
 
-impl Default for Node {
-    fn default() -> Self {
-        Node::Leaf(Arc::default())
-    }
-}
-
 /// A node, with what its parent needs to know without visiting it.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Child {
     /// Means nothing in a first child, which takes everything below its sibling.
     floor: Floor,
     /// The number of entries beneath.
     len: usize,
+    /// The memory of the node and of all beneath it, without its own floor.
+    bytes: usize,
     node: Node,
 }
 
@@ -59,6 +59,10 @@ impl Floor {
             upper[..=shared].into()
         });
         Floor { score, member }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.member.as_ref().map_or(0, |member| shared_bytes(member.len()))
     }
 
     #[inline]
@@ -103,20 +107,23 @@ impl Tree {
 
     /// The tree must not hold the member.
     pub fn insert(&mut self, entry: Entry) {
-        if let Some(upper) = self.root.insert(entry) {
-            let children = vec![mem::take(&mut self.root), upper];
+        let _data = DataScope::enter();
+        if let Some(upper) = self.root.insert(entry, true) {
+            let children = vec![mem::take(self).root, upper];
             self.root = Child::branch(children);
         }
     }
 
     /// The tree must hold the entry.
     pub fn remove(&mut self, entry: Entry) {
+        let _data = DataScope::enter();
         self.root.remove(entry);
         self.lower_root();
     }
 
     /// Takes logarithmic time however many entries go. `ranks` must leave some of them.
     pub fn remove_range(&mut self, ranks: Range<usize>) -> Cuttings {
+        let _data = DataScope::enter();
         let mut cuttings = Cuttings::default();
         self.root.remove_range(ranks, &mut cuttings);
         self.lower_root();
@@ -128,7 +135,13 @@ impl Tree {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.root.heap_bytes()
+        self.root.bytes + self.root.floor.heap_bytes()
+    }
+
+    /// The cursor is a rank.
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        let rank = self.root.compact(mover, cursor as usize);
+        (rank < self.len()).then_some(rank as u64)
     }
 
     /// The leaf that holds `rank`, and the rank of its first entry.
@@ -156,20 +169,33 @@ impl Tree {
 }
 
 impl Child {
-    fn branch(children: Vec<Child>) -> Child {
-        let (floor, len) = (children[0].floor.clone(), total_len(&children));
-        Child { floor, len, node: Node::Branch(Arc::new(children)) }
+    fn leaf(floor: Floor, leaf: Leaf) -> Child {
+        Child { floor, len: leaf.len(), bytes: leaf_bytes(&leaf), node: Node::Leaf(Arc::new(leaf)) }
     }
 
-    /// Returns a new sibling if this node had to split.
-    fn insert(&mut self, entry: Entry) -> Option<Child> {
+    fn branch(mut children: Vec<Child>) -> Child {
+        let (floor, len) = (mem::take(&mut children[0].floor), total_len(&children));
+        Child { floor, len, bytes: branch_bytes(&children), node: Node::Branch(Arc::new(children)) }
+    }
+
+    /// Returns a new sibling if this node had to split. `is_last` says that no node of its height
+    /// follows it.
+    fn insert(&mut self, entry: Entry, is_last: bool) -> Option<Child> {
         self.len += 1;
         let upper = match &mut self.node {
-            Node::Leaf(leaf) => insert_in_leaf(Arc::make_mut(leaf), entry),
-            Node::Branch(children) => insert_in_branch(Arc::make_mut(children), entry),
-        }?;
-        self.len -= upper.len;
-        Some(upper)
+            Node::Leaf(leaf) => insert_in_leaf(Arc::make_mut(leaf), entry, is_last),
+            Node::Branch(children) => {
+                let index = route(children, |floor| !precedes(entry, floor));
+                let is_last = is_last && index + 1 == children.len();
+                let (children, sibling) = edit_child(children, index, &mut self.bytes, |child| {
+                    child.insert(entry, is_last)
+                });
+                insert_in_branch(children, index + 1, sibling?)
+            }
+        };
+        self.len -= upper.as_ref().map_or(0, |upper| upper.len);
+        self.recount();
+        upper
     }
 
     fn remove(&mut self, entry: Entry) {
@@ -180,36 +206,61 @@ impl Child {
                 Arc::make_mut(leaf).remove(index..index + 1, drop);
             }
             Node::Branch(children) => {
-                let children = Arc::make_mut(children);
                 let index = route(children, |floor| !precedes(entry, floor));
-                children[index].remove(entry);
+                let child_count = children.len();
+                let (children, ()) =
+                    edit_child(children, index, &mut self.bytes, |child| child.remove(entry));
                 mend(children, index);
+                if children.len() == child_count {
+                    return;
+                }
             }
         }
+        self.recount();
     }
 
     fn remove_range(&mut self, ranks: Range<usize>, cuttings: &mut Cuttings) {
         self.len -= ranks.len();
-        let children = match &mut self.node {
-            Node::Branch(children) => Arc::make_mut(children),
+        match &mut self.node {
+            Node::Branch(children) => remove_from_branch(Arc::make_mut(children), ranks, cuttings),
             Node::Leaf(leaf) => {
-                let discard = |member| cuttings.long_members.push(member);
-                return Arc::make_mut(leaf).remove(ranks, discard);
+                Arc::make_mut(leaf).remove(ranks, |member| cuttings.long_members.push(member));
             }
-        };
-        let (first, mut offset) = locate(children, ranks.start);
-        let (mut index, mut remaining) = (first, ranks.len());
-        while remaining > 0 {
-            let count = remaining.min(children[index].len - offset);
-            if count == children[index].len {
-                cuttings.subtrees.push(children.remove(index));
-            } else {
-                children[index].remove_range(offset..offset + count, cuttings);
-                index += 1;
-            }
-            (offset, remaining) = (0, remaining - count);
         }
-        (first..index).rev().for_each(|trimmed| mend(children, trimmed));
+        self.recount();
+    }
+
+    /// Follows a change to a leaf, or to the number of a branch's children.
+    fn recount(&mut self) {
+        self.bytes = match &self.node {
+            Node::Leaf(leaf) => leaf_bytes(leaf),
+            Node::Branch(children) => branch_bytes(children),
+        };
+    }
+
+    /// Goes through the leaves from the one that holds `rank`, and returns the rank after the last.
+    fn compact(&mut self, mover: &mut Mover, rank: usize) -> usize {
+        if let Some(member) = &mut self.floor.member {
+            mover.shared_bytes(member);
+        }
+        match &mut self.node {
+            Node::Leaf(leaf) => mover.arc(leaf).into_iter().for_each(|leaf| leaf.compact(mover)),
+            Node::Branch(children) => {
+                let Some(children) = mover.arc(children) else { return self.len };
+                mover.vec(children);
+                let mut start = 0;
+                for child in children {
+                    if rank < start + child.len {
+                        let done = child.compact(mover, rank.saturating_sub(start));
+                        if mover.is_spent() {
+                            return start + done;
+                        }
+                    }
+                    start += child.len;
+                }
+            }
+        }
+        self.len
     }
 
     /// How many entries or children the node itself holds, and how many it could.
@@ -234,40 +285,70 @@ impl Child {
             }
             _ => unreachable!("siblings have the same height"),
         }
-    }
-
-    fn heap_bytes(&self) -> usize {
-        let node_bytes = match &self.node {
-            Node::Leaf(leaf) => size_of::<Leaf>() + leaf.heap_bytes(),
-            Node::Branch(children) => {
-                let beneath: usize = children.iter().map(Child::heap_bytes).sum();
-                size_of::<Vec<Child>>() + children.capacity() * size_of::<Child>() + beneath
-            }
-        };
-        ARC_HEADER_BYTES + node_bytes + self.floor.as_entry().0.len()
+        self.recount();
     }
 }
 
-fn insert_in_leaf(leaf: &mut Leaf, entry: Entry) -> Option<Child> {
+fn leaf_bytes(leaf: &Leaf) -> usize {
+    arc_bytes::<Leaf>() + leaf.heap_bytes()
+}
+
+fn branch_bytes(children: &Vec<Child>) -> usize {
+    let beneath: usize = children.iter().map(|child| child.bytes + child.floor.heap_bytes()).sum();
+    arc_bytes::<Vec<Child>>() + vec_bytes(children) + beneath
+}
+
+/// Changes one child of a branch, and has the branch's `bytes` follow.
+#[inline]
+fn edit_child<'a, T>(
+    children: &'a mut Arc<Vec<Child>>,
+    index: usize,
+    bytes: &mut usize,
+    change: impl FnOnce(&mut Child) -> T,
+) -> (&'a mut Vec<Child>, T) {
+    *bytes -= vec_bytes(children) + children[index].bytes;
+    let children = Arc::make_mut(children);
+    let result = change(&mut children[index]);
+    *bytes += vec_bytes(children) + children[index].bytes;
+    (children, result)
+}
+
+fn remove_from_branch(children: &mut Vec<Child>, ranks: Range<usize>, cuttings: &mut Cuttings) {
+    let (first, mut offset) = locate(children, ranks.start);
+    let (mut index, mut remaining) = (first, ranks.len());
+    while remaining > 0 {
+        let count = remaining.min(children[index].len - offset);
+        if count == children[index].len {
+            cuttings.subtrees.push(children.remove(index));
+        } else {
+            children[index].remove_range(offset..offset + count, cuttings);
+            index += 1;
+        }
+        (offset, remaining) = (0, remaining - count);
+    }
+    (first..index).rev().for_each(|trimmed| mend(children, trimmed));
+}
+
+fn insert_in_leaf(leaf: &mut Leaf, entry: Entry, is_last: bool) -> Option<Child> {
     let index = leaf.partition_point(|other| precedes(other, entry));
     if leaf.len() < LEAF_CAPACITY {
         leaf.insert(index, entry);
         return None;
     }
-    let mut upper = leaf.split();
+    // Entries that arrive in order, as from a snapshot, would otherwise leave every leaf half empty.
+    let is_appended = is_last && index == LEAF_CAPACITY;
+    let mut upper = if is_appended { Leaf::default() } else { leaf.split() };
     match index.checked_sub(leaf.len()) {
         Some(index) => upper.insert(index, entry),
         None => leaf.insert(index, entry),
     }
     let floor = Floor::between(leaf.get(leaf.len() - 1), upper.get(0));
-    Some(Child { floor, len: upper.len(), node: Node::Leaf(Arc::new(upper)) })
+    Some(Child::leaf(floor, upper))
 }
 
-fn insert_in_branch(children: &mut Vec<Child>, entry: Entry) -> Option<Child> {
-    let index = route(children, |floor| !precedes(entry, floor));
-    let sibling = children[index].insert(entry)?;
+fn insert_in_branch(children: &mut Vec<Child>, index: usize, child: Child) -> Option<Child> {
     children.reserve_exact(1);
-    children.insert(index + 1, sibling);
+    children.insert(index, child);
     if children.len() <= BRANCH_CAPACITY {
         return None;
     }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::node::Node;
 use super::nodes::{Nodes, RemovedNodes};
 use super::{COUNT_MAX, Entry, StreamId};
+use crate::heap::Mover;
 use crate::{Garbage, Limits};
 
 /// How much of its start a stream should lose.
@@ -212,6 +213,10 @@ impl Entries {
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.nodes.heap_bytes()
+    }
+
+    pub(super) fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        self.nodes.compact(mover, cursor)
     }
 
     pub(super) fn drop_cost(&self) -> usize {

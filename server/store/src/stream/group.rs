@@ -7,6 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::pending::{Delivery, Pending};
 use super::{LEAF_ITEMS, Name, Progress, StreamId, tree_bytes};
 use crate::Garbage;
+use crate::heap::shared_bytes;
 
 #[derive(Clone)]
 pub struct Consumer {
@@ -32,12 +33,14 @@ impl Consumer {
 pub struct Group {
     pub progress: Progress,
     consumers: OrdMap<Name, Consumer>,
+    /// The memory of the consumers' names.
+    name_bytes: usize,
     pending: Pending,
 }
 
 impl Group {
     pub(super) fn new(progress: Progress) -> Self {
-        Group { progress, consumers: OrdMap::new(), pending: Pending::default() }
+        Group { progress, consumers: OrdMap::new(), name_bytes: 0, pending: Pending::default() }
     }
 
     /// The consumers, in order of name.
@@ -63,6 +66,7 @@ impl Group {
         if is_new {
             let consumer = Consumer { seen_ms, active_ms: None, pending: OrdSet::new() };
             self.consumers.insert(name.into(), consumer);
+            self.name_bytes += shared_bytes(name.len());
         }
         is_new
     }
@@ -73,6 +77,7 @@ impl Group {
     /// it or the others are copied to a new one, whichever is less work.
     pub fn remove_consumer(&mut self, name: &[u8], garbage: &mut Garbage) -> Option<usize> {
         let consumer = self.consumers.remove(name)?;
+        self.name_bytes -= shared_bytes(name.len());
         let len = consumer.pending_len();
         if len > self.pending.len() - len + self.consumers.len() {
             let others = self.consumers.values().flat_map(|other| other.pending.iter().copied());
@@ -154,11 +159,11 @@ impl Group {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let own_bytes = |(name, consumer): (&Name, &Consumer)| {
-            name.len() + tree_bytes::<StreamId>(consumer.pending_len())
-        };
+        // Each consumer that holds any entries has a leaf that is not full.
+        let holder_count = self.consumers.len().min(self.pending.len());
         tree_bytes::<(Name, Consumer)>(self.consumers.len())
-            + self.consumers().map(own_bytes).sum::<usize>()
+            + self.name_bytes
+            + tree_bytes::<StreamId>(self.pending.len() + holder_count * LEAF_ITEMS / 2)
             + self.pending.heap_bytes()
     }
 

@@ -6,50 +6,65 @@ use imbl::OrdMap;
 
 use super::{Group, Name, Progress, StreamId, tree_bytes};
 use crate::Garbage;
+use crate::heap::{arc_bytes, shared_bytes};
 
 #[derive(Clone, Default)]
-pub struct Groups(OrdMap<Name, Arc<Group>>);
+pub struct Groups {
+    by_name: OrdMap<Name, Arc<Group>>,
+    /// The group that was last handed out for changes, and so is left out of `closed_bytes`.
+    open: Option<Name>,
+    closed_bytes: usize,
+}
 
 impl Groups {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.by_name.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_name.is_empty()
     }
 
     /// The groups, in order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &Group)> {
-        self.0.iter().map(|(name, group)| (name, &**group))
+        self.by_name.iter().map(|(name, group)| (name, &**group))
     }
 
     pub fn get(&self, name: &[u8]) -> Option<&Group> {
-        self.0.get(name).map(Arc::as_ref)
+        self.by_name.get(name).map(Arc::as_ref)
     }
 
     pub fn get_mut(&mut self, name: &[u8]) -> Option<&mut Group> {
-        self.0.get_mut(name).map(Arc::make_mut)
+        if self.open.as_deref() != Some(name) {
+            self.closed_bytes = self.closed_bytes + self.open_bytes() - self.bytes_of(name);
+            self.open = self.by_name.get_key_value(name).map(|(name, _)| name.clone());
+        }
+        self.by_name.get_mut(name).map(Arc::make_mut)
     }
 
     /// Adds a group, unless there is one of that name.
     pub fn create(&mut self, name: &[u8], progress: Progress) -> Option<&mut Group> {
-        if self.0.contains_key(name) {
+        if self.by_name.contains_key(name) {
             return None;
         }
-        self.0.insert(name.into(), Arc::new(Group::new(progress)));
+        self.by_name.insert(name.into(), Arc::new(Group::new(progress)));
+        self.closed_bytes += self.bytes_of(name);
         self.get_mut(name)
     }
 
     pub fn destroy(&mut self, name: &[u8]) -> Option<Garbage> {
-        let group = self.0.remove(name)?;
+        self.closed_bytes = self.closed_bytes + self.open_bytes() - self.bytes_of(name);
+        self.open = None;
+        let group = self.by_name.remove(name)?;
         let cost = group.drop_cost();
         Some(Garbage::new(group, cost))
     }
 
     /// Whether some group has yet to read or to acknowledge `id`.
     pub fn need(&self, id: StreamId) -> bool {
-        self.0.values().any(|group| group.progress.last_id < id || group.delivery(id).is_some())
+        self.by_name
+            .values()
+            .any(|group| group.progress.last_id < id || group.delivery(id).is_some())
     }
 
     /// Removes `id` from every pending list, and returns the names of the groups that had it.
@@ -63,9 +78,16 @@ impl Groups {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let own_bytes =
-            |(name, group): (&Name, &Group)| name.len() + size_of::<Group>() + group.heap_bytes();
-        tree_bytes::<(Name, Arc<Group>)>(self.len()) + self.iter().map(own_bytes).sum::<usize>()
+        tree_bytes::<(Name, Arc<Group>)>(self.len()) + self.closed_bytes + self.open_bytes()
+    }
+
+    fn open_bytes(&self) -> usize {
+        self.open.as_ref().map_or(0, |name| self.bytes_of(name))
+    }
+
+    fn bytes_of(&self, name: &[u8]) -> usize {
+        let own_bytes = shared_bytes(name.len()) + arc_bytes::<Group>();
+        self.get(name).map_or(0, |group| own_bytes + group.heap_bytes())
     }
 
     /// To keep this in constant time, only the first few groups are asked. The rest are presumed
@@ -76,7 +98,7 @@ impl Groups {
         if self.is_empty() {
             return 0;
         }
-        self.0.values().take(ASKED_GROUPS).map(|group| group.drop_cost()).sum::<usize>()
+        self.by_name.values().take(ASKED_GROUPS).map(|group| group.drop_cost()).sum::<usize>()
             + self.len().saturating_sub(ASKED_GROUPS) * PRESUMED_COST
     }
 }

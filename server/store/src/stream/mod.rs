@@ -1,7 +1,8 @@
 //! Streams: a log of entries in id order, and the consumer groups that read it.
 //!
 //! Every ordered part is a persistent B+tree, so a clone shares all of it and a later write copies
-//! only the path that it changes.
+//! only the path that it changes. The trees' own nodes cannot be moved, so they are kept out of the
+//! pages of data, and their size is an estimate.
 
 mod entries;
 mod entry;
@@ -25,11 +26,20 @@ pub use pending::Delivery;
 pub use producers::{Producer, Producers, Retention};
 pub use progress::Progress;
 
+use crate::heap::{DataScope, Mover, block_bytes};
+
 /// The name of a group, a consumer, a producer or a message.
 pub type Name = std::sync::Arc<[u8]>;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Stream(Box<(Entries, Groups, Option<Box<Producers>>)>);
+
+impl Default for Stream {
+    fn default() -> Self {
+        let _data = DataScope::enter();
+        Stream(Box::default())
+    }
+}
 
 impl Stream {
     pub fn entries(&self) -> &Entries {
@@ -54,6 +64,7 @@ impl Stream {
     }
 
     pub fn producers_mut(&mut self) -> &mut Producers {
+        let _data = DataScope::enter();
         self.0.2.get_or_insert_default()
     }
 
@@ -85,10 +96,18 @@ impl crate::Object for Stream {
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.0)
+        block_bytes(size_of_val(&*self.0))
             + self.entries().heap_bytes()
             + self.groups().heap_bytes()
             + self.producers().map_or(0, Producers::heap_bytes)
+    }
+
+    fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        let (entries, _, producers) = mover.boxed(&mut self.0);
+        if let Some(producers) = producers {
+            mover.boxed(producers);
+        }
+        entries.compact(mover, cursor)
     }
 
     fn drop_cost(&self) -> usize {
@@ -107,5 +126,7 @@ const LEAF_ITEMS: usize = 8;
 
 /// The bytes held by a tree of `len` items of type `T`, whose leaves are half full.
 fn tree_bytes<T>(len: usize) -> usize {
-    len.next_multiple_of(LEAF_ITEMS) * 2 * size_of::<T>()
+    /// A leaf's header, and its share of the branches.
+    const LEAF_OVERHEAD_BYTES: usize = 64;
+    len.div_ceil(LEAF_ITEMS) * (2 * LEAF_ITEMS * size_of::<T>() + LEAF_OVERHEAD_BYTES)
 }

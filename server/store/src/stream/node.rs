@@ -19,6 +19,7 @@ use rondo_resp::number::parse_i64;
 
 use super::StreamId;
 use super::entry::{self, Entry, Fields};
+use crate::heap::{Mover, arc_bytes, vec_bytes};
 use crate::{Limits, varint};
 
 /// The bound on a node whatever the limits say, since a write to a shared node copies all of it.
@@ -29,7 +30,7 @@ pub trait NewFields<'a>: ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone 
 
 impl<'a, T: ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone> NewFields<'a> for T {}
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Node {
     bytes: Vec<u8>,
     names_bytes: usize,
@@ -58,6 +59,9 @@ impl Node {
             listpack_bytes: FRAME_BYTES + listpack_list_bytes(names) + listpack_integer_bytes(0),
         };
         node.push(id, fields);
+        if node.used_bytes() > capacity {
+            node.shrink();
+        }
         node
     }
 
@@ -78,7 +82,11 @@ impl Node {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Node>() + self.bytes.capacity()
+        arc_bytes::<Node>() + vec_bytes(&self.bytes)
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.vec(&mut self.bytes);
     }
 
     pub fn has_room<'a>(&self, fields: impl NewFields<'a>, limits: &Limits) -> bool {
@@ -139,11 +147,10 @@ impl Node {
         self.len -= spans.len();
     }
 
-    /// Gives back spare room, if there is enough to be worth a copy. The copy is made here since
-    /// an allocator may keep the whole block when asked to shrink it.
+    /// Gives back spare room, if there is enough to be worth a copy.
     pub fn shrink(&mut self) {
         if self.bytes.capacity() - self.bytes.len() > self.bytes.len() / 16 {
-            self.bytes = self.bytes.clone();
+            self.bytes.shrink_to_fit();
         }
     }
 

@@ -8,7 +8,11 @@ use imbl::OrdMap;
 
 use super::node::{NewFields, Node};
 use super::{LEAF_ITEMS, StreamId, tree_bytes};
+use crate::heap::{DataScope, Mover};
 use crate::{Garbage, Limits};
+
+/// What it takes to find a node in the tree, in the units of a [`Mover`].
+const SEARCH_EFFORT: usize = 8;
 
 /// No node is empty. The newest stays out of the tree: appends and up-to-date readers need no
 /// search, and a short stream needs no tree.
@@ -16,7 +20,9 @@ use crate::{Garbage, Limits};
 pub struct Nodes {
     older: OrdMap<StreamId, Arc<Node>>,
     newest: Option<Arc<Node>>,
-    used_bytes: usize,
+    node_bytes: usize,
+    /// The last of the older nodes that compaction has been to, which no cursor is wide enough for.
+    compacted_id: StreamId,
 }
 
 impl Nodes {
@@ -49,20 +55,18 @@ impl Nodes {
         if let Some(node) = &mut self.newest
             && node.has_room(fields.clone(), limits)
         {
-            self.used_bytes -= node.used_bytes();
-            Arc::make_mut(node).push(id, fields);
-            self.used_bytes += node.used_bytes();
-            return;
+            return edit(node, &mut self.node_bytes, |node| node.push(id, fields));
         }
         let mut capacity = 0;
         if let Some(mut full) = self.newest.take() {
             // Entries tend to be alike, so the new node will probably end up the size of this one.
             capacity = full.used_bytes().min(Limits::default().stream_node_max_bytes);
-            Arc::get_mut(&mut full).map(Node::shrink);
+            edit(&mut full, &mut self.node_bytes, Node::shrink);
             self.older.insert(full.base_id(), full);
         }
+        let _data = DataScope::enter();
         let node = Node::new(id, fields, capacity);
-        self.used_bytes += node.used_bytes();
+        self.node_bytes += node.heap_bytes();
         self.newest = Some(Arc::new(node));
     }
 
@@ -70,8 +74,7 @@ impl Nodes {
     pub fn remove_entries(&mut self, base_id: StreamId, spans: &[Range<usize>]) {
         let newest = self.newest.as_mut().filter(|newest| newest.base_id() == base_id);
         if let Some(node) = newest.or_else(|| self.older.get_mut(&base_id)) {
-            Arc::make_mut(node).remove(spans);
-            self.used_bytes -= spans.iter().map(Range::len).sum::<usize>();
+            edit(node, &mut self.node_bytes, |node| node.remove(spans));
         }
     }
 
@@ -82,20 +85,47 @@ impl Nodes {
             std::mem::replace(&mut self.newest, previous.and_then(|id| self.older.remove(&id)))
         });
         if let Some(node) = node {
-            self.used_bytes -= node.used_bytes();
-            removed.used_bytes += node.used_bytes();
+            self.node_bytes -= node.heap_bytes();
+            removed.node_bytes += node.heap_bytes();
             removed.nodes.push(node);
         }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let nodes = self.older.values().chain(&self.newest);
-        tree_bytes::<(StreamId, Arc<Node>)>(self.older.len())
-            + nodes.map(|node| node.heap_bytes()).sum::<usize>()
+        tree_bytes::<(StreamId, Arc<Node>)>(self.older.len()) + self.node_bytes
+    }
+
+    /// Any cursor but 0 goes on where the last call ended.
+    pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
+        let mut start = if cursor == 0 { Unbounded } else { Excluded(self.compacted_id) };
+        while let Some((&id, _)) = self.older.range((start, Unbounded)).next() {
+            compact(self.older.get_mut(&id), mover);
+            (self.compacted_id, start) = (id, Excluded(id));
+            mover.spend(SEARCH_EFFORT);
+            if mover.is_spent() {
+                return Some(1);
+            }
+        }
+        compact(self.newest.as_mut(), mover);
+        None
     }
 
     pub fn drop_cost(&self) -> usize {
-        drop_cost(self.len(), self.used_bytes) + self.older.len() / LEAF_ITEMS
+        drop_cost(self.len(), self.node_bytes) + self.older.len() / LEAF_ITEMS
+    }
+}
+
+/// Changes a node, and has the sum of all nodes' bytes follow.
+fn edit(node: &mut Arc<Node>, sum_bytes: &mut usize, change: impl FnOnce(&mut Node)) {
+    let _data = DataScope::enter();
+    *sum_bytes -= node.heap_bytes();
+    change(Arc::make_mut(node));
+    *sum_bytes += node.heap_bytes();
+}
+
+fn compact(node: Option<&mut Arc<Node>>, mover: &mut Mover) {
+    if let Some(node) = node.and_then(|node| mover.arc(node)) {
+        node.compact(mover);
     }
 }
 
@@ -103,18 +133,18 @@ impl Nodes {
 #[derive(Default)]
 pub struct RemovedNodes {
     nodes: Vec<Arc<Node>>,
-    used_bytes: usize,
+    node_bytes: usize,
 }
 
 impl RemovedNodes {
     pub fn add_to(self, garbage: &mut Garbage) {
         if !self.nodes.is_empty() {
-            let cost = drop_cost(self.nodes.len(), self.used_bytes);
+            let cost = drop_cost(self.nodes.len(), self.node_bytes);
             garbage.add(self.nodes, cost);
         }
     }
 }
 
-fn drop_cost(node_count: usize, used_bytes: usize) -> usize {
-    2 * node_count + used_bytes / 4096
+fn drop_cost(node_count: usize, node_bytes: usize) -> usize {
+    2 * node_count + node_bytes / 4096
 }

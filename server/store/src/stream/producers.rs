@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use imbl::{OrdMap, OrdSet};
 
 use super::{LEAF_ITEMS, Name, StreamId, tree_bytes};
+use crate::heap::{block_bytes, shared_bytes};
 
 /// How long a producer's iids are kept, and how many of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,7 @@ impl Default for Retention {
 pub struct Producer {
     tickets: OrdMap<Name, u64>,
     records: OrdMap<u64, (Name, StreamId)>,
+    iid_bytes: usize,
 }
 
 impl Producer {
@@ -46,8 +48,9 @@ impl Producer {
 
     fn push(&mut self, iid: Name, id: StreamId) {
         let ticket = self.records.get_max().map_or(0, |(ticket, _)| ticket + 1);
-        if let Some(old_ticket) = self.tickets.insert(iid.clone(), ticket) {
-            self.records.remove(&old_ticket);
+        match self.tickets.insert(iid.clone(), ticket) {
+            Some(old_ticket) => drop(self.records.remove(&old_ticket)),
+            None => self.iid_bytes += shared_bytes(iid.len()),
         }
         self.records.insert(ticket, (iid, id));
     }
@@ -56,7 +59,16 @@ impl Producer {
         if let Some((ticket, (iid, _))) = self.records.get_min().cloned() {
             self.records.remove(&ticket);
             self.tickets.remove(&iid);
+            self.iid_bytes -= shared_bytes(iid.len());
         }
+    }
+
+    /// One without records is not kept, and so takes nothing.
+    fn heap_bytes(&self, name: &[u8]) -> usize {
+        let len @ 1.. = self.records.len() else { return 0 };
+        let record_bytes =
+            tree_bytes::<(Name, u64)>(len) + tree_bytes::<(u64, Name, StreamId)>(len);
+        shared_bytes(name.len()) + record_bytes + self.iid_bytes
     }
 }
 
@@ -68,6 +80,7 @@ pub struct Producers {
     /// By the time of each one's first record.
     by_age: OrdSet<(u64, Name)>,
     iid_count: usize,
+    producer_bytes: usize,
     /// The number of iids ever recorded.
     pub added_count: u64,
     /// The number of messages that were recognized and not added.
@@ -139,8 +152,10 @@ impl Producers {
             self.by_age.remove(&(first_ms, name.clone()));
         }
         self.iid_count -= producer.records.len();
+        self.producer_bytes -= producer.heap_bytes(&name);
         change(&mut producer);
         self.iid_count += producer.records.len();
+        self.producer_bytes += producer.heap_bytes(&name);
         if let Some(first_ms) = producer.first_ms() {
             self.by_age.insert((first_ms, name.clone()));
             self.by_name.insert(name, producer);
@@ -148,14 +163,9 @@ impl Producers {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let own_bytes = |(name, producer): (&Name, &Producer)| {
-            name.len()
-                + tree_bytes::<(Name, u64, u64, Name, StreamId)>(producer.records.len())
-                + producer.records().map(|(iid, _)| iid.len()).sum::<usize>()
-        };
-        size_of::<Producers>()
+        block_bytes(size_of::<Producers>())
             + tree_bytes::<(Name, Producer, u64, Name)>(self.by_name.len())
-            + self.iter().map(own_bytes).sum::<usize>()
+            + self.producer_bytes
     }
 
     pub fn drop_cost(&self) -> usize {
@@ -183,6 +193,8 @@ mod tests {
         assert_eq!(producers.iid_count(), 2);
         producers.forget_expired_of(b"q", 1030);
         assert_eq!((producers.iter().len(), producers.iid_count()), (1, 1));
+        let walked = producers.iter().map(|(name, producer)| producer.heap_bytes(name));
+        assert_eq!(producers.producer_bytes, walked.sum());
         assert_eq!(producers.find(b"p", b"c"), Some(StreamId::new(40, 0)));
     }
 }

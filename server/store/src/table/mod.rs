@@ -1,28 +1,29 @@
 //! The hash table that owns a keyspace's entries.
 //!
-//! A hash's top bits pick a segment, the next eight a bucket, and its low byte is its tag. So
+//! A hash's top bits pick a segment, the next few a bucket, and its low byte is its tag. So
 //! entries lie in hash order whatever the table's size, and a scan cursor is a place in that order.
 //!
 //! Every unsafe block here rests on one invariant: an occupied lane holds the address of a live
-//! entry from this table's slab, and no other lane holds the same.
+//! entry that this table owns, and no other lane holds the same.
 
 #![allow(unsafe_code)]
 
 mod bucket;
+mod compaction;
+mod deadlines;
 mod directory;
 mod hasher;
+mod minima;
 mod segment;
 
-use std::ptr::NonNull;
-
-use bucket::{LANES, prefetch};
+use bucket::{Bucket, LANES, prefetch};
+pub use compaction::CompactionCursor;
 use directory::Directory;
 use hasher::KeyHasher;
 pub use hasher::{Fingerprint, KeyHash};
-use segment::{BUCKET_BITS, Place, Segment};
+use segment::{Place, Segment};
 
 use crate::entry::EntryMut;
-use crate::slab::Slab;
 use crate::{Contents, EntryRef, Value, Visit};
 
 /// Scan cursors are below two to this power.
@@ -47,13 +48,14 @@ pub struct Table {
     directory: Directory,
     hasher: KeyHasher,
     len: usize,
-    slab: Slab,
+    /// The memory of the entries, without what their values hold outside them.
+    entry_bytes: usize,
 }
 
 impl Table {
     pub fn new(seed: u64) -> Self {
         let hasher = KeyHasher::new(seed);
-        Table { directory: Directory::default(), hasher, len: 0, slab: Slab::default() }
+        Table { directory: Directory::default(), hasher, len: 0, entry_bytes: 0 }
     }
 
     #[inline]
@@ -61,17 +63,20 @@ impl Table {
         self.len
     }
 
-    pub fn heap_bytes(&self) -> usize {
-        self.directory.heap_bytes() + self.slab.heap_bytes()
-    }
-
-    pub fn bucket_bytes(&self) -> usize {
-        self.directory.heap_bytes()
-    }
-
     #[inline]
-    pub fn slack_bytes(&self) -> usize {
-        self.slab.slack_bytes()
+    pub fn heap_bytes(&self) -> usize {
+        self.directory.heap_bytes() + self.entry_bytes
+    }
+
+    /// [`Table::heap_bytes`] and all that the values hold, from a visit to every entry.
+    pub fn recount_bytes(&self) -> usize {
+        self.directory.recount_bytes() + self.iter().map(EntryRef::heap_bytes).sum::<usize>()
+    }
+
+    /// The memory of the buckets, and that of the bounds on their due times.
+    pub fn overhead_bytes(&self) -> (usize, usize) {
+        let bound_bytes = self.directory.bound_bytes();
+        (self.directory.heap_bytes() - bound_bytes, bound_bytes)
     }
 
     #[inline]
@@ -83,8 +88,8 @@ impl Table {
     pub fn bucket_lines(&self, KeyHash(hash): KeyHash) -> Lines {
         let Some((_, segment)) = self.directory.locate(hash) else { return Lines::default() };
         // In a full segment one lookup in five goes on to the next bucket.
-        let buckets = [0, 1].map(|step| segment.bucket(segment.home(hash).wrapping_add(step)));
-        Lines(buckets.map(|bucket| std::ptr::from_ref(bucket).addr()))
+        let home = segment.bucket_address(segment.home(hash));
+        Lines([home, home + size_of::<Bucket>()])
     }
 
     #[inline(always)]
@@ -123,7 +128,7 @@ impl Table {
     ) -> Option<Visit<'_>> {
         let (_, address) = self.search(hash, is_wanted)?;
         // SAFETY: the address is from an occupied lane, and the table is borrowed mutably.
-        Some(Visit(unsafe { EntryMut::at(address, &mut self.slab) }))
+        Some(Visit(unsafe { EntryMut::at(address, &mut self.entry_bytes) }))
     }
 
     #[inline(always)]
@@ -153,7 +158,7 @@ impl Table {
         let segment = &mut self.directory.segments[slot.segment as usize];
         let address = segment.address(slot.place);
         // SAFETY: `address` checks that the lane is occupied, and the table is borrowed mutably.
-        let mut entry = unsafe { EntryMut::at(address, &mut self.slab) };
+        let mut entry = unsafe { EntryMut::at(address, &mut self.entry_bytes) };
         let result = change(&mut entry);
         if entry.address() != address {
             segment.set_address(slot.place, entry.address());
@@ -175,13 +180,10 @@ impl Table {
         self.edit(slot, |entry| entry.set_deadline(deadline_ms));
     }
 
+    /// The value, unless it is inline.
     #[inline(always)]
-    pub fn value_mut(&mut self, slot: Slot) -> &mut Value {
-        if self.entry(slot).inline().is_some() {
-            self.edit(slot, |entry| entry.unpack());
-        }
-        let (entry, ()) = self.edit(slot, |_| ());
-        entry.into_value().expect("an unpacked entry holds a value")
+    pub fn value_mut(&mut self, slot: Slot) -> Option<&mut Value> {
+        self.edit(slot, |_| ()).0.into_value()
     }
 
     #[inline]
@@ -193,9 +195,9 @@ impl Table {
         deadline_ms: Option<u64>,
     ) -> Slot {
         // SAFETY: the directory asks only about the addresses in occupied lanes.
-        let hash_at = |address| unsafe { hash_at(&self.hasher, address) };
-        let segment = self.directory.make_room(hash.0, hash_at);
-        let address = EntryMut::new(&mut self.slab, key, contents, deadline_ms).address();
+        let inspect = |address| unsafe { inspect(&self.hasher, address) };
+        let segment = self.directory.make_room(hash.0, inspect);
+        let address = EntryMut::new(&mut self.entry_bytes, key, contents, deadline_ms).address();
         let place = self.directory.segments[segment as usize].insert(hash.0, address);
         self.len += 1;
         Slot { hash, segment, place }
@@ -207,9 +209,9 @@ impl Table {
         let address = self.directory.segments[segment as usize].remove(hash, place);
         self.len -= 1;
         // SAFETY: the directory asks only about the addresses in occupied lanes.
-        self.directory.compact(hash, |address| unsafe { hash_at(&self.hasher, address) });
+        self.directory.shrink(hash, |address| unsafe { inspect(&self.hasher, address) });
         // SAFETY: the address was in an occupied lane, and now is in none.
-        unsafe { EntryMut::at(address, &mut self.slab) }.release()
+        unsafe { EntryMut::at(address, &mut self.entry_bytes) }.release()
     }
 
     /// Visits the entries whose hashes lie between `cursor` and the end of the next bucket that is
@@ -222,9 +224,9 @@ impl Table {
             let bucket = segment.bucket(number);
             bucket.has_overflowed() || bucket.occupied().next().is_some()
         };
-        let home = (segment.home(first)..u8::MAX).find(is_in_use).unwrap_or(u8::MAX);
-        let width_bits = u64::BITS - segment.depth - BUCKET_BITS;
-        let last = segment.first_hash | u64::from(home) << width_bits | ((1 << width_bits) - 1);
+        let end = segment.last_number();
+        let home = (segment.home(first)..end).find(is_in_use).unwrap_or(end);
+        let last = *segment.hashes_of(home).end();
         segment.probe(home, |number, bucket| {
             bucket.occupied().for_each(|lane| Lines::of_entry(bucket.address(lane)).prefetch());
             for lane in bucket.occupied() {
@@ -243,7 +245,7 @@ impl Table {
         let mut first = u64::from(fingerprint >> 8) << 40;
         let end = first | ((1 << 40) - 1);
         while let Some((_, segment)) = self.directory.locate(first) {
-            let last = first | u64::MAX >> (segment.depth + BUCKET_BITS);
+            let last = *segment.hashes_of(segment.home(first)).end();
             segment.probe(segment.home(first), |number, bucket| {
                 for lane in bucket.matching(fingerprint.into()) {
                     let entry = self.entry_in(segment, Place { bucket: number, lane: lane as u8 });
@@ -268,7 +270,7 @@ impl Table {
         });
         for address in marked {
             // SAFETY: the scan has just found it in an occupied lane, and holds no view any more.
-            unsafe { EntryMut::at(address, &mut self.slab) }.set_marked(false);
+            unsafe { EntryMut::at(address, &mut self.entry_bytes) }.set_marked(false);
         }
         next
     }
@@ -288,14 +290,14 @@ impl Table {
             return None;
         }
         let draw = || {
-            let place = Place { bucket: rng.u8(..), lane: rng.u8(..LANES as u8) };
+            let place =
+                Place { bucket: rng.u8(..=segments[0].last_number()), lane: rng.u8(..LANES as u8) };
             (rng.usize(..segments.len()), place)
         };
         let mut draws = std::iter::repeat_with(draw).take(DRAWS);
         let drawn = draws.find(|&(index, place)| segments[index].is_occupied(place));
         let (index, place) = drawn.or_else(|| self.nth(rng.usize(..self.len)))?;
-        let hash = self.hash(self.entry_in(&segments[index], place).key());
-        Some(Slot { hash, segment: index as u32, place })
+        Some(self.slot_at(index, place))
     }
 
     /// Visits about `wanted` entries that lie together, or one whole segment's if that is fewer.
@@ -310,11 +312,11 @@ impl Table {
         if self.len == 0 {
             return;
         }
-        let bucket_count = (wanted * (segments.len() << BUCKET_BITS)).div_ceil(self.len);
         let (segment, first) = (&segments[rng.usize(..segments.len())], rng.u8(..));
+        let bucket_count = (wanted * segments.len() * segment.bucket_count()).div_ceil(self.len);
         let addresses = || {
-            let steps = (0..=u8::MAX).take(bucket_count);
-            let buckets = steps.map(|step| segment.bucket(first.wrapping_add(step)));
+            let steps = (0..=segment.last_number()).take(bucket_count);
+            let buckets = steps.map(|step| segment.bucket(segment.after(first, step)));
             buckets.flat_map(|bucket| bucket.occupied().map(|lane| bucket.address(lane)))
         };
         addresses().for_each(prefetch);
@@ -322,18 +324,9 @@ impl Table {
         addresses().for_each(|address| visit(unsafe { EntryRef::at(address) }));
     }
 
-    /// Frees one sparse slab page, and returns how many entries it moved for that.
-    pub fn compact(&mut self) -> Option<usize> {
-        let starts = self.slab.close_sparse_page()?;
-        // SAFETY: every block in use is a live entry, and each is read before it is moved.
-        let entry = |start: &NonNull<u8>| unsafe { EntryRef::at(start.expose_provenance().get()) };
-        let hashes: Vec<_> = starts.iter().map(|start| self.hash(entry(start).key())).collect();
-        hashes.iter().for_each(|&hash| self.bucket_lines(hash).prefetch());
-        for (start, hash) in starts.iter().zip(hashes) {
-            let slot = self.find(hash, |other| std::ptr::eq(other.key(), entry(start).key()));
-            self.edit(slot.expect("every entry is in the table"), |entry| entry.shift());
-        }
-        Some(starts.len())
+    fn slot_at(&self, index: usize, place: Place) -> Slot {
+        let hash = self.hash(self.entry_in(&self.directory.segments[index], place).key());
+        Slot { hash, segment: index as u32, place }
     }
 
     fn nth(&self, mut rank: usize) -> Option<(usize, Place)> {
@@ -357,7 +350,7 @@ impl Drop for Table {
     fn drop(&mut self) {
         for address in self.directory.segments.iter().flat_map(Segment::addresses) {
             // SAFETY: each entry comes once, and the lanes are not read again.
-            unsafe { EntryMut::at(address, &mut self.slab) }.release();
+            unsafe { EntryMut::at(address, &mut self.entry_bytes) }.release();
         }
     }
 }
@@ -365,9 +358,10 @@ impl Drop for Table {
 /// # Safety
 /// `address` is that of a live entry.
 #[inline]
-unsafe fn hash_at(hasher: &KeyHasher, address: usize) -> u64 {
+unsafe fn inspect(hasher: &KeyHasher, address: usize) -> (u64, Option<u64>) {
     // SAFETY: the contract.
-    hasher.hash(unsafe { EntryRef::at(address) }.key()).0
+    let entry = unsafe { EntryRef::at(address) };
+    (hasher.hash(entry.key()).0, entry.due_ms())
 }
 
 /// Two cache lines that a lookup is going to read.

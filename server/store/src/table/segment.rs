@@ -1,56 +1,130 @@
-//! A fixed run of buckets for all hashes with one prefix, probed linearly.
+//! A run of buckets for all hashes with one prefix, probed linearly.
+
+use std::ops::RangeInclusive;
 
 use super::bucket::{Bucket, LANES};
+use super::minima::{Minima, NEVER};
+use crate::heap::{DataScope, Mover, block_bytes};
 
-/// A bucket's number is a `u8`, which wraps round the segment and needs no bounds check.
-pub const BUCKET_BITS: u32 = u8::BITS;
-const BUCKETS: usize = 1 << BUCKET_BITS;
+/// Every segment has this many buckets, except the only one of a small table.
+pub const BUCKETS_MAX: usize = 1 << u8::BITS;
 
 /// A lane of a segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub bucket: u8,
     pub lane: u8,
 }
 
 pub struct Segment {
-    buckets: Box<[Bucket; BUCKETS]>,
+    /// Their number is a power of two.
+    buckets: Box<[Bucket]>,
+    /// For each bucket, a time before which none of its entries is due. Empty until one is timed.
+    pub bounds: Minima,
     /// The lowest hash that belongs here.
     pub first_hash: u64,
     /// The length in bits of the prefix that the hashes share.
     pub depth: u32,
-    len: u32,
+    len: u16,
+    limit: u16,
+}
+
+/// The highest bound that stands for a due time.
+#[inline]
+pub fn bound_of(due_ms: u64) -> u64 {
+    due_ms.min(NEVER - 1)
 }
 
 impl Segment {
-    pub const HEAP_BYTES: usize = BUCKETS * size_of::<Bucket>();
-
-    /// How many entries a segment of this depth takes before it splits: 90% of its lanes. The skew
-    /// of the hash crowds one end of a shallow segment, so there the limit is lower.
+    /// How many entries a segment takes before it grows or splits: 90% of its lanes. The skew of
+    /// the hash crowds one end of a shallow segment, so there the limit is lower.
     #[inline]
-    pub fn limit(depth: u32) -> usize {
-        const FULL: usize = BUCKETS * LANES * 9 / 10;
-        FULL - (FULL >> depth) * 2 / 5
+    pub fn limit(depth: u32, bucket_count: usize) -> usize {
+        let full = bucket_count * LANES * 9 / 10;
+        (full - (full >> depth) * 2 / 5).max(LANES)
     }
 
-    pub fn new(first_hash: u64, depth: u32) -> Self {
-        Segment { buckets: Box::new([Bucket::default(); BUCKETS]), first_hash, depth, len: 0 }
+    pub fn new(first_hash: u64, depth: u32, bucket_count: usize) -> Self {
+        let _data = DataScope::enter();
+        Segment {
+            buckets: vec![Bucket::default(); bucket_count].into(),
+            bounds: Minima::default(),
+            first_hash,
+            depth,
+            len: 0,
+            limit: Segment::limit(depth, bucket_count) as u16,
+        }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.len as usize
+        self.len.into()
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.len < self.limit
+    }
+
+    #[inline]
+    pub fn bucket_count(&self) -> usize {
+        self.buckets.len()
+    }
+
+    #[inline]
+    pub fn last_number(&self) -> u8 {
+        (self.buckets.len() - 1) as u8
+    }
+
+    /// The number of the bucket `steps` after another, round the segment.
+    #[inline]
+    pub fn after(&self, number: u8, steps: u8) -> u8 {
+        number.wrapping_add(steps) & self.last_number()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        block_bytes(size_of_val(&*self.buckets)) + self.bounds.heap_bytes()
+    }
+
+    pub fn compact(&mut self, mover: &mut Mover) {
+        mover.slice(&mut self.buckets);
+        self.bounds.compact(mover);
+    }
+
+    /// Gives the segment its bounds, if it has none, and returns the memory that this took.
+    #[inline]
+    pub fn make_timed(&mut self) -> usize {
+        if self.bounds.len() > 0 {
+            return 0;
+        }
+        let _data = DataScope::enter();
+        self.bounds = Minima::new(self.bucket_count());
+        self.bounds.heap_bytes()
     }
 
     /// The bucket where the search for a hash starts: the bits after the prefix.
     #[inline]
     pub fn home(&self, hash: u64) -> u8 {
-        (hash << self.depth >> (u64::BITS - BUCKET_BITS)) as u8
+        let top = (hash << self.depth >> (u64::BITS - u8::BITS)) as usize;
+        ((top * self.buckets.len()) >> u8::BITS) as u8
+    }
+
+    /// The hashes whose home is this bucket.
+    pub fn hashes_of(&self, number: u8) -> RangeInclusive<u64> {
+        let prefix_bits = self.depth + self.buckets.len().ilog2();
+        let first = self.first_hash | u64::from(number).unbounded_shl(u64::BITS - prefix_bits);
+        first..=first | u64::MAX >> prefix_bits
     }
 
     #[inline]
     pub fn bucket(&self, number: u8) -> &Bucket {
         &self.buckets[usize::from(number)]
+    }
+
+    /// For a prefetch, which needs no bounds check.
+    #[inline]
+    pub fn bucket_address(&self, number: u8) -> usize {
+        self.buckets.as_ptr().wrapping_add(number.into()).addr()
     }
 
     #[inline]
@@ -69,7 +143,7 @@ impl Segment {
         loop {
             let bucket = self.bucket(number);
             let answer = inspect(number, bucket);
-            number = number.wrapping_add(1);
+            number = self.after(number, 1);
             if answer.is_some() || !bucket.has_overflowed() || number == home {
                 return answer;
             }
@@ -105,7 +179,17 @@ impl Segment {
                 return Place { bucket: number, lane: lane as u8 };
             }
             bucket.add_overflow();
-            number = number.wrapping_add(1);
+            number = self.after(number, 1);
+        }
+    }
+
+    /// Like [`Segment::insert`], for an entry from another segment.
+    #[inline]
+    pub fn adopt(&mut self, address: usize, (hash, due_ms): (u64, Option<u64>)) {
+        let place = self.insert(hash, address);
+        if let Some(due_ms) = due_ms {
+            self.make_timed();
+            self.bounds.lower(place.bucket.into(), bound_of(due_ms));
         }
     }
 
@@ -117,16 +201,19 @@ impl Segment {
         let mut number = self.home(hash);
         while number != place.bucket {
             self.bucket_mut(number).remove_overflow();
-            number = number.wrapping_add(1);
+            number = self.after(number, 1);
         }
         address
     }
 
     /// The occupied places.
     pub fn places(&self) -> impl Iterator<Item = Place> {
-        (0..=u8::MAX).flat_map(|bucket| {
-            self.bucket(bucket).occupied().map(move |lane| Place { bucket, lane: lane as u8 })
-        })
+        (0..=self.last_number()).flat_map(|bucket| self.places_in(bucket))
+    }
+
+    #[inline]
+    pub fn places_in(&self, bucket: u8) -> impl Iterator<Item = Place> + use<> {
+        self.bucket(bucket).occupied().map(move |lane| Place { bucket, lane: lane as u8 })
     }
 
     /// The address of every entry, each asked for from memory a few buckets ahead of its turn.

@@ -109,12 +109,10 @@ fn type_number(kind: Kind) -> u32 {
 
 pub fn all(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let mut digest = Digest::default();
-    for db in 0..cx.config().databases {
+    for db in cx.database_numbers() {
         let keyspaces = cx.shards().filter_map(|shard| shard.databases.get(db));
-        let mut entries = keyspaces.flat_map(|keyspace| keyspace.iter()).peekable();
-        if entries.peek().is_some() {
-            digest.chain(&(db as u32).to_be_bytes());
-        }
+        let entries = keyspaces.flat_map(|keyspace| keyspace.iter());
+        digest.chain(&(db as u32).to_be_bytes());
         entries.for_each(|entry| digest.add(&Digest::of(&[entry.key()]).with_value(entry).0));
     }
     digest.reply(reply);

@@ -7,10 +7,9 @@ use crate::Context;
 use crate::stats::Stats;
 
 pub fn keyspace(cx: &Context, _: &Stats, report: &mut Report) {
-    let db_count = cx.shards().map(|shard| shard.databases().len()).max().unwrap_or(0);
-    for db in 0..db_count {
+    for db in cx.database_numbers() {
         let parts = || cx.shards().filter_map(|shard| shard.databases().get(db));
-        let keys @ 1.. = parts().map(Keyspace::len).sum::<usize>() else { continue };
+        let keys: usize = parts().map(Keyspace::len).sum();
         let expires: usize = parts().map(Keyspace::deadline_count).sum();
         let deadline_sum_ms: u128 = parts().map(Keyspace::deadline_sum_ms).sum();
         let ttl_ms = (deadline_sum_ms / expires.max(1) as u128).saturating_sub(cx.now_ms().into());
@@ -24,7 +23,7 @@ pub fn keyspace(cx: &Context, _: &Stats, report: &mut Report) {
 pub fn shards(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("shards", cx.server.shard_count());
     for (shard, core) in cx.shards().zip(cx.server.traffic()) {
-        let keys: usize = shard.databases().iter().map(Keyspace::len).sum();
+        let keys = shard.databases().totals().key_count;
         let commands = shard.stats.call_count();
         let (busy_us, wakeups) = (core.busy_ns.total() / 1000, core.wakeups.get());
         let load = (core.busy_ns.per_second(cx.now_ms()) as f64 / 1e9).min(1.0);

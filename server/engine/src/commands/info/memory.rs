@@ -18,16 +18,19 @@ pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("used_memory_startup", census.startup_bytes);
     report.field("used_memory_dataset", census.dataset_bytes());
     report.field("used_memory_dataset_perc", format_args!("{:.2}%", census.dataset_percent()));
-    report.field("allocator_allocated", census.allocated_bytes);
+    report.field("allocator_allocated", census.used_bytes);
+    report.field("allocator_active", census.used_bytes + census.slack_bytes);
+    report.field("allocator_frag_bytes", census.slack_bytes);
     report.bytes("total_system_memory", facts.system_memory_bytes);
     scripts(cx, report);
     report.bytes("maxmemory", config.limit_bytes);
     report.field("maxmemory_policy", config.policy.name());
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", census.fragmentation()));
     report.field("mem_fragmentation_bytes", census.fragmentation_bytes());
-    report.field("mem_not_counted_for_evict", census.exempt_bytes);
+    report.field("mem_not_counted_for_evict", census.uncounted_bytes());
     report.field("mem_clients_normal", census.client_bytes);
     report.field("mem_allocator", &facts.allocator);
+    report.field("active_defrag_running", u8::from(cx.server.memory.compaction.is_running()));
     report.field("lazyfree_pending_objects", lazyfree.pending_objects.get());
     report.field("lazyfreed_objects", lazyfree.freed_objects.get());
 }

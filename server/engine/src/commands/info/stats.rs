@@ -34,6 +34,7 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("expired_keys", totals.expired_keys);
     report.field("evicted_keys", totals.evicted_keys);
     report.field("evicted_clients", traffic(|t| &t.evicted_clients));
+    report.field("active_defrag_hits", cx.server.memory.compaction.moved_blocks.get());
     let (current_ms, total_ms) = cx.server.memory.exceeded_ms(cx.now_ms());
     report.field("total_eviction_exceeded_time", total_ms);
     report.field("current_eviction_exceeded_time", current_ms);

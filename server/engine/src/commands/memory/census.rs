@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use rondo_store::heap;
+
 use crate::Context;
 
 pub struct Census {
-    /// With the free blocks in slabs.
-    pub allocated_bytes: usize,
     pub used_bytes: usize,
+    /// The free blocks in the pages of keys and values.
+    pub slack_bytes: usize,
     pub resident_bytes: usize,
     pub peak_bytes: usize,
     pub startup_bytes: usize,
     pub client_bytes: usize,
-    pub exempt_bytes: usize,
+    /// The keys, their values and their tables.
+    pub data_bytes: usize,
     pub key_count: usize,
-    /// For each database with keys, the bytes of its table and of its index of deadlines.
+    /// For each database with keys, the bytes of its table and of its bounds on deadlines.
     pub tables: BTreeMap<usize, (usize, usize)>,
 }
 
@@ -24,38 +27,38 @@ impl Census {
         Census::of(cx, cx.server.platform.allocated_bytes())
     }
 
-    pub fn of(cx: &Context, allocated_bytes: usize) -> Self {
+    pub fn of(cx: &Context, used_bytes: usize) -> Self {
         let (server, budget) = (cx.server, &cx.server.memory);
-        cx.publish_memory();
-        let used_bytes = allocated_bytes.saturating_sub(budget.slack_bytes());
-        let (mut tables, mut key_count) = (BTreeMap::<_, (usize, usize)>::new(), 0);
-        let keyspaces = cx.shards().flat_map(|shard| shard.databases().iter().enumerate());
-        for (db, keyspace) in keyspaces.filter(|(_, keyspace)| !keyspace.is_empty()) {
-            let (main_bytes, expires_bytes) = tables.entry(db).or_default();
-            *main_bytes += keyspace.bucket_bytes() + keyspace.group_index_bytes();
-            *expires_bytes += keyspace.due_index_bytes();
-            key_count += keyspace.len();
+        let mut tables = BTreeMap::<_, (usize, usize)>::new();
+        for (db, keyspace) in cx.shards().flat_map(|shard| shard.databases().iter()) {
+            let (sums, (main_bytes, expires_bytes)) =
+                (tables.entry(db).or_default(), keyspace.overhead_bytes());
+            *sums = (sums.0 + main_bytes, sums.1 + expires_bytes);
         }
         Census {
-            allocated_bytes,
             used_bytes,
+            slack_bytes: heap::slack_bytes(),
             resident_bytes: server.platform.resident_bytes(),
             peak_bytes: budget.note_peak(used_bytes),
             startup_bytes: budget.startup_bytes.get() as usize,
             client_bytes: server.client_bytes(),
-            exempt_bytes: budget.exempt_bytes.get() as usize,
-            key_count,
+            data_bytes: cx.shards().map(|shard| shard.databases().totals().bytes).sum(),
+            key_count: cx.key_count(),
             tables,
         }
     }
 
+    /// All that `maxmemory` does not bound.
+    pub fn uncounted_bytes(&self) -> usize {
+        self.grown_bytes().saturating_sub(self.data_bytes)
+    }
+
     pub fn overhead_bytes(&self) -> usize {
-        let table_bytes: usize = self.tables.values().map(|(main, expires)| main + expires).sum();
-        self.startup_bytes + self.client_bytes + self.exempt_bytes + table_bytes
+        self.used_bytes.saturating_sub(self.dataset_bytes())
     }
 
     pub fn dataset_bytes(&self) -> usize {
-        self.used_bytes.saturating_sub(self.overhead_bytes())
+        self.data_bytes - self.tables.values().map(|(main, expires)| main + expires).sum::<usize>()
     }
 
     /// Since the start.

@@ -4,6 +4,7 @@ mod big_keys;
 mod census;
 
 pub use census::Census;
+use rondo_store::heap::{self, Mover};
 
 use super::prelude::*;
 
@@ -25,7 +26,7 @@ pub fn family() -> Family {
             "Shows what the allocator holds.",
         ),
         Command::new("memory|purge", 2, purge)
-            .about("4.0.0", "", "Packs small keys together, and returns free memory to the system.")
+            .about("4.0.0", "", "Compacts the data, and returns free memory to the system.")
             .way(Way::AllShards)
             .tips("request_policy:all_shards response_policy:all_succeeded"),
         Command::new("memory|bigkeys", -2, big_keys::big_keys)
@@ -49,12 +50,13 @@ fn stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         ("total.allocated", census.used_bytes),
         ("startup.allocated", census.startup_bytes),
         ("clients.normal", census.client_bytes),
-        ("buffers.not-counted", census.exempt_bytes),
+        ("buffers.not-counted", census.uncounted_bytes()),
         ("overhead.total", census.overhead_bytes()),
         ("keys.count", census.key_count),
         ("keys.bytes-per-key", census.grown_bytes().checked_div(census.key_count).unwrap_or(0)),
         ("dataset.bytes", census.dataset_bytes()),
-        ("allocator.allocated", census.allocated_bytes),
+        ("allocator.allocated", census.used_bytes),
+        ("allocator.active", census.used_bytes + census.slack_bytes),
         ("allocator.resident", census.resident_bytes),
     ];
     let ratios = [
@@ -121,17 +123,23 @@ fn doctor(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn malloc_stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let Census { allocated_bytes, used_bytes, resident_bytes, .. } = Census::take(cx);
+    let Census { used_bytes, slack_bytes, resident_bytes, .. } = Census::take(cx);
     reply.verbatim(format!(
-        "allocator: {}\nallocated: {allocated_bytes}\nfree in slabs: {}\nresident: {resident_bytes}\n",
+        "allocator: {}\nallocated: {used_bytes}\nfree in pages: {slack_bytes}\nempty pages: {}\nresident: {resident_bytes}\n",
         cx.server.platform.facts().allocator,
-        allocated_bytes - used_bytes,
+        heap::idle_bytes(),
     ));
     Ok(())
 }
 
 fn purge(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    cx.compact(usize::MAX, |_| true);
+    // A walk leaves some pages that it took for full enough before it had filled the others.
+    const WALK_COUNT: usize = 2;
+    for _ in (0..WALK_COUNT).take_while(|_| heap::reclaimable_bytes() > 0) {
+        for shard in 0..cx.server.shard_count() {
+            cx.compact(shard, &mut Mover::new(usize::MAX), &mut Default::default());
+        }
+    }
     cx.server.purge();
     reply.ok();
     Ok(())

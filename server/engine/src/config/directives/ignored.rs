@@ -65,7 +65,7 @@ pub const ROWS: &[Directive] = ignored! {
         "activerehashing": flag = "yes",
         "hash-seed": text = "",
     }
-    "the allocator is mimalloc, and nothing is defragmented" {
+    "there is no jemalloc, and memory is always compacted" {
         "jemalloc-bg-thread": flag = "yes",
         "activedefrag": flag = "no",
         "active-defrag-cycle-max": number = "25",

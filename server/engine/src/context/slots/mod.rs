@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_resp::Requests;
-use rondo_store::Keyspace;
 
 use super::{Context, Disposal, Place};
 use crate::Event;
@@ -45,13 +44,12 @@ impl Context<'_> {
 
     /// The slot's shard is at hand. Keys past their deadlines count until they are removed.
     pub fn slot_len(&self, slot: usize) -> usize {
-        let databases = &self.shards[self.seat_of_slot(slot)].databases;
-        databases.first().map_or(0, |keyspace| keyspace.group_len(slot))
+        self.shards[self.seat_of_slot(slot)].databases[0].group_len(slot)
     }
 
     /// How many keys the shards at hand hold.
     pub fn key_count(&self) -> usize {
-        self.shards().flat_map(|shard| shard.databases()).map(Keyspace::len).sum()
+        self.shards().map(|shard| shard.databases.totals().key_count).sum()
     }
 
     /// Up to `limit` of the keys that [`Context::slot_len`] counts.
@@ -73,7 +71,7 @@ impl Context<'_> {
     pub(crate) fn empty_slots(&mut self, slots: &BTreeSet<usize>) {
         let selected = self.db;
         for seat in 0..self.shards.len() {
-            for db in 0..self.shards[seat].databases.len() {
+            for db in self.shards[seat].databases.numbers() {
                 self.db = db;
                 for key in self.keys_in(seat, slots).all() {
                     let place = self.place(key);
