@@ -87,6 +87,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let mut service = Service::start(&config)?;
     log::info!("Rondo {VERSION} is starting");
     platform::log_ignored(config.ignored.keys().copied());
+    platform::settle_maxmemory(&mut config);
     let client_capacity = limits::make_room_for_clients(&mut config)?;
     let placement = limits::place_shards(&config);
     let mut backend = Backend::first_choice(config.io_backend)?;

@@ -135,12 +135,25 @@ impl Process {
             operating_system: operating_system.unwrap_or_default(),
             allocator: allocator::name(),
             multiplexing_api: multiplexing_api.to_owned(),
-            system_memory_bytes: sysinfo().map_or(0, |system| system.ram_total() as usize),
+            system_memory_bytes: system_memory_bytes(),
             client_capacity,
         };
         let clock = quanta::Clock::new();
         Process { facts, network, started: clock.raw(), clock }
     }
+}
+
+fn system_memory_bytes() -> usize {
+    sysinfo().map_or(0, |system| system.ram_total() as usize)
+}
+
+/// Turns a percentage into bytes, by the cgroup's limit as it is now.
+pub fn settle_maxmemory(config: &mut Config) {
+    let Some(percent) = config.memory.limit_percent else { return };
+    let group_bytes = rondo_cgroup::memory_limit_bytes(Path::new("/")).unwrap_or(u64::MAX);
+    let whole_bytes = system_memory_bytes().min(group_bytes as usize);
+    config.memory.limit_bytes = whole_bytes * percent / 100;
+    log::info!("maxmemory is {percent}% of {whole_bytes} bytes");
 }
 
 impl Platform for Process {
@@ -190,6 +203,9 @@ impl Platform for Process {
                 log::warn!("Could not go back to {}: {error}", old.dir.display());
             }
         })?;
+        if named.contains(&"maxmemory") {
+            settle_maxmemory(new);
+        }
         logger::set_level(new.loglevel);
         log_ignored(new.ignored.keys().copied().filter(|name| named.contains(name)));
         Ok(())

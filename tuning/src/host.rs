@@ -44,8 +44,7 @@ impl Host {
             cpu_model: model.map_or(std::env::consts::ARCH, |(_, name)| name).into(),
             cpus,
             usable_cpus,
-            memory_bytes: files
-                .cgroup_memory_bytes()
+            memory_bytes: rondo_cgroup::memory_limit_bytes(&files.root)
                 .map_or(installed, |limit| limit.min(installed)),
             root: files.root,
         }
@@ -90,20 +89,5 @@ impl Host {
         };
         self.text("proc/stat").unwrap_or_default().lines().filter_map(ticks).sum::<f64>()
             / TICKS_A_SECOND
-    }
-
-    /// The tightest limit of this process's cgroup and those above it, in either version.
-    pub fn cgroup_memory_bytes(&self) -> Option<u64> {
-        let tightest = |line: &str| {
-            let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-            let (mount, file) = match controllers {
-                "" => ("sys/fs/cgroup", "memory.max"),
-                "memory" => ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-                _ => return None,
-            };
-            let limit = |group| self.number(Path::new(mount).join(group).join(file));
-            Path::new(group).ancestors().filter_map(limit).min()
-        };
-        self.text("proc/self/cgroup")?.lines().filter_map(tightest).min()
     }
 }

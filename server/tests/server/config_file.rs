@@ -85,6 +85,30 @@ fn a_bad_file_stops_the_start_with_its_place_and_cause() {
 }
 
 #[test]
+fn a_percentage_for_maxmemory_is_read_as_bytes_and_rewritten_as_it_was_given() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("rondo.conf");
+    fs::write(&path, "maxmemory 100%\n").unwrap();
+    let server = Server::from_command(with_file(&path), &[]);
+    let mut client = server.client();
+    let installed_bytes = client.info("total_system_memory").parse().unwrap();
+    let group_bytes = rondo_cgroup::memory_limit_bytes(Path::new("/"));
+    let whole_bytes = group_bytes.unwrap_or(u64::MAX).min(installed_bytes);
+    assert_eq!(setting(&server, "maxmemory"), whole_bytes.to_string());
+    for (given, bytes) in [("25%", whole_bytes / 4), ("0%", 0), ("123456789", 123_456_789)] {
+        client.check_all(&format!("CONFIG SET maxmemory {given}\nCONFIG REWRITE"));
+        for bad in ["101%", "-1%", "%", "1.5%"] {
+            assert!(
+                client.call(&format!("CONFIG SET maxmemory {bad}")).to_string().starts_with("-ERR")
+            );
+        }
+        assert_eq!(setting(&server, "maxmemory"), bytes.to_string());
+        assert_eq!(client.info("maxmemory"), bytes.to_string());
+        assert!(fs::read_to_string(&path).unwrap().starts_with(&format!("maxmemory {given}\n")));
+    }
+}
+
+#[test]
 fn setting_a_directive_with_no_meaning_is_remembered_and_logged() {
     let server = Server::start(BINARY, 1, &[]);
     server.client().check("CONFIG SET activerehashing NO", "+OK");

@@ -57,7 +57,6 @@ impl Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allowance {
     Bytes(usize),
-    /// Of `maxmemory`.
     Percent(usize),
 }
 
@@ -104,10 +103,35 @@ impl Format<Option<Allowance>> for AutoOrAllowance {
     }
 }
 
+/// `maxmemory`. The platform turns a percentage into bytes.
+pub struct MemoryLimit;
+
+impl Format<MemoryConfig> for MemoryLimit {
+    fn parse(&self, text: &[u8], setting: &mut MemoryConfig) -> Result<(), ValueError> {
+        let mut limit = Allowance::Bytes(0);
+        match text.ends_with(b"%") {
+            true => BytesOrPercent.parse(text, &mut limit)?,
+            false => Memory { least: 0 }.parse(text, &mut setting.limit_bytes)?,
+        }
+        setting.limit_percent = match limit {
+            Allowance::Percent(percent) => Some(percent),
+            Allowance::Bytes(_) => None,
+        };
+        Ok(())
+    }
+
+    fn print(&self, setting: &MemoryConfig) -> String {
+        let bytes = Allowance::Bytes(setting.limit_bytes);
+        BytesOrPercent.print(&setting.limit_percent.map_or(bytes, Allowance::Percent))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryConfig {
     /// 0 is no limit.
     pub limit_bytes: usize,
+    /// The share of the cgroup's or the host's memory, if that is how the limit was given.
+    pub limit_percent: Option<usize>,
     pub policy: Policy,
     pub samples: usize,
     pub tenacity: u32,
@@ -120,6 +144,7 @@ impl Default for MemoryConfig {
     fn default() -> Self {
         MemoryConfig {
             limit_bytes: 0,
+            limit_percent: None,
             policy: Policy::default(),
             samples: 5,
             tenacity: 10,

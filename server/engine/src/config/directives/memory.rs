@@ -1,14 +1,14 @@
 //! The memory limit, and how it is kept.
 
-use super::{BYTES, Directive};
+use super::Directive;
 use crate::config::format::Integer;
-use crate::config::memory::{AutoOrAllowance, POLICIES};
+use crate::config::memory::{AutoOrAllowance, MemoryLimit, POLICIES};
 
 const FACTOR: Integer = Integer(0, i32::MAX as i64);
 
 pub const ROWS: &[Directive] = directives! {
-    "maxmemory" => memory.limit_bytes: BYTES, Mutable,
-        "The memory that all shards may use together. 0 is no limit.";
+    "maxmemory" => memory: MemoryLimit, Mutable,
+        "The memory that all shards' data may use together: bytes, or a percentage of the cgroup's or else the host's memory. 0 is no limit.";
     "maxmemory-policy" => memory.policy: POLICIES, Mutable,
         "Which keys are evicted at the limit. With `noeviction`, commands that need memory are refused.";
     "maxmemory-samples" => memory.samples: Integer(1, 64), Mutable,

@@ -53,6 +53,14 @@ impl Directive {
         security::SECRET_NAMES.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
     }
 
+    /// The value for `CONFIG GET`. Clients read `maxmemory` as a number, however it was given.
+    pub fn value_in_force(&self, config: &Config) -> String {
+        match self.name {
+            "maxmemory" => config.memory.limit_bytes.to_string(),
+            _ => (self.print)(config),
+        }
+    }
+
     /// The name, then the aliases.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         [self.name].into_iter().chain(self.aliases.iter().copied())
