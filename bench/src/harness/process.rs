@@ -163,8 +163,16 @@ impl Process {
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
+        self.status_bytes("VmRSS:")
+    }
+
+    pub fn peak_resident_bytes(&self) -> Result<f64> {
+        self.status_bytes("VmHWM:")
+    }
+
+    fn status_bytes(&self, label: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id))?;
-        bytes_in(&status, "VmRSS:").ok_or_else(|| Error::Unexpected("the server has ended".into()))
+        bytes_in(&status, label).ok_or_else(|| Error::Unexpected("the server has ended".into()))
     }
 
     /// The memory of the server and of the children that it has forked, with shared pages once.

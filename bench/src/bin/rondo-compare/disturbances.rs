@@ -53,7 +53,8 @@ fn run_time(server: &Server) -> Duration {
     server.lab.duration(2.0)
 }
 
-fn tail_latency(rate: f64, length: Duration, load: Options) -> Result<Sample> {
+/// The p99.9 of `load` at depth 1.
+pub fn tail_latency(rate: f64, length: Duration, load: Options) -> Result<Sample> {
     let seconds = length.as_secs_f64();
     let report = load::run(&Options { rate: Some(rate), depth: 1, seconds, ..load })?;
     Ok(Sample::new(report.latency_us(99.9) / 1e3, "ms"))

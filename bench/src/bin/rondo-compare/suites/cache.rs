@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rondo_bench::{Distribution, Options};
 
 use super::Suite;
+use super::maxmemory::{ENDLESS_KEYS, SET, churn, limit};
 use crate::disturbances::tail_latency_in_expiry;
 use crate::error::{Result, expect_count};
 use crate::lab::{Lab, measure_fresh};
@@ -25,9 +26,6 @@ pub const SUITE: Suite = Suite {
 
 const WITH_REDIS: &[Product] = &[Product::Rondo, Product::Redis];
 const FOUR_SHARDS: Setup = Setup { shards: 4, ..Setup::TWO_SHARDS };
-const SET: &str = "SET __key__ __value__";
-/// So many that no key comes twice.
-const ENDLESS_KEYS: u64 = 100_000_000_000;
 
 fn run(lab: &Lab) -> Result<()> {
     let row = |name: &str, products, setup, target, sample: &dyn Fn(&Server) -> Result<Sample>| {
@@ -40,28 +38,11 @@ fn run(lab: &Lab) -> Result<()> {
         row(&name, WITH_REDIS, FOUR_SHARDS, target, &|server| hit_rate(server, policy))?;
     }
     row("used_memory off the limit", WITH_REDIS, FOUR_SHARDS, at_most(2.0), &worst_deviation)?;
-    row("resident after churn", alone, FOUR_SHARDS, at_most(1.25), &resident_after_churn)?;
-    evicting_throughput(lab)?;
     let target = Target::AtMost(0.25, Baseline::Redis);
     row("p99.9 in mass expiry", WITH_REDIS, Setup::PINNED, target, &mass_expiry)?;
     row("fills for 50 clients", alone, FOUR_SHARDS, at_most(1.0), &stampede)?;
     row("Bloom false positives", alone, Setup::PINNED, at_most(1.2), &false_positives)?;
     row("--pipe", WITH_REDIS, Setup::PINNED, Target::AtMost(0.5, Baseline::Redis), &pipe)
-}
-
-/// Returns the limit, which leaves room for `data_megabytes` above what is in use.
-fn limit(server: &Server, data_megabytes: u64, policy: &str) -> Result<f64> {
-    let mut client = server.client()?;
-    let bytes = client.info("used_memory")? as u64 + server.lab.size(data_megabytes << 20);
-    client.call(&format!("CONFIG SET maxmemory {bytes} maxmemory-policy {policy}"))?;
-    Ok(bytes as f64)
-}
-
-/// Writes new keys that take about `megabytes`.
-fn churn(server: &Server, megabytes: u64, value_size: u64, seed: u64) -> Result<()> {
-    let operations = Some(server.lab.size(megabytes << 20) / (value_size + 32));
-    let load = Options { keys: ENDLESS_KEYS, connections: 8, ..server.load_of(SET) };
-    server.bench(&Options { operations, value_size, seed, ..load }).map(drop)
 }
 
 fn hit_rate(server: &Server, policy: &str) -> Result<Sample> {
@@ -86,8 +67,8 @@ fn hit_rate(server: &Server, policy: &str) -> Result<Sample> {
 }
 
 fn worst_deviation(server: &Server) -> Result<Sample> {
-    let (limit_bytes, mut client) = (limit(server, 64, "allkeys-lru")?, server.client()?);
-    churn(server, 80, 100, 1)?;
+    let (limit_bytes, mut client) = (limit(server, 64)?, server.client()?);
+    churn(server, 80, 100)?;
     let load = Options { keys: ENDLESS_KEYS, value_size: 100, seed: 2, ..server.load_of(SET) };
     let load = Options { seconds: server.lab.duration(2.0).as_secs_f64(), ..load };
     thread::scope(|scope| {
@@ -98,30 +79,6 @@ fn worst_deviation(server: &Server) -> Result<Sample> {
         }
         writer.join().expect("the load does not panic")?;
         Ok(Sample::new(100.0 * worst, "%"))
-    })
-}
-
-/// The worst of the three phases' ends.
-fn resident_after_churn(server: &Server) -> Result<Sample> {
-    let empty_bytes = server.resident_bytes()?;
-    let (limit_bytes, mut worst_bytes) = (limit(server, 100, "allkeys-lru")?, 0f64);
-    for (seed, value_size) in (1..).zip([50, 5000, 50]) {
-        churn(server, 130, value_size, seed)?;
-        worst_bytes = worst_bytes.max(server.settled_resident_bytes()? - empty_bytes);
-    }
-    Ok(Sample::new(worst_bytes / limit_bytes, "x limit"))
-}
-
-fn evicting_throughput(lab: &Lab) -> Result<()> {
-    let servers = lab.start_all(Setup::PINNED, |server| {
-        limit(server, 48, "allkeys-lru")?;
-        churn(server, 64, 32, 1)
-    })?;
-    let seed = std::cell::Cell::new(1);
-    lab.compare("SET while evicting", &servers, Target::AtLeast(2.0, Baseline::Redis), |server| {
-        seed.set(seed.get() + 1);
-        let load = Options { keys: ENDLESS_KEYS, seed: seed.get(), ..server.load_of(SET) };
-        Ok(server.bench(&load)?.throughput())
     })
 }
 

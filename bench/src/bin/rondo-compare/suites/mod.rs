@@ -11,6 +11,7 @@ mod failover;
 mod growth;
 mod idle;
 mod instructions;
+mod maxmemory;
 mod memory;
 mod messaging;
 mod one_connection;
@@ -56,5 +57,6 @@ pub const SUITES: &[Suite] = &[
     failover::SUITE,
     cluster::SUITE,
     cache::SUITE,
+    maxmemory::SUITE,
     production::SUITE,
 ];
