@@ -4,7 +4,6 @@ use crate::Command;
 use rondo_resp::{Arguments, Mark, Output, Protocol, Reply};
 use rondo_store::Text;
 
-use crate::eviction::Exemption;
 use crate::journal::Outlets;
 use crate::position::Position;
 
@@ -39,13 +38,21 @@ pub(crate) struct Effects {
     pub markers: Vec<Marker>,
     pub frames: Output,
     pub entries: Vec<EffectEntry>,
-    pub exemption: Exemption,
 }
 
 impl Effects {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.frames.capacity() + self.entries.capacity() * size_of::<EffectEntry>()
+    }
+
+    /// The memory that these take at most before they have left the journal. They are copied by the
+    /// merger and again by the backlog, and a buffer that has doubled leaves as much behind.
+    #[inline]
+    pub fn peak_bytes(&self) -> usize {
+        const COPY_COUNT: usize = 5;
+        let frame_bytes = self.frames.own_bytes(Mark::default(), self.frames.mark()).len();
+        COPY_COUNT * (frame_bytes + self.entries.len() * size_of::<EffectEntry>())
     }
 
     #[inline]

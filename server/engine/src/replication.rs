@@ -86,6 +86,17 @@ pub struct Progress {
     pub has_stopped: bool,
 }
 
+/// The memory that a server holds for its replicas.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Memory {
+    /// The one copy of the stream.
+    pub stream_bytes: usize,
+    /// The part of that which would be kept if no replica lagged.
+    pub backlog_bytes: usize,
+    /// The pieces of a snapshot that are on their way to the sockets.
+    pub snapshot_bytes: usize,
+}
+
 /// Each method that takes a mutable context is called with all shards.
 pub trait Replication: Send + Sync {
     /// Becomes a replica of `master`, or with none a master. Returns whether that is news.
@@ -158,6 +169,8 @@ pub trait Replication: Send + Sync {
 
     /// Its fields of `INFO stats`.
     fn stats(&self) -> Vec<(&'static str, u64)>;
+
+    fn memory(&self) -> Memory;
 
     fn reset_stats(&self);
 }

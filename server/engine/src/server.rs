@@ -70,6 +70,8 @@ pub struct Server {
     pub(crate) last_client_id: Gauge,
     pub blocked_clients: Gauge,
     pub tracked_keys: Gauge,
+    /// What snapshots hold until it is written.
+    pub(crate) snapshot_bytes: Gauge,
     /// When the first core began to serve.
     pub started_ms: Gauge,
     pub(crate) tracer: OnceLock<Tracer>,
@@ -125,6 +127,7 @@ impl Server {
             last_client_id: Gauge::default(),
             blocked_clients: Gauge::default(),
             tracked_keys: Gauge::default(),
+            snapshot_bytes: Gauge::default(),
             started_ms: Gauge::default(),
             tracer: OnceLock::new(),
             lazyfree: Lazyfree::default(),

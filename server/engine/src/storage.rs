@@ -34,6 +34,9 @@ pub trait Storage: Send + Sync {
     /// How many bytes the append-only file has ever been given.
     fn appended_bytes(&self) -> u64;
 
+    /// The memory of what the append-only file has refused so far.
+    fn unwritten_bytes(&self) -> usize;
+
     /// Whether that many of them are safe from a loss of power. If not, it is seen to.
     fn is_synced(&self, appended_bytes: u64) -> bool;
 

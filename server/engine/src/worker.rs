@@ -70,7 +70,7 @@ impl Bench<'_> {
         if !effects.is_empty() {
             effects.round = published.number;
             published.round.has_effects.store(true, Ordering::Relaxed);
-            self.server.journal.hand_in(effects, &self.server.memory);
+            self.server.journal.hand_in(effects);
         }
         slot.outcome.put(outcome);
         mailed.iter().for_each(|core| self.server.board.wake(core));

@@ -7,6 +7,9 @@ pub trait Host {
     /// Runs a command, which has at least its name, and writes exactly one reply.
     fn call(&mut self, command: Arguments<'_>, reply: &mut Reply<'_>);
 
+    /// The memory that the server needs to pass on what the script has changed so far.
+    fn effect_bytes(&self) -> usize;
+
     /// Whether the script's user may run a command.
     fn permission(&mut self, command: Arguments<'_>) -> Permission;
 

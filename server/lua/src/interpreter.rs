@@ -41,7 +41,7 @@ impl Interpreter {
         Interpreter { scratch: Scratch::new(random), scripts: None, libraries: None }
     }
 
-    /// One run may add this much to Lua's heap, and write as large a reply.
+    /// One run may take this much for Lua's heap, its effects and its reply together.
     #[inline]
     pub fn set_allowance(&mut self, bytes: usize) {
         self.scratch.allowance_bytes = bytes;
@@ -335,7 +335,7 @@ fn run(
     let outcome = sandbox.state.call(&mut session, argument_count);
     let lua = &mut sandbox.state.lua();
     let outcome = match outcome {
-        Ok(()) => write_result(lua, reply, session.protocol, session.scratch.allowance_bytes),
+        Ok(()) => write_result(lua, reply, session.protocol),
         Err(failure) => Err(describe_failure(lua, failure, &session, name)),
     };
     if session.changed_settings {

@@ -47,6 +47,10 @@ impl Storage for Keeper {
         self.log.status().appended_bytes
     }
 
+    fn unwritten_bytes(&self) -> usize {
+        self.log.status().unwritten_bytes
+    }
+
     fn is_synced(&self, appended_bytes: u64) -> bool {
         self.log.is_synced(appended_bytes)
     }

@@ -3,7 +3,9 @@
 use rondo_engine::client::{Client, ClientId};
 use rondo_engine::config::{HostPort, ShutdownOptions};
 use rondo_engine::loading::Naming;
-use rondo_engine::replication::{Acknowledgement, Handover, Progress, Replication, Resumption};
+use rondo_engine::replication::{
+    Acknowledgement, Handover, Memory, Progress, Replication, Resumption,
+};
 use rondo_engine::{Context, Deferral, Result};
 use rondo_resp::Reply;
 
@@ -163,6 +165,10 @@ impl Replication for Replicator {
             ("sync_partial_err", counts.refused_resumptions),
             ("replica_output_buffer_limit_disconnections", counts.limit_disconnections),
         ]
+    }
+
+    fn memory(&self) -> Memory {
+        self.hub().memory()
     }
 
     fn reset_stats(&self) {

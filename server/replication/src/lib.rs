@@ -16,6 +16,7 @@ mod commands;
 pub mod error;
 mod failover;
 mod link;
+mod overflow;
 pub mod protocol;
 mod replicator;
 mod report;

@@ -1,7 +1,7 @@
 //! What the threads of replication share, and their ways into the sequence.
 
 use std::net::TcpStream;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::thread::Thread;
@@ -14,7 +14,7 @@ use rondo_engine::{Context, Server, Task};
 use rondo_net::TlsContext;
 
 use crate::failover::Failover;
-use crate::protocol::{Hub, Peer, Point, Replica, Rules};
+use crate::protocol::{Hub, Peer, Point, Rules};
 use crate::shutdown::Shutdown;
 use crate::stop_file::StopFile;
 
@@ -70,8 +70,8 @@ pub struct Replicator {
     hub: Mutex<Hub<Connection>>,
     state: Mutex<State>,
     started: Instant,
-    /// Its part of the memory that `maxmemory` does not count.
-    exempt_bytes: AtomicUsize,
+    /// The replication thread will flush the hub soon. It changes under the hub's lock.
+    pub(crate) is_flush_due: AtomicBool,
 }
 
 impl Replicator {
@@ -88,7 +88,7 @@ impl Replicator {
             hub: Mutex::new(Hub::new(Rules::of(&config), seed)),
             state: Mutex::new(State { link, ..State::default() }),
             started: Instant::now(),
-            exempt_bytes: AtomicUsize::new(0),
+            is_flush_due: AtomicBool::new(false),
         });
         server.set_replication(Arc::clone(&replicator) as _);
         replicator
@@ -111,14 +111,13 @@ impl Replicator {
         self.started.elapsed().as_millis() as u64
     }
 
-    /// Keeps what waits for replicas out of `maxmemory`. Each eviction adds to it, so counting it
-    /// would evict ever more.
-    pub(crate) fn exempt_buffers(&self) {
-        let hub = self.hub();
-        let owed_bytes = hub.connected().map(Replica::owed_bytes).sum::<u64>() as usize;
-        let old_bytes = self.exempt_bytes.swap(owed_bytes, Ordering::Relaxed);
-        self.server.memory.exempt_bytes.add(owed_bytes);
-        self.server.memory.exempt_bytes.subtract(old_bytes);
+    /// Lets `append` add to the stream, and sees that replicas that lag get its last bytes soon.
+    pub(crate) fn extend_stream(&self, append: impl FnOnce(&mut Hub<Connection>)) {
+        let mut hub = self.hub();
+        append(&mut hub);
+        if hub.wants_flush() && !self.is_flush_due.swap(true, Ordering::Relaxed) {
+            self.ring();
+        }
     }
 
     /// Has the replication thread look at once.

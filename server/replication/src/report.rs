@@ -124,7 +124,8 @@ impl Replicator {
 
     fn describe_history(&self, fields: &mut Fields) {
         let hub = self.hub();
-        let (point, backlog_len) = (&hub.history.point, hub.history.backlog_len());
+        let point = &hub.history.point;
+        let backlog_len = hub.history.backlog_len().map(|len| len.min(hub.rules.backlog_bytes));
         let previous = hub.history.previous.clone().map(|(id, end)| (id, end as i64 + 1));
         let (previous_id, previous_offset) = previous.unwrap_or(("0".repeat(point.id.len()), -1));
         fields.add("master_replid", &point.id);

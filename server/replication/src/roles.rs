@@ -19,11 +19,10 @@ struct Outflow(Arc<Replicator>);
 
 impl Sink for Outflow {
     fn append(&mut self, records: &mut Output) {
-        let mut hub = self.0.hub();
-        hub.rules.spelling.apply(records);
-        hub.append(records);
-        drop(hub);
-        self.0.exempt_buffers();
+        self.0.extend_stream(|hub| {
+            hub.rules.spelling.apply(records);
+            hub.append(records);
+        });
     }
 
     fn commit(&mut self, _: u64) -> Commit {

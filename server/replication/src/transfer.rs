@@ -9,6 +9,7 @@ use rondo_engine::snapshot::{Progress, Snapshot};
 use rondo_rdb::{Flavor, Version};
 
 use crate::Replicator;
+use crate::overflow::Overflow;
 use crate::protocol::{Shipment, WINDOW_BYTES};
 
 const PIECE_BYTES: usize = 256 * 1024;
@@ -57,9 +58,9 @@ impl Replicator {
 
     fn send_as_made(&self, snapshot: Snapshot, mark: &str) -> io::Result<()> {
         log::info!("Starting BGSAVE for SYNC with target: replicas sockets");
-        let mut sockets = Sockets { replicator: self, source: Some(snapshot.progress()) };
+        let mut sockets = Sockets::new(self, Some(snapshot.progress()));
         sockets.write_all(format!("$EOF:{mark}\r\n").as_bytes())?;
-        snapshot.stream_to(sockets).map(drop)
+        snapshot.stream_to(sockets)?.finish()
     }
 
     /// The file has no name, so no crash leaves it behind.
@@ -71,7 +72,7 @@ impl Replicator {
             finished.sink.write_all_at(&header, 0)?;
         }
         finished.sink.rewind()?;
-        let mut sockets = Sockets { replicator: self, source: None };
+        let mut sockets = Sockets::new(self, None);
         sockets.write_all(format!("${}\r\n", finished.size_bytes).as_bytes())?;
         io::copy(&mut BufReader::with_capacity(PIECE_BYTES, finished.sink), &mut sockets).map(drop)
     }
@@ -82,30 +83,61 @@ struct Sockets<'a> {
     replicator: &'a Replicator,
     /// The snapshot, if it is still being made.
     source: Option<Progress>,
+    overflow: Overflow,
 }
 
-impl Sockets<'_> {
-    /// A snapshot whose buffer fills up holds the master's writes. Before that, the bytes go to
-    /// the replica's own buffer, where a slow one meets its output limit.
+impl<'a> Sockets<'a> {
+    fn new(replicator: &'a Replicator, source: Option<Progress>) -> Self {
+        Sockets { replicator, source, overflow: Overflow::default() }
+    }
+
+    /// A snapshot whose buffer fills up holds the master's writes, so before that the bytes go to
+    /// the overflow.
     fn may_wait(&self) -> bool {
         let limit_bytes = self.replicator.server.config().disk.snapshot_buffer_limit as u64;
         self.source.as_ref().is_none_or(|source| source.held_bytes() < limit_bytes / 2)
+    }
+
+    /// Sends what the window takes of the overflow. Returns whether a new piece can follow at once.
+    fn make_room(&mut self) -> io::Result<bool> {
+        loop {
+            let lag_bytes = self.replicator.hub().transfer_lag_bytes();
+            let lag_bytes = lag_bytes.ok_or_else(|| io::Error::other("no replica is left"))?;
+            let has_room = lag_bytes + PIECE_BYTES as u64 <= WINDOW_BYTES;
+            if !has_room || self.overflow.is_empty() {
+                return Ok(has_room);
+            }
+            let piece = self.overflow.pop(PIECE_BYTES)?;
+            self.replicator.hub().transfer(&piece);
+        }
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        while !self.overflow.is_empty() {
+            self.make_room()?;
+            thread::sleep(POLL);
+        }
+        Ok(())
     }
 }
 
 impl Write for Sockets<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let piece = &bytes[..bytes.len().min(PIECE_BYTES)];
-        loop {
-            let lag_bytes = self.replicator.hub().transfer_lag_bytes();
-            let lag_bytes = lag_bytes.ok_or_else(|| io::Error::other("no replica is left"))?;
-            if lag_bytes + piece.len() as u64 <= WINDOW_BYTES || !self.may_wait() {
-                self.replicator.hub().transfer(piece);
-                self.replicator.exempt_buffers();
-                return Ok(piece.len());
+        while !self.make_room()? {
+            if self.may_wait() {
+                thread::sleep(POLL);
+                continue;
             }
-            thread::sleep(POLL);
+            match self.overflow.push(piece, &self.replicator.server.config().dir) {
+                Ok(()) => return Ok(piece.len()),
+                // With no room on the disk, the piece waits in memory, where the hub limits it.
+                Err(_) if self.overflow.is_empty() => break,
+                Err(error) => return Err(error),
+            }
         }
+        self.replicator.hub().transfer(piece);
+        Ok(piece.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,11 +1,16 @@
 //! The replication thread: it keeps time, and starts the threads that wait for sockets. A core
 //! could not, since its threads would inherit its CPU.
 
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use crate::link::Link;
 use crate::replicator::{Replicator, TICK};
 use crate::stop_file::StopFile;
+
+/// How long the end of the stream may be kept from a replica that lags, to gather a larger block.
+const FLUSH_PERIOD: Duration = Duration::from_millis(5);
 
 impl Replicator {
     /// Makes the calling thread the replication thread. Call this once the files are loaded.
@@ -20,8 +25,7 @@ impl Replicator {
             if started_link != Some(number) && self.start_link(number) {
                 started_link = Some(number);
             }
-            self.hub().tick(self.now_ms());
-            self.exempt_buffers();
+            let rest = self.tick_hub();
             if transfer.as_ref().is_none_or(JoinHandle::is_finished)
                 && self.hub().wants_transfer(self.now_ms())
             {
@@ -32,8 +36,17 @@ impl Replicator {
             self.advance_shutdown();
             self.watch_good_replicas();
             self.drop_stale_backlog();
-            if self.is_unused() { thread::park() } else { thread::park_timeout(TICK) }
+            if self.is_unused() { thread::park() } else { thread::park_timeout(rest) }
         }
+    }
+
+    /// Returns the time until the next tick.
+    fn tick_hub(&self) -> Duration {
+        let mut hub = self.hub();
+        let has_lag = hub.wants_flush();
+        hub.tick(self.now_ms());
+        self.is_flush_due.store(has_lag, Ordering::Relaxed);
+        if has_lag { FLUSH_PERIOD } else { TICK }
     }
 
     /// Returns whether all that this change of master needs is done. The master may be that of a

@@ -175,17 +175,22 @@ impl Output {
         &self.bytes[start.bytes..end.bytes]
     }
 
-    /// The whole content as consecutive slices, none of them empty.
-    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+    /// The whole content, as runs of its own bytes, each with the chunk that follows it.
+    pub fn pieces(&self) -> impl Iterator<Item = (&[u8], Option<&Chunk>)> {
         let mut start = 0;
         let rest = &self.bytes[self.chunks.last().map_or(0, |(offset, _)| *offset)..];
         self.chunks
             .iter()
-            .flat_map(move |(offset, chunk)| {
-                let before = &self.bytes[std::mem::replace(&mut start, *offset)..*offset];
-                [before, chunk.as_slice()]
+            .map(move |(offset, chunk)| {
+                (&self.bytes[std::mem::replace(&mut start, *offset)..*offset], Some(chunk))
             })
-            .chain([rest])
+            .chain([(rest, None)])
+    }
+
+    /// The whole content as consecutive slices, none of them empty.
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        self.pieces()
+            .flat_map(|(bytes, chunk)| [bytes, chunk.map_or(&[], |chunk| chunk.as_slice())])
             .filter(|slice| !slice.is_empty())
     }
 

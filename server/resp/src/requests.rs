@@ -43,6 +43,11 @@ impl Requests {
         self.spans.push(Span { start, end: self.bytes.len() });
     }
 
+    /// Makes room for arguments of this many bytes together.
+    pub fn reserve(&mut self, byte_count: usize) {
+        self.bytes.reserve_exact(byte_count);
+    }
+
     /// Keeps the first `len` arguments.
     pub fn truncate(&mut self, len: usize) {
         self.spans.truncate(len);

@@ -135,6 +135,24 @@ fn a_script_that_takes_too_much_memory_fails_alone() {
 }
 
 #[test]
+fn the_effects_of_a_script_count_against_its_memory() {
+    let server = Server::start(BINARY, 2, &["--appendonly", "yes", "--script-memory-limit", "8mb"]);
+    let mut client = server.client();
+    let script = "local v = ('v'):rep(1000) for i = 1, ARGV[1] do redis.pcall('set', 'k', v) end";
+    let mut run = |count| client.call_args(&["EVAL", script, "0", count]).to_string();
+    assert!(run("10000").ends_with("not enough memory"));
+    assert_eq!(run("500"), "nil");
+}
+
+#[test]
+fn a_long_reply_of_a_script_is_whole() {
+    let lens = (0..300).map(|number| if number % 50 == 0 { 70_000 } else { number * 20 });
+    let words = Vec::from_iter(lens.enumerate().map(|(at, len)| at.to_string() + &"-".repeat(len)));
+    let request = [&["EVAL", "return ARGV", "0"].map(String::from)[..], &words].concat();
+    with_client(|client| assert!(client.call_args(&request).texts() == words));
+}
+
+#[test]
 fn libraries_are_loaded_replaced_and_removed() {
     let (first, second) = (library("one", "get", "return 1"), library("one", "Get", "return KEYS"));
     let (rival, broken) = (library("two", "GET", ""), library("one", "get", "return +"));

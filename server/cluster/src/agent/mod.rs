@@ -141,6 +141,10 @@ impl Cluster for Agent {
         self.bus().links().count()
     }
 
+    fn link_bytes(&self) -> usize {
+        self.bus().link_bytes()
+    }
+
     fn reset_stats(&self) {
         self.bus().counts = Counts::default();
     }

@@ -107,6 +107,13 @@ impl Bus {
         self.table[key].outbound.into_iter().for_each(|link| self.close(link));
     }
 
+    /// The links share each published message, so the longest queue stands for all.
+    pub fn link_bytes(&self) -> usize {
+        let links = || self.links.open.values();
+        let own_bytes: usize = links().map(|link| size_of::<Link>() + link.input.capacity()).sum();
+        own_bytes + links().map(|link| link.unsent_bytes).max().unwrap_or(0)
+    }
+
     /// A node has one inbound link, so an older one is a leftover.
     pub(super) fn bind_inbound(&mut self, id: LinkId, key: Key) {
         if let Some(link) = self.links.open.get_mut(&id).filter(|link| link.node.is_none()) {

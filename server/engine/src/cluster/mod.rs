@@ -35,6 +35,9 @@ pub trait Cluster: Send + Sync {
     /// For `cluster_connections` in `INFO clients`.
     fn link_count(&self) -> usize;
 
+    /// The memory of the links' buffers.
+    fn link_bytes(&self) -> usize;
+
     fn reset_stats(&self);
 }
 

@@ -286,6 +286,12 @@ impl<'a> Context<'a> {
         self.side_effect(write);
     }
 
+    /// The memory that the effects of this part will take, at their peak.
+    #[inline]
+    pub(crate) fn effect_bytes(&self) -> usize {
+        self.aftermath.effects.peak_bytes()
+    }
+
     /// Has the running command propagated as it was given, though it changes no key.
     pub fn propagate(&mut self) {
         self.count_change(0);

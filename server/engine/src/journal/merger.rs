@@ -4,7 +4,6 @@ use rondo_resp::{Mark, Output};
 
 use super::Outlets;
 use crate::effects::{EffectEntry, Effects, Marker, Targets};
-use crate::eviction::{Budget, Exemption};
 use crate::position::Position;
 
 /// The most that each of the merger's buffers keeps between merges.
@@ -23,21 +22,17 @@ pub struct Merger {
     pub waiting: Vec<Effects>,
     pub outlets: Outlets,
     order: Vec<Located>,
-    exemption: Exemption,
 }
 
 impl Merger {
-    /// Frees the buffers that a burst has grown, and has the memory limit leave out the rest.
-    pub fn trim(&mut self, budget: &Budget) {
+    /// Frees the buffers that a burst has grown.
+    pub fn trim(&mut self) {
         self.order.shrink_to(KEPT_BYTES / size_of::<Located>());
-        let mut held_bytes = self.order.capacity() * size_of::<Located>();
         for (_, outlet) in self.outlets.each() {
-            if outlet.records.capacity() > KEPT_BYTES {
+            if outlet.records.capacity() > KEPT_BYTES || !outlet.is_open() {
                 outlet.records = Output::default();
             }
-            held_bytes += outlet.records.capacity();
         }
-        self.exemption.set(budget, held_bytes);
     }
 
     /// Writes out the rounds before `frontier`, and gives their buffers to `recycle`.

@@ -3,6 +3,7 @@
 //!
 //! A part hands its effects in before its round completes, so all effects before the frontier
 //! are here. The merger lies in a cell, and any origin whose replies wait for it runs it.
+//! A connection's next round waits for those replies, which bounds what is unmerged.
 
 mod merger;
 mod outlet;
@@ -15,8 +16,8 @@ pub use outlet::{Commit, Outlet, Outlets, Sink};
 use rondo_sequence::FrontierReader;
 
 use crate::Server;
+use crate::client::Gauge;
 use crate::effects::Effects;
-use crate::eviction::Budget;
 
 const SPARE_COUNT: usize = 64;
 /// A buffer that has grown past this is not kept for reuse.
@@ -30,6 +31,7 @@ pub(crate) struct Journal {
     released: AtomicU64,
     /// The same for rounds that changed nothing.
     released_to_readers: AtomicU64,
+    pub aof_buffer_bytes: Gauge,
 }
 
 impl Default for Journal {
@@ -40,14 +42,14 @@ impl Default for Journal {
             merger: FrontierReader::default(),
             released: AtomicU64::new(0),
             released_to_readers: AtomicU64::new(0),
+            aof_buffer_bytes: Gauge::default(),
         }
     }
 }
 
 impl Journal {
     /// Takes a part's effects, and leaves an empty buffer.
-    pub fn hand_in(&self, effects: &mut Effects, budget: &Budget) {
-        effects.exemption.set(budget, effects.heap_bytes());
+    pub fn hand_in(&self, effects: &mut Effects) {
         self.inbox.push(std::mem::replace(effects, self.spares.pop().unwrap_or_default()));
     }
 
@@ -82,7 +84,8 @@ impl Journal {
             }
         });
         let commit = merger.outlets.commit(frontier);
-        merger.trim(&server.memory);
+        merger.trim();
+        self.aof_buffer_bytes.set(merger.outlets.aof.records.capacity() as u64);
         match commit {
             Commit::Done => self.release(frontier),
             Commit::Pending => {}

@@ -96,6 +96,7 @@ impl<'a> Program<'a> {
         let mask = cx.admission().mask(Entry::ScriptCall(script));
         let outcome = cx.nested(|cx| {
             let mut run = Run {
+                earlier_effect_bytes: cx.effect_bytes(),
                 cx,
                 program: self,
                 request,
@@ -160,6 +161,8 @@ struct Run<'a, 'cx> {
     script: ScriptState,
     mask: Mask,
     has_written: bool,
+    /// Those of the commands before it in the round.
+    earlier_effect_bytes: usize,
     /// In a cluster, that of its first key.
     slot: Option<usize>,
     pace: Pace,
@@ -253,6 +256,10 @@ impl Host for Run<'_, '_> {
             reply.output().truncate(start);
             self.cx.refuse(None, &ScriptError::ReplyTooLarge.into(), reply);
         }
+    }
+
+    fn effect_bytes(&self) -> usize {
+        self.cx.effect_bytes() - self.earlier_effect_bytes
     }
 
     fn permission(&mut self, request: Arguments) -> Permission {

@@ -14,7 +14,6 @@ use rondo_store::{Content, Value};
 
 use super::PIECE_BYTES;
 use crate::client::Gauge;
-use crate::eviction::Exemption;
 use crate::{Server, Task};
 
 /// The writer's buffer, and its sink's copy of that.
@@ -66,7 +65,10 @@ struct State {
     held_bytes: usize,
     /// What their buffers hold beyond that.
     spare_bytes: usize,
-    exemption: Exemption,
+    /// Tables that were flushed ahead of the walks, and are kept for them.
+    retired_bytes: usize,
+    /// Its part of [`Server::snapshot_bytes`].
+    reported_bytes: usize,
     walk_count: usize,
     paused: ShardSet,
     holds_writes: bool,
@@ -183,8 +185,11 @@ impl Queue {
     fn steer(&self, mut state: MutexGuard<State>) {
         let held_bytes = if self.is_cancelled() { 0 } else { state.held_bytes };
         let working_bytes = state.spare_bytes + WRITER_BYTES + state.walk_count * WALK_BYTES;
-        let exempt_bytes = if self.is_cancelled() { 0 } else { held_bytes + working_bytes };
-        state.exemption.set(&self.server.memory, exempt_bytes);
+        let total_bytes = held_bytes + working_bytes + state.retired_bytes;
+        let total_bytes = if self.is_cancelled() { 0 } else { total_bytes };
+        let reported = &self.server.snapshot_bytes;
+        reported.add(total_bytes);
+        reported.subtract(std::mem::replace(&mut state.reported_bytes, total_bytes));
         let holds_writes = held_bytes >= self.limit_bytes && state.walk_count > 0;
         let held_writes = std::mem::replace(&mut state.holds_writes, holds_writes);
         if holds_writes && !held_writes {

@@ -197,6 +197,25 @@ impl Lua<'_> {
         if self.shared.has_room_for(extra_bytes) { Ok(()) } else { Err(Fault::OutOfMemory) }
     }
 
+    /// Fails unless there is room for a buffer that grows to `len`, and for the string made of it.
+    /// The buffer doubles, so the blocks that it has left behind take up to twice its length.
+    #[inline]
+    pub fn check_buffer(&self, len: usize) -> Result<(), Fault> {
+        self.check_memory(len.saturating_mul(4))
+    }
+
+    /// What is left of the allowance of the script that is running, or has just ended.
+    #[inline]
+    pub fn room_bytes(&self) -> usize {
+        self.shared.room_bytes()
+    }
+
+    /// Takes memory outside Lua's heap from the running script's allowance.
+    #[inline]
+    pub fn charge(&self, bytes: usize) {
+        self.shared.charge(bytes);
+    }
+
     /// Pushes a field of a table, without asking its metatable.
     #[inline]
     pub fn push_field(&mut self, table: i32, name: &str) -> Value<'_> {

@@ -39,6 +39,15 @@ impl Shared {
     pub(super) fn has_room_for(&self, extra_bytes: usize) -> bool {
         self.used_bytes.get().saturating_add(extra_bytes) <= self.allowed_bytes.get()
     }
+
+    pub(super) fn room_bytes(&self) -> usize {
+        self.allowed_bytes.get().saturating_sub(self.used_bytes.get())
+    }
+
+    #[inline]
+    pub(super) fn charge(&self, bytes: usize) {
+        self.allowed_bytes.set(self.allowed_bytes.get().saturating_sub(bytes));
+    }
 }
 
 /// How a call into Lua failed.

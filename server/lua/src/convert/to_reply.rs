@@ -1,20 +1,18 @@
 //! Turns what a script returns into a reply. No metamethod runs: the script is over.
 
-use rondo_resp::{Protocol, Reply};
+use rondo_resp::{Chunk, Mark, Protocol, Reply};
 
 use super::COUNTED_FIELD;
 use crate::RunError;
 use crate::binding::{Lua, Value};
 use crate::libraries::MAX_NESTING;
 
-/// Writes the value on top of the stack, unless it is an error or takes more than `limit_bytes`.
+/// A long reply is made of chunks, which are neither moved as it grows nor copied on its way out.
+const CHUNK_BYTES: usize = 64 * 1024;
+
+/// Writes the value on top of the stack, unless it is an error or passes the script's allowance.
 /// `protocol` is the one that the script chose with `redis.setresp`.
-pub fn write_result(
-    lua: &mut Lua,
-    reply: &mut Reply,
-    protocol: Protocol,
-    limit_bytes: usize,
-) -> Result<(), RunError> {
+pub fn write_result(lua: &mut Lua, reply: &mut Reply, protocol: Protocol) -> Result<(), RunError> {
     if lua.get(-1) == Value::Table {
         if let Value::Text(_) = lua.push_field(-1, "err") {
             lua.pop(1);
@@ -23,11 +21,14 @@ pub fn write_result(
         lua.pop(1);
     }
     let start = reply.mark();
-    let end_bytes = reply.output().len().saturating_add(limit_bytes);
-    Writer { lua, reply, protocol, end_bytes }.value(0).map_err(|TooLarge| {
-        reply.output().truncate(start);
-        RunError::new("ERR the script's reply is too large")
-    })
+    let end_bytes = reply.output().len().saturating_add(lua.room_bytes().max(CHUNK_BYTES));
+    let chunked_from = reply.output().len() + CHUNK_BYTES;
+    Writer { lua, reply, protocol, end_bytes, chunked_from, chunk_start: None }.value(0).map_err(
+        |TooLarge| {
+            reply.output().truncate(start);
+            RunError::new("ERR the script's reply is too large")
+        },
+    )
 }
 
 /// The error that the table on top of the stack stands for.
@@ -50,13 +51,25 @@ struct Writer<'a, 'frame, 'output> {
     reply: &'a mut Reply<'output>,
     protocol: Protocol,
     end_bytes: usize,
+    /// The length at which the next chunk is cut, and where that chunk starts.
+    chunked_from: usize,
+    chunk_start: Option<Mark>,
 }
 
 impl Writer<'_, '_, '_> {
     /// Writes and pops the value on top of the stack.
     fn value(&mut self, depth: usize) -> Result<(), TooLarge> {
         match self.lua.get(-1) {
-            Value::Text(text) => self.reply.bulk(text),
+            Value::Text(text) if text.len() < CHUNK_BYTES => self.reply.bulk(text),
+            Value::Text(text) if self.reply.output().len() + text.len() > self.end_bytes => {
+                return Err(TooLarge);
+            }
+            Value::Text(text) => {
+                let chunk = Chunk::new(text.to_vec());
+                self.cut_chunk();
+                self.reply.bulk_chunks(&[chunk]);
+                self.chunk_start = Some(self.reply.output().mark());
+            }
             Value::Number(number) => self.reply.integer(truncate(number)),
             Value::Boolean(value) if self.protocol == Protocol::Resp3 => self.reply.boolean(value),
             Value::Boolean(true) => self.reply.integer(1),
@@ -64,7 +77,22 @@ impl Writer<'_, '_, '_> {
             _ => self.reply.null(),
         }
         self.lua.pop(1);
+        if self.reply.output().len() >= self.chunked_from {
+            self.cut_chunk();
+        }
         if self.reply.output().len() > self.end_bytes { Err(TooLarge) } else { Ok(()) }
+    }
+
+    /// The reply's first line stays among the output's own bytes, where the server looks for it.
+    #[cold]
+    fn cut_chunk(&mut self) {
+        let output = self.reply.output();
+        if let Some(start) = self.chunk_start {
+            let chunk = Chunk::new(output.own_bytes(start, output.mark()).to_vec());
+            output.truncate(start);
+            output.push_chunk(&chunk);
+        }
+        (self.chunk_start, self.chunked_from) = (Some(output.mark()), output.len() + CHUNK_BYTES);
     }
 
     fn table(&mut self, depth: usize) -> Result<(), TooLarge> {

@@ -58,6 +58,7 @@ impl Packer {
     fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
         match lua.get(-1) {
             Value::Text(text) => {
+                lua.check_buffer(self.0.len() + text.len())?;
                 self.header(text.len(), (SHORT_STRING, 32), (STRING_8, 1));
                 self.0.extend_from_slice(text);
             }
@@ -67,7 +68,7 @@ impl Packer {
             _ => self.0.push(NIL),
         }
         lua.pop(1);
-        lua.check_memory(self.0.len())
+        lua.check_buffer(self.0.len())
     }
 
     fn table(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {

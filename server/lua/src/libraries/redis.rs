@@ -13,6 +13,9 @@ use crate::{Digest, Permission, Propagation};
 const VERSION: &str = "8.8.0";
 const VERSION_NUMBER: u32 = 0x08_08_00;
 
+/// A command of up to this size is too small to count against a script's memory.
+const UNMEASURED_BYTES: usize = 64 * 1024;
+
 /// In the order of their numbers.
 const LOG_LEVELS: [(&str, log::Level); 4] = [
     ("LOG_DEBUG", log::Level::Trace),
@@ -91,7 +94,12 @@ fn call(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
     read_command(lua, &mut scratch.command)?;
     scratch.reply.clear();
     let reply = &mut Reply::new(&mut scratch.reply, session.protocol);
-    session.task.host()?.call(scratch.command.all(), reply);
+    let host = session.task.host()?;
+    let old_bytes = host.effect_bytes();
+    host.call(scratch.command.all(), reply);
+    lua.charge(host.effect_bytes().saturating_sub(old_bytes));
+    // The reply is held twice while it becomes a value.
+    lua.check_memory(2 * scratch.reply.len())?;
     let reply = scratch.reply.contiguous();
     push_reply(lua, &mut &*reply)?;
     if reply.starts_with(b"-") { Err(Fault::Top) } else { Ok(1) }
@@ -116,11 +124,15 @@ fn read_command(lua: &Lua, command: &mut Requests) -> Result<(), Fault> {
         return Err(Fault::Reply("Please specify at least one argument for this redis lib call"));
     }
     command.clear();
+    lua.check_memory(0)?;
+    let mut is_measured = false;
     for position in 1..=lua.argument_count() {
         match lua.argument(position) {
             Value::Text(text) => {
-                // One large string can be given thousands of times.
-                lua.check_memory(command.byte_len())?;
+                if !is_measured && command.byte_len() + text.len() > UNMEASURED_BYTES {
+                    make_room(lua, command, position)?;
+                    is_measured = true;
+                }
                 command.push(text);
             }
             Value::Number(number) => push_number(command, number),
@@ -130,6 +142,21 @@ fn read_command(lua: &Lua, command: &mut Requests) -> Result<(), Fault> {
             }
         }
     }
+    Ok(())
+}
+
+/// Reserves what the arguments from `first` on need. One large string can be given thousands of
+/// times.
+#[cold]
+fn make_room(lua: &Lua, command: &mut Requests, first: i32) -> Result<(), Fault> {
+    const NUMBER_BYTES: usize = 32;
+    let len = |position| match lua.argument(position) {
+        Value::Text(text) => text.len(),
+        _ => NUMBER_BYTES,
+    };
+    let byte_count = (first..=lua.argument_count()).map(len).sum();
+    lua.check_memory(byte_count)?;
+    command.reserve(byte_count);
     Ok(())
 }
 

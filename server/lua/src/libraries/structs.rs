@@ -134,8 +134,8 @@ fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
             Kind::Characters | Kind::ZeroEnded => {
                 let text = lua.text_argument(position)?;
                 let text = if size == 0 { Some(text) } else { text.get(..size) };
-                output
-                    .extend(text.ok_or_else(|| Fault::argument(position + 1, "string too short"))?);
+                let text = text.ok_or_else(|| Fault::argument(position + 1, "string too short"))?;
+                output.extend(text);
                 output.extend((kind == Kind::ZeroEnded).then_some(0));
             }
             _ if lua.argument(position) == Value::Missing => {
@@ -143,7 +143,7 @@ fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
             }
             _ => format.write(&mut output, to_bits(kind, lua.number_argument(position)?), size),
         }
-        lua.check_memory(output.len())?;
+        lua.check_buffer(output.len())?;
     }
     lua.push_text(&output);
     Ok(1)

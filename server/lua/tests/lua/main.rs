@@ -32,6 +32,10 @@ impl Host for Server {
         }
     }
 
+    fn effect_bytes(&self) -> usize {
+        0
+    }
+
     fn permission(&mut self, command: Arguments) -> Permission {
         match command.collect::<Vec<_>>()[..] {
             [b"echo", _] => Permission::Granted,

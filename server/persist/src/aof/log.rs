@@ -21,6 +21,8 @@ const SYNC_PERIOD: Duration = Duration::from_secs(1);
 /// Under `everysec`, writes wait while an older one than this is unsynced.
 const UNSYNCED_AGE_MAX: Duration = Duration::from_secs(2);
 const RETRY_PERIOD: Duration = Duration::from_millis(250);
+/// A replica cannot refuse its master's writes, so it would keep them without end.
+const UNWRITTEN_MAX_BYTES: usize = 16 << 20;
 
 /// An incremental file that is being appended to.
 pub struct Segment {
@@ -65,6 +67,8 @@ struct State {
     /// What the current file has refused, and why.
     unwritten: Output,
     write_error: Option<Arc<str>>,
+    /// There was too much of that to keep, so nothing more may follow in this file.
+    has_gap: bool,
     /// The file may have lost bytes, so only a rewrite ends this.
     sync_error: Option<Arc<str>>,
     appended_bytes: u64,
@@ -130,13 +134,20 @@ impl State {
             log::warn!("Error writing to the AOF file: {error}");
             self.write_error = Some(error.to_string().into());
         }
-        if self.write_error.is_some() {
+        if self.write_error.is_none() || self.has_gap {
+            return;
+        }
+        if self.unwritten.len() + records.len() <= UNWRITTEN_MAX_BYTES {
             self.unwritten.push_all(records);
+        } else {
+            log::warn!("The AOF file has refused too much to keep, so it has to be rewritten");
+            (self.unwritten, self.has_gap) = (Output::default(), true);
         }
     }
 
     fn retry(&mut self) {
         if self.write_error.is_some()
+            && !self.has_gap
             && self.current.as_mut().is_some_and(|current| current.append(&self.unwritten).is_ok())
         {
             log::warn!("AOF write error looks solved, the server can write again");
@@ -195,7 +206,7 @@ impl Log {
             is_syncing: state.syncing_since.is_some(),
             late_sync_count: state.late_sync_count,
             fault: state.fault().cloned(),
-            needs_rewrite: state.sync_error.is_some(),
+            needs_rewrite: state.sync_error.is_some() || state.has_gap,
         }
     }
 
@@ -221,7 +232,8 @@ impl Log {
         let fault = state.fault().map(|fault| io::Error::other(fault.to_string()));
         let current = state.current.take();
         (state.next, state.write_error, state.sync_error, state.dirty_since) = Default::default();
-        (state.unwritten, state.synced_bytes) = (Output::default(), state.appended_bytes);
+        (state.unwritten, state.has_gap) = Default::default();
+        state.synced_bytes = state.appended_bytes;
         drop(state);
         current.map_or(Ok(()), |current| current.file.sync()).and(fault.map_or(Ok(()), Err))
     }
@@ -251,7 +263,7 @@ impl Log {
         let Some(next) = state.next.take() else { return };
         let error = error.map(ToString::to_string).or(next.error.map(|error| error.to_string()));
         let old = state.current.replace(next.segment);
-        (state.unwritten, state.write_error) = Default::default();
+        (state.unwritten, state.write_error, state.has_gap) = Default::default();
         state.sync_error = error.map(Into::into);
         state.dirty_since = Some(Instant::now());
         self.want_sync(&mut state);

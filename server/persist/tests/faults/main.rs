@@ -96,6 +96,25 @@ fn under_everysec_writes_wait_for_a_sync_that_is_two_seconds_late() {
 }
 
 #[test]
+fn too_much_that_a_full_disk_refuses_is_dropped_and_made_good_by_a_rewrite() {
+    let disk = MemoryDisk::new(1);
+    let mut machine = Machine::start(1, &disk, EVERY_SECOND);
+    machine.check("SET before 1", "+OK");
+    disk.set_faults(Faults { is_full: true, ..Faults::default() });
+    let script = "for i = 1, 170 do redis.call('set', 'k', ('v'):rep(1e5) .. i) end";
+    machine.check(&format!("EVAL \"{script}\" 0"), "nil");
+    machine.await_reply("INFO persistence", "aof_last_write_status:err");
+    machine.await_reply("INFO persistence", "aof_buffer_length:0");
+
+    disk.set_faults(Faults::default());
+    machine.await_reply("SET after 1", "+OK");
+    machine.check("WAITAOF 1 0 0", "[:1, :0]");
+    let mut restarted = Machine::start(0, &disk.synced_part(), EVERY_SECOND);
+    restarted.check("MGET before after", "[1, 1]");
+    restarted.check("GETRANGE k -4 -1", "v170");
+}
+
+#[test]
 fn a_full_disk_or_a_failed_sync_refuses_writes_until_it_is_over() {
     let full = Faults { is_full: true, ..Faults::default() };
     let unsyncable = Faults { fails_syncs: true, ..Faults::default() };

@@ -177,7 +177,7 @@ impl Session<'_, '_> {
             cx.mark_stream(move |_| {
                 match records.filter(|_| watch.failure.get().is_none()) {
                     Some((_, excerpt)) if is_permitted => {
-                        excerpt.pass_on(&mut watch.link.replicator.hub());
+                        watch.link.replicator.extend_stream(|hub| excerpt.pass_on(hub));
                     }
                     Some(postponed) => _ = sender.send(postponed),
                     None => {}

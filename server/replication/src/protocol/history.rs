@@ -3,13 +3,11 @@
 //! Two servers with the same id and offset hold the same data. So the id changes whenever a server
 //! may take writes that the id's other holders will not get.
 
-use std::collections::VecDeque;
-
 use fastrand::Rng;
 use rondo_engine::replication::Resumption;
 use rondo_resp::Output;
 
-use super::{ID_LEN, parse_count, parse_id};
+use super::{Backlog, ID_LEN, parse_count, parse_id};
 
 /// A place in a stream, between two records.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +49,7 @@ pub struct History {
     /// The id before the current one, and the offset up to which the two streams are the same.
     pub previous: Option<(String, u64)>,
     /// Without it, writes are not counted and the point says nothing about the data.
-    backlog: Option<VecDeque<u8>>,
+    pub(super) backlog: Option<Backlog>,
     rng: Rng,
 }
 
@@ -73,8 +71,9 @@ impl History {
         self.backlog.is_some().then(|| self.point.clone())
     }
 
+    /// With what is kept beyond `repl-backlog-size`, for replicas that lag.
     pub fn backlog_len(&self) -> Option<usize> {
-        self.backlog.as_ref().map(VecDeque::len)
+        self.backlog.as_ref().map(Backlog::len)
     }
 
     /// The data no longer matches any stream.
@@ -86,13 +85,13 @@ impl History {
     pub fn open(&mut self) {
         if self.backlog.is_none() {
             self.forget();
-            self.backlog = Some(VecDeque::new());
+            self.backlog = Some(Backlog::default());
         }
     }
 
     /// The data is now that of a snapshot at `point`.
     pub fn restart_at(&mut self, point: Point) {
-        (self.point, self.previous, self.backlog) = (point, None, Some(VecDeque::new()));
+        (self.point, self.previous, self.backlog) = (point, None, Some(Backlog::default()));
     }
 
     /// Goes on under another id. Replicas of the old one that are not ahead can still resume.
@@ -100,34 +99,22 @@ impl History {
         self.previous = Some((std::mem::replace(&mut self.point.id, id), self.point.offset));
     }
 
-    pub fn append(&mut self, bytes: &Output, limit_bytes: usize) {
+    pub fn append(&mut self, records: &Output) {
         let Some(backlog) = &mut self.backlog else { return };
-        self.point.offset += bytes.len() as u64;
-        for slice in bytes.slices() {
-            let slice = &slice[slice.len().saturating_sub(limit_bytes)..];
-            backlog.drain(..(backlog.len() + slice.len()).saturating_sub(limit_bytes));
-            let needed = backlog.len() + slice.len();
-            if needed > backlog.capacity() {
-                backlog.reserve_exact((2 * needed).min(limit_bytes) - backlog.len());
-            }
-            backlog.extend(slice);
-        }
-        backlog.shrink_to(limit_bytes);
+        self.point.offset += records.len() as u64;
+        backlog.append(records);
     }
 
-    /// What a replica has missed, if its data is on this stream and the backlog reaches it.
-    pub fn since(&self, resumption: &Resumption) -> Option<Output> {
+    /// How many bytes a replica has missed, if its data is on this stream and the last
+    /// `reach_bytes` of the backlog hold them.
+    pub fn missed_bytes(&self, resumption: &Resumption, reach_bytes: usize) -> Option<usize> {
         let offset = u64::try_from(resumption.next_offset).ok()?.checked_sub(1)?;
         let is_ancestor = |(id, end): &(String, u64)| *id == resumption.id && offset <= *end;
         if resumption.id != self.point.id && !self.previous.as_ref().is_some_and(is_ancestor) {
             return None;
         }
-        let backlog = self.backlog.as_ref()?;
-        let start = backlog.len().checked_sub(self.point.offset.checked_sub(offset)? as usize)?;
-        let ((older, newer), mut missed) = (backlog.as_slices(), Output::default());
-        missed.push(&older[start.min(older.len())..]);
-        missed.push(&newer[start.saturating_sub(older.len())..]);
-        Some(missed)
+        let count = self.point.offset.checked_sub(offset)? as usize;
+        (count <= self.backlog_len()?.min(reach_bytes)).then_some(count)
     }
 }
 
@@ -140,10 +127,10 @@ mod tests {
     fn the_backlog_serves_exactly_the_offsets_that_it_holds() {
         let mut history = History::new(1);
         history.open();
-        ["abc", "defgh", "ij"].iter().for_each(|bytes| history.append(&output_of(bytes), 4));
+        ["abc", "defgh", "ij"].iter().for_each(|bytes| history.append(&output_of(bytes)));
         let since = |next_offset| {
-            let missed =
-                history.since(&Resumption { id: history.point.id.clone(), next_offset })?;
+            let resumption = Resumption { id: history.point.id.clone(), next_offset };
+            let missed = history.backlog.as_ref()?.last(history.missed_bytes(&resumption, 4)?);
             String::from_utf8(missed.contiguous().into_owned()).ok()
         };
         assert_eq!([7, 10, 11].map(|offset| since(offset).unwrap()), ["ghij", "j", ""]);

@@ -3,10 +3,10 @@
 use rondo_engine::client::ClientId;
 use rondo_engine::command::Spelling;
 use rondo_engine::config::{Config, OutputLimit, ReplicationConfig};
-use rondo_engine::replication::{Acknowledgement, Feed, Resumption};
-use rondo_resp::Output;
+use rondo_engine::replication::{Acknowledgement, Feed, Memory, Resumption};
+use rondo_resp::{Chunk, Output};
 
-use super::{History, Peer, Phase, Point, Replica, output_of, request};
+use super::{Backlog, History, Peer, Phase, Point, Replica, output_of, request};
 
 const BACKLOG_MIN_BYTES: usize = 16 * 1024;
 const KEEPALIVE_PERIOD_MS: u64 = 1000;
@@ -94,12 +94,49 @@ impl<P: Peer> Hub<P> {
         let mut record = request(words);
         self.rules.spelling.apply(&mut record);
         self.send(&record);
+        self.flush();
     }
 
     fn send(&mut self, records: &Output) {
-        self.history.append(records, self.rules.backlog_bytes);
-        self.replicas.iter_mut().for_each(|replica| replica.send_stream(records));
+        if self.history.backlog.is_some() {
+            self.history.append(records);
+            let takers = self.replicas.iter_mut().filter(|replica| replica.takes_stream());
+            takers.for_each(|replica| replica.held_bytes += records.len());
+            self.distribute();
+        }
+    }
+
+    /// Whether a replica lags, and waits for a [`Hub::flush`] to be fed the stream's last bytes.
+    pub fn wants_flush(&self) -> bool {
+        self.replicas.iter().any(Replica::awaits_seal)
+    }
+
+    /// Feeds all of the stream to all replicas that are online, by reference to those that lag.
+    pub fn flush(&mut self) {
+        if self.wants_flush() {
+            self.history.backlog.iter_mut().for_each(Backlog::seal);
+        }
+        self.distribute();
+    }
+
+    /// Feeds the replicas, and frees the blocks that nobody needs any more.
+    fn distribute(&mut self) {
         self.enforce_hard_limit();
+        let Some(backlog) = &mut self.history.backlog else { return };
+        self.replicas.iter_mut().for_each(|replica| replica.catch_up(backlog));
+        let lags = self.replicas.iter().map(Replica::lag_bytes);
+        backlog.trim(lags.fold(self.rules.backlog_bytes, usize::max));
+    }
+
+    pub fn memory(&self) -> Memory {
+        let stream_bytes = self.history.backlog.as_ref().map_or(0, Backlog::heap_bytes);
+        let lags_beyond = self.replicas.iter().any(|r| r.lag_bytes() > self.rules.backlog_bytes);
+        let snapshot_bytes = self.replicas.iter().map(Replica::unsent_snapshot_bytes).max();
+        Memory {
+            stream_bytes,
+            backlog_bytes: if lags_beyond { self.rules.backlog_bytes } else { stream_bytes },
+            snapshot_bytes: snapshot_bytes.unwrap_or(0),
+        }
     }
 
     /// Starts a stream of its own. The replicas learn its id by coming back.
@@ -145,21 +182,22 @@ impl<P: Peer> Hub<P> {
         replica.acknowledges = resumption.is_some();
         let address = &replica.address;
         let resumption = resumption.filter(|_| !replica.introduction.wants_snapshot_only);
-        if let Some(missed) = resumption.and_then(|resumption| self.history.since(resumption)) {
+        let missed = |resumption| self.history.missed_bytes(resumption, self.rules.backlog_bytes);
+        if let Some(missed_bytes) = resumption.and_then(missed) {
             log::info!("Partial resynchronization request from {address} accepted");
             self.counts.resumptions += 1;
             replica.send(output_of(match replica.introduction.takes_new_id {
                 true => format!("+CONTINUE {}\r\n", self.history.point.id),
                 false => "+CONTINUE\r\n".to_owned(),
             }));
-            replica.send(missed);
-            replica.go_online();
+            (replica.phase, replica.held_bytes) = (Phase::Online, missed_bytes);
         } else {
             log::info!("Full resync requested by replica {address}");
             self.counts.full_syncs += 1;
             self.counts.refused_resumptions += u64::from(resumption.is_some_and(|r| r.id != "?"));
         }
         self.replicas.push(replica);
+        self.flush();
     }
 
     pub fn acknowledge(&mut self, id: ClientId, news: Acknowledgement, now_ms: u64) {
@@ -169,7 +207,8 @@ impl<P: Peer> Hub<P> {
             (news.offset.max(*offset), news.synced_offset.max(*synced_offset));
         replica.acknowledged_ms = now_ms;
         if replica.phase == Phase::Loading {
-            replica.go_online();
+            replica.phase = Phase::Online;
+            self.flush();
         }
     }
 
@@ -217,6 +256,7 @@ impl<P: Peer> Hub<P> {
         self.drop_if("its connection is closed", |replica| replica.peer.is_closed());
         self.drop_if("it has reached repl-timeout", |r| r.silence_ms(now_ms) > timeout_ms);
         self.drop_at_limit(|replica| replica.outstays_soft_limit(limit, now_ms));
+        self.flush();
         if !self.replicas.is_empty() || !self.is_master {
             self.needed_ms = now_ms;
         }
@@ -277,8 +317,10 @@ impl<P: Peer> Hub<P> {
 
     /// Sends the next bytes of the snapshot, with its framing.
     pub fn transfer(&mut self, bytes: &[u8]) {
+        let mut piece = Output::default();
+        piece.push_chunk(&Chunk::new(bytes.to_vec()));
         let takers = self.replicas.iter_mut().filter(|replica| replica.is_in_transfer());
-        takers.for_each(|replica| replica.send_snapshot(output_of(bytes)));
+        takers.for_each(|replica| replica.send_snapshot(piece.clone()));
         self.enforce_hard_limit();
     }
 
@@ -297,12 +339,10 @@ impl<P: Peer> Hub<P> {
                 replica.peer.feed(Feed::End);
                 return false;
             }
-            match shipment.mark {
-                Some(_) => replica.phase = Phase::Loading,
-                None => replica.go_online(),
-            }
+            replica.phase = if shipment.mark.is_some() { Phase::Loading } else { Phase::Online };
             true
         });
+        self.flush();
     }
 
     pub fn fail_transfer(&mut self) {

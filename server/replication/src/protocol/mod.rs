@@ -1,5 +1,6 @@
 //! Both sides of the protocol, as state machines with no I/O and no clock.
 
+mod backlog;
 mod follower;
 mod handshake;
 mod history;
@@ -7,6 +8,7 @@ mod hub;
 mod payload;
 mod replica;
 
+use backlog::Backlog;
 pub use follower::{Excerpt, Follower};
 pub use handshake::{Handshake, Verdict};
 pub use history::{History, Point};

@@ -5,8 +5,12 @@ use rondo_engine::config::{HostPort, OutputLimit};
 use rondo_engine::replication::{Acknowledgement, Feed, Introduction};
 use rondo_resp::Output;
 
+use super::Backlog;
+
 /// How far a transfer runs ahead of a replica's socket. No output limit counts this much.
 pub const WINDOW_BYTES: u64 = 4 << 20;
+/// With this much unsent, a replica gets no more copies, but only the backlog's sealed blocks.
+const COPIED_BYTES: u64 = 256 * 1024;
 
 /// The connection of a replica.
 pub trait Peer {
@@ -45,8 +49,8 @@ pub struct Replica<P> {
     pub acknowledged: Acknowledgement,
     /// At first, when it came.
     pub acknowledged_ms: u64,
-    /// The stream that waits behind its snapshot.
-    held: Output,
+    /// How much of the stream's end it has yet to be fed. The backlog keeps that.
+    pub(super) held_bytes: usize,
     fed_bytes: u64,
     /// Where its snapshot ends among those.
     snapshot_end: u64,
@@ -65,7 +69,7 @@ impl<P: Peer> Replica<P> {
             phase: Phase::Waiting,
             acknowledged: Acknowledgement::default(),
             acknowledged_ms: now_ms,
-            held: Output::default(),
+            held_bytes: 0,
             fed_bytes: 0,
             snapshot_end: 0,
             pulse: (0, now_ms),
@@ -89,9 +93,24 @@ impl<P: Peer> Replica<P> {
         self.fed_bytes.saturating_sub(self.peer.sent_bytes())
     }
 
-    /// All memory that waits for it.
-    pub fn owed_bytes(&self) -> u64 {
-        self.unsent_bytes() + self.held.len() as u64
+    pub(super) fn unsent_snapshot_bytes(&self) -> usize {
+        self.snapshot_end.saturating_sub(self.peer.sent_bytes()) as usize
+    }
+
+    /// How much of the stream waits for it.
+    pub(super) fn lag_bytes(&self) -> usize {
+        let sent_bytes = self.peer.sent_bytes().max(self.snapshot_end);
+        self.fed_bytes.saturating_sub(sent_bytes) as usize + self.held_bytes
+    }
+
+    /// Whether it is owed what is added to the stream now.
+    pub(super) fn takes_stream(&self) -> bool {
+        self.phase != Phase::Waiting && !self.introduction.wants_snapshot_only
+    }
+
+    /// Whether it waits for the backlog's open block to be sealed.
+    pub(super) fn awaits_seal(&self) -> bool {
+        self.is_online() && self.held_bytes > 0
     }
 
     pub(super) fn send(&mut self, bytes: Output) {
@@ -104,36 +123,33 @@ impl<P: Peer> Replica<P> {
         (self.phase, self.snapshot_end) = (Phase::Receiving, self.fed_bytes);
     }
 
-    pub(super) fn send_stream(&mut self, records: &Output) {
-        if self.is_online() {
-            let mut copy = Output::default();
-            copy.push_all(records);
-            self.send(copy);
-        } else if self.phase != Phase::Waiting && !self.introduction.wants_snapshot_only {
-            self.held.push_all(records);
+    /// Feeds it what is held for it, once it is online.
+    pub(super) fn catch_up(&mut self, backlog: &Backlog) {
+        if !self.is_online() {
+            return;
+        }
+        let bytes = match self.unsent_bytes() < COPIED_BYTES {
+            true => backlog.last(self.held_bytes),
+            false => backlog.last_sealed(self.held_bytes),
+        };
+        if !bytes.is_empty() {
+            self.held_bytes -= bytes.len();
+            self.send(bytes);
         }
     }
 
-    pub(super) fn go_online(&mut self) {
-        self.phase = Phase::Online;
-        let held = std::mem::take(&mut self.held);
-        self.send(held);
-    }
-
+    /// The snapshot passes its window only where no file can take it, and then has a limit of the
+    /// same size to itself.
     pub(super) fn is_over_hard_limit(&self, limit: OutputLimit) -> bool {
-        (1..=self.charged_bytes()).contains(&limit.hard_bytes)
+        let snapshot_bytes = self.unsent_snapshot_bytes().saturating_sub(WINDOW_BYTES as usize);
+        (1..=self.lag_bytes().max(snapshot_bytes)).contains(&limit.hard_bytes)
     }
 
     pub(super) fn outstays_soft_limit(&mut self, limit: OutputLimit, now_ms: u64) -> bool {
-        let is_over = (1..=self.charged_bytes()).contains(&limit.soft_bytes);
+        let is_over = (1..=self.lag_bytes()).contains(&limit.soft_bytes);
         let since_ms = is_over.then(|| self.over_soft_limit_since_ms.unwrap_or(now_ms));
         self.over_soft_limit_since_ms = since_ms;
         since_ms.is_some_and(|since_ms| now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds)
-    }
-
-    fn charged_bytes(&self) -> usize {
-        let snapshot_bytes = self.snapshot_end.saturating_sub(self.peer.sent_bytes());
-        self.owed_bytes().saturating_sub(snapshot_bytes.min(WINDOW_BYTES)) as usize
     }
 
     /// For how long it has neither spoken nor taken any of its snapshot, though it should have.

@@ -2,6 +2,7 @@
 
 mod as_master;
 mod as_replica;
+mod buffers;
 mod chains;
 mod forms;
 mod moves;

@@ -3,8 +3,7 @@
 use super::Report;
 use crate::Context;
 use crate::commands::hotkeys::active_session;
-use crate::commands::memory::Census;
-use crate::scripts::Kind;
+use crate::commands::memory::{Buffers, Census, Scripts};
 use crate::stats::Stats;
 
 pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
@@ -29,18 +28,28 @@ pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("mem_fragmentation_bytes", census.fragmentation_bytes());
     report.field("mem_not_counted_for_evict", census.uncounted_bytes());
     report.field("mem_clients_normal", census.client_bytes);
+    buffers(cx, report);
     report.field("mem_allocator", &facts.allocator);
     report.field("active_defrag_running", u8::from(cx.server.memory.compaction.is_running()));
     report.field("lazyfree_pending_objects", lazyfree.pending_objects.get());
     report.field("lazyfreed_objects", lazyfree.freed_objects.get());
 }
 
+fn buffers(cx: &Context, report: &mut Report) {
+    let buffers = Buffers::of(cx);
+    report.field("mem_replication_backlog", buffers.replication.backlog_bytes);
+    report.field("mem_total_replication_buffers", buffers.replication.stream_bytes);
+    report.field("mem_clients_slaves", buffers.replica_bytes());
+    report.field("mem_cluster_links", buffers.cluster_link_bytes);
+    report.field("mem_aof_buffer", buffers.aof_bytes);
+    report.field("mem_snapshot_buffers", buffers.snapshot_bytes);
+}
+
 fn scripts(cx: &Context, report: &mut Report) {
     let (scripts, libraries) = (&cx.settings().programs.scripts, &cx.settings().programs.libraries);
-    let [script_heap, function_heap] =
-        [Kind::Script, Kind::Function].map(|kind| cx.server.scripts.heap_bytes(kind) as usize);
-    let function_heap = function_heap + libraries.state_bytes();
-    let library_bytes: usize = libraries.iter().map(|library| library.source.len()).sum();
+    let memory = Scripts::of(cx);
+    let (script_heap, function_heap) = (memory.script_heap_bytes, memory.function_heap_bytes);
+    let library_bytes = memory.library_source_bytes;
     report.bytes("used_memory_lua", script_heap);
     report.field("used_memory_vm_eval", script_heap);
     report.field("used_memory_scripts_eval", scripts.source_bytes());

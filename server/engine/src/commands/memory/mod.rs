@@ -1,8 +1,10 @@
 //! The subcommands of `MEMORY` that are about the whole server.
 
 mod big_keys;
+mod buffers;
 mod census;
 
+pub use buffers::{Buffers, Scripts};
 pub use census::Census;
 use rondo_store::heap::{self, Mover};
 
@@ -44,11 +46,19 @@ pub fn family() -> Family {
 }
 
 fn stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let census = Census::take(cx);
+    let (census, buffers, scripts) = (Census::take(cx), Buffers::of(cx), Scripts::of(cx));
     let counts = [
         ("peak.allocated", census.peak_bytes),
         ("total.allocated", census.used_bytes),
         ("startup.allocated", census.startup_bytes),
+        ("replication.backlog", buffers.replication.backlog_bytes),
+        ("clients.slaves", buffers.replica_bytes()),
+        ("cluster.links", buffers.cluster_link_bytes),
+        ("aof.buffer", buffers.aof_bytes),
+        ("snapshot.buffers", buffers.snapshot_bytes),
+        ("lua.caches", scripts.script_source_bytes),
+        ("functions.caches", scripts.library_source_bytes),
+        ("script.VMs", scripts.script_heap_bytes + scripts.function_heap_bytes),
         ("clients.normal", census.client_bytes),
         ("buffers.not-counted", census.uncounted_bytes()),
         ("overhead.total", census.overhead_bytes()),

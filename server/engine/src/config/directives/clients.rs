@@ -20,7 +20,7 @@ pub const ROWS: &[Directive] = directives! {
     "busy-reply-threshold" | "lua-time-limit" => busy_reply_threshold_ms: COUNT, Mutable,
         "Milliseconds that a script may run before other clients are answered `BUSY`. 0 is never.";
     "script-memory-limit" => script_memory_limit: BUFFER_BYTES, Mutable,
-        "The memory that one run of a script may take, and the size of its reply.";
+        "The memory that one run of a script may take, with its reply and its effects.";
     "tracking-table-max-keys" => tracking_table_max_keys: COUNT, Mutable,
         "The most keys remembered for `CLIENT TRACKING`. 0 is no limit.";
 };

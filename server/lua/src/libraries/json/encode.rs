@@ -29,7 +29,7 @@ impl Encoder {
     /// Writes and pops the value on top of the stack.
     fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
         match lua.get(-1) {
-            Value::Text(text) => self.string(text),
+            Value::Text(text) => self.string(lua, text)?,
             Value::Number(number) => self.number(lua, number)?,
             Value::Boolean(true) => self.output.extend(b"true"),
             Value::Boolean(false) => self.output.extend(b"false"),
@@ -38,11 +38,21 @@ impl Encoder {
             other => return Err(cannot_serialise(other, "type not supported")),
         }
         lua.pop(1);
-        lua.check_memory(self.output.len())
+        lua.check_buffer(self.output.len())
     }
 
-    fn string(&mut self, text: &[u8]) {
+    fn string(&mut self, lua: &Lua, text: &[u8]) -> Result<(), Fault> {
+        const PIECE_BYTES: usize = 16 * 1024;
         self.output.push(b'"');
+        for piece in text.chunks(PIECE_BYTES) {
+            lua.check_buffer(self.output.len())?;
+            self.escape(piece);
+        }
+        self.output.push(b'"');
+        Ok(())
+    }
+
+    fn escape(&mut self, text: &[u8]) {
         for byte in text {
             match byte {
                 b'"' | b'\\' | b'/' => self.output.extend([b'\\', *byte]),
@@ -55,7 +65,6 @@ impl Encoder {
                 _ => self.output.push(*byte),
             }
         }
-        self.output.push(b'"');
     }
 
     fn number(&mut self, lua: &mut Lua, number: f64) -> Result<(), Fault> {
@@ -96,7 +105,7 @@ impl Encoder {
         while lua.next(table) {
             self.output.extend(separator.replace(b','));
             match lua.get(-2) {
-                Value::Text(key) => self.string(key),
+                Value::Text(key) => self.string(lua, key)?,
                 Value::Number(key) => {
                     self.output.push(b'"');
                     self.number(lua, key)?;
