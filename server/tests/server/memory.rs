@@ -34,6 +34,18 @@ fn used_memory_follows_the_keys_and_a_purge_frees_their_pages() {
 }
 
 #[test]
+fn a_table_that_is_flushed_ahead_of_a_snapshot_counts_as_its_buffer() {
+    let slow = ["--rdb-key-save-delay", "1000000", "--snapshot-buffer-limit", "64kb"];
+    let server = Server::start(crate::BINARY, 2, &slow);
+    let mut client = server.client();
+    client.check_all("DEBUG POPULATE 2000 key 10000\nBGSAVE\nFLUSHDB");
+    assert!(number(&mut client, "mem_snapshot_buffers") > 20_000_000);
+    assert!(client.call("MEMORY STATS").field("snapshot.buffers").integer() > 20_000_000);
+    client.check_all("CONFIG SET rdb-key-save-delay 0\nFLUSHALL");
+    wait_until(|| number(&mut client, "mem_snapshot_buffers") == 0);
+}
+
+#[test]
 fn the_doctor_names_what_is_wrong() {
     with_client(|client| {
         assert!(!client.call("MEMORY DOCTOR").text().contains("no key can be evicted"));

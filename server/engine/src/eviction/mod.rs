@@ -6,17 +6,14 @@
 //! best shards ahead of it, and has commands refused only when nothing can be evicted.
 
 mod compaction;
-mod exemption;
 mod meter;
 mod pool;
 mod steward;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(crate) use compaction::{Compaction, WORTHWHILE_BYTES};
 use crossbeam::utils::CachePadded;
-pub use exemption::Exemption;
 pub use meter::{Meter, Rank};
 pub(crate) use pool::Pool;
 use rondo_store::heap;
@@ -42,8 +39,6 @@ struct Standing {
 pub struct Budget {
     data_bytes: CachePadded<Gauge>,
     standings: Box<[CachePadded<Standing>]>,
-    /// Snapshot copies and stream buffers, which cause no eviction. Their owners keep this count.
-    pub exempt_bytes: Arc<Gauge>,
     pub startup_bytes: Gauge,
     pub(crate) compaction: Compaction,
     peak_bytes: AtomicU64,
@@ -59,7 +54,6 @@ impl Budget {
         Budget {
             data_bytes: CachePadded::default(),
             standings: (0..shard_count).map(|_| CachePadded::default()).collect(),
-            exempt_bytes: Arc::default(),
             startup_bytes: Gauge::default(),
             compaction: Compaction::default(),
             peak_bytes: AtomicU64::new(0),

@@ -125,6 +125,13 @@ impl Queue {
         self.steer(state);
     }
 
+    /// Counts a flushed table for as long as a walk keeps it.
+    pub fn count_retired(&self, change_bytes: isize) {
+        let mut state = self.state();
+        state.retired_bytes = state.retired_bytes.saturating_add_signed(change_bytes);
+        self.steer(state);
+    }
+
     pub fn end_walk(&self) {
         self.state().walk_count -= 1;
         self.has_news.notify_one();

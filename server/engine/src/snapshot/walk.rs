@@ -70,6 +70,7 @@ impl Walk {
     /// Takes a flushed table, or gives it back if the snapshot does not need it.
     pub fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
         let Some(route) = self.live.remove(&db) else { return Some(table) };
+        self.packer.queue.count_retired(table.heap_bytes() as isize);
         self.retired.push((route, table));
         None
     }
@@ -88,6 +89,7 @@ impl Walk {
                 return false;
             }
             if let Some((_, table)) = retired.pop() {
+                packer.queue.count_retired(-(table.heap_bytes() as isize));
                 let (drop_cost, len) = (table.drop_cost(), table.len());
                 packer.queue.server.lazyfree().dispose(table, drop_cost, len, true);
             }
