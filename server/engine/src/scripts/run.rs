@@ -250,7 +250,8 @@ impl Host for Run<'_, '_> {
             return self.cx.refuse(Some(command), &error, reply);
         }
         let start = reply.mark();
-        reply.output().limit_growth(self.cx.config().script_memory_limit);
+        // The buffer doubles as it grows, and is then copied into Lua's heap.
+        reply.output().limit_growth(self.cx.config().script_memory_limit / 3);
         self.cx.call(command, request, reply);
         if reply.output().lift_limit() {
             reply.output().truncate(start);

@@ -80,7 +80,13 @@ impl Writer<'_, '_, '_> {
         if self.reply.output().len() >= self.chunked_from {
             self.cut_chunk();
         }
-        if self.reply.output().len() > self.end_bytes { Err(TooLarge) } else { Ok(()) }
+        // An output that has reached its client's limit no longer grows.
+        let output = self.reply.output();
+        if output.len() > self.end_bytes || output.has_overflowed() {
+            Err(TooLarge)
+        } else {
+            Ok(())
+        }
     }
 
     /// The reply's first line stays among the output's own bytes, where the server looks for it.
