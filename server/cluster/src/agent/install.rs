@@ -1,6 +1,7 @@
 //! Brings the engine in line with the protocol, and the protocol up to date with replication.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering;
 
@@ -33,8 +34,9 @@ impl Agent {
         bus.judge_health();
         let master = master_of(&bus, cx.config());
         cx.lose_slots(bus.take_lost_slots().iter());
+        let mut abandoned = BTreeSet::new();
         if master != cx.config().replication.master {
-            cx.abandon_imports();
+            abandoned = cx.abandon_imports();
             if master.is_none() {
                 slots_with_sound_keys(cx).for_each(|slot| bus.inherit_keys(slot));
             }
@@ -46,6 +48,7 @@ impl Agent {
         let Ok(replication) = self.server.replication() else { return };
         if master != cx.config().replication.master {
             replication.follow(cx, master);
+            cx.propagate_failed_imports(&abandoned);
         }
         self.has_stale_keys.store(cx.delete_stale_keys(), Ordering::Relaxed);
         if hold.is_some() != (cx.settings().pause.failover_until_ms != 0) {

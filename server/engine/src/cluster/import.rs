@@ -31,7 +31,8 @@ impl<'a> ImportEvent<'a> {
     pub fn of_redis_task(text: &'a [u8]) -> Option<Self> {
         let fields = Vec::from_iter(str::from_utf8(text).ok()?.split(':'));
         let [name, _, _, operation, state, ranges, ..] = fields[..] else { return None };
-        let name = name.as_bytes();
+        // The colon stays, to tell the name from one of Valkey's, in a snapshot too.
+        let name = &text[..=name.len()];
         Some(match (operation, state) {
             ("migrate", _) => ImportEvent::Export,
             ("import", "completed") => ImportEvent::Ended { name, has_succeeded: true },
@@ -39,6 +40,10 @@ impl<'a> ImportEvent<'a> {
             ("import", _) => ImportEvent::Running { name, ranges: parse_ranges(ranges)? },
             _ => return None,
         })
+    }
+
+    pub fn is_named_by_valkey(name: &[u8]) -> bool {
+        !name.ends_with(b":")
     }
 
     /// Reads `name:ranges`, in which the snapshot reader reports an import of Valkey's.
@@ -104,7 +109,7 @@ mod tests {
     #[test]
     fn a_task_of_redis_is_read_or_refused() {
         let read = |text: &'static str| ImportEvent::of_redis_task(text.as_bytes());
-        let (name, ranges) = (&b"id"[..], vec![5..=5, 3300..=3301]);
+        let (name, ranges) = (&b"id:"[..], vec![5..=5, 3300..=3301]);
         let running = Some(ImportEvent::Running { name, ranges });
         assert_eq!(read("id:a:b:import:connecting:5-5 3300-3301"), running);
         let failed = Some(ImportEvent::Ended { name, has_succeeded: false });

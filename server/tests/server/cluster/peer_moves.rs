@@ -115,6 +115,22 @@ fn an_unfinished_import_of_valkey_is_dropped_after_a_failover() {
     lose_the_target(Valkey, true);
 }
 
+/// Valkey leaves the keys of an import out of `DBSIZE` and `SCAN` until it hears of its end.
+#[test]
+fn a_valkey_replica_forgets_the_import_when_its_sibling_is_promoted() {
+    let stays = ["--cluster-allow-replica-migration", "no"];
+    let mut nodes = cluster(&[Valkey, Valkey], &[Rondo, Rondo, Rondo, Valkey], &stays);
+    let value = "x".repeat(20_000);
+    nodes[0].server.client().pipeline((0..KEY_COUNT).map(|it| format!("SET {{b}}{it} {value}")));
+    begin_slow_migration(Valkey, &nodes);
+    let is_importing = |node: &Node| node.shows("CLUSTER GETSLOTMIGRATIONS", "occurring");
+    wait_until(|| is_importing(&nodes[5]));
+    nodes[1].server.kill();
+    nodes[3].fail_over("TAKEOVER");
+    wait_until(|| nodes[5].follows(&nodes[3]) && !is_importing(&nodes[5]));
+    wait_until(|| nodes[5].slot_len() == 0);
+}
+
 /// Opens the slot, and moves one key.
 fn begin_moving_keys(nodes: &[Node]) {
     nodes[1].check(&format!("CLUSTER SETSLOT {KEY_SLOT} IMPORTING {}", nodes[0].id), "+OK");

@@ -1,11 +1,13 @@
 //! Keeps track of the keys that belong to other masters' slots, and deletes the stale ones.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_resp::Arguments;
 use rondo_sequence::ShardSet;
 
 use crate::cluster::{ForeignSlots, ImportEvent};
+use crate::effects::Targets;
 use crate::slot::slot_of;
 use crate::{Command, Context, Task};
 
@@ -36,9 +38,26 @@ impl Context<'_> {
         lost.copied().filter(|&slot| self.slot_len(slot) > 0)
     }
 
-    /// An atomic migration does not outlive the master that was its target.
-    pub fn abandon_imports(&mut self) {
+    /// An atomic migration does not outlive the master that was its target. Gives the names of
+    /// those that it ends.
+    pub fn abandon_imports(&mut self) -> BTreeSet<Arc<[u8]>> {
+        let names = self.shards().flat_map(|shard| shard.foreign_slots.imported.values());
+        let names = names.cloned().collect();
         self.shards.iter_mut().for_each(|shard| shard.foreign_slots.end_imports(|_| true, false));
+        names
+    }
+
+    /// A Valkey replica leaves the keys of an import's slots out of `DBSIZE` and `SCAN` until its
+    /// master says that the import has ended, so a new master has to say so.
+    pub fn propagate_failed_imports(&mut self, names: &BTreeSet<Arc<[u8]>>) {
+        for name in names.iter().filter(|name| ImportEvent::is_named_by_valkey(name)) {
+            self.effect_for(Targets::REPLICAS, |effect| {
+                effect
+                    .args(["CLUSTER", "SYNCSLOTS", "FINISH", "STATE", "failed", "NAME"])
+                    .arg(name);
+                effect.args(["MESSAGE", "The target was replaced"]);
+            });
+        }
     }
 
     pub(crate) fn follow_import(&mut self, event: ImportEvent) {
