@@ -42,6 +42,7 @@ impl<T> FrontierReader<T> {
 
     /// Returns what [`FrontierReader::take`] gave, and wakes those who found it taken.
     pub fn put_down<R, S>(&self, board: &Board<R, S>, reader: Box<T>, frontier: u64) {
+        debug_assert!(frontier >= self.next_round(), "no round may be taken in twice");
         self.next_round.store(frontier, Ordering::Release);
         self.cell.put(reader);
         board.wake_watchers();

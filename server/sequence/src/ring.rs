@@ -75,6 +75,7 @@ impl<R> Sequence<R> {
 
     /// Gives `round` the next number and shows it to `shards`. This never waits.
     pub fn publish(&self, round: &Arc<R>, shards: ShardSet, clock_us: u64) -> Result<u64, Full> {
+        debug_assert!(!shards.is_empty(), "a round without shards would never complete");
         let mut number = self.head();
         loop {
             self.check_room(number)?;
@@ -133,6 +134,7 @@ impl<R> Sequence<R> {
     /// the round, so the slot cannot have been reused.
     #[inline]
     pub(crate) fn mark_complete(&self, number: u64) {
+        debug_assert_eq!(self.slot(number).written.load(Ordering::Relaxed), number + 1);
         self.slot(number).completed.store(number + 1, Ordering::Release);
     }
 
