@@ -16,14 +16,15 @@ pub(crate) const REDIS_FIELD_DEADLINE_MAX_MS: u64 = (1 << 48) - 1;
 /// The name `MBbloom--` and version 4 of its encoding, packed as a module's id.
 pub(crate) const BLOOM_MODULE: u64 = 0x3016_e5a2_89be_f804;
 
-/// The auxiliary field with the part of a stream's state that its revision has no room for. It
-/// comes just ahead of the key in a file, and behind the value in a payload. Peers pass over it.
+/// The auxiliary field with whatever of a stream's state its revision cannot hold. It comes just
+/// ahead of the key in a file, and behind the value in a payload. Peers pass over it.
 pub(crate) const STREAM_SUPPLEMENT: &[u8] = b"rondo-stream";
 
-/// The consumer that holds released entries in such a revision. Redis shows this name for them.
-pub(crate) const NOBODY: &[u8] = b"";
+/// Older revisions need a consumer for every pending entry, so released entries are given to this
+/// one. Redis shows the same empty name for them.
+pub(crate) const NO_CONSUMER: &[u8] = b"";
 
-/// Whose form to write hash field deadlines in. Neither peer loads the other's.
+/// Whether hash field deadlines are written in Redis's form or Valkey's. Neither loads the other's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Flavor {
     #[default]
@@ -86,7 +87,7 @@ impl Version {
         if is_known { Ok(version) } else { Err(Fault::UnknownVersion(number)) }
     }
 
-    /// The peers parted after version 11, and give later codes different meanings.
+    /// Redis and Valkey diverged after version 11, and give later codes different meanings.
     pub(crate) fn is_valkey(self) -> bool {
         self == Version::VALKEY
     }

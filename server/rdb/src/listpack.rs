@@ -93,22 +93,22 @@ fn check_size_suffix(size: usize, input: &mut Input) -> Result<(), Fault> {
     })
 }
 
-pub struct Builder {
+pub struct ListpackBuilder {
     bytes: Vec<u8>,
     count: u16,
 }
 
-impl Builder {
+impl ListpackBuilder {
     pub fn new() -> Self {
-        Builder { bytes: vec![0; HEADER_BYTES], count: 0 }
+        ListpackBuilder { bytes: vec![0; HEADER_BYTES], count: 0 }
     }
 
     pub fn push(&mut self, text: &[u8]) {
         match (parse_i64(text), text.len()) {
             (Some(value), _) => self.push_integer(value),
-            (_, len @ ..64) => self.push_parts(&[0x80 | len as u8], text),
-            (_, len @ ..4096) => self.push_parts(&(0xe000 | len as u16).to_be_bytes(), text),
-            (_, len) => self.push_parts(&((len as u64) << 8 | 0xf0).to_le_bytes()[..5], text),
+            (_, len @ ..64) => self.push_element(&[0x80 | len as u8], text),
+            (_, len @ ..4096) => self.push_element(&(0xe000 | len as u16).to_be_bytes(), text),
+            (_, len) => self.push_element(&((len as u64) << 8 | 0xf0).to_le_bytes()[..5], text),
         }
     }
 
@@ -121,7 +121,7 @@ impl Builder {
             -0x8000_0000..0x8000_0000 => (0xf3, 4),
             _ => (0xf4, 8),
         };
-        self.push_parts(&[tag], &value.to_le_bytes()[..width]);
+        self.push_element(&[tag], &value.to_le_bytes()[..width]);
     }
 
     pub fn finish(mut self) -> io::Result<Vec<u8>> {
@@ -133,7 +133,7 @@ impl Builder {
         Ok(self.bytes)
     }
 
-    fn push_parts(&mut self, head: &[u8], body: &[u8]) {
+    fn push_element(&mut self, head: &[u8], body: &[u8]) {
         self.bytes.extend_from_slice(head);
         self.bytes.extend_from_slice(body);
         let size = head.len() + body.len();

@@ -7,7 +7,7 @@ use rondo_store::{Content, Contents};
 use crate::error::ensure;
 use crate::format::{CRC, STREAM_SUPPLEMENT, code, opcode};
 use crate::read::{Encoding, Input, apply_supplement};
-use crate::write::{Scribe, encoding_of};
+use crate::write::{RdbWriter, encoding_of};
 use crate::{Checksum, Decoder, Error, Fault, Options, Version, lzf};
 
 /// Fails only for a stream entry of 4 GiB or more.
@@ -15,12 +15,12 @@ pub fn dump(content: Content, options: Options) -> io::Result<Vec<u8>> {
     let (code, version) = encoding_of(content, options);
     let mut bytes = vec![code];
     let mut compressor = lzf::Compressor::default();
-    let mut scribe = Scribe::new(&mut bytes, &mut compressor, options);
-    scribe.value(code, content)?;
+    let mut writer = RdbWriter::new(&mut bytes, &mut compressor, options);
+    writer.value(code, content)?;
     if let code::STREAM_2 | code::STREAM_3 = code {
-        scribe.supplement(content)?;
+        writer.supplement(content)?;
     }
-    Ok(seal(bytes, version))
+    Ok(add_footer(bytes, version))
 }
 
 /// Takes the source code of each library.
@@ -29,14 +29,14 @@ pub fn dump_functions(
     options: Options,
 ) -> Vec<u8> {
     let (mut bytes, mut compressor) = (Vec::new(), lzf::Compressor::default());
-    let mut scribe = Scribe::new(&mut bytes, &mut compressor, options);
+    let mut writer = RdbWriter::new(&mut bytes, &mut compressor, options);
     for source in libraries {
-        scribe.function(source.as_ref()).expect("a vector takes any bytes");
+        writer.function(source.as_ref()).expect("a vector takes any bytes");
     }
-    seal(bytes, Version::BASE)
+    add_footer(bytes, Version::BASE)
 }
 
-fn seal(mut bytes: Vec<u8>, version: Version) -> Vec<u8> {
+fn add_footer(mut bytes: Vec<u8>, version: Version) -> Vec<u8> {
     bytes.extend(version.number().to_le_bytes());
     bytes.extend(crc_fast::checksum(CRC, &bytes).to_le_bytes());
     bytes

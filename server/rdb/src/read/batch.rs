@@ -30,8 +30,8 @@ pub(super) struct Attributes {
     pub usage: Option<Usage>,
 }
 
-/// Where a key's parts lie in its batch.
-pub(super) struct Span {
+/// Where a key's name and value lie in its batch.
+pub(super) struct KeySpan {
     pub attributes: Attributes,
     pub encoding: Encoding,
     pub key: Range<usize>,
@@ -48,7 +48,7 @@ pub struct Batch {
     pub(super) offset: u64,
     /// The keys' names, which the file may hold as numbers or compressed.
     pub(super) keys: Vec<u8>,
-    pub(super) spans: Vec<Span>,
+    pub(super) spans: Vec<KeySpan>,
     pub(super) notes: Vec<Note>,
 }
 
@@ -119,7 +119,7 @@ impl<'a> Record<'a> {
         decoded.map_err(|error| error.in_key(self.key))
     }
 
-    /// For a loader that already has this key.
+    /// The error for a loader that finds that it already has this key.
     pub fn duplicate_error(self) -> Error {
         Fault::Damaged("the key comes twice").at(self.value_offset).in_key(self.key)
     }

@@ -200,7 +200,8 @@ impl<'a> Input<'a> {
         stored
     }
 
-    /// Only a key's own string may be longer than this allows.
+    /// Like [`Input::stored`], but refuses 4 GiB or more, which only the value of a string key may
+    /// have.
     #[inline]
     pub fn short_stored(&mut self) -> Result<Stored<'a>, Fault> {
         let stored = self.stored()?;

@@ -1,41 +1,41 @@
 //! Finds the end of a value without decoding it.
 //!
-//! The format does not give a value's size, so its parts must be stepped over one by one. Each
-//! encoding's parts are listed as data, which lets the walk stop where the bytes run out and go on
-//! when more arrive: a huge value that comes in small packets is still walked once.
+//! The format does not give a value's size, so its items must be stepped over one by one. Each
+//! encoding's items are listed as data, which lets the walk stop where the bytes run out and go on
+//! when more arrive. A huge value that comes in small packets is therefore still walked once.
 
-use Part::{Fixed, Length, ModuleFields, Repeated, ScoreText, Sequence, Text};
+use Item::{Fixed, Length, ModuleFields, Repeated, ScoreText, Sequence, Text};
 
 use super::encoding::Deadlines;
 use super::{Encoding, Input, bloom};
 use crate::Fault;
 
 #[derive(Clone, Copy)]
-enum Part {
+enum Item {
     Length,
     Text,
     ScoreText,
     Fixed(usize),
     /// Any number, up to an end mark.
     ModuleFields,
-    Sequence(&'static [Part]),
-    /// A count, and these parts that many times.
-    Repeated(&'static [Part]),
+    Sequence(&'static [Item]),
+    /// A count, and these items that many times.
+    Repeated(&'static [Item]),
 }
 
-const TIME: Part = Fixed(8);
-const ID: Part = Sequence(&[Length, Length]);
-const RAW_IDS: Part = Repeated(&[Fixed(16)]);
-const LOG_1: Part = Sequence(&[Repeated(&[Text, Text]), Length, ID]);
-const LOG_2: Part = Sequence(&[LOG_1, ID, ID, Length]);
-const PENDING: Part = Repeated(&[Fixed(16), TIME, Length]);
-const CONSUMERS_1: Part = Repeated(&[Text, TIME, RAW_IDS]);
-const GROUP_3: Part =
+const TIME: Item = Fixed(8);
+const ID: Item = Sequence(&[Length, Length]);
+const RAW_IDS: Item = Repeated(&[Fixed(16)]);
+const LOG_1: Item = Sequence(&[Repeated(&[Text, Text]), Length, ID]);
+const LOG_2: Item = Sequence(&[LOG_1, ID, ID, Length]);
+const PENDING: Item = Repeated(&[Fixed(16), TIME, Length]);
+const CONSUMERS_1: Item = Repeated(&[Text, TIME, RAW_IDS]);
+const GROUP_3: Item =
     Sequence(&[Text, ID, Length, PENDING, Repeated(&[Text, TIME, TIME, RAW_IDS])]);
-const PRODUCERS: Part =
+const PRODUCERS: Item =
     Sequence(&[Length, Length, Repeated(&[Text, Repeated(&[Text, ID])]), Length, Length]);
 
-fn parts(encoding: Encoding) -> &'static [Part] {
+fn items(encoding: Encoding) -> &'static [Item] {
     use Encoding::*;
     match encoding {
         String | PackedList(_) | PackedSet(_) | PackedSortedSet(_) | PackedHash(_) => &[Text],
@@ -58,29 +58,29 @@ fn parts(encoding: Encoding) -> &'static [Part] {
     }
 }
 
-struct Frame {
-    parts: &'static [Part],
+struct Level {
+    items: &'static [Item],
     next: usize,
-    turns_left: u64,
+    repeats_left: u64,
 }
 
-/// A place in a value. Its depth is that of the lists above, whatever the input.
+/// A place in a value. Its depth is bounded by the item lists above, so no input can make it grow.
 #[derive(Default)]
-pub struct Walk(Vec<Frame>);
+pub struct ValueSkipper(Vec<Level>);
 
-impl Walk {
+impl ValueSkipper {
     #[inline]
     pub fn start(&mut self, encoding: Encoding) {
-        self.enter(parts(encoding), 1);
+        self.enter(items(encoding), 1);
     }
 
-    /// Steps over one part, and says whether the value goes on. After an error the walk is where
-    /// it was, so it can try the same part again.
+    /// Steps over one item, and says whether the value goes on. After an error the walk is where it
+    /// was, so it can try the same item again.
     #[inline]
     pub fn step(&mut self, input: &mut Input) -> Result<bool, Fault> {
-        let Some(frame) = self.0.last_mut() else { return Ok(false) };
+        let Some(level) = self.0.last_mut() else { return Ok(false) };
         input.mark();
-        let (inner, turns) = match frame.parts[frame.next] {
+        let (inner, repeats) = match level.items[level.next] {
             Length => input.length().map(|_| (&[][..], 0))?,
             Text => input.stored().map(|_| (&[][..], 0))?,
             ScoreText => input.score_text().map(|_| (&[][..], 0))?,
@@ -90,19 +90,19 @@ impl Walk {
             Sequence(inner) => (inner, 1),
             Repeated(inner) => (inner, input.length()?),
         };
-        frame.next += 1;
-        if frame.next == frame.parts.len() {
-            (frame.next, frame.turns_left) = (0, frame.turns_left - 1);
-            self.0.pop_if(|frame| frame.turns_left == 0);
+        level.next += 1;
+        if level.next == level.items.len() {
+            (level.next, level.repeats_left) = (0, level.repeats_left - 1);
+            self.0.pop_if(|level| level.repeats_left == 0);
         }
-        self.enter(inner, turns);
+        self.enter(inner, repeats);
         Ok(!self.0.is_empty())
     }
 
     #[inline]
-    fn enter(&mut self, parts: &'static [Part], turns: u64) {
-        if turns > 0 {
-            self.0.push(Frame { parts, next: 0, turns_left: turns });
+    fn enter(&mut self, items: &'static [Item], repeats: u64) {
+        if repeats > 0 {
+            self.0.push(Level { items, next: 0, repeats_left: repeats });
         }
     }
 }

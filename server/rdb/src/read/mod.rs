@@ -1,4 +1,4 @@
-//! From bytes to values, in two stages that can run on different threads.
+//! Reading: from bytes to values, in two stages that can run on different threads.
 
 mod batch;
 mod bloom;

@@ -5,9 +5,9 @@ use std::mem;
 
 use crc_fast::Digest;
 
-use super::batch::{Attributes, Span};
+use super::batch::{Attributes, KeySpan};
 use super::encoding::unsupported_module;
-use super::layout::Walk;
+use super::layout::ValueSkipper;
 use super::{Batch, Encoding, Input, Note};
 use crate::format::{CRC, STREAM_SUPPLEMENT, opcode};
 use crate::{Checksum, Error, Fault, Usage, Version};
@@ -28,15 +28,15 @@ pub struct Splitter {
     whole_bytes: usize,
     digest: Digest,
     checksum: Checksum,
-    grammar: Grammar,
+    parser: RecordParser,
 }
 
 #[derive(Default)]
-struct Grammar {
+struct RecordParser {
     state: State,
     version: Version,
     attributes: Attributes,
-    walk: Walk,
+    walk: ValueSkipper,
     /// The name of the key whose value is being walked.
     key: Vec<u8>,
     /// For the next key to end.
@@ -66,7 +66,7 @@ impl Splitter {
             whole_bytes: 0,
             digest: Digest::new(CRC),
             checksum,
-            grammar: Grammar::default(),
+            parser: RecordParser::default(),
         }
     }
 
@@ -94,12 +94,12 @@ impl Splitter {
         }
         self.offset += bytes.len() as u64;
         self.walked_bytes -= mem::take(&mut self.whole_bytes);
-        Ok(Batch { bytes, offset, ..mem::take(&mut self.grammar.batch) })
+        Ok(Batch { bytes, offset, ..mem::take(&mut self.parser.batch) })
     }
 
     /// Whether the end of the snapshot has been split off, with a good checksum.
     pub fn is_done(&self) -> bool {
-        self.grammar.state == State::Done
+        self.parser.state == State::Done
     }
 
     /// How many bytes have gone into batches.
@@ -109,7 +109,7 @@ impl Splitter {
 
     /// Known once the header has arrived.
     pub fn version(&self) -> Option<Version> {
-        (self.grammar.state != State::Header).then_some(self.grammar.version)
+        (self.parser.state != State::Header).then_some(self.parser.version)
     }
 
     /// Gives back the bytes that came after the snapshot, or says where it was cut short.
@@ -117,13 +117,13 @@ impl Splitter {
         if self.is_done() {
             return Ok(self.buffer);
         }
-        Err(self.grammar.name_key(Fault::Truncated.at(self.offset + self.walked_bytes as u64)))
+        Err(self.parser.name_key(Fault::Truncated.at(self.offset + self.walked_bytes as u64)))
     }
 
     fn walk(&mut self) -> Result<(), Error> {
         let mut input = Input::new(&self.buffer, self.offset);
         input.read(|input| input.take(self.walked_bytes))?;
-        let grammar = &mut self.grammar;
+        let parser = &mut self.parser;
         let verify = |end: usize, stored| {
             let mut digest = self.digest;
             self.checksum.accepts(stored, || {
@@ -132,10 +132,10 @@ impl Splitter {
             })
         };
         let walked = input.read(|input| {
-            while grammar.state != State::Done {
-                grammar.step(input, verify)?;
+            while parser.state != State::Done {
+                parser.step(input, verify)?;
                 self.walked_bytes = input.position();
-                if !matches!(grammar.state, State::Value { .. }) {
+                if !matches!(parser.state, State::Value { .. }) {
                     self.whole_bytes = self.walked_bytes;
                 }
             }
@@ -143,12 +143,12 @@ impl Splitter {
         });
         walked.map_err(|error| match error.fault {
             Fault::Truncated => error,
-            _ => grammar.name_key(error),
+            _ => parser.name_key(error),
         })
     }
 }
 
-impl Grammar {
+impl RecordParser {
     /// Takes one item. If its bytes run out, the same step can be tried again with more.
     #[inline]
     fn step(
@@ -244,7 +244,7 @@ impl Grammar {
         keys.extend_from_slice(&self.key);
         keys.append(&mut self.supplement);
         let (attributes, supplement_end) = (self.attributes, keys.len());
-        spans.push(Span { attributes, encoding, key, supplement_end, value: end - len..end });
+        spans.push(KeySpan { attributes, encoding, key, supplement_end, value: end - len..end });
         self.attributes = Attributes { db: self.attributes.db, ..Attributes::default() };
         State::Record
     }

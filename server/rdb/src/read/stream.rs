@@ -16,7 +16,7 @@ use rondo_store::{Contents, Limits, Stream, Value};
 use super::Input;
 use crate::Fault;
 use crate::error::ensure;
-use crate::format::{NOBODY, stream_flag};
+use crate::format::{NO_CONSUMER, stream_flag};
 use crate::listpack::{self, Element};
 
 /// A node holds its entries' shared names once, and the store may hold them once for each entry.
@@ -53,13 +53,13 @@ pub fn apply_supplement(bytes: &[u8], contents: Option<&mut Contents>) -> Result
     Input::parse_packed(bytes, MISFIT, |input| {
         for name in Vec::from_iter(stream.groups().iter().map(|(name, _)| name.clone())) {
             let group = stream.groups_mut().get_mut(&name).ok_or(Fault::Damaged(MISFIT))?;
-            let was_nobody_added = input.byte()? != 0;
+            let has_placeholder = input.byte()? != 0;
             for _ in 0..input.length()? {
                 let id = raw_id(input)?;
                 group.release(id, group.delivery(id).ok_or(Fault::Damaged(MISFIT))?.count);
             }
-            if was_nobody_added {
-                let held_count = group.remove_consumer(NOBODY, &mut Default::default());
+            if has_placeholder {
+                let held_count = group.remove_consumer(NO_CONSUMER, &mut Default::default());
                 ensure(held_count == Some(0), MISFIT)?;
             }
         }
@@ -126,7 +126,7 @@ fn counters(entries: &mut Entries, revision: u8, input: &mut Input) -> Result<()
     ensure(last_id >= entries.last_id, "a stream's last id is below its last entry's")?;
     entries.last_id = last_id;
     if revision >= 2 {
-        // The first id, which the entries have given.
+        // Skip the first id, which is already known from the entries.
         id(input)?;
         entries.max_deleted_id = id(input)?;
         // Redis lets the count run past its greatest signed value.
@@ -144,7 +144,8 @@ fn progress(entries: &Entries, revision: u8, input: &mut Input) -> Result<Progre
     } else if entries.is_empty() {
         progress.read_count = Some(0);
     } else {
-        // Advancing with no count works one out where the stream can tell.
+        // Revision 1 has no read count. Advancing to the same id works it out where the stream
+        // allows.
         progress.advance(progress.last_id, entries);
     }
     Ok(progress)
@@ -167,18 +168,18 @@ fn fill_group(group: &mut Group, revision: u8, input: &mut Input) -> Result<(), 
         if let Some(consumer) = group.consumer_mut(&name) {
             consumer.active_ms = active_ms;
         }
-        hand_out(&mut unowned, input, |id, time_ms, count| {
+        take_pending(&mut unowned, input, |id, time_ms, count| {
             group.assign(id, &name, time_ms, count)
         })?;
     }
     if revision >= 5 {
-        hand_out(&mut unowned, input, |id, _, count| group.release(id, count))?;
+        take_pending(&mut unowned, input, |id, _, count| group.release(id, count))?;
     }
     ensure(unowned.is_empty(), "a pending entry has no consumer")
 }
 
 /// Reads a list of pending ids, and shows `take` each with its time and its count.
-fn hand_out(
+fn take_pending(
     unowned: &mut Unowned,
     input: &mut Input,
     mut take: impl FnMut(StreamId, u64, u64),
@@ -207,7 +208,7 @@ fn producers(stream: &mut Stream, input: &mut Input) -> Result<(), Fault> {
     }
     producers.added_count = input.length()?.min(COUNT_MAX);
     producers.duplicate_count = input.length()?.min(COUNT_MAX);
-    // Redis writes this part for every stream. A blank one must not raise the version of a save.
+    // Redis writes this section for every stream. A blank one must not raise the version of a save.
     let is_blank = producers.retention() == Retention::default()
         && (producers.iid_count(), producers.added_count, producers.duplicate_count) == (0, 0, 0);
     if !is_blank {

@@ -5,10 +5,10 @@ use std::io::{Result, Write};
 use rondo_store::Bloom;
 use rondo_store::bloom::Layer;
 
-use super::Scribe;
+use super::RdbWriter;
 use crate::format::{BLOOM_MODULE, module_field};
 
-impl<W: Write> Scribe<'_, W> {
+impl<W: Write> RdbWriter<'_, W> {
     pub(super) fn bloom(&mut self, bloom: &Bloom) -> Result<()> {
         let (options, expansion) = bloom.options();
         self.length(BLOOM_MODULE)?;

@@ -5,7 +5,7 @@ use std::mem;
 
 use rondo_store::{Content, EntryRef};
 
-use super::{Scribe, encoding_of};
+use super::{RdbWriter, encoding_of};
 use crate::format::{code, opcode};
 use crate::lzf::Compressor;
 use crate::{Options, Usage, Version};
@@ -67,8 +67,8 @@ impl Encoder {
     pub fn push(&mut self, entry: Entry) -> Result<()> {
         let Piece { bytes, version, db } = &mut self.piece;
         let is_selected = db.replace(entry.db) == Some(entry.db);
-        let mut scribe = Scribe::new(bytes, &mut self.compressor, self.options);
-        *version = scribe.entry(entry, is_selected)?.max(*version);
+        let mut writer = RdbWriter::new(bytes, &mut self.compressor, self.options);
+        *version = writer.entry(entry, is_selected)?.max(*version);
         Ok(())
     }
 
@@ -82,7 +82,7 @@ impl Encoder {
     }
 }
 
-impl<W: Write> Scribe<'_, W> {
+impl<W: Write> RdbWriter<'_, W> {
     /// Returns the version that the entry needs.
     #[inline]
     pub(super) fn entry(&mut self, entry: Entry, is_selected: bool) -> Result<Version> {

@@ -8,7 +8,7 @@ use std::io::{BufWriter, IntoInnerError, Result, Write};
 
 use crc_fast::Digest;
 
-use super::Scribe;
+use super::RdbWriter;
 use crate::format::{CRC, HEADER_BYTES, opcode};
 use crate::lzf::Compressor;
 use crate::{Entry, Options, Piece, Version};
@@ -18,7 +18,7 @@ pub const WRITE_MAX_BYTES: usize = 1 << 20;
 
 /// It holds one buffer, whatever the size of the values. After an error the file is useless.
 pub struct FileWriter<W: Write> {
-    body: BufWriter<Summed<W>>,
+    body: BufWriter<ChecksumWriter<W>>,
     compressor: Compressor,
     options: Options,
     declared: Version,
@@ -41,7 +41,7 @@ impl<W: Write> FileWriter<W> {
     pub fn new(mut sink: W, declared: Version, options: Options) -> Result<Self> {
         sink.write_all(&declared.header())?;
         let summed =
-            Summed { sink, digest: options.has_checksum.then(|| Digest::new(CRC)), len: 0 };
+            ChecksumWriter { sink, digest: options.has_checksum.then(|| Digest::new(CRC)), len: 0 };
         let body = BufWriter::with_capacity(WRITE_MAX_BYTES, summed);
         let compressor = Compressor::default();
         Ok(FileWriter { body, compressor, options, declared, needed: declared })
@@ -49,15 +49,15 @@ impl<W: Write> FileWriter<W> {
 
     /// A fact about the file, such as `redis-ver` or `repl-id`. Numbers go as their text.
     pub fn aux(&mut self, name: &str, value: impl AsRef<[u8]>) -> Result<()> {
-        let mut scribe = self.scribe();
-        scribe.raw(&[opcode::AUX])?;
-        scribe.string(name.as_bytes())?;
-        scribe.string(value.as_ref())
+        let mut writer = self.writer();
+        writer.raw(&[opcode::AUX])?;
+        writer.string(name.as_bytes())?;
+        writer.string(value.as_ref())
     }
 
     /// The source code of a function library.
     pub fn function(&mut self, source: &[u8]) -> Result<()> {
-        self.scribe().function(source)
+        self.writer().function(source)
     }
 
     pub fn piece(&mut self, piece: &Piece) -> Result<()> {
@@ -67,7 +67,7 @@ impl<W: Write> FileWriter<W> {
 
     /// Encodes a key here and now, which suits one that is too large for a shard to spend time on.
     pub fn entry(&mut self, entry: Entry) -> Result<()> {
-        self.needed = self.scribe().entry(entry, false)?.max(self.needed);
+        self.needed = self.writer().entry(entry, false)?.max(self.needed);
         Ok(())
     }
 
@@ -77,14 +77,9 @@ impl<W: Write> FileWriter<W> {
         self.finish()
     }
 
-    /// The sink, which has been given all but the last buffer.
-    pub fn sink_mut(&mut self) -> &mut W {
-        &mut self.body.get_mut().sink
-    }
-
     pub fn finish(mut self) -> Result<Finished<W>> {
         self.body.write_all(&[opcode::END])?;
-        let Summed { mut sink, digest, len } =
+        let ChecksumWriter { mut sink, digest, len } =
             self.body.into_inner().map_err(IntoInnerError::into_error)?;
         let header = self.needed.header();
         let sum = digest.map_or(0, |body| {
@@ -100,19 +95,19 @@ impl<W: Write> FileWriter<W> {
         })
     }
 
-    fn scribe(&mut self) -> Scribe<'_, impl Write> {
-        Scribe::new(&mut self.body, &mut self.compressor, self.options)
+    fn writer(&mut self) -> RdbWriter<'_, impl Write> {
+        RdbWriter::new(&mut self.body, &mut self.compressor, self.options)
     }
 }
 
 /// Counts and sums what its sink accepts.
-struct Summed<W> {
+struct ChecksumWriter<W> {
     sink: W,
     digest: Option<Digest>,
     len: u64,
 }
 
-impl<W: Write> Write for Summed<W> {
+impl<W: Write> Write for ChecksumWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> Result<usize> {
         let len = self.sink.write(&bytes[..bytes.len().min(WRITE_MAX_BYTES)])?;
         if let Some(digest) = &mut self.digest {

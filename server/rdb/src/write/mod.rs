@@ -1,16 +1,16 @@
-//! From values to bytes, in the lowest version that holds them.
+//! Writing: from values to bytes, in the lowest version that holds them.
 
 mod bloom;
 mod encoder;
 mod file;
-mod scribe;
 mod stream;
 mod value;
+mod writer;
 
 pub use encoder::{Encoder, Entry, Piece};
 pub use file::{FileWriter, Finished, WRITE_MAX_BYTES};
-pub(crate) use scribe::Scribe;
 pub(crate) use value::encoding_of;
+pub(crate) use writer::RdbWriter;
 
 use crate::Flavor;
 
@@ -24,14 +24,16 @@ pub struct Options {
     /// Whether a stream tells when its consumers were last active, which Redis 7.0 cannot read.
     pub has_active_times: bool,
     /// Whether a stream's idempotent producers and released entries go in the revisions of Redis
-    /// 8.8. Otherwise, and always in Valkey's flavor, they go in a supplement that only Rondo reads.
+    /// 8.8. Otherwise, and always in Valkey's flavor, they go in a supplement that only Rondo
+    /// reads.
     pub has_newest_streams: bool,
     /// Whether a hash has its fields' deadlines, whose form Redis and Valkey do not share.
     pub has_field_deadlines: bool,
 }
 
 impl Options {
-    /// A replica does not say how old it is, and keeps its consumers' times by its own clock.
+    /// A replica does not tell its version, so it gets the oldest stream revision. It loses nothing
+    /// by that, since it keeps its consumers' times by its own clock.
     pub fn for_replicas(self) -> Options {
         Options { has_active_times: false, has_newest_streams: false, ..self }
     }

@@ -6,26 +6,27 @@ use std::ops::RangeInclusive;
 use rondo_store::stream::{Entries, Entry, Group, Producers, StreamId};
 use rondo_store::{Content, Stream, Value};
 
-use super::Scribe;
-use crate::format::{NOBODY, STREAM_SUPPLEMENT, code, opcode, stream_flag};
-use crate::listpack::Builder;
+use super::RdbWriter;
+use crate::format::{NO_CONSUMER, STREAM_SUPPLEMENT, code, opcode, stream_flag};
+use crate::listpack::ListpackBuilder;
 
 const NODE_MAX_ENTRIES: u8 = 100;
 const NODE_MAX_BYTES: usize = 4096;
 const ALL: RangeInclusive<StreamId> = StreamId::MIN..=StreamId::MAX;
 
-/// Without them, a reader takes each consumer to have been active when it was last seen.
+/// Whether the stream needs revision 3. A reader of older revisions takes each consumer to have
+/// been active when it was last seen.
 pub fn needs_active_times(stream: &Stream) -> bool {
     let mut consumers = stream.groups().iter().flat_map(|(_, group)| group.consumers());
     consumers.any(|(_, consumer)| consumer.active_ms != Some(consumer.seen_ms))
 }
 
 /// Whether a revision before Redis 8.8's needs a consumer added to hold the released entries.
-fn needs_nobody(group: &Group) -> bool {
-    group.released().next().is_some() && group.consumer(NOBODY).is_none()
+fn needs_placeholder(group: &Group) -> bool {
+    group.released().next().is_some() && group.consumer(NO_CONSUMER).is_none()
 }
 
-impl<W: Write> Scribe<'_, W> {
+impl<W: Write> RdbWriter<'_, W> {
     pub(super) fn stream(&mut self, code: u8, stream: &Stream) -> Result<()> {
         let entries = stream.entries();
         let (node_lens, mut unwritten) = (node_lens(entries), entries.range(ALL));
@@ -56,9 +57,9 @@ impl<W: Write> Scribe<'_, W> {
             return Ok(());
         }
         let mut bytes = Vec::new();
-        let mut inner = Scribe::new(&mut bytes, self.compressor, self.options);
+        let mut inner = RdbWriter::new(&mut bytes, self.compressor, self.options);
         for (_, group) in stream.groups().iter() {
-            inner.raw(&[needs_nobody(group).into()])?;
+            inner.raw(&[needs_placeholder(group).into()])?;
             inner.raw_ids(&Vec::from_iter(group.released()))?;
         }
         inner.producers(stream)?;
@@ -94,16 +95,16 @@ impl<W: Write> Scribe<'_, W> {
             self.time_ms(Some(delivery.time_ms))?;
             self.length(delivery.count)?;
         }
-        let adds_nobody = code < code::STREAM_5 && needs_nobody(group);
+        let adds_placeholder = code < code::STREAM_5 && needs_placeholder(group);
         let mut released = Vec::from_iter(group.released());
-        self.count(group.consumer_count() + usize::from(adds_nobody))?;
-        if adds_nobody {
-            self.consumer_head(code, NOBODY, 0, None)?;
+        self.count(group.consumer_count() + usize::from(adds_placeholder))?;
+        if adds_placeholder {
+            self.consumer_head(code, NO_CONSUMER, 0, None)?;
             self.raw_ids(&released)?;
         }
         for (name, consumer) in group.consumers() {
             self.consumer_head(code, name, consumer.seen_ms, consumer.active_ms)?;
-            let adopts = code < code::STREAM_5 && **name == *NOBODY;
+            let adopts = code < code::STREAM_5 && **name == *NO_CONSUMER;
             let adopted = if adopts { std::mem::take(&mut released) } else { Vec::new() };
             self.count(consumer.pending_len() + adopted.len())?;
             consumer.pending_ids(ALL).chain(adopted).try_for_each(|id| self.raw_id(id))?;
@@ -161,7 +162,7 @@ fn pack(node: &[Entry]) -> Result<Vec<u8>> {
     fn names<'a>(entry: &Entry<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         entry.fields.clone().map(|(name, _)| name)
     }
-    let (first, mut builder) = (&node[0], Builder::new());
+    let (first, mut builder) = (&node[0], ListpackBuilder::new());
     for count in [node.len(), 0, first.fields.len()] {
         builder.push_integer(count as i64);
     }

@@ -7,7 +7,7 @@ use std::io::{Result, Write};
 use rondo_store::sorted_set::Order;
 use rondo_store::{Content, Hash, Object, Value};
 
-use super::{Options, Scribe, stream};
+use super::{Options, RdbWriter, stream};
 use crate::format::{REDIS_FIELD_DEADLINE_MAX_MS, code};
 use crate::{Flavor, Version};
 
@@ -43,7 +43,7 @@ pub fn encoding_of(content: Content, options: Options) -> (u8, Version) {
     }
 }
 
-impl<W: Write> Scribe<'_, W> {
+impl<W: Write> RdbWriter<'_, W> {
     /// `code` is what [`encoding_of`] gave.
     #[inline]
     pub fn value(&mut self, code: u8, content: Content) -> Result<()> {

@@ -10,22 +10,22 @@ use crate::Options;
 use crate::format::{opcode, prefix};
 use crate::lzf::{BLOCK_MAX_BYTES, Compressor};
 
-/// Shorter strings are not worth the try.
+/// Shorter strings are not worth compressing.
 const COMPRESSED_MIN_BYTES: usize = 21;
 /// What compression must save to pay for its longer header.
 const SAVING_MIN_BYTES: usize = 4;
 
 const _: () = assert!(CHUNK_BYTES <= BLOCK_MAX_BYTES);
 
-pub struct Scribe<'a, W> {
+pub struct RdbWriter<'a, W> {
     sink: &'a mut W,
     pub(super) compressor: &'a mut Compressor,
     pub(super) options: Options,
 }
 
-impl<'a, W: Write> Scribe<'a, W> {
+impl<'a, W: Write> RdbWriter<'a, W> {
     pub fn new(sink: &'a mut W, compressor: &'a mut Compressor, options: Options) -> Self {
-        Scribe { sink, compressor, options }
+        RdbWriter { sink, compressor, options }
     }
 
     #[inline]
