@@ -74,9 +74,9 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The operations of `lopcodes.h`, with those that move values in the same way joined.
+/// The opcodes of `lopcodes.h`. Those that move values in the same way are joined.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
+pub enum Opcode {
     Move,
     LoadConstant,
     LoadBoolean,
@@ -114,10 +114,10 @@ impl Instruction {
     /// From this value up, operands B and C name a constant and not a register.
     pub const FIRST_CONSTANT: usize = 256;
 
-    pub fn operation(self) -> Option<Operation> {
-        use Operation::*;
+    pub fn operation(self) -> Option<Opcode> {
+        use Opcode::*;
         #[rustfmt::skip]
-        const OPERATIONS: [Operation; 38] = [
+        const OPERATIONS: [Opcode; 38] = [
             Move, LoadConstant, LoadBoolean, LoadNil, GetUpvalue, GetGlobal, GetTable, SetGlobal,
             SetUpvalue, SetTable, NewTable, Method, Arithmetic, Arithmetic, Arithmetic, Arithmetic,
             Arithmetic, Arithmetic, Unary, Unary, Unary, Concatenate, Jump, Compare, Compare,

@@ -63,7 +63,7 @@ impl From<LoadError> for RunError {
 
 /// How a native function fails. The binding raises it in Lua once the function has returned.
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum LuaError {
     /// A string error, led by the script's position.
     Message(String),
     /// The same, naming an argument and the function.
@@ -75,13 +75,13 @@ pub(crate) enum Fault {
     OutOfMemory,
 }
 
-impl Fault {
+impl LuaError {
     pub fn message(text: impl Into<String>) -> Self {
-        Fault::Message(text.into())
+        LuaError::Message(text.into())
     }
 
     pub fn argument(position: i32, problem: impl Into<String>) -> Self {
-        Fault::Argument(position, problem.into())
+        LuaError::Argument(position, problem.into())
     }
 }
 

@@ -13,7 +13,7 @@ use crate::convert::{error_of_table, write_result};
 use crate::error::lossy;
 use crate::libraries::{Random, collect_garbage};
 use crate::sandbox::{SCRIPT_ARRAYS, Sandbox, Views};
-use crate::session::{Scratch, Session, Task};
+use crate::session::{CallKind, Scratch, Session};
 use crate::upvalues::Assigned;
 use crate::{
     Digest, Function, Host, KeyTable, KeyUse, Library, LoadError, RunError, Script, shebang,
@@ -122,7 +122,7 @@ impl Interpreter {
         let lua = &mut sandbox.state.lua();
         set_global_array(lua, SCRIPT_ARRAYS[0], keys, invocation.keys);
         set_global_array(lua, SCRIPT_ARRAYS[1], arguments, invocation.arguments);
-        let session = Session::new(Task::Run(host), &mut self.scratch);
+        let session = Session::new(CallKind::Run(host), &mut self.scratch);
         run(sandbox, session, 0, script.digest.as_ref(), reply)
     }
 
@@ -142,7 +142,7 @@ impl Interpreter {
                 lua.push_table(items.len(), 0);
                 fill_array(lua, items);
             }
-            let session = Session::new(Task::Run(host), scratch);
+            let session = Session::new(CallKind::Run(host), scratch);
             run(sandbox, session, 2, function.name.as_bytes(), reply)
         };
         if function.is_stateful {
@@ -173,7 +173,8 @@ impl Interpreter {
 /// the library.
 #[derive(Default)]
 pub(crate) struct LibraryState {
-    /// With the library's functions. Whoever runs one holds all shards, so nobody waits here.
+    /// The sandbox and the library's functions. A caller holds all shards, so this lock is never
+    /// contended.
     sandbox: Mutex<Option<(Sandbox, Vec<Reference>)>>,
     used_bytes: AtomicUsize,
 }
@@ -279,7 +280,8 @@ fn compile_library(state: &mut State, source: &[u8]) -> Result<(), LoadError> {
     state.compile(shebang::split(source).1, c"@user_function").map_err(LoadError::LibrarySyntax)
 }
 
-/// For a library that has loaded in time once. Its top level can read nothing that varies.
+/// Runs a library's top level again, with no timeout. It has finished in time once and can read
+/// nothing that varies, so it will finish again.
 fn register_again(
     sandbox: &mut Sandbox,
     views: &Views,
@@ -303,7 +305,7 @@ fn register(
 ) -> Result<(Vec<Function>, Vec<Reference>), LoadError> {
     let start_bytes = sandbox.state.used_bytes();
     let mut functions = Vec::new();
-    let mut session = Session::new(Task::Load { deadline, functions: &mut functions }, scratch);
+    let mut session = Session::new(CallKind::Load { deadline, functions: &mut functions }, scratch);
     sandbox.show(&views.loading);
     let outcome = sandbox.state.call(&mut session, 0).map_err(|failure| match failure {
         Failure::Stopped => "ERR FUNCTION LOAD timeout".to_owned(),

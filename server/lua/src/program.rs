@@ -96,8 +96,8 @@ pub struct Function {
     pub description: Option<Vec<u8>>,
     pub flags: Flags,
     pub key_use: KeyUse,
-    /// It may see its library's top level change, so it runs in the library's state. Its `key_use`
-    /// is then unknown, which makes it hold all shards, and so run in position order.
+    /// Whether it may see its library's variables change, and so runs in the library's own state.
+    /// Its `key_use` is then unknown, so it holds all shards and its calls run in position order.
     pub(crate) is_stateful: bool,
 }
 

@@ -1,12 +1,12 @@
 //! The globals that scripts see. Every table that one script can reach from another is frozen.
 
 use crate::binding::{Lua, Reference, State, Value};
-use crate::error::{Fault, lossy};
+use crate::error::{LuaError, lossy};
 use crate::libraries::register::REGISTRARS;
 use crate::libraries::{self, redis};
 use crate::session::Session;
 
-/// Parts of the base library that reach files or change what other functions see.
+/// Functions of the base library that reach files or change what other functions see.
 const REMOVED: [&str; 6] = ["dofile", "loadfile", "print", "getfenv", "setfenv", "newproxy"];
 
 pub const SCRIPT_ARRAYS: [&str; 2] = ["KEYS", "ARGV"];
@@ -151,8 +151,8 @@ fn push_index_metatable(lua: &mut Lua) {
     lua.set_frozen(-1, true);
 }
 
-fn refuse_missing_global(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
-    Err(Fault::Message(match lua.text_argument(2) {
+fn refuse_missing_global(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+    Err(LuaError::Message(match lua.text_argument(2) {
         Ok(name) => {
             format!("Script attempted to access nonexistent global variable '{}'", lossy(name))
         }

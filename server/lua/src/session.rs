@@ -6,7 +6,7 @@ use std::time::Instant;
 use rondo_resp::{Output, Protocol, Requests};
 
 use crate::binding::{Location, Reference};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::libraries::Random;
 use crate::{Function, Host};
 
@@ -36,7 +36,7 @@ impl Scratch {
     }
 }
 
-pub enum Task<'a> {
+pub enum CallKind<'a> {
     Run(&'a mut dyn Host),
     /// The top level of a library, which registers its functions.
     Load {
@@ -45,17 +45,19 @@ pub enum Task<'a> {
     },
 }
 
-impl Task<'_> {
-    pub fn host(&mut self) -> Result<&mut dyn Host, Fault> {
+impl CallKind<'_> {
+    pub fn host(&mut self) -> Result<&mut dyn Host, LuaError> {
         match self {
-            Task::Run(host) => Ok(*host),
-            Task::Load { .. } => Err(Fault::Reply("commands cannot run while a library loads")),
+            CallKind::Run(host) => Ok(*host),
+            CallKind::Load { .. } => {
+                Err(LuaError::Reply("commands cannot run while a library loads"))
+            }
         }
     }
 }
 
 pub struct Session<'a> {
-    pub task: Task<'a>,
+    pub task: CallKind<'a>,
     pub scratch: &'a mut Scratch,
     /// The protocol of the replies that the script gets.
     pub protocol: Protocol,
@@ -69,7 +71,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(task: Task<'a>, scratch: &'a mut Scratch) -> Self {
+    pub fn new(task: CallKind<'a>, scratch: &'a mut Scratch) -> Self {
         Session {
             task,
             scratch,
@@ -84,8 +86,8 @@ impl<'a> Session<'a> {
     /// Whether the script has been killed or has run out of time.
     pub fn must_stop(&mut self) -> bool {
         match &mut self.task {
-            Task::Run(host) => host.poll().is_err(),
-            Task::Load { deadline, .. } => deadline.is_some_and(|limit| Instant::now() > limit),
+            CallKind::Run(host) => host.poll().is_err(),
+            CallKind::Load { deadline, .. } => deadline.is_some_and(|limit| Instant::now() > limit),
         }
     }
 }

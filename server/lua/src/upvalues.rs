@@ -6,10 +6,10 @@
 use foldhash::HashSet;
 
 use crate::binding::{Lua, Value};
-use crate::bytecode::{Operation, Prototype};
+use crate::bytecode::{Opcode, Prototype};
 
-/// The variables that some function of a library assigns from outside their own function. They go
-/// by name, so all variables of one name share the blame.
+/// The variables that some function of a library assigns as upvalues. They are known only by name,
+/// so all variables of that name count as assigned.
 pub struct Assigned<'a>(Option<HashSet<&'a [u8]>>);
 
 impl<'a> Assigned<'a> {
@@ -42,11 +42,11 @@ fn collect<'a>(function: &Prototype<'a>, names: &mut HashSet<&'a [u8]>) -> Optio
     let mut code = function.code.iter();
     while let Some(instruction) = code.next() {
         match (instruction.operation()?, instruction.operands()) {
-            (Operation::SetUpvalue, (_, index, _)) => {
+            (Opcode::SetUpvalue, (_, index, _)) => {
                 names.insert(function.upvalue_names.get(index)?);
             }
             // A long list's block number takes the place of the next instruction.
-            (Operation::SetList, (_, _, 0)) => _ = code.next(),
+            (Opcode::SetList, (_, _, 0)) => _ = code.next(),
             _ => {}
         }
     }

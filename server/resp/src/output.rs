@@ -105,7 +105,7 @@ impl Output {
             return self.ceiling_bytes = 0;
         }
         let ample = (capacity * 2).min(self.ceiling_bytes).max(capacity + capacity / 8);
-        // The slack takes the line's end that follows a long string.
+        // The extra bytes leave room for the `\r\n` that follows a long string.
         self.bytes.reserve_exact((ample - len).max(bytes.len() + LEAST_BYTES));
         self.bytes.extend_from_slice(bytes);
     }
@@ -153,7 +153,7 @@ impl Output {
         }
     }
 
-    /// Appends the part of `source` between two of its marks.
+    /// Appends the bytes of `source` between two of its marks.
     #[inline]
     pub fn push_range(&mut self, source: &Output, start: Mark, end: Mark) {
         if start.chunks != end.chunks {

@@ -6,7 +6,7 @@ use crate::{Requests, words};
 
 /// The longest inline request, and the longest line that announces a length.
 const LINE_MAX_BYTES: usize = 64 * 1024;
-/// Room for a login, and for little else.
+/// Before a login, requests may be only large enough for `AUTH` or `HELLO`.
 const UNAUTHENTICATED_ARGUMENTS_MAX: i64 = 10;
 const UNAUTHENTICATED_BULK_MAX_BYTES: usize = 16 * 1024;
 

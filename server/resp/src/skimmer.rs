@@ -22,7 +22,7 @@ pub fn name_word(name: &[u8]) -> Option<u64> {
 pub struct Head {
     /// See [`name_word`].
     pub word: u64,
-    /// With the name.
+    /// The number of arguments, counting the name.
     pub argument_count: usize,
     name_len: usize,
 }
@@ -51,7 +51,8 @@ impl<'a> Skimmer<'a> {
         self.kept_bytes
     }
 
-    /// That of the next request, if it has up to nine arguments and a name of up to eight bytes.
+    /// The start of the next request, if it has up to nine arguments and a name of up to eight
+    /// bytes.
     #[inline(always)]
     pub fn head(&self) -> Option<Head> {
         const PATTERN: u64 = u64::from_le_bytes(*b"*0\r\n$0\r\n");

@@ -3,7 +3,7 @@
 use mlua_sys as ffi;
 
 use super::{Lua, Value};
-use crate::error::{Fault, lossy};
+use crate::error::{LuaError, lossy};
 
 impl<'frame> Lua<'frame> {
     #[inline]
@@ -26,7 +26,7 @@ impl<'frame> Lua<'frame> {
     }
 
     /// A string, or a number as text.
-    pub fn text_argument(&mut self, position: i32) -> Result<&'frame [u8], Fault> {
+    pub fn text_argument(&mut self, position: i32) -> Result<&'frame [u8], LuaError> {
         if let Value::Number(_) = self.argument(position) {
             // SAFETY: this replaces a number, which nothing borrows, with its text.
             unsafe { ffi::lua_tolstring(self.state, position, std::ptr::null_mut()) };
@@ -38,7 +38,7 @@ impl<'frame> Lua<'frame> {
     }
 
     /// A number, or a string that reads as one.
-    pub fn number_argument(&self, position: i32) -> Result<f64, Fault> {
+    pub fn number_argument(&self, position: i32) -> Result<f64, LuaError> {
         match self.argument(position) {
             Value::Number(number) => Ok(number),
             // SAFETY: the argument exists, and neither call changes it.
@@ -50,22 +50,24 @@ impl<'frame> Lua<'frame> {
         }
     }
 
-    pub fn integer_argument(&self, position: i32) -> Result<i64, Fault> {
+    pub fn integer_argument(&self, position: i32) -> Result<i64, LuaError> {
         Ok(self.number_argument(position)? as i64)
     }
 
-    pub fn integer_argument_or(&self, position: i32, default: i64) -> Result<i64, Fault> {
+    pub fn integer_argument_or(&self, position: i32, default: i64) -> Result<i64, LuaError> {
         if self.has_argument(position) { self.integer_argument(position) } else { Ok(default) }
     }
 
     /// The place in `options` of a string argument.
-    pub fn option_argument(&mut self, position: i32, options: &[&str]) -> Result<usize, Fault> {
+    pub fn option_argument(&mut self, position: i32, options: &[&str]) -> Result<usize, LuaError> {
         let text = self.text_argument(position)?;
         let place = options.iter().position(|option| option.as_bytes() == text);
-        place.ok_or_else(|| Fault::argument(position, format!("invalid option '{}'", lossy(text))))
+        place.ok_or_else(|| {
+            LuaError::argument(position, format!("invalid option '{}'", lossy(text)))
+        })
     }
 }
 
-fn wrong_type(position: i32, expected: &str, found: Value) -> Fault {
-    Fault::argument(position, format!("{expected} expected, got {}", found.type_name()))
+fn wrong_type(position: i32, expected: &str, found: Value) -> LuaError {
+    LuaError::argument(position, format!("{expected} expected, got {}", found.type_name()))
 }

@@ -23,7 +23,7 @@ pub fn parse_number_prefix(text: &[u8]) -> Option<(f64, usize)> {
     (len > 0).then_some((number, len))
 }
 
-/// The process's own clock would also count the other cores.
+/// The CPU time of this thread. The process's CPU time would also count the other cores.
 pub fn thread_cpu_seconds() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is writable.

@@ -2,8 +2,9 @@
 //!
 //! Lua raises errors with `longjmp`, which must never cross a Rust frame that has something to
 //! drop. So native functions use only operations that cannot raise: table access is raw, and the
-//! memory limit is lifted while they run. They fail by returning a [`Fault`](crate::error::Fault),
-//! which one small trampoline raises after they have returned. They never call back into Lua.
+//! memory limit is lifted while they run. They fail by returning a
+//! [`LuaError`](crate::error::Fault), which one small trampoline raises after they have returned.
+//! They never call back into Lua.
 
 #![allow(unsafe_code)]
 

@@ -10,8 +10,8 @@ use std::{mem, ptr, slice};
 
 use mlua_sys as ffi;
 
-use super::state::{Native, Shared, trampoline};
-use crate::error::Fault;
+use super::state::{HeapState, Native, trampoline};
+use crate::error::LuaError;
 
 /// A value on the stack. A string is borrowed from it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,7 +62,7 @@ pub struct Location {
 
 pub struct Lua<'frame> {
     pub(super) state: *mut ffi::lua_State,
-    pub(super) shared: &'frame Shared,
+    pub(super) shared: &'frame HeapState,
     /// Arguments are never popped, so their strings live as long as the frame.
     pub(super) argument_count: c_int,
 }
@@ -137,7 +137,8 @@ impl Lua<'_> {
 
     #[inline]
     pub fn get(&self, index: i32) -> Value<'_> {
-        // SAFETY: a string stays on the stack while `self` is borrowed, since only `&mut self` pops.
+        // SAFETY: a string stays on the stack while `self` is borrowed, since only `&mut self`
+        // pops.
         unsafe { self.read(index) }
     }
 
@@ -193,14 +194,14 @@ impl Lua<'_> {
 
     /// Fails if Lua's heap, with `extra_bytes` more, is past the running script's allowance.
     #[inline]
-    pub fn check_memory(&self, extra_bytes: usize) -> Result<(), Fault> {
-        if self.shared.has_room_for(extra_bytes) { Ok(()) } else { Err(Fault::OutOfMemory) }
+    pub fn check_memory(&self, extra_bytes: usize) -> Result<(), LuaError> {
+        if self.shared.has_room_for(extra_bytes) { Ok(()) } else { Err(LuaError::OutOfMemory) }
     }
 
     /// Fails unless there is room for a buffer that grows to `len`, and for the string made of it.
     /// The buffer doubles, so the blocks that it has left behind take up to twice its length.
     #[inline]
-    pub fn check_buffer(&self, len: usize) -> Result<(), Fault> {
+    pub fn check_buffer(&self, len: usize) -> Result<(), LuaError> {
         self.check_memory(len.saturating_mul(4))
     }
 
@@ -238,11 +239,13 @@ impl Lua<'_> {
     }
 
     /// Pops a value and its key into a table that is not frozen.
-    pub fn set_pair(&mut self, table: i32) -> Result<(), Fault> {
+    pub fn set_pair(&mut self, table: i32) -> Result<(), LuaError> {
         self.assert_may_pop(2);
         match self.get(-2) {
-            Value::Nil => return Err(Fault::message("table index is nil")),
-            Value::Number(key) if key.is_nan() => return Err(Fault::message("table index is NaN")),
+            Value::Nil => return Err(LuaError::message("table index is nil")),
+            Value::Number(key) if key.is_nan() => {
+                return Err(LuaError::message("table index is NaN"));
+            }
             // SAFETY: the key is valid and the table is writable, so this does not raise.
             _ => unsafe { ffi::lua_rawset(self.state, table) },
         }

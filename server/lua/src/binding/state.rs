@@ -10,19 +10,19 @@ use mlua_sys as ffi;
 
 use super::{Lua, Value, rondo_abort};
 use crate::convert::push_error;
-use crate::error::{Fault, lossy};
+use crate::error::{LuaError, lossy};
 use crate::session::Session;
 
 /// A function that scripts can call. It pushes its results and returns their number.
-pub type Native = fn(&mut Lua, &mut Session) -> Result<i32, Fault>;
+pub type Native = fn(&mut Lua, &mut Session) -> Result<i32, LuaError>;
 
 const INSTRUCTIONS_PER_POLL: c_int = 1000;
 /// The error handler stays at the bottom of the main thread's stack.
 const HANDLER_INDEX: c_int = 1;
 
-/// What C holds a pointer to, as the allocator's user data.
+/// The state of Lua's heap. C holds a pointer to it, as the allocator's user data.
 #[repr(C)]
-pub(super) struct Shared {
+pub(super) struct HeapState {
     /// The size past which Lua refuses to allocate. The patched Lua reads it as the first field.
     enforced_bytes: Cell<usize>,
     /// Whether a native function is running, as 0 or 1. The patched Lua reads it as the second.
@@ -34,7 +34,7 @@ pub(super) struct Shared {
     session: Cell<*mut c_void>,
 }
 
-impl Shared {
+impl HeapState {
     #[inline]
     pub(super) fn has_room_for(&self, extra_bytes: usize) -> bool {
         self.used_bytes.get().saturating_add(extra_bytes) <= self.allowed_bytes.get()
@@ -60,7 +60,7 @@ pub enum Failure {
 
 pub struct State {
     state: *mut ffi::lua_State,
-    shared: Rc<Shared>,
+    shared: Rc<HeapState>,
 }
 
 // SAFETY: Lua keeps nothing for a thread, and the state is the only owner of its heap and of
@@ -70,7 +70,7 @@ unsafe impl Send for State {}
 impl State {
     /// A state with the base, table, string and math libraries.
     pub fn new() -> State {
-        let shared = Rc::new(Shared {
+        let shared = Rc::new(HeapState {
             enforced_bytes: Cell::new(usize::MAX),
             is_in_native: Cell::new(0),
             allowed_bytes: Cell::new(usize::MAX),
@@ -160,7 +160,7 @@ impl Drop for State {
 }
 
 /// The error handler. It runs before the stack unwinds, and passes the error on as it is.
-fn note_location(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn note_location(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     session.location = lua.location(1);
     Ok(1)
 }
@@ -175,7 +175,7 @@ unsafe extern "C" fn allocate(
     // and keeps sizes far below `isize::MAX`.
     unsafe {
         let layout = |bytes| Layout::from_size_align_unchecked(bytes, align_of::<f64>());
-        let used_bytes = &(*shared.cast::<Shared>()).used_bytes;
+        let used_bytes = &(*shared.cast::<HeapState>()).used_bytes;
         used_bytes.set(used_bytes.get() - old_bytes + new_bytes);
         let new_block = match (block.is_null(), new_bytes) {
             (true, 0) => return ptr::null_mut(),
@@ -197,11 +197,11 @@ unsafe extern "C" fn allocate(
 /// `state` must be running under [`State::call`], with no other native function or hook active.
 #[inline]
 unsafe fn enter<'a>(state: *mut ffi::lua_State) -> (Lua<'a>, &'a mut Session<'a>) {
-    // SAFETY: `State::call` has lent its session, and only one frame at a time borrows it.
+    // SAFETY: `State::call` has handed over its session, and only one frame at a time borrows it.
     unsafe {
         let mut shared = ptr::null_mut();
         ffi::lua_getallocf(state, &mut shared);
-        let shared = &*shared.cast::<Shared>();
+        let shared = &*shared.cast::<HeapState>();
         let lua = Lua { state, shared, argument_count: ffi::lua_gettop(state) };
         (lua, &mut *shared.session.get().cast())
     }
@@ -242,19 +242,19 @@ enum Jump {
 }
 
 #[cold]
-fn push_fault(lua: &mut Lua, fault: Fault) -> Jump {
-    if !matches!(fault, Fault::Top) {
+fn push_fault(lua: &mut Lua, fault: LuaError) -> Jump {
+    if !matches!(fault, LuaError::Top) {
         lua.truncate(lua.argument_count);
     }
     let message = match fault {
-        Fault::OutOfMemory => return Jump::Abort,
-        Fault::Top => return Jump::Raise,
-        Fault::Reply(text) => {
+        LuaError::OutOfMemory => return Jump::Abort,
+        LuaError::Top => return Jump::Raise,
+        LuaError::Reply(text) => {
             push_error(lua, format!("ERR {text}").as_bytes());
             return Jump::Raise;
         }
-        Fault::Message(message) => message,
-        Fault::Argument(position, problem) => {
+        LuaError::Message(message) => message,
+        LuaError::Argument(position, problem) => {
             format!("bad argument #{position} to '{}' ({problem})", lua.function_name())
         }
     };

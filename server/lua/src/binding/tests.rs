@@ -2,7 +2,7 @@ use std::env;
 use std::process::Command;
 
 use super::{Lua, State};
-use crate::session::{Scratch, Session, Task};
+use crate::session::{CallKind, Scratch, Session};
 
 const CASE: &str = "RONDO_LUA_MISUSE";
 
@@ -38,7 +38,7 @@ fn a_misuse_of_the_stack_is_caught_before_it_does_harm() {
             Ok(0)
         });
         state.lua().push_text(b"argument");
-        let task = Task::Load { deadline: None, functions: &mut Vec::new() };
+        let task = CallKind::Load { deadline: None, functions: &mut Vec::new() };
         let mut scratch = Scratch::new(crate::Random::new(0).into());
         let _ = state.call(&mut Session::new(task, &mut scratch), 1);
         return;

@@ -4,12 +4,12 @@ use rondo_resp::number::parse_i64;
 
 use super::COUNTED_FIELD;
 use crate::binding::Lua;
-use crate::error::Fault;
+use crate::error::LuaError;
 
-const MALFORMED: Fault = Fault::Reply("the command's reply is malformed");
+const MALFORMED: LuaError = LuaError::Reply("the command's reply is malformed");
 
 /// Pushes the first reply in `input`, and moves past it.
-pub fn push_reply(lua: &mut Lua, input: &mut &[u8]) -> Result<(), Fault> {
+pub fn push_reply(lua: &mut Lua, input: &mut &[u8]) -> Result<(), LuaError> {
     let (kind, line) = take_line(input).ok_or(MALFORMED)?;
     match (kind, line) {
         (b'$' | b'*', b"-1") => lua.push_boolean(false),
@@ -56,7 +56,7 @@ pub fn push_error(lua: &mut Lua, mut text: &[u8]) {
     push_wrapped(lua, "err", &[code, text].concat());
 }
 
-fn push_verbatim(lua: &mut Lua, content: &[u8]) -> Result<(), Fault> {
+fn push_verbatim(lua: &mut Lua, content: &[u8]) -> Result<(), LuaError> {
     let (format, text) = content.split_at_checked("txt:".len()).ok_or(MALFORMED)?;
     lua.push_table(0, 1);
     push_wrapped(lua, "string", text);
@@ -66,15 +66,15 @@ fn push_verbatim(lua: &mut Lua, content: &[u8]) -> Result<(), Fault> {
     Ok(())
 }
 
-fn push_aggregate(lua: &mut Lua, kind: u8, len: usize, input: &mut &[u8]) -> Result<(), Fault> {
+fn push_aggregate(lua: &mut Lua, kind: u8, len: usize, input: &mut &[u8]) -> Result<(), LuaError> {
     if !lua.reserve() {
-        return Err(Fault::Reply("reached lua stack limit"));
+        return Err(LuaError::Reply("reached lua stack limit"));
     }
     lua.check_memory(0)?;
     match kind {
         b'*' | b'>' => {
             lua.push_table(len, 0);
-            for position in 1..=i32::try_from(len).map_err(|_| Fault::OutOfMemory)? {
+            for position in 1..=i32::try_from(len).map_err(|_| LuaError::OutOfMemory)? {
                 push_reply(lua, input)?;
                 lua.set_item(-2, position);
             }

@@ -4,9 +4,10 @@
 //! cannot be followed, such as into a table or to another function, the analysis gives up, which
 //! every function here says with `None`.
 
-use crate::bytecode::{Constant, Instruction, Operation, Prototype};
+use crate::bytecode::{Constant, Instruction, Opcode, Prototype};
 
-/// Registers visited, over all instructions. It bounds both time and memory.
+/// The most registers that the analysis visits, over all instructions. It bounds both time and
+/// memory.
 const WORK_LIMIT: usize = 1_000_000;
 
 /// What is known about a value.
@@ -43,7 +44,7 @@ impl Fact<'_> {
 
 /// The command of a `redis.call`.
 #[derive(Clone, Copy)]
-pub enum Name<'a> {
+pub enum CommandName<'a> {
     Constant(&'a [u8]),
     Argument(usize),
 }
@@ -61,15 +62,16 @@ pub struct CallSite {
 pub fn find_calls<'a>(
     function: &Prototype<'a>,
     parameters: &[Fact<'a>],
-) -> Option<Vec<(Name<'a>, CallSite)>> {
+) -> Option<Vec<(CommandName<'a>, CallSite)>> {
     let mut findings = Findings { calls: Vec::new(), arguments_escape: false, work: 0 };
     analyze(function, parameters, &vec![Fact::Plain; function.upvalue_count], &mut findings)?;
-    let needs_arguments = findings.calls.iter().any(|(name, _)| matches!(name, Name::Argument(_)));
+    let needs_arguments =
+        findings.calls.iter().any(|(name, _)| matches!(name, CommandName::Argument(_)));
     (!(needs_arguments && findings.arguments_escape)).then_some(findings.calls)
 }
 
 struct Findings<'a> {
-    calls: Vec<(Name<'a>, CallSite)>,
+    calls: Vec<(CommandName<'a>, CallSite)>,
     arguments_escape: bool,
     work: usize,
 }
@@ -77,7 +79,7 @@ struct Findings<'a> {
 #[derive(Clone, Copy, PartialEq)]
 struct Register<'a> {
     fact: Fact<'a>,
-    /// A closure shares it, and counts on `fact` staying true.
+    /// A closure shares this register, and its analysis relies on `fact` staying true.
     is_captured: bool,
 }
 
@@ -96,7 +98,7 @@ impl<'a> Register<'a> {
 }
 
 #[derive(Clone)]
-struct Frame<'a> {
+struct RegisterState<'a> {
     registers: Vec<Register<'a>>,
     /// After a call or `...` that yields any number of values: where they start, and what they are.
     /// Only the very next instruction reads this, so it needs no joining.
@@ -116,11 +118,11 @@ fn analyze<'a>(
         register.fact = *fact;
     }
     let mut frames = vec![None; function.code.len()];
-    let mut pending = vec![(0, Frame { registers, rest: (0, Fact::Plain) })];
+    let mut pending = vec![(0, RegisterState { registers, rest: (0, Fact::Plain) })];
     while let Some((address, mut frame)) = pending.pop() {
         findings.work += function.register_count;
         require(findings.work <= WORK_LIMIT)?;
-        let known: &mut Option<Frame> = frames.get_mut(address)?;
+        let known: &mut Option<RegisterState> = frames.get_mut(address)?;
         if let Some(known) = known {
             for (register, other) in frame.registers.iter_mut().zip(&known.registers) {
                 *register = register.join(*other);
@@ -130,7 +132,8 @@ fn analyze<'a>(
             }
         }
         *known = Some(frame.clone());
-        Step { function, upvalues, findings, pending: &mut pending, frame }.run(address)?;
+        InstructionEffect { function, upvalues, findings, pending: &mut pending, frame }
+            .run(address)?;
     }
     Some(())
 }
@@ -140,50 +143,50 @@ fn require(condition: bool) -> Option<()> {
 }
 
 /// The effect of one instruction.
-struct Step<'s, 'a> {
+struct InstructionEffect<'s, 'a> {
     function: &'s Prototype<'a>,
     upvalues: &'s [Fact<'a>],
     findings: &'s mut Findings<'a>,
-    pending: &'s mut Vec<(usize, Frame<'a>)>,
-    frame: Frame<'a>,
+    pending: &'s mut Vec<(usize, RegisterState<'a>)>,
+    frame: RegisterState<'a>,
 }
 
-impl<'a> Step<'_, 'a> {
+impl<'a> InstructionEffect<'_, 'a> {
     fn run(mut self, address: usize) -> Option<()> {
         let instruction = *self.function.code.get(address)?;
         let (a, b, c) = instruction.operands();
         let mut next = address + 1;
         match instruction.operation()? {
-            Operation::Jump => next = instruction.target(address),
-            Operation::LoadBoolean => {
+            Opcode::Jump => next = instruction.target(address),
+            Opcode::LoadBoolean => {
                 self.clear(a..=a)?;
                 next += usize::from(c != 0);
             }
-            Operation::Compare | Operation::Test => self.branch(address + 2),
-            Operation::TestSet => {
+            Opcode::Compare | Opcode::Test => self.branch(address + 2),
+            Opcode::TestSet => {
                 self.branch(address + 2);
                 self.write(a, self.read(b)?)?;
             }
-            Operation::ForPrepare => {
+            Opcode::ForPrepare => {
                 self.clear(a..=a + 2)?;
                 next = instruction.target(address);
             }
-            Operation::ForLoop => {
+            Opcode::ForLoop => {
                 self.branch(next);
                 self.clear(a + 3..=a + 3)?;
                 next = instruction.target(address);
             }
-            Operation::IteratorLoop => {
+            Opcode::IteratorLoop => {
                 self.iterate(a, c)?;
                 self.branch(address + 2);
             }
-            Operation::Return => return self.release(a..self.end_of_values(a, b)),
-            Operation::SetList => {
+            Opcode::Return => return self.release(a..self.end_of_values(a, b)),
+            Opcode::SetList => {
                 self.release(a + 1..self.end_of_values(a + 1, if b == 0 { 0 } else { b + 1 }))?;
                 // A long list's block number takes the place of the next instruction.
                 next += usize::from(c == 0);
             }
-            Operation::Closure => next += self.closure(address, instruction)?,
+            Opcode::Closure => next += self.closure(address, instruction)?,
             operation => self.compute(operation, instruction)?,
         }
         self.pending.push((next, self.frame));
@@ -191,31 +194,29 @@ impl<'a> Step<'_, 'a> {
     }
 
     /// The operations that go on to the next instruction.
-    fn compute(&mut self, operation: Operation, instruction: Instruction) -> Option<()> {
+    fn compute(&mut self, operation: Opcode, instruction: Instruction) -> Option<()> {
         let (a, b, c) = instruction.operands();
         match operation {
-            Operation::Move => self.write(a, self.read(b)?),
-            Operation::LoadConstant => self.write(a, self.constant(instruction.wide_operand())?),
-            Operation::LoadNil => self.clear(a..=b),
-            Operation::GetUpvalue => self.write(a, *self.upvalues.get(b)?),
-            Operation::GetGlobal => {
-                self.write(a, global(self.constant(instruction.wide_operand())?))
-            }
-            Operation::GetTable => self.write(a, self.index(b, c)?),
-            Operation::SetGlobal => self.release([a]),
-            Operation::SetUpvalue => {
+            Opcode::Move => self.write(a, self.read(b)?),
+            Opcode::LoadConstant => self.write(a, self.constant(instruction.wide_operand())?),
+            Opcode::LoadNil => self.clear(a..=b),
+            Opcode::GetUpvalue => self.write(a, *self.upvalues.get(b)?),
+            Opcode::GetGlobal => self.write(a, global(self.constant(instruction.wide_operand())?)),
+            Opcode::GetTable => self.write(a, self.index(b, c)?),
+            Opcode::SetGlobal => self.release([a]),
+            Opcode::SetUpvalue => {
                 require(*self.upvalues.get(b)? == Fact::Plain)?;
                 self.release([a])
             }
-            Operation::SetTable => self.release([a, b, c]),
+            Opcode::SetTable => self.release([a, b, c]),
             // No metatable can see the operand of these: `KEYS` has none, nor has a function.
-            Operation::NewTable | Operation::Unary => self.clear(a..=a),
-            Operation::Method => self.release([b, c]).and_then(|()| self.clear(a..=a + 1)),
-            Operation::Arithmetic => self.release([b, c]).and_then(|()| self.clear(a..=a)),
-            Operation::Concatenate => self.release(b..=c).and_then(|()| self.clear(a..=a)),
-            Operation::Call => self.call(a, b, c),
-            Operation::Vararg => self.give_results(a, b, Fact::Plain),
-            Operation::Close => {
+            Opcode::NewTable | Opcode::Unary => self.clear(a..=a),
+            Opcode::Method => self.release([b, c]).and_then(|()| self.clear(a..=a + 1)),
+            Opcode::Arithmetic => self.release([b, c]).and_then(|()| self.clear(a..=a)),
+            Opcode::Concatenate => self.release(b..=c).and_then(|()| self.clear(a..=a)),
+            Opcode::Call => self.call(a, b, c),
+            Opcode::Vararg => self.give_results(a, b, Fact::Plain),
+            Opcode::Close => {
                 let closed = self.frame.registers.iter_mut().skip(a);
                 closed.for_each(|register| register.is_captured = false);
                 Some(())
@@ -319,8 +320,8 @@ impl<'a> Step<'_, 'a> {
     fn note_call(&mut self, arguments: std::ops::Range<usize>, is_open: bool) -> Option<()> {
         let facts = arguments.map(|register| self.read(register)).collect::<Option<Vec<_>>>()?;
         let name = match facts.first()? {
-            Fact::Text(name) => Name::Constant(name),
-            Fact::Argument(index) => Name::Argument(*index),
+            Fact::Text(name) => CommandName::Constant(name),
+            Fact::Argument(index) => CommandName::Argument(*index),
             _ => return None,
         };
         let call = CallSite {
@@ -361,11 +362,11 @@ impl<'a> Step<'_, 'a> {
 
     fn capture(&mut self, instruction: Instruction) -> Option<Fact<'a>> {
         let (_, source, _) = instruction.operands();
-        if instruction.operation()? == Operation::GetUpvalue {
+        if instruction.operation()? == Opcode::GetUpvalue {
             return self.upvalues.get(source).copied();
         }
         let register = self.frame.registers.get_mut(source)?;
-        // Forgetting a constant leaves the variable free to change.
+        // A captured constant is treated as unknown, so that the closure may assign the variable.
         if let Fact::Text(_) | Fact::Argument(_) = register.fact {
             register.fact = Fact::Plain;
         }

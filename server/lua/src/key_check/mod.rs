@@ -8,7 +8,7 @@ mod flow;
 use rondo_resp::Arguments;
 
 use crate::bytecode::Prototype;
-use flow::{CallSite, Fact, Name};
+use flow::{CallSite, CommandName, Fact};
 
 /// Which arguments of a command are keys, counting its name as 0, as `COMMAND INFO` gives them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,9 +61,9 @@ fn prove(bytecode: &[u8], parameters: &[Fact], table: KeyTable) -> Option<Vec<(u
     let mut open_calls = Vec::new();
     for (name, call) in flow::find_calls(&Prototype::read(bytecode)?, parameters)? {
         match name {
-            Name::Constant(name) if keeps_to_keys(&call, name, table) => {}
-            Name::Constant(_) => return None,
-            Name::Argument(index) => open_calls.push((index, call)),
+            CommandName::Constant(name) if keeps_to_keys(&call, name, table) => {}
+            CommandName::Constant(_) => return None,
+            CommandName::Argument(index) => open_calls.push((index, call)),
         }
     }
     Some(open_calls)

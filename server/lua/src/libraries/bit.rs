@@ -1,7 +1,7 @@
 //! `bit`: operations on 32-bit integers, with the interface of LuaBitOp.
 
 use crate::binding::{Lua, Native};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 
 pub const FUNCTIONS: &[(&str, Native)] = &[
@@ -20,24 +20,24 @@ pub const FUNCTIONS: &[(&str, Native)] = &[
 ];
 
 /// Adding 2^52 + 2^51 rounds a number and leaves it, modulo 2^32, in the low bits.
-fn bits(lua: &Lua, position: i32) -> Result<u32, Fault> {
+fn bits(lua: &Lua, position: i32) -> Result<u32, LuaError> {
     Ok((lua.number_argument(position)? + 6_755_399_441_055_744.0).to_bits() as u32)
 }
 
-fn give(lua: &mut Lua, value: u32) -> Result<i32, Fault> {
+fn give(lua: &mut Lua, value: u32) -> Result<i32, LuaError> {
     lua.push_number((value as i32).into());
     Ok(1)
 }
 
-fn unary(lua: &mut Lua, operation: fn(u32) -> u32) -> Result<i32, Fault> {
+fn unary(lua: &mut Lua, operation: fn(u32) -> u32) -> Result<i32, LuaError> {
     give(lua, operation(bits(lua, 1)?))
 }
 
-fn shift(lua: &mut Lua, operation: fn(u32, u32) -> u32) -> Result<i32, Fault> {
+fn shift(lua: &mut Lua, operation: fn(u32, u32) -> u32) -> Result<i32, LuaError> {
     give(lua, operation(bits(lua, 1)?, bits(lua, 2)?))
 }
 
-fn fold(lua: &mut Lua, operation: fn(u32, u32) -> u32) -> Result<i32, Fault> {
+fn fold(lua: &mut Lua, operation: fn(u32, u32) -> u32) -> Result<i32, LuaError> {
     let mut value = bits(lua, 1)?;
     for position in 2..=lua.argument_count() {
         value = operation(value, bits(lua, position)?);
@@ -46,7 +46,7 @@ fn fold(lua: &mut Lua, operation: fn(u32, u32) -> u32) -> Result<i32, Fault> {
 }
 
 /// A negative width asks for capitals.
-fn to_hex(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+fn to_hex(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     let value = bits(lua, 1)?;
     let width = if lua.argument_count() < 2 { 8 } else { bits(lua, 2)? as i32 };
     let digits = if width < 0 { format!("{value:08X}") } else { format!("{value:08x}") };

@@ -6,7 +6,7 @@ use mlua_sys::{
 };
 
 use crate::binding::{Lua, Native};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 
 pub const FUNCTIONS: &[(&str, Native)] = &[("collectgarbage", control)];
@@ -32,7 +32,7 @@ pub fn restore_defaults(lua: &mut Lua) {
     lua.collector(LUA_GCRESTART, 0);
 }
 
-fn control(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn control(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     let mut option = LUA_GCCOLLECT;
     if lua.has_argument(1) {
         option = OPTIONS[lua.option_argument(1, &OPTIONS.map(|(name, _)| name))?].1;

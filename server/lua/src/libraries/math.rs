@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::binding::{Lua, Native};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 
 pub const FUNCTIONS: &[(&str, Native)] = &[("random", random), ("randomseed", seed)];
@@ -39,7 +39,7 @@ fn draw(session: &mut Session) -> f64 {
     ((step(before) >> 17) % MAX) as f64 / MAX as f64
 }
 
-fn random(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn random(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     let fraction = draw(session);
     let count = lua.argument_count();
     let bound = |position| lua.number_argument(position).map(f64::trunc);
@@ -50,16 +50,16 @@ fn random(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
         }
         1 => (1.0, bound(1)?),
         2 => (bound(1)?, bound(2)?),
-        _ => return Err(Fault::message("wrong number of arguments")),
+        _ => return Err(LuaError::message("wrong number of arguments")),
     };
     if low > high {
-        return Err(Fault::argument(count, "interval is empty"));
+        return Err(LuaError::argument(count, "interval is empty"));
     }
     lua.push_number((fraction * (high - low + 1.0)).floor() + low);
     Ok(1)
 }
 
-fn seed(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn seed(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     session.seeded_state = Some(seeded(lua.integer_argument(1)? as u32));
     Ok(0)
 }

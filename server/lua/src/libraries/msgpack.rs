@@ -2,7 +2,7 @@
 
 use super::{MAX_NESTING, array_shape, count_pairs, push_library, set_texts};
 use crate::binding::{Lua, Native, Value};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 
 /// A table deeper than this is packed as nil, which also ends a cycle.
@@ -38,11 +38,11 @@ pub fn push_module(lua: &mut Lua) {
     set_texts(lua, &[("_NAME", "cmsgpack"), ("_VERSION", "lua-cmsgpack 0.4.0")]);
 }
 
-fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     if lua.argument_count() == 0 {
-        return Err(Fault::argument(0, "MessagePack pack needs input."));
+        return Err(LuaError::argument(0, "MessagePack pack needs input."));
     }
-    let mut packer = Packer(Vec::with_capacity(128));
+    let mut packer = MsgpackWriter(Vec::with_capacity(128));
     for position in 1..=lua.argument_count() {
         lua.push_copy(position);
         packer.value(lua, 0)?;
@@ -51,11 +51,11 @@ fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
     Ok(1)
 }
 
-struct Packer(Vec<u8>);
+struct MsgpackWriter(Vec<u8>);
 
-impl Packer {
+impl MsgpackWriter {
     /// Writes and pops the value on top of the stack.
-    fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
         match lua.get(-1) {
             Value::Text(text) => {
                 lua.check_buffer(self.0.len() + text.len())?;
@@ -71,7 +71,7 @@ impl Packer {
         lua.check_buffer(self.0.len())
     }
 
-    fn table(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+    fn table(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
         reserve(lua, depth)?;
         let table = lua.top();
         match array_shape(lua, table) {
@@ -130,16 +130,16 @@ impl Packer {
 
 /// With no limit and no offset, returns all values. Otherwise returns the next offset, or -1 at
 /// the end, and then up to `limit` values.
-fn unpack(lua: &mut Lua, limit: i64, offset: i64) -> Result<i32, Fault> {
+fn unpack(lua: &mut Lua, limit: i64, offset: i64) -> Result<i32, LuaError> {
     let whole = lua.text_argument(1)?;
     let len = whole.len();
     if offset < 0 || limit < 0 {
-        return Err(Fault::Message(format!(
+        return Err(LuaError::Message(format!(
             "Invalid request to unpack with offset of {offset} and limit of {len}."
         )));
     }
     let mut input = whole.get(offset as usize..).ok_or_else(|| {
-        Fault::Message(format!("Start offset {offset} greater than input length {len}."))
+        LuaError::Message(format!("Start offset {offset} greater than input length {len}."))
     })?;
     let wants_all = limit == 0 && offset == 0;
     lua.push_table(0, 0);
@@ -158,7 +158,7 @@ fn unpack(lua: &mut Lua, limit: i64, offset: i64) -> Result<i32, Fault> {
     Ok(count + i32::from(!wants_all))
 }
 
-fn push_value(lua: &mut Lua, input: &mut &[u8], depth: usize) -> Result<(), Fault> {
+fn push_value(lua: &mut Lua, input: &mut &[u8], depth: usize) -> Result<(), LuaError> {
     let marker = take_unsigned(input, 1)? as u8;
     let mut take_sized = |first: u8, width: usize| take_unsigned(input, width << (marker - first));
     match marker {
@@ -170,7 +170,7 @@ fn push_value(lua: &mut Lua, input: &mut &[u8], depth: usize) -> Result<(), Faul
     }
 }
 
-fn push_scalar(lua: &mut Lua, marker: u8, input: &mut &[u8]) -> Result<(), Fault> {
+fn push_scalar(lua: &mut Lua, marker: u8, input: &mut &[u8]) -> Result<(), LuaError> {
     let mut take_sized = |first: u8, width: usize| take_unsigned(input, width << (marker - first));
     match marker {
         0..SHORT_MAP | 0xe0.. => lua.push_number((marker as i8).into()),
@@ -189,12 +189,12 @@ fn push_scalar(lua: &mut Lua, marker: u8, input: &mut &[u8]) -> Result<(), Fault
             let len = take_sized(STRING_8, 1)?;
             lua.push_text(take(input, len as usize)?);
         }
-        _ => return Err(Fault::message("Bad data format in input.")),
+        _ => return Err(LuaError::message("Bad data format in input.")),
     }
     lua.check_memory(0)
 }
 
-fn push_array(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<(), Fault> {
+fn push_array(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<(), LuaError> {
     reserve(lua, depth)?;
     lua.push_table(0, 0);
     for position in (1..i32::MAX).take(len as usize) {
@@ -204,7 +204,7 @@ fn push_array(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Resul
     Ok(())
 }
 
-fn push_map(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<(), Fault> {
+fn push_map(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<(), LuaError> {
     reserve(lua, depth)?;
     lua.push_table(0, 0);
     for _ in 0..len {
@@ -215,17 +215,17 @@ fn push_map(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<
     Ok(())
 }
 
-fn reserve(lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+fn reserve(lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
     if depth < MAX_NESTING && lua.reserve() {
         return lua.check_memory(0);
     }
-    Err(Fault::message("stack overflow (too many MessagePack values at once)"))
+    Err(LuaError::message("stack overflow (too many MessagePack values at once)"))
 }
 
-fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], Fault> {
-    input.split_off(..len).ok_or_else(|| Fault::message("Missing bytes in input."))
+fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], LuaError> {
+    input.split_off(..len).ok_or_else(|| LuaError::message("Missing bytes in input."))
 }
 
-fn take_unsigned(input: &mut &[u8], width_bytes: usize) -> Result<u64, Fault> {
+fn take_unsigned(input: &mut &[u8], width_bytes: usize) -> Result<u64, LuaError> {
     Ok(take(input, width_bytes)?.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)))
 }

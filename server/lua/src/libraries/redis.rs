@@ -6,7 +6,7 @@ use rondo_resp::{Protocol, Reply, Requests};
 use super::{push_library, set_functions, set_texts};
 use crate::binding::{Lua, Native, Value};
 use crate::convert::{push_error, push_reply, push_wrapped};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 use crate::{Digest, Permission, Propagation};
 
@@ -84,12 +84,12 @@ fn set_number(lua: &mut Lua, name: &str, number: u32) {
     lua.set_field(-2, name);
 }
 
-fn give(lua: &mut Lua, value: bool) -> Result<i32, Fault> {
+fn give(lua: &mut Lua, value: bool) -> Result<i32, LuaError> {
     lua.push_boolean(value);
     Ok(1)
 }
 
-fn call(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn call(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     let scratch = &mut *session.scratch;
     read_command(lua, &mut scratch.command)?;
     scratch.reply.clear();
@@ -102,26 +102,28 @@ fn call(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
     lua.check_memory(2 * scratch.reply.len())?;
     let reply = scratch.reply.contiguous();
     push_reply(lua, &mut &*reply)?;
-    if reply.starts_with(b"-") { Err(Fault::Top) } else { Ok(1) }
+    if reply.starts_with(b"-") { Err(LuaError::Top) } else { Ok(1) }
 }
 
-fn protected_call(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn protected_call(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     match call(lua, session) {
-        Err(Fault::Top) => Ok(1),
-        Err(Fault::Reply(text)) => give_error(lua, text),
+        Err(LuaError::Top) => Ok(1),
+        Err(LuaError::Reply(text)) => give_error(lua, text),
         outcome => outcome,
     }
 }
 
-fn give_error(lua: &mut Lua, text: &str) -> Result<i32, Fault> {
+fn give_error(lua: &mut Lua, text: &str) -> Result<i32, LuaError> {
     push_error(lua, format!("ERR {text}").as_bytes());
     Ok(1)
 }
 
 #[inline]
-fn read_command(lua: &Lua, command: &mut Requests) -> Result<(), Fault> {
+fn read_command(lua: &Lua, command: &mut Requests) -> Result<(), LuaError> {
     if lua.argument_count() == 0 {
-        return Err(Fault::Reply("Please specify at least one argument for this redis lib call"));
+        return Err(LuaError::Reply(
+            "Please specify at least one argument for this redis lib call",
+        ));
     }
     command.clear();
     lua.check_memory(0)?;
@@ -138,7 +140,7 @@ fn read_command(lua: &Lua, command: &mut Requests) -> Result<(), Fault> {
             Value::Number(number) => push_number(command, number),
             _ => {
                 const TEXT: &str = "Lua redis lib command arguments must be strings or integers";
-                return Err(Fault::Reply(TEXT));
+                return Err(LuaError::Reply(TEXT));
             }
         }
     }
@@ -148,7 +150,7 @@ fn read_command(lua: &Lua, command: &mut Requests) -> Result<(), Fault> {
 /// Reserves what the arguments from `first` on need. One large string can be given thousands of
 /// times.
 #[cold]
-fn make_room(lua: &Lua, command: &mut Requests, first: i32) -> Result<(), Fault> {
+fn make_room(lua: &Lua, command: &mut Requests, first: i32) -> Result<(), LuaError> {
     const NUMBER_BYTES: usize = 32;
     let len = |position| match lua.argument(position) {
         Value::Text(text) => text.len(),
@@ -169,62 +171,62 @@ fn push_number(command: &mut Requests, number: f64) {
     }
 }
 
-fn check_permission(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn check_permission(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     read_command(lua, &mut session.scratch.command)?;
     match session.task.host()?.permission(session.scratch.command.all()) {
         Permission::Granted => give(lua, true),
         Permission::Denied => give(lua, false),
         Permission::UnknownCommand => {
-            Err(Fault::Reply("Invalid command passed to redis.acl_check_cmd()"))
+            Err(LuaError::Reply("Invalid command passed to redis.acl_check_cmd()"))
         }
         Permission::WrongArity => {
-            Err(Fault::Reply("Wrong number of args for redis.acl_check_cmd()"))
+            Err(LuaError::Reply("Wrong number of args for redis.acl_check_cmd()"))
         }
     }
 }
 
-fn set_protocol(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn set_protocol(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     if lua.argument_count() != 1 {
-        return Err(Fault::Reply("redis.setresp() requires one argument."));
+        return Err(LuaError::Reply("redis.setresp() requires one argument."));
     }
     session.protocol = match lua.integer_argument(1) {
         Ok(2) => Protocol::Resp2,
         Ok(3) => Protocol::Resp3,
-        _ => return Err(Fault::Reply("RESP version must be 2 or 3.")),
+        _ => return Err(LuaError::Reply("RESP version must be 2 or 3.")),
     };
     Ok(0)
 }
 
-fn set_propagation(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn set_propagation(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     if lua.argument_count() != 1 {
-        return Err(Fault::Reply("redis.set_repl() requires one argument."));
+        return Err(LuaError::Reply("redis.set_repl() requires one argument."));
     }
     let bits = u8::try_from(lua.integer_argument(1).unwrap_or(0)).ok();
-    let propagation = bits.and_then(Propagation::from_bits).ok_or(Fault::Reply(
+    let propagation = bits.and_then(Propagation::from_bits).ok_or(LuaError::Reply(
         "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
     ))?;
     session.task.host()?.set_propagation(propagation);
     Ok(0)
 }
 
-fn sha1_hex(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+fn sha1_hex(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     if lua.argument_count() != 1 {
-        return Err(Fault::Reply("wrong number of arguments"));
+        return Err(LuaError::Reply("wrong number of arguments"));
     }
     let digest = Digest::of(lua.text_argument(1).unwrap_or_default());
     lua.push_text(digest.as_ref());
     Ok(1)
 }
 
-fn error_reply(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+fn error_reply(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     wrap_text(lua, |lua, text| push_error(lua, text.strip_prefix(b"-").unwrap_or(text)))
 }
 
-fn status_reply(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+fn status_reply(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     wrap_text(lua, |lua, text| push_wrapped(lua, "ok", text))
 }
 
-fn wrap_text(lua: &mut Lua, push: fn(&mut Lua, &[u8])) -> Result<i32, Fault> {
+fn wrap_text(lua: &mut Lua, push: fn(&mut Lua, &[u8])) -> Result<i32, LuaError> {
     let (1, Value::Text(text)) = (lua.argument_count(), lua.argument(1)) else {
         return give_error(lua, "wrong number or type of arguments");
     };
@@ -232,18 +234,18 @@ fn wrap_text(lua: &mut Lua, push: fn(&mut Lua, &[u8])) -> Result<i32, Fault> {
     Ok(1)
 }
 
-fn write_log(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+fn write_log(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     /// Redis cuts a log message here too.
     const MAX_MESSAGE_BYTES: usize = 1024;
 
     if lua.argument_count() < 2 {
-        return Err(Fault::Reply("redis.log() requires two arguments or more."));
+        return Err(LuaError::Reply("redis.log() requires two arguments or more."));
     }
     let number = lua.integer_argument(1);
     let number =
-        number.map_err(|_| Fault::Reply("First argument must be a number (log level)."))?;
+        number.map_err(|_| LuaError::Reply("First argument must be a number (log level)."))?;
     let level = usize::try_from(number).ok().and_then(|number| LOG_LEVELS.get(number));
-    let (_, level) = level.ok_or(Fault::Reply("Invalid log level."))?;
+    let (_, level) = level.ok_or(LuaError::Reply("Invalid log level."))?;
     if log::log_enabled!(*level) {
         let words = (2..=lua.argument_count()).filter_map(|at| lua.text_argument(at).ok());
         let bytes = words.flat_map(|word| b" ".iter().chain(word)).skip(1);

@@ -2,9 +2,9 @@
 
 use crate::binding::{Lua, Native, Value};
 use crate::convert::push_error;
-use crate::error::{BAD_NAME, Fault};
+use crate::error::{BAD_NAME, LuaError};
 use crate::program::valid_name;
-use crate::session::{Session, Task};
+use crate::session::{CallKind, Session};
 use crate::{Flags, Function, KeyUse};
 
 #[derive(Default)]
@@ -14,23 +14,24 @@ struct Registration {
     flags: Flags,
 }
 
-/// By the name of the table that holds each. An error names the function as the library wrote it,
-/// which gives Redis's text for the one and Valkey's for the other.
+/// `register_function` for the `redis` table and for the `server` table. An error names the
+/// function as the library wrote it, which gives Redis's text for the one and Valkey's for the
+/// other.
 pub const REGISTRARS: [(&str, Native); 2] =
     [("redis", register_function), ("server", register_through_server)];
 
-fn register_through_server(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
+fn register_through_server(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     match register_function(lua, session) {
-        Err(Fault::Reply(text)) => {
+        Err(LuaError::Reply(text)) => {
             push_error(lua, format!("ERR {}", text.replace("redis.", "server.")).as_bytes());
-            Err(Fault::Top)
+            Err(LuaError::Top)
         }
         outcome => outcome,
     }
 }
 
-fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault> {
-    let Task::Load { functions, .. } = &mut session.task else {
+fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
+    let CallKind::Load { functions, .. } = &mut session.task else {
         return refuse("redis.register_function can only be called on FUNCTION LOAD command");
     };
     let Registration { name, description, flags } = match lua.argument_count() {
@@ -44,7 +45,7 @@ fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault>
     if lua.get(-1) != Value::Function {
         return refuse("redis.register_function must get a callback argument");
     }
-    let name = valid_name(&name).ok_or(Fault::Reply(BAD_NAME))?;
+    let name = valid_name(&name).ok_or(LuaError::Reply(BAD_NAME))?;
     if functions.iter().any(|(function, _)| function.name.eq_ignore_ascii_case(&name)) {
         return refuse("Function already exists in the library");
     }
@@ -54,12 +55,12 @@ fn register_function(lua: &mut Lua, session: &mut Session) -> Result<i32, Fault>
     Ok(0)
 }
 
-fn refuse<T>(text: &'static str) -> Result<T, Fault> {
-    Err(Fault::Reply(text))
+fn refuse<T>(text: &'static str) -> Result<T, LuaError> {
+    Err(LuaError::Reply(text))
 }
 
 /// Leaves the callback on top of the stack.
-fn read_positional(lua: &mut Lua) -> Result<Registration, Fault> {
+fn read_positional(lua: &mut Lua) -> Result<Registration, LuaError> {
     let Ok(name) = lua.text_argument(1) else {
         return refuse("first argument to redis.register_function must be a string");
     };
@@ -71,7 +72,7 @@ fn read_positional(lua: &mut Lua) -> Result<Registration, Fault> {
 }
 
 /// Leaves the callback, or nil, on top of the stack.
-fn read_named(lua: &mut Lua) -> Result<Registration, Fault> {
+fn read_named(lua: &mut Lua) -> Result<Registration, LuaError> {
     if lua.argument(1) != Value::Table {
         return refuse(
             "calling redis.register_function with a single argument is only applicable to Lua \
@@ -112,7 +113,7 @@ fn wrong_named_argument(key: &[u8]) -> &'static str {
     }
 }
 
-fn read_flags(lua: &mut Lua) -> Result<Flags, Fault> {
+fn read_flags(lua: &mut Lua) -> Result<Flags, LuaError> {
     let mut flags = Flags::empty();
     for position in 1.. {
         lua.push_item(-1, position);
@@ -121,7 +122,7 @@ fn read_flags(lua: &mut Lua) -> Result<Flags, Fault> {
             Value::Text(name) => Flags::named(&name.to_ascii_lowercase()),
             _ => None,
         };
-        flags |= flag.ok_or(Fault::Reply("unknown flag given"))?;
+        flags |= flag.ok_or(LuaError::Reply("unknown flag given"))?;
         lua.pop(1);
     }
     lua.pop(1);

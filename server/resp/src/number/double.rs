@@ -84,13 +84,13 @@ impl DoubleText {
         }
     }
 
-    fn push_all<const N: usize>(&mut self, parts: [&[u8]; N]) {
-        parts.into_iter().for_each(|part| self.push(part));
+    fn push_all<const N: usize>(&mut self, pieces: [&[u8]; N]) {
+        pieces.into_iter().for_each(|piece| self.push(piece));
     }
 
-    fn push(&mut self, part: &[u8]) {
-        self.bytes[self.len.into()..][..part.len()].copy_from_slice(part);
-        self.len += part.len() as u8;
+    fn push(&mut self, piece: &[u8]) {
+        self.bytes[self.len.into()..][..piece.len()].copy_from_slice(piece);
+        self.len += piece.len() as u8;
     }
 }
 

@@ -7,7 +7,7 @@ use rustc_apfloat::Float;
 /// Far past the range of any float, and far from overflowing when digit counts are added.
 const EXPONENT_MAX: i64 = 1 << 40;
 
-/// A number's text, cut into its parts.
+/// A number's text, cut into its sign, digits and exponent.
 pub(super) struct Literal<'a> {
     is_negative: bool,
     pub is_hexadecimal: bool,

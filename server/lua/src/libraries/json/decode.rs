@@ -2,14 +2,14 @@
 
 use super::{ARRAY_MARK, ON, Setting, expect_one_argument, max_depth};
 use crate::binding::{Lua, parse_number_prefix};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 
-pub fn decode(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+pub fn decode(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     expect_one_argument(lua)?;
     let input = lua.text_argument(1)?;
     if let [0, _, ..] | [_, 0, ..] = input {
-        return Err(Fault::message("JSON parser does not support UTF-16 or UTF-32"));
+        return Err(LuaError::message("JSON parser does not support UTF-16 or UTF-32"));
     }
     let mut decoder = Decoder {
         input,
@@ -72,7 +72,7 @@ struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     /// Pushes the value that starts with `token`.
-    fn value(&mut self, lua: &mut Lua, token: Token, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, lua: &mut Lua, token: Token, depth: usize) -> Result<(), LuaError> {
         match token {
             Token::Text => lua.push_text(&self.text),
             Token::Number(number) => lua.push_number(number),
@@ -80,7 +80,7 @@ impl<'a> Decoder<'a> {
             Token::Null => lua.push_null(),
             Token::Mark(b'{' | b'[') if depth >= self.max_depth || !lua.reserve() => {
                 let (depth, offset) = (depth + 1, self.offset);
-                return Err(Fault::Message(format!(
+                return Err(LuaError::Message(format!(
                     "Found too many nested data structures ({depth}) at character {offset}"
                 )));
             }
@@ -91,7 +91,7 @@ impl<'a> Decoder<'a> {
         lua.check_memory(0)
     }
 
-    fn object(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+    fn object(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
         lua.push_table(0, 0);
         let mut next = Some(self.token()).filter(|token| *token != Token::Mark(b'}'));
         while let Some(key) = next {
@@ -110,7 +110,7 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn array(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+    fn array(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
         lua.push_table(0, 0);
         if self.marks_arrays {
             lua.push_table(0, 1);
@@ -131,7 +131,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The first token of the next element, if there is one.
-    fn after_element(&mut self, closer: u8, expected: &str) -> Result<Option<Token>, Fault> {
+    fn after_element(&mut self, closer: u8, expected: &str) -> Result<Option<Token>, LuaError> {
         match self.token() {
             Token::Mark(b',') => Ok(Some(self.token())),
             Token::Mark(mark) if mark == closer => Ok(None),
@@ -139,9 +139,9 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn unexpected(&self, expected: &str, token: Token) -> Fault {
+    fn unexpected(&self, expected: &str, token: Token) -> LuaError {
         let (found, character) = (token.name(), self.token_start + 1);
-        Fault::Message(format!("Expected {expected} but found {found} at character {character}"))
+        LuaError::Message(format!("Expected {expected} but found {found} at character {character}"))
     }
 
     fn rest(&self) -> &'a [u8] {
@@ -170,8 +170,8 @@ impl<'a> Decoder<'a> {
         if !(matches!(rest, [b'-' | b'0'..=b'9', ..]) || is_lax && is_allowed) {
             return (Token::Invalid("invalid token"), 0);
         }
-        let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-        let word = &rest[..rest.iter().take_while(is_part).count()];
+        let is_in_number = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+        let word = &rest[..rest.iter().take_while(is_in_number).count()];
         let decimal = str::from_utf8(word).ok().and_then(|word| word.parse().ok());
         match decimal.map(|number| (number, word.len())).or_else(|| parse_number_prefix(word)) {
             Some((number, len)) if is_allowed => (Token::Number(number), len),

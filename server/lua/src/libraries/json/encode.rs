@@ -2,11 +2,11 @@
 
 use super::{ARRAY_MARK, OFF, ON, Setting, expect_one_argument, max_depth};
 use crate::binding::{Lua, Value, write_number};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::libraries::array_shape;
 use crate::session::Session;
 
-pub fn encode(lua: &mut Lua, _: &mut Session) -> Result<i32, Fault> {
+pub fn encode(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     expect_one_argument(lua)?;
     let mut encoder = Encoder {
         output: Vec::with_capacity(128),
@@ -27,7 +27,7 @@ struct Encoder {
 
 impl Encoder {
     /// Writes and pops the value on top of the stack.
-    fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
         match lua.get(-1) {
             Value::Text(text) => self.string(lua, text)?,
             Value::Number(number) => self.number(lua, number)?,
@@ -41,7 +41,7 @@ impl Encoder {
         lua.check_buffer(self.output.len())
     }
 
-    fn string(&mut self, lua: &Lua, text: &[u8]) -> Result<(), Fault> {
+    fn string(&mut self, lua: &Lua, text: &[u8]) -> Result<(), LuaError> {
         const PIECE_BYTES: usize = 16 * 1024;
         self.output.push(b'"');
         for piece in text.chunks(PIECE_BYTES) {
@@ -67,7 +67,7 @@ impl Encoder {
         }
     }
 
-    fn number(&mut self, lua: &mut Lua, number: f64) -> Result<(), Fault> {
+    fn number(&mut self, lua: &mut Lua, number: f64) -> Result<(), LuaError> {
         let whole = number as i64;
         if whole as f64 == number && (1..10i64.pow(self.precision.into())).contains(&whole) {
             self.output.extend(itoa::Buffer::new().format(whole).bytes());
@@ -82,9 +82,11 @@ impl Encoder {
         Ok(())
     }
 
-    fn table(&mut self, lua: &mut Lua, depth: usize) -> Result<(), Fault> {
+    fn table(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
         if depth > self.max_depth || !lua.reserve() {
-            return Err(Fault::Message(format!("Cannot serialise, excessive nesting ({depth})")));
+            return Err(LuaError::Message(format!(
+                "Cannot serialise, excessive nesting ({depth})"
+            )));
         }
         let table = lua.top();
         let Some(len) = array_len(lua, table)? else { return self.object(lua, table, depth) };
@@ -98,7 +100,7 @@ impl Encoder {
         Ok(())
     }
 
-    fn object(&mut self, lua: &mut Lua, table: i32, depth: usize) -> Result<(), Fault> {
+    fn object(&mut self, lua: &mut Lua, table: i32, depth: usize) -> Result<(), LuaError> {
         self.output.push(b'{');
         let mut separator = None;
         lua.push_nil();
@@ -122,7 +124,7 @@ impl Encoder {
 }
 
 /// The length of a table that encodes as an array.
-fn array_len(lua: &mut Lua, table: i32) -> Result<Option<i32>, Fault> {
+fn array_len(lua: &mut Lua, table: i32) -> Result<Option<i32>, LuaError> {
     let is_marked = lua.push_metatable(table) && lua.push_field(-1, ARRAY_MARK).is_true();
     lua.truncate(table);
     if is_marked {
@@ -142,6 +144,6 @@ fn array_len(lua: &mut Lua, table: i32) -> Result<Option<i32>, Fault> {
     }
 }
 
-fn cannot_serialise(value: Value, reason: &str) -> Fault {
-    Fault::Message(format!("Cannot serialise {}: {reason}", value.type_name()))
+fn cannot_serialise(value: Value, reason: &str) -> LuaError {
+    LuaError::Message(format!("Cannot serialise {}: {reason}", value.type_name()))
 }

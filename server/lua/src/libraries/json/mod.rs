@@ -7,7 +7,7 @@ mod encode;
 
 use super::{MAX_NESTING, set_texts};
 use crate::binding::{Lua, Native, Value};
-use crate::error::Fault;
+use crate::error::LuaError;
 use crate::session::Session;
 
 /// The field of a metatable that makes an empty table encode as an array.
@@ -61,7 +61,7 @@ impl Setting {
         value
     }
 
-    fn read_argument(self, lua: &mut Lua, position: i32) -> Result<i32, Fault> {
+    fn read_argument(self, lua: &mut Lua, position: i32) -> Result<i32, LuaError> {
         match (self.definition().1, lua.argument(position)) {
             (Domain::Choice(_), Value::Boolean(value)) => Ok(value.into()),
             (Domain::Choice(names), _) => Ok(lua.option_argument(position, names)? as i32),
@@ -69,7 +69,10 @@ impl Setting {
                 .ok()
                 .filter(|value| (low..=high).contains(value))
                 .ok_or_else(|| {
-                    Fault::argument(position, format!("expected integer between {low} and {high}"))
+                    LuaError::argument(
+                        position,
+                        format!("expected integer between {low} and {high}"),
+                    )
                 }),
         }
     }
@@ -117,10 +120,10 @@ pub fn restore_defaults(lua: &mut Lua) {
 }
 
 /// Sets those of `settings` that have an argument, and returns the values of all.
-fn configure(lua: &mut Lua, session: &mut Session, settings: &[Setting]) -> Result<i32, Fault> {
+fn configure(lua: &mut Lua, session: &mut Session, settings: &[Setting]) -> Result<i32, LuaError> {
     let count = settings.len() as i32;
     if lua.argument_count() > count {
-        return Err(Fault::argument(count + 1, "found too many arguments"));
+        return Err(LuaError::argument(count + 1, "found too many arguments"));
     }
     for (position, setting) in (1..).zip(settings) {
         if lua.has_argument(position) {
@@ -138,8 +141,12 @@ fn configure(lua: &mut Lua, session: &mut Session, settings: &[Setting]) -> Resu
     Ok(count)
 }
 
-fn expect_one_argument(lua: &Lua) -> Result<(), Fault> {
-    if lua.argument_count() == 1 { Ok(()) } else { Err(Fault::argument(1, "expected 1 argument")) }
+fn expect_one_argument(lua: &Lua) -> Result<(), LuaError> {
+    if lua.argument_count() == 1 {
+        Ok(())
+    } else {
+        Err(LuaError::argument(1, "expected 1 argument"))
+    }
 }
 
 fn max_depth(lua: &mut Lua, setting: Setting) -> usize {
