@@ -38,19 +38,19 @@ const FIX_OPTION: &[u8] = b"--fix";
 const CHECKED_DATABASES: usize = 65536;
 const SENTINEL_PORT: u16 = 26379;
 
-pub enum Request {
+pub enum Mode {
     Print(String),
     Check { path: PathBuf, fixes: bool, config: Box<Config> },
     Serve(Box<Config>),
-    Try(Box<Config>),
-    Watch(Box<Config>),
+    Trial(Box<Config>),
+    Sentinel(Box<Config>),
 }
 
-pub fn read() -> Result<Request, Error> {
+pub fn read() -> Result<Mode, Error> {
     let arguments: Vec<_> = env::args_os().skip(1).map(OsStringExt::into_vec).collect();
     Ok(match arguments.first().map(Vec::as_slice) {
-        Some(b"-h" | b"--help") => Request::Print(USAGE.to_owned()),
-        Some(b"-v" | b"--version") => Request::Print(format!(
+        Some(b"-h" | b"--help") => Mode::Print(USAGE.to_owned()),
+        Some(b"-v" | b"--version") => Mode::Print(format!(
             "Rondo server v={} malloc={} bits={}",
             crate::VERSION,
             crate::allocator::name(),
@@ -59,7 +59,7 @@ pub fn read() -> Result<Request, Error> {
         Some(b"--check") => read_check(&arguments[1..])?,
         _ if arguments.iter().any(|it| it == TRIAL_OPTION) => read_trial(&arguments)?,
         _ if arguments.iter().any(|it| it == SENTINEL_OPTION) => read_sentinel(&arguments)?,
-        _ => Request::Serve(Box::new(configure(&arguments, Config::default(), <[u8]>::to_vec)?)),
+        _ => Mode::Serve(Box::new(configure(&arguments, Config::default(), <[u8]>::to_vec)?)),
     })
 }
 
@@ -67,43 +67,43 @@ fn without(option: &[u8], arguments: &[Vec<u8>]) -> Vec<Vec<u8>> {
     arguments.iter().filter(|it| *it != option).cloned().collect()
 }
 
-fn read_check(arguments: &[Vec<u8>]) -> Result<Request, Error> {
+fn read_check(arguments: &[Vec<u8>]) -> Result<Mode, Error> {
     let rest = without(FIX_OPTION, arguments);
     let [name, directives @ ..] = rest.as_slice() else { return Err(Error::CheckUsage) };
     if directives.first().is_some_and(|first| !first.starts_with(b"--")) {
         return Err(Error::CheckUsage);
     }
     let mut config = Box::new(Config { databases: CHECKED_DATABASES, ..Config::default() });
-    config.apply_arguments(directives, &Disk)?;
+    config.apply_arguments(directives, &ConfigFiles)?;
     let path = std::ffi::OsStr::from_bytes(name).into();
-    Ok(Request::Check { path, fixes: rest.len() < arguments.len(), config })
+    Ok(Mode::Check { path, fixes: rest.len() < arguments.len(), config })
 }
 
-fn read_trial(arguments: &[Vec<u8>]) -> Result<Request, Error> {
+fn read_trial(arguments: &[Vec<u8>]) -> Result<Mode, Error> {
     let arguments = without(TRIAL_OPTION, arguments);
     let file = arguments.first().filter(|name| !name.starts_with(b"-")).cloned();
     let live = configure(file.as_slice(), Config::default(), <[u8]>::to_vec)?;
     let mut config = configure(&arguments, Config::default(), <[u8]>::to_vec)?;
     let directives = trial::DIRECTIVES.iter().map(|line| line.as_bytes().to_vec());
-    config.apply_arguments(&Vec::from_iter(directives), &Disk)?;
+    config.apply_arguments(&Vec::from_iter(directives), &ConfigFiles)?;
     trial::check_apart(&config, &live)?;
-    Ok(Request::Try(Box::new(config)))
+    Ok(Mode::Trial(Box::new(config)))
 }
 
-fn read_sentinel(arguments: &[Vec<u8>]) -> Result<Request, Error> {
+fn read_sentinel(arguments: &[Vec<u8>]) -> Result<Mode, Error> {
     let arguments = without(SENTINEL_OPTION, arguments);
     let defaults = Config { port: SENTINEL_PORT, protected_mode: false, ..Config::default() };
     let config = configure(&arguments, defaults, rondo_sentinel::file::without_state)?;
-    Ok(Request::Watch(Box::new(Config { shards: 1, ..config })))
+    Ok(Mode::Sentinel(Box::new(Config { shards: 1, ..config })))
 }
 
-/// `directives` picks the part of the file that is read here.
+/// `directives` picks the lines of the file that are read here.
 fn configure(
     arguments: &[Vec<u8>],
     defaults: Config,
     directives: fn(&[u8]) -> Vec<u8>,
 ) -> Result<Config, Error> {
-    // No directive gives zero, so it shows afterwards whether one set this.
+    // No directive can set `shards` to zero, so zero shows afterwards that none has set it.
     let mut config = Config { shards: 0, ..defaults };
     let (reads_input, mut arguments) = match arguments {
         [dash, rest @ ..] | [rest @ .., dash] if dash == b"-" => (true, rest),
@@ -114,16 +114,20 @@ fn configure(
     {
         let path = Path::new(std::ffi::OsStr::from_bytes(name));
         let unreadable = Error::about("read the configuration file", path);
-        config.apply_file(path, &directives(&files::read(path).map_err(&unreadable)?), &Disk)?;
+        config.apply_file(
+            path,
+            &directives(&files::read(path).map_err(&unreadable)?),
+            &ConfigFiles,
+        )?;
         config.file = Some(std::path::absolute(path).map_err(unreadable)?);
         arguments = rest;
     }
     if reads_input {
         let content =
             files::read_bounded(io::stdin()).map_err(Error::doing("read standard input"))?;
-        config.apply_file(Path::new("standard input"), &content, &Disk)?;
+        config.apply_file(Path::new("standard input"), &content, &ConfigFiles)?;
     }
-    config.apply_arguments(arguments, &Disk)?;
+    config.apply_arguments(arguments, &ConfigFiles)?;
     config.shards = match (config.shards, config.server_cpulist.len()) {
         (0, 0) => defaults.shards,
         (0, cpu_count) => cpu_count.min(MAX_SHARDS),
@@ -132,9 +136,9 @@ fn configure(
     Ok(config)
 }
 
-struct Disk;
+struct ConfigFiles;
 
-impl Files for Disk {
+impl Files for ConfigFiles {
     /// As in Redis, a plain name must exist, and a wildcard may match nothing.
     fn read_matching(&self, pattern: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
         let wildcard = pattern.to_str().filter(|text| text.contains(['*', '?', '[']));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
-use rondo_cluster::{Agent, Recollection, Store};
+use rondo_cluster::{ClusterRuntime, LoadedState, SaveFile};
 use rondo_engine::Server;
 use rondo_engine::config::{Config, given};
 use rondo_net::{Dealer, ListenError, Listeners, TlsContext, TlsError};
@@ -16,9 +16,9 @@ use crate::error::Error;
 use crate::{files, threads};
 
 /// A node that has its file and its port, and no server yet.
-pub struct Candidate {
-    recollection: Recollection,
-    store: Store,
+pub struct ClusterSetup {
+    loaded: LoadedState,
+    store: SaveFile,
     path: PathBuf,
     port: u16,
     dealer: Dealer,
@@ -26,15 +26,15 @@ pub struct Candidate {
 }
 
 /// A node with a control thread.
-pub struct Member {
-    agent: Arc<Agent>,
+pub struct ClusterThread {
+    runtime: Arc<ClusterRuntime>,
     path: PathBuf,
     starter: Sender<()>,
 }
 
-impl Candidate {
+impl ClusterSetup {
     /// Gives `None` outside cluster mode.
-    pub fn open(config: &mut Config) -> Result<Option<Candidate>, Error> {
+    pub fn open(config: &mut Config) -> Result<Option<ClusterSetup>, Error> {
         if !config.cluster.is_enabled {
             return Ok(None);
         }
@@ -46,7 +46,7 @@ impl Candidate {
         let path = config.dir.join(&config.cluster.file);
         let mut locked = lock(&path)?;
         let content = files::read_bounded(&locked).map_err(Error::about("read", &path))?;
-        let recollection = Recollection::read(&content, config, port, crate::random_seed())
+        let loaded = LoadedState::read(&content, config, port, crate::random_seed())
             .map_err(|cause| Error::Nodes { file: path.display().to_string(), cause })?;
         let target = path.clone();
         // Each version is a new file, which is locked before it takes the name.
@@ -58,22 +58,22 @@ impl Candidate {
         let dealer = Dealer::new(1).map_err(Error::doing("make an eventfd"))?;
         let mut listeners = Listeners::new(dealer.clone());
         listen(&mut listeners, config, port)?;
-        Ok(Some(Candidate { recollection, store, path, port, dealer, listeners }))
+        Ok(Some(ClusterSetup { loaded, store, path, port, dealer, listeners }))
     }
 
-    /// The control thread has its driver on return, and waits for [`Member::start`].
+    /// The control thread has its driver on return, and waits for [`ClusterThread::start`].
     pub fn attach(
         self,
         server: &Arc<Server>,
         backend: Backend,
         tls: TlsContext,
-    ) -> Result<Member, Error> {
-        let Candidate { recollection, store, path, port, dealer, mut listeners } = self;
+    ) -> Result<ClusterThread, Error> {
+        let ClusterSetup { loaded, store, path, port, dealer, mut listeners } = self;
         let mailbox = dealer.mailboxes()[0].clone();
-        let agent = Agent::attach(server, recollection, store, Box::new(mailbox.clone()));
+        let runtime = ClusterRuntime::attach(server, loaded, store, Box::new(mailbox.clone()));
         let ((starter, start), (reporter, report)) = (mpsc::channel(), mpsc::channel());
-        let member = Member { agent: Arc::clone(&agent), path, starter };
-        member.save()?;
+        let cluster_thread = ClusterThread { runtime: Arc::clone(&runtime), path, starter };
+        cluster_thread.save()?;
 
         let server = Arc::clone(server);
         threads::spawn("control".to_owned(), move || {
@@ -84,7 +84,7 @@ impl Candidate {
             drop(reporter);
             let Ok(()) = start.recv() else { return };
             let mut applied = server.config();
-            agent.run(&mut *driver, || {
+            runtime.run(&mut *driver, || {
                 let old = std::mem::replace(&mut applied, server.config());
                 if !Arc::ptr_eq(&old, &applied)
                     && let Err(error) = listen(&mut listeners, &applied, port)
@@ -93,17 +93,17 @@ impl Candidate {
                 }
             });
         })?;
-        report.recv().map_or(Ok(member), Err)
+        report.recv().map_or(Ok(cluster_thread), Err)
     }
 }
 
-impl Member {
+impl ClusterThread {
     pub fn start(&self) {
         self.starter.send(()).expect("the control thread waits for this");
     }
 
     pub fn save(&self) -> Result<(), Error> {
-        self.agent.save().map_err(Error::about("write", &self.path))
+        self.runtime.save().map_err(Error::about("write", &self.path))
     }
 }
 

@@ -32,14 +32,14 @@ pub fn replace_with(
 ) -> io::Result<File> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let dir = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    let mut draft = NamedTempFile::new_in(dir)?;
+    let mut temp = NamedTempFile::new_in(dir)?;
     if let Ok(old) = fs::metadata(&path) {
-        draft.as_file().set_permissions(old.permissions())?;
+        temp.as_file().set_permissions(old.permissions())?;
     }
-    draft.write_all(content)?;
-    draft.as_file().sync_all()?;
-    prepare(draft.as_file())?;
-    let file = draft.persist(&path)?;
+    temp.write_all(content)?;
+    temp.as_file().sync_all()?;
+    prepare(temp.as_file())?;
+    let file = temp.persist(&path)?;
     File::open(dir)?.sync_all()?;
     Ok(file)
 }

@@ -10,7 +10,7 @@ use crate::sandbox;
 
 /// For listeners, the log and data files.
 const RESERVED_DESCRIPTORS: usize = 32;
-/// A bell, and a ring or an epoll set.
+/// Each shard needs an eventfd, and an io_uring or an epoll set.
 const DESCRIPTORS_PER_SHARD: usize = 2;
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -59,7 +59,7 @@ pub fn place_shards(config: &Config) -> Option<Vec<CpuSet>> {
         let mut set = CpuSet::new();
         cpus.into_iter().try_for_each(|cpu| set.set(cpu)).ok().map(|()| set)
     };
-    (0..config.shards).map(|shard| to_set(share(&cpus, shard, config.shards))).collect()
+    (0..config.shards).map(|shard| to_set(cpus_of_shard(&cpus, shard, config.shards))).collect()
 }
 
 pub fn pin_this_thread(shard: usize, cpus: &CpuSet) {
@@ -68,9 +68,9 @@ pub fn pin_this_thread(shard: usize, cpus: &CpuSet) {
     }
 }
 
-/// Deals the CPUs out like cards. With CPUs to spare a shard gets several, so that small servers
-/// on one host do not all crowd onto its first CPUs; with too few, shards take turns.
-fn share(cpus: &[usize], shard: usize, shard_count: usize) -> Vec<usize> {
+/// Assigns the CPUs to the shards in turn. With CPUs to spare a shard gets several, so that small
+/// servers on one host do not all crowd onto its first CPUs. With too few, shards share them.
+fn cpus_of_shard(cpus: &[usize], shard: usize, shard_count: usize) -> Vec<usize> {
     cpus.iter().copied().skip(shard % cpus.len()).step_by(shard_count).collect()
 }
 
@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn cpus_are_dealt_evenly() {
-        let deal = |count| Vec::from_iter((0..count).map(|shard| share(&[2, 4, 6], shard, count)));
+        let deal =
+            |count| Vec::from_iter((0..count).map(|shard| cpus_of_shard(&[2, 4, 6], shard, count)));
         assert_eq!(deal(2), [vec![2, 6], vec![4]]);
         assert_eq!(deal(3), [[2], [4], [6]]);
         assert_eq!(deal(5), [[2], [4], [6], [2], [4]]);

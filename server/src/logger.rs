@@ -18,11 +18,11 @@ use crate::error::Error;
 struct Logger {
     /// Opened for each line, so that it can be rotated without a signal.
     file: Option<PathBuf>,
-    /// Until there is a server, and for good in a Sentinel.
+    /// The role to show until there is a server. A Sentinel never has one.
     role: Role,
 }
 
-/// Each line has its letter.
+/// The letter that follows the process id in each line.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Role {

@@ -30,13 +30,13 @@ use rondo_engine::config::{Config, given};
 use rondo_engine::io::Waker;
 use rondo_engine::settings::Settings;
 use rondo_net::Dealer;
-use rondo_persist::Keeper;
+use rondo_persist::Persistence;
 use rondo_persist::disk::SystemDisk;
 use rondo_replication::Replicator;
 
-use crate::arguments::Request;
+use crate::arguments::Mode;
 use crate::backend::Backend;
-use crate::cluster::{Candidate, Member};
+use crate::cluster::{ClusterSetup, ClusterThread};
 use crate::error::Error;
 use crate::logger::Role;
 use crate::platform::{Network, Process};
@@ -49,12 +49,12 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 static ALLOCATOR: allocator::Global = allocator::GLOBAL;
 
 fn main() -> ExitCode {
-    let outcome = arguments::read().and_then(|request| match request {
-        Request::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
-        Request::Check { path, fixes, config } => check::run(&path, fixes, *config),
-        Request::Serve(config) => start(Role::of(&config), *config, serve),
-        Request::Try(config) => start(Role::of(&config), *config, |it| serve(trial::seal(it))),
-        Request::Watch(config) => start(Role::Sentinel, *config, sentinel::serve),
+    let outcome = arguments::read().and_then(|mode| match mode {
+        Mode::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
+        Mode::Check { path, fixes, config } => check::run(&path, fixes, *config),
+        Mode::Serve(config) => start(Role::of(&config), *config, serve),
+        Mode::Trial(config) => start(Role::of(&config), *config, |it| serve(trial::seal(it))),
+        Mode::Sentinel(config) => start(Role::Sentinel, *config, sentinel::serve),
     });
     if let Err(error) = &outcome {
         eprintln!("rondo-server: {error}");
@@ -95,8 +95,8 @@ fn serve(mut config: Config) -> Result<(), Error> {
 
     let dealer = Dealer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
     let network = Network::open(&config, dealer.clone())?;
-    let candidate = Candidate::open(&mut config)?;
-    let keeper = Keeper::new(&config, Arc::new(SystemDisk))?;
+    let cluster_setup = ClusterSetup::open(&mut config)?;
+    let persistence = Persistence::new(&config, Arc::new(SystemDisk))?;
     let metrics_listeners = metrics::listen(&config)?;
     let prepare = |backend| Cores::prepare(backend, &dealer, &network.tls, placement.as_deref());
     let cores = prepare(backend).or_else(|error| {
@@ -115,25 +115,25 @@ fn serve(mut config: Config) -> Result<(), Error> {
         dealer.mailboxes().iter().map(|mailbox| Box::new(mailbox.clone()) as Box<dyn Waker>);
     let process = Process::new(network.clone(), backend.name(), client_capacity);
     let ready_line = format!("Ready to accept connections {}", transports(&config));
-    let is_loading = keeper.needs_load(&config)?;
+    let is_loading = persistence.needs_load(&config)?;
     let settings = Settings { is_loading, ..Settings::new(config) };
     let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
     logger::follow(&server);
-    keeper.attach(&server);
+    persistence.attach(&server);
     let replicator = Replicator::attach(&server, network.tls.clone(), random_seed());
-    let member =
-        candidate.map(|it| it.attach(&server, backend, network.tls.clone())).transpose()?;
-    threads::start_keeper(&keeper, backend)?;
+    let cluster_thread =
+        cluster_setup.map(|it| it.attach(&server, backend, network.tls.clone())).transpose()?;
+    threads::start_persistence(&persistence, backend)?;
     threads::start_lazyfree(&server)?;
     threads::start_courier(&server, network.tls.clone())?;
     threads::start_signal_handler(&server)?;
     metrics::start(metrics_listeners, &server)?;
     cores.start(&server);
     if is_loading {
-        keeper.load()?;
+        persistence.load()?;
     }
     threads::start_replicator(replicator)?;
-    member.iter().for_each(Member::start);
+    cluster_thread.iter().for_each(ClusterThread::start);
     if !server.is_stopping() {
         log::info!("{ready_line}");
         service.announce_ready();
@@ -141,8 +141,8 @@ fn serve(mut config: Config) -> Result<(), Error> {
 
     cores.wait_until_stopped(&dealer);
     network.close();
-    keeper.close()?;
-    member.iter().try_for_each(Member::save)?;
+    persistence.close()?;
+    cluster_thread.iter().try_for_each(ClusterThread::save)?;
     log::warn!("Rondo is now ready to exit, bye bye...");
     Ok(())
 }

@@ -16,10 +16,10 @@ use rondo_engine::{Server, Task};
 use crate::error::Error;
 use crate::threads::spawn;
 
-/// For each address. A client that stalls holds one of them until [`PEER_PATIENCE`] ends.
+/// The threads for each address. A client that stalls holds one of them for [`PEER_TIMEOUT`].
 const THREAD_COUNT: usize = 4;
-const PEER_PATIENCE: Duration = Duration::from_secs(2);
-const SHARD_PATIENCE: Duration = Duration::from_millis(500);
+const PEER_TIMEOUT: Duration = Duration::from_secs(2);
+const SHARD_TIMEOUT: Duration = Duration::from_millis(500);
 /// The wait after a failed accept, which usually means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const HEAD_BYTES_MAX: usize = 8192;
@@ -36,13 +36,14 @@ pub fn listen(config: &Config) -> Result<Vec<TcpListener>, Error> {
 
 pub fn start(listeners: Vec<TcpListener>, server: &Arc<Server>) -> Result<(), Error> {
     let server = Arc::clone(server);
-    let probe = Arc::new(Probe { server, survey: Mutex::default(), answered: Condvar::new() });
+    let source =
+        Arc::new(MetricsSource { server, report: Mutex::default(), answered: Condvar::new() });
     for listener in listeners.into_iter().map(Arc::new) {
         for _ in 0..THREAD_COUNT {
-            let (listener, probe) = (Arc::clone(&listener), Arc::clone(&probe));
+            let (listener, source) = (Arc::clone(&listener), Arc::clone(&source));
             spawn("metrics".to_owned(), move || {
                 for stream in listener.incoming() {
-                    match stream.map(|stream| serve(stream, &probe)) {
+                    match stream.map(|stream| serve(stream, &source)) {
                         Ok(Ok(())) => {}
                         Ok(Err(error)) => log::debug!("A request for metrics failed: {error}"),
                         Err(_) => thread::sleep(ACCEPT_PAUSE),
@@ -54,45 +55,45 @@ pub fn start(listeners: Vec<TcpListener>, server: &Arc<Server>) -> Result<(), Er
     Ok(())
 }
 
-struct Probe {
+struct MetricsSource {
     server: Arc<Server>,
-    survey: Mutex<Survey>,
+    report: Mutex<ShardReport>,
     answered: Condvar,
 }
 
 /// The shards' last answer.
 #[derive(Clone, Default)]
-struct Survey {
+struct ShardReport {
     metrics: String,
     obstacle: Option<&'static str>,
-    /// A newer one has been asked for. Only one task is ever on its way.
+    /// A newer report has been asked for and has not come. Only one such task is ever queued.
     is_late: bool,
 }
 
-impl Probe {
-    fn survey(self: &Arc<Self>) -> Survey {
-        let mut survey = self.survey.lock().expect(POISONED);
-        if !std::mem::replace(&mut survey.is_late, true) {
-            let probe = Arc::clone(self);
+impl MetricsSource {
+    fn report(self: &Arc<Self>) -> ShardReport {
+        let mut report = self.report.lock().expect(POISONED);
+        if !std::mem::replace(&mut report.is_late, true) {
+            let source = Arc::clone(self);
             self.server.submit(Task::new(self.server.all_shards(), move |cx| {
                 let (metrics, obstacle) = (metrics::of_shards(cx), readiness::obstacle(cx));
-                let survey = Survey { metrics, obstacle, is_late: false };
-                *probe.survey.lock().expect(POISONED) = survey;
-                probe.answered.notify_all();
+                let report = ShardReport { metrics, obstacle, is_late: false };
+                *source.report.lock().expect(POISONED) = report;
+                source.answered.notify_all();
             }));
         }
         let waited =
-            self.answered.wait_timeout_while(survey, SHARD_PATIENCE, |survey| survey.is_late);
+            self.answered.wait_timeout_while(report, SHARD_TIMEOUT, |report| report.is_late);
         waited.expect(POISONED).0.clone()
     }
 }
 
-fn serve(mut stream: TcpStream, probe: &Arc<Probe>) -> io::Result<()> {
+fn serve(mut stream: TcpStream, source: &Arc<MetricsSource>) -> io::Result<()> {
     let head = read_head(&mut stream)?;
     let mut words = head.split(' ');
     let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
     let (status, body) = match method {
-        "GET" | "HEAD" => page(target.split('?').next().unwrap_or_default(), probe),
+        "GET" | "HEAD" => page(target.split('?').next().unwrap_or_default(), source),
         _ => ("405 Method Not Allowed", "Only GET and HEAD are served.\n".to_owned()),
     };
     let response = format!(
@@ -101,13 +102,13 @@ fn serve(mut stream: TcpStream, probe: &Arc<Probe>) -> io::Result<()> {
         body.len(),
         if method == "HEAD" { "" } else { &body }
     );
-    stream.set_write_timeout(Some(PEER_PATIENCE))?;
+    stream.set_write_timeout(Some(PEER_TIMEOUT))?;
     stream.write_all(response.as_bytes())
 }
 
 /// Reads up to the empty line that ends a request's headers.
 fn read_head(stream: &mut TcpStream) -> io::Result<String> {
-    let deadline = Instant::now() + PEER_PATIENCE;
+    let deadline = Instant::now() + PEER_TIMEOUT;
     let (mut buffer, mut len) = ([0; HEAD_BYTES_MAX], 0);
     loop {
         // A timeout of zero is an error, and so is a full buffer.
@@ -123,18 +124,18 @@ fn read_head(stream: &mut TcpStream) -> io::Result<String> {
     }
 }
 
-fn page(path: &str, probe: &Arc<Probe>) -> (&'static str, String) {
+fn page(path: &str, source: &Arc<MetricsSource>) -> (&'static str, String) {
     const OK: &str = "200 OK";
     const UNAVAILABLE: &str = "503 Service Unavailable";
     match path {
         "/metrics" => {
-            let survey = probe.survey();
-            (OK, metrics::of_process(&probe.server, !survey.is_late) + &survey.metrics)
+            let report = source.report();
+            (OK, metrics::of_process(&source.server, !report.is_late) + &report.metrics)
         }
         "/health" => (OK, "alive\n".to_owned()),
-        "/ready" => match probe.survey() {
-            Survey { is_late: true, .. } => (UNAVAILABLE, "busy\n".to_owned()),
-            Survey { obstacle: Some(reason), .. } => (UNAVAILABLE, format!("{reason}\n")),
+        "/ready" => match source.report() {
+            ShardReport { is_late: true, .. } => (UNAVAILABLE, "busy\n".to_owned()),
+            ShardReport { obstacle: Some(reason), .. } => (UNAVAILABLE, format!("{reason}\n")),
             _ => (OK, "ready\n".to_owned()),
         },
         _ => ("404 Not Found", "The pages are /metrics, /health and /ready.\n".to_owned()),

@@ -126,7 +126,7 @@ impl Process {
     pub fn new(network: Network, multiplexing_api: &str, client_capacity: usize) -> Process {
         let operating_system = uname().map(|name| {
             [name.sysname(), name.release(), name.machine()]
-                .map(|part| part.to_string_lossy())
+                .map(|field| field.to_string_lossy())
                 .join(" ")
         });
         let facts = ProcessFacts {

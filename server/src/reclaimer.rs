@@ -10,7 +10,8 @@ use rondo_engine::Server;
 use crate::allocator;
 
 const TURNS_BETWEEN_LOOKS: u32 = 16;
-/// Memory that has gone back costs page faults when it is next used. Only a limit is worth many.
+/// Memory that was returned costs page faults when it is next used, so frequent passes pay only
+/// under a memory limit.
 const LIMITED_REST: Duration = Duration::from_millis(20);
 const UNLIMITED_REST: Duration = Duration::from_secs(1);
 /// A pass visits every page, so a large heap gets fewer of them: a hundredth of the core's time.

@@ -17,7 +17,7 @@ pub fn survives<T>(attempt: impl FnOnce() -> T) -> bool {
     }
     match fork() {
         Ok(ForkResult::Child) => {
-            // Without this the child may leave a core dump, and nothing worse.
+            // This only keeps a killed child from leaving a core dump, so a failure is harmless.
             let _ = prctl::set_dumpable(false);
             attempt();
             process::exit(0)

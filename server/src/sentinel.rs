@@ -50,9 +50,9 @@ pub fn serve(mut config: Config) -> Result<(), Error> {
     service.announce_ready();
 
     while !sentinel.is_stopping() && !is_signalled.load(Ordering::Relaxed) {
-        let (wait, mut inbox) = (sentinel.tick(), Inbox::default());
-        driver.borrow_mut().poll(Some(wait), &mut inbox);
-        inbox.0.into_iter().for_each(|tell| tell(&mut sentinel));
+        let (wait, mut events) = (sentinel.tick(), EventBuffer::default());
+        driver.borrow_mut().poll(Some(wait), &mut events);
+        events.0.into_iter().for_each(|event| event(&mut sentinel));
     }
     network.close();
     log::warn!("Sentinel is now ready to exit, bye bye...");
@@ -92,13 +92,13 @@ fn setup(config: &Config, uses_tls: bool) -> Setup {
     }
 }
 
-type Letter = Box<dyn FnOnce(&mut Sentinel)>;
+type SocketEvent = Box<dyn FnOnce(&mut Sentinel)>;
 
 /// Holds the events of one poll until it is over, since the Sentinel answers through the driver.
 #[derive(Default)]
-struct Inbox(Vec<Letter>);
+struct EventBuffer(Vec<SocketEvent>);
 
-impl Events for Inbox {
+impl Events for EventBuffer {
     fn opened(&mut self, socket: SocketId, Endpoints { peer, local, is_local, .. }: Endpoints) {
         let endpoints = rondo_sentinel::Endpoints { peer, local, is_local };
         self.0.push(Box::new(move |sentinel| sentinel.opened(socket, endpoints)));

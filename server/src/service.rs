@@ -1,4 +1,4 @@
-//! Life as a service: going into the background, the pid file, and telling a supervisor.
+//! Running as a service: going into the background, the pid file, and telling a supervisor.
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Write};
@@ -66,7 +66,8 @@ impl Drop for Service {
         if let Some(path) = &self.pid_file {
             let _ = fs::remove_file(path);
         }
-        // A parent that still waits must do so until the error has been printed.
+        // The pipe stays open until the process ends, so that a waiting parent exits only after the
+        // error is printed.
         std::mem::forget(self.parent.take());
     }
 }

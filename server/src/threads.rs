@@ -10,7 +10,7 @@ use nix::sched::CpuSet;
 use nix::sys::signal::{SigSet, Signal};
 use rondo_engine::{Core, Server};
 use rondo_net::{Dealer, TlsContext};
-use rondo_persist::Keeper;
+use rondo_persist::Persistence;
 use rondo_replication::Replicator;
 
 use crate::backend::Backend;
@@ -25,8 +25,8 @@ const STOP_GRACE: Duration = Duration::from_secs(1);
 
 /// Threads that each hold a driver, and wait for a server to run.
 ///
-/// A ring belongs to the thread that makes it, and a limit may strike at any of them. So the
-/// back end is known only once all have theirs, and the server is made after that.
+/// An io_uring belongs to the thread that makes it, and any one thread may hit a limit and force
+/// the fallback to epoll. So the server is made only once all threads have their drivers.
 pub struct Cores {
     starters: Vec<Sender<Arc<Server>>>,
     /// Each core reports once that it has a driver, and once that it has stopped.
@@ -91,19 +91,19 @@ pub fn start_lazyfree(server: &Arc<Server>) -> Result<(), Error> {
     spawn("lazyfree".to_owned(), move || server.lazyfree().work(&server))
 }
 
-pub fn start_keeper(keeper: &Arc<Keeper>, backend: Backend) -> Result<(), Error> {
-    let start = |name: &'static str, work: fn(&Keeper)| {
-        let keeper = Arc::clone(keeper);
+pub fn start_persistence(persistence: &Arc<Persistence>, backend: Backend) -> Result<(), Error> {
+    let start = |name: &'static str, work: fn(&Persistence)| {
+        let persistence = Arc::clone(persistence);
         spawn(name.to_owned(), move || {
             if backend == Backend::IoUring
                 && let Err(error) = rondo_persist::disk::use_io_uring()
             {
                 log::info!("The {name} thread makes plain file calls: {error}");
             }
-            work(&keeper);
+            work(&persistence);
         })
     };
-    start("storage", Keeper::run_storage).and(start("sync", Keeper::run_sync))
+    start("storage", Persistence::run_storage).and(start("sync", Persistence::run_sync))
 }
 
 pub fn start_courier(server: &Server, tls: TlsContext) -> Result<(), Error> {

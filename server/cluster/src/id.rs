@@ -24,6 +24,12 @@ impl Id {
     }
 }
 
+impl Default for Id {
+    fn default() -> Id {
+        Id([b'0'; Id::LEN])
+    }
+}
+
 impl fmt::Display for Id {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&String::from_utf8_lossy(&self.0))

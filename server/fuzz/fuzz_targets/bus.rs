@@ -4,8 +4,8 @@
 
 #![no_main]
 
-use rondo_cluster::protocol::{Action, Bus, Rules};
-use rondo_cluster::wire::Packet;
+use rondo_cluster::protocol::{LinkAction, Bus, BusRules};
+use rondo_cluster::packet::Packet;
 
 const NOW_MS: u64 = 1_800_000_000_000;
 
@@ -24,13 +24,13 @@ fn node(myself: usize) -> Bus {
     bus
 }
 
-fn rules() -> Rules {
-    Rules { node_timeout_ms: 1000, backlog_limit_bytes: 1 << 20, ..Rules::default() }
+fn rules() -> BusRules {
+    BusRules { node_timeout_ms: 1000, backlog_limit_bytes: 1 << 20, ..BusRules::default() }
 }
 
 fn ping_of(mut bus: Bus) -> Vec<u8> {
-    let mut packets = bus.take_orders().actions.into_iter().filter_map(|action| match action {
-        Action::Send(_, packet) => Some(packet.to_vec()),
+    let mut packets = bus.take_output().actions.into_iter().filter_map(|action| match action {
+        LinkAction::Send(_, packet) => Some(packet.to_vec()),
         _ => None,
     });
     packets.next_back().unwrap()
@@ -56,7 +56,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     bus.received(inbound - u64::from(roles / 9 % 3), &bytes);
     bus.now_ms += 2000;
     bus.tick();
-    bus.take_orders();
+    bus.take_output();
     let again = Bus::load(bus.file_text().as_bytes(), rules(), 1, NOW_MS).unwrap();
     assert_eq!(again.me().id, bus.me().id);
 });

@@ -11,11 +11,11 @@ use rondo_engine::loading::{LoadOptions, Naming, StreamReader, load_snapshot};
 use rondo_rdb::CheckError;
 
 use crate::Error;
-use crate::aof::{Manifest, Part, Tail};
-use crate::disk::{Disk, Draft};
+use crate::aof::{DataFile, FileEnd, Manifest};
+use crate::disk::{Disk, TempFile};
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct CheckReport {
     pub lines: Vec<String>,
     /// Whether the files load as they now are.
     pub is_sound: bool,
@@ -28,34 +28,34 @@ pub fn check(
     server: &Server,
     path: &Path,
     fixes: bool,
-) -> Result<Report, Error> {
+) -> Result<CheckReport, Error> {
     let path = std::path::absolute(path).map_err(Error::io("find", path))?;
     let paths = files_to_read(disk, &path)?;
-    let parts = paths.iter().map(|path| Part::open(&**disk, path));
-    let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
-    let last = parts.iter().rposition(|part| part.size_bytes > 0);
+    let files = paths.iter().map(|path| DataFile::open(&**disk, path));
+    let mut files = files.collect::<Result<Vec<_>, _>>()?;
+    let last = files.iter().rposition(|file| file.size_bytes > 0);
     let count = paths.iter().position(|own| *own == path).map_or(paths.len(), |index| index + 1);
     let mut checker = Checker {
         disk,
         server,
-        is_log: paths != [path],
+        has_manifest: paths != [path],
         naming: Naming::default(),
         lines: Vec::new(),
     };
-    for (index, part) in parts.iter_mut().enumerate().take(count) {
+    for (index, file) in files.iter_mut().enumerate().take(count) {
         // The files after a fault cannot be judged, since their commands need all earlier ones.
-        if !checker.check(part, fixes, Some(index) == last)? {
-            return Ok(Report { lines: checker.lines, is_sound: false });
+        if !checker.check(file, fixes, Some(index) == last)? {
+            return Ok(CheckReport { lines: checker.lines, is_sound: false });
         }
     }
-    Ok(Report { lines: checker.lines, is_sound: true })
+    Ok(CheckReport { lines: checker.lines, is_sound: true })
 }
 
 /// All files of the manifest that `path` is or that names it, or else `path` alone. The commands in
 /// `appendonly.aof.2.incr.aof` need the files before it in `appendonly.aof.manifest`.
 fn files_to_read(disk: &Arc<dyn Disk>, path: &Path) -> Result<Vec<PathBuf>, Error> {
     let listed_in = |manifest: &Path| -> Result<Option<Vec<PathBuf>>, Error> {
-        let paths = |it: Manifest| it.parts().map(|part| path.with_file_name(&part.name)).collect();
+        let paths = |it: Manifest| it.files().map(|file| path.with_file_name(&file.name)).collect();
         Ok(Manifest::read(&**disk, manifest)?.map(paths))
     };
     let listed = if path.extension().is_some_and(|extension| extension == "manifest") {
@@ -73,23 +73,23 @@ struct Checker<'a> {
     disk: &'a Arc<dyn Disk>,
     server: &'a Server,
     /// Whether the files are those of a manifest.
-    is_log: bool,
+    has_manifest: bool,
     naming: Naming,
     lines: Vec<String>,
 }
 
 impl Checker<'_> {
-    fn check(&mut self, part: &mut Part, fixes: bool, is_last: bool) -> Result<bool, Error> {
-        self.lines.push(format!("file: {}", part.path.display()));
-        let is_snapshot = part.path.extension().is_some_and(|extension| extension == "rdb");
+    fn check(&mut self, file: &mut DataFile, fixes: bool, is_last: bool) -> Result<bool, Error> {
+        self.lines.push(format!("file: {}", file.path.display()));
+        let is_snapshot = file.path.extension().is_some_and(|extension| extension == "rdb");
         let mut start = 0;
-        if is_snapshot || part.starts_with_snapshot()? {
-            match rondo_rdb::check(part.file.reader(0)) {
+        if is_snapshot || file.starts_with_snapshot()? {
+            match rondo_rdb::check(file.handle.reader(0)) {
                 Ok(summary) => {
                     self.lines.push(summary.to_string());
                     start = summary.size_bytes;
                 }
-                Err(CheckError::Io(error)) => return Err(Error::io("read", &part.path)(error)),
+                Err(CheckError::Io(error)) => return Err(Error::io("read", &file.path)(error)),
                 Err(CheckError::Refused(error)) => {
                     return Ok(self.verdict(false, format!("damaged {error}")));
                 }
@@ -97,39 +97,39 @@ impl Checker<'_> {
         }
         if start > 0 {
             // Only commands need the keys in memory. The libraries have to compile in any case.
-            let skips_keys = !self.is_log && start == part.size_bytes;
+            let skips_keys = !self.has_manifest && start == file.size_bytes;
             let options = LoadOptions { skips_keys, ..LoadOptions::BASE };
-            match load_snapshot(part.file.reader(0), options, &mut self.server) {
+            match load_snapshot(file.handle.reader(0), options, &mut self.server) {
                 Ok(loaded) => self.naming = Naming::from_aux(&loaded.aux),
                 Err(error) => return Ok(self.verdict(false, format!("does not load: {error}"))),
             }
         }
-        let (offset, tail) = self.run_commands(part, start)?;
+        let (offset, ending) = self.run_commands(file, start)?;
         self.verdict(
             false,
-            match tail {
-                Tail::Clean => return Ok(self.verdict(true, "sound".to_owned())),
-                Tail::Torn => format!("unfinished at offset {offset}"),
-                Tail::Damaged(damage) => format!("damaged {damage}"),
-                Tail::Refused(damage) => {
+            match ending {
+                FileEnd::Clean => return Ok(self.verdict(true, "sound".to_owned())),
+                FileEnd::Torn => format!("unfinished at offset {offset}"),
+                FileEnd::Damaged(damage) => format!("damaged {damage}"),
+                FileEnd::Refused(damage) => {
                     self.verdict(false, format!("cannot be replayed {damage}"));
                     let advice = "that command is whole, so --fix leaves it and all that follows";
                     return Ok(self.verdict(false, advice.to_owned()));
                 }
             },
         );
-        let cut = format!("{} bytes at offset {offset}", part.size_bytes - offset);
+        let cut = format!("{} bytes at offset {offset}", file.size_bytes - offset);
         if !is_last {
             return Ok(
                 self.verdict(false, "cannot be cut, since another file follows it".to_owned())
             );
-        } else if offset == 0 && !self.starts_like_commands(part)? {
+        } else if offset == 0 && !self.starts_like_commands(file)? {
             return Ok(self.verdict(false, "neither a snapshot nor an append-only file".to_owned()));
         } else if !fixes {
             return Ok(self.verdict(false, format!("--fix would cut off {cut}")));
         }
-        let copy = self.keep_copy(part)?;
-        part.cut(&**self.disk, offset)?;
+        let copy = self.keep_copy(file)?;
+        file.cut(&**self.disk, offset)?;
         Ok(self
             .verdict(true, format!("cut off {cut}, after copying the file to {}", copy.display())))
     }
@@ -139,36 +139,36 @@ impl Checker<'_> {
         is_sound
     }
 
-    fn run_commands(&mut self, part: &Part, start: u64) -> Result<(u64, Tail), Error> {
+    fn run_commands(&mut self, file: &DataFile, start: u64) -> Result<(u64, FileEnd), Error> {
         let reader = StreamReader::new(start, 0, self.server.config().databases);
         let mut reader = reader.with_naming(self.naming.clone());
-        let end = part.replay(part.commands(start)?, &mut reader, &mut self.server)?;
-        if start == 0 || start < part.size_bytes {
+        let end = file.replay(file.commands(start)?, &mut reader, &mut self.server)?;
+        if start == 0 || start < file.size_bytes {
             self.lines.push(format!("commands: {}", reader.taken_count()));
         }
         Ok(end)
     }
 
     /// Keeps `--fix` from emptying some other kind of file.
-    fn starts_like_commands(&self, part: &Part) -> Result<bool, Error> {
+    fn starts_like_commands(&self, file: &DataFile) -> Result<bool, Error> {
         let mut first = [0];
-        part.file.read_at(&mut first, 0).map_err(Error::io("read", &part.path))?;
-        Ok(first == *b"*" || part.path.extension().is_some_and(|extension| extension == "aof"))
+        file.handle.read_at(&mut first, 0).map_err(Error::io("read", &file.path))?;
+        Ok(first == *b"*" || file.path.extension().is_some_and(|extension| extension == "aof"))
     }
 
-    fn keep_copy(&self, part: &Part) -> Result<PathBuf, Error> {
-        let mut path = part.path.with_added_extension("bak");
+    fn keep_copy(&self, file: &DataFile) -> Result<PathBuf, Error> {
+        let mut path = file.path.with_added_extension("bak");
         while self.disk.has(&path)? {
             path.add_extension("bak");
         }
-        let mut draft = Draft::create(self.disk, path.clone())?;
-        let mut buffered = io::BufWriter::with_capacity(1 << 20, &mut draft);
+        let mut temp = TempFile::create(self.disk, path.clone())?;
+        let mut buffered = io::BufWriter::with_capacity(1 << 20, &mut temp);
         let copied =
-            io::copy(&mut part.file.reader(0), &mut buffered).and_then(|_| buffered.flush());
+            io::copy(&mut file.handle.reader(0), &mut buffered).and_then(|_| buffered.flush());
         drop(buffered);
         copied.map_err(Error::io("write", &path))?;
-        draft.sync()?;
-        draft.rename(&path)?;
+        temp.sync()?;
+        temp.rename(&path)?;
         self.disk.sync_parent(&path).map(|()| path)
     }
 }

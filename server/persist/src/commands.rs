@@ -1,4 +1,4 @@
-//! What the keeper does for the engine's commands.
+//! What persistence does for the engine's commands.
 
 use std::sync::Arc;
 
@@ -8,11 +8,11 @@ use rondo_engine::loading::LoadOptions;
 use rondo_engine::storage::{Reload, Start, Storage};
 use rondo_engine::{Context, Result};
 
-use crate::Keeper;
-use crate::keeper::changes;
-use crate::state::{JobKind, LogPhase};
+use crate::Persistence;
+use crate::persistence::changes;
+use crate::state::{AofState, JobKind};
 
-impl Storage for Keeper {
+impl Storage for Persistence {
     fn save(&self, cx: &mut Context) -> Result<()> {
         self.refuse_second_save()?;
         self.save_now(cx).map_err(PersistenceError::failed)?;
@@ -44,15 +44,15 @@ impl Storage for Keeper {
     }
 
     fn appended_bytes(&self) -> u64 {
-        self.log.status().appended_bytes
+        self.aof.status().appended_bytes
     }
 
     fn unwritten_bytes(&self) -> usize {
-        self.log.status().unwritten_bytes
+        self.aof.status().unwritten_bytes
     }
 
     fn is_synced(&self, appended_bytes: u64) -> bool {
-        self.log.is_synced(appended_bytes)
+        self.aof.is_synced(appended_bytes)
     }
 
     fn reload_snapshot(&self, cx: &mut Context, steps: Reload) -> Result<()> {
@@ -60,7 +60,8 @@ impl Storage for Keeper {
             self.save_now(cx).map_err(PersistenceError::failed)?;
         }
         let config = Arc::clone(&cx.settings().config);
-        // Whoever takes the effects has to hear of each key that expires.
+        // While the AOF or a replica is fed, expired keys are loaded too, so that their deletion
+        // reaches it.
         let keeps_expired = !cx.settings().effect_targets.is_empty();
         let options = LoadOptions { keeps_expired, merges: steps.merges, skips_keys: false };
         let loaded =
@@ -78,13 +79,13 @@ impl Storage for Keeper {
     }
 
     fn reload_log(&self, cx: &mut Context) -> Result<()> {
-        if cx.is_nested() || self.state().log_phase == LogPhase::Starting {
+        if cx.is_nested() || self.state().aof_state == AofState::Starting {
             log::warn!("The append-only file lacks the latest writes, so it is not loaded");
             return Err(PersistenceError::ReloadLog.into());
         }
         let config = Arc::clone(&cx.settings().config);
         cx.drain_journal();
-        let loaded = self.name_files(None, || self.reload_log_files(&config, cx));
+        let loaded = self.with_rename_lock(None, || self.reload_aof_files(&config, cx));
         self.state().saved_changes = changes(cx);
         loaded.inspect_err(|error| log::warn!("{error}")).or(Err(PersistenceError::ReloadLog))?;
         log::info!("Append Only File loaded by DEBUG LOADAOF");
@@ -110,15 +111,15 @@ impl Storage for Keeper {
         self.cancel(JobKind::Rewrite);
         let mut state = self.state();
         state.saves.is_scheduled |= !cx.config().save.is_empty();
-        let was_logging = std::mem::take(&mut state.log_phase) != LogPhase::Off;
+        let was_logging = std::mem::take(&mut state.aof_state) != AofState::Off;
         drop(state);
         if was_logging {
-            self.close_log(cx);
+            self.close_aof(cx);
         }
     }
 
     fn follow_config(&self, cx: &mut Context) {
-        self.review(cx);
+        self.reconcile(cx);
     }
 
     fn prepare_to_stop(&self, cx: &mut Context, options: ShutdownOptions) -> Result<()> {
@@ -126,7 +127,7 @@ impl Storage for Keeper {
         if cx.settings().is_loading {
             return Ok(());
         }
-        if self.state().log_phase == LogPhase::Starting && !is_forced {
+        if self.state().aof_state == AofState::Starting && !is_forced {
             log::warn!("Writing initial AOF, can't exit");
             return Err(PersistenceError::Shutdown.into());
         }
@@ -151,7 +152,7 @@ impl Storage for Keeper {
     }
 }
 
-impl Keeper {
+impl Persistence {
     fn refuse_second_save(&self) -> Result<()> {
         match self.state().running(JobKind::Save) {
             Some(_) => Err(PersistenceError::SaveInProgress.into()),
@@ -160,8 +161,8 @@ impl Keeper {
     }
 
     fn schedule(&self, kind: JobKind) -> Start {
-        self.state().history(kind).is_scheduled = true;
-        self.ask_for_review();
+        self.state().stats(kind).is_scheduled = true;
+        self.request_reconcile();
         Start::Scheduled
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! | Thread | Does |
 //! |---|---|
-//! | the one that calls [`Keeper::load`] | reads the files at the start |
-//! | storage, in [`Keeper::run_storage`] | writes background snapshots and rewrites |
-//! | sync, in [`Keeper::run_sync`] | syncs the append-only file, so that this never waits for a snapshot |
+//! | the one that calls [`Persistence::load`] | reads the files at the start |
+//! | storage, in [`Persistence::run_storage`] | writes background snapshots and rewrites |
+//! | sync, in [`Persistence::run_sync`] | syncs the append-only file, so that this never waits for a snapshot |
 //! | the cores | append, and take every decision, in the sequence and with all shards |
 //!
 //! Every file is reached through a [`disk::Disk`], so that tests can put a faulty one there.
@@ -14,17 +14,17 @@ mod check;
 mod commands;
 pub mod disk;
 mod error;
-mod keeper;
 mod load;
+mod persistence;
+mod reconcile;
 mod report;
-mod review;
 mod rewrite;
 mod save;
 mod state;
 
-pub use check::{Report, check};
+pub use check::{CheckReport, check};
 pub use error::Error;
-pub use keeper::Keeper;
+pub use persistence::Persistence;
 
 use std::sync::{Mutex, MutexGuard};
 

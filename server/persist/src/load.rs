@@ -9,19 +9,20 @@ use rondo_engine::Context;
 use rondo_engine::config::Config;
 use rondo_engine::loading::{LoadOptions, Loaded, Naming, Runner, StreamReader, load_snapshot};
 
-use crate::aof::{Layout, Manifest, Named, Part, Segment, Tail};
-use crate::disk::Draft;
-use crate::keeper::{changes, unix_time_s};
+use crate::aof::{AofLayout, DataFile, FileEnd, IncrFile, Manifest, ManifestEntry};
+use crate::disk::TempFile;
+use crate::persistence::{changes, unix_time_s};
 use crate::save::snapshot_path;
-use crate::state::{Job, JobKind, LoadStatus, LogPhase};
-use crate::{Error, Keeper};
+use crate::state::{AofState, Job, JobKind, LoadStatus};
+use crate::{Error, Persistence};
 
 const REPORT_PERIOD: Duration = Duration::from_secs(2);
 
-type Facts = Vec<(Vec<u8>, Vec<u8>)>;
+type AuxFields = Vec<(Vec<u8>, Vec<u8>)>;
 
-impl Keeper {
-    /// Whether the server has to start with `Settings::is_loading`, and [`Keeper::load`] to run.
+impl Persistence {
+    /// Whether the server has to start with `Settings::is_loading`, and [`Persistence::load`] to
+    /// run.
     pub fn needs_load(&self, config: &Config) -> Result<bool, Error> {
         Ok(config.appendonly || self.disk.has(&snapshot_path(config))?)
     }
@@ -33,51 +34,53 @@ impl Keeper {
         if self.server().is_stopping() {
             return Ok(());
         }
-        let facts = outcome?;
+        let aux = outcome?;
         log::info!("DB loaded from disk: {:.3} seconds", started.elapsed().as_secs_f64());
-        self.ask(move |keeper, cx, answer| {
-            keeper.state().saved_changes = changes(cx);
+        self.ask(move |persistence, cx, answer| {
+            persistence.state().saved_changes = changes(cx);
             cx.change_settings(|settings| settings.is_loading = false);
-            if matches!(keeper.state().log_phase, LogPhase::On(_)) {
-                keeper.feed_log(cx);
+            if matches!(persistence.state().aof_state, AofState::On(_)) {
+                persistence.feed_aof(cx);
             }
             if let Ok(replication) = cx.server.replication() {
-                replication.resume(cx, &facts);
+                replication.resume(cx, &aux);
             }
-            keeper.review(cx);
+            persistence.reconcile(cx);
             _ = answer.send(());
         });
         Ok(())
     }
 
-    /// Returns the facts of the snapshot, if the data is that and no more.
-    fn load_files(&self, config: &Config) -> Result<Facts, Error> {
-        let (layout, runner) = (Layout::of(config), &mut &**self.server());
+    /// Returns the snapshot's auxiliary fields if the data came from a snapshot alone, and
+    /// otherwise none.
+    fn load_files(&self, config: &Config) -> Result<AuxFields, Error> {
+        let (layout, runner) = (AofLayout::of(config), &mut &**self.server());
         if config.appendonly
-            && let Some(manifest) = self.find_log(&layout)?
+            && let Some(manifest) = self.find_aof(&layout)?
         {
-            let parts = self.open_parts(&layout, &manifest)?;
-            let (size_bytes, naming) = self.load_parts(parts, config, runner)?;
-            self.resume_log(layout, manifest, size_bytes)?;
-            // The base says what the commands after it are called, so it has to fit the new ones.
+            let files = self.open_files(&layout, &manifest)?;
+            let (size_bytes, naming) = self.load_aof_files(files, config, runner)?;
+            self.resume_aof(layout, manifest, size_bytes)?;
+            // The base records the command names that the files after it use, so it must be
+            // rewritten when `rename-command` has changed.
             if !naming.agrees_with(&Naming::of(&config.renamed_commands)) {
                 log::info!(
                     "The append-only file is rewritten for the present rename-command lines"
                 );
                 self.rewrite_files(&Job::new(JobKind::Rewrite), config)?;
             }
-            return Ok(Facts::new());
+            return Ok(AuxFields::new());
         }
-        let mut facts = Facts::new();
+        let mut aux = AuxFields::new();
         if self.disk.has(&snapshot_path(config))? {
-            facts = self.load_snapshot_file(config, LoadOptions::default(), runner)?.aux;
+            aux = self.load_snapshot_file(config, LoadOptions::default(), runner)?.aux;
         }
         if config.appendonly {
             log::info!("There is no append-only file yet, so one is made from the data");
-            self.state().log_phase = LogPhase::Starting;
+            self.state().aof_state = AofState::Starting;
             self.rewrite_files(&Job::new(JobKind::Rewrite), config)?;
         }
-        Ok(facts)
+        Ok(aux)
     }
 
     pub(crate) fn load_snapshot_file(
@@ -86,116 +89,116 @@ impl Keeper {
         options: LoadOptions,
         runner: &mut impl Runner,
     ) -> Result<Loaded, Error> {
-        let part = Part::open(&*self.disk, &snapshot_path(config))?;
-        self.with_status(part.size_bytes, || self.load_keys(&part, options, runner))
+        let file = DataFile::open(&*self.disk, &snapshot_path(config))?;
+        self.with_status(file.size_bytes, || self.load_keys(&file, options, runner))
     }
 
     /// The data stays as it is unless all files can be opened.
-    pub(crate) fn reload_log_files(&self, config: &Config, cx: &mut Context) -> Result<(), Error> {
-        let layout = Layout::of(config);
+    pub(crate) fn reload_aof_files(&self, config: &Config, cx: &mut Context) -> Result<(), Error> {
+        let layout = AofLayout::of(config);
         let missing = || Error::io("open", &layout.manifest())(io::ErrorKind::NotFound.into());
-        let parts = self.open_parts(&layout, &self.find_log(&layout)?.ok_or_else(missing)?)?;
-        cx.reloading(true, |cx| self.load_parts(parts, config, cx)).map(drop)
+        let files = self.open_files(&layout, &self.find_aof(&layout)?.ok_or_else(missing)?)?;
+        cx.reloading(true, |cx| self.load_aof_files(files, config, cx)).map(drop)
     }
 
     /// The manifest, or one whose base is a legacy file.
-    fn find_log(&self, layout: &Layout) -> Result<Option<Manifest>, Error> {
+    fn find_aof(&self, layout: &AofLayout) -> Result<Option<Manifest>, Error> {
         let manifest = Manifest::read(&*self.disk, &layout.manifest())?;
         if manifest.is_some() || !self.disk.has(&layout.legacy())? {
             return Ok(manifest);
         }
-        let base = Some(Named { name: layout.stem.clone(), seq: 1 });
+        let base = Some(ManifestEntry { name: layout.stem.clone(), seq: 1 });
         Ok(Some(Manifest { base, ..Manifest::default() }))
     }
 
-    fn open_parts(&self, layout: &Layout, manifest: &Manifest) -> Result<Vec<Part>, Error> {
-        let open = |named: &Named| {
-            let is_legacy = self.has_yet_to_move(layout, named)?;
-            let path = if is_legacy { layout.legacy() } else { layout.dir.join(&named.name) };
-            Part::open(&*self.disk, &path)
+    fn open_files(&self, layout: &AofLayout, manifest: &Manifest) -> Result<Vec<DataFile>, Error> {
+        let open = |entry: &ManifestEntry| {
+            let is_legacy = self.has_yet_to_move(layout, entry)?;
+            let path = if is_legacy { layout.legacy() } else { layout.dir.join(&entry.name) };
+            DataFile::open(&*self.disk, &path)
         };
-        manifest.parts().map(open).collect()
+        manifest.files().map(open).collect()
     }
 
     /// A legacy file moves into the directory after the manifest names it.
-    fn has_yet_to_move(&self, layout: &Layout, named: &Named) -> Result<bool, Error> {
-        Ok(named.name == layout.stem
-            && !self.disk.has(&layout.dir.join(&named.name))?
+    fn has_yet_to_move(&self, layout: &AofLayout, entry: &ManifestEntry) -> Result<bool, Error> {
+        Ok(entry.name == layout.stem
+            && !self.disk.has(&layout.dir.join(&entry.name))?
             && self.disk.has(&layout.legacy())?)
     }
 
     /// Returns their size, after any cut, and what their base calls the commands.
-    fn load_parts(
+    fn load_aof_files(
         &self,
-        mut parts: Vec<Part>,
+        mut files: Vec<DataFile>,
         config: &Config,
         runner: &mut impl Runner,
     ) -> Result<(u64, Naming), Error> {
         let mut naming = Naming::default();
-        let size_of = |parts: &[Part]| parts.iter().map(|part| part.size_bytes).sum();
-        // An empty file follows no cut, so the one before it may be torn.
-        let last = parts.iter().rposition(|part| part.size_bytes > 0);
-        self.with_status(size_of(&parts), || {
-            parts.iter_mut().enumerate().try_for_each(|(index, part)| {
-                let (offset, tail) = self.load_part(part, &mut naming, config, runner)?;
-                self.settle_tail(part, offset, tail, Some(index) == last, config)
+        let size_of = |files: &[DataFile]| files.iter().map(|file| file.size_bytes).sum();
+        // Only the last file may be torn, but empty files after it do not count.
+        let last = files.iter().rposition(|file| file.size_bytes > 0);
+        self.with_status(size_of(&files), || {
+            files.iter_mut().enumerate().try_for_each(|(index, file)| {
+                let (offset, ending) = self.load_aof_file(file, &mut naming, config, runner)?;
+                self.handle_ending(file, offset, ending, Some(index) == last, config)
             })
         })?;
-        Ok((size_of(&parts), naming))
+        Ok((size_of(&files), naming))
     }
 
     /// Returns where its last whole record ends, and what follows that.
-    fn load_part(
+    fn load_aof_file(
         &self,
-        part: &Part,
+        file: &DataFile,
         naming: &mut Naming,
         config: &Config,
         runner: &mut impl Runner,
-    ) -> Result<(u64, Tail), Error> {
+    ) -> Result<(u64, FileEnd), Error> {
         let mut start = 0;
-        if part.starts_with_snapshot()? {
-            let loaded = self.load_keys(part, LoadOptions::BASE, runner)?;
+        if file.starts_with_snapshot()? {
+            let loaded = self.load_keys(file, LoadOptions::BASE, runner)?;
             (start, *naming) = (loaded.size_bytes, Naming::from_aux(&loaded.aux));
         }
         let mut reader = StreamReader::new(start, 0, config.databases).with_naming(naming.clone());
-        part.replay(self.metered(&part.path, part.commands(start)?), &mut reader, runner)
+        file.replay(self.with_progress(&file.path, file.commands(start)?), &mut reader, runner)
     }
 
-    fn settle_tail(
+    fn handle_ending(
         &self,
-        part: &mut Part,
+        file: &mut DataFile,
         offset: u64,
-        tail: Tail,
+        ending: FileEnd,
         is_last: bool,
         config: &Config,
     ) -> Result<(), Error> {
-        let cut_bytes = part.size_bytes.saturating_sub(offset);
-        let what = match tail {
-            Tail::Clean => return Ok(()),
-            Tail::Torn if is_last && config.disk.loads_truncated => "an unfinished record",
-            Tail::Torn => return Err(Error::Torn { path: part.path.clone(), offset }),
-            Tail::Damaged(_)
+        let cut_bytes = file.size_bytes.saturating_sub(offset);
+        let what = match ending {
+            FileEnd::Clean => return Ok(()),
+            FileEnd::Torn if is_last && config.disk.loads_truncated => "an unfinished record",
+            FileEnd::Torn => return Err(Error::Torn { path: file.path.clone(), offset }),
+            FileEnd::Damaged(_)
                 if is_last && cut_bytes <= config.disk.corrupt_tail_max_bytes as u64 =>
             {
                 "damage"
             }
-            Tail::Damaged(damage) | Tail::Refused(damage) => {
-                return Err(Error::load(&part.path)(damage));
+            FileEnd::Damaged(damage) | FileEnd::Refused(damage) => {
+                return Err(Error::load(&file.path)(damage));
             }
         };
-        let path = part.path.display();
+        let path = file.path.display();
         log::warn!("{path} ends in {what}: cutting off {cut_bytes} bytes at offset {offset}");
-        part.cut(&*self.disk, offset)
+        file.cut(&*self.disk, offset)
     }
 
     fn load_keys(
         &self,
-        part: &Part,
+        file: &DataFile,
         options: LoadOptions,
         runner: &mut impl Runner,
     ) -> Result<Loaded, Error> {
-        let source = self.metered(&part.path, part.file.reader(0));
-        let loaded = load_snapshot(source, options, runner).map_err(Error::load(&part.path))?;
+        let source = self.with_progress(&file.path, file.handle.reader(0));
+        let loaded = load_snapshot(source, options, runner).map_err(Error::load(&file.path))?;
         let (key_count, expired_count) = (loaded.key_count, loaded.expired_count);
         log::info!("Done loading RDB, keys loaded: {key_count}, keys expired: {expired_count}.");
         let mut state = self.state();
@@ -204,19 +207,19 @@ impl Keeper {
     }
 
     /// Opens the last incremental file for appending, or adds one.
-    fn resume_log(
+    fn resume_aof(
         &self,
-        layout: Layout,
+        layout: AofLayout,
         mut manifest: Manifest,
         size_bytes: u64,
     ) -> Result<(), Error> {
         if manifest.increments.is_empty() {
-            self.create_log_dir(&layout)?;
-            let named = layout.unused_name(&*self.disk, "incr.aof", 0)?;
-            let path = layout.dir.join(&named.name);
-            Draft::create(&self.disk, layout.draft("incr"))?.rename(&path)?;
+            self.create_aof_dir(&layout)?;
+            let entry = layout.unused_name(&*self.disk, "incr.aof", 0)?;
+            let path = layout.dir.join(&entry.name);
+            TempFile::create(&self.disk, layout.temp("incr"))?.rename(&path)?;
             self.disk.sync_parent(&path)?;
-            manifest.increments.push(named);
+            manifest.increments.push(entry);
             manifest.write(&self.disk, &layout)?;
         }
         self.disk.sync_parent(&layout.manifest())?;
@@ -226,14 +229,14 @@ impl Keeper {
         let path = layout.dir.join(&last.name);
         let file = self.disk.open(&path, true).map_err(Error::io("append to", &path))?;
         let end = file.sync().and_then(|()| file.size()).map_err(Error::io("sync", &path))?;
-        self.log.open(Segment { file: Arc::clone(&file), size_bytes: end });
+        self.aof.open(IncrFile { file: Arc::clone(&file), size_bytes: end });
         let mut state = self.state();
         (state.sealed_bytes, state.rewritten_bytes) = (size_bytes.saturating_sub(end), size_bytes);
-        state.log_phase = LogPhase::On(layout);
+        state.aof_state = AofState::On(layout);
         Ok(())
     }
 
-    fn move_legacy_file(&self, layout: &Layout, manifest: &Manifest) -> Result<(), Error> {
+    fn move_legacy_file(&self, layout: &AofLayout, manifest: &Manifest) -> Result<(), Error> {
         let Some(base) = &manifest.base else { return Ok(()) };
         if self.has_yet_to_move(layout, base)? {
             let (from, to) = (layout.legacy(), layout.dir.join(&base.name));
@@ -252,23 +255,23 @@ impl Keeper {
         outcome
     }
 
-    fn metered<'a>(&'a self, path: &'a Path, source: impl Read) -> impl Read {
-        Metered { keeper: self, path, source, reported: Instant::now() }
+    fn with_progress<'a>(&'a self, path: &'a Path, source: impl Read) -> impl Read {
+        ProgressReader { persistence: self, path, source, reported: Instant::now() }
     }
 }
 
 /// Shows in `INFO` and the log how far a load has come.
-struct Metered<'a, R> {
-    keeper: &'a Keeper,
+struct ProgressReader<'a, R> {
+    persistence: &'a Persistence,
     path: &'a Path,
     source: R,
     reported: Instant,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for ProgressReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.source.read(buffer)?;
-        let percent = self.keeper.state().load.as_mut().map(|load| {
+        let percent = self.persistence.state().load.as_mut().map(|load| {
             load.loaded_bytes = load.total_bytes.min(load.loaded_bytes + len as u64);
             load.loaded_bytes * 100 / load.total_bytes.max(1)
         });

@@ -5,9 +5,9 @@ use std::time::Duration;
 use rondo_engine::Context;
 use rondo_engine::snapshot::Progress;
 
-use crate::Keeper;
-use crate::keeper::changes;
-use crate::state::{JobKind, LoadStatus, LogPhase, State};
+use crate::Persistence;
+use crate::persistence::changes;
+use crate::state::{AofState, JobKind, LoadStatus, State};
 
 #[derive(Default)]
 struct Fields(Vec<(&'static str, String)>);
@@ -29,8 +29,8 @@ impl Fields {
         self.add(name, duration.map_or(-1, |duration| duration.as_secs() as i64));
     }
 
-    fn percent(&mut self, name: &'static str, part: u64, whole: u64) {
-        self.add(name, format!("{:.2}", part as f64 * 100.0 / whole.max(1) as f64));
+    fn percent(&mut self, name: &'static str, done: u64, whole: u64) {
+        self.add(name, format!("{:.2}", done as f64 * 100.0 / whole.max(1) as f64));
     }
 
     fn snapshot(&mut self, progress: Option<&Progress>) {
@@ -81,26 +81,26 @@ impl Fields {
     }
 }
 
-impl Keeper {
+impl Persistence {
     pub(crate) fn fields(&self, cx: &Context) -> Vec<(&'static str, String)> {
-        let (state, log, mut fields) = (self.state(), self.log.status(), Fields::default());
+        let (state, aof, mut fields) = (self.state(), self.aof.status(), Fields::default());
         fields.flag("loading", cx.settings().is_loading);
         fields.flag("async_loading", false);
         fields.snapshot(state.job.as_ref().and_then(|job| job.progress.get()));
         fields.saves(&state, changes(cx));
         fields.flag("aof_enabled", cx.config().appendonly);
         fields.rewrites(&state);
-        fields.status("aof_last_write_status", log.fault.is_none());
+        fields.status("aof_last_write_status", aof.fault.is_none());
         fields.add("aof_last_cow_size", state.rewrites.last_peak_bytes);
         fields.flag("module_fork_in_progress", false);
         fields.add("module_fork_last_cow_size", 0);
-        if state.log_phase != LogPhase::Off {
-            fields.add("aof_current_size", state.sealed_bytes + log.size_bytes);
+        if state.aof_state != AofState::Off {
+            fields.add("aof_current_size", state.sealed_bytes + aof.size_bytes);
             fields.add("aof_base_size", state.rewritten_bytes);
             fields.flag("aof_pending_rewrite", state.rewrites.is_scheduled);
-            fields.add("aof_buffer_length", log.unwritten_bytes);
-            fields.flag("aof_pending_bio_fsync", log.is_syncing);
-            fields.add("aof_delayed_fsync", log.late_sync_count);
+            fields.add("aof_buffer_length", aof.unwritten_bytes);
+            fields.flag("aof_pending_bio_fsync", aof.is_syncing);
+            fields.add("aof_delayed_fsync", aof.late_sync_count);
         }
         state.load.iter().for_each(|load| fields.load(load));
         fields.0

@@ -13,13 +13,13 @@ use rondo_engine::journal::Outlets;
 use rondo_engine::snapshot::Snapshot;
 use rondo_rdb::Version;
 
-use crate::aof::{Layout, LogSink, Manifest};
-use crate::disk::{Draft, File};
-use crate::keeper::TICK;
-use crate::state::{Job, JobKind, LogPhase};
-use crate::{Error, Keeper};
+use crate::aof::{AofLayout, AofSink, Manifest};
+use crate::disk::{File, TempFile};
+use crate::persistence::TICK;
+use crate::state::{AofState, Job, JobKind};
+use crate::{Error, Persistence};
 
-impl Keeper {
+impl Persistence {
     /// Hands a rewrite to the storage thread, unless that has a job.
     pub(crate) fn start_rewrite(&self, cx: &mut Context) -> bool {
         if self.state().job.is_some() {
@@ -28,41 +28,44 @@ impl Keeper {
         let job = self.begin_job(JobKind::Rewrite, cx);
         log::info!("Background append only file rewriting started");
         let config = Arc::clone(&cx.settings().config);
-        self.on_storage_thread(move |keeper| {
-            let outcome = keeper.rewrite_files(&job, &config);
-            keeper.in_sequence(move |keeper, cx| keeper.end_job(&job, outcome, cx));
+        self.on_storage_thread(move |persistence| {
+            let outcome = persistence.rewrite_files(&job, &config);
+            persistence.in_sequence(move |persistence, cx| persistence.end_job(&job, outcome, cx));
         });
         true
     }
 
-    /// Waits for the cores. Without `appendonly` it writes only a base.
+    /// Does one rewrite. It waits for the cores, so no core may call it. Without `appendonly` it
+    /// writes only a base.
     pub(crate) fn rewrite_files(&self, job: &Arc<Job>, config: &Config) -> Result<(), Error> {
-        self.claim_log(config)?;
-        let layout = Layout::of(config);
-        self.create_log_dir(&layout)?;
+        self.lock_aof(config)?;
+        let layout = AofLayout::of(config);
+        self.create_aof_dir(&layout)?;
         let old = Manifest::read(&*self.disk, &layout.manifest())?.unwrap_or_default();
-        let mut base = Draft::create(&self.disk, layout.draft("base"))?;
+        let mut base = TempFile::create(&self.disk, layout.temp("base"))?;
         base.syncs_in_steps = config.disk.syncs_rewrite_in_steps;
-        let appends = self.state().log_phase != LogPhase::Off;
-        let increment = appends.then(|| Draft::create(&self.disk, layout.draft("incr")));
+        let appends = self.state().aof_state != AofState::Off;
+        let increment = appends.then(|| TempFile::create(&self.disk, layout.temp("incr")));
         let mut increment = increment.transpose()?;
 
-        let file = increment.as_ref().map(|draft| Arc::clone(&draft.file));
+        let file = increment.as_ref().map(|temp| Arc::clone(&temp.file));
         let outcome = self.await_snapshot(job, file).and_then(|mut snapshot| {
             snapshot.head.aux.push(("aof-base", "1".to_owned()));
-            base.fill(|draft| snapshot.write_to(draft, Version::BASE))?;
-            self.log.secure_successor().map_err(Error::io("write", &layout.draft("incr")))?;
-            self.name_files(Some(job), || self.switch(job, &layout, &old, base, increment.as_mut()))
+            base.fill(|temp| snapshot.write_to(temp, Version::BASE))?;
+            self.aof.sync_next_file().map_err(Error::io("write", &layout.temp("incr")))?;
+            self.with_rename_lock(Some(job), || {
+                self.switch(job, &layout, &old, base, increment.as_mut())
+            })
         });
-        self.log.drop_successor();
+        self.aof.drop_next_file();
         outcome?;
-        for obsolete in old.parts().chain(&old.history) {
+        for obsolete in old.files().chain(&old.stats) {
             self.disk.discard(&layout.dir.join(&obsolete.name));
         }
         Ok(())
     }
 
-    pub(crate) fn create_log_dir(&self, layout: &Layout) -> Result<(), Error> {
+    pub(crate) fn create_aof_dir(&self, layout: &AofLayout) -> Result<(), Error> {
         self.disk.create_dir(&layout.dir).map_err(Error::io("create", &layout.dir))?;
         self.disk.sync_parent(&layout.dir)
     }
@@ -75,7 +78,9 @@ impl Keeper {
     ) -> Result<Snapshot, Error> {
         while !job.is_cancelled() && !self.server().is_stopping() {
             let (job, file) = (Arc::clone(job), file.clone());
-            match self.ask(move |keeper, cx, answer| keeper.mark_base(cx, &job, file, answer)) {
+            match self
+                .ask(move |persistence, cx, answer| persistence.mark_base(cx, &job, file, answer))
+            {
                 Some(snapshot) => return Ok(snapshot),
                 None => std::thread::sleep(TICK / 8),
             }
@@ -95,68 +100,68 @@ impl Keeper {
         };
         job.progress.get_or_init(|| snapshot.progress());
         let Some(file) = file else { return drop(answer.send(snapshot)) };
-        let log = Arc::clone(&self.log);
-        self.feed_log(cx);
+        let aof = Arc::clone(&self.aof);
+        self.feed_aof(cx);
         cx.mark_stream(move |_| {
-            log.begin_successor(file);
+            aof.begin_next_file(file);
             drop(answer.send(snapshot));
         });
     }
 
     /// Sends the stream to the log from here on, starting with its database.
-    pub(crate) fn feed_log(&self, cx: &mut Context) {
+    pub(crate) fn feed_aof(&self, cx: &mut Context) {
         if !cx.settings().effect_targets.contains(Targets::AOF) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::AOF);
         }
         let spelling = Spelling::of(&cx.config().renamed_commands);
         let sink =
-            LogSink { spelling, log: Arc::clone(&self.log), server: Arc::clone(self.server()) };
+            AofSink { spelling, aof: Arc::clone(&self.aof), server: Arc::clone(self.server()) };
         cx.mark_stream(|outlets| _ = outlets.aof.replace(Some(Box::new(sink))));
     }
 
-    pub(crate) fn close_log(&self, cx: &mut Context) {
+    pub(crate) fn close_aof(&self, cx: &mut Context) {
         cx.change_settings(|settings| settings.effect_targets -= Targets::AOF);
-        let log = Arc::clone(&self.log);
+        let aof = Arc::clone(&self.aof);
         cx.mark_stream(move |outlets: &mut Outlets| {
             outlets.aof.replace(None);
-            if let Err(error) = log.close() {
+            if let Err(error) = aof.close() {
                 log::warn!("The append-only file may lack its last writes: {error}");
             }
         });
     }
 
-    /// Gives the drafts their names, and puts those in the manifest.
+    /// Gives the temporary files their names, and puts those in the manifest.
     fn switch(
         &self,
         job: &Job,
-        layout: &Layout,
+        layout: &AofLayout,
         old: &Manifest,
-        mut base: Draft,
-        increment: Option<&mut Draft>,
+        mut base: TempFile,
+        increment: Option<&mut TempFile>,
     ) -> Result<(), Error> {
         let mut new = Manifest::default();
         let publish = || {
-            let named = layout.unused_name(&*self.disk, "base.rdb", old.base_seq())?;
-            base.rename(&layout.dir.join(&new.base.insert(named).name))?;
+            let entry = layout.unused_name(&*self.disk, "base.rdb", old.base_seq())?;
+            base.rename(&layout.dir.join(&new.base.insert(entry).name))?;
             if let Some(increment) = increment {
-                let named = layout.unused_name(&*self.disk, "incr.aof", old.increment_seq())?;
-                increment.rename(&layout.dir.join(&named.name))?;
-                new.increments.push(named);
+                let entry = layout.unused_name(&*self.disk, "incr.aof", old.increment_seq())?;
+                increment.rename(&layout.dir.join(&entry.name))?;
+                new.increments.push(entry);
             }
             self.disk.sync_parent(&base.path)?;
             new.write(&self.disk, layout)
         };
         publish().inspect_err(|_| {
-            new.parts().for_each(|unused| self.disk.discard(&layout.dir.join(&unused.name)));
+            new.files().for_each(|unused| self.disk.discard(&layout.dir.join(&unused.name)));
         })?;
         let synced = self.disk.sync_parent(&base.path);
-        self.log.promote_successor(synced.as_ref().err().map(|error| error as _));
+        self.aof.switch_to_next_file(synced.as_ref().err().map(|error| error as _));
 
         let mut state = self.state();
         state.sealed_bytes = base.size_bytes;
-        state.rewritten_bytes = base.size_bytes + self.log.status().size_bytes;
+        state.rewritten_bytes = base.size_bytes + self.aof.status().size_bytes;
         if !new.increments.is_empty() && !job.is_cancelled() {
-            state.log_phase = LogPhase::On(layout.clone());
+            state.aof_state = AofState::On(layout.clone());
         }
         synced
     }

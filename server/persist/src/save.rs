@@ -1,4 +1,4 @@
-//! Writing the snapshot file: a draft, a sync, a rename, and a sync of the directory.
+//! Writing the snapshot file: a temporary file, a sync, a rename, and a sync of the directory.
 
 use std::ffi::OsString;
 use std::io;
@@ -9,12 +9,12 @@ use rondo_engine::Context;
 use rondo_engine::config::Config;
 use rondo_rdb::{Finished, Version};
 
-use crate::disk::{Disk, Draft};
-use crate::keeper::changes;
+use crate::disk::{Disk, TempFile};
+use crate::persistence::changes;
 use crate::state::{Job, JobKind, SaveTime};
-use crate::{Error, Keeper};
+use crate::{Error, Persistence};
 
-impl Keeper {
+impl Persistence {
     /// Saves on the calling core. A background save is older, so it is cancelled.
     pub(crate) fn save_now(&self, cx: &Context) -> Result<(), Error> {
         // Stopping cuts a busy script short, and its half must not be saved.
@@ -22,7 +22,7 @@ impl Keeper {
             return Err(Error::Cancelled);
         }
         self.cancel(JobKind::Save);
-        let outcome = self.write_snapshot(cx.config(), None, |draft| cx.write_snapshot(draft));
+        let outcome = self.write_snapshot(cx.config(), None, |temp| cx.write_snapshot(temp));
         outcome.inspect_err(|error| log::warn!("{error}"))?;
         let mut state = self.state();
         (state.saved_changes, state.last_save) = (changes(cx), SaveTime::default());
@@ -40,16 +40,15 @@ impl Keeper {
         job.progress.get_or_init(|| snapshot.progress());
         log::info!("Background saving started");
         let (config, changes) = (Arc::clone(&cx.settings().config), changes(cx));
-        self.on_storage_thread(move |keeper| {
-            let outcome = keeper.write_snapshot(&config, Some(&job), |draft| {
-                snapshot.write_to(draft, Version::BASE)
-            });
-            keeper.in_sequence(move |keeper, cx| {
+        self.on_storage_thread(move |persistence| {
+            let outcome = persistence
+                .write_snapshot(&config, Some(&job), |temp| snapshot.write_to(temp, Version::BASE));
+            persistence.in_sequence(move |persistence, cx| {
                 if outcome.is_ok() && !job.is_cancelled() {
-                    let mut state = keeper.state();
+                    let mut state = persistence.state();
                     (state.saved_changes, state.last_save) = (changes, SaveTime::default());
                 }
-                keeper.end_job(&job, outcome, cx);
+                persistence.end_job(&job, outcome, cx);
             });
         });
         true
@@ -59,14 +58,14 @@ impl Keeper {
         &self,
         config: &Config,
         job: Option<&Job>,
-        write: impl FnOnce(&mut Draft) -> io::Result<Finished<&mut Draft>>,
+        write: impl FnOnce(&mut TempFile) -> io::Result<Finished<&mut TempFile>>,
     ) -> Result<(), Error> {
-        self.claim_snapshot(config)?;
-        let mut draft = Draft::create(&self.disk, draft_path(config, job.is_some()))?;
-        draft.syncs_in_steps = config.disk.syncs_snapshot_in_steps;
-        draft.fill(write)?;
-        self.name_files(job, || draft.rename(&snapshot_path(config)))?;
-        self.disk.sync_parent(&draft.path)?;
+        self.lock_snapshot(config)?;
+        let mut temp = TempFile::create(&self.disk, temp_path(config, job.is_some()))?;
+        temp.syncs_in_steps = config.disk.syncs_snapshot_in_steps;
+        temp.fill(write)?;
+        self.with_rename_lock(job, || temp.rename(&snapshot_path(config)))?;
+        self.disk.sync_parent(&temp.path)?;
         log::info!("DB saved on disk");
         Ok(())
     }
@@ -76,13 +75,13 @@ pub fn snapshot_path(config: &Config) -> PathBuf {
     config.dir.join(&config.disk.dbfilename)
 }
 
-/// The names are fixed, so that crashes leave no more than these two.
-fn draft_path(config: &Config, is_background: bool) -> PathBuf {
+/// The names are fixed, so that repeated crashes leave at most two temporary files.
+fn temp_path(config: &Config, is_background: bool) -> PathBuf {
     let prefix = if is_background { "temp-bgsave-" } else { "temp-save-" };
     config.dir.join(OsString::from_iter([prefix.as_ref(), config.disk.dbfilename.as_os_str()]))
 }
 
-pub fn discard_drafts(disk: &(dyn Disk + 'static), config: &Config) {
-    disk.discard(&draft_path(config, true));
-    disk.discard(&draft_path(config, false));
+pub fn remove_temp_files(disk: &(dyn Disk + 'static), config: &Config) {
+    disk.discard(&temp_path(config, true));
+    disk.discard(&temp_path(config, false));
 }

@@ -1,4 +1,4 @@
-//! What the keeper remembers between its decisions.
+//! What persistence remembers about its jobs, its files and the last load.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::snapshot::Progress;
 
-use crate::aof::Layout;
-use crate::keeper::unix_time_s;
+use crate::aof::AofLayout;
+use crate::persistence::unix_time_s;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobKind {
@@ -42,7 +42,7 @@ impl Job {
 
 /// How the jobs of one kind have gone.
 #[derive(Default)]
-pub struct History {
+pub struct JobStats {
     pub is_scheduled: bool,
     pub count: u64,
     /// Since the last success.
@@ -52,7 +52,7 @@ pub struct History {
     pub last_peak_bytes: u64,
 }
 
-impl History {
+impl JobStats {
     pub fn record(&mut self, job: &Job, has_succeeded: bool) {
         self.failure_count = if has_succeeded { 0 } else { self.failure_count.saturating_add(1) };
         (self.last_end, self.last_duration) = (Some(Instant::now()), Some(job.started.elapsed()));
@@ -68,12 +68,12 @@ impl History {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum LogPhase {
+pub enum AofState {
     #[default]
     Off,
-    /// It is wanted, and has no base yet.
+    /// `appendonly` is on, but the first base has yet to be written.
     Starting,
-    On(Layout),
+    On(AofLayout),
 }
 
 pub struct LoadStatus {
@@ -86,7 +86,7 @@ pub struct LoadStatus {
 /// When a snapshot was saved. The default is now.
 pub struct SaveTime {
     pub unix_s: u64,
-    /// The save rules go by this, since the wall clock may step.
+    /// The `save` rules use this, since the wall clock may jump.
     pub instant: Instant,
 }
 
@@ -99,12 +99,12 @@ impl Default for SaveTime {
 #[derive(Default)]
 pub struct State {
     pub job: Option<Arc<Job>>,
-    pub saves: History,
-    pub rewrites: History,
+    pub saves: JobStats,
+    pub rewrites: JobStats,
     pub last_save: SaveTime,
     /// The shards' count of changes at the last snapshot that was saved.
     pub saved_changes: u64,
-    pub log_phase: LogPhase,
+    pub aof_state: AofState,
     /// The bytes of the append-only file that are no longer appended to.
     pub sealed_bytes: u64,
     /// Its whole size after the last rewrite or load.
@@ -112,7 +112,7 @@ pub struct State {
     pub load: Option<LoadStatus>,
     pub loaded_keys: u64,
     pub expired_keys: u64,
-    pub is_review_due: bool,
+    pub is_reconcile_due: bool,
     pub is_closed: bool,
 }
 
@@ -122,7 +122,7 @@ impl State {
         self.job.as_deref().filter(|job| job.kind == kind && !job.is_cancelled())
     }
 
-    pub fn history(&mut self, kind: JobKind) -> &mut History {
+    pub fn stats(&mut self, kind: JobKind) -> &mut JobStats {
         match kind {
             JobKind::Save => &mut self.saves,
             JobKind::Rewrite => &mut self.rewrites,

@@ -10,8 +10,8 @@ use rondo_engine::{Context, Deferral, Result};
 use rondo_resp::Reply;
 
 use crate::Replicator;
-use crate::protocol::{Point, Replica, Rules};
-use crate::replicator::Connection;
+use crate::protocol::{Replica, ResumePoint, StreamRules};
+use crate::replicator::ClientConnection;
 
 impl Replication for Replicator {
     fn follow(&self, cx: &mut Context, master: Option<HostPort>) -> bool {
@@ -27,27 +27,27 @@ impl Replication for Replicator {
         let client = cx.client();
         let introduction = client.labels.load().introduction.clone();
         let host = introduction.host.clone().unwrap_or_else(|| host_of(client));
-        let connection = Connection::new(&self.server, client);
+        let connection = ClientConnection::new(&self.server, client);
         let replica = Replica::new(connection, host, introduction, self.now_ms());
         if !cx.settings().is_replica() {
             self.start_recording(cx);
         }
-        self.in_stream(cx, move |this| this.hub().attach(replica, resumption.as_ref()));
+        self.in_stream(cx, move |this| this.stream().attach(replica, resumption.as_ref()));
     }
 
     fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement) {
-        self.hub().acknowledge(replica, acknowledgement, self.now_ms());
+        self.stream().acknowledge(replica, acknowledgement, self.now_ms());
         if self.server.standing().holds_writes() {
-            self.ring();
+            self.wake_cron();
         }
     }
 
     fn id(&self) -> String {
-        self.hub().history.point.id.clone()
+        self.stream().history.point.id.clone()
     }
 
     fn written_offset(&self) -> u64 {
-        self.hub().written_offset
+        self.stream().written_offset
     }
 
     fn progress(&self) -> Progress {
@@ -56,23 +56,23 @@ impl Replication for Replicator {
             let link = &self.state().link;
             (if is_up { Some(link.heard_ms) } else { link.down_since_ms }, link.has_stopped)
         };
-        let hub = self.hub();
-        let heard_ms = heard_ms.filter(|_| hub.history.known_point().is_some());
+        let stream = self.stream();
+        let heard_ms = heard_ms.filter(|_| stream.history.known_point().is_some());
         let silence_ms = heard_ms.map(|heard_ms| self.now_ms().saturating_sub(heard_ms));
-        Progress { offset: hub.history.point.offset, silence_ms, has_stopped }
+        Progress { offset: stream.history.point.offset, silence_ms, has_stopped }
     }
 
     fn hold_stream(&self, cx: &mut Context, holds: bool) {
         cx.drain_journal();
-        self.hub().is_quiet = holds;
+        self.stream().is_frozen = holds;
     }
 
     fn count_replicas_at(&self, offset: u64, needs_sync: bool) -> usize {
-        self.hub().count_at(offset, needs_sync)
+        self.stream().count_at(offset, needs_sync)
     }
 
     fn ask_for_acknowledgements(&self) {
-        self.hub().ask_for_acknowledgements();
+        self.stream().ask_for_acknowledgements();
     }
 
     fn start_failover(&self, cx: &mut Context, handover: Handover) -> Result<()> {
@@ -92,9 +92,9 @@ impl Replication for Replicator {
     }
 
     fn follow_config(&self, cx: &mut Context) {
-        self.hub().rules = Rules::of(cx.config());
+        self.stream().rules = StreamRules::of(cx.config());
         self.count_good_replicas(cx);
-        self.ring();
+        self.wake_cron();
     }
 
     fn delay_shutdown(
@@ -115,35 +115,35 @@ impl Replication for Replicator {
     }
 
     fn prepare_to_stop(&self, cx: &mut Context) {
-        if self.hub().history.known_point().is_none() {
+        if self.stream().history.known_point().is_none() {
             return;
         }
         cx.drain_journal();
         let point = {
-            let mut hub = self.hub();
-            hub.is_quiet = true;
-            hub.history.known_point()
+            let mut stream = self.stream();
+            stream.is_frozen = true;
+            stream.history.known_point()
         };
         self.state().final_point = point;
     }
 
     fn carry_on(&self) {
         self.state().final_point = None;
-        self.hub().is_quiet = self.server.standing().is_failing_over;
+        self.stream().is_frozen = self.server.standing().is_failing_over;
     }
 
     fn snapshot_facts(&self) -> Vec<(&'static str, String)> {
-        self.state().final_point.iter().flat_map(Point::facts).collect()
+        self.state().final_point.iter().flat_map(ResumePoint::facts).collect()
     }
 
     fn resume(&self, cx: &mut Context, facts: &[(Vec<u8>, Vec<u8>)]) {
-        let Some(point) = Point::from_facts(facts, cx.config().databases) else { return };
+        let Some(point) = ResumePoint::from_facts(facts, cx.config().databases) else { return };
         // A stream that goes on has no snapshot to tell its reader that names have been swapped.
         let (old, new) = (Naming::from_aux(facts), Naming::of(&cx.config().renamed_commands));
         if (old.is_ambiguous() || new.is_ambiguous()) && !old.agrees_with(&new) {
             return;
         }
-        self.hub().resume(point, self.now_ms());
+        self.stream().resume(point, self.now_ms());
         if !cx.settings().is_replica() {
             self.start_recording(cx);
         }
@@ -158,7 +158,7 @@ impl Replication for Replicator {
     }
 
     fn stats(&self) -> Vec<(&'static str, u64)> {
-        let counts = self.hub().counts;
+        let counts = self.stream().counts;
         vec![
             ("sync_full", counts.full_syncs),
             ("sync_partial_ok", counts.resumptions),
@@ -168,11 +168,11 @@ impl Replication for Replicator {
     }
 
     fn memory(&self) -> Memory {
-        self.hub().memory()
+        self.stream().memory()
     }
 
     fn reset_stats(&self) {
-        self.hub().counts = Default::default();
+        self.stream().counts = Default::default();
     }
 }
 

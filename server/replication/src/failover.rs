@@ -9,7 +9,7 @@ use rondo_engine::replication::{Handover, Replication};
 use crate::Replicator;
 
 #[derive(Clone)]
-pub struct Failover {
+pub struct PendingFailover {
     handover: Handover,
     deadline_ms: Option<u64>,
 }
@@ -28,22 +28,22 @@ impl Replicator {
         self.check_handover(&handover)?;
         log::info!("FAILOVER requested");
         let deadline_ms = handover.timeout_ms.map(|span_ms| self.now_ms().saturating_add(span_ms));
-        self.state().failover = Some(Failover { handover, deadline_ms });
+        self.state().failover = Some(PendingFailover { handover, deadline_ms });
         cx.change_settings(|settings| settings.standing.is_failing_over = true);
-        self.in_stream(cx, |this| this.hub().is_quiet = true);
+        self.in_stream(cx, |this| this.stream().is_frozen = true);
         Ok(())
     }
 
     fn check_handover(&self, handover: &Handover) -> Result<(), ReplicationError> {
-        let hub = self.hub();
-        if hub.connected().next().is_none() {
+        let stream = self.stream();
+        if stream.connected().next().is_none() {
             return Err(ReplicationError::FailoverWithoutReplicas);
         }
         if handover.is_forced && (handover.timeout_ms.is_none() || handover.target.is_none()) {
             return Err(ReplicationError::FailoverForce);
         }
         let Some(target) = &handover.target else { return Ok(()) };
-        let replica = hub.connected().find(|replica| replica.address == *target);
+        let replica = stream.connected().find(|replica| replica.address == *target);
         let is_online = replica.ok_or(ReplicationError::FailoverTarget)?.is_online();
         if is_online { Ok(()) } else { Err(ReplicationError::FailoverTargetOffline) }
     }
@@ -51,11 +51,12 @@ impl Replicator {
     pub(crate) fn end_failover(&self, cx: &mut Context) {
         if self.state().failover.take().is_some() {
             cx.change_settings(|settings| settings.standing.is_failing_over = false);
-            self.in_stream(cx, |this| this.hub().is_quiet = false);
+            self.in_stream(cx, |this| this.stream().is_frozen = false);
         }
     }
 
-    /// For the replication thread. The decision is taken again in the sequence, where it holds.
+    /// The replication thread calls this. The state may change before the task runs, so the task
+    /// decides again.
     pub(crate) fn advance_failover(&self) {
         if self.decide().is_none() {
             return;
@@ -71,13 +72,15 @@ impl Replicator {
     }
 
     fn decide(&self) -> Option<Decision> {
-        let Failover { handover, deadline_ms } = self.state().failover.clone()?;
-        let hub = self.hub();
-        if !(hub.is_master && hub.is_quiet) {
+        let PendingFailover { handover, deadline_ms } = self.state().failover.clone()?;
+        let stream = self.stream();
+        if !(stream.is_master && stream.is_frozen) {
             return None;
         }
-        let mut level = hub.online().filter(|r| r.acknowledged.offset == hub.history.point.offset);
-        match level.find(|r| handover.target.as_ref().is_none_or(|target| r.address == *target)) {
+        let mut caught_up =
+            stream.online().filter(|r| r.acknowledged.offset == stream.history.point.offset);
+        match caught_up.find(|r| handover.target.as_ref().is_none_or(|target| r.address == *target))
+        {
             Some(replica) => Some(Decision::HandOver(replica.address.clone())),
             None if deadline_ms.is_none_or(|deadline_ms| self.now_ms() < deadline_ms) => None,
             None => {

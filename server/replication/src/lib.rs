@@ -13,6 +13,7 @@
 //! as far as its own position.
 
 mod commands;
+mod cron;
 pub mod error;
 mod failover;
 mod link;
@@ -24,6 +25,5 @@ mod roles;
 mod shutdown;
 mod stop_file;
 mod transfer;
-mod upkeep;
 
 pub use replicator::Replicator;

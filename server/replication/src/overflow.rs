@@ -1,4 +1,4 @@
-//! A queue of bytes in a file, for the part of a snapshot that has to leave memory before a slow
+//! A queue of bytes in a file, for those of a snapshot that have to leave memory before a slow
 //! replica can take it.
 
 use std::fs::File;

@@ -13,8 +13,8 @@ use rondo_engine::replication::Feed;
 use rondo_engine::{Context, Server, Task};
 use rondo_net::TlsContext;
 
-use crate::failover::Failover;
-use crate::protocol::{Hub, Peer, Point, Rules};
+use crate::failover::PendingFailover;
+use crate::protocol::{Peer, ReplicationStream, ResumePoint, StreamRules};
 use crate::shutdown::Shutdown;
 use crate::stop_file::StopFile;
 
@@ -22,7 +22,7 @@ use crate::stop_file::StopFile;
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum LinkState {
     #[default]
     Down,
     Connecting,
@@ -33,9 +33,9 @@ pub(crate) enum Stage {
 /// The link to the master, for other threads.
 #[derive(Default)]
 pub(crate) struct LinkStatus {
-    /// The link that may write here.
+    /// The number of the current link. Older links may not change this status.
     pub number: u64,
-    pub stage: Stage,
+    pub stage: LinkState,
     pub socket: Option<TcpStream>,
     pub heard_ms: u64,
     pub down_since_ms: Option<u64>,
@@ -53,12 +53,12 @@ pub(crate) struct LinkStatus {
 #[derive(Default)]
 pub(crate) struct State {
     pub link: LinkStatus,
-    pub failover: Option<Failover>,
+    pub failover: Option<PendingFailover>,
     pub shutdown: Option<Shutdown>,
     /// A link, which may since have been superseded, is loading a snapshot.
     pub is_loading: bool,
     /// Where the stream stands, while the last snapshot is saved.
-    pub final_point: Option<Point>,
+    pub final_point: Option<ResumePoint>,
 }
 
 /// Keeps a server's links. Neither of its locks is taken while the other is held.
@@ -66,11 +66,11 @@ pub struct Replicator {
     this: Weak<Replicator>,
     pub(crate) server: Arc<Server>,
     pub(crate) tls: TlsContext,
-    pub(crate) upkeep_thread: OnceLock<Thread>,
-    hub: Mutex<Hub<Connection>>,
+    pub(crate) cron_thread: OnceLock<Thread>,
+    stream: Mutex<ReplicationStream<ClientConnection>>,
     state: Mutex<State>,
     started: Instant,
-    /// The replication thread will flush the hub soon. It changes under the hub's lock.
+    /// The replication thread will flush the stream soon. It changes under the stream's lock.
     pub(crate) is_flush_due: AtomicBool,
 }
 
@@ -84,8 +84,8 @@ impl Replicator {
             this: this.clone(),
             server: Arc::clone(server),
             tls,
-            upkeep_thread: OnceLock::new(),
-            hub: Mutex::new(Hub::new(Rules::of(&config), seed)),
+            cron_thread: OnceLock::new(),
+            stream: Mutex::new(ReplicationStream::new(StreamRules::of(&config), seed)),
             state: Mutex::new(State { link, ..State::default() }),
             started: Instant::now(),
             is_flush_due: AtomicBool::new(false),
@@ -98,8 +98,8 @@ impl Replicator {
         self.this.upgrade().expect("the server holds its replicator")
     }
 
-    pub(crate) fn hub(&self) -> MutexGuard<'_, Hub<Connection>> {
-        self.hub.lock().expect("a panic ends the process")
+    pub(crate) fn stream(&self) -> MutexGuard<'_, ReplicationStream<ClientConnection>> {
+        self.stream.lock().expect("a panic ends the process")
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -112,17 +112,20 @@ impl Replicator {
     }
 
     /// Lets `append` add to the stream, and sees that replicas that lag get its last bytes soon.
-    pub(crate) fn extend_stream(&self, append: impl FnOnce(&mut Hub<Connection>)) {
-        let mut hub = self.hub();
-        append(&mut hub);
-        if hub.wants_flush() && !self.is_flush_due.swap(true, Ordering::Relaxed) {
-            self.ring();
+    pub(crate) fn extend_stream(
+        &self,
+        append: impl FnOnce(&mut ReplicationStream<ClientConnection>),
+    ) {
+        let mut stream = self.stream();
+        append(&mut stream);
+        if stream.wants_flush() && !self.is_flush_due.swap(true, Ordering::Relaxed) {
+            self.wake_cron();
         }
     }
 
-    /// Has the replication thread look at once.
-    pub(crate) fn ring(&self) {
-        self.upkeep_thread.get().inspect(|thread| thread.unpark());
+    /// Wakes the replication thread, so that it need not wait for its next tick.
+    pub(crate) fn wake_cron(&self) {
+        self.cron_thread.get().inspect(|thread| thread.unpark());
     }
 
     /// Runs `step` when the stream has reached the context's position.
@@ -130,7 +133,7 @@ impl Replicator {
         let this = self.shared();
         cx.mark_stream(move |_| {
             step(&this);
-            this.ring();
+            this.wake_cron();
         });
     }
 
@@ -165,21 +168,21 @@ impl Replicator {
 }
 
 /// A replica's connection, which one of the cores holds.
-pub(crate) struct Connection {
+pub(crate) struct ClientConnection {
     server: Arc<Server>,
     client: Arc<Client>,
     /// What it had been sent before it became a replica.
     earlier_bytes: u64,
 }
 
-impl Connection {
-    pub fn new(server: &Arc<Server>, client: &Arc<Client>) -> Connection {
+impl ClientConnection {
+    pub fn new(server: &Arc<Server>, client: &Arc<Client>) -> ClientConnection {
         let earlier_bytes = client.activity.sent_bytes.get();
-        Connection { server: Arc::clone(server), client: Arc::clone(client), earlier_bytes }
+        ClientConnection { server: Arc::clone(server), client: Arc::clone(client), earlier_bytes }
     }
 }
 
-impl Peer for Connection {
+impl Peer for ClientConnection {
     fn id(&self) -> ClientId {
         self.client.id()
     }

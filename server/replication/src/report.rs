@@ -6,8 +6,8 @@ use rondo_engine::Context;
 use rondo_engine::config::HostPort;
 use rondo_resp::Reply;
 
-use crate::protocol::Phase;
-use crate::replicator::{Replicator, Stage};
+use crate::protocol::ReplicaState;
+use crate::replicator::{LinkState, Replicator};
 
 #[derive(Default)]
 struct Fields(Vec<(String, String)>);
@@ -20,10 +20,10 @@ impl Fields {
 
 impl Replicator {
     pub(crate) fn write_role(&self, cx: &Context, reply: &mut Reply) {
-        let (stage, hub) = (self.stage(cx), self.hub());
-        let offset = hub.history.point.offset as i64;
+        let (stage, stream) = (self.stage(cx), self.stream());
+        let offset = stream.history.point.offset as i64;
         let Some(master) = &cx.config().replication.master else {
-            let online = Vec::from_iter(hub.online());
+            let online = Vec::from_iter(stream.online());
             reply.array(3);
             reply.bulk("master");
             reply.integer(offset);
@@ -39,17 +39,17 @@ impl Replicator {
         reply.bulk(&master.host);
         reply.integer(i64::from(master.port));
         reply.bulk(match stage {
-            Stage::Down => "connect",
-            Stage::Connecting => "connecting",
-            Stage::Syncing => "sync",
-            Stage::Up => "connected",
+            LinkState::Down => "connect",
+            LinkState::Connecting => "connecting",
+            LinkState::Syncing => "sync",
+            LinkState::Up => "connected",
         });
-        reply.integer(if stage == Stage::Up { offset } else { -1 });
+        reply.integer(if stage == LinkState::Up { offset } else { -1 });
     }
 
     /// The link is up exactly while the settings say so, since they admit the commands.
-    fn stage(&self, cx: &Context) -> Stage {
-        if cx.settings().standing.is_link_up { Stage::Up } else { self.state().link.stage }
+    fn stage(&self, cx: &Context) -> LinkState {
+        if cx.settings().standing.is_link_up { LinkState::Up } else { self.state().link.stage }
     }
 
     pub(crate) fn fields(&self, cx: &Context) -> Vec<(String, String)> {
@@ -70,8 +70,9 @@ impl Replicator {
     }
 
     fn describe_link(&self, cx: &Context, master: &HostPort, fields: &mut Fields) {
-        let (stage, offset) = (self.stage(cx), self.hub().history.point.offset);
-        let (state, config, is_up) = (self.state(), &cx.config().replication, stage == Stage::Up);
+        let (stage, offset) = (self.stage(cx), self.stream().history.point.offset);
+        let (state, config, is_up) =
+            (self.state(), &cx.config().replication, stage == LinkState::Up);
         let age_s = |time_ms: Option<u64>| {
             time_ms.map_or(-1, |time_ms| (self.now_ms().saturating_sub(time_ms) / 1000) as i64)
         };
@@ -80,13 +81,13 @@ impl Replicator {
         fields.add("master_port", master.port);
         fields.add("master_link_status", if is_up { "up" } else { "down" });
         fields.add("master_last_io_seconds_ago", age_s(is_up.then_some(link.heard_ms)));
-        fields.add("master_sync_in_progress", u8::from(stage == Stage::Syncing));
+        fields.add("master_sync_in_progress", u8::from(stage == LinkState::Syncing));
         fields.add(
             "slave_read_repl_offset",
             if is_up { link.read_offset.max(offset) } else { offset },
         );
         fields.add("slave_repl_offset", offset);
-        if stage == Stage::Syncing {
+        if stage == LinkState::Syncing {
             fields.add("master_sync_read_bytes", link.snapshot_bytes);
             fields.add("master_sync_last_io_seconds_ago", age_s(Some(link.heard_ms)));
         }
@@ -101,17 +102,17 @@ impl Replicator {
     }
 
     fn describe_replicas(&self, cx: &Context, fields: &mut Fields) {
-        let (hub, now_ms) = (self.hub(), self.now_ms());
-        let replicas = Vec::from_iter(hub.connected());
+        let (stream, now_ms) = (self.stream(), self.now_ms());
+        let replicas = Vec::from_iter(stream.connected());
         fields.add("connected_slaves", replicas.len());
         if cx.config().replication.replicas_needed() > 0 {
             fields.add("min_slaves_good_slaves", cx.settings().standing.good_replicas);
         }
         for (number, replica) in replicas.into_iter().enumerate() {
             let state = match replica.phase {
-                Phase::Waiting | Phase::Preparing => "wait_bgsave",
-                Phase::Receiving | Phase::Loading => "send_bulk",
-                Phase::Online => "online",
+                ReplicaState::Waiting | ReplicaState::Preparing => "wait_bgsave",
+                ReplicaState::Receiving | ReplicaState::Loading => "send_bulk",
+                ReplicaState::Online => "online",
             };
             let HostPort { host, port } = &replica.address;
             let (offset, lag_s) = (replica.acknowledged.offset, replica.lag_s(now_ms));
@@ -123,17 +124,18 @@ impl Replicator {
     }
 
     fn describe_history(&self, fields: &mut Fields) {
-        let hub = self.hub();
-        let point = &hub.history.point;
-        let backlog_len = hub.history.backlog_len().map(|len| len.min(hub.rules.backlog_bytes));
-        let previous = hub.history.previous.clone().map(|(id, end)| (id, end as i64 + 1));
+        let stream = self.stream();
+        let point = &stream.history.point;
+        let backlog_len =
+            stream.history.backlog_len().map(|len| len.min(stream.rules.backlog_bytes));
+        let previous = stream.history.previous.clone().map(|(id, end)| (id, end as i64 + 1));
         let (previous_id, previous_offset) = previous.unwrap_or(("0".repeat(point.id.len()), -1));
         fields.add("master_replid", &point.id);
         fields.add("master_replid2", previous_id);
         fields.add("master_repl_offset", point.offset);
         fields.add("second_repl_offset", previous_offset);
         fields.add("repl_backlog_active", u8::from(backlog_len.is_some()));
-        fields.add("repl_backlog_size", hub.rules.backlog_bytes);
+        fields.add("repl_backlog_size", stream.rules.backlog_bytes);
         let first_offset = backlog_len.map_or(0, |len| point.offset - len as u64 + 1);
         fields.add("repl_backlog_first_byte_offset", first_offset);
         fields.add("repl_backlog_histlen", backlog_len.unwrap_or(0));

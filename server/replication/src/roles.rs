@@ -15,13 +15,13 @@ use crate::Replicator;
 use crate::replicator::LinkStatus;
 
 /// Takes a master's own stream from the journal. No reply ever waits for a replica.
-struct Outflow(Arc<Replicator>);
+struct ReplicaSink(Arc<Replicator>);
 
-impl Sink for Outflow {
+impl Sink for ReplicaSink {
     fn append(&mut self, records: &mut Output) {
-        self.0.extend_stream(|hub| {
-            hub.rules.spelling.apply(records);
-            hub.append(records);
+        self.0.extend_stream(|stream| {
+            stream.rules.spelling.apply(records);
+            stream.append(records);
         });
     }
 
@@ -47,14 +47,14 @@ impl Replicator {
         if let Some(master) = master {
             log::info!("REPLICAOF {master} enabled");
             self.stop_recording(cx);
-            self.in_stream(cx, |this| this.hub().is_master = false);
+            self.in_stream(cx, |this| this.stream().is_master = false);
             if old_master.is_none() {
                 release_waiters(cx);
                 cx.void_all_leases();
             }
         } else {
             log::info!("MASTER MODE enabled");
-            self.in_stream(cx, |this| this.hub().promote(this.now_ms()));
+            self.in_stream(cx, |this| this.stream().promote(this.now_ms()));
             self.start_recording(cx);
         }
         self.count_good_replicas(cx);
@@ -69,7 +69,7 @@ impl Replicator {
     pub(crate) fn start_recording(&self, cx: &mut Context) {
         if !cx.settings().effect_targets.contains(Targets::REPLICAS) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::REPLICAS);
-            let sink = Box::new(Outflow(self.shared()));
+            let sink = Box::new(ReplicaSink(self.shared()));
             cx.mark_stream(|outlets| _ = outlets.replicas.replace(Some(sink)));
         }
     }
@@ -81,14 +81,15 @@ impl Replicator {
 
     /// Brings the admission of writes in line with `min-replicas-to-write`.
     pub(crate) fn count_good_replicas(&self, cx: &mut Context) {
-        let count = self.hub().count_good(self.now_ms());
+        let count = self.stream().count_good(self.now_ms());
         if count != cx.settings().standing.good_replicas {
             cx.change_settings(|settings| settings.standing.good_replicas = count);
         }
     }
 }
 
-/// A waiter that stayed would take what the master pushes, and the two would differ.
+/// Unblocks all clients. One that stayed blocked would pop what the master pushes, and the replica
+/// would then differ from it.
 fn release_waiters(cx: &mut Context) {
     let server = cx.server;
     for entry in server.clients.iter() {

@@ -22,11 +22,11 @@ impl Replicator {
         caller: fn(&mut Context) -> Option<Deferral>,
     ) -> bool {
         let timeout_ms = cx.config().replication.shutdown_timeout_s * 1000;
-        if timeout_ms == 0 || self.hub().replicas.is_empty() {
+        if timeout_ms == 0 || self.stream().replicas.is_empty() {
             return false;
         }
         cx.drain_journal();
-        if self.hub().lagging().next().is_none() {
+        if self.stream().lagging().next().is_none() {
             return false;
         }
         log::info!("Waiting for replicas before shutting down.");
@@ -42,12 +42,13 @@ impl Replicator {
             shutdown.callers.extend(caller);
         }
         cx.change_settings(|settings| settings.standing.is_shutting_down = true);
-        self.hub().ask_for_acknowledgements();
-        self.ring();
+        self.stream().ask_for_acknowledgements();
+        self.wake_cron();
         true
     }
 
-    /// For the replication thread. The decision is taken again in the sequence, where it holds.
+    /// The replication thread calls this. The state may change before the task runs, so the task
+    /// decides again.
     pub(crate) fn advance_shutdown(&self) {
         if self.due_shutdown().is_none() {
             return;
@@ -55,7 +56,7 @@ impl Replicator {
         self.in_sequence(|this, cx| {
             cx.drain_journal();
             let Some(options) = this.due_shutdown() else { return };
-            for replica in this.hub().lagging() {
+            for replica in this.stream().lagging() {
                 log::warn!("Replica {} may lack the last writes", replica.address);
             }
             if cx.shut_down(options).is_err() {
@@ -67,7 +68,8 @@ impl Replicator {
     fn due_shutdown(&self) -> Option<ShutdownOptions> {
         let (options, deadline_ms) =
             self.state().shutdown.as_ref().map(|it| (it.options, it.deadline_ms))?;
-        (self.now_ms() >= deadline_ms || self.hub().lagging().next().is_none()).then_some(options)
+        (self.now_ms() >= deadline_ms || self.stream().lagging().next().is_none())
+            .then_some(options)
     }
 
     /// Returns whether there was one.

@@ -37,7 +37,7 @@ struct State {
     faults: Faults,
     /// The changes left until the power goes.
     changes_left: Option<usize>,
-    remains: Option<MemoryDisk>,
+    at_power_loss: Option<MemoryDisk>,
 }
 
 #[derive(Clone)]
@@ -58,8 +58,8 @@ impl MemoryDisk {
     }
 
     /// What was left when the power went, once it has. This disk works on regardless.
-    pub fn remains(&self) -> Option<MemoryDisk> {
-        self.state().remains.clone()
+    pub fn at_power_loss(&self) -> Option<MemoryDisk> {
+        self.state().at_power_loss.clone()
     }
 
     /// What would be left if the power went now.
@@ -68,7 +68,7 @@ impl MemoryDisk {
     }
 
     /// What would be left if the power went now and everything unsynced were lost.
-    pub fn synced_part(&self) -> MemoryDisk {
+    pub fn only_synced(&self) -> MemoryDisk {
         self.state().keep(|_, range| range.start)
     }
 
@@ -121,7 +121,7 @@ impl State {
 
     fn count_change(&mut self) {
         if self.changes_left == Some(0) {
-            self.remains = Some(self.lose_power());
+            self.at_power_loss = Some(self.lose_power());
         }
         self.changes_left = self.changes_left.and_then(|left| left.checked_sub(1));
     }
@@ -198,7 +198,7 @@ impl Disk for MemoryDisk {
     }
 
     /// The lock is always free, since only one server uses this disk at a time.
-    fn claim(&self, _: &Path, _: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
+    fn lock_name(&self, _: &Path, _: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
         Ok(Some(Box::new(())))
     }
 }

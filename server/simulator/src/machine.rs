@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rondo_engine::config::{Config, Fsync};
 use rondo_engine::settings::Settings;
-use rondo_persist::{Error, Keeper};
+use rondo_persist::{Error, Persistence};
 use rondo_testkit::{Frame, PATIENCE, encode, words};
 
 use crate::{MemoryDisk, Simulation, Socket};
@@ -37,15 +37,15 @@ impl Machine {
         config: Config,
         ring_capacity: usize,
     ) -> Machine {
-        let keeper = Keeper::new(&config, Arc::new(disk.clone())).unwrap();
+        let persistence = Persistence::new(&config, Arc::new(disk.clone())).unwrap();
         let settings = Settings { is_loading: true, ..Settings::new(config) };
         let simulation = Simulation::with_settings(seed, settings, ring_capacity);
-        keeper.attach(simulation.server());
-        for work in [Keeper::run_storage, Keeper::run_sync] {
-            let keeper = Arc::clone(&keeper);
-            thread::spawn(move || work(&keeper));
+        persistence.attach(simulation.server());
+        for work in [Persistence::run_storage, Persistence::run_sync] {
+            let persistence = Arc::clone(&persistence);
+            thread::spawn(move || work(&persistence));
         }
-        Machine { simulation, loader: Some(thread::spawn(move || keeper.load())) }
+        Machine { simulation, loader: Some(thread::spawn(move || persistence.load())) }
     }
 
     #[track_caller]

@@ -1,4 +1,4 @@
-//! The real world of a Sentinel: the kernel's sockets, its file, child processes and the log.
+//! The [`Host`] of a real Sentinel: the kernel's sockets, its file, child processes and the log.
 
 use std::cell::RefCell;
 use std::ffi::CString;

@@ -3,13 +3,11 @@
 use std::io::Write;
 use std::net::Shutdown;
 
-use rondo_testkit::{Client, Server, encode, on_shard_counts, wait_until};
+use rondo_testkit::{Server, encode, on_shard_counts, wait_until};
 
 use crate::{BINARY, with_client, with_server};
 
-fn number(client: &mut Client, field: &str) -> usize {
-    client.info(field).parse().unwrap()
-}
+use crate::eviction::number;
 
 #[test]
 fn a_malformed_frame_gets_the_error_of_redis_after_the_replies_before_it() {

@@ -9,9 +9,7 @@ use crate::{BINARY, with_server};
 const MIB: usize = 1 << 20;
 const OUTPUT_DISCONNECTIONS: &str = "client_output_buffer_limit_disconnections";
 
-fn number(client: &mut Client, field: &str) -> usize {
-    client.info(field).parse().unwrap()
-}
+use crate::eviction::number;
 
 /// A field of `CLIENT LIST`.
 fn listed(admin: &mut Client, id: i64, field: &str) -> usize {

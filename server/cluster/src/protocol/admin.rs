@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use rondo_engine::error::{Quoted, TopologyError as Error};
 
-use super::{Bus, Key, Move};
-use crate::wire::{NodeFlags, Ports};
+use super::{Bus, NodeKey, OpenSlot};
+use crate::packet::{NodeFlags, Ports};
 use crate::{Id, SlotSet};
 
 type Result<T = ()> = std::result::Result<T, Error>;
@@ -33,7 +33,7 @@ pub enum FailoverMode {
 }
 
 impl Bus {
-    pub fn named(&self, name: &[u8]) -> Result<Key> {
+    pub fn named(&self, name: &[u8]) -> Result<NodeKey> {
         let key = Id::parse(name).and_then(|id| self.table.find(&id));
         key.ok_or_else(|| Error::UnknownNode(Quoted::from(name)))
     }
@@ -74,7 +74,7 @@ impl Bus {
 
     pub fn set_slot(&mut self, slot: usize, change: SlotChange, has_keys: bool) -> Result {
         let is_mine = self.table.owner(slot) == Some(self.myself);
-        let master = |key: Key| match self.table[key].is_replica() {
+        let master = |key: NodeKey| match self.table[key].is_replica() {
             true => Err(Error::TargetNotMaster),
             false => Ok(key),
         };
@@ -82,9 +82,11 @@ impl Bus {
         match change {
             SlotChange::Migrating(_) if !is_mine => return Err(Error::NotOwner(slot)),
             SlotChange::Importing(_) if is_mine => return Err(Error::AlreadyOwner(slot)),
-            SlotChange::Migrating(name) => _ = self.table.moves.insert(slot, Move::To(peer(name)?)),
+            SlotChange::Migrating(name) => {
+                _ = self.table.moves.insert(slot, OpenSlot::To(peer(name)?))
+            }
             SlotChange::Importing(name) => {
-                _ = self.table.moves.insert(slot, Move::From(peer(name)?));
+                _ = self.table.moves.insert(slot, OpenSlot::From(peer(name)?));
             }
             SlotChange::Stable => _ = self.table.moves.remove(&slot),
             SlotChange::Node(name) => {
@@ -100,12 +102,12 @@ impl Bus {
     }
 
     /// The importer takes the greatest epoch, so that its claim wins everywhere.
-    fn hand_slot_to(&mut self, slot: usize, owner: Key, has_keys: bool) {
+    fn hand_slot_to(&mut self, slot: usize, owner: NodeKey, has_keys: bool) {
         let was_mine = self.table.owner(slot) == Some(self.myself);
         self.give_slot(slot, owner);
         match self.table.moves.get(&slot) {
-            Some(Move::To(_)) if !has_keys => _ = self.table.moves.remove(&slot),
-            Some(Move::From(_)) if owner == self.myself => {
+            Some(OpenSlot::To(_)) if !has_keys => _ = self.table.moves.remove(&slot),
+            Some(OpenSlot::From(_)) if owner == self.myself => {
                 self.table.moves.remove(&slot);
                 self.bump_epoch();
                 self.inform_all();
@@ -151,7 +153,7 @@ impl Bus {
             }
             _ => {
                 log::info!("Manual failover user request accepted");
-                self.begin_handover(master, mode == FailoverMode::Force);
+                self.begin_manual_failover(master, mode == FailoverMode::Force);
             }
         }
         Ok(())
@@ -188,7 +190,7 @@ impl Bus {
         self.table.release_slots(self.myself);
         self.table.moves.clear();
         self.banned.clear();
-        (self.election, self.handover) = (None, None);
+        (self.election, self.failover) = (None, None);
         if is_hard {
             (self.current_epoch, self.last_vote_epoch, self.me_mut().config_epoch) = (0, 0, 0);
             self.table.rename(self.myself, Id::random(&mut self.rng));

@@ -1,12 +1,12 @@
 //! Roles and the ownership of slots. Of two claims on a slot, the one with the greater config
 //! epoch wins, and no two masters keep the same epoch.
 
-use super::{Bus, Key, Move};
-use crate::wire::{Body, Header, Kind, NodeFlags};
+use super::{Bus, NodeKey, OpenSlot};
+use crate::packet::{Body, Header, Kind, NodeFlags};
 use crate::{Id, SlotSet};
 
 impl Bus {
-    pub(super) fn accept_role(&mut self, sender: Key, header: &Header) {
+    pub(super) fn accept_role(&mut self, sender: NodeKey, header: &Header) {
         let Some(master) = &header.master else {
             self.make_master(sender);
             self.accept_claim(sender, header.config_epoch, &header.slots);
@@ -18,12 +18,12 @@ impl Bus {
         if node.is_replica() && (master.is_none() || master == node.master) {
             return;
         }
-        let is_heir = |key: &Key| self.table[*key].shard == node.shard;
-        if let Some(heir) = master.filter(is_heir).filter(|_| node.is_voter()) {
-            if header.config_epoch > node.config_epoch && heir != self.myself {
-                // Its slots have gone to its new master, whose own word may come later.
-                self.accept_newer_claim(heir, header.config_epoch, &header.slots);
-            } else if self.table[heir].master == Some(sender) {
+        let is_successor = |key: &NodeKey| self.table[*key].shard == node.shard;
+        if let Some(successor) = master.filter(is_successor).filter(|_| node.is_voter()) {
+            if header.config_epoch > node.config_epoch && successor != self.myself {
+                // Its slots have gone to its new master, whose own packet may come later.
+                self.accept_newer_claim(successor, header.config_epoch, &header.slots);
+            } else if self.table[successor].master == Some(sender) {
                 // The packet is from before its promotion, and the other link has overtaken it.
                 return;
             }
@@ -33,13 +33,13 @@ impl Bus {
     }
 
     pub(super) fn accept_update(&mut self, owner: &Id, epoch: u64, slots: &SlotSet) {
-        let is_news = |&key: &Key| key != self.myself && self.table[key].config_epoch < epoch;
+        let is_news = |&key: &NodeKey| key != self.myself && self.table[key].config_epoch < epoch;
         if let Some(owner) = self.table.find(owner).filter(is_news) {
             self.accept_newer_claim(owner, epoch, slots);
         }
     }
 
-    fn accept_newer_claim(&mut self, owner: Key, epoch: u64, slots: &SlotSet) {
+    fn accept_newer_claim(&mut self, owner: NodeKey, epoch: u64, slots: &SlotSet) {
         if epoch >= self.table[owner].config_epoch {
             self.make_master(owner);
             self.table[owner].config_epoch = epoch;
@@ -48,8 +48,9 @@ impl Bus {
         }
     }
 
-    fn accept_claim(&mut self, claimant: Key, epoch: u64, slots: &SlotSet) {
-        let (head, mut held_count, mut lost) = (self.head_of(self.myself), 0, Vec::new());
+    fn accept_claim(&mut self, claimant: NodeKey, epoch: u64, slots: &SlotSet) {
+        let (shard_master, mut held_count, mut lost) =
+            (self.master_or_self(self.myself), 0, Vec::new());
         let mut replaced = None;
         for slot in slots.iter() {
             let owner = self.table.owner(slot);
@@ -60,16 +61,16 @@ impl Bus {
             }
             let predecessor =
                 owner.filter(|&it| self.table[it].shard == self.table[claimant].shard);
-            let is_importing = matches!(self.table.moves.get(&slot), Some(Move::From(_)));
+            let is_importing = matches!(self.table.moves.get(&slot), Some(OpenSlot::From(_)));
             if self.standing_claim(slot).is_some_and(|(_, standing)| standing >= epoch)
-                || is_importing && head == self.myself && predecessor.is_none()
+                || is_importing && shard_master == self.myself && predecessor.is_none()
             {
                 continue;
             }
-            if claimant == head {
+            if claimant == shard_master {
                 self.table.moves.remove(&slot);
             }
-            lost.extend((owner == Some(head)).then_some(slot));
+            lost.extend((owner == Some(shard_master)).then_some(slot));
             self.give_slot(slot, claimant);
             (held_count, replaced) = (held_count + 1, predecessor.or(replaced));
         }
@@ -84,14 +85,15 @@ impl Bus {
     }
 
     /// This node's shard has lost these slots. If they were its last, it joins the claimant.
-    fn yield_to(&mut self, claimant: Key, epoch: u64, lost: &[usize], claimed_count: usize) {
-        let head = self.head_of(self.myself);
+    fn yield_to(&mut self, claimant: NodeKey, epoch: u64, lost: &[usize], claimed_count: usize) {
+        let shard_master = self.master_or_self(self.myself);
         if lost.is_empty() {
             return;
         }
         let is_failover =
             self.table[claimant].shard == self.me().shard || lost.len() == claimed_count;
-        if self.table[head].slot_count == 0 && (is_failover || self.rules.allows_migration) {
+        if self.table[shard_master].slot_count == 0 && (is_failover || self.rules.allows_migration)
+        {
             log::info!("{} has this shard's slots, in epoch {epoch}", self.table[claimant]);
             self.follow(claimant);
         } else {
@@ -103,32 +105,37 @@ impl Bus {
     }
 
     /// The owner of `slot` and its epoch, unless it has given the slot up.
-    pub(super) fn standing_claim(&self, slot: usize) -> Option<(Key, u64)> {
+    pub(super) fn standing_claim(&self, slot: usize) -> Option<(NodeKey, u64)> {
         let owner = self.table.owner(slot).filter(|_| !self.table.disowned.contains(slot))?;
         Some((owner, self.table[owner].config_epoch))
     }
 
     /// An owner of one of these slots whose claim is newer than `epoch`.
-    pub(super) fn newer_owner(&self, slots: &SlotSet, epoch: u64, besides: Key) -> Option<Key> {
+    pub(super) fn newer_owner(
+        &self,
+        slots: &SlotSet,
+        epoch: u64,
+        besides: NodeKey,
+    ) -> Option<NodeKey> {
         let mut claims = slots.iter().filter_map(|slot| self.standing_claim(slot));
         claims.find(|&(owner, newer)| owner != besides && newer > epoch).map(|(owner, _)| owner)
     }
 
     /// Tells a master that was away who has its slots now, since that node may be out of reach.
-    fn correct_claim(&mut self, sender: Key, header: &Header) {
+    fn correct_claim(&mut self, sender: NodeKey, header: &Header) {
         if let Some(key) = self.newer_owner(&header.slots, header.config_epoch, sender) {
             self.send_update(sender, key);
         }
     }
 
-    pub(super) fn send_update(&mut self, to: Key, about: Key) {
+    pub(super) fn send_update(&mut self, to: NodeKey, about: NodeKey) {
         let (owner, config_epoch) = (self.table[about].id, self.table[about].config_epoch);
         let slots = Box::new(self.table.slots_of(about));
         self.send(&[to], Kind::Update, Body::Update { owner, config_epoch, slots });
     }
 
     /// Of two masters with one epoch, the one with the lesser id takes a new one.
-    fn settle_collision(&mut self, other: Key, epoch: u64) {
+    fn settle_collision(&mut self, other: NodeKey, epoch: u64) {
         let me = self.me();
         if me.is_master() && me.config_epoch == epoch && me.id < self.table[other].id {
             self.me_mut().config_epoch = self.next_epoch();
@@ -147,7 +154,7 @@ impl Bus {
     }
 
     /// A master's first slot makes it due a replica, if other masters have any.
-    pub(super) fn give_slot(&mut self, slot: usize, owner: Key) {
+    pub(super) fn give_slot(&mut self, slot: usize, owner: NodeKey) {
         if self.table[owner].slot_count == 0 && self.table.iter().any(|(_, it)| it.master.is_some())
         {
             self.table[owner].flags.insert(NodeFlags::WANTS_REPLICA);
@@ -156,7 +163,7 @@ impl Bus {
         self.note_change();
     }
 
-    pub(super) fn make_master(&mut self, key: Key) {
+    pub(super) fn make_master(&mut self, key: NodeKey) {
         let node = &mut self.table[key];
         if !node.is_master() {
             node.flags.set(NodeFlags::WANTS_REPLICA, node.master.take().is_some());
@@ -166,7 +173,7 @@ impl Bus {
     }
 
     /// Its master may not be known yet.
-    fn make_replica(&mut self, key: Key, master: Option<Key>) {
+    fn make_replica(&mut self, key: NodeKey, master: Option<NodeKey>) {
         self.table.release_slots(key);
         let node = &mut self.table[key];
         node.flags =
@@ -180,25 +187,25 @@ impl Bus {
     }
 
     /// Makes this node a replica of `master`.
-    pub(super) fn follow(&mut self, master: Key) {
+    pub(super) fn follow(&mut self, master: NodeKey) {
         log::info!("This node is now a replica of {}", self.table[master]);
         self.make_replica(self.myself, Some(master));
         self.table.moves.clear();
         self.lost_slots = SlotSet::EMPTY;
-        (self.election, self.handover, self.progress.silence_ms) = (None, None, None);
+        (self.election, self.failover, self.progress.silence_ms) = (None, None, None);
         self.owes_broadcast = true;
     }
 
     /// A replica of a replica would never be elected, so it goes to that one's master.
     fn follow_chain(&mut self) {
-        let head = self.my_master().and_then(|master| master.master);
-        if let Some(head) = head.filter(|&head| self.table[head].is_master()) {
-            self.follow(head);
+        let its_master = self.my_master().and_then(|master| master.master);
+        if let Some(key) = its_master.filter(|&key| self.table[key].is_master()) {
+            self.follow(key);
         }
     }
 
     /// A master's replicas are in its shard.
-    pub(super) fn set_shard(&mut self, key: Key, shard: Id) {
+    pub(super) fn set_shard(&mut self, key: NodeKey, shard: Id) {
         if self.table[key].shard != shard {
             for member in self.table.replicas_of(key).into_iter().chain([key]) {
                 self.table[member].shard = shard;

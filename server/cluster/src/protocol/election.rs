@@ -3,12 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Bus, Key};
+use super::{Bus, NodeKey};
 use crate::Id;
-use crate::wire::{Body, Header, Kind, Marks, NodeFlags};
+use crate::packet::{Body, Header, Kind, MessageFlags, NodeFlags};
 
-/// Time for the replicas to tell each other their offsets. The verdict needs none to spread,
-/// since it is sent again ahead of the request.
+/// Time for the replicas to tell each other their offsets. The `FAIL` message needs no time to
+/// spread, since it is sent again ahead of the vote request.
 const LEAST_DELAY_MS: u64 = 100;
 /// Keeps the replicas of different masters from asking in the same epoch.
 const JITTER_MS: u64 = 400;
@@ -28,7 +28,8 @@ pub(super) struct Election {
 
 impl Bus {
     pub(super) fn advance_election(&mut self) {
-        let Some(master) = self.me().master.filter(|&master| self.may_stand(master)) else {
+        let Some(master) = self.me().master.filter(|&master| self.may_start_election(master))
+        else {
             return;
         };
         let ballot_ms = self.rules.timeouts_ms(BALLOT_TIMEOUTS).max(LEAST_BALLOT_MS);
@@ -45,7 +46,7 @@ impl Bus {
                 }
             }
             Some(_) if self.since(election.start_ms) > ballot_ms => {}
-            Some(epoch) if election.voters.len() >= self.census().quorum() => {
+            Some(epoch) if election.voters.len() >= self.health_counts().quorum() => {
                 log::info!("Failover election won for epoch {epoch}");
                 self.me_mut().config_epoch = self.me().config_epoch.max(epoch);
                 return self.replace_master();
@@ -57,7 +58,7 @@ impl Bus {
         self.election = Some(election);
     }
 
-    fn may_stand(&self, master: Key) -> bool {
+    fn may_start_election(&self, master: NodeKey) -> bool {
         let master = &self.table[master];
         let is_needed = master.is_failed() && !self.abstains() && self.has_fresh_data();
         master.slot_count > 0 && (is_needed || self.may_take_over())
@@ -67,7 +68,8 @@ impl Bus {
         self.rules.never_fails_over || self.progress.has_stopped
     }
 
-    /// Other replicas, of any kind, do not wait for one that says that it will not stand.
+    /// Tells the cluster whether this replica will start elections, so that other replicas do not
+    /// wait for one that will not.
     pub(super) fn announce_candidacy(&mut self) {
         let abstains = self.abstains();
         if abstains != self.me().is(NodeFlags::NO_FAILOVER) {
@@ -85,7 +87,7 @@ impl Bus {
     }
 
     /// How many working replicas should go first. Among equals the lesser id does.
-    fn rank(&self, master: Key) -> u64 {
+    fn rank(&self, master: NodeKey) -> u64 {
         let (offset, id) = (self.progress.offset, self.me().id);
         let unfit = NodeFlags::MYSELF | NodeFlags::NO_FAILOVER | NodeFlags::FAILED;
         let rivals = self.table.keys_where(|node| {
@@ -96,13 +98,13 @@ impl Bus {
         rivals.len() as u64
     }
 
-    fn schedule_election(&mut self, master: Key) -> Election {
+    fn schedule_election(&mut self, master: NodeKey) -> Election {
         self.inform(|_, node| node.master == Some(master));
         let start_ms = self.now_ms + LEAST_DELAY_MS + self.rng.u64(..JITTER_MS);
         Election { start_ms, rank: 0, epoch: None, voters: BTreeSet::new() }
     }
 
-    fn ask_for_votes(&mut self, master: Key) -> u64 {
+    fn ask_for_votes(&mut self, master: NodeKey) -> u64 {
         let epoch = self.next_epoch();
         log::info!("Starting a failover election for epoch {epoch}");
         let voters = self.peers(|_, node| node.is_master());
@@ -114,7 +116,7 @@ impl Bus {
     }
 
     /// A vote names no election, but its sender's epoch is the one that it has voted in.
-    pub(super) fn count_vote(&mut self, voter: Key, epoch: u64) {
+    pub(super) fn count_vote(&mut self, voter: NodeKey, epoch: u64) {
         let voter = &self.table[voter];
         if let Some(election) = &mut self.election
             && election.epoch == Some(epoch)
@@ -124,7 +126,7 @@ impl Bus {
         }
     }
 
-    pub(super) fn consider_vote(&mut self, candidate: Key, request: &Header) {
+    pub(super) fn consider_vote(&mut self, candidate: NodeKey, request: &Header) {
         if !self.me().is_voter() {
             return;
         }
@@ -147,10 +149,14 @@ impl Bus {
     }
 
     /// Returns the candidate's master.
-    fn check_candidate(&mut self, candidate: Key, request: &Header) -> Result<Key, &'static str> {
+    fn check_candidate(
+        &mut self,
+        candidate: NodeKey,
+        request: &Header,
+    ) -> Result<NodeKey, &'static str> {
         let master = self.table[candidate].master.ok_or("it is not a replica of a known master")?;
         let (is_failed, voted_ms) = (self.table[master].is_failed(), self.table[master].voted_ms);
-        let is_forced = request.marks.contains(Marks::FORCED);
+        let is_forced = request.marks.contains(MessageFlags::FORCED);
         if request.current_epoch < self.current_epoch {
             Err("its epoch is past")
         } else if self.last_vote_epoch >= self.current_epoch {
@@ -162,7 +168,7 @@ impl Bus {
         } else if let Some(owner) =
             self.newer_owner(&request.slots, request.config_epoch, candidate)
         {
-            // Its master is dead, and cannot tell it what it has missed.
+            // The candidate's master is down, so it cannot tell the candidate of the newer owner.
             self.send_update(candidate, owner);
             Err("one of its slots has a newer owner")
         } else {
@@ -176,7 +182,7 @@ impl Bus {
         for slot in self.table.slots_of(master).iter() {
             self.table.assign(slot, Some(self.myself));
         }
-        (self.election, self.handover) = (None, None);
+        (self.election, self.failover) = (None, None);
         self.judge_health();
         self.inform_all();
     }

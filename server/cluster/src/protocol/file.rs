@@ -5,8 +5,8 @@ use std::str::FromStr;
 use rondo_engine::slot::SLOT_COUNT;
 
 use super::text::FLAG_NAMES;
-use super::{Bus, Key, Move, Rules, Table};
-use crate::wire::{NodeFlags, Ports, is_plain};
+use super::{Bus, BusRules, NodeKey, NodeTable, OpenSlot};
+use crate::packet::{NodeFlags, Ports, is_plain};
 use crate::{BUS_PORT_OFFSET, Id};
 
 const QUOTED_CHARS: usize = 60;
@@ -26,7 +26,7 @@ impl Bus {
     /// A file without lines makes a new node.
     pub fn load(
         file: &[u8],
-        rules: Rules,
+        rules: BusRules,
         seed: u64,
         now_ms: u64,
     ) -> std::result::Result<Bus, FileError> {
@@ -36,7 +36,7 @@ impl Bus {
         if text.trim().is_empty() {
             return Ok(bus);
         }
-        bus.table = Table::new();
+        bus.table = NodeTable::new();
         for (index, line) in text.lines().enumerate() {
             let outcome = match &Vec::from_iter(line.split_whitespace())[..] {
                 [] => Ok(()),
@@ -51,7 +51,7 @@ impl Bus {
         };
         for key in bus.table.keys_where(|_| true) {
             bus.current_epoch = bus.current_epoch.max(bus.table[key].config_epoch);
-            bus.table[key].shard = bus.table[bus.head_of(key)].shard;
+            bus.table[key].shard = bus.table[bus.master_or_self(key)].shard;
         }
         bus.announce_by(rules);
         Ok(bus)
@@ -86,7 +86,8 @@ impl Bus {
             self.table[master].flags.insert(NodeFlags::WANTS_REPLICA);
         }
         let (node, epoch) = (&mut self.table[key], number(epoch, "epoch")?);
-        // What it suspected says nothing of today.
+        // `PFAIL` is dropped, since a suspicion from before the restart says nothing about the node
+        // now.
         node.flags = node.flags & NodeFlags::WANTS_REPLICA | (flags - NodeFlags::SUSPECTED);
         (node.master, node.failed_ms) = (master, self.now_ms);
         // A replica's line shows its master's epoch.
@@ -95,9 +96,9 @@ impl Bus {
     }
 
     /// `host:port[@bus-port][,hostname[,name=value]...]`
-    fn load_address(&mut self, key: Key, word: &str) -> Result<()> {
-        let mut parts = word.split(',');
-        let (address, hostname) = (parts.next().unwrap_or(word), parts.next().unwrap_or(""));
+    fn load_address(&mut self, key: NodeKey, word: &str) -> Result<()> {
+        let mut pieces = word.split(',');
+        let (address, hostname) = (pieces.next().unwrap_or(word), pieces.next().unwrap_or(""));
         let (host, ports) = address.rsplit_once(':').ok_or_else(|| invalid("address", address))?;
         let (port, bus) = ports.split_once('@').map_or((ports, None), |(a, b)| (a, Some(b)));
         let port: u16 = number(port, "port")?;
@@ -108,10 +109,10 @@ impl Bus {
         };
         let (node, mut tcp, mut tls) = (&mut self.table[key], None, None);
         (node.host, node.hostname) = (plain(host)?, plain(hostname)?);
-        for field in parts {
+        for field in pieces {
             match field.split_once('=').ok_or_else(|| invalid("field", field))? {
                 ("shard-id", id) => node.shard = parse_id(id)?,
-                ("nodename", name) => node.nickname = plain(name)?,
+                ("nodename", name) => node.human_name = plain(name)?,
                 ("tcp-port", port) => tcp = Some(number(port, "port")?),
                 ("tls-port", port) => tls = Some(number(port, "port")?),
                 _ => {}
@@ -125,7 +126,7 @@ impl Bus {
     }
 
     /// A slot, a range, `[slot->-node]` or `[slot-<-node]`.
-    fn load_slots(&mut self, key: Key, word: &str) -> Result<()> {
+    fn load_slots(&mut self, key: NodeKey, word: &str) -> Result<()> {
         let slot = |text| {
             number(text, "slot").and_then(|it| match it < SLOT_COUNT {
                 true => Ok(it),
@@ -134,10 +135,10 @@ impl Bus {
         };
         let inner = word.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or("");
         if let Some((number, name)) = inner.split_once("->-") {
-            let open = Move::To(self.node_named(name)?);
+            let open = OpenSlot::To(self.node_named(name)?);
             self.table.moves.insert(slot(number)?, open);
         } else if let Some((number, name)) = inner.split_once("-<-") {
-            let open = Move::From(self.node_named(name)?);
+            let open = OpenSlot::From(self.node_named(name)?);
             self.table.moves.insert(slot(number)?, open);
         } else {
             let (first, last) = word.split_once('-').unwrap_or((word, word));
@@ -150,7 +151,7 @@ impl Bus {
     }
 
     /// A line may name a node whose own line comes later.
-    fn node_named(&mut self, name: &str) -> Result<Key> {
+    fn node_named(&mut self, name: &str) -> Result<NodeKey> {
         let id = parse_id(name)?;
         let key = (self.table.find(&id))
             .or_else(|| self.add_node(id, NodeFlags::NO_ADDRESS, "", Ports::default()));

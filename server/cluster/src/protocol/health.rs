@@ -2,22 +2,23 @@
 
 use rondo_engine::slot::SLOT_COUNT;
 
-use super::{Bus, Key};
+use super::{Bus, NodeKey};
 use crate::Id;
-use crate::wire::{Body, Kind, NodeFlags};
+use crate::packet::{Body, Kind, NodeFlags};
 
 /// In node timeouts: how long a report counts, and how long a failed master stays so.
 const REPORT_TIMEOUTS: u64 = 2;
-const VERDICT_TIMEOUTS: u64 = 2;
+const FAIL_UNDO_TIMEOUTS: u64 = 2;
 /// A master that starts may have been replaced, and waits this long to hear of it.
 const START_DELAY_MS: u64 = 2000;
-/// So does one that was in a minority: for the node timeout, within these bounds.
+/// A master that was in a minority waits too: for the node timeout, within these bounds.
 const REJOIN_DELAY_MS: (u64, u64) = (500, 5000);
 
 #[derive(Default)]
 pub(super) struct Health {
     is_up: bool,
-    /// As of the last judgement. It spares a census for each rumor of a suspect.
+    /// As of the last judgement. It spares a count of all nodes for each gossip entry about a
+    /// suspect.
     quorum: usize,
     /// A master does not come up before this. It is set by the first tick.
     earliest_ms: Option<u64>,
@@ -25,7 +26,7 @@ pub(super) struct Health {
 
 /// The masters that have slots, and their slots.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct HealthCounts {
     pub voters: usize,
     pub reachable_voters: usize,
     pub assigned_slots: usize,
@@ -33,7 +34,7 @@ pub struct Census {
     pub failed_slots: usize,
 }
 
-impl Census {
+impl HealthCounts {
     pub fn quorum(&self) -> usize {
         self.voters / 2 + 1
     }
@@ -44,20 +45,20 @@ impl Bus {
         self.health.is_up
     }
 
-    pub fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub fn health_counts(&self) -> HealthCounts {
+        let mut health_counts = HealthCounts::default();
         for (_, node) in self.table.iter().filter(|(_, node)| node.slot_count > 0) {
-            census.voters += usize::from(node.is_voter());
-            census.assigned_slots += node.slot_count;
+            health_counts.voters += usize::from(node.is_voter());
+            health_counts.assigned_slots += node.slot_count;
             if node.is_failed() {
-                census.failed_slots += node.slot_count;
+                health_counts.failed_slots += node.slot_count;
             } else if node.is_in_doubt() {
-                census.suspected_slots += node.slot_count;
+                health_counts.suspected_slots += node.slot_count;
             } else {
-                census.reachable_voters += usize::from(node.is_voter());
+                health_counts.reachable_voters += usize::from(node.is_voter());
             }
         }
-        census
+        health_counts
     }
 
     pub(super) fn start_clock(&mut self) {
@@ -66,31 +67,31 @@ impl Bus {
 
     pub fn judge_health(&mut self) {
         let Some(mut earliest_ms) = self.health.earliest_ms else { return };
-        let census = self.census();
-        self.health.quorum = census.quorum();
-        let has_majority = census.reachable_voters >= census.quorum();
-        if !has_majority && census.voters > 0 {
+        let health_counts = self.health_counts();
+        self.health.quorum = health_counts.quorum();
+        let has_majority = health_counts.reachable_voters >= health_counts.quorum();
+        if !has_majority && health_counts.voters > 0 {
             let delay_ms = self.rules.node_timeout_ms.clamp(REJOIN_DELAY_MS.0, REJOIN_DELAY_MS.1);
             earliest_ms = earliest_ms.max(self.now_ms + delay_ms);
             self.health.earliest_ms = Some(earliest_ms);
         }
-        let is_covered = census.assigned_slots - census.failed_slots == SLOT_COUNT;
+        let is_covered = health_counts.assigned_slots - health_counts.failed_slots == SLOT_COUNT;
         let is_early = !self.is_up() && self.me().is_master() && self.now_ms < earliest_ms;
         let is_up = has_majority && (is_covered || !self.rules.requires_full_coverage) && !is_early;
         if is_up != self.is_up() {
             log::info!("Cluster state changed: {}", if is_up { "ok" } else { "fail" });
             self.health.is_up = is_up;
-            self.orders.has_news = true;
+            self.output.has_news = true;
         }
     }
 
-    pub fn count_reports(&mut self, key: Key) -> usize {
+    pub fn count_reports(&mut self, key: NodeKey) -> usize {
         let oldest_ms = self.now_ms.saturating_sub(self.rules.timeouts_ms(REPORT_TIMEOUTS));
         self.table[key].reports.retain(|(_, time_ms)| *time_ms >= oldest_ms);
         self.table[key].reports.len()
     }
 
-    pub(super) fn note_report(&mut self, key: Key, reporter: Key, is_doubted: bool) {
+    pub(super) fn note_report(&mut self, key: NodeKey, reporter: NodeKey, is_doubted: bool) {
         self.table[key].reports.retain(|(other, _)| *other != reporter);
         if is_doubted && self.table[reporter].is_voter() {
             self.table[key].reports.push((reporter, self.now_ms));
@@ -98,9 +99,9 @@ impl Bus {
         }
     }
 
-    /// Its replicas are told at once. They have most to gain from a verdict, and so they have
-    /// the masters' reports a round trip after the timeout, where gossip takes seconds.
-    pub(super) fn suspect(&mut self, key: Key) {
+    /// Marks a node `PFAIL`, and tells its replicas at once. They then have the masters' reports
+    /// one round trip after the timeout, where gossip would take seconds.
+    pub(super) fn suspect(&mut self, key: NodeKey) {
         log::debug!("Node {} is possibly failing", self.table[key]);
         self.table[key].flags.insert(NodeFlags::SUSPECTED);
         self.suspects.push(key);
@@ -110,27 +111,27 @@ impl Bus {
         self.judge_suspect(key);
     }
 
-    fn judge_suspect(&mut self, key: Key) {
+    fn judge_suspect(&mut self, key: NodeKey) {
         if !self.table[key].is(NodeFlags::SUSPECTED) {
             return;
         }
         let count = self.count_reports(key) + usize::from(self.me().is_voter());
-        if count >= self.health.quorum && count >= self.census().quorum() {
+        if count >= self.health.quorum && count >= self.health_counts().quorum() {
             log::info!("Marking node {} as failing (quorum reached)", self.table[key]);
             self.mark_failed(key);
             self.broadcast(Kind::Fail, Body::Fail(self.table[key].id));
         }
     }
 
-    pub(super) fn accept_verdict(&mut self, sender: Key, id: &Id) {
-        let is_news = |&key: &Key| !self.table[key].is(NodeFlags::FAILED | NodeFlags::MYSELF);
+    pub(super) fn accept_fail_message(&mut self, sender: NodeKey, id: &Id) {
+        let is_news = |&key: &NodeKey| !self.table[key].is(NodeFlags::FAILED | NodeFlags::MYSELF);
         if let Some(key) = self.table.find(id).filter(is_news) {
             log::info!("FAIL message received from {} about {id}", self.table[sender]);
             self.mark_failed(key);
         }
     }
 
-    fn mark_failed(&mut self, key: Key) {
+    fn mark_failed(&mut self, key: NodeKey) {
         let node = &mut self.table[key];
         node.flags = (node.flags - NodeFlags::SUSPECTED) | NodeFlags::FAILED;
         node.failed_ms = self.now_ms;
@@ -139,9 +140,9 @@ impl Bus {
 
     /// A failed master that still has its slots stays failed for a while, so that an election
     /// that has begun can end.
-    pub(super) fn note_pong(&mut self, key: Key) {
+    pub(super) fn note_pong(&mut self, key: NodeKey) {
         let is_recent =
-            self.since(self.table[key].failed_ms) <= self.rules.timeouts_ms(VERDICT_TIMEOUTS);
+            self.since(self.table[key].failed_ms) <= self.rules.timeouts_ms(FAIL_UNDO_TIMEOUTS);
         let node = &mut self.table[key];
         (node.pong_received_ms, node.ping_sent_ms) = (self.now_ms, 0);
         node.flags.remove(NodeFlags::SUSPECTED);

@@ -6,15 +6,15 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 use rondo_resp::Chunk;
 
-use super::{Action, Bus, Key};
-use crate::wire::{Kind, Malformed, Packet, Prefix};
+use super::{Bus, LinkAction, NodeKey};
+use crate::packet::{Kind, Malformed, Packet, Prefix};
 
-/// Never used twice, so news of a link that is closed names no other.
+/// Ids are never reused, so a late event for a closed link cannot be taken for another's.
 pub type LinkId = u64;
 
 pub struct Link {
     /// For an inbound link it is known from the first packet of a known node.
-    pub node: Option<Key>,
+    pub node: Option<NodeKey>,
     pub created_ms: u64,
     pub unsent_bytes: usize,
     /// The peer's address and this node's, if the peer has connected.
@@ -81,7 +81,7 @@ impl Bus {
             let node = &mut self.table[key];
             *if link.is_inbound() { &mut node.inbound } else { &mut node.outbound } = None;
         }
-        self.orders.actions.push(Action::Close(id));
+        self.output.actions.push(LinkAction::Close(id));
     }
 
     /// The links to and from known nodes.
@@ -90,24 +90,25 @@ impl Bus {
         ids.filter_map(|id| self.links.open.get(&id?))
     }
 
-    pub(super) fn outbound_link(&self, key: Key) -> Option<&Link> {
+    pub(super) fn outbound_link(&self, key: NodeKey) -> Option<&Link> {
         self.links.open.get(&self.table[key].outbound?)
     }
 
-    pub(super) fn connect(&mut self, key: Key) {
+    pub(super) fn connect(&mut self, key: NodeKey) {
         let link = self.add_link(Some(key), None);
         let node = &mut self.table[key];
         node.outbound = Some(link);
         let (host, port) = (node.host.clone(), node.ports.bus);
-        self.orders.actions.push(Action::Connect { link, host, port });
+        self.output.actions.push(LinkAction::Connect { link, host, port });
         self.ping(key);
     }
 
-    pub(super) fn disconnect(&mut self, key: Key) {
+    pub(super) fn disconnect(&mut self, key: NodeKey) {
         self.table[key].outbound.into_iter().for_each(|link| self.close(link));
     }
 
-    /// The links share each published message, so the longest queue stands for all.
+    /// The links share each published message, so the longest queue tells the memory that all of
+    /// them take.
     pub fn link_bytes(&self) -> usize {
         let links = || self.links.open.values();
         let own_bytes: usize = links().map(|link| size_of::<Link>() + link.input.capacity()).sum();
@@ -115,7 +116,7 @@ impl Bus {
     }
 
     /// A node has one inbound link, so an older one is a leftover.
-    pub(super) fn bind_inbound(&mut self, id: LinkId, key: Key) {
+    pub(super) fn bind_inbound(&mut self, id: LinkId, key: NodeKey) {
         if let Some(link) = self.links.open.get_mut(&id).filter(|link| link.node.is_none()) {
             link.node = Some(key);
             self.table[key].inbound.into_iter().for_each(|old| self.close(old));
@@ -133,10 +134,10 @@ impl Bus {
         }
         link.unsent_bytes += packet.len();
         self.counts.sent[kind as usize] += 1;
-        self.orders.actions.push(Action::Send(id, packet.clone()));
+        self.output.actions.push(LinkAction::Send(id, packet.clone()));
     }
 
-    /// A node speaks as soon as it has connected.
+    /// Closes inbound links that have sent nothing. A real node pings as soon as it has connected.
     pub(super) fn close_mute_links(&mut self) {
         for id in mem::take(&mut self.links.unheard) {
             match self.links.open.get(&id).filter(|link| !link.has_spoken) {
@@ -149,7 +150,7 @@ impl Bus {
         }
     }
 
-    fn add_link(&mut self, node: Option<Key>, ends: Option<(IpAddr, IpAddr)>) -> LinkId {
+    fn add_link(&mut self, node: Option<NodeKey>, ends: Option<(IpAddr, IpAddr)>) -> LinkId {
         let (created_ms, input) = (self.now_ms, Vec::new());
         let link = Link { node, created_ms, unsent_bytes: 0, ends, has_spoken: false, input };
         self.links.last_id += 1;

@@ -3,16 +3,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bus, Key};
+use super::{Bus, NodeKey};
 use crate::Id;
-use crate::wire::NodeFlags;
+use crate::packet::NodeFlags;
 
 /// A failover leaves a master without replicas for a moment, until the others follow it.
 const ORPHAN_DELAY_MS: u64 = 5000;
 
 impl Bus {
     pub(super) fn consider_migration(&mut self) {
-        let mut working = BTreeMap::<Key, Vec<Id>>::new();
+        let mut working = BTreeMap::<NodeKey, Vec<Id>>::new();
         for (_, node) in self.table.iter().filter(|(_, node)| !node.is_failed()) {
             node.master.into_iter().for_each(|it| working.entry(it).or_default().push(node.id));
         }

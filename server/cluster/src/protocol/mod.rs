@@ -1,16 +1,17 @@
 //! Redis Cluster's protocol as a state machine, with no I/O and no clock.
 //!
 //! Whoever runs a [`Bus`] tells it the time and what happens on its links, calls [`Bus::tick`]
-//! every [`TICK_MS`], and carries out its [`Orders`].
+//! every [`TICK_MS`], and carries out its [`BusOutput`].
 
 mod admin;
 mod claims;
+mod cron;
 mod election;
 mod file;
 mod gossip;
-mod handover;
 mod health;
 mod links;
+mod manual_failover;
 mod migration;
 mod node;
 mod open_slots;
@@ -19,7 +20,6 @@ mod rules;
 mod send;
 mod table;
 mod text;
-mod upkeep;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -30,20 +30,20 @@ use rondo_resp::Chunk;
 pub use self::admin::{FailoverMode, SlotChange};
 use self::election::Election;
 pub use self::file::FileError;
-use self::handover::Handover;
-pub use self::health::Census;
 use self::health::Health;
+pub use self::health::HealthCounts;
 use self::links::Links;
 pub use self::links::{Link, LinkId};
+use self::manual_failover::ManualFailover;
 pub use self::node::Node;
-pub use self::rules::Rules;
-pub use self::table::{Key, Move, Table};
-use crate::wire::{Kind, NodeFlags};
+pub use self::rules::BusRules;
+pub use self::table::{NodeKey, NodeTable, OpenSlot};
+use crate::packet::{Kind, NodeFlags};
 use crate::{Id, SlotSet};
 
 pub const TICK_MS: u64 = 100;
 
-pub enum Action {
+pub enum LinkAction {
     Connect { link: LinkId, host: String, port: u16 },
     Send(LinkId, Chunk),
     Close(LinkId),
@@ -57,10 +57,10 @@ pub struct Message {
 }
 
 #[derive(Default)]
-pub struct Orders {
+pub struct BusOutput {
     /// [`Bus::file_text`] has changed. It must be on disk before any of the actions is taken.
     pub must_save: bool,
-    pub actions: Vec<Action>,
+    pub actions: Vec<LinkAction>,
     pub messages: Vec<Message>,
     /// Something has changed that clients are routed by, or this node's role, or its pause.
     pub has_news: bool,
@@ -68,7 +68,7 @@ pub struct Orders {
 
 /// Packets by [`Kind`], and links that were closed for their backlog.
 #[derive(Clone, Copy, Default)]
-pub struct Counts {
+pub struct BusStats {
     pub sent: [u64; Kind::ALL.len()],
     pub received: [u64; Kind::ALL.len()],
     pub overflows: u64,
@@ -78,27 +78,27 @@ pub struct Bus {
     /// Since the Unix epoch, as gossip carries it. It must never go back.
     pub now_ms: u64,
     pub progress: Progress,
-    pub counts: Counts,
-    rules: Rules,
+    pub counts: BusStats,
+    rules: BusRules,
     rng: fastrand::Rng,
-    table: Table,
-    myself: Key,
+    table: NodeTable,
+    myself: NodeKey,
     current_epoch: u64,
     last_vote_epoch: u64,
     links: Links,
     /// Forgotten nodes, which gossip does not bring back until the given time.
     banned: BTreeMap<Id, u64>,
     /// The suspected nodes as of the last tick, which every ping names.
-    suspects: Vec<Key>,
+    suspects: Vec<NodeKey>,
     /// The nodes whose handshakes have ended since the last tick.
-    newcomers: Vec<Key>,
+    newcomers: Vec<NodeKey>,
     /// Slots that another master has won from this one or from its master, whose keys are stale.
     lost_slots: SlotSet,
     health: Health,
     election: Option<Election>,
-    handover: Option<Handover>,
+    failover: Option<ManualFailover>,
     tick_count: u64,
-    orders: Orders,
+    output: BusOutput,
     is_unsaved: bool,
     /// The next tick tells every node of a change, which gossip would take a while to spread.
     owes_broadcast: bool,
@@ -108,14 +108,14 @@ pub struct Bus {
 
 impl Bus {
     /// A master that knows only itself and has no slots.
-    pub fn new(rules: Rules, seed: u64, now_ms: u64) -> Bus {
-        let (mut rng, mut table) = (fastrand::Rng::with_seed(seed), Table::new());
+    pub fn new(rules: BusRules, seed: u64, now_ms: u64) -> Bus {
+        let (mut rng, mut table) = (fastrand::Rng::with_seed(seed), NodeTable::new());
         let (id, shard) = (Id::random(&mut rng), Id::random(&mut rng));
         let myself = Node::new(id, shard, NodeFlags::MYSELF | NodeFlags::MASTER, now_ms);
         let mut bus = Bus {
             now_ms,
             progress: Progress::default(),
-            counts: Counts::default(),
+            counts: BusStats::default(),
             rules: rules.clone(),
             rng,
             myself: table.insert(myself).expect("a new table has room"),
@@ -129,9 +129,9 @@ impl Bus {
             lost_slots: SlotSet::EMPTY,
             health: Health::default(),
             election: None,
-            handover: None,
+            failover: None,
             tick_count: 0,
-            orders: Orders::default(),
+            output: BusOutput::default(),
             is_unsaved: true,
             owes_broadcast: false,
             broadcast_due_ms: 0,
@@ -140,32 +140,32 @@ impl Bus {
         bus
     }
 
-    pub fn take_orders(&mut self) -> Orders {
+    pub fn take_output(&mut self) -> BusOutput {
         self.advance_election();
-        if self.orders.has_news {
+        if self.output.has_news {
             self.judge_health();
         }
-        self.orders.must_save = mem::take(&mut self.is_unsaved);
-        mem::take(&mut self.orders)
+        self.output.must_save = mem::take(&mut self.is_unsaved);
+        mem::take(&mut self.output)
     }
 
     pub fn has_actions(&self) -> bool {
-        !self.orders.actions.is_empty()
+        !self.output.actions.is_empty()
     }
 
     pub fn take_lost_slots(&mut self) -> SlotSet {
         mem::take(&mut self.lost_slots)
     }
 
-    pub fn table(&self) -> &Table {
+    pub fn table(&self) -> &NodeTable {
         &self.table
     }
 
-    pub fn rules(&self) -> &Rules {
+    pub fn rules(&self) -> &BusRules {
         &self.rules
     }
 
-    pub fn my_key(&self) -> Key {
+    pub fn my_key(&self) -> NodeKey {
         self.myself
     }
 
@@ -181,13 +181,13 @@ impl Bus {
         self.current_epoch
     }
 
-    /// A replica goes by its master's.
-    pub fn epoch_of(&self, key: Key) -> u64 {
-        self.table[self.head_of(key)].config_epoch
+    /// A node's config epoch. A replica reports its master's.
+    pub fn epoch_of(&self, key: NodeKey) -> u64 {
+        self.table[self.master_or_self(key)].config_epoch
     }
 
     /// The master whose slots `key` holds a copy of, which may be itself.
-    fn head_of(&self, key: Key) -> Key {
+    fn master_or_self(&self, key: NodeKey) -> NodeKey {
         self.table[key].master.unwrap_or(key)
     }
 
@@ -201,7 +201,7 @@ impl Bus {
 
     fn note_change(&mut self) {
         self.is_unsaved = true;
-        self.orders.has_news = true;
+        self.output.has_news = true;
     }
 
     fn next_epoch(&mut self) -> u64 {

@@ -2,22 +2,23 @@
 
 use std::fmt;
 
-use super::{Key, LinkId};
+use super::{LinkId, NodeKey};
 use crate::Id;
-use crate::wire::{NodeFlags, Ports};
+use crate::packet::{NodeFlags, Ports};
 
 /// A time of 0 stands for never, as it does in `CLUSTER NODES`.
+#[derive(Default)]
 pub struct Node {
     pub id: Id,
     pub shard: Id,
     pub flags: NodeFlags,
-    pub master: Option<Key>,
+    pub master: Option<NodeKey>,
     pub config_epoch: u64,
     /// An IP address, unless the node announces a name in its place. Empty until it is known.
     pub host: String,
     pub ports: Ports,
     pub hostname: String,
-    pub nickname: String,
+    pub human_name: String,
     pub offset: u64,
     pub(super) slot_count: usize,
     pub(super) outbound: Option<LinkId>,
@@ -26,10 +27,10 @@ pub struct Node {
     /// While it may not know this node yet: when to send it `MEET` again.
     pub(super) meet_due_ms: Option<u64>,
     pub(super) created_ms: u64,
-    /// Of the oldest ping that is not answered.
+    /// When the oldest unanswered ping was sent.
     pub(super) ping_sent_ms: u64,
     pub(super) pong_received_ms: u64,
-    /// Of its last packet of any kind.
+    /// When its last packet of any kind arrived.
     pub(super) heard_ms: u64,
     pub(super) failed_ms: u64,
     /// When this node last voted for one of its replicas.
@@ -37,36 +38,12 @@ pub struct Node {
     /// Since when it has been a master without a working replica.
     pub(super) orphaned_ms: u64,
     /// The masters that suspect it, and when each last said so.
-    pub(super) reports: Vec<(Key, u64)>,
+    pub(super) reports: Vec<(NodeKey, u64)>,
 }
 
 impl Node {
     pub(super) fn new(id: Id, shard: Id, flags: NodeFlags, now_ms: u64) -> Node {
-        Node {
-            id,
-            shard,
-            flags,
-            master: None,
-            config_epoch: 0,
-            host: String::new(),
-            ports: Ports::default(),
-            hostname: String::new(),
-            nickname: String::new(),
-            offset: 0,
-            slot_count: 0,
-            outbound: None,
-            inbound: None,
-            reads_extensions: false,
-            meet_due_ms: None,
-            created_ms: now_ms,
-            ping_sent_ms: 0,
-            pong_received_ms: 0,
-            heard_ms: 0,
-            failed_ms: 0,
-            voted_ms: 0,
-            orphaned_ms: 0,
-            reports: Vec::new(),
-        }
+        Node { id, shard, flags, created_ms: now_ms, ..Node::default() }
     }
 
     /// Whether it has any of `flags`.
@@ -103,9 +80,9 @@ impl Node {
 /// For the log.
 impl fmt::Display for Node {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match &*self.nickname {
+        match &*self.human_name {
             "" => write!(formatter, "{} ({}:{})", self.id, self.host, self.ports.main),
-            nickname => write!(formatter, "{} ({nickname})", self.id),
+            human_name => write!(formatter, "{} ({human_name})", self.id),
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use rondo_engine::slot::SLOT_COUNT;
 
-use super::{Bus, Key, Move, SlotChange};
+use super::{Bus, NodeKey, OpenSlot, SlotChange};
 
 impl Bus {
     /// Follows a `CLUSTER SETSLOT` of this replica's master. Owners change by gossip alone, since
@@ -12,8 +12,8 @@ impl Bus {
         let Some(master) = self.me().master else { return };
         let is_masters = self.table.owner(slot) == Some(master);
         let open = match change {
-            SlotChange::Migrating(name) if is_masters => self.named(name).ok().map(Move::To),
-            SlotChange::Importing(name) if !is_masters => self.named(name).ok().map(Move::From),
+            SlotChange::Migrating(name) if is_masters => self.named(name).ok().map(OpenSlot::To),
+            SlotChange::Importing(name) if !is_masters => self.named(name).ok().map(OpenSlot::From),
             SlotChange::Node(name) if self.named(name).ok() != self.table.owner(slot) => return,
             SlotChange::Node(_) if !is_masters => return,
             _ => None,
@@ -48,14 +48,14 @@ impl Bus {
     pub fn inherit_keys(&mut self, slot: usize) {
         if let Some(owner) = self.table.owner(slot).filter(|&owner| owner != self.myself) {
             log::warn!("There are keys of slot {slot}, which is another node's: importing it");
-            self.table.moves.entry(slot).or_insert(Move::From(owner));
+            self.table.moves.entry(slot).or_insert(OpenSlot::From(owner));
             self.note_change();
         }
     }
 
     /// The moves from and to a master go on with the replica that has replaced it.
-    pub(super) fn redirect_moves(&mut self, old: Key, new: Key) {
-        for Move::To(peer) | Move::From(peer) in self.table.moves.values_mut() {
+    pub(super) fn redirect_moves(&mut self, old: NodeKey, new: NodeKey) {
+        for OpenSlot::To(peer) | OpenSlot::From(peer) in self.table.moves.values_mut() {
             if *peer == old {
                 *peer = new;
             }

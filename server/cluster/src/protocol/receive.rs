@@ -3,28 +3,29 @@
 
 use std::net::IpAddr;
 
-use super::{Bus, Key, LinkId, Message};
-use crate::wire::{Body, Extensions, Header, Kind, Marks, NodeFlags, Packet, Rumor};
+use super::{Bus, LinkId, Message, NodeKey};
+use crate::packet::{Body, Extensions, GossipEntry, Header, Kind, MessageFlags, NodeFlags, Packet};
 
 impl Bus {
     pub(super) fn handle(&mut self, link: LinkId, Packet { header, body }: &Packet) {
         self.counts.received[header.kind as usize] += 1;
-        let is_peer = |&key: &Key| !self.table[key].is(NodeFlags::HANDSHAKE | NodeFlags::MYSELF);
+        let is_peer =
+            |&key: &NodeKey| !self.table[key].is(NodeFlags::HANDSHAKE | NodeFlags::MYSELF);
         let sender = self.table.find(&header.sender).filter(is_peer);
         if let Some(sender) = sender {
             self.bind_inbound(link, sender);
             self.note_header(sender, header);
         }
         match (body, sender) {
-            (Body::Gossip(rumors, extensions), _) => {
-                self.handle_gossip(link, sender, header, rumors, extensions);
+            (Body::Gossip(entries, extensions), _) => {
+                self.handle_gossip(link, sender, header, entries, extensions);
             }
             (_, None) => {}
-            (Body::Fail(id), Some(sender)) => self.accept_verdict(sender, id),
+            (Body::Fail(id), Some(sender)) => self.accept_fail_message(sender, id),
             (Body::Update { owner, config_epoch, slots }, _) => {
                 self.accept_update(owner, *config_epoch, slots);
             }
-            (Body::Message { channel, payload }, _) => self.orders.messages.push(Message {
+            (Body::Message { channel, payload }, _) => self.output.messages.push(Message {
                 channel: channel.to_vec(),
                 payload: payload.to_vec(),
                 is_sharded: header.kind == Kind::ShardPublish,
@@ -38,11 +39,11 @@ impl Bus {
         }
     }
 
-    fn note_header(&mut self, sender: Key, header: &Header) {
+    fn note_header(&mut self, sender: NodeKey, header: &Header) {
         let node = &mut self.table[sender];
         node.heard_ms = self.now_ms;
         node.offset = header.offset;
-        node.reads_extensions |= header.marks.contains(Marks::EXTENDED);
+        node.reads_extensions |= header.marks.contains(MessageFlags::EXTENDED);
         if header.master.is_none() && header.config_epoch > node.config_epoch {
             node.config_epoch = header.config_epoch;
             self.is_unsaved = true;
@@ -51,7 +52,7 @@ impl Bus {
             self.current_epoch = header.current_epoch;
             self.is_unsaved = true;
         }
-        if header.marks.contains(Marks::PAUSED) {
+        if header.marks.contains(MessageFlags::PAUSED) {
             self.note_paused_master(sender, header.offset);
         }
     }
@@ -59,9 +60,9 @@ impl Bus {
     fn handle_gossip(
         &mut self,
         id: LinkId,
-        mut sender: Option<Key>,
+        mut sender: Option<NodeKey>,
         header: &Header,
-        rumors: &[Rumor],
+        entries: &[GossipEntry],
         extensions: &Extensions,
     ) {
         let Some(link) = self.links.open.get(&id) else { return };
@@ -77,11 +78,11 @@ impl Bus {
             let no_failover = header.flags.contains(NodeFlags::NO_FAILOVER);
             self.table[sender].flags.set(NodeFlags::NO_FAILOVER, no_failover);
             self.accept_role(sender, header);
-            self.hear_rumors(sender, rumors);
+            self.handle_gossip_entries(sender, entries);
             self.accept_extensions(sender, header, extensions);
         }
         if header.kind != Kind::Pong {
-            self.send_gossip(id, Kind::Pong, header.marks.contains(Marks::EXTENDED));
+            self.send_gossip(id, Kind::Pong, header.marks.contains(MessageFlags::EXTENDED));
         }
     }
 
@@ -89,7 +90,7 @@ impl Bus {
     fn note_caller(
         &mut self,
         (peer, local): (IpAddr, IpAddr),
-        sender: Option<Key>,
+        sender: Option<NodeKey>,
         header: &Header,
     ) {
         let is_meeting = header.kind == Kind::Meet;
@@ -113,7 +114,7 @@ impl Bus {
     }
 
     /// Returns whether the link has led to the node that it was made for.
-    fn note_answer(&mut self, callee: Key, header: &Header) -> bool {
+    fn note_answer(&mut self, callee: NodeKey, header: &Header) -> bool {
         if self.table[callee].is(NodeFlags::HANDSHAKE) {
             if let Some(known) = self.table.find(&header.sender) {
                 let host = self.table[callee].host.clone();

@@ -1,12 +1,12 @@
 //! The directives that the protocol goes by.
 
 use super::{Bus, Node};
-use crate::wire::Ports;
+use crate::packet::Ports;
 
 const LEAST_HANDSHAKE_MS: u64 = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rules {
+pub struct BusRules {
     pub node_timeout_ms: u64,
     pub validity_factor: u64,
     pub replication_ping_ms: u64,
@@ -21,10 +21,10 @@ pub struct Rules {
     pub host: String,
     pub ports: Ports,
     pub hostname: String,
-    pub nickname: String,
+    pub human_name: String,
 }
 
-impl Rules {
+impl BusRules {
     /// The node's TLS port or its plain one, or 0 if it has none of that kind.
     pub fn port_of(&self, node: &Node, is_tls: bool) -> u16 {
         if is_tls == self.uses_tls { node.ports.main } else { node.ports.other }
@@ -40,7 +40,7 @@ impl Rules {
 }
 
 impl Bus {
-    pub fn set_rules(&mut self, rules: Rules) {
+    pub fn set_rules(&mut self, rules: BusRules) {
         if rules == self.rules {
             return;
         }
@@ -51,14 +51,14 @@ impl Bus {
         self.owes_broadcast = true;
     }
 
-    pub(super) fn announce_by(&mut self, rules: Rules) {
+    pub(super) fn announce_by(&mut self, rules: BusRules) {
         let me = self.me_mut();
         if !rules.host.is_empty() {
             me.host.clone_from(&rules.host);
         }
         me.ports = rules.ports;
         me.hostname.clone_from(&rules.hostname);
-        me.nickname.clone_from(&rules.nickname);
+        me.human_name.clone_from(&rules.human_name);
         self.rules = rules;
         self.announce_candidacy();
         self.note_change();

@@ -2,16 +2,17 @@
 
 use rondo_resp::Chunk;
 
-use super::{Bus, Key, LinkId, Node};
-use crate::wire::{Body, Header, Kind, Marks, NodeFlags, Packet};
+use super::{Bus, LinkId, Node, NodeKey};
+use crate::packet::{Body, Header, Kind, MessageFlags, NodeFlags, Packet};
 
 impl Bus {
     /// Passes on what a client has published: to all nodes, or to those of this shard.
     pub fn publish(&mut self, channel: &[u8], payload: &[u8], is_sharded: bool) {
         let body = Body::Message { channel, payload };
         if is_sharded {
-            let head = self.head_of(self.myself);
-            let shard = self.peers(|key, node| key == head || node.master == Some(head));
+            let shard_master = self.master_or_self(self.myself);
+            let shard =
+                self.peers(|key, node| key == shard_master || node.master == Some(shard_master));
             self.send(&shard, Kind::ShardPublish, body);
         } else {
             self.broadcast(Kind::Publish, body);
@@ -19,7 +20,7 @@ impl Bus {
     }
 
     /// The nodes that are wanted, of those that have a name and a link.
-    pub(super) fn peers(&self, is_wanted: impl Fn(Key, &Node) -> bool) -> Vec<Key> {
+    pub(super) fn peers(&self, is_wanted: impl Fn(NodeKey, &Node) -> bool) -> Vec<NodeKey> {
         let is_reached = |node: &Node| node.outbound.is_some() && !node.is(NodeFlags::HANDSHAKE);
         let all = self.table.iter().filter(|(key, node)| is_reached(node) && is_wanted(*key, node));
         all.map(|(key, _)| key).collect()
@@ -29,16 +30,16 @@ impl Bus {
         self.send(&self.peers(|_, _| true), kind, body);
     }
 
-    pub(super) fn send(&mut self, nodes: &[Key], kind: Kind, body: Body) {
+    pub(super) fn send(&mut self, nodes: &[NodeKey], kind: Kind, body: Body) {
         if nodes.is_empty() {
             return;
         }
-        self.table.cache_slots_of(self.head_of(self.myself));
+        self.table.cache_slots_of(self.master_or_self(self.myself));
         let packet = self.encode(kind, body);
         self.queue_for(nodes, kind, &packet);
     }
 
-    fn queue_for(&mut self, nodes: &[Key], kind: Kind, packet: &Chunk) {
+    fn queue_for(&mut self, nodes: &[NodeKey], kind: Kind, packet: &Chunk) {
         for &key in nodes {
             self.table[key].outbound.into_iter().for_each(|link| self.queue(link, kind, packet));
         }
@@ -46,13 +47,13 @@ impl Bus {
 
     /// Redis before 7.0 drops a packet with extensions, so they go only to who reads them.
     pub(super) fn send_gossip(&mut self, link: LinkId, kind: Kind, is_extended: bool) {
-        self.table.cache_slots_of(self.head_of(self.myself));
+        self.table.cache_slots_of(self.master_or_self(self.myself));
         let subjects = self.choose_subjects();
         let packet = self.encode(kind, self.gossip_about(&subjects, is_extended));
         self.queue(link, kind, &packet);
     }
 
-    pub(super) fn ping(&mut self, key: Key) {
+    pub(super) fn ping(&mut self, key: NodeKey) {
         let (now_ms, node) = (self.now_ms, &mut self.table[key]);
         let Some(link) = node.outbound else { return };
         if node.ping_sent_ms == 0 {
@@ -68,7 +69,7 @@ impl Bus {
     }
 
     /// Tells these nodes how things stand, with a pong that they have not asked for.
-    pub(super) fn inform(&mut self, is_wanted: impl Fn(Key, &Node) -> bool) {
+    pub(super) fn inform(&mut self, is_wanted: impl Fn(NodeKey, &Node) -> bool) {
         for key in self.peers(is_wanted) {
             if let Node { outbound: Some(link), reads_extensions, .. } = self.table[key] {
                 self.send_gossip(link, Kind::Pong, reads_extensions);
@@ -76,11 +77,11 @@ impl Bus {
         }
     }
 
-    /// One pong for all of `audience`, which is told of these nodes in place of random ones.
-    pub(super) fn tell_of(&mut self, audience: &[Key], subjects: &[Key]) {
+    /// One pong for all of `recipients`, which is told of these nodes in place of random ones.
+    pub(super) fn tell_of(&mut self, recipients: &[NodeKey], subjects: &[NodeKey]) {
         for is_extended in [false, true] {
-            let is_reader = |key: &Key| self.table[*key].reads_extensions == is_extended;
-            let readers = Vec::from_iter(audience.iter().copied().filter(is_reader));
+            let is_reader = |key: &NodeKey| self.table[*key].reads_extensions == is_extended;
+            let readers = Vec::from_iter(recipients.iter().copied().filter(is_reader));
             let packet = self.encode(Kind::Pong, self.gossip_about(subjects, is_extended));
             self.queue_for(&readers, Kind::Pong, &packet);
         }
@@ -92,17 +93,18 @@ impl Bus {
     }
 
     fn encode(&self, kind: Kind, body: Body) -> Chunk {
-        let (me, head, final_offset) = (self.me(), self.head_of(self.myself), self.final_offset());
-        let mut marks = Marks::EXTENDED;
-        marks.set(Marks::PAUSED, final_offset.is_some());
-        marks.set(Marks::FORCED, kind == Kind::VoteRequest && self.may_take_over());
+        let (me, shard_master, final_offset) =
+            (self.me(), self.master_or_self(self.myself), self.final_offset());
+        let mut marks = MessageFlags::EXTENDED;
+        marks.set(MessageFlags::PAUSED, final_offset.is_some());
+        marks.set(MessageFlags::FORCED, kind == Kind::VoteRequest && self.may_take_over());
         let header = Header {
             kind,
             sender: me.id,
             master: self.my_master().map(|master| master.id),
             current_epoch: self.current_epoch,
-            config_epoch: self.table[head].config_epoch,
-            slots: self.table.slots_of(head),
+            config_epoch: self.table[shard_master].config_epoch,
+            slots: self.table.slots_of(shard_master),
             offset: final_offset.unwrap_or(self.progress.offset),
             host: &self.rules.host,
             ports: me.ports,

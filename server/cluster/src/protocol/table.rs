@@ -11,37 +11,37 @@ use super::Node;
 use crate::{Id, SlotSet};
 
 /// Names a node for as long as it is in the table.
-pub type Key = usize;
+pub type NodeKey = usize;
 
 /// Enough for a master for each slot. It bounds what gossip can make a node remember.
 const MOST_NODES: usize = SLOT_COUNT;
 
 /// What `CLUSTER SETSLOT` has begun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
-    To(Key),
-    From(Key),
+pub enum OpenSlot {
+    To(NodeKey),
+    From(NodeKey),
 }
 
-pub struct Table {
+pub struct NodeTable {
     nodes: Slab<Node>,
-    keys: HashMap<Id, Key>,
-    /// All keys, in the order that the last sample left them.
-    deck: Vec<Key>,
+    keys: HashMap<Id, NodeKey>,
+    /// All keys. Sampling shuffles them in place.
+    shuffled_keys: Vec<NodeKey>,
     owners: Vec<Option<u16>>,
     /// The slots of the node that was last asked for, which every packet carries.
-    cached: Option<(Key, SlotSet)>,
+    cached: Option<(NodeKey, SlotSet)>,
     /// Slots that their owner has stopped claiming. Any claim wins these.
     pub(super) disowned: SlotSet,
-    pub moves: BTreeMap<usize, Move>,
+    pub moves: BTreeMap<usize, OpenSlot>,
 }
 
-impl Table {
-    pub(super) fn new() -> Table {
-        Table {
+impl NodeTable {
+    pub(super) fn new() -> NodeTable {
+        NodeTable {
             nodes: Slab::new(),
             keys: HashMap::default(),
-            deck: Vec::new(),
+            shuffled_keys: Vec::new(),
             owners: vec![None; SLOT_COUNT],
             cached: None,
             disowned: SlotSet::EMPTY,
@@ -53,19 +53,19 @@ impl Table {
         self.nodes.len()
     }
 
-    pub fn find(&self, id: &Id) -> Option<Key> {
+    pub fn find(&self, id: &Id) -> Option<NodeKey> {
         self.keys.get(id).copied()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, &Node)> {
+    pub fn iter(&self) -> impl Iterator<Item = (NodeKey, &Node)> {
         self.nodes.iter()
     }
 
-    pub fn keys_where(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<Key> {
+    pub fn keys_where(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<NodeKey> {
         self.iter().filter(|(_, node)| is_wanted(node)).map(|(key, _)| key).collect()
     }
 
-    pub fn replicas_of(&self, master: Key) -> Vec<Key> {
+    pub fn replicas_of(&self, master: NodeKey) -> Vec<NodeKey> {
         self.keys_where(|node| node.master == Some(master))
     }
 
@@ -74,47 +74,47 @@ impl Table {
         &mut self,
         rng: &mut fastrand::Rng,
         count: usize,
-        is_wanted: impl Fn(Key, &Node) -> bool,
-    ) -> Vec<Key> {
-        let (deck, nodes) = (&mut self.deck, &self.nodes);
-        let shuffled = (0..deck.len()).map(|index| {
-            let other = rng.usize(index..deck.len());
-            deck.swap(index, other);
-            deck[index]
+        is_wanted: impl Fn(NodeKey, &Node) -> bool,
+    ) -> Vec<NodeKey> {
+        let (shuffled_keys, nodes) = (&mut self.shuffled_keys, &self.nodes);
+        let shuffled = (0..shuffled_keys.len()).map(|index| {
+            let other = rng.usize(index..shuffled_keys.len());
+            shuffled_keys.swap(index, other);
+            shuffled_keys[index]
         });
         shuffled.filter(|&key| is_wanted(key, &nodes[key])).take(count).collect()
     }
 
     /// Gives `None` if the table is full.
-    pub(super) fn insert(&mut self, node: Node) -> Option<Key> {
+    pub(super) fn insert(&mut self, node: Node) -> Option<NodeKey> {
         let key = (self.count() < MOST_NODES).then(|| self.nodes.insert(node))?;
         self.keys.insert(self.nodes[key].id, key);
-        self.deck.push(key);
+        self.shuffled_keys.push(key);
         Some(key)
     }
 
-    pub(super) fn rename(&mut self, key: Key, id: Id) {
+    pub(super) fn rename(&mut self, key: NodeKey, id: Id) {
         self.keys.remove(&std::mem::replace(&mut self.nodes[key].id, id));
         self.keys.insert(id, key);
     }
 
     /// Also removes all that refers to it, since its key will be used again.
-    pub(super) fn remove(&mut self, key: Key) {
+    pub(super) fn remove(&mut self, key: NodeKey) {
         self.release_slots(key);
-        self.moves.retain(|_, (Move::To(peer) | Move::From(peer))| *peer != key);
+        self.moves.retain(|_, (OpenSlot::To(peer) | OpenSlot::From(peer))| *peer != key);
         self.keys.remove(&self.nodes.remove(key).id);
-        self.deck.retain(|&other| other != key);
+        self.shuffled_keys.retain(|&other| other != key);
         for (_, node) in &mut self.nodes {
             node.master.take_if(|master| *master == key);
             node.reports.retain(|(reporter, _)| *reporter != key);
         }
     }
 
-    pub fn owner(&self, slot: usize) -> Option<Key> {
-        self.owners[slot].map(Key::from)
+    pub fn owner(&self, slot: usize) -> Option<NodeKey> {
+        self.owners[slot].map(NodeKey::from)
     }
 
-    pub(super) fn assign(&mut self, slot: usize, owner: Option<Key>) {
+    pub(super) fn assign(&mut self, slot: usize, owner: Option<NodeKey>) {
         if let Some(old) = self.owner(slot) {
             self.nodes[old].slot_count -= 1;
         }
@@ -128,11 +128,11 @@ impl Table {
         }
     }
 
-    pub(super) fn release_slots(&mut self, key: Key) {
+    pub(super) fn release_slots(&mut self, key: NodeKey) {
         self.slots_of(key).iter().for_each(|slot| self.assign(slot, None));
     }
 
-    pub fn slots_of(&self, key: Key) -> SlotSet {
+    pub fn slots_of(&self, key: NodeKey) -> SlotSet {
         match &self.cached {
             Some((cached, slots)) if *cached == key => slots.clone(),
             _ => {
@@ -142,40 +142,40 @@ impl Table {
         }
     }
 
-    /// Makes [`Table::slots_of`] quick for this node.
-    pub(super) fn cache_slots_of(&mut self, key: Key) {
+    /// Makes [`NodeTable::slots_of`] quick for this node.
+    pub(super) fn cache_slots_of(&mut self, key: NodeKey) {
         if self.cached.as_ref().is_none_or(|(cached, _)| *cached != key) {
             self.cached = Some((key, self.slots_of(key)));
         }
     }
 
     /// The longest runs of slots that have one owner, in order.
-    pub fn runs(&self) -> impl Iterator<Item = (RangeInclusive<usize>, Key)> {
+    pub fn runs(&self) -> impl Iterator<Item = (RangeInclusive<usize>, NodeKey)> {
         let mut end = 0;
         self.owners.chunk_by(|one, next| one == next).filter_map(move |run| {
             end += run.len();
-            Some((end - run.len()..=end - 1, Key::from(run[0]?)))
+            Some((end - run.len()..=end - 1, NodeKey::from(run[0]?)))
         })
     }
 
     /// The runs of each node that has any.
-    pub fn runs_by_owner(&self) -> BTreeMap<Key, Vec<RangeInclusive<usize>>> {
+    pub fn runs_by_owner(&self) -> BTreeMap<NodeKey, Vec<RangeInclusive<usize>>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         self.runs().for_each(|(run, owner)| all.entry(owner).or_default().push(run));
         all
     }
 }
 
-impl Index<Key> for Table {
+impl Index<NodeKey> for NodeTable {
     type Output = Node;
 
-    fn index(&self, key: Key) -> &Node {
+    fn index(&self, key: NodeKey) -> &Node {
         &self.nodes[key]
     }
 }
 
-impl IndexMut<Key> for Table {
-    fn index_mut(&mut self, key: Key) -> &mut Node {
+impl IndexMut<NodeKey> for NodeTable {
+    fn index_mut(&mut self, key: NodeKey) -> &mut Node {
         &mut self.nodes[key]
     }
 }

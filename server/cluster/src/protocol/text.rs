@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 use std::ops::RangeInclusive;
 
-use super::{Bus, Key, Move};
-use crate::wire::NodeFlags;
+use super::{Bus, NodeKey, OpenSlot};
+use crate::packet::NodeFlags;
 
 pub(super) const FLAG_NAMES: [(NodeFlags, &str); 8] = [
     (NodeFlags::MYSELF, "myself"),
@@ -18,33 +18,33 @@ pub(super) const FLAG_NAMES: [(NodeFlags, &str); 8] = [
 ];
 
 #[derive(Clone, Copy)]
-enum Reader {
+enum Target {
     Client { uses_tls: bool },
     File,
 }
 
 impl Bus {
     /// A line for each of these nodes, with the ports of the client's kind.
-    pub fn describe(&self, keys: &[Key], uses_tls: bool) -> String {
-        self.lines(keys, Reader::Client { uses_tls })
+    pub fn describe(&self, keys: &[NodeKey], uses_tls: bool) -> String {
+        self.lines(keys, Target::Client { uses_tls })
     }
 
     pub fn file_text(&self) -> String {
         let keys = self.table.keys_where(|node| !node.is(NodeFlags::HANDSHAKE));
         let (current, last_vote) = (self.current_epoch, self.last_vote_epoch);
-        self.lines(&keys, Reader::File)
+        self.lines(&keys, Target::File)
             + &format!("vars currentEpoch {current} lastVoteEpoch {last_vote}\n")
     }
 
-    pub(super) fn is_connected(&self, key: Key) -> bool {
+    pub(super) fn is_connected(&self, key: NodeKey) -> bool {
         key == self.myself || self.outbound_link(key).is_some_and(|link| link.has_spoken)
     }
 
-    fn lines(&self, keys: &[Key], reader: Reader) -> String {
+    fn lines(&self, keys: &[NodeKey], target: Target) -> String {
         let (mut text, runs) = (String::new(), self.table.runs_by_owner());
         for &key in keys {
             let runs = runs.get(&key).map_or(&[][..], Vec::as_slice);
-            self.write_line(&mut text, key, runs, reader).expect("a string takes any text");
+            self.write_line(&mut text, key, runs, target).expect("a string takes any text");
         }
         text
     }
@@ -52,21 +52,21 @@ impl Bus {
     fn write_line(
         &self,
         text: &mut String,
-        key: Key,
+        key: NodeKey,
         runs: &[RangeInclusive<usize>],
-        reader: Reader,
+        target: Target,
     ) -> fmt::Result {
         let node = &self.table[key];
-        let port = match reader {
-            Reader::Client { uses_tls } => self.rules.port_of(node, uses_tls),
-            Reader::File => node.ports.main,
+        let port = match target {
+            Target::Client { uses_tls } => self.rules.port_of(node, uses_tls),
+            Target::File => node.ports.main,
         };
         write!(text, "{} {}:{port}@{}", node.id, node.host, node.ports.bus)?;
-        if let Reader::File = reader {
+        if let Target::File = target {
             let other = if self.rules.uses_tls { "tcp" } else { "tls" };
             write!(text, ",{},{other}-port={}", node.hostname, node.ports.other)?;
-            if !node.nickname.is_empty() {
-                write!(text, ",nodename={}", node.nickname)?;
+            if !node.human_name.is_empty() {
+                write!(text, ",nodename={}", node.human_name)?;
             }
             write!(text, ",shard-id={}", node.shard)?;
         } else if !node.hostname.is_empty() {
@@ -92,8 +92,8 @@ impl Bus {
         }
         for (slot, open) in self.table.moves.iter().filter(|_| key == self.myself) {
             match *open {
-                Move::To(peer) => write!(text, " [{slot}->-{}]", self.table[peer].id)?,
-                Move::From(peer) => write!(text, " [{slot}-<-{}]", self.table[peer].id)?,
+                OpenSlot::To(peer) => write!(text, " [{slot}->-{}]", self.table[peer].id)?,
+                OpenSlot::From(peer) => write!(text, " [{slot}-<-{}]", self.table[peer].id)?,
             }
         }
         writeln!(text)

@@ -1,7 +1,7 @@
 //! `nodes.conf`, as servers write it and as people save it.
 
-use rondo_cluster::protocol::{Bus, FileError, Rules};
-use rondo_cluster::wire::Ports;
+use rondo_cluster::packet::Ports;
+use rondo_cluster::protocol::{Bus, BusRules, FileError};
 
 use crate::world::{START_MS, rules};
 
@@ -21,7 +21,7 @@ fn expand(text: &str) -> String {
 
 fn load(text: &str, uses_tls: bool) -> Result<String, FileError> {
     let rules =
-        Rules { ports: Ports { main: 7001, other: 0, bus: 17001 }, uses_tls, ..rules(1000) };
+        BusRules { ports: Ports { main: 7001, other: 0, bus: 17001 }, uses_tls, ..rules(1000) };
     let bus = Bus::load(text.as_bytes(), rules, 1, START_MS)?;
     Ok(bus.file_text().replace(" connected", " disconnected"))
 }
@@ -53,7 +53,7 @@ fn older_and_foreign_addresses_are_understood() {
 
 #[test]
 fn a_damaged_file_is_refused_with_the_line_and_the_cause() {
-    for (part, damage, message) in [
+    for (piece, damage, message) in [
         ("6-8", "6-16384", r#"line 2: "16384" is not a valid slot"#),
         ("6-8", "8-6", r#"line 2: "8-6" is not a valid range"#),
         ("master,fail", "master,fial", r#"line 2: "fial" is not a valid flag"#),
@@ -63,7 +63,7 @@ fn a_damaged_file_is_refused_with_the_line_and_the_cause() {
         ("Epoch 5", "Epoch", r#"line 5: "" is not a valid epoch"#),
         ("myself,", "", "it must have one line with the flag 'myself', and has 0"),
     ] {
-        let error = load(&expand(&FILE.replace(part, damage)), false).unwrap_err();
+        let error = load(&expand(&FILE.replace(piece, damage)), false).unwrap_err();
         assert_eq!(error.to_string(), message);
     }
 }

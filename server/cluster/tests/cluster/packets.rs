@@ -1,9 +1,9 @@
 //! The format of packets, and what damaged ones cost.
 
-use rondo_cluster::protocol::{Action, Bus};
-use rondo_cluster::wire::{
-    Body, Extensions, Header, Kind, Malformed, Marks, NodeFlags, Packet, Ports, Rumor,
+use rondo_cluster::packet::{
+    Body, Extensions, GossipEntry, Header, Kind, Malformed, MessageFlags, NodeFlags, Packet, Ports,
 };
+use rondo_cluster::protocol::{Bus, LinkAction};
 use rondo_cluster::{Id, SlotSet};
 
 use crate::world::{START_MS, World, rules};
@@ -12,11 +12,11 @@ use crate::world::{START_MS, World, rules};
 fn samples(sender: Id, subject: Id) -> Vec<Packet<'static>> {
     let (ports, slots) = (Ports { main: 2, other: 7, bus: 2 }, SlotSet::from_iter([0, 9, 16383]));
     let flags = NodeFlags::MASTER | NodeFlags::SUSPECTED;
-    let rumor =
-        Rumor { id: subject, ping_sent_s: 4, pong_received_s: 5, host: "::1", ports, flags };
+    let entry =
+        GossipEntry { id: subject, ping_sent_s: 4, pong_received_s: 5, host: "::1", ports, flags };
     let extensions = Extensions {
         hostname: "eight.ch",
-        nickname: "n",
+        human_name: "n",
         forgotten: vec![(subject, 60)],
         shard: Some(sender),
     };
@@ -33,11 +33,11 @@ fn samples(sender: Id, subject: Id) -> Vec<Packet<'static>> {
             ports,
             flags: NodeFlags::MASTER,
             is_down: true,
-            marks: Marks::EXTENDED,
+            marks: MessageFlags::EXTENDED,
         },
         body: match kind {
             Kind::Ping | Kind::Pong | Kind::Meet => {
-                Body::Gossip(vec![rumor.clone(); 2], extensions.clone())
+                Body::Gossip(vec![entry.clone(); 2], extensions.clone())
             }
             Kind::Fail => Body::Fail(subject),
             Kind::Publish | Kind::ShardPublish => Body::Message { channel: b"c", payload: b"\0\n" },
@@ -55,10 +55,10 @@ fn any_samples() -> Vec<Packet<'static>> {
     samples(Id::random(&mut rng), Id::random(&mut rng))
 }
 
-fn feed(bus: &mut Bus, bytes: &[u8]) -> Vec<Action> {
+fn feed(bus: &mut Bus, bytes: &[u8]) -> Vec<LinkAction> {
     let link = bus.accepted([127, 0, 0, 1].into(), [127, 0, 0, 1].into());
     bus.received(link, bytes);
-    bus.take_orders().actions
+    bus.take_output().actions
 }
 
 #[test]
@@ -94,13 +94,13 @@ fn a_bad_packet_closes_its_link_and_an_unknown_kind_is_skipped() {
         huge_message,
     ] {
         assert!(
-            matches!(feed(&mut bus, &bytes)[..], [Action::Close(_)]),
+            matches!(feed(&mut bus, &bytes)[..], [LinkAction::Close(_)]),
             "{:?}",
             Packet::decode(&bytes).err()
         );
     }
     let bytes = [edited(12, &[0, 99]), ping.clone()].concat();
-    assert!(matches!(feed(&mut bus, &bytes)[..], [Action::Send(..)]));
+    assert!(matches!(feed(&mut bus, &bytes)[..], [LinkAction::Send(..)]));
     assert_eq!(bus.table().count(), 1);
 }
 
@@ -130,7 +130,7 @@ fn no_mutated_packet_upsets_a_node_or_its_file() {
         }
         let again = Bus::load(bus.file_text().as_bytes(), rules(1000), 1, START_MS).unwrap();
         assert_eq!(again.me().id, world.id(receiver));
-        assert_eq!(again.census().assigned_slots, bus.census().assigned_slots);
+        assert_eq!(again.health_counts().assigned_slots, bus.health_counts().assigned_slots);
     }
     assert!((1000..2900).contains(&taken_count), "{taken_count}");
 }

@@ -1,6 +1,6 @@
 //! One rule of the protocol at a time.
 
-use rondo_cluster::protocol::{Bus, FailoverMode, Rules, SlotChange};
+use rondo_cluster::protocol::{Bus, BusRules, FailoverMode, SlotChange};
 
 use crate::world::{World, rules};
 
@@ -32,7 +32,7 @@ fn the_replica_with_most_of_the_stream_takes_over_and_the_rest_follow() {
 #[test]
 fn a_replica_with_old_data_or_that_is_told_not_to_stays_a_replica() {
     let mut world = cluster(3, 4);
-    let rules = Rules { never_fails_over: true, ..world.bus(6).rules().clone() };
+    let rules = BusRules { never_fails_over: true, ..world.bus(6).rules().clone() };
     world.command(6, |bus| bus.set_rules(rules));
     world.hosts[3].is_lagging = true;
     world.run(22 * TIMEOUT_MS);
@@ -48,7 +48,8 @@ fn a_replica_with_old_data_or_that_is_told_not_to_stays_a_replica() {
 #[test]
 fn a_replica_that_has_stopped_neither_stands_nor_delays_another() {
     for (stopped, heir) in [(3, 6), (6, 3)] {
-        let mut world = World::cluster(3, 4, Rules { validity_factor: 0, ..rules(TIMEOUT_MS) }, 7);
+        let mut world =
+            World::cluster(3, 4, BusRules { validity_factor: 0, ..rules(TIMEOUT_MS) }, 7);
         // With more of the stream, it would otherwise go first.
         (world.hosts[stopped].has_stopped, world.hosts[heir].is_lagging) = (true, true);
         world.run(TIMEOUT_MS);
@@ -81,10 +82,10 @@ fn a_minority_goes_down_and_elects_nobody_unless_it_is_ordered_to() {
 
 #[test]
 fn without_full_coverage_the_other_slots_stay_up() {
-    let rules = Rules { requires_full_coverage: false, ..rules(TIMEOUT_MS) };
+    let rules = BusRules { requires_full_coverage: false, ..rules(TIMEOUT_MS) };
     let mut world = World::cluster(3, 0, rules, 7);
     world.crash(0);
-    world.run_until(|world| world.bus(1).census().failed_slots == 5461);
+    world.run_until(|world| world.bus(1).health_counts().failed_slots == 5461);
     assert!(world.bus(1).is_up());
 }
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use rondo_cluster::Id;
-use rondo_cluster::protocol::{Action, Bus, FailoverMode, LinkId, Message, Rules, TICK_MS};
-use rondo_cluster::wire::{Kind, Packet, Ports};
+use rondo_cluster::packet::{Kind, Packet, Ports};
+use rondo_cluster::protocol::{Bus, BusRules, FailoverMode, LinkAction, LinkId, Message, TICK_MS};
 use rondo_engine::replication::Progress;
 use rondo_engine::slot::SLOT_COUNT;
 
@@ -16,8 +16,8 @@ pub const START_MS: u64 = 1_800_000_000_000;
 const LOOPBACK: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
 const KIND_OFFSET: usize = 13;
 
-pub fn rules(node_timeout_ms: u64) -> Rules {
-    Rules {
+pub fn rules(node_timeout_ms: u64) -> BusRules {
+    BusRules {
         node_timeout_ms,
         validity_factor: 10,
         replication_ping_ms: 10_000,
@@ -25,7 +25,7 @@ pub fn rules(node_timeout_ms: u64) -> Rules {
         allows_migration: true,
         requires_full_coverage: true,
         backlog_limit_bytes: 1 << 20,
-        ..Rules::default()
+        ..BusRules::default()
     }
 }
 
@@ -49,7 +49,7 @@ pub struct Host {
 pub struct World {
     pub network: Network,
     pub hosts: Vec<Host>,
-    pub rules: Rules,
+    pub rules: BusRules,
     /// The chance that a host dies after it has saved, and before it has sent.
     pub fragility: f64,
     pub sent_bytes: u64,
@@ -62,7 +62,7 @@ pub struct World {
 
 impl World {
     /// Hosts that do not know each other yet. A host's ports are its index plus one.
-    pub fn new(host_count: usize, rules: Rules, seed: u64) -> World {
+    pub fn new(host_count: usize, rules: BusRules, seed: u64) -> World {
         let mut world = World {
             network: Network::new(host_count, seed, START_MS),
             hosts: Vec::new(),
@@ -84,7 +84,7 @@ impl World {
     }
 
     /// A cluster that is up. The first hosts are the masters, and get their replicas in turn.
-    pub fn cluster(master_count: usize, replica_count: usize, rules: Rules, seed: u64) -> World {
+    pub fn cluster(master_count: usize, replica_count: usize, rules: BusRules, seed: u64) -> World {
         let mut world = World::new(master_count + replica_count, rules, seed);
         world.introduce(master_count);
         world.add_replicas(master_count);
@@ -149,7 +149,7 @@ impl World {
     pub fn start(&mut self, index: usize) {
         let (host, port) = (&mut self.hosts[index], index as u16 + 1);
         let ports = Ports { main: port, other: 0, bus: port };
-        let (rules, seed) = (Rules { ports, ..self.rules.clone() }, self.network.rng.u64(..));
+        let (rules, seed) = (BusRules { ports, ..self.rules.clone() }, self.network.rng.u64(..));
         let file = host.file.as_ref().expect("the host should have a disk").as_bytes();
         let bus = Bus::load(file, rules, seed, self.network.now_ms).unwrap();
         self.hosts_by_id.insert(bus.me().id, index);
@@ -260,7 +260,7 @@ impl World {
                 let is_cut = self.network.rng.u8(..8) == 0;
                 let cut = if is_cut { self.network.rng.usize(..bytes.len()) } else { 0 };
                 let (head, tail) = bytes.split_at(cut);
-                self.command(index, |bus| [head, tail].map(|part| bus.received(link, part)));
+                self.command(index, |bus| [head, tail].map(|piece| bus.received(link, piece)));
             }
             (Segment::Close, Some(link)) => self.command(index, |bus| bus.close(link)),
             (_, None) => {}
@@ -276,9 +276,9 @@ impl World {
         let host = &mut self.hosts[index];
         let Some(bus) = &mut host.bus else { return };
         bus.hold().into_iter().for_each(|hold| bus.note_held(hold, host.offset));
-        let orders = bus.take_orders();
-        host.messages.extend(orders.messages);
-        if orders.must_save {
+        let output = bus.take_output();
+        host.messages.extend(output.messages);
+        if output.must_save {
             host.file.iter_mut().for_each(|file| *file = bus.file_text());
         }
         let was_replica = std::mem::replace(&mut host.was_replica, bus.me().is_replica());
@@ -286,19 +286,19 @@ impl World {
             let epoch = bus.me().config_epoch;
             assert_eq!(self.winners.insert(epoch, index), None, "epoch {epoch} has two winners");
         }
-        if orders.must_save && self.network.rng.f64() < self.fragility {
+        if output.must_save && self.network.rng.f64() < self.fragility {
             return self.crash(index);
         }
-        orders.actions.into_iter().for_each(|action| self.act(index, action));
+        output.actions.into_iter().for_each(|action| self.act(index, action));
     }
 
-    fn act(&mut self, index: usize, action: Action) {
+    fn act(&mut self, index: usize, action: LinkAction) {
         match action {
-            Action::Connect { link, port, .. } => {
+            LinkAction::Connect { link, port, .. } => {
                 let end = self.network.connect(index, link, usize::from(port) - 1);
                 self.hosts[index].ends.insert(link, end);
             }
-            Action::Send(link, packet) => {
+            LinkAction::Send(link, packet) => {
                 self.inspect(index, &packet);
                 let (host, len) = (&mut self.hosts[index], packet.len());
                 let end = host.ends[&link];
@@ -309,7 +309,7 @@ impl World {
                 }
                 self.network.send(end, Segment::Data(packet));
             }
-            Action::Close(link) => {
+            LinkAction::Close(link) => {
                 let end = self.hosts[index].ends.remove(&link).expect("a link closes once");
                 self.hang_up(end);
             }

@@ -11,22 +11,22 @@ use rondo_resp::number::parse_i64;
 use rondo_resp::words;
 
 use crate::Error;
-use crate::disk::{Disk, Draft};
+use crate::disk::{Disk, TempFile};
 
 const MANIFEST_MAX_BYTES: u64 = 1 << 20;
 
 /// Where the files lie.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
+pub struct AofLayout {
     pub dir: PathBuf,
     /// What all their names start with.
     pub stem: PathBuf,
 }
 
-impl Layout {
-    pub fn of(config: &Config) -> Layout {
+impl AofLayout {
+    pub fn of(config: &Config) -> AofLayout {
         let dir = config.dir.join(&config.disk.appenddirname);
-        Layout { dir, stem: config.disk.appendfilename.clone() }
+        AofLayout { dir, stem: config.disk.appendfilename.clone() }
     }
 
     pub fn manifest(&self) -> PathBuf {
@@ -38,12 +38,12 @@ impl Layout {
         self.dir.with_file_name(&self.stem)
     }
 
-    pub fn draft(&self, kind: &str) -> PathBuf {
+    pub fn temp(&self, kind: &str) -> PathBuf {
         self.dir.join(self.name("temp-", &format!(".{kind}")))
     }
 
-    pub fn discard_drafts(&self, disk: &(dyn Disk + 'static)) {
-        ["base", "incr", "manifest"].iter().for_each(|kind| disk.discard(&self.draft(kind)));
+    pub fn remove_temp_files(&self, disk: &(dyn Disk + 'static)) {
+        ["base", "incr", "manifest"].iter().for_each(|kind| disk.discard(&self.temp(kind)));
     }
 
     /// The first name with this ending, and a number above `seq`, that no file has.
@@ -52,12 +52,12 @@ impl Layout {
         disk: &(dyn Disk + 'static),
         ending: &str,
         mut seq: u64,
-    ) -> Result<Named, Error> {
+    ) -> Result<ManifestEntry, Error> {
         loop {
             seq += 1;
             let name = self.name("", &format!(".{seq}.{ending}"));
             if !disk.has(&self.dir.join(&name))? {
-                return Ok(Named { name, seq });
+                return Ok(ManifestEntry { name, seq });
             }
         }
     }
@@ -68,17 +68,17 @@ impl Layout {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Named {
+pub struct ManifestEntry {
     pub name: PathBuf,
     pub seq: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Manifest {
-    pub base: Option<Named>,
-    pub increments: Vec<Named>,
+    pub base: Option<ManifestEntry>,
+    pub increments: Vec<ManifestEntry>,
     /// Files that Redis has replaced and not yet removed.
-    pub history: Vec<Named>,
+    pub stats: Vec<ManifestEntry>,
 }
 
 impl Manifest {
@@ -96,15 +96,15 @@ impl Manifest {
     }
 
     /// Replaces the manifest in one step, which is durable only after a sync of the directory.
-    pub fn write(&self, disk: &Arc<dyn Disk>, layout: &Layout) -> Result<(), Error> {
-        let mut draft = Draft::create(disk, layout.draft("manifest"))?;
-        draft.write_all(self.text().as_bytes()).map_err(Error::io("write", &draft.path))?;
-        draft.sync()?;
-        draft.rename(&layout.manifest())
+    pub fn write(&self, disk: &Arc<dyn Disk>, layout: &AofLayout) -> Result<(), Error> {
+        let mut temp = TempFile::create(disk, layout.temp("manifest"))?;
+        temp.write_all(self.text().as_bytes()).map_err(Error::io("write", &temp.path))?;
+        temp.sync()?;
+        temp.rename(&layout.manifest())
     }
 
     /// The files to load, in order.
-    pub fn parts(&self) -> impl Iterator<Item = &Named> {
+    pub fn files(&self) -> impl Iterator<Item = &ManifestEntry> {
         self.base.iter().chain(&self.increments)
     }
 
@@ -126,7 +126,7 @@ impl Manifest {
                 manifest.add(line).map_err(|reason| (number, reason))?;
             }
         }
-        if manifest.parts().next().is_none() {
+        if manifest.files().next().is_none() {
             return Err((1, "it names no file"));
         }
         Ok(manifest)
@@ -144,26 +144,27 @@ impl Manifest {
         if name.file_name() != Some(name.as_os_str()) {
             return Err("`file` is a path, not a name");
         }
-        if self.parts().chain(&self.history).any(|known| known.name == name) {
+        if self.files().chain(&self.stats).any(|known| known.name == name) {
             return Err("the file is named twice");
         }
         let seq = parse_i64(value("seq")?).and_then(|seq| u64::try_from(seq).ok());
-        let named = Named { name: name.to_owned(), seq: seq.ok_or("`seq` is not a count")? };
+        let entry =
+            ManifestEntry { name: name.to_owned(), seq: seq.ok_or("`seq` is not a count")? };
         match value("type")?.to_ascii_lowercase().as_slice() {
             b"b" if self.base.is_some() => return Err("there is a second base"),
-            b"b" => self.base = Some(named),
-            b"i" if named.seq <= self.increment_seq() => return Err("`seq` does not grow"),
-            b"i" => self.increments.push(named),
-            b"h" => self.history.push(named),
+            b"b" => self.base = Some(entry),
+            b"i" if entry.seq <= self.increment_seq() => return Err("`seq` does not grow"),
+            b"i" => self.increments.push(entry),
+            b"h" => self.stats.push(entry),
             _ => return Err("`type` is not b, i or h"),
         }
         Ok(())
     }
 
     fn text(&self) -> String {
-        let kinds = [("b", self.base.as_slice()), ("h", &self.history), ("i", &self.increments)];
+        let kinds = [("b", self.base.as_slice()), ("h", &self.stats), ("i", &self.increments)];
         let lines = kinds.into_iter().flat_map(|(kind, files)| {
-            files.iter().map(move |Named { name, seq }| {
+            files.iter().map(move |ManifestEntry { name, seq }| {
                 format!("file {} seq {seq} type {kind}\n", quoted(name.as_os_str().as_bytes()))
             })
         });
@@ -191,7 +192,8 @@ mod tests {
     #[test]
     fn any_name_reads_back() {
         let name = OsStr::from_bytes(b"two words \"'\n\xff seq 9").into();
-        let manifest = Manifest { base: Some(Named { name, seq: 3 }), ..Manifest::default() };
+        let manifest =
+            Manifest { base: Some(ManifestEntry { name, seq: 3 }), ..Manifest::default() };
         assert_eq!(Manifest::parse(manifest.text().as_bytes()), Ok(manifest));
     }
 

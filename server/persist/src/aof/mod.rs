@@ -1,9 +1,9 @@
 //! The append-only file, in Redis 7's layout: a manifest, a base, and incremental files.
 
-mod log;
+mod data_file;
 mod manifest;
-mod part;
+mod writer;
 
-pub use log::{Log, LogSink, Segment};
-pub use manifest::{Layout, Manifest, Named};
-pub use part::{Part, Tail};
+pub use data_file::{DataFile, FileEnd};
+pub use manifest::{AofLayout, Manifest, ManifestEntry};
+pub use writer::{AofSink, AofWriter, IncrFile};

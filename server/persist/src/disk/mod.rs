@@ -1,17 +1,17 @@
-//! The few file operations that persistence needs, and the habits built on them.
+//! The few file operations that persistence needs, and helpers built on them.
 
-mod draft;
 mod ring;
 mod system;
+mod temp;
 
 use std::any::Any;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use draft::Draft;
 pub use ring::use_io_uring;
 pub use system::SystemDisk;
+pub(crate) use temp::TempFile;
 
 use crate::Error;
 
@@ -34,8 +34,8 @@ pub trait Disk: Send + Sync {
 
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
 
-    /// Claims a name in `dir` until the claim is dropped. Gives `None` if someone else has it.
-    fn claim(&self, dir: &Path, name: &Path) -> io::Result<Option<Box<dyn Any + Send>>>;
+    /// Locks a name in `dir` until the result is dropped. Gives `None` if another process has it.
+    fn lock_name(&self, dir: &Path, name: &Path) -> io::Result<Option<Box<dyn Any + Send>>>;
 }
 
 pub trait File: Send + Sync {

@@ -54,7 +54,7 @@ impl Disk for SystemDisk {
 
     /// Locks one byte of the directory, picked by the name. That leaves no file behind and works
     /// on a full disk. A directory takes only shared locks, so this asks who else holds one.
-    fn claim(&self, dir: &Path, name: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
+    fn lock_name(&self, dir: &Path, name: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
         let dir = fs::File::open(dir)?;
         let byte = crc_fast::checksum(CrcAlgorithm::Crc64Redis, name.as_os_str().as_bytes()) >> 2;
         let lock = |kind: libc::c_int| libc::flock {
@@ -64,11 +64,11 @@ impl Disk for SystemDisk {
             l_len: 1,
             l_pid: 0,
         };
-        let mut rival = lock(libc::F_WRLCK);
+        let mut conflict = lock(libc::F_WRLCK);
         let asked = fcntl(&dir, FcntlArg::F_OFD_SETLK(&lock(libc::F_RDLCK)))
-            .and_then(|_| fcntl(&dir, FcntlArg::F_OFD_GETLK(&mut rival)));
+            .and_then(|_| fcntl(&dir, FcntlArg::F_OFD_GETLK(&mut conflict)));
         match asked {
-            Ok(_) if libc::c_int::from(rival.l_type) != libc::F_UNLCK => return Ok(None),
+            Ok(_) if libc::c_int::from(conflict.l_type) != libc::F_UNLCK => return Ok(None),
             Ok(_) => {}
             Err(error) => log::warn!("No lock keeps other servers off {}: {error}", name.display()),
         }

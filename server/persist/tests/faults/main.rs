@@ -22,8 +22,8 @@ fn run_until_power_loss(seed: u64, disk: &MemoryDisk, fsync: Fsync) -> (i64, Mem
         machine.send(&admin, &[["BGREWRITEAOF", "BGREWRITEAOF", "BGSAVE"][rng.usize(..3)]]);
         machine.send(&writer, &STEP);
         let replies = STEP.map(|_| machine.run_until(|machine| machine.try_read(&mut writer)));
-        match disk.remains() {
-            Some(remains) => return (acknowledged, remains),
+        match disk.at_power_loss() {
+            Some(at_power_loss) => return (acknowledged, at_power_loss),
             None => acknowledged = replies[STEP.len() - 1].integer(),
         }
     }
@@ -53,9 +53,10 @@ fn a_loss_of_power_leaves_a_past_state_and_under_always_the_last() {
         let fsync =
             [Fsync::Always, Fsync::Always, Fsync::EverySecond, Fsync::No][seed as usize % 4];
         println!("seed {seed}, {fsync:?}");
-        let (acknowledged, remains) = run_until_power_loss(seed, &MemoryDisk::new(seed), fsync);
-        assert_past_state(&mut Machine::start(seed, &remains, None));
-        let kept = assert_past_state(&mut Machine::start(seed + 1, &remains, Some(fsync)));
+        let (acknowledged, at_power_loss) =
+            run_until_power_loss(seed, &MemoryDisk::new(seed), fsync);
+        assert_past_state(&mut Machine::start(seed, &at_power_loss, None));
+        let kept = assert_past_state(&mut Machine::start(seed + 1, &at_power_loss, Some(fsync)));
         assert!(fsync != Fsync::Always || kept >= acknowledged, "{kept} of {acknowledged}");
     }
 }
@@ -74,7 +75,7 @@ fn under_always_appends_go_on_during_a_sync_and_replies_wait() {
     for writer in &mut writers {
         machine.run_until(|machine| machine.try_read(writer)).integer();
     }
-    Machine::start(0, &disk.synced_part(), ALWAYS).check("GET a", "8");
+    Machine::start(0, &disk.only_synced(), ALWAYS).check("GET a", "8");
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn under_everysec_writes_wait_for_a_sync_that_is_two_seconds_late() {
     assert_eq!(machine.try_read(&mut writer), None);
     disk.set_faults(Faults::default());
     assert_eq!(machine.run_until(|machine| machine.try_read(&mut writer)).text(), "OK");
-    Machine::start(0, &disk.synced_part(), EVERY_SECOND).check("GET early", "1");
+    Machine::start(0, &disk.only_synced(), EVERY_SECOND).check("GET early", "1");
 }
 
 #[test]
@@ -109,7 +110,7 @@ fn too_much_that_a_full_disk_refuses_is_dropped_and_made_good_by_a_rewrite() {
     disk.set_faults(Faults::default());
     machine.await_reply("SET after 1", "+OK");
     machine.check("WAITAOF 1 0 0", "[:1, :0]");
-    let mut restarted = Machine::start(0, &disk.synced_part(), EVERY_SECOND);
+    let mut restarted = Machine::start(0, &disk.only_synced(), EVERY_SECOND);
     restarted.check("MGET before after", "[1, 1]");
     restarted.check("GETRANGE k -4 -1", "v170");
 }
@@ -145,7 +146,7 @@ fn a_full_disk_or_a_failed_sync_refuses_writes_until_it_is_over() {
         assert_eq!(early_reply.unwrap_or_else(late_reply).text(), "OK");
         machine.await_reply("SET after 1", "+OK");
         machine.check("WAITAOF 1 0 0", "[:1, :0]");
-        let mut restarted = Machine::start(0, &disk.synced_part(), fsync);
+        let mut restarted = Machine::start(0, &disk.only_synced(), fsync);
         restarted.check("MGET before x y z refused after", "[1, 1, 1, 1, nil, 1]");
     }
 }

@@ -1,22 +1,22 @@
 //! A replica's link to its master, on a thread of its own. It lasts until the master changes.
 
+mod connection;
 mod snapshot;
 mod stream;
-mod wire;
 
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use connection::MasterConnection;
 use rondo_engine::Context;
 use rondo_engine::config::HostPort;
 use rondo_engine::loading::Naming;
 use rondo_engine::replication::Replication;
-use wire::Wire;
 
 use crate::error::LinkError;
-use crate::protocol::{Handshake, Point, Verdict};
-use crate::replicator::{LinkStatus, Replicator, Stage, TICK};
+use crate::protocol::{Handshake, PsyncReply, ResumePoint};
+use crate::replicator::{LinkState, LinkStatus, Replicator, TICK};
 
 /// The wait before the next try doubles from the first of these to the second.
 const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
@@ -29,14 +29,14 @@ const GARBLED_SNAPSHOTS_MAX: usize = 3;
 type Result<T> = std::result::Result<T, LinkError>;
 
 #[derive(Clone)]
-pub struct Link {
+pub struct MasterLink {
     pub replicator: Arc<Replicator>,
     /// See [`rondo_engine::replication::Standing::link_number`].
     pub number: u64,
     pub master: HostPort,
 }
 
-impl Link {
+impl MasterLink {
     pub fn run(&self) {
         let (mut wait, mut garbled_count) = (RETRY_WAITS[0], 0);
         while self.is_wanted() {
@@ -63,32 +63,33 @@ impl Link {
 
     fn follow(&self) -> Result<std::convert::Infallible> {
         log::info!("Connecting to MASTER {}", self.master);
-        self.update(|status| status.stage = Stage::Connecting);
+        self.update(|status| status.stage = LinkState::Connecting);
         let point = self.settled_point()?;
-        let mut wire = Wire::connect(self)?;
-        let verdict = self.shake_hands(&mut wire, point.as_ref())?;
+        let mut connection = MasterConnection::connect(self)?;
+        let psync_reply = self.shake_hands(&mut connection, point.as_ref())?;
         self.in_sequence(Replicator::end_failover)?;
-        match verdict {
-            Verdict::Continue(id) => {
+        match psync_reply {
+            PsyncReply::Continue(id) => {
                 self.in_sequence(|this, cx| {
-                    this.in_stream(cx, |this| this.hub().continue_as(id));
+                    this.in_stream(cx, |this| this.stream().continue_as(id));
                     cx.change_settings(|settings| settings.standing.is_link_up = true);
                 })?;
                 log::info!("MASTER <-> REPLICA sync: Master accepted a Partial Resynchronization");
             }
-            Verdict::Full { id, offset } => {
-                self.replace_data(&mut wire, Point { id, offset, db: 0 })?;
+            PsyncReply::Full { id, offset } => {
+                self.replace_data(&mut connection, ResumePoint { id, offset, db: 0 })?;
                 log::info!("MASTER <-> REPLICA sync: Finished with success");
             }
         }
-        self.run_stream(&mut wire)
+        self.run_stream(&mut connection)
     }
 
-    /// Where the data is, once all earlier writes and changes of role have reached the history.
-    fn settled_point(&self) -> Result<Option<Point>> {
+    /// The point to resume from, once all earlier writes and changes of role have reached the
+    /// history.
+    fn settled_point(&self) -> Result<Option<ResumePoint>> {
         self.in_sequence(|_, _| ())?;
-        // Where commands have swapped names, only a master's snapshot tells which it means.
-        // `FAILOVER` cannot do without the point.
+        // If `rename-command` swaps names, only the master's snapshot tells which command a name
+        // means, so a full sync is needed first. `FAILOVER` is exempt, since it has to resume.
         let server = &self.replicator.server;
         let needs_naming = Naming::of(&server.config().renamed_commands).is_ambiguous()
             && !server.standing().is_failing_over;
@@ -96,17 +97,21 @@ impl Link {
             let status = &self.replicator.state().link;
             !status.has_stopped && (status.naming.is_some() || !needs_naming)
         };
-        Ok(self.replicator.hub().history.known_point().filter(|_| may_resume))
+        Ok(self.replicator.stream().history.known_point().filter(|_| may_resume))
     }
 
-    fn shake_hands(&self, wire: &mut Wire, point: Option<&Point>) -> Result<Verdict> {
+    fn shake_hands(
+        &self,
+        connection: &mut MasterConnection,
+        point: Option<&ResumePoint>,
+    ) -> Result<PsyncReply> {
         let server = &self.replicator.server;
         let takes_over = server.standing().is_failing_over;
         let mut handshake = Handshake::new(&server.config(), point, takes_over);
         loop {
-            wire.send(&handshake.request().contiguous())?;
-            if let Some(verdict) = handshake.answer(&wire.line()?)? {
-                return Ok(verdict);
+            connection.send(&handshake.request().contiguous())?;
+            if let Some(psync_reply) = handshake.answer(&connection.line()?)? {
+                return Ok(psync_reply);
             }
         }
     }
@@ -125,13 +130,14 @@ impl Link {
             if was_up {
                 cx.change_settings(|settings| settings.standing.is_link_up = false);
             }
-            // Its own replicas lose their link too, and nobody resumes from where it has stopped.
+            // A stopped replica's data may differ from its master's, so its own replicas are
+            // dropped and none may resume from it.
             if stops {
-                this.in_stream(cx, |this| this.hub().forget());
+                this.in_stream(cx, |this| this.stream().forget());
             }
             let mut state = this.state();
             let status = &mut state.link;
-            (status.stage, status.socket) = (Stage::Down, None);
+            (status.stage, status.socket) = (LinkState::Down, None);
             status.down_since_ms = was_up.then(|| this.now_ms()).or(status.down_since_ms);
             if stops {
                 (status.stop_reason, status.has_stopped) = (Some(reason.clone()), true);
@@ -148,7 +154,7 @@ impl Link {
         server.standing().link_number == self.number && !server.is_stopping()
     }
 
-    /// Like [`Link::is_wanted`], at a position.
+    /// Like [`MasterLink::is_wanted`], at a position.
     fn is_in_force(&self, cx: &Context) -> bool {
         cx.settings().standing.link_number == self.number
     }

@@ -9,33 +9,37 @@ use rondo_engine::loading::{LoadOptions, Naming, load_snapshot};
 use rondo_engine::storage::Reload;
 use rondo_rdb::{Checksum, Splitter};
 
-use super::{Link, Result, Wire};
+use super::{MasterConnection, MasterLink, Result};
 use crate::error::LinkError;
-use crate::protocol::{Payload, Point};
-use crate::replicator::Stage;
+use crate::protocol::{ResumePoint, SnapshotFraming};
+use crate::replicator::LinkState;
 
 const KEEPALIVE_PERIOD: Duration = Duration::from_millis(500);
 
-impl Link {
+impl MasterLink {
     /// Leaves the data at `point` and the link up.
-    pub(super) fn replace_data(&self, wire: &mut Wire, point: Point) -> Result<()> {
-        self.update(|status| (status.stage, status.snapshot_bytes) = (Stage::Syncing, 0));
-        let file = self.receive_snapshot(wire)?;
+    pub(super) fn replace_data(
+        &self,
+        connection: &mut MasterConnection,
+        point: ResumePoint,
+    ) -> Result<()> {
+        self.update(|status| (status.stage, status.snapshot_bytes) = (LinkState::Syncing, 0));
+        let file = self.receive_snapshot(connection)?;
         log::info!("MASTER <-> REPLICA sync: Loading DB in memory");
         self.in_sequence(|this, cx| {
             this.state().is_loading = true;
             cx.change_settings(|settings| settings.is_loading = true);
             cx.server.storage().iter().for_each(|storage| storage.prepare_to_replace(cx));
             cx.reloading(true, |_| ());
-            this.in_stream(cx, |this| this.hub().forget());
+            this.in_stream(cx, |this| this.stream().forget());
         })?;
 
-        let source = Attended { file, wire, greeted: Instant::now() };
+        let source = KeepaliveReader { file, connection, last_keepalive: Instant::now() };
         let loaded = load_snapshot(source, LoadOptions::BASE, &mut &*self.replicator.server);
-        wire.reset_timeout();
+        connection.reset_timeout();
         let database_count = self.replicator.server.config().databases;
-        let point = loaded.as_ref().ok().map(|loaded| Point {
-            db: Point::db_in(&loaded.aux, database_count).unwrap_or(0),
+        let point = loaded.as_ref().ok().map(|loaded| ResumePoint {
+            db: ResumePoint::db_in(&loaded.aux, database_count).unwrap_or(0),
             ..point
         });
         if let Ok(loaded) = &loaded {
@@ -48,7 +52,7 @@ impl Link {
     }
 
     /// `point` is where the data is, if it has loaded. The master may have changed meanwhile.
-    fn end_load(&self, cx: &mut Context, point: Option<Point>) {
+    fn end_load(&self, cx: &mut Context, point: Option<ResumePoint>) {
         if point.is_none() {
             go_back_to_files(cx);
         }
@@ -61,19 +65,19 @@ impl Link {
             self.update(|status| (status.stop_reason, status.has_stopped) = (None, false));
         }
         self.replicator.in_stream(cx, |this| {
-            point.into_iter().for_each(|point| this.hub().history.restart_at(point));
+            point.into_iter().for_each(|point| this.stream().history.restart_at(point));
         });
         cx.server.storage().iter().for_each(|storage| storage.follow_config(cx));
     }
 
     /// Checks the structure and the checksum on the way. The file has no name.
-    fn receive_snapshot(&self, wire: &mut Wire) -> Result<File> {
-        let mut payload = Payload::open(&wire.line()?)?;
+    fn receive_snapshot(&self, connection: &mut MasterConnection) -> Result<File> {
+        let mut payload = SnapshotFraming::open(&connection.line()?)?;
         let file = tempfile::tempfile_in(&self.replicator.server.config().dir);
         let mut file = file.map_err(LinkError::Disk)?;
         let mut splitter = Splitter::new(Checksum::Verify);
         loop {
-            let (bytes, is_last) = payload.take(&mut wire.input);
+            let (bytes, is_last) = payload.take(&mut connection.input);
             file.write_all(&bytes).map_err(LinkError::Disk)?;
             if !splitter.is_done() {
                 splitter.feed(&bytes);
@@ -85,13 +89,13 @@ impl Link {
                 file.rewind()?;
                 return Ok(file);
             }
-            wire.receive()?;
+            connection.receive()?;
         }
     }
 }
 
-/// After a failed load, so that no later save puts a part of the master's data, or nothing, in
-/// the place of the old files.
+/// Reloads the server's own files after a failed load. Otherwise a later save would replace them
+/// with half of the master's data, or with nothing.
 fn go_back_to_files(cx: &mut Context) {
     cx.reloading(true, |_| ());
     let Ok(storage) = cx.server.storage() else { return };
@@ -106,18 +110,18 @@ fn go_back_to_files(cx: &mut Context) {
 }
 
 /// A snapshot file whose reader shows the master now and then that the replica is alive.
-struct Attended<'a, 'link> {
+struct KeepaliveReader<'a, 'link> {
     file: File,
-    wire: &'a mut Wire<'link>,
-    greeted: Instant,
+    connection: &'a mut MasterConnection<'link>,
+    last_keepalive: Instant,
 }
 
-impl Read for Attended<'_, '_> {
+impl Read for KeepaliveReader<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.greeted.elapsed() >= KEEPALIVE_PERIOD {
-            self.greeted = Instant::now();
+        if self.last_keepalive.elapsed() >= KEEPALIVE_PERIOD {
+            self.last_keepalive = Instant::now();
             // The snapshot is worth loading without the link, whose end is noticed afterwards.
-            _ = self.wire.send(b"\n");
+            _ = self.connection.send(b"\n");
         }
         self.file.read(buffer)
     }

@@ -13,24 +13,24 @@ use rondo_engine::loading::{Damage, Passage, StreamPermit, Witness};
 use rondo_engine::{Context, Task};
 use rondo_sequence::ShardSet;
 
-use super::{Link, Result, Wire};
+use super::{MasterConnection, MasterLink, Result};
 use crate::error::LinkError;
-use crate::protocol::{Excerpt, Follower, request};
+use crate::protocol::{MasterReader, RawRecords, request};
 use crate::replicator::TICK;
 
-/// Enough to keep the shards at work. Beyond them, the stream waits in the master's buffer.
+/// This many rounds keep the shards busy. The rest of the stream waits in the master's buffer.
 const ROUNDS_IN_FLIGHT: usize = 8;
 const ACKNOWLEDGEMENT_PERIOD: Duration = Duration::from_millis(900);
 const HOLD_POLL: Duration = Duration::from_millis(10);
 const SYNC_POLL: Duration = Duration::from_millis(2);
 
-impl Link {
-    pub(super) fn run_stream(&self, wire: &mut Wire) -> Result<Infallible> {
-        let watch = Watch { link: self.clone(), failure: OnceLock::new() };
-        let mut session = Session {
+impl MasterLink {
+    pub(super) fn run_stream(&self, connection: &mut MasterConnection) -> Result<Infallible> {
+        let shared = SessionState { link: self.clone(), failure: OnceLock::new() };
+        let mut session = StreamSession {
             link: self,
-            wire,
-            watch: Arc::new(watch),
+            connection,
+            shared: Arc::new(shared),
             in_flight: VecDeque::new(),
             acknowledged: Instant::now(),
             synced_offset: None,
@@ -45,31 +45,31 @@ impl Link {
     }
 }
 
-struct Watch {
-    link: Link,
+struct SessionState {
+    link: MasterLink,
     /// The first command that has failed.
     failure: OnceLock<Damage>,
 }
 
 /// Whole records of the stream, parsed and as bytes.
-type Records = (Arc<Passage>, Excerpt);
+type ParsedRecords = (Arc<Passage>, RawRecords);
 
-struct Watcher {
-    watch: Arc<Watch>,
+struct CommandGuard {
+    shared: Arc<SessionState>,
     permit: Option<StreamPermit>,
 }
 
-impl Watcher {
+impl CommandGuard {
     fn is_permitted(&self, cx: &Context) -> bool {
         self.permit.is_some_and(|permit| permit.is_valid_at(cx))
     }
 }
 
-impl Witness for Watcher {
+impl Witness for CommandGuard {
     fn admits(&self, cx: &Context) -> bool {
         self.is_permitted(cx)
-            && self.watch.link.is_in_force(cx)
-            && self.watch.failure.get().is_none()
+            && self.shared.link.is_in_force(cx)
+            && self.shared.failure.get().is_none()
     }
 
     fn expects_failure(&self) -> bool {
@@ -77,20 +77,20 @@ impl Witness for Watcher {
     }
 
     fn note_failure(&self, failure: Damage) {
-        self.watch.failure.get_or_init(|| failure);
+        self.shared.failure.get_or_init(|| failure);
         // The link's thread learns of it only later, and nobody may promote the replica meanwhile.
-        self.watch.link.update(|status| status.has_stopped = true);
+        self.shared.link.update(|status| status.has_stopped = true);
     }
 }
 
-struct Session<'a, 'link> {
-    link: &'a Link,
-    wire: &'a mut Wire<'link>,
-    watch: Arc<Watch>,
-    /// Each is disconnected when the stream has passed its round. A round that was not permitted
-    /// first gives its records back.
-    in_flight: VecDeque<Receiver<Records>>,
-    postponed: Vec<Records>,
+struct StreamSession<'a, 'link> {
+    link: &'a MasterLink,
+    connection: &'a mut MasterConnection<'link>,
+    shared: Arc<SessionState>,
+    /// One channel for each submitted round, which closes when the journal has passed that round. A
+    /// round that was not permitted first sends its records back.
+    in_flight: VecDeque<Receiver<ParsedRecords>>,
+    postponed: Vec<ParsedRecords>,
     permit: Option<StreamPermit>,
     acknowledged: Instant,
     synced_offset: Option<u64>,
@@ -98,25 +98,26 @@ struct Session<'a, 'link> {
     awaited_sync: Option<(u64, u64)>,
 }
 
-impl Session<'_, '_> {
+impl StreamSession<'_, '_> {
     fn run(&mut self) -> Result<Infallible> {
         let server = &self.link.replicator.server;
-        let start = self.link.replicator.hub().history.point.clone();
+        let start = self.link.replicator.stream().history.point.clone();
         let naming = self.link.replicator.state().link.naming.clone().unwrap_or_default();
-        let mut follower = Follower::new(&start, server.config().databases).with_naming(naming);
+        let mut master_reader =
+            MasterReader::new(&start, server.config().databases).with_naming(naming);
         self.link.update(|status| status.read_offset = start.offset);
         self.acknowledge(false)?;
         loop {
-            let parsed = follower.feed(&self.wire.input, &server.commands);
-            self.link.update(|status| status.read_offset += self.wire.input.len() as u64);
-            self.wire.input.clear();
-            if let Some((passage, excerpt)) = follower.take() {
-                self.submit(Some((Arc::new(passage), excerpt)));
+            let parsed = master_reader.feed(&self.connection.input, &server.commands);
+            self.link.update(|status| status.read_offset += self.connection.input.len() as u64);
+            self.connection.input.clear();
+            if let Some((passage, raw)) = master_reader.take() {
+                self.submit(Some((Arc::new(passage), raw)));
             }
             self.resubmit_postponed()?;
             self.wait_for_fewer(ROUNDS_IN_FLIGHT)?;
             parsed?;
-            let is_asked = follower.take_question();
+            let is_asked = master_reader.take_question();
             if is_asked || self.acknowledged.elapsed() >= ACKNOWLEDGEMENT_PERIOD {
                 self.acknowledge(is_asked)?;
             } else if self.has_newly_synced()? {
@@ -124,7 +125,7 @@ impl Session<'_, '_> {
                 self.settle()?;
                 self.send_offsets()?;
             }
-            self.wire.receive()?;
+            self.connection.receive()?;
         }
     }
 
@@ -158,26 +159,26 @@ impl Session<'_, '_> {
                 self.acknowledge(false)?;
             }
             thread::sleep(HOLD_POLL);
-            self.wire.reset_timeout();
+            self.connection.reset_timeout();
         }
         Err(LinkError::Superseded)
     }
 
     /// One round runs the commands and passes their bytes on, or does neither.
-    fn submit(&mut self, records: Option<Records>) {
+    fn submit(&mut self, records: Option<ParsedRecords>) {
         let server = &self.link.replicator.server;
-        let watcher = || Watcher { watch: Arc::clone(&self.watch), permit: self.permit };
+        let guard = || CommandGuard { shared: Arc::clone(&self.shared), permit: self.permit };
         let mut tasks = records.as_ref().map_or_else(Vec::new, |(passage, _)| {
-            Arc::clone(passage).into_tasks(server, Targets::AOF, watcher())
+            Arc::clone(passage).into_tasks(server, Targets::AOF, guard())
         });
-        let (watcher, (sender, passed)) = (watcher(), mpsc::channel());
+        let (guard, (sender, passed)) = (guard(), mpsc::channel());
         tasks.push(Task::new(ShardSet::of(0), move |cx| {
-            let records = records.filter(|_| watcher.watch.link.is_in_force(cx));
-            let (is_permitted, watch) = (watcher.is_permitted(cx), watcher.watch);
+            let records = records.filter(|_| guard.shared.link.is_in_force(cx));
+            let (is_permitted, shared) = (guard.is_permitted(cx), guard.shared);
             cx.mark_stream(move |_| {
-                match records.filter(|_| watch.failure.get().is_none()) {
-                    Some((_, excerpt)) if is_permitted => {
-                        watch.link.replicator.extend_stream(|hub| excerpt.pass_on(hub));
+                match records.filter(|_| shared.failure.get().is_none()) {
+                    Some((_, raw)) if is_permitted => {
+                        shared.link.replicator.extend_stream(|stream| raw.pass_on(stream));
                     }
                     Some(postponed) => _ = sender.send(postponed),
                     None => {}
@@ -195,7 +196,7 @@ impl Session<'_, '_> {
         {
             self.postponed.extend(self.link.replicator.receive(&passed));
         }
-        self.watch.failure.get().map_or(Ok(()), |failure| Err(failure.clone().into()))
+        self.shared.failure.get().map_or(Ok(()), |failure| Err(failure.clone().into()))
     }
 
     /// Waits until all that was submitted has run and is in the append-only file. A round's own
@@ -215,7 +216,7 @@ impl Session<'_, '_> {
             && (is_asked || config.disk.appendfsync != Fsync::No)
         {
             self.awaited_sync = Some((offset, storage.appended_bytes()));
-            self.wire.set_patience(SYNC_POLL)?;
+            self.connection.set_read_timeout(SYNC_POLL)?;
         }
         self.send_offsets()
     }
@@ -227,13 +228,13 @@ impl Session<'_, '_> {
         let is_synced = is_logging && server.storage().is_ok_and(|s| s.is_synced(appended_bytes));
         if is_synced || !is_logging {
             (self.synced_offset, self.awaited_sync) = (is_synced.then_some(offset), None);
-            self.wire.set_patience(TICK)?;
+            self.connection.set_read_timeout(TICK)?;
         }
         Ok(is_synced)
     }
 
     fn offset(&self) -> u64 {
-        self.link.replicator.hub().history.point.offset
+        self.link.replicator.stream().history.point.offset
     }
 
     fn send_offsets(&mut self) -> Result<()> {
@@ -245,6 +246,6 @@ impl Session<'_, '_> {
         let mut words = vec!["REPLCONF".to_owned(), "ACK".to_owned(), offset.to_string()];
         words.extend(self.synced_offset.iter().flat_map(|at| ["FACK".to_owned(), at.to_string()]));
         self.acknowledged = Instant::now();
-        self.wire.send(&request(&words).contiguous())
+        self.connection.send(&request(&words).contiguous())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rondo_resp::{Chunk, Output};
 
 const BLOCK_BYTES: usize = 16 * 1024;
-/// The room for blocks that stays after a replica has caught up.
+/// How many blocks the chain keeps room for after a replica has caught up.
 const KEPT_BLOCKS: usize = 1024;
 
 #[derive(Default)]
@@ -60,7 +60,8 @@ impl Backlog {
         self.sealed.shrink_to(KEPT_BLOCKS.max(4 * self.sealed.len()));
     }
 
-    /// Those of the last `count` bytes that are sealed. Only a part of a block is copied.
+    /// Those of the last `count` bytes that are sealed. Whole blocks are shared, and only a cut one
+    /// is copied.
     pub fn last_sealed(&self, count: usize) -> Output {
         assert!(count <= self.len());
         let (mut output, mut left) = (Output::default(), count.saturating_sub(self.open.len()));

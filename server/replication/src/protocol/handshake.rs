@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use rondo_engine::config::Config;
 use rondo_resp::Output;
 
-use super::{Point, parse_count, parse_id, request};
+use super::{ResumePoint, parse_count, parse_id, request};
 use crate::error::LinkError;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum PsyncReply {
     /// The stream goes on, perhaps under a new id.
     Continue(Option<String>),
     /// A snapshot comes, and then the stream from this place.
@@ -24,7 +24,7 @@ pub struct Handshake {
 
 impl Handshake {
     /// `point` is where the data is. With `takes_over`, the other side is asked to become master.
-    pub fn new(config: &Config, point: Option<&Point>, takes_over: bool) -> Handshake {
+    pub fn new(config: &Config, point: Option<&ResumePoint>, takes_over: bool) -> Handshake {
         let own = &config.replication;
         let mut requests = VecDeque::new();
         let mut add = |name: &'static str, arguments: &[&[u8]]| {
@@ -58,11 +58,11 @@ impl Handshake {
     }
 
     /// Takes the line that answers the last request.
-    pub fn answer(&mut self, line: &[u8]) -> Result<Option<Verdict>, LinkError> {
+    pub fn answer(&mut self, line: &[u8]) -> Result<Option<PsyncReply>, LinkError> {
         let name = self.requests[0].0;
         let refused = || LinkError::refused(name, line);
         let is_accepted = match name {
-            "PSYNC" => return self.verdict(line).map(Some).ok_or_else(refused),
+            "PSYNC" => return self.psync_reply(line).map(Some).ok_or_else(refused),
             "PING" => [&b"+"[..], b"-NOAUTH", b"-NOPERM"].iter().any(|ok| line.starts_with(ok)),
             // A master may lack an option, and serves a replica without it.
             "REPLCONF" => !line.starts_with(b"-NOAUTH"),
@@ -72,12 +72,14 @@ impl Handshake {
         if is_accepted { Ok(None) } else { Err(refused()) }
     }
 
-    fn verdict(&self, line: &[u8]) -> Option<Verdict> {
+    fn psync_reply(&self, line: &[u8]) -> Option<PsyncReply> {
         match Vec::from_iter(line.split(|&byte| byte == b' '))[..] {
-            [b"+CONTINUE"] if self.may_continue => Some(Verdict::Continue(None)),
-            [b"+CONTINUE", id] if self.may_continue => Some(Verdict::Continue(Some(parse_id(id)?))),
+            [b"+CONTINUE"] if self.may_continue => Some(PsyncReply::Continue(None)),
+            [b"+CONTINUE", id] if self.may_continue => {
+                Some(PsyncReply::Continue(Some(parse_id(id)?)))
+            }
             [b"+FULLRESYNC", id, offset] => {
-                Some(Verdict::Full { id: parse_id(id)?, offset: parse_count(offset)? })
+                Some(PsyncReply::Full { id: parse_id(id)?, offset: parse_count(offset)? })
             }
             _ => None,
         }

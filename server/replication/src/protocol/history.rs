@@ -11,15 +11,15 @@ use super::{Backlog, ID_LEN, parse_count, parse_id};
 
 /// A place in a stream, between two records.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Point {
+pub struct ResumePoint {
     pub id: String,
     pub offset: u64,
     /// The database that a master's stream has selected there.
     pub db: usize,
 }
 
-impl Point {
-    /// As a snapshot holds it.
+impl ResumePoint {
+    /// The auxiliary fields in which a snapshot holds it.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         vec![
             ("repl-stream-db", self.db.to_string()),
@@ -28,10 +28,10 @@ impl Point {
         ]
     }
 
-    pub fn from_facts(facts: &[(Vec<u8>, Vec<u8>)], database_count: usize) -> Option<Point> {
+    pub fn from_facts(facts: &[(Vec<u8>, Vec<u8>)], database_count: usize) -> Option<ResumePoint> {
         let id = parse_id(find(facts, "repl-id")?)?;
         let offset = parse_count(find(facts, "repl-offset")?)?;
-        Some(Point { id, offset, db: Point::db_in(facts, database_count)? })
+        Some(ResumePoint { id, offset, db: ResumePoint::db_in(facts, database_count)? })
     }
 
     pub fn db_in(facts: &[(Vec<u8>, Vec<u8>)], database_count: usize) -> Option<usize> {
@@ -45,17 +45,17 @@ fn find<'a>(facts: &'a [(Vec<u8>, Vec<u8>)], wanted: &str) -> Option<&'a [u8]> {
 }
 
 pub struct History {
-    pub point: Point,
+    pub point: ResumePoint,
     /// The id before the current one, and the offset up to which the two streams are the same.
     pub previous: Option<(String, u64)>,
-    /// Without it, writes are not counted and the point says nothing about the data.
+    /// While there is no backlog, writes are not counted and `point` says nothing about the data.
     pub(super) backlog: Option<Backlog>,
     rng: Rng,
 }
 
 impl History {
     pub fn new(seed: u64) -> History {
-        let point = Point { id: String::new(), offset: 0, db: 0 };
+        let point = ResumePoint { id: String::new(), offset: 0, db: 0 };
         let mut history =
             History { point, previous: None, backlog: None, rng: Rng::with_seed(seed) };
         history.forget();
@@ -67,7 +67,7 @@ impl History {
     }
 
     /// The point, if the data is known to be at it.
-    pub fn known_point(&self) -> Option<Point> {
+    pub fn known_point(&self) -> Option<ResumePoint> {
         self.backlog.is_some().then(|| self.point.clone())
     }
 
@@ -81,7 +81,7 @@ impl History {
         (self.point.id, self.previous, self.backlog) = (self.random_id(), None, None);
     }
 
-    /// Begins to count, unless it does already.
+    /// Creates the backlog under a new id, unless there is one.
     pub fn open(&mut self) {
         if self.backlog.is_none() {
             self.forget();
@@ -90,7 +90,7 @@ impl History {
     }
 
     /// The data is now that of a snapshot at `point`.
-    pub fn restart_at(&mut self, point: Point) {
+    pub fn restart_at(&mut self, point: ResumePoint) {
         (self.point, self.previous, self.backlog) = (point, None, Some(Backlog::default()));
     }
 

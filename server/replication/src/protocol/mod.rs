@@ -1,20 +1,20 @@
 //! Both sides of the protocol, as state machines with no I/O and no clock.
 
 mod backlog;
-mod follower;
 mod handshake;
 mod history;
-mod hub;
+mod master_reader;
 mod payload;
 mod replica;
+mod stream;
 
 use backlog::Backlog;
-pub use follower::{Excerpt, Follower};
-pub use handshake::{Handshake, Verdict};
-pub use history::{History, Point};
-pub use hub::{Hub, Rules, Shipment};
-pub use payload::Payload;
-pub use replica::{Peer, Phase, Replica, WINDOW_BYTES};
+pub use handshake::{Handshake, PsyncReply};
+pub use history::{History, ResumePoint};
+pub use master_reader::{MasterReader, RawRecords};
+pub use payload::SnapshotFraming;
+pub use replica::{Peer, Replica, ReplicaState, WINDOW_BYTES};
+pub use stream::{ReplicationStream, StreamRules, Transfer};
 
 use rondo_resp::{Output, Protocol, Reply};
 

@@ -27,8 +27,8 @@ pub trait Peer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    /// For a snapshot to begin.
+pub enum ReplicaState {
+    /// It waits for a snapshot to begin.
     Waiting,
     /// Its snapshot has begun, and none of it is sent yet.
     Preparing,
@@ -43,19 +43,19 @@ pub struct Replica<P> {
     pub peer: P,
     pub address: HostPort,
     pub introduction: Introduction,
-    /// It has sent `PSYNC`, and not `SYNC`, after which a replica says nothing more.
+    /// Whether it came with `PSYNC`. A replica that came with `SYNC` never acknowledges.
     pub acknowledges: bool,
-    pub phase: Phase,
+    pub phase: ReplicaState,
     pub acknowledged: Acknowledgement,
-    /// At first, when it came.
+    /// When it last acknowledged, or else when it connected.
     pub acknowledged_ms: u64,
     /// How much of the stream's end it has yet to be fed. The backlog keeps that.
     pub(super) held_bytes: usize,
     fed_bytes: u64,
-    /// Where its snapshot ends among those.
+    /// The value of `fed_bytes` at the end of its snapshot.
     snapshot_end: u64,
     /// A count that grows while it is alive, and when that last grew.
-    pulse: (u64, u64),
+    last_activity: (u64, u64),
     over_soft_limit_since_ms: Option<u64>,
 }
 
@@ -66,23 +66,23 @@ impl<P: Peer> Replica<P> {
             address: HostPort { host, port: introduction.port },
             introduction,
             acknowledges: false,
-            phase: Phase::Waiting,
+            phase: ReplicaState::Waiting,
             acknowledged: Acknowledgement::default(),
             acknowledged_ms: now_ms,
             held_bytes: 0,
             fed_bytes: 0,
             snapshot_end: 0,
-            pulse: (0, now_ms),
+            last_activity: (0, now_ms),
             over_soft_limit_since_ms: None,
         }
     }
 
     pub fn is_online(&self) -> bool {
-        self.phase == Phase::Online
+        self.phase == ReplicaState::Online
     }
 
     pub fn is_in_transfer(&self) -> bool {
-        matches!(self.phase, Phase::Preparing | Phase::Receiving)
+        matches!(self.phase, ReplicaState::Preparing | ReplicaState::Receiving)
     }
 
     pub fn lag_s(&self, now_ms: u64) -> u64 {
@@ -105,7 +105,7 @@ impl<P: Peer> Replica<P> {
 
     /// Whether it is owed what is added to the stream now.
     pub(super) fn takes_stream(&self) -> bool {
-        self.phase != Phase::Waiting && !self.introduction.wants_snapshot_only
+        self.phase != ReplicaState::Waiting && !self.introduction.wants_snapshot_only
     }
 
     /// Whether it waits for the backlog's open block to be sealed.
@@ -120,7 +120,7 @@ impl<P: Peer> Replica<P> {
 
     pub(super) fn send_snapshot(&mut self, bytes: Output) {
         self.send(bytes);
-        (self.phase, self.snapshot_end) = (Phase::Receiving, self.fed_bytes);
+        (self.phase, self.snapshot_end) = (ReplicaState::Receiving, self.fed_bytes);
     }
 
     /// Feeds it what is held for it, once it is online.
@@ -138,8 +138,8 @@ impl<P: Peer> Replica<P> {
         }
     }
 
-    /// The snapshot passes its window only where no file can take it, and then has a limit of the
-    /// same size to itself.
+    /// A snapshot queues more than its window only if no overflow file can take it. That excess is
+    /// held to the same limit, apart from the stream.
     pub(super) fn is_over_hard_limit(&self, limit: OutputLimit) -> bool {
         let snapshot_bytes = self.unsent_snapshot_bytes().saturating_sub(WINDOW_BYTES as usize);
         (1..=self.lag_bytes().max(snapshot_bytes)).contains(&limit.hard_bytes)
@@ -152,17 +152,18 @@ impl<P: Peer> Replica<P> {
         since_ms.is_some_and(|since_ms| now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds)
     }
 
-    /// For how long it has neither spoken nor taken any of its snapshot, though it should have.
+    /// How long it has neither sent anything nor read any of its snapshot, while it was expected
+    /// to.
     pub(super) fn silence_ms(&mut self, now_ms: u64) -> u64 {
         let is_excused = match self.phase {
-            Phase::Waiting | Phase::Preparing => true,
-            Phase::Receiving => self.unsent_bytes() == 0,
-            Phase::Loading | Phase::Online => !self.acknowledges,
+            ReplicaState::Waiting | ReplicaState::Preparing => true,
+            ReplicaState::Receiving => self.unsent_bytes() == 0,
+            ReplicaState::Loading | ReplicaState::Online => !self.acknowledges,
         };
         let count = self.peer.received_bytes() + self.peer.sent_bytes().min(self.snapshot_end);
-        if is_excused || count != self.pulse.0 {
-            self.pulse = (count, now_ms);
+        if is_excused || count != self.last_activity.0 {
+            self.last_activity = (count, now_ms);
         }
-        now_ms.saturating_sub(self.pulse.1)
+        now_ms.saturating_sub(self.last_activity.1)
     }
 }

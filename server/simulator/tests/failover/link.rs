@@ -4,7 +4,9 @@
 use std::sync::LazyLock;
 
 use rondo_engine::command::{Renames, Table};
-use rondo_replication::protocol::{Follower, Handshake, Payload, Point, Verdict, request};
+use rondo_replication::protocol::{
+    Handshake, MasterReader, PsyncReply, ResumePoint, SnapshotFraming, request,
+};
 use rondo_resp::Output;
 use rondo_sentinel::SocketId;
 
@@ -18,9 +20,9 @@ static COMMANDS: LazyLock<Table> = LazyLock::new(|| Table::new(&Renames::default
 
 enum Step {
     Handshake(Handshake),
-    Announcement(Point),
-    Snapshot(Point, Payload, Vec<u8>),
-    Stream(Box<Follower>),
+    Announcement(ResumePoint),
+    Snapshot(ResumePoint, SnapshotFraming, Vec<u8>),
+    Stream(Box<MasterReader>),
 }
 
 #[derive(Default)]
@@ -56,7 +58,7 @@ impl DataServer {
         match self.link.socket() {
             None if now_ms >= self.link.next_try_ms => {
                 let socket = self.network.borrow_mut().dial(self.index, master);
-                let point = self.hub.history.known_point();
+                let point = self.stream.history.known_point();
                 let handshake = Handshake::new(&self.config, point.as_ref(), false);
                 self.tell_master(socket, handshake.request());
                 self.link.connection = Some((socket, Step::Handshake(handshake)));
@@ -110,17 +112,19 @@ impl DataServer {
                         self.tell_master(socket, handshake.request());
                         Step::Handshake(handshake)
                     }
-                    Some(Verdict::Full { id, offset }) => {
-                        Step::Announcement(Point { id, offset, db: 0 })
+                    Some(PsyncReply::Full { id, offset }) => {
+                        Step::Announcement(ResumePoint { id, offset, db: 0 })
                     }
-                    Some(Verdict::Continue(id)) => {
-                        self.hub.continue_as(id);
+                    Some(PsyncReply::Continue(id)) => {
+                        self.stream.continue_as(id);
                         self.start_stream(socket)
                     }
                 }
             }
             Step::Announcement(point) => match self.link.line() {
-                Some(line) => Step::Snapshot(point, Payload::open(&line).unwrap(), Vec::new()),
+                Some(line) => {
+                    Step::Snapshot(point, SnapshotFraming::open(&line).unwrap(), Vec::new())
+                }
                 None => Step::Announcement(point),
             },
             Step::Snapshot(point, mut payload, mut snapshot) => {
@@ -129,33 +133,35 @@ impl DataServer {
                 if !is_last {
                     return Some(Step::Snapshot(point, payload, snapshot));
                 }
-                self.hub.forget();
-                self.hub.history.restart_at(Point { db: snapshot.remove(0).into(), ..point });
+                self.stream.forget();
+                self.stream
+                    .history
+                    .restart_at(ResumePoint { db: snapshot.remove(0).into(), ..point });
                 self.data = snapshot;
                 self.start_stream(socket)
             }
-            Step::Stream(mut follower) => {
-                follower.feed(&std::mem::take(&mut self.link.input), &COMMANDS).unwrap();
-                if let Some((passage, excerpt)) = follower.take() {
+            Step::Stream(mut master_reader) => {
+                master_reader.feed(&std::mem::take(&mut self.link.input), &COMMANDS).unwrap();
+                if let Some((passage, raw)) = master_reader.take() {
                     for (db, request) in passage.commands() {
                         let words = request.get(2).into_iter().map(<[u8]>::escape_ascii);
                         words.for_each(|word| self.data.extend(format!("{db}:{word},").bytes()));
                     }
-                    excerpt.pass_on(&mut self.hub);
+                    raw.pass_on(&mut self.stream);
                 }
-                Step::Stream(follower)
+                Step::Stream(master_reader)
             }
         })
     }
 
     fn start_stream(&mut self, socket: SocketId) -> Step {
         self.acknowledge(socket);
-        Step::Stream(Box::new(Follower::new(&self.hub.history.point, self.config.databases)))
+        Step::Stream(Box::new(MasterReader::new(&self.stream.history.point, self.config.databases)))
     }
 
     fn acknowledge(&mut self, socket: SocketId) {
         self.link.acknowledged_ms = self.now_ms();
-        let offset = self.hub.history.point.offset.to_string();
+        let offset = self.stream.history.point.offset.to_string();
         self.tell_master(socket, &request(&["REPLCONF", "ACK", &offset]));
     }
 

@@ -8,7 +8,9 @@ use std::rc::Rc;
 
 use rondo_engine::config::Config;
 use rondo_engine::replication::{Acknowledgement, Feed, Introduction, Resumption};
-use rondo_replication::protocol::{Hub, Peer, Point, Replica, Rules, request};
+use rondo_replication::protocol::{
+    Peer, Replica, ReplicationStream, ResumePoint, StreamRules, request,
+};
 use rondo_resp::{Output, Parser, Protocol, Reply, Requests};
 use rondo_sentinel::SocketId;
 
@@ -53,7 +55,7 @@ pub struct Disk {
     pub priority: u64,
     data: Vec<u8>,
     /// Only the snapshot of a clean shutdown has it.
-    point: Option<Point>,
+    point: Option<ResumePoint>,
 }
 
 pub struct DataServer {
@@ -61,7 +63,7 @@ pub struct DataServer {
     pub index: usize,
     pub config: Config,
     pub disk: Disk,
-    pub hub: Hub<Pipe>,
+    pub stream: ReplicationStream<Pipe>,
     pub link: Link,
     /// `db:word,` for each write.
     pub data: Vec<u8>,
@@ -84,14 +86,14 @@ impl DataServer {
         let own = &mut config.replication;
         (own.timeout_s, own.ping_period_s, own.diskless_delay_s) = (TIMEOUT_S, 1, 0);
         own.is_diskless = seed.is_multiple_of(2);
-        let mut hub = Hub::new(Rules::of(&config), seed);
-        (hub.is_master, hub.rules.backlog_bytes) = (disk.master.is_none(), 2000);
-        disk.point.iter().for_each(|point| hub.resume(point.clone(), now_ms));
+        let mut stream = ReplicationStream::new(StreamRules::of(&config), seed);
+        (stream.is_master, stream.rules.backlog_bytes) = (disk.master.is_none(), 2000);
+        disk.point.iter().for_each(|point| stream.resume(point.clone(), now_ms));
         DataServer {
             network: Rc::clone(network),
             index,
             config,
-            hub,
+            stream,
             link: Link::default(),
             data: disk.data.clone(),
             disk,
@@ -109,7 +111,7 @@ impl DataServer {
 
     pub fn save(&mut self, is_last: bool) {
         self.disk.data.clone_from(&self.data);
-        self.disk.point = self.hub.history.known_point().filter(|_| is_last);
+        self.disk.point = self.stream.history.known_point().filter(|_| is_last);
     }
 
     /// A replica refuses it.
@@ -128,23 +130,23 @@ impl DataServer {
             self.data.extend(format!("{db}:{word},").bytes());
         }
         records.push_all(&request(&["EXEC"]));
-        self.hub.append(&records);
+        self.stream.append(&records);
     }
 
     pub fn tick(&mut self) {
         let now_ms = self.now_ms();
-        self.hub.tick(now_ms);
+        self.stream.tick(now_ms);
         self.tend_link();
-        if !self.hub.wants_transfer(now_ms) {
+        if !self.stream.wants_transfer(now_ms) {
             return;
         }
-        let shipment = self.hub.begin_transfer();
+        let transfer = self.stream.begin_transfer();
         self.selected = None;
-        let snapshot = [&[shipment.point.db as u8], &self.data[..]].concat();
+        let snapshot = [&[transfer.point.db as u8], &self.data[..]].concat();
         let size =
-            shipment.mark.as_ref().map_or(snapshot.len().to_string(), |mark| format!("EOF:{mark}"));
-        self.hub.transfer(&[format!("${size}\r\n").as_bytes(), &snapshot].concat());
-        self.hub.end_transfer(&shipment);
+            transfer.mark.as_ref().map_or(snapshot.len().to_string(), |mark| format!("EOF:{mark}"));
+        self.stream.transfer(&[format!("${size}\r\n").as_bytes(), &snapshot].concat());
+        self.stream.end_transfer(&transfer);
     }
 
     /// A client's packet is one request.
@@ -164,7 +166,7 @@ impl DataServer {
             }
             ["REPLCONF", "ACK", offset] => {
                 let news = Acknowledgement { offset: offset.parse().unwrap(), synced_offset: None };
-                return self.hub.acknowledge(socket as u64, news, self.now_ms());
+                return self.stream.acknowledge(socket as u64, news, self.now_ms());
             }
             ["REPLCONF", "listening-port", port] => {
                 self.introductions.entry(socket).or_default().port = port.parse().unwrap();
@@ -201,7 +203,7 @@ impl DataServer {
         let pipe = Pipe(Rc::clone(&self.network), socket);
         let introduction = self.introductions.remove(&socket).unwrap();
         let replica = Replica::new(pipe, "127.0.0.1".into(), introduction, self.now_ms());
-        self.hub.attach(replica, Some(&resumption));
+        self.stream.attach(replica, Some(&resumption));
     }
 
     fn follow(&mut self, master: Option<usize>) {
@@ -209,15 +211,15 @@ impl DataServer {
             return;
         }
         self.cut_link();
-        (self.link, self.selected, self.hub.is_master) = (Link::default(), None, false);
+        (self.link, self.selected, self.stream.is_master) = (Link::default(), None, false);
         if master.is_none() {
-            self.hub.promote(self.now_ms());
+            self.stream.promote(self.now_ms());
         }
     }
 
     /// Spares the caller and the links of replication.
     fn kill_clients(&self, caller: SocketId) {
-        let replicas = self.hub.replicas.iter().map(|replica| replica.peer.1);
+        let replicas = self.stream.replicas.iter().map(|replica| replica.peer.1);
         let spared = Vec::from_iter(replicas.chain(self.link.socket()).chain([caller]));
         self.network.borrow_mut().close_all(self.index, &spared);
     }
@@ -230,7 +232,7 @@ impl DataServer {
 
     fn info(&self) -> String {
         let mut info = format!("run_id:{}\r\n", self.run_id);
-        for (number, replica) in self.hub.connected().enumerate() {
+        for (number, replica) in self.stream.connected().enumerate() {
             info += &format!("slave{number}:ip=127.0.0.1,port={}\r\n", replica.address.port);
         }
         let Some(master) = self.disk.master else { return info + "role:master\r\n" };
@@ -243,7 +245,7 @@ impl DataServer {
             "{info}role:slave\r\nmaster_host:127.0.0.1\r\nmaster_port:{}\r\n\
              master_link_status:{link}\r\nslave_repl_offset:{}\r\nslave_priority:{}\r\n",
             FIRST_PORT + master,
-            self.hub.history.point.offset,
+            self.stream.history.point.offset,
             self.disk.priority
         )
     }

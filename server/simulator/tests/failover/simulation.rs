@@ -105,7 +105,7 @@ impl Simulation {
                 server.write();
             }
             server.tick();
-            if let Some(point) = server.hub.history.known_point() {
+            if let Some(point) = server.stream.history.known_point() {
                 let known = self.points.entry((point.id, point.offset));
                 let known = known.or_insert_with(|| server.data.clone());
                 assert!(*known == server.data, "one id and offset stand for two states");
@@ -188,7 +188,7 @@ impl Simulation {
 }
 
 fn add_syncs([full, partial]: [u64; 2], server: &DataServer) -> [u64; 2] {
-    [full + server.hub.counts.full_syncs, partial + server.hub.counts.resumptions]
+    [full + server.stream.counts.full_syncs, partial + server.stream.counts.resumptions]
 }
 
 impl Drop for Simulation {

@@ -112,7 +112,7 @@ impl World {
     fn take_image(&mut self) {
         println!("  image {}", self.images.len());
         let image = self.disk.after_power_loss();
-        let image = if self.disk.has_holes() { self.disk.synced_part() } else { image };
+        let image = if self.disk.has_holes() { self.disk.only_synced() } else { image };
         let now = self.now();
         self.images.push((image, now));
     }

@@ -235,9 +235,9 @@ impl World {
     pub fn check_data(&mut self) {
         let (live, now) = (Contents::read(&mut self.machine), self.now());
         self.history.check_final_state(&live, now);
-        assert_eq!(self.load(&self.disk.synced_part(), true), live, "the final AOF differs");
+        assert_eq!(self.load(&self.disk.only_synced(), true), live, "the final AOF differs");
         self.run_until(|world| (world.machine.call("SAVE").to_string() == "+OK").then_some(()));
-        assert_eq!(self.load(&self.disk.synced_part(), false), live, "the final snapshot differs");
+        assert_eq!(self.load(&self.disk.only_synced(), false), live, "the final snapshot differs");
         for (index, (image, taken)) in self.images.iter().enumerate() {
             println!("  the snapshot of image {index}");
             self.history.check_past_state(&self.load(image, false), None, *taken);

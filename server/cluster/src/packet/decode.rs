@@ -4,7 +4,7 @@ use super::*;
 
 /// Enough of a packet to judge its length. Every packet is longer.
 pub const PREFIX_BYTES: usize = 80;
-/// More than 65,535 rumors and as many forgotten nodes take.
+/// More than 65,535 gossip entries and as many forgotten nodes take.
 const CONTROL_MAX_BYTES: usize = 16 << 20;
 /// A channel and a payload of 512 MiB each.
 const MESSAGE_MAX_BYTES: usize = HEADER_BYTES + 8 + (1 << 30);
@@ -68,7 +68,7 @@ impl<'a> Packet<'a> {
         Prefix::read(bytes)?.filter(|prefix| prefix.len == bytes.len()).ok_or(Malformed::Length)?;
         let mut reader = Reader(bytes);
         reader.take(10)?;
-        let (main, kind, rumor_count) = (reader.u16()?, reader.kind()?, reader.u16()?);
+        let (main, kind, entry_count) = (reader.u16()?, reader.kind()?, reader.u16()?);
         let Some(kind) = kind else { return Ok(None) };
         let (current_epoch, config_epoch, offset) = (reader.u64()?, reader.u64()?, reader.u64()?);
         let (sender, slots) = (reader.id()?, reader.slots()?);
@@ -79,13 +79,14 @@ impl<'a> Packet<'a> {
         let (host, extension_count, _) = (reader.host()?, reader.u16()?, reader.take(30)?);
         let ports = Ports { main, other: reader.u16()?, bus: reader.u16()? };
         let (flags, &[state, marks, _, _]) = (reader.flags()?, reader.array()?);
-        let marks = Marks::from_bits_truncate(marks);
+        let marks = MessageFlags::from_bits_truncate(marks);
 
         let body = match kind {
             Kind::Ping | Kind::Pong | Kind::Meet => {
-                let rumors = reader.rumors(rumor_count.into())?;
-                let count = if marks.contains(Marks::EXTENDED) { extension_count } else { 0 };
-                Body::Gossip(rumors, reader.extensions(count)?)
+                let entries = reader.entries(entry_count.into())?;
+                let count =
+                    if marks.contains(MessageFlags::EXTENDED) { extension_count } else { 0 };
+                Body::Gossip(entries, reader.extensions(count)?)
             }
             Kind::Fail => Body::Fail(reader.id()?),
             Kind::Publish | Kind::ShardPublish => {
@@ -164,19 +165,19 @@ impl<'a> Reader<'a> {
         host.filter(|host| host.len() < HOST_BYTES).ok_or(Malformed::Address)
     }
 
-    fn rumors(&mut self, count: usize) -> Result<Vec<Rumor<'a>>> {
-        let mut all = Reader(self.take(count * RUMOR_BYTES)?);
-        let mut rumors = Vec::with_capacity(count);
+    fn entries(&mut self, count: usize) -> Result<Vec<GossipEntry<'a>>> {
+        let mut all = Reader(self.take(count * GOSSIP_ENTRY_BYTES)?);
+        let mut entries = Vec::with_capacity(count);
         for _ in 0..count {
             let (id, ping_sent_s, pong_received_s) = (all.id()?, all.u32()?, all.u32()?);
             let (host, main, bus, flags) = (all.host()?, all.u16()?, all.u16()?, all.flags()?);
             let (ports, _) = (Ports { main, other: all.u16()?, bus }, all.u16()?);
-            rumors.push(Rumor { id, ping_sent_s, pong_received_s, host, ports, flags });
+            entries.push(GossipEntry { id, ping_sent_s, pong_received_s, host, ports, flags });
         }
-        Ok(rumors)
+        Ok(entries)
     }
 
-    /// A name that is not plain counts as none: it is no reason to lose a node.
+    /// A name with a forbidden character is read as empty, since it is no reason to drop the node.
     fn extensions(&mut self, count: u16) -> Result<Extensions<'a>> {
         let mut extensions = Extensions::default();
         for _ in 0..count {
@@ -185,7 +186,7 @@ impl<'a> Reader<'a> {
             let mut content = Reader(self.take(len.ok_or(Malformed::Length)?)?);
             match kind {
                 HOSTNAME => extensions.hostname = plain_text(content.0).unwrap_or_default(),
-                NICKNAME => extensions.nickname = plain_text(content.0).unwrap_or_default(),
+                HUMAN_NAME => extensions.human_name = plain_text(content.0).unwrap_or_default(),
                 FORGOTTEN => extensions.forgotten.push((content.id()?, content.u64()?)),
                 SHARD => extensions.shard = Some(content.id()?),
                 _ => {}

@@ -4,37 +4,37 @@ use rondo_engine::command::Table;
 use rondo_engine::loading::{Damage, Naming, Passage, StreamReader};
 use rondo_resp::Output;
 
-use super::{Hub, Peer, Point, output_of};
+use super::{Peer, ReplicationStream, ResumePoint, output_of};
 
 /// The bytes of some whole records, and the database that is selected after them.
-pub struct Excerpt {
+pub struct RawRecords {
     bytes: Output,
     db: usize,
 }
 
-impl Excerpt {
+impl RawRecords {
     /// Call this once its commands have run.
-    pub fn pass_on<P: Peer>(self, hub: &mut Hub<P>) {
-        hub.append(&self.bytes);
-        hub.history.point.db = self.db;
+    pub fn pass_on<P: Peer>(self, stream: &mut ReplicationStream<P>) {
+        stream.append(&self.bytes);
+        stream.history.point.db = self.db;
     }
 }
 
-pub struct Follower {
+pub struct MasterReader {
     reader: StreamReader,
     /// The bytes that are not yet taken, and where they start.
     untaken: Vec<u8>,
     offset: u64,
 }
 
-impl Follower {
-    pub fn new(start: &Point, database_count: usize) -> Follower {
+impl MasterReader {
+    pub fn new(start: &ResumePoint, database_count: usize) -> MasterReader {
         let reader = StreamReader::of_master(start.offset, start.db, database_count);
-        Follower { reader, untaken: Vec::new(), offset: start.offset }
+        MasterReader { reader, untaken: Vec::new(), offset: start.offset }
     }
 
-    pub fn with_naming(self, naming: Naming) -> Follower {
-        Follower { reader: self.reader.with_naming(naming), ..self }
+    pub fn with_naming(self, naming: Naming) -> MasterReader {
+        MasterReader { reader: self.reader.with_naming(naming), ..self }
     }
 
     /// The records before any damage can still be taken.
@@ -45,13 +45,13 @@ impl Follower {
     }
 
     /// The records that have become whole, if any have.
-    pub fn take(&mut self) -> Option<(Passage, Excerpt)> {
+    pub fn take(&mut self) -> Option<(Passage, RawRecords)> {
         let end = self.reader.whole_offset();
         let len = (end - std::mem::replace(&mut self.offset, end)) as usize;
         (len > 0).then(|| {
             let rest = self.untaken.split_off(len);
             let bytes = output_of(std::mem::replace(&mut self.untaken, rest));
-            (self.reader.take(), Excerpt { bytes, db: self.reader.whole_db() })
+            (self.reader.take(), RawRecords { bytes, db: self.reader.whole_db() })
         })
     }
 

@@ -7,16 +7,17 @@ const EXTENSION_COUNT_OFFSET: usize = 2214;
 
 impl Packet<'_> {
     pub fn encode(&self) -> Vec<u8> {
-        let rumor_count = match &self.body {
-            Body::Gossip(rumors, _) => rumors.len(),
+        let entry_count = match &self.body {
+            Body::Gossip(entries, _) => entries.len(),
             _ => 0,
         };
-        let mut writer = Writer(Vec::with_capacity(HEADER_BYTES + (rumor_count + 2) * RUMOR_BYTES));
-        writer.header(&self.header, rumor_count as u16);
+        let mut writer =
+            Writer(Vec::with_capacity(HEADER_BYTES + (entry_count + 2) * GOSSIP_ENTRY_BYTES));
+        writer.header(&self.header, entry_count as u16);
         match &self.body {
             Body::Empty => {}
-            Body::Gossip(rumors, extensions) => {
-                rumors.iter().for_each(|rumor| writer.rumor(rumor));
+            Body::Gossip(entries, extensions) => {
+                entries.iter().for_each(|entry| writer.entry(entry));
                 let count = writer.extensions(extensions);
                 writer.patch(EXTENSION_COUNT_OFFSET, &count.to_be_bytes());
             }
@@ -65,9 +66,9 @@ impl Writer {
         self.0[offset..][..bytes.len()].copy_from_slice(bytes);
     }
 
-    fn header(&mut self, header: &Header, rumor_count: u16) {
+    fn header(&mut self, header: &Header, entry_count: u16) {
         self.padded(SIGNATURE, 8);
-        self.shorts([VERSION, header.ports.main, header.kind as u16, rumor_count]);
+        self.shorts([VERSION, header.ports.main, header.kind as u16, entry_count]);
         let numbers = [header.current_epoch, header.config_epoch, header.offset];
         self.bytes(numbers.map(u64::to_be_bytes).as_flattened());
         self.bytes(header.sender.as_bytes());
@@ -79,25 +80,25 @@ impl Writer {
         self.bytes(&[header.is_down.into(), header.marks.bits(), 0, 0]);
     }
 
-    fn rumor(&mut self, rumor: &Rumor) {
-        self.bytes(rumor.id.as_bytes());
-        self.bytes([rumor.ping_sent_s, rumor.pong_received_s].map(u32::to_be_bytes).as_flattened());
-        self.host(rumor.host);
-        self.shorts([rumor.ports.main, rumor.ports.bus, rumor.flags.bits(), rumor.ports.other, 0]);
+    fn entry(&mut self, entry: &GossipEntry) {
+        self.bytes(entry.id.as_bytes());
+        self.bytes([entry.ping_sent_s, entry.pong_received_s].map(u32::to_be_bytes).as_flattened());
+        self.host(entry.host);
+        self.shorts([entry.ports.main, entry.ports.bus, entry.flags.bits(), entry.ports.other, 0]);
     }
 
     /// Returns how many there are.
     fn extensions(&mut self, extensions: &Extensions) -> u16 {
         let mut count = 0;
-        let mut add = |kind: u16, parts: &[&[u8]]| {
-            let content = parts.concat();
+        let mut add = |kind: u16, pieces: &[&[u8]]| {
+            let content = pieces.concat();
             let len = content.len().next_multiple_of(8);
             self.bytes(&((EXTENSION_HEADER_BYTES + len) as u32).to_be_bytes());
             self.shorts([kind, 0]);
             self.padded(&content, len);
             count += 1;
         };
-        for (kind, name) in [(HOSTNAME, extensions.hostname), (NICKNAME, extensions.nickname)] {
+        for (kind, name) in [(HOSTNAME, extensions.hostname), (HUMAN_NAME, extensions.human_name)] {
             if !name.is_empty() {
                 add(kind, &[name.as_bytes(), &[0]]);
             }

@@ -1,6 +1,7 @@
-//! The keeper's decisions: which job is due, and whether writes are refused.
+//! Decides which background job is due, and whether writes are refused. Redis does this in
+//! `serverCron`.
 //!
-//! All are taken in the sequence with all shards, so they see one state and act at one position.
+//! These decisions run as tasks with all shards, so they see one state and act at one position.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,19 +10,19 @@ use rondo_engine::Context;
 use rondo_engine::config::{Config, Fsync};
 use rondo_engine::error::PersistenceError;
 
-use crate::aof::Layout;
-use crate::keeper::changes;
-use crate::state::{Job, JobKind, LogPhase, State};
-use crate::{Error, Keeper};
+use crate::aof::AofLayout;
+use crate::persistence::changes;
+use crate::state::{AofState, Job, JobKind, State};
+use crate::{Error, Persistence};
 
 /// The longest waits before a failed job is tried again: one that writes depend on, and a rewrite
 /// that only saves space.
 const URGENT_WAIT_MAX: Duration = Duration::from_secs(5);
 const IDLE_WAIT_MAX: Duration = Duration::from_secs(3600);
 
-impl Keeper {
+impl Persistence {
     /// Brings the jobs, the log and the admission of writes in line with the configuration.
-    pub(crate) fn review(&self, cx: &mut Context) {
+    pub(crate) fn reconcile(&self, cx: &mut Context) {
         if cx.settings().is_loading || self.state().is_closed {
             return;
         }
@@ -32,38 +33,40 @@ impl Keeper {
             let change_count = changes(cx) - state.saved_changes;
             (self.wants_rewrite(&state, &config), wants_save(&state, &config, change_count))
         };
-        // Neither may begin in the middle of a transaction.
+        // Neither a save nor a rewrite may begin in the middle of a transaction.
         if cx.is_nested() {
-            self.ask_for_review();
+            self.request_reconcile();
         } else if !(wants_rewrite && self.start_rewrite(cx)) && wants_save {
             self.start_save(cx);
         }
-        self.configure_log(&config);
+        self.configure_aof(&config);
         self.admit_writes(cx);
     }
 
-    pub(crate) fn ask_for_review(&self) {
-        if !std::mem::replace(&mut self.state().is_review_due, true) {
-            self.in_sequence(|keeper, cx| {
-                keeper.state().is_review_due = false;
-                keeper.review(cx);
+    pub(crate) fn request_reconcile(&self) {
+        if !std::mem::replace(&mut self.state().is_reconcile_due, true) {
+            self.in_sequence(|persistence, cx| {
+                persistence.state().is_reconcile_due = false;
+                persistence.reconcile(cx);
             });
         }
     }
 
-    /// Whether a review might start a job. Only the shards know how much has changed.
+    /// Whether [`Persistence::reconcile`] might start a job. Only the shards know how much has
+    /// changed.
     pub(crate) fn may_have_work(&self) -> bool {
         let (state, config) = (self.state(), self.server().config());
         self.wants_rewrite(&state, &config) || wants_save(&state, &config, u64::MAX)
     }
 
     pub(crate) fn begin_job(&self, kind: JobKind, cx: &Context) -> Arc<Job> {
+        debug_assert!(!cx.is_nested(), "a file must not hold half of a transaction");
         let (job, mut state) = (Job::new(kind), self.state());
         state.job = Some(Arc::clone(&job));
-        let history = state.history(kind);
-        (history.count, history.is_scheduled) = (history.count + 1, false);
+        let stats = state.stats(kind);
+        (stats.count, stats.is_scheduled) = (stats.count + 1, false);
         drop(state);
-        self.configure_log(cx.config());
+        self.configure_aof(cx.config());
         job
     }
 
@@ -80,10 +83,10 @@ impl Keeper {
         let mut state = self.state();
         state.job = None;
         if !job.is_cancelled() {
-            state.history(job.kind).record(job, outcome.is_ok());
+            state.stats(job.kind).record(job, outcome.is_ok());
         }
         drop(state);
-        self.review(cx);
+        self.reconcile(cx);
     }
 
     pub(crate) fn cancel(&self, kind: JobKind) {
@@ -91,10 +94,10 @@ impl Keeper {
         job.filter(|job| job.kind == kind).inspect(|job| job.cancel());
     }
 
-    pub(crate) fn configure_log(&self, config: &Config) {
+    pub(crate) fn configure_aof(&self, config: &Config) {
         let skips_fsync = config.disk.skips_fsync_on_rewrite && self.state().job.is_some();
         let fsync = if skips_fsync { Fsync::No } else { config.disk.appendfsync };
-        self.log.configure(fsync, config.disk.writes_timestamps);
+        self.aof.configure(fsync, config.disk.writes_timestamps);
     }
 
     pub(crate) fn admit_writes(&self, cx: &mut Context) {
@@ -102,9 +105,9 @@ impl Keeper {
         let snapshots_fail = self.state().saves.failure_count > 0
             && config.disk.stops_writes_on_error
             && !config.save.is_empty();
-        let log_fault = self.log.status().fault.filter(|_| config.appendonly);
+        let aof_fault = self.aof.status().fault.filter(|_| config.appendonly);
         let fault = snapshots_fail.then_some(PersistenceError::SnapshotsFail);
-        let fault = fault.or(log_fault.map(PersistenceError::LogFails));
+        let fault = fault.or(aof_fault.map(PersistenceError::LogFails));
         if fault != cx.settings().write_fault {
             cx.change_settings(|settings| settings.write_fault = fault);
         }
@@ -112,7 +115,7 @@ impl Keeper {
 
     fn follow_appendonly(&self, cx: &mut Context) {
         let is_wanted = cx.config().appendonly;
-        if is_wanted == (self.state().log_phase != LogPhase::Off) {
+        if is_wanted == (self.state().aof_state != AofState::Off) {
             return;
         }
         // Within a transaction, closing would cut its record in two.
@@ -122,20 +125,20 @@ impl Keeper {
         self.cancel(JobKind::Rewrite);
         let mut state = self.state();
         state.rewrites.is_scheduled = is_wanted;
-        state.log_phase = if is_wanted { LogPhase::Starting } else { LogPhase::Off };
+        state.aof_state = if is_wanted { AofState::Starting } else { AofState::Off };
         drop(state);
         if !is_wanted {
-            self.close_log(cx);
+            self.close_aof(cx);
         }
     }
 
     fn wants_rewrite(&self, state: &State, config: &Config) -> bool {
-        let status = self.log.status();
-        let (is_needed, has_grown) = match &state.log_phase {
-            LogPhase::Off => (false, false),
-            LogPhase::Starting => (true, false),
-            LogPhase::On(layout) => (
-                status.needs_rewrite || *layout != Layout::of(config),
+        let status = self.aof.status();
+        let (is_needed, has_grown) = match &state.aof_state {
+            AofState::Off => (false, false),
+            AofState::Starting => (true, false),
+            AofState::On(layout) => (
+                status.needs_rewrite || *layout != AofLayout::of(config),
                 has_grown(state.sealed_bytes + status.size_bytes, state.rewritten_bytes, config),
             ),
         };

@@ -1,11 +1,11 @@
-//! The replication thread: it keeps time, and starts the threads that wait for sockets. A core
-//! could not, since its threads would inherit its CPU.
+//! The replication thread, which does what Redis's `replicationCron` does and starts the link and
+//! transfer threads. A core must not start them, because they would inherit its CPU affinity.
 
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::link::Link;
+use crate::link::MasterLink;
 use crate::replicator::{Replicator, TICK};
 use crate::stop_file::StopFile;
 
@@ -15,7 +15,7 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(5);
 impl Replicator {
     /// Makes the calling thread the replication thread. Call this once the files are loaded.
     pub fn run(&self) {
-        self.upkeep_thread.get_or_init(thread::current);
+        self.cron_thread.get_or_init(thread::current);
         let (mut started_link, mut transfer) = (None, None::<JoinHandle<()>>);
         let mut stop_file = StopFile::of(&self.server.config());
         while !self.server.is_stopping() {
@@ -27,7 +27,7 @@ impl Replicator {
             }
             let rest = self.tick_hub();
             if transfer.as_ref().is_none_or(JoinHandle::is_finished)
-                && self.hub().wants_transfer(self.now_ms())
+                && self.stream().wants_transfer(self.now_ms())
             {
                 let this = self.shared();
                 transfer = spawn("transfer", move || this.transfer());
@@ -42,9 +42,9 @@ impl Replicator {
 
     /// Returns the time until the next tick.
     fn tick_hub(&self) -> Duration {
-        let mut hub = self.hub();
-        let has_lag = hub.wants_flush();
-        hub.tick(self.now_ms());
+        let mut stream = self.stream();
+        let has_lag = stream.wants_flush();
+        stream.tick(self.now_ms());
         self.is_flush_due.store(has_lag, Ordering::Relaxed);
         if has_lag { FLUSH_PERIOD } else { TICK }
     }
@@ -57,13 +57,13 @@ impl Replicator {
             return false;
         }
         let Some(master) = self.server.config().replication.master.clone() else { return true };
-        let link = Link { replicator: self.shared(), number, master };
+        let link = MasterLink { replicator: self.shared(), number, master };
         spawn("link", move || link.run()).is_some()
     }
 
     fn watch_good_replicas(&self) {
         if self.server.config().replication.replicas_needed() > 0
-            && self.hub().count_good(self.now_ms()) != self.server.standing().good_replicas
+            && self.stream().count_good(self.now_ms()) != self.server.standing().good_replicas
         {
             self.in_sequence(Replicator::count_good_replicas);
         }
@@ -71,22 +71,22 @@ impl Replicator {
 
     /// Without a backlog nothing is recorded, and writes cost what they do with no replica.
     fn drop_stale_backlog(&self) {
-        if !self.hub().has_stale_backlog(self.now_ms()) {
+        if !self.stream().has_stale_backlog(self.now_ms()) {
             return;
         }
         self.in_sequence(|this, cx| {
             cx.drain_journal();
-            if this.hub().has_stale_backlog(this.now_ms()) {
+            if this.stream().has_stale_backlog(this.now_ms()) {
                 log::info!("Replication backlog freed after repl-backlog-ttl without replicas");
                 this.stop_recording(cx);
-                this.in_stream(cx, |this| this.hub().forget());
+                this.in_stream(cx, |this| this.stream().forget());
             }
         });
     }
 
     fn is_unused(&self) -> bool {
-        let hub = self.hub();
-        hub.is_master && hub.history.backlog_len().is_none()
+        let stream = self.stream();
+        stream.is_master && stream.history.backlog_len().is_none()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The open end of the append-only file: cores append to it, and the sync thread syncs it.
+//! Writes the append-only file: cores append to it, and the sync thread syncs it.
 //!
 //! During a rewrite every record goes to two files: the one that the manifest names, and the one
 //! that will follow the new base. So the manifest changes once, in one step, and never names a
@@ -25,12 +25,12 @@ const RETRY_PERIOD: Duration = Duration::from_millis(250);
 const UNWRITTEN_MAX_BYTES: usize = 16 << 20;
 
 /// An incremental file that is being appended to.
-pub struct Segment {
+pub struct IncrFile {
     pub file: Arc<dyn File>,
     pub size_bytes: u64,
 }
 
-impl Segment {
+impl IncrFile {
     /// Appends all or nothing.
     fn append(&mut self, records: &Output) -> io::Result<()> {
         let mut end = self.size_bytes;
@@ -53,8 +53,8 @@ impl Segment {
 }
 
 /// The file that a rewrite will put in the manifest.
-struct Successor {
-    segment: Segment,
+struct NextIncrFile {
+    incr: IncrFile,
     /// The manifest may name it at any moment, so it is synced with the current file.
     is_synced: bool,
     error: Option<io::Error>,
@@ -62,27 +62,29 @@ struct Successor {
 
 #[derive(Default)]
 struct State {
-    current: Option<Segment>,
-    next: Option<Successor>,
-    /// What the current file has refused, and why.
+    current: Option<IncrFile>,
+    next: Option<NextIncrFile>,
+    /// The records that could not be written to the current file, and why.
     unwritten: Output,
     write_error: Option<Arc<str>>,
-    /// There was too much of that to keep, so nothing more may follow in this file.
+    /// More records were unwritten than can be kept. They are lost, so nothing more may follow in
+    /// this file.
     has_gap: bool,
-    /// The file may have lost bytes, so only a rewrite ends this.
+    /// After a failed sync the file may have lost bytes, so only a rewrite clears this.
     sync_error: Option<Arc<str>>,
     appended_bytes: u64,
     synced_bytes: u64,
     /// All rounds before this one are appended.
     frontier: u64,
-    /// When the oldest byte came that no sync has begun on, and the oldest in the running sync.
+    /// When the oldest byte was appended that no sync covers yet, and the same for the bytes of the
+    /// running sync.
     dirty_since: Option<Instant>,
     syncing_since: Option<Instant>,
     is_sync_wanted: bool,
     is_late: bool,
     late_sync_count: u64,
     fsync: Option<Fsync>,
-    /// The last second that was noted in the file, if seconds are.
+    /// The last timestamp written to the file. It is `None` unless `aof-timestamp-enabled` is on.
     stamp_s: Option<u64>,
 }
 
@@ -91,7 +93,7 @@ impl State {
         self.write_error.as_ref().or(self.sync_error.as_ref())
     }
 
-    /// Why what is appended now cannot be acknowledged. Once the manifest may name the successor,
+    /// Why what is appended now cannot be acknowledged. Once the manifest may name the next file,
     /// its faults count too.
     fn failure(&self) -> Option<Arc<str>> {
         let next = self.next.as_ref().filter(|next| next.is_synced && self.current.is_some());
@@ -110,8 +112,8 @@ impl State {
         }
     }
 
-    /// How long the sync thread may rest.
-    fn rest(&self) -> Duration {
+    /// How long the sync thread may sleep.
+    fn wait_time(&self) -> Duration {
         match (self.fault(), self.dirty_since) {
             (Some(_), _) => RETRY_PERIOD,
             (None, Some(_)) if self.is_sync_wanted => Duration::ZERO,
@@ -125,7 +127,7 @@ impl State {
     fn write(&mut self, records: &Output) {
         self.appended_bytes += records.len() as u64;
         if let Some(next) = self.next.as_mut().filter(|next| next.error.is_none()) {
-            next.error = next.segment.append(records).err();
+            next.error = next.incr.append(records).err();
         }
         let Some(current) = &mut self.current else { return };
         if self.write_error.is_none()
@@ -181,12 +183,12 @@ pub struct Status {
 }
 
 #[derive(Default)]
-pub struct Log {
+pub struct AofWriter {
     state: Mutex<State>,
     has_work: Condvar,
 }
 
-impl Log {
+impl AofWriter {
     pub fn configure(&self, fsync: Fsync, writes_timestamps: bool) {
         let mut state = self.state();
         // Replies may be waiting for a sync that the new setting would never make.
@@ -210,7 +212,7 @@ impl Log {
         }
     }
 
-    /// Asks for a sync if the answer is no.
+    /// Whether the first `appended_bytes` are on disk. If they are not, it asks for a sync.
     pub fn is_synced(&self, appended_bytes: u64) -> bool {
         let mut state = self.state();
         let is_synced = state.current.is_some() && state.synced_bytes >= appended_bytes;
@@ -221,8 +223,8 @@ impl Log {
     }
 
     /// Appends to a file that the manifest names, and that is synced.
-    pub fn open(&self, segment: Segment) {
-        self.state().current = Some(segment);
+    pub fn open(&self, incr: IncrFile) {
+        self.state().current = Some(incr);
     }
 
     /// Writes and syncs what is left, on the calling thread, and lets go of the files.
@@ -239,17 +241,17 @@ impl Log {
     }
 
     /// From here on, records also go to `file`.
-    pub fn begin_successor(&self, file: Arc<dyn File>) {
-        let (segment, mut state) = (Segment { file, size_bytes: 0 }, self.state());
-        state.next = Some(Successor { segment, is_synced: false, error: None });
+    pub fn begin_next_file(&self, file: Arc<dyn File>) {
+        let (incr, mut state) = (IncrFile { file, size_bytes: 0 }, self.state());
+        state.next = Some(NextIncrFile { incr, is_synced: false, error: None });
         state.stamp_s = state.stamp_s.map(|_| 0);
     }
 
-    /// Makes the successor as durable as the current file, now and until it replaces that.
-    pub fn secure_successor(&self) -> io::Result<()> {
+    /// Makes the next file as durable as the current file, now and until it replaces that.
+    pub fn sync_next_file(&self) -> io::Result<()> {
         let file = self.state().next.as_mut().map(|next| {
             next.is_synced = true;
-            Arc::clone(&next.segment.file)
+            Arc::clone(&next.incr.file)
         });
         file.map_or(Ok(()), |file| file.sync())?;
         let state = self.state();
@@ -257,12 +259,13 @@ impl Log {
         error.map_or(Ok(()), |error| Err(io::Error::other(error.to_string())))
     }
 
-    /// The manifest now names the successor. After an `error` that may not last.
-    pub fn promote_successor(&self, error: Option<&dyn ToString>) {
+    /// Call this once the manifest names the next file. An `error` means that the new manifest may
+    /// not survive a loss of power, which counts as a failed sync.
+    pub fn switch_to_next_file(&self, error: Option<&dyn ToString>) {
         let mut state = self.state();
         let Some(next) = state.next.take() else { return };
         let error = error.map(ToString::to_string).or(next.error.map(|error| error.to_string()));
-        let old = state.current.replace(next.segment);
+        let old = state.current.replace(next.incr);
         (state.unwritten, state.write_error, state.has_gap) = Default::default();
         state.sync_error = error.map(Into::into);
         state.dirty_since = Some(Instant::now());
@@ -270,7 +273,7 @@ impl Log {
         drop((state, old));
     }
 
-    pub fn drop_successor(&self) {
+    pub fn drop_next_file(&self) {
         let next = self.state().next.take();
         drop(next);
     }
@@ -278,19 +281,22 @@ impl Log {
     /// Syncs and retries until the server stops. `on_fault_change` tells when either has begun to
     /// fail, or no longer does.
     pub fn work(&self, server: &Server, on_fault_change: impl Fn()) {
-        // Nobody announces that the server has stopped.
-        const REST_MAX: Duration = Duration::from_secs(1);
+        // Nothing wakes this thread when the server stops, so it has to look now and then.
+        const WAIT_MAX: Duration = Duration::from_secs(1);
         let (mut state, mut had_fault) = (self.state(), false);
         while !server.is_stopping() {
             if std::mem::replace(&mut had_fault, state.fault().is_some()) != had_fault {
                 on_fault_change();
             }
-            let rest = state.rest().min(REST_MAX);
-            if rest.is_zero() {
+            let wait_time = state.wait_time().min(WAIT_MAX);
+            if wait_time.is_zero() {
                 state = self.sync(state, server);
             } else {
-                state =
-                    self.has_work.wait_timeout(state, rest).expect("a panic ends the process").0;
+                state = self
+                    .has_work
+                    .wait_timeout(state, wait_time)
+                    .expect("a panic ends the process")
+                    .0;
                 state.retry();
             }
         }
@@ -304,7 +310,7 @@ impl Log {
     ) -> MutexGuard<'a, State> {
         (state.syncing_since, state.is_sync_wanted) = (state.dirty_since.take(), false);
         let (appended_bytes, frontier) = (state.appended_bytes, state.frontier);
-        let next = state.next.as_ref().filter(|next| next.is_synced).map(|next| &next.segment);
+        let next = state.next.as_ref().filter(|next| next.is_synced).map(|next| &next.incr);
         let files = Vec::from_iter(state.current.iter().chain(next).map(|at| Arc::clone(&at.file)));
         drop(state);
         let failures = Vec::from_iter(files.iter().filter_map(|at| Some((at, at.sync().err()?))));
@@ -315,7 +321,7 @@ impl Log {
             log::warn!("Error syncing the AOF file: {error}");
             if state.current.as_ref().is_some_and(|current| current.is(file)) {
                 state.sync_error = Some(error.to_string().into());
-            } else if let Some(next) = state.next.as_mut().filter(|next| next.segment.is(file)) {
+            } else if let Some(next) = state.next.as_mut().filter(|next| next.incr.is(file)) {
                 next.error = Some(error);
             }
         }
@@ -340,17 +346,17 @@ impl Log {
     }
 }
 
-/// The journal's way into the log.
-pub struct LogSink {
+/// Takes the journal's records, and appends them to the file.
+pub struct AofSink {
     pub spelling: Spelling,
-    pub log: Arc<Log>,
+    pub aof: Arc<AofWriter>,
     pub server: Arc<Server>,
 }
 
-impl Sink for LogSink {
+impl Sink for AofSink {
     fn append(&mut self, records: &mut Output) {
         self.spelling.apply(records);
-        let mut state = self.log.state();
+        let mut state = self.aof.state();
         let had_fault = state.fault().is_some();
         if let Some(line) = state.stamp() {
             state.write(&line);
@@ -364,12 +370,13 @@ impl Sink for LogSink {
         if was_clean && state.fsync == Some(Fsync::EverySecond)
             || state.fault().is_some() != had_fault
         {
-            self.log.has_work.notify_one();
+            self.aof.has_work.notify_one();
         }
     }
 
     fn commit(&mut self, frontier: u64) -> Commit {
-        let mut state = self.log.state();
+        let mut state = self.aof.state();
+        debug_assert!(frontier >= state.frontier, "the frontier never goes back");
         state.frontier = frontier;
         if state.failure().is_some() {
             // These writes have taken effect, so they get their real replies. Under `always` that
@@ -379,7 +386,7 @@ impl Sink for LogSink {
         }
         let verdict = state.verdict();
         match verdict {
-            Commit::Pending => self.log.want_sync(&mut state),
+            Commit::Pending => self.aof.want_sync(&mut state),
             Commit::Failing => {
                 state.late_sync_count += u64::from(!std::mem::replace(&mut state.is_late, true));
             }

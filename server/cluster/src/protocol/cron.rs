@@ -1,7 +1,8 @@
-//! What a node does on its timer: it connects, pings, and notices silence.
+//! What a node does on its timer, as in Redis's `clusterCron`: it connects, pings, and notices
+//! silence.
 
-use super::{Bus, Key, Node, TICK_MS};
-use crate::wire::NodeFlags;
+use super::{Bus, Node, NodeKey, TICK_MS};
+use crate::packet::NodeFlags;
 
 const TICKS_A_SECOND: u64 = 1000 / TICK_MS;
 /// Each second, the longest unheard of this many random nodes is pinged.
@@ -15,7 +16,7 @@ impl Bus {
         self.banned.retain(|_, until_ms| *until_ms > self.now_ms);
         self.suspects = self.table.keys_where(|node| node.is(NodeFlags::SUSPECTED));
         for key in self.table.keys_where(|node| !node.is(NodeFlags::MYSELF)) {
-            self.attend(key);
+            self.check_node(key);
         }
         if self.tick_count.is_multiple_of(TICKS_A_SECOND) {
             self.ping_at_random();
@@ -26,14 +27,14 @@ impl Bus {
         if self.owes_broadcast && self.now_ms >= self.broadcast_due_ms {
             self.inform_all();
         }
-        self.keep_handover();
+        self.advance_manual_failover();
         self.judge_health();
     }
 
-    fn attend(&mut self, key: Key) {
+    fn check_node(&mut self, key: NodeKey) {
         let (node, timeout_ms) = (&self.table[key], self.rules.node_timeout_ms);
-        let is_greeting = node.is(NodeFlags::HANDSHAKE);
-        if is_greeting && self.since(node.created_ms) > self.rules.handshake_timeout_ms() {
+        let is_in_handshake = node.is(NodeFlags::HANDSHAKE);
+        if is_in_handshake && self.since(node.created_ms) > self.rules.handshake_timeout_ms() {
             return self.remove_node(key);
         }
         // Any packet shows that it is alive, since a pong may wait behind many messages.
@@ -41,7 +42,7 @@ impl Bus {
             0 => 0,
             ping_sent_ms => self.since(ping_sent_ms.max(node.heard_ms)),
         };
-        if silence_ms > timeout_ms && !node.is_in_doubt() && !is_greeting {
+        if silence_ms > timeout_ms && !node.is_in_doubt() && !is_in_handshake {
             self.suspect(key);
         }
         // The fault may be the connection's alone, so another is tried in good time.
@@ -56,7 +57,8 @@ impl Bus {
 
         let node = &mut self.table[key];
         if node.is(NodeFlags::NO_ADDRESS) {
-            // It cannot be asked, and must be able to fail all the same.
+            // It has no address to ping, so the ping counts as sent. Otherwise it could never be
+            // marked as failing.
             if node.ping_sent_ms == 0 {
                 node.ping_sent_ms = self.now_ms;
             }

@@ -9,11 +9,11 @@ use rondo_rdb::Finished;
 use super::{Disk, File};
 use crate::Error;
 
-/// One sync of this much is too short to hold up other writers for long.
+/// Syncing after every so many bytes keeps each sync too short to hold up other writers.
 const SYNC_STEP_BYTES: u64 = 8 << 20;
 
 /// Dropping it removes the file, unless that has been renamed.
-pub struct Draft {
+pub struct TempFile {
     disk: Arc<dyn Disk>,
     pub file: Arc<dyn File>,
     pub path: PathBuf,
@@ -23,9 +23,9 @@ pub struct Draft {
     is_renamed: bool,
 }
 
-impl Draft {
-    pub fn create(disk: &Arc<dyn Disk>, path: PathBuf) -> Result<Draft, Error> {
-        Ok(Draft {
+impl TempFile {
+    pub fn create(disk: &Arc<dyn Disk>, path: PathBuf) -> Result<TempFile, Error> {
+        Ok(TempFile {
             disk: Arc::clone(disk),
             file: disk.create(&path).map_err(Error::io("create", &path))?,
             path,
@@ -39,7 +39,7 @@ impl Draft {
     /// Fills it with the snapshot that `write` makes, and syncs it.
     pub fn fill(
         &mut self,
-        write: impl FnOnce(&mut Draft) -> io::Result<Finished<&mut Draft>>,
+        write: impl FnOnce(&mut TempFile) -> io::Result<Finished<&mut TempFile>>,
     ) -> Result<(), Error> {
         let written = write(self).and_then(|Finished { sink, header_patch, .. }| {
             header_patch.map_or(Ok(()), |header| sink.file.write_all_at(&header, 0))
@@ -60,7 +60,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for TempFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.syncs_in_steps && self.size_bytes - self.synced_bytes >= SYNC_STEP_BYTES {
             self.file.sync()?;
@@ -76,7 +76,7 @@ impl Write for Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for TempFile {
     fn drop(&mut self) {
         if !self.is_renamed {
             self.disk.discard(&self.path);

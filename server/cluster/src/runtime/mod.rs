@@ -1,4 +1,4 @@
-//! Joins the protocol to a server.
+//! Runs the cluster protocol in a server, and keeps the engine in line with it.
 //!
 //! The control thread and the cores share the [`Bus`] under a lock that neither holds while it
 //! waits or touches keys. The control thread only leaves jobs for the cores, so a node whose
@@ -7,7 +7,7 @@
 mod changes;
 mod control;
 mod install;
-mod questions;
+mod reports;
 mod requests;
 mod resolver;
 mod setup;
@@ -23,26 +23,26 @@ use rondo_engine::{Args, Context, Result, Server};
 use rondo_resp::Reply;
 
 use self::requests::{Postponed, SaveWaiter};
-use self::setup::{Clock, rules_of};
-pub use self::setup::{Recollection, bus_port};
-use crate::protocol::{Bus, Counts};
+use self::setup::{BusClock, rules_of};
+pub use self::setup::{LoadedState, bus_port};
+use crate::protocol::{Bus, BusStats};
 
 /// Gives `nodes.conf` new content, durably, and wholly or not at all.
-pub type Store = Box<dyn FnMut(&[u8]) -> io::Result<()> + Send>;
+pub type SaveFile = Box<dyn FnMut(&[u8]) -> io::Result<()> + Send>;
 
-pub struct Agent {
-    this: Weak<Agent>,
+pub struct ClusterRuntime {
+    this: Weak<ClusterRuntime>,
     server: Arc<Server>,
     bus: Mutex<Bus>,
     /// Taken before the bus, so that the states are written in their order.
-    store: Mutex<Store>,
+    store: Mutex<SaveFile>,
     save_waiters: Mutex<Vec<SaveWaiter>>,
     /// Why the last write of the file has failed.
     save_failure: Mutex<Option<String>>,
     postponed: Mutex<Vec<Postponed>>,
     /// Ends the control thread's wait.
     waker: Box<dyn Waker>,
-    clock: Clock,
+    clock: BusClock,
     bus_port: u16,
     is_install_queued: AtomicBool,
     /// The keys that the node has started with are checked against its slots.
@@ -50,19 +50,19 @@ pub struct Agent {
     has_stale_keys: AtomicBool,
     /// Messages were dropped, and the subscribers have yet to be disconnected for it.
     has_dropped_messages: AtomicBool,
-    /// Of messages from other nodes that the cores have yet to take.
+    /// The size of the messages from other nodes that the cores have yet to take.
     undelivered_bytes: AtomicUsize,
 }
 
-impl Agent {
+impl ClusterRuntime {
     /// Call this before the cores start.
     pub fn attach(
         server: &Arc<Server>,
-        Recollection { bus, clock, bus_port }: Recollection,
-        store: Store,
+        LoadedState { bus, clock, bus_port }: LoadedState,
+        store: SaveFile,
         waker: Box<dyn Waker>,
-    ) -> Arc<Agent> {
-        let agent = Arc::new_cyclic(|this| Agent {
+    ) -> Arc<ClusterRuntime> {
+        let runtime = Arc::new_cyclic(|this| ClusterRuntime {
             this: this.clone(),
             server: Arc::clone(server),
             bus: Mutex::new(bus),
@@ -79,8 +79,8 @@ impl Agent {
             has_dropped_messages: AtomicBool::new(false),
             undelivered_bytes: AtomicUsize::new(0),
         });
-        server.set_cluster(Arc::clone(&agent) as _);
-        agent
+        server.set_cluster(Arc::clone(&runtime) as _);
+        runtime
     }
 
     /// Writes `nodes.conf` on the calling thread.
@@ -90,11 +90,11 @@ impl Agent {
         store(text.as_bytes())
     }
 
-    fn shared(&self) -> Arc<Agent> {
-        self.this.upgrade().expect("the server holds its agent")
+    fn shared(&self) -> Arc<ClusterRuntime> {
+        self.this.upgrade().expect("the server holds its cluster runtime")
     }
 
-    /// With its time brought up to date.
+    /// Locks the bus, and brings its time up to date.
     fn bus(&self) -> MutexGuard<'_, Bus> {
         let mut bus = lock(&self.bus);
         bus.now_ms = self.clock.now_ms();
@@ -106,9 +106,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("a panic ends the process")
 }
 
-impl Cluster for Agent {
+impl Cluster for ClusterRuntime {
     fn execute(&self, cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-        match questions::find(args.command().last_word()) {
+        match reports::find(args.command().last_word()) {
             Some(answer) => answer(&mut self.informed_bus(), cx, args, reply),
             None if cx.is_replayed() => self.copy_change(cx, args, reply),
             None => self.request_change(cx, args, reply),
@@ -129,7 +129,7 @@ impl Cluster for Agent {
         self.install(cx);
     }
 
-    /// The file that the node starts from may be older than `nodes.conf`, so it does not count.
+    /// Ignored for the snapshot that is loaded at startup, which may be older than `nodes.conf`.
     fn copy_open_slots(&self, states: &[u8]) {
         if self.has_accounted.load(Ordering::Acquire) {
             self.bus().copy_open_slots(&String::from_utf8_lossy(states));
@@ -146,6 +146,6 @@ impl Cluster for Agent {
     }
 
     fn reset_stats(&self) {
-        self.bus().counts = Counts::default();
+        self.bus().counts = BusStats::default();
     }
 }

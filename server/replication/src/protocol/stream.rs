@@ -1,4 +1,4 @@
-//! A server's history and its replicas: who gets which bytes, and who is dropped.
+//! A server's replication stream and its replicas: who gets which bytes, and who is dropped.
 
 use rondo_engine::client::ClientId;
 use rondo_engine::command::Spelling;
@@ -6,33 +6,34 @@ use rondo_engine::config::{Config, OutputLimit, ReplicationConfig};
 use rondo_engine::replication::{Acknowledgement, Feed, Memory, Resumption};
 use rondo_resp::{Chunk, Output};
 
-use super::{Backlog, History, Peer, Phase, Point, Replica, output_of, request};
+use super::{Backlog, History, Peer, Replica, ReplicaState, ResumePoint, output_of, request};
 
 const BACKLOG_MIN_BYTES: usize = 16 * 1024;
 const KEEPALIVE_PERIOD_MS: u64 = 1000;
 
-pub struct Rules {
+pub struct StreamRules {
     pub config: ReplicationConfig,
     pub backlog_bytes: usize,
     limit: OutputLimit,
     pub spelling: Spelling,
 }
 
-impl Rules {
-    pub fn of(config: &Config) -> Rules {
+impl StreamRules {
+    pub fn of(config: &Config) -> StreamRules {
         let backlog_bytes = config.replication.backlog_bytes.max(BACKLOG_MIN_BYTES);
         let mut limit = config.client_output_buffer_limit.replica;
-        // A lower one would drop a replica for what it is given when it resumes.
+        // A hard limit below the backlog's size would drop a replica for the bytes that it is sent
+        // when it resumes.
         if limit.hard_bytes > 0 {
             limit.hard_bytes = limit.hard_bytes.max(backlog_bytes);
         }
         let spelling = Spelling::of(&config.renamed_commands);
-        Rules { config: config.replication.clone(), backlog_bytes, limit, spelling }
+        StreamRules { config: config.replication.clone(), backlog_bytes, limit, spelling }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct SyncStats {
     pub full_syncs: u64,
     pub resumptions: u64,
     pub refused_resumptions: u64,
@@ -40,25 +41,26 @@ pub struct Counts {
 }
 
 /// A snapshot for the replicas that were waiting.
-pub struct Shipment {
-    pub point: Point,
-    /// What ends it, if it is sent as it is made. Otherwise its size comes first.
+pub struct Transfer {
+    pub point: ResumePoint,
+    /// The mark that ends a diskless snapshot. Without one, the snapshot's size is sent first.
     pub mark: Option<String>,
 }
 
-pub struct Hub<P> {
+pub struct ReplicationStream<P> {
     pub history: History,
-    pub rules: Rules,
+    pub rules: StreamRules,
     pub replicas: Vec<Replica<P>>,
-    pub counts: Counts,
+    pub counts: SyncStats,
     /// Whether the stream is this server's own. A replica adds nothing to its master's.
     pub is_master: bool,
-    /// The offset has to stand still, for a failover or a last snapshot.
-    pub is_quiet: bool,
+    /// While this is set no pings are added, because a failover or a last snapshot needs the offset
+    /// to stand still.
+    pub is_frozen: bool,
     /// Where the last write ends. Redis acknowledges no more than precedes the request for it, so
     /// a wait for a later offset would last until its next regular acknowledgement.
     pub written_offset: u64,
-    /// What that was at the last request for acknowledgements.
+    /// The `written_offset` at the last `REPLCONF GETACK`.
     asked_offset: Option<u64>,
     pinged_ms: u64,
     kept_alive_ms: u64,
@@ -66,15 +68,15 @@ pub struct Hub<P> {
     needed_ms: u64,
 }
 
-impl<P: Peer> Hub<P> {
-    pub fn new(rules: Rules, seed: u64) -> Self {
-        Hub {
+impl<P: Peer> ReplicationStream<P> {
+    pub fn new(rules: StreamRules, seed: u64) -> Self {
+        ReplicationStream {
             history: History::new(seed),
             is_master: rules.config.master.is_none(),
             rules,
             replicas: Vec::new(),
-            counts: Counts::default(),
-            is_quiet: false,
+            counts: SyncStats::default(),
+            is_frozen: false,
             written_offset: 0,
             asked_offset: None,
             pinged_ms: 0,
@@ -90,7 +92,8 @@ impl<P: Peer> Hub<P> {
     }
 
     /// Adds a request of the master's own, which is no write.
-    fn say(&mut self, words: &[&str]) {
+    fn send_command(&mut self, words: &[&str]) {
+        debug_assert!(self.is_master, "a replica adds nothing to the stream of its master");
         let mut record = request(words);
         self.rules.spelling.apply(&mut record);
         self.send(&record);
@@ -106,7 +109,8 @@ impl<P: Peer> Hub<P> {
         }
     }
 
-    /// Whether a replica lags, and waits for a [`Hub::flush`] to be fed the stream's last bytes.
+    /// Whether a replica lags, and waits for a [`ReplicationStream::flush`] to be fed the stream's
+    /// last bytes.
     pub fn wants_flush(&self) -> bool {
         self.replicas.iter().any(Replica::awaits_seal)
     }
@@ -139,7 +143,8 @@ impl<P: Peer> Hub<P> {
         }
     }
 
-    /// Starts a stream of its own. The replicas learn its id by coming back.
+    /// Makes this server a master, under a new id. Its replicas are disconnected, so that they
+    /// learn that id.
     pub fn promote(&mut self, now_ms: u64) {
         if self.history.known_point().is_some() {
             let id = self.history.random_id();
@@ -152,7 +157,7 @@ impl<P: Peer> Hub<P> {
     }
 
     /// The data is that of a clean shutdown's snapshot at `point`.
-    pub fn resume(&mut self, point: Point, now_ms: u64) {
+    pub fn resume(&mut self, point: ResumePoint, now_ms: u64) {
         self.history.restart_at(point);
         // The old stream may have gone on after the snapshot, so a master starts another.
         if self.is_master {
@@ -190,7 +195,7 @@ impl<P: Peer> Hub<P> {
                 true => format!("+CONTINUE {}\r\n", self.history.point.id),
                 false => "+CONTINUE\r\n".to_owned(),
             }));
-            (replica.phase, replica.held_bytes) = (Phase::Online, missed_bytes);
+            (replica.phase, replica.held_bytes) = (ReplicaState::Online, missed_bytes);
         } else {
             log::info!("Full resync requested by replica {address}");
             self.counts.full_syncs += 1;
@@ -206,15 +211,15 @@ impl<P: Peer> Hub<P> {
         (*offset, *synced_offset) =
             (news.offset.max(*offset), news.synced_offset.max(*synced_offset));
         replica.acknowledged_ms = now_ms;
-        if replica.phase == Phase::Loading {
-            replica.phase = Phase::Online;
+        if replica.phase == ReplicaState::Loading {
+            replica.phase = ReplicaState::Online;
             self.flush();
         }
     }
 
     pub fn ask_for_acknowledgements(&mut self) {
-        if self.may_speak() && self.asked_offset != Some(self.written_offset) {
-            self.say(&["REPLCONF", "GETACK", "*"]);
+        if self.may_send_commands() && self.asked_offset != Some(self.written_offset) {
+            self.send_command(&["REPLCONF", "GETACK", "*"]);
             self.asked_offset = Some(self.written_offset);
         }
     }
@@ -235,13 +240,13 @@ impl<P: Peer> Hub<P> {
         self.online().filter(|replica| reached(replica.acknowledged) >= Some(offset)).count()
     }
 
-    /// The replicas that will tell how far they are, and are not known to have all writes.
+    /// The replicas that send acknowledgements, and have not yet acknowledged all writes.
     pub fn lagging(&self) -> impl Iterator<Item = &Replica<P>> {
         let end = if self.is_master { self.written_offset } else { self.history.point.offset };
         self.connected().filter(move |replica| {
             let tells = replica.acknowledges && !replica.introduction.wants_snapshot_only;
-            let is_level = replica.is_online() && replica.acknowledged.offset >= end;
-            tells && !is_level
+            let has_caught_up = replica.is_online() && replica.acknowledged.offset >= end;
+            tells && !has_caught_up
         })
     }
 
@@ -251,7 +256,7 @@ impl<P: Peer> Hub<P> {
 
     /// Drops the replicas that are gone, silent or too far behind, and keeps the others awake.
     pub fn tick(&mut self, now_ms: u64) {
-        let Rules { limit, ref config, .. } = self.rules;
+        let StreamRules { limit, ref config, .. } = self.rules;
         let (timeout_ms, ping_period_ms) = (config.timeout_s * 1000, config.ping_period_s * 1000);
         self.drop_if("its connection is closed", |replica| replica.peer.is_closed());
         self.drop_if("it has reached repl-timeout", |r| r.silence_ms(now_ms) > timeout_ms);
@@ -260,15 +265,17 @@ impl<P: Peer> Hub<P> {
         if !self.replicas.is_empty() || !self.is_master {
             self.needed_ms = now_ms;
         }
-        if !self.may_speak() {
+        if !self.may_send_commands() {
             self.pinged_ms = now_ms;
         } else if now_ms >= self.pinged_ms + ping_period_ms {
             self.pinged_ms = now_ms;
-            self.say(&["PING"]);
+            self.send_command(&["PING"]);
         }
         if now_ms >= self.kept_alive_ms + KEEPALIVE_PERIOD_MS {
             self.kept_alive_ms = now_ms;
-            let waits = |r: &&mut Replica<P>| matches!(r.phase, Phase::Waiting | Phase::Preparing);
+            let waits = |r: &&mut Replica<P>| {
+                matches!(r.phase, ReplicaState::Waiting | ReplicaState::Preparing)
+            };
             self.replicas.iter_mut().filter(waits).for_each(|r| r.send(output_of("\n")));
         }
     }
@@ -303,16 +310,18 @@ impl<P: Peer> Hub<P> {
     }
 
     /// A snapshot begins at this point of the stream, for all who wait. No other is under way.
-    pub fn begin_transfer(&mut self) -> Shipment {
+    pub fn begin_transfer(&mut self) -> Transfer {
         let mark = self.may_go_diskless().then(|| self.history.random_id());
         let point = self.history.point.clone();
-        for replica in self.replicas.iter_mut().filter(|replica| replica.phase == Phase::Waiting) {
-            replica.phase = Phase::Preparing;
+        for replica in
+            self.replicas.iter_mut().filter(|replica| replica.phase == ReplicaState::Waiting)
+        {
+            replica.phase = ReplicaState::Preparing;
             if replica.acknowledges {
                 replica.send(output_of(format!("+FULLRESYNC {} {}\r\n", point.id, point.offset)));
             }
         }
-        Shipment { point, mark }
+        Transfer { point, mark }
     }
 
     /// Sends the next bytes of the snapshot, with its framing.
@@ -329,8 +338,8 @@ impl<P: Peer> Hub<P> {
         self.connected().filter(|r| r.is_in_transfer()).map(Replica::unsent_bytes).max()
     }
 
-    pub fn end_transfer(&mut self, shipment: &Shipment) {
-        shipment.mark.iter().for_each(|mark| self.transfer(mark.as_bytes()));
+    pub fn end_transfer(&mut self, transfer: &Transfer) {
+        transfer.mark.iter().for_each(|mark| self.transfer(mark.as_bytes()));
         self.replicas.retain_mut(|replica| {
             if !replica.is_in_transfer() {
                 return true;
@@ -339,7 +348,8 @@ impl<P: Peer> Hub<P> {
                 replica.peer.feed(Feed::End);
                 return false;
             }
-            replica.phase = if shipment.mark.is_some() { Phase::Loading } else { Phase::Online };
+            replica.phase =
+                if transfer.mark.is_some() { ReplicaState::Loading } else { ReplicaState::Online };
             true
         });
         self.flush();
@@ -350,15 +360,15 @@ impl<P: Peer> Hub<P> {
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Replica<P>> {
-        self.connected().filter(|replica| replica.phase == Phase::Waiting)
+        self.connected().filter(|replica| replica.phase == ReplicaState::Waiting)
     }
 
     fn may_go_diskless(&self) -> bool {
         self.rules.config.is_diskless && self.waiting().all(|r| r.introduction.takes_marked)
     }
 
-    fn may_speak(&self) -> bool {
-        self.is_master && !self.is_quiet && !self.replicas.is_empty()
+    fn may_send_commands(&self) -> bool {
+        self.is_master && !self.is_frozen && !self.replicas.is_empty()
     }
 
     fn enforce_hard_limit(&mut self) {

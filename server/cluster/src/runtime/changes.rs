@@ -9,11 +9,11 @@ use rondo_engine::{Args, Context, Error, Result};
 use rondo_resp::Reply;
 
 use super::setup::master_of;
-use super::{Agent, lock};
+use super::{ClusterRuntime, lock};
 use crate::BUS_PORT_OFFSET;
 use crate::protocol::{Bus, FailoverMode, SlotChange};
 
-impl Agent {
+impl ClusterRuntime {
     /// Returns the reply, which is due once the file is written.
     pub(super) fn change(&self, cx: &mut Context, args: &mut Args) -> Result<String> {
         let is_save = args.command().last_word() == "saveconfig";
@@ -28,7 +28,7 @@ impl Agent {
         Ok(status)
     }
 
-    /// Follows `CLUSTER SETSLOT` in a master's stream.
+    /// Applies a `CLUSTER SETSLOT` that has come in the master's replication stream.
     pub(super) fn copy_change(
         &self,
         cx: &mut Context,
@@ -54,13 +54,13 @@ impl Agent {
             "addslots" | "delslots" | "addslotsrange" | "delslotsrange" => {
                 let ranges = ranges(args, name.ends_with("range"))?;
                 let is_named = |slot| ranges.iter().any(|range| range.contains(&slot));
-                let mut bus = self.bus_once_clean(cx, is_named)?;
+                let mut bus = self.bus_without_stale_keys(cx, is_named)?;
                 bus.change_slots(ranges.into_iter().flatten(), name.starts_with("add"))?;
             }
             "flushslots" => self.bus().flush_slots(has_keys)?,
             "setslot" => self.set_slot(cx, args)?,
             "meet" => self.meet(args)?,
-            "forget" => self.bus_once_clean(cx, |_| true)?.forget(args.bytes())?,
+            "forget" => self.bus_without_stale_keys(cx, |_| true)?.forget(args.bytes())?,
             "replicate" => {
                 self.bus().replicate(args.bytes(), has_keys)?;
                 // Like `REPLICAOF`, it also restarts a link to the same master that has stopped.
@@ -97,9 +97,10 @@ impl Agent {
         Ok("OK".to_owned())
     }
 
-    /// The bus, for a change by which this node may get some slots back, now or at its next start.
-    /// Their old keys have to be gone first, from the append-only file too.
-    fn bus_once_clean(
+    /// Locks the bus for a change that may give this node some slots back, now or at its next
+    /// start. Fails while those slots still have stale keys, which would reappear, from the
+    /// append-only file too.
+    fn bus_without_stale_keys(
         &self,
         cx: &mut Context,
         may_return: impl Fn(usize) -> bool,
@@ -128,7 +129,7 @@ impl Agent {
             SlotChange::Node(name) => name == self.bus().me().id.as_bytes(),
             SlotChange::Migrating(_) | SlotChange::Stable => false,
         };
-        let mut bus = self.bus_once_clean(cx, |other| returns && other == slot)?;
+        let mut bus = self.bus_without_stale_keys(cx, |other| returns && other == slot)?;
         // The role may have changed while the bus was unlocked.
         refuse_replica(&bus)?;
         Ok(bus.set_slot(slot, change, cx.slot_len(slot) > 0)?)
@@ -161,7 +162,8 @@ fn slot(args: &mut Args) -> Result<usize> {
     if slot < SLOT_COUNT { Ok(slot) } else { Err(ClusterError::SlotRange.into()) }
 }
 
-/// Leaves what follows the action, where Valkey has a timeout.
+/// Reads the slot and the action. Any further arguments stay unread, since Valkey sends a timeout
+/// there.
 fn slot_change<'a>(args: &mut Args<'a>) -> Result<(usize, SlotChange<'a>)> {
     let (slot, action) = (slot(args)?, args.bytes().to_ascii_uppercase());
     let change = match &action[..] {

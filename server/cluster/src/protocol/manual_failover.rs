@@ -1,15 +1,15 @@
 //! Manual failover. The master holds its writes and says where its stream ends, and the replica
 //! stands for election once it has all of it, so nothing is lost.
 
-use super::{Bus, Key};
+use super::{Bus, NodeKey};
 use crate::Id;
-use crate::wire::{Body, Kind};
+use crate::packet::{Body, Kind};
 
 const TIMEOUT_MS: u64 = 5000;
 /// The master waits longer, to hear of an election that was won at the last moment.
 const MASTER_GRACE_MS: u64 = 1000;
 
-pub(super) struct Handover {
+pub(super) struct ManualFailover {
     deadline_ms: u64,
     stage: Stage,
 }
@@ -18,7 +18,7 @@ pub(super) struct Handover {
 enum Stage {
     /// On the master. The offset is known once the cores have stopped.
     Holding {
-        heir: Id,
+        successor: Id,
         final_offset: Option<u64>,
     },
     Asking,
@@ -29,24 +29,24 @@ enum Stage {
 }
 
 impl Bus {
-    pub fn is_handing_over(&self) -> bool {
-        self.handover.is_some()
+    pub fn is_in_manual_failover(&self) -> bool {
+        self.failover.is_some()
     }
 
-    /// Names the present request to hold the writes, if there is one.
+    /// Identifies the present request to pause writes, if there is one.
     pub fn hold(&self) -> Option<u64> {
-        let handover = self.handover.as_ref()?;
-        matches!(handover.stage, Stage::Holding { .. }).then_some(handover.deadline_ms)
+        let failover = self.failover.as_ref()?;
+        matches!(failover.stage, Stage::Holding { .. }).then_some(failover.deadline_ms)
     }
 
     /// The writes are held as `hold` has asked, and the stream ends at `offset`.
     pub fn note_held(&mut self, hold: u64, offset: u64) {
         if self.hold() == Some(hold)
-            && let Some(Handover { stage: Stage::Holding { final_offset, .. }, .. }) =
-                &mut self.handover
+            && let Some(ManualFailover { stage: Stage::Holding { final_offset, .. }, .. }) =
+                &mut self.failover
             && final_offset.replace(offset).is_none()
         {
-            self.keep_handover();
+            self.advance_manual_failover();
         }
     }
 
@@ -67,44 +67,44 @@ impl Bus {
         }
     }
 
-    pub(super) fn begin_handover(&mut self, master: Key, is_forced: bool) {
+    pub(super) fn begin_manual_failover(&mut self, master: NodeKey, is_forced: bool) {
         let stage = if is_forced { Stage::Forced } else { Stage::Asking };
-        self.handover = Some(Handover { deadline_ms: self.now_ms + TIMEOUT_MS, stage });
+        self.failover = Some(ManualFailover { deadline_ms: self.now_ms + TIMEOUT_MS, stage });
         self.election = None;
         if !is_forced {
             self.send(&[master], Kind::PauseRequest, Body::Empty);
         }
     }
 
-    pub(super) fn begin_pause(&mut self, replica: Key) {
+    pub(super) fn begin_pause(&mut self, replica: NodeKey) {
         if self.me().is_master() && self.table[replica].master == Some(self.myself) {
             log::info!("Manual failover requested by replica {}", self.table[replica]);
-            let stage = Stage::Holding { heir: self.table[replica].id, final_offset: None };
+            let stage = Stage::Holding { successor: self.table[replica].id, final_offset: None };
             let deadline_ms = self.now_ms + TIMEOUT_MS + MASTER_GRACE_MS;
-            self.handover = Some(Handover { deadline_ms, stage });
-            self.orders.has_news = true;
+            self.failover = Some(ManualFailover { deadline_ms, stage });
+            self.output.has_news = true;
         }
     }
 
-    pub(super) fn note_paused_master(&mut self, sender: Key, offset: u64) {
+    pub(super) fn note_paused_master(&mut self, sender: NodeKey, offset: u64) {
         if self.me().master == Some(sender)
-            && let Some(handover) = self.handover.as_mut().filter(|it| it.stage == Stage::Asking)
+            && let Some(failover) = self.failover.as_mut().filter(|it| it.stage == Stage::Asking)
         {
             log::info!("Received replication offset for paused master manual failover: {offset}");
-            handover.stage = Stage::CatchingUp { offset };
+            failover.stage = Stage::CatchingUp { offset };
         }
     }
 
-    pub(super) fn keep_handover(&mut self) {
-        if self.handover.take_if(|handover| handover.deadline_ms < self.now_ms).is_some() {
+    pub(super) fn advance_manual_failover(&mut self) {
+        if self.failover.take_if(|failover| failover.deadline_ms < self.now_ms).is_some() {
             log::warn!("Manual failover timed out");
-            self.orders.has_news = true;
-        } else if let Some(Stage::Holding { heir, final_offset: Some(_) }) = self.stage() {
-            self.table.find(&heir).into_iter().for_each(|heir| self.ping(heir));
+            self.output.has_news = true;
+        } else if let Some(Stage::Holding { successor, final_offset: Some(_) }) = self.stage() {
+            self.table.find(&successor).into_iter().for_each(|successor| self.ping(successor));
         }
     }
 
     fn stage(&self) -> Option<Stage> {
-        self.handover.as_ref().map(|handover| handover.stage)
+        self.failover.as_ref().map(|failover| failover.stage)
     }
 }

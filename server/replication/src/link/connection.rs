@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use rondo_net::{Stream, dial};
 
-use super::{Link, Result};
+use super::{MasterLink, Result};
 use crate::error::LinkError;
 use crate::replicator::TICK;
 
 const READ_BYTES: usize = 128 * 1024;
 const LINE_MAX_BYTES: usize = 4096;
 
-pub struct Wire<'a> {
-    link: &'a Link,
+pub struct MasterConnection<'a> {
+    link: &'a MasterLink,
     stream: Box<dyn Stream>,
     /// The socket under the stream.
     socket: TcpStream,
@@ -24,8 +24,8 @@ pub struct Wire<'a> {
     heard: Instant,
 }
 
-impl<'a> Wire<'a> {
-    pub fn connect(link: &'a Link) -> Result<Wire<'a>> {
+impl<'a> MasterConnection<'a> {
+    pub fn connect(link: &'a MasterLink) -> Result<MasterConnection<'a>> {
         let socket = dial(&link.master, timeout_of(link))?;
         let (handle, plain) = (socket.try_clone()?, socket.try_clone()?);
         link.update(|status| status.socket = Some(handle));
@@ -34,14 +34,21 @@ impl<'a> Wire<'a> {
             false => Box::new(plain),
         };
         let buffer = vec![0; READ_BYTES].into();
-        let wire = Wire { link, stream, socket, buffer, input: Vec::new(), heard: Instant::now() };
-        wire.set_patience(TICK)?;
-        Ok(wire)
+        let connection = MasterConnection {
+            link,
+            stream,
+            socket,
+            buffer,
+            input: Vec::new(),
+            heard: Instant::now(),
+        };
+        connection.set_read_timeout(TICK)?;
+        Ok(connection)
     }
 
-    /// Sets how long [`Wire::receive`] waits.
-    pub fn set_patience(&self, patience: Duration) -> Result<()> {
-        Ok(self.socket.set_read_timeout(Some(patience))?)
+    /// Sets how long [`MasterConnection::receive`] waits.
+    pub fn set_read_timeout(&self, timeout: Duration) -> Result<()> {
+        Ok(self.socket.set_read_timeout(Some(timeout))?)
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
@@ -49,7 +56,8 @@ impl<'a> Wire<'a> {
         Ok(self.stream.flush()?)
     }
 
-    /// Time spent away from the socket is not the master's silence.
+    /// Call this after a pause in reading, so that the pause does not count as the master's
+    /// silence.
     pub fn reset_timeout(&mut self) {
         self.heard = Instant::now();
     }
@@ -95,6 +103,6 @@ impl<'a> Wire<'a> {
     }
 }
 
-fn timeout_of(link: &Link) -> Duration {
+fn timeout_of(link: &MasterLink) -> Duration {
     Duration::from_secs(link.replicator.server.config().replication.timeout_s)
 }

@@ -9,10 +9,10 @@ use rondo_engine::error::TopologyError;
 use rondo_engine::{Args, Command, Context, Error, Result, Task};
 use rondo_resp::{Reply, Requests};
 
-use super::{Agent, lock};
+use super::{ClusterRuntime, lock};
 use crate::protocol::TICK_MS;
 
-/// Is given the outcome of the next write of the file, on the control thread.
+/// A callback that the control thread gives the outcome of its next write of the file.
 pub(super) type SaveWaiter = Box<dyn FnOnce(Option<String>) + Send>;
 
 /// A change that waits until a slot is empty.
@@ -22,7 +22,7 @@ pub(super) struct Postponed {
     deferral: Deferral,
 }
 
-impl Agent {
+impl ClusterRuntime {
     pub(super) fn request_change(
         &self,
         cx: &mut Context,

@@ -4,7 +4,7 @@
 //! | Offset | Bytes | Header field |
 //! |---|---|---|
 //! | 0 | 4, 4, 2 | `RCmb`, the packet's length, the version |
-//! | 10 | 2, 2, 2 | the main client port, the kind, the count of rumors |
+//! | 10 | 2, 2, 2 | the main client port, the kind, the count of gossip entries |
 //! | 16 | 8, 8, 8 | the current epoch, the config epoch, the replication offset |
 //! | 40 | 40, 2048, 40 | the sender, its shard's slots, its master |
 //! | 2168 | 46, 2, 30 | the announced address, the count of extensions, nothing |
@@ -23,12 +23,12 @@ const SIGNATURE: &[u8; 4] = b"RCmb";
 const VERSION: u16 = 1;
 const HEADER_BYTES: usize = 2256;
 const HOST_BYTES: usize = 46;
-const RUMOR_BYTES: usize = 104;
+const GOSSIP_ENTRY_BYTES: usize = 104;
 const EXTENSION_HEADER_BYTES: usize = 8;
 const HOSTNAME_MAX_BYTES: usize = 255;
 
 const HOSTNAME: u16 = 0;
-const NICKNAME: u16 = 1;
+const HUMAN_NAME: u16 = 1;
 const FORGOTTEN: u16 = 2;
 const SHARD: u16 = 3;
 
@@ -71,9 +71,9 @@ bitflags! {
     pub struct NodeFlags: u16 {
         const MASTER = 1;
         const REPLICA = 1 << 1;
-        /// It has not answered this node within the timeout.
+        /// `PFAIL`: it has not answered this node within the timeout.
         const SUSPECTED = 1 << 2;
-        /// A majority of the masters has suspected it.
+        /// `FAIL`: a majority of the masters has suspected it.
         const FAILED = 1 << 3;
         const MYSELF = 1 << 4;
         /// Its id is a placeholder until it answers.
@@ -85,7 +85,7 @@ bitflags! {
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Marks: u8 {
+    pub struct MessageFlags: u8 {
         /// The sender holds its writes for a manual failover, so its offset is final.
         const PAUSED = 1;
         /// The vote is asked for although the master is up.
@@ -124,14 +124,14 @@ pub struct Header<'a> {
     pub ports: Ports,
     pub flags: NodeFlags,
     pub is_down: bool,
-    pub marks: Marks,
+    pub marks: MessageFlags,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Body<'a> {
     /// For votes, the request to pause, and a module's message, which nobody here reads.
     Empty,
-    Gossip(Vec<Rumor<'a>>, Extensions<'a>),
+    Gossip(Vec<GossipEntry<'a>>, Extensions<'a>),
     Fail(Id),
     Message {
         channel: &'a [u8],
@@ -146,7 +146,7 @@ pub enum Body<'a> {
 
 /// What the sender knows of a third node.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rumor<'a> {
+pub struct GossipEntry<'a> {
     pub id: Id,
     pub ping_sent_s: u32,
     pub pong_received_s: u32,
@@ -160,7 +160,7 @@ pub struct Rumor<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Extensions<'a> {
     pub hostname: &'a str,
-    pub nickname: &'a str,
+    pub human_name: &'a str,
     /// Each with the seconds for which it stays banned.
     pub forgotten: Vec<(Id, u64)>,
     pub shard: Option<Id>,

@@ -8,12 +8,12 @@ use rondo_engine::io::Transport;
 use rondo_engine::{Args, Context, Result};
 use rondo_resp::Reply;
 
-use crate::protocol::{Bus, Key, Node};
-use crate::wire::{Kind, NodeFlags};
+use crate::packet::{Kind, NodeFlags};
+use crate::protocol::{Bus, Node, NodeKey};
 
-type Answer = fn(&mut Bus, &Context, &mut Args, &mut Reply) -> Result<()>;
+type ReportHandler = fn(&mut Bus, &Context, &mut Args, &mut Reply) -> Result<()>;
 
-pub fn find(subcommand: &str) -> Option<Answer> {
+pub fn find(subcommand: &str) -> Option<ReportHandler> {
     Some(match subcommand {
         "count-failure-reports" => count_failure_reports,
         "info" => info,
@@ -66,16 +66,17 @@ fn replicas(bus: &mut Bus, cx: &Context, args: &mut Args, reply: &mut Reply) -> 
 
 /// The state is the one that commands are admitted by, which may be a moment behind the bus's.
 fn info(bus: &mut Bus, cx: &Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (census, is_up) = (bus.census(), cx.slot_map().is_some_and(|map| map.is_up));
+    let (health_counts, is_up) = (bus.health_counts(), cx.slot_map().is_some_and(|map| map.is_up));
     let mut text = format!("cluster_state:{}\r\n", if is_up { "ok" } else { "fail" });
     let mut add = |name: &str, value: u64| text += &format!("{name}:{value}\r\n");
-    let sound_slots = census.assigned_slots - census.suspected_slots - census.failed_slots;
-    add("cluster_slots_assigned", census.assigned_slots as u64);
+    let sound_slots =
+        health_counts.assigned_slots - health_counts.suspected_slots - health_counts.failed_slots;
+    add("cluster_slots_assigned", health_counts.assigned_slots as u64);
     add("cluster_slots_ok", sound_slots as u64);
-    add("cluster_slots_pfail", census.suspected_slots as u64);
-    add("cluster_slots_fail", census.failed_slots as u64);
+    add("cluster_slots_pfail", health_counts.suspected_slots as u64);
+    add("cluster_slots_fail", health_counts.failed_slots as u64);
     add("cluster_known_nodes", bus.table().count() as u64);
-    add("cluster_size", census.voters as u64);
+    add("cluster_size", health_counts.voters as u64);
     add("cluster_current_epoch", bus.current_epoch());
     add("cluster_my_epoch", bus.epoch_of(bus.my_key()));
     for (way, counts) in [("sent", bus.counts.sent), ("received", bus.counts.received)] {
@@ -107,7 +108,7 @@ fn links(bus: &mut Bus, _: &Context, _: &mut Args, reply: &mut Reply) -> Result<
 /// A replica is listed once it has some of the stream, and until it fails.
 fn slots(bus: &mut Bus, cx: &Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let (table, preferred) = (bus.table(), cx.config().cluster.endpoint_type);
-    let mut replicas = BTreeMap::<Key, Vec<Key>>::new();
+    let mut replicas = BTreeMap::<NodeKey, Vec<NodeKey>>::new();
     for (key, node) in table.iter().filter(|(_, it)| !it.is_failed() && offset_of(bus, it) > 0) {
         node.master.into_iter().for_each(|master| replicas.entry(master).or_default().push(key));
     }
@@ -139,7 +140,7 @@ fn slots(bus: &mut Bus, cx: &Context, _: &mut Args, reply: &mut Reply) -> Result
 
 fn shards(bus: &mut Bus, cx: &Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let (table, runs) = (bus.table(), bus.table().runs_by_owner());
-    let mut shards = BTreeMap::<_, Vec<Key>>::new();
+    let mut shards = BTreeMap::<_, Vec<NodeKey>>::new();
     for key in table.keys_where(|node| !node.is(NodeFlags::HANDSHAKE)) {
         shards.entry(table[key].shard).or_default().push(key);
     }

@@ -5,42 +5,42 @@ use std::time::{Instant, SystemTime};
 use rondo_engine::config::{Config, HostPort};
 
 use crate::BUS_PORT_OFFSET;
-use crate::protocol::{Bus, FileError, Rules};
-use crate::wire::Ports;
+use crate::packet::Ports;
+use crate::protocol::{Bus, BusRules, FileError};
 
 /// Counts from the Unix epoch, and never jumps.
-pub(super) struct Clock {
+pub(super) struct BusClock {
     started: Instant,
     started_ms: u64,
 }
 
-impl Clock {
+impl BusClock {
     pub fn now_ms(&self) -> u64 {
         self.started_ms + self.started.elapsed().as_millis() as u64
     }
 }
 
 /// What `nodes.conf` says, before there is a server.
-pub struct Recollection {
+pub struct LoadedState {
     pub(super) bus: Bus,
-    pub(super) clock: Clock,
+    pub(super) clock: BusClock,
     pub(super) bus_port: u16,
 }
 
-impl Recollection {
+impl LoadedState {
     /// Makes `config` that of a replica if the node is one, so that its data is loaded as such.
     pub fn read(
         file: &[u8],
         config: &mut Config,
         bus_port: u16,
         seed: u64,
-    ) -> Result<Recollection, FileError> {
+    ) -> Result<LoadedState, FileError> {
         let started_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |age| age.as_millis() as u64);
-        let clock = Clock { started: Instant::now(), started_ms };
+        let clock = BusClock { started: Instant::now(), started_ms };
         let bus = Bus::load(file, rules_of(config, bus_port), seed, started_ms)?;
         log::info!("This is cluster node {}", bus.me().id);
         config.replication.master = master_of(&bus, config);
-        Ok(Recollection { bus, clock, bus_port })
+        Ok(LoadedState { bus, clock, bus_port })
     }
 }
 
@@ -59,13 +59,13 @@ pub(super) fn master_of(bus: &Bus, config: &Config) -> Option<HostPort> {
     Some(HostPort { host: master.host.clone(), port })
 }
 
-pub(super) fn rules_of(config: &Config, bus_port: u16) -> Rules {
+pub(super) fn rules_of(config: &Config, bus_port: u16) -> BusRules {
     let cluster = &config.cluster;
     let either = |announced, real| if announced == 0 { real } else { announced };
     let tcp = either(cluster.announced_port, config.port);
     let tls = either(cluster.announced_tls_port, config.tls.port);
     let (main, other) = if cluster.uses_tls { (tls, tcp) } else { (tcp, tls) };
-    Rules {
+    BusRules {
         node_timeout_ms: cluster.node_timeout_ms,
         validity_factor: cluster.replica_validity_factor,
         replication_ping_ms: config.replication.ping_period_s.saturating_mul(1000),
@@ -81,6 +81,6 @@ pub(super) fn rules_of(config: &Config, bus_port: u16) -> Rules {
         host: cluster.announced_ip.clone(),
         ports: Ports { main, other, bus: either(cluster.announced_bus_port, bus_port) },
         hostname: cluster.announced_hostname.clone(),
-        nickname: cluster.announced_name.clone(),
+        human_name: cluster.announced_name.clone(),
     }
 }

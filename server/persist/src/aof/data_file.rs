@@ -11,7 +11,7 @@ use crate::disk::{Disk, File};
 
 /// What follows a file's last whole record.
 #[derive(Debug)]
-pub enum Tail {
+pub enum FileEnd {
     Clean,
     Torn,
     Damaged(Damage),
@@ -19,22 +19,22 @@ pub enum Tail {
     Refused(Damage),
 }
 
-pub struct Part {
+pub struct DataFile {
     pub path: PathBuf,
-    pub file: Arc<dyn File>,
+    pub handle: Arc<dyn File>,
     pub size_bytes: u64,
 }
 
-impl Part {
-    pub fn open(disk: &dyn Disk, path: &Path) -> Result<Part, Error> {
+impl DataFile {
+    pub fn open(disk: &dyn Disk, path: &Path) -> Result<DataFile, Error> {
         let file = disk.open(path, false).map_err(Error::io("open", path))?;
         let size_bytes = file.size().map_err(Error::io("read", path))?;
-        Ok(Part { path: path.to_owned(), file, size_bytes })
+        Ok(DataFile { path: path.to_owned(), handle: file, size_bytes })
     }
 
     pub fn starts_with_snapshot(&self) -> Result<bool, Error> {
         let mut start = Vec::new();
-        let read = self.file.reader(0).take(6).read_to_end(&mut start);
+        let read = self.handle.reader(0).take(6).read_to_end(&mut start);
         read.map_err(Error::io("read", &self.path))?;
         Ok(start.starts_with(b"REDIS") || start == b"VALKEY")
     }
@@ -42,7 +42,7 @@ impl Part {
     /// The bytes from `offset` on, without the zeros that a loss of power can leave at the end.
     pub fn commands(&self, offset: u64) -> Result<impl Read, Error> {
         let end = self.end_of_data(offset).map_err(Error::io("read", &self.path))?;
-        Ok(self.file.reader(offset).take(end.saturating_sub(offset)))
+        Ok(self.handle.reader(offset).take(end.saturating_sub(offset)))
     }
 
     /// Runs the commands that `source` reads from it. Returns where the last whole record ends, and
@@ -52,20 +52,20 @@ impl Part {
         source: impl Read,
         reader: &mut StreamReader,
         runner: &mut impl Runner,
-    ) -> Result<(u64, Tail), Error> {
+    ) -> Result<(u64, FileEnd), Error> {
         let damage = match replay(source, reader, runner) {
             Err(LoadError::Stream(damage)) => Some(damage),
             outcome => outcome.map(|()| None).map_err(Error::load(&self.path))?,
         };
-        Ok((reader.whole_offset(), self.tail(reader.whole_offset(), damage)))
+        Ok((reader.whole_offset(), self.ending(reader.whole_offset(), damage)))
     }
 
-    fn tail(&self, whole_offset: u64, damage: Option<Damage>) -> Tail {
+    fn ending(&self, whole_offset: u64, damage: Option<Damage>) -> FileEnd {
         match damage {
-            Some(damage) if damage.flaw.is_corruption() => Tail::Damaged(damage),
-            Some(damage) => Tail::Refused(damage),
-            None if whole_offset < self.size_bytes => Tail::Torn,
-            None => Tail::Clean,
+            Some(damage) if damage.flaw.is_corruption() => FileEnd::Damaged(damage),
+            Some(damage) => FileEnd::Refused(damage),
+            None if whole_offset < self.size_bytes => FileEnd::Torn,
+            None => FileEnd::Clean,
         }
     }
 
@@ -82,7 +82,7 @@ impl Part {
         while end > start {
             let first = end.saturating_sub(BLOCK_BYTES).max(start);
             block.clear();
-            self.file.reader(first).take(end - first).read_to_end(&mut block)?;
+            self.handle.reader(first).take(end - first).read_to_end(&mut block)?;
             match block.iter().rposition(|&byte| byte != 0) {
                 Some(last) => return Ok(first + last as u64 + 1),
                 None => end = first,

@@ -13,15 +13,15 @@ use rondo_resp::Output;
 use rondo_sequence::ShardSet;
 
 use super::resolver::Resolver;
-use super::{Agent, lock};
-use crate::protocol::{Action, Bus, LinkId, Message, Orders, TICK_MS};
+use super::{ClusterRuntime, lock};
+use crate::protocol::{Bus, BusOutput, LinkAction, LinkId, Message, TICK_MS};
 
 /// During a manual failover clients wait for the replica to see that it has caught up.
-const HANDOVER_WAIT_MS: u64 = 2;
+const MANUAL_FAILOVER_WAIT_MS: u64 = 2;
 /// What may pile up for busy cores. Past it, other nodes' messages are dropped.
 const MOST_UNDELIVERED_BYTES: usize = 256 << 20;
 
-impl Agent {
+impl ClusterRuntime {
     /// Makes the calling thread the control thread. Call this once the data is loaded.
     /// `on_tick` is called outside all locks.
     pub fn run(&self, driver: &mut dyn Driver, mut on_tick: impl FnMut()) {
@@ -30,28 +30,36 @@ impl Agent {
             this.account_for_keys(cx);
             this.install(cx);
         });
-        let mut sockets = Sockets::new(driver);
+        let mut sockets = LinkSockets::new(driver);
         let (mut tick_ms, mut wait_ms, mut is_saved) = (0, 0, true);
         while !self.server.is_stopping() {
-            let mut inbox = Inbox::default();
-            sockets.driver.poll(Some(Duration::from_millis(wait_ms)), &mut inbox);
+            let mut events = EventBuffer::default();
+            sockets.driver.poll(Some(Duration::from_millis(wait_ms)), &mut events);
 
             sockets.is_protected = self.server.config().is_protected();
-            // Their changes are in the bus already, so the text that is taken below has them.
+            // The waiters are taken first, so that the file text below is sure to hold their
+            // changes.
             let waiters = std::mem::take(&mut *lock(&self.save_waiters));
             let (mut store, mut bus) = (lock(&self.store), self.informed_bus());
-            inbox.0.into_iter().for_each(|(socket, event)| sockets.tell(&mut bus, socket, event));
+            events
+                .0
+                .into_iter()
+                .for_each(|(socket, event)| sockets.handle_event(&mut bus, socket, event));
             sockets.broken.drain(..).for_each(|link| bus.close(link));
             let is_tick = bus.now_ms >= tick_ms;
             if is_tick {
                 tick_ms = bus.now_ms + TICK_MS;
                 bus.tick();
             }
-            let Orders { must_save, actions, messages, has_news } = bus.take_orders();
+            let BusOutput { must_save, actions, messages, has_news } = bus.take_output();
             let is_save_due = must_save || !waiters.is_empty() || !is_saved && is_tick;
             let file = is_save_due.then(|| bus.file_text());
             let uses_tls = bus.rules().uses_tls;
-            wait_ms = if bus.is_handing_over() { HANDOVER_WAIT_MS } else { tick_ms - bus.now_ms };
+            wait_ms = if bus.is_in_manual_failover() {
+                MANUAL_FAILOVER_WAIT_MS
+            } else {
+                tick_ms - bus.now_ms
+            };
             drop(bus);
 
             if let Some(outcome) = file.map(|text| store(text.as_bytes())) {
@@ -79,8 +87,8 @@ impl Agent {
         self.has_stale_keys.load(Ordering::Relaxed) || !lock(&self.postponed).is_empty()
     }
 
-    /// A subscriber that stays connected has missed nothing, so these have to go, as they do
-    /// when their own buffers overflow.
+    /// Subscribers rely on missing no message while they stay connected. So once messages are
+    /// dropped they are disconnected, as they are when their own buffers overflow.
     fn disconnect_subscribers(&self) {
         if self.has_dropped_messages.swap(true, Ordering::AcqRel) {
             return;
@@ -121,7 +129,7 @@ impl Agent {
 }
 
 /// The socket of each link.
-struct Sockets<'a> {
+struct LinkSockets<'a> {
     driver: &'a mut dyn Driver,
     resolver: Resolver,
     links: HashMap<SocketId, LinkId>,
@@ -135,15 +143,23 @@ struct Sockets<'a> {
     has_refused: bool,
 }
 
-impl<'a> Sockets<'a> {
+impl<'a> LinkSockets<'a> {
     fn new(driver: &'a mut dyn Driver) -> Self {
         let (resolver, links, sockets, broken) = Default::default();
-        Sockets { driver, resolver, links, sockets, broken, is_protected: true, has_refused: false }
+        LinkSockets {
+            driver,
+            resolver,
+            links,
+            sockets,
+            broken,
+            is_protected: true,
+            has_refused: false,
+        }
     }
 
-    fn tell(&mut self, bus: &mut Bus, socket: SocketId, event: Event) {
+    fn handle_event(&mut self, bus: &mut Bus, socket: SocketId, event: SocketEvent) {
         match (event, self.links.get(&socket)) {
-            (Event::Opened { peer, is_local: false, .. }, _) if self.is_protected => {
+            (SocketEvent::Opened { peer, is_local: false, .. }, _) if self.is_protected => {
                 if !std::mem::replace(&mut self.has_refused, true) {
                     log::warn!(
                         "Protected mode keeps {peer} off the cluster bus. For a cluster of several \
@@ -152,31 +168,33 @@ impl<'a> Sockets<'a> {
                 }
                 self.driver.close(socket);
             }
-            (Event::Opened { peer, local, .. }, _) => self.pair(bus.accepted(peer, local), socket),
-            (Event::Received(bytes), Some(&link)) => bus.received(link, &bytes),
-            (Event::Sent(byte_count), Some(&link)) => bus.sent(link, byte_count),
-            (Event::Ended, Some(&link)) => bus.close(link),
+            (SocketEvent::Opened { peer, local, .. }, _) => {
+                self.pair(bus.accepted(peer, local), socket)
+            }
+            (SocketEvent::Received(bytes), Some(&link)) => bus.received(link, &bytes),
+            (SocketEvent::Sent(byte_count), Some(&link)) => bus.sent(link, byte_count),
+            (SocketEvent::Ended, Some(&link)) => bus.close(link),
             (_, None) => {}
         }
     }
 
     /// Nothing is sent while the file is behind, since a packet might hold a vote or an epoch
     /// that a restart would forget.
-    fn act(&mut self, action: Action, uses_tls: bool, may_send: bool) {
+    fn act(&mut self, action: LinkAction, uses_tls: bool, may_send: bool) {
         match action {
-            Action::Connect { link, host, port } => match self.connect(&host, port, uses_tls) {
+            LinkAction::Connect { link, host, port } => match self.connect(&host, port, uses_tls) {
                 Some(socket) => self.pair(link, socket),
                 None => self.broken.push(link),
             },
-            Action::Send(link, _) if !may_send => self.broken.push(link),
-            Action::Send(link, packet) => {
+            LinkAction::Send(link, _) if !may_send => self.broken.push(link),
+            LinkAction::Send(link, packet) => {
                 if let Some(&socket) = self.sockets.get(&link) {
                     let mut output = Output::default();
                     output.push_chunk(&packet);
                     self.driver.send(socket, &mut output);
                 }
             }
-            Action::Close(link) => {
+            LinkAction::Close(link) => {
                 if let Some(socket) = self.sockets.remove(&link) {
                     self.links.remove(&socket);
                     self.driver.close(socket);
@@ -199,7 +217,7 @@ impl<'a> Sockets<'a> {
     }
 }
 
-enum Event {
+enum SocketEvent {
     Opened { peer: IpAddr, local: IpAddr, is_local: bool },
     Received(Vec<u8>),
     Sent(usize),
@@ -208,30 +226,30 @@ enum Event {
 
 /// Holds the events of one poll, since the bus must not be locked while the thread waits.
 #[derive(Default)]
-struct Inbox(Vec<(SocketId, Event)>);
+struct EventBuffer(Vec<(SocketId, SocketEvent)>);
 
-impl Events for Inbox {
+impl Events for EventBuffer {
     fn opened(&mut self, socket: SocketId, endpoints: Endpoints) {
         let ip = |end: &str| end.parse().map(|end: SocketAddr| end.ip());
         let ends = ip(&endpoints.peer).and_then(|peer| Ok((peer, ip(&endpoints.local)?)));
         let unknown = IpAddr::from([0; 4]);
         let (peer, local) = ends.clone().unwrap_or((unknown, unknown));
-        self.0.push((socket, Event::Opened { peer, local, is_local: endpoints.is_local }));
+        self.0.push((socket, SocketEvent::Opened { peer, local, is_local: endpoints.is_local }));
         if ends.is_err() {
             self.ended(socket);
         }
     }
 
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
-        self.0.push((socket, Event::Received(bytes.to_vec())));
+        self.0.push((socket, SocketEvent::Received(bytes.to_vec())));
     }
 
     fn sent(&mut self, socket: SocketId, byte_count: usize) {
-        self.0.push((socket, Event::Sent(byte_count)));
+        self.0.push((socket, SocketEvent::Sent(byte_count)));
     }
 
     fn ended(&mut self, socket: SocketId) {
-        self.0.push((socket, Event::Ended));
+        self.0.push((socket, SocketEvent::Ended));
     }
 
     fn failed(&mut self, socket: SocketId) {

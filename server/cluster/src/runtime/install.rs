@@ -10,13 +10,13 @@ use rondo_engine::cluster::{Endpoint, NodeIndex, SlotMap};
 use rondo_engine::replication::Progress;
 use rondo_engine::slot::SLOT_COUNT;
 
-use super::Agent;
+use super::ClusterRuntime;
 use super::setup::master_of;
 use crate::SlotSet;
-use crate::protocol::{Bus, Key, Move};
+use crate::protocol::{Bus, NodeKey, OpenSlot};
 
-impl Agent {
-    /// Has the cores install what holds when they get to it.
+impl ClusterRuntime {
+    /// Queues a task that installs the bus's state as it is when the task runs.
     pub(super) fn queue_install(&self) {
         if !self.is_install_queued.swap(true, Ordering::AcqRel) {
             let this = self.shared();
@@ -71,8 +71,9 @@ impl Agent {
         }
     }
 
-    /// The bus, told how far the data has come. A replica's data counts only if it is a copy of
-    /// its present master's, which it is not while the cores have yet to follow that one.
+    /// Locks the bus, and updates its replication offset. A replica's offset counts only if its
+    /// data is a copy of its present master's, which it is not while the cores have yet to follow
+    /// that master.
     pub(super) fn informed_bus(&self) -> MutexGuard<'_, Bus> {
         let config = self.server.config();
         let progress = self.server.replication().map(|it| it.progress()).unwrap_or_default();
@@ -96,7 +97,7 @@ fn slots_with_sound_keys(cx: &Context) -> impl Iterator<Item = usize> {
 fn slot_map_of(bus: &Bus) -> SlotMap {
     let (table, mut map) = (bus.table(), SlotMap { is_up: bus.is_up(), ..SlotMap::default() });
     let (mut keys, mut indexes) = (Vec::new(), BTreeMap::new());
-    let mut index_of = |key: Key| {
+    let mut index_of = |key: NodeKey| {
         *indexes.entry(key).or_insert_with(|| {
             keys.push(key);
             (keys.len() - 1) as NodeIndex
@@ -109,8 +110,8 @@ fn slot_map_of(bus: &Bus) -> SlotMap {
     }
     for (&slot, open) in table.moves.iter().filter(|_| bus.me().is_master()) {
         match *open {
-            Move::To(target) => _ = map.migrating.insert(slot, index_of(target)),
-            Move::From(_) => _ = map.importing.insert(slot),
+            OpenSlot::To(target) => _ = map.migrating.insert(slot, index_of(target)),
+            OpenSlot::From(_) => _ = map.importing.insert(slot),
         }
     }
     let endpoints = keys.into_iter().map(|key| &table[key]).map(|node| Endpoint {
