@@ -1,6 +1,6 @@
 //! Finds a cluster's masters, and keeps track of which one serves each slot.
 
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_resp::slot::SLOT_COUNT;
 
 use crate::error::excerpt;
 use crate::{Error, Options, Result, handshake};
@@ -53,7 +53,8 @@ pub struct Topology {
 
 impl Topology {
     pub fn discover(options: &Options) -> Result<Self> {
-        let nodes = handshake::ask(options, "CLUSTER NODES")?;
+        let (server, mut nodes) = (Address::of(options), Vec::new());
+        handshake::open(options, &server, 0, "CLUSTER NODES", |text| nodes = text.to_vec())?;
         let topology = Self::parse(&String::from_utf8_lossy(&nodes), options);
         topology.ok_or_else(|| Error::Malformed(excerpt(&nodes)))
     }

@@ -14,7 +14,7 @@ const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
 const HOPS_MAX: u32 = 10_000;
 
 /// What it takes to send an operation to another node of a cluster.
-pub struct Ticket {
+pub struct ClusterRequest {
     pub request: Vec<u8>,
     pub slot: usize,
     pub hops: u32,
@@ -24,17 +24,17 @@ pub struct Ticket {
 }
 
 /// An operation whose replies have all come, and which has to be sent again.
-pub type Redirected<'a> = (Operation<'a>, u64, Ticket);
+pub type Redirected<'a> = (Operation<'a>, u64, ClusterRequest);
 
 pub struct Connection<'a> {
     scanner: Scanner,
     number: Digits,
-    /// Each with the time that its latency counts from.
+    /// Each operation has the time that its latency counts from.
     in_flight: VecDeque<(Operation<'a>, u64)>,
     /// How many of the oldest operation's commands have their reply.
     answered: usize,
-    /// In a cluster, one for each operation in flight.
-    tickets: VecDeque<Ticket>,
+    /// In a cluster there is one for each operation in flight. Otherwise there are none.
+    cluster_requests: VecDeque<ClusterRequest>,
 }
 
 impl<'a> Connection<'a> {
@@ -44,7 +44,7 @@ impl<'a> Connection<'a> {
             number: digits(number),
             in_flight: VecDeque::new(),
             answered: 0,
-            tickets: VecDeque::new(),
+            cluster_requests: VecDeque::new(),
         }
     }
 
@@ -62,13 +62,13 @@ impl<'a> Connection<'a> {
     }
 
     /// Sends an operation to this node of a cluster.
-    pub fn route(&mut self, (operation, due_ns, ticket): Redirected<'a>, output: &mut Vec<u8>) {
-        if ticket.asks {
+    pub fn route(&mut self, (operation, due_ns, routed): Redirected<'a>, output: &mut Vec<u8>) {
+        if routed.asks {
             output.extend_from_slice(ASKING);
         }
-        output.extend_from_slice(&ticket.request);
+        output.extend_from_slice(&routed.request);
         self.in_flight.push_back((operation, due_ns));
-        self.tickets.push_back(ticket);
+        self.cluster_requests.push_back(routed);
     }
 
     /// Takes bytes from the server, and enters the operations that they finish in `report`.
@@ -91,16 +91,16 @@ impl<'a> Connection<'a> {
             };
             let command = &operation.template.commands[self.answered];
             let mut is_redirected = false;
-            if let Some(ticket) = self.tickets.front_mut() {
-                if std::mem::take(&mut ticket.asks) {
+            if let Some(routed) = self.cluster_requests.front_mut() {
+                if std::mem::take(&mut routed.asks) {
                     return Ok(());
                 }
                 if let (Reply::Error(text), None, ..HOPS_MAX) =
-                    (&reply, &ticket.redirection, ticket.hops)
+                    (&reply, &routed.redirection, routed.hops)
                 {
-                    ticket.redirection = Redirection::parse(text);
+                    routed.redirection = Redirection::parse(text);
                 }
-                is_redirected = ticket.redirection.is_some();
+                is_redirected = routed.redirection.is_some();
             }
             match (reply, &command.expected) {
                 _ if is_redirected => {}
@@ -128,8 +128,8 @@ impl<'a> Connection<'a> {
 
             self.answered += 1;
             if self.answered == operation.template.commands.len() {
-                if let Some(ticket) = self.tickets.pop_front().filter(|_| is_redirected) {
-                    redirected.push((*operation, *due_ns, ticket));
+                if let Some(routed) = self.cluster_requests.pop_front().filter(|_| is_redirected) {
+                    redirected.push((*operation, *due_ns, routed));
                 } else if *due_ns == group_due_ns {
                     group_size += 1;
                 } else {

@@ -12,37 +12,22 @@ use crate::{Error, Options, Result};
 
 /// Connects, sends the setup commands and then `last`, and waits for each reply.
 ///
-/// The scanner comes along because a subscriber's first message may follow its last reply at once.
+/// It returns the scanner too, which may already hold the start of a subscriber's first message.
+/// `on_text` is given each reply that is a string.
 pub fn open(
     options: &Options,
     to: &Address,
     number: u64,
     last: &str,
-) -> Result<(TcpStream, Scanner)> {
-    converse(options, to, number, last, |_| ())
-}
-
-/// The text of the reply to one command, on a connection of its own.
-pub fn ask(options: &Options, command: &str) -> Result<Vec<u8>> {
-    let mut answer = Vec::new();
-    converse(options, &Address::of(options), 0, command, |text| answer = text.to_vec())?;
-    Ok(answer)
-}
-
-fn converse(
-    options: &Options,
-    to: &Address,
-    number: u64,
-    last: &str,
-    mut hear: impl FnMut(&[u8]),
+    mut on_text: impl FnMut(&[u8]),
 ) -> Result<(TcpStream, Scanner)> {
     let templates = options.setup.iter().map(String::as_str).chain([last]);
     let mut request = Vec::new();
-    let mut owed = 0;
+    let mut pending_replies = 0;
     for text in templates {
         let template = Template::parse(text, options.value_size as usize)?;
         template.request.render(&mut request, |_| digits(number));
-        owed += template.commands.len();
+        pending_replies += template.commands.len();
     }
 
     let mut stream = connect(options, to).map_err(|cause| Error::Connect {
@@ -56,7 +41,7 @@ fn converse(
 
     let mut scanner = Scanner::default();
     let mut buffer = [0; 1024];
-    while owed > 0 {
+    while pending_replies > 0 {
         let length = match stream.read(&mut buffer) {
             Ok(0) => return Err(Error::Closed),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -67,10 +52,10 @@ fn converse(
         scanner.feed(&buffer[..length], |reply| {
             match reply {
                 Reply::Error(text) => return Err(Error::Refused(excerpt(text))),
-                Reply::Text(text) => hear(text),
+                Reply::Text(text) => on_text(text),
                 _ => {}
             }
-            owed = owed.saturating_sub(1);
+            pending_replies = pending_replies.saturating_sub(1);
             Ok(())
         })?;
     }

@@ -1,10 +1,11 @@
 //! A load generator for RESP servers: [`run`] takes [`Options`] and gives a [`Report`].
+//!
+//! It only sends load. `rondo-tune` and `rondo-compare` start the servers and measure them.
 
 mod cluster;
 mod connection;
 mod error;
 mod handshake;
-pub mod harness;
 mod options;
 mod pattern;
 mod report;
@@ -32,6 +33,12 @@ pub fn command_names(options: &Options) -> Result<Vec<String>> {
     Ok(Mix::new(options)?.command_names())
 }
 
+/// The usual soft limit, 1,024 files, is too low for a test with many connections.
+pub fn raise_open_file_limit() -> Result<()> {
+    let (_, file_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, file_limit, file_limit)?)
+}
+
 /// Loads a server as `options` say, and counts finished operations in `progress` on the way.
 ///
 /// Error replies and unexpected ones do not end a run: [`Report::check`] tells of them.
@@ -43,9 +50,7 @@ pub fn run(options: &Options, progress: &AtomicU64) -> Result<Report> {
 pub fn run_until(options: &Options, progress: &AtomicU64, stop: &AtomicBool) -> Result<Report> {
     options.check()?;
     let mix = Mix::new(options)?;
-    // The usual soft limit, 1,024 files, is too low for a test with many connections.
-    let (_, file_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, file_limit, file_limit)?;
+    raise_open_file_limit()?;
 
     let topology = options.cluster.then(|| Topology::discover(options)).transpose()?;
     let workers = (0..options.threads)

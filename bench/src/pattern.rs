@@ -1,4 +1,4 @@
-//! Bytes with holes for numbers.
+//! The bytes of a request or a reply, with holes where its placeholders' numbers go.
 //!
 //! Every placeholder has a fixed width, so a request is encoded once, lengths and all, and each use
 //! costs one copy and a few patches.
@@ -19,8 +19,8 @@ pub fn digits(number: u64) -> Digits {
     digits
 }
 
-/// Halves the number into lanes of one register, three times. Digits stored one at a time would
-/// stall the wide load that copies them next.
+/// Computes all eight digits in one register, by splitting the number in halves three times.
+/// Digits stored one at a time would stall the wide load that copies them next.
 #[inline]
 fn eight_digits(number: u64) -> [u8; 8] {
     let fours = (number / 10_000) | ((number % 10_000) << 32);

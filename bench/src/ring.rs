@@ -33,7 +33,7 @@ pub struct Ring {
     sockets: Vec<Socket>,
     buffers: Buffers,
     /// The buffer that `next_received` handed out last.
-    lent: Option<u16>,
+    handed_out: Option<u16>,
     /// Requests that have not had their last completion.
     requests: usize,
     unsubmitted_bytes: usize,
@@ -42,7 +42,7 @@ pub struct Ring {
 struct Socket {
     stream: TcpStream,
     output: Vec<u8>,
-    /// The kernel's while it is not empty.
+    /// The kernel reads these bytes, so they must not change until the send completes.
     sending: Vec<u8>,
     sent: usize,
 }
@@ -68,7 +68,7 @@ impl Ring {
             .map(|stream| Socket { stream, output: Vec::new(), sending: Vec::new(), sent: 0 })
             .collect();
         let mut ring =
-            Self { uring, sockets, buffers, lent: None, requests: 0, unsubmitted_bytes: 0 };
+            Self { uring, sockets, buffers, handed_out: None, requests: 0, unsubmitted_bytes: 0 };
         (0..ring.sockets.len()).try_for_each(|socket| ring.push_receive(socket))?;
         Ok(ring)
     }
@@ -108,7 +108,7 @@ impl Ring {
 
     /// The next bytes that have come, and their socket.
     pub fn next_received(&mut self) -> Result<Option<(usize, &[u8])>> {
-        if let Some(buffer) = self.lent.take() {
+        if let Some(buffer) = self.handed_out.take() {
             self.buffers.provide(buffer);
         }
         while let Some(completion) = self.next_completion() {
@@ -125,8 +125,8 @@ impl Ring {
             if !cqueue::more(completion.flags()) {
                 self.push_receive(socket)?;
             }
-            self.lent = cqueue::buffer_select(completion.flags());
-            if let Some(buffer) = self.lent {
+            self.handed_out = cqueue::buffer_select(completion.flags());
+            if let Some(buffer) = self.handed_out {
                 return Ok(Some((socket, &self.buffers.memory[usize::from(buffer)][..length])));
             }
         }

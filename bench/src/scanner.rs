@@ -1,6 +1,6 @@
 //! Finds where RESP2 and RESP3 replies end, without building them.
 //!
-//! Nesting needs no stack: one count of the elements still owed is enough. So a large aggregate is
+//! Nesting needs no stack: one count of the elements still missing is enough. So a large aggregate is
 //! read once, as it arrives, and only its last incomplete element is kept.
 
 use rondo_resp::number::parse_i64;
@@ -36,7 +36,7 @@ enum Element<'a> {
 pub struct Scanner {
     partial: Vec<u8>,
     /// Elements that the open aggregate still lacks, at any depth.
-    owed: u64,
+    missing: u64,
     /// Elements left of an attribute that stands before a reply.
     ignored: u64,
     is_push: bool,
@@ -65,12 +65,12 @@ impl Scanner {
         while let Some((element, after)) = split_element(rest)? {
             rest = after;
             match element {
-                _ if self.ignored > 0 => self.ignored = element.still_owed(self.ignored),
-                Element::Whole(reply) if self.owed == 0 => visit(reply)?,
-                Element::Attribute { children } if self.owed == 0 => self.ignored = children,
+                _ if self.ignored > 0 => self.ignored = element.missing_after(self.ignored),
+                Element::Whole(reply) if self.missing == 0 => visit(reply)?,
+                Element::Attribute { children } if self.missing == 0 => self.ignored = children,
                 _ => {
                     self.enter(&element);
-                    if self.owed == 0 {
+                    if self.missing == 0 {
                         match self.nested_error.take() {
                             Some(text) => visit(Reply::Error(&text))?,
                             None => {
@@ -87,25 +87,25 @@ impl Scanner {
     /// Accounts for an aggregate's header or for one of its elements.
     fn enter(&mut self, element: &Element) {
         match *element {
-            Element::Opens { is_push, .. } if self.owed == 0 => {
-                (self.is_push, self.owed) = (is_push, 1)
+            Element::Opens { is_push, .. } if self.missing == 0 => {
+                (self.is_push, self.missing) = (is_push, 1)
             }
             Element::Whole(Reply::Error(text)) if self.nested_error.is_none() => {
                 self.nested_error = Some(text.to_vec());
             }
             _ => {}
         }
-        self.owed = element.still_owed(self.owed);
+        self.missing = element.missing_after(self.missing);
     }
 }
 
 impl Element<'_> {
-    /// How many elements are owed after this one, if `owed` were before it.
-    fn still_owed(&self, owed: u64) -> u64 {
+    /// How many elements are missing after this one, if `missing` were before it.
+    fn missing_after(&self, missing: u64) -> u64 {
         match *self {
-            Self::Whole(_) => owed - 1,
-            Self::Opens { children, .. } => (owed - 1).saturating_add(children),
-            Self::Attribute { children } => owed.saturating_add(children),
+            Self::Whole(_) => missing - 1,
+            Self::Opens { children, .. } => (missing - 1).saturating_add(children),
+            Self::Attribute { children } => missing.saturating_add(children),
         }
     }
 }

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use rondo_engine::slot::slot_of;
+use rondo_resp::slot::slot_of;
 
 use crate::cluster::{Address, Redirection, Topology};
-use crate::connection::{Connection, Redirected, Ticket};
+use crate::connection::{ClusterRequest, Connection, Redirected};
 use crate::ring::Ring;
 use crate::scanner::{Reply, Scanner};
 use crate::schedule::Schedule;
@@ -28,7 +28,7 @@ pub struct Worker<'a> {
     schedule: Schedule,
     /// The sockets of `connections` and then those of `subscribers`, until the ring takes them.
     streams: Vec<TcpStream>,
-    /// Client by client, `node_count` for each.
+    /// Each client has `node_count` of them in a row.
     connections: Vec<Connection<'a>>,
     node_count: usize,
     topology: Option<Topology>,
@@ -38,7 +38,7 @@ pub struct Worker<'a> {
     subscribers: Vec<Scanner>,
     subscribed: usize,
     start: Instant,
-    /// When the server last sent something, or last owed nothing.
+    /// When the server last sent something, or last had no request to answer.
     heard_ns: u64,
     report: Report,
 }
@@ -53,7 +53,7 @@ impl<'a> Worker<'a> {
         let (mut streams, server) = (Vec::new(), [Address::of(options)]);
         let nodes = topology.as_ref().map_or(&server[..], |topology| &topology.masters);
         let mut open = |node, number, last: &str| {
-            let (stream, scanner) = handshake::open(options, node, number, last)?;
+            let (stream, scanner) = handshake::open(options, node, number, last, |_| ())?;
             streams.push(stream);
             Ok(scanner)
         };
@@ -135,10 +135,11 @@ impl<'a> Worker<'a> {
                     let (number, mut request) = (self.connections[first].number(), Vec::new());
                     let operation = self.workload.write_next(number, &mut request);
                     let slot = slot_of(&request[operation.template.key.clone().unwrap_or(0..0)]);
-                    let ticket = Ticket { request, slot, hops: 0, asks: false, redirection: None };
+                    let routed =
+                        ClusterRequest { request, slot, hops: 0, asks: false, redirection: None };
                     let socket = first + topology.owner(slot);
                     self.connections[socket]
-                        .route((operation, due_ns, ticket), ring.output(socket));
+                        .route((operation, due_ns, routed), ring.output(socket));
                 }
             } else {
                 let (connection, output) = (&mut self.connections[first], ring.output(first));
@@ -156,14 +157,14 @@ impl<'a> Worker<'a> {
     /// Sends a client's redirected operations where they belong. Their latency goes on counting.
     fn redirect(&mut self, ring: &mut Ring, client: usize) -> Result<()> {
         while let Some(topology) = &mut self.topology
-            && let Some((operation, due_ns, mut ticket)) = self.redirected.pop()
-            && let Some(redirection) = ticket.redirection.take()
+            && let Some((operation, due_ns, mut routed)) = self.redirected.pop()
+            && let Some(redirection) = routed.redirection.take()
         {
-            let node = topology.follow(ticket.slot, &redirection, self.options)?;
-            (ticket.hops, ticket.asks) =
-                (ticket.hops + 1, matches!(redirection, Redirection::Ask(_)));
+            let node = topology.follow(routed.slot, &redirection, self.options)?;
+            (routed.hops, routed.asks) =
+                (routed.hops + 1, matches!(redirection, Redirection::Ask(_)));
             let socket = client * self.node_count + node;
-            self.connections[socket].route((operation, due_ns, ticket), ring.output(socket));
+            self.connections[socket].route((operation, due_ns, routed), ring.output(socket));
             self.report.redirections += 1;
             ring.send(socket)?;
         }

@@ -55,7 +55,7 @@ pub struct Operation<'a> {
 
 enum Indices {
     Uniform,
-    /// By rejection and inversion: constant time and no table, however many keys there are.
+    /// Rejection sampling takes constant time and no table, however many keys there are.
     Zipf(Zipf<f64>),
     /// Threads take turns, so that together they visit every key once.
     InOrder {

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rondo_bench::harness::cpus;
-use rondo_bench::harness::process::bytes_in;
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::cpus;
+use crate::server::bytes_in;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Host {
@@ -20,7 +20,7 @@ pub struct Host {
     pub usable_cpus: u64,
     /// What is installed, or less under a cgroup's limit.
     pub memory_bytes: u64,
-    /// `/`, except in tests.
+    /// The folder that holds `proc` and `sys`. It is `/`, except in tests.
     #[serde(skip)]
     pub root: PathBuf,
 }
@@ -84,7 +84,7 @@ impl Host {
         let ticks = |line: &str| {
             let words: Vec<_> = line.strip_prefix("cpu")?.split(' ').collect();
             self.cpus.contains(&words[0].parse().ok()?).then_some(())?;
-            // User, nice, system and steal.
+            // These columns are the user, nice, system and steal times.
             [1, 2, 3, 8].iter().map(|&at| words.get(at)?.parse::<f64>().ok()).sum::<Option<f64>>()
         };
         self.text("proc/stat").unwrap_or_default().lines().filter_map(ticks).sum::<f64>()

@@ -1,30 +1,15 @@
 //! `rondo-tune`: finds what a machine can hold, and with which settings.
 
-mod capacity;
-mod comparison;
-mod doctor;
-mod error;
-mod experiment;
-mod host;
-mod journal;
-mod measurement;
-mod outcome;
-mod report;
-mod runner;
-mod subject;
-mod sweep;
-mod units;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Args, Parser};
-use rondo_bench::harness::process::{Product, stop_servers_on_signal};
-
-use error::Result;
-use experiment::{Defaults, Experiment};
-use host::Host;
-use runner::Runner;
+use rondo_tune::experiment::{Defaults, Experiment};
+use rondo_tune::host::Host;
+use rondo_tune::server::{Product, stop_servers_on_signal};
+use rondo_tune::trials::Trials;
+use rondo_tune::{capacity, doctor, sweep};
 
 const INTERRUPTED: &str = "\nrondo-tune: interrupted. The same command resumes.\n";
 
@@ -90,23 +75,23 @@ impl Common {
         Experiment::load(&self.experiment, &Defaults { programs, cpus: host.usable_cpus })
     }
 
-    fn runner<'a>(
+    fn trials<'a>(
         &self,
         experiment: &'a Experiment,
         host: &'a Host,
         task: &str,
-    ) -> Result<Runner<'a>> {
+    ) -> Result<Trials<'a>> {
         let mut usual = self.experiment.file_stem().unwrap_or_default().to_owned();
         usual.push("-results");
         stop_servers_on_signal(INTERRUPTED)?;
         let output = self.output.clone().unwrap_or(usual.into());
-        Runner::new(experiment, host, output, task, self.restart)
+        Trials::new(experiment, host, output, task, self.restart)
     }
 }
 
 fn main() -> ExitCode {
     if let Err(error) = run(Command::parse()) {
-        eprintln!("rondo-tune: {error}");
+        eprintln!("rondo-tune: {error:#}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
@@ -122,13 +107,13 @@ fn run(command: Command) -> Result<()> {
             if dry_run {
                 return sweep::list(&experiment);
             }
-            sweep::check_servers(&experiment, allow_writes)?;
-            sweep::run(common.runner(&experiment, &host, "run")?)
+            sweep::check_servers(&experiment, &host, allow_writes)?;
+            sweep::run(common.trials(&experiment, &host, "run")?)
         }
         Command::Capacity { common, verify } => {
             let experiment = common.load(&host)?;
-            let demand = capacity::demand(&experiment)?;
-            capacity::run(common.runner(&experiment, &host, "capacity")?, demand, verify)
+            let requirements = capacity::requirements(&experiment)?;
+            capacity::run(common.trials(&experiment, &host, "capacity")?, requirements, verify)
         }
     }
 }

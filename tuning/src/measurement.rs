@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use nix::time::ClockId;
 use rondo_bench::Options;
-use rondo_bench::harness::client::info_field;
+use rondo_harness::{Client, info_field};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
 use crate::host::Host;
-use crate::subject::{Subject, send};
+use crate::server::{Server, run_load};
 
 pub const PERCENTILES: [f64; 9] = [50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.95, 99.99];
 
@@ -17,9 +17,11 @@ pub const PERCENTILES: [f64; 9] = [50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.
 pub struct Measurement {
     pub version: String,
     pub operations_per_second: f64,
-    /// At each of [`PERCENTILES`].
+    /// The server's CPU time for each operation.
+    pub cpu_us_each: Option<f64>,
+    /// The latency at each of [`PERCENTILES`].
     pub latency_us: [f64; PERCENTILES.len()],
-    /// Of the keys that commands looked up.
+    /// The share of looked-up keys that were found.
     pub hit_rate: Option<f64>,
     pub used_memory_bytes: Option<f64>,
     pub evicted_keys: Option<f64>,
@@ -30,7 +32,7 @@ pub struct Measurement {
     /// The share of the host's CPUs that went to neither.
     pub others_busy: f64,
     pub shares_cpus: bool,
-    /// Only Rondo has any.
+    /// This is empty for the peers, which have no shards.
     pub shards: Vec<ShardLoad>,
 }
 
@@ -43,15 +45,15 @@ pub struct ShardLoad {
 
 impl Measurement {
     /// `io_threads` is what a peer was started with.
-    pub fn take(subject: &mut Subject, host: &Host, seed: u64, io_threads: u64) -> Result<Self> {
-        let load = Options { seed, ..subject.load.clone() };
-        let before = Info::of(subject)?;
+    pub fn take(server: &Server, load: &Options, host: &Host, io_threads: u64) -> Result<Self> {
+        let mut client = server.client()?;
+        let before = Info::of(&mut client)?;
         let host_start = host.busy_seconds();
         let (start, own_start) = (Instant::now(), own_cpu_time()?);
-        let report = send(&load)?;
+        let work = server.measure(|| run_load(load))?;
         let (seconds, own_time) = (start.elapsed().as_secs_f64(), own_cpu_time()? - own_start);
         let host_seconds = host.busy_seconds() - host_start;
-        let after = Info::of(subject)?;
+        let after = Info::of(&mut client)?;
 
         let growth = |field: &str| Some(after.number(field)? - before.number(field)?);
         let shard = |number| {
@@ -62,13 +64,13 @@ impl Measurement {
         let shards: Vec<_> = (0..).map_while(shard).collect();
         let threads = if shards.is_empty() { io_threads as f64 } else { shards.len() as f64 };
         let lookups = growth("keyspace_hits").zip(growth("keyspace_misses"));
-        let cpu_seconds =
-            growth("used_cpu_sys").zip(growth("used_cpu_user")).map(|(system, user)| system + user);
+        let cpu_seconds = Some(work.cpu_time.as_secs_f64()).filter(|&time| time > 0.0);
         let others_seconds = host_seconds - own_time.as_secs_f64() - cpu_seconds.unwrap_or(0.0);
         Ok(Self {
             version: after.version(),
-            operations_per_second: report.operations_per_second(),
-            latency_us: PERCENTILES.map(|percentile| report.latency_us(percentile)),
+            operations_per_second: work.report.operations_per_second(),
+            cpu_us_each: cpu_seconds.map(|_| work.cpu_us_each()),
+            latency_us: PERCENTILES.map(|percentile| work.report.latency_us(percentile)),
             hit_rate: lookups
                 .map(|(hits, misses)| hits / (hits + misses))
                 .filter(|rate| rate.is_finite()),
@@ -77,7 +79,7 @@ impl Measurement {
             server_busy: cpu_seconds.map(|cpu_seconds| cpu_seconds / seconds / threads),
             generator_busy: own_time.as_secs_f64() / seconds / load.threads as f64,
             others_busy: others_seconds.max(0.0) / seconds / host.cpus.len() as f64,
-            shares_cpus: subject.shares_cpus,
+            shares_cpus: false,
             shards,
         })
     }
@@ -95,8 +97,8 @@ fn own_cpu_time() -> Result<Duration> {
 struct Info(String);
 
 impl Info {
-    fn of(subject: &mut Subject) -> Result<Self> {
-        Ok(Self(subject.client.text("INFO everything")?))
+    fn of(client: &mut Client) -> Result<Self> {
+        Ok(Self(client.text("INFO everything")?))
     }
 
     fn number(&self, field: &str) -> Option<f64> {
@@ -108,7 +110,7 @@ impl Info {
         pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).and_then(finite)
     }
 
-    /// The others claim a version of Redis too.
+    /// Redis is tried last, because Rondo and Valkey report a `redis_version` too.
     fn version(&self) -> String {
         let named = |product: &&str| {
             let version = info_field(&self.0, &format!("{}_version", product.to_lowercase()))?;

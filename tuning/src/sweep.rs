@@ -2,19 +2,23 @@
 
 use std::io::{self, Write};
 
-use rondo_bench::harness::statistics::turns;
+use anyhow::{Result, ensure};
+use rondo_bench::Options;
+use rondo_harness::{Client, Frame};
 
-use crate::comparison::{Comparison, Question};
-use crate::error::{Error, Result};
-use crate::experiment::{Axis, Case, Experiment, Origin, Sweep};
+use crate::experiment::{Axis, Case, Experiment, ServerKind, Sweep};
+use crate::host::Host;
 use crate::report::{self, Results};
-use crate::runner::Runner;
-use crate::subject::first_write;
+use crate::server::Server;
+use crate::statistics::interleaved;
+use crate::sweep_result::{Objective, SweepResult};
+use crate::trials::Trials;
+
+/// These change nothing, though servers do not flag them as read-only.
+const HARMLESS: [&str; 4] = ["PING", "ECHO", "MULTI", "EXEC"];
 
 pub fn require_sweeps(experiment: &Experiment) -> Result<()> {
-    if experiment.sweeps.is_empty() {
-        return Err(Error::Impossible("the experiment has no [[sweep]] to run".into()));
-    }
+    ensure!(!experiment.sweeps.is_empty(), "the experiment has no [[sweep]] to run");
     Ok(())
 }
 
@@ -25,7 +29,8 @@ pub fn list(experiment: &Experiment) -> Result<()> {
         sweep.cases.iter().try_for_each(|case| writeln!(out, "  {}", case.label(&axes)))?;
     }
     let trials = experiment.repeats * cases(experiment).count();
-    let seconds = trials as f64 * experiment.method.seconds;
+    let each = cases(experiment).map(|case| experiment.load_of(case).seconds);
+    let seconds = experiment.repeats as f64 * each.sum::<f64>();
     Ok(writeln!(out, "{trials} trials: {seconds:.0} s of load, plus filling and warming up")?)
 }
 
@@ -34,26 +39,44 @@ fn cases(experiment: &Experiment) -> impl Iterator<Item = &Case> {
 }
 
 /// Refuses, before any load, an experiment that would write to somebody else's server unasked.
-pub fn check_servers(experiment: &Experiment, allow_writes: bool) -> Result<()> {
+pub fn check_servers(experiment: &Experiment, host: &Host, allow_writes: bool) -> Result<()> {
     for server in &experiment.servers {
-        let Origin::Foreign(address) = &server.origin else { continue };
+        let ServerKind::External(address) = &server.kind else { continue };
         let own = cases(experiment).filter(|case| experiment.server_of(case).name == server.name);
         let mut templates: Vec<_> = own.flat_map(|case| experiment.mix_of(case)).cloned().collect();
         if allow_writes || templates.is_empty() {
             continue;
         }
         templates.extend_from_slice(&experiment.method.fill);
+        templates.extend_from_slice(&experiment.method.setup);
         templates.sort();
         templates.dedup();
-        if let Some(command) = first_write(address, templates)? {
-            return Err(Error::WouldWrite { server: server.name.clone(), command });
+        let mut client = Server::external(address, &host.cpus)?.client()?;
+        let load = Options { commands: templates, ..Options::default() };
+        for command in rondo_bench::command_names(&load)? {
+            ensure!(
+                is_read_only(&mut client, &command)?,
+                "{} is a server that rondo-tune did not start, and it does not know {command} as \
+                 read-only. Pass --allow-writes if its data may be changed",
+                server.name
+            );
         }
     }
     Ok(())
 }
 
-pub fn run(mut runner: Runner) -> Result<()> {
-    let experiment = runner.experiment;
+fn is_read_only(client: &mut Client, command: &str) -> Result<bool> {
+    fn items(frame: &Frame) -> &[Frame] {
+        if let Frame::Array(items) = frame { items } else { &[] }
+    }
+    let reply = client.call_as("COMMAND INFO", &["COMMAND", "INFO", command])?;
+    let flags = items(&reply).first().and_then(|row| items(row).get(2)).map_or(&[][..], items);
+    Ok(flags.contains(&Frame::Status("readonly".into()))
+        || HARMLESS.contains(&command.to_ascii_uppercase().as_str()))
+}
+
+pub fn run(mut trials: Trials) -> Result<()> {
+    let experiment = trials.experiment;
     let mut labelled = Vec::new();
     for sweep in &experiment.sweeps {
         let axes = Case::varying(sweep.cases.iter());
@@ -61,29 +84,34 @@ pub fn run(mut runner: Runner) -> Result<()> {
             sweep.cases.iter().map(|case| (case, format!("{}: {}", sweep.name, case.label(&axes)))),
         );
     }
-    let mut trials: Vec<_> = turns(labelled.len(), experiment.repeats).collect();
-    let total = trials.len();
-    trials.retain(|&(repeat, index)| !runner.is_done(labelled[index].0, repeat));
-    if trials.len() < total {
-        let done = total - trials.len();
+    let mut missing: Vec<_> = interleaved(labelled.len(), experiment.repeats).collect();
+    let total = missing.len();
+    missing.retain(|&(repeat, index)| !trials.is_done(labelled[index].0, repeat));
+    if missing.len() < total {
+        let done = total - missing.len();
         eprintln!("Resuming: {done} of {total} trials are done. --restart measures them again.");
     }
-    runner.expect(trials.len());
-    for (repeat, index) in trials {
-        runner.trial(labelled[index].0, repeat, &labelled[index].1)?;
+    trials.start_progress(missing.len());
+    for (repeat, index) in missing {
+        trials.trial(labelled[index].0, repeat, &labelled[index].1)?;
     }
-    runner.finish();
+    trials.end_progress();
 
     let compare = |sweep: &Sweep| {
-        let outcomes = sweep.cases.iter().map(|case| runner.outcome(case)).collect();
-        Comparison { name: sweep.name.clone(), question: Question::Best(sweep.goal), outcomes }
+        let results = sweep.cases.iter().map(|case| trials.result(case)).collect();
+        SweepResult {
+            name: sweep.name.clone(),
+            objective: Objective::Best(sweep.goal),
+            target: sweep.target,
+            results,
+        }
     };
-    let comparisons: Vec<_> = experiment.sweeps.iter().map(compare).collect();
+    let sweeps: Vec<_> = experiment.sweeps.iter().map(compare).collect();
     let mut out = io::stdout();
-    let page = report::write(&runner, &Results { comparisons: &comparisons, plan: None })?;
-    for comparison in &comparisons {
-        writeln!(out, "\n{}", comparison.name)?;
-        comparison.findings().iter().try_for_each(|finding| writeln!(out, "  {finding}"))?;
+    let page = report::write(&trials, &Results { sweeps: &sweeps, plan: None })?;
+    for sweep in &sweeps {
+        writeln!(out, "\n{}", sweep.name)?;
+        sweep.findings().iter().try_for_each(|finding| writeln!(out, "  {finding}"))?;
     }
     Ok(writeln!(out, "\nThe report is {}", page.display())?)
 }

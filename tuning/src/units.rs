@@ -1,6 +1,6 @@
 //! Sizes, rates and times as people write them.
 
-use rondo_bench::harness::statistics::figure;
+use crate::statistics::figure;
 
 /// As in a server's configuration: `kb` is 1024 and `k` is 1000.
 const BYTE_UNITS: [(&str, u64); 10] = [

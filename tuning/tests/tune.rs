@@ -82,6 +82,20 @@ fn reports_a_sweep_and_keeps_names_as_text() {
 }
 
 #[test]
+fn a_target_is_judged_by_the_servers_of_those_names() {
+    let folder = Folder::new();
+    let servers = format!("{REDIS}{REDIS}name = 'Rondo'\n");
+    let sweep =
+        |target| format!("[[sweep]]\nconnections = 2\ngoal = 'efficiency'\ntarget = '{target}'\n");
+    let sweeps = ["<= 1000x Redis", ">= 1000x Redis", ">= 1x Valkey"].map(sweep).concat();
+    let experiment = format!("repeats = 1\n{QUICK}{READS}{servers}{sweeps}");
+    let text = folder.run("run", &experiment, 0, "operations for each CPU second");
+    let verdicts =
+        ["meet the target, <= 1000x", "short of the target, >= 1000x", "Valkey, needs a"];
+    assert!(verdicts.iter().all(|verdict| text.contains(verdict)), "{text}");
+}
+
+#[test]
 fn resumes_and_measures_again_only_what_has_changed() {
     let folder = Folder::new();
     let experiment = |more: &str, depths: &str| {
@@ -90,14 +104,14 @@ fn resumes_and_measures_again_only_what_has_changed() {
         )
     };
     folder.run("run", &experiment("", "[1, 2]"), 0, "[2/2]");
-    let journal = folder.read("run.journal");
-    fs::write(folder.path("run.journal"), &journal[..journal.len() - 10]).unwrap();
+    let log = folder.read("run.trials");
+    fs::write(folder.path("run.trials"), &log[..log.len() - 10]).unwrap();
     let text = folder.run("run", &experiment("# remark\n", "[1, 2]"), 0, "1 of 2 trials are done");
     assert!(text.contains("[1/1] Sweep 1: depth 2") && !text.contains("has changed"), "{text}");
     let text = folder.run("run", &experiment("", "[1, 3]"), 0, "has changed since the last run");
     assert!(text.contains("[1/1] Sweep 1: depth 3"), "{text}");
     folder.run("run", &experiment(FILL, "[1, 3]"), 0, "[2/2]");
-    fs::write(folder.path("run.journal"), "rubbish\n").unwrap();
+    fs::write(folder.path("run.trials"), "rubbish\n").unwrap();
     folder.run("run", &experiment("", "1"), 1, "is damaged");
     folder.run("run --restart", &experiment("", "1"), 0, "[1/1]");
 }

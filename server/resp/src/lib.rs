@@ -10,6 +10,7 @@ mod pool;
 mod reply;
 mod requests;
 mod skimmer;
+pub mod slot;
 pub mod words;
 
 pub use output::{Chunk, Mark, Output};

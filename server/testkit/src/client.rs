@@ -1,24 +1,17 @@
-//! A small blocking client.
+//! A client that asserts replies.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::TcpStream;
 use std::time::Duration;
 
-use rondo_resp::{Output, Protocol, Reply};
+use rondo_harness::info_field;
 
-use crate::{Frame, PATIENCE};
+use crate::{Frame, PATIENCE, encode};
 
 /// Splits a command as `redis-cli` would: `SET key "two words \xff"`.
 #[track_caller]
 pub fn words(line: &str) -> Vec<Vec<u8>> {
     rondo_resp::words::split(line.as_bytes()).expect("the command's quotes should balance")
-}
-
-/// A request as it goes over the wire.
-pub fn encode(arguments: &[impl AsRef<[u8]>]) -> Vec<u8> {
-    let mut output = Output::default();
-    Reply::new(&mut output, Protocol::Resp2).bulks(arguments);
-    output.contiguous().into_owned()
 }
 
 /// Sends one command and reads its reply on any stream, such as a Unix socket or TLS.
@@ -35,11 +28,7 @@ pub struct Client {
 impl Client {
     /// Connects to a port on the loopback interface.
     pub fn connect(port: u16) -> io::Result<Client> {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Client { reader: BufReader::new(stream) })
+        Ok(Client { reader: rondo_harness::Client::connect("127.0.0.1", port)?.reader })
     }
 
     /// The socket, for half-closing and the like.
@@ -148,8 +137,7 @@ impl Client {
     #[track_caller]
     pub fn info(&mut self, field: &str) -> String {
         let info = self.call("INFO everything").text();
-        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        let Some(value) = value else { panic!("INFO has no {field}") };
+        let Some(value) = info_field(&info, field) else { panic!("INFO has no {field}") };
         value.to_owned()
     }
 }

@@ -2,7 +2,6 @@
 
 mod authority;
 mod client;
-mod frame;
 mod host;
 pub mod namespace;
 mod server;
@@ -10,13 +9,10 @@ mod server;
 use std::time::{Duration, Instant};
 
 pub use authority::Authority;
-pub use client::{Client, call_on, encode, words};
-pub use frame::Frame;
+pub use client::{Client, call_on, words};
 pub use host::cannot_run;
+pub use rondo_harness::{Frame, PATIENCE, encode};
 pub use server::{Port, Server, on_shard_counts, startup_error};
-
-/// How long anything may take before a test fails. It is generous, for loaded machines.
-pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Polls until `condition` holds, so that a test never depends on the length of a sleep.
 #[track_caller]

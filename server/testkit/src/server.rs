@@ -1,46 +1,30 @@
 //! Server processes that live as long as a test.
 
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use socket2::{Domain, Socket, Type};
+use rondo_harness::{READY_MESSAGE, ServerProcess};
 use tempfile::TempDir;
 
 use crate::{Client, wait_until};
 
-const LOG_FILE: &str = "server.log";
-
-/// A free loopback port that stays reserved until this is dropped.
-///
-/// The socket is bound but never listens. The kernel then gives the port to nobody who asks for a
-/// free one, while a server that names it, with `SO_REUSEADDR`, can still listen there.
-pub struct Port(Socket);
+/// A free loopback port that stays reserved until this is dropped. A server can still listen there.
+pub struct Port(rondo_harness::Port);
 
 impl Port {
     pub fn reserve() -> Port {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a socket should open");
-        socket.set_reuse_address(true).expect("a new socket should take the option");
-        let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        socket.bind(&any_port.into()).expect("a loopback port should be free");
-        Port(socket)
+        Port(rondo_harness::Port::reserve(0).expect("a loopback port should be free"))
     }
 
     pub fn number(&self) -> u16 {
-        let address = self.0.local_addr().ok().and_then(|address| address.as_socket());
-        address.expect("the socket is bound").port()
+        self.0.number
     }
 }
 
 /// A server on a port and in a directory of its own, with `DEBUG` enabled. Dropping it kills it.
-pub struct Server {
-    process: Child,
-    port: Port,
-    dir: TempDir,
-}
+pub struct Server(ServerProcess);
 
 impl Server {
     /// Starts Rondo and waits until it listens.
@@ -89,9 +73,10 @@ impl Server {
     /// Like [`Server::from_command`], without waiting until it is ready.
     #[track_caller]
     pub fn spawn(command: Command, extra_args: &[&str]) -> Server {
-        let port = Port::reserve();
         let dir = TempDir::new().expect("a temporary directory should be made");
-        Server { process: Server::launch(command, &port, &dir, extra_args), port, dir }
+        let process =
+            ServerProcess::spawn(command, Port::reserve().0, dir, &with_debug(extra_args));
+        Server(process.expect("the server should start"))
     }
 
     /// Kills the server if it runs, and starts `command` on the same port and directory.
@@ -104,39 +89,17 @@ impl Server {
     /// Like [`Server::restart`], without waiting until it is ready.
     #[track_caller]
     pub fn respawn(&mut self, command: Command, extra_args: &[&str]) {
-        self.kill();
-        self.process = Server::launch(command, &self.port, &self.dir, extra_args);
+        self.0.respawn(command, &with_debug(extra_args)).expect("the server should start");
     }
 
     /// Its port stays reserved.
     pub fn kill(&mut self) {
-        // Both fail only if the process is already gone.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.0.kill();
     }
 
-    /// The log tells without a connection, which would show in the server's statistics.
     #[track_caller]
     fn wait_until_ready(&mut self) {
-        wait_until(|| {
-            assert_eq!(self.exit_status(), None, "the server ended before it was ready");
-            self.log().contains("Ready to accept connections")
-        });
-    }
-
-    #[track_caller]
-    fn launch(mut command: Command, port: &Port, dir: &TempDir, extra_args: &[&str]) -> Child {
-        let log = File::create(dir.path().join(LOG_FILE)).expect("the log should be made");
-        command
-            .args(["--bind", "127.0.0.1", "--port", &port.number().to_string(), "--save", ""])
-            .args(["--enable-debug-command", "local", "--dir"])
-            .arg(dir.path())
-            .args(extra_args)
-            .stdin(Stdio::null())
-            .stdout(log.try_clone().expect("the log should be shared"))
-            .stderr(log)
-            .spawn()
-            .expect("the server should start")
+        wait_until(|| self.0.has_logged(&[READY_MESSAGE]).expect("the server should get ready"));
     }
 
     #[track_caller]
@@ -153,20 +116,20 @@ impl Server {
     }
 
     pub fn port(&self) -> u16 {
-        self.port.number()
+        self.0.port.number
     }
 
     pub fn dir(&self) -> &Path {
-        self.dir.path()
+        self.0.dir.path()
     }
 
     pub fn process_id(&self) -> u32 {
-        self.process.id()
+        self.0.child.id()
     }
 
     /// All that the server has printed.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.dir().join(LOG_FILE)).unwrap_or_default()).into()
+        self.0.log()
     }
 
     /// Sends a signal, named as in `SIGTERM`.
@@ -183,7 +146,7 @@ impl Server {
     }
 
     fn exit_status(&mut self) -> Option<ExitStatus> {
-        self.process.try_wait().expect("the server is a child of this process")
+        self.0.child.try_wait().expect("the server is a child of this process")
     }
 }
 
@@ -194,6 +157,10 @@ impl Drop for Server {
             eprintln!("The log of the server on port {}:\n{}", self.port(), self.log());
         }
     }
+}
+
+fn with_debug<'a>(extra_args: &[&'a str]) -> Vec<&'a str> {
+    [&["--enable-debug-command", "local"], extra_args].concat()
 }
 
 /// Runs a server that must refuse to start, and returns all that it printed.

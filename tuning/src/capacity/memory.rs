@@ -6,11 +6,12 @@
 
 use std::time::Duration;
 
+use anyhow::{Result, bail};
+use rondo_bench::Options;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
-use crate::experiment::{Axis, Demand, Value};
-use crate::runner::Runner;
+use crate::experiment::{Axis, Requirements, Value};
+use crate::trials::Trials;
 use crate::units;
 
 const SMALLEST_SAMPLE_KEYS: u64 = 25;
@@ -32,47 +33,46 @@ pub struct Forecast {
     pub fixed_bytes: f64,
     pub resident_bytes: f64,
     pub is_rough: bool,
-    /// With the whole data set loaded.
+    /// The resident memory with the whole data set loaded, under `--verify`.
     pub measured_bytes: Option<f64>,
 }
 
-pub fn forecast(runner: &Runner, demand: &Demand, verify: bool) -> Result<Forecast> {
-    let free_bytes = runner.host.free_bytes() as f64;
+pub fn forecast(trials: &Trials, needs: &Requirements, verify: bool) -> Result<Forecast> {
+    let free_bytes = trials.host.free_bytes() as f64;
     let mut samples = Vec::new();
-    for keys in sample_sizes(demand.keys, demand.sample_keys) {
-        let sample = load(runner, demand, keys)?;
+    for keys in sample_sizes(needs.keys, needs.sample_keys) {
+        let sample = load(trials, needs, keys)?;
         samples.push(sample);
         if samples.len() > 1 && sample.resident_bytes > AMPLE_BYTES.min(free_bytes / 4.0) {
             break;
         }
     }
-    let mut forecast = extend(samples, demand.keys);
+    let mut forecast = extend(samples, needs.keys);
     if verify && forecast.resident_bytes > 0.8 * free_bytes {
         let (needed, free) = (units::bytes(forecast.resident_bytes), units::bytes(free_bytes));
-        return Err(Error::Impossible(format!(
-            "--verify would load {needed}, and {free} are free"
-        )));
+        bail!("--verify would load {needed}, and {free} are free");
     } else if verify {
-        forecast.measured_bytes = Some(load(runner, demand, demand.keys)?.resident_bytes);
+        forecast.measured_bytes = Some(load(trials, needs, needs.keys)?.resident_bytes);
     }
     Ok(forecast)
 }
 
-/// Ascending, and never empty.
+/// Gives at least one size, in ascending order.
 fn sample_sizes(keys: u64, most: u64) -> Vec<u64> {
     let halves = (0..u64::BITS).rev().map(|halvings| keys >> halvings);
     halves.filter(|size| (SMALLEST_SAMPLE_KEYS.min(keys)..=most).contains(size)).collect()
 }
 
-/// On a new server, since a template that appends cannot be run twice.
-fn load(runner: &Runner, demand: &Demand, keys: u64) -> Result<Sample> {
+/// Loads a sample into a new server, since a template that appends cannot be run twice.
+fn load(trials: &Trials, needs: &Requirements, keys: u64) -> Result<Sample> {
     // The AOF would only slow the load down, and start rewrites.
-    let subject = runner.subject(&demand.case.with(Axis::Fsync, Value::Text("off".into())))?;
-    subject.fill(&runner.experiment.method.fill, keys)?;
-    let process = subject.process.as_ref().expect("capacity starts its servers");
+    let case = needs.case.with(Axis::Fsync, Value::Text("off".into()));
+    let (experiment, server) = (trials.experiment, trials.server(&case)?);
+    let load = server.addressed(Options { keys, ..experiment.load_of(&case) });
+    server.prepare(&load, &experiment.method.fill, 0)?;
     let interval = Duration::from_millis(if keys < 10_000 { 10 } else { 250 });
-    let resident_bytes = process.resident_bytes_at_rest(interval)?;
-    runner.say(&format!(
+    let resident_bytes = server.resident_bytes_at_rest(interval)?;
+    trials.say(&format!(
         "{} keys: {} resident",
         units::count(keys as f64),
         units::bytes(resident_bytes)

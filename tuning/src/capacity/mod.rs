@@ -8,34 +8,34 @@ use std::io::{self, Write};
 
 pub use plan::Plan;
 
-use crate::comparison::{Comparison, Question};
-use crate::error::{Error, Result};
-use crate::experiment::{Demand, Experiment, Origin};
+use crate::experiment::{Experiment, Requirements, ServerKind};
 use crate::report::{self, Results};
-use crate::runner::Runner;
+use crate::sweep_result::{Objective, SweepResult};
+use crate::trials::Trials;
+use anyhow::{Context, Result, bail};
 
-pub fn demand(experiment: &Experiment) -> Result<&Demand> {
-    experiment.capacity.as_ref().ok_or_else(|| {
-        Error::Impossible("the experiment has no [capacity] table with p99_ms and keys".into())
-    })
+pub fn requirements(experiment: &Experiment) -> Result<&Requirements> {
+    experiment
+        .capacity
+        .as_ref()
+        .context("the experiment has no [capacity] table with p99_ms and keys")
 }
 
-pub fn run(mut runner: Runner, demand: &Demand, verify: bool) -> Result<()> {
-    let Origin::Started(recipe) = &runner.experiment.server_of(&demand.case).origin else {
+pub fn run(mut trials: Trials, needs: &Requirements, verify: bool) -> Result<()> {
+    let ServerKind::Started(launch) = &trials.experiment.server_of(&needs.case).kind else {
         unreachable!("reading the file refuses other servers for capacity");
     };
-    let memory = memory::forecast(&runner, demand, verify)?;
-    let (outcomes, rate) = rate::search(&mut runner, demand)?;
-    let plan = Plan::new(runner.experiment, runner.host, recipe, demand, memory, rate)?;
-    let question = Question::Holds { p99_ms: demand.p99_ms };
-    let comparisons = &[Comparison { name: "Rates tried".into(), question, outcomes }];
-    let page = report::write(&runner, &Results { comparisons, plan: Some(&plan) })?;
+    let memory = memory::forecast(&trials, needs, verify)?;
+    let (results, rate) = rate::search(&mut trials, needs)?;
+    let plan = Plan::new(trials.experiment, trials.host, launch, needs, memory, rate)?;
+    let objective = Objective::Holds { p99_ms: needs.p99_ms };
+    let sweeps = &[SweepResult { name: "Rates tried".into(), objective, target: None, results }];
+    let page = report::write(&trials, &Results { sweeps, plan: Some(&plan) })?;
     write!(io::stdout(), "{}", plan.config)?;
     eprintln!("The report is {}", page.display());
     if plan.rate.is_none() {
-        let findings = comparisons[0].findings().join("\n");
-        let cause = format!("no rate kept the p99 within {} ms\n{findings}", demand.p99_ms);
-        return Err(Error::Impossible(cause.trim_end().into()));
+        let findings = sweeps[0].findings().join("\n");
+        bail!("no rate kept the p99 within {} ms\n{findings}", needs.p99_ms);
     }
     Ok(())
 }

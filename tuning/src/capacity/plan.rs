@@ -1,14 +1,14 @@
 //! Turns the measured rate and the memory forecast into nodes and a config file.
 
-use rondo_bench::harness::process::Product;
+use anyhow::{Result, bail};
 use rondo_resp::words::quoted;
 use serde::Serialize;
 
 use super::memory::Forecast;
 use super::rate::Rate;
-use crate::error::{Error, Result};
-use crate::experiment::{Axis, Demand, Experiment, Recipe, Value};
+use crate::experiment::{Axis, Experiment, Launch, Requirements, Value};
 use crate::host::Host;
+use crate::server::Product;
 use crate::units::{bytes, count, microseconds, percent};
 
 #[derive(Serialize)]
@@ -34,7 +34,7 @@ pub struct Nodes {
 
 impl Nodes {
     fn new(
-        demand: &Demand,
+        needs: &Requirements,
         node_bytes: u64,
         product: Product,
         memory: &Forecast,
@@ -42,18 +42,16 @@ impl Nodes {
     ) -> Result<Self> {
         // The peers fork to save, and the copy can grow as large as the data.
         let headroom_percent =
-            demand.headroom_percent.unwrap_or(if product == Product::Rondo { 25 } else { 50 });
+            needs.headroom_percent.unwrap_or(if product == Product::Rondo { 25 } else { 50 });
         let maxmemory_bytes = node_bytes * (100 - headroom_percent) / 100;
         let room_bytes = maxmemory_bytes as f64 - memory.fixed_bytes;
         if room_bytes <= 0.0 {
             let (node, fixed) = (bytes(node_bytes as f64), bytes(memory.fixed_bytes));
-            let cause =
-                format!("a node of {node} has no room for data: the server itself takes {fixed}");
-            return Err(Error::Impossible(cause));
+            bail!("a node of {node} has no room for data: the server itself takes {fixed}");
         }
         let data_bytes = memory.resident_bytes - memory.fixed_bytes;
         let masters_for_memory = ((data_bytes / room_bytes).ceil() as u64).max(1);
-        let masters_for_rate = demand.rate.zip(rate).map(|(needed, each)| needed.div_ceil(each));
+        let masters_for_rate = needs.rate.zip(rate).map(|(needed, each)| needed.div_ceil(each));
         let masters = masters_for_memory.max(masters_for_rate.unwrap_or(1));
         Ok(Self {
             node_memory_bytes: node_bytes,
@@ -61,7 +59,7 @@ impl Nodes {
             masters_for_memory,
             masters_for_rate,
             masters,
-            total: masters.saturating_mul(1 + demand.replicas),
+            total: masters.saturating_mul(1 + needs.replicas),
         })
     }
 }
@@ -70,27 +68,27 @@ impl Plan {
     pub fn new(
         experiment: &Experiment,
         host: &Host,
-        recipe: &Recipe,
-        demand: &Demand,
+        launch: &Launch,
+        needs: &Requirements,
         memory: Forecast,
         rate: Option<Rate>,
     ) -> Result<Self> {
-        let node_bytes = demand.node_memory.unwrap_or(host.memory_bytes);
+        let node_bytes = needs.node_memory.unwrap_or(host.memory_bytes);
         let each = rate.as_ref().map(|rate| rate.operations_per_second);
-        let nodes = Nodes::new(demand, node_bytes, recipe.product, &memory, each)?;
+        let nodes = Nodes::new(needs, node_bytes, launch.product, &memory, each)?;
         let summary = vec![
-            ("Rate", about_rate(experiment, demand, rate.as_ref())),
-            ("Memory", about_memory(demand, &memory)),
-            ("Nodes", about_nodes(demand, &nodes)),
+            ("Rate", about_rate(experiment, needs, rate.as_ref())),
+            ("Memory", about_memory(needs, &memory)),
+            ("Nodes", about_nodes(needs, &nodes)),
         ];
         let mut lines =
-            vec![format!("# {}: {}, by rondo-tune capacity", experiment.name, recipe.product)];
+            vec![format!("# {}: {}, by rondo-tune capacity", experiment.name, launch.product)];
         for (heading, sentences) in &summary {
             lines.push(format!("#\n# {heading}: {}", sentences.join("\n#   ")));
         }
         lines.push("\nbind 127.0.0.1".into());
-        let case = demand.case.with(Axis::Maxmemory, Value::Count(nodes.maxmemory_bytes));
-        for (name, value) in recipe.directives_for(&case) {
+        let case = needs.case.with(Axis::Maxmemory, Value::Count(nodes.maxmemory_bytes));
+        for (name, value) in launch.directives_for(&case) {
             let is_plain = !value.is_empty()
                 && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
             lines.push(format!(
@@ -103,11 +101,11 @@ impl Plan {
     }
 }
 
-fn about_rate(experiment: &Experiment, demand: &Demand, rate: Option<&Rate>) -> Vec<String> {
+fn about_rate(experiment: &Experiment, needs: &Requirements, rate: Option<&Rate>) -> Vec<String> {
     let Some(rate) = rate else {
         return vec![
             "none found".into(),
-            format!("No rate tried kept the p99 within {} ms.", demand.p99_ms),
+            format!("No rate tried kept the p99 within {} ms.", needs.p99_ms),
         ];
     };
     let mut sentences = vec![
@@ -115,7 +113,7 @@ fn about_rate(experiment: &Experiment, demand: &Demand, rate: Option<&Rate>) -> 
         format!(
             "The p99 is then {}, of {} ms allowed. The peak is {}.",
             microseconds(rate.p99_us),
-            demand.p99_ms,
+            needs.p99_ms,
             count(rate.peak_operations_per_second)
         ),
         format!(
@@ -127,10 +125,10 @@ fn about_rate(experiment: &Experiment, demand: &Demand, rate: Option<&Rate>) -> 
     sentences
 }
 
-fn about_memory(demand: &Demand, memory: &Forecast) -> Vec<String> {
+fn about_memory(needs: &Requirements, memory: &Forecast) -> Vec<String> {
     let sample_keys = memory.samples.last().map_or(0, |sample| sample.keys);
     let mut sentences = vec![
-        format!("{} for {} keys", bytes(memory.resident_bytes), count(demand.keys as f64)),
+        format!("{} for {} keys", bytes(memory.resident_bytes), count(needs.keys as f64)),
         format!(
             "Each takes {}, by a sample of {}.",
             bytes(memory.bytes_per_key),
@@ -150,7 +148,7 @@ fn about_memory(demand: &Demand, memory: &Forecast) -> Vec<String> {
     sentences
 }
 
-fn about_nodes(demand: &Demand, nodes: &Nodes) -> Vec<String> {
+fn about_nodes(needs: &Requirements, nodes: &Nodes) -> Vec<String> {
     let mut sentences = vec![
         format!("{} × {}", nodes.total, bytes(nodes.node_memory_bytes as f64)),
         format!(
@@ -159,7 +157,7 @@ fn about_nodes(demand: &Demand, nodes: &Nodes) -> Vec<String> {
             bytes(nodes.maxmemory_bytes as f64)
         ),
     ];
-    sentences.extend(demand.rate.zip(nodes.masters_for_rate).map(|(rate, masters)| {
+    sentences.extend(needs.rate.zip(nodes.masters_for_rate).map(|(rate, masters)| {
         format!("Masters for {} operations a second: {masters}.", count(rate as f64))
     }));
     let replicas = nodes.total - nodes.masters;
@@ -177,7 +175,7 @@ mod tests {
 
     #[test]
     fn takes_the_greater_need_and_adds_replicas() {
-        let demand = Demand {
+        let needs = Requirements {
             case: Default::default(),
             p99_ms: 1.0,
             keys: 1,
@@ -196,7 +194,7 @@ mod tests {
             measured_bytes: None,
         };
         let nodes = |bytes, product, rate| {
-            let nodes = Nodes::new(&demand, bytes, product, &memory, Some(rate)).ok()?;
+            let nodes = Nodes::new(&needs, bytes, product, &memory, Some(rate)).ok()?;
             Some((nodes.maxmemory_bytes, nodes.masters, nodes.total))
         };
         assert_eq!(nodes(1000, Product::Rondo, 1000), Some((750, 3, 6)));

@@ -1,11 +1,11 @@
 //! Searches for the highest fixed rate that keeps a p99.
 
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::error::Result;
-use crate::experiment::{Axis, Case, Demand, Value};
-use crate::outcome::Outcome;
-use crate::runner::Runner;
+use crate::case_result::CaseResult;
+use crate::experiment::{Axis, Case, Requirements, Value};
+use crate::trials::Trials;
 
 /// Each halves the interval, so the answer is within 1/128 of the peak.
 const STEPS: usize = 7;
@@ -14,43 +14,46 @@ const STEPS: usize = 7;
 pub struct Rate {
     pub operations_per_second: u64,
     pub p99_us: f64,
-    /// In a closed loop, at any latency.
+    /// The throughput of a closed loop, whatever its latency.
     pub peak_operations_per_second: f64,
-    /// Those of the closed loop, which bounds the search.
+    /// The caveats of the closed loop, which bounds the search.
     pub caveats: Vec<&'static str>,
 }
 
-/// Gives the outcome at each rate tried, and the best of them that held.
-pub fn search(runner: &mut Runner, demand: &Demand) -> Result<(Vec<Outcome>, Option<Rate>)> {
-    runner.expect((STEPS + 1) * runner.experiment.repeats);
-    let peak = measure(runner, &demand.case, "closed loop")?;
-    let mut outcomes = Vec::new();
+/// Gives the result at each rate tried, and the best of them that held.
+pub fn search(
+    trials: &mut Trials,
+    needs: &Requirements,
+) -> Result<(Vec<CaseResult>, Option<Rate>)> {
+    trials.start_progress((STEPS + 1) * trials.experiment.repeats);
+    let peak = measure(trials, &needs.case, "closed loop")?;
+    let mut results = Vec::new();
     let highest = bisect(peak.throughput() as u64, |rate| {
-        let case = demand.case.with(Axis::Rate, Value::Count(rate));
-        let outcome = measure(runner, &case, &case.label(&[Axis::Rate]))?;
-        let holds = outcome.holds(demand.p99_ms);
-        outcomes.push(outcome);
+        let case = needs.case.with(Axis::Rate, Value::Count(rate));
+        let result = measure(trials, &case, &case.label(&[Axis::Rate]))?;
+        let holds = result.holds(needs.p99_ms);
+        results.push(result);
         Ok(holds)
     })?;
-    runner.finish();
-    outcomes.sort_by_key(|outcome| outcome.case.count(Axis::Rate));
-    let kept = outcomes.iter().find(|outcome| outcome.case.count(Axis::Rate) == highest);
-    let rate = highest.zip(kept).map(|(operations_per_second, outcome)| Rate {
+    trials.end_progress();
+    results.sort_by_key(|result| result.case.count(Axis::Rate));
+    let kept = results.iter().find(|result| result.case.count(Axis::Rate) == highest);
+    let rate = highest.zip(kept).map(|(operations_per_second, result)| Rate {
         operations_per_second,
-        p99_us: outcome.latency_us(99.0),
+        p99_us: result.latency_us(99.0),
         peak_operations_per_second: peak.throughput(),
         caveats: peak.caveats(),
     });
-    Ok((outcomes, rate))
+    Ok((results, rate))
 }
 
-fn measure(runner: &mut Runner, case: &Case, label: &str) -> Result<Outcome> {
-    let repeats = runner.experiment.repeats;
-    if (0..repeats).all(|repeat| runner.is_done(case, repeat)) {
-        runner.say(&format!("{label}: kept from an earlier run"));
+fn measure(trials: &mut Trials, case: &Case, label: &str) -> Result<CaseResult> {
+    let repeats = trials.experiment.repeats;
+    if (0..repeats).all(|repeat| trials.is_done(case, repeat)) {
+        trials.say(&format!("{label}: kept from an earlier run"));
     }
-    (0..repeats).try_for_each(|repeat| runner.trial(case, repeat, label))?;
-    Ok(runner.outcome(case))
+    (0..repeats).try_for_each(|repeat| trials.trial(case, repeat, label))?;
+    Ok(trials.result(case))
 }
 
 fn bisect(peak: u64, mut holds: impl FnMut(u64) -> Result<bool>) -> Result<Option<u64>> {

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
-use rondo_bench::harness::statistics::Range;
 
 use super::Finding;
+use crate::statistics::Statistics;
 use crate::units::{count, microseconds};
 
 const MOST_SYNCS: usize = 50;
@@ -41,7 +41,7 @@ pub fn fsync(dir: &Path) -> Finding {
 }
 
 /// The file has no name, so nothing is left behind however this ends.
-fn time_appends(dir: &Path) -> io::Result<Range> {
+fn time_appends(dir: &Path) -> io::Result<Statistics> {
     let (mut file, begun, mut times_us) = (tempfile::tempfile_in(dir)?, Instant::now(), Vec::new());
     while times_us.is_empty() || (times_us.len() < MOST_SYNCS && begun.elapsed() < MOST_TIME) {
         let start = Instant::now();
@@ -49,5 +49,5 @@ fn time_appends(dir: &Path) -> io::Result<Range> {
         file.sync_data()?;
         times_us.push(start.elapsed().as_secs_f64() * 1e6);
     }
-    Ok(Range::of(times_us).expect("there is at least one"))
+    Ok(Statistics::of(times_us).expect("there is at least one"))
 }

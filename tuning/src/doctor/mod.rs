@@ -11,16 +11,16 @@ mod tests;
 use std::io::{self, Write};
 use std::path::Path;
 
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::error::Result;
 use crate::host::Host;
 
 #[derive(Serialize)]
 pub struct Finding {
     pub topic: &'static str,
     pub found: String,
-    /// None if all is well.
+    /// There is no advice if the setting is fine.
     #[serde(flatten)]
     pub advice: Option<Advice>,
 }
@@ -41,7 +41,7 @@ impl Finding {
         Self::new(topic, "not shown by this host")
     }
 
-    /// The first fault of a finding is the one that it tells of.
+    /// A finding keeps only the advice for its first fault.
     fn warn_if(self, is_faulty: bool, cost: &str, fix: &str) -> Self {
         let advice = is_faulty.then(|| Advice { cost: cost.into(), fix: fix.into() });
         Self { advice: self.advice.or(advice), ..self }

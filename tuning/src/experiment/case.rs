@@ -1,14 +1,17 @@
 //! The settings that a sweep can vary, and one choice of them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Serialize;
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use crate::units;
 
 /// The later an axis stands, the faster it varies in a sweep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, EnumIter, IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Axis {
     Server,
@@ -23,54 +26,34 @@ pub enum Axis {
     Depth,
     Connections,
     Rate,
+    Keys,
+    Seconds,
 }
 
 impl Axis {
-    pub const NAMED: [(Self, &str); 12] = [
-        (Self::Server, "server"),
-        (Self::Mix, "mix"),
-        (Self::Shards, "shards"),
-        (Self::Backend, "backend"),
-        (Self::Fsync, "fsync"),
-        (Self::Policy, "policy"),
-        (Self::Maxmemory, "maxmemory"),
-        (Self::ValueSize, "value_size"),
-        (Self::Skew, "skew"),
-        (Self::Depth, "depth"),
-        (Self::Connections, "connections"),
-        (Self::Rate, "rate"),
-    ];
-
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::NAMED.into_iter().map(|(axis, _)| axis)
+        Self::iter()
     }
 
     pub fn name(self) -> &'static str {
-        Self::NAMED[self as usize].1
+        self.into()
     }
 
-    /// Whether it is part of a server's configuration, and not of the load.
+    /// Whether it belongs to a server's configuration, and not to the load.
     pub fn configures_server(self) -> bool {
         (Self::Shards..=Self::Maxmemory).contains(&self)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(untagged)]
 pub enum Value {
+    #[strum(transparent)]
     Count(u64),
+    #[strum(transparent)]
     Number(f64),
+    #[strum(transparent)]
     Text(String),
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Count(count) => count.fmt(out),
-            Self::Number(number) => number.fmt(out),
-            Self::Text(text) => text.fmt(out),
-        }
-    }
 }
 
 /// An axis that is absent is left to the server, or has no meaning for it.
@@ -106,14 +89,18 @@ impl Case {
         })
     }
 
-    /// Such as `Rondo, depth 16`. With nothing else to say, it names the server.
+    /// Names the case by `axes`, as in `Rondo, depth 16`, or by its server if it has none of them.
     pub fn label(&self, axes: &[Axis]) -> String {
-        let part = |&axis: &Axis| match axis {
+        let phrase = |&axis: &Axis| match axis {
             Axis::Server | Axis::Backend | Axis::Policy => self.show(axis),
             _ => Some(format!("{} {}", axis.name(), self.show(axis)?)),
         };
-        let parts: Vec<_> = axes.iter().filter_map(part).collect();
-        if parts.is_empty() { part(&Axis::Server).unwrap_or_default() } else { parts.join(", ") }
+        let phrases: Vec<_> = axes.iter().filter_map(phrase).collect();
+        if phrases.is_empty() {
+            phrase(&Axis::Server).unwrap_or_default()
+        } else {
+            phrases.join(", ")
+        }
     }
 
     /// The axes on which `cases` are not all alike.

@@ -10,12 +10,12 @@ use crate::units::parse_bytes;
 
 /// What is wrong with a file, and at which byte.
 #[derive(Debug)]
-pub struct Fault {
+pub struct ParseError {
     pub offset: usize,
     pub cause: String,
 }
 
-pub type Parsed<T> = Result<T, Fault>;
+pub type Parsed<T> = Result<T, ParseError>;
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
@@ -29,11 +29,11 @@ impl<'a> Field<'a> {
         Self { name, offset: value.span().start, value: value.get_ref() }
     }
 
-    pub fn fault(self, cause: impl Display) -> Fault {
-        Fault { offset: self.offset, cause: cause.to_string() }
+    pub fn error(self, cause: impl Display) -> ParseError {
+        ParseError { offset: self.offset, cause: cause.to_string() }
     }
 
-    fn must_be(self, expected: impl Display) -> Fault {
+    pub fn must_be(self, expected: impl Display) -> ParseError {
         let found = match self.value {
             DeValue::String(text) => format!("the text {text:?}"),
             DeValue::Integer(number) => number.to_string(),
@@ -43,7 +43,7 @@ impl<'a> Field<'a> {
             DeValue::Array(_) => "a list".into(),
             DeValue::Table(_) => "a table".into(),
         };
-        self.fault(format!("{} must be {expected}, not {found}", self.name.escape_debug()))
+        self.error(format!("{} must be {expected}, not {found}", self.name.escape_debug()))
     }
 
     /// The fields of a table, whatever their names.
@@ -55,22 +55,22 @@ impl<'a> Field<'a> {
     /// A table with no names but `known`.
     pub fn table(self, known: &[&str]) -> Parsed<Table<'a>> {
         let fields = self.entries()?;
-        let Some(stranger) = fields.iter().find(|field| !known.contains(&field.name)) else {
+        let Some(unknown) = fields.iter().find(|field| !known.contains(&field.name)) else {
             return Ok(Table { whole: self, fields });
         };
-        let name = stranger.name.to_lowercase();
+        let name = unknown.name.to_lowercase();
         let hint = match known.iter().find(|known| strsim::damerau_levenshtein(known, &name) <= 2) {
             Some(near) => format!("did you mean {near}?"),
             None => format!("{} takes {}", self.name, known.join(", ")),
         };
-        Err(stranger.fault(format!("unknown setting {:?}; {hint}", stranger.name)))
+        Err(unknown.error(format!("unknown setting {:?}; {hint}", unknown.name)))
     }
 
     /// The items of a list. Any other value is a list of itself.
     pub fn items(self) -> Parsed<Vec<Self>> {
         match self.value.as_array() {
             Some(items) if items.is_empty() => {
-                Err(self.fault(format!("{} is an empty list", self.name.escape_debug())))
+                Err(self.error(format!("{} is an empty list", self.name.escape_debug())))
             }
             Some(items) => Ok(items.iter().map(|item| Self::new(self.name, item)).collect()),
             None => Ok(vec![self]),
@@ -158,7 +158,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn need(&self, name: &str) -> Parsed<Field<'a>> {
-        self.get(name).ok_or_else(|| self.whole.fault(format!("{} lacks {name}", self.whole.name)))
+        self.get(name).ok_or_else(|| self.whole.error(format!("{} lacks {name}", self.whole.name)))
     }
 
     pub fn read<T>(

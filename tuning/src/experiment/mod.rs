@@ -9,16 +9,20 @@ mod sweeps;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use rondo_bench::harness::process::Product;
+use rondo_bench::{Distribution, Options};
 use serde::Serialize;
+
+use crate::server::Product;
+use crate::target::Target;
 
 pub use case::{Axis, Case, Value};
 
-use crate::error::{Error, Result, about};
+use anyhow::{Context, Result, anyhow, ensure};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -29,12 +33,12 @@ pub struct Experiment {
     pub repeats: usize,
     #[serde(flatten)]
     pub method: Method,
-    pub servers: Vec<Server>,
+    pub servers: Vec<ServerSpec>,
     /// Weighted templates of `rondo-bench`, by the mix's name.
     pub mixes: BTreeMap<String, Vec<String>>,
     #[serde(skip)]
     pub sweeps: Vec<Sweep>,
-    pub capacity: Option<Demand>,
+    pub capacity: Option<Requirements>,
 }
 
 /// What all trials have in common.
@@ -43,28 +47,30 @@ pub struct Method {
     pub keys: u64,
     /// Templates, each run once for every index below `keys`.
     pub fill: Vec<String>,
+    /// Commands that each connection sends first.
+    pub setup: Vec<String>,
     pub warmup_operations: u64,
     pub seconds: f64,
     pub load_threads: u64,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Server {
+pub struct ServerSpec {
     pub name: String,
     #[serde(flatten)]
-    pub origin: Origin,
+    pub kind: ServerKind,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
-pub enum Origin {
-    Started(Recipe),
-    Foreign(Address),
+pub enum ServerKind {
+    Started(Launch),
+    External(Address),
 }
 
 /// How to start a server.
 #[derive(Debug, Serialize)]
-pub struct Recipe {
+pub struct Launch {
     #[serde(skip)]
     pub product: Product,
     pub program: PathBuf,
@@ -85,21 +91,25 @@ pub struct Address {
 pub struct Sweep {
     pub name: String,
     pub goal: Goal,
+    pub target: Option<Target>,
     pub cases: Vec<Case>,
 }
 
 /// What makes a case the best of its sweep.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::VariantArray, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Goal {
     Throughput,
+    /// The operations for each second of the server's CPU time.
+    Efficiency,
     P99,
     HitRate,
 }
 
 /// What `capacity` is to provide for.
 #[derive(Debug, Serialize)]
-pub struct Demand {
+pub struct Requirements {
     pub case: Case,
     pub p99_ms: f64,
     pub keys: u64,
@@ -120,31 +130,73 @@ pub struct Defaults {
 impl Experiment {
     pub fn load(path: &Path, defaults: &Defaults) -> Result<Self> {
         let mut bytes = Vec::new();
-        let file = File::open(path).map_err(about(path))?;
-        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(about(path))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::Impossible(format!("{} is larger than 1 MiB", path.display())));
-        }
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .with_context(|| path.display().to_string())?;
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display());
         Self::parse(&bytes, path, defaults)
     }
 
-    fn parse(bytes: &[u8], path: &Path, defaults: &Defaults) -> Result<Self> {
-        read::experiment(bytes, path, defaults).map_err(|fault| {
-            let line = 1 + bytes.iter().take(fault.offset).filter(|&&byte| byte == b'\n').count();
-            Error::Experiment { path: path.into(), line, cause: fault.cause }
+    pub fn parse(bytes: &[u8], path: &Path, defaults: &Defaults) -> Result<Self> {
+        read::experiment(bytes, path, defaults).map_err(|error| {
+            let line = 1 + bytes.iter().take(error.offset).filter(|&&byte| byte == b'\n').count();
+            anyhow!("{}, line {line}: {}", path.display(), error.cause)
         })
     }
 
-    pub fn server_of(&self, case: &Case) -> &Server {
+    pub fn server_of(&self, case: &Case) -> &ServerSpec {
         servers::of(&self.servers, case)
     }
 
     pub fn mix_of(&self, case: &Case) -> &[String] {
         &self.mixes[case.text(Axis::Mix).expect("every case has a mix")]
     }
+
+    /// The load of a case. It has no server's address yet.
+    pub fn load_of(&self, case: &Case) -> Options {
+        let count = |axis| case.count(axis).expect("every case has the settings of its load");
+        let skew = case.number(Axis::Skew).unwrap_or(0.0);
+        Options {
+            connections: count(Axis::Connections),
+            threads: self.method.load_threads.min(count(Axis::Connections)),
+            depth: count(Axis::Depth),
+            keys: case.count(Axis::Keys).unwrap_or(self.method.keys),
+            value_size: count(Axis::ValueSize),
+            commands: self.mix_of(case).into(),
+            setup: self.method.setup.clone(),
+            distribution: if skew > 0.0 { Distribution::Zipf } else { Distribution::Uniform },
+            zipf_exponent: skew,
+            rate: case.count(Axis::Rate).map(|rate| rate as f64),
+            seconds: case.number(Axis::Seconds).unwrap_or(self.method.seconds),
+            timeout_seconds: 60.0,
+            ..Options::default()
+        }
+    }
 }
 
-impl Recipe {
+impl Address {
+    /// The `AUTH` command, if the server needs one.
+    pub fn auth_command(&self) -> Result<Option<Vec<String>>> {
+        let Some(variable) = &self.password_env else { return Ok(None) };
+        let password = env::var(variable).with_context(|| format!("no password in {variable}"))?;
+        Ok(Some(["AUTH".into()].into_iter().chain(self.user.clone()).chain([password]).collect()))
+    }
+}
+
+impl Launch {
+    pub fn locate(&self) -> Result<PathBuf> {
+        let (program, option) = (self.program.display(), self.product.to_string().to_lowercase());
+        which::which(&self.program).map_err(|_| {
+            anyhow!("cannot find the program {program}; give its path with --{option}")
+        })
+    }
+
+    /// The directives of a case, as a server takes them on its command line.
+    pub fn arguments_for(&self, case: &Case) -> Vec<String> {
+        let directives = self.directives_for(case).into_iter();
+        directives.flat_map(|(name, value)| [format!("--{name}"), value]).collect()
+    }
+
     /// The whole configuration of a case.
     pub fn directives_for(&self, case: &Case) -> Vec<(String, String)> {
         let mut directives = Vec::new();

@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use rondo_bench::harness::process::Product;
-
 use super::field::{Field, Parsed, Table};
-use super::{Address, Axis, Case, Defaults, Origin, Recipe, Server};
+use super::{Address, Axis, Case, Defaults, Launch, ServerKind, ServerSpec};
+use crate::server::Product;
 
 const STARTED: [&str; 3] = ["product", "program", "directives"];
-const FOREIGN: [&str; 3] = ["address", "user", "password_env"];
+const EXTERNAL: [&str; 3] = ["address", "user", "password_env"];
 
-/// With one of these a server would leave loopback or its folder, or slip out of control.
+/// With one of these a server would leave loopback or its folder, or get out of our reach.
 const RESERVED: [&str; 19] = [
     "aclfile",
     "bind",
@@ -44,19 +43,19 @@ const SWEPT: [(&str, Axis); 7] = [
     ("maxmemory-policy", Axis::Policy),
 ];
 
-pub fn of<'a>(servers: &'a [Server], case: &Case) -> &'a Server {
+pub fn of<'a>(servers: &'a [ServerSpec], case: &Case) -> &'a ServerSpec {
     let server = servers.iter().find(|server| case.text(Axis::Server) == Some(&server.name));
     server.expect("every case names a server of its experiment")
 }
 
 /// A file that names no server gets Rondo, and each peer that the command line names.
-pub fn read(file: &Table, path: &Path, defaults: &Defaults) -> Parsed<Vec<Server>> {
+pub fn read(file: &Table, path: &Path, defaults: &Defaults) -> Parsed<Vec<ServerSpec>> {
     let mut names = Vec::new();
     let mut servers = file.each("server", |field| {
         let server = server(field, path, defaults)?;
         if names.contains(&server.name) {
             let cause = format!("two servers are called {}; give one a name", server.name);
-            return Err(field.fault(cause));
+            return Err(field.error(cause));
         }
         names.push(server.name.clone());
         Ok(server)
@@ -65,9 +64,9 @@ pub fn read(file: &Table, path: &Path, defaults: &Defaults) -> Parsed<Vec<Server
         let is_wanted =
             |&product: &_| product == Product::Rondo || named(product, defaults).is_some();
         servers.extend(Product::ALL.into_iter().filter(is_wanted).map(|product| {
-            let recipe =
-                Recipe { product, program: program(product, defaults), directives: Vec::new() };
-            Server { name: product.to_string(), origin: Origin::Started(recipe) }
+            let launch =
+                Launch { product, program: program(product, defaults), directives: Vec::new() };
+            ServerSpec { name: product.to_string(), kind: ServerKind::Started(launch) }
         }));
     }
     Ok(servers)
@@ -81,18 +80,18 @@ fn program(product: Product, defaults: &Defaults) -> PathBuf {
     named(product, defaults).unwrap_or_else(|| format!("{product}-server").to_lowercase().into())
 }
 
-fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<Server> {
-    let table = field.table(&[&["name"][..], &STARTED, &FOREIGN].concat())?;
-    let [started, foreign] =
-        [STARTED, FOREIGN].map(|names| names.iter().find_map(|name| table.get(name)));
-    let (name, origin) = match (started, foreign) {
-        (Some(started), Some(foreign)) => {
-            return Err(started.fault(format!(
+fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<ServerSpec> {
+    let table = field.table(&[&["name"][..], &STARTED, &EXTERNAL].concat())?;
+    let [started, external] =
+        [STARTED, EXTERNAL].map(|names| names.iter().find_map(|name| table.get(name)));
+    let (name, kind) = match (started, external) {
+        (Some(started), Some(external)) => {
+            return Err(started.error(format!(
                 "{} is for a server that rondo-tune starts, and {} for one that already runs",
-                started.name, foreign.name
+                started.name, external.name
             )));
         }
-        (_, Some(_)) => (table.need("address")?.line()?, Origin::Foreign(address(&table)?)),
+        (_, Some(_)) => (table.need("address")?.line()?, ServerKind::External(address(&table)?)),
         _ => {
             let product =
                 Product::ALL[table.need("product")?.choice(&["rondo", "redis", "valkey"])?];
@@ -103,10 +102,10 @@ fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<Server> {
             };
             let entries = table.read("directives", Field::entries)?.unwrap_or_default();
             let directives = entries.into_iter().map(directive).collect::<Parsed<_>>()?;
-            (product.to_string(), Origin::Started(Recipe { product, program, directives }))
+            (product.to_string(), ServerKind::Started(Launch { product, program, directives }))
         }
     };
-    Ok(Server { name: table.read("name", Field::line)?.unwrap_or(name), origin })
+    Ok(ServerSpec { name: table.read("name", Field::line)?.unwrap_or(name), kind })
 }
 
 fn address(table: &Table) -> Parsed<Address> {
@@ -117,7 +116,7 @@ fn address(table: &Table) -> Parsed<Address> {
         .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
         .filter(|(host, _)| !host.is_empty() && !host.contains(['/', '@']))
         .ok_or_else(|| {
-            field.fault("address must be a host and a port, such as \"127.0.0.1:6379\"")
+            field.error("address must be a host and a port, such as \"127.0.0.1:6379\"")
         })?;
     let user = table.read("user", Field::line)?;
     if user.is_some() {
@@ -144,5 +143,5 @@ fn directive(field: Field) -> Parsed<(String, String)> {
     } else {
         return Ok((name, value));
     };
-    Err(field.fault(cause))
+    Err(field.error(cause))
 }

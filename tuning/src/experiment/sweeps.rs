@@ -1,10 +1,12 @@
 //! Reads the `[[sweep]]` tables and `[capacity]`, and spells out their cases.
 
-use rondo_bench::harness::process::Product;
-
 use super::field::{Field, Parsed, Table};
 use super::read::MAX_KEYS;
-use super::{Axis, Case, Demand, Goal, Method, Origin, Server, Sweep, Value, servers};
+use super::{
+    Axis, Case, Goal, Method, Requirements, ServerKind, ServerSpec, Sweep, Value, servers,
+};
+use crate::server::Product;
+use crate::target::Target;
 
 const MAX_CASES: usize = 1000;
 const MAX_SWEEPS: usize = 100;
@@ -24,41 +26,45 @@ const POLICIES: [&str; 10] = [
     "volatile-ttl",
 ];
 
-/// What a sweep can refer to.
-pub struct Scope<'a> {
-    pub servers: &'a [Server],
+/// Holds what a sweep can refer to.
+pub struct SweepReader<'a> {
+    pub servers: &'a [ServerSpec],
     pub mixes: Vec<&'a String>,
     /// The CPUs that the load leaves to a server.
     pub spare_cpus: u64,
 }
 
-impl Scope<'_> {
+impl SweepReader<'_> {
     pub fn sweeps(&self, file: &Table) -> Parsed<Vec<Sweep>> {
-        let known: Vec<_> =
-            ["name", "goal"].into_iter().chain(Axis::all().map(Axis::name)).collect();
+        let known: Vec<_> = ["name", "goal"]
+            .into_iter()
+            .chain(Axis::all().map(Axis::name))
+            .chain(["io_threads", "target"])
+            .collect();
         let mut number = 0;
         file.each("sweep", |field| {
             number += 1;
             if number > MAX_SWEEPS {
-                return Err(field.fault(format!("a file may have {MAX_SWEEPS} sweeps")));
+                return Err(field.error(format!("a file may have {MAX_SWEEPS} sweeps")));
             }
             let table = field.table(&known)?;
             let goal =
-                table.read("goal", |goal| goal.choice(&["throughput", "p99", "hit_rate"]))?;
+                table.read("goal", |goal| goal.choice(<Goal as strum::VariantNames>::VARIANTS))?;
             let usual_goal = if table.get("rate").is_some() { Goal::P99 } else { Goal::Throughput };
+            let cases = self.cases(&table, &Vec::from_iter(Axis::all()))?;
             Ok(Sweep {
                 name: table.read("name", Field::line)?.unwrap_or(format!("Sweep {number}")),
-                goal: goal
-                    .map_or(usual_goal, |goal| [Goal::Throughput, Goal::P99, Goal::HitRate][goal]),
-                cases: self.cases(&table, &Axis::all().collect::<Vec<_>>())?,
+                goal: goal.map_or(usual_goal, |goal| <Goal as strum::VariantArray>::VARIANTS[goal]),
+                target: table.read("target", |field| target(field, &cases))?,
+                cases,
             })
         })
     }
 
-    pub fn demand(&self, field: Field, method: &Method) -> Parsed<Demand> {
-        // The limit and the rate are what it finds.
-        let axes: Vec<_> =
-            Axis::all().filter(|axis| ![Axis::Maxmemory, Axis::Rate].contains(axis)).collect();
+    pub fn requirements(&self, field: Field, method: &Method) -> Parsed<Requirements> {
+        // It finds the limit and the rate itself, and its `keys` are those of the whole data set.
+        let left_out = [Axis::Maxmemory, Axis::Rate, Axis::Keys, Axis::Seconds];
+        let axes: Vec<_> = Axis::all().filter(|axis| !left_out.contains(axis)).collect();
         let mut known = vec![
             "p99_ms",
             "keys",
@@ -73,20 +79,20 @@ impl Scope<'_> {
         for setting in axes.iter().filter_map(|axis| table.get(axis.name())) {
             if setting.items()?.len() > 1 {
                 return Err(
-                    setting.fault(format!("capacity takes one {}, not a list", setting.name))
+                    setting.error(format!("capacity takes one {}, not a list", setting.name))
                 );
             }
         }
         let case = self.cases(&table, &axes)?.swap_remove(0);
-        if let Origin::Foreign(_) = servers::of(self.servers, &case).origin {
+        if let ServerKind::External(_) = servers::of(self.servers, &case).kind {
             return Err(
-                field.fault("capacity needs a server with a product, which it can start empty")
+                field.error("capacity needs a server with a product, which it can start empty")
             );
         } else if method.fill.is_empty() {
-            return Err(field.fault("capacity needs fill, which says what the data set looks like"));
+            return Err(field.error("capacity needs fill, which says what the data set looks like"));
         }
         let count = |name, range| table.read(name, |field| field.count(range));
-        Ok(Demand {
+        Ok(Requirements {
             case,
             p99_ms: table.need("p99_ms")?.number(0.001..=60_000.0)?,
             keys: table.need("keys")?.count(1..=MAX_KEYS)?,
@@ -109,7 +115,7 @@ impl Scope<'_> {
                 if extended.len() + values.len().max(1) > MAX_CASES {
                     return Err(table
                         .whole
-                        .fault(format!("this makes more than {MAX_CASES} cases")));
+                        .error(format!("this makes more than {MAX_CASES} cases")));
                 }
                 let firsts =
                     values.iter().enumerate().filter(|(at, value)| !values[..*at].contains(value));
@@ -123,7 +129,7 @@ impl Scope<'_> {
             factors.iter().filter_map(|&axis| case.count(axis)).fold(1, u64::saturating_mul)
         };
         if cases.iter().any(|case| bytes_in_flight(case) > MAX_BYTES_IN_FLIGHT) {
-            return Err(table.whole.fault("connections × depth × value_size is more than 2 GiB"));
+            return Err(table.whole.error("connections × depth × value_size is more than 2 GiB"));
         }
         Ok(cases)
     }
@@ -139,11 +145,12 @@ impl Scope<'_> {
         let mut product = None;
         if axis.configures_server() {
             let server = servers::of(self.servers, case);
-            match (&server.origin, table.get(axis.name())) {
-                (Origin::Started(recipe), _) => product = Some(recipe.product),
-                (Origin::Foreign(_), None) => return Ok(Vec::new()),
-                (Origin::Foreign(_), Some(field)) => {
-                    return Err(field.fault(format!(
+            let io_threads = table.get("io_threads");
+            match (&server.kind, table.get(axis.name()).or(io_threads)) {
+                (ServerKind::Started(launch), _) => product = Some(launch.product),
+                (ServerKind::External(_), None) => return Ok(Vec::new()),
+                (ServerKind::External(_), Some(field)) => {
+                    return Err(field.error(format!(
                         "{} cannot be set on {}: rondo-tune never reconfigures a server that it \
                          did not start. List the other servers in this table's server",
                         field.name, server.name
@@ -154,6 +161,9 @@ impl Scope<'_> {
         let is_rondo = product == Some(Product::Rondo);
         Ok(match axis {
             Axis::Backend if !is_rondo => Vec::new(),
+            Axis::Shards if !is_rondo && table.get("io_threads").is_some() => {
+                table.each("io_threads", |field| self.value(axis, field))?
+            }
             _ if !given.is_empty() => given.to_vec(),
             Axis::Server => {
                 self.servers.iter().map(|server| Value::Text(server.name.clone())).collect()
@@ -166,6 +176,7 @@ impl Scope<'_> {
             Axis::Depth => vec![Value::Count(1)],
             Axis::Connections => vec![Value::Count(64)],
             Axis::Backend | Axis::Policy | Axis::Maxmemory | Axis::Rate => Vec::new(),
+            Axis::Keys | Axis::Seconds => Vec::new(),
         })
     }
 
@@ -185,6 +196,15 @@ impl Scope<'_> {
             Axis::Skew => field.number(0.0..=10.0).map(Value::Number),
             Axis::Depth | Axis::Connections => field.count(1..=1_000_000).map(Value::Count),
             Axis::Rate => field.count(1..=1_000_000_000).map(Value::Count),
+            Axis::Keys => field.count(1..=MAX_KEYS).map(Value::Count),
+            Axis::Seconds => field.number(0.01..=86_400.0).map(Value::Number),
         }
     }
+}
+
+fn target(field: Field, cases: &[Case]) -> Parsed<Target> {
+    if cases.windows(2).any(|pair| pair[0].text(Axis::Server) == pair[1].text(Axis::Server)) {
+        return Err(field.error("a sweep with a target must have one case for each server"));
+    }
+    Target::parse(field.text()?).ok_or_else(|| field.must_be("such as \">= 1.5x Valkey\""))
 }

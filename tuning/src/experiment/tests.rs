@@ -51,17 +51,29 @@ fn a_sweep_is_every_combination_that_means_something() {
 }
 
 #[test]
+fn a_sweep_can_set_the_keys_the_time_and_the_peers_threads() {
+    let sweep = "[sweep]\nshards = 4\nio_threads = 2\nkeys = 7\nseconds = 0.5";
+    let experiment = parse(&format!("setup = 'HELLO 3'\n{MIX}{sweep}")).unwrap();
+    let cases = &experiment.sweeps[0].cases;
+    assert_eq!(Vec::from_iter(cases.iter().flat_map(|case| case.count(Axis::Shards))), [4, 2]);
+    let load = experiment.load_of(&cases[1]);
+    assert_eq!((load.keys, load.seconds, load.setup), (7, 0.5, vec!["HELLO 3".to_owned()]));
+}
+
+#[test]
 fn a_case_becomes_its_products_directives() {
     let server =
         "[[server]]\nproduct = 'Redis'\nprogram = './r'\ndirectives = { HZ = 50, x = true }";
     let sweep = "[sweep]\nshards = 2\nfsync = 'always'\nconnections = 2e4";
     let experiment = parse(&format!("{MIX}{server}\n{sweep}")).unwrap();
-    let Origin::Started(recipe) = &experiment.servers[0].origin else { panic!("it has a product") };
-    let directives = recipe.directives_for(&experiment.sweeps[0].cases[0]);
+    let ServerKind::Started(launch) = &experiment.servers[0].kind else {
+        panic!("it has a product")
+    };
+    let directives = launch.directives_for(&experiment.sweeps[0].cases[0]);
     let lines: Vec<_> = directives.iter().map(|(name, value)| format!("{name} {value}")).collect();
     let expected =
         "io-threads 2, appendonly yes, appendfsync always, maxclients 21000, hz 50, x yes";
-    assert_eq!((lines.join(", ").as_str(), &*recipe.program), (expected, Path::new("dir/r")));
+    assert_eq!((lines.join(", ").as_str(), &*launch.program), (expected, Path::new("dir/r")));
 }
 
 #[test]
@@ -88,6 +100,11 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("[sweep]\nname = \"a\\nb\"", "4: name must be one line of text"),
         ("[sweep]\nvalue_size = '64mb'", "3: connections × depth × value_size is more than"),
         (&too_many, "3: this makes more than 1000 cases"),
+        ("[sweep]\ntarget = '2x'", "4: target must be such as \">= 1.5x Valkey\", not the text"),
+        (
+            "[sweep]\ndepth = [1, 2]\ntarget = '>= 2x both'",
+            "5: a sweep with a target must have one",
+        ),
         ("[capacity]\nkeys = 1", "3: capacity needs fill"),
         ("[capacity]\ndepth = [1, 2]", "4: capacity takes one depth, not a list"),
         ("[[server]]\nname = 'a'", "3: server lacks product"),

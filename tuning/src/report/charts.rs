@@ -1,60 +1,60 @@
 //! Chooses the charts that a sweep's results can fill, and their series.
 
+use anyhow::Result;
 use maud::{Markup, PreEscaped, html};
-use rondo_bench::harness::chart::{self, Bars, COLORS, Scale, Series};
 
 use crate::capacity::Plan;
-use crate::comparison::Comparison;
-use crate::error::Result;
+use crate::case_result::CaseResult;
+use crate::chart::{self, Bars, COLORS, Scale, Series};
 use crate::experiment::{Axis, Case};
 use crate::measurement::PERCENTILES;
-use crate::outcome::Outcome;
+use crate::sweep_result::SweepResult;
 use crate::units;
 
-type Draw<'a> = &'a dyn Fn(&[Series]) -> rondo_bench::harness::error::Result<String>;
+type Draw<'a> = &'a dyn Fn(&[Series]) -> Result<String>;
 
 /// Cases that differ only on one axis.
-struct Family<'a> {
+struct Curve<'a> {
     name: String,
-    members: Vec<&'a Outcome>,
+    members: Vec<&'a CaseResult>,
 }
 
-pub fn of(comparison: &Comparison) -> Result<Markup> {
-    let axes = comparison.axes();
+pub fn of(sweep: &SweepResult) -> Result<Markup> {
+    let axes = sweep.axes();
     let along = [Axis::Rate, Axis::Connections, Axis::Depth, Axis::Maxmemory, Axis::Shards];
     let along = along.into_iter().find(|axis| axes.contains(axis));
-    let families = families(comparison, along);
-    // The last case of each family stands for it, or the charts would be a thicket.
-    let chosen: Vec<_> = match &families[..] {
+    let curves = curves(sweep, along);
+    // Only the last case of each curve is drawn in detail, to keep those charts readable.
+    let chosen: Vec<_> = match &curves[..] {
         [only] => only.members.clone(),
-        _ => families.iter().filter_map(|family| family.members.last().copied()).collect(),
+        _ => curves.iter().filter_map(|curve| curve.members.last().copied()).collect(),
     };
     Ok(html! {
-        @if axes.contains(&Axis::Maxmemory) { (hit_rates(comparison)?) }
-        (throughput(&families, along)?)
+        @if axes.contains(&Axis::Maxmemory) { (hit_rates(sweep)?) }
+        (throughput(&curves, along)?)
         (percentiles(&chosen, &axes)?)
         (shard_loads(&chosen, &axes)?)
     })
 }
 
-fn families(comparison: &Comparison, along: Option<Axis>) -> Vec<Family<'_>> {
-    let mut axes = comparison.axes();
+fn curves(sweep: &SweepResult, along: Option<Axis>) -> Vec<Curve<'_>> {
+    let mut axes = sweep.axes();
     axes.retain(|&axis| Some(axis) != along);
-    let mut families: Vec<Family> = Vec::new();
-    for outcome in &comparison.outcomes {
-        let name = outcome.case.label(&axes);
-        match families.iter_mut().find(|family| family.name == name) {
-            Some(family) => family.members.push(outcome),
-            None => families.push(Family { name, members: vec![outcome] }),
+    let mut curves: Vec<Curve> = Vec::new();
+    for result in &sweep.results {
+        let name = result.case.label(&axes);
+        match curves.iter_mut().find(|curve| curve.name == name) {
+            Some(curve) => curve.members.push(result),
+            None => curves.push(Curve { name, members: vec![result] }),
         }
     }
     let place = |case: &Case| along.and_then(|axis| case.count(axis));
-    families.iter_mut().for_each(|family| family.members.sort_by_key(|member| place(&member.case)));
-    families
+    curves.iter_mut().for_each(|curve| curve.members.sort_by_key(|member| place(&member.case)));
+    curves
 }
 
-impl Family<'_> {
-    fn series(&self, point: impl Fn(&Outcome) -> Option<(f64, f64)>) -> Series {
+impl Curve<'_> {
+    fn series(&self, point: impl Fn(&CaseResult) -> Option<(f64, f64)>) -> Series {
         Series {
             name: self.name.clone(),
             points: self.members.iter().filter_map(|member| point(member)).collect(),
@@ -80,59 +80,55 @@ fn bytes_scale(title: &str, values: impl Iterator<Item = f64>) -> Scale {
     )
 }
 
-fn throughput(families: &[Family], along: Option<Axis>) -> Result<Markup> {
-    let point = |outcome: &Outcome| Some((outcome.throughput(), outcome.latency_us(99.0)));
-    let series: Vec<_> = families.iter().map(|family| family.series(point)).collect();
+fn throughput(curves: &[Curve], along: Option<Axis>) -> Result<Markup> {
+    let point = |result: &CaseResult| Some((result.throughput(), result.latency_us(99.0)));
+    let series: Vec<_> = curves.iter().map(|curve| curve.series(point)).collect();
     let x = Scale::linear("operations a second", xs(&series), 1.0, units::count);
     let y = Scale::logarithmic("p99 latency", ys(&series), units::microseconds);
     let lines = along.map(|axis| format!(" Each line follows {} upward.", axis.name()));
     let note = format!("Lower right is better.{}", lines.unwrap_or_default());
-    figures("Throughput against latency", &note, &series, &|some| {
-        chart::lines(x.clone(), y.clone(), some)
-    })
+    line_figures("Throughput against latency", &note, &series, (x, y))
 }
 
-fn percentiles(outcomes: &[&Outcome], axes: &[Axis]) -> Result<Markup> {
+fn percentiles(results: &[&CaseResult], axes: &[Axis]) -> Result<Markup> {
     let nines = |percentile: f64| -(1.0 - percentile / 100.0).log10();
-    let curve = |outcome: &&Outcome| Series {
-        name: outcome.case.label(axes),
-        points: PERCENTILES.map(|at| (nines(at), outcome.latency_us(at))).into(),
+    let line = |result: &&CaseResult| Series {
+        name: result.case.label(axes),
+        points: PERCENTILES.map(|at| (nines(at), result.latency_us(at))).into(),
     };
-    let series: Vec<_> = outcomes.iter().map(curve).collect();
+    let series: Vec<_> = results.iter().map(line).collect();
     let ticks = [50.0, 90.0, 99.0, 99.9, 99.99].map(|at| (nines(at), format!("p{at}")));
     let x = Scale::of_ticks("percentile", ticks.into());
     let y = Scale::logarithmic("latency", ys(&series), units::microseconds);
     let note = "The median of the repeats at each percentile.";
-    figures("Latency percentiles", note, &series, &|some| chart::lines(x.clone(), y.clone(), some))
+    line_figures("Latency percentiles", note, &series, (x, y))
 }
 
-fn hit_rates(comparison: &Comparison) -> Result<Markup> {
-    let point = |outcome: &Outcome| {
-        let limit = outcome.case.count(Axis::Maxmemory).filter(|&limit| limit > 0);
+fn hit_rates(sweep: &SweepResult) -> Result<Markup> {
+    let point = |result: &CaseResult| {
+        let limit = result.case.count(Axis::Maxmemory).filter(|&limit| limit > 0);
         let bytes =
-            limit.map(|limit| limit as f64).or(outcome.median(|trial| trial.used_memory_bytes));
-        bytes.zip(outcome.median(|trial| trial.hit_rate))
+            limit.map(|limit| limit as f64).or(result.median(|trial| trial.used_memory_bytes));
+        bytes.zip(result.median(|trial| trial.hit_rate))
     };
-    let families = families(comparison, Some(Axis::Maxmemory));
-    let mut series: Vec<_> = families.iter().map(|family| family.series(point)).collect();
+    let curves = curves(sweep, Some(Axis::Maxmemory));
+    let mut series: Vec<_> = curves.iter().map(|curve| curve.series(point)).collect();
     series
         .iter_mut()
         .for_each(|series| series.points.sort_by(|one, other| one.0.total_cmp(&other.0)));
     let x = bytes_scale("maxmemory", xs(&series));
     let y = Scale::between("hit rate", ys(&series).fold(0.95, f64::min)..1.0, 1.0, units::percent);
     let note = "A case without a limit stands at the memory that it used.";
-    figures("Hit rate against memory", note, &series, &|some| {
-        chart::lines(x.clone(), y.clone(), some)
-    })
+    line_figures("Hit rate against memory", note, &series, (x, y))
 }
 
-fn shard_loads(outcomes: &[&Outcome], axes: &[Axis]) -> Result<Markup> {
-    let bars = |outcome: &&Outcome| {
-        let busy = |shard: usize| outcome.median(|trial| Some(trial.shards.get(shard)?.busy));
+fn shard_loads(results: &[&CaseResult], axes: &[Axis]) -> Result<Markup> {
+    let bars = |result: &&CaseResult| {
+        let busy = |shard: usize| result.median(|trial| Some(trial.shards.get(shard)?.busy));
         let points = (0..).map_while(|shard: usize| Some((shard as f64, busy(shard)?)));
-        Series { name: outcome.case.label(axes), points: points.collect() }
+        Series { name: result.case.label(axes), points: points.collect() }
     };
-    let mut series: Vec<_> = outcomes.iter().map(bars).collect();
+    let mut series: Vec<_> = results.iter().map(bars).collect();
     series.retain(|series| !series.points.is_empty());
     let shards = series.iter().map(|series| series.points.len()).max().unwrap_or(0);
     let y = Scale::linear("busy", ys(&series), 1.0, units::percent);
@@ -156,10 +152,19 @@ pub fn memory(plan: &Plan, keys: u64) -> Result<Markup> {
     let x = Scale::linear("keys", xs(&series), 1.0, units::count);
     let y = bytes_scale("resident memory", ys(&series));
     let note = "Each sample is loaded into a new server.";
-    figures("Memory against keys", note, &series, &|some| chart::lines(x.clone(), y.clone(), some))
+    line_figures("Memory against keys", note, &series, (x, y))
 }
 
-/// As many charts as it takes to give each series a color of its own.
+fn line_figures(
+    title: &str,
+    note: &str,
+    series: &[Series],
+    (x, y): (Scale, Scale),
+) -> Result<Markup> {
+    figures(title, note, series, &|some| chart::lines(x.clone(), y.clone(), some))
+}
+
+/// Draws as many charts as it takes to give each series a color of its own.
 fn figures(title: &str, note: &str, series: &[Series], draw: Draw) -> Result<Markup> {
     Ok(html! {
         @for some in series.chunks(COLORS.len()).filter(|some| xs(some).next().is_some()) {

@@ -1,15 +1,15 @@
 //! The report: one HTML page that needs no script and no other file.
 
+use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Results, charts};
 use crate::capacity::Plan;
-use crate::comparison::Comparison;
+use crate::case_result::CaseResult;
 use crate::doctor::Finding;
-use crate::error::Result;
-use crate::experiment::{Axis, Experiment, Origin};
+use crate::experiment::{Axis, Experiment, ServerKind};
 use crate::host::Host;
-use crate::outcome::Outcome;
+use crate::sweep_result::SweepResult;
 use crate::units::{bytes, count, microseconds, percent};
 
 pub fn render(
@@ -36,11 +36,11 @@ pub fn render(
                     h1 { (experiment.name) }
                     @if let Some(about) = &experiment.about { p { (about) } }
                 }
-                @if let Some((plan, demand)) = results.plan.zip(experiment.capacity.as_ref()) {
-                    (capacity(plan, demand.keys)?)
+                @if let Some((plan, needs)) = results.plan.zip(experiment.capacity.as_ref()) {
+                    (capacity(plan, needs.keys)?)
                 }
-                @for comparison in results.comparisons.iter().filter(|all| !all.outcomes.is_empty()) {
-                    (sweep(comparison)?)
+                @for sweep in results.sweeps.iter().filter(|all| !all.results.is_empty()) {
+                    (sweep_section(sweep)?)
                 }
                 (settings(experiment, results))
                 (machine(host, findings))
@@ -69,39 +69,39 @@ fn capacity(plan: &Plan, keys: u64) -> Result<Markup> {
     })
 }
 
-fn sweep(comparison: &Comparison) -> Result<Markup> {
-    let mut axes = comparison.axes();
+fn sweep_section(sweep: &SweepResult) -> Result<Markup> {
+    let mut axes = sweep.axes();
     let constant: Vec<_> = Axis::all().filter(|axis| !axes.contains(axis)).collect();
     if axes.is_empty() {
         axes.push(Axis::Server);
     }
-    let best = comparison.best();
+    let best = sweep.best();
     Ok(html! {
         section {
-            h2 { (comparison.name) }
-            p.quiet { (comparison.outcomes[0].case.label(&constant)) }
+            h2 { (sweep.name) }
+            p.quiet { (sweep.results[0].case.label(&constant)) }
             ul.findings {
-                @for (place, finding) in comparison.findings().iter().enumerate() {
+                @for (place, finding) in sweep.findings().iter().enumerate() {
                     li.first[place == 0 && best.is_some()] { (finding) }
                 }
             }
-            div.charts { (charts::of(comparison)?) }
+            div.charts { (charts::of(sweep)?) }
             div.scroll {
                 table {
                     tr {
                         @for axis in &axes { th { (axis.name()) } }
-                        @for (name, _) in figures(&comparison.outcomes[0]) { th.number { (name) } }
+                        @for (name, _) in figures(&sweep.results[0]) { th.number { (name) } }
                         th { "verdict" }
                     }
-                    @for (outcome, verdict) in comparison.verdicts() {
-                        tr.best[best.is_some_and(|best| best.case == outcome.case)] {
-                            @for &axis in &axes { td { (outcome.case.show(axis).unwrap_or("–".into())) } }
-                            @for (_, figure) in figures(outcome) {
+                    @for (result, verdict) in sweep.verdicts() {
+                        tr.best[best.is_some_and(|best| best.case == result.case)] {
+                            @for &axis in &axes { td { (result.case.show(axis).unwrap_or("–".into())) } }
+                            @for (_, figure) in figures(result) {
                                 td.number { (figure.unwrap_or("–".into())) }
                             }
                             td {
                                 (verdict.unwrap_or_default())
-                                @for caveat in outcome.caveats() { small.caveat { (caveat) } }
+                                @for caveat in result.caveats() { small.caveat { (caveat) } }
                             }
                         }
                     }
@@ -111,33 +111,29 @@ fn sweep(comparison: &Comparison) -> Result<Markup> {
     })
 }
 
-fn figures(outcome: &Outcome) -> [(&'static str, Option<String>); 9] {
-    let latency = |percentile| Some(microseconds(outcome.latency_us(percentile)));
+fn figures(result: &CaseResult) -> [(&'static str, Option<String>); 9] {
+    let latency = |percentile| Some(microseconds(result.latency_us(percentile)));
     let whole_percent = |share: f64| format!("{:.0}%", 100.0 * share);
-    let rates = outcome.range(|trial| Some(trial.operations_per_second));
+    let rates = result.statistics(|trial| Some(trial.operations_per_second));
     [
-        ("ops/s", Some(count(outcome.throughput()))),
+        ("ops/s", Some(count(result.throughput()))),
         ("±", rates.and_then(|rates| rates.spread()).map(whole_percent)),
         ("p50", latency(50.0)),
         ("p99", latency(99.0)),
         ("p99.9", latency(99.9)),
-        ("hits", outcome.median(|trial| trial.hit_rate).map(percent)),
-        ("memory", outcome.median(|trial| trial.used_memory_bytes).map(bytes)),
-        ("server CPU", outcome.median(|trial| trial.server_busy).map(whole_percent)),
-        ("load CPU", outcome.median(|trial| Some(trial.generator_busy)).map(whole_percent)),
+        ("hits", result.median(|trial| trial.hit_rate).map(percent)),
+        ("memory", result.median(|trial| trial.used_memory_bytes).map(bytes)),
+        ("server CPU", result.median(|trial| trial.server_busy).map(whole_percent)),
+        ("load CPU", result.median(|trial| Some(trial.generator_busy)).map(whole_percent)),
     ]
 }
 
 fn settings(experiment: &Experiment, results: &Results) -> Markup {
     let method = &experiment.method;
     let version = |name: &str| {
-        let mut outcomes = results.comparisons.iter().flat_map(|all| &all.outcomes);
+        let mut results = results.sweeps.iter().flat_map(|all| &all.results);
         Some(
-            &outcomes
-                .find(|one| one.case.text(Axis::Server) == Some(name))?
-                .trials
-                .first()?
-                .version,
+            &results.find(|one| one.case.text(Axis::Server) == Some(name))?.trials.first()?.version,
         )
     };
     let measured =
@@ -158,20 +154,21 @@ fn settings(experiment: &Experiment, results: &Results) -> Markup {
                     dt { "Server " (server.name) }
                     dd {
                         (version)
-                        @match &server.origin {
-                            Origin::Started(recipe) => {
+                        @match &server.kind {
+                            ServerKind::Started(launch) => {
                                 ", started anew for each trial: "
                                 code {
-                                    (recipe.program.display())
-                                    @for (name, value) in &recipe.directives { " --" (name) " " (value) }
+                                    (launch.program.display())
+                                    @for (name, value) in &launch.directives { " --" (name) " " (value) }
                                 }
                             }
-                            Origin::Foreign(address) => {
+                            ServerKind::External(address) => {
                                 ", running at " code { (address.host) ":" (address.port) }
                             }
                         }
                     }
                 }
+                @if !method.setup.is_empty() { dt { "Setup" } dd { pre { (method.setup.join("\n")) } } }
                 @if !method.fill.is_empty() { dt { "Fill" } dd { pre { (method.fill.join("\n")) } } }
                 @for (name, templates) in &experiment.mixes {
                     dt { "Mix " (name) } dd { pre { (templates.join("\n")) } }

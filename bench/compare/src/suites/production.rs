@@ -1,0 +1,95 @@
+//! What running in production costs: access control and the slow log, epoll, TLS, idle clients.
+
+use rondo_testkit::Authority;
+
+use super::*;
+
+/// The server has to check both the command and the key of each of this user's requests.
+const RESTRICTED_USER: &str =
+    "ACL SETUSER app on >secret +@read +@write +ping -@dangerous ~other:* ~key:*";
+const KEYS: u64 = 200_000;
+const TLS_REQUESTS: u64 = 200_000;
+const IDLE_CONNECTIONS: u64 = 10_000;
+
+pub fn run(bench: &Benchmark) -> Result<()> {
+    supervision(bench)?;
+    epoll(bench)?;
+    tls(bench)?;
+    idle_connections(bench)
+}
+
+/// One server takes both loads, so that they differ in nothing else.
+fn supervision(bench: &Benchmark) -> Result<()> {
+    let server = Server::start(bench, Product::Rondo, Setup::PINNED)?;
+    server.fill_standard()?;
+    server.client()?.call(RESTRICTED_USER)?;
+    let row = measure(&[server], 2 * bench.repeats, |server| {
+        let run = |setup: [&str; 2]| {
+            server.client()?.call(setup[0])?;
+            server.run(&Options { setup: vec![setup[1].into()], ..server.standard_load() })
+        };
+        let bare =
+            run(["CONFIG SET slowlog-log-slower-than -1 latency-tracking no", "AUTH default any"])?;
+        let supervised = run([
+            "CONFIG SET slowlog-log-slower-than 10000 latency-tracking yes",
+            "AUTH app secret",
+        ])?;
+        Ok(Sample::new(supervised.cpu_us_each() / bare.cpu_us_each(), "times")
+            .with_cpu_of(&supervised))
+    })?;
+    bench.table.print("CPU with ACL, slow log, latency", &row, AtMost(1.05, Absolute))
+}
+
+fn epoll(bench: &Benchmark) -> Result<()> {
+    let on_epoll = Setup { directives: &["--io-backend", "epoll"], ..Setup::PINNED };
+    let servers = [
+        Server::start(bench, Product::Rondo, on_epoll)?,
+        Server::start(bench, Product::Valkey, Setup::PINNED)?,
+    ];
+    servers.iter().try_for_each(Server::fill_standard)?;
+    bench.compare("epoll, depth 16", &servers, AtLeast(2.0, Valkey), |server| {
+        server.run(&server.standard_load()).map(Sample::throughput)
+    })
+}
+
+/// `redis-benchmark` can be the bottleneck, so this counts the work for each CPU second.
+fn tls(bench: &Benchmark) -> Result<()> {
+    let authority = Authority::generate();
+    let (files, ca) = (authority.arguments(), authority.path("ca.pem"));
+    let directives =
+        Vec::from_iter(files.iter().map(String::as_str).chain(["--tls-auth-clients", "no"]));
+    let keys = bench.size(KEYS);
+    let servers =
+        bench.start_all(Setup { directives: &directives, ..Setup::PINNED }, |server| {
+            server.fill(Options { keys, ..server.standard_load() })?;
+            // The plain listener has to close before the TLS listener can take its port.
+            let mut client = server.client()?;
+            client.call("CONFIG SET port 0")?;
+            client.call(&format!("CONFIG SET tls-port {}", server.port)).map(drop)
+        })?;
+    let target = AtLeast(1.5, FasterPeer);
+    bench.compare("TLS GET, depth 16", &servers, target, |server| {
+        let arguments = format!("--tls --cacert {ca} -t GET -r {keys}");
+        server.redis_benchmark(16, TLS_REQUESTS, &arguments).map(Sample::efficiency)
+    })
+}
+
+fn idle_connections(bench: &Benchmark) -> Result<()> {
+    rondo_bench::raise_open_file_limit()?;
+    let count = bench.size(IDLE_CONNECTIONS);
+    let row = bench.measure_fresh(&Product::ALL, Setup::PINNED, 1, |server| {
+        let mut clients = Vec::new();
+        server.bytes_for_each(count, || {
+            for _ in 0..count {
+                let mut client = server.client()?;
+                client.call("PING")?;
+                clients.push(client);
+            }
+            // The peers shrink the buffers of a client that has been idle for two seconds.
+            thread::sleep(bench.duration(3.0));
+            Ok(())
+        })
+    })?;
+    let name = format!("each of {count} idle connections");
+    bench.table.print(&name, &row, AtMost(1.0, Valkey))
+}

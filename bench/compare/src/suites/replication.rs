@@ -1,0 +1,73 @@
+//! A master with one replica of its own kind.
+
+use super::*;
+use crate::server::wait_for;
+
+/// There is no output limit, so that a slow sync is measured and not begun again.
+const DIRECTIVES: &[&str] =
+    &["--repl-diskless-sync-delay", "0", "--client-output-buffer-limit", "replica 0 0 0"];
+const SETUP: Setup = Setup { shares_cpus: true, directives: DIRECTIVES, ..Setup::PINNED };
+const SYNCED_KEYS: u64 = 5_000_000;
+
+pub fn run(bench: &Benchmark) -> Result<()> {
+    let row = |name, repeats, target, sample: &dyn Fn(&Server) -> Result<Sample>| {
+        bench.table.print(
+            name,
+            &bench.measure_fresh(&Product::ALL, SETUP, repeats, sample)?,
+            target,
+        )
+    };
+    row("SET, depth 16", bench.repeats, AtLeast(2.0, Redis), &|master| {
+        let _replica = synced_replica(master)?;
+        master.run(&writes(master)).map(Sample::efficiency)
+    })?;
+    let keeps_up = AtMost(1.0, Absolute);
+    row("replica's CPU over master's", bench.repeats, keeps_up, &|master| {
+        let replica = synced_replica(master)?;
+        let replica_before = replica.cpu_time()?;
+        let work = master.measure(|| {
+            let report = load::run(&writes(master))?;
+            master.client()?.count("WAIT 1 0")?;
+            Ok(report)
+        })?;
+        let replica_time = replica.cpu_time()? - replica_before;
+        Ok(Sample::new(replica_time.div_duration_f64(work.cpu_time), "times"))
+    })?;
+    row("full sync", 1, AtMost(1.0, Redis), &|master| {
+        Ok(Sample::new(sync_under_writes(master)?.0.as_secs_f64(), "s"))
+    })?;
+    // Only Rondo is measured, because a peer's growth is in its forked child, which this misses.
+    let growth = bench.measure_fresh(&[Product::Rondo], SETUP, 1, |master| {
+        Ok(Sample::new(sync_under_writes(master)?.1, "times"))
+    })?;
+    bench.table.print("peak memory in a full sync", &growth, AtMost(1.15, Absolute))
+}
+
+fn writes(master: &Server) -> Options {
+    master.load_of("SET __key__ __value__ => OK")
+}
+
+fn synced_replica<'a>(master: &Server<'a>) -> Result<Server<'a>> {
+    master.fill(writes(master))?;
+    let replica = master.start_replica(SETUP)?;
+    wait_for([&replica], "INFO replication", "master_link_status:up")?;
+    Ok(replica)
+}
+
+/// Gives the time of a full sync, and the master's peak memory over what it held before.
+fn sync_under_writes(master: &Server) -> Result<(Duration, f64)> {
+    let keys = master.bench.size(SYNCED_KEYS);
+    master.fill(Options { keys, ..writes(master) })?;
+    let load = Options { keys, connections: 1, depth: 1, seconds: 0.02, ..writes(master) };
+    let (start_bytes, mut peak_bytes) = (master.settled_resident_bytes()?, 0.0);
+    let replica = master.start_replica(SETUP)?;
+    let (start, mut client) = (Instant::now(), replica.client()?);
+    loop {
+        master.run(&load)?;
+        peak_bytes = master.resident_bytes()?.max(peak_bytes);
+        if client.text("INFO replication")?.contains("master_link_status:up") {
+            return Ok((start.elapsed(), peak_bytes / start_bytes));
+        }
+        ensure!(start.elapsed() < 4 * PATIENCE, "the replica has not finished its sync");
+    }
+}
