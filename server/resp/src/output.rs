@@ -58,9 +58,10 @@ impl Output {
         self.bytes.capacity() + self.chunks.capacity() * SPLICE_BYTES
     }
 
+    /// Without one it is empty, and can be replaced.
     #[inline]
     pub fn has_buffer(&self) -> bool {
-        self.bytes.capacity() > 0
+        self.bytes.capacity() > 0 || self.chunks.capacity() > 0
     }
 
     /// The memory taken by what follows `mark`, without the chunks that it shares.

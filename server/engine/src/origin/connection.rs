@@ -198,3 +198,18 @@ impl Connections {
         self.mark_dirty(socket);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_of_nothing_but_shared_chunks_is_kept() {
+        let mut connections = Connections::default();
+        connections.insert(0, Connection::default());
+        for piece in ["snapshot", " and ", "stream"] {
+            connections.for_output(0).output.push_chunk(&Arc::new(piece.into()));
+        }
+        assert_eq!(*connections.at(0).output.contiguous(), *b"snapshot and stream");
+    }
+}
