@@ -59,11 +59,6 @@ impl Output {
     }
 
     /// Without one it is empty, and can be replaced.
-    #[inline]
-    pub fn has_buffer(&self) -> bool {
-        self.bytes.capacity() > 0 || self.chunks.capacity() > 0
-    }
-
     /// The memory taken by what follows `mark`, without the chunks that it shares.
     pub fn private_bytes_since(&self, mark: Mark) -> usize {
         self.bytes.len() - mark.bytes + (self.chunks.len() - mark.chunks) * SPLICE_BYTES

@@ -127,7 +127,7 @@ impl Connections {
             *output = pool.take();
         }
         let connection = self.sockets[socket].as_mut().expect("the socket is open");
-        if !connection.output.has_buffer() {
+        if connection.output.capacity() == 0 {
             lend(&mut connection.output, &mut self.output_pool);
         }
         connection
@@ -212,4 +212,13 @@ mod tests {
         }
         assert_eq!(*connections.at(0).output.contiguous(), *b"snapshot and stream");
     }
+}
+
+#[test]
+fn an_output_that_holds_only_shared_chunks_is_not_replaced() {
+    let mut connections = Connections::default();
+    connections.insert(0, Connection::default());
+    let chunk = Arc::new(vec![b'x'; 1 << 16]);
+    (0..2).for_each(|_| connections.for_output(0).output.push_chunk(&chunk));
+    assert_eq!(connections.at(0).output.len(), 2 * chunk.len());
 }
