@@ -81,6 +81,10 @@ pub trait Driver {
     /// Stops or resumes receiving. Bytes already on their way are still reported.
     fn set_receiving(&mut self, socket: SocketId, receiving: bool);
 
+    /// Has each poll take only one small buffer's worth from the socket, so that the core learns
+    /// the length of a request before most of it is received. Some drivers always do.
+    fn set_receiving_in_pieces(&mut self, _socket: SocketId, _in_pieces: bool) {}
+
     /// Closes the socket and drops what it has not sent. No event names it afterwards.
     fn close(&mut self, socket: SocketId);
 

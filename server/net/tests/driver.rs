@@ -79,6 +79,7 @@ on_both_backends! {
     a_backlog_waits_for_a_slow_reader_and_arrives_whole,
     more_connections_than_buffers_and_queue_entries_are_all_served,
     a_paused_socket_reports_nothing_until_it_is_resumed,
+    input_in_pieces_comes_a_little_for_each_poll,
     a_half_closed_peer_is_still_answered,
     a_peer_that_dies_behind_a_backlog_fails_once,
     input_that_came_before_a_reset_is_reported_before_the_failure,
@@ -220,6 +221,24 @@ fn a_paused_socket_reports_nothing_until_it_is_resumed(backend: Backend) {
     assert_eq!(core.log.received[&socket], b"");
     core.driver.set_receiving(socket, true);
     core.poll_until(|log| log.received[&socket] == b"later");
+}
+
+fn input_in_pieces_comes_a_little_for_each_poll(backend: Backend) {
+    let mut core = one_core(backend);
+    let (mut stream, socket) = core.connect();
+    core.poll_briefly();
+    core.driver.set_receiving_in_pieces(socket, true);
+    core.poll_briefly();
+    let bytes: Vec<u8> = (0..300_000).map(|index| (index % 251) as u8).collect();
+    std::thread::scope(|scope| {
+        scope.spawn(|| stream.write_all(&bytes).unwrap());
+        while let len @ ..200_000 = core.log.received[&socket].len() {
+            core.driver.poll(Some(Duration::from_millis(100)), &mut core.log);
+            assert!(core.log.received[&socket].len() - len <= 64 << 10);
+        }
+        core.driver.set_receiving_in_pieces(socket, false);
+        core.poll_until(|log| log.received[&socket] == bytes);
+    });
 }
 
 fn a_half_closed_peer_is_still_answered(backend: Backend) {

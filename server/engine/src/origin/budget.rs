@@ -24,6 +24,8 @@ const UNREAD_BYTES: usize = 4 * PROMPT_SEND_BYTES;
 const LARGE_REQUEST_BYTES: usize = 256 * 1024;
 /// The longest wait for a turn, for each of a request's first four MiB.
 const TURN_WAIT_MS: u64 = 250;
+/// When no turn has come for this long, the senders that hold them are slow, and nobody waits.
+const SLOW_TURN_MS: u64 = 50;
 /// Messages keep coming for a listener, so it has less time than a client that only waits.
 const LISTENER_STALL_MS: u64 = 1000;
 const STALL_MS: u64 = 10_000;
@@ -44,6 +46,8 @@ impl Progress {
 pub enum Turn {
     #[default]
     Unneeded,
+    /// The last request was large, so the next is received in pieces until its length is known.
+    Expected,
     Waiting,
     /// It holds this many bytes of its core's allowance.
     Granted(usize),
@@ -83,14 +87,21 @@ pub struct CoreBudget {
     /// Those that wait for their turn, with the bytes that they need and until when.
     turns: VecDeque<(Address, usize, u64)>,
     granted_bytes: usize,
+    /// When the allowance last had room for a turn.
+    granted_ms: u64,
 }
 
 impl CoreBudget {
     pub fn new(config: &Config) -> Self {
         let limit = ClientLimit::of(config);
-        let reply_max_bytes = limit.reply_bytes(config, ClientFlags::empty());
-        let turns = VecDeque::new();
-        CoreBudget { limit, reply_max_bytes, review_due_ms: NEVER, turns, granted_bytes: 0 }
+        CoreBudget {
+            limit,
+            reply_max_bytes: limit.reply_bytes(config, ClientFlags::empty()),
+            review_due_ms: NEVER,
+            turns: VecDeque::new(),
+            granted_bytes: 0,
+            granted_ms: 0,
+        }
     }
 
     fn review_by(&mut self, due_ms: u64) {
@@ -172,7 +183,7 @@ impl Origin {
 
     /// Brings a connection's part of the budget up to date, and applies the remedies that are due.
     #[inline(never)]
-    pub(super) fn review_buffers(&mut self, socket: SocketId, driver: &dyn Driver) {
+    pub(super) fn review_buffers(&mut self, socket: SocketId, driver: &mut dyn Driver) {
         let (now_ms, is_pressed) = (self.steady_ms(), self.is_under_pressure());
         let is_fixed = matches!(self.budget.limit, ClientLimit::Fixed(_));
         let connection = self.connections.at(socket);
@@ -203,34 +214,41 @@ impl Origin {
             self.budget.review_by(sent_ms + REVIEW_PERIOD_MS);
         }
 
-        let (address, input_bytes) = (connection.client.address, connection.input.unread().len());
-        let mut request_bytes = connection.announced_bytes();
-        let account = &mut connection.account;
-        let finished_bytes = std::mem::take(&mut account.finished_bytes);
-        let keeps_turn = request_bytes >= LARGE_REQUEST_BYTES
-            || match account.turn {
-                Turn::Waiting => input_bytes == 0,
-                Turn::Granted(1..) => !(1..LARGE_REQUEST_BYTES).contains(&input_bytes),
-                Turn::Granted(0) | Turn::Unneeded => false,
-            };
-        if finished_bytes > 0 || !keeps_turn {
-            self.budget.set_turn(account, Turn::Unneeded);
-        }
-        // A large request is often followed by another, and a poll would take all of that before
-        // its length is known.
-        if input_bytes == 0 {
-            request_bytes = finished_bytes;
-        }
-        if account.turn == Turn::Unneeded
-            && request_bytes >= LARGE_REQUEST_BYTES
-            && (is_pressed || !self.budget.turns.is_empty())
-            && !flags.intersects(ClientFlags::UNBUDGETED)
-        {
-            account.turn = Turn::Waiting;
-            let wait_ms = TURN_WAIT_MS * request_bytes.div_ceil(1 << 20).min(4) as u64;
-            self.budget.turns.push_back((address, request_bytes, now_ms + wait_ms));
-        }
+        self.review_turn(socket, is_pressed, driver);
         self.charge(socket);
+    }
+
+    /// Only a request that is known to be large waits for a turn.
+    fn review_turn(&mut self, socket: SocketId, is_pressed: bool, driver: &mut dyn Driver) {
+        let now_ms = self.steady_ms();
+        let connection = self.connections.at(socket);
+        let request_bytes = connection.announced_bytes();
+        let is_large = request_bytes >= LARGE_REQUEST_BYTES;
+        let is_unread = connection.input.unread().is_empty() || !connection.is_starved;
+        let has_much_input = connection.input.unread().len() >= LARGE_REQUEST_BYTES;
+        let takes_turns = (is_pressed || !self.budget.turns.is_empty())
+            && !connection.client.flags().intersects(ClientFlags::UNBUDGETED);
+        let (old, account) = (connection.account.turn, &mut connection.account);
+        let finished_bytes = std::mem::take(&mut account.finished_bytes);
+        let turn = match old {
+            Turn::Waiting | Turn::Granted(_) if finished_bytes == 0 && is_large => old,
+            Turn::Granted(1..) if finished_bytes == 0 && has_much_input => old,
+            _ if !takes_turns => Turn::Unneeded,
+            _ if is_large => {
+                let wait_ms = TURN_WAIT_MS * request_bytes.div_ceil(1 << 20).min(4) as u64;
+                let address = connection.client.address;
+                self.budget.turns.push_back((address, request_bytes, now_ms + wait_ms));
+                Turn::Waiting
+            }
+            // A large request is often followed by another, and one poll could take all of that.
+            _ if finished_bytes >= LARGE_REQUEST_BYTES => Turn::Expected,
+            Turn::Expected if finished_bytes == 0 && is_unread => old,
+            _ => Turn::Unneeded,
+        };
+        self.budget.set_turn(account, turn);
+        if (old == Turn::Expected) != (turn == Turn::Expected) {
+            driver.set_receiving_in_pieces(socket, turn == Turn::Expected);
+        }
     }
 
     /// Publishes what a connection holds, and disconnects the largest clients if that is too much.
@@ -277,9 +295,13 @@ impl Origin {
             if let ClientLimit::Auto { pressure_bytes, .. } = self.budget.limit
                 && granted_bytes > 0
                 && granted_bytes + byte_count > pressure_bytes / 2 / self.server.shard_count()
-                && now_ms < until_ms
             {
-                return;
+                let until_ms = until_ms.min(self.budget.granted_ms + SLOW_TURN_MS);
+                if now_ms < until_ms {
+                    return self.budget.review_by(until_ms);
+                }
+            } else {
+                self.budget.granted_ms = now_ms;
             }
             self.budget.turns.pop_front();
             if let Some(connection) = self.connections.find(address)

@@ -124,6 +124,10 @@ impl<D: Driver> Driver for TlsDriver<D> {
         }
     }
 
+    fn set_receiving_in_pieces(&mut self, socket: SocketId, in_pieces: bool) {
+        self.inner.set_receiving_in_pieces(socket, in_pieces);
+    }
+
     fn close(&mut self, socket: SocketId) {
         match self.layer.slots.get_mut(socket) {
             None | Some(Slot::Plain) => self.inner.close(socket),

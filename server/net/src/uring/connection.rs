@@ -15,6 +15,7 @@ enum Receiver {
     #[default]
     Idle,
     Armed,
+    ArmedOnce,
     Cancelling,
 }
 
@@ -29,6 +30,7 @@ enum Sender {
 #[derive(Default)]
 pub struct Requests {
     receiver: Receiver,
+    pub(super) receives_in_pieces: bool,
     sender: Sender,
     is_watching_room: bool,
     /// The kernel ends every wait for room at once when the peer has shut its sending side. From
@@ -42,12 +44,16 @@ impl Connection<Requests> {
     /// Makes the requests that bring the kernel in line with what is wanted, all but the send.
     /// Returns the size of the send that is due.
     pub(super) fn prepare(&mut self, ring: &mut Ring) -> usize {
-        match (self.state.receiver, self.is_receiving()) {
-            (Receiver::Idle, true) => {
+        match (self.state.receiver, self.is_receiving(), self.state.receives_in_pieces) {
+            (Receiver::Idle, true, true) => {
+                ring.receive_once(self.stream.as_fd(), self.tag(Operation::Receive));
+                self.state.receiver = Receiver::ArmedOnce;
+            }
+            (Receiver::Idle, true, false) => {
                 ring.receive(self.stream.as_fd(), self.tag(Operation::Receive));
                 self.state.receiver = Receiver::Armed;
             }
-            (Receiver::Armed, false) => {
+            (Receiver::Armed | Receiver::ArmedOnce, false, _) | (Receiver::Armed, _, true) => {
                 ring.cancel(self.tag(Operation::Receive), self.tag(Operation::Cancel));
                 self.state.receiver = Receiver::Cancelling;
             }

@@ -121,6 +121,10 @@ impl Driver for UringDriver {
         self.sockets.list(socket).wants_input = receiving;
     }
 
+    fn set_receiving_in_pieces(&mut self, socket: SocketId, in_pieces: bool) {
+        self.sockets.list(socket).state.receives_in_pieces = in_pieces;
+    }
+
     fn close(&mut self, socket: SocketId) {
         self.sockets.table[socket].cancel_lasting_request(&mut self.ring);
         self.sockets.close(socket);

@@ -62,6 +62,14 @@ impl Ring {
         unsafe { self.push(&entry.user_data(tag)) }
     }
 
+    /// Completes once, with at most one buffer.
+    pub fn receive_once(&mut self, socket: BorrowedFd, tag: u64) {
+        let entry = opcode::Recv::new(Fd(socket.as_raw_fd()), std::ptr::null_mut(), 0);
+        let entry = entry.buf_group(buffers::GROUP).build();
+        // SAFETY: the kernel selects the buffer, so the request holds no pointer.
+        unsafe { self.push(&entry.flags(squeue::Flags::BUFFER_SELECT).user_data(tag)) }
+    }
+
     /// Completes each time `file` signals that it has input.
     pub fn watch_input(&mut self, file: BorrowedFd, tag: u64) {
         let entry = opcode::PollAdd::new(Fd(file.as_raw_fd()), libc::POLLIN as u32).multi(true);
