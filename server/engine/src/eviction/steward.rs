@@ -156,12 +156,25 @@ impl Steward {
             round_bytes: (free_bytes / 2 / server.shard_count()).max(ROUND_LEAST_BYTES),
         };
 
+        if excess_bytes > 0 && !self.room.is_exhausted {
+            self.evict(server, config, counted_bytes, outbox);
+        }
+    }
+
+    /// If this were inlined, the compiler would work out the length of a slice on every turn.
+    #[inline(never)]
+    fn evict(
+        &mut self,
+        server: &Server,
+        config: &MemoryConfig,
+        counted_bytes: usize,
+        outbox: &mut Vec<Task>,
+    ) {
+        let (budget, excess_bytes) = (&server.memory, counted_bytes - config.limit_bytes);
         let growth_bytes = counted_bytes.saturating_sub(self.floor_bytes);
+        let borne_bytes = config.limit_bytes / GROWTH_DIVISOR;
         let is_unranked =
             |(_, standing): (_, &super::Standing)| standing.best_rank.get() == UNRANKED;
-        if excess_bytes == 0 || self.room.is_exhausted {
-            return;
-        }
         if growth_bytes <= borne_bytes && !budget.evictable().any(is_unranked) {
             self.dispatch(budget, config, excess_bytes, outbox);
         } else if self.loans.is_idle() {
