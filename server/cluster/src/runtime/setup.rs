@@ -2,6 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
+use rondo_engine::client_budget::ClientLimit;
 use rondo_engine::config::{Config, HostPort};
 
 use crate::BUS_PORT_OFFSET;
@@ -73,9 +74,10 @@ pub(super) fn rules_of(config: &Config, bus_port: u16) -> BusRules {
         allows_migration: cluster.allows_replica_migration,
         requires_full_coverage: cluster.requires_full_coverage,
         never_fails_over: cluster.forbids_failover,
-        backlog_limit_bytes: match cluster.link_buffer_limit_bytes {
-            0 => usize::MAX,
-            limit_bytes => limit_bytes,
+        backlog_limit_bytes: match (cluster.link_buffer_limit_bytes, ClientLimit::of(config)) {
+            (0, ClientLimit::Auto { private_bytes, .. }) => private_bytes,
+            (0, _) => usize::MAX,
+            (limit_bytes, _) => limit_bytes,
         },
         uses_tls: cluster.uses_tls,
         host: cluster.announced_ip.clone(),

@@ -35,9 +35,18 @@ fn messages_reach_every_node_or_the_shard_once_and_in_order() {
 
 #[test]
 fn a_peer_that_reads_nothing_loses_its_link() {
-    let nodes = cluster(&[Rondo, Rondo], &[], &["--cluster-link-sendbuf-limit", "1mb"]);
+    lose_link(&["--cluster-link-sendbuf-limit", "1mb"]);
+}
+
+#[test]
+fn maxmemory_bounds_a_link_by_default() {
+    lose_link(&["--maxmemory", "16mb", "--cluster-node-timeout", "60000"]);
+}
+
+fn lose_link(arguments: &[&str]) {
+    let nodes = cluster(&[Rondo, Rondo], &[], arguments);
     nodes[1].server.signal("SIGSTOP");
-    let (mut client, message) = (nodes[0].server.client(), vec![b'x'; 500_000]);
+    let (mut client, message) = (nodes[0].server.client(), vec![b'x'; 4_000_000]);
     wait_until(|| {
         client.call_args(&[&b"PUBLISH"[..], b"news", &message]);
         !nodes[0].shows("CLUSTER INFO", "buffer_limit_exceeded:0")
