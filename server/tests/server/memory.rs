@@ -30,6 +30,10 @@ fn used_memory_follows_the_keys_and_a_purge_frees_their_pages() {
         assert_eq!(stats.field("keys.count").integer(), 1000);
         assert!(stats.field("peak.allocated").integer() as usize >= full_bytes - 100_000);
         assert!(stats.field("db.0").field("overhead.hashtable.main").integer() > 0);
+        let [active, allocated, slack] =
+            ["allocator.active", "allocator.allocated", "allocator-fragmentation.bytes"]
+                .map(|field| stats.field(field).integer());
+        assert_eq!(active - allocated, slack);
     });
 }
 

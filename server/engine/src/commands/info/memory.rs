@@ -18,8 +18,13 @@ pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("used_memory_dataset", census.dataset_bytes());
     report.field("used_memory_dataset_perc", format_args!("{:.2}%", census.dataset_percent()));
     report.field("allocator_allocated", census.used_bytes);
-    report.field("allocator_active", census.used_bytes + census.slack_bytes);
+    report.field("allocator_active", census.active_bytes());
+    report.field("allocator_resident", census.resident_bytes);
+    report.field("allocator_frag_ratio", format_args!("{:.2}", census.active_ratio()));
     report.field("allocator_frag_bytes", census.slack_bytes);
+    let (rss_ratio, rss_bytes) = census.resident_excess();
+    report.field("allocator_rss_ratio", format_args!("{rss_ratio:.2}"));
+    report.field("allocator_rss_bytes", rss_bytes);
     report.bytes("total_system_memory", facts.system_memory_bytes);
     scripts(cx, report);
     report.bytes("maxmemory", config.limit_bytes);

@@ -58,7 +58,7 @@ impl Census {
     }
 
     pub fn dataset_bytes(&self) -> usize {
-        self.data_bytes - self.tables.values().map(|(main, expires)| main + expires).sum::<usize>()
+        self.data_bytes - self.table_bytes()
     }
 
     /// Since the start.
@@ -72,6 +72,25 @@ impl Census {
 
     pub fn peak_percent(&self) -> f64 {
         100.0 * ratio(self.used_bytes, self.peak_bytes)
+    }
+
+    /// The memory in use, with the free blocks in its pages.
+    pub fn active_bytes(&self) -> usize {
+        self.used_bytes + self.slack_bytes
+    }
+
+    pub fn active_ratio(&self) -> f64 {
+        ratio(self.active_bytes(), self.used_bytes)
+    }
+
+    /// The resident memory over the active memory, as a ratio and as a difference.
+    pub fn resident_excess(&self) -> (f64, i64) {
+        let (resident_bytes, active_bytes) = (self.resident_bytes, self.active_bytes());
+        (ratio(resident_bytes, active_bytes), resident_bytes as i64 - active_bytes as i64)
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.tables.values().map(|(main, expires)| main + expires).sum()
     }
 
     pub fn fragmentation(&self) -> f64 {

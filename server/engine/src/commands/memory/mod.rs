@@ -61,20 +61,25 @@ fn stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         ("script.VMs", scripts.script_heap_bytes + scripts.function_heap_bytes),
         ("clients.normal", census.client_bytes),
         ("buffers.not-counted", census.uncounted_bytes()),
+        ("overhead.db.hashtable.lut", census.table_bytes()),
         ("overhead.total", census.overhead_bytes()),
         ("keys.count", census.key_count),
         ("keys.bytes-per-key", census.grown_bytes().checked_div(census.key_count).unwrap_or(0)),
         ("dataset.bytes", census.dataset_bytes()),
         ("allocator.allocated", census.used_bytes),
-        ("allocator.active", census.used_bytes + census.slack_bytes),
+        ("allocator.active", census.active_bytes()),
         ("allocator.resident", census.resident_bytes),
+        ("allocator-fragmentation.bytes", census.slack_bytes),
     ];
+    let (rss_ratio, rss_bytes) = census.resident_excess();
     let ratios = [
         ("dataset.percentage", census.dataset_percent()),
         ("peak.percentage", census.peak_percent()),
+        ("allocator-fragmentation.ratio", census.active_ratio()),
+        ("allocator-rss.ratio", rss_ratio),
         ("fragmentation", census.fragmentation()),
     ];
-    reply.map(counts.len() + census.tables.len() + ratios.len() + 1);
+    reply.map(counts.len() + census.tables.len() + ratios.len() + 2);
     for (name, count) in counts {
         reply.bulk(name);
         reply.integer(count);
@@ -91,6 +96,8 @@ fn stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         reply.bulk(name);
         reply.double(ratio);
     }
+    reply.bulk("allocator-rss.bytes");
+    reply.integer(rss_bytes);
     reply.bulk("fragmentation.bytes");
     reply.integer(census.fragmentation_bytes());
     Ok(())
