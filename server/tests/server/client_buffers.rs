@@ -64,6 +64,16 @@ fn a_reply_in_the_making_is_held_to_every_limit() {
 }
 
 #[test]
+fn a_string_stays_whole_as_it_grows_toward_the_script_s_limit() {
+    let server = Server::start(BINARY, 1, &["--script-memory-limit", "64mb"]);
+    let script = "local unit = string.rep('0123456789', 1e5) local text = unit
+        for i = 2, 12 do text = text .. unit collectgarbage() end
+        for i = 0, 11 do assert(text:sub(i * 1e6 + 1, (i + 1) * 1e6) == unit) end
+        return #text";
+    assert_eq!(server.client().call_args(&["EVAL", script, "0"]).integer(), 12_000_000);
+}
+
+#[test]
 fn a_reply_within_a_script_is_held_to_the_script_s_limit() {
     let server = Server::start(BINARY, 2, &["--script-memory-limit", "4mb"]);
     let client = &mut server.client();
@@ -218,4 +228,26 @@ fn tracking_forgets_keys_that_take_too_much_memory() {
     client.check("CLIENT TRACKING ON", "+OK");
     (0..12).for_each(|number| _ = client.call_args(&["GET", &format!("{number}{name}")]));
     assert_eq!(number(client, "tracking_total_keys"), 7);
+}
+
+#[test]
+fn requests_of_mixed_sizes_all_pass_while_large_ones_take_turns() {
+    on_shard_counts(BINARY, &["--maxmemory", "16mb"], |server| {
+        let [admin, stuck, others @ ..] = &mut [(); 8].map(|()| server.client());
+        let unfinished = encode(&["SET", "never", &"x".repeat(3 * MIB)]);
+        stuck.send_raw(&unfinished[..2 * MIB]);
+        wait_until(|| number(admin, "mem_clients_normal") > 2 * MIB);
+        std::thread::scope(|scope| {
+            for (key, client) in others.iter_mut().enumerate() {
+                scope.spawn(move || {
+                    for len in [600_000, 10, 300_000, 900_000, 100_000, 400_000, 1] {
+                        client.call_args(&["SET", &key.to_string(), &"v".repeat(len)]);
+                        client.check(&format!("STRLEN {key}"), &format!(":{len}"));
+                    }
+                });
+            }
+        });
+        stuck.send_raw(&unfinished[2 * MIB..]);
+        stuck.expect("+OK");
+    });
 }

@@ -165,6 +165,37 @@ fn note_location(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> 
     Ok(1)
 }
 
+/// The allocator keeps freed blocks resident for a while, and a string that keeps growing can use
+/// none of them again. So a script that nears its limit gives large ones back to the system.
+///
+/// # Safety
+/// `block` must have been allocated with `layout`, and `new_bytes` must suit a layout.
+#[cold]
+unsafe fn move_and_discard(block: *mut c_void, layout: Layout, new_bytes: usize) -> *mut c_void {
+    /// A multiple of every size of page.
+    const PAGE_BYTES: usize = 64 << 10;
+    // SAFETY: the copy stays within both blocks, and the advice within the old one, which is ours
+    // until it is freed.
+    unsafe {
+        let mut new_block = ptr::null_mut();
+        if new_bytes > 0 {
+            let new_layout = Layout::from_size_align_unchecked(new_bytes, layout.align());
+            new_block = alloc::alloc(new_layout);
+            if new_block.is_null() {
+                alloc::handle_alloc_error(new_layout);
+            }
+            new_block.copy_from_nonoverlapping(block.cast(), layout.size().min(new_bytes));
+        }
+        let skipped_bytes = block.addr().wrapping_neg() % PAGE_BYTES;
+        let whole_bytes = (layout.size() - skipped_bytes) / PAGE_BYTES * PAGE_BYTES;
+        libc::madvise(block.byte_add(skipped_bytes), whole_bytes, libc::MADV_DONTNEED);
+        alloc::dealloc(block.cast(), layout);
+        new_block.cast()
+    }
+}
+
+const DISCARDED_LEAST_BYTES: usize = 1 << 20;
+
 unsafe extern "C" fn allocate(
     shared: *mut c_void,
     block: *mut c_void,
@@ -177,8 +208,11 @@ unsafe extern "C" fn allocate(
         let layout = |bytes| Layout::from_size_align_unchecked(bytes, align_of::<f64>());
         let used_bytes = &(*shared.cast::<HeapState>()).used_bytes;
         used_bytes.set(used_bytes.get() - old_bytes + new_bytes);
+        let is_discarded = old_bytes >= DISCARDED_LEAST_BYTES
+            && used_bytes.get() > (*shared.cast::<HeapState>()).allowed_bytes.get() / 4;
         let new_block = match (block.is_null(), new_bytes) {
             (true, 0) => return ptr::null_mut(),
+            _ if is_discarded => return move_and_discard(block, layout(old_bytes), new_bytes),
             (false, 0) => {
                 alloc::dealloc(block.cast(), layout(old_bytes));
                 return ptr::null_mut();
