@@ -45,12 +45,10 @@ pub struct Digest([u8; 40]);
 
 impl Digest {
     pub fn of(text: &[u8]) -> Digest {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
-        let bytes = sha1_smol::Sha1::from(text).digest().bytes();
-        Digest(std::array::from_fn(|index| {
-            let byte = usize::from(bytes[index / 2]);
-            DIGITS[if index % 2 == 0 { byte >> 4 } else { byte & 15 }]
-        }))
+        let mut digits = [0; 40];
+        let hash = sha1_smol::Sha1::from(text).digest().bytes();
+        hex::encode_to_slice(hash, &mut digits).expect("a SHA-1 has 40 digits");
+        Digest(digits)
     }
 
     /// Reads a name in either letter case.
