@@ -4,7 +4,7 @@ use std::io;
 
 use rondo_engine::config::IoBackend;
 use rondo_engine::io::Driver;
-use rondo_net::{EpollDriver, Mailbox, TlsContext, TlsDriver, Unavailable, UringDriver};
+use rondo_net::{CoreHandle, EpollDriver, TlsContext, TlsDriver, Unavailable, UringDriver};
 
 use crate::error::Error;
 use crate::sandbox;
@@ -46,11 +46,11 @@ impl Backend {
     }
 
     /// Must be called on the thread that will poll.
-    pub fn open(self, mailbox: Mailbox, tls: TlsContext) -> Result<Box<dyn Driver>, Error> {
+    pub fn open(self, handle: CoreHandle, tls: TlsContext) -> Result<Box<dyn Driver>, Error> {
         Ok(match self {
-            Backend::IoUring => Box::new(TlsDriver::new(UringDriver::new(mailbox)?, tls)),
+            Backend::IoUring => Box::new(TlsDriver::new(UringDriver::new(handle)?, tls)),
             Backend::Epoll => {
-                let driver = EpollDriver::new(mailbox).map_err(Error::doing("set up epoll"))?;
+                let driver = EpollDriver::new(handle).map_err(Error::doing("set up epoll"))?;
                 Box::new(TlsDriver::new(driver, tls))
             }
         })

@@ -8,7 +8,7 @@ use rondo_engine::Server;
 use rondo_engine::config::Config;
 use rondo_engine::io::Waker;
 use rondo_engine::settings::Settings;
-use rondo_net::Dealer;
+use rondo_net::Balancer;
 use rondo_persist::disk::{Disk, SystemDisk};
 
 use crate::backend::Backend;
@@ -27,10 +27,10 @@ pub fn run(path: &Path, fixes: bool, config: Config) -> Result<(), Error> {
 fn start_server(mut config: Config) -> Result<Arc<Server>, Error> {
     config.settle_cluster()?;
     let backend = Backend::Epoll;
-    let dealer = Dealer::new(1).map_err(Error::doing("make an eventfd"))?;
-    let network = Network::closed(dealer.clone());
-    let cores = Cores::prepare(backend, &dealer, &network.tls, None)?;
-    let waker: Box<dyn Waker> = Box::new(dealer.mailboxes()[0].clone());
+    let balancer = Balancer::new(1).map_err(Error::doing("make an eventfd"))?;
+    let network = Network::closed(balancer.clone());
+    let cores = Cores::prepare(backend, &balancer, &network.tls, None)?;
+    let waker: Box<dyn Waker> = Box::new(balancer.handles()[0].clone());
     let settings = Settings { is_loading: true, ..Settings::new(Config { shards: 1, ..config }) };
     let process = Box::new(Process::new(network, backend.name(), 0));
     let server = Server::new(settings, vec![waker], process, crate::random_seed());

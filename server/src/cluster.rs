@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Sender};
 use rondo_cluster::{ClusterRuntime, LoadedState, SaveFile};
 use rondo_engine::Server;
 use rondo_engine::config::{Config, given};
-use rondo_net::{Dealer, ListenError, Listeners, TlsContext, TlsError};
+use rondo_net::{Balancer, ListenError, Listeners, TlsContext, TlsError};
 
 use crate::backend::Backend;
 use crate::error::Error;
@@ -21,7 +21,7 @@ pub struct ClusterSetup {
     store: SaveFile,
     path: PathBuf,
     port: u16,
-    dealer: Dealer,
+    balancer: Balancer,
     listeners: Listeners,
 }
 
@@ -55,10 +55,10 @@ impl ClusterSetup {
             drop(std::mem::replace(&mut locked, new));
             Ok(())
         });
-        let dealer = Dealer::new(1).map_err(Error::doing("make an eventfd"))?;
-        let mut listeners = Listeners::new(dealer.clone());
+        let balancer = Balancer::new(1).map_err(Error::doing("make an eventfd"))?;
+        let mut listeners = Listeners::new(balancer.clone());
         listen(&mut listeners, config, port)?;
-        Ok(Some(ClusterSetup { loaded, store, path, port, dealer, listeners }))
+        Ok(Some(ClusterSetup { loaded, store, path, port, balancer, listeners }))
     }
 
     /// The control thread has its driver on return, and waits for [`ClusterThread::start`].
@@ -68,16 +68,16 @@ impl ClusterSetup {
         backend: Backend,
         tls: TlsContext,
     ) -> Result<ClusterThread, Error> {
-        let ClusterSetup { loaded, store, path, port, dealer, mut listeners } = self;
-        let mailbox = dealer.mailboxes()[0].clone();
-        let runtime = ClusterRuntime::attach(server, loaded, store, Box::new(mailbox.clone()));
+        let ClusterSetup { loaded, store, path, port, balancer, mut listeners } = self;
+        let handle = balancer.handles()[0].clone();
+        let runtime = ClusterRuntime::attach(server, loaded, store, Box::new(handle.clone()));
         let ((starter, start), (reporter, report)) = (mpsc::channel(), mpsc::channel());
         let cluster_thread = ClusterThread { runtime: Arc::clone(&runtime), path, starter };
         cluster_thread.save()?;
 
         let server = Arc::clone(server);
         threads::spawn("control".to_owned(), move || {
-            let mut driver = match backend.open(mailbox, tls.strict()) {
+            let mut driver = match backend.open(handle, tls.strict()) {
                 Ok(driver) => driver,
                 Err(error) => return drop(reporter.send(error)),
             };

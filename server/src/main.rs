@@ -29,7 +29,7 @@ use rondo_engine::Server;
 use rondo_engine::config::{Config, given};
 use rondo_engine::io::Waker;
 use rondo_engine::settings::Settings;
-use rondo_net::Dealer;
+use rondo_net::Balancer;
 use rondo_persist::Persistence;
 use rondo_persist::disk::SystemDisk;
 use rondo_replication::Replicator;
@@ -93,12 +93,12 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let mut backend = Backend::first_choice(config.io_backend)?;
     threads::block_signals()?;
 
-    let dealer = Dealer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
-    let network = Network::open(&config, dealer.clone())?;
+    let balancer = Balancer::new(config.shards).map_err(Error::doing("make an eventfd"))?;
+    let network = Network::open(&config, balancer.clone())?;
     let cluster_setup = ClusterSetup::open(&mut config)?;
     let persistence = Persistence::new(&config, Arc::new(SystemDisk))?;
     let metrics_listeners = metrics::listen(&config)?;
-    let prepare = |backend| Cores::prepare(backend, &dealer, &network.tls, placement.as_deref());
+    let prepare = |backend| Cores::prepare(backend, &balancer, &network.tls, placement.as_deref());
     let cores = prepare(backend).or_else(|error| {
         backend = Backend::fall_back(config.io_backend, error)?;
         prepare(backend)
@@ -111,8 +111,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     );
     service.write_pid_file(&config);
 
-    let wakers =
-        dealer.mailboxes().iter().map(|mailbox| Box::new(mailbox.clone()) as Box<dyn Waker>);
+    let wakers = balancer.handles().iter().map(|handle| Box::new(handle.clone()) as Box<dyn Waker>);
     let process = Process::new(network.clone(), backend.name(), client_capacity);
     let ready_line = format!("Ready to accept connections {}", transports(&config));
     let is_loading = persistence.needs_load(&config)?;
@@ -125,7 +124,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
         cluster_setup.map(|it| it.attach(&server, backend, network.tls.clone())).transpose()?;
     threads::start_persistence(&persistence, backend)?;
     threads::start_lazyfree(&server)?;
-    threads::start_courier(&server, network.tls.clone())?;
+    threads::start_migrate_worker(&server, network.tls.clone())?;
     threads::start_signal_handler(&server)?;
     metrics::start(metrics_listeners, &server)?;
     cores.start(&server);
@@ -139,7 +138,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
         service.announce_ready();
     }
 
-    cores.wait_until_stopped(&dealer);
+    cores.wait_until_stopped(&balancer);
     network.close();
     persistence.close()?;
     cluster_thread.iter().try_for_each(ClusterThread::save)?;

@@ -11,7 +11,7 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
 use rondo_engine::config::Config;
 use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal};
-use rondo_net::{Dealer, Listeners, TlsContext, TlsSettings};
+use rondo_net::{Balancer, Listeners, TlsContext, TlsSettings};
 
 use crate::error::Error;
 use crate::{allocator, files, logger};
@@ -24,10 +24,10 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn open(config: &Config, dealer: Dealer) -> Result<Network, Error> {
+    pub fn open(config: &Config, balancer: Balancer) -> Result<Network, Error> {
         let tls = TlsContext::default();
         tls.replace(load_tls(config, &[])?);
-        let mut listeners = Listeners::new(dealer);
+        let mut listeners = Listeners::new(balancer);
         listeners.apply(config)?;
         if listeners.is_empty() {
             return Err(Error::ListensNowhere);
@@ -35,8 +35,8 @@ impl Network {
         Ok(Network { listeners: Arc::new(Mutex::new(listeners)), tls })
     }
 
-    pub fn closed(dealer: Dealer) -> Network {
-        let listeners = Arc::new(Mutex::new(Listeners::new(dealer)));
+    pub fn closed(balancer: Balancer) -> Network {
+        let listeners = Arc::new(Mutex::new(Listeners::new(balancer)));
         Network { listeners, tls: TlsContext::default() }
     }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rondo_engine::config::{Config, Directive};
 use rondo_engine::io::{Endpoints, Events, SocketId};
-use rondo_net::Dealer;
+use rondo_net::Balancer;
 use rondo_sentinel::{Sentinel, Setup};
 
 use self::system::System;
@@ -31,9 +31,9 @@ pub fn serve(mut config: Config) -> Result<(), Error> {
     let backend = Backend::first_choice(config.io_backend)?;
     threads::block_signals()?;
 
-    let dealer = Dealer::new(1).map_err(Error::doing("make an eventfd"))?;
-    let network = Network::open(&config, dealer.clone())?;
-    let open = |backend: Backend| backend.open(dealer.mailboxes()[0].clone(), network.tls.clone());
+    let balancer = Balancer::new(1).map_err(Error::doing("make an eventfd"))?;
+    let network = Network::open(&config, balancer.clone())?;
+    let open = |backend: Backend| backend.open(balancer.handles()[0].clone(), network.tls.clone());
     let driver =
         open(backend).or_else(|error| open(Backend::fall_back(config.io_backend, error)?))?;
     let driver = Rc::new(RefCell::new(driver));

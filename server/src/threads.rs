@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::sched::CpuSet;
 use nix::sys::signal::{SigSet, Signal};
 use rondo_engine::{Core, Server};
-use rondo_net::{Dealer, TlsContext};
+use rondo_net::{Balancer, TlsContext};
 use rondo_persist::Persistence;
 use rondo_replication::Replicator;
 
@@ -36,20 +36,20 @@ pub struct Cores {
 impl Cores {
     pub fn prepare(
         backend: Backend,
-        dealer: &Dealer,
+        balancer: &Balancer,
         tls: &TlsContext,
         placement: Option<&[CpuSet]>,
     ) -> Result<Cores, Error> {
         let (reporter, reports) = mpsc::channel();
         let mut starters = Vec::new();
-        for (index, mailbox) in dealer.mailboxes().iter().cloned().enumerate() {
+        for (index, handle) in balancer.handles().iter().cloned().enumerate() {
             let (starter, start) = mpsc::channel();
             let (reporter, tls) = (reporter.clone(), tls.clone());
             let cpus = placement.map(|placement| placement[index]);
             spawn(format!("shard-{index}"), move || {
                 cpus.inspect(|cpus| limits::pin_this_thread(index, cpus));
                 // A channel is closed only when the main thread has given these cores up.
-                let mut driver = match backend.open(mailbox, tls) {
+                let mut driver = match backend.open(handle, tls) {
                     Ok(driver) => driver,
                     Err(error) => return drop(reporter.send(Err(error))),
                 };
@@ -76,9 +76,9 @@ impl Cores {
         }
     }
 
-    pub fn wait_until_stopped(self, dealer: &Dealer) {
+    pub fn wait_until_stopped(self, balancer: &Balancer) {
         drop(self.reports.recv());
-        dealer.mailboxes().iter().for_each(rondo_engine::io::Waker::wake);
+        balancer.handles().iter().for_each(rondo_engine::io::Waker::wake);
         let deadline = Instant::now() + STOP_GRACE;
         for _ in 1..self.starters.len() {
             drop(self.reports.recv_timeout(deadline.saturating_duration_since(Instant::now())));
@@ -106,9 +106,9 @@ pub fn start_persistence(persistence: &Arc<Persistence>, backend: Backend) -> Re
     start("storage", Persistence::run_storage).and(start("sync", Persistence::run_sync))
 }
 
-pub fn start_courier(server: &Server, tls: TlsContext) -> Result<(), Error> {
-    let (courier, work) = rondo_net::courier(tls);
-    server.set_courier(courier);
+pub fn start_migrate_worker(server: &Server, tls: TlsContext) -> Result<(), Error> {
+    let (queue, work) = rondo_net::migrate_worker(tls);
+    server.set_courier(queue);
     spawn("courier".to_owned(), work)
 }
 

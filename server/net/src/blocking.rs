@@ -7,9 +7,9 @@ use std::time::Duration;
 use rondo_engine::config::HostPort;
 
 /// A socket, or TLS over one.
-pub trait Stream: Read + Write {}
+pub trait BlockingStream: Read + Write {}
 
-impl<T: Read + Write> Stream for T {}
+impl<T: Read + Write> BlockingStream for T {}
 
 /// Connects to the first address of a host that answers. Reads and writes time out too.
 pub fn dial(to: &HostPort, timeout: Duration) -> io::Result<TcpStream> {

@@ -13,10 +13,10 @@ use rondo_engine::io::{Driver, Events, SocketId};
 use rondo_resp::{Output, OutputPool};
 use smallvec::SmallVec;
 
-use crate::Mailbox;
+use crate::CoreHandle;
 use crate::sockets::{self, Sockets};
 
-const BELL: u64 = u64::MAX;
+const WAKE_UP: u64 = u64::MAX;
 const EVENTS_PER_POLL: usize = 512;
 const RECEIVE_BYTES: usize = 64 << 10;
 const SEND_FLAGS: i32 = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
@@ -40,15 +40,15 @@ pub struct EpollDriver {
 }
 
 impl EpollDriver {
-    pub fn new(mailbox: Mailbox) -> io::Result<Self> {
+    pub fn new(handle: CoreHandle) -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(
-            mailbox.bell(),
-            EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, BELL),
+            handle.event_fd(),
+            EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, WAKE_UP),
         )?;
         Ok(EpollDriver {
             epoll,
-            sockets: Sockets::new(mailbox),
+            sockets: Sockets::new(handle),
             ready: vec![EpollEvent::empty(); EVENTS_PER_POLL],
             buffer: vec![0; RECEIVE_BYTES],
         })
@@ -57,7 +57,7 @@ impl EpollDriver {
     /// Makes the sends that are due. Returns whether the core must hear of them without a wait.
     fn flush(&mut self, events: &mut dyn Events) -> bool {
         let mut is_urgent = false;
-        self.sockets.attend(|connection, pool| {
+        self.sockets.drain_changed(|connection, pool| {
             is_urgent |= connection.send(pool, events).unwrap_or_else(|_| {
                 connection.stop_sending(events);
                 true
@@ -84,7 +84,7 @@ impl EpollDriver {
 
     fn serve(&mut self, socket: SocketId, flags: EpollFlags, events: &mut dyn Events) {
         if flags != EpollFlags::EPOLLIN {
-            self.sockets.list(socket).state.is_full = false;
+            self.sockets.mark_changed(socket).state.is_full = false;
         }
         let connection = &mut self.sockets.table[socket];
         if flags == EpollFlags::EPOLLOUT || !connection.is_receiving() {
@@ -93,7 +93,7 @@ impl EpollDriver {
         match recv(connection.stream.as_raw_fd(), &mut self.buffer, MsgFlags::MSG_DONTWAIT) {
             Ok(len @ 1..) => events.received(socket, &self.buffer[..len]),
             Err(Errno::EAGAIN) => {}
-            end => self.sockets.list(socket).stop_receiving(end.is_err(), events),
+            end => self.sockets.mark_changed(socket).stop_receiving(end.is_err(), events),
         }
     }
 }
@@ -101,25 +101,25 @@ impl EpollDriver {
 impl Connection {
     /// Makes one send if one is due. Returns whether something may have been waiting for it.
     fn send(&mut self, pool: &mut OutputPool, events: &mut dyn Events) -> io::Result<bool> {
-        if self.outbox.unsent_bytes() == 0 || self.state.is_full || self.is_broken {
+        if self.send_queue.unsent_bytes() == 0 || self.state.is_full || self.is_broken {
             return Ok(false);
         }
-        let byte_count = match self.offer_to_kernel() {
+        let byte_count = match self.send_now() {
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
             outcome => outcome?,
         };
-        self.state.is_full = byte_count < self.outbox.unsent_bytes();
+        self.state.is_full = byte_count < self.send_queue.unsent_bytes();
         if byte_count == 0 {
             return Ok(false);
         }
         let is_awaited = self.is_send_awaited(byte_count);
-        self.outbox.advance(byte_count, pool);
+        self.send_queue.advance(byte_count, pool);
         events.sent(self.id, byte_count);
         Ok(is_awaited)
     }
 
-    fn offer_to_kernel(&self) -> io::Result<usize> {
-        let slices: SmallVec<[_; 8]> = self.outbox.offer().map(IoSlice::new).collect();
+    fn send_now(&self) -> io::Result<usize> {
+        let slices: SmallVec<[_; 8]> = self.send_queue.next_slices().map(IoSlice::new).collect();
         match &*slices {
             [only] => self.stream.send_with_flags(only, SEND_FLAGS),
             slices => self.stream.send_vectored_with_flags(slices, SEND_FLAGS),
@@ -156,7 +156,7 @@ impl Driver for EpollDriver {
         let wait = if self.flush(events) { Some(Duration::ZERO) } else { wait };
         for index in 0..self.wait(wait) {
             match self.ready[index] {
-                event if event.data() == BELL => self.sockets.adopt_arrivals(events),
+                event if event.data() == WAKE_UP => self.sockets.adopt_accepted(events),
                 event => self.serve(event.data() as SocketId, event.events(), events),
             }
         }
@@ -171,7 +171,7 @@ impl Driver for EpollDriver {
     }
 
     fn set_receiving(&mut self, socket: SocketId, receiving: bool) {
-        self.sockets.list(socket).wants_input = receiving;
+        self.sockets.mark_changed(socket).wants_input = receiving;
     }
 
     fn close(&mut self, socket: SocketId) {
@@ -180,7 +180,7 @@ impl Driver for EpollDriver {
     }
 
     fn queue_bytes(&self, socket: SocketId) -> usize {
-        self.sockets.table[socket].outbox.capacity()
+        self.sockets.table[socket].send_queue.capacity()
     }
 
     fn pooled_bytes(&self) -> usize {
@@ -201,12 +201,12 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
-    use crate::Dealer;
+    use crate::Balancer;
 
     #[test]
     fn a_closed_socket_is_silent_while_a_copy_of_its_descriptor_lives() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut driver = EpollDriver::new(Dealer::new(1).unwrap().mailboxes()[0].clone()).unwrap();
+        let mut driver = EpollDriver::new(Balancer::new(1).unwrap().handles()[0].clone()).unwrap();
         let socket = driver.connect(listener.local_addr().unwrap()).unwrap();
         let connection = &mut driver.sockets.table[socket];
         connection.watch(&driver.epoll).unwrap();

@@ -1,21 +1,21 @@
-//! Sockets: listening, dealing connections out to the cores, each core's driver, and TLS.
+//! Sockets: listening, balancing connections over the cores, each core's driver, and TLS.
 //!
 //! [`UringDriver`] and [`EpollDriver`] move the bytes, and [`TlsDriver`] wraps either.
 
+mod balancer;
 mod blocking;
-mod courier;
-mod dealer;
 mod epoll;
 mod listen;
-mod outbox;
+mod migrate;
+mod send_queue;
 mod sockets;
 mod tls;
 mod uring;
 
-pub use blocking::{Stream, dial};
-pub use courier::courier;
-pub use dealer::{Dealer, Mailbox};
+pub use balancer::{Balancer, CoreHandle};
+pub use blocking::{BlockingStream, dial};
 pub use epoll::EpollDriver;
 pub use listen::{ListenError, Listeners};
+pub use migrate::migrate_worker;
 pub use tls::{TlsContext, TlsDriver, TlsError, TlsSettings};
 pub use uring::{Unavailable, UringDriver, receive_buffer_bytes};

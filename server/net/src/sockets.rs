@@ -10,32 +10,32 @@ use rondo_resp::{Output, OutputPool};
 use slab::Slab;
 use socket2::{Domain, Socket, Type};
 
-use crate::Mailbox;
-use crate::outbox::Outbox;
+use crate::CoreHandle;
+use crate::send_queue::SendQueue;
 
 /// One socket: what the core wants of it, and in `state` what the kernel has been asked so far.
 pub struct Connection<State> {
-    /// It blocks, so every call on it says not to.
+    /// The socket is in blocking mode, so every call on it passes `MSG_DONTWAIT`.
     pub stream: Socket,
     pub id: SocketId,
     /// Tells this connection from earlier ones with its id.
     pub generation: u32,
-    pub outbox: Outbox,
+    pub send_queue: SendQueue,
     pub wants_input: bool,
     /// Whether the peer has said that it will send no more.
     pub has_ended: bool,
     /// Whether nothing can be sent any more. What has arrived is still to be reported.
     pub is_broken: bool,
     pub state: State,
-    is_listed: bool,
+    is_changed: bool,
 }
 
 impl<State> Connection<State> {
     /// Whether something may be waiting for a send of this many bytes to be over: the rest of the
-    /// outbox, or a core that has stopped reading this connection.
+    /// queue, or a core that has stopped reading this connection.
     pub fn is_send_awaited(&self, byte_count: usize) -> bool {
         byte_count >= PROMPT_SEND_BYTES
-            || byte_count < self.outbox.unsent_bytes()
+            || byte_count < self.send_queue.unsent_bytes()
             || !self.is_receiving()
     }
 
@@ -43,8 +43,9 @@ impl<State> Connection<State> {
         (self.wants_input || self.is_broken) && !self.has_ended
     }
 
-    /// Follows a send that failed. The kernel still holds what arrived before a reset, so the
-    /// failure is reported only when that has been read. Shutting the socket down bounds it.
+    /// Call this after a send has failed. The kernel still holds what arrived before a reset, so
+    /// the failure is reported only when that has been read. Shutting the socket down keeps more
+    /// from arriving.
     pub fn stop_sending(&mut self, events: &mut dyn Events) {
         if !mem::replace(&mut self.is_broken, true) {
             self.shut_down();
@@ -54,7 +55,7 @@ impl<State> Connection<State> {
         }
     }
 
-    /// Follows a receive that found the end of the input, or that `has_failed`.
+    /// Call this after a receive has found the end of the input, or has failed.
     pub fn stop_receiving(&mut self, has_failed: bool, events: &mut dyn Events) {
         self.has_ended = true;
         self.is_broken |= has_failed;
@@ -77,41 +78,45 @@ impl<State> Drop for Connection<State> {
 pub struct Sockets<State> {
     pub table: Slab<Connection<State>>,
     pub pool: OutputPool,
-    pub mailbox: Mailbox,
-    /// Those that have changed since they were last attended to.
-    listed: Vec<SocketId>,
+    pub handle: CoreHandle,
+    /// The connections that have changed since the last poll.
+    changed: Vec<SocketId>,
     last_generation: u32,
 }
 
 impl<State: Default> Sockets<State> {
-    pub fn new(mailbox: Mailbox) -> Self {
+    pub fn new(handle: CoreHandle) -> Self {
         let (table, pool) = (Slab::new(), OutputPool::default());
-        Sockets { table, pool, mailbox, listed: Vec::new(), last_generation: 0 }
+        Sockets { table, pool, handle, changed: Vec::new(), last_generation: 0 }
     }
 
-    /// A connection, which the next poll will attend to.
-    pub fn list(&mut self, socket: SocketId) -> &mut Connection<State> {
+    /// Gives a connection, and has the next poll look at it again.
+    pub fn mark_changed(&mut self, socket: SocketId) -> &mut Connection<State> {
         let connection = &mut self.table[socket];
-        if !mem::replace(&mut connection.is_listed, true) {
-            self.listed.push(socket);
+        if !mem::replace(&mut connection.is_changed, true) {
+            self.changed.push(socket);
         }
         connection
     }
 
-    /// Empties the list, in the order that it was filled.
-    pub fn attend(&mut self, mut visit: impl FnMut(&mut Connection<State>, &mut OutputPool)) {
-        for socket in self.listed.drain(..) {
-            // An id outlasts its connection in the list, and may be there again for the next.
+    /// Visits the changed connections in the order of their changes, and forgets them.
+    pub fn drain_changed(
+        &mut self,
+        mut visit: impl FnMut(&mut Connection<State>, &mut OutputPool),
+    ) {
+        for socket in self.changed.drain(..) {
+            // A closed connection's id stays in the list, and a new one with that id adds it again.
+            // The flag keeps it from being visited twice.
             if let Some(connection) = self.table.get_mut(socket)
-                && mem::take(&mut connection.is_listed)
+                && mem::take(&mut connection.is_changed)
             {
                 visit(connection, &mut self.pool);
             }
         }
     }
 
-    pub fn adopt_arrivals(&mut self, events: &mut dyn Events) {
-        while let Some((stream, endpoints)) = self.mailbox.take_arrival() {
+    pub fn adopt_accepted(&mut self, events: &mut dyn Events) {
+        while let Some((stream, endpoints)) = self.handle.take_accepted() {
             events.opened(self.insert(stream), endpoints);
         }
     }
@@ -125,17 +130,17 @@ impl<State: Default> Sockets<State> {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
             _ => stream.set_nonblocking(false)?,
         }
-        self.mailbox.note_opened();
+        self.handle.note_opened();
         Ok(self.insert(stream))
     }
 
     pub fn send(&mut self, socket: SocketId, output: &mut Output) {
-        self.list(socket);
-        self.table[socket].outbox.push(output, &mut self.pool);
+        self.mark_changed(socket);
+        self.table[socket].send_queue.push(output, &mut self.pool);
     }
 
     pub fn close(&mut self, socket: SocketId) {
-        self.mailbox.note_closed();
+        self.handle.note_closed();
         self.table.remove(socket);
     }
 
@@ -146,14 +151,14 @@ impl<State: Default> Sockets<State> {
             stream,
             id,
             generation: self.last_generation,
-            outbox: Outbox::default(),
+            send_queue: SendQueue::default(),
             wants_input: true,
             has_ended: false,
             is_broken: false,
             state: State::default(),
-            is_listed: false,
+            is_changed: false,
         });
-        self.list(id).id
+        self.mark_changed(id).id
     }
 }
 

@@ -13,7 +13,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rondo_engine::config::{Config, TlsConfig};
 use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Waker};
 use rondo_net::{
-    Dealer, EpollDriver, Listeners, Mailbox, TlsContext, TlsDriver, TlsSettings, UringDriver,
+    Balancer, CoreHandle, EpollDriver, Listeners, TlsContext, TlsDriver, TlsSettings, UringDriver,
 };
 use rondo_resp::Output;
 use rondo_testkit::{Authority, PATIENCE, Port, Server};
@@ -50,7 +50,7 @@ impl Events for Log {
     }
 }
 
-type Backend = fn(Mailbox) -> Box<dyn Driver>;
+type Backend = fn(CoreHandle) -> Box<dyn Driver>;
 
 /// Runs each scenario as a test on each back end.
 macro_rules! on_both_backends {
@@ -63,12 +63,12 @@ macro_rules! on_both_backends {
                 if let Err(error) = UringDriver::probe() {
                     return rondo_testkit::cannot_run(&error.to_string());
                 }
-                $scenario(|mailbox| Box::new(UringDriver::new(mailbox).unwrap()));
+                $scenario(|handle| Box::new(UringDriver::new(handle).unwrap()));
             }
 
             #[test]
             fn epoll() {
-                $scenario(|mailbox| Box::new(EpollDriver::new(mailbox).unwrap()));
+                $scenario(|handle| Box::new(EpollDriver::new(handle).unwrap()));
             }
         }
     )*};
@@ -92,15 +92,15 @@ on_both_backends! {
 }
 
 fn listen(backend: Backend, core_count: usize) -> Vec<Core> {
-    let (port, dealer) = (Port::reserve(), Dealer::new(core_count).unwrap());
-    let mut listeners = Listeners::new(dealer.clone());
+    let (port, balancer) = (Port::reserve(), Balancer::new(core_count).unwrap());
+    let mut listeners = Listeners::new(balancer.clone());
     let bind = vec!["127.0.0.1".into()];
     listeners.apply(&Config { bind, port: port.number(), ..Config::default() }).unwrap();
     let listeners = Rc::new(listeners);
-    let cores = dealer.mailboxes().iter().map(|mailbox| Core {
+    let cores = balancer.handles().iter().map(|handle| Core {
         port: port.number(),
         _listeners: Some(Rc::clone(&listeners)),
-        ..Core::new(backend(mailbox.clone()))
+        ..Core::new(backend(handle.clone()))
     });
     cores.collect()
 }
@@ -318,13 +318,13 @@ fn a_connection_goes_to_the_core_with_the_fewest(backend: Backend) {
 }
 
 fn every_wake_ends_a_wait(backend: Backend) {
-    let dealer = Dealer::new(1).unwrap();
-    let mailbox = &dealer.mailboxes()[0];
-    let mut driver = backend(mailbox.clone());
+    let balancer = Balancer::new(1).unwrap();
+    let handle = &balancer.handles()[0];
+    let mut driver = backend(handle.clone());
     let start = Instant::now();
     for _ in 0..100 {
         thread::scope(|scope| {
-            scope.spawn(|| mailbox.wake());
+            scope.spawn(|| handle.wake());
             driver.poll(Some(PATIENCE), &mut Log::default());
         });
         assert!(start.elapsed() < PATIENCE);
@@ -374,7 +374,7 @@ fn ping_over_tls(theirs: &Authority, trusted: &Authority, shown: &Authority) -> 
         ..TlsConfig::default()
     });
     context.replace(Some(settings.unwrap().0));
-    let inner = EpollDriver::new(Dealer::new(1).unwrap().mailboxes()[0].clone()).unwrap();
+    let inner = EpollDriver::new(Balancer::new(1).unwrap().handles()[0].clone()).unwrap();
     let mut core = Core::new(Box::new(TlsDriver::new(inner, context)));
     let socket = core.driver.connect_tls((Ipv4Addr::LOCALHOST, port.number()).into()).unwrap();
     core.log.received.insert(socket, Vec::new());

@@ -13,29 +13,33 @@ use std::{fs, io, thread};
 use rondo_engine::io::{Endpoints, Transport};
 use socket2::{SockAddr, Socket};
 
-use super::address::Address;
-use crate::Dealer;
+use super::address::ListenAddress;
+use crate::Balancer;
 
 /// How long to let a shortage of memory or descriptors pass before accepting again.
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// Dropping it frees the address at once, and ends the thread.
 pub struct Acceptor {
-    pub address: Address,
+    pub address: ListenAddress,
     socket: Arc<Socket>,
     /// The file of a Unix socket, by a path that outlasts a change of directory.
     file: Option<PathBuf>,
 }
 
 impl Acceptor {
-    pub fn start(address: Address, socket: Socket, dealer: &Dealer) -> io::Result<Acceptor> {
+    pub fn start(
+        address: ListenAddress,
+        socket: Socket,
+        balancer: &Balancer,
+    ) -> io::Result<Acceptor> {
         let file = match &address {
-            Address::Unix(path) => Some(std::path::absolute(path)?),
-            Address::Internet { .. } => None,
+            ListenAddress::Unix(path) => Some(std::path::absolute(path)?),
+            ListenAddress::Internet { .. } => None,
         };
         let acceptor = Acceptor { address: address.clone(), socket: Arc::new(socket), file };
-        let (socket, dealer) = (Arc::clone(&acceptor.socket), dealer.clone());
-        let serve = move || serve(&socket, &address, &dealer);
+        let (socket, balancer) = (Arc::clone(&acceptor.socket), balancer.clone());
+        let serve = move || serve(&socket, &address, &balancer);
         thread::Builder::new().name("accept".into()).spawn(serve)?;
         Ok(acceptor)
     }
@@ -54,12 +58,12 @@ impl Drop for Acceptor {
     }
 }
 
-/// Accepts connections and deals them out, until the listener is shut down.
+/// Accepts connections and hands them to the cores, until the listener is shut down.
 ///
 /// A connection is admitted only if one more descriptor can be opened beside it. When they run
 /// out, giving that spare up leaves room to accept a newcomer and tell it so, where it would
 /// otherwise hang in the backlog.
-fn serve(listener: &Socket, address: &Address, dealer: &Dealer) {
+fn serve(listener: &Socket, address: &ListenAddress, balancer: &Balancer) {
     let mut spare = None;
     loop {
         match listener.accept() {
@@ -68,7 +72,7 @@ fn serve(listener: &Socket, address: &Address, dealer: &Dealer) {
                 let endpoints = endpoints(&stream, &peer, address);
                 if spare.is_some() {
                     log::debug!("Accepted {}", endpoints.peer);
-                    dealer.deal(stream, endpoints);
+                    balancer.assign(stream, endpoints);
                 } else if endpoints.transport != Transport::Tls {
                     // A new socket has room for this, and a peer that has left need not hear it.
                     let _ = stream.send(b"-ERR max number of clients reached\r\n");
@@ -87,15 +91,15 @@ fn serve(listener: &Socket, address: &Address, dealer: &Dealer) {
     }
 }
 
-fn endpoints(stream: &Socket, peer: &SockAddr, address: &Address) -> Endpoints {
+fn endpoints(stream: &Socket, peer: &SockAddr, address: &ListenAddress) -> Endpoints {
     let descriptor = stream.as_raw_fd();
     match address {
-        Address::Unix(path) => {
+        ListenAddress::Unix(path) => {
             let name = format!("{}:0", path.display());
             let transport = Transport::Unix;
             Endpoints { peer: name.clone(), local: name, descriptor, transport, is_local: true }
         }
-        Address::Internet { transport, .. } => {
+        ListenAddress::Internet { transport, .. } => {
             let name = |end: &SockAddr| end.as_socket().map(|end| end.to_string());
             Endpoints {
                 peer: name(peer).unwrap_or_default(),

@@ -12,38 +12,40 @@ use rondo_engine::config::{Config, given};
 use rondo_engine::io::Transport;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
-/// The kernel refuses more.
+/// The kernel refuses a longer keepalive time.
 const MOST_KEEPALIVE_S: u64 = 32_767;
 const KEEPALIVE_PROBES: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Address {
+pub enum ListenAddress {
     Internet { host: String, port: u16, transport: Transport },
     Unix(PathBuf),
 }
 
-impl Address {
-    /// Each with whether this host may lack it, which `bind` marks with a `-`.
-    pub fn all_in(config: &Config) -> Vec<(Address, bool)> {
+impl ListenAddress {
+    /// All addresses to listen on, each with whether it is optional, which `bind` marks with a `-`.
+    pub fn all_in(config: &Config) -> Vec<(ListenAddress, bool)> {
         let mut addresses = Vec::new();
         for (port, transport) in [(config.port, Transport::Tcp), (config.tls.port, Transport::Tls)]
         {
             for entry in config.bind.iter().filter(|_| port != 0) {
                 let host = entry.trim_start_matches('-').to_owned();
-                addresses
-                    .push((Address::Internet { host, port, transport }, entry.starts_with('-')));
+                addresses.push((
+                    ListenAddress::Internet { host, port, transport },
+                    entry.starts_with('-'),
+                ));
             }
         }
         if let Some(path) = given(&config.unixsocket) {
-            addresses.push((Address::Unix(path.into()), false));
+            addresses.push((ListenAddress::Unix(path.into()), false));
         }
         addresses
     }
 
     pub fn listen(&self, config: &Config) -> io::Result<Socket> {
         let socket = match self {
-            Address::Internet { host, port, .. } => bind_internet(host, *port)?,
-            Address::Unix(path) => bind_unix(path, config.unixsocketperm)?,
+            ListenAddress::Internet { host, port, .. } => bind_internet(host, *port)?,
+            ListenAddress::Unix(path) => bind_unix(path, config.unixsocketperm)?,
         };
         self.set_keepalive(&socket, config)?;
         socket.listen(config.tcp_backlog)?;
@@ -53,7 +55,7 @@ impl Address {
     /// Connections inherit this from their listener. A dead peer is found after twice the setting.
     pub fn set_keepalive(&self, listener: &Socket, config: &Config) -> io::Result<()> {
         match (self, config.tcp_keepalive_s.min(MOST_KEEPALIVE_S)) {
-            (Address::Unix(_), _) => Ok(()),
+            (ListenAddress::Unix(_), _) => Ok(()),
             (_, 0) => listener.set_keepalive(false),
             (_, idle_s) => listener.set_tcp_keepalive(
                 &TcpKeepalive::new()
@@ -65,11 +67,11 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ListenAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Address::Internet { host, port, .. } => write!(formatter, "{host}, port {port}"),
-            Address::Unix(path) => write!(formatter, "the Unix socket {}", path.display()),
+            ListenAddress::Internet { host, port, .. } => write!(formatter, "{host}, port {port}"),
+            ListenAddress::Unix(path) => write!(formatter, "the Unix socket {}", path.display()),
         }
     }
 }

@@ -8,25 +8,25 @@ use std::io::{self, ErrorKind};
 use rondo_engine::config::Config;
 
 use self::acceptor::Acceptor;
-use self::address::Address;
-use crate::Dealer;
+use self::address::ListenAddress;
+use crate::Balancer;
 
 #[derive(Debug, thiserror::Error)]
 #[error("Could not listen on {address}: {cause}")]
 pub struct ListenError {
-    address: Address,
+    address: ListenAddress,
     cause: io::Error,
 }
 
 pub struct Listeners {
-    dealer: Dealer,
+    balancer: Balancer,
     open: Vec<Acceptor>,
 }
 
 impl Listeners {
     /// Listens nowhere until [`Listeners::apply`].
-    pub fn new(dealer: Dealer) -> Listeners {
-        Listeners { dealer, open: Vec::new() }
+    pub fn new(balancer: Balancer) -> Listeners {
+        Listeners { balancer, open: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -36,7 +36,7 @@ impl Listeners {
     /// Listens on just what `config` names, without disturbing what already matches. After an
     /// error some of it is missing: apply the previous configuration to go back.
     pub fn apply(&mut self, config: &Config) -> Result<(), ListenError> {
-        let wanted = Address::all_in(config);
+        let wanted = ListenAddress::all_in(config);
         // Closing comes first, since a wildcard and a single address cannot share a port.
         self.open.retain(|open| wanted.iter().any(|(address, _)| *address == open.address));
         for (address, is_optional) in wanted {
@@ -56,11 +56,11 @@ impl Listeners {
         self.open.clear();
     }
 
-    fn open_or_update(&mut self, address: &Address, config: &Config) -> io::Result<()> {
+    fn open_or_update(&mut self, address: &ListenAddress, config: &Config) -> io::Result<()> {
         if let Some(open) = self.open.iter().find(|open| open.address == *address) {
             return address.set_keepalive(open.socket(), config);
         }
-        self.open.push(Acceptor::start(address.clone(), address.listen(config)?, &self.dealer)?);
+        self.open.push(Acceptor::start(address.clone(), address.listen(config)?, &self.balancer)?);
         Ok(())
     }
 }

@@ -18,11 +18,11 @@ use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Transport};
 use rondo_resp::Output;
 
 pub use self::context::TlsContext;
-use self::session::{Scratch, Session};
+use self::session::{Scratch, TlsSession};
 pub use self::settings::{TlsError, TlsSettings};
 
 /// Why a connection gives no more input.
-enum Stop {
+enum InputEnd {
     Closed,
     Failed(String),
 }
@@ -35,50 +35,51 @@ fn describe(error: &ssl::Error, ssl: &SslRef) -> String {
     }
 }
 
-enum Slot {
+enum SocketKind {
     Plain,
-    Secure(Box<Session>),
-    /// The core is done with it or about to be, and hears no more of it.
+    Secure(Box<TlsSession>),
+    /// The core has closed it or has been told that it failed, and gets no more events for it.
     Silent,
 }
 
-/// Encrypts the connections that came in on a TLS port or went out as TLS, and passes the others through.
+/// Encrypts the connections that came in on a TLS port or went out as TLS, and passes the others
+/// through.
 pub struct TlsDriver<D> {
     inner: D,
-    layer: Layer,
+    layer: TlsLayer,
     /// Closed by the core. They get one more poll to send their last record.
     closing: Vec<SocketId>,
 }
 
-struct Layer {
+struct TlsLayer {
     context: TlsContext,
-    /// By socket. Those past the end are plain.
-    slots: Vec<Slot>,
+    /// Indexed by socket id. Sockets past the end are plain.
+    kinds: Vec<SocketKind>,
     /// The sessions that may have something to send, or whose need for input has changed.
-    listed: Vec<SocketId>,
+    changed: Vec<SocketId>,
     scratch: Scratch,
 }
 
-impl Layer {
-    fn put(&mut self, socket: SocketId, slot: Slot) {
-        self.slots.resize_with(self.slots.len().max(socket + 1), || Slot::Plain);
-        self.slots[socket] = slot;
+impl TlsLayer {
+    fn put(&mut self, socket: SocketId, kind: SocketKind) {
+        self.kinds.resize_with(self.kinds.len().max(socket + 1), || SocketKind::Plain);
+        self.kinds[socket] = kind;
     }
 }
 
 impl<D: Driver> TlsDriver<D> {
     pub fn new(inner: D, context: TlsContext) -> Self {
-        let (slots, listed) = (Vec::new(), Vec::new());
-        let layer = Layer { context, slots, listed, scratch: Scratch::default() };
+        let (kinds, changed) = (Vec::new(), Vec::new());
+        let layer = TlsLayer { context, kinds, changed, scratch: Scratch::default() };
         TlsDriver { inner, layer, closing: Vec::new() }
     }
 }
 
 impl<D: Driver> Driver for TlsDriver<D> {
     fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events) {
-        let Layer { slots, listed, scratch, .. } = &mut self.layer;
-        for socket in listed.drain(..) {
-            if let Slot::Secure(session) = &mut slots[socket] {
+        let TlsLayer { kinds, changed, scratch, .. } = &mut self.layer;
+        for socket in changed.drain(..) {
+            if let SocketKind::Secure(session) = &mut kinds[socket] {
                 self.inner.send(socket, session.encrypt(scratch));
                 self.inner.set_receiving(socket, session.settle_receiving());
             }
@@ -86,7 +87,7 @@ impl<D: Driver> Driver for TlsDriver<D> {
         let wait = if self.closing.is_empty() { wait } else { Some(Duration::ZERO) };
         self.inner.poll(wait, &mut Decrypting { layer: &mut self.layer, events });
         for socket in self.closing.drain(..) {
-            self.layer.slots[socket] = Slot::Plain;
+            self.layer.kinds[socket] = SocketKind::Plain;
             self.inner.close(socket);
         }
     }
@@ -97,28 +98,28 @@ impl<D: Driver> Driver for TlsDriver<D> {
 
     fn connect_tls(&mut self, address: SocketAddr) -> io::Result<SocketId> {
         let session =
-            self.layer.context.connect().and_then(Session::new).map_err(io::Error::other)?;
+            self.layer.context.connect().and_then(TlsSession::new).map_err(io::Error::other)?;
         let socket = self.inner.connect(address)?;
-        self.layer.put(socket, Slot::Secure(session));
-        self.layer.listed.push(socket);
+        self.layer.put(socket, SocketKind::Secure(session));
+        self.layer.changed.push(socket);
         Ok(socket)
     }
 
     fn send(&mut self, socket: SocketId, output: &mut Output) {
-        match self.layer.slots.get_mut(socket) {
-            None | Some(Slot::Plain) => self.inner.send(socket, output),
-            Some(Slot::Secure(session)) => {
+        match self.layer.kinds.get_mut(socket) {
+            None | Some(SocketKind::Plain) => self.inner.send(socket, output),
+            Some(SocketKind::Secure(session)) => {
                 session.queue(output, &mut self.layer.scratch);
-                self.layer.listed.push(socket);
+                self.layer.changed.push(socket);
             }
-            Some(Slot::Silent) => output.clear(),
+            Some(SocketKind::Silent) => output.clear(),
         }
     }
 
     fn set_receiving(&mut self, socket: SocketId, receiving: bool) {
-        if let Some(Slot::Secure(session)) = self.layer.slots.get_mut(socket) {
+        if let Some(SocketKind::Secure(session)) = self.layer.kinds.get_mut(socket) {
             session.wants_input = receiving;
-            self.layer.listed.push(socket);
+            self.layer.changed.push(socket);
         } else {
             self.inner.set_receiving(socket, receiving);
         }
@@ -129,10 +130,10 @@ impl<D: Driver> Driver for TlsDriver<D> {
     }
 
     fn close(&mut self, socket: SocketId) {
-        match self.layer.slots.get_mut(socket) {
-            None | Some(Slot::Plain) => self.inner.close(socket),
-            Some(slot) => {
-                if let Slot::Secure(session) = mem::replace(slot, Slot::Silent) {
+        match self.layer.kinds.get_mut(socket) {
+            None | Some(SocketKind::Plain) => self.inner.close(socket),
+            Some(kind) => {
+                if let SocketKind::Secure(session) = mem::replace(kind, SocketKind::Silent) {
                     self.inner.send(socket, session.finish(&mut self.layer.scratch));
                 }
                 self.closing.push(socket);
@@ -141,8 +142,8 @@ impl<D: Driver> Driver for TlsDriver<D> {
     }
 
     fn queue_bytes(&self, socket: SocketId) -> usize {
-        let plain_bytes = match self.layer.slots.get(socket) {
-            Some(Slot::Secure(session)) => session.queue_bytes(),
+        let plain_bytes = match self.layer.kinds.get(socket) {
+            Some(SocketKind::Secure(session)) => session.queue_bytes(),
             _ => 0,
         };
         plain_bytes + self.inner.queue_bytes(socket)
@@ -164,7 +165,7 @@ impl<D: Driver> Driver for TlsDriver<D> {
 
 /// Turns what happens to the encrypted streams into what happens to the plain ones.
 struct Decrypting<'a> {
-    layer: &'a mut Layer,
+    layer: &'a mut TlsLayer,
     events: &'a mut dyn Events,
 }
 
@@ -173,57 +174,57 @@ impl Events for Decrypting<'_> {
         let is_secure = endpoints.transport == Transport::Tls;
         self.events.opened(socket, endpoints);
         if is_secure {
-            let slot = match self.layer.context.accept().and_then(Session::new) {
-                Ok(session) => Slot::Secure(session),
+            let kind = match self.layer.context.accept().and_then(TlsSession::new) {
+                Ok(session) => SocketKind::Secure(session),
                 Err(error) => {
                     log::debug!("Closing a TLS connection: {error}");
                     self.events.failed(socket);
-                    Slot::Silent
+                    SocketKind::Silent
                 }
             };
-            self.layer.put(socket, slot);
+            self.layer.put(socket, kind);
         }
     }
 
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
-        match self.layer.slots.get_mut(socket) {
-            None | Some(Slot::Plain) => self.events.received(socket, bytes),
-            Some(Slot::Secure(session)) => {
+        match self.layer.kinds.get_mut(socket) {
+            None | Some(SocketKind::Plain) => self.events.received(socket, bytes),
+            Some(SocketKind::Secure(session)) => {
                 session.decrypt(socket, bytes, &mut self.layer.scratch, self.events);
                 if session.has_work() {
-                    self.layer.listed.push(socket);
+                    self.layer.changed.push(socket);
                 }
             }
-            Some(Slot::Silent) => {}
+            Some(SocketKind::Silent) => {}
         }
     }
 
     fn sent(&mut self, socket: SocketId, byte_count: usize) {
-        match self.layer.slots.get_mut(socket) {
-            None | Some(Slot::Plain) => self.events.sent(socket, byte_count),
-            Some(Slot::Secure(session)) => {
+        match self.layer.kinds.get_mut(socket) {
+            None | Some(SocketKind::Plain) => self.events.sent(socket, byte_count),
+            Some(SocketKind::Secure(session)) => {
                 session.note_sent(socket, byte_count, self.events);
                 if session.has_work() {
-                    self.layer.listed.push(socket);
+                    self.layer.changed.push(socket);
                 }
             }
-            Some(Slot::Silent) => {}
+            Some(SocketKind::Silent) => {}
         }
     }
 
     fn ended(&mut self, socket: SocketId) {
-        match self.layer.slots.get_mut(socket) {
-            None | Some(Slot::Plain) => self.events.ended(socket),
-            Some(Slot::Secure(session)) => session.end(socket, self.events),
-            Some(Slot::Silent) => {}
+        match self.layer.kinds.get_mut(socket) {
+            None | Some(SocketKind::Plain) => self.events.ended(socket),
+            Some(SocketKind::Secure(session)) => session.end(socket, self.events),
+            Some(SocketKind::Silent) => {}
         }
     }
 
     fn failed(&mut self, socket: SocketId) {
-        match self.layer.slots.get_mut(socket) {
-            None | Some(Slot::Plain) => self.events.failed(socket),
-            Some(Slot::Secure(session)) => session.fail(socket, self.events),
-            Some(Slot::Silent) => {}
+        match self.layer.kinds.get_mut(socket) {
+            None | Some(SocketKind::Plain) => self.events.failed(socket),
+            Some(SocketKind::Secure(session)) => session.fail(socket, self.events),
+            Some(SocketKind::Silent) => {}
         }
     }
 }

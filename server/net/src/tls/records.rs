@@ -10,7 +10,7 @@ use ring::aead::{self, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hkdf::{self, KeyType, Prk};
 use rondo_resp::Output;
 
-use super::Stop;
+use super::InputEnd;
 
 /// The most plain bytes that a record holds.
 pub const CONTENT_BYTES: usize = 16 << 10;
@@ -50,7 +50,7 @@ impl Suite {
 }
 
 /// The keys of one direction, and the number of records that they have protected.
-struct Keys {
+struct TrafficKeys {
     suite: Suite,
     secret: Prk,
     key: LessSafeKey,
@@ -58,17 +58,18 @@ struct Keys {
     record_count: u64,
 }
 
-impl Keys {
-    fn new(suite: Suite, secret: &[u8]) -> Keys {
+impl TrafficKeys {
+    fn new(suite: Suite, secret: &[u8]) -> TrafficKeys {
         let secret = Prk::new_less_safe(suite.1, secret);
         let key = UnboundKey::new(suite.0, &expand(&secret, b"key", suite.0.key_len()));
         let key = LessSafeKey::new(key.expect("the key has its cipher's length"));
         let iv = expand(&secret, b"iv", NONCE_LEN).try_into().expect("it has a nonce's length");
-        Keys { suite, secret, key, iv, record_count: 0 }
+        TrafficKeys { suite, secret, key, iv, record_count: 0 }
     }
 
     fn update(&mut self) {
-        *self = Keys::new(self.suite, &expand(&self.secret, b"traffic upd", self.suite.1.len()));
+        *self =
+            TrafficKeys::new(self.suite, &expand(&self.secret, b"traffic upd", self.suite.1.len()));
     }
 
     fn next_nonce(&mut self) -> Nonce {
@@ -133,14 +134,14 @@ fn complete(record: &mut Vec<u8>, bytes: &mut &[u8]) -> Result<bool, u8> {
     }
 }
 
-pub struct Records {
-    reading: Keys,
-    writing: Keys,
+pub struct RecordCodec {
+    reading: TrafficKeys,
+    writing: TrafficKeys,
     /// The start of a record. Between records it holds no buffer.
     unfinished: Vec<u8>,
 }
 
-impl Records {
+impl RecordCodec {
     /// `written` is all that has been sent under `own_secret`: the session tickets. No nonce may be
     /// used twice, so unless they open as the first records of that secret, this gives `None`.
     pub fn new(
@@ -148,14 +149,18 @@ impl Records {
         peer_secret: &[u8],
         own_secret: &[u8],
         mut written: &[u8],
-    ) -> Option<Records> {
-        let mut writing = Keys::new(suite, own_secret);
+    ) -> Option<RecordCodec> {
+        let mut writing = TrafficKeys::new(suite, own_secret);
         while !written.is_empty() {
             let mut record = Vec::new();
             complete(&mut record, &mut written).ok().filter(|is_whole| *is_whole)?;
             writing.open(&mut record).ok()?;
         }
-        Some(Records { reading: Keys::new(suite, peer_secret), writing, unfinished: Vec::new() })
+        Some(RecordCodec {
+            reading: TrafficKeys::new(suite, peer_secret),
+            writing,
+            unfinished: Vec::new(),
+        })
     }
 
     pub fn read(
@@ -164,7 +169,7 @@ impl Records {
         buffer: &mut Vec<u8>,
         outgoing: &mut Output,
         deliver: &mut impl FnMut(&[u8]),
-    ) -> Result<(), Stop> {
+    ) -> Result<(), InputEnd> {
         while !bytes.is_empty() {
             buffer.clear();
             if !self.unfinished.is_empty() {
@@ -181,9 +186,9 @@ impl Records {
             match opened {
                 Ok((APPLICATION_DATA, []) | (ALERT, [_, USER_CANCELED])) => {}
                 Ok((APPLICATION_DATA, content)) => deliver(content),
-                Ok((ALERT, [_, CLOSE_NOTIFY])) => return Err(Stop::Closed),
+                Ok((ALERT, [_, CLOSE_NOTIFY])) => return Err(InputEnd::Closed),
                 Ok((ALERT, [_, alert])) => {
-                    return Err(Stop::Failed(format!("the peer sent alert {alert}")));
+                    return Err(InputEnd::Failed(format!("the peer sent alert {alert}")));
                 }
                 Ok((HANDSHAKE, [head @ .., asks_back @ (0 | 1)])) if head == KEY_UPDATE => {
                     self.reading.update();
@@ -194,7 +199,9 @@ impl Records {
                 refused => {
                     let alert = refused.err().unwrap_or(UNEXPECTED_MESSAGE);
                     self.writing.seal(ALERT, &mut vec![2, alert], outgoing);
-                    return Err(Stop::Failed(format!("a record is refused with alert {alert}")));
+                    return Err(InputEnd::Failed(format!(
+                        "a record is refused with alert {alert}"
+                    )));
                 }
             }
         }
@@ -223,24 +230,28 @@ impl Records {
 mod tests {
     use super::*;
 
-    fn pair() -> [Records; 2] {
+    fn pair() -> [RecordCodec; 2] {
         let suite = Suite::named("TLS_AES_128_GCM_SHA256").unwrap();
         [(1, 2), (2, 1)]
-            .map(|(peer, own)| Records::new(suite, &[peer; 32], &[own; 32], &[]).unwrap())
+            .map(|(peer, own)| RecordCodec::new(suite, &[peer; 32], &[own; 32], &[]).unwrap())
     }
 
-    fn sealed(sender: &mut Records, contents: &[&[u8]]) -> Vec<u8> {
-        let mut wire = Output::default();
-        contents.iter().for_each(|content| sender.write(&mut content.to_vec(), &mut wire));
-        wire.contiguous().into()
+    fn sealed(sender: &mut RecordCodec, contents: &[&[u8]]) -> Vec<u8> {
+        let mut bytes_sent = Output::default();
+        contents.iter().for_each(|content| sender.write(&mut content.to_vec(), &mut bytes_sent));
+        bytes_sent.contiguous().into()
     }
 
     /// What is delivered, and whether the connection goes on.
-    fn receive(receiver: &mut Records, wire: &[u8], packet_bytes: usize) -> (Vec<u8>, bool) {
+    fn receive(
+        receiver: &mut RecordCodec,
+        bytes_sent: &[u8],
+        packet_bytes: usize,
+    ) -> (Vec<u8>, bool) {
         let (mut plain, mut buffer, mut outgoing) = (Vec::new(), Vec::new(), Output::default());
         let mut deliver = |bytes: &[u8]| plain.extend_from_slice(bytes);
         let mut read = |packet| receiver.read(packet, &mut buffer, &mut outgoing, &mut deliver);
-        let goes_on = wire.chunks(packet_bytes).all(|packet| read(packet).is_ok());
+        let goes_on = bytes_sent.chunks(packet_bytes).all(|packet| read(packet).is_ok());
         (plain, goes_on)
     }
 
@@ -251,21 +262,24 @@ mod tests {
             let [mut sender, mut receiver] = pair();
             sender.writing.record_count = RECORDS_PER_KEY - 2;
             receiver.reading.record_count = RECORDS_PER_KEY - 2;
-            let wire = sealed(&mut sender, &contents);
-            assert_eq!(receive(&mut receiver, &wire, packet_bytes), (contents.concat(), true));
+            let bytes_sent = sealed(&mut sender, &contents);
+            assert_eq!(
+                receive(&mut receiver, &bytes_sent, packet_bytes),
+                (contents.concat(), true)
+            );
             assert_eq!((sender.writing.record_count, receiver.unfinished.capacity()), (2, 0));
         }
     }
 
     #[test]
     fn nothing_is_delivered_of_a_record_that_is_changed_repeated_or_too_long() {
-        let wire = sealed(&mut pair()[0], &[b"content"]);
-        for bit in 0..wire.len() * 8 {
-            let mut changed = [&wire[..], &[0; BODY_MAX_BYTES]].concat();
+        let bytes_sent = sealed(&mut pair()[0], &[b"content"]);
+        for bit in 0..bytes_sent.len() * 8 {
+            let mut changed = [&bytes_sent[..], &[0; BODY_MAX_BYTES]].concat();
             changed[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(receive(&mut pair()[1], &changed, usize::MAX), (Vec::new(), false), "{bit}");
         }
-        assert_eq!(receive(&mut pair()[1], &wire.repeat(2), 9), (b"content".into(), false));
+        assert_eq!(receive(&mut pair()[1], &bytes_sent.repeat(2), 9), (b"content".into(), false));
         assert_eq!(receive(&mut pair()[1], &[23, 3, 3, 0, 0], 9), (Vec::new(), false));
         let long = sealed(&mut pair()[0], &[&[1; CONTENT_BYTES + 1]]);
         assert_eq!(receive(&mut pair()[1], &long, 9), (Vec::new(), false));
@@ -276,7 +290,8 @@ mod tests {
         let suite = pair()[0].writing.suite;
         let written = sealed(&mut pair()[0], &[b"first ticket", b"second ticket"]);
         let count = |secret, written| {
-            Records::new(suite, &[1; 32], &[secret; 32], written).map(|it| it.writing.record_count)
+            RecordCodec::new(suite, &[1; 32], &[secret; 32], written)
+                .map(|it| it.writing.record_count)
         };
         assert_eq!(count(2, &written), Some(2));
         assert_eq!(count(3, &written), None);

@@ -6,10 +6,10 @@ use openssl::ssl::Ssl;
 use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
 use rondo_resp::{Output, OutputPool};
 
-use super::records::{CONTENT_BYTES, Records};
-use super::stream::Stream;
-use super::{Stop, TlsError};
-use crate::outbox::Outbox;
+use super::records::{CONTENT_BYTES, RecordCodec};
+use super::stream::OpenSslStream;
+use super::{InputEnd, TlsError};
+use crate::send_queue::SendQueue;
 
 /// Encryption stops while this much is unsent, so that a large reply stays shared with the store
 /// and is encrypted a slice at a time. A send this large is reported promptly, which resumes it.
@@ -34,16 +34,16 @@ impl Scratch {
 }
 
 enum Codec {
-    OpenSsl(Stream),
-    Records(Box<Records>),
+    OpenSsl(OpenSslStream),
+    RecordCodec(Box<RecordCodec>),
 }
 
-pub struct Session {
+pub struct TlsSession {
     codec: Codec,
     /// Records that reading has made: those of the handshake, key updates and alerts.
     answers: Output,
     /// Plain bytes that are not encrypted yet.
-    outbox: Outbox,
+    send_queue: SendQueue,
     /// Encrypted bytes that the driver below has yet to send.
     unsent_record_bytes: usize,
     /// Plain bytes that are encrypted, and not yet reported as sent.
@@ -56,21 +56,21 @@ pub struct Session {
     has_failed: bool,
 }
 
-impl Session {
+impl TlsSession {
     /// A client's session starts out with its first record due.
-    pub fn new(ssl: Ssl) -> Result<Box<Session>, TlsError> {
+    pub fn new(ssl: Ssl) -> Result<Box<TlsSession>, TlsError> {
         let is_client = !ssl.is_server();
-        let (mut stream, mut answers) = (Stream::new(ssl)?, Output::default());
+        let (mut stream, mut answers) = (OpenSslStream::new(ssl)?, Output::default());
         if is_client
-            && let Err(Stop::Failed(cause)) =
+            && let Err(InputEnd::Failed(cause)) =
                 stream.shake_hands(&mut &[][..], &mut Vec::new(), &mut answers)
         {
             return Err(TlsError::Handshake(cause));
         }
-        Ok(Box::new(Session {
+        Ok(Box::new(TlsSession {
             codec: Codec::OpenSsl(stream),
             answers,
-            outbox: Outbox::default(),
+            send_queue: SendQueue::default(),
             unsent_record_bytes: 0,
             unreported_bytes: 0,
             wants_input: true,
@@ -83,8 +83,9 @@ impl Session {
 
     /// Decides whether the driver below should receive.
     ///
-    /// A handshake is always heard out, or what the core waits to see sent never would be. Past
-    /// it, a peer that asks for key updates and reads nothing must not make the records pile up.
+    /// During a handshake it always does, since no queued reply can leave before that is over.
+    /// Afterwards it stops while many records are unsent, or a peer that asks for key updates and
+    /// reads nothing would make them pile up.
     pub fn settle_receiving(&mut self) -> bool {
         let is_wanted = self.wants_input || self.is_handshaking;
         self.is_paused =
@@ -94,17 +95,17 @@ impl Session {
 
     pub fn has_work(&self) -> bool {
         !self.answers.is_empty()
-            || self.outbox.unsent_bytes() > 0
+            || self.send_queue.unsent_bytes() > 0
             || self.is_paused
             || self.has_ended
     }
 
     pub fn queue_bytes(&self) -> usize {
-        self.outbox.capacity()
+        self.send_queue.capacity()
     }
 
     pub fn queue(&mut self, output: &mut Output, scratch: &mut Scratch) {
-        self.outbox.push(output, &mut scratch.pool);
+        self.send_queue.push(output, &mut scratch.pool);
     }
 
     /// The records that are due, which the caller must send.
@@ -113,22 +114,22 @@ impl Session {
         if !self.answers.is_empty() {
             records.push_all(&mem::take(&mut self.answers));
         }
-        while self.outbox.unsent_bytes() > 0
+        while self.send_queue.unsent_bytes() > 0
             && self.unsent_record_bytes + records.len() < WINDOW_BYTES
             && !self.is_handshaking
             && !self.has_failed
         {
-            gather(&self.outbox, buffer);
+            gather(&self.send_queue, buffer);
             let byte_count = buffer.len();
             match &mut self.codec {
-                Codec::Records(codec) => codec.write(buffer, records),
+                Codec::RecordCodec(codec) => codec.write(buffer, records),
                 Codec::OpenSsl(stream) => {
                     if !stream.write(buffer, records) {
                         break;
                     }
                 }
             }
-            self.outbox.advance(byte_count, pool);
+            self.send_queue.advance(byte_count, pool);
             self.unreported_bytes += byte_count;
         }
         self.unsent_record_bytes += records.len();
@@ -140,7 +141,7 @@ impl Session {
         scratch.records.push_all(&self.answers);
         match &mut self.codec {
             _ if self.has_failed || self.is_handshaking => {}
-            Codec::Records(codec) => codec.close(&mut scratch.records),
+            Codec::RecordCodec(codec) => codec.close(&mut scratch.records),
             Codec::OpenSsl(stream) => stream.close(&mut scratch.records),
         }
         &mut scratch.records
@@ -158,8 +159,8 @@ impl Session {
         }
         match self.read(bytes, scratch, &mut |plain| events.received(socket, plain)) {
             Ok(()) => {}
-            Err(Stop::Closed) => self.end(socket, events),
-            Err(Stop::Failed(cause)) => {
+            Err(InputEnd::Closed) => self.end(socket, events),
+            Err(InputEnd::Failed(cause)) => {
                 log::debug!("Closing a TLS connection: {cause}");
                 self.fail(socket, events);
             }
@@ -197,7 +198,7 @@ impl Session {
         mut bytes: &[u8],
         Scratch { buffer, plain, .. }: &mut Scratch,
         deliver: &mut impl FnMut(&[u8]),
-    ) -> Result<(), Stop> {
+    ) -> Result<(), InputEnd> {
         let answers = &mut self.answers;
         if let (true, Codec::OpenSsl(stream)) = (self.is_handshaking, &mut self.codec) {
             let start = answers.mark();
@@ -206,20 +207,20 @@ impl Session {
             }
             self.is_handshaking = false;
             if let Some(records) = stream.hand_over(answers.own_bytes(start, answers.mark())) {
-                self.codec = Codec::Records(Box::new(records));
+                self.codec = Codec::RecordCodec(Box::new(records));
             }
         }
         match &mut self.codec {
-            Codec::Records(codec) => codec.read(bytes, buffer, answers, deliver),
+            Codec::RecordCodec(codec) => codec.read(bytes, buffer, answers, deliver),
             Codec::OpenSsl(stream) => stream.read(bytes, [buffer, plain], answers, deliver),
         }
     }
 }
 
 /// Copies the content of the next record. Short slices are joined, so that each does not cost one.
-fn gather(outbox: &Outbox, content: &mut Vec<u8>) {
+fn gather(send_queue: &SendQueue, content: &mut Vec<u8>) {
     content.clear();
-    for slice in outbox.offer() {
+    for slice in send_queue.next_slices() {
         content.extend_from_slice(&slice[..slice.len().min(CONTENT_BYTES - content.len())]);
         if content.len() == CONTENT_BYTES {
             break;
@@ -258,7 +259,7 @@ mod tests {
             ssl.set_max_proto_version(Some(version)).unwrap();
             ssl.set_connect_state();
             let mut client = SslStream::new(ssl, far).unwrap();
-            let mut session = Session::new(context.accept().unwrap()).unwrap();
+            let mut session = TlsSession::new(context.accept().unwrap()).unwrap();
             let (mut scratch, mut echo) = (Scratch::default(), Output::default());
             let (mut packet, mut has_written) = ([0; 4096], false);
             while !has_written {
@@ -271,7 +272,10 @@ mod tests {
             }
             let len = client.read(&mut packet).unwrap();
             assert_eq!(&packet[..len], b"hello");
-            assert_eq!(matches!(session.codec, Codec::Records(_)), version == SslVersion::TLS1_3);
+            assert_eq!(
+                matches!(session.codec, Codec::RecordCodec(_)),
+                version == SslVersion::TLS1_3
+            );
         }
     }
 }

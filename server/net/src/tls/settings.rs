@@ -205,7 +205,7 @@ fn set_session_cache(builder: &mut SslContextBuilder, tls: &TlsConfig) -> Result
     Ok(())
 }
 
-/// The `openssl` crate panics at any other path.
+/// Refuses a path that is not UTF-8 or holds a zero byte, at which the `openssl` crate would panic.
 fn checked(path: &Path) -> io::Result<&Path> {
     let is_text = path.to_str().is_some_and(|text| !text.contains('\0'));
     is_text.then_some(path).ok_or_else(|| io::ErrorKind::InvalidFilename.into())

@@ -1,4 +1,4 @@
-//! A connection in OpenSSL's hands: every handshake, and the records that [`Records`] cannot take.
+//! The work that OpenSSL does: every handshake, and the records that [`RecordCodec`] cannot take.
 
 use std::io::{self, Read, Write};
 use std::mem;
@@ -9,8 +9,8 @@ use openssl::ex_data::Index;
 use openssl::ssl::{self, ErrorCode, Ssl, SslRef, SslStream};
 use rondo_resp::Output;
 
-use super::records::{CONTENT_BYTES, Records, Suite};
-use super::{Stop, TlsError, describe, ffi};
+use super::records::{CONTENT_BYTES, RecordCodec, Suite};
+use super::{InputEnd, TlsError, describe, ffi};
 
 /// The secrets of an accepted TLS 1.3 connection's application data.
 #[derive(Default)]
@@ -37,16 +37,16 @@ pub fn note_secret(ssl: &SslRef, line: &str) {
     }
 }
 
-/// What OpenSSL takes for the socket. It never blocks a write. Both buffers are lent for the length
-/// of a call, so an idle connection has none.
+/// The socket as OpenSSL sees it. A write never blocks. Both buffers are borrowed for the length of
+/// a call, so an idle connection has none.
 #[derive(Default)]
-struct Buffers {
+struct MemoryIo {
     incoming: Vec<u8>,
     read_bytes: usize,
     outgoing: Output,
 }
 
-impl Read for Buffers {
+impl Read for MemoryIo {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match (&self.incoming[self.read_bytes..]).read(buffer)? {
             0 => Err(io::ErrorKind::WouldBlock.into()),
@@ -58,7 +58,7 @@ impl Read for Buffers {
     }
 }
 
-impl Write for Buffers {
+impl Write for MemoryIo {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.outgoing.push(bytes);
         Ok(bytes.len())
@@ -69,16 +69,16 @@ impl Write for Buffers {
     }
 }
 
-pub struct Stream(SslStream<Buffers>);
+pub struct OpenSslStream(SslStream<MemoryIo>);
 
-impl Stream {
-    pub fn new(mut ssl: Ssl) -> Result<Stream, TlsError> {
+impl OpenSslStream {
+    pub fn new(mut ssl: Ssl) -> Result<OpenSslStream, TlsError> {
         if ssl.is_server() {
             ssl.set_ex_data(*SECRETS, Secrets::default());
         }
         // Whatever follows the handshake must be left unread, for `Records`.
         ffi::set_read_ahead(&ssl, false);
-        Ok(Stream(SslStream::new(ssl, Buffers::default())?))
+        Ok(OpenSslStream(SslStream::new(ssl, MemoryIo::default())?))
     }
 
     /// OpenSSL writes nothing while it waits for the rest of a handshake message.
@@ -92,16 +92,16 @@ impl Stream {
         bytes: &mut &[u8],
         buffer: &mut Vec<u8>,
         outgoing: &mut Output,
-    ) -> Result<bool, Stop> {
+    ) -> Result<bool, InputEnd> {
         let outcome = self.with_input(bytes, buffer, outgoing, SslStream::do_handshake);
         // An error left in this thread's queue would be blamed on another connection.
         ErrorStack::get();
         outcome
     }
 
-    /// Follows the handshake, whose last step wrote `tickets`. Gives what takes the connection over,
-    /// if anything can.
-    pub fn hand_over(&self, tickets: &[u8]) -> Option<Records> {
+    /// Call this after the handshake, whose last step wrote `tickets`. Gives our own codec if it
+    /// can take the connection over from OpenSSL.
+    pub fn hand_over(&self, tickets: &[u8]) -> Option<RecordCodec> {
         ffi::set_read_ahead(self.0.ssl(), true);
         let ssl = self.0.ssl();
         let secrets = ssl.ex_data(*SECRETS)?;
@@ -109,7 +109,7 @@ impl Stream {
         if ffi::has_pending(ssl) || ffi::limits_record_size(ssl.session()?) {
             return None;
         }
-        Records::new(suite, secrets.client.get()?, secrets.server.get()?, tickets)
+        RecordCodec::new(suite, secrets.client.get()?, secrets.server.get()?, tickets)
     }
 
     /// Stops as soon as nothing is left, which saves each request a read that finds nothing.
@@ -119,9 +119,9 @@ impl Stream {
         [buffer, plain]: [&mut Vec<u8>; 2],
         outgoing: &mut Output,
         deliver: &mut impl FnMut(&[u8]),
-    ) -> Result<(), Stop> {
+    ) -> Result<(), InputEnd> {
         plain.resize(CONTENT_BYTES, 0);
-        let read_all = |stream: &mut SslStream<Buffers>| {
+        let read_all = |stream: &mut SslStream<MemoryIo>| {
             while stream.get_ref().read_bytes < stream.get_ref().incoming.len()
                 || ffi::has_pending(stream.ssl())
             {
@@ -149,8 +149,8 @@ impl Stream {
         bytes: &mut &[u8],
         buffer: &mut Vec<u8>,
         outgoing: &mut Output,
-        call: impl FnOnce(&mut SslStream<Buffers>) -> Result<(), ssl::Error>,
-    ) -> Result<bool, Stop> {
+        call: impl FnOnce(&mut SslStream<MemoryIo>) -> Result<(), ssl::Error>,
+    ) -> Result<bool, InputEnd> {
         buffer.clear();
         buffer.extend_from_slice(bytes);
         mem::swap(&mut self.0.get_mut().incoming, buffer);
@@ -160,15 +160,15 @@ impl Stream {
         match outcome {
             Ok(()) => Ok(true),
             Err(error) if error.code() == ErrorCode::WANT_READ => Ok(false),
-            Err(error) if error.code() == ErrorCode::ZERO_RETURN => Err(Stop::Closed),
-            Err(error) => Err(Stop::Failed(describe(&error, self.0.ssl()))),
+            Err(error) if error.code() == ErrorCode::ZERO_RETURN => Err(InputEnd::Closed),
+            Err(error) => Err(InputEnd::Failed(describe(&error, self.0.ssl()))),
         }
     }
 
     fn with_output<T>(
         &mut self,
         outgoing: &mut Output,
-        call: impl FnOnce(&mut SslStream<Buffers>) -> T,
+        call: impl FnOnce(&mut SslStream<MemoryIo>) -> T,
     ) -> T {
         mem::swap(&mut self.0.get_mut().outgoing, outgoing);
         let result = call(&mut self.0);

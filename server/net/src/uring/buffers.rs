@@ -19,38 +19,39 @@ const BUFFER_BYTES: usize = 16 << 10;
 const STRIDE_BYTES: usize = BUFFER_BYTES + 64;
 
 #[repr(C, align(4096))]
-struct Memory {
+struct RingMemory {
     entries: [BufRingEntry; COUNT],
     buffers: [[u8; STRIDE_BYTES]; COUNT],
 }
 
 static RING_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-/// What the process has lent to the kernel to receive into.
+/// What the process has given to the kernel to receive into.
 pub fn receive_buffer_bytes() -> usize {
-    RING_COUNT.load(Ordering::Relaxed) * size_of::<Memory>()
+    RING_COUNT.load(Ordering::Relaxed) * size_of::<RingMemory>()
 }
 
-pub struct Buffers {
+pub struct BufferRing {
     /// Shared with the kernel, so no reference to the whole is ever made.
-    memory: NonNull<Memory>,
+    memory: NonNull<RingMemory>,
     tail: u16,
 }
 
-impl Buffers {
+impl BufferRing {
     /// # Safety
     /// `ring` must defer its work to this thread's calls, and not be entered once this is dropped.
-    pub unsafe fn register(ring: &IoUring) -> io::Result<Buffers> {
+    pub unsafe fn register(ring: &IoUring) -> io::Result<BufferRing> {
         // SAFETY: the layout is not empty. Only the entries are zeroed, so that the pages of a
         // buffer stay untouched until they are needed.
         let memory = unsafe {
-            let memory = NonNull::new(alloc::alloc(Layout::new::<Memory>()).cast::<Memory>());
+            let memory =
+                NonNull::new(alloc::alloc(Layout::new::<RingMemory>()).cast::<RingMemory>());
             let memory = memory.ok_or(io::ErrorKind::OutOfMemory)?;
             (&raw mut (*memory.as_ptr()).entries).write_bytes(0, 1);
             memory
         };
         RING_COUNT.fetch_add(1, Ordering::Relaxed);
-        let mut buffers = Buffers { memory, tail: 0 };
+        let mut buffers = BufferRing { memory, tail: 0 };
         let entries = memory.as_ptr() as u64;
         // SAFETY: the entries are page-aligned, and by this function's contract the kernel uses
         // them only while they live.
@@ -60,15 +61,15 @@ impl Buffers {
         Ok(buffers)
     }
 
-    /// # Safety
-    /// A completion must have said that buffer `id` holds `len` bytes, since it was last given back.
+    /// # Safety A completion must have said that buffer `id` holds `len` bytes, since it was last
+    /// given back.
     pub unsafe fn filled(&self, id: u16, len: usize) -> &[u8] {
         // SAFETY: the kernel wrote these bytes, and leaves them alone until `give_back`, which
         // ends this borrow.
         unsafe { std::slice::from_raw_parts(self.start_of(id), len) }
     }
 
-    /// The kernel sees the buffer again after [`Buffers::publish`].
+    /// The kernel sees the buffer again after [`BufferRing::publish`].
     pub fn give_back(&mut self, id: u16) {
         let start = self.start_of(id);
         // SAFETY: the entries are initialised, and the kernel reads them only during this
@@ -106,10 +107,10 @@ impl Buffers {
     }
 }
 
-impl Drop for Buffers {
+impl Drop for BufferRing {
     fn drop(&mut self) {
         RING_COUNT.fetch_sub(1, Ordering::Relaxed);
         // SAFETY: allocated with this layout, and the ring is not entered again.
-        unsafe { alloc::dealloc(self.memory.as_ptr().cast(), Layout::new::<Memory>()) }
+        unsafe { alloc::dealloc(self.memory.as_ptr().cast(), Layout::new::<RingMemory>()) }
     }
 }

@@ -11,7 +11,7 @@ use super::tag::{Operation, Tag};
 use crate::sockets::Connection;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Receiver {
+enum ReceiveState {
     #[default]
     Idle,
     Armed,
@@ -19,19 +19,12 @@ enum Receiver {
     Cancelling,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Sender {
-    #[default]
-    Ready,
-    /// The socket's buffer is full.
-    Full,
-}
-
 #[derive(Default)]
-pub struct Requests {
-    receiver: Receiver,
+pub struct SocketRequests {
+    receiver: ReceiveState,
     pub(super) receives_in_pieces: bool,
-    sender: Sender,
+    /// The socket's buffer had no room for the last send.
+    is_full: bool,
     is_watching_room: bool,
     /// The kernel ends every wait for room at once when the peer has shut its sending side. From
     /// then on one lasting request is used, which completes only when something changes.
@@ -40,38 +33,40 @@ pub struct Requests {
     sent_bytes: usize,
 }
 
-impl Connection<Requests> {
+impl Connection<SocketRequests> {
     /// Makes the requests that bring the kernel in line with what is wanted, all but the send.
     /// Returns the size of the send that is due.
     pub(super) fn prepare(&mut self, ring: &mut Ring) -> usize {
         match (self.state.receiver, self.is_receiving(), self.state.receives_in_pieces) {
-            (Receiver::Idle, true, true) => {
+            (ReceiveState::Idle, true, true) => {
                 ring.receive_once(self.stream.as_fd(), self.tag(Operation::Receive));
-                self.state.receiver = Receiver::ArmedOnce;
+                self.state.receiver = ReceiveState::ArmedOnce;
             }
-            (Receiver::Idle, true, false) => {
+            (ReceiveState::Idle, true, false) => {
                 ring.receive(self.stream.as_fd(), self.tag(Operation::Receive));
-                self.state.receiver = Receiver::Armed;
+                self.state.receiver = ReceiveState::Armed;
             }
-            (Receiver::Armed | Receiver::ArmedOnce, false, _) | (Receiver::Armed, _, true) => {
+            (ReceiveState::Armed | ReceiveState::ArmedOnce, false, _)
+            | (ReceiveState::Armed, _, true) => {
                 ring.cancel(self.tag(Operation::Receive), self.tag(Operation::Cancel));
-                self.state.receiver = Receiver::Cancelling;
+                self.state.receiver = ReceiveState::Cancelling;
             }
             _ => {}
         }
-        match self.state.sender {
+        match self.state.is_full {
             _ if self.is_broken => {}
-            Sender::Ready => self.state.sent_bytes = self.outbox.offer().map(<[u8]>::len).sum(),
-            Sender::Full if !mem::replace(&mut self.state.is_watching_room, true) => {
+            false => self.state.sent_bytes = self.send_queue.next_slices().map(<[u8]>::len).sum(),
+            true if !mem::replace(&mut self.state.is_watching_room, true) => {
                 let is_lasting = self.state.has_seen_hang_up;
                 ring.await_room(self.stream.as_fd(), is_lasting, self.tag(Operation::AwaitRoom));
             }
-            Sender::Full => {}
+            true => {}
         }
         self.state.sent_bytes
     }
 
-    /// Shutting the socket down ends its other requests, but a lasting one would keep it for good.
+    /// Shutting a socket down ends its other requests, but not a multishot poll, which would keep
+    /// it open for ever.
     pub(super) fn cancel_lasting_request(&self, ring: &mut Ring) {
         if self.state.is_watching_room && self.state.has_seen_hang_up {
             ring.cancel(self.tag(Operation::AwaitRoom), self.tag(Operation::Cancel));
@@ -79,7 +74,7 @@ impl Connection<Requests> {
     }
 
     pub(super) fn due_send(&self) -> (BorrowedFd<'_>, u64, impl Iterator<Item = &[u8]>) {
-        (self.stream.as_fd(), self.tag(Operation::Send), self.outbox.offer())
+        (self.stream.as_fd(), self.tag(Operation::Send), self.send_queue.next_slices())
     }
 
     /// Returns whether the connection has to be prepared again.
@@ -100,23 +95,23 @@ impl Connection<Requests> {
                 if completion.continues {
                     return false;
                 }
-                state.receiver = Receiver::Idle;
+                state.receiver = ReceiveState::Idle;
             }
             (Operation::Send, result) if result >= 0 || result == -libc::EAGAIN => {
                 state.sent_bytes = result.max(0) as usize;
-                state.sender = Sender::Full;
+                state.is_full = true;
             }
             (Operation::Receive, result) => {
-                state.receiver = Receiver::Idle;
+                state.receiver = ReceiveState::Idle;
                 self.stop_receiving(result < 0, events);
             }
             (Operation::Send, _) => self.stop_sending(events),
             // If the wait itself failed, the next send finds out why.
             (Operation::AwaitRoom, result) => {
-                (state.sender, state.is_watching_room) = (Sender::Ready, completion.continues);
+                (state.is_full, state.is_watching_room) = (false, completion.continues);
                 state.has_seen_hang_up |= result > 0 && result & i32::from(libc::POLLRDHUP) != 0;
             }
-            (Operation::Cancel | Operation::Bell, _) => {}
+            (Operation::Cancel | Operation::WakeUp, _) => {}
         }
         true
     }
@@ -125,10 +120,10 @@ impl Connection<Requests> {
     pub(super) fn finish_send(&mut self, pool: &mut OutputPool, events: &mut dyn Events) -> bool {
         let byte_count = mem::take(&mut self.state.sent_bytes);
         if byte_count > 0 && !self.is_broken {
-            self.outbox.advance(byte_count, pool);
+            self.send_queue.advance(byte_count, pool);
             events.sent(self.id, byte_count);
         }
-        self.outbox.unsent_bytes() > 0
+        self.send_queue.unsent_bytes() > 0
     }
 
     fn tag(&self, operation: Operation) -> u64 {

@@ -16,18 +16,18 @@ use std::time::Duration;
 use rondo_engine::io::{Driver, Events, SocketId};
 use rondo_resp::Output;
 
-use self::connection::Requests;
+use self::connection::SocketRequests;
 use self::ring::Ring;
 use self::tag::Tag;
-use crate::Mailbox;
+use crate::CoreHandle;
 use crate::sockets::{self, Sockets};
 
 #[derive(Debug, thiserror::Error)]
-#[error("io_uring is unavailable: {0}. {cure}", cure = self.cure())]
+#[error("io_uring is unavailable: {0}. {advice}", advice = self.advice())]
 pub struct Unavailable(#[from] pub io::Error);
 
 impl Unavailable {
-    fn cure(&self) -> &'static str {
+    fn advice(&self) -> &'static str {
         match self.0.raw_os_error() {
             Some(libc::EINVAL) => "It needs Linux 6.1 or later",
             Some(libc::ENOMEM) => "Raise `ulimit -l` (LimitMEMLOCK under systemd)",
@@ -42,17 +42,17 @@ impl Unavailable {
 
 pub struct UringDriver {
     ring: Ring,
-    is_bell_watched: bool,
-    sockets: Sockets<Requests>,
+    is_event_fd_watched: bool,
+    sockets: Sockets<SocketRequests>,
     /// The connections that send in this poll.
     sending: Vec<SocketId>,
 }
 
 impl UringDriver {
     /// Must be called on the thread that will poll.
-    pub fn new(mailbox: Mailbox) -> Result<Self, Unavailable> {
-        let (ring, sockets) = (Ring::new()?, Sockets::new(mailbox));
-        Ok(UringDriver { ring, is_bell_watched: false, sockets, sending: Vec::new() })
+    pub fn new(handle: CoreHandle) -> Result<Self, Unavailable> {
+        let (ring, sockets) = (Ring::new()?, Sockets::new(handle));
+        Ok(UringDriver { ring, is_event_fd_watched: false, sockets, sending: Vec::new() })
     }
 
     /// Makes each kind of system call that a driver makes, and keeps nothing.
@@ -61,10 +61,10 @@ impl UringDriver {
     }
 
     fn submit(&mut self, mut wait: Option<Duration>) {
-        if !std::mem::replace(&mut self.is_bell_watched, true) {
-            self.ring.watch_input(self.sockets.mailbox.bell(), Tag::BELL.pack());
+        if !std::mem::replace(&mut self.is_event_fd_watched, true) {
+            self.ring.watch_input(self.sockets.handle.event_fd(), Tag::WAKE_UP.pack());
         }
-        self.sockets.attend(|connection, _| {
+        self.sockets.drain_changed(|connection, _| {
             let byte_count = connection.prepare(&mut self.ring);
             if byte_count > 0 {
                 self.sending.push(connection.id);
@@ -77,27 +77,27 @@ impl UringDriver {
         self.ring.enter(self.sending.iter().map(|socket| table[*socket].due_send()), wait);
     }
 
-    /// Returns whether the bell rang.
+    /// Returns whether another thread has woken the core.
     fn report_completions(&mut self, events: &mut dyn Events) -> bool {
         let sockets = &mut self.sockets;
-        let mut has_rung = false;
+        let mut was_woken = false;
         self.ring.drain(|completion| {
             let tag = Tag::unpack(completion.tag);
-            if tag == Tag::BELL {
-                (has_rung, self.is_bell_watched) = (true, completion.continues);
+            if tag == Tag::WAKE_UP {
+                (was_woken, self.is_event_fd_watched) = (true, completion.continues);
             } else if let Some(connection) = sockets.table.get_mut(tag.socket)
                 && connection.generation == tag.generation
                 && connection.complete(tag.operation, &completion, events)
             {
-                sockets.list(tag.socket);
+                sockets.mark_changed(tag.socket);
             }
         });
         for socket in self.sending.drain(..) {
             if sockets.table[socket].finish_send(&mut sockets.pool, events) {
-                sockets.list(socket);
+                sockets.mark_changed(socket);
             }
         }
-        has_rung
+        was_woken
     }
 }
 
@@ -105,7 +105,7 @@ impl Driver for UringDriver {
     fn poll(&mut self, wait: Option<Duration>, events: &mut dyn Events) {
         self.submit(wait);
         if self.report_completions(events) {
-            self.sockets.adopt_arrivals(events);
+            self.sockets.adopt_accepted(events);
         }
     }
 
@@ -118,11 +118,11 @@ impl Driver for UringDriver {
     }
 
     fn set_receiving(&mut self, socket: SocketId, receiving: bool) {
-        self.sockets.list(socket).wants_input = receiving;
+        self.sockets.mark_changed(socket).wants_input = receiving;
     }
 
     fn set_receiving_in_pieces(&mut self, socket: SocketId, in_pieces: bool) {
-        self.sockets.list(socket).state.receives_in_pieces = in_pieces;
+        self.sockets.mark_changed(socket).state.receives_in_pieces = in_pieces;
     }
 
     fn close(&mut self, socket: SocketId) {
@@ -131,7 +131,7 @@ impl Driver for UringDriver {
     }
 
     fn queue_bytes(&self, socket: SocketId) -> usize {
-        self.sockets.table[socket].outbox.capacity()
+        self.sockets.table[socket].send_queue.capacity()
     }
 
     fn pooled_bytes(&self) -> usize {

@@ -13,7 +13,7 @@ use std::{io, mem};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 
-use super::buffers::{self, Buffers};
+use super::buffers::{self, BufferRing};
 
 const SUBMISSION_ENTRIES: u32 = 512;
 const COMPLETION_ENTRIES: u32 = 4096;
@@ -32,7 +32,7 @@ pub struct Completion<'a> {
 /// It must stay on the thread that made it.
 pub struct Ring {
     ring: IoUring,
-    buffers: Buffers,
+    buffers: BufferRing,
     enter_flags: EnterFlags,
     gathered: Gathered,
 }
@@ -46,7 +46,7 @@ impl Ring {
             .setup_cqsize(COMPLETION_ENTRIES)
             .build(SUBMISSION_ENTRIES)?;
         // SAFETY: the ring defers its work, and is dropped with the buffers.
-        let buffers = unsafe { Buffers::register(&ring)? };
+        let buffers = unsafe { BufferRing::register(&ring)? };
         let mut enter_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Without this, an idle core is accounted as waiting for a disk.
         enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
@@ -231,8 +231,8 @@ mod tests {
         };
         let (near, far) = UnixStream::pair().unwrap();
         ring.receive(far.as_fd(), 1);
-        for round in 0..600 {
-            let slices = Vec::from_iter((0..=round % 4).map(|index| vec![7; 1 + 6000 * index]));
+        for step in 0..600 {
+            let slices = Vec::from_iter((0..=step % 4).map(|index| vec![7; 1 + 6000 * index]));
             let send = (near.as_fd(), 2, slices.iter().map(Vec::as_slice));
             ring.enter([send].into_iter(), Some(Duration::from_secs(30)));
             let mut received_bytes = 0;
@@ -241,7 +241,7 @@ mod tests {
                 received_bytes += completion.received.to_vec().len();
             });
             assert_eq!(received_bytes, slices.concat().len());
-            if round % 100 == 0 {
+            if step % 100 == 0 {
                 ring.shed_buffers();
             }
         }

@@ -8,7 +8,7 @@ pub enum Operation {
     Send,
     AwaitRoom,
     Cancel,
-    Bell,
+    WakeUp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct Tag {
 const OPERATION_BITS: u32 = 3;
 
 impl Tag {
-    pub const BELL: Tag = Tag { operation: Operation::Bell, socket: 0, generation: 0 };
+    pub const WAKE_UP: Tag = Tag { operation: Operation::WakeUp, socket: 0, generation: 0 };
 
     pub fn pack(self) -> u64 {
         u64::from(self.generation) << u32::BITS
@@ -33,7 +33,7 @@ impl Tag {
     pub fn unpack(bits: u64) -> Tag {
         use Operation::*;
         Tag {
-            operation: [Receive, Send, AwaitRoom, Cancel, Bell]
+            operation: [Receive, Send, AwaitRoom, Cancel, WakeUp]
                 [bits as usize % (1 << OPERATION_BITS)],
             socket: (bits as u32 >> OPERATION_BITS) as SocketId,
             generation: (bits >> u32::BITS) as u32,

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use rondo_net::{Stream, dial};
+use rondo_net::{BlockingStream, dial};
 
 use super::{MasterLink, Result};
 use crate::error::LinkError;
@@ -15,7 +15,7 @@ const LINE_MAX_BYTES: usize = 4096;
 
 pub struct MasterConnection<'a> {
     link: &'a MasterLink,
-    stream: Box<dyn Stream>,
+    stream: Box<dyn BlockingStream>,
     /// The socket under the stream.
     socket: TcpStream,
     buffer: Box<[u8]>,
@@ -29,10 +29,11 @@ impl<'a> MasterConnection<'a> {
         let socket = dial(&link.master, timeout_of(link))?;
         let (handle, plain) = (socket.try_clone()?, socket.try_clone()?);
         link.update(|status| status.socket = Some(handle));
-        let stream: Box<dyn Stream> = match link.replicator.server.config().replication.uses_tls {
-            true => Box::new(link.replicator.tls.secure(plain)?),
-            false => Box::new(plain),
-        };
+        let stream: Box<dyn BlockingStream> =
+            match link.replicator.server.config().replication.uses_tls {
+                true => Box::new(link.replicator.tls.secure(plain)?),
+                false => Box::new(plain),
+            };
         let buffer = vec![0; READ_BYTES].into();
         let connection = MasterConnection {
             link,

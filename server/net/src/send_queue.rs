@@ -9,12 +9,12 @@ use rondo_resp::{Output, OutputPool};
 /// takes few buffers.
 const JOIN_BYTES: usize = 64 << 10;
 /// One send offers the kernel at most this much, so that one fast reader cannot hold the core.
-const OFFER_BYTES: usize = 1 << 20;
-const OFFER_SLICES: usize = 256;
+const SEND_MAX_BYTES: usize = 1 << 20;
+const SEND_MAX_SLICES: usize = 256;
 
 /// A queue of outputs. Sent bytes are skipped, never moved, so draining takes linear time.
 #[derive(Default)]
-pub struct Outbox {
+pub struct SendQueue {
     outputs: VecDeque<Output>,
     /// How far the first output has been sent.
     cursor: Cursor,
@@ -30,7 +30,7 @@ struct Cursor {
     bytes_into_slice: usize,
 }
 
-impl Outbox {
+impl SendQueue {
     pub fn unsent_bytes(&self) -> usize {
         self.unsent_bytes
     }
@@ -57,14 +57,14 @@ impl Outbox {
     }
 
     /// The next bytes to send, as a bounded number of slices, none of them empty.
-    pub fn offer(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn next_slices(&self) -> impl Iterator<Item = &[u8]> {
         let mut first_slice = self.cursor.slice;
         let mut start = self.cursor.bytes_into_slice;
-        let mut room = OFFER_BYTES;
+        let mut room = SEND_MAX_BYTES;
         self.outputs
             .iter()
             .flat_map(move |output| output.slices().skip(mem::take(&mut first_slice)))
-            .take(OFFER_SLICES)
+            .take(SEND_MAX_SLICES)
             .map_while(move |slice| {
                 let slice = &slice[mem::take(&mut start)..];
                 let len = slice.len().min(room);
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn short_writes_of_any_length_send_every_byte_once() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut outbox, mut pool) = (Outbox::default(), OutputPool::default());
+        let (mut send_queue, mut pool) = (SendQueue::default(), OutputPool::default());
         let (mut given, mut sent) = (Vec::new(), Vec::new());
         let mut output = Output::default();
         for step in 0..3000 {
@@ -119,17 +119,20 @@ mod tests {
                     output.push_chunk(&Arc::new(bytes))
                 }
             }
-            outbox.push(&mut output, &mut pool);
+            send_queue.push(&mut output, &mut pool);
             assert!(output.is_empty());
-            assert_eq!(outbox.capacity(), outbox.outputs.iter().map(Output::capacity).sum());
-            while outbox.unsent_bytes() > 0 && (step == 2999 || random.bool()) {
-                let offer = outbox.offer().collect::<Vec<_>>().concat();
-                let taken = random.usize(..=offer.len());
-                sent.extend_from_slice(&offer[..taken]);
-                outbox.advance(taken, &mut pool);
+            assert_eq!(
+                send_queue.capacity(),
+                send_queue.outputs.iter().map(Output::capacity).sum()
+            );
+            while send_queue.unsent_bytes() > 0 && (step == 2999 || random.bool()) {
+                let next_slices = send_queue.next_slices().collect::<Vec<_>>().concat();
+                let taken = random.usize(..=next_slices.len());
+                sent.extend_from_slice(&next_slices[..taken]);
+                send_queue.advance(taken, &mut pool);
             }
         }
         assert!(sent == given);
-        assert!(outbox.outputs.is_empty());
+        assert!(send_queue.outputs.is_empty());
     }
 }
