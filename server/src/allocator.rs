@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use crossbeam::utils::CachePadded;
 use libmimalloc_sys as mi;
-use rondo_engine::config::MAX_SHARDS;
+use rondo_config::MAX_SHARDS;
 use rondo_store::heap::{Allocator, Host};
 
 const OWNED_COUNTERS: usize = MAX_SHARDS + 64;

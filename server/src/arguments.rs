@@ -4,7 +4,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use rondo_engine::config::{Config, Files, MAX_SHARDS};
+use rondo_config::{Config, Files, MAX_SHARDS};
 
 use crate::error::Error;
 use crate::{files, trial};

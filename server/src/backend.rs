@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rondo_engine::config::IoBackend;
+use rondo_config::IoBackend;
 use rondo_engine::io::Driver;
 use rondo_net::{CoreHandle, EpollDriver, TlsContext, TlsDriver, Unavailable, UringDriver};
 

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use rondo_config::Config;
+use rondo_config::settings::Settings;
 use rondo_engine::Server;
-use rondo_engine::config::Config;
 use rondo_engine::io::Waker;
-use rondo_engine::settings::Settings;
 use rondo_net::Balancer;
 use rondo_persist::disk::{Disk, SystemDisk};
 
@@ -31,7 +31,8 @@ fn start_server(mut config: Config) -> Result<Arc<Server>, Error> {
     let network = Network::closed(balancer.clone());
     let cores = Cores::prepare(backend, &balancer, &network.tls, None)?;
     let waker: Box<dyn Waker> = Box::new(balancer.handles()[0].clone());
-    let settings = Settings { is_loading: true, ..Settings::new(Config { shards: 1, ..config }) };
+    let settings =
+        Settings { is_loading: true, ..Server::first_settings(Config { shards: 1, ..config }) };
     let process = Box::new(Process::new(network, backend.name(), 0));
     let server = Server::new(settings, vec![waker], process, crate::random_seed());
     threads::start_lazyfree(&server)?;

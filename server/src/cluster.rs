@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
 use rondo_cluster::{ClusterRuntime, LoadedState, SaveFile};
+use rondo_config::{Config, given};
 use rondo_engine::Server;
-use rondo_engine::config::{Config, given};
 use rondo_net::{Balancer, ListenError, Listeners, TlsContext, TlsError};
 
 use crate::backend::Backend;

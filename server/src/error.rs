@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use rondo_engine::config::ConfigError;
-use rondo_engine::error::FileError;
+use rondo_config::ConfigError;
+use rondo_model::error::FileError;
 use rondo_net::{ListenError, TlsError, Unavailable};
 
 #[derive(Debug, thiserror::Error)]
@@ -14,7 +14,7 @@ pub enum Error {
     #[error("Bad access control: {0}")]
     Users(#[from] FileError),
     #[error(transparent)]
-    ReplicaInCluster(#[from] rondo_engine::config::ReplicaInCluster),
+    ReplicaInCluster(#[from] rondo_config::ReplicaInCluster),
     #[error(transparent)]
     Listen(#[from] ListenError),
     #[error("Configured to listen nowhere: see bind, port, tls-port and unixsocket")]

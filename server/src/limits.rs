@@ -3,7 +3,7 @@
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
-use rondo_engine::config::Config;
+use rondo_config::Config;
 
 use crate::error::Error;
 use crate::sandbox;

@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 use std::{panic, process};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
+use rondo_config::{Config, LogLevel, given};
 use rondo_engine::Server;
-use rondo_engine::config::{Config, LogLevel, given};
 
 use crate::error::Error;
 

@@ -25,10 +25,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use rondo_config::settings::Settings;
+use rondo_config::{Config, given};
 use rondo_engine::Server;
-use rondo_engine::config::{Config, given};
 use rondo_engine::io::Waker;
-use rondo_engine::settings::Settings;
 use rondo_net::Balancer;
 use rondo_persist::Persistence;
 use rondo_persist::disk::SystemDisk;
@@ -49,6 +49,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 static ALLOCATOR: allocator::Global = allocator::GLOBAL;
 
 fn main() -> ExitCode {
+    rondo_admin::install_commands();
     let outcome = arguments::read().and_then(|mode| match mode {
         Mode::Print(text) => writeln!(io::stdout(), "{text}").map_err(Error::doing("print")),
         Mode::Check { path, fixes, config } => check::run(&path, fixes, *config),
@@ -115,7 +116,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let process = Process::new(network.clone(), backend.name(), client_capacity);
     let ready_line = format!("Ready to accept connections {}", transports(&config));
     let is_loading = persistence.needs_load(&config)?;
-    let settings = Settings { is_loading, ..Settings::new(config) };
+    let settings = Settings { is_loading, ..Server::first_settings(config) };
     let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
     logger::follow(&server);
     persistence.attach(&server);

@@ -9,8 +9,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rondo_engine::config::Config;
-use rondo_engine::monitoring::{metrics, readiness};
+use rondo_admin::{metrics, readiness};
+use rondo_config::Config;
 use rondo_engine::{Server, Task};
 
 use crate::error::Error;
@@ -75,7 +75,7 @@ impl MetricsSource {
         let mut report = self.report.lock().expect(POISONED);
         if !std::mem::replace(&mut report.is_late, true) {
             let source = Arc::clone(self);
-            self.server.submit(Task::new(self.server.all_shards(), move |cx| {
+            self.server.submit(Task::with_all_shards(&self.server, move |cx| {
                 let (metrics, obstacle) = (metrics::of_shards(cx), readiness::obstacle(cx));
                 let report = ShardReport { metrics, obstacle, is_late: false };
                 *source.report.lock().expect(POISONED) = report;

@@ -9,9 +9,9 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::sysinfo::sysinfo;
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
-use rondo_engine::config::Config;
-use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal};
+use rondo_config::Config;
 use rondo_net::{Balancer, Listeners, TlsContext, TlsSettings};
+use rondo_shard::shared::{CpuTimes, Platform, ProcessFacts, Refusal};
 
 use crate::error::Error;
 use crate::{allocator, files, logger};
@@ -46,7 +46,7 @@ impl Network {
 
     fn reconfigure(&self, old: &Config, new: &Config, named: &[&str]) -> Result<(), Refusal> {
         let first_named = |is_wanted: fn(&str) -> bool| {
-            let mut names = rondo_engine::config::DIRECTIVES.iter().map(|row| row.name);
+            let mut names = rondo_config::DIRECTIVES.iter().map(|row| row.name);
             names.find(|name| is_wanted(name) && named.contains(name))
         };
         let mut listeners = self.listeners();

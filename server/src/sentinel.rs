@@ -8,8 +8,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rondo_engine::config::{Config, Directive};
-use rondo_engine::io::{Endpoints, Events, SocketId};
+use rondo_config::{Config, Directive};
+use rondo_engine::io::Events;
+use rondo_model::{Endpoints, SocketId};
 use rondo_net::Balancer;
 use rondo_sentinel::{Sentinel, Setup};
 
@@ -82,7 +83,7 @@ fn setup(config: &Config, uses_tls: bool) -> Setup {
         requirepass: config.requirepass.0.clone(),
         renames: renames.map(|(name, command)| (command.name, name.to_vec())).collect(),
         log_level: value_of(config, "loglevel"),
-        redis_version: rondo_engine::REDIS_VERSION,
+        redis_version: rondo_model::REDIS_VERSION,
         facts: vec![
             ("rondo_version", VERSION.to_owned()),
             ("process_id", std::process::id().to_string()),

@@ -7,7 +7,7 @@ use std::{env, process};
 
 use nix::sys::signal::{Signal, raise};
 use nix::unistd::{self, ForkResult};
-use rondo_engine::config::{Config, Supervisor, given};
+use rondo_config::{Config, Supervisor, given};
 use sd_notify::NotifyState;
 
 use crate::error::Error;

@@ -88,7 +88,7 @@ impl Cores {
 
 pub fn start_lazyfree(server: &Arc<Server>) -> Result<(), Error> {
     let server = Arc::clone(server);
-    spawn("lazyfree".to_owned(), move || server.lazyfree().work(&server))
+    spawn("lazyfree".to_owned(), move || server.free_lazily())
 }
 
 pub fn start_persistence(persistence: &Arc<Persistence>, backend: Backend) -> Result<(), Error> {

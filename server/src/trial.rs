@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use rondo_engine::config::Config;
+use rondo_config::Config;
 
 use crate::error::Error;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_resp::slot::SLOT_COUNT;
 
 const WORD_BITS: usize = u64::BITS as usize;
 

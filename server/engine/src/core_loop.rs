@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use rondo_sequence::{NEVER, ShardSet};
 
-use crate::Server;
-use crate::context::Bench;
+use crate::executor::Worker;
 use crate::io::Driver;
 use crate::origin::Origin;
-use crate::round::Task;
-use crate::worker::Worker;
+use crate::{Server, Task};
 
 /// Nobody announces that a full ring has room again, so a stalled core looks this often.
 const STALL_WAIT: Duration = Duration::from_micros(200);
@@ -66,7 +64,7 @@ impl Core {
         }
         self.origin.shed_buffers_in_lull(driver);
         let busy_ns = self.server.platform.monotonic_ns().saturating_sub(started_ns);
-        let traffic = &self.server.desks[self.index].traffic;
+        let traffic = &self.server.mailboxes[self.index].traffic;
         traffic.busy_ns.add(busy_ns as usize, self.origin.now_ms());
         traffic.turns.add(1, self.origin.now_ms());
         traffic.wakeups.add(usize::from(wait != Some(Duration::ZERO)));
@@ -108,7 +106,7 @@ impl Core {
             self.origin.outbox.push(Task::new(ShardSet::of(self.index), move |cx| {
                 let started_ns = cx.clock_ns();
                 cx.expire_slice();
-                cx.note_latency("expire-cycle", cx.clock_ns().saturating_sub(started_ns));
+                cx.keys.note_latency("expire-cycle", cx.keys.clock_ns().saturating_sub(started_ns));
                 is_expiring.store(false, Ordering::Release);
             }));
         }
@@ -125,7 +123,6 @@ impl Core {
             origin.submit().iter().for_each(|shard| server.board.wake(shard));
             origin.flush(driver);
         };
-        let mut bench = Bench { server, worker: &mut self.worker, attend };
-        shards.iter().for_each(|shard| bench.advance(shard));
+        self.worker.advance(server, shards, attend);
     }
 }

@@ -1,32 +1,17 @@
 //! A round: the commands that one core has gathered, sorted by the shards that run them.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use rondo_config::settings::Settings;
+use rondo_model::client::Caller;
+use rondo_model::{Command, Error};
 use rondo_resp::{Arguments, Mark, Output, Requests};
 use rondo_sequence::{Parcel, RoundState, ShardSet};
+use rondo_shard::Shard;
+use rondo_shard::effects::Effects;
 
-use crate::client::Caller;
-use crate::effects::Effects;
-use crate::settings::Settings;
-use crate::shard::{Shard, Waiter};
-use crate::{Command, Context, Error};
-
-/// Work that no client asked for, such as a slice of expiry. It has a position like any command.
-pub struct Task {
-    pub(crate) shards: ShardSet,
-    pub(crate) job: Box<Job>,
-}
-
-pub(crate) struct Job(pub Box<dyn FnOnce(&mut Context) + Send>);
-
-impl Task {
-    /// `job` runs once, holding all of `shards`.
-    pub fn new(shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Self {
-        Task { shards, job: Box::new(Job(Box::new(job))) }
-    }
-}
+use crate::context::{Aftermath, Job};
 
 /// A command and where its request, name included, lies in some [`Requests`].
 #[derive(Clone)]
@@ -121,23 +106,12 @@ impl Step {
     }
 }
 
-/// What running a part leaves for its origin, besides replies.
-#[derive(Default)]
-pub(crate) struct Aftermath {
-    /// The callers that now wait.
-    pub blocked: Vec<Arc<Waiter>>,
-    /// The waiters to run again, before this round's replies leave.
-    pub reruns: Vec<Arc<Waiter>>,
-    /// What commands that ran outside the sequence have left for the real shards.
-    pub tasks: Vec<Task>,
-    pub effects: Effects,
-}
-
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub replies: Output,
     /// Where each step's reply ends.
     pub ends: Vec<Mark>,
+    pub effects: Effects,
     pub aftermath: Aftermath,
 }
 
@@ -218,5 +192,26 @@ impl Round {
     /// Readies it for publishing.
     pub fn seal(&mut self) {
         self.state.prepare(self.origin, self.shards, self.lenders);
+    }
+
+    /// Whether a round that was planned under another list still has the shards that it needs.
+    /// Planning every such round again would let a stream of new keys starve other cores.
+    #[cold]
+    fn has_shards_for_waiters(&self, settings: &Settings) -> bool {
+        self.used_parts().all(|part| {
+            let held = if part == self.tail() { self.lenders } else { ShardSet::of(part) };
+            let fits = |call: &Call, in_transaction| {
+                let request = self.request(call);
+                held.covers(settings.shards_for_waiters(call.command, request, in_transaction))
+            };
+            self.parts[part].steps.iter().all(|step| match &step.action {
+                Action::Exec { queued, .. } => {
+                    self.queued[queued.clone()].iter().all(|call| fits(call, true))
+                }
+                // One piece speaks for all, since a command that needs other shards is not split.
+                Action::Piece { is_first: false, .. } => true,
+                _ => step.call().is_none_or(|call| fits(call, step.in_transaction)),
+            })
+        })
     }
 }

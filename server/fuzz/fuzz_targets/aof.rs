@@ -4,10 +4,13 @@
 
 use std::sync::LazyLock;
 
-use rondo_engine::command::Table;
 use rondo_engine::loading::{Damage, StreamReader};
+use rondo_model::command::Table;
 
-static COMMANDS: LazyLock<Table> = LazyLock::new(Table::default);
+static COMMANDS: LazyLock<Table> = LazyLock::new(|| {
+    rondo_admin::install_commands();
+    Table::default()
+});
 
 type Command = (usize, Vec<Vec<u8>>);
 

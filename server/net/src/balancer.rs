@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam::queue::SegQueue;
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use rondo_engine::io::{Endpoints, Waker};
+use rondo_engine::io::Waker;
+use rondo_model::Endpoints;
 use socket2::Socket;
 
 /// How other threads give connections to one core, and wake it. Clones name the same core.

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use rondo_engine::config::HostPort;
+use rondo_config::HostPort;
 
 /// A socket, or TLS over one.
 pub trait BlockingStream: Read + Write {}

@@ -9,7 +9,8 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::socket::{MsgFlags, recv};
-use rondo_engine::io::{Driver, Events, SocketId};
+use rondo_engine::io::{Driver, Events};
+use rondo_model::SocketId;
 use rondo_resp::{Output, OutputPool};
 use smallvec::SmallVec;
 

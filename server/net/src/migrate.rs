@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
-use rondo_engine::client::Gauge;
-use rondo_engine::error::{ClusterError, Quoted};
-use rondo_engine::migration::{Courier, Destination, Receipt, Shipment};
+use rondo_engine::services::migration::{Courier, Destination, Receipt, Shipment};
+use rondo_model::client::Gauge;
+use rondo_model::error::{ClusterError, Quoted};
 use rondo_resp::{Output, Protocol, Reply};
 
 use crate::TlsContext;
@@ -49,7 +49,7 @@ enum MigrateError {
     Reading(io::Error),
     /// The target has refused `AUTH` or `SELECT`.
     Refusal(ClusterError),
-    Unsendable(rondo_engine::Error),
+    Unsendable(rondo_model::Error),
 }
 
 impl MigrateError {
@@ -59,7 +59,7 @@ impl MigrateError {
             if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut))
     }
 
-    fn into_error(self) -> rondo_engine::Error {
+    fn into_error(self) -> rondo_model::Error {
         match self {
             // Redis notices a refused connection only as it writes.
             MigrateError::Connecting(error) if error.kind() != ErrorKind::ConnectionRefused => {

@@ -1,11 +1,11 @@
 //! What both drivers keep: a table of connections, and a list of those that need attention.
 
-use std::io;
-use std::mem;
 use std::net::{Shutdown, SocketAddr};
 use std::time::SystemTime;
+use std::{io, mem};
 
-use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
+use rondo_engine::io::{Events, PROMPT_SEND_BYTES};
+use rondo_model::SocketId;
 use rondo_resp::{Output, OutputPool};
 use slab::Slab;
 use socket2::{Domain, Socket, Type};

@@ -10,8 +10,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rondo_engine::config::{Config, TlsConfig};
-use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Waker};
+use rondo_config::{Config, TlsConfig};
+use rondo_engine::io::{Driver, Events, Waker};
+use rondo_model::{Endpoints, SocketId};
 use rondo_net::{
     Balancer, CoreHandle, EpollDriver, Listeners, TlsContext, TlsDriver, TlsSettings, UringDriver,
 };

@@ -2,25 +2,26 @@
 
 use std::sync::Arc;
 
-use rondo_engine::config::ShutdownOptions;
-use rondo_engine::error::PersistenceError;
+use rondo_config::ShutdownOptions;
 use rondo_engine::loading::LoadOptions;
-use rondo_engine::storage::{Reload, Start, Storage};
-use rondo_engine::{Context, Result};
+use rondo_engine::services::storage::{Reload, Start, Storage};
+use rondo_engine::{AllShards, Context};
+use rondo_model::Result;
+use rondo_model::error::PersistenceError;
 
 use crate::Persistence;
 use crate::persistence::changes;
 use crate::state::{AofState, JobKind};
 
 impl Storage for Persistence {
-    fn save(&self, cx: &mut Context) -> Result<()> {
+    fn save(&self, cx: &mut AllShards) -> Result<()> {
         self.refuse_second_save()?;
         self.save_now(cx).map_err(PersistenceError::failed)?;
         self.admit_writes(cx);
         Ok(())
     }
 
-    fn save_in_background(&self, cx: &mut Context, may_schedule: bool) -> Result<Start> {
+    fn save_in_background(&self, cx: &mut AllShards, may_schedule: bool) -> Result<Start> {
         self.refuse_second_save()?;
         if !cx.is_nested() && self.start_save(cx) {
             return Ok(Start::Started);
@@ -35,7 +36,7 @@ impl Storage for Persistence {
         self.state().last_save.unix_s
     }
 
-    fn rewrite(&self, cx: &mut Context) -> Result<Start> {
+    fn rewrite(&self, cx: &mut AllShards) -> Result<Start> {
         if self.state().running(JobKind::Rewrite).is_some() {
             return Err(PersistenceError::RewriteInProgress.into());
         }
@@ -55,7 +56,7 @@ impl Storage for Persistence {
         self.aof.is_synced(appended_bytes)
     }
 
-    fn reload_snapshot(&self, cx: &mut Context, steps: Reload) -> Result<()> {
+    fn reload_snapshot(&self, cx: &mut AllShards, steps: Reload) -> Result<()> {
         if steps.saves {
             self.save_now(cx).map_err(PersistenceError::failed)?;
         }
@@ -78,7 +79,7 @@ impl Storage for Persistence {
         Ok(())
     }
 
-    fn reload_log(&self, cx: &mut Context) -> Result<()> {
+    fn reload_log(&self, cx: &mut AllShards) -> Result<()> {
         if cx.is_nested() || self.state().aof_state == AofState::Starting {
             log::warn!("The append-only file lacks the latest writes, so it is not loaded");
             return Err(PersistenceError::ReloadLog.into());
@@ -92,7 +93,7 @@ impl Storage for Persistence {
         Ok(())
     }
 
-    fn follow_flush(&self, cx: &mut Context) {
+    fn follow_flush(&self, cx: &mut AllShards) {
         if cx.settings().is_loading {
             return;
         }
@@ -106,7 +107,7 @@ impl Storage for Persistence {
         }
     }
 
-    fn prepare_to_replace(&self, cx: &mut Context) {
+    fn prepare_to_replace(&self, cx: &mut AllShards) {
         self.cancel(JobKind::Save);
         self.cancel(JobKind::Rewrite);
         let mut state = self.state();
@@ -118,11 +119,11 @@ impl Storage for Persistence {
         }
     }
 
-    fn follow_config(&self, cx: &mut Context) {
+    fn follow_config(&self, cx: &mut AllShards) {
         self.reconcile(cx);
     }
 
-    fn prepare_to_stop(&self, cx: &mut Context, options: ShutdownOptions) -> Result<()> {
+    fn prepare_to_stop(&self, cx: &mut AllShards, options: ShutdownOptions) -> Result<()> {
         let is_forced = options.contains(ShutdownOptions::FORCE);
         if cx.settings().is_loading {
             return Ok(());

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rondo_engine::Context;
-use rondo_engine::config::Config;
+use rondo_config::Config;
+use rondo_engine::AllShards;
 use rondo_engine::loading::{LoadOptions, Loaded, Naming, Runner, StreamReader, load_snapshot};
 
 use crate::aof::{AofLayout, DataFile, FileEnd, IncrFile, Manifest, ManifestEntry};
@@ -94,7 +94,11 @@ impl Persistence {
     }
 
     /// The data stays as it is unless all files can be opened.
-    pub(crate) fn reload_aof_files(&self, config: &Config, cx: &mut Context) -> Result<(), Error> {
+    pub(crate) fn reload_aof_files(
+        &self,
+        config: &Config,
+        cx: &mut AllShards,
+    ) -> Result<(), Error> {
         let layout = AofLayout::of(config);
         let missing = || Error::io("open", &layout.manifest())(io::ErrorKind::NotFound.into());
         let files = self.open_files(&layout, &self.find_aof(&layout)?.ok_or_else(missing)?)?;

@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
-use rondo_engine::config::Config;
-use rondo_engine::{Context, Server, Task};
+use rondo_config::Config;
+use rondo_engine::{AllShards, Context, Server, Task};
 
 use crate::aof::{AofLayout, AofWriter};
 use crate::disk::Disk;
@@ -125,18 +125,18 @@ impl Persistence {
     /// Runs `step` later, as a task with all shards.
     pub(crate) fn in_sequence(
         &self,
-        step: impl FnOnce(&Persistence, &mut Context) + Send + 'static,
+        step: impl FnOnce(&Persistence, &mut AllShards) + Send + 'static,
     ) {
         let persistence = self.this.upgrade().expect("the server holds its persistence");
         self.server()
-            .submit(Task::new(self.server().all_shards(), move |cx| step(&persistence, cx)));
+            .submit(Task::with_all_shards(self.server(), move |cx| step(&persistence, cx)));
     }
 
     /// Like [`Persistence::in_sequence`], and waits until `step` sends its answer, or drops the
     /// sender.
     pub(crate) fn ask<T: Send + 'static>(
         &self,
-        step: impl FnOnce(&Persistence, &mut Context, Sender<T>) + Send + 'static,
+        step: impl FnOnce(&Persistence, &mut AllShards, Sender<T>) + Send + 'static,
     ) -> Option<T> {
         let (sender, answer) = mpsc::channel();
         self.in_sequence(move |persistence, cx| step(persistence, cx, sender));

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rondo_engine::Context;
-use rondo_engine::config::{Config, Fsync};
-use rondo_engine::error::PersistenceError;
+use rondo_config::{Config, Fsync};
+use rondo_engine::{AllShards, Context};
+use rondo_model::error::PersistenceError;
 
 use crate::aof::AofLayout;
 use crate::persistence::changes;
@@ -22,7 +22,7 @@ const IDLE_WAIT_MAX: Duration = Duration::from_secs(3600);
 
 impl Persistence {
     /// Brings the jobs, the log and the admission of writes in line with the configuration.
-    pub(crate) fn reconcile(&self, cx: &mut Context) {
+    pub(crate) fn reconcile(&self, cx: &mut AllShards) {
         if cx.settings().is_loading || self.state().is_closed {
             return;
         }
@@ -70,7 +70,7 @@ impl Persistence {
         job
     }
 
-    pub(crate) fn end_job(&self, job: &Job, outcome: Result<(), Error>, cx: &mut Context) {
+    pub(crate) fn end_job(&self, job: &Job, outcome: Result<(), Error>, cx: &mut AllShards) {
         let name = match job.kind {
             JobKind::Save => "Background saving",
             JobKind::Rewrite => "Background AOF rewrite",
@@ -100,7 +100,7 @@ impl Persistence {
         self.aof.configure(fsync, config.disk.writes_timestamps);
     }
 
-    pub(crate) fn admit_writes(&self, cx: &mut Context) {
+    pub(crate) fn admit_writes(&self, cx: &mut AllShards) {
         let config = cx.config();
         let snapshots_fail = self.state().saves.failure_count > 0
             && config.disk.stops_writes_on_error
@@ -113,7 +113,7 @@ impl Persistence {
         }
     }
 
-    fn follow_appendonly(&self, cx: &mut Context) {
+    fn follow_appendonly(&self, cx: &mut AllShards) {
         let is_wanted = cx.config().appendonly;
         if is_wanted == (self.state().aof_state != AofState::Off) {
             return;

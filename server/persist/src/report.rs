@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rondo_engine::Context;
-use rondo_engine::snapshot::Progress;
+use rondo_shard::snapshot::Progress;
 
 use crate::Persistence;
 use crate::persistence::changes;

@@ -5,12 +5,12 @@
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use rondo_engine::Context;
-use rondo_engine::command::Spelling;
-use rondo_engine::config::Config;
-use rondo_engine::effects::Targets;
+use rondo_config::Config;
+use rondo_engine::AllShards;
 use rondo_engine::journal::Outlets;
 use rondo_engine::snapshot::Snapshot;
+use rondo_model::Targets;
+use rondo_model::command::Spelling;
 use rondo_rdb::Version;
 
 use crate::aof::{AofLayout, AofSink, Manifest};
@@ -21,7 +21,7 @@ use crate::{Error, Persistence};
 
 impl Persistence {
     /// Hands a rewrite to the storage thread, unless that has a job.
-    pub(crate) fn start_rewrite(&self, cx: &mut Context) -> bool {
+    pub(crate) fn start_rewrite(&self, cx: &mut AllShards) -> bool {
         if self.state().job.is_some() {
             return false;
         }
@@ -90,7 +90,7 @@ impl Persistence {
 
     fn mark_base(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         job: &Job,
         file: Option<Arc<dyn File>>,
         answer: Sender<Snapshot>,
@@ -109,7 +109,7 @@ impl Persistence {
     }
 
     /// Sends the stream to the log from here on, starting with its database.
-    pub(crate) fn feed_aof(&self, cx: &mut Context) {
+    pub(crate) fn feed_aof(&self, cx: &mut AllShards) {
         if !cx.settings().effect_targets.contains(Targets::AOF) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::AOF);
         }
@@ -119,7 +119,7 @@ impl Persistence {
         cx.mark_stream(|outlets| _ = outlets.aof.replace(Some(Box::new(sink))));
     }
 
-    pub(crate) fn close_aof(&self, cx: &mut Context) {
+    pub(crate) fn close_aof(&self, cx: &mut AllShards) {
         cx.change_settings(|settings| settings.effect_targets -= Targets::AOF);
         let aof = Arc::clone(&self.aof);
         cx.mark_stream(move |outlets: &mut Outlets| {

@@ -5,8 +5,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rondo_engine::Context;
-use rondo_engine::config::Config;
+use rondo_config::Config;
+use rondo_engine::AllShards;
 use rondo_rdb::{Finished, Version};
 
 use crate::disk::{Disk, TempFile};
@@ -16,7 +16,7 @@ use crate::{Error, Persistence};
 
 impl Persistence {
     /// Saves on the calling core. A background save is older, so it is cancelled.
-    pub(crate) fn save_now(&self, cx: &Context) -> Result<(), Error> {
+    pub(crate) fn save_now(&self, cx: &AllShards) -> Result<(), Error> {
         // Stopping cuts a busy script short, and its half must not be saved.
         if cx.server.is_stopping() {
             return Err(Error::Cancelled);
@@ -31,7 +31,7 @@ impl Persistence {
     }
 
     /// Begins a background save at this position, unless another snapshot is in the way.
-    pub(crate) fn start_save(&self, cx: &mut Context) -> bool {
+    pub(crate) fn start_save(&self, cx: &mut AllShards) -> bool {
         if self.state().job.is_some() {
             return false;
         }

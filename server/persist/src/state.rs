@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use rondo_engine::snapshot::Progress;
+use rondo_shard::snapshot::Progress;
 
 use crate::aof::AofLayout;
 use crate::persistence::unix_time_s;

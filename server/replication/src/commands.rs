@@ -1,12 +1,13 @@
 //! What the replicator does for the engine's commands.
 
-use rondo_engine::client::{Client, ClientId};
-use rondo_engine::config::{HostPort, ShutdownOptions};
+use rondo_config::{HostPort, ShutdownOptions};
 use rondo_engine::loading::Naming;
-use rondo_engine::replication::{
+use rondo_engine::services::replication::{
     Acknowledgement, Handover, Memory, Progress, Replication, Resumption,
 };
-use rondo_engine::{Context, Deferral, Result};
+use rondo_engine::{AllShards, Context, Deferral};
+use rondo_model::Result;
+use rondo_model::client::{Client, ClientId};
 use rondo_resp::Reply;
 
 use crate::Replicator;
@@ -14,7 +15,7 @@ use crate::protocol::{Replica, ResumePoint, StreamRules};
 use crate::replicator::ClientConnection;
 
 impl Replication for Replicator {
-    fn follow(&self, cx: &mut Context, master: Option<HostPort>) -> bool {
+    fn follow(&self, cx: &mut AllShards, master: Option<HostPort>) -> bool {
         let is_news =
             master != cx.config().replication.master || self.state().link.stop_reason.is_some();
         if is_news {
@@ -23,7 +24,7 @@ impl Replication for Replicator {
         is_news
     }
 
-    fn attach(&self, cx: &mut Context, resumption: Option<Resumption>) {
+    fn attach(&self, cx: &mut AllShards, resumption: Option<Resumption>) {
         let client = cx.client();
         let introduction = client.labels.load().introduction.clone();
         let host = introduction.host.clone().unwrap_or_else(|| host_of(client));
@@ -62,7 +63,7 @@ impl Replication for Replicator {
         Progress { offset: stream.history.point.offset, silence_ms, has_stopped }
     }
 
-    fn hold_stream(&self, cx: &mut Context, holds: bool) {
+    fn hold_stream(&self, cx: &mut AllShards, holds: bool) {
         cx.drain_journal();
         self.stream().is_frozen = holds;
     }
@@ -75,11 +76,11 @@ impl Replication for Replicator {
         self.stream().ask_for_acknowledgements();
     }
 
-    fn start_failover(&self, cx: &mut Context, handover: Handover) -> Result<()> {
+    fn start_failover(&self, cx: &mut AllShards, handover: Handover) -> Result<()> {
         Ok(self.begin_failover(cx, handover)?)
     }
 
-    fn abort_failover(&self, cx: &mut Context, reason: &str) {
+    fn abort_failover(&self, cx: &mut AllShards, reason: &str) {
         log::warn!("FAILOVER aborted: {reason}");
         if cx.settings().is_replica() {
             self.change_master(cx, None);
@@ -91,7 +92,7 @@ impl Replication for Replicator {
         self.cut_socket()
     }
 
-    fn follow_config(&self, cx: &mut Context) {
+    fn follow_config(&self, cx: &mut AllShards) {
         self.stream().rules = StreamRules::of(cx.config());
         self.count_good_replicas(cx);
         self.wake_cron();
@@ -99,14 +100,14 @@ impl Replication for Replicator {
 
     fn delay_shutdown(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         options: ShutdownOptions,
-        caller: fn(&mut Context) -> Option<Deferral>,
+        caller: fn(&mut AllShards) -> Option<Deferral>,
     ) -> bool {
         self.await_replicas(cx, options, caller)
     }
 
-    fn abort_shutdown(&self, cx: &mut Context) -> bool {
+    fn abort_shutdown(&self, cx: &mut AllShards) -> bool {
         self.give_up_shutdown(cx)
     }
 
@@ -114,7 +115,7 @@ impl Replication for Replicator {
         Some(self.state().shutdown.as_ref()?.deadline_ms.saturating_sub(self.now_ms()))
     }
 
-    fn prepare_to_stop(&self, cx: &mut Context) {
+    fn prepare_to_stop(&self, cx: &mut AllShards) {
         if self.stream().history.known_point().is_none() {
             return;
         }
@@ -136,7 +137,7 @@ impl Replication for Replicator {
         self.state().final_point.iter().flat_map(ResumePoint::facts).collect()
     }
 
-    fn resume(&self, cx: &mut Context, facts: &[(Vec<u8>, Vec<u8>)]) {
+    fn resume(&self, cx: &mut AllShards, facts: &[(Vec<u8>, Vec<u8>)]) {
         let Some(point) = ResumePoint::from_facts(facts, cx.config().databases) else { return };
         // A stream that goes on has no snapshot to tell its reader that names have been swapped.
         let (old, new) = (Naming::from_aux(facts), Naming::of(&cx.config().renamed_commands));

@@ -1,10 +1,10 @@
 //! `FAILOVER`: hold the writes, wait until a replica has them all, then follow that replica and
 //! ask it to take over.
 
-use rondo_engine::Context;
-use rondo_engine::config::HostPort;
-use rondo_engine::error::ReplicationError;
-use rondo_engine::replication::{Handover, Replication};
+use rondo_config::HostPort;
+use rondo_engine::AllShards;
+use rondo_engine::services::replication::{Handover, Replication};
+use rondo_model::error::ReplicationError;
 
 use crate::Replicator;
 
@@ -22,7 +22,7 @@ enum Decision {
 impl Replicator {
     pub(crate) fn begin_failover(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         handover: Handover,
     ) -> Result<(), ReplicationError> {
         self.check_handover(&handover)?;
@@ -48,7 +48,7 @@ impl Replicator {
         if is_online { Ok(()) } else { Err(ReplicationError::FailoverTargetOffline) }
     }
 
-    pub(crate) fn end_failover(&self, cx: &mut Context) {
+    pub(crate) fn end_failover(&self, cx: &mut AllShards) {
         if self.state().failover.take().is_some() {
             cx.change_settings(|settings| settings.standing.is_failing_over = false);
             self.in_stream(cx, |this| this.stream().is_frozen = false);

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use rondo_engine::client::{Client, ClientFlags, ClientId};
 use rondo_engine::loading::Naming;
-use rondo_engine::replication::Feed;
-use rondo_engine::{Context, Server, Task};
+use rondo_engine::services::replication::Feed;
+use rondo_engine::{AllShards, Server, Task};
+use rondo_model::client::{Client, ClientFlags, ClientId};
 use rondo_net::TlsContext;
 
 use crate::failover::PendingFailover;
@@ -129,7 +129,7 @@ impl Replicator {
     }
 
     /// Runs `step` when the stream has reached the context's position.
-    pub(crate) fn in_stream(&self, cx: &mut Context, step: impl FnOnce(&Self) + Send + 'static) {
+    pub(crate) fn in_stream(&self, cx: &mut AllShards, step: impl FnOnce(&Self) + Send + 'static) {
         let this = self.shared();
         cx.mark_stream(move |_| {
             step(&this);
@@ -141,16 +141,16 @@ impl Replicator {
     /// `None` if it drops the sender.
     pub(crate) fn ask<T: Send + 'static>(
         &self,
-        step: impl FnOnce(&Self, &mut Context, Sender<T>) + Send + 'static,
+        step: impl FnOnce(&Self, &mut AllShards, Sender<T>) + Send + 'static,
     ) -> Option<T> {
         let (this, (sender, answer)) = (self.shared(), mpsc::channel());
-        let task = Task::new(self.server.all_shards(), move |cx| step(&this, cx, sender));
+        let task = Task::with_all_shards(&self.server, move |cx| step(&this, cx, sender));
         self.server.submit_round(vec![task]);
         self.receive(&answer)
     }
 
     /// Like [`Replicator::ask`], and waits until the stream has passed the step.
-    pub(crate) fn in_sequence(&self, step: impl FnOnce(&Self, &mut Context) + Send + 'static) {
+    pub(crate) fn in_sequence(&self, step: impl FnOnce(&Self, &mut AllShards) + Send + 'static) {
         self.ask(|this, cx, answer| {
             step(this, cx);
             cx.mark_stream(move |_| _ = answer.send(()));

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
+use rondo_config::HostPort;
 use rondo_engine::Context;
-use rondo_engine::config::HostPort;
 use rondo_resp::Reply;
 
 use crate::protocol::ReplicaState;

@@ -3,12 +3,12 @@
 use std::net::Shutdown;
 use std::sync::Arc;
 
-use rondo_engine::Context;
-use rondo_engine::client::ClientFlags;
-use rondo_engine::config::HostPort;
-use rondo_engine::effects::Targets;
-use rondo_engine::error::ReplicationError;
+use rondo_config::HostPort;
+use rondo_engine::AllShards;
 use rondo_engine::journal::{Commit, Sink};
+use rondo_model::Targets;
+use rondo_model::client::ClientFlags;
+use rondo_model::error::ReplicationError;
 use rondo_resp::Output;
 
 use crate::Replicator;
@@ -32,7 +32,7 @@ impl Sink for ReplicaSink {
 
 impl Replicator {
     /// Whatever the old link has yet to run is dropped from this position on.
-    pub(crate) fn change_master(&self, cx: &mut Context, master: Option<HostPort>) {
+    pub(crate) fn change_master(&self, cx: &mut AllShards, master: Option<HostPort>) {
         let old_master = cx.config().replication.master.clone();
         cx.change_settings(|settings| {
             Arc::make_mut(&mut settings.config).replication.master.clone_from(&master);
@@ -66,7 +66,7 @@ impl Replicator {
         socket.is_some_and(|socket| socket.shutdown(Shutdown::Both).is_ok())
     }
 
-    pub(crate) fn start_recording(&self, cx: &mut Context) {
+    pub(crate) fn start_recording(&self, cx: &mut AllShards) {
         if !cx.settings().effect_targets.contains(Targets::REPLICAS) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::REPLICAS);
             let sink = Box::new(ReplicaSink(self.shared()));
@@ -74,13 +74,13 @@ impl Replicator {
         }
     }
 
-    pub(crate) fn stop_recording(&self, cx: &mut Context) {
+    pub(crate) fn stop_recording(&self, cx: &mut AllShards) {
         cx.change_settings(|settings| settings.effect_targets -= Targets::REPLICAS);
         cx.mark_stream(|outlets| _ = outlets.replicas.replace(None));
     }
 
     /// Brings the admission of writes in line with `min-replicas-to-write`.
-    pub(crate) fn count_good_replicas(&self, cx: &mut Context) {
+    pub(crate) fn count_good_replicas(&self, cx: &mut AllShards) {
         let count = self.stream().count_good(self.now_ms());
         if count != cx.settings().standing.good_replicas {
             cx.change_settings(|settings| settings.standing.good_replicas = count);
@@ -90,7 +90,7 @@ impl Replicator {
 
 /// Unblocks all clients. One that stayed blocked would pop what the master pushes, and the replica
 /// would then differ from it.
-fn release_waiters(cx: &mut Context) {
+fn release_waiters(cx: &mut AllShards) {
     let server = cx.server;
     for entry in server.clients.iter() {
         if entry.value().flags().contains(ClientFlags::BLOCKED) {

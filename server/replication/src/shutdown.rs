@@ -1,9 +1,9 @@
 //! A shutdown holds the writes, or a master's stream, and waits for the server's replicas, so that
 //! promoting any of them loses nothing.
 
-use rondo_engine::config::ShutdownOptions;
-use rondo_engine::error::PersistenceError;
-use rondo_engine::{Context, Deferral};
+use rondo_config::ShutdownOptions;
+use rondo_engine::{AllShards, Deferral};
+use rondo_model::error::PersistenceError;
 
 use crate::Replicator;
 
@@ -17,9 +17,9 @@ impl Replicator {
     /// Returns whether the shutdown has to wait. A second one joins the first, with its options.
     pub(crate) fn await_replicas(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         options: ShutdownOptions,
-        caller: fn(&mut Context) -> Option<Deferral>,
+        caller: fn(&mut AllShards) -> Option<Deferral>,
     ) -> bool {
         let timeout_ms = cx.config().replication.shutdown_timeout_s * 1000;
         if timeout_ms == 0 || self.stream().replicas.is_empty() {
@@ -73,7 +73,7 @@ impl Replicator {
     }
 
     /// Returns whether there was one.
-    pub(crate) fn give_up_shutdown(&self, cx: &mut Context) -> bool {
+    pub(crate) fn give_up_shutdown(&self, cx: &mut AllShards) -> bool {
         let Some(Shutdown { callers, .. }) = self.state().shutdown.take() else { return false };
         log::warn!("The shutdown is given up");
         cx.change_settings(|settings| settings.standing.is_shutting_down = false);

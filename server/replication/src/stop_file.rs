@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use rondo_engine::config::Config;
+use rondo_config::Config;
 
 pub struct StopFile {
     path: PathBuf,

@@ -5,8 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::thread;
 use std::time::Duration;
 
-use rondo_engine::snapshot::{Progress, Snapshot};
+use rondo_engine::snapshot::Snapshot;
 use rondo_rdb::{Flavor, Version};
+use rondo_shard::snapshot::Progress;
 
 use crate::Replicator;
 use crate::overflow::Overflow;

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Waker};
+use rondo_engine::io::{Driver, Events, Waker};
+use rondo_model::{Endpoints, SocketId};
 use rondo_resp::Output;
 
 use crate::scheduler;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
+use rondo_config::settings::Settings;
+use rondo_config::{Config, Permission};
 use rondo_engine::Server;
-use rondo_engine::config::{Config, Permission};
-use rondo_engine::io::{CpuTimes, Platform, ProcessFacts, Refusal, Waker};
-use rondo_engine::settings::Settings;
+use rondo_engine::io::Waker;
+use rondo_shard::shared::{CpuTimes, Platform, ProcessFacts, Refusal};
 
 use crate::driver::MemoryDriver;
 use crate::scheduler;
@@ -32,10 +33,11 @@ impl SimulatedServer {
             enable_debug_command: Permission::Yes,
             ..Config::default()
         };
-        SimulatedServer::with_settings(config.into(), ring_capacity, seed)
+        SimulatedServer::with_settings(Server::first_settings(config), ring_capacity, seed)
     }
 
     pub fn with_settings(settings: Settings, ring_capacity: usize, seed: u64) -> SimulatedServer {
+        rondo_admin::install_commands();
         let shards = settings.config.shards;
         let clock_us = Arc::new(AtomicU64::new(START_US));
         let wall_offset_us = Arc::default();

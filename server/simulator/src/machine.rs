@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use rondo_engine::config::{Config, Fsync};
-use rondo_engine::settings::Settings;
+use rondo_config::settings::Settings;
+use rondo_config::{Config, Fsync};
+use rondo_engine::Server;
 use rondo_persist::{Error, Persistence};
 use rondo_testkit::{Frame, PATIENCE, encode, words};
 
@@ -38,7 +39,7 @@ impl Machine {
         ring_capacity: usize,
     ) -> Machine {
         let persistence = Persistence::new(&config, Arc::new(disk.clone())).unwrap();
-        let settings = Settings { is_loading: true, ..Settings::new(config) };
+        let settings = Settings { is_loading: true, ..Server::first_settings(config) };
         let simulation = Simulation::with_settings(seed, settings, ring_capacity);
         persistence.attach(simulation.server());
         for work in [Persistence::run_storage, Persistence::run_sync] {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use rondo_engine::io::{Driver, SocketId};
-use rondo_engine::settings::Settings;
+use rondo_config::settings::Settings;
+use rondo_engine::io::Driver;
 use rondo_engine::{Core, Server};
+use rondo_model::SocketId;
 
 use crate::host::SimulatedServer;
 use crate::scheduler::ScheduledThread;

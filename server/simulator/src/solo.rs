@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use rondo_engine::Core;
-use rondo_engine::io::SocketId;
+use rondo_model::SocketId;
 
 use crate::host::SimulatedServer;
 

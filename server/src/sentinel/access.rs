@@ -1,7 +1,8 @@
 //! Holds a Sentinel's clients to the rules of their users.
 
-use rondo_engine::acl::{Objection, Reason, Selector, Stage, User};
-use rondo_engine::command::COMMANDS;
+use rondo_config::acl::{Objection, Selector, User};
+use rondo_model::command::COMMANDS;
+use rondo_model::error::{Reason, Stage};
 use rondo_resp::Arguments;
 
 /// What a rule can call any `SENTINEL` subcommand, besides its own name.

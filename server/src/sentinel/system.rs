@@ -12,7 +12,7 @@ use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_s
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{AccessFlags, Pid, access};
-use rondo_engine::config::{Config, Directive};
+use rondo_config::{Config, Directive};
 use rondo_engine::io::Driver;
 use rondo_resp::{Arguments, Output};
 use rondo_sentinel::{Host, Level, ScriptExit, SocketId};

@@ -1,6 +1,6 @@
 //! `COMMAND`, with every row of the table held against the real Redis.
 
-use rondo_engine::command::COMMANDS;
+use rondo_admin::install_commands;
 use rondo_testkit::{Client, Frame, Server};
 
 use crate::{BINARY, check_transcript};
@@ -31,7 +31,7 @@ fn description(client: &mut Client, name: &str) -> Option<String> {
 #[test]
 fn every_row_that_redis_has_is_described_as_redis_describes_it() {
     with_redis(|rondo, redis| {
-        let differences = COMMANDS.iter().filter_map(|command| {
+        let differences = install_commands().iter().filter_map(|command| {
             let theirs = description(redis, command.name)?;
             let ours = description(rondo, command.name).unwrap();
             (ours != theirs).then(|| format!("Rondo: {ours}\nRedis: {theirs}\n"))
@@ -43,7 +43,7 @@ fn every_row_that_redis_has_is_described_as_redis_describes_it() {
 
 #[test]
 fn no_syntax_allows_fewer_arguments_than_its_arity() {
-    let rows = COMMANDS.iter().filter(|command| command.subcommands.is_empty());
+    let rows = install_commands().iter().filter(|command| command.subcommands.is_empty());
     let lax = rows.filter(|row| !row.accepts(row.depth + row.arguments().least_len()));
     assert_eq!(Vec::from_iter(lax.map(|row| row.name)), [""; 0]);
 }

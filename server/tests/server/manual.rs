@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{env, fs};
 
-use rondo_engine::command::COMMANDS;
-use rondo_engine::config::{Change, Config, DIRECTIVES, Directive};
+use rondo_admin::install_commands;
+use rondo_config::{Change, Config, DIRECTIVES, Directive};
 
 const MARK: &str = "<!-- The rest is generated: RONDO_UPDATE_DOCS=1 cargo test manual:: -->\n";
 
@@ -29,7 +29,7 @@ fn table_row(cells: &[&str]) -> String {
 #[test]
 fn the_page_of_commands_is_current() {
     let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for command in COMMANDS.iter().filter(|command| !command.name.ends_with("|help")) {
+    for command in install_commands().iter().filter(|command| !command.name.ends_with("|help")) {
         let name = command.name.to_uppercase().replace('|', " ");
         let usage = format!("`{}`", format!("{name} {}", command.arguments()).trim_end());
         groups

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use rondo_engine::error::{Quoted, TopologyError as Error};
+use rondo_model::error::{Quoted, TopologyError as Error};
 
 use super::{Bus, NodeKey, OpenSlot};
 use crate::packet::{NodeFlags, Ports};

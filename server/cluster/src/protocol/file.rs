@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_resp::slot::SLOT_COUNT;
 
 use super::text::FLAG_NAMES;
 use super::{Bus, BusRules, NodeKey, NodeTable, OpenSlot};

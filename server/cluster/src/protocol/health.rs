@@ -1,6 +1,6 @@
 //! Failure detection, and whether the cluster is up as this node sees it.
 
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_resp::slot::SLOT_COUNT;
 
 use super::{Bus, NodeKey};
 use crate::Id;

@@ -24,7 +24,7 @@ mod text;
 use std::collections::BTreeMap;
 use std::mem;
 
-use rondo_engine::replication::Progress;
+use rondo_engine::services::replication::Progress;
 use rondo_resp::Chunk;
 
 pub use self::admin::{FailoverMode, SlotChange};

@@ -1,7 +1,7 @@
 //! Slots that are on the move while a failover happens. A Valkey master tells its replicas which
 //! slots it has open, so that the one that replaces it goes on with the move.
 
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_resp::slot::SLOT_COUNT;
 
 use super::{Bus, NodeKey, OpenSlot, SlotChange};
 

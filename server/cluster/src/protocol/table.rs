@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, RangeInclusive};
 
 use foldhash::HashMap;
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_resp::slot::SLOT_COUNT;
 use slab::Slab;
 
 use super::Node;

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 use std::sync::MutexGuard;
 
-use rondo_engine::error::{ClusterError, Quoted, TopologyError};
-use rondo_engine::slot::SLOT_COUNT;
-use rondo_engine::{Args, Context, Error, Result};
+use rondo_engine::AllShards;
+use rondo_model::error::{ClusterError, Quoted, TopologyError};
+use rondo_model::{Args, Error, Result};
 use rondo_resp::Reply;
+use rondo_resp::slot::SLOT_COUNT;
 
 use super::setup::master_of;
 use super::{ClusterRuntime, lock};
@@ -15,7 +16,7 @@ use crate::protocol::{Bus, FailoverMode, SlotChange};
 
 impl ClusterRuntime {
     /// Returns the reply, which is due once the file is written.
-    pub(super) fn change(&self, cx: &mut Context, args: &mut Args) -> Result<String> {
+    pub(super) fn change(&self, cx: &mut AllShards, args: &mut Args) -> Result<String> {
         let is_save = args.command().last_word() == "saveconfig";
         if let Some(cause) = lock(&self.save_failure).clone().filter(|_| !is_save) {
             return Err(TopologyError::Save(cause).into());
@@ -31,7 +32,7 @@ impl ClusterRuntime {
     /// Applies a `CLUSTER SETSLOT` that has come in the master's replication stream.
     pub(super) fn copy_change(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         args: &mut Args,
         reply: &mut Reply,
     ) -> Result<()> {
@@ -48,7 +49,7 @@ impl ClusterRuntime {
         Ok(())
     }
 
-    fn change_bus(&self, cx: &mut Context, args: &mut Args) -> Result<String> {
+    fn change_bus(&self, cx: &mut AllShards, args: &mut Args) -> Result<String> {
         let (name, has_keys) = (args.command().last_word(), cx.key_count() > 0);
         match name {
             "addslots" | "delslots" | "addslotsrange" | "delslotsrange" => {
@@ -102,7 +103,7 @@ impl ClusterRuntime {
     /// append-only file too.
     fn bus_without_stale_keys(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         may_return: impl Fn(usize) -> bool,
     ) -> Result<MutexGuard<'_, Bus>> {
         if cx.config().appendonly {
@@ -114,7 +115,7 @@ impl ClusterRuntime {
         stale.map_or(Ok(bus), |slot| Err(TopologyError::StaleKeys(slot).into()))
     }
 
-    fn set_slot(&self, cx: &mut Context, args: &mut Args) -> Result<()> {
+    fn set_slot(&self, cx: &mut AllShards, args: &mut Args) -> Result<()> {
         let refuse_replica = |bus: &Bus| match bus.me().is_replica() {
             true => Err(TopologyError::SetSlotOnReplica),
             false => Ok(()),

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rondo_engine::Task;
-use rondo_engine::audience::Topic;
-use rondo_engine::client::ClientFlags;
-use rondo_engine::io::{Driver, Endpoints, Events, SocketId};
+use rondo_engine::io::{Driver, Events};
+use rondo_model::client::ClientFlags;
+use rondo_model::{Endpoints, SocketId};
 use rondo_resp::Output;
 use rondo_sequence::ShardSet;
+use rondo_shard::audience::Topic;
 
 use super::resolver::Resolver;
 use super::{ClusterRuntime, lock};

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering;
 
-use rondo_engine::Context;
-use rondo_engine::cluster::{Endpoint, NodeIndex, SlotMap};
-use rondo_engine::replication::Progress;
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_config::settings::{Endpoint, NodeIndex, SlotMap};
+use rondo_engine::AllShards;
+use rondo_engine::services::replication::Progress;
+use rondo_resp::slot::SLOT_COUNT;
 
 use super::ClusterRuntime;
 use super::setup::master_of;
@@ -28,8 +28,8 @@ impl ClusterRuntime {
         }
     }
 
-    /// The slot map, the role and the pause change at one position. Needs all shards.
-    pub(super) fn install(&self, cx: &mut Context) {
+    /// The slot map, the role and the pause change at one position.
+    pub(super) fn install(&self, cx: &mut AllShards) {
         let mut bus = self.bus();
         bus.judge_health();
         let master = master_of(&bus, cx.config());
@@ -63,7 +63,7 @@ impl ClusterRuntime {
     }
 
     /// Checks a master's loaded keys against its slots. Only the first call counts.
-    pub(super) fn account_for_keys(&self, cx: &mut Context) {
+    pub(super) fn account_for_keys(&self, cx: &mut AllShards) {
         if !self.has_accounted.swap(true, Ordering::AcqRel) && !cx.settings().is_replica() {
             cx.abandon_imports();
             let mut bus = self.bus();
@@ -88,7 +88,7 @@ impl ClusterRuntime {
     }
 }
 
-fn slots_with_sound_keys(cx: &Context) -> impl Iterator<Item = usize> {
+fn slots_with_sound_keys(cx: &AllShards) -> impl Iterator<Item = usize> {
     let stale = SlotSet::from_iter(cx.stale_slots());
     (0..SLOT_COUNT).filter(move |&slot| cx.slot_len(slot) > 0 && !stale.contains(slot))
 }

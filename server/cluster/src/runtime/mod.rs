@@ -16,11 +16,12 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use rondo_engine::audience::Topic;
-use rondo_engine::cluster::Cluster;
 use rondo_engine::io::Waker;
-use rondo_engine::{Args, Context, Result, Server};
+use rondo_engine::services::cluster::Cluster;
+use rondo_engine::{AllShards, Context, Server};
+use rondo_model::{Args, Result};
 use rondo_resp::Reply;
+use rondo_shard::audience::Topic;
 
 use self::requests::{Postponed, SaveWaiter};
 use self::setup::{BusClock, rules_of};
@@ -107,11 +108,16 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Cluster for ClusterRuntime {
-    fn execute(&self, cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-        match reports::find(args.command().last_word()) {
-            Some(answer) => answer(&mut self.informed_bus(), cx, args, reply),
-            None if cx.is_replayed() => self.copy_change(cx, args, reply),
-            None => self.request_change(cx, args, reply),
+    fn answer(&self, cx: &Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+        let answer = reports::find(args.command().last_word());
+        answer.ok_or_else(|| args.wrong_subcommand())?(&mut self.informed_bus(), cx, args, reply)
+    }
+
+    fn execute(&self, cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+        if cx.is_replayed() {
+            self.copy_change(cx, args, reply)
+        } else {
+            self.request_change(cx, args, reply)
         }
     }
 
@@ -124,7 +130,7 @@ impl Cluster for ClusterRuntime {
         }
     }
 
-    fn follow_config(&self, cx: &mut Context) {
+    fn follow_config(&self, cx: &mut AllShards) {
         self.bus().set_rules(rules_of(cx.config(), self.bus_port));
         self.install(cx);
     }

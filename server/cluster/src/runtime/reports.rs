@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rondo_engine::config::EndpointType;
-use rondo_engine::error::TopologyError;
-use rondo_engine::io::Transport;
-use rondo_engine::{Args, Context, Result};
+use rondo_config::EndpointType;
+use rondo_engine::Context;
+use rondo_model::error::TopologyError;
+use rondo_model::{Args, Result, Transport};
 use rondo_resp::Reply;
 
 use crate::packet::{Kind, NodeFlags};

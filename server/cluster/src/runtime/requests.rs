@@ -5,8 +5,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rondo_engine::context::Deferral;
-use rondo_engine::error::TopologyError;
-use rondo_engine::{Args, Command, Context, Error, Result, Task};
+use rondo_engine::{AllShards, Task};
+use rondo_model::error::TopologyError;
+use rondo_model::{Args, Command, Error, Result};
 use rondo_resp::{Reply, Requests};
 
 use super::{ClusterRuntime, lock};
@@ -25,7 +26,7 @@ pub(super) struct Postponed {
 impl ClusterRuntime {
     pub(super) fn request_change(
         &self,
-        cx: &mut Context,
+        cx: &mut AllShards,
         args: &mut Args,
         reply: &mut Reply,
     ) -> Result<()> {
@@ -45,8 +46,7 @@ impl ClusterRuntime {
         Ok(())
     }
 
-    /// Needs all shards.
-    pub(super) fn retry_postponed(&self, cx: &mut Context) {
+    pub(super) fn retry_postponed(&self, cx: &mut AllShards) {
         let postponed = std::mem::take(&mut *lock(&self.postponed));
         for request in postponed.into_iter().filter(|request| request.deferral.is_awaited()) {
             match self.change(cx, &mut Args::new(request.command, request.arguments.all())) {

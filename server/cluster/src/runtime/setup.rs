@@ -2,8 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
-use rondo_engine::client_budget::ClientLimit;
-use rondo_engine::config::{Config, HostPort};
+use rondo_config::{ClientLimit, Config, HostPort};
 
 use crate::BUS_PORT_OFFSET;
 use crate::packet::Ports;

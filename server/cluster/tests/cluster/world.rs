@@ -7,8 +7,8 @@ use std::net::IpAddr;
 use rondo_cluster::Id;
 use rondo_cluster::packet::{Kind, Packet, Ports};
 use rondo_cluster::protocol::{Bus, BusRules, FailoverMode, LinkAction, LinkId, Message, TICK_MS};
-use rondo_engine::replication::Progress;
-use rondo_engine::slot::SLOT_COUNT;
+use rondo_engine::services::replication::Progress;
+use rondo_resp::slot::SLOT_COUNT;
 
 use crate::network::{End, Event, Network, Segment, other};
 

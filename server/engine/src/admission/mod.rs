@@ -7,18 +7,17 @@ mod request;
 mod welcome;
 
 pub(crate) use request::{Mask, Request, Subject};
+use rondo_config::acl::User;
+use rondo_config::settings::{Demand, Settings};
+use rondo_model::client::{Client, ClientFlags};
+use rondo_model::command::Control;
+use rondo_model::error::{
+    AclError, CacheError, PersistenceError, ReplicationError, ScriptError, SessionError, Stage,
+};
+use rondo_model::{Command, Error, Flags};
 pub(crate) use welcome::{is_http, welcome};
 
-use crate::acl::{Stage, User};
-use crate::client::{Client, ClientFlags};
-use crate::cluster::Demand;
-use crate::command::Control;
-use crate::error::{
-    AclError, CacheError, PersistenceError, ReplicationError, ScriptError, SessionError,
-};
 use crate::scripts::Monitor;
-use crate::settings::Settings;
-use crate::{Command, Error, Flags};
 
 /// The way in which a command comes to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -232,7 +231,7 @@ impl Admission<'_> {
     fn check_slot(
         &self,
         request: &impl Subject,
-    ) -> Result<Option<Slot>, crate::error::ClusterError> {
+    ) -> Result<Option<Slot>, rondo_model::error::ClusterError> {
         let router = self.settings.router(self.client, self.client_flags);
         let Some((router, flags)) = router.zip(request.unsettled_flags()) else { return Ok(None) };
         let Some(demand) = Demand::of(request.calls())? else { return Ok(None) };
@@ -268,30 +267,5 @@ impl Entry {
             Entry::ScriptStart { .. } => None,
             Entry::ScriptCall(ScriptState { runner, .. }) => Some(Stage::Script { runner }),
         }
-    }
-}
-
-impl Settings {
-    /// Whether nothing may be added to the stream of effects for now, by a client or by a task.
-    #[inline]
-    pub fn holds_writes(&self, now_ms: u64) -> bool {
-        self.pause.is_on(now_ms) || self.standing.holds_writes()
-    }
-
-    #[inline]
-    fn lacks_replicas(&self) -> bool {
-        self.standing.good_replicas < self.config.replication.replicas_needed()
-            && !self.is_replica()
-    }
-
-    #[inline]
-    fn is_read_only_replica(&self) -> bool {
-        self.is_replica() && self.config.replication.is_read_only
-    }
-
-    /// Whether this is a replica that has lost its master and may not serve its old data.
-    #[inline]
-    fn is_stale(&self) -> bool {
-        self.is_replica() && !self.standing.is_link_up && !self.config.replication.serves_stale_data
     }
 }

@@ -2,9 +2,8 @@
 
 use std::cell::Cell;
 
+use rondo_model::{Command, Flags};
 use rondo_resp::Arguments;
-
-use crate::{Command, Flags};
 
 /// A command and its whole request, name included.
 type Call<'a> = (&'static Command, Arguments<'a>);

@@ -1,11 +1,10 @@
 //! Whether a connection is served at all.
 
+use rondo_config::Config;
+use rondo_model::Result;
+use rondo_model::client::Client;
+use rondo_model::error::{AclError, SessionError};
 use rondo_resp::Arguments;
-
-use crate::Result;
-use crate::client::Client;
-use crate::config::Config;
-use crate::error::{AclError, SessionError};
 
 /// Gives a new connection the default user, unless it is turned away.
 pub(crate) fn welcome(config: &Config, client: &Client, client_count: usize) -> Result<()> {
@@ -30,12 +29,12 @@ pub(crate) fn is_http(request: &Arguments) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::client::Address;
-    use crate::io::Endpoints;
+    use rondo_model::Endpoints;
+    use rondo_model::client::Address;
 
     fn is_welcome(config: &Config, is_local: bool) -> bool {
         let client =
-            Client::new(Address::default(), Endpoints { is_local, ..Endpoints::default() });
+            Client::new(Address::default(), Endpoints { is_local, ..Endpoints::default() }, 0);
         let refusal = welcome(config, &client, 0).err();
         refusal.inspect(|error| assert!(error.to_string().starts_with("DENIED "))).is_none()
     }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use rondo_model::Error;
+use rondo_model::client::{Client, ClientFlags};
 use rondo_resp::{Output, Reply, Requests};
 use rondo_sequence::ShardSet;
+use rondo_shard::keys::Wait;
+use rondo_shard::state::Waiter;
 
-use super::{Context, Wait};
-use crate::Error;
-use crate::client::{Client, ClientFlags};
-use crate::shard::Waiter;
+use super::Context;
 
 /// The right to answer a command later.
 pub struct Deferral {

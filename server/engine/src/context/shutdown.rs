@@ -1,18 +1,20 @@
 //! The orderly end of the server.
 
-use super::{Context, Deferral};
-use crate::config::ShutdownOptions;
-use crate::replication::Replication;
-use crate::settings::Pause;
-use crate::{Result, Server, Task};
+use rondo_config::ShutdownOptions;
+use rondo_config::settings::Pause;
+use rondo_model::Result;
 
-impl Context<'_> {
+use super::Deferral;
+use crate::services::replication::Replication;
+use crate::{AllShards, Server, Task};
+
+impl AllShards<'_, '_> {
     /// Shuts down now, or once the replicas have all writes. See [`Replication::delay_shutdown`]
     /// for `caller`.
-    pub(crate) fn begin_shutdown(
+    pub fn begin_shutdown(
         &mut self,
         options: ShutdownOptions,
-        caller: fn(&mut Context) -> Option<Deferral>,
+        caller: fn(&mut AllShards) -> Option<Deferral>,
     ) -> Result<()> {
         let replication = self.server.replication();
         let is_delayed = !options.contains(ShutdownOptions::NOW)
@@ -21,7 +23,7 @@ impl Context<'_> {
         if is_delayed { Ok(()) } else { self.shut_down(options) }
     }
 
-    /// Saves what has to be saved, and stops the server. The command has all shards and a round
+    /// Saves what has to be saved, and stops the server. The command has a round
     /// of its own.
     pub fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
         let replication = self.server.replication().ok();
@@ -45,7 +47,7 @@ impl Server {
         if self.is_busy() && !options.saves(&self.config()) {
             return self.stop();
         }
-        self.submit_round(vec![Task::new(self.all_shards(), move |cx| {
+        self.submit_round(vec![Task::with_all_shards(self, move |cx| {
             // A further signal must neither save again nor replace the options of the first.
             let has_begun = cx.server.is_stopping() || cx.settings().standing.is_shutting_down;
             if !has_begun && cx.begin_shutdown(options, |_| None).is_err() {

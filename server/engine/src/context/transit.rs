@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Context;
-use crate::migration::{Arrival, Transit};
+use rondo_config::settings::Transit;
 
-impl Context<'_> {
-    /// The command has all shards and its own round.
-    pub(crate) fn begin_transit(&mut self, keys: impl Iterator<Item = Box<[u8]>>) {
+use crate::AllShards;
+use crate::services::migration::Arrival;
+
+impl AllShards<'_, '_> {
+    /// The command has its own round.
+    pub fn begin_transit(&mut self, keys: impl Iterator<Item = Box<[u8]>>) {
         let transit = Arc::new(Transit { keys: keys.collect() });
         self.change_settings(|settings| settings.transit = Some(transit));
     }

@@ -1,10 +1,10 @@
 //! Orders effects by position, and wraps those of one command in a transaction.
 
+use rondo_model::{Position, Targets};
 use rondo_resp::{Mark, Output};
+use rondo_shard::effects::{EffectEntry, Effects};
 
-use super::Outlets;
-use crate::effects::{EffectEntry, Effects, Marker, Targets};
-use crate::position::Position;
+use super::{Marker, Outlets};
 
 /// The most that each of the merger's buffers keeps between merges.
 const KEPT_BYTES: usize = 1 << 20;
@@ -20,6 +20,7 @@ struct Located {
 pub struct Merger {
     /// Effects whose rounds may lie past the frontier.
     pub waiting: Vec<Effects>,
+    pub markers: Vec<Marker>,
     pub outlets: Outlets,
     order: Vec<Located>,
 }
@@ -37,11 +38,10 @@ impl Merger {
 
     /// Writes out the rounds before `frontier`, and gives their buffers to `recycle`.
     pub fn merge(&mut self, frontier: u64, recycle: impl FnMut(Effects)) {
-        let mut batches: Vec<_> =
-            self.waiting.extract_if(.., |batch| batch.round < frontier).collect();
-        let mut markers: Vec<Marker> = Vec::new();
-        for (batch, effects) in batches.iter_mut().enumerate() {
-            markers.append(&mut effects.markers);
+        let batches: Vec<_> = self.waiting.extract_if(.., |batch| batch.round < frontier).collect();
+        let mut markers: Vec<_> =
+            self.markers.extract_if(.., |marker| marker.position.round < frontier).collect();
+        for (batch, effects) in batches.iter().enumerate() {
             let mut start = Mark::default();
             let locate = |&entry: &EffectEntry| Located {
                 entry,
@@ -139,13 +139,13 @@ mod tests {
     fn the_stream_follows_positions_up_to_the_frontier() {
         let (all, mut merger) = (Targets::all(), Merger::default());
         merger.outlets.aof.replace(Some(Box::new(Words::default())));
-        let mut marked = batch(&[
+        let marked = batch(&[
             (at(1, 0, 1), 0, all, "a"),
             (at(1, 1, 1), 0, all, "c"),
             (at(1, 1, Position::WAITERS), 0, all, "e"),
         ]);
         let mark = |outlets: &mut Outlets| outlets.aof.sink::<Words>().unwrap().0.push("|".into());
-        marked.markers.push(Marker { position: at(1, 2, 1), action: Box::new(mark) });
+        merger.markers.push(Marker { position: at(1, 2, 1), action: Box::new(mark) });
         merger.waiting = vec![
             batch(&[(at(2, 0, 1), 0, all, "later")]),
             batch(&[

@@ -12,19 +12,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
+pub(crate) use outlet::Marker;
 pub use outlet::{Commit, Outlet, Outlets, Sink};
+use rondo_model::client::Gauge;
 use rondo_sequence::FrontierReader;
+use rondo_shard::effects::Effects;
 
 use crate::Server;
-use crate::client::Gauge;
-use crate::effects::Effects;
 
 const SPARE_COUNT: usize = 64;
 /// A buffer that has grown past this is not kept for reuse.
 const SPARE_BYTES: usize = 128 * 1024;
 
-pub(crate) struct Journal {
+pub struct Journal {
     inbox: SegQueue<Effects>,
+    markers: SegQueue<Marker>,
     spares: ArrayQueue<Effects>,
     merger: FrontierReader<Merger>,
     /// The replies of all rounds before this one may leave.
@@ -38,6 +40,7 @@ impl Default for Journal {
     fn default() -> Self {
         Journal {
             inbox: SegQueue::new(),
+            markers: SegQueue::new(),
             spares: ArrayQueue::new(SPARE_COUNT),
             merger: FrontierReader::default(),
             released: AtomicU64::new(0),
@@ -49,7 +52,8 @@ impl Default for Journal {
 
 impl Journal {
     /// Takes a part's effects, and leaves an empty buffer.
-    pub fn hand_in(&self, effects: &mut Effects) {
+    pub fn hand_in(&self, effects: &mut Effects, markers: &mut Vec<Marker>) {
+        markers.drain(..).for_each(|marker| self.markers.push(marker));
         self.inbox.push(std::mem::replace(effects, self.spares.pop().unwrap_or_default()));
     }
 
@@ -76,6 +80,10 @@ impl Journal {
     pub fn advance(&self, server: &Server) {
         let Some((mut merger, frontier)) = self.merger.take(&server.board) else { return };
         merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
+        // Markers are rare, and finding none is much cheaper than a pop that fails.
+        if !self.markers.is_empty() {
+            merger.markers.extend(std::iter::from_fn(|| self.markers.pop()));
+        }
         merger.merge(frontier, |mut effects| {
             if effects.heap_bytes() <= SPARE_BYTES {
                 effects.frames.clear();

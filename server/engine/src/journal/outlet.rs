@@ -2,9 +2,8 @@
 
 use std::any::Any;
 
+use rondo_model::{Position, Targets};
 use rondo_resp::{Output, Protocol, Reply};
-
-use crate::effects::Targets;
 
 /// Whether replies may leave, as far as one sink is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,4 +91,10 @@ impl Outlets {
         let sinks = self.each().into_iter().filter_map(|(_, outlet)| outlet.sink.as_mut());
         sinks.map(|sink| sink.commit(frontier)).max().unwrap_or(Commit::Done)
     }
+}
+
+/// Something to do to the outlets at one place in the stream.
+pub struct Marker {
+    pub position: Position,
+    pub action: Box<dyn FnOnce(&mut Outlets) + Send>,
 }

@@ -3,9 +3,9 @@
 //! One thread cuts the bytes into batches, and each batch becomes a round in which every shard
 //! takes its own keys.
 
+mod apply;
 mod naming;
 mod options;
-mod permit;
 mod replay;
 mod snapshot;
 mod stream;
@@ -15,14 +15,13 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use naming::Naming;
-pub use permit::StreamPermit;
 pub use replay::{Witness, replay};
 pub(crate) use snapshot::Share;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
-pub(crate) use stream::{BULK_MAX_BYTES, Call};
+pub(crate) use stream::Call;
 pub use stream::{Damage, Flaw, Passage, StreamReader};
 
-use crate::{Context, Server, Task};
+use crate::{AllShards, Context, Server, Task};
 
 /// Enough to keep all shards at work, and few enough to bound the memory.
 const BATCHES_IN_FLIGHT: usize = 16;
@@ -72,8 +71,8 @@ impl Runner for &Server {
     }
 }
 
-/// Here and now, for a command that has all shards.
-impl Runner for Context<'_> {
+/// Here and now.
+impl Runner for AllShards<'_, '_> {
     fn server(&self) -> &Server {
         self.server
     }

@@ -6,10 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use rondo_model::Command;
+use rondo_model::command::{Renames, Table};
 use rondo_resp::Arguments;
-
-use crate::Command;
-use crate::command::{Renames, Table};
 
 const AUX_NAME: &str = "rondo-renames";
 

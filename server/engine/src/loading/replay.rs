@@ -7,12 +7,12 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use rondo_model::Targets;
+use rondo_model::command::Way;
+use rondo_model::slot::shard_of;
 use rondo_sequence::ShardSet;
 
 use super::{Call, Damage, LoadError, Passage, Runner, StreamReader, Ticket, Window, options};
-use crate::command::Way;
-use crate::effects::Targets;
-use crate::slot::shard_of;
 use crate::{Context, Server, Task};
 
 /// Watches a passage run, and is dropped when all of it has.

@@ -3,13 +3,13 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use rondo_model::client::Gauge;
+use rondo_model::slot::shard_of;
 use rondo_rdb::{Batch, Checksum, Note, Splitter};
 use rondo_sequence::ShardSet;
 
 use super::{LoadError, Runner, Ticket, Window};
-use crate::client::Gauge;
-use crate::cluster::task_for_fact;
-use crate::slot::shard_of;
+use crate::context::task_for_fact;
 use crate::{Server, Task};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -130,7 +130,7 @@ impl Load {
 
     fn library_task(&self, source: Vec<u8>, ticket: &Arc<Ticket>, server: &Server) -> Task {
         let (ticket, replaces) = (Arc::clone(ticket), self.options.merges);
-        Task::new(server.all_shards(), move |cx| {
+        Task::with_all_shards(server, move |cx| {
             if let Err(error) = cx.load_library(&source, replaces) {
                 ticket.fail(LoadError::Library(error.to_string()));
             }

@@ -4,12 +4,12 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
+use rondo_model::command::{Control, Table};
+use rondo_model::{Command, Flags};
 use rondo_resp::number::parse_i64;
 use rondo_resp::{Arguments, Parser, ProtocolError, Requests};
 
 use super::Naming;
-use crate::command::{Control, Table};
-use crate::{Command, Flags};
 
 const READ_BYTES: u64 = 128 * 1024;
 /// The longest string that an entry can hold.

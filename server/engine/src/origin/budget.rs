@@ -6,22 +6,18 @@
 
 use std::collections::VecDeque;
 
+use rondo_config::{ClientLimit, Config, OutputLimit};
+use rondo_model::SocketId;
+use rondo_model::client::{Address, ClientFlags, Usage};
 use rondo_sequence::NEVER;
 
 use super::Origin;
-use super::connection::{Connection, Life};
-use crate::client::{Address, ClientFlags};
-use crate::client_budget::{ClientLimit, Usage};
-use crate::config::{Config, OutputLimit};
-use crate::io::{Driver, PROMPT_SEND_BYTES, SocketId};
+use super::connection::{Account, Connection, LARGE_REQUEST_BYTES, Life, SMALL_BYTES, Turn};
+use crate::io::{Driver, PROMPT_SEND_BYTES};
 
-/// A buffer up to this size is neither charged nor shrunk.
-pub const SMALL_BYTES: usize = 4096;
 const REVIEW_PERIOD_MS: u64 = 100;
 /// Under pressure, a client with more unsent output than this has to read first.
 const UNREAD_BYTES: usize = 4 * PROMPT_SEND_BYTES;
-/// Under pressure, requests from this size on are received a few at a time.
-const LARGE_REQUEST_BYTES: usize = 256 * 1024;
 /// The longest wait for a turn, for each of a request's first four MiB.
 const TURN_WAIT_MS: u64 = 250;
 /// When no turn has come for this long, the senders that hold them are slow, and nobody waits.
@@ -29,55 +25,6 @@ const SLOW_TURN_MS: u64 = 50;
 /// Messages keep coming for a listener, so it has less time than a client that only waits.
 const LISTENER_STALL_MS: u64 = 1000;
 const STALL_MS: u64 = 10_000;
-
-/// A count, and since when it has not changed.
-#[derive(Default)]
-pub struct Progress(Option<(u64, u64)>);
-
-impl Progress {
-    fn unchanged_since_ms(&mut self, count: u64, now_ms: u64) -> u64 {
-        self.0.take_if(|(known, _)| *known != count);
-        self.0.get_or_insert((count, now_ms)).1
-    }
-}
-
-/// How far a large request has come with its turn to be received.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Turn {
-    #[default]
-    Unneeded,
-    /// The last request was large, so the next is received in pieces until its length is known.
-    Expected,
-    Waiting,
-    /// It holds this many bytes of its core's allowance.
-    Granted(usize),
-}
-
-/// What the budget knows of one connection.
-#[derive(Default)]
-pub struct Account {
-    /// It held more than a little when it was last looked at.
-    pub is_large: bool,
-    charged: Usage,
-    over_soft_limit_since_ms: Option<u64>,
-    sends: Progress,
-    receives: Progress,
-    /// Its next commands wait until it has read more of its replies.
-    pub awaits_reader: bool,
-    /// It waits and reads nothing, perhaps because it first has to write all of its pipeline.
-    pub needs_input_read: bool,
-    pub turn: Turn,
-    /// The requests that have run since it was last looked at.
-    finished_bytes: usize,
-}
-
-impl Account {
-    #[inline]
-    pub fn note_finished(&mut self, request_bytes: usize) {
-        self.is_large |= request_bytes >= LARGE_REQUEST_BYTES;
-        self.finished_bytes = request_bytes;
-    }
-}
 
 pub struct CoreBudget {
     pub limit: ClientLimit,
@@ -316,7 +263,7 @@ impl Origin {
     /// Looks at the connections that hold much, though no traffic may have come for them.
     #[inline]
     pub(super) fn review_if_due(&mut self) {
-        let disconnections = &self.server.desks[self.core].disconnections;
+        let disconnections = &self.server.mailboxes[self.core].disconnections;
         // Finding it empty is much cheaper than a pop that fails.
         while !disconnections.is_empty()
             && let Some(address) = disconnections.pop()

@@ -8,15 +8,15 @@ use super::flight::Flight;
 impl Origin {
     /// Lands the rounds that may be answered, and delivers the mail up to the frontier.
     pub fn collect(&mut self) {
-        let (server, desk) = (&*self.server, &self.server.desks[self.core]);
-        let has_mail = !self.letters.is_empty() || !desk.letters.is_empty();
+        let (server, mailbox) = (&*self.server, &self.server.mailboxes[self.core]);
+        let has_mail = !self.letters.is_empty() || !mailbox.letters.is_empty();
         if self.awaits_journal() {
             server.journal.advance(server);
         }
         if has_mail || self.flights.iter().any(|flight| flight.plan.has_fates) {
             // Read first, so that all letters and own rounds before it are seen below.
             self.frontier = self.answerable_frontier();
-            self.letters.extend(std::iter::from_fn(|| desk.letters.pop()));
+            self.letters.extend(std::iter::from_fn(|| mailbox.letters.pop()));
         }
         while let Some(index) = self.flights.iter().position(|flight| self.may_land(flight)) {
             let flight = self.flights.remove(index);

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rondo_model::SocketId;
+use rondo_model::client::{Address, ClientFlags, registration_bytes};
 use rondo_resp::{Chunk, Output, Reply, Requests};
+use rondo_shard::mail::{CONGESTED_BYTES, Charged, Mail};
+use rondo_shard::state::Waiter;
 
 use super::Origin;
 use super::connection::{Connection, Life};
-use crate::client::{Address, ClientFlags, registration_bytes};
-use crate::io::SocketId;
-use crate::mail::{CONGESTED_BYTES, Charged, Mail};
-use crate::replication::Feed;
-use crate::round::Task;
-use crate::shard::Waiter;
+use crate::Task;
+use crate::services::replication::Feed;
 
 /// A larger message is shared by its subscribers' buffers, and a smaller one copied.
 const COPIED_BYTES: usize = 4096;
@@ -68,7 +68,7 @@ impl Origin {
         }
         if delivered_bytes > 0 {
             let left_bytes =
-                self.server.desks[self.core].mail_bytes.add(delivered_bytes.wrapping_neg());
+                self.server.mailboxes[self.core].mail_bytes.add(delivered_bytes.wrapping_neg());
             if left_bytes <= CONGESTED_BYTES
                 && left_bytes + delivered_bytes as u64 > CONGESTED_BYTES
             {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::transaction::Phase;
-use crate::client::ClientFlags;
-use crate::command::Merge;
-use crate::io::SocketId;
+use rondo_model::SocketId;
+use rondo_model::client::ClientFlags;
+use rondo_model::command::Merge;
+
+use super::connection::Phase;
 use crate::round::{Call, Part, Round, Step};
 
 /// A round that has grown past this is not kept for reuse.

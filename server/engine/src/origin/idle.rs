@@ -1,20 +1,13 @@
 //! Closes the connections that have been silent for `timeout` seconds.
 
+use rondo_model::client::ClientFlags;
 use rondo_sequence::NEVER;
 
 use super::Origin;
-use super::connection::Life;
-use crate::client::ClientFlags;
+use super::connection::{Life, Silence};
 
 /// Sweeps cost nothing on a command's path, and none is made while there is no timeout.
 const SWEEP_PERIOD_MS: u64 = 500;
-
-/// How many bytes a connection had sent and received at the last sweep, and since when.
-#[derive(Default)]
-pub struct Silence {
-    byte_count: u64,
-    since_ms: Option<u64>,
-}
 
 impl Origin {
     pub(super) fn sweep_due_ms(&self) -> u64 {

@@ -3,7 +3,7 @@
 //! Falling asleep and being woken is about half of such a client's round trip. With several
 //! clients a sleep lets requests gather, so polling would only cost processor time.
 
-use crate::io::SocketId;
+use rondo_model::SocketId;
 
 /// How many requests in a row must come from one connection. Each wait in vain doubles that.
 const STREAK_MIN: u32 = 8;

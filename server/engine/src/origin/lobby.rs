@@ -6,12 +6,11 @@
 use std::sync::Arc;
 
 use rondo_sequence::{Published, ShardSet};
+use rondo_shard::Shard;
 
 use super::Origin;
-use crate::context::Bench;
-use crate::round::Task;
-use crate::shard::Shard;
-use crate::worker::Worker;
+use crate::Task;
+use crate::executor::Worker;
 
 pub struct Lobby {
     worker: Worker,
@@ -29,9 +28,7 @@ impl Origin {
         if let Some(flight) = self.plan_round(true) {
             let published =
                 Published { number: 0, time_us: self.steady_us, round: Arc::clone(&flight.round) };
-            let mut bench =
-                Bench { server: &self.server, worker: &mut lobby.worker, attend: &mut || () };
-            bench.run_part(&published, 0, &mut [&mut lobby.shard]);
+            lobby.worker.run_outside_sequence(&self.server, &published, &mut lobby.shard);
             self.land(flight);
         }
         self.lobby = Some(lobby);

@@ -69,7 +69,9 @@ impl Origin {
         }
         let own_bytes =
             input_pool.capacity() + output_pool.capacity() + self.flight_pool.capacity();
-        self.server.desks[self.core].pooled_bytes.set((own_bytes + driver.pooled_bytes()) as u64);
+        self.server.mailboxes[self.core]
+            .pooled_bytes
+            .set((own_bytes + driver.pooled_bytes()) as u64);
     }
 }
 

@@ -1,5 +1,8 @@
 //! A core as the origin of rounds: it gathers its connections' commands, publishes them, and
 //! returns their replies.
+//!
+//! `connection` is the state of one client, `planner` reads its requests into a `flight`, and the
+//! other files are the steps that [`Origin`] takes with them.
 
 mod budget;
 mod collect;
@@ -7,40 +10,34 @@ mod connection;
 mod delivery;
 mod flight;
 mod idle;
-mod input;
 mod linger;
 mod lobby;
 mod lull;
-mod pacing;
-mod plain;
-mod plan;
-mod route;
+mod planner;
 mod sleep;
 mod sockets;
+mod steward;
 mod stitch;
 mod submit;
-mod transaction;
 
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::sync::Arc;
 
-pub(crate) use connection::Connection;
 use connection::Connections;
 use delivery::Timer;
 use flight::{Flight, FlightPool};
+use rondo_config::ClientLimit;
+use rondo_config::settings::Settings;
+use rondo_model::client::{Address, Client};
 use rondo_sequence::ShardSet;
+use rondo_shard::mail::Letter;
+use rondo_shard::monitoring::Traffic;
+use steward::Steward;
 use submit::ROUND_BYTES_MAX;
 
-use crate::Server;
-use crate::client::{Address, Client};
-use crate::client_budget::ClientLimit;
 use crate::clock::Reading;
-use crate::eviction::Steward;
 use crate::io::Driver;
-use crate::mail::Letter;
-use crate::round::Task;
-use crate::settings::Settings;
-use crate::stats::Traffic;
+use crate::{Server, Task};
 
 pub(crate) struct Origin {
     server: Arc<Server>,
@@ -130,13 +127,14 @@ impl Origin {
         self.steady_us = steady_us;
         // The task goes ahead of every round that this core plans from now on.
         if std::mem::replace(&mut self.set_back_ms, set_back_ms) != set_back_ms {
-            let shards = self.server.all_shards();
-            self.outbox.push(Task::new(shards, move |cx| cx.set_clock_back(set_back_ms)));
+            self.outbox.push(Task::with_all_shards(&self.server, move |cx| {
+                cx.set_clock_back(set_back_ms)
+            }));
         }
     }
 
     fn traffic(&self) -> &Traffic {
-        &self.server.desks[self.core].traffic
+        &self.server.mailboxes[self.core].traffic
     }
 
     /// Takes in what has changed during a poll.
@@ -160,9 +158,10 @@ impl Origin {
         }
         self.unplanned_bytes += self.received_bytes;
         self.lull.count(self.received_bytes + self.sent_bytes);
-        let desk = &self.server.desks[self.core];
-        desk.traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
-        desk.traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
+        let (traffic, desk) =
+            (&self.server.mailboxes[self.core].traffic, &self.server.desks[self.core]);
+        traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
+        traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
         self.outbox.extend(std::iter::from_fn(|| desk.tasks.pop()));
         self.ring_timers();
         self.close_idle_connections();

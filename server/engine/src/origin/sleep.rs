@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use rondo_sequence::NEVER;
+use rondo_shard::mail::Letter;
 
 use super::Origin;
 use crate::io::Driver;
-use crate::mail::Letter;
 
 impl Origin {
     /// Whether the next turn has work that needs no other core.
@@ -30,11 +30,12 @@ impl Origin {
     /// Whether another thread has left something for this core.
     pub fn has_news(&self, watches_frontier: bool) -> bool {
         let (server, desk) = (&*self.server, &self.server.desks[self.core]);
+        let mailbox = &server.mailboxes[self.core];
         let is_deliverable = |letter: &Letter| letter.position.round < self.answerable_frontier();
         self.flights.iter().any(|flight| self.may_land(flight))
             || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
-            || !desk.letters.is_empty()
-            || !desk.disconnections.is_empty()
+            || !mailbox.letters.is_empty()
+            || !mailbox.disconnections.is_empty()
             || !desk.feeds.is_empty()
             || !desk.tasks.is_empty()
             || !desk.rounds.is_empty() && !self.is_stalled()

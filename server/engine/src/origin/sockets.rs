@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
+use rondo_config::{ClientLimit, OutputLimit};
+use rondo_model::client::{Address, Client, ClientFlags};
+use rondo_model::{Endpoints, Flags, SocketId};
 use rondo_resp::{Output, Protocol, Reply};
 
 use super::Origin;
-use super::budget::Turn;
-use super::connection::{Connection, Life};
-use crate::Flags;
+use super::connection::{Connection, Life, Turn};
+use crate::Task;
 use crate::admission::welcome;
-use crate::client::{Address, Client, ClientFlags};
-use crate::client_budget::ClientLimit;
-use crate::config::OutputLimit;
-use crate::io::{Driver, Endpoints, Events, PROMPT_SEND_BYTES, SocketId};
-use crate::round::Task;
+use crate::io::{Driver, Events, PROMPT_SEND_BYTES};
 
 /// With this much input waiting its turn, the rest is left in the kernel.
 const BACKLOG_BYTES: usize = 1 << 20;
@@ -30,7 +28,7 @@ impl Events for Origin {
     fn opened(&mut self, socket: SocketId, endpoints: Endpoints) {
         let server = &*self.server;
         let address = Address { id: server.last_client_id.add(1), core: self.core, socket };
-        let client = Arc::new(Client::new(address, endpoints));
+        let client = Arc::new(Client::new(address, endpoints, size_of::<Connection>()));
         let mut connection = Connection { client, is_starved: true, ..Connection::default() };
         let settings = server.settings.load();
         if let Err(error) = welcome(&settings.config, &connection.client, server.clients.len()) {
@@ -228,7 +226,7 @@ impl Origin {
         }
         if client.flags().intersects(ClientFlags::LISTENING) {
             let address = client.address;
-            self.outbox.push(Task::new(self.server.all_shards(), move |cx| {
+            self.outbox.push(Task::with_all_shards(&self.server, move |cx| {
                 cx.change_audience(|audience| audience.forget(address));
             }));
         }

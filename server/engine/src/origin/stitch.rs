@@ -1,17 +1,18 @@
 //! Puts the replies of a complete round back in each connection's order.
 
+use rondo_config::ClientLimit;
+use rondo_model::Position;
+use rondo_model::client::{ClientFlags, Usage};
+use rondo_model::command::Merge;
 use rondo_resp::number::parse_i64;
 use rondo_resp::{Mark, Output, Protocol, Reply};
+use rondo_shard::mail::{Charged, Letter, Mail};
 
 use super::Origin;
 use super::connection::Life;
 use super::flight::{Fate, Flight, Item, Share};
-use crate::client::ClientFlags;
-use crate::client_budget::{ClientLimit, Usage};
-use crate::command::Merge;
-use crate::mail::{Charged, Letter, Mail};
-use crate::position::Position;
-use crate::round::{Outcome, Task};
+use crate::Task;
+use crate::round::Outcome;
 
 /// A part's buffer of replies is kept for reuse if it is within its share of this.
 const POOLED_BYTES: usize = 2 << 20;
@@ -145,7 +146,7 @@ impl Origin {
         reruns.sort_by_key(|waiter| waiter.ticket);
         reruns.dedup_by_key(|waiter| waiter.ticket);
         self.owes_reruns |= !reruns.is_empty();
-        let rerun = |waiter: std::sync::Arc<crate::shard::Waiter>| {
+        let rerun = |waiter: std::sync::Arc<rondo_shard::state::Waiter>| {
             Task::new(waiter.shards, move |cx| cx.signal_keys(&waiter, false))
         };
         self.outbox.extend(reruns.drain(..).map(rerun));
@@ -168,7 +169,8 @@ impl Origin {
         client.activity.last_active_ms.set(now_ms);
         if share.phase.is_open || share.ends_queue {
             transaction.commit(
-                share,
+                share.phase,
+                share.ends_queue,
                 &flight.plan.queued[share.queued.clone()],
                 &flight.round.requests,
             );

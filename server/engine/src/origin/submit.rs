@@ -1,17 +1,17 @@
 //! Gathers tasks and commands into rounds, and publishes them.
 
+use rondo_config::ClientLimit;
+use rondo_model::Position;
+use rondo_model::client::{Caller, ClientFlags};
 use rondo_sequence::{Full, Parcel, ShardSet};
 
 use super::Origin;
-use super::connection::Life;
+use super::connection::{Life, Quota};
 use super::flight::Flight;
-use super::pacing::Quota;
-use super::plan::{Planner, Stop};
+use super::planner::{Planner, Stop};
+use crate::Task;
 use crate::admission::Admission;
-use crate::client::{Caller, ClientFlags};
-use crate::client_budget::ClientLimit;
-use crate::position::Position;
-use crate::round::{Action, Step, Task};
+use crate::round::{Action, Step};
 
 /// No further connection joins a round of this size, so that its first replies leave early.
 const ROUND_STEPS_MAX: usize = 1024;

@@ -4,10 +4,9 @@ use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use rondo_config::settings::SharedMap;
 use rondo_lua::{Digest, Script};
-
-use super::SharedMap;
-use crate::client::Gauge;
+use rondo_model::client::Gauge;
 
 /// As in Redis, so that a client that puts its arguments into its scripts cannot fill the memory.
 const EVICTABLE_MAX: usize = 500;

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use rondo_lua::KeyPositions;
-
-use crate::Command;
-use crate::command::{Begin, Find, KeyFlags, KeySpec, Table, Way};
+use rondo_model::Command;
+use rondo_model::command::{Begin, Find, KeyFlags, KeySpec, Table, Way};
 
 static TABLE: LazyLock<Table> = LazyLock::new(Table::default);
 

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use rondo_config::settings::SharedMap;
 use rondo_lua::Library;
+use rondo_model::error::ScriptError;
 use smallvec::SmallVec;
-
-use super::SharedMap;
-use crate::error::ScriptError;
 
 #[derive(Clone, Default)]
 pub struct Libraries {

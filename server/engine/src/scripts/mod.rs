@@ -2,21 +2,23 @@
 //! and the scripts that have run past the busy threshold.
 
 mod cache;
+mod inspect;
 mod keys;
 mod libraries;
 mod monitor;
 mod run;
 mod runner;
 
+use std::any::Any;
+use std::sync::Arc;
+
 pub use cache::{Retention, ScriptCache};
-pub use keys::key_positions;
+use keys::key_positions;
 pub use libraries::Libraries;
 pub use monitor::{Kind, Monitor};
-pub use run::{Program, flags_for};
+use rondo_config::settings::Settings;
+pub use run::Program;
 pub use runner::Runner;
-
-pub(crate) type SharedMap<K, V> =
-    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
 
 /// The scripts and functions at one position. A copy shares nearly all its memory.
 #[derive(Clone, Default)]
@@ -25,8 +27,29 @@ pub struct Programs {
     pub libraries: Libraries,
 }
 
-impl crate::settings::Settings {
-    pub fn programs_mut(&mut self) -> &mut Programs {
-        std::sync::Arc::make_mut(&mut self.programs)
+/// The programs in the settings, which hold them without knowing their type.
+pub trait HasPrograms {
+    fn programs(&self) -> &Programs;
+    fn programs_mut(&mut self) -> &mut Programs;
+}
+
+const ONLY_KIND: &str = "`Programs` is the only type that implements `Scripts`";
+
+impl Programs {
+    fn shared(settings: &Settings) -> Arc<Programs> {
+        let scripts: Arc<dyn Any + Send + Sync> = settings.scripts.clone();
+        scripts.downcast().expect(ONLY_KIND)
+    }
+}
+
+impl HasPrograms for Settings {
+    fn programs(&self) -> &Programs {
+        (&*self.scripts as &dyn Any).downcast_ref().expect(ONLY_KIND)
+    }
+
+    fn programs_mut(&mut self) -> &mut Programs {
+        self.scripts = Arc::new(self.programs().clone());
+        let copy = Arc::get_mut(&mut self.scripts);
+        copy.and_then(|copy| (copy as &mut dyn Any).downcast_mut()).expect(ONLY_KIND)
     }
 }

@@ -5,11 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crossbeam::utils::CachePadded;
 use rondo_lua::Random;
+use rondo_model::Result;
+use rondo_model::client::Gauge;
+use rondo_model::error::{ScriptError, SessionError};
 use rondo_resp::Requests;
-
-use crate::Result;
-use crate::client::Gauge;
-use crate::error::{ScriptError, SessionError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -6,15 +6,15 @@ use rondo_lua::{
     Flags as Declared, Host, Interpreter, Invocation, KeyUse, Killed, Library, Permission,
     Propagation, RunError, Script,
 };
+use rondo_model::error::ScriptError;
+use rondo_model::{Args, Command, Flags, Result, Targets};
+use rondo_resp::slot::slot_of;
 use rondo_resp::{Arguments, Reply, Requests};
 
 use super::Kind;
 use super::monitor::BusyRun;
+use crate::Context;
 use crate::admission::{Entry, Mask, ScriptState};
-use crate::effects::Targets;
-use crate::error::ScriptError;
-use crate::slot::slot_of;
-use crate::{Args, Command, Context, Flags, Result};
 
 /// How often a busy script lets its core serve sockets.
 const ATTEND_INTERVAL_NS: u64 = 1_000_000;
@@ -124,7 +124,7 @@ impl<'a> Program<'a> {
 
 /// A program that declares its flags is admitted as a whole, like a command with these.
 #[inline]
-pub fn flags_for(declared: Declared) -> Flags {
+pub(super) fn flags_for(declared: Declared) -> Flags {
     let mut flags = Flags::empty();
     flags.set(Flags::WRITE, !declared.contains(Declared::NO_WRITES));
     flags.set(Flags::DENYOOM, !declared.intersects(Declared::NO_WRITES | Declared::ALLOW_OOM));
@@ -209,7 +209,7 @@ impl Run<'_, '_> {
     #[inline]
     fn reaches(&self, command: &Command, request: &Arguments) -> bool {
         self.cx.holds_all_shards()
-            || command.inspect(self.cx.settings(), request.clone()).keeps_to_its_keys
+            || self.cx.settings().inspect(command, request.clone()).keeps_to_its_keys
                 && self.cx.holds_keys(command, request.clone())
     }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use rondo_config::settings::Settings;
 use rondo_lua::{Interpreter, Library, Random, Script};
+use rondo_model::Result;
+use rondo_model::error::ScriptError;
 
 use super::{Programs, key_positions};
-use crate::error::ScriptError;
-use crate::settings::Settings;
-use crate::{Context, Result, Server};
+use crate::{Context, Server};
 
 pub struct Runner {
     interpreter: Interpreter,
@@ -19,10 +20,10 @@ impl Runner {
     /// Frees what has been flushed, also on a core that runs no more scripts.
     #[inline]
     pub fn follow(&mut self, settings: &Settings, server: &Server, core: usize) {
-        if Arc::ptr_eq(&self.programs, &settings.programs) {
+        if std::ptr::addr_eq(Arc::as_ptr(&self.programs), Arc::as_ptr(&settings.scripts)) {
             return;
         }
-        let old = std::mem::replace(&mut self.programs, Arc::clone(&settings.programs));
+        let old = std::mem::replace(&mut self.programs, Programs::shared(settings));
         if old.scripts.flush_count() < self.programs.scripts.flush_count() {
             self.interpreter.forget_scripts();
         }
@@ -43,27 +44,27 @@ impl Runner {
 impl Context<'_> {
     /// Lends the core's interpreter, with the programs at this position.
     #[inline]
-    pub(crate) fn with_lua<T>(
+    pub fn with_lua<T>(
         &mut self,
         body: impl FnOnce(&mut Self, &mut Interpreter, &Programs) -> T,
     ) -> T {
-        let mut runner = self.worker.lua.take().unwrap_or_else(|| {
+        let mut runner = self.lua.take().unwrap_or_else(|| {
             let seeded = || Arc::new(Random::new(self.server.seed as u32));
             let random = self.server.scripts.random.get_or_init(seeded);
             let interpreter = Interpreter::new(Arc::clone(random));
-            Box::new(Runner { interpreter, programs: Arc::clone(&self.settings().programs) })
+            Box::new(Runner { interpreter, programs: Programs::shared(self.settings()) })
         });
-        runner.follow(self.settings(), self.server, self.worker.core);
+        runner.follow(self.settings(), self.server, self.core);
         runner.interpreter.set_allowance(self.config().script_memory_limit);
         let result = body(self, &mut runner.interpreter, &runner.programs);
-        runner.report(self.server, self.worker.core);
-        self.worker.lua = Some(runner);
+        runner.report(self.server, self.core);
+        *self.lua = Some(runner);
         result
     }
 
     pub fn compile_script(&mut self, source: &[u8]) -> Result<Arc<Script>> {
         let script = self.with_lua(|_, lua, _| lua.load_script(source, key_positions));
-        Ok(script.map_err(ScriptError::from)?)
+        Ok(script.map_err(|error| ScriptError::Load(error.to_string().into()))?)
     }
 
     /// Runs a library's top level. The caller adds the result to [`Programs::libraries`].
@@ -71,6 +72,6 @@ impl Context<'_> {
         // A library from a file or a master has been accepted once, perhaps by a faster machine.
         let is_timed = !(self.is_replayed() || self.settings().is_loading);
         let library = self.with_lua(|_, lua, _| lua.load_library(source, key_positions, is_timed));
-        Ok(library.map_err(ScriptError::from)?)
+        Ok(library.map_err(|error| ScriptError::Load(error.to_string().into()))?)
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use rondo_engine::io::{Endpoints, Transport};
+use rondo_model::{Endpoints, Transport};
 use socket2::{SockAddr, Socket};
 
 use super::address::ListenAddress;

@@ -8,8 +8,8 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rondo_engine::config::{Config, given};
-use rondo_engine::io::Transport;
+use rondo_config::{Config, given};
+use rondo_model::Transport;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 /// The kernel refuses a longer keepalive time.

@@ -5,7 +5,7 @@ mod address;
 
 use std::io::{self, ErrorKind};
 
-use rondo_engine::config::Config;
+use rondo_config::Config;
 
 use self::acceptor::Acceptor;
 use self::address::ListenAddress;

@@ -7,14 +7,14 @@ mod session;
 mod settings;
 mod stream;
 
-use std::io;
-use std::mem;
 use std::net::SocketAddr;
 use std::time::Duration;
+use std::{io, mem};
 
 use openssl::ssl::{self, SslRef};
 use openssl::x509::X509VerifyResult;
-use rondo_engine::io::{Driver, Endpoints, Events, SocketId, Transport};
+use rondo_engine::io::{Driver, Events};
+use rondo_model::{Endpoints, SocketId, Transport};
 use rondo_resp::Output;
 
 pub use self::context::TlsContext;

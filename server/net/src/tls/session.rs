@@ -3,7 +3,8 @@
 use std::mem;
 
 use openssl::ssl::Ssl;
-use rondo_engine::io::{Events, PROMPT_SEND_BYTES, SocketId};
+use rondo_engine::io::{Events, PROMPT_SEND_BYTES};
+use rondo_model::SocketId;
 use rondo_resp::{Output, OutputPool};
 
 use super::records::{CONTENT_BYTES, RecordCodec};
@@ -234,7 +235,8 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use openssl::ssl::{SslContext, SslMethod, SslStream, SslVersion};
-    use rondo_engine::config::{ClientCertificates, TlsConfig};
+    use rondo_config::ClientCertificates;
+    use rondo_config::TlsConfig;
     use rondo_testkit::Authority;
 
     use super::*;

@@ -10,7 +10,7 @@ use openssl::ssl::{
     SslContext, SslContextBuilder, SslMethod, SslMode, SslOptions, SslSessionCacheMode,
     SslVerifyMode,
 };
-use rondo_engine::config::{ClientCertificates, TlsConfig, given};
+use rondo_config::{ClientCertificates, TlsConfig, given};
 
 use super::{ffi, stream};
 

@@ -8,12 +8,13 @@ mod connection;
 mod ring;
 mod tag;
 
-pub use buffers::receive_buffer_bytes;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use rondo_engine::io::{Driver, Events, SocketId};
+pub use buffers::receive_buffer_bytes;
+use rondo_engine::io::{Driver, Events};
+use rondo_model::SocketId;
 use rondo_resp::Output;
 
 use self::connection::SocketRequests;

@@ -1,6 +1,6 @@
 //! The 64 bits that tie a completion to its request.
 
-use rondo_engine::io::SocketId;
+use rondo_model::SocketId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {

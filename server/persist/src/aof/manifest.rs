@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rondo_engine::config::Config;
+use rondo_config::Config;
 use rondo_resp::number::parse_i64;
 use rondo_resp::words;
 

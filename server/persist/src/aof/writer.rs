@@ -8,10 +8,10 @@ use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
+use rondo_config::Fsync;
 use rondo_engine::Server;
-use rondo_engine::command::Spelling;
-use rondo_engine::config::Fsync;
 use rondo_engine::journal::{Commit, Sink};
+use rondo_model::command::Spelling;
 use rondo_resp::Output;
 
 use crate::disk::File;

@@ -1,6 +1,6 @@
 //! What survives a loss of power, and what a faulty disk does to a running server.
 
-use rondo_engine::config::Fsync;
+use rondo_config::Fsync;
 use rondo_persist::disk::Disk;
 use rondo_simulator::{Faults, Machine, MemoryDisk};
 use rondo_testkit::Frame;

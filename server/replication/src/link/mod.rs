@@ -9,10 +9,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use connection::MasterConnection;
-use rondo_engine::Context;
-use rondo_engine::config::HostPort;
+use rondo_config::HostPort;
 use rondo_engine::loading::Naming;
-use rondo_engine::replication::Replication;
+use rondo_engine::services::replication::Replication;
+use rondo_engine::{AllShards, Context};
 
 use crate::error::LinkError;
 use crate::protocol::{Handshake, PsyncReply, ResumePoint};
@@ -170,7 +170,7 @@ impl MasterLink {
     /// pass it.
     fn in_sequence(
         &self,
-        step: impl FnOnce(&Replicator, &mut Context) + Send + 'static,
+        step: impl FnOnce(&Replicator, &mut AllShards) + Send + 'static,
     ) -> Result<()> {
         let link = self.clone();
         let done = self.replicator.ask(move |this, cx, answer| {

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::time::{Duration, Instant};
 
-use rondo_engine::Context;
+use rondo_engine::AllShards;
 use rondo_engine::loading::{LoadOptions, Naming, load_snapshot};
-use rondo_engine::storage::Reload;
+use rondo_engine::services::storage::Reload;
 use rondo_rdb::{Checksum, Splitter};
 
 use super::{MasterConnection, MasterLink, Result};
@@ -52,7 +52,7 @@ impl MasterLink {
     }
 
     /// `point` is where the data is, if it has loaded. The master may have changed meanwhile.
-    fn end_load(&self, cx: &mut Context, point: Option<ResumePoint>) {
+    fn end_load(&self, cx: &mut AllShards, point: Option<ResumePoint>) {
         if point.is_none() {
             go_back_to_files(cx);
         }
@@ -96,7 +96,7 @@ impl MasterLink {
 
 /// Reloads the server's own files after a failed load. Otherwise a later save would replace them
 /// with half of the master's data, or with nothing.
-fn go_back_to_files(cx: &mut Context) {
+fn go_back_to_files(cx: &mut AllShards) {
     cx.reloading(true, |_| ());
     let Ok(storage) = cx.server.storage() else { return };
     let outcome = if cx.config().appendonly {

@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rondo_engine::config::Fsync;
-use rondo_engine::effects::Targets;
-use rondo_engine::loading::{Damage, Passage, StreamPermit, Witness};
+use rondo_config::Fsync;
+use rondo_config::settings::StreamPermit;
+use rondo_engine::loading::{Damage, Passage, Witness};
 use rondo_engine::{Context, Task};
+use rondo_model::Targets;
 use rondo_sequence::ShardSet;
 
 use super::{MasterConnection, MasterLink, Result};
@@ -61,7 +62,7 @@ struct CommandGuard {
 
 impl CommandGuard {
     fn is_permitted(&self, cx: &Context) -> bool {
-        self.permit.is_some_and(|permit| permit.is_valid_at(cx))
+        self.permit.is_some_and(|permit| permit.is_valid(cx.settings()))
     }
 }
 
@@ -133,7 +134,7 @@ impl StreamSession<'_, '_> {
     fn resubmit_postponed(&mut self) -> Result<()> {
         let server = &self.link.replicator.server;
         if self.in_flight.is_empty() && self.postponed.is_empty()
-            || self.permit.is_some_and(|permit| permit.is_valid(server))
+            || self.permit.is_some_and(|permit| permit.is_valid(&server.settings()))
         {
             return Ok(());
         }
@@ -151,7 +152,9 @@ impl StreamSession<'_, '_> {
     fn wait_for_permit(&mut self) -> Result<StreamPermit> {
         let replicator = &self.link.replicator;
         while self.link.is_wanted() {
-            let permit = replicator.ask(|_, cx, answer| _ = answer.send(StreamPermit::ask(cx)));
+            let permit = replicator.ask(|_, cx, answer| {
+                _ = answer.send(StreamPermit::ask(cx.settings(), cx.now_ms()))
+            });
             if let Some(permit) = permit.flatten() {
                 return Ok(permit);
             }

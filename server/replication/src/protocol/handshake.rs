@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rondo_engine::config::Config;
+use rondo_config::Config;
 use rondo_resp::Output;
 
 use super::{ResumePoint, parse_count, parse_id, request};

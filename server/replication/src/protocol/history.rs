@@ -4,7 +4,7 @@
 //! may take writes that the id's other holders will not get.
 
 use fastrand::Rng;
-use rondo_engine::replication::Resumption;
+use rondo_engine::services::replication::Resumption;
 use rondo_resp::Output;
 
 use super::{Backlog, ID_LEN, parse_count, parse_id};

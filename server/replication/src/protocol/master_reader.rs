@@ -1,7 +1,7 @@
 //! Cuts a master's stream into whole records, and keeps their bytes to be passed on unchanged.
 
-use rondo_engine::command::Table;
 use rondo_engine::loading::{Damage, Naming, Passage, StreamReader};
+use rondo_model::command::Table;
 use rondo_resp::Output;
 
 use super::{Peer, ReplicationStream, ResumePoint, output_of};

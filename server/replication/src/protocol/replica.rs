@@ -1,8 +1,8 @@
 //! One replica, as its master sees it.
 
-use rondo_engine::client::ClientId;
-use rondo_engine::config::{HostPort, OutputLimit};
-use rondo_engine::replication::{Acknowledgement, Feed, Introduction};
+use rondo_config::{HostPort, OutputLimit};
+use rondo_engine::services::replication::{Acknowledgement, Feed};
+use rondo_model::client::{ClientId, Introduction};
 use rondo_resp::Output;
 
 use super::Backlog;

@@ -1,9 +1,9 @@
 //! A server's replication stream and its replicas: who gets which bytes, and who is dropped.
 
-use rondo_engine::client::ClientId;
-use rondo_engine::command::Spelling;
-use rondo_engine::config::{Config, OutputLimit, ReplicationConfig};
-use rondo_engine::replication::{Acknowledgement, Feed, Memory, Resumption};
+use rondo_config::{Config, OutputLimit, ReplicationConfig};
+use rondo_engine::services::replication::{Acknowledgement, Feed, Memory, Resumption};
+use rondo_model::client::ClientId;
+use rondo_model::command::Spelling;
 use rondo_resp::{Chunk, Output};
 
 use super::{Backlog, History, Peer, Replica, ReplicaState, ResumePoint, output_of, request};

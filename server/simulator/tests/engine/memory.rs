@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rondo_engine::{Context, Task};
+use rondo_engine::{AllShards, Task};
 use rondo_simulator::Simulation;
 use rondo_store::heap::Mover;
 
@@ -17,7 +17,7 @@ struct Audit {
 }
 
 /// Also moves every block of every shard.
-fn audit(cx: &mut Context) -> Audit {
+fn audit(cx: &mut AllShards) -> Audit {
     for shard in 0..cx.server.shard_count() {
         let mut cursor = Default::default();
         while !cx.compact(shard, &mut Mover::of_everything(50), &mut cursor) {}
@@ -52,7 +52,7 @@ fn audited(
                 .collect()
         });
         let (server, audits) = (simulation.server(), Arc::clone(&audits));
-        server.submit(Task::new(server.all_shards(), move |cx| {
+        server.submit(Task::with_all_shards(server, move |cx| {
             audits.lock().unwrap().push(audit(cx))
         }));
         play(simulation, &programs);

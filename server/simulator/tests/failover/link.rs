@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use rondo_engine::command::{Renames, Table};
+use rondo_model::command::Table;
 use rondo_replication::protocol::{
     Handshake, MasterReader, PsyncReply, ResumePoint, SnapshotFraming, request,
 };
@@ -16,7 +16,10 @@ use crate::server::{DataServer, TIMEOUT_S};
 const RETRY_MS: u64 = 300;
 const ACKNOWLEDGEMENT_PERIOD_MS: u64 = 900;
 
-static COMMANDS: LazyLock<Table> = LazyLock::new(|| Table::new(&Renames::default()));
+static COMMANDS: LazyLock<Table> = LazyLock::new(|| {
+    rondo_admin::install_commands();
+    Table::default()
+});
 
 enum Step {
     Handshake(Handshake),

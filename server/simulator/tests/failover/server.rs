@@ -6,8 +6,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use rondo_engine::config::Config;
-use rondo_engine::replication::{Acknowledgement, Feed, Introduction, Resumption};
+use rondo_config::Config;
+use rondo_engine::services::replication::{Acknowledgement, Feed, Resumption};
+use rondo_model::client::Introduction;
 use rondo_replication::protocol::{
     Peer, Replica, ReplicationStream, ResumePoint, StreamRules, request,
 };

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use rondo_engine::config::{Config, Fsync};
+use rondo_config::{Config, Fsync};
 use rondo_replication::Replicator;
 use rondo_simulator::{Connection, Faults, Machine, MemoryDisk};
 use rondo_testkit::{Frame, PATIENCE};

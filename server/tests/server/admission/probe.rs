@@ -1,7 +1,7 @@
 //! Sends each command to both servers, and reduces each reply to whether the command was admitted.
 
-use rondo_engine::command::COMMANDS;
-use rondo_engine::{Command, Flags};
+use rondo_admin::install_commands;
+use rondo_model::{Command, Flags};
 use rondo_testkit::{Client, Frame, encode, wait_until};
 
 use super::Staging;
@@ -123,7 +123,7 @@ const CALL: &str = "return redis.pcall(unpack(ARGV))";
 fn rows() -> impl Iterator<Item = &'static Command> {
     let is_tried =
         |row: &&Command| shared_names().contains(&row.name) && !SPARED.contains(&row.name);
-    COMMANDS.iter().filter(is_tried)
+    install_commands().iter().filter(is_tried)
 }
 
 /// A request of the right arity that has keys where it should, and does little harm if it runs:

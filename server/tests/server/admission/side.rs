@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use rondo_engine::command::COMMANDS;
+use rondo_admin::install_commands;
 use rondo_testkit::{Client, Frame, Port, Server, encode, wait_until, words};
 
 use super::{Staging, State};
@@ -152,7 +152,7 @@ impl Side {
 pub fn shared_names() -> &'static [&'static str] {
     static NAMES: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| {
         let known = Server::redis(&[]).client().call("COMMAND LIST").texts();
-        let names = COMMANDS.iter().map(|command| command.name);
+        let names = install_commands().iter().map(|command| command.name);
         names.filter(|name| known.iter().any(|other| other == name)).collect()
     });
     &NAMES

@@ -1,11 +1,12 @@
 //! Clients that write to a cluster, follow its redirections, and record every acknowledged write.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rondo_engine::slot::slot_of;
+use rondo_resp::slot::slot_of;
 use rondo_testkit::{Client, Frame, PATIENCE, wait_until};
 
 const WRITER_COUNT: usize = 3;

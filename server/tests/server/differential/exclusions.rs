@@ -1,7 +1,7 @@
 //! What is not compared with Redis, and why. Every other row of the table is generated.
 
-use rondo_engine::Flags;
-use rondo_engine::command::{COMMANDS, Command};
+use rondo_admin::install_commands;
+use rondo_model::{Command, Flags};
 
 use super::request::Request;
 use super::vocabulary::LONG_IDLE_MS;
@@ -45,7 +45,7 @@ fn exclusion(command: &Command) -> Option<&'static str> {
 
 /// A container is generated through its subcommands.
 pub fn generated_rows() -> impl Iterator<Item = &'static Command> {
-    COMMANDS.iter().filter(|row| row.subcommands.is_empty() && exclusion(row).is_none())
+    install_commands().iter().filter(|row| row.subcommands.is_empty() && exclusion(row).is_none())
 }
 
 /// Whether Rondo may rightly answer differently, in a way that no comparison can allow for.
@@ -79,6 +79,6 @@ pub fn is_unrepeatable(request: &Request) -> bool {
 #[test]
 fn every_exclusion_names_a_row() {
     for name in EXCLUDED_ROWS.iter().flat_map(|(names, _)| names.split(' ')) {
-        assert!(COMMANDS.iter().any(|row| row.name == name), "{name} is not a command");
+        assert!(install_commands().iter().any(|row| row.name == name), "{name} is not a command");
     }
 }

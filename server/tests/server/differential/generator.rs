@@ -3,8 +3,8 @@
 //! Each seed dwells on one group of commands, so that its keys reach deep states, and has its own
 //! size of collections. Nothing here needs a server, so any test can use it as a workload.
 
-use rondo_engine::command::Command;
-use rondo_engine::command::syntax::{Syntax, ValueKind};
+use rondo_model::Command;
+use rondo_model::command::syntax::{Syntax, ValueKind};
 
 use super::exclusions::generated_rows;
 use super::request::Request;

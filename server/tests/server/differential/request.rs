@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use rondo_engine::command::{COMMANDS, Command};
+use rondo_admin::install_commands;
+use rondo_model::Command;
 use rondo_testkit::words;
 
 #[derive(Clone)]
@@ -18,7 +19,7 @@ pub struct Request {
 
 impl Request {
     pub fn new(name: &str, arguments: &[&[u8]]) -> Request {
-        let command = COMMANDS.iter().find(|row| row.name == name).unwrap();
+        let command = install_commands().iter().find(|row| row.name == name).unwrap();
         let name = name.split('|').map(str::as_bytes);
         let words = name.chain(arguments.iter().copied()).map(Vec::from).collect();
         Request { command, words, key_places: Vec::new(), wrapper: None }

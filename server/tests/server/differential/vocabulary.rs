@@ -4,9 +4,8 @@
 //! a deadline is past or far away, and two deadlines are equal by their text or far apart.
 
 use fastrand::Rng;
-use rondo_engine::Flags;
-use rondo_engine::command::Command;
-use rondo_engine::command::syntax::ValueKind;
+use rondo_model::command::syntax::ValueKind;
+use rondo_model::{Command, Flags};
 
 /// The start of 2100. Absolute deadlines lie after it, and relative ones before.
 pub const FAR_FUTURE_S: i64 = 4_102_444_800;

@@ -1,6 +1,6 @@
 //! Whatever state commands reach, at whatever settings, the server lives and loads its own data.
 
-use rondo_engine::Flags;
+use rondo_model::Flags;
 use rondo_testkit::Frame;
 
 use super::*;

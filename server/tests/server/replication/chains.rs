@@ -6,7 +6,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use rondo_engine::Flags;
+use rondo_model::Flags;
 
 use super::state::everything;
 use super::workload::Workload;

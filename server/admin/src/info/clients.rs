@@ -1,0 +1,28 @@
+//! The section about connections.
+
+use rondo_engine::Context;
+use rondo_model::client::{Client, ClientFlags};
+use rondo_shard::monitoring::Stats;
+
+use super::Report;
+
+pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
+    let clients: Vec<_> = cx.server.clients.iter().map(|entry| entry.value().clone()).collect();
+    let most = |measure: fn(&Client) -> u64| clients.iter().map(|c| measure(c)).max().unwrap_or(0);
+    let count = |holds: fn(&Client) -> bool| clients.iter().filter(|c| holds(c)).count();
+    let watched_keys: usize = cx.shards().map(|shard| shard.watches.key_count()).sum();
+    let awaited_keys: usize = cx.shards().map(|shard| shard.awaited_key_count()).sum();
+    report.field("connected_clients", clients.len());
+    report.field("cluster_connections", cx.server.cluster().map_or(0, |bus| bus.link_count()));
+    report.field("maxclients", cx.config().maxclients);
+    report.field("client_recent_max_input_buffer", most(|c| c.buffers.input_capacity.get()));
+    report.field("client_recent_max_output_buffer", most(|c| c.buffers.unsent_bytes() as u64));
+    report.field("blocked_clients", cx.server.blocked_clients.get());
+    report.field("tracking_clients", count(|c| c.flags().contains(ClientFlags::TRACKING)));
+    report.field("pubsub_clients", count(|c| c.flags().contains(ClientFlags::SUBSCRIBED)));
+    report.field("watching_clients", count(|c| c.activity.watched_keys.get() > 0));
+    report.field("total_watched_keys", watched_keys);
+    report.field("total_blocking_keys", awaited_keys);
+    let restless_keys: usize = cx.shards().map(|shard| shard.lines.restless_key_count()).sum();
+    report.field("total_blocking_keys_on_nokey", restless_keys);
+}

@@ -1,0 +1,88 @@
+//! The sections about memory and hot keys.
+
+use rondo_engine::Context;
+use rondo_engine::scripts::HasPrograms;
+use rondo_shard::monitoring::Stats;
+
+use super::Report;
+use crate::hotkeys::active_session;
+use crate::memory::{Buffers, Census, Scripts};
+
+pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
+    let (facts, lazyfree) = (cx.server.platform.facts(), cx.server.lazyfree());
+    let (census, config) = (Census::of(cx, report.allocated_bytes), &cx.config().memory);
+    report.bytes("used_memory", census.used_bytes);
+    report.bytes("used_memory_rss", census.resident_bytes);
+    report.bytes("used_memory_peak", census.peak_bytes);
+    report.field("used_memory_peak_perc", format_args!("{:.2}%", census.peak_percent()));
+    report.field("used_memory_overhead", census.overhead_bytes());
+    report.field("used_memory_startup", census.startup_bytes);
+    report.field("used_memory_dataset", census.dataset_bytes());
+    report.field("used_memory_dataset_perc", format_args!("{:.2}%", census.dataset_percent()));
+    report.field("allocator_allocated", census.used_bytes);
+    report.field("allocator_active", census.active_bytes());
+    report.field("allocator_resident", census.resident_bytes);
+    report.field("allocator_frag_ratio", format_args!("{:.2}", census.active_ratio()));
+    report.field("allocator_frag_bytes", census.slack_bytes);
+    let (rss_ratio, rss_bytes) = census.resident_excess();
+    report.field("allocator_rss_ratio", format_args!("{rss_ratio:.2}"));
+    report.field("allocator_rss_bytes", rss_bytes);
+    report.bytes("total_system_memory", facts.system_memory_bytes);
+    scripts(cx, report);
+    report.bytes("maxmemory", config.limit_bytes);
+    report.field("maxmemory_policy", config.policy.name());
+    report.field("mem_fragmentation_ratio", format_args!("{:.2}", census.fragmentation()));
+    report.field("mem_fragmentation_bytes", census.fragmentation_bytes());
+    report.field("mem_not_counted_for_evict", census.uncounted_bytes());
+    report.field("mem_clients_normal", census.client_bytes);
+    buffers(cx, report);
+    report.field("mem_allocator", &facts.allocator);
+    report.field("active_defrag_running", u8::from(cx.server.compaction.is_running()));
+    report.field("lazyfree_pending_objects", lazyfree.pending_objects.get());
+    report.field("lazyfreed_objects", lazyfree.freed_objects.get());
+}
+
+fn buffers(cx: &Context, report: &mut Report) {
+    let buffers = Buffers::of(cx);
+    report.field("mem_replication_backlog", buffers.replication.backlog_bytes);
+    report.field("mem_total_replication_buffers", buffers.replication.stream_bytes);
+    report.field("mem_clients_slaves", buffers.replica_bytes());
+    report.field("mem_cluster_links", buffers.cluster_link_bytes);
+    report.field("mem_aof_buffer", buffers.aof_bytes);
+    report.field("mem_snapshot_buffers", buffers.snapshot_bytes);
+}
+
+fn scripts(cx: &Context, report: &mut Report) {
+    let (scripts, libraries) =
+        (&cx.settings().programs().scripts, &cx.settings().programs().libraries);
+    let memory = Scripts::of(cx);
+    let (script_heap, function_heap) = (memory.script_heap_bytes, memory.function_heap_bytes);
+    let library_bytes = memory.library_source_bytes;
+    report.bytes("used_memory_lua", script_heap);
+    report.field("used_memory_vm_eval", script_heap);
+    report.field("used_memory_scripts_eval", scripts.source_bytes());
+    report.field("number_of_cached_scripts", scripts.count());
+    report.field("number_of_functions", libraries.function_count());
+    report.field("number_of_libraries", libraries.iter().len());
+    report.field("used_memory_vm_functions", function_heap);
+    report.bytes("used_memory_vm_total", script_heap + function_heap);
+    report.field("used_memory_functions", library_bytes);
+    report.bytes("used_memory_scripts", scripts.source_bytes() + library_bytes);
+}
+
+pub fn hotkeys(cx: &Context, _: &Stats, report: &mut Report) {
+    if cx.hotkeys_session().is_some() {
+        report.field("hotkeys-tracking-active", u8::from(active_session(cx).is_some()));
+    }
+}
+
+impl Report {
+    /// A count of bytes, and its twin for people, such as `1.50M`.
+    pub fn bytes(&mut self, name: &str, count: usize) {
+        self.field(name, count);
+        let power = count.max(1).ilog(1024) as usize;
+        let scaled = count as f64 / 1024f64.powi(power as i32);
+        let (unit, decimals) = (char::from(b"BKMGTPE"[power]), if power == 0 { 0 } else { 2 });
+        self.field(format_args!("{name}_human"), format_args!("{scaled:.decimals$}{unit}"));
+    }
+}

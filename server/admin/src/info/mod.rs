@@ -1,0 +1,97 @@
+//! `INFO`: one function for each section, with Redis's field names, summed over the shards.
+
+mod clients;
+mod keyspace;
+mod memory;
+mod server;
+mod stats;
+
+use std::fmt::{Display, Write};
+
+use rondo_shard::monitoring::Stats;
+
+use crate::prelude::*;
+
+struct Section {
+    title: &'static str,
+    /// Whether `INFO` without arguments shows it.
+    is_default: bool,
+    write: fn(&Context, &Stats, &mut Report),
+}
+
+const SECTIONS: &[Section] = &[
+    Section { title: "Server", is_default: true, write: server::server },
+    Section { title: "Clients", is_default: true, write: clients::clients },
+    Section { title: "Memory", is_default: true, write: memory::memory },
+    Section { title: "Persistence", is_default: true, write: server::persistence },
+    Section { title: "Stats", is_default: true, write: stats::stats },
+    Section { title: "Replication", is_default: true, write: server::replication },
+    Section { title: "CPU", is_default: true, write: server::cpu },
+    Section { title: "Shards", is_default: true, write: keyspace::shards },
+    Section { title: "Hotkeys", is_default: true, write: memory::hotkeys },
+    Section { title: "Modules", is_default: true, write: |_, _, _| () },
+    Section { title: "Commandstats", is_default: false, write: stats::commands },
+    Section { title: "Errorstats", is_default: true, write: stats::errors },
+    Section { title: "Latencystats", is_default: false, write: stats::latencies },
+    Section { title: "Cluster", is_default: true, write: server::cluster },
+    Section { title: "Keyspace", is_default: true, write: keyspace::keyspace },
+];
+
+/// The text of the reply, as it grows.
+pub struct Report {
+    text: String,
+    /// From before the report's own totals were gathered.
+    allocated_bytes: usize,
+}
+
+impl Report {
+    /// `is_wanted` gets each section's title, and whether it is shown by default.
+    pub fn new(cx: &AllShards, is_wanted: impl Fn(&str, bool) -> bool) -> Self {
+        let allocated_bytes = cx.server.platform.allocated_bytes();
+        let (totals, mut report) =
+            (cx.total_stats(), Report { text: String::new(), allocated_bytes });
+        for section in SECTIONS.iter().filter(|s| is_wanted(s.title, s.is_default)) {
+            report.begin_section(section.title);
+            (section.write)(cx, &totals, &mut report);
+        }
+        report
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Line breaks become spaces, so that a path or an error's code cannot forge a field.
+    pub fn field(&mut self, name: impl Display, value: impl Display) {
+        let line = format!("{name}:{value}").replace(['\r', '\n'], " ");
+        self.text.extend([&line, "\r\n"]);
+    }
+
+    fn begin_section(&mut self, title: &str) {
+        let gap = if self.text.is_empty() { "" } else { "\r\n" };
+        let _ = write!(self.text, "{gap}# {title}\r\n");
+    }
+}
+
+pub fn family() -> Family {
+    let commands = vec![
+        all_shards_row("info", -1, info)
+            .about("1.0.0", "[section...]", "Reports the server's state and counters.")
+            .flags(Flags::LOADING | Flags::STALE)
+            .categories(Categories::DANGEROUS)
+            .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
+    ];
+    Family { group: "server", categories: Categories::empty(), commands }
+}
+
+fn info(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let names = args.rest();
+    let is_named = |name: &str| names.clone().any(|own| own.eq_ignore_ascii_case(name.as_bytes()));
+    let wants_all = is_named("all") || is_named("everything");
+    let wants_default = names.len() == 0 || is_named("default");
+    let report = Report::new(cx, |title, is_default| {
+        wants_all || wants_default && is_default || is_named(title)
+    });
+    reply.verbatim(report.text());
+    Ok(())
+}

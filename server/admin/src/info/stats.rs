@@ -1,0 +1,113 @@
+//! The sections of counters.
+
+use rondo_engine::Context;
+use rondo_model::client::Gauge;
+use rondo_model::command::COMMANDS;
+use rondo_model::error::Reason;
+use rondo_shard::audience::Topic;
+use rondo_shard::monitoring::{Latencies, Meter, Stats, Traffic};
+
+use super::Report;
+
+pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
+    let traffic = |gauge: fn(&Traffic) -> &Gauge| -> u64 {
+        cx.server.traffic().map(|traffic| gauge(traffic).get()).sum()
+    };
+    let meters = |meter: fn(&Traffic) -> &Meter| cx.server.traffic().map(meter);
+    let total = |meter| meters(meter).map(Meter::total).sum::<u64>();
+    let rate = |meter| meters(meter).map(|meter| meter.per_second(cx.now_ms())).sum::<u64>();
+    let kbps = |meter| format!("{:.2}", rate(meter) as f64 / 1024.0);
+    let names = |topic| cx.audience().map_or(0, |audience| audience.topic(topic).len());
+    let tracked = cx.shards().flat_map(|shard| shard.tracked.values());
+    report.field("total_connections_received", traffic(|t| &t.connections_received));
+    report.field("total_commands_processed", totals.call_count());
+    report.field("instantaneous_ops_per_sec", rate(|t| &t.requests));
+    report.field("total_net_input_bytes", total(|t| &t.received_bytes));
+    report.field("total_net_output_bytes", total(|t| &t.sent_bytes));
+    report.field("instantaneous_input_kbps", kbps(|t| &t.received_bytes));
+    report.field("instantaneous_output_kbps", kbps(|t| &t.sent_bytes));
+    report.field("rejected_connections", traffic(|t| &t.connections_rejected));
+    let syncs = cx.server.replication().map(|replication| replication.stats());
+    syncs.into_iter().flatten().for_each(|(name, count)| report.field(name, count));
+    report.field("expired_subkeys", totals.expired_subkeys);
+    report.field("evicted_scripts", totals.evicted_scripts);
+    report.field("expired_keys", totals.expired_keys);
+    report.field("evicted_keys", totals.evicted_keys);
+    report.field("evicted_clients", traffic(|t| &t.evicted_clients));
+    report.field("active_defrag_hits", cx.server.compaction.moved_blocks.get());
+    let (current_ms, total_ms) = cx.server.memory.exceeded_ms(cx.now_ms());
+    report.field("total_eviction_exceeded_time", total_ms);
+    report.field("current_eviction_exceeded_time", current_ms);
+    report.field("active_leases", cx.shards().map(|shard| shard.leases.count()).sum::<usize>());
+    report.field("keyspace_hits", totals.keyspace_hits);
+    report.field("keyspace_misses", totals.keyspace_misses);
+    report.field("pubsub_channels", names(Topic::Channel));
+    report.field("pubsub_patterns", names(Topic::Pattern));
+    report.field("pubsubshard_channels", names(Topic::ShardChannel));
+    report
+        .field("migrate_cached_sockets", cx.server.courier().map_or(0, |it| it.connection_count()));
+    report.field("tracking_total_keys", cx.server.tracked_keys.get());
+    report.field("tracking_total_items", tracked.map(|clients| clients.len()).sum::<usize>());
+    report.field("tracking_total_prefixes", cx.audience().map_or(0, |a| a.prefixes().len()));
+    report.field("total_error_replies", totals.error_replies);
+    let (inputs, outputs) =
+        (traffic(|t| &t.input_limit_disconnections), traffic(|t| &t.output_limit_disconnections));
+    report.field("client_query_buffer_limit_disconnections", inputs);
+    report.field("client_output_buffer_limit_disconnections", outputs);
+    let commands_ns: u64 = totals.commands.iter().map(|command| command.elapsed_ns).sum();
+    let turn_ns = rate(|t| &t.busy_ns) / rate(|t| &t.turns).max(1);
+    report.field("eventloop_cycles", total(|t| &t.turns));
+    report.field("eventloop_duration_sum", total(|t| &t.busy_ns) / 1000);
+    report.field("eventloop_duration_cmd_sum", commands_ns / 1000);
+    report.field("instantaneous_eventloop_cycles_per_sec", rate(|t| &t.turns));
+    report.field("instantaneous_eventloop_duration_usec", turn_ns / 1000);
+    for (name, reason) in [
+        ("acl_access_denied_auth", Reason::Login),
+        ("acl_access_denied_cmd", Reason::Command),
+        ("acl_access_denied_key", Reason::Key),
+        ("acl_access_denied_channel", Reason::Channel),
+    ] {
+        report.field(name, cx.server.audit.count(reason));
+    }
+}
+
+pub fn commands(_: &Context, totals: &Stats, report: &mut Report) {
+    let rows = COMMANDS.iter().zip(&totals.commands);
+    for (command, stats) in rows.filter(|(_, s)| s.calls + s.rejected_calls + s.failed_calls > 0) {
+        report.field(
+            format_args!("cmdstat_{}", command.name),
+            format_args!(
+                "calls={},usec={},usec_per_call={:.2},rejected_calls={},failed_calls={}",
+                stats.calls,
+                stats.elapsed_ns / 1000,
+                stats.elapsed_ns as f64 / 1000.0 / stats.calls.max(1) as f64,
+                stats.rejected_calls,
+                stats.failed_calls,
+            ),
+        );
+    }
+}
+
+pub fn errors(_: &Context, totals: &Stats, report: &mut Report) {
+    for (code, count) in &totals.errors {
+        let code = code.replace(['#', ':'], "_");
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+pub fn latencies(cx: &Context, _: &Stats, report: &mut Report) {
+    let percentiles = &cx.config().latency_percentiles;
+    if !cx.config().latency_tracking || percentiles.is_empty() {
+        return;
+    }
+    for command in COMMANDS.iter() {
+        let shards = cx.shards().map(|shard| &shard.stats.latencies);
+        let Some(histogram) = Latencies::merged(shards, command.id) else { continue };
+        let values = percentiles.iter().map(|percentile| {
+            let elapsed_ns = histogram.value_at_percentile(percentile.percent());
+            format!("p{}={:.3}", percentile.percent(), elapsed_ns as f64 / 1000.0)
+        });
+        let name = format_args!("latency_percentiles_usec_{}", command.name);
+        report.field(name, Vec::from_iter(values).join(","));
+    }
+}

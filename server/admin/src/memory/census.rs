@@ -1,0 +1,106 @@
+//! What the memory is used for, as `INFO` and `MEMORY` report it.
+
+use rondo_engine::AllShards;
+use std::collections::BTreeMap;
+
+use rondo_engine::Context;
+use rondo_store::heap;
+
+pub struct Census {
+    pub used_bytes: usize,
+    /// The free blocks in the pages of keys and values.
+    pub slack_bytes: usize,
+    pub resident_bytes: usize,
+    pub peak_bytes: usize,
+    pub startup_bytes: usize,
+    pub client_bytes: usize,
+    /// The keys, their values and their tables.
+    pub data_bytes: usize,
+    pub key_count: usize,
+    /// For each database with keys, the bytes of its table and of its bounds on deadlines.
+    pub tables: BTreeMap<usize, (usize, usize)>,
+}
+
+impl Census {
+    pub fn take(cx: &AllShards) -> Self {
+        Census::of(cx, cx.server.platform.allocated_bytes())
+    }
+
+    pub fn of(cx: &Context, used_bytes: usize) -> Self {
+        let (server, budget) = (cx.server, &cx.server.memory);
+        let mut tables = BTreeMap::<_, (usize, usize)>::new();
+        for (db, keyspace) in cx.shards().flat_map(|shard| shard.databases().iter()) {
+            let (sums, (main_bytes, expires_bytes)) =
+                (tables.entry(db).or_default(), keyspace.overhead_bytes());
+            *sums = (sums.0 + main_bytes, sums.1 + expires_bytes);
+        }
+        Census {
+            used_bytes,
+            slack_bytes: heap::slack_bytes(),
+            resident_bytes: server.platform.resident_bytes(),
+            peak_bytes: budget.note_peak(used_bytes),
+            startup_bytes: budget.startup_bytes.get() as usize,
+            client_bytes: server.client_bytes(),
+            data_bytes: cx.shards().map(|shard| shard.databases().totals().bytes).sum(),
+            key_count: cx.key_count(),
+            tables,
+        }
+    }
+
+    /// All that `maxmemory` does not bound.
+    pub fn uncounted_bytes(&self) -> usize {
+        self.grown_bytes().saturating_sub(self.data_bytes)
+    }
+
+    pub fn overhead_bytes(&self) -> usize {
+        self.used_bytes.saturating_sub(self.dataset_bytes())
+    }
+
+    pub fn dataset_bytes(&self) -> usize {
+        self.data_bytes - self.table_bytes()
+    }
+
+    /// Since the start.
+    pub fn grown_bytes(&self) -> usize {
+        self.used_bytes.saturating_sub(self.startup_bytes)
+    }
+
+    pub fn dataset_percent(&self) -> f64 {
+        100.0 * ratio(self.dataset_bytes(), self.grown_bytes())
+    }
+
+    pub fn peak_percent(&self) -> f64 {
+        100.0 * ratio(self.used_bytes, self.peak_bytes)
+    }
+
+    /// The memory in use, with the free blocks in its pages.
+    pub fn active_bytes(&self) -> usize {
+        self.used_bytes + self.slack_bytes
+    }
+
+    pub fn active_ratio(&self) -> f64 {
+        ratio(self.active_bytes(), self.used_bytes)
+    }
+
+    /// The resident memory over the active memory, as a ratio and as a difference.
+    pub fn resident_excess(&self) -> (f64, i64) {
+        let (resident_bytes, active_bytes) = (self.resident_bytes, self.active_bytes());
+        (ratio(resident_bytes, active_bytes), resident_bytes as i64 - active_bytes as i64)
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.tables.values().map(|(main, expires)| main + expires).sum()
+    }
+
+    pub fn fragmentation(&self) -> f64 {
+        ratio(self.resident_bytes, self.used_bytes)
+    }
+
+    pub fn fragmentation_bytes(&self) -> i64 {
+        self.resident_bytes as i64 - self.used_bytes as i64
+    }
+}
+
+fn ratio(part: usize, whole: usize) -> f64 {
+    part as f64 / whole.max(1) as f64
+}

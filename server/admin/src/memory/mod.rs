@@ -1,0 +1,161 @@
+//! The subcommands of `MEMORY` that are about the whole server.
+
+mod big_keys;
+mod buffers;
+mod census;
+
+pub use buffers::{Buffers, Scripts};
+pub use census::Census;
+use rondo_store::heap::{self, Mover};
+
+use crate::prelude::*;
+
+/// Below this, fixed costs drown whatever could be found.
+const EXAMINED_LEAST_BYTES: usize = 16 << 20;
+
+pub fn family() -> Family {
+    let report = |name, handler| {
+        all_shards_row(name, 2, handler)
+            .tips("nondeterministic_output request_policy:all_shards response_policy:special")
+    };
+    let commands = vec![
+        Row::container("memory", "4.0.0", "Reports on memory."),
+        report("memory|stats", stats).about("4.0.0", "", "Shows what the memory is used for."),
+        report("memory|doctor", doctor).about("4.0.0", "", "Describes problems with memory."),
+        report("memory|malloc-stats", malloc_stats).about(
+            "4.0.0",
+            "",
+            "Shows what the allocator holds.",
+        ),
+        all_shards_row("memory|purge", 2, purge)
+            .about("4.0.0", "", "Compacts the data, and returns free memory to the system.")
+            .tips("request_policy:all_shards response_policy:all_succeeded"),
+        all_shards_row("memory|bigkeys", -2, big_keys::big_keys)
+            .about(
+                "8.0.0",
+                "[COUNT count:int] [MIN-BYTES bytes:int]",
+                "Lists the database's largest keys, while other commands go on.",
+            )
+            .flags(Flags::READONLY | Flags::BLOCKING)
+            .categories(Categories::KEYSPACE | Categories::DANGEROUS)
+            .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
+    ];
+    Family { group: "server", categories: Categories::empty(), commands }
+}
+
+fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (census, buffers, scripts) = (Census::take(cx), Buffers::of(cx), Scripts::of(cx));
+    let counts = [
+        ("peak.allocated", census.peak_bytes),
+        ("total.allocated", census.used_bytes),
+        ("startup.allocated", census.startup_bytes),
+        ("replication.backlog", buffers.replication.backlog_bytes),
+        ("clients.slaves", buffers.replica_bytes()),
+        ("cluster.links", buffers.cluster_link_bytes),
+        ("aof.buffer", buffers.aof_bytes),
+        ("snapshot.buffers", buffers.snapshot_bytes),
+        ("lua.caches", scripts.script_source_bytes),
+        ("functions.caches", scripts.library_source_bytes),
+        ("script.VMs", scripts.script_heap_bytes + scripts.function_heap_bytes),
+        ("clients.normal", census.client_bytes),
+        ("buffers.not-counted", census.uncounted_bytes()),
+        ("overhead.db.hashtable.lut", census.table_bytes()),
+        ("overhead.total", census.overhead_bytes()),
+        ("keys.count", census.key_count),
+        ("keys.bytes-per-key", census.grown_bytes().checked_div(census.key_count).unwrap_or(0)),
+        ("dataset.bytes", census.dataset_bytes()),
+        ("allocator.allocated", census.used_bytes),
+        ("allocator.active", census.active_bytes()),
+        ("allocator.resident", census.resident_bytes),
+        ("allocator-fragmentation.bytes", census.slack_bytes),
+    ];
+    let (rss_ratio, rss_bytes) = census.resident_excess();
+    let ratios = [
+        ("dataset.percentage", census.dataset_percent()),
+        ("peak.percentage", census.peak_percent()),
+        ("allocator-fragmentation.ratio", census.active_ratio()),
+        ("allocator-rss.ratio", rss_ratio),
+        ("fragmentation", census.fragmentation()),
+    ];
+    reply.map(counts.len() + census.tables.len() + ratios.len() + 2);
+    for (name, count) in counts {
+        reply.bulk(name);
+        reply.integer(count);
+    }
+    for (db, (main_bytes, expires_bytes)) in &census.tables {
+        reply.bulk(format!("db.{db}"));
+        reply.map(2);
+        reply.bulk("overhead.hashtable.main");
+        reply.integer(*main_bytes);
+        reply.bulk("overhead.hashtable.expires");
+        reply.integer(*expires_bytes);
+    }
+    for (name, ratio) in ratios {
+        reply.bulk(name);
+        reply.double(ratio);
+    }
+    reply.bulk("allocator-rss.bytes");
+    reply.integer(rss_bytes);
+    reply.bulk("fragmentation.bytes");
+    reply.integer(census.fragmentation_bytes());
+    Ok(())
+}
+
+fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (census, limit_bytes) = (Census::take(cx), cx.config().memory.limit_bytes);
+    let is_large = census.peak_bytes >= EXAMINED_LEAST_BYTES;
+    let findings = [
+        (
+            cx.is_out_of_memory(),
+            "The limit is passed and no key can be evicted, so commands that need memory are \
+             refused. Raise maxmemory, delete keys, or choose another maxmemory-policy.",
+        ),
+        (
+            limit_bytes > cx.server.platform.facts().system_memory_bytes,
+            "maxmemory is more than this machine has.",
+        ),
+        (
+            is_large && census.peak_bytes / 3 > census.used_bytes / 2,
+            "The peak was more than 1.5 times the memory in use now.",
+        ),
+        (
+            is_large
+                && census.fragmentation() > 1.4
+                && census.fragmentation_bytes() > EXAMINED_LEAST_BYTES as i64,
+            "The process holds more than 1.4 times the memory in use. MEMORY PURGE gives back \
+             what it can.",
+        ),
+        (
+            is_large && census.client_bytes > census.used_bytes / 4,
+            "Clients' buffers take more than a quarter of the memory in use. CLIENT LIST shows \
+             whose, and maxmemory-clients bounds them.",
+        ),
+    ];
+    let found = findings.iter().filter(|(applies, _)| *applies);
+    let text: String = found.flat_map(|(_, advice)| ["* ", advice, "\n"]).collect();
+    reply.verbatim(if text.is_empty() { "No problem with memory was found.\n" } else { &text });
+    Ok(())
+}
+
+fn malloc_stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    let Census { used_bytes, slack_bytes, resident_bytes, .. } = Census::take(cx);
+    reply.verbatim(format!(
+        "allocator: {}\nallocated: {used_bytes}\nfree in pages: {slack_bytes}\nempty pages: {}\nresident: {resident_bytes}\n",
+        cx.server.platform.facts().allocator,
+        heap::idle_bytes(),
+    ));
+    Ok(())
+}
+
+fn purge(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    // A walk leaves some pages that it took for full enough before it had filled the others.
+    const WALK_COUNT: usize = 2;
+    for _ in (0..WALK_COUNT).take_while(|_| heap::reclaimable_bytes() > 0) {
+        for shard in 0..cx.server.shard_count() {
+            cx.compact(shard, &mut Mover::new(usize::MAX), &mut Default::default());
+        }
+    }
+    cx.server.purge();
+    reply.ok();
+    Ok(())
+}

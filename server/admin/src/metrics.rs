@@ -1,0 +1,149 @@
+//! The figures of `INFO` in Prometheus's text format, under the names that `redis_exporter` gives
+//! them, so that its dashboards keep working.
+
+use std::fmt::{Display, Write};
+
+use rondo_engine::{AllShards, Server};
+
+use crate::info::Report;
+
+/// A field of `INFO`, and its metric.
+const PLAIN: &[(&str, &str)] = &[
+    ("uptime_in_seconds", "redis_uptime_in_seconds"),
+    ("maxclients", "redis_max_clients"),
+    ("tracking_clients", "redis_tracking_clients"),
+    ("used_memory_peak", "redis_memory_used_peak_bytes"),
+    ("maxmemory", "redis_memory_max_bytes"),
+    ("lazyfree_pending_objects", "redis_lazyfree_pending_objects"),
+    ("loading", "redis_loading_dump_file"),
+    ("rdb_changes_since_last_save", "redis_rdb_changes_since_last_save"),
+    ("rdb_bgsave_in_progress", "redis_rdb_bgsave_in_progress"),
+    ("rdb_last_save_time", "redis_rdb_last_save_timestamp_seconds"),
+    ("aof_enabled", "redis_aof_enabled"),
+    ("aof_rewrite_in_progress", "redis_aof_rewrite_in_progress"),
+    ("total_connections_received", "redis_connections_received_total"),
+    ("rejected_connections", "redis_rejected_connections_total"),
+    ("total_commands_processed", "redis_commands_processed_total"),
+    ("total_net_input_bytes", "redis_net_input_bytes_total"),
+    ("total_net_output_bytes", "redis_net_output_bytes_total"),
+    ("expired_keys", "redis_expired_keys_total"),
+    ("evicted_keys", "redis_evicted_keys_total"),
+    ("keyspace_hits", "redis_keyspace_hits_total"),
+    ("keyspace_misses", "redis_keyspace_misses_total"),
+    ("pubsub_channels", "redis_pubsub_channels"),
+    ("pubsub_patterns", "redis_pubsub_patterns"),
+    ("connected_slaves", "redis_connected_slaves"),
+    ("master_repl_offset", "redis_master_repl_offset"),
+];
+
+/// Fields such as `db0:keys=1,expires=0`, one for each of several things.
+struct Labelled {
+    /// What comes before the label's value in the field's name.
+    prefix: &'static str,
+    /// The label, and what comes before its value.
+    label: (&'static str, &'static str),
+    /// A part of the field, and its metric. The part of a metric in seconds is in microseconds.
+    parts: &'static [(&'static str, &'static str)],
+}
+
+const LABELLED: &[Labelled] = &[
+    Labelled {
+        prefix: "db",
+        label: ("db", "db"),
+        parts: &[("keys", "redis_db_keys"), ("expires", "redis_db_keys_expiring")],
+    },
+    Labelled {
+        prefix: "cmdstat_",
+        label: ("cmd", ""),
+        parts: &[
+            ("calls", "redis_commands_total"),
+            ("usec", "redis_commands_duration_seconds_total"),
+            ("rejected_calls", "redis_commands_rejected_calls_total"),
+            ("failed_calls", "redis_commands_failed_calls_total"),
+        ],
+    },
+    Labelled {
+        prefix: "errorstat_",
+        label: ("err", ""),
+        parts: &[("count", "redis_errors_total")],
+    },
+    Labelled {
+        prefix: "shard",
+        label: ("shard", ""),
+        parts: &[
+            ("keys", "rondo_shard_keys"),
+            ("commands", "rondo_shard_commands_total"),
+            ("busy_usec", "rondo_shard_busy_seconds_total"),
+            ("wakeups", "rondo_shard_wakeups_total"),
+        ],
+    },
+];
+
+pub fn of_shards(cx: &AllShards) -> String {
+    let report = Report::new(cx, |title, _| title != "Latencystats");
+    from_info(report.text())
+}
+
+/// The metrics that any thread can read at any time.
+pub fn of_process(server: &Server, are_shards_answering: bool) -> String {
+    let (platform, mut text) = (&server.platform, String::new());
+    let cpu_times = platform.cpu_times();
+    let figures: [(&str, &dyn Display); _] = [
+        ("redis_up", &1),
+        ("rondo_shards_answering", &u8::from(are_shards_answering)),
+        ("redis_connected_clients", &server.clients.len()),
+        ("redis_blocked_clients", &server.blocked_clients.get()),
+        ("redis_memory_used_bytes", &platform.allocated_bytes()),
+        ("redis_memory_used_rss_bytes", &platform.resident_bytes()),
+        ("redis_cpu_sys_seconds_total", &cpu_times.system.as_secs_f64()),
+        ("redis_cpu_user_seconds_total", &cpu_times.user.as_secs_f64()),
+    ];
+    for (metric, value) in figures {
+        write_metric(&mut text, metric, [(String::new(), value)]);
+    }
+    text
+}
+
+fn from_info(info: &str) -> String {
+    let (fields, mut text) = (info.lines().filter_map(|line| line.split_once(':')), String::new());
+    for (field, metric) in PLAIN {
+        let values = fields.clone().filter(|(name, _)| name == field);
+        write_metric(&mut text, metric, values.map(|(_, value)| (String::new(), value)));
+    }
+    for Labelled { prefix, label: (label, lead), parts } in LABELLED {
+        for (part, metric) in *parts {
+            let sample = |(name, value): (&str, &str)| {
+                let thing = name.strip_prefix(prefix)?.replace('\\', r"\\").replace('"', "\\\"");
+                let mut pairs = value.split(',').filter_map(|pair| pair.split_once('='));
+                let number: f64 = pairs.find(|(own, _)| own == part)?.1.parse().ok()?;
+                let divisor = if metric.contains("_seconds") { 1e6 } else { 1.0 };
+                Some((format!("{{{label}=\"{lead}{thing}\"}}"), number / divisor))
+            };
+            write_metric(&mut text, metric, fields.clone().filter_map(sample));
+        }
+    }
+    text
+}
+
+/// Each sample has its labels in braces, or none.
+fn write_metric(
+    text: &mut String,
+    metric: &str,
+    samples: impl IntoIterator<Item = (String, impl Display)>,
+) {
+    let kind = if metric.ends_with("_total") { "counter" } else { "gauge" };
+    for (number, (labels, value)) in samples.into_iter().enumerate() {
+        if number == 0 {
+            let _ = writeln!(text, "# TYPE {metric} {kind}");
+        }
+        let _ = writeln!(text, "{metric}{labels} {value}");
+    }
+}
+
+#[test]
+fn a_label_stays_text() {
+    let info = "# Stats\r\nshards:2\r\nkeyspace_hits:3\r\nerrorstat_A\"}\\:count=2\r\n";
+    let expected = "# TYPE redis_keyspace_hits_total counter\nredis_keyspace_hits_total 3\n\
+        # TYPE redis_errors_total counter\nredis_errors_total{err=\"A\\\"}\\\\\"} 2\n";
+    assert_eq!(from_info(info), expected);
+}

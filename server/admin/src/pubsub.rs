@@ -1,0 +1,152 @@
+//! Channels, patterns and shard channels.
+
+use rondo_model::Targets;
+use rondo_model::error::SessionError;
+use rondo_resp::glob;
+use rondo_shard::audience::Topic;
+
+use crate::prelude::*;
+
+pub fn family() -> Family {
+    let anytime = Flags::PUBSUB | Flags::LOADING | Flags::STALE;
+    let publishes = anytime | Flags::FAST | Flags::MAY_REPLICATE;
+    let channels = KeySpec::from(1, KeyFlags::NOT_KEY);
+    let leaves = |name, arity, handler| {
+        let flags =
+            Flags::NOSCRIPT | Flags::SESSION | Flags::ALLOW_SUBSCRIBED | Flags::ALWAYS_REPLIES;
+        all_shards_row(name, arity, handler).flags(anytime | flags)
+    };
+    let joins = |name, handler| leaves(name, -2, handler).flags(Flags::DENYOOM);
+    let commands = vec![
+        joins("subscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::Channel)).about(
+            "2.0.0",
+            "channel...",
+            "Listens to channels.",
+        ),
+        joins("psubscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::Pattern)).about(
+            "2.0.0",
+            "pattern:pattern...",
+            "Listens to the channels that match patterns.",
+        ),
+        joins("ssubscribe", |cx, args, reply| subscribe(cx, args, reply, Topic::ShardChannel))
+            .about("7.0.0", "shardchannel...", "Listens to shard channels.")
+            .keys(channels),
+        leaves("unsubscribe", -1, |cx, args, reply| unsubscribe(cx, args, reply, Topic::Channel))
+            .about("2.0.0", "[channel...]", "Stops listening to channels."),
+        leaves("punsubscribe", -1, |cx, args, reply| unsubscribe(cx, args, reply, Topic::Pattern))
+            .about("2.0.0", "[pattern:pattern...]", "Stops listening to patterns."),
+        leaves("sunsubscribe", -1, |cx, args, reply| {
+            unsubscribe(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "[shardchannel...]", "Stops listening to shard channels.")
+        .keys(channels),
+        session_row("publish", 3, |cx, args, reply| publish(cx, args, reply, Topic::Channel))
+            .about("2.0.0", "channel message", "Sends a message to a channel.")
+            .flags(publishes),
+        session_row("spublish", 3, |cx, args, reply| publish(cx, args, reply, Topic::ShardChannel))
+            .about("7.0.0", "shardchannel message", "Sends a message to a shard channel.")
+            .flags(publishes)
+            .keys(KeySpec::at(1, KeyFlags::NOT_KEY)),
+        Row::container("pubsub", "2.8.0", "Inspects subscriptions."),
+        session_row("pubsub|channels", -2, |cx, args, reply| list(cx, args, reply, Topic::Channel))
+            .about("2.8.0", "[pattern:pattern]", "Lists the channels that have subscribers.")
+            .flags(anytime),
+        session_row("pubsub|shardchannels", -2, |cx, args, reply| {
+            list(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "[pattern:pattern]", "Lists the shard channels that have subscribers.")
+        .flags(anytime),
+        session_row("pubsub|numsub", -2, |cx, args, reply| count(cx, args, reply, Topic::Channel))
+            .about("2.8.0", "[channel...]", "Counts the subscribers of channels.")
+            .flags(anytime),
+        session_row("pubsub|shardnumsub", -2, |cx, args, reply| {
+            count(cx, args, reply, Topic::ShardChannel)
+        })
+        .about("7.0.0", "[shardchannel...]", "Counts the subscribers of shard channels.")
+        .flags(anytime),
+        session_row("pubsub|numpat", 2, numpat)
+            .about("2.8.0", "", "Counts the patterns that have subscribers.")
+            .flags(anytime),
+    ];
+    Family { group: "pubsub", categories: Categories::empty(), commands }
+}
+
+fn subscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+    if topic == Topic::ShardChannel && cx.is_nested() {
+        return Err(SessionError::ShardSubscribeInTransaction.into());
+    }
+    let (client, kind) = (cx.client().clone(), args.command().name);
+    cx.change_audience(|audience| {
+        for name in args.rest() {
+            audience.subscribe(&client, topic, name);
+            confirm(reply, kind, Some(name), audience.recount(&client, topic));
+        }
+    });
+    Ok(())
+}
+
+fn unsubscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+    let (client, kind) = (cx.client().clone(), args.command().name);
+    cx.change_audience(|audience| {
+        let names: Vec<Box<[u8]>> = if args.is_empty() {
+            audience.subscriptions(client.id(), topic).into_iter().flatten().cloned().collect()
+        } else {
+            args.rest().map(Box::from).collect()
+        };
+        for name in &names {
+            audience.unsubscribe(client.address, topic, name);
+            confirm(reply, kind, Some(name), audience.recount(&client, topic));
+        }
+        if names.is_empty() {
+            confirm(reply, kind, None, audience.recount(&client, topic));
+        }
+    });
+    Ok(())
+}
+
+fn confirm(reply: &mut Reply, kind: &str, name: Option<&[u8]>, count: usize) {
+    reply.push(3);
+    reply.bulk(kind);
+    reply.bulk_or_null(name);
+    reply.integer(count);
+}
+
+fn publish(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+    let (channel, message) = (args.bytes(), args.bytes());
+    reply.integer(cx.publish(topic, channel, message));
+    if let Ok(cluster) = cx.server.cluster() {
+        // The bus reaches the replicas too.
+        cluster.forward(topic, channel, message);
+        return Ok(());
+    }
+    let targets = cx.targets;
+    cx.targets -= Targets::AOF;
+    cx.effect(|effect| _ = effect.arg(args.command().name).args([channel, message]));
+    cx.targets = targets;
+    Ok(())
+}
+
+fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+    let (pattern, None) = (args.optional(), args.optional()) else {
+        return Err(args.wrong_subcommand());
+    };
+    let names = cx.audience().into_iter().flat_map(|audience| audience.topic(topic).keys());
+    let wanted = names.filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
+    reply.bulks(wanted.collect::<Vec<_>>());
+    Ok(())
+}
+
+fn count(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+    reply.array(args.len() * 2);
+    for name in args.rest() {
+        let subscribers = cx.audience().and_then(|audience| audience.topic(topic).get(name));
+        reply.bulk(name);
+        reply.integer(subscribers.map_or(0, |subscribers| subscribers.count()));
+    }
+    Ok(())
+}
+
+fn numpat(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(cx.audience().map_or(0, |audience| audience.topic(Topic::Pattern).len()));
+    Ok(())
+}

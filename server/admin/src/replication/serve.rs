@@ -1,0 +1,106 @@
+//! What a replica says to its master. The answers to `SYNC` and `PSYNC` come with the stream.
+
+use std::sync::Arc;
+
+use rondo_config::parse_host;
+use rondo_engine::services::replication::{Acknowledgement, Resumption};
+use rondo_model::client::{ClientFlags, Introduction, Labels};
+use rondo_model::error::{Quoted, ReplicationError};
+use rondo_resp::number::parse_i64;
+
+use crate::prelude::*;
+
+pub fn sync(cx: &mut AllShards, _: &mut Args, _: &mut Reply) -> Result<()> {
+    attach(cx, None)
+}
+
+pub fn resume(cx: &mut AllShards, args: &mut Args, _: &mut Reply) -> Result<()> {
+    let id = Quoted::from(args.bytes()).to_string();
+    let resumption = Resumption { id, next_offset: args.integer()? };
+    if args.flag("FAILOVER") {
+        let replication = cx.server.replication()?;
+        if !cx.settings().is_replica() {
+            return Err(ReplicationError::TakeoverOfMaster.into());
+        }
+        if replication.progress().has_stopped {
+            return Err(ReplicationError::PromotionOfStopped.into());
+        }
+        if replication.id() != resumption.id {
+            return Err(ReplicationError::TakeoverId.into());
+        }
+        replication.follow(cx, None);
+    }
+    attach(cx, Some(resumption))
+}
+
+fn attach(cx: &mut AllShards, resumption: Option<Resumption>) -> Result<()> {
+    let (replication, settings) = (cx.server.replication()?, cx.settings());
+    if settings.standing.is_failing_over {
+        return Err(ReplicationError::SyncWhileFailingOver.into());
+    }
+    if settings.is_replica() && !settings.standing.is_link_up {
+        return Err(ReplicationError::SyncWithoutLink.into());
+    }
+    // A reply would land in the middle of the stream.
+    cx.client().set_flags(ClientFlags::REPLY_OFF, true);
+    if cx.client().set_flags(ClientFlags::REPLICA, true) {
+        replication.attach(cx, resumption);
+    }
+    Ok(())
+}
+
+pub fn configure(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    if !args.len().is_multiple_of(2) {
+        return Err(Error::Syntax);
+    }
+    let mut labels = Labels::clone(&cx.client().labels.load());
+    while !args.is_empty() {
+        if args.flag("ACK") {
+            return acknowledge(cx, args);
+        }
+        // Only a master's counts, and that is read from its stream.
+        if args.flag("GETACK") {
+            return Ok(());
+        }
+        read_option(args, &mut labels.introduction)?;
+    }
+    cx.client().labels.store(Arc::new(labels));
+    reply.ok();
+    Ok(())
+}
+
+fn read_option(args: &mut Args, introduction: &mut Introduction) -> Result<()> {
+    if args.flag("listening-port") {
+        introduction.port = args.integer_or(Error::NotInteger)?;
+    } else if args.flag("ip-address") {
+        introduction.host = Some(parse_host(args.bytes()).ok_or(ReplicationError::Host)?);
+    } else if args.flag("capa") {
+        let capability = args.bytes();
+        introduction.takes_marked |= capability.eq_ignore_ascii_case(b"eof");
+        introduction.takes_new_id |= capability.eq_ignore_ascii_case(b"psync2");
+        // Redis does not tell its version, but only 8.0 and later have this.
+        introduction.takes_newest_streams |= capability.eq_ignore_ascii_case(b"rdb-channel-repl");
+    } else if args.flag("rdb-only") {
+        introduction.wants_snapshot_only = args.integer_between(0, 1)? == 1;
+    } else if args.flag("rdb-filter-only") {
+        return Err(ReplicationError::Filter(args.bytes().into()).into());
+    } else if args.flag("version") {
+        // Only Valkey tells it, and Rondo in its name.
+        let major = args.bytes().split(|&byte| byte == b'.').next().and_then(parse_i64);
+        introduction.takes_valkey_flavor = major >= Some(9);
+    } else {
+        return Err(ReplicationError::Option(args.bytes().into()).into());
+    }
+    Ok(())
+}
+
+/// It has no reply, even when it makes no sense.
+fn acknowledge(cx: &mut Context, args: &mut Args) -> Result<()> {
+    let Ok(offset) = args.count() else { return Ok(()) };
+    let synced_offset = args.flag("FACK").then(|| args.count().ok()).flatten();
+    let acknowledgement =
+        Acknowledgement { offset: offset as u64, synced_offset: synced_offset.map(|n| n as u64) };
+    cx.server.replication()?.acknowledge(cx.client().id(), acknowledgement);
+    cx.server.recount_replicas();
+    Ok(())
+}

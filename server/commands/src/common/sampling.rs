@@ -1,0 +1,145 @@
+//! Random members of a collection, for `SRANDMEMBER`, `HRANDFIELD` and `ZRANDMEMBER`.
+
+use std::borrow::Cow;
+
+use fastrand::Rng;
+use foldhash::HashSet;
+use rondo_model::error::CollectionError;
+use rondo_store::Typed;
+use smallvec::SmallVec;
+
+use crate::prelude::*;
+
+/// A negative count is not bounded by the collection's size, so these two bound its reply.
+const MAX_REPEATING_DRAWS: usize = 1 << 24;
+const MAX_REPEATED_BYTES: usize = 512 << 20;
+/// From this share of a collection on, a pass over it is cheaper than drawing until enough differ.
+const PASS_SHARE: usize = 16;
+
+/// A collection to draw from.
+pub trait Population: Typed + Clone {
+    type Item<'a>: Copy
+    where
+        Self: 'a;
+
+    /// The word that asks for each member's value too, if members have values.
+    const WITH_VALUES: Option<&'static str> = None;
+
+    fn read<'c>(cx: &'c mut Keys, key: &[u8]) -> Result<Option<Cow<'c, Self>>> {
+        Ok(cx.read(key)?.map(Cow::Borrowed))
+    }
+
+    fn size(&self) -> usize;
+    fn items(&self) -> impl Iterator<Item = Self::Item<'_>>;
+    fn draw(&self, rng: &mut Rng) -> Option<Self::Item<'_>>;
+    fn name<'i>(item: &'i Self::Item<'_>) -> &'i [u8];
+    fn reply_value(_item: &Self::Item<'_>, _reply: &mut Reply) {}
+}
+
+/// The handler of `key [count [WITH_VALUES]]`.
+pub fn random_members<T: Population>(
+    cx: &mut Keys,
+    args: &mut Args,
+    reply: &mut Reply,
+) -> Result<()> {
+    let (key, rng) = (args.key(), &mut cx.rng());
+    if args.is_empty() {
+        let population = T::read(cx, key)?;
+        let item = population.as_ref().and_then(|population| population.draw(rng));
+        reply.bulk_or_null(item.as_ref().map(T::name));
+        return Ok(());
+    }
+    let sample = Sample::parse(args, T::WITH_VALUES)?;
+    match T::read(cx, key)?.as_deref() {
+        Some(population) if sample.may_repeat => sample.reply_repeating(population, rng, reply)?,
+        Some(population) => sample.reply_distinct(population, rng, reply),
+        None => reply.array(0),
+    }
+    Ok(())
+}
+
+/// Bounds a result that repeats stored data as often as a client asks.
+pub fn check_repeated_bytes(byte_count: usize) -> Result<()> {
+    if byte_count > MAX_REPEATED_BYTES {
+        return Err(CollectionError::ResultTooLong(MAX_REPEATED_BYTES).into());
+    }
+    Ok(())
+}
+
+struct Sample {
+    count: usize,
+    may_repeat: bool,
+    has_values: bool,
+}
+
+impl Sample {
+    fn parse(args: &mut Args, with_values: Option<&str>) -> Result<Sample> {
+        if with_values.is_none() && args.len() > 1 {
+            return Err(Error::Syntax);
+        }
+        let count = args.integer_between(-i64::MAX, i64::MAX)?;
+        let has_values = with_values.is_some_and(|word| args.flag(word));
+        args.finish()?;
+        if has_values && count.abs() > i64::MAX / 2 {
+            return Err(CollectionError::OutOfRange.into());
+        }
+        Ok(Sample { count: count.unsigned_abs() as usize, may_repeat: count < 0, has_values })
+    }
+
+    fn reply_repeating<T: Population>(
+        &self,
+        population: &T,
+        rng: &mut Rng,
+        reply: &mut Reply,
+    ) -> Result<()> {
+        if self.count > MAX_REPEATING_DRAWS {
+            return Err(CollectionError::TooManyDraws(MAX_REPEATING_DRAWS).into());
+        }
+        // A draw from a packed collection walks it, so many draws share one walk.
+        let is_listed = self.count >= population.size() / PASS_SHARE;
+        let listed: Vec<_> = if is_listed { population.items().collect() } else { Vec::new() };
+        let draw = || rng.choice(&listed).copied().or_else(|| population.draw(rng));
+        let start_len = reply.output().len();
+        self.reply_header(self.count, reply);
+        for item in std::iter::from_fn(draw).take(self.count) {
+            self.reply_item::<T>(&item, reply);
+            check_repeated_bytes(reply.output().len() - start_len)?;
+        }
+        Ok(())
+    }
+
+    fn reply_distinct<T: Population>(&self, population: &T, rng: &mut Rng, reply: &mut Reply) {
+        let size = population.size();
+        let mut wanted = self.count.min(size);
+        self.reply_header(wanted, reply);
+        if wanted < size / PASS_SHARE {
+            let mut seen = HashSet::<SmallVec<[u8; 32]>>::default();
+            std::iter::from_fn(|| population.draw(rng))
+                .filter(|item| seen.insert(T::name(item).into()))
+                .take(wanted)
+                .for_each(|item| self.reply_item::<T>(&item, reply));
+            return;
+        }
+        // Knuth's selection sampling, which gives every subset the same chance.
+        for (item, remaining) in population.items().zip((1..=size).rev()) {
+            if rng.usize(..remaining) < wanted {
+                self.reply_item::<T>(&item, reply);
+                wanted -= 1;
+            }
+        }
+    }
+
+    fn reply_header(&self, count: usize, reply: &mut Reply) {
+        reply.array(if self.has_values && !reply.is_resp3() { count * 2 } else { count });
+    }
+
+    fn reply_item<T: Population>(&self, item: &T::Item<'_>, reply: &mut Reply) {
+        if self.has_values && reply.is_resp3() {
+            reply.array(2);
+        }
+        reply.bulk(T::name(item));
+        if self.has_values {
+            T::reply_value(item, reply);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! `DUMP` and `RESTORE`.
+
+use std::collections::BTreeMap;
+
+use rondo_model::Targets;
+use rondo_model::error::PersistenceError;
+use rondo_rdb::{Checksum, Decoder, Payload, Usage, Version};
+use rondo_resp::Requests;
+use rondo_store::{Content, Contents, Hash, Value};
+
+use crate::common::deadline::{expire_now, has_passed};
+use crate::prelude::*;
+use crate::stream::guarded;
+
+const RESTORE: Event = Event::new(EventClasses::GENERIC, "restore");
+
+pub fn generic_family() -> Family {
+    let commands = vec![
+        Row::new("dump", 2, dump)
+            .about("2.6.0", "key", "Returns a value as a payload for `RESTORE`.")
+            .flags(Flags::READONLY)
+            .categories(Categories::KEYSPACE)
+            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
+            .tips("nondeterministic_output"),
+        restore_row("restore", "2.6.0", "Makes a key from a payload of `DUMP`."),
+    ];
+    Family { group: "generic", categories: Categories::empty(), commands }
+}
+
+pub fn server_family() -> Family {
+    let commands = vec![
+        restore_row("restore-asking", "3.0.0", "`RESTORE` for a slot that is being imported.")
+            .flags(Flags::ASKING),
+    ];
+    Family { group: "server", categories: Categories::empty(), commands }
+}
+
+fn restore_row(name: &'static str, since: &'static str, summary: &'static str) -> Row {
+    let syntax = "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds:int] [FREQ frequency:int]";
+    Row::new(name, -4, restore)
+        .about(since, syntax, summary)
+        .flags(Flags::WRITE | Flags::DENYOOM)
+        .categories(Categories::KEYSPACE | Categories::DANGEROUS)
+        .keys(KeySpec::at(1, KeyFlags::OW | KeyFlags::UPDATE))
+}
+
+fn dump(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let options = cx.config().disk.rdb;
+    let payload = cx.lookup(args.key()).map(|entry| rondo_rdb::dump(entry.content(), options));
+    reply.bulk_or_null(payload.transpose().map_err(PersistenceError::failed)?);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Options {
+    replaces: bool,
+    is_absolute: bool,
+    usage: Option<Usage>,
+}
+
+impl Options {
+    fn parse(args: &mut Args) -> Result<Options> {
+        let mut options = Options::default();
+        while !args.is_empty() {
+            let is_idle = options.usage.map(|usage| matches!(usage, Usage::IdleSeconds(_)));
+            if args.flag("REPLACE") {
+                options.replaces = true;
+            } else if args.flag("ABSTTL") {
+                options.is_absolute = true;
+            } else if is_idle != Some(false) && args.flag("IDLETIME") {
+                let seconds =
+                    args.integer()?.try_into().or(Err(PersistenceError::NegativeIdleTime))?;
+                options.usage = Some(Usage::IdleSeconds(seconds));
+            } else if is_idle != Some(true) && args.flag("FREQ") {
+                let counter = args.integer()?.try_into().or(Err(PersistenceError::Frequency))?;
+                options.usage = Some(Usage::Frequency(counter));
+            } else {
+                return Err(Error::Syntax);
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, mut ttl, bytes) =
+        (args.key(), Args::new(args.command(), args.split(1)), args.bytes());
+    let options = Options::parse(args)?;
+    if !options.replaces && cx.existing(key).is_some() {
+        return Err(PersistenceError::BusyKey.into());
+    }
+    let ttl_ms = u64::try_from(ttl.integer()?).or(Err(PersistenceError::NegativeTtl))?;
+    let payload = Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
+    let mut decoder = Decoder::new(cx.limits());
+    let contents = payload.decode(&mut decoder).or(Err(PersistenceError::PayloadBody))?;
+    let origin_ms = if options.is_absolute { 0 } else { cx.now_ms() };
+    let deadline_ms = (ttl_ms > 0).then_some(origin_ms + ttl_ms);
+    if deadline_ms > Some(i64::MAX as u64) {
+        return Err(Error::ExpireTime("restore"));
+    }
+    if deadline_ms.is_some_and(|deadline_ms| has_passed(cx, deadline_ms)) {
+        expire_now(cx, key);
+    } else {
+        let portable = portable_form(cx, payload, &contents);
+        let newest = newest_stream_form(cx, &contents);
+        let field_deadlines = match (&portable, &contents) {
+            (Some(_), Contents::Value(Value::Hash(hash))) => fields_by_deadline(hash),
+            _ => BTreeMap::new(),
+        };
+        let bytes = portable.as_deref().unwrap_or(bytes);
+        cx.overwrite(key, contents, deadline_ms.into(), RESTORE);
+        options.usage.into_iter().for_each(|usage| cx.set_usage(key, usage));
+        cx.effect(|effect| {
+            effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(bytes);
+            effect.args(["REPLACE", "ABSTTL"]);
+        });
+        for (deadline_ms, names) in field_deadlines {
+            cx.effect(|effect| {
+                effect.arg("HPEXPIREAT").arg(key).integer(deadline_ms);
+                effect.arg("FIELDS").integer(names.len()).args(names.all());
+            });
+        }
+        if let Some(payload) = newest {
+            let ttl = deadline_ms.unwrap_or(0).to_string();
+            let words: [&[u8]; _] = [ttl.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
+            let name = guarded::quoted_name(cx.config(), "RESTORE");
+            cx.effect_for(guarded::script_targets(cx.config()), |effect| {
+                guarded::write(effect, &name, key, &words)
+            });
+        }
+    }
+    reply.ok();
+    Ok(())
+}
+
+/// The value in the lowest version that holds it, since a replica refuses a newer one than its own.
+/// Redis and Valkey refuse each other's hashes with deadlines, so those have to follow as commands.
+fn portable_form(cx: &Keys, payload: Payload, contents: &Contents) -> Option<Vec<u8>> {
+    if payload.version() == Version::BASE || cx.settings().effect_targets.is_empty() {
+        return None;
+    }
+    let content = match contents {
+        Contents::Bytes(bytes) => Content::Inline(bytes),
+        Contents::Value(value) => Content::Value(value),
+    };
+    let options = cx.config().disk.rdb.for_replicas();
+    rondo_rdb::dump(content, rondo_rdb::Options { has_field_deadlines: false, ..options }).ok()
+}
+
+fn fields_by_deadline(hash: &Hash) -> BTreeMap<u64, Requests> {
+    let mut names = BTreeMap::<_, Requests>::new();
+    for field in hash.iter() {
+        if let Some(deadline_ms) = field.deadline_ms {
+            names.entry(deadline_ms).or_default().extend([field.name]);
+        }
+    }
+    names
+}
+
+/// Redis 8.8 reads a stream's producers and released entries only in its own form.
+fn newest_stream_form(cx: &Keys, contents: &Contents) -> Option<Vec<u8>> {
+    let Contents::Value(value @ Value::Stream(stream)) = contents else { return None };
+    let has_replicas = cx.settings().effect_targets.contains(Targets::REPLICAS);
+    (has_replicas && (stream.producers().is_some() || stream.has_released()))
+        .then(|| rondo_rdb::dump(Content::Value(value), Default::default()).ok())?
+}

@@ -1,0 +1,56 @@
+//! Facts about a key. Asking for one is not a use of the key.
+
+use rondo_model::error::CacheError;
+use rondo_rdb::Usage;
+use rondo_store::EntryRef;
+
+use crate::prelude::*;
+
+pub fn type_name(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.status(cx.peek(args.key()).map_or("none", |entry| entry.content().kind().name()));
+    Ok(())
+}
+
+pub fn encoding(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.bulk_or_null(object(cx, args.key()).map(|entry| entry.encoding()));
+    Ok(())
+}
+
+pub fn idletime(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    match usage(cx, args.key()) {
+        Some(Usage::IdleSeconds(seconds)) => reply.integer(seconds),
+        Some(Usage::Frequency(_)) => return Err(CacheError::IdleTimeNotTracked.into()),
+        None => reply.null(),
+    }
+    Ok(())
+}
+
+pub fn freq(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    match usage(cx, args.key()) {
+        Some(Usage::Frequency(count)) => reply.integer(count),
+        Some(Usage::IdleSeconds(_)) => return Err(CacheError::FrequencyNotTracked.into()),
+        None => reply.null(),
+    }
+    Ok(())
+}
+
+fn usage(cx: &mut Keys, key: &[u8]) -> Option<Usage> {
+    object(cx, key).map(|entry| entry.access()).map(|access| cx.usage(access))
+}
+
+/// Each key owns its value.
+pub fn refcount(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    match object(cx, args.key()) {
+        Some(_) => reply.integer(1),
+        None => reply.null(),
+    }
+    Ok(())
+}
+
+/// `OBJECT` counts its hit or miss, but publishes no `keymiss`.
+fn object<'c>(cx: &'c mut Keys, key: &[u8]) -> Option<EntryRef<'c>> {
+    let is_hit = cx.inspect(key).is_some();
+    cx.stats().keyspace_hits += u64::from(is_hit);
+    cx.stats().keyspace_misses += u64::from(!is_hit);
+    cx.inspect(key)
+}

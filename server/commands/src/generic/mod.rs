@@ -1,0 +1,196 @@
+//! Commands for keys of any type.
+
+mod expire;
+mod inspect;
+mod listing;
+mod transfer;
+
+pub(super) use expire::Conditions;
+use rondo_shard::keys::Disposal;
+
+use crate::common::deadline::Unit;
+use crate::prelude::*;
+
+const VARIES: &str = "nondeterministic_output";
+
+pub fn family() -> Family {
+    let commands = [counting(), transfers(), deadlines(), inspections(), listings()].concat();
+    Family { group: "generic", categories: Categories::KEYSPACE, commands }
+}
+
+fn counting() -> Vec<Row> {
+    let removes = KeyFlags::RM | KeyFlags::DELETE;
+    let row = |name, handler, flags| {
+        Row::new(name, -2, handler)
+            .keys(KeySpec::from(1, flags))
+            .way(Way::Split { stride: 1, merge: Merge::Sum })
+            .tips("request_policy:multi_shard response_policy:agg_sum")
+    };
+    vec![
+        row("del", del, removes).about("1.0.0", "key...", "Removes keys.").flags(Flags::WRITE),
+        row("unlink", unlink, removes)
+            .about("4.0.0", "key...", "Removes keys, and frees them in the background.")
+            .flags(Flags::WRITE | Flags::FAST),
+        row("exists", exists, KeyFlags::RO)
+            .about("1.0.0", "key...", "Counts the keys that exist.")
+            .flags(Flags::READONLY | Flags::FAST),
+        row("touch", touch, KeyFlags::RO)
+            .about("3.2.1", "key...", "Marks keys as just used.")
+            .flags(Flags::READONLY | Flags::FAST),
+    ]
+}
+
+fn transfers() -> Vec<Row> {
+    let source = KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::DELETE);
+    let destination = KeySpec::at(2, KeyFlags::OW | KeyFlags::UPDATE);
+    vec![
+        Row::new("rename", 3, transfer::rename)
+            .about("1.0.0", "key newkey:key", "Gives a key a new name.")
+            .flags(Flags::WRITE)
+            .keys(source)
+            .keys(destination),
+        Row::new("renamenx", 3, transfer::renamenx)
+            .about("1.0.0", "key newkey:key", "Gives a key a new name, if that is free.")
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(source)
+            .keys(KeySpec::at(2, KeyFlags::OW | KeyFlags::INSERT)),
+        Row::new("move", 3, transfer::move_key)
+            .about("1.0.0", "key db:int", "Moves a key to another database.")
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE)),
+        Row::new("copy", -3, transfer::copy)
+            .about("6.2.0", "source:key destination:key [DB db:int] [REPLACE]", "Copies a key.")
+            .flags(Flags::WRITE | Flags::DENYOOM)
+            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
+            .keys(destination),
+    ]
+}
+
+fn deadlines() -> Vec<Row> {
+    let sets = |name, arity, handler| {
+        Row::new(name, arity, handler)
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE))
+    };
+    let reads = |name, handler| {
+        Row::new(name, 2, handler)
+            .flags(Flags::READONLY | Flags::FAST)
+            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
+    };
+    use Unit::*;
+    use expire::{read, set};
+    vec![
+        sets("expire", -3, |cx, args, reply| set(cx, args, reply, Seconds)).about(
+            "1.0.0",
+            "key seconds:int [NX|XX|GT|LT] [JITTER jitter-ms:int]",
+            "Makes a key expire in some seconds.",
+        ),
+        sets("pexpire", -3, |cx, args, reply| set(cx, args, reply, Milliseconds)).about(
+            "2.6.0",
+            "key milliseconds:int [NX|XX|GT|LT] [JITTER jitter-ms:int]",
+            "Makes a key expire in some milliseconds.",
+        ),
+        sets("expireat", -3, |cx, args, reply| set(cx, args, reply, UnixSeconds)).about(
+            "1.2.0",
+            "key unix-seconds:time [NX|XX|GT|LT] [JITTER jitter-ms:int]",
+            "Makes a key expire at a Unix time in seconds.",
+        ),
+        sets("pexpireat", -3, |cx, args, reply| set(cx, args, reply, UnixMilliseconds)).about(
+            "2.6.0",
+            "key unix-milliseconds:time [NX|XX|GT|LT] [JITTER jitter-ms:int]",
+            "Makes a key expire at a Unix time in milliseconds.",
+        ),
+        sets("persist", 2, expire::persist).about("2.2.0", "key", "Clears a key's deadline."),
+        reads("ttl", |cx, args, reply| read(cx, args, reply, Seconds))
+            .about("1.0.0", "key", "Gives the seconds that a key has left.")
+            .tips(VARIES),
+        reads("pttl", |cx, args, reply| read(cx, args, reply, Milliseconds))
+            .about("2.6.0", "key", "Gives the milliseconds that a key has left.")
+            .tips(VARIES),
+        reads("expiretime", |cx, args, reply| read(cx, args, reply, UnixSeconds)).about(
+            "7.0.0",
+            "key",
+            "Gives a key's deadline in Unix seconds.",
+        ),
+        reads("pexpiretime", |cx, args, reply| read(cx, args, reply, UnixMilliseconds)).about(
+            "7.0.0",
+            "key",
+            "Gives a key's deadline in Unix milliseconds.",
+        ),
+    ]
+}
+
+fn inspections() -> Vec<Row> {
+    let object = |name, handler, summary| {
+        Row::new(name, 3, handler)
+            .about("2.2.3", "key", summary)
+            .flags(Flags::READONLY)
+            .keys(KeySpec::at(2, KeyFlags::RO))
+            .tips(VARIES)
+    };
+    vec![
+        Row::new("type", 2, inspect::type_name)
+            .about("1.0.0", "key", "Names the type of a key's value.")
+            .flags(Flags::READONLY | Flags::FAST)
+            .keys(KeySpec::at(1, KeyFlags::RO)),
+        Row::container("object", "2.2.3", "Inspects how a value is kept."),
+        object("object|encoding", inspect::encoding, "Names the form in which a value is kept."),
+        object("object|freq", inspect::freq, "Gives a key's logarithmic count of uses.")
+            .since("4.0.0"),
+        object("object|idletime", inspect::idletime, "Gives the seconds since a key's last use."),
+        object("object|refcount", inspect::refcount, "Counts the keys that hold a value: one."),
+    ]
+}
+
+fn listings() -> Vec<Row> {
+    vec![
+        Row::new("keys", 2, listing::keys)
+            .about("1.0.0", "pattern:pattern", "Lists all keys that match a pattern.")
+            .flags(Flags::READONLY)
+            .categories(Categories::DANGEROUS)
+            .way(Way::EachShard(Merge::Concatenate))
+            .tips("request_policy:all_shards nondeterministic_output_order"),
+        Row::new("scan", -2, listing::scan)
+            .about(
+                "2.8.0",
+                "cursor:int [MATCH pattern:pattern] [COUNT count:int] [TYPE type]",
+                "Lists keys, a few at a time.",
+            )
+            .flags(Flags::READONLY)
+            .way(Way::AllShards)
+            .tips("nondeterministic_output request_policy:special response_policy:special"),
+        Row::new("randomkey", 1, listing::randomkey)
+            .about("1.0.0", "", "Picks any key.")
+            .flags(Flags::READONLY)
+            .way(Way::AllShards)
+            .tips("request_policy:all_shards response_policy:special nondeterministic_output"),
+    ]
+}
+
+fn del(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    count_keys(cx, args, reply, |cx, key| cx.remove(key, Disposal::Del))
+}
+
+fn unlink(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    count_keys(cx, args, reply, |cx, key| cx.remove(key, Disposal::Unlink))
+}
+
+fn exists(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    count_keys(cx, args, reply, |cx, key| cx.peek(key).is_some())
+}
+
+fn touch(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    count_keys(cx, args, reply, |cx, key| cx.touch_key(key))
+}
+
+fn count_keys(
+    cx: &mut Keys,
+    args: &mut Args,
+    reply: &mut Reply,
+    act: impl Fn(&mut Keys, &[u8]) -> bool,
+) -> Result<()> {
+    let keys = args.rest();
+    cx.prefetch(keys.clone());
+    reply.integer(keys.filter(|key| act(cx, key)).count());
+    Ok(())
+}

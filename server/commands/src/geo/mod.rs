@@ -1,0 +1,117 @@
+//! Geospatial indexes, which are sorted sets with positions as scores.
+
+mod members;
+mod polygon;
+mod query;
+mod search;
+mod values;
+
+use rondo_model::command::Begin;
+
+use crate::prelude::*;
+
+const READS: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
+const STORES: KeyFlags = KeyFlags::OW.union(KeyFlags::UPDATE);
+
+pub fn family() -> Family {
+    let commands = [member_rows(), search_rows(), radius_rows()].concat();
+    Family { group: "geo", categories: Categories::GEO, commands }
+}
+
+fn reader(name: &'static str, arity: i32, handler: Handler) -> Row {
+    Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, READS))
+}
+
+/// A search whose options, from position `OPTIONS` on, may name a key for the result.
+fn storer<const OPTIONS: usize>(name: &'static str, handler: Handler) -> Row {
+    let after =
+        |word| KeySpec { begin: Begin::Keyword(word, OPTIONS as isize), ..KeySpec::at(0, STORES) };
+    Row::new(name, -(OPTIONS as i32), handler)
+        .flags(Flags::WRITE | Flags::DENYOOM)
+        .keys(KeySpec::at(1, READS))
+        .keys(after("STORE"))
+        .keys(after("STOREDIST"))
+        .key_finder(query::find_keys::<OPTIONS>)
+}
+
+fn member_rows() -> Vec<Row> {
+    vec![
+        Row::new("geoadd", -5, members::geoadd)
+            .about(
+                "3.2.0",
+                "key [NX|XX] [CH] (longitude:double latitude:double member)...",
+                "Adds members at positions, or moves them.",
+            )
+            .flags(Flags::WRITE | Flags::DENYOOM)
+            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE)),
+        reader("geodist", -4, members::geodist).about(
+            "3.2.0",
+            "key member1 member2 [M|KM|FT|MI]",
+            "Measures the distance between two members.",
+        ),
+        reader("geohash", -2, members::geohash).about(
+            "3.2.0",
+            "key [member...]",
+            "Reads positions as geohashes.",
+        ),
+        reader("geopos", -2, members::geopos).about(
+            "3.2.0",
+            "key [member...]",
+            "Reads positions as longitudes and latitudes.",
+        ),
+    ]
+}
+
+fn search_rows() -> Vec<Row> {
+    vec![
+        reader("geosearch", -7, search::geosearch).about(
+            "6.2.0",
+            "key (FROMMEMBER member|FROMLONLAT longitude:double latitude:double) \
+             (BYRADIUS radius:double (M|KM|FT|MI)|BYBOX width:double height:double (M|KM|FT|MI)) \
+             [ASC|DESC] [COUNT count:int [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
+            "Finds the members within a circle or a box.",
+        ),
+        Row::new("geosearchstore", -8, search::geosearchstore)
+            .about(
+                "6.2.0",
+                "destination:key source:key \
+                 (FROMMEMBER member|FROMLONLAT longitude:double latitude:double) \
+                 (BYRADIUS radius:double (M|KM|FT|MI)|BYBOX width:double height:double \
+                 (M|KM|FT|MI)) [ASC|DESC] [COUNT count:int [ANY]] [STOREDIST]",
+                "Stores the members within a circle or a box.",
+            )
+            .flags(Flags::WRITE | Flags::DENYOOM)
+            .keys(KeySpec::at(1, STORES))
+            .keys(KeySpec::at(2, READS)),
+    ]
+}
+
+fn radius_rows() -> Vec<Row> {
+    vec![
+        storer::<6>("georadius", search::georadius).about(
+            "3.2.0",
+            "key longitude:double latitude:double radius:double (M|KM|FT|MI) [WITHCOORD] \
+             [WITHDIST] [WITHHASH] [COUNT count:int [ANY]] [ASC|DESC] \
+             [STORE destination:key|STOREDIST destination:key]",
+            "Finds or stores the members near a position.",
+        ),
+        reader("georadius_ro", -6, search::georadius).about(
+            "3.2.10",
+            "key longitude:double latitude:double radius:double (M|KM|FT|MI) [WITHCOORD] \
+             [WITHDIST] [WITHHASH] [COUNT count:int [ANY]] [ASC|DESC]",
+            "Finds the members near a position.",
+        ),
+        storer::<5>("georadiusbymember", search::georadiusbymember).about(
+            "3.2.0",
+            "key member radius:double (M|KM|FT|MI) [WITHCOORD] [WITHDIST] [WITHHASH] \
+             [COUNT count:int [ANY]] [ASC|DESC] [STORE destination:key|STOREDIST destination:key]",
+            "Finds or stores the members near a member.",
+        ),
+        reader("georadiusbymember_ro", -5, search::georadiusbymember).about(
+            "3.2.10",
+            "key member radius:double (M|KM|FT|MI) [WITHCOORD] [WITHDIST] [WITHHASH] \
+             [COUNT count:int [ANY]] [ASC|DESC]",
+            "Finds the members near a member.",
+        ),
+    ]
+}

@@ -1,0 +1,200 @@
+//! Hashes, whose fields may each have a deadline.
+
+mod change;
+mod deadlines;
+mod live;
+mod options;
+mod read;
+mod write;
+
+pub(super) use live::LiveHash;
+use rondo_store::Hash;
+
+use crate::common::sampling::random_members;
+use crate::prelude::*;
+
+const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
+const UPDATE: KeyFlags = KeyFlags::RW.union(KeyFlags::UPDATE);
+const DELETE: KeyFlags = KeyFlags::RW.union(KeyFlags::DELETE);
+const KEY_AND_FIELDS: &str = "key FIELDS numfields:int field...";
+
+pub fn family() -> Family {
+    let commands = [writes(), removals(), reads(), listings(), expiries(), lifetimes()].concat();
+    Family { group: "hash", categories: Categories::HASH, commands }
+}
+
+fn writes() -> Vec<Row> {
+    let write = |name, arity, handler, key_flags| {
+        Row::new(name, arity, handler)
+            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
+            .keys(KeySpec::at(1, key_flags))
+    };
+    vec![
+        write("hset", -4, write::hset, UPDATE).about(
+            "2.0.0",
+            "key (field value)...",
+            "Stores fields in a hash, and counts the new ones.",
+        ),
+        write("hmset", -4, write::hmset, UPDATE).about(
+            "2.0.0",
+            "key (field value)...",
+            "Stores fields in a hash.",
+        ),
+        write("hsetnx", 4, write::hsetnx, KeyFlags::RW | KeyFlags::INSERT).about(
+            "2.0.0",
+            "key field value",
+            "Stores a field unless it exists.",
+        ),
+        write("hsetex", -6, write::hsetex, UPDATE).about(
+            "8.0.0",
+            "key [FNX|FXX] [EX seconds:int|PX milliseconds:int|EXAT unix-time-seconds:time|\
+             PXAT unix-time-milliseconds:time|KEEPTTL] FIELDS numfields:int (field value)...",
+            "Stores fields with a deadline, perhaps only if all or none of them exist.",
+        ),
+        write("hincrby", 4, write::hincrby, UPDATE | KeyFlags::ACCESS).about(
+            "2.0.0",
+            "key field increment:int",
+            "Adds to the integer in a field.",
+        ),
+        write("hincrbyfloat", 4, write::hincrbyfloat, UPDATE | KeyFlags::ACCESS).about(
+            "2.6.0",
+            "key field increment:double",
+            "Adds to the number in a field.",
+        ),
+    ]
+}
+
+fn removals() -> Vec<Row> {
+    vec![
+        Row::new("hdel", -3, change::hdel)
+            .about("2.0.0", "key field...", "Removes fields from a hash.")
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, DELETE)),
+        Row::new("hgetdel", -5, change::hgetdel)
+            .about("8.0.0", KEY_AND_FIELDS, "Reads fields and removes them.")
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, DELETE | KeyFlags::ACCESS)),
+    ]
+}
+
+fn reads() -> Vec<Row> {
+    let read = |name, arity, handler, key_flags| {
+        Row::new(name, arity, handler)
+            .flags(Flags::READONLY | Flags::FAST)
+            .keys(KeySpec::at(1, key_flags))
+    };
+    vec![
+        read("hget", 3, read::hget, READ).about("2.0.0", "key field", "Reads a field."),
+        read("hmget", -3, read::hmget, READ).about("2.0.0", "key field...", "Reads fields."),
+        read("hlen", 2, read::hlen, KeyFlags::RO).about("2.0.0", "key", "Counts a hash's fields."),
+        read("hexists", 3, read::hexists, KeyFlags::RO).about(
+            "2.0.0",
+            "key field",
+            "Tells whether a hash has a field.",
+        ),
+        read("hstrlen", 3, read::hstrlen, KeyFlags::RO).about(
+            "3.2.0",
+            "key field",
+            "Counts the bytes of a field's value.",
+        ),
+    ]
+}
+
+fn listings() -> Vec<Row> {
+    let listing = |name, arity, handler| {
+        Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, READ))
+    };
+    let whole = |name, handler, summary| {
+        listing(name, 2, handler)
+            .about("2.0.0", "key", summary)
+            .tips("nondeterministic_output_order")
+    };
+    vec![
+        whole("hgetall", read::hgetall, "Reads all fields of a hash with their values."),
+        whole("hkeys", read::hkeys, "Reads the names of all fields of a hash."),
+        whole("hvals", read::hvals, "Reads the values of all fields of a hash."),
+        listing("hrandfield", -2, random_members::<Hash>)
+            .about("6.2.0", "key [count:int [WITHVALUES]]", "Reads random fields of a hash.")
+            .tips("nondeterministic_output"),
+        listing("hscan", -3, read::hscan)
+            .about(
+                "2.8.0",
+                "key cursor:int [MATCH pattern:pattern] [COUNT count:int] [NOVALUES]",
+                "Reads the fields of a hash, some at a time.",
+            )
+            .tips("nondeterministic_output"),
+    ]
+}
+
+fn expiries() -> Vec<Row> {
+    let expire = |name, handler, syntax, summary| {
+        Row::new(name, -6, handler)
+            .about("7.4.0", syntax, summary)
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, UPDATE))
+    };
+    vec![
+        expire(
+            "hexpire",
+            deadlines::hexpire,
+            "key seconds:int [NX|XX|GT|LT] FIELDS numfields:int field...",
+            "Makes fields expire after some seconds.",
+        ),
+        expire(
+            "hpexpire",
+            deadlines::hpexpire,
+            "key milliseconds:int [NX|XX|GT|LT] FIELDS numfields:int field...",
+            "Makes fields expire after some milliseconds.",
+        ),
+        expire(
+            "hexpireat",
+            deadlines::hexpireat,
+            "key unix-time-seconds:time [NX|XX|GT|LT] FIELDS numfields:int field...",
+            "Makes fields expire at a Unix time in seconds.",
+        ),
+        expire(
+            "hpexpireat",
+            deadlines::hpexpireat,
+            "key unix-time-milliseconds:time [NX|XX|GT|LT] FIELDS numfields:int field...",
+            "Makes fields expire at a Unix time in milliseconds.",
+        ),
+        Row::new("hpersist", -5, deadlines::hpersist)
+            .about("7.4.0", KEY_AND_FIELDS, "Clears the deadlines of fields.")
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, UPDATE)),
+        Row::new("hgetex", -5, change::hgetex)
+            .about(
+                "8.0.0",
+                "key [EX seconds:int|PX milliseconds:int|EXAT unix-time-seconds:time|\
+                 PXAT unix-time-milliseconds:time|PERSIST] FIELDS numfields:int field...",
+                "Reads fields, and sets or clears their deadlines.",
+            )
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, UPDATE | KeyFlags::ACCESS)),
+    ]
+}
+
+fn lifetimes() -> Vec<Row> {
+    let tell = |name, handler, summary| {
+        Row::new(name, -5, handler)
+            .about("7.4.0", KEY_AND_FIELDS, summary)
+            .flags(Flags::READONLY | Flags::FAST)
+            .keys(KeySpec::at(1, READ))
+    };
+    vec![
+        tell("httl", deadlines::httl, "Tells the seconds that fields have left.")
+            .tips("nondeterministic_output"),
+        tell("hpttl", deadlines::hpttl, "Tells the milliseconds that fields have left.")
+            .tips("nondeterministic_output"),
+        tell("hexpiretime", deadlines::hexpiretime, "Tells fields' deadlines in Unix seconds."),
+        tell(
+            "hpexpiretime",
+            deadlines::hpexpiretime,
+            "Tells fields' deadlines in Unix milliseconds.",
+        ),
+    ]
+}
+
+const fn event(name: &'static str) -> Event {
+    Event::new(EventClasses::HASH, name)
+}

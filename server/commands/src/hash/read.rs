@@ -1,0 +1,80 @@
+//! Reading the fields of a hash.
+
+use rondo_store::hash::Field;
+
+use super::LiveHash;
+use crate::common::scan;
+use crate::prelude::*;
+
+pub fn hget(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.bulk_or_null(LiveHash::read(cx, args.key())?.value(args.bytes()));
+    Ok(())
+}
+
+pub fn hmget(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let hash = LiveHash::read(cx, args.key())?;
+    reply.array(args.len());
+    args.rest().for_each(|name| reply.bulk_or_null(hash.value(name)));
+    Ok(())
+}
+
+pub fn hexists(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(LiveHash::read(cx, args.key())?.get(args.bytes()).is_some());
+    Ok(())
+}
+
+pub fn hstrlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(LiveHash::read(cx, args.key())?.value(args.bytes()).map_or(0, <[u8]>::len));
+    Ok(())
+}
+
+pub fn hlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(LiveHash::read(cx, args.key())?.whole().map_or(0, |hash| hash.len()));
+    Ok(())
+}
+
+pub fn hgetall(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let hash = LiveHash::read(cx, args.key())?.whole().unwrap_or_default();
+    reply.map(hash.len());
+    hash.iter().for_each(|field| {
+        reply.bulk(field.name);
+        reply.bulk(field.value);
+    });
+    Ok(())
+}
+
+pub fn hkeys(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply_each(cx, args.key(), reply, |field| field.name)
+}
+
+pub fn hvals(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply_each(cx, args.key(), reply, |field| field.value)
+}
+
+pub fn hscan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, cursor) = (args.key(), scan::cursor(args)?);
+    let hash = LiveHash::read(cx, key)?;
+    if !hash.exists() {
+        scan::reply_empty(reply);
+        return Ok(());
+    }
+    scan::Options::parse(args)?.reply(reply, cursor, |cursor, page| {
+        hash.scan(cursor, |field| match field {
+            Some(field) => page.visit(field.name, Some(field.value)),
+            None => page.skip(),
+        })
+    });
+    Ok(())
+}
+
+fn reply_each(
+    cx: &mut Keys,
+    key: &[u8],
+    reply: &mut Reply,
+    part: impl Fn(Field<'_>) -> &[u8],
+) -> Result<()> {
+    let hash = LiveHash::read(cx, key)?.whole().unwrap_or_default();
+    reply.array(hash.len());
+    hash.iter().for_each(|field| reply.bulk(part(field)));
+    Ok(())
+}

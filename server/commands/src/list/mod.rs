@@ -1,0 +1,183 @@
+//! Lists.
+
+mod change;
+mod ends;
+mod read;
+mod transfer;
+
+use std::ops::Range;
+
+use rondo_store::list::End::{Back, Front};
+use rondo_store::list::{Element, End};
+
+use crate::prelude::*;
+
+const ENDS: [(&str, End); 2] = [("LEFT", Front), ("RIGHT", Back)];
+
+const GROWS: Flags = Flags::WRITE.union(Flags::DENYOOM);
+const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
+const INSERT: KeyFlags = KeyFlags::RW.union(KeyFlags::INSERT);
+const DELETE: KeyFlags = KeyFlags::RW.union(KeyFlags::DELETE);
+const TAKE: KeyFlags = DELETE.union(KeyFlags::ACCESS);
+
+pub fn family() -> Family {
+    let commands = [pushes(), pops(), transfers(), reads(), changes()].concat();
+    Family { group: "list", categories: Categories::LIST, commands }
+}
+
+fn pushes() -> Vec<Row> {
+    let push = |name, handler, since, summary| {
+        Row::new(name, -3, handler)
+            .about(since, "key element...", summary)
+            .flags(GROWS | Flags::FAST)
+            .keys(KeySpec::at(1, INSERT))
+    };
+    vec![
+        push("lpush", ends::lpush, "1.0.0", "Adds elements at the front of a list."),
+        push("rpush", ends::rpush, "1.0.0", "Adds elements at the back of a list."),
+        push("lpushx", ends::lpushx, "2.2.0", "Adds elements at the front of a list that exists."),
+        push("rpushx", ends::rpushx, "2.2.0", "Adds elements at the back of a list that exists."),
+    ]
+}
+
+fn pops() -> Vec<Row> {
+    let pop = |name, handler, summary| {
+        Row::new(name, -2, handler)
+            .about("1.0.0", "key [count:int]", summary)
+            .flags(Flags::WRITE | Flags::FAST)
+            .keys(KeySpec::at(1, TAKE))
+    };
+    let blocking_pop = |name, handler, summary| {
+        Row::new(name, -3, handler)
+            .about("2.0.0", "key... timeout:double", summary)
+            .flags(Flags::WRITE | Flags::BLOCKING)
+            .keys(KeySpec::range(1, -2, 1, TAKE))
+    };
+    vec![
+        pop("lpop", ends::lpop, "Takes elements from the front of a list."),
+        pop("rpop", ends::rpop, "Takes elements from the back of a list."),
+        blocking_pop("blpop", ends::blpop, "Takes the first element of a list, or waits for one."),
+        blocking_pop("brpop", ends::brpop, "Takes the last element of a list, or waits for one."),
+        Row::new("lmpop", -4, ends::lmpop)
+            .about(
+                "7.0.0",
+                "numkeys:int key... (LEFT|RIGHT) [COUNT count:int]",
+                "Takes elements from the first list that has any.",
+            )
+            .flags(Flags::WRITE)
+            .keys(KeySpec::counted(1, TAKE)),
+        Row::new("blmpop", -5, ends::blmpop)
+            .about(
+                "7.0.0",
+                "timeout:double numkeys:int key... (LEFT|RIGHT) [COUNT count:int]",
+                "Takes elements from the first list that has any, or waits for some.",
+            )
+            .flags(Flags::WRITE | Flags::BLOCKING)
+            .keys(KeySpec::counted(2, TAKE)),
+    ]
+}
+
+fn transfers() -> Vec<Row> {
+    let transfer = |name, arity, handler| {
+        Row::new(name, arity, handler)
+            .flags(GROWS)
+            .keys(KeySpec::at(1, TAKE))
+            .keys(KeySpec::at(2, INSERT))
+    };
+    vec![
+        transfer("lmove", 5, transfer::lmove).about(
+            "6.2.0",
+            "source:key destination:key (LEFT|RIGHT) (LEFT|RIGHT)",
+            "Moves an element from an end of one list to an end of another.",
+        ),
+        transfer("blmove", 6, transfer::blmove).flags(Flags::BLOCKING).about(
+            "6.2.0",
+            "source:key destination:key (LEFT|RIGHT) (LEFT|RIGHT) timeout:double",
+            "Moves an element from one list to another, or waits for one.",
+        ),
+        transfer("rpoplpush", 3, transfer::rpoplpush).about(
+            "1.2.0",
+            "source:key destination:key",
+            "Moves the last element of one list to the front of another.",
+        ),
+        transfer("brpoplpush", 4, transfer::brpoplpush).flags(Flags::BLOCKING).about(
+            "2.2.0",
+            "source:key destination:key timeout:double",
+            "Moves the last element of one list to the front of another, or waits for one.",
+        ),
+    ]
+}
+
+fn reads() -> Vec<Row> {
+    vec![
+        Row::new("llen", 2, read::llen)
+            .about("1.0.0", "key", "Counts the elements of a list.")
+            .flags(Flags::READONLY | Flags::FAST)
+            .keys(KeySpec::at(1, KeyFlags::RO)),
+        Row::new("lindex", 3, read::lindex)
+            .about("1.0.0", "key index:int", "Reads the element at an index.")
+            .flags(Flags::READONLY)
+            .keys(KeySpec::at(1, READ)),
+        Row::new("lrange", 4, read::lrange)
+            .about("1.0.0", "key start:int stop:int", "Reads the elements between two indexes.")
+            .flags(Flags::READONLY)
+            .keys(KeySpec::at(1, READ)),
+        Row::new("lpos", -3, read::lpos)
+            .about(
+                "6.0.6",
+                "key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]",
+                "Finds the indexes at which an element stands.",
+            )
+            .flags(Flags::READONLY)
+            .keys(KeySpec::at(1, READ)),
+    ]
+}
+
+fn changes() -> Vec<Row> {
+    vec![
+        Row::new("linsert", 5, change::linsert)
+            .about("2.2.0", "key (BEFORE|AFTER) pivot element", "Adds an element beside another.")
+            .flags(GROWS)
+            .keys(KeySpec::at(1, INSERT)),
+        Row::new("lset", 4, change::lset)
+            .about("1.0.0", "key index:int element", "Replaces the element at an index.")
+            .flags(GROWS)
+            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE)),
+        Row::new("lrem", 4, change::lrem)
+            .about("1.0.0", "key count:int element", "Removes elements that equal a given one.")
+            .flags(Flags::WRITE)
+            .keys(KeySpec::at(1, DELETE)),
+        Row::new("ltrim", 4, change::ltrim)
+            .about("1.0.0", "key start:int stop:int", "Keeps the elements between two indexes.")
+            .flags(Flags::WRITE)
+            .keys(KeySpec::at(1, DELETE)),
+    ]
+}
+
+const fn event(name: &'static str) -> Event {
+    Event::new(EventClasses::LIST, name)
+}
+
+/// The place that an index names, which counts from the back if it is negative.
+fn place_of(index: i64, len: usize) -> Option<usize> {
+    let place = if index < 0 { index + len as i64 } else { index };
+    usize::try_from(place).ok().filter(|&place| place < len)
+}
+
+/// The places from `start` through `stop` that exist. Negative indexes count from the back.
+pub(super) fn places_between(start: i64, stop: i64, len: usize) -> Range<usize> {
+    let len = len as i64;
+    let from_front = |index: i64| if index < 0 { index + len } else { index };
+    let start = from_front(start).clamp(0, len);
+    start as usize..from_front(stop).saturating_add(1).clamp(start, len) as usize
+}
+
+/// The end from which a signed count or rank starts.
+fn starting_end(signed: i64) -> End {
+    if signed < 0 { Back } else { Front }
+}
+
+#[inline]
+fn reply_element(element: Element, reply: &mut Reply) {
+    element.with_bytes(|bytes| reply.bulk(bytes));
+}

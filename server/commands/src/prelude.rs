@@ -1,0 +1,11 @@
+//! What nearly every family needs.
+
+pub use rondo_model::command::{Categories, KeyFlags, KeySpec, Merge, Way};
+pub use rondo_model::{Args, Error, Event, EventClasses, Flags, Result};
+pub use rondo_resp::Reply;
+pub use rondo_shard::Keys;
+
+/// Writes exactly one reply, or returns an error, which replaces whatever it has written.
+pub type Handler = fn(&mut Keys, &mut Args, &mut Reply) -> Result<()>;
+pub type Row = rondo_model::command::Row<Handler>;
+pub type Family = rondo_model::command::Family<Handler>;

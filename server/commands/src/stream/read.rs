@@ -1,0 +1,161 @@
+//! Reading entries without a group, and the options that `XREAD` shares with `XREADGROUP`.
+
+use rondo_model::command::Inspection;
+use rondo_model::error::StreamError;
+use rondo_resp::{Arguments, Requests};
+use rondo_shard::keys::Wait;
+use rondo_store::stream::StreamId;
+use rondo_store::{Kind, Stream};
+use smallvec::SmallVec;
+
+use super::{READS, ids, replies};
+use crate::prelude::*;
+
+pub fn xlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.integer(cx.read::<Stream>(args.key())?.map_or(0, |stream| stream.entries().len()));
+    Ok(())
+}
+
+pub fn xrange(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    range(cx, args, reply, false)
+}
+
+pub fn xrevrange(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    range(cx, args, reply, true)
+}
+
+fn range(cx: &mut Keys, args: &mut Args, reply: &mut Reply, is_reversed: bool) -> Result<()> {
+    let (key, first, second) = (args.key(), args.bytes(), args.bytes());
+    let (start, end) = if is_reversed { (second, first) } else { (first, second) };
+    let ids = ids::parse_start(start)?..=ids::parse_end(end)?;
+    let mut count = usize::MAX;
+    while args.flag("COUNT") {
+        count = args.integer()?.max(0) as usize;
+    }
+    args.finish()?;
+    match cx.read::<Stream>(key)?.map(Stream::entries) {
+        None => reply.array(0),
+        Some(_) if count == 0 => reply.null_array(),
+        Some(entries) if is_reversed => {
+            replies::list(reply, entries.range_reversed(ids).take(count), replies::entry);
+        }
+        Some(entries) => _ = replies::list(reply, entries.range(ids).take(count), replies::entry),
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+pub struct ReadOptions<'a> {
+    pub count: usize,
+    pub blocks: bool,
+    pub deadline_ms: Option<u64>,
+    /// The group and the consumer.
+    pub names: Option<(&'a [u8], &'a [u8])>,
+    pub skips_pending_list: bool,
+    pub claim_idle_ms: Option<u64>,
+    pub keys: Arguments<'a>,
+    pub ids: Arguments<'a>,
+}
+
+impl<'a> ReadOptions<'a> {
+    pub fn parse(args: &mut Args<'a>, now_ms: u64, is_for_group: bool) -> Result<Self> {
+        let mut options = ReadOptions { count: usize::MAX, ..ReadOptions::default() };
+        let group_flag = |args: &mut Args, word, value_count| {
+            let is_given = args.len() > value_count && args.flag(word);
+            if is_given && !is_for_group {
+                return Err(StreamError::OptionNeedsGroup(word));
+            }
+            Ok(is_given)
+        };
+        while !(args.len() > 1 && args.flag("STREAMS")) {
+            if args.flag("COUNT") {
+                options.count = replies::count_or_all(args.integer()?);
+            } else if args.flag("BLOCK") {
+                (options.blocks, options.deadline_ms) = (true, args.timeout_ms(now_ms)?);
+            } else if group_flag(args, "GROUP", 2)? {
+                options.names = Some((args.bytes(), args.bytes()));
+            } else if group_flag(args, "CLAIM", 1)? {
+                let idle_ms = u64::try_from(args.integer_or::<i64>(StreamError::IdleNotInteger)?);
+                options.claim_idle_ms = Some(idle_ms.map_err(|_| StreamError::IdleNegative)?);
+            } else if group_flag(args, "NOACK", 0)? {
+                options.skips_pending_list = true;
+            } else {
+                return Err(Error::Syntax);
+            }
+        }
+        match args.len() % 2 {
+            0 => Ok(ReadOptions { keys: args.split(args.len() / 2), ids: args.rest(), ..options }),
+            _ if is_for_group => Err(StreamError::UnbalancedGroupRead.into()),
+            _ => Err(StreamError::UnbalancedRead.into()),
+        }
+    }
+}
+
+/// Steps over the options, since a group or a consumer may be called `STREAMS`.
+pub fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8], KeyFlags)) {
+    const VALUE_COUNTS: [(&[u8], usize); 5] =
+        [(b"COUNT", 1), (b"BLOCK", 1), (b"CLAIM", 1), (b"GROUP", 2), (b"NOACK", 0)];
+    request.next();
+    while let Some(word) = request.next() {
+        if word.eq_ignore_ascii_case(b"STREAMS") && request.len().is_multiple_of(2) {
+            return request.split_front(request.len() / 2).for_each(|key| visit(key, READS));
+        }
+        let known = VALUE_COUNTS.iter().find(|(option, _)| word.eq_ignore_ascii_case(option));
+        let Some((_, value_count)) = known else { return };
+        request.split_front(*value_count);
+    }
+}
+
+/// Without `BLOCK` a read cannot wait, so it neither breaks up a pipeline nor makes later writes
+/// to its keys borrow shards. A key of that name only costs it those savings.
+pub fn inspect(mut request: Arguments, mut flags: Flags) -> Inspection {
+    flags.set(Flags::BLOCKING, request.any(|word| word.eq_ignore_ascii_case(b"BLOCK")));
+    Inspection { keeps_to_its_keys: true, flags }
+}
+
+pub fn xread(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let mut given = args.clone();
+    let options = ReadOptions::parse(args, cx.now_ms(), false)?;
+    let cursors = (options.keys.clone().zip(options.ids.clone()))
+        .map(|(key, id)| cursor(cx.read(key)?, id))
+        .collect::<Result<SmallVec<[StreamId; 4]>>>()?;
+
+    let streams = options.keys.clone().zip(&cursors);
+    let has_entries = replies::streams(reply, streams, |reply, key, cursor| {
+        let Some((stream, start)) = cx.read::<Stream>(key)?.zip(cursor.successor()) else {
+            return Ok(false);
+        };
+        let entries = stream.entries().range(start..=StreamId::MAX).take(options.count);
+        Ok(replies::list(reply, entries, replies::entry) > 0)
+    })?;
+    if has_entries {
+        return Ok(());
+    }
+    if !options.blocks {
+        reply.null_array();
+        return Ok(());
+    }
+
+    // `$` must go on meaning the last id as of now.
+    let mut arguments: Requests = given.split(given.len() - cursors.len()).collect();
+    for (id, cursor) in options.ids.zip(cursors) {
+        let text = cursor.text();
+        arguments.push(if id == b"$" { text.as_ref() } else { id });
+    }
+    let wait = Wait::new(options.keys, Kind::Stream, options.deadline_ms);
+    cx.block(Wait { arguments: Some(arguments), ..wait }, reply);
+    Ok(())
+}
+
+/// The id after which to read.
+fn cursor(stream: Option<&Stream>, id: &[u8]) -> Result<StreamId> {
+    let entries = stream.map(Stream::entries);
+    match id {
+        b"$" => Ok(entries.map(|entries| entries.last_id).unwrap_or_default()),
+        b"+" => {
+            Ok(entries.and_then(|entries| entries.last()?.id.predecessor()).unwrap_or_default())
+        }
+        b">" => Err(StreamError::IdNeedsGroup.into()),
+        _ => ids::parse(id),
+    }
+}

@@ -1,0 +1,68 @@
+//! The shapes in which entries are replied.
+
+use rondo_model::Result;
+use rondo_resp::Reply;
+use rondo_store::stream::{Entry, Fields};
+
+/// A `COUNT` of which zero or less means all.
+pub fn count_or_all(count: i64) -> usize {
+    usize::try_from(count).ok().filter(|count| *count > 0).unwrap_or(usize::MAX)
+}
+
+/// An array whose length is known only once it is written. Returns that length.
+pub fn list<T>(
+    reply: &mut Reply,
+    items: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut Reply, T),
+) -> usize {
+    let mark = reply.mark();
+    let len = items.fold(0, |len, item| {
+        write(reply, item);
+        len + 1
+    });
+    reply.prepend(mark, |reply| reply.array(len));
+    len
+}
+
+pub fn entry(reply: &mut Reply, entry: Entry) {
+    reply.array(2);
+    reply.bulk(entry.id.text());
+    fields(reply, entry.fields);
+}
+
+pub fn fields(reply: &mut Reply, fields: Fields) {
+    reply.array(2 * fields.len());
+    for (name, value) in fields {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
+}
+
+/// Answers a read of several streams. `write` gives the entries of one, and tells whether that
+/// stream belongs in the reply. If none does, nothing is written and this returns `false`.
+pub fn streams<'k, T>(
+    reply: &mut Reply,
+    streams: impl Iterator<Item = (&'k [u8], T)>,
+    mut write: impl FnMut(&mut Reply, &'k [u8], T) -> Result<bool>,
+) -> Result<bool> {
+    let (start, mut len) = (reply.mark(), 0);
+    for (key, stream) in streams {
+        let mark = reply.mark();
+        if !reply.is_resp3() {
+            reply.array(2);
+        }
+        reply.bulk(key);
+        if write(reply, key, stream)? {
+            len += 1;
+        } else {
+            reply.output().truncate(mark);
+        }
+    }
+    if len > 0 {
+        reply.prepend(
+            start,
+            |reply| if reply.is_resp3() { reply.map(len) } else { reply.array(len) },
+        );
+    }
+    Ok(len > 0)
+}

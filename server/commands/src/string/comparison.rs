@@ -1,0 +1,77 @@
+//! Comparing a string with a value or a digest, for compare-and-set and compare-and-delete.
+
+use rondo_model::error::StringError;
+use rondo_shard::keys::Disposal;
+use rondo_store::Text;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::prelude::*;
+
+const DIGEST_LEN: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Test {
+    is_of_digest: bool,
+    wants_equal: bool,
+}
+
+impl Test {
+    pub const OPTIONS: &[(&str, Test)] = &[
+        ("IFEQ", Test { is_of_digest: false, wants_equal: true }),
+        ("IFNE", Test { is_of_digest: false, wants_equal: false }),
+        ("IFDEQ", Test { is_of_digest: true, wants_equal: true }),
+        ("IFDNE", Test { is_of_digest: true, wants_equal: false }),
+    ];
+}
+
+#[derive(Clone, Copy)]
+pub struct Comparison<'a> {
+    pub test: Test,
+    pub operand: &'a [u8],
+}
+
+impl Comparison<'_> {
+    /// A missing key is equal to nothing.
+    pub fn holds(self, text: Option<Text>) -> Result<bool> {
+        let is_equal = match text {
+            None => false,
+            Some(text) if !self.test.is_of_digest => text == self.operand,
+            Some(_) if self.operand.len() != DIGEST_LEN => Err(StringError::DigestLength)?,
+            Some(text) => digest_of(text).as_bytes().eq_ignore_ascii_case(self.operand),
+        };
+        Ok(is_equal == self.test.wants_equal)
+    }
+}
+
+fn digest_of(text: Text) -> String {
+    let mut hasher = Xxh3Default::new();
+    text.slices(..).for_each(|slice| hasher.update(slice));
+    format!("{:0DIGEST_LEN$x}", hasher.digest())
+}
+
+pub fn digest(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.bulk_or_null(cx.read_text(args.key())?.map(digest_of));
+    Ok(())
+}
+
+pub fn delex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let key = args.key();
+    let passes = match args.len() {
+        0 => true,
+        2 => passes_comparison(cx, key, args)?,
+        _ => return Err(args.wrong_arity()),
+    };
+    let is_removed = passes && cx.remove(key, Disposal::Replacement);
+    if is_removed {
+        cx.effect(|effect| _ = effect.arg("DEL").arg(key));
+    }
+    reply.integer(is_removed);
+    Ok(())
+}
+
+fn passes_comparison(cx: &mut Keys, key: &[u8], args: &mut Args) -> Result<bool> {
+    let Some(entry) = cx.lookup(key) else { return Ok(false) };
+    let text = entry.text().ok_or(StringError::ConditionOnOtherType)?;
+    let test = args.choice(Test::OPTIONS).ok_or(StringError::Condition)?;
+    Comparison { test, operand: args.bytes() }.holds(Some(text))
+}

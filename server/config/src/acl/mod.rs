@@ -1,0 +1,137 @@
+//! Users, and what each may do.
+//!
+//! The users are part of the settings' snapshot, so a request is judged at its origin, with no
+//! lock, by exactly the rules that are in force at its position.
+
+mod audit;
+mod command_set;
+mod file;
+mod objection;
+mod password;
+mod pattern;
+mod selector;
+mod user;
+
+use std::sync::{Arc, LazyLock};
+
+pub use audit::{Audit, Entry};
+pub use command_set::category;
+pub use file::{Declaration, load};
+use imbl::OrdMap;
+pub use objection::Objection;
+pub use password::Secret;
+use rondo_model::client::{Client, ClientFlags};
+pub use selector::{Channels, Selector};
+pub use user::User;
+
+/// Never reused, so a client of a removed user cannot inherit another's rights.
+pub type UserId = u64;
+
+/// The server's own work, such as the replay of a log, which no rule restricts.
+const SERVER_ID: UserId = 0;
+const DEFAULT_ID: UserId = 1;
+pub const DEFAULT_NAME: &[u8] = b"default";
+
+/// Stands in for a removed user until its clients are gone.
+static NOBODY: LazyLock<User> = LazyLock::new(|| User::new(b"", Channels::None));
+
+/// A copy shares its maps with the original, so a change costs the same for any number of users.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Users {
+    /// Kept apart, since most clients are its.
+    default: Arc<User>,
+    others: OrdMap<UserId, Arc<User>>,
+    ids: OrdMap<Box<[u8]>, UserId>,
+    last_id: UserId,
+}
+
+impl Default for Users {
+    fn default() -> Self {
+        Users {
+            default: Arc::new(User::open_default()),
+            others: OrdMap::new(),
+            ids: OrdMap::unit(DEFAULT_NAME.into(), DEFAULT_ID),
+            last_id: DEFAULT_ID,
+        }
+    }
+}
+
+impl Users {
+    pub fn id(&self, name: &[u8]) -> Option<UserId> {
+        self.ids.get(name).copied()
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<&User> {
+        self.get(self.id(name)?)
+    }
+
+    #[inline]
+    pub fn get(&self, id: UserId) -> Option<&User> {
+        if id == DEFAULT_ID { Some(&self.default) } else { self.others.get(&id).map(Arc::as_ref) }
+    }
+
+    /// In the order of their names.
+    pub fn all(&self) -> Vec<&User> {
+        self.ids.values().filter_map(|id| self.get(*id)).collect()
+    }
+
+    #[inline]
+    pub fn of(&self, client: &Client) -> &User {
+        self.get(client.user.get()).unwrap_or_else(|| &NOBODY)
+    }
+
+    /// The user of `client`, unless it may do everything.
+    #[inline]
+    pub fn restricting(&self, client: &Client) -> Option<&User> {
+        let user = (client.user.get() != SERVER_ID).then(|| self.of(client));
+        user.filter(|user| !user.may_do_everything())
+    }
+
+    /// Adds `user`, or replaces the one of its name, whose clients stay logged in.
+    pub fn put(&mut self, user: User) {
+        let id = *self.ids.entry(user.name().into()).or_insert(self.last_id + 1);
+        self.last_id = self.last_id.max(id);
+        if id == DEFAULT_ID {
+            self.default = Arc::new(user);
+        } else {
+            self.others.insert(id, Arc::new(user));
+        }
+    }
+
+    /// Returns whether there was such a user. The default one stays.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        let user = self.id(name).and_then(|id| self.others.remove(&id));
+        user.is_some() && self.ids.remove(name).is_some()
+    }
+
+    /// Makes this the only password of the default user. An empty one is none.
+    pub fn require_password(&mut self, password: &[u8]) {
+        Arc::make_mut(&mut self.default).require_password(password);
+    }
+
+    pub fn default_user(&self) -> &User {
+        &self.default
+    }
+
+    /// Makes `client` the default user's, as a new connection is.
+    pub fn log_out(&self, client: &Client) {
+        client.user.set(DEFAULT_ID);
+        client.set_flags(ClientFlags::UNAUTHENTICATED, !self.default.is_open());
+    }
+
+    /// Returns whether the name and the password were right. If not, `client` stays as it was.
+    pub fn log_in(&self, client: &Client, name: &[u8], password: &[u8]) -> bool {
+        let id = self.id(name);
+        // An unknown name costs a hash too, so that the time taken does not tell who exists.
+        let is_right = id.and_then(|id| self.get(id)).unwrap_or_else(|| &NOBODY).accepts(password);
+        let Some(id) = id.filter(|_| is_right) else { return false };
+        client.user.set(id);
+        client.set_flags(ClientFlags::UNAUTHENTICATED, false);
+        true
+    }
+
+    #[inline]
+    pub fn demands_login(&self, flags: ClientFlags) -> bool {
+        flags.contains(ClientFlags::UNAUTHENTICATED) && !self.default.is_open()
+    }
+}

@@ -1,0 +1,26 @@
+//! The slow log, latency, and the metrics port.
+
+use super::{COUNT, Directive};
+use crate::format::{Integer, Memory, WordList, YesNo};
+use crate::sections::monitoring::Percentiles;
+
+pub const ROWS: &[Directive] = directives! {
+    "slowlog-log-slower-than" | "commandlog-execution-slower-than" => slowlog.threshold_us: Integer(-1, i64::MAX), Mutable,
+        "Microseconds from which a command goes into the slow log. 0 logs all, and -1 none.";
+    "slowlog-max-len" | "commandlog-slow-execution-max-len" => slowlog.max_len: COUNT, Mutable,
+        "The most entries in the slow log.";
+    "slowlog-entry-max-argc" => slowlog.max_arguments: Integer(2, i32::MAX as i64), Mutable,
+        "The most arguments in an entry.";
+    "slowlog-entry-max-string-len" => slowlog.max_argument_bytes: Memory { least: 1 }, Mutable,
+        "The most bytes of each argument in an entry.";
+    "latency-monitor-threshold" => latency_monitor_threshold_ms: COUNT, Mutable,
+        "Milliseconds from which `LATENCY` records an event. 0 records none.";
+    "latency-tracking" => latency_tracking: YesNo, Mutable,
+        "Whether to keep a histogram of each command's time.";
+    "latency-tracking-info-percentiles" => latency_percentiles: Percentiles, Mutable,
+        "The percentiles that `INFO latencystats` shows.";
+    "metrics-port" => metrics_port: Integer(0, u16::MAX as i64), Immutable,
+        "The port that serves Prometheus metrics and health checks over HTTP. 0 is none.";
+    "metrics-bind" => metrics_bind: WordList, Immutable,
+        "The addresses of that port, which asks for no password.";
+};

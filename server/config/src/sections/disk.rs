@@ -1,0 +1,160 @@
+//! The settings of snapshots and the append-only file, and the kinds of value that they take.
+
+use std::path::PathBuf;
+
+use rondo_rdb::Options;
+use rondo_resp::number::parse_i64;
+
+use crate::format::{Choice, FilePath, Format, list_words};
+use crate::{Config, ValueError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    EverySecond,
+    No,
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct ShutdownOptions: u8 {
+        const SAVE = 1;
+        const NOSAVE = 1 << 1;
+        /// Does not wait for replicas.
+        const NOW = 1 << 2;
+        /// Stops even if saving fails.
+        const FORCE = 1 << 3;
+    }
+}
+
+impl ShutdownOptions {
+    /// Whether a last snapshot is due.
+    pub fn saves(self, config: &Config) -> bool {
+        self.contains(Self::SAVE) || !self.contains(Self::NOSAVE) && !config.save.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiskConfig {
+    pub dbfilename: PathBuf,
+    pub rdb: Options,
+    pub stops_writes_on_error: bool,
+    pub syncs_snapshot_in_steps: bool,
+    pub snapshot_buffer_limit: usize,
+    pub key_save_delay_us: u64,
+    /// The first `save` line of a configuration replaces the default rules, and the others add.
+    pub has_save_line: bool,
+    pub appendfilename: PathBuf,
+    pub appenddirname: PathBuf,
+    pub appendfsync: Fsync,
+    pub skips_fsync_on_rewrite: bool,
+    pub syncs_rewrite_in_steps: bool,
+    pub rewrite_percentage: u64,
+    pub rewrite_min_bytes: usize,
+    pub loads_truncated: bool,
+    pub corrupt_tail_max_bytes: usize,
+    pub writes_timestamps: bool,
+    pub on_sigterm: ShutdownOptions,
+    pub on_sigint: ShutdownOptions,
+}
+
+impl Default for DiskConfig {
+    fn default() -> Self {
+        DiskConfig {
+            dbfilename: "dump.rdb".into(),
+            rdb: Options::default(),
+            stops_writes_on_error: true,
+            syncs_snapshot_in_steps: true,
+            snapshot_buffer_limit: 16 << 20,
+            key_save_delay_us: 0,
+            has_save_line: false,
+            appendfilename: "appendonly.aof".into(),
+            appenddirname: "appendonlydir".into(),
+            appendfsync: Fsync::EverySecond,
+            skips_fsync_on_rewrite: false,
+            syncs_rewrite_in_steps: true,
+            rewrite_percentage: 100,
+            rewrite_min_bytes: 64 << 20,
+            loads_truncated: true,
+            corrupt_tail_max_bytes: 0,
+            writes_timestamps: false,
+            on_sigterm: ShutdownOptions::empty(),
+            on_sigint: ShutdownOptions::empty(),
+        }
+    }
+}
+
+/// Pairs of seconds and changes.
+pub struct SavePoints;
+
+impl Format<Vec<(u64, u64)>> for SavePoints {
+    const IS_LIST: bool = true;
+
+    fn parse(&self, text: &[u8], setting: &mut Vec<(u64, u64)>) -> Result<(), ValueError> {
+        let number = |word| parse_i64(word).and_then(|number| u64::try_from(number).ok());
+        let numbers: Option<Vec<u64>> = list_words(text).map(number).collect();
+        match numbers.as_deref().map(<[u64]>::as_chunks) {
+            Some((pairs, [])) if pairs.iter().all(|&[seconds, _]| seconds > 0) => {
+                *setting = pairs.iter().map(|&pair| pair.into()).collect();
+                Ok(())
+            }
+            _ => Err(ValueError::SavePoints),
+        }
+    }
+
+    fn print(&self, setting: &Vec<(u64, u64)>) -> String {
+        let points = setting.iter().map(|(seconds, changes)| format!("{seconds} {changes}"));
+        points.collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// A name within `dir`. It holds the name of its directive.
+pub struct FileName(pub &'static str);
+
+impl Format<PathBuf> for FileName {
+    fn parse(&self, text: &[u8], setting: &mut PathBuf) -> Result<(), ValueError> {
+        if matches!(text, b"" | b"." | b"..") || text.iter().any(|byte| b"/\\\0".contains(byte)) {
+            return Err(ValueError::NotFileName(self.0));
+        }
+        FilePath.parse(text, setting)
+    }
+
+    fn print(&self, setting: &PathBuf) -> String {
+        FilePath.print(setting)
+    }
+}
+
+/// Any of the options of `SHUTDOWN`.
+pub struct ShutdownWords;
+
+impl ShutdownWords {
+    const CHOICE: Choice<ShutdownOptions> = Choice(&[
+        ("default", ShutdownOptions::empty()),
+        ("save", ShutdownOptions::SAVE),
+        ("nosave", ShutdownOptions::NOSAVE),
+        ("now", ShutdownOptions::NOW),
+        ("force", ShutdownOptions::FORCE),
+    ]);
+}
+
+impl Format<ShutdownOptions> for ShutdownWords {
+    const IS_LIST: bool = true;
+
+    fn parse(&self, text: &[u8], setting: &mut ShutdownOptions) -> Result<(), ValueError> {
+        let [mut options, mut option] = [ShutdownOptions::empty(); 2];
+        for word in list_words(text) {
+            Self::CHOICE.parse(word, &mut option)?;
+            options |= option;
+        }
+        if options.contains(ShutdownOptions::SAVE | ShutdownOptions::NOSAVE) {
+            return Err(ValueError::SaveAndNosave);
+        }
+        *setting = options;
+        Ok(())
+    }
+
+    fn print(&self, setting: &ShutdownOptions) -> String {
+        let options = setting.iter().chain(setting.is_empty().then_some(*setting));
+        Vec::from_iter(options.map(|option| Self::CHOICE.print(&option))).join(" ")
+    }
+}

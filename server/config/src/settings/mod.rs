@@ -1,0 +1,149 @@
+//! The state that decides how commands are admitted and routed, as an immutable snapshot.
+//!
+//! Origins plan under the latest snapshot, and each shard holds the one in force at its position.
+//! A round planned under another version is run by no shard, and is planned again.
+
+mod cross_shard;
+mod permit;
+mod redirect;
+mod slot_map;
+mod standing;
+mod transit;
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub use cross_shard::CrossShardKeys;
+pub use permit::StreamPermit;
+pub use redirect::{Demand, Router};
+use rondo_model::client::{Client, ClientFlags};
+use rondo_model::command::{Inspection, ScriptName, Way};
+use rondo_model::error::{ClusterError, PersistenceError};
+use rondo_model::{Command, Result, Targets};
+use rondo_resp::Arguments;
+pub use slot_map::{Endpoint, NodeIndex, Routing, SlotMap};
+pub use standing::Standing;
+pub use transit::Transit;
+
+use crate::config::Config;
+
+/// The loaded scripts and functions. Only the engine knows their type, which needs Lua.
+pub trait Scripts: Any + Send + Sync {
+    /// What a whole request that runs one may do.
+    fn inspect(&self, command: &Command, name: ScriptName, request: Arguments) -> Inspection;
+}
+
+/// A map whose copies share nearly all their memory, so that changing the settings stays cheap.
+pub type SharedMap<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub version: u64,
+    pub config: Arc<Config>,
+    pub pause: Pause,
+    pub scripts: Arc<dyn Scripts>,
+    /// Whether keys expire without being looked at.
+    pub expires_actively: bool,
+    /// Who takes the effects of commands. While anyone does, replies wait for the journal.
+    pub effect_targets: Targets,
+    /// While the shards are being filled, clients get `LOADING` and no key expires.
+    pub is_loading: bool,
+    /// Why writes are refused, while the disk fails.
+    pub write_fault: Option<PersistenceError>,
+    pub standing: Standing,
+    pub stream_permit: StreamPermit,
+    /// `None` outside cluster mode.
+    pub routing: Option<Arc<Routing>>,
+    /// The keys that `MIGRATE` is sending.
+    pub transit: Option<Arc<Transit>>,
+    pub cross_shard_keys: CrossShardKeys,
+    /// How far the wall clock has been set back in all.
+    pub clock_set_back_ms: u64,
+}
+
+impl Settings {
+    pub fn new(config: Config, scripts: Arc<dyn Scripts>) -> Self {
+        Settings {
+            version: 0,
+            routing: config.cluster.is_enabled.then(|| Routing::new(SlotMap::default()).into()),
+            config: Arc::new(config),
+            pause: Pause::default(),
+            scripts,
+            expires_actively: true,
+            effect_targets: Targets::empty(),
+            is_loading: false,
+            write_fault: None,
+            standing: Standing::default(),
+            stream_permit: StreamPermit::default(),
+            transit: None,
+            cross_shard_keys: CrossShardKeys::default(),
+            clock_set_back_ms: 0,
+        }
+    }
+
+    /// Whether expired keys may be removed. If not, they are only hidden.
+    #[inline]
+    pub fn may_expire(&self, now_ms: u64) -> bool {
+        !(self.pause.is_on(now_ms) || self.keeps_expired())
+    }
+
+    /// Whether no key may be removed for now, however long one waits.
+    #[inline]
+    pub fn keeps_expired(&self) -> bool {
+        self.is_loading || self.is_replica() || self.standing.holds_writes()
+    }
+
+    /// What a whole request may do.
+    #[inline]
+    pub fn inspect(&self, command: &Command, request: Arguments) -> Inspection {
+        let flags = command.flags;
+        match command.way {
+            Way::Inspected(inspector) => inspector(request),
+            Way::Script(name) => self.scripts.inspect(command, name, request),
+            Way::Keys | Way::Split { .. } => Inspection { keeps_to_its_keys: true, flags },
+            Way::EachShard(_) | Way::AllShards => Inspection { keeps_to_its_keys: false, flags },
+        }
+    }
+
+    /// `None` outside cluster mode.
+    #[inline]
+    pub fn router<'a>(
+        &'a self,
+        client: &'a Client,
+        client_flags: ClientFlags,
+    ) -> Option<Router<'a>> {
+        let routing = self.routing.as_deref()?;
+        Some(Router { routing, config: &self.config.cluster, client, client_flags })
+    }
+
+    /// For what makes no sense in a cluster.
+    pub fn forbid_in_cluster(&self, error: ClusterError) -> Result<()> {
+        if self.routing.is_some() { Err(error.into()) } else { Ok(()) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pause {
+    pub until_ms: u64,
+    pub holds_reads: bool,
+    /// A cluster's manual failover holds the writes, whatever clients say.
+    pub failover_until_ms: u64,
+}
+
+impl Pause {
+    #[inline]
+    pub fn end_ms(self) -> u64 {
+        self.until_ms.max(self.failover_until_ms)
+    }
+
+    #[inline]
+    pub fn is_on(self, now_ms: u64) -> bool {
+        now_ms < self.end_ms()
+    }
+
+    #[inline]
+    pub fn holds_reads(self, now_ms: u64) -> bool {
+        self.holds_reads && now_ms < self.until_ms
+    }
+}

@@ -1,0 +1,159 @@
+//! Whether this node serves a request, and where its client goes if not.
+
+use rondo_model::client::{Client, ClientFlags};
+use rondo_model::command::KeyFlags;
+use rondo_model::error::ClusterError;
+use rondo_model::{Command, Flags};
+use rondo_resp::Arguments;
+use rondo_resp::slot::slot_of;
+
+use super::{NodeIndex, Routing, SlotMap};
+use crate::{ClusterConfig, EndpointType};
+
+/// What a request, or all those of a transaction, ask of one slot.
+#[derive(Clone, Copy)]
+pub struct Demand<'a> {
+    pub slot: usize,
+    first_name: &'a [u8],
+    has_several_names: bool,
+    /// It names no key, but only shard channels.
+    is_for_channels: bool,
+    is_migration: bool,
+}
+
+impl<'a> Demand<'a> {
+    /// `None` if they name no key and no shard channel.
+    pub fn of(
+        requests: impl IntoIterator<Item = (&'static Command, Arguments<'a>)>,
+    ) -> Result<Option<Self>, ClusterError> {
+        let (mut demand, mut crosses) = (None::<Demand>, false);
+        for (command, request) in requests {
+            for_each_name(command, request, |name, is_channel| match &mut demand {
+                Some(demand) => {
+                    demand.is_for_channels &= is_channel;
+                    if name != demand.first_name {
+                        demand.has_several_names = true;
+                        crosses |= slot_of(name) != demand.slot;
+                    }
+                }
+                None => {
+                    demand = Some(Demand {
+                        slot: slot_of(name),
+                        first_name: name,
+                        has_several_names: false,
+                        is_for_channels: is_channel,
+                        is_migration: command.name == "migrate",
+                    })
+                }
+            });
+        }
+        if crosses { Err(ClusterError::CrossSlot) } else { Ok(demand) }
+    }
+}
+
+/// Shows each key, and each shard channel with `true`. A client may leave a channel on any node.
+fn for_each_name<'a>(
+    command: &Command,
+    request: Arguments<'a>,
+    mut visit: impl FnMut(&'a [u8], bool),
+) {
+    match command.keys.first().filter(|spec| spec.flags.contains(KeyFlags::NOT_KEY)) {
+        None => command.for_each_key(request, |key, _| visit(key, false)),
+        Some(_) if command.name == "sunsubscribe" => {}
+        Some(spec) => spec.keys(request).into_iter().flatten().for_each(|name| visit(name, true)),
+    }
+}
+
+/// Answers one client under one version of the settings.
+pub struct Router<'a> {
+    pub routing: &'a Routing,
+    pub config: &'a ClusterConfig,
+    pub client: &'a Client,
+    pub client_flags: ClientFlags,
+}
+
+impl Router<'_> {
+    /// Decides all that the map alone can, in Redis's order. Returns whether the slot is on the
+    /// move, so that the request may run only if [`Router::judge_missing`] agrees.
+    pub fn judge(&self, demand: Demand, flags: Flags) -> Result<bool, ClusterError> {
+        let (map, slot) = (&self.routing.map, demand.slot);
+        if self.routing.is_settled(slot) {
+            return Ok(false);
+        }
+        let (owner, writes) = (self.owner(slot)?, flags.contains(Flags::WRITE));
+        if !map.is_up {
+            self.check_while_down(demand, writes)?;
+        }
+        let is_importing = map.importing.contains(&slot);
+        let asks = self.client_flags.contains(ClientFlags::ASKING) || flags.contains(Flags::ASKING);
+        let reads_replica = self.client_flags.contains(ClientFlags::READS_REPLICA);
+        let needs_keys = !(demand.is_for_channels || demand.is_migration);
+        if self.migration_target(slot).is_some() {
+            Ok(needs_keys)
+        } else if is_importing && (asks || demand.is_migration) {
+            Ok(needs_keys && demand.has_several_names)
+        } else if owner == SlotMap::MYSELF
+            || map.master == Some(owner) && !writes && (reads_replica || demand.is_for_channels)
+        {
+            Ok(false)
+        } else {
+            Err(self.moved(slot, owner))
+        }
+    }
+
+    /// The answer to a request for a slot on the move, of whose keys at least one is missing.
+    pub fn judge_missing(&self, slot: usize, has_any: bool) -> ClusterError {
+        match self.migration_target(slot) {
+            Some(target) if !has_any => ClusterError::Ask { slot, endpoint: self.endpoint(target) },
+            _ => ClusterError::TryAgain,
+        }
+    }
+
+    /// Whether a blocked command may go on waiting.
+    pub fn judge_waiter(&self, slot: usize, flags: Flags) -> Result<(), ClusterError> {
+        let map = &self.routing.map;
+        map.is_up.then_some(()).ok_or(ClusterError::Down)?;
+        let owner = self.owner(slot)?;
+        let reads_replica = self.client_flags.contains(ClientFlags::READS_REPLICA)
+            && !flags.contains(Flags::WRITE)
+            && map.master == Some(owner);
+        let may_wait = owner == SlotMap::MYSELF || reads_replica || map.importing.contains(&slot);
+        if may_wait { Ok(()) } else { Err(self.moved(slot, owner)) }
+    }
+
+    fn check_while_down(&self, demand: Demand, writes: bool) -> Result<(), ClusterError> {
+        match demand.is_for_channels {
+            true if self.config.allows_shard_channels_when_down => Ok(()),
+            false if self.config.allows_reads_when_down && !writes => Ok(()),
+            false if self.config.allows_reads_when_down => Err(ClusterError::DownForWrites),
+            _ => Err(ClusterError::Down),
+        }
+    }
+
+    fn owner(&self, slot: usize) -> Result<NodeIndex, ClusterError> {
+        let owner = self.routing.map.owners[slot];
+        if owner == SlotMap::NOBODY { Err(ClusterError::Unserved) } else { Ok(owner) }
+    }
+
+    fn migration_target(&self, slot: usize) -> Option<NodeIndex> {
+        let map = &self.routing.map;
+        map.migrating.get(&slot).copied().filter(|_| map.owners[slot] == SlotMap::MYSELF)
+    }
+
+    fn moved(&self, slot: usize, owner: NodeIndex) -> ClusterError {
+        ClusterError::Moved { slot, endpoint: self.endpoint(owner) }
+    }
+
+    /// A client is sent to the kind of port that it has come in on.
+    fn endpoint(&self, node: NodeIndex) -> Box<str> {
+        let node = &self.routing.map.nodes[usize::from(node)];
+        let host = match self.config.endpoint_type {
+            EndpointType::Ip => &node.ip,
+            EndpointType::Hostname if node.hostname.is_empty() => "?",
+            EndpointType::Hostname => &node.hostname,
+            EndpointType::Unknown => "",
+        };
+        let is_tls = self.client.endpoints.transport == rondo_model::Transport::Tls;
+        format!("{host}:{}", if is_tls { node.tls_port } else { node.port }).into()
+    }
+}

@@ -1,0 +1,98 @@
+//! Who serves each slot, as this node sees it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rondo_model::slot::shard_of_slot;
+use rondo_resp::slot::{SLOT_COUNT, slot_of};
+
+/// A place in [`SlotMap::nodes`].
+pub type NodeIndex = u16;
+
+/// Where clients reach a node. A port that it lacks is 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Endpoint {
+    pub ip: String,
+    pub hostname: String,
+    pub port: u16,
+    pub tls_port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SlotMap {
+    /// This node, and then every node that the other fields name.
+    pub nodes: Vec<Endpoint>,
+    /// For each slot its master, or [`SlotMap::NOBODY`].
+    pub owners: Box<[NodeIndex; SLOT_COUNT]>,
+    /// The master that this node replicates.
+    pub master: Option<NodeIndex>,
+    /// Own slots on their way out, with their targets.
+    pub migrating: BTreeMap<usize, NodeIndex>,
+    pub importing: BTreeSet<usize>,
+    pub is_up: bool,
+}
+
+impl SlotMap {
+    pub const MYSELF: NodeIndex = 0;
+    pub const NOBODY: NodeIndex = NodeIndex::MAX;
+
+    /// Whether this node or its master owns the slot.
+    pub fn is_in_group(&self, slot: usize) -> bool {
+        self.owners[slot] == self.master.unwrap_or(SlotMap::MYSELF)
+    }
+
+    /// Whether the slot's keys and channels have no place on this node.
+    pub fn has_left(&self, slot: usize) -> bool {
+        !(self.is_in_group(slot) || self.importing.contains(&slot))
+    }
+}
+
+impl Default for SlotMap {
+    /// That of a new node: alone, with no slots, and down.
+    fn default() -> Self {
+        SlotMap {
+            nodes: vec![Endpoint::default()],
+            owners: Box::new([SlotMap::NOBODY; SLOT_COUNT]),
+            master: None,
+            migrating: BTreeMap::new(),
+            importing: BTreeSet::new(),
+            is_up: false,
+        }
+    }
+}
+
+const WORD_BITS: usize = u64::BITS as usize;
+
+/// A slot map, with its common answer in a form that stays in the cache.
+#[derive(Debug)]
+pub struct Routing {
+    pub map: SlotMap,
+    settled: [u64; SLOT_COUNT / WORD_BITS],
+}
+
+impl Routing {
+    pub fn new(map: SlotMap) -> Self {
+        let mut settled = [0; SLOT_COUNT / WORD_BITS];
+        for (word, owners) in settled.iter_mut().zip(map.owners.chunks(WORD_BITS)) {
+            let is_served = |&owner| u64::from(map.is_up && owner == SlotMap::MYSELF);
+            *word = owners.iter().rfold(0, |word, owner| word << 1 | is_served(owner));
+        }
+        for slot in map.migrating.keys().chain(&map.importing) {
+            settled[slot / WORD_BITS] &= !(1 << (slot % WORD_BITS));
+        }
+        Routing { map, settled }
+    }
+
+    /// The shard of a key whose slot is settled.
+    #[inline(always)]
+    pub fn settled_shard(&self, key: &[u8], shard_count: usize) -> Option<usize> {
+        let slot = slot_of(key);
+        self.is_settled(slot)
+            .then(|| if shard_count == 1 { 0 } else { shard_of_slot(slot, shard_count) })
+    }
+
+    /// Whether any command for this slot runs here with no further check.
+    #[inline]
+    pub fn is_settled(&self, slot: usize) -> bool {
+        self.settled[slot / WORD_BITS] >> (slot % WORD_BITS) & 1 == 1
+    }
+}

@@ -1,0 +1,21 @@
+//! The keys that `MIGRATE` is sending, which may be read but not changed.
+
+use super::Settings;
+use foldhash::HashSet;
+use rondo_model::{Command, Flags};
+use rondo_resp::Arguments;
+
+/// The names of the keys in transit.
+pub struct Transit {
+    pub keys: HashSet<Box<[u8]>>,
+}
+
+impl Transit {
+    /// Whether a request has to wait. Databases are not told apart, since some commands span two.
+    pub fn holds(&self, settings: &Settings, command: &Command, request: Arguments) -> bool {
+        let inspection = settings.inspect(command, request.clone());
+        let mut touches = !inspection.keeps_to_its_keys;
+        command.for_each_key(request, |key, _| touches |= self.keys.contains(key));
+        touches && inspection.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+    }
+}

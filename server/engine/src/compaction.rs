@@ -1,0 +1,148 @@
+//! When memory is compacted, and how fast.
+//!
+//! All shards share the pages, so a page is emptied only by a *pass* in which every shard walks its
+//! keys. A walk goes in short slices between other commands. They grow only while sparse pages
+//! push the memory further past the limit, which slows the writes that do that.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rondo_model::client::Gauge;
+use rondo_sequence::ShardSet;
+use rondo_store::DatabasesCursor;
+use rondo_store::heap::{self, Mover};
+
+use crate::{Context, Server, Task};
+
+/// Less than this is never worth a pass.
+const WORTHWHILE_BYTES: usize = 1 << 20;
+/// A pass begins when it could free this part of the pages, or four times as soon past the limit.
+const WORTHWHILE_DIVISOR: usize = 16;
+/// About 20 µs.
+const SLICE_EFFORT: usize = 1000;
+/// A slice doubles for each 300th by which the limit is passed, within these bounds.
+const URGENT_STEPS: std::ops::RangeInclusive<usize> = 5..=13;
+/// Blocks that cannot move may hold pages for long. So after this many passes in a row that freed
+/// next to nothing, the same slack is left alone for a while.
+const FRUITLESS_MAX: usize = 2;
+const REST_LEAST_MS: u64 = 5000;
+const REST_PER_PASS: u64 = 20;
+
+#[derive(Default)]
+pub struct Compaction {
+    is_running: AtomicBool,
+    /// The slack that recent passes could not free, and until when it is left alone.
+    stuck_bytes: Gauge,
+    stuck_until_ms: Gauge,
+    pass: Mutex<Pass>,
+    pub moved_blocks: Gauge,
+}
+
+#[derive(Default)]
+struct Pass {
+    started_ms: u64,
+    first_slack_bytes: usize,
+    walk_count: usize,
+    freed_bytes: usize,
+    fruitless_count: usize,
+    limit_bytes: usize,
+    /// The least memory that pages have taken under this limit, or the limit if that is more.
+    ceiling_bytes: usize,
+}
+
+impl Pass {
+    /// A limit that was just lowered makes nothing urgent, since the memory does not grow.
+    fn slice_effort(&mut self, limit_bytes: usize) -> usize {
+        let active_bytes = heap::active_bytes();
+        if std::mem::replace(&mut self.limit_bytes, limit_bytes) != limit_bytes {
+            self.ceiling_bytes = active_bytes;
+        }
+        self.ceiling_bytes = self.ceiling_bytes.min(active_bytes).max(limit_bytes);
+        let excess_bytes = active_bytes.saturating_sub(self.ceiling_bytes);
+        let excess_bytes = excess_bytes.min(heap::reclaimable_bytes());
+        let steps = if limit_bytes == 0 { 0 } else { excess_bytes * 300 / self.ceiling_bytes };
+        let (least, most) = URGENT_STEPS.into_inner();
+        SLICE_EFFORT << (steps.clamp(least, most) - least)
+    }
+}
+
+impl Compaction {
+    pub fn is_running(&self) -> bool {
+        self.is_running.load(Relaxed)
+    }
+
+    /// Begins a pass if one is due.
+    #[inline]
+    pub(super) fn review(&self, server: &Server, limit_bytes: usize, now_ms: u64) {
+        let slack_bytes = heap::reclaimable_bytes();
+        if slack_bytes < WORTHWHILE_BYTES || self.is_running() {
+            return;
+        }
+        let stuck_bytes =
+            if now_ms < self.stuck_until_ms.get() { self.stuck_bytes.get() as usize } else { 0 };
+        let active_bytes = heap::active_bytes();
+        let is_past_limit = (1..active_bytes).contains(&limit_bytes);
+        let worthwhile_bytes =
+            (active_bytes / WORTHWHILE_DIVISOR) / if is_past_limit { 4 } else { 1 };
+        if slack_bytes >= stuck_bytes + worthwhile_bytes.max(WORTHWHILE_BYTES)
+            && !self.is_running.swap(true, Relaxed)
+        {
+            let mut pass = self.pass();
+            (pass.started_ms, pass.first_slack_bytes) = (now_ms, slack_bytes);
+            (pass.walk_count, pass.freed_bytes) = (server.shard_count(), 0);
+            drop(pass);
+            for shard in 0..server.shard_count() {
+                walk_later(server, shard, DatabasesCursor::default());
+            }
+        }
+    }
+
+    fn end_walk(&self, now_ms: u64) {
+        let mut pass = self.pass();
+        pass.walk_count -= 1;
+        if pass.walk_count > 0 {
+            return;
+        }
+        let is_fruitless = pass.freed_bytes < pass.first_slack_bytes / 16;
+        pass.fruitless_count = if is_fruitless { pass.fruitless_count + 1 } else { 0 };
+        if pass.fruitless_count >= FRUITLESS_MAX {
+            let rest_ms = now_ms.saturating_sub(pass.started_ms) * REST_PER_PASS;
+            self.stuck_bytes.set(pass.first_slack_bytes.min(heap::reclaimable_bytes()) as u64);
+            self.stuck_until_ms.set(now_ms + rest_ms.max(REST_LEAST_MS));
+            pass.fruitless_count = 0;
+        }
+        self.is_running.store(false, Relaxed);
+    }
+
+    fn pass(&self) -> MutexGuard<'_, Pass> {
+        self.pass.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn walk_later(server: &Server, shard: usize, mut cursor: DatabasesCursor) {
+    server.submit(Task::new(ShardSet::of(shard), move |cx: &mut Context| {
+        let (server, started_ns) = (cx.server, cx.clock_ns());
+        let compaction = &server.compaction;
+        let effort = compaction.pass().slice_effort(cx.config().memory.limit_bytes);
+        let mut mover = Mover::new(effort);
+        let is_done = cx.compact(shard, &mut mover, &mut cursor);
+        compaction.moved_blocks.add(mover.moved_count());
+        compaction.pass().freed_bytes += mover.freed_bytes();
+        drop(mover);
+        cx.keys.note_latency("active-defrag-cycle", cx.keys.clock_ns().saturating_sub(started_ns));
+        if is_done { compaction.end_walk(cx.now_ms()) } else { walk_later(server, shard, cursor) }
+    }));
+}
+
+impl Server {
+    /// Makes the calling thread the one that frees large values, until the server stops.
+    pub fn free_lazily(&self) {
+        self.lazyfree().work(&*self.platform, || {
+            if heap::reclaimable_bytes() >= WORTHWHILE_BYTES {
+                // Any turn of a core begins a compaction that is due, but all cores may be asleep.
+                self.submit(Task::new(ShardSet::of(0), |_| ()));
+            }
+        });
+    }
+}

@@ -1,0 +1,116 @@
+//! The proof that a command or a task holds all shards, and what that lets it change.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use rondo_config::settings::{Settings, StreamPermit};
+use rondo_shard::audience::Audience;
+use rondo_shard::eviction::Meter;
+use rondo_shard::monitoring::hotkeys::{Heat, Session, Tally};
+use rondo_shard::monitoring::{SlowLog, Stats};
+
+use super::Context;
+use crate::{Server, Task};
+
+/// A [`Context`] that holds every shard. Only this file can make one.
+pub struct AllShards<'c, 'a>(&'c mut Context<'a>);
+
+impl<'a> Context<'a> {
+    /// `None` if a shard is missing, as all are while a busy script has them.
+    #[inline]
+    pub fn all_shards(&mut self) -> Option<AllShards<'_, 'a>> {
+        (self.holds_all_shards() && !self.is_outside_sequence).then_some(AllShards(self))
+    }
+}
+
+impl Task {
+    pub fn with_all_shards(
+        server: &Server,
+        job: impl FnOnce(&mut AllShards) + Send + 'static,
+    ) -> Self {
+        Task::new(server.all_shards(), move |cx| job(&mut AllShards(cx)))
+    }
+}
+
+impl<'a> Deref for AllShards<'_, 'a> {
+    type Target = Context<'a>;
+
+    fn deref(&self) -> &Context<'a> {
+        self.0
+    }
+}
+
+impl DerefMut for AllShards<'_, '_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.0
+    }
+}
+
+impl AllShards<'_, '_> {
+    /// Changes the settings, so that rounds planned under the old ones are planned again. The
+    /// command has the flag `ALONE`.
+    pub fn change_settings(&mut self, change: impl FnOnce(&mut Settings)) {
+        self.amend_settings(|settings| {
+            change(settings);
+            settings.version += 1;
+        });
+        self.server.wake_all();
+        self.retry_postponed_waiters();
+    }
+
+    /// Changes the settings in a way that leaves every plan sound.
+    pub fn amend_settings(&mut self, change: impl FnOnce(&mut Settings)) {
+        let mut settings = Settings::clone(self.settings());
+        change(&mut settings);
+        settings.stream_permit = StreamPermit::after_change(self.settings(), &settings);
+        self.meter = Meter::new(&settings.config.memory, self.now_ms + settings.clock_set_back_ms);
+        let settings = Arc::new(settings);
+        self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
+        self.server.settings.store(settings);
+    }
+
+    /// The shards hold every reference to it, so nothing is copied.
+    pub fn change_audience<T>(&mut self, change: impl FnOnce(&mut Audience) -> T) -> T {
+        let held = self.shards.iter_mut().fold(None, |_, shard| shard.audience.take());
+        let mut audience = held.unwrap_or_default();
+        let result = change(Arc::make_mut(&mut audience));
+        if !audience.is_empty() {
+            self.shards.iter_mut().for_each(|shard| shard.audience = Some(Arc::clone(&audience)));
+        }
+        result
+    }
+
+    pub fn reset_stats(&mut self) {
+        self.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+    }
+
+    /// The slow log as of this position.
+    pub fn slow_log(&mut self) -> &mut SlowLog {
+        let max_len = self.config().slowlog.max_len;
+        let (first, others) = self.shards.split_first_mut().expect("a command has a shard");
+        first.slow_log.merge(others.iter_mut().map(|shard| &mut shard.slow_log), max_len);
+        &mut first.slow_log
+    }
+
+    pub fn forget_spikes(&mut self, event: &str) {
+        self.shards.iter_mut().for_each(|shard| _ = shard.spikes.remove(event));
+    }
+
+    /// Forgets all that was measured.
+    pub fn set_hotkeys_session(&mut self, session: Option<Arc<Session>>) {
+        for shard in self.shards.iter_mut() {
+            shard.heat = session.clone().map(|session| {
+                Box::new(Heat {
+                    session,
+                    time_ns: Tally::default(),
+                    traffic_bytes: Tally::default(),
+                })
+            });
+        }
+    }
+
+    /// Returns when the sinks have all earlier rounds.
+    pub fn drain_journal(&self) {
+        self.server.journal.drain(self.server, self.position.round);
+    }
+}

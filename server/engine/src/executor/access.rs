@@ -1,0 +1,75 @@
+//! Admission and access control for what an origin cannot judge: the commands of scripts, and
+//! those that run later than they were sent.
+
+use rondo_model::error::{Denial, ScriptError, Stage};
+use rondo_model::{Command, Error, Flags};
+use rondo_resp::Arguments;
+
+use super::Context;
+use crate::admission::{Admission, Entry, Obstacle, Request};
+
+impl Context<'_> {
+    /// The state that the rules of admission see at this position.
+    #[inline]
+    pub(crate) fn admission(&self) -> Admission<'_> {
+        Admission {
+            settings: self.settings(),
+            client: self.client(),
+            client_flags: self.caller.flags,
+            user: self.restricted_user(),
+            now_ms: self.now_ms,
+            is_out_of_memory: self.is_out_of_memory(),
+            busy_scripts: None,
+            is_backed_up: false,
+            is_replayed: self.is_replayed(),
+        }
+    }
+
+    /// Admits a whole request whose keys are at hand, and returns its slot in a cluster.
+    pub(super) fn admit(
+        &mut self,
+        entry: Entry,
+        command: &'static Command,
+        request: &Arguments,
+        flags: Flags,
+    ) -> Result<Option<usize>, Obstacle> {
+        let slot = self.admission().admit(entry, &Request::new(command, request.clone(), flags))?;
+        if slot.is_some_and(|slot| slot.is_moving) {
+            self.require_keys([(command, request.clone())]).map_err(|error| match entry {
+                Entry::ScriptCall(_) => Error::from(ScriptError::in_place_of(&error, command.name)),
+                _ => error.into(),
+            })?;
+        }
+        Ok(slot.map(|slot| slot.number))
+    }
+
+    /// The same within a transaction or a script, where no rule postpones a command.
+    pub(crate) fn admit_now(
+        &mut self,
+        entry: Entry,
+        command: &'static Command,
+        request: &Arguments,
+        flags: Flags,
+    ) -> Result<Option<usize>, Error> {
+        self.admit(entry, command, request, flags).map_err(|obstacle| match obstacle {
+            Obstacle::Refused(error) => error,
+            Obstacle::Postponed => unreachable!("{entry:?} is never postponed"),
+        })
+    }
+
+    /// Logs `error` if it is a denial. This happens as it is answered, since a round may be planned
+    /// more than once.
+    pub(super) fn audit(&self, command: &Command, error: &Error) {
+        if let Some(denial) = Denial::behind(error) {
+            let running = match denial.stage {
+                Stage::Direct | Stage::Queueing => command.name,
+                Stage::Exec => "exec",
+                Stage::Script { runner } => runner,
+            };
+            let client_info = self.describe_client(self.client(), running);
+            let client_info = client_info.trim_end().to_owned();
+            let max_len = self.config().acllog_max_len;
+            self.server.audit.record(denial, client_info, self.now_ms(), max_len);
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Commands that wait for keys, first come first served.
+//!
+//! A waiter is served by running its command again, right after the write that may feed it. A
+//! client's write has borrowed the shards that this needs: see `cross_shard`. Expiry, eviction and a
+//! master's stream have not, so there the line stops, and the origin publishes a re-run under a
+//! loan. Whether a waiter still waits is read from its lines alone, so a re-run or a cancellation
+//! that comes too late finds nothing to do.
+
+use std::borrow::Cow;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use rondo_model::client::{Caller, ClientFlags, ClientId};
+use rondo_model::slot::shard_of;
+use rondo_model::{Args, Command, Error, Position};
+use rondo_resp::{Arguments, Output, Reply};
+use rondo_sequence::ShardSet;
+use rondo_shard::keys::Wait;
+use rondo_shard::mail::Mail;
+use rondo_shard::state::Waiter;
+
+use super::Context;
+use crate::AllShards;
+use crate::admission::{Entry, Obstacle};
+
+impl Context<'_> {
+    /// Puts the caller in line if the command that has just run asked for that.
+    #[inline]
+    pub(super) fn grant_wish<'r>(
+        &mut self,
+        command: &'static Command,
+        request: impl FnOnce() -> Arguments<'r>,
+    ) {
+        if let Some(wait) = self.waiting.wish.take() {
+            self.enlist(*wait, command, request());
+        }
+    }
+
+    /// Has planners give later writes to a blocking request's keys the shards that serving it
+    /// needs. The request was given all shards if this changes anything.
+    pub(super) fn list_cross_shard_keys(&mut self, command: &'static Command, request: Arguments) {
+        let Some(mut all) =
+            self.all_shards().filter(|all| all.settings().must_list_keys(command, &request))
+        else {
+            return;
+        };
+        let (mut keys, shard_count) = (all.settings().cross_shard_keys.clone(), all.shards.len());
+        if keys.is_due_for_pruning() {
+            let waiters = all.shards().flat_map(|shard| shard.lines.waiters());
+            keys.prune(waiters.map(|waiter| (waiter.command, waiter.request.all())), shard_count);
+        }
+        keys.add(command, request, shard_count);
+        all.amend_settings(|settings| settings.cross_shard_keys = keys);
+    }
+
+    fn enlist(&mut self, wait: Wait, command: &'static Command, request: Arguments) {
+        let mut shards = ShardSet::default();
+        let mut add = |key| shards.insert(shard_of(key, self.server.shard_count()));
+        command.for_each_key(request.clone(), |key, _| add(key));
+        wait.keys.all().for_each(add);
+        if wait.keys.is_empty() {
+            shards.insert(self.shards[0].index);
+        }
+        let waiter = Arc::new(Waiter {
+            caller: Caller::clone(&self.caller),
+            command,
+            request: request.clone().collect(),
+            arguments: wait.arguments.unwrap_or_else(|| request.skip(command.depth).collect()),
+            keys: wait.keys,
+            shards,
+            kind: wait.kind,
+            deadline_ms: wait.deadline_ms.map(|deadline_ms| self.steady_ms(deadline_ms)),
+            ticket: self.position,
+        });
+        for key in waiter.keys.all() {
+            self.keys.shards[self.keys.seat_of(key)].lines.join(key, &waiter);
+        }
+        if waiter.keys.is_empty() {
+            self.shards[0].lines.admit(&waiter);
+        }
+        // The call counts when it is answered.
+        self.stats().commands[command.id].calls -= 1;
+        self.server.set_blocked(self.client(), true);
+        self.aftermath.blocked.push(waiter);
+        self.set_alarm(wait.retry_ms);
+    }
+
+    fn set_alarm(&mut self, retry_ms: Option<u64>) {
+        if let Some(retry_ms) = retry_ms {
+            let address = self.client().address;
+            let alarm = Mail::Alarm(address, self.steady_ms(retry_ms));
+            self.post(address.core, alarm);
+        }
+    }
+
+    /// Ends a wait, unless it has ended. The waiter's shards are at hand.
+    pub(crate) fn cancel(&mut self, waiter: &Arc<Waiter>, error: Option<Error>) {
+        if !self.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(&known, waiter))
+        {
+            return;
+        }
+        let mut answer = Output::default();
+        let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
+        match error {
+            Some(error) => self.fail(waiter.command, &error, &mut reply),
+            None => {
+                let db = std::mem::replace(&mut self.db, waiter.caller.db);
+                let mut args = Args::new(waiter.command, waiter.arguments.all());
+                match self.server.handlers[waiter.command.id].on_timeout {
+                    Some(handler) => {
+                        if let Err(error) = handler.run(self, &mut args, &mut reply) {
+                            self.fail(waiter.command, &error, &mut reply)
+                        }
+                    }
+                    None => reply.null_array(),
+                }
+                self.db = db;
+            }
+        }
+        if !waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
+            self.count_answer(waiter, self.clock_ns());
+        }
+        self.answer(waiter, answer);
+        self.signal_keys(waiter, false);
+    }
+
+    pub(crate) fn answer(&mut self, waiter: &Waiter, answer: Output) {
+        let position = self.next_position();
+        self.answer_at(position, waiter, answer);
+    }
+
+    fn answer_at(&mut self, position: Position, waiter: &Waiter, answer: Output) {
+        if waiter.keys.is_empty() {
+            self.shards.iter_mut().for_each(|shard| shard.lines.dismiss(waiter));
+        }
+        for key in waiter.keys.all() {
+            self.keys.shards[self.keys.seat_of(key)].lines.leave(key, waiter);
+        }
+        let client = &waiter.caller.client;
+        self.server.set_blocked(client, false);
+        self.post_at(position, client.address.core, Mail::Answer(client.address, answer));
+    }
+
+    /// Serves the lines that the command or transaction at this position has signalled.
+    #[inline]
+    pub(super) fn serve_waiters(&mut self) {
+        while let Some((seat, db, key)) = self.waiting.signalled.pop_front() {
+            self.serve_line(seat, db, &key);
+        }
+    }
+
+    fn serve_line(&mut self, seat: usize, db: usize, key: &[u8]) {
+        (self.db, self.is_nested, self.position.piece) = (db, false, Position::WAITERS);
+        self.shards[seat].lines.open(db, key);
+        let (place, mut after) = (self.place(key), Bound::Unbounded);
+        loop {
+            let kind =
+                self.find(place).map(|slot| self.keyspace(place).entry(slot).content().kind());
+            let Some(waiter) = self.shards[seat].lines.next(db, key, after, kind) else { return };
+            after = Bound::Excluded(waiter.ticket);
+            if waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
+                continue;
+            }
+            if !self.held().covers(waiter.shards) {
+                self.shards[seat].lines.hold(key, &waiter);
+                return self.aftermath.reruns.push(waiter);
+            }
+            self.caller = Cow::Owned(waiter.caller.clone());
+            let refusal = match self.admit_again(&waiter) {
+                Ok(()) => None,
+                Err(Obstacle::Refused(error)) => Some(error),
+                Err(Obstacle::Postponed) => return self.postpone(seat, key, waiter),
+            };
+            self.shards[seat].lines.mark_tried(key, &waiter);
+            self.run_again(&waiter, refusal);
+        }
+    }
+
+    /// `WAIT` names no key and only counts replicas, which no state forbids.
+    fn admit_again(&mut self, waiter: &Waiter) -> Result<(), Obstacle> {
+        let Waiter { command, request, .. } = waiter;
+        if !command.keys.is_empty() {
+            self.admit(Entry::Waiter, command, &request.all(), command.flags)?;
+        }
+        Ok(())
+    }
+
+    /// Stops a line at a waiter, until the settings change or the pause runs out.
+    fn postpone(&mut self, seat: usize, key: &[u8], waiter: Arc<Waiter>) {
+        self.shards[seat].lines.hold(key, &waiter);
+        self.shards[seat].lines.postpone(waiter);
+        let pause = self.settings().pause;
+        // An alarm rings once its millisecond is over.
+        self.set_alarm((self.now_ms < pause.until_ms).then(|| pause.until_ms - 1));
+    }
+
+    fn run_again(&mut self, waiter: &Waiter, refusal: Option<Error>) {
+        self.waiting.served = Some(waiter.ticket);
+        let started_ns = self.clock_ns();
+        // The answer comes before whatever the command makes its own client hear.
+        let position = self.next_position();
+        let mut answer = Output::default();
+        let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
+        match refusal {
+            None => {
+                self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
+                if self.waiting.wish.is_none() {
+                    self.count_answer(waiter, started_ns);
+                }
+            }
+            Some(error) => self.refuse(Some(waiter.command), &error, &mut reply),
+        }
+        self.waiting.served = None;
+        match self.waiting.wish.take() {
+            Some(wait) => self.set_alarm(wait.retry_ms),
+            None => {
+                self.answer_at(position, waiter, answer);
+                // Its other lines may have stopped for it.
+                if waiter.shards.len() > 1 {
+                    self.signal_keys(waiter, false);
+                }
+            }
+        }
+    }
+}
+
+impl AllShards<'_, '_> {
+    /// Ends a client's wait with `error`, or else as a timeout. Returns whether it waited.
+    pub fn unblock(&mut self, id: ClientId, error: Option<Error>) -> bool {
+        self.waiter(id).inspect(|waiter| self.cancel(waiter, error)).is_some()
+    }
+
+    /// The settings have changed, so they may be admitted now.
+    pub(crate) fn retry_postponed_waiters(&mut self) {
+        let postponed = self.shards.iter_mut().flat_map(|shard| shard.lines.take_postponed());
+        let mut waiters = Vec::from_iter(postponed);
+        waiters.sort_by_key(|waiter| waiter.ticket);
+        waiters.iter().for_each(|waiter| self.signal_keys(waiter, false));
+    }
+}

@@ -1,0 +1,89 @@
+//! Loads what the next steps will need while the present ones run.
+//!
+//! A lookup misses the cache twice, for its bucket and then for its entry, and mostly misses the
+//! TLB too. A processor overlaps TLB misses only if they stand close together, so loads are asked
+//! for in bursts: the buckets of the batch after next, and the entries of the next batch.
+
+use rondo_shard::Shard;
+use rondo_store::{KeyHash, Lines};
+
+use crate::round::{Round, Step};
+
+const BATCH_LEN: usize = 16;
+const BATCH_COUNT: usize = 4;
+
+/// The first keys of some steps, and their hashes, which are the same in every database.
+#[derive(Clone, Copy, Default)]
+struct Batch<'a> {
+    keys: [Option<&'a [u8]>; BATCH_LEN],
+    hashes: [KeyHash; BATCH_LEN],
+    len: usize,
+    /// That of the first step. A step in another is only slower.
+    db: usize,
+}
+
+pub struct Lookahead<'a> {
+    round: &'a Round,
+    steps: &'a [Step],
+    window: [Batch<'a>; BATCH_COUNT],
+}
+
+impl<'a> Lookahead<'a> {
+    /// One step has nothing to overlap with, and under a loan a key's shard is not known.
+    #[inline]
+    pub fn new(round: &'a Round, steps: &'a [Step], shards: &[&mut Shard]) -> Option<Self> {
+        if shards.len() > 1 || steps.len() < 2 {
+            return None;
+        }
+        Some(Lookahead { round, steps, window: Default::default() })
+    }
+
+    /// Moves on to a step, and gives its first key and that key's hash.
+    #[inline(always)]
+    pub fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
+        let (batch, place) = (number / BATCH_LEN, number % BATCH_LEN);
+        if place == 0 {
+            self.load(batch, shard);
+        }
+        let Batch { keys, hashes, .. } = &self.window[batch % BATCH_COUNT];
+        Some((keys[place]?, hashes[place]))
+    }
+
+    #[inline(never)]
+    fn load(&mut self, batch: usize, shard: &Shard) {
+        let batch_count = self.steps.len().div_ceil(BATCH_LEN);
+        let ahead =
+            |lead| (if batch == 0 { 0 } else { batch + lead })..batch_count.min(batch + lead + 1);
+        ahead(2).for_each(|batch| self.load_buckets(batch, shard));
+        ahead(1).for_each(|batch| self.load_entries(batch, shard));
+    }
+
+    #[inline(always)]
+    fn load_buckets(&mut self, number: usize, shard: &Shard) {
+        let (steps, batch) =
+            (&self.steps[number * BATCH_LEN..], &mut self.window[number % BATCH_COUNT]);
+        batch.len = steps.len().min(BATCH_LEN);
+        batch.db = self.round.callers[steps[0].caller as usize].db;
+        let (keyspace, arguments) = (&shard.databases[batch.db], self.round.requests.all());
+        for ((step, key), hash) in steps.iter().zip(&mut batch.keys).zip(&mut batch.hashes) {
+            *key = step.first_key(&arguments);
+            *hash = key.map(|key| keyspace.hash(key)).unwrap_or_default();
+        }
+        batch
+            .hashes
+            .iter()
+            .take(batch.len)
+            .for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
+    }
+
+    /// Finds all addresses first, so that no mispredicted branch stands between the loads.
+    #[inline(always)]
+    fn load_entries(&self, number: usize, shard: &Shard) {
+        let batch = &self.window[number % BATCH_COUNT];
+        let (keyspace, mut lines) = (&shard.databases[batch.db], [Lines::default(); BATCH_LEN]);
+        for (lines, &hash) in lines.iter_mut().zip(&batch.hashes).take(batch.len) {
+            *lines = keyspace.entry_lines(hash);
+        }
+        lines.iter().take(batch.len).for_each(|lines| lines.prefetch());
+    }
+}

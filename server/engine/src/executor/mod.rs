@@ -1,0 +1,132 @@
+//! Runs the parts of rounds, for whichever core holds their shards.
+//!
+//! The rest of the engine uses only [`Worker`]. `run` takes a part step by step, and the other files
+//! each add one concern to that: prefetching, waiters, redirections, timing.
+
+mod access;
+mod blocking;
+mod growth;
+mod hotkeys;
+mod lookahead;
+mod observe;
+mod redirect;
+mod run;
+mod streak;
+
+use std::sync::atomic::Ordering;
+
+use rondo_model::Position;
+use rondo_sequence::{Executor, Published, RoundState, ShardSet};
+use rondo_shard::Shard;
+
+use crate::round::Round;
+use crate::scripts::Runner;
+use crate::{Context, Server};
+
+/// What a core keeps for running commands. It is never shared.
+pub(crate) struct Worker {
+    core: usize,
+    rng: fastrand::Rng,
+    /// Made when the core first needs it.
+    pub(crate) lua: Option<Box<Runner>>,
+}
+
+impl Worker {
+    pub(crate) fn new(core: usize, seed: u64) -> Self {
+        Worker {
+            core,
+            lua: None,
+            rng: fastrand::Rng::with_seed(seed.wrapping_add(core as u64)).fork(),
+        }
+    }
+
+    /// Runs the published parts of those of `shards` that nobody holds. `attend` serves the core's
+    /// sockets while a command keeps the core.
+    #[inline]
+    pub fn advance(&mut self, server: &Server, shards: ShardSet, attend: &mut dyn FnMut()) {
+        let mut bench = Bench { server, worker: self, attend };
+        shards.iter().for_each(|shard| server.board.advance(shard, &mut bench));
+    }
+
+    /// Runs a round that was never published on a stand-in for the shards.
+    pub fn run_outside_sequence(
+        &mut self,
+        server: &Server,
+        round: &Published<Round>,
+        shard: &mut Shard,
+    ) {
+        Bench { server, worker: self, attend: &mut || () }.run_part(round, 0, &mut [shard]);
+    }
+}
+
+/// What a core lends to the steps that it runs.
+struct Bench<'a> {
+    server: &'a Server,
+    worker: &'a mut Worker,
+    attend: &'a mut dyn FnMut(),
+}
+
+impl Bench<'_> {
+    fn run_part<'s>(
+        &'s mut self,
+        published: &'s Published<Round>,
+        part: usize,
+        shards: &mut [&mut Shard],
+    ) {
+        let slot = &published.round.parts[part];
+        if slot.steps.is_empty() || !published.round.state.begin() {
+            return;
+        }
+        if let Some(tracer) = self.server.tracer.get().filter(|_| published.round.version.is_some())
+        {
+            for step in &slot.steps {
+                let position =
+                    Position { round: published.number, index: step.index, ..Position::default() };
+                tracer(
+                    position,
+                    published.time_us - shards[0].settings.clock_set_back_ms * 1000,
+                    published.round.callers[step.caller as usize].client.address,
+                );
+            }
+        }
+        let mut outcome = slot.outcome.take().unwrap_or_default();
+        let bench = Bench { server: self.server, worker: self.worker, attend: self.attend };
+        let mailed: ShardSet = match shards {
+            [shard] => Context::run_part(bench, published, part, &mut [shard], &mut outcome),
+            _ => {
+                let mut shards: Vec<_> = shards.iter_mut().map(|shard| &mut **shard).collect();
+                Context::run_part(bench, published, part, &mut shards, &mut outcome)
+            }
+        };
+        let (effects, markers) = (&mut outcome.effects, &mut outcome.aftermath.markers);
+        if !(effects.is_empty() && markers.is_empty()) {
+            effects.round = published.number;
+            published.round.has_effects.store(true, Ordering::Relaxed);
+            self.server.journal.hand_in(effects, markers);
+        }
+        slot.outcome.put(outcome);
+        mailed.iter().for_each(|core| self.server.board.wake(core));
+    }
+}
+
+impl Executor<Round, Shard> for Bench<'_> {
+    fn state(round: &Round) -> &RoundState<Round, Shard> {
+        &round.state
+    }
+
+    fn is_stale(round: &Round, shard: &Shard) -> bool {
+        round.is_stale(&shard.settings)
+    }
+
+    fn due_ms(shard: &Shard) -> u64 {
+        shard.due_ms()
+    }
+
+    fn execute_part(&mut self, published: &Published<Round>, shard: &mut Shard) {
+        self.run_part(published, shard.index, &mut [shard]);
+    }
+
+    fn execute_tail(&mut self, published: &Published<Round>, shards: &mut [&mut Shard]) {
+        self.run_part(published, published.round.tail(), shards);
+    }
+}

@@ -1,0 +1,207 @@
+//! Times commands, and shows them to the slow log, the latency monitor and `MONITOR`.
+//!
+//! Reading the clock costs a tenth of a pipelined `GET`, so consecutive calls of one brief command
+//! share a *lap*, and each counts with the mean. The pieces of a split command always share one.
+
+use rondo_model::client::Caller;
+use rondo_model::command::{Categories, Way};
+use rondo_model::{Command, Flags, Position, Transport};
+use rondo_resp::words::quoted;
+use rondo_resp::{Arguments, Output, Protocol, Reply};
+use rondo_shard::mail::Mail;
+use rondo_shard::monitoring::{SlowCall, redacted};
+use rondo_shard::state::Waiter;
+
+use super::Context;
+use crate::round::{Action, Call, Round, Step};
+
+/// A lap this long takes some microseconds, unless one of its calls is slow by itself.
+const LAP_STEPS_MAX: usize = 64;
+/// With a lower threshold for the slow log, every call is a lap of its own.
+const SHARED_LAP_THRESHOLD_US: i64 = 1000;
+
+/// The steps since the clock was last read.
+pub(super) struct Lap {
+    first_step: usize,
+    started_ns: u64,
+    steps_max: usize,
+}
+
+impl Lap {
+    /// The step before which a streak that starts at `number` ends.
+    #[inline]
+    pub fn end(&self, number: usize) -> usize {
+        (self.first_step + self.steps_max).max(number + 1)
+    }
+
+    /// Whether `next`, the step with this `number`, is timed together with `call`. A large reply
+    /// ends a lap, so that it can be blamed.
+    #[inline]
+    pub fn admits(&self, call: &Call, next: &Call, number: usize, is_large: bool) -> bool {
+        std::ptr::eq(call.command, next.command)
+            && (call.command.flags.contains(Flags::BRIEF)
+                && !is_large
+                && number - self.first_step < self.steps_max
+                || call.request.start == next.request.start)
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn first_lap(&self) -> Lap {
+        let is_exact = (0..SHARED_LAP_THRESHOLD_US).contains(&self.config().slowlog.threshold_us);
+        let steps_max = if is_exact { 1 } else { LAP_STEPS_MAX };
+        Lap { first_step: 0, started_ns: self.clock_ns(), steps_max }
+    }
+
+    /// Ends a lap after the last of `steps`, and starts the next. `is_large` is about the
+    /// last reply.
+    #[inline]
+    pub(super) fn end_lap(&mut self, lap: &mut Lap, round: &Round, steps: &[Step], is_large: bool) {
+        let now_ns = self.clock_ns();
+        let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut lap.started_ns, now_ns));
+        let steps = &steps[std::mem::replace(&mut lap.first_step, steps.len())..];
+        let Some(Call { command, .. }) = steps[0].call() else { return };
+        // A call that waits is accounted for when it is answered.
+        if self.aftermath.blocked.last().is_some_and(|waiter| waiter.ticket.index == steps[0].index)
+        {
+            return;
+        }
+        let is_later_piece =
+            |step: &&Step| matches!(step.action, Action::Piece { is_first: false, .. });
+        let call_count = match command.way {
+            Way::Split { .. } | Way::EachShard(_) => {
+                steps.len() - steps.iter().filter(is_later_piece).count()
+            }
+            Way::Keys | Way::AllShards | Way::Inspected(_) | Way::Script(_) => steps.len(),
+        };
+        if self.count_time(command, elapsed_ns, call_count as u64) {
+            self.blame(round, if is_large { &steps[steps.len() - 1..] } else { steps }, elapsed_ns);
+            lap.started_ns = self.clock_ns();
+        }
+    }
+
+    /// Returns whether that was slow enough for the slow log.
+    #[inline]
+    fn count_time(&mut self, command: &Command, elapsed_ns: u64, call_count: u64) -> bool {
+        self.stats().commands[command.id].elapsed_ns += elapsed_ns;
+        if self.config().latency_tracking && call_count > 0 {
+            self.stats().latencies.record(command.id, elapsed_ns / call_count, call_count);
+        }
+        let event = if command.flags.contains(Flags::FAST) { "fast-command" } else { "command" };
+        self.note_latency(event, elapsed_ns);
+        self.is_slow(command, elapsed_ns)
+    }
+
+    #[inline]
+    fn is_slow(&self, command: &Command, elapsed_ns: u64) -> bool {
+        // A negative threshold turns the log off, and here becomes one that nothing reaches.
+        elapsed_ns / 1000 >= self.config().slowlog.threshold_us as u64
+            && !command.flags.contains(Flags::SKIP_SLOWLOG)
+    }
+
+    /// Logs a slow lap as its longest request.
+    #[cold]
+    fn blame(&mut self, round: &Round, steps: &[Step], elapsed_ns: u64) {
+        let mut calls: Vec<_> =
+            steps.iter().filter_map(|step| Some((step, step.call()?))).collect();
+        calls.dedup_by_key(|(_, call)| call.request.start);
+        let byte_len = |call| round.request(call).map(<[u8]>::len).sum::<usize>();
+        let Some((step, call)) = calls.into_iter().max_by_key(|(_, call)| byte_len(call)) else {
+            return;
+        };
+        let caller = &round.callers[step.caller as usize];
+        let mut slow = self.slow_call(caller, call.command, round.request(call), elapsed_ns);
+        (slow.position.index, slow.position.piece) = (step.index, step.piece);
+        slow.piece_of = matches!(step.action, Action::Piece { .. }).then_some(call.request.start);
+        self.note_slow(slow);
+    }
+
+    /// Accounts for a call within a transaction or a script.
+    #[inline]
+    pub(super) fn time_call(&mut self, command: &Command, request: Arguments, started_ns: u64) {
+        let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
+        if self.count_time(command, elapsed_ns, 1) {
+            self.note_slow(self.slow_call(&self.caller, command, request, elapsed_ns));
+        }
+    }
+
+    /// Accounts for the run that ends a wait. The time spent waiting does not count.
+    pub(crate) fn count_answer(&mut self, waiter: &Waiter, started_ns: u64) {
+        let Waiter { caller, command, request, .. } = waiter;
+        let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
+        self.stats().commands[command.id].calls += 1;
+        if self.count_time(command, elapsed_ns, 1) {
+            self.note_slow(self.slow_call(caller, command, request.all(), elapsed_ns));
+        }
+    }
+
+    #[cold]
+    fn slow_call(
+        &self,
+        caller: &Caller,
+        command: &Command,
+        request: Arguments,
+        elapsed_ns: u64,
+    ) -> SlowCall {
+        SlowCall {
+            time_s: self.now_ms / 1000,
+            elapsed_us: elapsed_ns / 1000,
+            request: SlowCall::abridge(command, request, &self.config().slowlog),
+            peer: caller.client.endpoints.peer.clone(),
+            client_name: caller.client.labels.load().name.clone(),
+            position: self.position,
+            piece_of: None,
+        }
+    }
+
+    fn note_slow(&mut self, call: SlowCall) {
+        let max_len = self.config().slowlog.max_len;
+        self.shards[0].slow_log.note(call, max_len);
+    }
+
+    /// Shows a call to the monitors, if there are any. As in Redis, a script is shown before it
+    /// runs, so that it comes ahead of its own calls, and anything else after.
+    #[inline]
+    pub(super) fn show<'r>(
+        &mut self,
+        command: &Command,
+        request: impl FnOnce() -> Arguments<'r>,
+        has_run: bool,
+    ) {
+        if self.audience().is_some_and(|audience| !audience.monitors.is_empty()) {
+            let is_shown = if command.flags.contains(Flags::SKIP_MONITOR) {
+                !has_run && command.categories.contains(Categories::SCRIPTING)
+            } else {
+                has_run && !command.flags.contains(Flags::ADMIN)
+            };
+            if is_shown {
+                self.tell_monitors(command, request());
+            }
+        }
+    }
+
+    /// The commands of a split transaction follow its first step, and are shown ahead of `EXEC`.
+    pub(super) fn show_split_exec(&mut self, round: &Round, call: &Call) {
+        self.position.piece = Position::WAITERS - 1;
+        self.show(call.command, || round.request(call), true);
+    }
+
+    #[cold]
+    fn tell_monitors(&mut self, command: &Command, request: Arguments) {
+        let endpoints = &self.client().endpoints;
+        let source = match endpoints.transport {
+            _ if self.is_scripted => "lua".to_owned(),
+            Transport::Unix => format!("unix:{}", self.config().unixsocket.display()),
+            Transport::Tcp | Transport::Tls => endpoints.peer.clone(),
+        };
+        let (seconds, micros) = (self.time_us / 1_000_000, self.time_us % 1_000_000);
+        let words = Vec::from_iter(redacted(command, request).map(quoted)).join(" ");
+        let line = format!("{seconds}.{micros:06} [{} {source}] {words}", self.db);
+        for monitor in self.audience().map(|audience| audience.monitors.clone()).unwrap_or_default()
+        {
+            let mut frame = Output::default();
+            Reply::new(&mut frame, Protocol::Resp2).status(&line);
+            self.post(monitor.core, Mail::Push(monitor, frame));
+        }
+    }
+}

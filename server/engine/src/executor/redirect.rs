@@ -1,0 +1,111 @@
+//! The redirections that an origin cannot settle: those that hang on which keys exist, and those
+//! of scripts, waiters and subscribers.
+
+use std::sync::Arc;
+
+use rondo_config::settings::{Demand, Router};
+use rondo_model::Command;
+use rondo_model::client::ClientFlags;
+use rondo_model::error::ClusterError;
+use rondo_resp::slot::slot_of;
+use rondo_resp::{Arguments, Output, Reply};
+use rondo_shard::audience::Topic;
+use rondo_shard::mail::Mail;
+use rondo_shard::state::Waiter;
+
+use super::Context;
+use crate::AllShards;
+use crate::round::{Call, Guarded, Round};
+
+impl<'a> Context<'a> {
+    fn router(&self) -> Option<Router<'_>> {
+        self.settings().router(self.client(), self.caller.flags)
+    }
+
+    /// Whether the keys of calls for a slot on the move are here. If not, this answers `call`.
+    #[cold]
+    pub(super) fn pass_guard(
+        &mut self,
+        round: &Round,
+        (call, queued, kind): (&Call, &[Call], Guarded),
+        reply: &mut Reply,
+    ) -> bool {
+        let calls = if kind == Guarded::Exec { queued } else { std::slice::from_ref(call) };
+        let requests = calls.iter().map(|call| (call.command, round.request(call)));
+        let Err(error) = self.require_keys(requests) else { return true };
+        let client = Arc::clone(self.client());
+        match kind {
+            Guarded::Run => {}
+            Guarded::Exec => _ = self.unwatch(&client),
+            Guarded::Queueing => _ = client.set_flags(ClientFlags::REDIRECTED, true),
+        }
+        self.refuse(Some(call.command), &error.into(), reply);
+        false
+    }
+
+    pub(super) fn require_keys<'r>(
+        &mut self,
+        requests: impl IntoIterator<Item = (&'static Command, Arguments<'r>)>,
+    ) -> Result<(), ClusterError> {
+        let (mut missing, mut has_any) = (None, false);
+        for (command, request) in requests {
+            command.for_each_key(request, |key, _| {
+                let place = self.place(key);
+                match self.find(place) {
+                    Some(_) => has_any = true,
+                    None => missing = Some(key),
+                }
+            });
+        }
+        match missing.zip(self.router()) {
+            Some((key, router)) => Err(router.judge_missing(slot_of(key), has_any)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl AllShards<'_, '_> {
+    /// Ends the waits that this node can no longer serve, in the order in which they began.
+    pub(crate) fn redirect_waiters(&mut self) {
+        let verdict = |waiter: &Arc<Waiter>| {
+            let router = self.settings().router(&waiter.caller.client, waiter.caller.flags)?;
+            let demand = Demand::of([(waiter.command, waiter.request.all())]).ok()??;
+            // A deferred command waits for work that is under way.
+            let verdict = router.judge_waiter(demand.slot, waiter.command.flags).err();
+            verdict.filter(|_| !waiter.keys.is_empty()).map(|error| (Arc::clone(waiter), error))
+        };
+        let waiters = self.shards().flat_map(|shard| shard.lines.waiters());
+        let mut redirected: Vec<_> = waiters.filter_map(verdict).collect();
+        redirected.sort_by_key(|(waiter, _)| waiter.ticket);
+        for (waiter, error) in redirected {
+            self.cancel(&waiter, Some(error.into()));
+        }
+    }
+
+    /// Ends the subscriptions to the shard channels of slots that have left, and tells the clients.
+    pub(crate) fn drop_shard_subscribers(&mut self) {
+        let Some((audience, map)) = self.audience().zip(self.slot_map()) else { return };
+        let mut lost = Vec::new();
+        for (name, subscribers) in audience.topic(Topic::ShardChannel) {
+            if map.has_left(slot_of(name)) {
+                let addresses = subscribers.by_core().flat_map(|(_, addresses)| addresses.iter());
+                lost.extend(addresses.map(|address| (name.clone(), *address)));
+            }
+        }
+        for (name, address) in lost {
+            let client = self.server.client(address.id);
+            let count = self.change_audience(|audience| {
+                audience.unsubscribe(address, Topic::ShardChannel, &name);
+                Some(audience.recount(client.as_ref()?, Topic::ShardChannel))
+            });
+            let Some((client, count)) = client.zip(count) else { continue };
+            let mut output = Output::default();
+            let mut frame = Reply::new(&mut output, client.flags().protocol());
+            frame.push(3);
+            frame.bulk("sunsubscribe");
+            frame.bulk(name);
+            frame.integer(count);
+            self.post(address.core, Mail::Push(address, output));
+        }
+    }
+}

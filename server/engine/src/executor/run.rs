@@ -1,0 +1,280 @@
+//! Runs the steps of a part: prefetches, calls handlers, and records what they did.
+
+use std::borrow::Cow;
+
+use rondo_model::error::SessionError;
+use rondo_model::{Args, Command, Error, Flags};
+use rondo_resp::{Arguments, Mark, Output, Reply, Requests};
+use rondo_sequence::{Published, ShardSet};
+use rondo_shard::keys::{Batch, CallState};
+use rondo_shard::{Keys, Shard};
+
+use super::lookahead::Lookahead;
+use super::streak::Streak;
+use super::{Bench, Context, Worker};
+use crate::admission::Entry;
+use crate::round::{Action, Call, Guarded, Outcome, Refusal, Round, Step};
+
+impl<'a> Context<'a> {
+    /// Runs one part of a round on `shards`, and returns the cores that have new mail.
+    pub(super) fn run_part(
+        Bench { server, worker, attend }: Bench<'a>,
+        Published { number, time_us, round }: &'a Published<Round>,
+        part: usize,
+        shards: &'a mut [&'a mut Shard],
+        Outcome { replies, ends, effects, aftermath }: &'a mut Outcome,
+    ) -> ShardSet {
+        let Worker { core, rng, lua } = worker;
+        let mut keys =
+            Keys::new(server, rng, shards, effects, &round.callers[0], *number, *time_us);
+        keys.is_out_of_memory = round.is_out_of_memory;
+        let is_outside_sequence = round.is_outside_sequence;
+        let mut cx =
+            Context { keys, server, core: *core, lua, attend, aftermath, is_outside_sequence };
+        if !is_outside_sequence {
+            cx.watch_growth();
+        }
+        cx.run_steps(round, &round.parts[part].steps, replies, ends);
+        // The lobby's shard is no part of the server.
+        if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
+            cx.publish_memory();
+        }
+        cx.mailed
+    }
+
+    fn run_steps(
+        &mut self,
+        round: &'a Round,
+        steps: &'a [Step],
+        replies: &mut Output,
+        ends: &mut Vec<Mark>,
+    ) {
+        let mut lookahead = Lookahead::new(round, steps, self.shards);
+        let (mut lap, mut number) = (self.first_lap(), 0);
+        let mut batch = Batch::default();
+        while let Some(step) = steps.get(number) {
+            if let Some(lookahead) = &mut lookahead {
+                if let Some(command) = self.streak_command(step) {
+                    let (first, steps) = (number, &steps[..steps.len().min(lap.end(number))]);
+                    let streak = Streak { round, steps, first, lookahead, replies, ends };
+                    let is_large;
+                    (number, is_large) = self.run_streak(command, streak);
+                    self.end_lap(&mut lap, round, &steps[..number], is_large);
+                    continue;
+                }
+                self.hashed = lookahead.advance(number, self.shards[0]);
+            }
+            let start_len = replies.len();
+            let max_bytes = round.callers[step.caller as usize].reply_max_bytes;
+            let start = Keys::begin_reply(replies, max_bytes);
+            let heat_started_ns = self.start_heat();
+            self.run_step(round, step, replies);
+            if let Some(started_ns) = heat_started_ns {
+                self.add_heat(round, step, started_ns, replies.len() - start_len);
+            }
+            let is_large = self.end_reply(replies, start);
+            if !is_large {
+                self.add_to_batch(&mut batch, step.caller, replies, start);
+            }
+            ends.push(replies.mark());
+
+            number += 1;
+            let next = steps.get(number);
+            if next.is_none_or(|next| next.index != step.index) {
+                self.serve_waiters();
+            }
+            let calls = step.call().zip(next.and_then(Step::call));
+            if !calls.is_some_and(|(call, next)| lap.admits(call, next, number, is_large)) {
+                self.end_lap(&mut lap, round, &steps[..number], is_large);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_step(&mut self, round: &'a Round, step: &'a Step, replies: &mut Output) {
+        let caller = &round.callers[step.caller as usize];
+        (self.caller, self.db, self.is_nested) =
+            (Cow::Borrowed(caller), caller.db, step.in_transaction);
+        (self.position.index, self.position.piece) = (step.index, step.piece);
+        let reply = &mut Reply::new(replies, caller.flags.protocol());
+        match &step.action {
+            _ if self.has_grown() && !self.pass_limit(round, step, reply) => {}
+            Action::Run(call) => {
+                if call.command.flags.contains(Flags::BLOCKING) && !step.in_transaction {
+                    self.list_cross_shard_keys(call.command, round.request(call));
+                }
+                self.run_call(call.command, round.request(call), reply);
+                self.grant_wish(call.command, || round.request(call));
+            }
+            Action::Piece { call, arguments, is_first } => {
+                self.stats().commands[call.command.id].calls += u64::from(*is_first);
+                if self.answer_piece(call.command, reply) {
+                    return;
+                }
+                // The pieces of a command without keys all do the same, so one speaks for them.
+                let is_propagated = *is_first || call.command.first_key.is_some();
+                self.invoke(
+                    call.command,
+                    || None,
+                    round.requests.slice(arguments.clone()),
+                    is_propagated,
+                    reply,
+                );
+                if *is_first {
+                    self.show(call.command, || round.request(call), true);
+                }
+            }
+            Action::Exec { call, queued } => {
+                self.run_exec(round, call, &round.queued[queued.clone()], reply)
+            }
+            Action::Guarded { call, queued, kind } => {
+                self.run_guarded(round, call, &round.queued[queued.clone()], *kind, reply)
+            }
+            Action::OpenExec { call, len } => {
+                self.stats().commands[call.command.id].calls += 1;
+                reply.array(*len);
+                self.show_split_exec(round, call);
+            }
+            Action::Unwatch => self.unwatch_caller(),
+            Action::Disconnect => self.forget_client(&caller.client),
+            Action::Refuse(refusal) => {
+                let Refusal { command, error } = &**refusal;
+                self.refuse(*command, error, reply);
+            }
+            Action::Task(job) => job.take().into_iter().for_each(|job| (job.0)(self)),
+        }
+    }
+
+    #[cold]
+    fn run_guarded(
+        &mut self,
+        round: &'a Round,
+        call: &Call,
+        queued: &[Call],
+        kind: Guarded,
+        reply: &mut Reply,
+    ) {
+        match kind {
+            _ if !self.pass_guard(round, (call, queued, kind), reply) => {}
+            Guarded::Run => {
+                self.run_call(call.command, round.request(call), reply);
+                self.grant_wish(call.command, || round.request(call));
+            }
+            Guarded::Exec => self.run_exec(round, call, queued, reply),
+            Guarded::Queueing => reply.status("QUEUED"),
+        }
+    }
+
+    fn run_exec(&mut self, round: &'a Round, call: &Call, queued: &[Call], reply: &mut Reply) {
+        self.run_transaction(round, queued, reply);
+        self.stats().commands[call.command.id].calls += 1;
+        self.show(call.command, || round.request(call), true);
+    }
+
+    fn run_transaction(&mut self, round: &'a Round, queued: &[Call], reply: &mut Reply) {
+        let client = std::sync::Arc::clone(self.client());
+        if !self.unwatch(&client) {
+            return reply.null_array();
+        }
+        reply.array(queued.len());
+        self.is_nested = true;
+        for call in queued {
+            let request = round.request(call);
+            match self.admit_now(Entry::Exec, call.command, &request, call.command.flags) {
+                Ok(_) => self.call(call.command, request, reply),
+                Err(error) => self.refuse(Some(call.command), &error, reply),
+            }
+            if call.command.flags.contains(Flags::SESSION) {
+                self.caller.to_mut().flags = client.flags();
+            }
+        }
+    }
+
+    /// Runs a whole request that is admitted, and whose keys are at hand. An error is its reply.
+    #[inline]
+    pub(crate) fn call(
+        &mut self,
+        command: &'static Command,
+        request: Arguments,
+        reply: &mut Reply,
+    ) {
+        let started_ns = self.clock_ns();
+        self.run_call(command, request.clone(), reply);
+        self.time_call(command, request, started_ns);
+        if self.is_scripted {
+            self.client().activity.commands.add(1);
+        }
+    }
+
+    #[inline(always)]
+    fn run_call(&mut self, command: &'static Command, request: Arguments, reply: &mut Reply) {
+        let mut arguments = request.clone();
+        arguments.split_front(command.depth);
+        self.show(command, || request.clone(), false);
+        self.invoke(command, || request.get(1), arguments, true, reply);
+        self.stats().commands[command.id].calls += 1;
+        self.show(command, || request, true);
+    }
+
+    /// Unless the handler gives its own effects, its changes are propagated as its arguments.
+    #[inline(always)]
+    pub(crate) fn invoke<'r>(
+        &mut self,
+        command: &'static Command,
+        subcommand: impl FnOnce() -> Option<&'r [u8]>,
+        arguments: Arguments,
+        is_propagated: bool,
+        reply: &mut Reply,
+    ) {
+        let tracks_reads =
+            self.caller.flags.tracks_reads() && command.flags.contains(Flags::READONLY);
+        let voids_leases = command.flags.contains(Flags::WRITE);
+        let call = CallState { tracks_reads, voids_leases, ..CallState::default() };
+        let outer = std::mem::replace(&mut self.call, call);
+        let start = reply.mark();
+        let handler = self.server.handlers[command.id].handler;
+        if let Err(error) = handler.run(self, &mut Args::new(command, arguments.clone()), reply) {
+            reply.output().truncate(start);
+            self.fail(command, &error.spelled(subcommand()), reply);
+        }
+        if self.call.has_changed && !self.call.has_effects && is_propagated {
+            self.side_effect(|effect| effect.request(command, arguments));
+        }
+        self.call = outer;
+    }
+
+    #[cold]
+    pub(super) fn fail(&mut self, command: &Command, error: &Error, reply: &mut Reply) {
+        self.stats().commands[command.id].failed_calls += 1;
+        self.audit(command, error);
+        self.reply_error(error, reply);
+    }
+
+    /// Answers a request that is not run.
+    #[cold]
+    pub(crate) fn refuse(&mut self, command: Option<&Command>, error: &Error, reply: &mut Reply) {
+        if let Some(command) = command {
+            self.audit(command, error);
+            let stats = &mut self.stats().commands[command.id];
+            // Redis finds these faults only once the command runs.
+            use SessionError::{ExecAborted, NestedMulti, WatchInsideMulti, WithoutMulti};
+            if matches!(
+                error,
+                Error::Session(ExecAborted | NestedMulti | WatchInsideMulti | WithoutMulti(_))
+            ) {
+                (stats.calls, stats.failed_calls) = (stats.calls + 1, stats.failed_calls + 1);
+                let request = Requests::from_iter([command.name]);
+                self.show(command, || request.all(), true);
+            } else {
+                stats.rejected_calls += 1;
+            }
+        }
+        self.reply_error(error, reply);
+    }
+
+    fn reply_error(&mut self, error: &Error, reply: &mut Reply) {
+        let text = error.to_string();
+        self.stats().count_error(&text);
+        reply.error(text);
+    }
+}

@@ -1,0 +1,164 @@
+//! Runs a *streak*: consecutive calls of one brief, plain command that nobody observes. It does
+//! what `run` would for each, but settles once what they all share.
+
+use std::borrow::Cow;
+
+use rondo_model::client::ClientFlags;
+use rondo_model::command::{Merge, Way};
+use rondo_model::{Command, Flags};
+use rondo_resp::{Mark, Output, Protocol, Reply};
+use rondo_shard::Keys;
+use rondo_shard::keys::CHARGED_REPLY_BYTES;
+use rondo_store::KeyHash;
+
+use super::Context;
+use super::lookahead::Lookahead;
+use crate::round::{Action, Call, Round, Step};
+
+const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
+
+/// Where a streak lies, and what it writes to.
+pub(super) struct Streak<'s, 'a> {
+    pub round: &'a Round,
+    /// Those of the part, up to where the streak has to end.
+    pub steps: &'a [Step],
+    pub first: usize,
+    pub lookahead: &'s mut Lookahead<'a>,
+    pub replies: &'s mut Output,
+    pub ends: &'s mut Vec<Mark>,
+}
+
+#[inline(always)]
+fn lone_call(step: &Step) -> Option<&Call> {
+    match &step.action {
+        Action::Run(call) if !step.in_transaction => Some(call),
+        _ => None,
+    }
+}
+
+impl<'a> Context<'a> {
+    /// The command of `step`, if a streak may start there.
+    #[inline(always)]
+    pub(super) fn streak_command(&self, step: &Step) -> Option<&'static Command> {
+        let command = lone_call(step)?.command;
+        let is_simple = command.is_plain && command.flags.contains(Flags::BRIEF);
+        (is_simple && self.is_unobserved() && !self.has_grown()).then_some(command)
+    }
+
+    #[inline(always)]
+    fn is_unobserved(&self) -> bool {
+        self.audience().is_none() && self.shards[0].heat.is_none()
+    }
+
+    /// Answers a piece of `MGET` as a streak does `GET`, and returns whether it has.
+    #[inline(never)]
+    pub(super) fn answer_piece(&mut self, command: &Command, reply: &mut Reply) -> bool {
+        let (Way::Split { merge: Merge::Strings, .. }, Some(hashed)) = (command.way, self.hashed)
+        else {
+            return false;
+        };
+        if !self.is_unobserved() || self.caller.flags.intersects(UNUSUAL_READERS) {
+            return false;
+        }
+        let start = reply.mark();
+        reply.array(1);
+        self.get(self.db, hashed, reply) || {
+            reply.output().truncate(start);
+            false
+        }
+    }
+
+    /// Returns the number of the next step, and whether the last reply was large.
+    #[inline(always)]
+    pub(super) fn run_streak(
+        &mut self,
+        command: &'static Command,
+        streak: Streak<'_, 'a>,
+    ) -> (usize, bool) {
+        if command.is_get {
+            self.run_calls::<true>(command, streak)
+        } else {
+            self.run_calls::<false>(command, streak)
+        }
+    }
+
+    #[inline(never)]
+    fn run_calls<const IS_GET: bool>(
+        &mut self,
+        command: &'static Command,
+        Streak { round, steps, first, lookahead, replies, ends }: Streak<'_, 'a>,
+    ) -> (usize, bool) {
+        let (mut number, mut is_large, mut place) = (first, false, u32::MAX);
+        let (mut protocol, mut touches, mut db) = (Protocol::Resp2, false, 0);
+        self.is_nested = false;
+        while !is_large
+            && (IS_GET || !self.has_grown())
+            && let Some(step) = steps.get(number)
+            && let Some(call) = lone_call(step).filter(|call| std::ptr::eq(call.command, command))
+        {
+            if step.caller != place {
+                let caller = &round.callers[step.caller as usize];
+                (place, protocol, db) = (step.caller, caller.flags.protocol(), caller.db);
+                touches = !caller.flags.intersects(UNUSUAL_READERS);
+                self.caller = Cow::Borrowed(caller);
+            }
+            let hashed = lookahead.advance(number, self.shards[0]);
+            let reply = &mut Reply::new(replies, protocol);
+            if !(IS_GET && touches && hashed.is_some_and(|hashed| self.get(db, hashed, reply))) {
+                (self.db, self.hashed) = (db, hashed);
+                is_large = self.run_in_streak(round, step, call, reply);
+                if !self.waiting.signalled.is_empty() {
+                    self.serve_waiters();
+                    place = u32::MAX;
+                }
+            }
+            ends.push(replies.mark());
+            number += 1;
+        }
+        self.stats().commands[command.id].calls += (number - first) as u64;
+        (number, is_large)
+    }
+
+    /// Returns whether the reply was large.
+    #[inline(always)]
+    fn run_in_streak(
+        &mut self,
+        round: &Round,
+        step: &Step,
+        call: &Call,
+        reply: &mut Reply,
+    ) -> bool {
+        (self.position.index, self.position.piece) = (step.index, step.piece);
+        let start = Keys::begin_reply(reply.output(), self.caller.reply_max_bytes);
+        let arguments = round.requests.slice(call.request.start + 1..call.request.end);
+        self.invoke(call.command, || None, arguments, true, reply);
+        self.grant_wish(call.command, || round.request(call));
+        self.end_reply(reply.output(), start)
+    }
+
+    /// Answers the commonest request of all without its handler, unless the key is due or holds
+    /// anything but a short string. Returns whether it has.
+    #[inline(always)]
+    fn get(&mut self, db: usize, (key, hash): (&[u8], KeyHash), reply: &mut Reply) -> bool {
+        let (shard, meter, rng) =
+            (&mut *self.keys.shards[0], &self.keys.meter, &mut *self.keys.rng);
+        let clock_ms = self.keys.expiry_clock_ms;
+        let Some(mut found) = shard.databases[db].visit(hash, key) else {
+            shard.stats.keyspace_misses += 1;
+            reply.null();
+            return true;
+        };
+        let entry = found.entry();
+        let Some(text) = entry.inline().filter(|text| text.len() < CHARGED_REPLY_BYTES) else {
+            return false;
+        };
+        if entry.deadline_ms().is_some_and(|deadline_ms| deadline_ms < clock_ms) {
+            return false;
+        }
+        reply.bulk(text);
+        // A store is cheaper than a branch that nothing can predict.
+        found.set_access(meter.used(entry.access(), rng));
+        shard.stats.keyspace_hits += 1;
+        true
+    }
+}

@@ -1,0 +1,199 @@
+//! The shards' side of a load: taking in a snapshot's keys, and running a stream's commands.
+
+use rondo_model::{Position, Targets};
+use rondo_rdb::{Decoder, Record};
+use rondo_resp::{Output, Protocol, Reply};
+use rondo_shard::keys::{Disposal, Place};
+use rondo_store::KeyHash;
+
+use super::Context;
+use crate::AllShards;
+use crate::loading::{Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness};
+use crate::scripts::HasPrograms;
+
+/// Enough lookups to overlap their cache misses.
+const PREFETCHED_KEYS: usize = 32;
+
+impl AllShards<'_, '_> {
+    /// Lets `load` fill the shards, after emptying them of keys and functions if it `flushes`.
+    /// None of it is propagated.
+    pub fn reloading<T>(&mut self, flushes: bool, load: impl FnOnce(&mut Self) -> T) -> T {
+        let call = self.call;
+        if flushes {
+            self.flush(None, None);
+            self.forget_migrations();
+            self.change_settings(|settings| settings.programs_mut().libraries.flush());
+        }
+        let outcome = load(self);
+        self.call = call;
+        outcome
+    }
+
+    pub(crate) fn load_library(
+        &mut self,
+        source: &[u8],
+        replaces: bool,
+    ) -> rondo_model::Result<()> {
+        let library = self.compile_library(source)?;
+        let libraries = self.settings().programs().libraries.with(&library, replaces)?;
+        self.change_settings(|settings| settings.programs_mut().libraries = libraries);
+        Ok(())
+    }
+}
+
+impl Context<'_> {
+    pub(crate) fn load_keys(&mut self, share: &Share) -> Result<(), LoadError> {
+        let seat = self.seat(share.shard).expect("the task has its shard");
+        let mut decoder = Decoder::new(self.limits());
+        self.nested(|cx| {
+            for indexes in share.indexes.chunks(PREFETCHED_KEYS) {
+                let records = indexes.iter().map(|&index| share.batch.record(index));
+                let mut hashes = [KeyHash::default(); PREFETCHED_KEYS];
+                for (record, hash) in records.clone().zip(&mut hashes) {
+                    let db = cx.database_of(&record)?;
+                    let table = cx.shards[seat].database(db);
+                    *hash = table.hash(record.key);
+                    table.bucket_lines(*hash).prefetch();
+                }
+                let mut loaded_count = 0;
+                for (record, hash) in records.zip(hashes) {
+                    let place = Place { key: record.key, seat, hash };
+                    if cx.load_key(place, record, &mut decoder, share.options)? {
+                        loaded_count += 1;
+                    }
+                }
+                share.counts.loaded.add(loaded_count);
+                share.counts.expired.add(indexes.len() - loaded_count);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn database_of(&self, record: &Record) -> Result<usize, LoadError> {
+        let (db, count) = (record.db, self.config().databases);
+        if db < count as u64 {
+            Ok(db as usize)
+        } else {
+            Err(LoadError::NoSuchDatabase { db, count })
+        }
+    }
+
+    /// Returns whether the key is still worth having.
+    #[inline]
+    fn load_key(
+        &mut self,
+        place: Place,
+        record: Record,
+        decoder: &mut Decoder,
+        options: LoadOptions,
+    ) -> Result<bool, LoadError> {
+        let is_expired = record.deadline_ms.is_some_and(|deadline_ms| deadline_ms < self.now_ms);
+        let contents = record.decode(decoder)?.filter(|_| options.keeps_expired || !is_expired);
+        let Some(contents) = contents else { return Ok(false) };
+        self.db = record.db as usize;
+        if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
+            if !options.merges {
+                return Err(record.duplicate_error().into());
+            }
+            self.erase(place, slot, Disposal::Replacement);
+        }
+        let slot = self.insert(place, contents, record.deadline_ms);
+        if let Some(access) = record.usage.map(|usage| self.meter.restored(usage)) {
+            self.keyspace_mut(place).set_access(slot, access);
+        }
+        let due_ms = self.keyspace(place).entry(slot).due_ms();
+        self.shards[place.seat].note_due(due_ms);
+        self.tell_observers(place, false);
+        Ok(true)
+    }
+
+    /// Runs some calls of a passage, which has a round of its own if anything is propagated.
+    pub(crate) fn replay(
+        &mut self,
+        passage: &Passage,
+        indexes: &[usize],
+        is_tail: bool,
+        targets: Targets,
+        witness: &dyn Witness,
+    ) {
+        let expiry_clock_ms = std::mem::take(&mut self.expiry_clock_ms);
+        let mut replies = Output::default();
+        for (number, &index) in indexes.iter().enumerate() {
+            let call = &passage.calls[index];
+            if number % PREFETCHED_KEYS == 0 {
+                let ahead = indexes[number..].iter().map(|&index| &passage.calls[index]);
+                let key = |call: &Call| passage.request(call).get(call.command.first_key?);
+                self.nested(|cx| {
+                    cx.select(call.db);
+                    cx.prefetch(ahead.map(|call| key(call).unwrap_or_default()));
+                });
+            }
+            if !targets.is_empty() {
+                self.position.index = call.record | if is_tail { Position::TAIL } else { 0 };
+                self.position.piece = index as u32 + 1;
+            }
+            self.replay_call(passage, call, targets, &mut replies);
+            if error_in(&replies).is_some()
+                && !passage.is_from_master
+                && self.remove_expired_keys(passage, call)
+            {
+                replies.clear();
+                self.replay_call(passage, call, targets, &mut replies);
+            }
+            if let Some(error) = error_in(&replies) {
+                let flaw = Flaw::Failed { command: call.command.name, error };
+                witness.note_failure(Damage { offset: call.offset, flaw });
+                break;
+            }
+            replies.clear();
+        }
+        self.expiry_clock_ms = expiry_clock_ms;
+    }
+
+    /// A writable replica may have recorded a write over an expired key of another type, with no
+    /// `DEL` before it. Returns whether the call has such keys.
+    #[cold]
+    fn remove_expired_keys(&mut self, passage: &Passage, call: &Call) -> bool {
+        let mut has_removed = false;
+        self.nested(|cx| {
+            cx.select(call.db);
+            call.command.for_each_key(passage.request(call), |key, _| {
+                let deadline_ms = cx.inspect(key).and_then(|entry| entry.deadline_ms());
+                if deadline_ms.is_some_and(|deadline_ms| deadline_ms < cx.now_ms) {
+                    has_removed |= cx.remove(key, Disposal::Expiry);
+                }
+            });
+        });
+        has_removed
+    }
+
+    fn replay_call(
+        &mut self,
+        passage: &Passage,
+        call: &Call,
+        targets: Targets,
+        replies: &mut Output,
+    ) {
+        self.notice_returning_slot(call.command, passage.request(call));
+        let mut arguments = passage.request(call);
+        arguments.split_front(call.command.depth);
+        self.nested(|cx| {
+            (cx.db, cx.targets) = (call.db, targets);
+            cx.invoke(
+                call.command,
+                || None,
+                arguments,
+                true,
+                &mut Reply::new(replies, Protocol::Resp2),
+            );
+        });
+    }
+}
+
+/// The text of a reply that is an error, fit for one line of a log.
+#[inline]
+fn error_in(reply: &Output) -> Option<String> {
+    let error = reply.slices().next()?.strip_prefix(b"-")?;
+    Some(String::from_utf8_lossy(error.trim_ascii_end()).replace(char::is_control, " "))
+}

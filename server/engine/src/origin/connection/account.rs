@@ -1,0 +1,54 @@
+//! What the budget of client buffers knows of one connection.
+
+use rondo_model::client::Usage;
+
+/// Under pressure, requests from this size on are received a few at a time.
+pub const LARGE_REQUEST_BYTES: usize = 256 * 1024;
+
+/// A count, and since when it has not changed.
+#[derive(Default)]
+pub struct Progress(Option<(u64, u64)>);
+
+impl Progress {
+    pub fn unchanged_since_ms(&mut self, count: u64, now_ms: u64) -> u64 {
+        self.0.take_if(|(known, _)| *known != count);
+        self.0.get_or_insert((count, now_ms)).1
+    }
+}
+
+/// How far a large request has come with its turn to be received.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Turn {
+    #[default]
+    Unneeded,
+    /// The last request was large, so the next is received in pieces until its length is known.
+    Expected,
+    Waiting,
+    /// It holds this many bytes of its core's allowance.
+    Granted(usize),
+}
+
+#[derive(Default)]
+pub struct Account {
+    /// It held more than a little when it was last looked at.
+    pub is_large: bool,
+    pub charged: Usage,
+    pub over_soft_limit_since_ms: Option<u64>,
+    pub sends: Progress,
+    pub receives: Progress,
+    /// Its next commands wait until it has read more of its replies.
+    pub awaits_reader: bool,
+    /// It waits and reads nothing, perhaps because it first has to write all of its pipeline.
+    pub needs_input_read: bool,
+    pub turn: Turn,
+    /// The requests that have run since it was last looked at.
+    pub finished_bytes: usize,
+}
+
+impl Account {
+    #[inline]
+    pub fn note_finished(&mut self, request_bytes: usize) {
+        self.is_large |= request_bytes >= LARGE_REQUEST_BYTES;
+        self.finished_bytes = request_bytes;
+    }
+}

@@ -1,0 +1,228 @@
+//! A core's connections, what each keeps between its rounds, and the queues of those that need
+//! attention.
+
+mod account;
+mod input;
+mod pacing;
+mod transaction;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub(crate) use account::{Account, LARGE_REQUEST_BYTES, Turn};
+pub(crate) use input::SMALL_BYTES;
+use input::{Input, InputPool};
+use pacing::Pacing;
+pub(crate) use pacing::Quota;
+use rondo_model::SocketId;
+use rondo_model::client::{Address, Client};
+use rondo_resp::{Output, OutputPool, Parser};
+use rondo_shard::state::Waiter;
+pub(crate) use transaction::{Phase, Transaction};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Life {
+    #[default]
+    Open,
+    /// The peer sends no more. What it has sent is still answered.
+    Ended,
+    /// Closes once its replies are sent.
+    Draining,
+    /// Closes as soon as it has no round in flight.
+    Dead,
+}
+
+#[derive(Default)]
+pub struct Connection {
+    pub client: Arc<Client>,
+    pub input: Input,
+    pub parser: Parser,
+    pub transaction: Transaction,
+    pub output: Output,
+    /// What the driver has taken and not yet sent.
+    pub unsent_bytes: usize,
+    pub sent_bytes: u64,
+    /// The memory that the driver takes for that, if it is much.
+    pub queue_bytes: usize,
+    pub silence: Silence,
+    pub account: Account,
+    pub pacing: Pacing,
+    pub life: Life,
+    /// The peer has gone. What it sent still runs, and the replies are dropped.
+    pub is_broken: bool,
+    /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the mail.
+    pub holds: usize,
+    pub is_in_flight: bool,
+    pub waiter: Option<Arc<Waiter>>,
+    pub retry_ms: Option<u64>,
+    /// Its input holds no whole request.
+    pub is_starved: bool,
+    pub is_throttled: bool,
+    pub is_ready: bool,
+    pub is_dirty: bool,
+}
+
+impl Connection {
+    /// The least that the unfinished request at the start of its input will take, or 0.
+    pub fn announced_bytes(&self) -> usize {
+        // During a round, the parser has already moved past the start.
+        let input = if self.is_in_flight { &[] } else { self.input.unread() };
+        self.parser.announced_len(input).unwrap_or(0)
+    }
+
+    /// One poll can bring all of a large request, so this cannot wait for the planner to read it.
+    #[cold]
+    pub fn grow_input(&mut self, byte_count: usize, bulk_max_bytes: usize) {
+        let input = if self.is_in_flight { &[] } else { self.input.unread() };
+        let parser = self.parser.skip_arguments(input, bulk_max_bytes);
+        let announced_bytes = parser.and_then(|parser| parser.announced_len(input));
+        self.input.grow(byte_count, announced_bytes.unwrap_or(0));
+    }
+
+    pub fn has_spare_input(&self) -> bool {
+        self.input.is_oversized(self.announced_bytes())
+    }
+
+    pub fn shrink_input(&mut self) {
+        if self.has_spare_input() {
+            self.input.shrink();
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Connections {
+    sockets: Vec<Option<Box<Connection>>>,
+    /// Those that may have commands to plan.
+    ready: VecDeque<SocketId>,
+    /// Those that may have output to send, or be due to close.
+    pub dirty: Vec<SocketId>,
+    pub input_pool: InputPool,
+    pub output_pool: OutputPool,
+}
+
+impl Connections {
+    pub fn insert(&mut self, socket: SocketId, connection: Connection) {
+        if socket >= self.sockets.len() {
+            self.sockets.resize_with(socket + 1, || None);
+        }
+        self.sockets[socket] = Some(Box::new(connection));
+    }
+
+    pub fn remove(&mut self, socket: SocketId) -> Option<Box<Connection>> {
+        self.ready.retain(|&ready| ready != socket);
+        self.sockets[socket].take()
+    }
+
+    /// A connection that is known to be open.
+    #[inline]
+    pub fn at(&mut self, socket: SocketId) -> &mut Connection {
+        self.with_pool(socket).0
+    }
+
+    #[inline]
+    pub fn with_pool(&mut self, socket: SocketId) -> (&mut Connection, &mut InputPool) {
+        (self.sockets[socket].as_mut().expect("the socket is open"), &mut self.input_pool)
+    }
+
+    /// Lends a connection a buffer for its output, unless it has one.
+    #[inline(always)]
+    pub fn for_output(&mut self, socket: SocketId) -> &mut Connection {
+        #[inline(never)]
+        fn lend(output: &mut Output, pool: &mut OutputPool) {
+            *output = pool.take();
+        }
+        let connection = self.sockets[socket].as_mut().expect("the socket is open");
+        if connection.output.capacity() == 0 {
+            lend(&mut connection.output, &mut self.output_pool);
+        }
+        connection
+    }
+
+    /// The connection of a client that may have gone.
+    #[inline]
+    pub fn find(&mut self, address: Address) -> Option<&mut Connection> {
+        let connection = self.sockets.get_mut(address.socket)?.as_deref_mut()?;
+        (connection.client.id() == address.id).then_some(connection)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Box<Connection>> {
+        self.sockets.iter_mut().flatten()
+    }
+
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline]
+    pub fn next_ready(&mut self) -> Option<SocketId> {
+        let socket = self.ready.pop_front()?;
+        self.at(socket).is_ready = false;
+        Some(socket)
+    }
+
+    /// Queues a connection for planning, if it has input and nothing holds it.
+    #[inline]
+    pub fn offer(&mut self, socket: SocketId) {
+        let connection = self.at(socket);
+        let may_submit = connection.holds == 0 && connection.life < Life::Draining;
+        if may_submit
+            && !connection.is_starved
+            && !std::mem::replace(&mut connection.is_ready, true)
+        {
+            self.ready.push_back(socket);
+        }
+    }
+
+    /// Lifts one hold.
+    #[inline]
+    pub fn release(&mut self, socket: SocketId) {
+        self.at(socket).holds -= 1;
+        self.offer(socket);
+        self.mark_dirty(socket);
+    }
+
+    #[inline]
+    pub fn mark_dirty(&mut self, socket: SocketId) {
+        if !std::mem::replace(&mut self.at(socket).is_dirty, true) {
+            self.dirty.push(socket);
+        }
+    }
+
+    pub fn mark_all_dirty(&mut self) {
+        for socket in 0..self.sockets.len() {
+            if self.sockets[socket].is_some() {
+                self.mark_dirty(socket);
+            }
+        }
+    }
+
+    /// Moves a connection toward its end.
+    pub fn wind_down(&mut self, socket: SocketId, life: Life) {
+        let connection = self.at(socket);
+        connection.life = connection.life.max(life);
+        self.mark_dirty(socket);
+    }
+}
+
+/// How many bytes a connection had sent and received at the last sweep, and since when.
+#[derive(Default)]
+pub struct Silence {
+    pub byte_count: u64,
+    pub since_ms: Option<u64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_of_nothing_but_shared_chunks_is_kept() {
+        let mut connections = Connections::default();
+        connections.insert(0, Connection::default());
+        for piece in ["snapshot", " and ", "stream"] {
+            connections.for_output(0).output.push_chunk(&Arc::new(piece.into()));
+        }
+        assert_eq!(*connections.at(0).output.contiguous(), *b"snapshot and stream");
+    }
+}

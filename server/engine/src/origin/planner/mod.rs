@@ -1,0 +1,361 @@
+//! Reads one connection's requests into its share of a round.
+
+mod plain;
+mod route;
+mod transaction;
+
+use std::ops::Range;
+
+use plain::Lane;
+use rondo_model::client::ClientFlags;
+use rondo_model::command::Control;
+use rondo_model::error::SessionError;
+use rondo_model::{Command, Error, Flags, Position};
+use rondo_sequence::ShardSet;
+
+use super::connection::{Connection, Quota, Transaction};
+use super::flight::{Fate, Item, Plan, Share};
+use crate::Server;
+use crate::admission::{Admission, Entry, Obstacle, Request, Slot, is_http};
+use crate::round::{Action, Call, Refusal, Round, Step};
+
+const SHARE_BYTES_MAX: usize = 256 * 1024;
+
+/// Why a share ends where it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// There is no further whole request.
+    Starved,
+    /// The rest has to wait for this share's outcome.
+    Share,
+    /// As `Share`, and nothing else may join the round.
+    Round,
+    /// The next command waits for a pause to end.
+    Paused,
+}
+
+enum Verdict {
+    Taken(Option<Stop>),
+    Left(Stop),
+}
+
+pub struct Planner<'a> {
+    pub server: &'a Server,
+    pub admission: Admission<'a>,
+    pub round: &'a mut Round,
+    pub plan: &'a mut Plan,
+    pub transaction: &'a Transaction,
+    pub share: Share,
+    pub quota: Quota,
+    /// What keys are dealt over: one, outside the sequence.
+    pub shard_count: usize,
+    /// The shard that runs commands without keys.
+    pub home: usize,
+    /// After a loan, all of the share's commands go in the tail, which keeps their order.
+    pub in_tail: bool,
+    /// The command at hand is for a slot on the move.
+    pub is_guarded: bool,
+    pub index: u32,
+    pub piece: u32,
+    /// Items before this one may not grow.
+    pub sealed_items: usize,
+}
+
+impl<'a> Planner<'a> {
+    /// Adds a share for `connection` to the plan, which may hold no command.
+    #[inline]
+    pub fn plan(
+        server: &'a Server,
+        admission: Admission<'a>,
+        (round, plan): (&'a mut Round, &'a mut Plan),
+        connection: &'a Connection,
+        parser: &mut rondo_resp::Parser,
+        (quota, bytes_max): (Quota, usize),
+    ) -> (Share, Stop) {
+        let flags = admission.client_flags;
+        let mute_or_listening = ClientFlags::REPLY_OFF | ClientFlags::SKIP | ClientFlags::LISTENING;
+        let share = Share {
+            socket: connection.client.address.socket,
+            flags,
+            items: plan.items.len()..0,
+            has_fates: flags.intersects(mute_or_listening),
+            phase: connection.transaction.phase,
+            queued: plan.queued.len()..0,
+            ..Share::default()
+        };
+        let (shard_count, home) =
+            if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.origin) };
+        let mut planner = Planner {
+            server,
+            admission,
+            sealed_items: plan.items.len(),
+            index: 0,
+            round,
+            plan,
+            transaction: &connection.transaction,
+            share,
+            quota,
+            shard_count,
+            home,
+            in_tail: false,
+            is_guarded: false,
+            piece: 0,
+        };
+        let stop = planner.read_requests(connection.input.unread(), parser, bytes_max);
+        let Planner { mut share, plan, .. } = planner;
+        (share.items.end, share.queued.end) = (plan.items.len(), plan.queued.len());
+        (share, stop)
+    }
+
+    #[inline]
+    fn read_requests(
+        &mut self,
+        input: &[u8],
+        parser: &mut rondo_resp::Parser,
+        bytes_max: usize,
+    ) -> Stop {
+        let bulk_max_bytes = self.admission.settings.config.proto_max_bulk_len;
+        let lane = Lane::new(&self.admission, self.shard_count);
+        let must_log_in = self.admission.must_log_in();
+        let is_one_shot = self
+            .share
+            .flags
+            .intersects(ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING);
+        if is_one_shot {
+            self.quota.commands_max = 1;
+        }
+        let bytes_max = SHARE_BYTES_MAX.min(bytes_max);
+        let skims = !(must_log_in || self.share.has_fates);
+        let mut may_skim = skims;
+        loop {
+            let rest = &input[self.share.consumed_bytes..];
+            if rest.is_empty() {
+                return Stop::Starved;
+            }
+            if self.share.command_count >= self.quota.commands_max
+                || self.share.consumed_bytes >= bytes_max
+            {
+                return Stop::Share;
+            }
+            if std::mem::take(&mut may_skim) && !self.in_tail && !self.share.phase.is_open {
+                self.skim(lane, rest, parser, bytes_max);
+                continue;
+            }
+            let start = self.round.requests.len();
+            (self.index, self.piece) = (self.plan.command_count, 0);
+            let parsed = if must_log_in {
+                parser.parse_unauthenticated(rest, &mut self.round.requests)
+            } else {
+                parser.parse(rest, bulk_max_bytes, &mut self.round.requests)
+            };
+            let byte_count = match parsed {
+                Ok(Some(byte_count)) => byte_count,
+                Ok(None) => return Stop::Starved,
+                Err(error) => {
+                    self.push_refusal(None, Error::Protocol(error));
+                    self.disconnect();
+                    return Stop::Share;
+                }
+            };
+            match self.consider(start..self.round.requests.len(), lane) {
+                Verdict::Taken(stop) => {
+                    self.share.consumed_bytes += byte_count;
+                    may_skim = skims;
+                    if let Some(stop) = stop {
+                        return stop;
+                    }
+                }
+                Verdict::Left(stop) => {
+                    self.round.requests.truncate(start);
+                    return stop;
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn consider(&mut self, request: Range<usize>, lane: Lane) -> Verdict {
+        if request.is_empty() {
+            return Verdict::Taken(None);
+        }
+        let arguments = self.round.requests.slice(request.clone());
+        let command = match self.server.commands.resolve(&arguments) {
+            Ok(command) if command.accepts(arguments.len()) => command,
+            Ok(command) => return self.refuse(Some(command), Error::WrongArity(command.name)),
+            Err(_) if is_http(&arguments) => return self.hang_up(),
+            Err(error) => return self.refuse(None, error),
+        };
+        if command.may_read_collection() && !self.share.phase.is_open {
+            self.quota.count_collection_read();
+        }
+        if command.is_plain
+            && !self.share.phase.is_open
+            && let Some(shard) = lane.shard_of(&self.admission, command, arguments)
+        {
+            self.push_to(shard, Action::Run(Call { command, request }));
+            self.end_command(Some(command));
+            return Verdict::Taken(None);
+        }
+        self.consider_closely(command, request.start, request.end)
+    }
+
+    /// The arguments are scalars so that the common path above keeps them in registers.
+    #[inline(never)]
+    fn consider_closely(&mut self, command: &'static Command, start: usize, end: usize) -> Verdict {
+        let (call, phase) = (Call { command, request: start..end }, self.share.phase);
+        let mut flags = self.admission.settings.inspect(command, self.round.request(&call)).flags;
+        if command.control == Some(Control::Exec) {
+            flags = phase.flags_of_exec(flags);
+        }
+        let moving_slot = match self.admit(&call, flags) {
+            Ok(slot) => slot.filter(|slot| slot.is_moving).map(|slot| slot.number),
+            Err(Obstacle::Refused(error)) => return self.refuse(Some(command), error),
+            Err(Obstacle::Postponed) => return Verdict::Left(Stop::Paused),
+        };
+        if phase.is_open && command.control.is_none() {
+            match moving_slot {
+                Some(slot) => self.enqueue_guarded(call, flags, slot),
+                None => self.enqueue(call, flags),
+            }
+            self.end_command(Some(command));
+            return Verdict::Taken(moving_slot.map(|_| Stop::Share));
+        }
+        self.is_guarded = moving_slot.is_some();
+        if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
+            return Verdict::Left(Stop::Round);
+        }
+        match command.control {
+            Some(control) => self.control(control, call),
+            None => _ = self.route(call),
+        }
+        self.end_command(Some(command));
+        Verdict::Taken(if flags.contains(Flags::ALONE) {
+            Some(Stop::Round)
+        } else {
+            flags.intersects(Flags::SESSION | Flags::BLOCKING).then_some(Stop::Share)
+        })
+    }
+
+    #[inline]
+    fn admit(&self, call: &Call, flags: Flags) -> Result<Option<Slot>, Obstacle> {
+        let settings = self.admission.settings;
+        let lists_queue = call.command.control == Some(Control::Exec)
+            && (settings.routing.is_some() || settings.transit.is_some());
+        let queue = lists_queue.then(|| Vec::from_iter(self.queue()));
+        let request = Request::new(call.command, self.round.request(call), flags);
+        let entry = if self.share.phase.is_open { Entry::Queueing } else { Entry::Direct };
+        self.admission.admit(entry, &Request { queue: queue.as_deref(), ..request })
+    }
+
+    /// Ends the connection without a reply, and before the rest of its input is read.
+    #[cold]
+    fn hang_up(&mut self) -> Verdict {
+        self.server.audit.warn_of_http(self.admission.client, self.admission.now_ms);
+        self.disconnect();
+        Verdict::Taken(Some(Stop::Share))
+    }
+
+    /// Ends the share with the connection.
+    #[cold]
+    fn disconnect(&mut self) {
+        self.push(self.shards_to_leave(), Action::Disconnect);
+        self.end_command(None);
+        self.share.closes = true;
+    }
+
+    /// What a command needs to end its connection. Every shard knows those that listen, and an
+    /// earlier command of this share cannot have made it one, since that would end the share.
+    pub fn shards_to_leave(&self) -> ShardSet {
+        let listens = self.share.flags.intersects(ClientFlags::LISTENING);
+        if listens { (0..self.shard_count).collect() } else { ShardSet::default() }
+    }
+
+    /// A refusal spoils an open transaction, and that of `EXEC` ends it.
+    #[cold]
+    fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Verdict {
+        if command.is_some_and(|command| command.control == Some(Control::Exec)) {
+            // A client has to see a redirection as it is.
+            if !matches!(error, Error::Cluster(_)) {
+                error = SessionError::ExecRefused(Box::new(error)).into();
+            }
+            self.end_transaction();
+        }
+        self.share.phase.is_spoiled = self.share.phase.is_open;
+        self.push_refusal(command, error);
+        self.end_command(command);
+        Verdict::Taken(None)
+    }
+
+    pub fn push_refusal(&mut self, command: Option<&'static Command>, error: Error) {
+        self.push(ShardSet::default(), Action::Refuse(Box::new(Refusal { command, error })));
+    }
+
+    #[inline]
+    fn end_command(&mut self, command: Option<&'static Command>) {
+        self.share.command_count += 1;
+        self.plan.command_count += 1;
+        self.share.last_command = command.map(|command| command.id);
+        if self.share.has_fates {
+            let flags = self.share.flags;
+            let always_replies =
+                command.is_some_and(|command| command.flags.contains(Flags::ALWAYS_REPLIES));
+            let fate = if flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP)
+                && !always_replies
+            {
+                Fate::Drop
+            } else if flags.intersects(ClientFlags::LISTENING) && !self.round.is_outside_sequence {
+                Fate::Post
+            } else {
+                Fate::Send
+            };
+            self.plan.items.push(Item::End { index: self.position_index(), fate });
+        }
+    }
+
+    /// Adds a step that needs `shards` together. If that is none, any will do.
+    pub fn push(&mut self, shards: ShardSet, action: Action) {
+        let mut members = shards.iter();
+        match (members.next(), members.next()) {
+            (None, _) if !self.in_tail => self.push_to(self.home, action),
+            (Some(shard), None) => self.push_to(shard, action),
+            _ => {
+                self.in_tail = true;
+                self.round.lenders = self.round.lenders.union(shards);
+                self.round.shards = self.round.shards.union(shards);
+                self.push_step(self.round.tail(), action);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn push_to(&mut self, shard: usize, action: Action) {
+        self.round.shards.insert(shard);
+        if self.in_tail {
+            self.round.lenders.insert(shard);
+        }
+        self.push_step(if self.in_tail { self.round.tail() } else { shard }, action);
+    }
+
+    #[inline(always)]
+    fn push_step(&mut self, part: usize, action: Action) {
+        self.piece += 1;
+        self.plan.step_count += 1;
+        let step = Step {
+            action,
+            caller: self.plan.shares.len() as u32,
+            index: self.position_index(),
+            piece: self.piece,
+            in_transaction: self.share.phase.is_open,
+        };
+        self.round.parts[part].steps.push(step);
+        match self.plan.items[self.sealed_items..].last_mut() {
+            Some(Item::Run { part: last, len }) if *last as usize == part => *len += 1,
+            _ => self.plan.items.push(Item::Run { part: part as u32, len: 1 }),
+        }
+    }
+
+    #[inline]
+    fn position_index(&self) -> u32 {
+        if self.in_tail { Position::TAIL | self.index } else { self.index }
+    }
+}

@@ -1,0 +1,131 @@
+//! `MULTI` to `EXEC`. Commands are queued at the origin, and reach the shards only with `EXEC`.
+
+use rondo_model::command::{Control, Way};
+use rondo_model::error::SessionError;
+use rondo_model::slot::shard_of_slot;
+use rondo_model::{Command, Flags};
+use rondo_resp::Arguments;
+use rondo_sequence::ShardSet;
+
+use super::Planner;
+use crate::origin::connection::Phase;
+use crate::origin::flight::Item;
+use crate::round::{Action, Call, Guarded};
+
+impl Planner<'_> {
+    pub fn enqueue(&mut self, call: Call, flags: Flags) {
+        self.add_to_queue(call, flags);
+        self.plan.items.push(Item::Queued);
+    }
+
+    /// For a slot on the move, whose shard has to answer the command that is being queued.
+    pub fn enqueue_guarded(&mut self, call: Call, flags: Flags, slot: usize) {
+        self.add_to_queue(call.clone(), flags);
+        let action = Action::Guarded { call, queued: 0..0, kind: Guarded::Queueing };
+        self.push(ShardSet::of(shard_of_slot(slot, self.shard_count)), action);
+    }
+
+    fn add_to_queue(&mut self, call: Call, flags: Flags) {
+        self.share.phase.flags = self.share.phase.flags.combined_with(flags);
+        self.plan.queued.push(call);
+    }
+
+    /// The commands that `EXEC` would run now.
+    pub fn queue(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
+        let earlier = (!self.share.ends_queue).then(|| self.transaction.requests());
+        let own = self.plan.queued[self.share.queued.start..].iter();
+        earlier
+            .into_iter()
+            .flatten()
+            .chain(own.map(|call| (call.command, self.round.request(call))))
+    }
+
+    pub fn control(&mut self, control: Control, call: Call) {
+        let Phase { is_open, is_spoiled, .. } = self.share.phase;
+        let refusal = match control {
+            Control::Multi if is_open => SessionError::NestedMulti,
+            Control::Watch if is_open => SessionError::WatchInsideMulti,
+            Control::Exec if !is_open => SessionError::WithoutMulti("EXEC"),
+            Control::Discard if !is_open => SessionError::WithoutMulti("DISCARD"),
+            Control::Exec if is_spoiled => {
+                self.end_transaction();
+                SessionError::ExecAborted
+            }
+            Control::Exec => return self.exec(call),
+            Control::Unwatch if is_open => return self.enqueue(call, Flags::PERMITS),
+            Control::Multi => {
+                self.route(call);
+                return (self.share.phase.is_open, self.share.phase.flags) = (true, Flags::PERMITS);
+            }
+            Control::Watch => {
+                let mut shards = self.route(call);
+                if self.round.is_outside_sequence {
+                    shards = self.server.all_shards();
+                }
+                return self.share.phase.watched = self.share.phase.watched.union(shards);
+            }
+            Control::Quit => {
+                self.push(self.shards_to_leave(), Action::Run(call));
+                return self.end_transaction();
+            }
+            Control::Unwatch | Control::Discard | Control::Reset => {
+                self.route(call);
+                return self.end_transaction();
+            }
+        };
+        self.push_refusal(Some(call.command), refusal.into());
+    }
+
+    /// Drops the queue and the marks.
+    pub fn end_transaction(&mut self) {
+        let watched = self.take_phase().watched;
+        if self.round.is_outside_sequence && !watched.is_empty() {
+            self.push_to(self.home, Action::Unwatch);
+        } else {
+            watched.iter().for_each(|shard| self.push_to(shard, Action::Unwatch));
+        }
+    }
+
+    fn take_phase(&mut self) -> Phase {
+        self.plan.queued.truncate(self.share.queued.start);
+        self.share.ends_queue = true;
+        std::mem::take(&mut self.share.phase)
+    }
+
+    fn exec(&mut self, call: Call) {
+        let start = self.round.queued.len();
+        if !self.share.ends_queue {
+            self.transaction.copy_queue(&mut self.round.requests, &mut self.round.queued);
+        }
+        self.round.queued.extend_from_slice(&self.plan.queued[self.share.queued.start..]);
+        let queued = start..self.round.queued.len();
+
+        let Phase { watched, flags, .. } = self.share.phase;
+        let mut is_whole =
+            self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
+        let is_limited = self.admission.settings.config.memory.limit_bytes > 0;
+        let mut shards = watched;
+        for call in &self.round.queued[queued.clone()] {
+            let for_waiters = self.shards_for_waiters(call);
+            let needed = self.shards_of(call).union(for_waiters);
+            is_whole |= needed.len() > 1 && !(call.can_split() && for_waiters.is_empty());
+            // Only a whole transaction judges its commands again.
+            is_whole |= !self.admission.is_allowed(call.command, &self.round.request(call));
+            // Nor can the memory limit stop a split one, whatever the one before it has stored.
+            let may_store_much =
+                call.command.flags & (Flags::DENYOOM | Flags::BRIEF) == Flags::DENYOOM;
+            is_whole |=
+                is_limited && may_store_much && !matches!(call.command.way, Way::Split { .. });
+            shards = shards.union(needed);
+        }
+        if self.is_guarded {
+            self.push(shards, Action::Guarded { call, queued, kind: Guarded::Exec });
+        } else if is_whole || shards.len() < 2 {
+            self.push(shards, Action::Exec { call, queued });
+        } else {
+            self.push(ShardSet::default(), Action::OpenExec { call, len: queued.len() });
+            queued.for_each(|index| _ = self.route(self.round.queued[index].clone()));
+        }
+        self.take_phase();
+    }
+}

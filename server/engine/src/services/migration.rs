@@ -1,0 +1,124 @@
+//! Keys on their way to another server, and what `MIGRATE` needs from whoever carries them.
+//!
+//! `MIGRATE` copies its keys at one position and marks them as in transit. A courier sends them
+//! off the cores, and a task deletes them at a second position. In between they can be read, and
+//! whatever may change them waits. That includes the next `MIGRATE`, so there is one at a time.
+
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use rondo_config::HostPort;
+use rondo_config::settings::Settings;
+use rondo_model::Error;
+use rondo_model::error::{ClusterError, PersistenceError};
+use rondo_resp::{Output, Protocol, Reply};
+use rondo_shard::keys::Detached;
+
+use crate::context::Deferral;
+use crate::{Server, Task};
+
+const PAUSE_POLL: Duration = Duration::from_millis(10);
+
+pub trait Courier: Send + Sync {
+    /// Returns at once. [`Shipment::finish`] follows on another thread.
+    fn send(&self, shipment: Shipment);
+
+    fn connection_count(&self) -> usize;
+}
+
+/// Shipments share a connection only if they agree in all of this.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Destination {
+    pub address: HostPort,
+    pub uses_tls: bool,
+    /// The arguments of `AUTH`, if any.
+    pub credentials: Vec<Vec<u8>>,
+    pub db: i64,
+}
+
+pub struct Parcel {
+    pub key: Box<[u8]>,
+    pub value: Detached,
+}
+
+pub struct Shipment {
+    pub destination: Destination,
+    /// For each read and write.
+    pub timeout: Duration,
+    pub parcels: Vec<Parcel>,
+    pub replaces: bool,
+    pub keeps_keys: bool,
+    pub source_db: usize,
+    pub sent_ms: u64,
+    pub settings: Arc<Settings>,
+    pub server: Arc<Server>,
+    pub deferral: Deferral,
+}
+
+/// What has become of a shipment.
+#[derive(Default)]
+pub struct Receipt {
+    /// For each key that the target has answered for, whether it has taken it.
+    pub is_taken: Vec<bool>,
+    /// The first.
+    pub error: Option<Error>,
+}
+
+impl Receipt {
+    pub fn fail(&mut self, error: ClusterError) {
+        self.error.get_or_insert(error.into());
+    }
+}
+
+/// What the second position needs.
+pub(crate) struct Arrival {
+    pub db: usize,
+    pub gone_keys: Vec<Box<[u8]>>,
+    pub link_number: u64,
+    pub error: Option<Error>,
+    pub deferral: Deferral,
+}
+
+impl Shipment {
+    pub fn key_count(&self) -> usize {
+        self.parcels.len()
+    }
+
+    /// Adds the request that restores one of the keys.
+    pub fn write_request(&self, index: usize, output: &mut Output) -> Result<(), Error> {
+        let (Parcel { key, value }, config) = (&self.parcels[index], &self.settings.config);
+        let payload = rondo_rdb::dump(value.content(), config.disk.rdb);
+        let payload = payload.map_err(PersistenceError::failed)?;
+        let ttl_ms = value.deadline_ms.map_or(0, |ms| ms.saturating_sub(self.sent_ms).max(1));
+        let mut request = Reply::new(output, Protocol::Resp2);
+        request.array(4 + usize::from(self.replaces));
+        request.bulk(if config.cluster.is_enabled { "RESTORE-ASKING" } else { "RESTORE" });
+        request.bulk(key);
+        request.bulk(ttl_ms.to_string());
+        request.bulk(payload);
+        if self.replaces {
+            request.bulk("REPLACE");
+        }
+        Ok(())
+    }
+
+    /// Deletes the keys that the target has taken, ends the transit and answers the client. This
+    /// waits while writes are paused, since a replica may be catching up to take over.
+    pub fn finish(self, Receipt { is_taken, error }: Receipt) {
+        let Shipment { parcels, keeps_keys, server, settings, deferral, source_db, .. } = self;
+        let taken = parcels.into_iter().zip(is_taken).filter(|(_, is_taken)| *is_taken);
+        let gone_keys = taken.map(|(parcel, _)| parcel.key).filter(|_| !keeps_keys).collect();
+        let link_number = settings.standing.link_number;
+        let mut arrival = Arrival { db: source_db, gone_keys, link_number, error, deferral };
+        loop {
+            let (sender, postponed) = channel();
+            server.submit(Task::with_all_shards(&server, move |cx| {
+                cx.end_transit(arrival).into_iter().for_each(|arrival| _ = sender.send(arrival));
+            }));
+            let Ok(unfinished) = postponed.recv() else { return };
+            arrival = unfinished;
+            server.platform.sleep(PAUSE_POLL);
+        }
+    }
+}

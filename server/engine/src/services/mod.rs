@@ -1,0 +1,6 @@
+//! What the engine and its commands need from the crates that keep files, links and the cluster bus.
+
+pub mod cluster;
+pub mod migration;
+pub mod replication;
+pub mod storage;

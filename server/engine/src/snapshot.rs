@@ -1,0 +1,91 @@
+//! A snapshot of all shards at one position, taken while commands go on and without a fork.
+//!
+//! [`crate::AllShards::start_snapshot`] gives every shard a walk through its tables. The shards put
+//! encoded keys in one queue, and a thread that may wait empties it into any [`io::Write`]: a
+//! file, or the way to a replica.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rondo_lua::Library;
+use rondo_rdb::{FileWriter, Finished, Flavor, Options, Version};
+use rondo_shard::snapshot::{Portion, Progress, Queue};
+
+use crate::Server;
+
+/// What a file holds ahead of its keys.
+pub struct Head {
+    /// Facts about the file, to which its writer may add.
+    pub aux: Vec<(&'static str, String)>,
+    pub options: Options,
+    pub(crate) libraries: Vec<Arc<Library>>,
+}
+
+impl Head {
+    pub(crate) fn open<W: Write>(&self, sink: W, declared: Version) -> io::Result<FileWriter<W>> {
+        let mut file = FileWriter::new(sink, declared, self.options)?;
+        self.aux.iter().try_for_each(|(name, value)| file.aux(name, value))?;
+        self.libraries.iter().try_for_each(|library| file.function(&library.source))?;
+        Ok(file)
+    }
+}
+
+/// A snapshot that has begun. Dropping it cancels it.
+pub struct Snapshot {
+    pub head: Head,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) server: Arc<Server>,
+}
+
+impl Snapshot {
+    pub fn progress(&self) -> Progress {
+        Progress(Arc::clone(&self.queue))
+    }
+
+    /// Waits for the shards, so it is not for a core. See [`FileWriter::new`] for `declared`.
+    pub fn write_to<W: Write>(self, sink: W, declared: Version) -> io::Result<Finished<W>> {
+        self.fill(sink, declared)?.finish()
+    }
+
+    /// Like [`Snapshot::write_to`], for a sink whose header cannot be patched. The header names
+    /// the oldest version, since readers take any type that they know whatever it says. Only
+    /// Valkey's own types need its header to be understood.
+    pub fn stream_to<W: Write>(self, sink: W) -> io::Result<W> {
+        let declared = match self.head.options.flavor {
+            Flavor::Redis => Version::BASE,
+            flavor => flavor.highest_version(),
+        };
+        Ok(self.fill(sink, declared)?.finish_as_declared()?.sink)
+    }
+
+    fn fill<W: Write>(&self, sink: W, declared: Version) -> io::Result<FileWriter<W>> {
+        let mut file = self.head.open(sink, declared)?;
+        while let Some(portion) = self.queue.take()? {
+            match &portion {
+                Portion::Piece { piece, .. } => file.piece(piece)?,
+                Portion::Large(large) => file.entry(large.entry())?,
+            }
+            self.dawdle(portion.key_count());
+            self.queue.settle(portion);
+        }
+        Ok(file)
+    }
+
+    /// Obeys `rdb-key-save-delay`, in steps so short that it can still be cancelled.
+    fn dawdle(&self, key_count: usize) {
+        const STEP_US: u64 = 10_000;
+        let server = &self.server;
+        let mut left_us = server.config().disk.key_save_delay_us.saturating_mul(key_count as u64);
+        while left_us > 0 && !self.queue.is_cancelled() {
+            server.platform.sleep(Duration::from_micros(left_us.min(STEP_US)));
+            left_us = left_us.saturating_sub(STEP_US);
+        }
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        self.queue.cancel();
+    }
+}

@@ -1,0 +1,115 @@
+//! Why a request is not allowed, and how a client is told.
+
+use std::fmt;
+
+use crate::Error;
+use crate::error::{AclError, Quoted};
+
+/// The log outlives a request, so it keeps no more than this of a name.
+const KEPT_BYTES: usize = 4096;
+
+/// In the order in which they are checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    Login,
+    Command,
+    Key,
+    Channel,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::Login => "auth",
+            Reason::Command => "command",
+            Reason::Key => "key",
+            Reason::Channel => "channel",
+        }
+    }
+}
+
+/// When a request was judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Direct,
+    Queueing,
+    /// Again, as its transaction ran.
+    Exec,
+    /// As a script called it, which the command `runner` had started.
+    Script {
+        runner: &'static str,
+    },
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Direct => "toplevel",
+            Stage::Queueing | Stage::Exec => "multi",
+            Stage::Script { .. } => "lua",
+        }
+    }
+}
+
+/// It prints as the client's error.
+#[derive(Clone, Debug)]
+pub struct Denial {
+    pub reason: Reason,
+    pub object: Box<[u8]>,
+    pub username: Box<[u8]>,
+    pub stage: Stage,
+}
+
+impl Denial {
+    pub fn new(reason: Reason, object: &[u8], username: &[u8], stage: Stage) -> Self {
+        let cut = |name: &[u8]| name[..name.len().min(KEPT_BYTES)].into();
+        Denial { reason, object: cut(object), username: cut(username), stage }
+    }
+
+    /// The denial that `error` reports, if any.
+    pub fn behind(error: &Error) -> Option<&Denial> {
+        match error {
+            Error::Acl(AclError::Denied(denial)) => Some(denial),
+            Error::Session(crate::error::SessionError::ExecRefused(cause)) => Denial::behind(cause),
+            _ => None,
+        }
+    }
+}
+
+impl From<Denial> for Error {
+    fn from(denial: Denial) -> Self {
+        AclError::Denied(Box::new(denial)).into()
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let lead = match self.stage {
+            Stage::Direct | Stage::Queueing => "NOPERM",
+            Stage::Script { .. } => "ERR ACL failure in script:",
+            Stage::Exec => {
+                "NOPERM ACLs rules changed between the moment the transaction was accumulated and \
+                 the EXEC call. This command is no longer allowed for the following reason:"
+            }
+        };
+        let cause = match (self.reason, self.stage) {
+            (Reason::Login, _) => {
+                let text = "WRONGPASS invalid username-password pair or user is disabled.";
+                return formatter.write_str(text);
+            }
+            (Reason::Command, Stage::Exec) => "no permission to execute the command or subcommand",
+            (Reason::Key, Stage::Exec) => "no permission to touch the specified keys",
+            (Reason::Channel, Stage::Exec) => {
+                "no permission to access one of the channels used as arguments"
+            }
+            (Reason::Command, _) => &format!(
+                "User {} has no permissions to run the '{}' command",
+                Quoted::whole(&self.username),
+                Quoted::whole(&self.object)
+            ),
+            (Reason::Key, _) => "No permissions to access a key",
+            (Reason::Channel, _) => "No permissions to access a channel",
+        };
+        write!(formatter, "{lead} {cause}")
+    }
+}

@@ -1,0 +1,14 @@
+//! Which shard holds a slot.
+
+use rondo_resp::slot::slot_of;
+
+/// Slots are dealt out in turn, so that any range of them reaches all shards.
+#[inline]
+pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
+    if shard_count == 1 { 0 } else { shard_of_slot(slot_of(key), shard_count) }
+}
+
+#[inline]
+pub fn shard_of_slot(slot: usize, shard_count: usize) -> usize {
+    (slot as u32 % shard_count as u32) as usize
+}

@@ -1,0 +1,194 @@
+//! What an entry's access field says, and how good a victim that makes the entry.
+//!
+//! The field is the time of the last use in 32nds of a second, and wraps after four years. A busy
+//! cache replaces all its keys within seconds, so a coarser clock could not order them. Under a
+//! policy by frequency, a logarithmic count of uses takes the place of the lowest eight bits.
+
+use rondo_config::{Basis, MemoryConfig, Scope};
+use rondo_rdb::Usage;
+use rondo_store::{ACCESS_BITS, EntryRef};
+
+const TICKS_PER_SECOND: u64 = 32;
+const FIELD_MASK: u64 = (1 << ACCESS_BITS) - 1;
+/// Well short of the wrap, which would make the oldest keys the newest.
+const RESTORED_IDLE_MAX_SECONDS: u64 = 1000 * 86_400;
+const COUNT_MASK: u64 = 0xff;
+/// High enough that a new key is not evicted before it can be used again.
+const FIRST_COUNT: u8 = 5;
+/// A rank by frequency has the count above this many bits of time.
+const COUNT_SHIFT: u32 = 48;
+
+/// The key with the lowest rank goes first. Ranks of different shards and times can be compared.
+pub type Rank = u64;
+
+/// Reads and writes access fields at one moment.
+#[derive(Clone, Copy)]
+pub struct Meter {
+    basis: Basis,
+    /// Whether the policy picks its victims by their usage.
+    goes_by_usage: bool,
+    now_ms: u64,
+    /// The time, as precisely as it is recorded.
+    now_ticks: u64,
+    log_factor: u32,
+    decay_minutes: u32,
+}
+
+impl Meter {
+    #[inline]
+    pub fn new(config: &MemoryConfig, now_ms: u64) -> Self {
+        let unrecorded = match config.policy.basis {
+            Basis::Frequency => COUNT_MASK,
+            _ => 0,
+        };
+        Meter {
+            basis: config.policy.basis,
+            goes_by_usage: config.policy.scope != Scope::NoKeys
+                && !matches!(config.policy.basis, Basis::Deadline | Basis::Chance),
+            now_ms,
+            now_ticks: (now_ms * TICKS_PER_SECOND / 1000) & !unrecorded,
+            log_factor: config.lfu_log_factor,
+            decay_minutes: config.lfu_decay_minutes,
+        }
+    }
+
+    #[inline]
+    pub fn basis(&self) -> Basis {
+        self.basis
+    }
+
+    /// The field of a new key.
+    #[inline]
+    pub fn fresh(&self) -> u32 {
+        self.stamp(if self.basis == Basis::Frequency { FIRST_COUNT } else { 0 })
+    }
+
+    /// The field after a use.
+    #[inline]
+    pub fn used(&self, access: u32, rng: &mut fastrand::Rng) -> u32 {
+        match self.basis {
+            Basis::Frequency => self.counted(access, rng),
+            Basis::Modification => access,
+            _ => self.stamp(0),
+        }
+    }
+
+    pub fn idle_seconds(&self, access: u32) -> u64 {
+        let now_seconds = self.now_ticks / TICKS_PER_SECOND;
+        now_seconds.saturating_sub(self.last_ticks(access) / TICKS_PER_SECOND)
+    }
+
+    pub fn usage(&self, access: u32) -> Usage {
+        match self.basis {
+            Basis::Frequency => Usage::Frequency(self.frequency(access)),
+            _ => Usage::IdleSeconds(self.idle_seconds(access)),
+        }
+    }
+
+    /// What a snapshot is to keep of a field.
+    #[inline]
+    pub fn usage_to_save(&self, access: u32) -> Option<Usage> {
+        self.goes_by_usage.then(|| self.usage(access))
+    }
+
+    /// The field of a restored key. A usage of the other policies' kind says nothing.
+    pub fn restored(&self, usage: Usage) -> u32 {
+        match (usage, self.basis == Basis::Frequency) {
+            (Usage::Frequency(count), true) => self.stamp(count),
+            (Usage::IdleSeconds(seconds), false) => {
+                let ticks = seconds.min(RESTORED_IDLE_MAX_SECONDS) * TICKS_PER_SECOND;
+                (self.now_ticks.wrapping_sub(ticks) & FIELD_MASK) as u32
+            }
+            _ => self.fresh(),
+        }
+    }
+
+    /// Under a policy by chance all ranks are equal.
+    #[inline]
+    pub fn rank(&self, entry: EntryRef) -> Rank {
+        let access = entry.access();
+        match self.basis {
+            Basis::Recency | Basis::Modification => self.last_ticks(access),
+            Basis::Frequency => {
+                u64::from(self.frequency(access)) << COUNT_SHIFT | self.last_ticks(access)
+            }
+            Basis::Deadline => entry.deadline_ms().unwrap_or(Rank::MAX),
+            Basis::Chance => 0,
+        }
+    }
+
+    /// The highest rank that is about as good a victim as `best`. Samples are noisy, so a shard
+    /// goes on evicting up to there although another has `best`.
+    pub fn tolerated(&self, best: Rank) -> Rank {
+        best.saturating_add(match self.basis {
+            Basis::Recency | Basis::Modification => self.now_ticks.saturating_sub(best) / 2 + 1,
+            Basis::Frequency => !best & ((1 << COUNT_SHIFT) - 1),
+            Basis::Deadline => best.saturating_sub(self.now_ms) / 4,
+            Basis::Chance => Rank::MAX,
+        })
+    }
+
+    #[inline]
+    fn stamp(&self, count: u8) -> u32 {
+        (self.now_ticks & FIELD_MASK) as u32 | u32::from(count)
+    }
+
+    #[inline]
+    fn last_ticks(&self, access: u32) -> u64 {
+        let count_mask = if self.basis == Basis::Frequency { COUNT_MASK } else { 0 };
+        // Another setting may have recorded the time more finely, and so ahead of `now_ticks`.
+        let latest = self.now_ticks | COUNT_MASK;
+        latest.saturating_sub(latest.wrapping_sub(u64::from(access) & !count_mask) & FIELD_MASK)
+    }
+
+    /// The count, less one for each period of decay since the last use.
+    #[inline]
+    fn frequency(&self, access: u32) -> u8 {
+        let minute = |ticks: u64| ticks / (60 * TICKS_PER_SECOND);
+        let idle_minutes = minute(self.now_ticks).saturating_sub(minute(self.last_ticks(access)));
+        let periods = (idle_minutes as u32).checked_div(self.decay_minutes).unwrap_or(0);
+        u32::from(access as u8).saturating_sub(periods) as u8
+    }
+
+    /// The higher the count, the less likely a use is to raise it.
+    fn counted(&self, access: u32, rng: &mut fastrand::Rng) -> u32 {
+        let count = self.frequency(access);
+        let odds = u64::from(count.saturating_sub(FIRST_COUNT)) * u64::from(self.log_factor);
+        self.stamp(count.saturating_add(u8::from(rng.u64(..=odds) == 0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rondo_config::Policy;
+
+    /// A whole minute, shortly before the field wraps.
+    const START_MS: u64 = ((15 << 27) / 60 - 1) * 60_000;
+
+    fn meter(basis: Basis, later_ms: u64) -> Meter {
+        let policy = Policy { scope: Scope::AllKeys, basis };
+        Meter::new(
+            &MemoryConfig { limit_bytes: 1, policy, ..Default::default() },
+            START_MS + later_ms,
+        )
+    }
+
+    #[test]
+    fn idle_time_is_kept_across_the_wrap_and_a_restore() {
+        let (access, later) = (meter(Basis::Recency, 0).fresh(), meter(Basis::Recency, 500_900));
+        assert_eq!(later.idle_seconds(access), 500);
+        assert_eq!(later.idle_seconds(later.restored(Usage::IdleSeconds(1_000_000))), 1_000_000);
+        assert!(later.last_ticks(access) < later.last_ticks(meter(Basis::Recency, 40).fresh()));
+    }
+
+    #[test]
+    fn frequency_grows_slowly_and_decays_by_the_minute() {
+        let (now, rng) = (meter(Basis::Frequency, 10_000), &mut fastrand::Rng::with_seed(1));
+        let access = (0..1000).fold(now.fresh(), |access, _| now.used(access, rng));
+        let count = now.frequency(access);
+        assert!((15..25).contains(&count), "{count}");
+        assert_eq!(meter(Basis::Frequency, 190_000).frequency(access), count - 3);
+        assert_eq!(meter(Basis::Frequency, 86_400_000).frequency(access), 0);
+    }
+}

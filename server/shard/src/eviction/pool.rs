@@ -1,0 +1,145 @@
+//! A shard's best victims among the keys that it has sampled.
+
+use rondo_config::{Basis, MemoryConfig, Policy, Scope};
+use rondo_store::{Databases, EntryRef, KeyHash, Slot};
+
+use super::{Meter, Rank};
+
+const POOL_LEN: usize = 64;
+/// Keys are sampled for this many evictions at once, so that their cache misses overlap.
+const BATCH_LEN: usize = 8;
+
+/// It names its entry by hash, since entries move.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    rank: Rank,
+    /// Breaks ties, of which a policy by chance has nothing else.
+    lot: u32,
+    db: u32,
+    hash: KeyHash,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    /// The best is last.
+    candidates: Vec<Candidate>,
+    /// The evictions left before the next sampling.
+    credit: usize,
+    /// What the ranks were found under.
+    policy: Policy,
+    /// For each database with evictable keys, their count with those of all before it.
+    shares: Vec<(usize, usize)>,
+    /// The samplings left before the shares are counted again.
+    share_credit: usize,
+}
+
+/// How many of some keys may be evicted.
+#[inline]
+pub fn evictable_count(scope: Scope, key_count: usize, deadline_count: usize) -> usize {
+    match scope {
+        Scope::NoKeys => 0,
+        Scope::Volatile => deadline_count,
+        Scope::AllKeys => key_count,
+    }
+}
+
+impl Pool {
+    /// The rank of the best victim, as it was when it was sampled.
+    #[inline]
+    pub fn best_rank(&self, policy: Policy) -> Option<Rank> {
+        self.candidates.last().filter(|_| self.policy == policy).map(|best| best.rank)
+    }
+
+    #[inline]
+    pub fn needs_samples(&self) -> bool {
+        self.credit == 0 || self.candidates.is_empty()
+    }
+
+    pub fn sample(
+        &mut self,
+        databases: &mut Databases,
+        config: &MemoryConfig,
+        meter: &Meter,
+        rng: &mut fastrand::Rng,
+    ) {
+        let Policy { scope, basis } = config.policy;
+        if std::mem::replace(&mut self.policy, config.policy) != config.policy {
+            self.candidates.clear();
+        }
+        self.credit = BATCH_LEN;
+        // With many databases, counting them costs as much as many samplings.
+        if self.share_credit == 0 || self.candidates.is_empty() {
+            self.count_shares(databases, scope);
+        }
+        self.share_credit -= 1;
+        let Some(&(total, _)) = self.shares.last() else { return };
+
+        // Evenly spaced among all keys, so that each database gets about its share of them.
+        let offset = rng.usize(..total);
+        let draws: [usize; BATCH_LEN] = std::array::from_fn(|number| {
+            let rank = (number * total + offset) / BATCH_LEN;
+            self.shares[self.shares.partition_point(|&(end, _)| end <= rank)].1
+        });
+        let soonest = databases.due_bound_ms().map(|(_, db)| db);
+        let soonest = soonest.filter(|db| basis == Basis::Deadline && !draws.contains(db));
+        let samples = if basis == Basis::Chance { 2 } else { config.samples };
+        for same in draws.chunk_by(usize::eq).chain(soonest.as_slice().chunks(1)) {
+            let (db, wanted, mut lots) = (same[0], same.len() * samples, rng.fork());
+            let mut offer = |entry: EntryRef, hash: &dyn Fn() -> KeyHash| {
+                let lot = if basis == Basis::Chance { lots.u32(..) } else { 0 };
+                offer(&mut self.candidates, (meter.rank(entry), lot), db as u32, hash);
+            };
+            if basis == Basis::Deadline && databases[db].first_expiring(BATCH_LEN, &mut offer) {
+                continue;
+            }
+            match scope {
+                Scope::Volatile => databases[db].sample_expiring(wanted, rng, offer),
+                _ => databases[db].sample(wanted, rng, offer),
+            }
+        }
+    }
+
+    fn count_shares(&mut self, databases: &Databases, scope: Scope) {
+        let mut total = 0;
+        self.shares.clear();
+        self.shares.extend(databases.iter().filter_map(|(db, keyspace)| {
+            let count = evictable_count(scope, keyspace.len(), keyspace.deadline_count());
+            total += count;
+            (count > 0).then_some((total, db))
+        }));
+        self.share_credit = 1 + self.shares.len() / BATCH_LEN;
+    }
+
+    /// Takes the best victim, unless that is gone or has been used since it was sampled.
+    pub fn take(&mut self, databases: &Databases, meter: &Meter) -> Option<(usize, Slot)> {
+        let Candidate { rank, db, hash, .. } = self.candidates.pop()?;
+        let keyspace = databases.get(db as usize)?;
+        let slot = keyspace.find_hashed(hash)?;
+        let entry = keyspace.entry(slot);
+        let is_in_scope = self.policy.scope == Scope::AllKeys || entry.deadline_ms().is_some();
+        (is_in_scope && meter.rank(entry) <= rank).then(|| {
+            self.credit = self.credit.saturating_sub(1);
+            (db as usize, slot)
+        })
+    }
+}
+
+#[inline]
+fn offer(
+    candidates: &mut Vec<Candidate>,
+    (rank, lot): (Rank, u32),
+    db: u32,
+    hash: impl FnOnce() -> KeyHash,
+) {
+    if candidates.len() == POOL_LEN && (rank, lot) >= (candidates[0].rank, candidates[0].lot) {
+        return;
+    }
+    let candidate = Candidate { rank, lot, db, hash: hash() };
+    let Err(index) = candidates.binary_search_by(|known| candidate.cmp(known)) else { return };
+    if candidates.len() < POOL_LEN {
+        candidates.insert(index, candidate);
+    } else if index > 0 {
+        candidates.copy_within(1..index, 0);
+        candidates[index - 1] = candidate;
+    }
+}

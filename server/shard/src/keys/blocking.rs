@@ -1,0 +1,90 @@
+//! How a command asks to wait for keys, and how a change marks their lines as due. The engine
+//! serves those lines.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rondo_model::Position;
+use rondo_model::client::ClientId;
+use rondo_resp::{Reply, Requests};
+use rondo_store::Kind;
+
+use super::Keys;
+use crate::state::Waiter;
+
+/// What a command that cannot answer yet waits for.
+pub struct Wait {
+    pub keys: Requests,
+    /// The type that a key must hold to end the wait. With `None`, the command is run again after
+    /// any change, a removal included.
+    pub kind: Option<Kind>,
+    pub deadline_ms: Option<u64>,
+    /// When to run it again even if nothing has changed.
+    pub retry_ms: Option<u64>,
+    /// Other arguments to run it again with, without the command's name.
+    pub arguments: Option<Requests>,
+}
+
+impl Wait {
+    pub fn new<'k>(
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        kind: Kind,
+        deadline_ms: Option<u64>,
+    ) -> Self {
+        let keys = keys.into_iter().collect();
+        Wait { keys, kind: Some(kind), deadline_ms, retry_ms: None, arguments: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Waiting {
+    /// What the running handler has asked for.
+    pub wish: Option<Box<Wait>>,
+    /// The ticket of the waiter that is being run again.
+    pub served: Option<Position>,
+    /// The seats, databases and keys of the lines to serve.
+    pub signalled: VecDeque<(usize, usize, Box<[u8]>)>,
+}
+
+impl Keys<'_> {
+    /// Makes the caller wait, in place of a reply. Within a transaction or a script, where nothing
+    /// waits, this replies as a timeout does.
+    pub fn block(&mut self, wait: Wait, reply: &mut Reply) {
+        if self.is_nested {
+            reply.null_array();
+        } else {
+            self.waiting.wish = Some(Box::new(wait));
+        }
+    }
+
+    /// Whether a blocking command may take from `key`. It may not while the key is kept for a
+    /// client that has waited longer.
+    pub fn may_take(&self, key: &[u8]) -> bool {
+        self.waiting.served.is_none_or(|ticket| {
+            !self.shards[self.seat_of(key)].lines.is_held_before(self.db, key, ticket)
+        })
+    }
+
+    pub fn waiter(&self, id: ClientId) -> Option<Arc<Waiter>> {
+        self.shards().find_map(|shard| shard.lines.waiter(id)).cloned()
+    }
+
+    pub(super) fn signal(&mut self, seat: usize, db: usize, key: &[u8], has_changed: bool) {
+        if self.shards[seat].lines.signal(db, key, has_changed) {
+            self.waiting.signalled.push_back((seat, db, key.into()));
+        }
+    }
+
+    /// Has the lines of `key` in all databases served. Its shard is at hand.
+    pub fn signal_everywhere(&mut self, key: &[u8]) {
+        let seat = self.seat_of(key);
+        (0..self.config().databases).for_each(|db| self.signal(seat, db, key, true));
+    }
+
+    /// Has all of a waiter's lines served. Its shards are at hand.
+    pub fn signal_keys(&mut self, waiter: &Waiter, has_changed: bool) {
+        for key in waiter.keys.all() {
+            self.signal(self.seat_of(key), waiter.caller.db, key, has_changed);
+        }
+    }
+}

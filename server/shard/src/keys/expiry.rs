@@ -1,0 +1,141 @@
+//! Removing keys and hash fields whose time has come, on access and in slices.
+
+use rondo_model::Event;
+use rondo_resp::Requests;
+use rondo_sequence::NEVER;
+use rondo_store::{EntryRef, Hash, Slot, Typed};
+use smallvec::SmallVec;
+
+use super::{Disposal, Keys, Place};
+
+/// Keys or fields that one slice removes, besides one for each deadline set since the last.
+const SLICE_LEN: usize = 128;
+const CATCH_UP_MAX: usize = 2048;
+
+impl Keys<'_> {
+    /// Whether an entry that was not found by its key, as in a scan, is still to be seen.
+    #[inline]
+    pub fn is_live(&self, entry: EntryRef) -> bool {
+        entry.deadline_ms().is_none_or(|deadline_ms| deadline_ms >= self.expiry_clock_ms)
+    }
+
+    /// Deals with an entry that is due, and returns its slot if it lives on.
+    #[cold]
+    pub(super) fn expire(&mut self, place: Place, slot: Slot, field_limit: usize) -> Option<Slot> {
+        let is_live = self.is_live(self.keyspace(place).entry(slot));
+        if !is_live {
+            self.note_missing(place);
+        }
+        if !self.settings().may_expire(self.now_ms) {
+            return is_live.then_some(slot);
+        }
+        self.remove_due(place, slot, is_live, field_limit)
+    }
+
+    /// Removes the key, or if it `is_live` its fields that are due.
+    fn remove_due(
+        &mut self,
+        place: Place,
+        slot: Slot,
+        is_live: bool,
+        field_limit: usize,
+    ) -> Option<Slot> {
+        if is_live {
+            return self.expire_fields(place, slot, field_limit);
+        }
+        self.erase(place, slot, Disposal::Expiry);
+        self.shards[place.seat].stats.expired_keys += 1;
+        self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+        self.notify(place.key, Event::EXPIRED);
+        self.tell_observers(place, false);
+        None
+    }
+
+    fn expire_fields(&mut self, place: Place, slot: Slot, limit: usize) -> Option<Slot> {
+        self.preserve(place, slot);
+        let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
+        let opened = keyspace.open::<Hash>(slot);
+        let hash = Hash::of_mut(keyspace.value_mut(slot)).expect("only fields have deadlines");
+        let mut names = Requests::default();
+        hash.remove_expired(now_ms, limit, |name| names.push(name));
+        let (is_spent, _) = keyspace.close::<Hash>(slot, opened);
+
+        self.shards[place.seat].stats.expired_subkeys += names.len() as u64;
+        self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
+        self.notify(place.key, Event::FIELDS_EXPIRED);
+        self.notify_subkeys(place.key, Event::FIELDS_EXPIRED, names.all());
+        if is_spent {
+            self.erase(place, slot, Disposal::Expiry);
+            self.notify(place.key, Event::DEL);
+        }
+        self.tell_observers(place, false);
+        (!is_spent).then_some(slot)
+    }
+
+    /// Follows a change that a client has made on a replica.
+    #[cold]
+    pub(super) fn note_local_change(&mut self, place: Place) {
+        let found = self.keyspace(place).find_entry(place.hash, place.key);
+        let due_ms = found.and_then(|(_, entry)| entry.due_ms());
+        self.shards[place.seat].local_deadlines.set(self.db, place.key, due_ms);
+    }
+
+    fn expire_local_keys(&mut self, budget: usize) {
+        for _ in 0..budget {
+            let due = self.shards[0].local_deadlines.take_due(self.now_ms);
+            let Some((due_ms, db, key)) = due else { return };
+            self.db = db;
+            let place = self.place(&key);
+            // With another deadline it is the master's key again.
+            if let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, place.key)
+                && entry.due_ms() == Some(due_ms)
+            {
+                self.remove_due(place, slot, self.is_live(entry), SLICE_LEN);
+                self.note_local_change(place);
+                self.position.index += 1;
+            }
+        }
+    }
+
+    /// Removes a bounded number of the due keys of the one shard at hand.
+    pub fn expire_slice(&mut self) {
+        if self.shards[0].due_ms() > self.now_ms {
+            return;
+        }
+        let mut budget =
+            SLICE_LEN + std::mem::take(&mut self.shards[0].new_deadlines).min(CATCH_UP_MAX);
+        if self.settings().is_replica() {
+            return self.expire_local_keys(budget);
+        }
+        self.shards[0].local_deadlines = Default::default();
+        self.shards[0].leases.forget_lapsed(self.now_ms, budget);
+        // Each removal leaves a bound that must be raised.
+        let mut effort = 2 * budget;
+        while budget > 0
+            && effort > 0
+            && let Some((_, db)) = self.shards[0].databases.due_bound_ms()
+            && let Some(slot) = self.shards[0].databases[db].first_due(&mut effort)
+        {
+            let databases = &self.shards[0].databases;
+            let entry = databases[db].entry(slot);
+            if entry.due_ms() >= Some(self.now_ms) {
+                // The bound is true now, but another database's may be lower.
+                if databases.due_bound_ms().is_some_and(|(_, first)| first == db) {
+                    break;
+                }
+                continue;
+            }
+            let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
+            let fields_before = self.stats().expired_subkeys;
+            self.db = db;
+            self.expire(Place { key: &key, seat: 0, hash: slot.hash() }, slot, budget);
+            budget -= (self.stats().expired_subkeys - fields_before).max(1) as usize;
+            // Each removal is a record of its own.
+            self.position.index += 1;
+        }
+        let shard = &mut *self.shards[0];
+        let bound_ms = shard.databases.due_bound_ms().map(|(bound_ms, _)| bound_ms);
+        shard.earliest_due_ms =
+            bound_ms.into_iter().chain(shard.leases.next_lapse_ms()).min().unwrap_or(NEVER);
+    }
+}

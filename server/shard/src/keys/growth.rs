@@ -1,0 +1,84 @@
+//! Keeps the memory limit within a round.
+//!
+//! An origin bounds a round by the size of its requests, but a short command such as `BITOP` can
+//! store any amount. So between commands a part looks at how much its shards have grown.
+
+use super::Keys;
+use crate::eviction::Rank;
+
+/// The limit is looked at again after this much growth.
+const REVIEW_BYTES: usize = 32 * 1024;
+/// Until the limit is passed by this part, eviction is left to the origins, which compare the
+/// victims of all shards.
+const BORNE_DIVISOR: usize = 64;
+
+/// All figures are of the data on the shards at hand.
+#[derive(Clone, Copy)]
+pub(super) struct Growth {
+    first_bytes: usize,
+    reviewed_bytes: usize,
+    /// The next review is due at this size.
+    due_bytes: usize,
+    /// The most that two commands have each added, give or take [`REVIEW_BYTES`], greatest first.
+    largest_bytes: [usize; 2],
+}
+
+impl Keys<'_> {
+    #[inline]
+    pub fn watch_growth(&mut self) {
+        let limit_bytes = self.config().memory.limit_bytes;
+        if limit_bytes == 0 || !self.settings().may_expire(self.now_ms) {
+            return;
+        }
+        let bytes = self.data_bytes();
+        // Rounds that were planned together with this one may have filled the memory.
+        let is_due = !self.is_out_of_memory && self.is_exhausted();
+        let due_bytes = if is_due { 0 } else { bytes + REVIEW_BYTES };
+        self.growth = Some(Growth {
+            first_bytes: bytes,
+            reviewed_bytes: bytes,
+            due_bytes,
+            largest_bytes: [0; 2],
+        });
+    }
+
+    /// Whether [`Keys::review_growth`] is due before the next command.
+    #[inline(always)]
+    pub fn has_grown(&self) -> bool {
+        self.growth.as_ref().is_some_and(|growth| self.data_bytes() >= growth.due_bytes)
+    }
+
+    pub fn review_growth(&mut self) {
+        let Some(mut growth) = self.growth else { return };
+        let (bytes, limit_bytes) = (self.data_bytes(), self.config().memory.limit_bytes);
+        let added_bytes = bytes.saturating_sub(growth.reviewed_bytes);
+        let [first, second] = growth.largest_bytes;
+        let [first, second] = [first.max(added_bytes), second.max(added_bytes.min(first))];
+        growth.largest_bytes = [first, second];
+
+        let excess_bytes = self.excess_bytes().saturating_sub(limit_bytes / BORNE_DIVISOR);
+        let owed_bytes = excess_bytes.min(bytes.saturating_sub(growth.first_bytes));
+        let owed_bytes = self.evict_now(owed_bytes, self.tolerated_rank());
+        // One value that dwarfs the others is for all shards to make room for. Past that, these
+        // shards give up even keys that are worth more than the other shards' victims.
+        self.evict_now(owed_bytes.saturating_sub(first - second), Rank::MAX);
+
+        self.publish_memory();
+        self.is_out_of_memory = self.is_exhausted();
+        growth.reviewed_bytes = self.data_bytes();
+        growth.due_bytes =
+            if self.is_out_of_memory { 0 } else { growth.reviewed_bytes + REVIEW_BYTES };
+        self.growth = Some(growth);
+    }
+
+    #[inline]
+    fn is_exhausted(&self) -> bool {
+        let budget = &self.shared.memory;
+        budget.counted_bytes() > self.config().memory.limit_bytes && !budget.can_evict()
+    }
+
+    #[inline(always)]
+    fn data_bytes(&self) -> usize {
+        self.shards().map(|shard| shard.databases.totals().bytes).sum()
+    }
+}

@@ -1,0 +1,67 @@
+//! Leases on missing keys.
+//!
+//! A key has a lease only while it is missing, so whatever writes or deletes it first fails to
+//! find it. That is where the lease is voided, whether or not the command goes on to change anything.
+
+use super::{Keys, Place};
+use crate::state::Lease;
+
+impl Keys<'_> {
+    /// Keeps the running command, though it is a write, from voiding the leases on its keys.
+    pub fn spare_leases(&mut self) {
+        self.call.voids_leases = false;
+    }
+
+    pub fn lease(&mut self, key: &[u8]) -> Option<Lease> {
+        let place = self.place(key);
+        self.shards[place.seat].leases.get((self.db, place.hash), self.now_ms)
+    }
+
+    /// Returns the token. It is random, so that none from another run or server matches.
+    pub fn grant_lease(&mut self, key: &[u8], lapses_ms: u64) -> u64 {
+        let (place, token) = (self.place(key), self.rng.u64(..) >> 1);
+        let shard = &mut *self.shards[place.seat];
+        shard.leases.grant((self.db, place.hash), Lease { token, lapses_ms });
+        shard.note_due(Some(lapses_ms));
+        token
+    }
+
+    pub fn release_lease(&mut self, key: &[u8]) {
+        let place = self.place(key);
+        self.void_lease(place);
+    }
+
+    /// Voids all leases on the shards at hand, as a server must that stops being a master.
+    pub fn void_all_leases(&mut self) {
+        for seat in 0..self.shards.len() {
+            self.shards[seat]
+                .leases
+                .databases()
+                .into_iter()
+                .for_each(|db| self.void_database(seat, db));
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_missing(&mut self, place: Place) {
+        if self.call.voids_leases && self.shards[place.seat].leases.count() > 0 {
+            self.void_lease(place);
+        }
+    }
+
+    pub(super) fn void_database(&mut self, seat: usize, db: usize) {
+        if self.shards[seat].leases.count() > 0 {
+            self.shards[seat].leases.void_database(db);
+            for key in self.shards[seat].lines.keys(db) {
+                self.signal(seat, db, &key, true);
+            }
+        }
+    }
+
+    #[cold]
+    fn void_lease(&mut self, place: Place) {
+        if self.shards[place.seat].leases.void((self.db, place.hash)) {
+            self.signal(place.seat, self.db, place.key, true);
+        }
+    }
+}

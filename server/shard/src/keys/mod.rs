@@ -1,0 +1,314 @@
+//! All that the handler of a data type can reach, and the one gate that every change passes.
+//!
+//! A handler names keys and does not know how many shards are behind them. The gate sees to
+//! expiry, `WATCH`, waiters, notifications, tracking, effects and lazy freeing.
+
+mod blocking;
+mod call;
+mod charges;
+mod databases;
+mod edit;
+mod eviction;
+mod expiry;
+mod growth;
+mod leases;
+mod messages;
+mod read;
+mod slots;
+mod snapshot;
+mod subkeys;
+mod tracking;
+mod watch;
+mod write;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use blocking::Wait;
+pub use call::CallState;
+pub use charges::{Batch, CHARGED_REPLY_BYTES};
+pub use edit::Edit;
+pub use read::typed;
+use rondo_config::Config;
+use rondo_config::settings::Settings;
+use rondo_model::client::{Caller, Client};
+use rondo_model::slot::shard_of;
+use rondo_model::{Command, Position, Targets};
+use rondo_resp::Arguments;
+use rondo_sequence::ShardSet;
+use rondo_store::{KeyHash, Keyspace, Limits};
+pub use write::{Deadline, Detached, Disposal};
+
+use crate::audience::Audience;
+use crate::effects::Effects;
+use crate::eviction::Meter;
+use crate::monitoring::Stats;
+use crate::{Shard, Shared};
+
+/// The shards at hand, at one position. The public fields are for the engine, which moves it from
+/// command to command. Handlers use the methods.
+pub struct Keys<'a> {
+    shared: &'a Shared,
+    pub rng: &'a mut fastrand::Rng,
+    effects: &'a mut Effects,
+    /// In ascending order.
+    pub shards: &'a mut [&'a mut Shard],
+    pub caller: Cow<'a, Caller>,
+    pub db: usize,
+    pub time_us: u64,
+    pub now_ms: u64,
+    pub expiry_clock_ms: u64,
+    pub meter: Meter,
+    pub is_out_of_memory: bool,
+    /// `None` unless this part has a memory limit to keep.
+    growth: Option<growth::Growth>,
+    pub position: Position,
+    /// The step's first key and its hash, from prefetching.
+    pub hashed: Option<(&'a [u8], KeyHash)>,
+    /// Within a transaction or a script.
+    pub is_nested: bool,
+    pub is_scripted: bool,
+    /// Who gets the effects from here on. A script may narrow it.
+    pub targets: Targets,
+    pub call: CallState,
+    pub waiting: blocking::Waiting,
+    /// The cores that have new mail.
+    pub mailed: ShardSet,
+}
+
+/// A key, found as far as can be without reading the table.
+#[derive(Clone, Copy)]
+pub struct Place<'k> {
+    pub key: &'k [u8],
+    /// The index into `Keys::shards`.
+    pub seat: usize,
+    pub hash: KeyHash,
+}
+
+impl<'a> Keys<'a> {
+    /// The gate at the start of a round, whose time is given on the steady clock.
+    #[inline]
+    pub fn new(
+        shared: &'a Shared,
+        rng: &'a mut fastrand::Rng,
+        shards: &'a mut [&'a mut Shard],
+        effects: &'a mut Effects,
+        caller: &'a Caller,
+        round: u64,
+        steady_us: u64,
+    ) -> Self {
+        let wall_us = steady_us - shards[0].settings.clock_set_back_ms * 1000;
+        Keys {
+            shared,
+            rng,
+            effects,
+            meter: Meter::new(&shards[0].settings.config.memory, steady_us / 1000),
+            is_out_of_memory: false,
+            growth: None,
+            shards,
+            caller: Cow::Borrowed(caller),
+            db: 0,
+            time_us: wall_us,
+            now_ms: wall_us / 1000,
+            expiry_clock_ms: wall_us / 1000,
+            position: Position { round, ..Position::default() },
+            hashed: None,
+            is_nested: false,
+            is_scripted: false,
+            targets: Targets::all(),
+            call: CallState::default(),
+            waiting: Default::default(),
+            mailed: ShardSet::default(),
+        }
+    }
+
+    /// Unix time. It is the same throughout a round, and goes back only when the wall clock does.
+    #[inline]
+    pub fn now_ms(&self) -> u64 {
+        self.now_ms
+    }
+
+    /// The time that deadlines are compared with. In a replay it is 0: there only the stream
+    /// removes keys.
+    #[inline]
+    pub fn expiry_clock_ms(&self) -> u64 {
+        self.expiry_clock_ms
+    }
+
+    /// Whether the command comes from a master or from a file.
+    pub fn is_replayed(&self) -> bool {
+        self.expiry_clock_ms == 0
+    }
+
+    pub fn now_us(&self) -> u64 {
+        self.time_us
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    #[inline]
+    pub fn client(&self) -> &Arc<Client> {
+        &self.caller.client
+    }
+
+    #[inline]
+    pub fn db(&self) -> usize {
+        self.db
+    }
+
+    /// Chooses the database for the rest of this command, or of its transaction or script. It
+    /// does not change the connection's.
+    pub fn select(&mut self, db: usize) {
+        debug_assert!(db < self.config().databases);
+        self.db = db;
+    }
+
+    /// The settings at this position.
+    #[inline]
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.shards[0].settings
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.settings().config
+    }
+
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        self.config().limits
+    }
+
+    /// A generator that borrows nothing.
+    pub fn rng(&mut self) -> fastrand::Rng {
+        self.rng.fork()
+    }
+
+    /// Whether this runs within a transaction or a script.
+    pub fn is_nested(&self) -> bool {
+        self.is_nested
+    }
+
+    /// Whether a script runs this.
+    pub fn is_scripted(&self) -> bool {
+        self.is_scripted
+    }
+
+    /// The shards at hand, for reports.
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.shards.iter().map(|shard| &**shard)
+    }
+
+    #[inline]
+    pub fn stats(&mut self) -> &mut Stats {
+        &mut self.shards[0].stats
+    }
+
+    pub fn holds_all_shards(&self) -> bool {
+        self.shards.len() == self.shared.shard_count()
+    }
+
+    /// Whether all keys of a whole request lie on the shards at hand.
+    pub fn holds_keys(&self, command: &Command, request: Arguments) -> bool {
+        let count = self.shared.shard_count();
+        let mut holds = true;
+        if !self.holds_all_shards() {
+            command
+                .for_each_key(request, |key, _| holds &= self.seat(shard_of(key, count)).is_some());
+        }
+        holds
+    }
+
+    #[inline]
+    pub fn audience(&self) -> Option<&Audience> {
+        self.shards[0].audience.as_deref()
+    }
+
+    pub fn held(&self) -> ShardSet {
+        self.shards().map(|shard| shard.index).collect()
+    }
+
+    #[inline]
+    pub fn seat(&self, shard: usize) -> Option<usize> {
+        if self.holds_all_shards() {
+            return Some(shard);
+        }
+        self.shards.binary_search_by_key(&shard, |held| held.index).ok()
+    }
+
+    #[inline(always)]
+    pub fn seat_of(&self, key: &[u8]) -> usize {
+        if self.shards.len() == 1 && !cfg!(debug_assertions) {
+            return 0;
+        }
+        let seat = self.seat(shard_of(key, self.shared.shard_count()));
+        seat.expect("a handler touches only the keys that its row names")
+    }
+
+    #[inline(always)]
+    pub fn place<'k>(&mut self, key: &'k [u8]) -> Place<'k> {
+        let seat = self.seat_of(key);
+        let keyspace = self.shards[seat].database(self.db);
+        let hash = match self.hashed {
+            Some((hashed, hash)) if std::ptr::eq(hashed, key) => hash,
+            _ => keyspace.hash(key),
+        };
+        Place { key, seat, hash }
+    }
+
+    #[inline(always)]
+    pub fn keyspace(&self, place: Place) -> &Keyspace {
+        &self.shards[place.seat].databases[self.db]
+    }
+
+    #[inline(always)]
+    pub fn keyspace_mut(&mut self, place: Place) -> &mut Keyspace {
+        &mut self.shards[place.seat].databases[self.db]
+    }
+
+    #[inline]
+    pub fn set_time(&mut self, wall_us: u64) {
+        (self.time_us, self.now_ms, self.expiry_clock_ms) =
+            (wall_us, wall_us / 1000, wall_us / 1000);
+    }
+
+    /// A Unix time on the steady clock that timers and idle times go by.
+    #[inline]
+    pub fn steady_ms(&self, wall_ms: u64) -> u64 {
+        wall_ms.saturating_add(self.settings().clock_set_back_ms)
+    }
+
+    #[inline]
+    pub fn clock_ns(&self) -> u64 {
+        self.shared.platform.monotonic_ns()
+    }
+
+    /// Tells the latency monitor how long something has held up the shards at hand.
+    #[inline]
+    pub fn note_latency(&mut self, event: &'static str, elapsed_ns: u64) {
+        let elapsed_ms = elapsed_ns / 1_000_000;
+        if (1..=elapsed_ms).contains(&self.config().latency_monitor_threshold_ms) {
+            self.shards[0].spikes.entry(event).or_default().note(self.now_ms / 1000, elapsed_ms);
+        }
+    }
+
+    /// The longest string that a command may make. A master or a file may have had a higher limit.
+    #[inline]
+    pub fn string_max_bytes(&self) -> usize {
+        if self.is_replayed() {
+            // A bit field may end a word past the limit, and a snapshot must still hold it.
+            rondo_rdb::STRING_MAX_BYTES - size_of::<u64>()
+        } else {
+            self.config().proto_max_bulk_len.min(u32::MAX as usize)
+        }
+    }
+
+    /// The sum over the shards at hand.
+    pub fn total_stats(&self) -> Stats {
+        let mut total = Stats::default();
+        self.shards().for_each(|shard| total.add(&shard.stats));
+        total
+    }
+}

@@ -1,0 +1,66 @@
+//! The keys of a cluster slot.
+
+use std::collections::BTreeSet;
+
+use rondo_config::settings::SlotMap;
+use rondo_model::Event;
+use rondo_model::slot::shard_of_slot;
+use rondo_resp::Requests;
+use rondo_resp::slot::slot_of;
+
+use super::{Disposal, Keys, Place};
+
+impl Keys<'_> {
+    /// The map at this position, in cluster mode.
+    #[inline]
+    pub fn slot_map(&self) -> Option<&SlotMap> {
+        self.settings().routing.as_deref().map(|routing| &routing.map)
+    }
+
+    /// The slot's shard is at hand. Keys past their deadlines count until they are removed.
+    pub fn slot_len(&self, slot: usize) -> usize {
+        self.shards[self.seat_of_slot(slot)].databases[0].group_len(slot)
+    }
+
+    /// How many keys the shards at hand hold.
+    pub fn key_count(&self) -> usize {
+        self.shards().map(|shard| shard.databases.totals().key_count).sum()
+    }
+
+    /// Up to `limit` of the keys that [`Keys::slot_len`] counts.
+    pub fn slot_keys(&mut self, slot: usize, limit: usize) -> Requests {
+        let mut keys = Requests::default();
+        let keyspace = self.shards[self.seat_of_slot(slot)].database(0);
+        keyspace.list_group(slot, limit, |entry| keys.push(entry.key()));
+        keys
+    }
+
+    pub fn seat_of_slot(&self, slot: usize) -> usize {
+        self.seat(shard_of_slot(slot, self.shared.shard_count()))
+            .expect("the slot's shard is at hand")
+    }
+
+    /// The keys that one shard has in `slots`. Only a cluster node has an index of them.
+    pub fn keys_in(&mut self, seat: usize, slots: &BTreeSet<usize>) -> Requests {
+        if self.slot_map().is_none() {
+            let keys = self.shards[seat].databases[self.db].iter().map(|entry| entry.key());
+            return keys.filter(|key| slots.contains(&slot_of(key))).collect();
+        }
+        let mut keys = Requests::default();
+        for &slot in slots {
+            if self.seat_of_slot(slot) == seat {
+                keys.extend(self.slot_keys(slot, usize::MAX).all());
+            }
+        }
+        keys
+    }
+
+    /// Removes a key, expired or not, that now lives on another server.
+    pub fn drop_key(&mut self, place: Place) {
+        if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
+            self.erase(place, slot, Disposal::Replacement);
+            self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+            self.announce_at(place, [Event::DEL]);
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! Setting and removing whole keys, and telling everyone of a change.
+
+use rondo_model::{Event, Targets};
+use rondo_store::{Content, Contents, EntryRef, Garbage, Kind, Slot, Value};
+use smallvec::SmallVec;
+
+use super::{Keys, Place};
+use crate::effects::Effect;
+
+/// What a key's deadline is to be when its value is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deadline {
+    Keep,
+    Never,
+    AtMs(u64),
+}
+
+impl From<Option<u64>> for Deadline {
+    fn from(deadline_ms: Option<u64>) -> Self {
+        deadline_ms.map_or(Deadline::Never, Deadline::AtMs)
+    }
+}
+
+/// Why a value goes, which picks the `lazyfree-lazy-*` directive that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposal {
+    Del,
+    Unlink,
+    Expiry,
+    Eviction,
+    Replacement,
+}
+
+/// A value outside any key, for `RENAME`, `MOVE` and `COPY`.
+pub struct Detached {
+    short_string: SmallVec<[u8; 64]>,
+    value: Option<Value>,
+    pub deadline_ms: Option<u64>,
+}
+
+impl Detached {
+    /// A large value shares its chunks with the copy.
+    pub fn copy_of(entry: EntryRef) -> Self {
+        match entry.content() {
+            Content::Inline(_) => Detached::without_value(entry),
+            Content::Value(value) => {
+                Detached { value: Some(value.clone()), ..Detached::without_value(entry) }
+            }
+        }
+    }
+
+    pub fn content(&self) -> Content<'_> {
+        self.value.as_ref().map_or(Content::Inline(&self.short_string), Content::Value)
+    }
+
+    fn without_value(entry: EntryRef) -> Self {
+        let short_string = match entry.content() {
+            Content::Inline(bytes) => SmallVec::from_slice(bytes),
+            Content::Value(_) => SmallVec::new(),
+        };
+        Detached { short_string, value: None, deadline_ms: entry.deadline_ms() }
+    }
+}
+
+#[inline]
+fn overwrite_events(old: Kind, new: Kind) -> &'static [Event] {
+    if old == new { &[Event::OVERWRITTEN] } else { &[Event::OVERWRITTEN, Event::RETYPED] }
+}
+
+impl Keys<'_> {
+    /// Gives a key a new value, whatever it held.
+    #[inline]
+    pub fn put(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
+        let place = self.place(key);
+        let old_kind = self.store(place, contents, deadline);
+        self.announce_at(
+            place,
+            old_kind.is_none().then_some(Event::NEW).into_iter().chain([event]),
+        );
+    }
+
+    /// Like [`Keys::put`], for `SET` and the commands that store a result. These also give
+    /// the events `overwritten` and `type_changed`.
+    #[inline]
+    pub fn overwrite(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
+        let place = self.place(key);
+        let kind = contents.kind();
+        let side_events = match self.store(place, contents, deadline) {
+            None => &[Event::NEW],
+            Some(old_kind) => overwrite_events(old_kind, kind),
+        };
+        self.announce_at(place, side_events.iter().copied().chain([event]));
+    }
+
+    /// Stores a command's result, or removes the key if the result is an empty collection.
+    pub fn store_result(&mut self, key: &[u8], result: impl Into<Value>, event: Event) {
+        let result = result.into();
+        if result.is_spent() {
+            self.remove(key, Disposal::Replacement);
+        } else {
+            self.overwrite(key, Contents::Value(result), Deadline::Never, event);
+        }
+    }
+
+    /// Removes a key with the event `del`, and tells whether it existed.
+    #[inline]
+    pub fn remove(&mut self, key: &[u8], disposal: Disposal) -> bool {
+        let place = self.place(key);
+        let Some(slot) = self.find(place) else { return false };
+        self.erase(place, slot, disposal);
+        self.announce_at(place, [Event::DEL]);
+        true
+    }
+
+    /// Removes a key and gives back what it held. Its event and its count are left to [`Keys::attach`].
+    pub fn detach(&mut self, key: &[u8]) -> Option<Detached> {
+        let place = self.place(key);
+        let slot = self.find(place)?;
+        self.preserve(place, slot);
+        let mut detached = Detached::without_value(self.keyspace(place).entry(slot));
+        detached.value = self.keyspace_mut(place).remove(slot);
+        self.announce_changes(place, 0, []);
+        Some(detached)
+    }
+
+    /// Overwrites a key with a detached value and its deadline. `notify` publishes the command's
+    /// own events, which Redis puts between `new` and `overwritten`.
+    pub fn attach(&mut self, key: &[u8], detached: Detached, notify: impl FnOnce(&mut Self)) {
+        let contents =
+            detached.value.map_or(Contents::Bytes(&detached.short_string), Contents::Value);
+        let (place, kind) = (self.place(key), contents.kind());
+        let old_kind = self.store(place, contents, detached.deadline_ms.into());
+        self.announce_at(place, [Event::NEW]);
+        notify(self);
+        for &event in old_kind.map_or(&[][..], |old_kind| overwrite_events(old_kind, kind)) {
+            self.notify(key, event);
+        }
+    }
+
+    /// Sets or clears the deadline of a key that exists, with the event `expire` or `persist`.
+    pub fn set_deadline(&mut self, key: &[u8], deadline_ms: Option<u64>) {
+        let place = self.place(key);
+        let Some(slot) = self.find(place) else { return };
+        self.preserve(place, slot);
+        self.keyspace_mut(place).set_deadline(slot, deadline_ms);
+        self.shards[place.seat].note_due(deadline_ms);
+        self.announce_at(place, [deadline_ms.map_or(Event::PERSIST, |_| Event::EXPIRE)]);
+    }
+
+    /// Drops pieces that were cut out of a value, off the core if they are large.
+    pub fn discard(&self, garbage: Garbage) {
+        let drop_cost = garbage.drop_cost();
+        self.shared.lazyfree().dispose(
+            garbage,
+            drop_cost,
+            1,
+            self.config().lazyfree_lazy_server_del,
+        );
+    }
+
+    /// Returns the type that the key had.
+    #[inline(always)]
+    fn store(&mut self, place: Place, contents: Contents, deadline: Deadline) -> Option<Kind> {
+        let (slot, mut old_kind) = (self.find(place), None);
+        let mut deadline_ms = if let Deadline::AtMs(ms) = deadline { Some(ms) } else { None };
+        if let Some(slot) = slot {
+            let old = self.touch(place, slot);
+            old_kind = Some(old.content().kind());
+            if deadline == Deadline::Keep {
+                deadline_ms = old.deadline_ms();
+            }
+        }
+        self.shards[place.seat].note_due(contents.due_ms(deadline_ms));
+        match slot {
+            Some(slot) => {
+                self.preserve(place, slot);
+                let value = self.keyspace_mut(place).replace(slot, contents, deadline_ms);
+                self.dispose(value, Disposal::Replacement);
+            }
+            None => _ = self.create(place, contents, deadline_ms),
+        }
+        old_kind
+    }
+
+    /// Adds a key that [`Keys::find`] did not find.
+    #[inline]
+    pub(super) fn create(
+        &mut self,
+        place: Place,
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Slot {
+        if !self.settings().may_expire(self.now_ms)
+            && let Some(hidden) = self.keyspace(place).find(place.hash, place.key)
+        {
+            self.erase(place, hidden, Disposal::Expiry);
+            self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+        }
+        self.insert(place, contents, deadline_ms)
+    }
+
+    /// Adds a key that is not in its table.
+    #[inline]
+    pub fn insert(&mut self, place: Place, contents: Contents, deadline_ms: Option<u64>) -> Slot {
+        let access = self.meter.fresh();
+        let keyspace = self.keyspace_mut(place);
+        let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
+        keyspace.set_access(slot, access);
+        self.exclude_from_snapshot(place, slot);
+        slot
+    }
+
+    #[inline]
+    pub fn erase(&mut self, place: Place, slot: Slot, disposal: Disposal) {
+        self.preserve(place, slot);
+        let value = self.keyspace_mut(place).remove(slot);
+        self.dispose(value, disposal);
+    }
+
+    #[inline(always)]
+    fn dispose(&self, value: Option<Value>, disposal: Disposal) {
+        if let Some(value) = value {
+            self.drop_value(value, disposal);
+        }
+    }
+
+    fn drop_value(&self, value: Value, disposal: Disposal) {
+        let is_lazy = match disposal {
+            Disposal::Del => self.config().lazyfree_lazy_user_del,
+            Disposal::Unlink => true,
+            Disposal::Expiry => self.config().lazyfree_lazy_expire,
+            Disposal::Eviction => self.config().lazyfree_lazy_eviction,
+            Disposal::Replacement => self.config().lazyfree_lazy_server_del,
+        };
+        let drop_cost = value.drop_cost();
+        self.shared.lazyfree().dispose(value, drop_cost, 1, is_lazy);
+    }
+
+    /// Counts a change as the command's own, so that the command is propagated.
+    #[inline]
+    pub(super) fn count_change(&mut self, seat: usize) {
+        self.count_changes(seat, 1);
+    }
+
+    /// `count` is what the `save` rules see, which is what Redis adds to its `dirty` counter.
+    #[inline]
+    pub(super) fn count_changes(&mut self, seat: usize, count: usize) {
+        self.shards[seat].changes += count as u64;
+        self.call.has_changed = true;
+    }
+
+    /// Has the one change that was just made to a whole key count once for each of its elements.
+    pub fn count_elements(&mut self, len: usize) {
+        self.shards[0].changes += len.saturating_sub(1) as u64;
+    }
+
+    /// Like [`Keys::effect`], for only some of those who take effects.
+    pub fn effect_for(&mut self, targets: Targets, write: impl FnOnce(&mut Effect)) {
+        let all_targets = self.targets;
+        self.targets &= targets;
+        self.effect(write);
+        self.targets = all_targets;
+    }
+
+    #[inline]
+    pub(super) fn announce_at(&mut self, place: Place, events: impl IntoIterator<Item = Event>) {
+        self.announce_changes(place, 1, events);
+    }
+
+    #[inline]
+    pub(super) fn announce_changes(
+        &mut self,
+        place: Place,
+        count: usize,
+        events: impl IntoIterator<Item = Event>,
+    ) {
+        self.count_changes(place.seat, count);
+        self.note_modification(place);
+        if self.settings().is_replica() && !self.is_replayed() {
+            self.note_local_change(place);
+        }
+        self.tell_observers(place, true);
+        if self.audience().is_some() {
+            events.into_iter().for_each(|event| self.notify(place.key, event));
+        }
+    }
+
+    /// Tells watchers, waiters and tracking clients that a key has changed.
+    #[inline]
+    pub fn tell_observers(&mut self, place: Place, is_by_caller: bool) {
+        let shard = &mut *self.shards[place.seat];
+        if shard.watches.key_count() > 0 {
+            shard.watches.touch(self.db, place.key);
+        }
+        if shard.lines.key_count() > 0 {
+            self.signal(place.seat, self.db, place.key, true);
+        }
+        if self.audience().is_some() {
+            self.invalidate(place, is_by_caller);
+        }
+    }
+}

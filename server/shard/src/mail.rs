@@ -1,0 +1,103 @@
+//! What shards send to connections. A core delivers its letters in the order of their positions,
+//! and only up to the frontier, when no earlier one can still come.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use rondo_model::Position;
+use rondo_model::client::Address;
+use rondo_resp::{Chunk, Output};
+
+use crate::audience::Recipients;
+
+pub enum Mail {
+    /// A published message: its frame without the first byte, which depends on the protocol.
+    Message(Arc<Recipients>, Chunk),
+    /// A key that a client may have cached has changed. `None` is all of them.
+    Invalidation(Address, Option<Box<[u8]>>),
+    /// The same for a broadcast, whose keys are sent together for each prefix.
+    Broadcast {
+        to: Address,
+        prefix: Box<[u8]>,
+        key: Box<[u8]>,
+    },
+    /// A frame that answers no request.
+    Push(Address, Output),
+    /// The reply of a connection that also gets pushes.
+    Reply(Address, Output),
+    /// The reply that a blocked connection waits for.
+    Answer(Address, Output),
+    /// When to run a blocked connection's command again.
+    Alarm(Address, u64),
+    Close(Address),
+}
+
+/// With more undelivered mail than this on one core, no core starts further commands, and what
+/// running ones send is charged to its recipients.
+pub const CONGESTED_BYTES: u64 = 4 << 20;
+
+impl Mail {
+    /// About the memory that its letter takes.
+    #[inline]
+    pub fn byte_count(&self) -> usize {
+        size_of::<Letter>()
+            + match self {
+                Mail::Message(_, body) => body.capacity(),
+                Mail::Invalidation(_, key) => key.as_ref().map_or(0, |key| key.len()),
+                Mail::Broadcast { prefix, key, .. } => prefix.len() + key.len(),
+                Mail::Push(_, frames) | Mail::Reply(_, frames) | Mail::Answer(_, frames) => {
+                    frames.capacity()
+                }
+                Mail::Alarm(..) | Mail::Close(_) => 0,
+            }
+    }
+
+    /// Those whose output it adds to.
+    pub fn recipients(&self) -> impl Iterator<Item = Address> {
+        let (many, one) = match self {
+            Mail::Message(recipients, _) => (Some(recipients.iter()), None),
+            Mail::Invalidation(to, _)
+            | Mail::Broadcast { to, .. }
+            | Mail::Push(to, _)
+            | Mail::Reply(to, _)
+            | Mail::Answer(to, _) => (None, Some(to)),
+            Mail::Alarm(..) | Mail::Close(_) => (None, None),
+        };
+        many.into_iter().flatten().chain(one).copied()
+    }
+}
+
+/// Who has been charged for a letter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Charged {
+    Nobody,
+    Core,
+    CoreAndRecipients,
+}
+
+pub struct Letter {
+    pub position: Position,
+    pub mail: Mail,
+    pub charged: Charged,
+}
+
+/// The earliest letter is the greatest, so that it tops a heap.
+impl Ord for Letter {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.position.cmp(&self.position)
+    }
+}
+
+impl PartialOrd for Letter {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Letter {
+    fn eq(&self, other: &Self) -> bool {
+        self.position == other.position
+    }
+}
+
+impl Eq for Letter {}

@@ -1,0 +1,116 @@
+//! Which keys cost the most time and traffic, while `HOTKEYS START` is in force.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use crate::shared::{CpuTimes, Platform};
+
+/// A key with more than one part in half this many of a shard's cost is never lost.
+const TALLY_LEN: usize = 2048;
+/// Longer keys are counted and shown by their first bytes.
+pub const KEY_BYTES_MAX: usize = 1024;
+
+/// One run of tracking, which all shards share.
+pub struct Session {
+    pub by_time: bool,
+    pub by_traffic: bool,
+    pub shown_count: usize,
+    /// One command in so many is counted.
+    pub sample_ratio: u32,
+    /// Only commands for these slots are sampled, unless there are none.
+    pub slots: BTreeSet<usize>,
+    pub started_ms: u64,
+    pub started_cpu: CpuTimes,
+    pub expires_ms: Option<u64>,
+    pub end: OnceLock<(u64, CpuTimes)>,
+}
+
+impl Session {
+    /// Also ends it, if its time is up.
+    pub fn is_active(&self, now_ms: u64, platform: &dyn Platform) -> bool {
+        if let Some(expires_ms) = self.expires_ms.filter(|&expires_ms| expires_ms <= now_ms) {
+            self.stop(expires_ms, platform);
+        }
+        self.end.get().is_none()
+    }
+
+    pub fn stop(&self, now_ms: u64, platform: &dyn Platform) {
+        self.end.get_or_init(|| (now_ms, platform.cpu_times()));
+    }
+}
+
+/// What one shard has measured.
+pub struct Heat {
+    pub session: Arc<Session>,
+    pub time_ns: Tally,
+    pub traffic_bytes: Tally,
+}
+
+#[derive(Default)]
+struct Count {
+    /// Since the key was last admitted, so never more than the truth.
+    cost: u64,
+    /// The cost less all prunings' cuts.
+    credit: u64,
+}
+
+/// The costliest keys in bounded memory, by Misra and Gries's summary.
+#[derive(Default)]
+pub struct Tally {
+    counts: HashMap<Box<[u8]>, Count>,
+    /// Of all commands, sampled or not.
+    pub total: u64,
+    /// Of those for the chosen slots.
+    pub selected_total: u64,
+    /// Of the keys of the sampled ones.
+    pub sampled_total: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, key: &[u8], cost: u64) {
+        let key = &key[..key.len().min(KEY_BYTES_MAX)];
+        self.sampled_total += cost;
+        if let Some(count) = self.counts.get_mut(key) {
+            (count.cost, count.credit) = (count.cost + cost, count.credit + cost);
+            return;
+        }
+        if self.counts.len() >= TALLY_LEN {
+            self.prune();
+        }
+        self.counts.insert(key.into(), Count { cost, credit: cost });
+    }
+
+    pub fn costs(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.counts.iter().map(|(key, count)| (&**key, count.cost))
+    }
+
+    /// Cuts every credit by the median, and drops the keys that have none left.
+    fn prune(&mut self) {
+        let mut credits: Vec<_> = self.counts.values().map(|count| count.credit).collect();
+        let median = *credits.select_nth_unstable(TALLY_LEN / 2).1;
+        self.counts.retain(|_, count| {
+            count.credit = count.credit.saturating_sub(median);
+            count.credit > 0
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hot_key_outlasts_any_number_of_cold_ones() {
+        let mut tally = Tally::default();
+        for number in 0..50_000u32 {
+            tally.add(&number.to_le_bytes(), 10);
+            if number % 100 == 0 {
+                tally.add(b"hot", 10);
+            }
+        }
+        assert!(tally.costs().count() <= TALLY_LEN);
+        assert_eq!(tally.costs().max_by_key(|(_, cost)| *cost), Some((&b"hot"[..], 5000)));
+    }
+}

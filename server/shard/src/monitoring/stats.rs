@@ -1,0 +1,126 @@
+//! Counters for `INFO`.
+
+use std::collections::BTreeMap;
+
+use rondo_model::client::Gauge;
+use rondo_model::command::COMMANDS;
+
+use crate::monitoring::{Latencies, Meter};
+
+/// Scripts can invent error codes, so their number needs a bound.
+const ERROR_CODES_MAX: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub struct CommandStats {
+    pub calls: u64,
+    pub elapsed_ns: u64,
+    pub rejected_calls: u64,
+    pub failed_calls: u64,
+}
+
+/// What one shard has done. The work of a loan is counted on its first shard.
+#[derive(Clone, Debug)]
+pub struct Stats {
+    /// By command id.
+    pub commands: Vec<CommandStats>,
+    /// Too large to sum for every report: see [`Latencies::merged`].
+    pub latencies: Latencies,
+    /// By error code.
+    pub errors: BTreeMap<String, u64>,
+    pub error_replies: u64,
+    pub keyspace_hits: u64,
+    pub keyspace_misses: u64,
+    pub expired_keys: u64,
+    pub expired_subkeys: u64,
+    pub evicted_keys: u64,
+    pub evicted_scripts: u64,
+}
+
+impl Default for Stats {
+    fn default() -> Self {
+        Stats {
+            commands: vec![CommandStats::default(); COMMANDS.len()],
+            latencies: Latencies::default(),
+            errors: BTreeMap::new(),
+            error_replies: 0,
+            keyspace_hits: 0,
+            keyspace_misses: 0,
+            expired_keys: 0,
+            expired_subkeys: 0,
+            evicted_keys: 0,
+            evicted_scripts: 0,
+        }
+    }
+}
+
+impl Stats {
+    pub fn call_count(&self) -> u64 {
+        self.commands.iter().map(|command| command.calls).sum()
+    }
+
+    /// `text` is a whole error reply, which starts with its code.
+    pub fn count_error(&mut self, text: &str) {
+        let code = text.split_once(' ').map_or("ERR", |(code, _)| code);
+        self.error_replies += 1;
+        self.count_code(if code.len() < 32 { code } else { "ERR" }, 1);
+    }
+
+    fn count_code(&mut self, code: &str, count: u64) {
+        if let Some(total) = self.errors.get_mut(code) {
+            *total += count;
+        } else if self.errors.len() < ERROR_CODES_MAX {
+            self.errors.insert(code.to_owned(), count);
+        }
+    }
+
+    pub fn add(&mut self, other: &Stats) {
+        for (ours, theirs) in self.commands.iter_mut().zip(&other.commands) {
+            ours.calls += theirs.calls;
+            ours.elapsed_ns += theirs.elapsed_ns;
+            ours.rejected_calls += theirs.rejected_calls;
+            ours.failed_calls += theirs.failed_calls;
+        }
+        other.errors.iter().for_each(|(code, count)| self.count_code(code, *count));
+        self.error_replies += other.error_replies;
+        self.keyspace_hits += other.keyspace_hits;
+        self.keyspace_misses += other.keyspace_misses;
+        self.expired_keys += other.expired_keys;
+        self.expired_subkeys += other.expired_subkeys;
+        self.evicted_keys += other.evicted_keys;
+        self.evicted_scripts += other.evicted_scripts;
+    }
+}
+
+/// What one core and its sockets have done.
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub connections_received: Gauge,
+    pub connections_rejected: Gauge,
+    pub received_bytes: Meter,
+    pub sent_bytes: Meter,
+    pub requests: Meter,
+    pub turns: Meter,
+    /// Time outside the poll.
+    pub busy_ns: Meter,
+    pub wakeups: Gauge,
+    pub evicted_clients: Gauge,
+    pub input_limit_disconnections: Gauge,
+    pub output_limit_disconnections: Gauge,
+}
+
+impl Traffic {
+    pub fn reset(&self) {
+        let gauges = [
+            &self.connections_received,
+            &self.connections_rejected,
+            &self.wakeups,
+            &self.evicted_clients,
+            &self.input_limit_disconnections,
+            &self.output_limit_disconnections,
+        ];
+        gauges.iter().for_each(|gauge| gauge.set(0));
+        let meters =
+            [&self.received_bytes, &self.sent_bytes, &self.requests, &self.turns, &self.busy_ns];
+        meters.into_iter().for_each(Meter::reset);
+    }
+}

@@ -1,0 +1,136 @@
+//! Drops big values off the cores, and gives freed memory back to the system.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use crossbeam::queue::ArrayQueue;
+use rondo_model::client::Gauge;
+use rondo_store::heap;
+
+use super::Platform;
+
+/// Handing a value over costs about as much as dropping one of this cost.
+const LAZY_COST: usize = 64;
+/// The most that is dropped in place where a directive says `no`: about 0.2 ms.
+const EAGER_COST: usize = 4096;
+/// With this many values waiting, the cores drop their own, which slows the clients that make them.
+const BACKLOG_MAX: usize = 1024;
+/// With this much waiting, which is up to 4 MB, they drop those that they can afford to. What waits
+/// counts against no limit, so it must not pile up behind a worker that gets no processor.
+const BACKLOG_COST: usize = 1024;
+/// Memory that goes back to the system costs page faults when it is next used, which under steady
+/// overwrites of large values is at once.
+const RELEASE_PERIOD: Duration = Duration::from_millis(500);
+
+pub struct Lazyfree {
+    backlog: ArrayQueue<(Box<dyn Send>, usize, usize)>,
+    worker: OnceLock<Thread>,
+    is_stopping: AtomicBool,
+    /// Memory has been freed since the worker last released any.
+    has_freed: AtomicBool,
+    pub pending_objects: Gauge,
+    pending_cost: Gauge,
+    pub freed_objects: Gauge,
+}
+
+impl Default for Lazyfree {
+    fn default() -> Self {
+        Lazyfree {
+            backlog: ArrayQueue::new(BACKLOG_MAX),
+            worker: OnceLock::new(),
+            is_stopping: AtomicBool::new(false),
+            has_freed: AtomicBool::new(false),
+            pending_objects: Gauge::default(),
+            pending_cost: Gauge::default(),
+            freed_objects: Gauge::default(),
+        }
+    }
+}
+
+impl Lazyfree {
+    /// Drops `garbage`, here if that is cheap. `INFO` counts it as `object_count` objects.
+    #[inline]
+    pub fn dispose(
+        &self,
+        garbage: impl Send + 'static,
+        drop_cost: usize,
+        object_count: usize,
+        is_lazy: bool,
+    ) {
+        if drop_cost <= LAZY_COST {
+            return;
+        }
+        if drop_cost > EAGER_COST || is_lazy && self.pending_cost.get() < BACKLOG_COST as u64 {
+            self.hand_over(Box::new(garbage), object_count, drop_cost.min(BACKLOG_COST));
+        } else {
+            drop(garbage);
+            self.note_freed();
+        }
+    }
+
+    /// Has the worker give memory back to the system soon.
+    #[inline]
+    pub fn note_freed(&self) {
+        if !self.has_freed.load(Ordering::Relaxed) {
+            self.has_freed.store(true, Ordering::SeqCst);
+            self.wake();
+        }
+    }
+
+    fn hand_over(&self, garbage: Box<dyn Send>, object_count: usize, cost: usize) {
+        self.pending_objects.add(object_count);
+        self.pending_cost.add(cost);
+        if self.backlog.push((garbage, object_count, cost)).is_err() {
+            self.pending_cost.subtract(cost);
+            self.pending_objects.subtract(object_count);
+        }
+        self.wake();
+    }
+
+    /// Makes the calling thread the worker, until the server stops. It calls `after_release` each
+    /// time that it has given memory back.
+    pub fn work(&self, platform: &dyn Platform, after_release: impl Fn()) {
+        self.worker.get_or_init(thread::current);
+        heap::use_thread_cache(true);
+        let mut next_release = Instant::now();
+        while !self.is_stopping.load(Ordering::SeqCst) {
+            while let Some((garbage, object_count, cost)) = self.backlog.pop() {
+                drop(garbage);
+                heap::flush_thread_cache();
+                self.pending_cost.subtract(cost);
+                self.freed_objects.add(object_count);
+                self.pending_objects.subtract(object_count);
+                self.has_freed.store(true, Ordering::SeqCst);
+            }
+            match next_release.checked_duration_since(Instant::now()) {
+                _ if !self.has_freed.load(Ordering::SeqCst) => thread::park(),
+                Some(rest) => thread::park_timeout(rest),
+                None => {
+                    self.release(platform);
+                    after_release();
+                    next_release = Instant::now() + RELEASE_PERIOD;
+                }
+            }
+        }
+    }
+
+    fn release(&self, platform: &dyn Platform) {
+        self.has_freed.store(false, Ordering::SeqCst);
+        heap::release_unused();
+        platform.release_memory();
+        self.has_freed.fetch_or(heap::idle_bytes() > 0, Ordering::SeqCst);
+    }
+
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::SeqCst);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        if let Some(worker) = self.worker.get() {
+            worker.unpark();
+        }
+    }
+}

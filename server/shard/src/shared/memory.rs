@@ -1,0 +1,159 @@
+//! The memory limit: one budget for all shards.
+//!
+//! The limit bounds the bytes of an empty server plus the sum of the shards' data, so no buffer can
+//! cause an eviction. While there is a limit, each shard publishes its [`Standing`] after every
+//! part. Each origin's steward reads the sum before it plans a round, puts evictions on the
+//! best shards ahead of it, and has commands refused only when nothing can be evicted.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam::utils::CachePadded;
+use rondo_model::client::Gauge;
+use rondo_sequence::ShardSet;
+use rondo_store::heap;
+use smallvec::SmallVec;
+
+use crate::eviction::{Rank, evictable_count};
+use crate::{Shard, Shared};
+
+/// The rank that a shard publishes while it has sampled no victim.
+const UNRANKED: Rank = Rank::MAX;
+/// The sum of data may be wrong by this part of the limit, so that it need seldom be written.
+const DRIFT_DIVISOR: usize = 1024;
+const DRIFT_MAX_BYTES: usize = 64 * 1024;
+
+/// What a shard tells the others.
+#[derive(Default)]
+struct Standing {
+    evictable_count: Gauge,
+    best_rank: Gauge,
+}
+
+pub struct Budget {
+    data_bytes: CachePadded<Gauge>,
+    standings: Box<[CachePadded<Standing>]>,
+    pub startup_bytes: Gauge,
+    peak_bytes: AtomicU64,
+    /// When the limit was passed, or 0 while it is kept.
+    exceeded_since_ms: AtomicU64,
+    exceeded_before_ms: Gauge,
+    /// How often all cores were asked to give free memory back to the system.
+    pub purges: Gauge,
+}
+
+impl Budget {
+    pub(crate) fn new(shard_count: usize) -> Self {
+        Budget {
+            data_bytes: CachePadded::default(),
+            standings: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            startup_bytes: Gauge::default(),
+            peak_bytes: AtomicU64::new(0),
+            exceeded_since_ms: AtomicU64::new(0),
+            exceeded_before_ms: Gauge::default(),
+            purges: Gauge::default(),
+        }
+    }
+
+    /// Unless it `is_exact`, the sum of data follows only once the shard has drifted from it.
+    #[inline]
+    pub(crate) fn publish(&self, shard: &mut Shard, is_exact: bool) {
+        let (config, totals) = (&shard.settings.config.memory, shard.databases.totals());
+        let drift_bytes = totals.bytes.abs_diff(shard.published_bytes);
+        let has_drifted = drift_bytes > DRIFT_MAX_BYTES
+            || drift_bytes * DRIFT_DIVISOR * self.standings.len() > config.limit_bytes;
+        if has_drifted || is_exact && drift_bytes > 0 {
+            self.data_bytes.add(totals.bytes.wrapping_sub(shard.published_bytes));
+            shard.published_bytes = totals.bytes;
+        }
+        let (standing, policy) = (&self.standings[shard.index], config.policy);
+        let count = evictable_count(policy.scope, totals.key_count, totals.deadline_count);
+        standing.evictable_count.set(count as u64);
+        standing.best_rank.set(shard.victims.best_rank(policy).unwrap_or(UNRANKED));
+    }
+
+    /// What the limit bounds, by what the shards last published. They do only under a limit.
+    #[inline]
+    pub fn counted_bytes(&self) -> usize {
+        (self.startup_bytes.get() + self.data_bytes.get()) as usize
+    }
+
+    pub fn can_evict(&self) -> bool {
+        self.evictable().next().is_some()
+    }
+
+    /// The best rank on the shards that `is_asked`.
+    pub(crate) fn best_rank(&self, is_asked: impl Fn(usize) -> bool) -> Rank {
+        let asked = self.evictable().filter(|(shard, _)| is_asked(*shard));
+        asked.map(|(_, standing)| standing.best_rank.get()).min().unwrap_or(UNRANKED)
+    }
+
+    /// Breaks ties between shards, of which a policy by chance has nothing else. The odds of
+    /// drawing the lowest lot follow a shard's number of keys.
+    pub(crate) fn draw_lot(&self, shard: usize, rng: &mut fastrand::Rng) -> u64 {
+        let count = self.standings[shard].evictable_count.get();
+        ((1.0 - rng.f64()).ln().abs() / count as f64).to_bits()
+    }
+
+    fn evictable(&self) -> impl Iterator<Item = (usize, &Standing)> {
+        let standings = self.standings.iter().map(|standing| &**standing).enumerate();
+        standings.filter(|(_, standing)| standing.evictable_count.get() > 0)
+    }
+
+    /// Returns the peak.
+    pub fn note_peak(&self, used_bytes: usize) -> usize {
+        used_bytes.max(self.peak_bytes.fetch_max(used_bytes as u64, Relaxed) as usize)
+    }
+
+    pub fn note_exceeded(&self, is_exceeded: bool, now_ms: u64) {
+        if is_exceeded == (self.exceeded_since_ms.load(Relaxed) != 0) {
+            return;
+        }
+        let since_ms = self.exceeded_since_ms.swap(if is_exceeded { now_ms } else { 0 }, Relaxed);
+        if since_ms != 0 {
+            self.exceeded_before_ms.add(now_ms.saturating_sub(since_ms) as usize);
+        }
+    }
+
+    /// For how long the limit has been passed: this time, and in all.
+    pub fn exceeded_ms(&self, now_ms: u64) -> (u64, u64) {
+        let since_ms = self.exceeded_since_ms.load(Relaxed);
+        let current_ms = if since_ms == 0 { 0 } else { now_ms.saturating_sub(since_ms) };
+        (current_ms, current_ms + self.exceeded_before_ms.get())
+    }
+
+    pub fn reset_stats(&self) {
+        self.peak_bytes.store(0, Relaxed);
+        self.exceeded_before_ms.set(0);
+    }
+
+    /// Whether a shard has keys to evict, and has sampled none.
+    pub fn has_unranked_shard(&self) -> bool {
+        self.evictable().any(|(_, standing)| standing.best_rank.get() == UNRANKED)
+    }
+
+    /// Up to `count` of the shards with the best victims.
+    pub fn best_shards(&self, count: usize, rng: &mut fastrand::Rng) -> ShardSet {
+        let turns = self
+            .evictable()
+            .map(|(shard, standing)| (standing.best_rank.get(), self.draw_lot(shard, rng), shard));
+        let mut turns: SmallVec<[_; 16]> = turns.collect();
+        turns.sort_unstable();
+        turns.iter().take(count).map(|(_, _, shard)| *shard).collect()
+    }
+}
+
+impl Shared {
+    pub fn used_bytes(&self) -> usize {
+        self.platform.allocated_bytes()
+    }
+
+    /// Has every core give the memory that it has freed back to the system.
+    pub fn purge(&self) {
+        heap::flush_thread_cache();
+        heap::release_all();
+        self.platform.release_memory();
+        self.memory.purges.add(1);
+        self.wake_all();
+    }
+}

@@ -1,0 +1,67 @@
+//! What the server needs from its process. The binary and the simulator implement it.
+
+use rondo_config::Config;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+/// Processor time that a process has used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuTimes {
+    pub user: Duration,
+    pub system: Duration,
+}
+
+/// What stays the same for as long as the process runs.
+#[derive(Clone, Debug, Default)]
+pub struct ProcessFacts {
+    pub id: u32,
+    pub executable: String,
+    /// The kernel's name, release and machine type.
+    pub operating_system: String,
+    pub allocator: String,
+    /// The kernel interface behind the sockets.
+    pub multiplexing_api: String,
+    pub system_memory_bytes: usize,
+    /// The most connections that the limit on file descriptors leaves room for.
+    pub client_capacity: usize,
+}
+
+/// Why the process cannot take on new settings.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refusal {
+    pub directive: &'static str,
+    pub reason: String,
+}
+
+/// The process that the server runs in, as `INFO` reports it.
+pub trait Platform: Send + Sync {
+    fn facts(&self) -> &ProcessFacts;
+
+    /// Bytes that the allocator has handed out and not got back, over all threads.
+    fn allocated_bytes(&self) -> usize;
+
+    fn resident_bytes(&self) -> usize;
+
+    /// Gives the memory that the calling thread has freed back to the system, where that is possible.
+    fn release_memory(&self) {}
+
+    fn cpu_times(&self) -> CpuTimes;
+
+    /// Nanoseconds since some fixed moment, cheap enough to time every command.
+    fn monotonic_ns(&self) -> u64;
+
+    /// Puts the listeners, certificates, log level and working directory of `new` in force, for
+    /// a `CONFIG SET` that named these directives. After a refusal, `old` is still in force.
+    /// Makes `new.dir` absolute.
+    fn reconfigure(&self, old: &Config, new: &mut Config, named: &[&str]) -> Result<(), Refusal>;
+
+    fn read_file(&self, path: &Path) -> io::Result<Vec<u8>>;
+
+    /// Gives a file new content, durably, and wholly or not at all.
+    fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+
+    /// Holds up the calling thread, for `DEBUG SLEEP`.
+    fn sleep(&self, duration: Duration);
+}

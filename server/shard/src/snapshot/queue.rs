@@ -1,0 +1,254 @@
+//! What the shards have saved and the writer has yet to write, and the two brakes that bound it.
+//!
+//! At a quarter of the limit the walks pause. Writes go on adding old states, and at the limit
+//! they wait at their origins.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+
+use rondo_model::client::Gauge;
+use rondo_rdb::{Entry, Piece, Usage, WRITE_MAX_BYTES};
+use rondo_sequence::ShardSet;
+use rondo_store::{Content, Value};
+
+use super::PIECE_BYTES;
+use crate::Shared;
+
+/// The writer's buffer, and its sink's copy of that.
+const WRITER_BYTES: usize = 2 * WRITE_MAX_BYTES;
+/// A piece in the making, which doubles as it grows.
+const WALK_BYTES: usize = 2 * PIECE_BYTES;
+
+/// A key whose value shares its chunks with the live one, until that changes them.
+pub struct Large {
+    pub db: usize,
+    pub key: Box<[u8]>,
+    pub value: Value,
+    pub deadline_ms: Option<u64>,
+    pub usage: Option<Usage>,
+}
+
+impl Large {
+    pub fn entry(&self) -> Entry<'_> {
+        let Large { db, deadline_ms, usage, .. } = *self;
+        Entry { db, key: &self.key, content: Content::Value(&self.value), deadline_ms, usage }
+    }
+}
+
+pub enum Portion {
+    Piece { piece: Piece, key_count: usize },
+    Large(Large),
+}
+
+impl Portion {
+    fn spare_bytes(&self) -> usize {
+        match self {
+            Portion::Piece { piece, .. } => piece.heap_bytes() - piece.len(),
+            Portion::Large(_) => 0,
+        }
+    }
+
+    pub fn key_count(&self) -> usize {
+        match self {
+            Portion::Piece { key_count, .. } => *key_count,
+            Portion::Large(_) => 1,
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    portions: VecDeque<Portion>,
+    /// With the portion that is being written.
+    held_bytes: usize,
+    /// What their buffers hold beyond that.
+    spare_bytes: usize,
+    /// Tables that were flushed ahead of the walks, and are kept for them.
+    retired_bytes: usize,
+    /// Its part of [`Shared::snapshot_bytes`].
+    reported_bytes: usize,
+    walk_count: usize,
+    paused: ShardSet,
+    holds_writes: bool,
+    error: Option<io::Error>,
+}
+
+pub struct Queue {
+    pub(super) shared: Arc<Shared>,
+    /// Has a shard walk its next slice.
+    walk_later: Box<dyn Fn(usize) + Send + Sync>,
+    pub limit_bytes: usize,
+    state: Mutex<State>,
+    has_news: Condvar,
+    is_cancelled: AtomicBool,
+    key_total: u64,
+    written_keys: Gauge,
+    peak_bytes: Gauge,
+}
+
+impl Queue {
+    pub fn new(
+        shared: Arc<Shared>,
+        walk_later: Box<dyn Fn(usize) + Send + Sync>,
+        limit_bytes: usize,
+        key_total: u64,
+    ) -> Self {
+        Queue {
+            state: Mutex::new(State { walk_count: shared.shard_count(), ..State::default() }),
+            shared,
+            walk_later,
+            limit_bytes,
+            has_news: Condvar::new(),
+            is_cancelled: AtomicBool::new(false),
+            key_total,
+            written_keys: Gauge::default(),
+            peak_bytes: Gauge::default(),
+        }
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn push(&self, portion: Portion) {
+        let mut state = self.state();
+        if self.is_cancelled() {
+            return;
+        }
+        state.held_bytes += self.weigh(&portion);
+        state.spare_bytes += portion.spare_bytes();
+        state.portions.push_back(portion);
+        self.peak_bytes.set(self.peak_bytes.get().max(state.held_bytes as u64));
+        self.steer(state);
+        self.has_news.notify_one();
+    }
+
+    /// Has a shard walk its next slice, as soon as there is room for it.
+    pub fn resume(&self, shard: usize) {
+        let mut state = self.state();
+        state.paused.insert(shard);
+        self.steer(state);
+    }
+
+    /// Counts a flushed table for as long as a walk keeps it.
+    pub fn count_retired(&self, change_bytes: isize) {
+        let mut state = self.state();
+        state.retired_bytes = state.retired_bytes.saturating_add_signed(change_bytes);
+        self.steer(state);
+    }
+
+    pub fn end_walk(&self) {
+        self.state().walk_count -= 1;
+        self.has_news.notify_one();
+    }
+
+    pub fn fail(&self, error: io::Error) {
+        self.state().error = Some(error);
+        self.cancel();
+    }
+
+    /// The walks still go to their ends, to clear their marks.
+    pub fn cancel(&self) {
+        let mut state = self.state();
+        self.is_cancelled.store(true, Ordering::Relaxed);
+        let portions = std::mem::take(&mut state.portions);
+        self.steer(state);
+        self.has_news.notify_one();
+        if !portions.is_empty() {
+            self.shared.lazyfree().dispose(portions, usize::MAX, 0, true);
+        }
+    }
+
+    /// Waits for the next portion, which counts as held until [`Queue::settle`].
+    pub fn take(&self) -> io::Result<Option<Portion>> {
+        let waits = |state: &mut State| {
+            state.portions.is_empty() && state.walk_count > 0 && !self.is_cancelled()
+        };
+        let waited = self.has_news.wait_while(self.state(), waits);
+        let mut state = waited.expect("a panic ends the process");
+        if self.is_cancelled() {
+            return Err(state.error.take().unwrap_or_else(|| io::Error::other("it was cancelled")));
+        }
+        Ok(state.portions.pop_front())
+    }
+
+    pub fn settle(&self, portion: Portion) {
+        let (byte_count, spare_bytes) = (self.weigh(&portion), portion.spare_bytes());
+        self.written_keys.add(portion.key_count());
+        drop(portion);
+        let mut state = self.state();
+        state.held_bytes -= byte_count;
+        state.spare_bytes -= spare_bytes;
+        self.steer(state);
+    }
+
+    /// A shared value costs only the chunks that change meanwhile. Counting all of a huge one
+    /// would stop writes for as long as it takes to encode.
+    fn weigh(&self, portion: &Portion) -> usize {
+        match portion {
+            Portion::Piece { piece, .. } => piece.len(),
+            Portion::Large(large) => {
+                large.value.drop_cost().saturating_mul(4096).min(self.limit_bytes / 32)
+            }
+        }
+    }
+
+    /// Sets both brakes. It lets go of the lock before it wakes anyone.
+    fn steer(&self, mut state: MutexGuard<State>) {
+        let held_bytes = if self.is_cancelled() { 0 } else { state.held_bytes };
+        let working_bytes = state.spare_bytes + WRITER_BYTES + state.walk_count * WALK_BYTES;
+        let total_bytes = held_bytes + working_bytes + state.retired_bytes;
+        let total_bytes = if self.is_cancelled() { 0 } else { total_bytes };
+        let reported = &self.shared.snapshot_bytes;
+        reported.add(total_bytes);
+        reported.subtract(std::mem::replace(&mut state.reported_bytes, total_bytes));
+        let holds_writes = held_bytes >= self.limit_bytes && state.walk_count > 0;
+        let held_writes = std::mem::replace(&mut state.holds_writes, holds_writes);
+        if holds_writes && !held_writes {
+            self.shared.hold_writes(true);
+        }
+        let has_room = held_bytes < self.limit_bytes / 4;
+        let resumed =
+            if has_room { std::mem::take(&mut state.paused) } else { ShardSet::default() };
+        drop(state);
+        if held_writes && !holds_writes {
+            self.shared.hold_writes(false);
+        }
+        resumed.iter().for_each(&self.walk_later);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+}
+
+/// A view of a snapshot, for any thread.
+#[derive(Clone)]
+pub struct Progress(pub Arc<Queue>);
+
+impl Progress {
+    pub fn key_total(&self) -> u64 {
+        self.0.key_total
+    }
+
+    pub fn written_keys(&self) -> u64 {
+        self.0.written_keys.get()
+    }
+
+    /// The memory that waits to be written.
+    pub fn held_bytes(&self) -> u64 {
+        self.0.state().held_bytes as u64
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.0.peak_bytes.get()
+    }
+
+    /// Makes the writer fail, unless it has all keys already.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}

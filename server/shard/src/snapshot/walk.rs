@@ -1,0 +1,175 @@
+//! One shard's way through the tables that it had when a snapshot began.
+//!
+//! A table is walked in hash order. A key behind the cursor is dealt with. So is one ahead of it
+//! that bears a mark, because it was saved before a change or came later. The walk clears each
+//! mark as it passes, so none is left for the next snapshot.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rondo_rdb::{Encoder, Entry, Options};
+use rondo_store::{Databases, Keyspace, Slot};
+
+use super::queue::Large;
+use super::{PIECE_BYTES, Portion, Queue, entry_to_save, large_value};
+use crate::eviction::Meter;
+
+/// About 100 µs, in units of a bucket, a key or 64 bytes.
+const SLICE_COST: usize = 1024;
+const BYTES_PER_COST: usize = 64;
+
+/// A table that is yet to be walked to its end.
+#[derive(Clone, Copy)]
+struct Route {
+    /// Its database when the snapshot began.
+    db: usize,
+    cursor: u64,
+}
+
+pub struct Walk {
+    /// By the database that each table is now.
+    live: BTreeMap<usize, Route>,
+    /// Tables that were flushed.
+    retired: Vec<(Route, Keyspace)>,
+    packer: Packer,
+}
+
+impl Walk {
+    pub fn new(databases: &Databases, queue: Arc<Queue>, options: Options) -> Self {
+        let packer = Packer { encoder: Encoder::new(options), key_count: 0, queue };
+        Walk {
+            live: databases.iter().map(|(db, _)| (db, Route { db, cursor: 0 })).collect(),
+            retired: Vec::new(),
+            packer,
+        }
+    }
+
+    pub fn queue(&self) -> &Queue {
+        &self.packer.queue
+    }
+
+    /// Saves an entry that is about to change, unless the snapshot is done with it.
+    #[inline(never)]
+    pub fn preserve(&mut self, db: usize, table: &mut Keyspace, slot: Slot, meter: &Meter) {
+        if let Some(route) = self.route_to(db, slot)
+            && !table.entry(slot).is_marked()
+        {
+            self.packer.save(entry_to_save(route.db, table.entry(slot), meter));
+            table.mark(slot);
+        }
+    }
+
+    /// Keeps a new entry out of the snapshot.
+    #[inline(never)]
+    pub fn exclude(&self, db: usize, table: &mut Keyspace, slot: Slot) {
+        if self.route_to(db, slot).is_some() {
+            table.mark(slot);
+        }
+    }
+
+    /// Takes a flushed table, or gives it back if the snapshot does not need it.
+    pub fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
+        let Some(route) = self.live.remove(&db) else { return Some(table) };
+        self.packer.queue.count_retired(table.heap_bytes() as isize);
+        self.retired.push((route, table));
+        None
+    }
+
+    pub fn swap(&mut self, first: usize, second: usize) {
+        let routes = [(first, self.live.remove(&second)), (second, self.live.remove(&first))];
+        self.live.extend(routes.into_iter().filter_map(|(db, route)| Some((db, route?))));
+    }
+
+    /// Walks one slice, and returns whether that was the last.
+    pub fn advance(&mut self, databases: &mut Databases, meter: &Meter) -> bool {
+        let Walk { live, retired, packer } = self;
+        let mut cost = 0;
+        while let Some((route, table)) = retired.last_mut() {
+            if !packer.queue.is_cancelled() && !packer.sweep(route, table, meter, &mut cost) {
+                return false;
+            }
+            if let Some((_, table)) = retired.pop() {
+                packer.queue.count_retired(-(table.heap_bytes() as isize));
+                let (drop_cost, len) = (table.drop_cost(), table.len());
+                packer.queue.shared.lazyfree().dispose(table, drop_cost, len, true);
+            }
+        }
+        while let Some(mut pending) = live.first_entry() {
+            let table = &mut databases[*pending.key()];
+            if !packer.sweep(pending.get_mut(), table, meter, &mut cost) {
+                return false;
+            }
+            pending.remove();
+        }
+        packer.hand_over();
+        true
+    }
+
+    /// The route through a database, if it has yet to reach `slot`.
+    #[inline]
+    fn route_to(&self, db: usize, slot: Slot) -> Option<Route> {
+        self.live.get(&db).copied().filter(|route| slot.hash().cursor() >= route.cursor)
+    }
+}
+
+/// Gathers saved keys into portions.
+struct Packer {
+    encoder: Encoder,
+    key_count: usize,
+    queue: Arc<Queue>,
+}
+
+impl Packer {
+    /// Goes on until the slice is spent, and returns whether the table has ended.
+    fn sweep(
+        &mut self,
+        route: &mut Route,
+        table: &mut Keyspace,
+        meter: &Meter,
+        cost: &mut usize,
+    ) -> bool {
+        while *cost < SLICE_COST {
+            *cost += 1;
+            route.cursor = table.sweep(route.cursor, |entry| {
+                *cost += self.save(entry_to_save(route.db, entry, meter))
+            });
+            if route.cursor == 0 {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Returns the cost.
+    #[inline]
+    fn save(&mut self, entry: Entry) -> usize {
+        if self.queue.is_cancelled() {
+            return 1;
+        }
+        if let Some(value) = large_value(entry.content) {
+            let Entry { db, key, deadline_ms, usage, .. } = entry;
+            let large = Large { db, key: key.into(), value: value.clone(), deadline_ms, usage };
+            self.queue.push(Portion::Large(large));
+            return SLICE_COST / 16 + value.drop_cost();
+        }
+        let old_len = self.encoder.piece().len();
+        if let Err(error) = self.encoder.push(entry) {
+            self.queue.fail(error);
+        }
+        self.key_count += 1;
+        let len = self.encoder.piece().len();
+        if len >= PIECE_BYTES.min(self.queue.limit_bytes / 16) {
+            self.hand_over();
+        }
+        // Compression takes its time for the bytes that go in, however few come out.
+        let text_bytes = entry.content.text().map_or(0, |text| text.len());
+        1 + (len - old_len).max(text_bytes) / BYTES_PER_COST
+    }
+
+    fn hand_over(&mut self) {
+        if self.key_count > 0 {
+            let key_count = std::mem::take(&mut self.key_count);
+            self.queue.push(Portion::Piece { piece: self.encoder.take(), key_count });
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The lines in which blocked clients wait for a shard's keys.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rondo_model::client::{Caller, ClientId};
+use rondo_model::{Command, Position};
+use rondo_resp::Requests;
+use rondo_sequence::ShardSet;
+use rondo_store::Kind;
+
+use super::key_map::KeyMap;
+
+/// A blocked command. It waits for as long as it stands in the lines of its keys.
+pub struct Waiter {
+    pub caller: Caller,
+    pub command: &'static Command,
+    /// What is run again, without the command's name.
+    pub arguments: Requests,
+    /// As the client sent it, for the slow log.
+    pub request: Requests,
+    pub keys: Requests,
+    /// The shards of all keys that the command touches.
+    pub shards: ShardSet,
+    /// The type that ends the wait. With none, any change is worth another run.
+    pub kind: Option<Kind>,
+    /// On the steady clock.
+    pub deadline_ms: Option<u64>,
+    /// Where it blocked, which is its place in every line.
+    pub ticket: Position,
+}
+
+#[derive(Default)]
+struct Line {
+    /// Each with the number of changes after which it was last tried.
+    places: BTreeMap<Position, (Arc<Waiter>, u64)>,
+    changes: u64,
+    /// How many of the waiters want any change.
+    restless_count: usize,
+    is_queued: bool,
+    /// Who is at the front and needs other shards, so that the rest wait for its re-run.
+    held_by: Option<Position>,
+}
+
+#[derive(Default)]
+pub struct Lines {
+    by_key: KeyMap<Line>,
+    by_client: HashMap<ClientId, Arc<Waiter>>,
+    restless_key_count: usize,
+    /// Those that have stopped a line because they may not run yet, as during a pause.
+    postponed: HashMap<ClientId, Arc<Waiter>>,
+}
+
+impl Lines {
+    #[inline]
+    pub fn key_count(&self) -> usize {
+        self.by_key.len()
+    }
+
+    /// The keys whose removal would end someone's wait.
+    pub fn restless_key_count(&self) -> usize {
+        self.restless_key_count
+    }
+
+    pub fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
+        self.by_key.keys(db)
+    }
+
+    pub fn waiter(&self, id: ClientId) -> Option<&Arc<Waiter>> {
+        self.by_client.get(&id)
+    }
+
+    pub fn waiters(&self) -> impl Iterator<Item = &Arc<Waiter>> {
+        self.by_client.values()
+    }
+
+    pub fn postpone(&mut self, waiter: Arc<Waiter>) {
+        self.postponed.insert(waiter.caller.client.id(), waiter);
+    }
+
+    pub fn take_postponed(&mut self) -> impl Iterator<Item = Arc<Waiter>> + use<> {
+        std::mem::take(&mut self.postponed).into_values()
+    }
+
+    /// Notes a waiter that stands in no line.
+    pub fn admit(&mut self, waiter: &Arc<Waiter>) {
+        self.by_client.insert(waiter.caller.client.id(), Arc::clone(waiter));
+    }
+
+    pub fn dismiss(&mut self, waiter: &Waiter) {
+        self.by_client.remove(&waiter.caller.client.id());
+        self.postponed.remove(&waiter.caller.client.id());
+    }
+
+    pub fn join(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
+        let line = self.by_key.get_or_default(waiter.caller.db, key);
+        if line.places.insert(waiter.ticket, (Arc::clone(waiter), line.changes)).is_none()
+            && waiter.kind.is_none()
+        {
+            self.restless_key_count += usize::from(line.restless_count == 0);
+            line.restless_count += 1;
+        }
+        self.admit(waiter);
+    }
+
+    pub fn leave(&mut self, key: &[u8], waiter: &Waiter) {
+        self.dismiss(waiter);
+        let Some(line) = self.by_key.get_mut(waiter.caller.db, key) else { return };
+        if line.places.remove(&waiter.ticket).is_some() && waiter.kind.is_none() {
+            line.restless_count -= 1;
+            self.restless_key_count -= usize::from(line.restless_count == 0);
+        }
+        if line.places.is_empty() {
+            self.by_key.remove(waiter.caller.db, key);
+        }
+    }
+
+    /// Notes that a key's line is to be served, and returns whether that is news.
+    pub fn signal(&mut self, db: usize, key: &[u8], has_changed: bool) -> bool {
+        self.by_key.get_mut(db, key).is_some_and(|line| {
+            line.changes += u64::from(has_changed);
+            !std::mem::replace(&mut line.is_queued, true)
+        })
+    }
+
+    /// Starts serving a line.
+    pub fn open(&mut self, db: usize, key: &[u8]) {
+        if let Some(line) = self.by_key.get_mut(db, key) {
+            (line.is_queued, line.held_by) = (false, None);
+        }
+    }
+
+    /// The first waiter past `after` that has yet to see the key as it is now, holding `kind`.
+    pub fn next(
+        &self,
+        db: usize,
+        key: &[u8],
+        after: Bound<Position>,
+        kind: Option<Kind>,
+    ) -> Option<Arc<Waiter>> {
+        let line =
+            self.by_key.get(db, key).filter(|line| kind.is_some() || line.restless_count > 0)?;
+        let mut places = line.places.range((after, Bound::Unbounded)).map(|(_, place)| place);
+        let is_due = |(waiter, tried): &&(Arc<Waiter>, u64)| {
+            *tried != line.changes && (waiter.kind.is_none() || waiter.kind == kind)
+        };
+        places.find(is_due).map(|(waiter, _)| Arc::clone(waiter))
+    }
+
+    pub fn mark_tried(&mut self, key: &[u8], waiter: &Waiter) {
+        if let Some(line) = self.by_key.get_mut(waiter.caller.db, key) {
+            line.places.entry(waiter.ticket).and_modify(|(_, tried)| *tried = line.changes);
+        }
+    }
+
+    pub fn hold(&mut self, key: &[u8], waiter: &Waiter) {
+        if let Some(line) = self.by_key.get_mut(waiter.caller.db, key) {
+            line.held_by = Some(waiter.ticket);
+        }
+    }
+
+    /// Whether the key is kept for a waiter that came before `ticket`.
+    pub fn is_held_before(&self, db: usize, key: &[u8], ticket: Position) -> bool {
+        self.by_key.get(db, key).and_then(|line| line.held_by).is_some_and(|held| held < ticket)
+    }
+}

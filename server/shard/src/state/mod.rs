@@ -1,0 +1,128 @@
+//! A shard: its share of the keys, and who waits for or watches them.
+
+mod foreign_slots;
+mod key_map;
+mod leases;
+mod lines;
+mod local_deadlines;
+mod watches;
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+pub use foreign_slots::ForeignSlots;
+use indexmap::{IndexMap, IndexSet};
+pub(crate) use leases::Lease;
+use leases::Leases;
+pub(crate) use lines::Lines;
+pub use lines::Waiter;
+use local_deadlines::LocalDeadlines;
+use rondo_config::settings::Settings;
+use rondo_model::client::ClientId;
+use rondo_resp::slot::slot_of;
+use rondo_sequence::NEVER;
+use rondo_store::{Databases, Grouping, Keyspace};
+pub use watches::Watches;
+
+use crate::audience::Audience;
+use crate::eviction::Pool;
+use crate::monitoring::hotkeys::Heat;
+use crate::monitoring::{SlowLog, Spikes, Stats};
+use crate::snapshot::Walk;
+
+pub struct Shard {
+    pub index: usize,
+    pub stats: Stats,
+    pub slow_log: SlowLog,
+    pub spikes: Spikes,
+    /// How many changes it has ever taken.
+    pub changes: u64,
+    pub watches: Watches,
+    /// The clients that may have cached each key, whatever its database.
+    pub tracked: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
+    pub(crate) tracked_bytes: usize,
+    pub leases: Leases,
+    /// `None` unless `HOTKEYS` has something to show.
+    pub heat: Option<Box<Heat>>,
+    pub(crate) victims: Pool,
+    pub lines: Lines,
+    pub foreign_slots: ForeignSlots,
+    pub settings: Arc<Settings>,
+    /// `None` while nobody listens.
+    pub audience: Option<Arc<Audience>>,
+    /// No key is due before this.
+    pub(crate) earliest_due_ms: u64,
+    /// Deadlines set since the last slice of expiry, which the next one must keep up with.
+    pub(crate) new_deadlines: usize,
+    pub(crate) local_deadlines: LocalDeadlines,
+    pub databases: Databases,
+    /// Its part in the budget's sum of data.
+    pub(crate) published_bytes: usize,
+    /// Its part in the snapshot that is being taken.
+    pub walk: Option<Box<Walk>>,
+}
+
+impl Shard {
+    pub fn new(index: usize, seed: u64, settings: &Arc<Settings>) -> Self {
+        let config = &settings.config;
+        let grouping = Grouping { group_of: slot_of, stride: config.shards };
+        Shard {
+            index,
+            stats: Stats::default(),
+            slow_log: SlowLog::default(),
+            spikes: Spikes::default(),
+            changes: 0,
+            watches: Watches::default(),
+            tracked: IndexMap::default(),
+            tracked_bytes: 0,
+            leases: Leases::default(),
+            heat: None,
+            victims: Pool::default(),
+            lines: Lines::default(),
+            foreign_slots: ForeignSlots::default(),
+            settings: Arc::clone(settings),
+            audience: None,
+            earliest_due_ms: NEVER,
+            new_deadlines: 0,
+            local_deadlines: LocalDeadlines::default(),
+            databases: Databases::new(seed, config.cluster.is_enabled.then_some(grouping)),
+            published_bytes: 0,
+            walk: None,
+        }
+    }
+
+    pub fn databases(&self) -> &Databases {
+        &self.databases
+    }
+
+    /// How many keys have waiters.
+    pub fn awaited_key_count(&self) -> usize {
+        self.lines.key_count()
+    }
+
+    #[inline]
+    pub fn database(&mut self, db: usize) -> &mut Keyspace {
+        &mut self.databases[db]
+    }
+
+    #[inline]
+    pub fn note_due(&mut self, due_ms: Option<u64>) {
+        if let Some(due_ms) = due_ms {
+            self.earliest_due_ms = self.earliest_due_ms.min(due_ms);
+            self.new_deadlines += 1;
+        }
+    }
+
+    /// When it next has a key to remove. A key lasts through the millisecond of its deadline.
+    #[inline]
+    pub fn due_ms(&self) -> u64 {
+        let settings = &self.settings;
+        let due_ms = match settings.keeps_expired() {
+            _ if !settings.expires_actively => NEVER,
+            false => self.earliest_due_ms,
+            true if settings.is_loading || settings.standing.holds_writes() => NEVER,
+            true => self.local_deadlines.earliest_ms(),
+        };
+        due_ms.saturating_add(1).max(settings.pause.end_ms())
+    }
+}

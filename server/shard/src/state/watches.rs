@@ -1,0 +1,71 @@
+//! The marks that `WATCH` leaves on a shard's keys.
+
+use foldhash::{HashMap, HashSet};
+use rondo_model::client::ClientId;
+
+use super::key_map::KeyMap;
+
+#[derive(Default)]
+struct Watcher {
+    keys: Vec<(usize, Box<[u8]>)>,
+    /// From when on one of the keys counts as changed: 0 once one was, or else just after the
+    /// earliest of their deadlines.
+    spoiled_ms: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Watches {
+    by_key: KeyMap<HashSet<ClientId>>,
+    by_client: HashMap<ClientId, Watcher>,
+}
+
+impl Watches {
+    #[inline]
+    pub fn key_count(&self) -> usize {
+        self.by_key.len()
+    }
+
+    /// Returns whether the client did not yet watch the key.
+    pub(crate) fn add(
+        &mut self,
+        id: ClientId,
+        db: usize,
+        key: &[u8],
+        deadline_ms: Option<u64>,
+    ) -> bool {
+        let is_new = self.by_key.get_or_default(db, key).insert(id);
+        if is_new {
+            let watcher = self.by_client.entry(id).or_default();
+            watcher.keys.push((db, key.into()));
+            let expiry_ms = deadline_ms.map(|deadline_ms| deadline_ms + 1);
+            watcher.spoiled_ms = watcher.spoiled_ms.into_iter().chain(expiry_ms).min();
+        }
+        is_new
+    }
+
+    pub(crate) fn touch(&mut self, db: usize, key: &[u8]) {
+        for id in self.by_key.get(db, key).into_iter().flatten() {
+            self.by_client.entry(*id).or_default().spoiled_ms = Some(0);
+        }
+    }
+
+    pub(crate) fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
+        self.by_key.keys(db)
+    }
+
+    pub fn is_spoiled(&self, id: ClientId, now_ms: u64) -> bool {
+        let spoiled_ms = self.by_client.get(&id).and_then(|watcher| watcher.spoiled_ms);
+        spoiled_ms.is_some_and(|spoiled_ms| spoiled_ms <= now_ms)
+    }
+
+    /// Returns the keys that the client watched.
+    pub(crate) fn remove(&mut self, id: ClientId) -> Vec<(usize, Box<[u8]>)> {
+        let keys = self.by_client.remove(&id).unwrap_or_default().keys;
+        for (db, key) in &keys {
+            if self.by_key.get_mut(*db, key).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+                self.by_key.remove(*db, key);
+            }
+        }
+        keys
+    }
+}
