@@ -104,6 +104,14 @@ pub fn release_unused() {
     }
 }
 
+/// Gives the system idle pages until `kept_bytes` are left, but few enough to be quick.
+pub fn release_down_to(kept_bytes: usize) {
+    const MOST_BYTES: usize = 1 << 20;
+    for size in [PageSize::Small, PageSize::Large] {
+        release(size, idle_bytes().saturating_sub(kept_bytes).min(MOST_BYTES) / size.bytes());
+    }
+}
+
 /// Gives the system all idle pages.
 pub fn release_all() {
     for size in [PageSize::Small, PageSize::Large] {

@@ -65,6 +65,8 @@ fn a_page_goes_back_to_the_system_once_it_has_lain_idle_for_a_whole_period() {
     drop(blocks());
     heap::release_unused();
     assert!(idle_bytes >= 400_000 && heap::idle_bytes() == idle_bytes);
+    heap::release_down_to(200_000);
+    assert!((200_000..300_000).contains(&heap::idle_bytes()));
     heap::release_unused();
     assert_eq!(heap::idle_bytes(), 0);
 }
