@@ -46,7 +46,7 @@ static HANDLERS: OnceLock<Vec<Handlers>> = OnceLock::new();
 
 impl Handlers {
     pub fn installed() -> &'static [Handlers] {
-        HANDLERS.get().expect("the process has installed its commands")
+        HANDLERS.get().expect("`install_commands` was not called")
     }
 }
 

@@ -219,7 +219,7 @@ impl Server {
     }
 
     /// While any command says that it is busy, all cores answer `BUSY` outside the sequence.
-    pub fn set_busy(&self, is_busy: bool) {
+    pub(crate) fn set_busy(&self, is_busy: bool) {
         if is_busy {
             self.busy_count.fetch_add(1, Ordering::AcqRel);
         } else {
@@ -229,7 +229,7 @@ impl Server {
     }
 
     #[inline]
-    pub fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.busy_count.load(Ordering::Acquire) > 0
     }
 

@@ -75,10 +75,6 @@ impl Audience {
         self.subscriptions.is_empty() && self.trackers.is_empty() && self.monitors.is_empty()
     }
 
-    pub fn subscriber_count(&self) -> usize {
-        self.subscriptions.len()
-    }
-
     pub fn topic(&self, topic: Topic) -> &IndexMap<Box<[u8]>, Subscribers, RandomState> {
         &self.topics[topic as usize]
     }

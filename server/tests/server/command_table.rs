@@ -1,6 +1,7 @@
 //! `COMMAND`, with every row of the table held against the real Redis.
 
 use rondo_admin::install_commands;
+use rondo_model::command::syntax::Syntax;
 use rondo_testkit::{Client, Frame, Server};
 
 use crate::{BINARY, check_transcript};
@@ -91,4 +92,11 @@ fn the_whole_table_is_well_formed() {
     );
     let help = client.call("SLOWLOG HELP").texts();
     assert_eq!([&help[1], &help[help.len() - 2]], ["GET [<count>]", "HELP"]);
+}
+
+#[test]
+fn every_row_parses() {
+    for command in install_commands() {
+        assert_eq!(Syntax::parse(command.syntax).err(), None, "{}", command.name);
+    }
 }

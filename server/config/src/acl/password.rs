@@ -22,7 +22,7 @@ impl PasswordHash {
     }
 
     /// Takes the same time whichever of `hashes` it is, and however much of one it shares.
-    pub fn is_among(&self, hashes: &[PasswordHash]) -> bool {
+    pub(crate) fn is_among(&self, hashes: &[PasswordHash]) -> bool {
         hashes.iter().fold(Choice::from(0), |found, hash| found | hash.0.ct_eq(&self.0)).into()
     }
 

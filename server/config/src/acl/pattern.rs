@@ -15,7 +15,7 @@ bitflags::bitflags! {
 impl Rights {
     /// A command that shows only a key's existence, type or size needs neither.
     #[inline]
-    pub fn needed_for(flags: KeyFlags) -> Rights {
+    pub(crate) fn needed_for(flags: KeyFlags) -> Rights {
         let mut rights = Rights::empty();
         rights.set(Rights::READ, flags.contains(KeyFlags::ACCESS));
         let changes = KeyFlags::INSERT | KeyFlags::UPDATE | KeyFlags::DELETE;

@@ -122,7 +122,7 @@ impl User {
     }
 
     #[inline]
-    pub fn may_do_everything(&self) -> bool {
+    pub(crate) fn may_do_everything(&self) -> bool {
         self.root.is_full()
     }
 

@@ -42,7 +42,7 @@ impl<'a> ImportEvent<'a> {
         })
     }
 
-    pub fn is_named_by_valkey(name: &[u8]) -> bool {
+    pub(crate) fn is_named_by_valkey(name: &[u8]) -> bool {
         !name.ends_with(b":")
     }
 

@@ -52,7 +52,7 @@ impl Default for Journal {
 
 impl Journal {
     /// Takes a part's effects, and leaves an empty buffer.
-    pub fn hand_in(&self, effects: &mut Effects, markers: &mut Vec<Marker>) {
+    pub(crate) fn hand_in(&self, effects: &mut Effects, markers: &mut Vec<Marker>) {
         markers.drain(..).for_each(|marker| self.markers.push(marker));
         self.inbox.push(std::mem::replace(effects, self.spares.pop().unwrap_or_default()));
     }

@@ -9,7 +9,7 @@ use rondo_model::command::{Begin, Find, KeyFlags, KeySpec, Table, Way};
 static TABLE: LazyLock<Table> = LazyLock::new(Table::default);
 
 /// A [`rondo_lua::KeyTable`]. It may name more arguments than are keys, but never fewer.
-pub fn key_positions(name: &[u8], subcommand: Option<&[u8]>) -> Option<KeyPositions> {
+pub(crate) fn key_positions(name: &[u8], subcommand: Option<&[u8]>) -> Option<KeyPositions> {
     let mut command = TABLE.find(name)?;
     if !command.subcommands.is_empty() {
         let word = subcommand?;

@@ -15,7 +15,7 @@ impl Deref for Commands {
 
     #[inline]
     fn deref(&self) -> &[Command] {
-        self.0.get().expect("the process has installed its commands")
+        self.0.get().expect("`install_commands` was not called")
     }
 }
 

@@ -175,14 +175,6 @@ impl<'a> Parser<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::COMMANDS;
-
-    #[test]
-    fn every_row_parses() {
-        for command in COMMANDS.iter() {
-            assert_eq!(Syntax::parse(command.syntax).err(), None, "{}", command.name);
-        }
-    }
 
     #[test]
     fn a_choice_binds_looser_than_a_sequence() {

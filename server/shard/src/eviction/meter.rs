@@ -87,7 +87,7 @@ impl Meter {
 
     /// What a snapshot is to keep of a field.
     #[inline]
-    pub fn usage_to_save(&self, access: u32) -> Option<Usage> {
+    pub(crate) fn usage_to_save(&self, access: u32) -> Option<Usage> {
         self.goes_by_usage.then(|| self.usage(access))
     }
 
@@ -119,7 +119,7 @@ impl Meter {
 
     /// The highest rank that is about as good a victim as `best`. Samples are noisy, so a shard
     /// goes on evicting up to there although another has `best`.
-    pub fn tolerated(&self, best: Rank) -> Rank {
+    pub(crate) fn tolerated(&self, best: Rank) -> Rank {
         best.saturating_add(match self.basis {
             Basis::Recency | Basis::Modification => self.now_ticks.saturating_sub(best) / 2 + 1,
             Basis::Frequency => !best & ((1 << COUNT_SHIFT) - 1),

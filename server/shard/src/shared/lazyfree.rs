@@ -52,7 +52,7 @@ impl Default for Lazyfree {
 impl Lazyfree {
     /// Drops `garbage`, here if that is cheap. `INFO` counts it as `object_count` objects.
     #[inline]
-    pub fn dispose(
+    pub(crate) fn dispose(
         &self,
         garbage: impl Send + 'static,
         drop_cost: usize,

@@ -99,7 +99,7 @@ impl Shared {
     }
 
     /// While any buffer says that it is full, new writes wait at their origins.
-    pub fn hold_writes(&self, holds: bool) {
+    pub(crate) fn hold_writes(&self, holds: bool) {
         if holds {
             self.hold_count.fetch_add(1, Ordering::AcqRel);
         } else if self.hold_count.fetch_sub(1, Ordering::AcqRel) == 1 {

@@ -134,7 +134,7 @@ impl Queue {
     }
 
     /// Counts a flushed table for as long as a walk keeps it.
-    pub fn count_retired(&self, change_bytes: isize) {
+    pub(crate) fn count_retired(&self, change_bytes: isize) {
         let mut state = self.state();
         state.retired_bytes = state.retired_bytes.saturating_add_signed(change_bytes);
         self.steer(state);

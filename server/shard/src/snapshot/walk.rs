@@ -68,7 +68,7 @@ impl Walk {
     }
 
     /// Takes a flushed table, or gives it back if the snapshot does not need it.
-    pub fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
+    pub(crate) fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
         let Some(route) = self.live.remove(&db) else { return Some(table) };
         self.packer.queue.count_retired(table.heap_bytes() as isize);
         self.retired.push((route, table));

@@ -38,7 +38,7 @@ impl Leases {
         self.by_subject.get(&subject).copied().filter(|lease| now_ms < lease.lapses_ms)
     }
 
-    pub fn grant(&mut self, subject: Subject, lease: Lease) {
+    pub(crate) fn grant(&mut self, subject: Subject, lease: Lease) {
         self.void(subject);
         if self.count() >= LEASES_MAX {
             self.forget_lapsed(u64::MAX, 1);
@@ -48,7 +48,7 @@ impl Leases {
     }
 
     /// Returns whether there was one.
-    pub fn void(&mut self, subject: Subject) -> bool {
+    pub(crate) fn void(&mut self, subject: Subject) -> bool {
         let lease = self.by_subject.remove(&subject);
         lease.is_some_and(|lease| self.by_lapse.remove(&(lease.lapses_ms, subject)))
     }
@@ -58,7 +58,7 @@ impl Leases {
         self.by_subject.keys().map(|&(db, _)| db).collect()
     }
 
-    pub fn void_database(&mut self, db: usize) {
+    pub(crate) fn void_database(&mut self, db: usize) {
         self.by_subject.retain(|subject, _| subject.0 != db);
         self.by_lapse.retain(|(_, subject)| subject.0 != db);
     }
@@ -77,7 +77,7 @@ impl Leases {
         self.by_lapse.first().map(|(lapses_ms, _)| *lapses_ms)
     }
 
-    pub fn forget_lapsed(&mut self, now_ms: u64, most: usize) {
+    pub(crate) fn forget_lapsed(&mut self, now_ms: u64, most: usize) {
         for _ in 0..most {
             match self.by_lapse.first() {
                 Some(&(lapses_ms, subject)) if lapses_ms <= now_ms => self.void(subject),

@@ -83,6 +83,7 @@ impl DataServer {
             let mut network = network.borrow_mut();
             (network.random.u64(..), network.now_ms)
         };
+        rondo_admin::install_commands();
         let mut config = Config { port: (FIRST_PORT + index) as u16, ..Config::default() };
         let own = &mut config.replication;
         (own.timeout_s, own.ping_period_s, own.diskless_delay_s) = (TIMEOUT_S, 1, 0);

@@ -56,6 +56,7 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> World {
+        rondo_admin::install_commands();
         let mut rng = Rng::with_seed(seed);
         let (shards, ring_capacity) = rng.choice([(1, 64), (2, 2), (3, 4), (5, 64)]).unwrap();
         let mut config =
