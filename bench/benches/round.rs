@@ -5,7 +5,7 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use rondo_simulator::Solo;
+use rondo_simulator::SingleCore;
 use rondo_testkit::encode;
 
 const CONNECTIONS: usize = 64;
@@ -19,12 +19,12 @@ fn request(key: usize, is_set: bool) -> Vec<u8> {
 }
 
 fn round(criterion: &mut Criterion) {
-    let (mut solo, mut rng) = (Solo::default(), SmallRng::seed_from_u64(1));
-    let sockets: Vec<_> = (0..CONNECTIONS).map(|_| solo.connect()).collect();
+    let (mut single_core, mut rng) = (SingleCore::default(), SmallRng::seed_from_u64(1));
+    let sockets: Vec<_> = (0..CONNECTIONS).map(|_| single_core.connect()).collect();
     let mut serve = |pipelines: &[Vec<u8>]| {
-        sockets.iter().zip(pipelines).for_each(|(&socket, bytes)| solo.write(socket, bytes));
-        solo.run();
-        sockets.iter().for_each(|&socket| drop(black_box(solo.read(socket))));
+        sockets.iter().zip(pipelines).for_each(|(&socket, bytes)| single_core.write(socket, bytes));
+        single_core.run();
+        sockets.iter().for_each(|&socket| drop(black_box(single_core.read(socket))));
     };
     let pipelines = |request: &mut dyn FnMut(usize) -> Vec<u8>| -> Vec<Vec<u8>> {
         let requests: Vec<_> = (0..KEY_COUNT).map(request).collect();

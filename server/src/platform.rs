@@ -11,7 +11,7 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
 use rondo_config::Config;
 use rondo_net::{Balancer, Listeners, TlsContext, TlsSettings};
-use rondo_shard::shared::{CpuTimes, Platform, ProcessFacts, Refusal};
+use rondo_shard::shared::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
 
 use crate::error::Error;
 use crate::{allocator, files, logger};
@@ -44,7 +44,12 @@ impl Network {
         self.listeners().close();
     }
 
-    fn reconfigure(&self, old: &Config, new: &Config, named: &[&str]) -> Result<(), Refusal> {
+    fn reconfigure(
+        &self,
+        old: &Config,
+        new: &Config,
+        named: &[&str],
+    ) -> Result<(), ReconfigureError> {
         let first_named = |is_wanted: fn(&str) -> bool| {
             let mut names = rondo_config::DIRECTIVES.iter().map(|row| row.name);
             names.find(|name| is_wanted(name) && named.contains(name))
@@ -94,9 +99,9 @@ fn load_tls(config: &Config, named: &[&str]) -> Result<Option<TlsSettings>, Erro
 }
 
 /// The client gets Redis's text, and the log gets the cause.
-fn refuse(directive: &'static str, reason: &str, cause: Error) -> Refusal {
+fn refuse(directive: &'static str, reason: &str, cause: Error) -> ReconfigureError {
     log::warn!("{cause}");
-    Refusal { directive, reason: reason.to_owned() }
+    ReconfigureError { directive, reason: reason.to_owned() }
 }
 
 /// Makes `config.dir` the working directory, and absolute.
@@ -114,7 +119,7 @@ pub fn log_ignored<'a>(names: impl Iterator<Item = &'a str>) {
 }
 
 pub struct Process {
-    facts: ProcessFacts,
+    facts: ProcessInfo,
     network: Network,
     /// The processor's own counter where it is steady, which takes a third of the system clock's
     /// time to read.
@@ -129,7 +134,7 @@ impl Process {
                 .map(|field| field.to_string_lossy())
                 .join(" ")
         });
-        let facts = ProcessFacts {
+        let facts = ProcessInfo {
             id: process::id(),
             executable: env::current_exe().unwrap_or_default().display().to_string(),
             operating_system: operating_system.unwrap_or_default(),
@@ -157,7 +162,7 @@ pub fn settle_maxmemory(config: &mut Config) {
 }
 
 impl Platform for Process {
-    fn facts(&self) -> &ProcessFacts {
+    fn facts(&self) -> &ProcessInfo {
         &self.facts
     }
 
@@ -193,9 +198,15 @@ impl Platform for Process {
         self.clock.delta_as_nanos(self.started, self.clock.raw())
     }
 
-    fn reconfigure(&self, old: &Config, new: &mut Config, named: &[&str]) -> Result<(), Refusal> {
+    fn reconfigure(
+        &self,
+        old: &Config,
+        new: &mut Config,
+        named: &[&str],
+    ) -> Result<(), ReconfigureError> {
         if new.dir != old.dir {
-            let refusal = |error: Error| Refusal { directive: "dir", reason: error.to_string() };
+            let refusal =
+                |error: Error| ReconfigureError { directive: "dir", reason: error.to_string() };
             enter_dir(new).map_err(refusal)?;
         }
         self.network.reconfigure(old, new, named).inspect_err(|_| {

@@ -108,7 +108,7 @@ pub fn start_persistence(persistence: &Arc<Persistence>, backend: Backend) -> Re
 
 pub fn start_migrate_worker(server: &Server, tls: TlsContext) -> Result<(), Error> {
     let (queue, work) = rondo_net::migrate_worker(tls);
-    server.set_courier(queue);
+    server.set_migrate_client(queue);
     spawn("courier".to_owned(), work)
 }
 

@@ -5,7 +5,7 @@ use rondo_model::client::{ClientFlags, Labels};
 use rondo_model::command::Control;
 use rondo_model::error::SessionError;
 use rondo_resp::Protocol;
-use rondo_shard::audience::Topic;
+use rondo_shard::subscriber_table::Topic;
 
 use super::tracking;
 use crate::prelude::*;
@@ -42,7 +42,7 @@ pub fn family() -> Family {
         session_row("reset", 1, reset)
             .about("6.2.0", "", "Makes the connection as new.")
             .flags(ends | Flags::ALWAYS_REPLIES)
-            .way(Way::AllShards)
+            .route(Route::AllShards)
             .control(Control::Reset),
         session_row("quit", -1, quit)
             .about("1.0.0", "", "Closes the connection.")
@@ -115,10 +115,10 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     if client.flags().intersects(ClientFlags::LISTENING)
         && let Some(mut all) = cx.all_shards()
     {
-        all.change_audience(|audience| {
-            audience.forget(client.address);
-            tracking::stop_tracking(audience, &client);
-            audience.recount(&client, Topic::Channel);
+        all.change_subscribers(|subscriber_table| {
+            subscriber_table.forget(client.address);
+            tracking::stop_tracking(subscriber_table, &client);
+            subscriber_table.recount(&client, Topic::Channel);
         });
     }
     let modes =

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use rondo_model::error::{CacheError, ClusterError};
 use rondo_resp::slot::SLOT_COUNT;
-use rondo_shard::monitoring::hotkeys::{Heat, KEY_BYTES_MAX, Session, Tally};
+use rondo_shard::monitoring::hotkeys::{HotKeysSession, KEY_BYTES_MAX, ShardHotKeys, TopKeys};
 
 use super::cluster::read_slot;
 use crate::prelude::*;
@@ -37,7 +37,7 @@ pub fn family() -> Family {
 }
 
 /// The session, if it is still measuring.
-pub fn active_session(cx: &Context) -> Option<Arc<Session>> {
+pub fn active_session(cx: &Context) -> Option<Arc<HotKeysSession>> {
     cx.hotkeys_session().filter(|session| session.is_active(cx.now_ms(), &*cx.server.platform))
 }
 
@@ -90,7 +90,7 @@ fn start(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(CacheError::AlreadyTracking.into());
     }
     let (by_time, by_traffic) = metrics(args)?;
-    let mut session = Session {
+    let mut session = HotKeysSession {
         by_time,
         by_traffic,
         shown_count: 10,
@@ -141,15 +141,15 @@ fn reset(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 /// One metric over all shards.
-struct Metric<'a>(Vec<&'a Tally>);
+struct Metric<'a>(Vec<&'a TopKeys>);
 
 impl<'a> Metric<'a> {
-    fn of(cx: &'a Context, tally: fn(&Heat) -> &Tally) -> Self {
-        Metric(cx.shards().filter_map(|shard| shard.heat.as_deref()).map(tally).collect())
+    fn of(cx: &'a Context, top_keys: fn(&ShardHotKeys) -> &TopKeys) -> Self {
+        Metric(cx.shards().filter_map(|shard| shard.hot_keys.as_deref()).map(top_keys).collect())
     }
 
-    fn sum(&self, part: fn(&Tally) -> u64) -> u64 {
-        self.0.iter().map(|tally| part(tally)).sum()
+    fn sum(&self, part: fn(&TopKeys) -> u64) -> u64 {
+        self.0.iter().map(|top_keys| part(top_keys)).sum()
     }
 
     /// A key that was used under a loan may be counted on several shards.
@@ -161,7 +161,7 @@ impl<'a> Metric<'a> {
         reply: &mut Reply,
     ) {
         let mut costs = HashMap::<&[u8], u64>::default();
-        for (key, cost) in self.0.iter().flat_map(|tally| tally.costs()) {
+        for (key, cost) in self.0.iter().flat_map(|top_keys| top_keys.costs()) {
             *costs.entry(key).or_default() += cost;
         }
         costs.retain(|key, _| is_shown(key));
@@ -184,8 +184,8 @@ fn get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let is_active = active_session(cx).is_some();
     let (ended_ms, ended_cpu) =
         session.end.get().copied().unwrap_or_else(|| (cx.now_ms(), cx.server.platform.cpu_times()));
-    let time = Metric::of(cx, |heat| &heat.time_ns);
-    let traffic = Metric::of(cx, |heat| &heat.traffic_bytes);
+    let time = Metric::of(cx, |hot_keys| &hot_keys.time_ns);
+    let traffic = Metric::of(cx, |hot_keys| &hot_keys.traffic_bytes);
     let selects = !session.slots.is_empty();
     let samples = selects && session.sample_ratio > 1;
     let totals = [
@@ -207,7 +207,7 @@ fn get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
         totals.push(("total-cpu-time-sys-ms", system.as_millis() as u64));
     }
     if session.by_traffic {
-        totals.push(("total-net-bytes", traffic.sum(|tally| tally.sampled_total)));
+        totals.push(("total-net-bytes", traffic.sum(|top_keys| top_keys.sampled_total)));
     }
 
     // The first bytes of a longer name do not tell whether a pattern covers it.
@@ -234,7 +234,7 @@ fn get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-fn reply_settings(cx: &Context, session: &Session, is_active: bool, reply: &mut Reply) {
+fn reply_settings(cx: &Context, session: &HotKeysSession, is_active: bool, reply: &mut Reply) {
     reply.bulk("tracking-active");
     reply.integer(is_active);
     reply.bulk("sample-ratio");

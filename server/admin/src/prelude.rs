@@ -2,7 +2,7 @@
 
 use rondo_engine::handler::{AllShardsHandler, Handler, SessionHandler};
 pub use rondo_engine::{AllShards, Context};
-pub use rondo_model::command::{Categories, KeyFlags, KeySpec, Way};
+pub use rondo_model::command::{Categories, KeyFlags, KeySpec, Route};
 pub use rondo_model::{Args, Command, Error, Flags, Result};
 pub use rondo_resp::Reply;
 
@@ -16,5 +16,5 @@ pub fn session_row(name: &'static str, arity: i32, handler: SessionHandler) -> R
 
 /// A command that borrows all shards, and so may change what they share.
 pub fn all_shards_row(name: &'static str, arity: i32, handler: AllShardsHandler) -> Row {
-    Row::new(name, arity, Handler::AllShards(handler)).way(Way::AllShards)
+    Row::new(name, arity, Handler::AllShards(handler)).route(Route::AllShards)
 }

@@ -3,7 +3,7 @@
 use rondo_model::Targets;
 use rondo_model::error::SessionError;
 use rondo_resp::glob;
-use rondo_shard::audience::Topic;
+use rondo_shard::subscriber_table::Topic;
 
 use crate::prelude::*;
 
@@ -76,10 +76,10 @@ fn subscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topi
         return Err(SessionError::ShardSubscribeInTransaction.into());
     }
     let (client, kind) = (cx.client().clone(), args.command().name);
-    cx.change_audience(|audience| {
+    cx.change_subscribers(|subscriber_table| {
         for name in args.rest() {
-            audience.subscribe(&client, topic, name);
-            confirm(reply, kind, Some(name), audience.recount(&client, topic));
+            subscriber_table.subscribe(&client, topic, name);
+            confirm(reply, kind, Some(name), subscriber_table.recount(&client, topic));
         }
     });
     Ok(())
@@ -87,18 +87,23 @@ fn subscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topi
 
 fn unsubscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
     let (client, kind) = (cx.client().clone(), args.command().name);
-    cx.change_audience(|audience| {
+    cx.change_subscribers(|subscriber_table| {
         let names: Vec<Box<[u8]>> = if args.is_empty() {
-            audience.subscriptions(client.id(), topic).into_iter().flatten().cloned().collect()
+            subscriber_table
+                .subscriptions(client.id(), topic)
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect()
         } else {
             args.rest().map(Box::from).collect()
         };
         for name in &names {
-            audience.unsubscribe(client.address, topic, name);
-            confirm(reply, kind, Some(name), audience.recount(&client, topic));
+            subscriber_table.unsubscribe(client.address, topic, name);
+            confirm(reply, kind, Some(name), subscriber_table.recount(&client, topic));
         }
         if names.is_empty() {
-            confirm(reply, kind, None, audience.recount(&client, topic));
+            confirm(reply, kind, None, subscriber_table.recount(&client, topic));
         }
     });
     Ok(())
@@ -130,7 +135,10 @@ fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> R
     let (pattern, None) = (args.optional(), args.optional()) else {
         return Err(args.wrong_subcommand());
     };
-    let names = cx.audience().into_iter().flat_map(|audience| audience.topic(topic).keys());
+    let names = cx
+        .subscriber_table()
+        .into_iter()
+        .flat_map(|subscriber_table| subscriber_table.topic(topic).keys());
     let wanted = names.filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
     reply.bulks(wanted.collect::<Vec<_>>());
     Ok(())
@@ -139,7 +147,9 @@ fn list(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> R
 fn count(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
     reply.array(args.len() * 2);
     for name in args.rest() {
-        let subscribers = cx.audience().and_then(|audience| audience.topic(topic).get(name));
+        let subscribers = cx
+            .subscriber_table()
+            .and_then(|subscriber_table| subscriber_table.topic(topic).get(name));
         reply.bulk(name);
         reply.integer(subscribers.map_or(0, |subscribers| subscribers.count()));
     }
@@ -147,6 +157,9 @@ fn count(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> 
 }
 
 fn numpat(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(cx.audience().map_or(0, |audience| audience.topic(Topic::Pattern).len()));
+    reply.integer(
+        cx.subscriber_table()
+            .map_or(0, |subscriber_table| subscriber_table.topic(Topic::Pattern).len()),
+    );
     Ok(())
 }

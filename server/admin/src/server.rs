@@ -41,7 +41,7 @@ pub fn family() -> Family {
             .about("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Ends the server.")
             .flags(anytime | Flags::ADMIN | Flags::NOSCRIPT | Flags::NO_MULTI)
             .flags(Flags::ALLOW_BUSY | Flags::ALONE)
-            .way(Way::AllShards),
+            .route(Route::AllShards),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }

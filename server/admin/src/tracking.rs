@@ -2,7 +2,7 @@
 
 use rondo_model::client::{Client, ClientFlags};
 use rondo_model::error::{Quoted, SessionError};
-use rondo_shard::audience::{Audience, Names};
+use rondo_shard::subscriber_table::{Names, SubscriberTable};
 
 use crate::prelude::*;
 
@@ -58,14 +58,14 @@ fn tracking(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()
     }
     let client = cx.client().clone();
     if switch.eq_ignore_ascii_case(b"off") {
-        cx.change_audience(|audience| stop_tracking(audience, &client));
+        cx.change_subscribers(|subscriber_table| stop_tracking(subscriber_table, &client));
     } else if switch.eq_ignore_ascii_case(b"on") {
         check_modes(client.flags(), modes, !prefixes.is_empty())?;
         check_prefixes(own_prefixes(cx), &prefixes)?;
         if modes.contains(ClientFlags::BROADCAST) && prefixes.is_empty() {
             prefixes.push(b"");
         }
-        cx.change_audience(|audience| audience.track(&client, &prefixes));
+        cx.change_subscribers(|subscriber_table| subscriber_table.track(&client, &prefixes));
         client.set_flags(OPT_EITHER | ClientFlags::NO_LOOP | ClientFlags::BROKEN_REDIRECT, false);
         client.set_flags(modes | ClientFlags::TRACKING, true);
         client.activity.redirect.set(redirect);
@@ -76,8 +76,8 @@ fn tracking(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()
     Ok(())
 }
 
-pub fn stop_tracking(audience: &mut Audience, client: &Client) {
-    audience.untrack(client.id());
+pub fn stop_tracking(subscriber_table: &mut SubscriberTable, client: &Client) {
+    subscriber_table.untrack(client.id());
     let states = ClientFlags::TRACKING
         | ClientFlags::BROKEN_REDIRECT
         | ClientFlags::CACHING
@@ -128,7 +128,7 @@ fn check_prefixes(existing: Option<&Names>, given: &[&[u8]]) -> Result<()> {
 }
 
 fn own_prefixes<'c>(cx: &'c Context) -> Option<&'c Names> {
-    Some(&cx.audience()?.trackers().get(&cx.client().id())?.prefixes)
+    Some(&cx.subscriber_table()?.trackers().get(&cx.client().id())?.prefixes)
 }
 
 fn caching(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -24,7 +24,7 @@ pub fn family() -> Family {
             .about("2.2.0", "key...", "Makes the next EXEC depend on keys staying as they are.")
             .flags(steers_fast)
             .keys(KeySpec::from(1, KeyFlags::RO))
-            .way(Way::Split { stride: 1, merge: Merge::First })
+            .route(Route::Split { stride: 1, merge: Merge::First })
             .control(Control::Watch),
         session_row("unwatch", 1, acknowledge)
             .about("2.2.0", "", "Forgets the watched keys.")

@@ -9,7 +9,7 @@ pub fn family() -> Family {
         Row::new(name, arity, handler)
             .flags(Flags::WRITE)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)
-            .way(Way::EachShard(Merge::First))
+            .route(Route::EachShard(Merge::First))
     };
     let to_all_shards = "request_policy:all_shards response_policy:all_succeeded";
     let commands = vec![
@@ -17,7 +17,7 @@ pub fn family() -> Family {
             .about("1.0.0", "", "Counts the keys of the database.")
             .flags(Flags::READONLY | Flags::FAST)
             .categories(Categories::KEYSPACE)
-            .way(Way::EachShard(Merge::Sum))
+            .route(Route::EachShard(Merge::Sum))
             .tips("request_policy:all_shards response_policy:agg_sum"),
         changes("flushdb", -1, |cx, args, reply| flush(Some(cx.db()), cx, args, reply))
             .about("1.0.0", "[ASYNC|SYNC]", "Removes all keys of the database.")

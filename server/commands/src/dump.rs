@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rondo_model::Targets;
 use rondo_model::error::PersistenceError;
-use rondo_rdb::{Checksum, Decoder, Payload, Usage, Version};
+use rondo_rdb::{AccessInfo, Checksum, Decoder, Payload, Version};
 use rondo_resp::Requests;
 use rondo_store::{Content, Contents, Hash, Value};
 
@@ -55,14 +55,14 @@ fn dump(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 struct Options {
     replaces: bool,
     is_absolute: bool,
-    usage: Option<Usage>,
+    usage: Option<AccessInfo>,
 }
 
 impl Options {
     fn parse(args: &mut Args) -> Result<Options> {
         let mut options = Options::default();
         while !args.is_empty() {
-            let is_idle = options.usage.map(|usage| matches!(usage, Usage::IdleSeconds(_)));
+            let is_idle = options.usage.map(|usage| matches!(usage, AccessInfo::IdleSeconds(_)));
             if args.flag("REPLACE") {
                 options.replaces = true;
             } else if args.flag("ABSTTL") {
@@ -70,10 +70,10 @@ impl Options {
             } else if is_idle != Some(false) && args.flag("IDLETIME") {
                 let seconds =
                     args.integer()?.try_into().or(Err(PersistenceError::NegativeIdleTime))?;
-                options.usage = Some(Usage::IdleSeconds(seconds));
+                options.usage = Some(AccessInfo::IdleSeconds(seconds));
             } else if is_idle != Some(true) && args.flag("FREQ") {
                 let counter = args.integer()?.try_into().or(Err(PersistenceError::Frequency))?;
-                options.usage = Some(Usage::Frequency(counter));
+                options.usage = Some(AccessInfo::Frequency(counter));
             } else {
                 return Err(Error::Syntax);
             }

@@ -1,6 +1,6 @@
 //! Leases: one client fills a missing key, and only if nobody has written or deleted it since.
 
-use rondo_model::command::Inspection;
+use rondo_model::command::EffectiveFlags;
 use rondo_resp::Arguments;
 use rondo_resp::number::parse_i64;
 use rondo_shard::keys::{Deadline, Wait};
@@ -22,7 +22,7 @@ pub fn family() -> Family {
             )
             .flags(FLAGS | Flags::BLOCKING)
             .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE))
-            .way(Way::Inspected(inspect_get))
+            .route(Route::Inspected(inspect_get))
             .on_timeout(give_up)
             .tips("nondeterministic_output"),
         Row::new("lease.set", -4, set)
@@ -43,9 +43,9 @@ pub fn family() -> Family {
 }
 
 /// Without `WAIT` it cannot block, and so does not break up a pipeline.
-fn inspect_get(request: Arguments) -> Inspection {
+fn inspect_get(request: Arguments) -> EffectiveFlags {
     let flags = if request.len() > 3 { FLAGS | Flags::BLOCKING } else { FLAGS };
-    Inspection { keeps_to_its_keys: true, flags }
+    EffectiveFlags { keeps_to_its_keys: true, flags }
 }
 
 fn get(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {

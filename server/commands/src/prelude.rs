@@ -1,6 +1,6 @@
 //! What nearly every family needs.
 
-pub use rondo_model::command::{Categories, KeyFlags, KeySpec, Merge, Way};
+pub use rondo_model::command::{Categories, KeyFlags, KeySpec, Merge, Route};
 pub use rondo_model::{Args, Error, Event, EventClasses, Flags, Result};
 pub use rondo_resp::Reply;
 pub use rondo_shard::Keys;

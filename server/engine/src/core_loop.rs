@@ -44,7 +44,7 @@ impl Core {
             driver.poll(wait, &mut self.origin);
         }
         let started_ns = self.server.platform.monotonic_ns();
-        self.server.board.woke(self.index);
+        self.server.scheduler.woke(self.index);
         self.origin.catch_up(driver);
         self.ask_for_expiry();
         if let Some(lua) = &mut self.worker.lua {
@@ -62,7 +62,7 @@ impl Core {
         if self.origin.may_flush() {
             self.origin.flush(driver);
         }
-        self.origin.shed_buffers_in_lull(driver);
+        self.origin.free_buffers_if_idle(driver);
         let busy_ns = self.server.platform.monotonic_ns().saturating_sub(started_ns);
         let traffic = &self.server.mailboxes[self.index].traffic;
         traffic.busy_ns.add(busy_ns as usize, self.origin.now_ms());
@@ -74,24 +74,25 @@ impl Core {
     pub fn is_idle(&self) -> bool {
         !(self.origin.has_work()
             || self.origin.has_news(true)
-            || self.server.board.has_work(self.index))
+            || self.server.scheduler.has_work(self.index))
     }
 
     /// How long the next poll may wait.
     fn announce_sleep(&mut self, driver: &dyn Driver) -> Option<Duration> {
-        let (board, origin) = (&self.server.board, &self.origin);
-        if origin.has_work() || origin.linger.is_on() {
+        let (scheduler, origin) = (&self.server.scheduler, &self.origin);
+        if origin.has_work() || origin.busy_poll.is_on() {
             return Some(Duration::ZERO);
         }
         // A slice that is stuck behind a loan wakes this core when it is done.
         let is_expiring = self.is_expiring.load(Ordering::Acquire);
-        let due_ms = if is_expiring { NEVER } else { board.due_ms(self.index) };
+        let due_ms = if is_expiring { NEVER } else { scheduler.due_ms(self.index) };
         let alarm_ms = origin.alarm_ms().min(due_ms);
         let watches_frontier = origin.prepare_to_sleep();
         let has_work = || {
-            origin.has_news(watches_frontier) || !is_expiring && board.due_ms(self.index) < alarm_ms
+            origin.has_news(watches_frontier)
+                || !is_expiring && scheduler.due_ms(self.index) < alarm_ms
         };
-        if !board.try_sleep(self.index, alarm_ms, has_work) {
+        if !scheduler.try_sleep(self.index, alarm_ms, has_work) {
             return Some(Duration::ZERO);
         }
         let until_alarm = (alarm_ms != NEVER).then(|| origin.time_until(alarm_ms, driver));
@@ -99,7 +100,7 @@ impl Core {
     }
 
     fn ask_for_expiry(&mut self) {
-        if self.server.board.due_ms(self.index) <= self.origin.now_ms()
+        if self.server.scheduler.due_ms(self.index) <= self.origin.now_ms()
             && !self.is_expiring.swap(true, Ordering::AcqRel)
         {
             let is_expiring = Arc::clone(&self.is_expiring);
@@ -116,13 +117,13 @@ impl Core {
     fn advance(&mut self, shards: ShardSet, driver: &mut dyn Driver) {
         let (server, origin) = (&*self.server, &mut self.origin);
         // This core is in the middle of a command, so it leaves all shards to their owners.
-        let attend = &mut || {
+        let poll_sockets = &mut || {
             driver.poll(Some(Duration::ZERO), origin);
             origin.catch_up(driver);
             origin.collect();
-            origin.submit().iter().for_each(|shard| server.board.wake(shard));
+            origin.submit().iter().for_each(|shard| server.scheduler.wake(shard));
             origin.flush(driver);
         };
-        self.worker.advance(server, shards, attend);
+        self.worker.advance(server, shards, poll_sockets);
     }
 }

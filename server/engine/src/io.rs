@@ -68,13 +68,13 @@ pub trait Driver {
         0
     }
 
-    /// The memory that [`Driver::shed_buffers`] would free.
+    /// The memory that [`Driver::free_buffers`] would free.
     fn pooled_bytes(&self) -> usize {
         0
     }
 
     /// Frees the buffers that it keeps only for speed.
-    fn shed_buffers(&mut self) {}
+    fn free_buffers(&mut self) {}
 
     /// Microseconds since the Unix epoch.
     fn now_us(&self) -> u64;

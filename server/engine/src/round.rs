@@ -7,21 +7,21 @@ use rondo_config::settings::Settings;
 use rondo_model::client::Caller;
 use rondo_model::{Command, Error};
 use rondo_resp::{Arguments, Mark, Output, Requests};
-use rondo_sequence::{Parcel, RoundState, ShardSet};
+use rondo_sequence::{AtomicBox, RoundState, ShardSet};
 use rondo_shard::Shard;
 use rondo_shard::effects::Effects;
 
-use crate::context::{Aftermath, Job};
+use crate::context::{FollowUp, Job};
 
 /// A command and where its request, name included, lies in some [`Requests`].
 #[derive(Clone)]
-pub(crate) struct Call {
+pub(crate) struct PlannedCall {
     pub command: &'static Command,
     pub request: Range<usize>,
 }
 
 /// Why a request was not run.
-pub(crate) struct Refusal {
+pub(crate) struct Rejection {
     pub command: Option<&'static Command>,
     pub error: Error,
 }
@@ -29,26 +29,26 @@ pub(crate) struct Refusal {
 /// A tag of a whole word keeps the fields aligned, which makes a step cheap to move.
 #[repr(u64)]
 pub(crate) enum Action {
-    Run(Call),
+    Run(PlannedCall),
     /// One piece of a split command: the handler on some of the arguments, or on one shard.
     Piece {
-        call: Call,
+        call: PlannedCall,
         arguments: Range<usize>,
         is_first: bool,
     },
     /// A whole transaction, whose commands are in [`Round::queued`].
     Exec {
-        call: Call,
+        call: PlannedCall,
         queued: Range<usize>,
     },
     /// The start of a transaction whose commands follow as steps of their own.
     OpenExec {
-        call: Call,
+        call: PlannedCall,
         len: usize,
     },
     /// A call for a slot on the move, which is redirected unless its keys are here.
     Guarded {
-        call: Call,
+        call: PlannedCall,
         queued: Range<usize>,
         kind: Guarded,
     },
@@ -56,8 +56,8 @@ pub(crate) enum Action {
     Unwatch,
     /// Takes the caller off the server's lists, since its connection is about to close.
     Disconnect,
-    Refuse(Box<Refusal>),
-    Task(Parcel<Job>),
+    Refuse(Box<Rejection>),
+    Task(AtomicBox<Job>),
 }
 
 /// What a call does once its guard has let it pass.
@@ -82,7 +82,7 @@ pub(crate) struct Step {
 
 impl Step {
     #[inline]
-    pub fn call(&self) -> Option<&Call> {
+    pub fn call(&self) -> Option<&PlannedCall> {
         match &self.action {
             Action::Run(call)
             | Action::Piece { call, .. }
@@ -112,14 +112,14 @@ pub(crate) struct Outcome {
     /// Where each step's reply ends.
     pub ends: Vec<Mark>,
     pub effects: Effects,
-    pub aftermath: Aftermath,
+    pub follow_up: FollowUp,
 }
 
 #[derive(Default)]
 #[repr(align(64))]
 pub(crate) struct Part {
     pub steps: Vec<Step>,
-    pub outcome: Parcel<Outcome>,
+    pub outcome: AtomicBox<Outcome>,
 }
 
 #[derive(Default)]
@@ -134,7 +134,7 @@ pub(crate) struct Round {
     pub is_outside_sequence: bool,
     pub requests: Requests,
     pub callers: Vec<Caller>,
-    pub queued: Vec<Call>,
+    pub queued: Vec<PlannedCall>,
     /// One for each shard, and then the tail, which runs last and under one loan.
     pub parts: Box<[Part]>,
     /// The shards that have a part or are lent.
@@ -162,7 +162,7 @@ impl Round {
     }
 
     #[inline]
-    pub fn request(&self, call: &Call) -> Arguments<'_> {
+    pub fn request(&self, call: &PlannedCall) -> Arguments<'_> {
         self.requests.slice(call.request.clone())
     }
 
@@ -200,7 +200,7 @@ impl Round {
     fn has_shards_for_waiters(&self, settings: &Settings) -> bool {
         self.used_parts().all(|part| {
             let held = if part == self.tail() { self.lenders } else { ShardSet::of(part) };
-            let fits = |call: &Call, in_transaction| {
+            let fits = |call: &PlannedCall, in_transaction| {
                 let request = self.request(call);
                 held.covers(settings.shards_for_waiters(call.command, request, in_transaction))
             };

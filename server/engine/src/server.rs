@@ -8,13 +8,13 @@ use arc_swap::ArcSwap;
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 use rondo_config::Config;
-use rondo_config::acl::Audit;
+use rondo_config::acl::AclLog;
 use rondo_config::settings::Settings;
 use rondo_model::Position;
 use rondo_model::client::{Address, Gauge};
 use rondo_model::command::Table;
 use rondo_model::error::{ClusterError, PersistenceError, ReplicationError};
-use rondo_sequence::{Board, ShardSet};
+use rondo_sequence::{Scheduler, ShardSet};
 use rondo_shard::shared::Platform;
 use rondo_shard::{Shard, Shared};
 
@@ -25,17 +25,17 @@ use crate::handler::Handlers;
 use crate::io::Waker;
 use crate::journal::Journal;
 use crate::round::Round;
-use crate::scripts::{Monitor, Programs};
+use crate::scripts::{Programs, ScriptStatus};
 use crate::services::cluster::Cluster;
-use crate::services::migration::Courier;
+use crate::services::migration::MigrateClient;
 use crate::services::replication::{Feed, Replication};
 use crate::services::storage::Storage;
 
 const RING_CAPACITY: usize = 1024;
 
-/// What other threads leave for one core, besides the mail from shards.
+/// What other threads leave for one core, besides the deliveries from shards.
 #[derive(Default)]
-pub(crate) struct Desk {
+pub(crate) struct CoreInbox {
     pub feeds: SegQueue<(Address, Feed)>,
     pub tasks: SegQueue<Task>,
     pub rounds: SegQueue<Vec<Task>>,
@@ -46,9 +46,9 @@ pub type Tracer = Box<dyn Fn(Position, u64, Address) + Send + Sync>;
 
 pub struct Server {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) board: Board<Round, Shard>,
+    pub(crate) scheduler: Scheduler<Round, Shard>,
     pub(crate) settings: ArcSwap<Settings>,
-    pub(crate) desks: Box<[CachePadded<Desk>]>,
+    pub(crate) inboxes: Box<[CachePadded<CoreInbox>]>,
     pub journal: Journal,
     pub(crate) clock: CachePadded<Clock>,
     pub seed: u64,
@@ -56,8 +56,8 @@ pub struct Server {
     /// By command id.
     pub(crate) handlers: &'static [Handlers],
     pub compaction: Compaction,
-    pub scripts: Monitor,
-    pub audit: Audit,
+    pub scripts: ScriptStatus,
+    pub acl_log: AclLog,
     pub(crate) last_client_id: Gauge,
     /// When the first core began to serve.
     pub started_ms: Gauge,
@@ -66,7 +66,7 @@ pub struct Server {
     storage: OnceLock<Arc<dyn Storage>>,
     replication: OnceLock<Arc<dyn Replication>>,
     cluster: OnceLock<Arc<dyn Cluster>>,
-    courier: OnceLock<Arc<dyn Courier>>,
+    migrate_client: OnceLock<Arc<dyn MigrateClient>>,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
 }
@@ -110,21 +110,25 @@ impl Server {
         let commands = Table::new(&settings.config.renamed_commands);
         let shards = (0..shard_count).map(|index| Shard::new(index, seed, &settings)).collect();
         let wake = |this: Weak<Server>| {
-            move |core| this.upgrade().iter().for_each(|server| server.board.wake(core))
+            move |core| this.upgrade().iter().for_each(|server| server.scheduler.wake(core))
         };
         Arc::new_cyclic(|this| Server {
             shared: Arc::new(Shared::new(shard_count, platform, Box::new(wake(this.clone())))),
-            board: Board::new(ring_capacity, shards, Box::new(move |core| wakers[core].wake())),
+            scheduler: Scheduler::new(
+                ring_capacity,
+                shards,
+                Box::new(move |core| wakers[core].wake()),
+            ),
             settings: ArcSwap::new(settings),
-            desks: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            inboxes: (0..shard_count).map(|_| CachePadded::default()).collect(),
             journal: Journal::default(),
             clock: CachePadded::default(),
             seed,
             commands,
             handlers: Handlers::installed(),
             compaction: Compaction::default(),
-            audit: Audit::default(),
-            scripts: Monitor::new(shard_count),
+            acl_log: AclLog::default(),
+            scripts: ScriptStatus::new(shard_count),
             last_client_id: Gauge::default(),
             started_ms: Gauge::default(),
             tracer: OnceLock::new(),
@@ -132,7 +136,7 @@ impl Server {
             storage: OnceLock::new(),
             replication: OnceLock::new(),
             cluster: OnceLock::new(),
-            courier: OnceLock::new(),
+            migrate_client: OnceLock::new(),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
         })
@@ -189,12 +193,12 @@ impl Server {
     }
 
     /// Only the first call counts.
-    pub fn set_courier(&self, courier: Arc<dyn Courier>) {
-        self.courier.get_or_init(|| courier);
+    pub fn set_migrate_client(&self, migrate_client: Arc<dyn MigrateClient>) {
+        self.migrate_client.get_or_init(|| migrate_client);
     }
 
-    pub fn courier(&self) -> Result<&dyn Courier, ReplicationError> {
-        self.courier.get().map(Arc::as_ref).ok_or(ReplicationError::Unavailable)
+    pub fn migrate_client(&self) -> Result<&dyn MigrateClient, ReplicationError> {
+        self.migrate_client.get().map(Arc::as_ref).ok_or(ReplicationError::Unavailable)
     }
 
     /// Lets a simulator see the one order. Only the first call counts.
@@ -205,16 +209,16 @@ impl Server {
     /// Has `task` run in the sequence. Any thread may call this.
     pub fn submit(&self, task: Task) {
         let core = task.shards.iter().next().unwrap_or(0);
-        self.desks[core].tasks.push(task);
-        self.board.wake(core);
+        self.inboxes[core].tasks.push(task);
+        self.scheduler.wake(core);
     }
 
     /// Has `tasks` run as a round of their own, after the rounds submitted before. Those with one
     /// shard run first, in parallel. Any thread may call this.
     pub fn submit_round(&self, tasks: Vec<Task>) {
         if !tasks.is_empty() {
-            self.desks[0].rounds.push(tasks);
-            self.board.wake(0);
+            self.inboxes[0].rounds.push(tasks);
+            self.scheduler.wake(0);
         }
     }
 

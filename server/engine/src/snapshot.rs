@@ -10,19 +10,19 @@ use std::time::Duration;
 
 use rondo_lua::Library;
 use rondo_rdb::{FileWriter, Finished, Flavor, Options, Version};
-use rondo_shard::snapshot::{Portion, Progress, Queue};
+use rondo_shard::snapshot::{Queue, SnapshotChunk, SnapshotProgress};
 
 use crate::Server;
 
 /// What a file holds ahead of its keys.
-pub struct Head {
+pub struct SnapshotHeader {
     /// Facts about the file, to which its writer may add.
     pub aux: Vec<(&'static str, String)>,
     pub options: Options,
     pub(crate) libraries: Vec<Arc<Library>>,
 }
 
-impl Head {
+impl SnapshotHeader {
     pub(crate) fn open<W: Write>(&self, sink: W, declared: Version) -> io::Result<FileWriter<W>> {
         let mut file = FileWriter::new(sink, declared, self.options)?;
         self.aux.iter().try_for_each(|(name, value)| file.aux(name, value))?;
@@ -33,14 +33,14 @@ impl Head {
 
 /// A snapshot that has begun. Dropping it cancels it.
 pub struct Snapshot {
-    pub head: Head,
+    pub head: SnapshotHeader,
     pub(crate) queue: Arc<Queue>,
     pub(crate) server: Arc<Server>,
 }
 
 impl Snapshot {
-    pub fn progress(&self) -> Progress {
-        Progress(Arc::clone(&self.queue))
+    pub fn progress(&self) -> SnapshotProgress {
+        SnapshotProgress(Arc::clone(&self.queue))
     }
 
     /// Waits for the shards, so it is not for a core. See [`FileWriter::new`] for `declared`.
@@ -61,13 +61,13 @@ impl Snapshot {
 
     fn fill<W: Write>(&self, sink: W, declared: Version) -> io::Result<FileWriter<W>> {
         let mut file = self.head.open(sink, declared)?;
-        while let Some(portion) = self.queue.take()? {
-            match &portion {
-                Portion::Piece { piece, .. } => file.piece(piece)?,
-                Portion::Large(large) => file.entry(large.entry())?,
+        while let Some(chunk) = self.queue.take()? {
+            match &chunk {
+                SnapshotChunk::EncodedKeys { piece, .. } => file.piece(piece)?,
+                SnapshotChunk::LargeKey(large) => file.entry(large.entry())?,
             }
-            self.dawdle(portion.key_count());
-            self.queue.settle(portion);
+            self.dawdle(chunk.key_count());
+            self.queue.settle(chunk);
         }
         Ok(file)
     }

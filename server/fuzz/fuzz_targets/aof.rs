@@ -20,8 +20,8 @@ fn read(stream: &[u8], packet_bytes: usize) -> (Vec<Command>, u64, Result<(), Da
     let outcome = stream.chunks(packet_bytes).try_for_each(|packet| {
         reader.feed(packet);
         let parsed = reader.parse(&COMMANDS);
-        let passage = reader.take();
-        let owned = passage.commands().map(|(db, words)| (db, words.map(Vec::from).collect()));
+        let record_batch = reader.take();
+        let owned = record_batch.commands().map(|(db, words)| (db, words.map(Vec::from).collect()));
         commands.extend(owned);
         parsed
     });

@@ -3,7 +3,7 @@
 use rondo_resp::{Arguments, Reply};
 
 /// The server, as one run of a script sees it.
-pub trait Host {
+pub trait ScriptHost {
     /// Runs a command, which has at least its name, and writes exactly one reply.
     fn call(&mut self, command: Arguments<'_>, reply: &mut Reply<'_>);
 
@@ -11,7 +11,7 @@ pub trait Host {
     fn effect_bytes(&self) -> usize;
 
     /// Whether the script's user may run a command.
-    fn permission(&mut self, command: Arguments<'_>) -> Permission;
+    fn permission(&mut self, command: Arguments<'_>) -> AclCheck;
 
     /// Chooses where the effects of later commands go.
     fn set_propagation(&mut self, propagation: Propagation);
@@ -26,7 +26,7 @@ pub struct Killed;
 
 /// The answer to `redis.acl_check_cmd`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Permission {
+pub enum AclCheck {
     Granted,
     Denied,
     UnknownCommand,

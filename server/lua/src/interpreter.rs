@@ -16,7 +16,8 @@ use crate::sandbox::{SCRIPT_ARRAYS, Sandbox, Views};
 use crate::session::{CallKind, Scratch, Session};
 use crate::upvalues::Assigned;
 use crate::{
-    Digest, Function, Host, KeyTable, KeyUse, Library, LoadError, RunError, Script, shebang,
+    Function, KeyTable, KeyUse, Library, LoadError, RunError, Script, ScriptHost, ScriptSha,
+    shebang,
 };
 
 const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
@@ -67,7 +68,8 @@ impl Interpreter {
         compile_script(&mut sandbox.state, source)?;
         let lua = &mut sandbox.state.lua();
         let key_use = KeyUse::of_script(&lua.dump(), table);
-        let script = Script { digest: Digest::of(source), source: source.into(), flags, key_use };
+        let script =
+            Script { digest: ScriptSha::of(source), source: source.into(), flags, key_use };
         let script = Arc::new(script);
         let function = lua.keep();
         compiled.insert(lua, &script, vec![function]);
@@ -108,7 +110,7 @@ impl Interpreter {
         &mut self,
         script: &Arc<Script>,
         invocation: Invocation,
-        host: &mut dyn Host,
+        host: &mut dyn ScriptHost,
         reply: &mut Reply,
     ) -> Result<(), RunError> {
         let (sandbox, [keys, arguments], compiled) = open_scripts(&mut self.scripts);
@@ -132,7 +134,7 @@ impl Interpreter {
         library: &Arc<Library>,
         index: usize,
         invocation: Invocation,
-        host: &mut dyn Host,
+        host: &mut dyn ScriptHost,
         reply: &mut Reply,
     ) -> Result<(), RunError> {
         let function = &library.functions[index];

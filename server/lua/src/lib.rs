@@ -1,7 +1,7 @@
 //! The Lua 5.1 sandbox that runs scripts and functions.
 //!
 //! A [`Script`] or [`Library`] is checked once and then shared by all cores. Each core has its own
-//! [`Interpreter`], which compiles it on first use and runs it against a [`Host`]. A function
+//! [`Interpreter`], which compiles it on first use and runs it against a [`ScriptHost`]. A function
 //! that can see its library change runs in the library's own state instead, whichever core calls.
 
 mod binding;
@@ -19,8 +19,8 @@ mod shebang;
 mod upvalues;
 
 pub use error::{LoadError, RunError};
-pub use host::{Host, Killed, Permission, Propagation};
+pub use host::{AclCheck, Killed, Propagation, ScriptHost};
 pub use interpreter::{Interpreter, Invocation};
 pub use key_check::{KeyPositions, KeyTable, KeyUse};
 pub use libraries::Random;
-pub use program::{Digest, Flags, Function, Library, Script};
+pub use program::{Flags, Function, Library, Script, ScriptSha};

@@ -41,25 +41,25 @@ impl Flags {
 
 /// A SHA-1 in lowercase hexadecimal: the name of a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Digest([u8; 40]);
+pub struct ScriptSha([u8; 40]);
 
-impl Digest {
-    pub fn of(text: &[u8]) -> Digest {
+impl ScriptSha {
+    pub fn of(text: &[u8]) -> ScriptSha {
         let mut digits = [0; 40];
         let hash = sha1_smol::Sha1::from(text).digest().bytes();
         hex::encode_to_slice(hash, &mut digits).expect("a SHA-1 has 40 digits");
-        Digest(digits)
+        ScriptSha(digits)
     }
 
     /// Reads a name in either letter case.
-    pub fn parse(text: &[u8]) -> Option<Digest> {
+    pub fn parse(text: &[u8]) -> Option<ScriptSha> {
         let mut digits: [u8; 40] = text.try_into().ok()?;
         digits.make_ascii_lowercase();
-        Some(Digest(digits))
+        Some(ScriptSha(digits))
     }
 }
 
-impl AsRef<[u8]> for Digest {
+impl AsRef<[u8]> for ScriptSha {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
@@ -69,7 +69,7 @@ impl AsRef<[u8]> for Digest {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Script {
-    pub digest: Digest,
+    pub digest: ScriptSha,
     pub source: Box<[u8]>,
     /// `None` without a shebang: such a script is judged command by command.
     pub flags: Option<Flags>,

@@ -8,7 +8,7 @@ use rondo_resp::{Output, Protocol, Requests};
 use crate::binding::{Location, Reference};
 use crate::error::LuaError;
 use crate::libraries::Random;
-use crate::{Function, Host};
+use crate::{Function, ScriptHost};
 
 /// What an interpreter keeps from one run to the next.
 pub struct Scratch {
@@ -37,7 +37,7 @@ impl Scratch {
 }
 
 pub enum CallKind<'a> {
-    Run(&'a mut dyn Host),
+    Run(&'a mut dyn ScriptHost),
     /// The top level of a library, which registers its functions.
     Load {
         deadline: Option<Instant>,
@@ -46,7 +46,7 @@ pub enum CallKind<'a> {
 }
 
 impl CallKind<'_> {
-    pub fn host(&mut self) -> Result<&mut dyn Host, LuaError> {
+    pub fn host(&mut self) -> Result<&mut dyn ScriptHost, LuaError> {
         match self {
             CallKind::Run(host) => Ok(*host),
             CallKind::Load { .. } => {

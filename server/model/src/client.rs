@@ -11,7 +11,7 @@ use crate::{Endpoints, SocketId};
 
 pub type ClientId = u64;
 
-/// Where mail for a client goes. The id tells it from a later client on the same socket.
+/// Where deliveries for a client goes. The id tells it from a later client on the same socket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     pub id: ClientId,
@@ -58,7 +58,7 @@ bitflags::bitflags! {
 }
 
 impl ClientFlags {
-    /// With any of these, a client is in the audience and gets frames that answer no request.
+    /// With any of these, a client is in the subscriber table and gets frames that answer no request.
     pub const LISTENING: Self = Self::SUBSCRIBED.union(Self::TRACKING).union(Self::MONITOR);
     /// With any of these, a client does not count against `maxmemory-clients`.
     pub const UNBUDGETED: Self = Self::NO_EVICT.union(Self::CLOSING).union(Self::REPLICA);
@@ -121,7 +121,7 @@ pub struct Labels {
     pub name: String,
     pub library_name: String,
     pub library_version: String,
-    pub introduction: Introduction,
+    pub replconf: ReplConf,
 }
 
 /// What a client has been doing, as `CLIENT LIST` shows it.
@@ -153,7 +153,7 @@ pub struct Buffers {
     /// The large replies of its round in flight.
     pub pending: UsageGauge,
     /// Letters that wait for the frontier. They are counted only while their core has many.
-    pub mail_bytes: Gauge,
+    pub delivery_bytes: Gauge,
     /// Its open transaction.
     pub queued_bytes: Gauge,
     /// Its blocked request.
@@ -173,7 +173,8 @@ impl Buffers {
 
     /// All that counts against `client-output-buffer-limit`.
     pub fn unsent_bytes(&self) -> usize {
-        (self.output_bytes.get() + self.mail_bytes.get()) as usize + self.pending.get().total_bytes
+        (self.output_bytes.get() + self.delivery_bytes.get()) as usize
+            + self.pending.get().total_bytes
     }
 }
 
@@ -234,7 +235,7 @@ impl Client {
         Usage {
             total_bytes: other_bytes
                 + output_bytes.max(output_capacity)
-                + buffers.mail_bytes.get() as usize,
+                + buffers.delivery_bytes.get() as usize,
             private_bytes: other_bytes + output_capacity,
         }
     }
@@ -312,7 +313,7 @@ impl UsageGauge {
 
 /// What a connection has said with `REPLCONF`, before it asks for the stream.
 #[derive(Clone, Debug, Default)]
-pub struct Introduction {
+pub struct ReplConf {
     pub host: Option<String>,
     pub port: u16,
     /// It takes a snapshot that ends with a mark, whose size need not be known.

@@ -188,7 +188,7 @@ impl Driver for EpollDriver {
         self.sockets.pool.capacity()
     }
 
-    fn shed_buffers(&mut self) {
+    fn free_buffers(&mut self) {
         self.sockets.pool = Default::default();
     }
 

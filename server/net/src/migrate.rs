@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
-use rondo_engine::services::migration::{Courier, Destination, Receipt, Shipment};
+use rondo_engine::services::migration::{
+    Destination, MigrateClient, MigrateOutcome, MigrateRequest,
+};
 use rondo_model::client::Gauge;
 use rondo_model::error::{ClusterError, Quoted};
 use rondo_resp::{Output, Protocol, Reply};
@@ -21,13 +23,15 @@ const WRITE_BYTES: usize = 32 * 1024;
 const LINE_MAX_BYTES: u64 = 4096;
 
 struct MigrateQueue {
-    shipments: Sender<Shipment>,
+    migrate_requests: Sender<MigrateRequest>,
     connection_count: Arc<Gauge>,
 }
 
-impl Courier for MigrateQueue {
-    fn send(&self, shipment: Shipment) {
-        self.shipments.send(shipment).expect("the worker lasts as long as the process");
+impl MigrateClient for MigrateQueue {
+    fn send(&self, migrate_request: MigrateRequest) {
+        self.migrate_requests
+            .send(migrate_request)
+            .expect("the worker lasts as long as the process");
     }
 
     fn connection_count(&self) -> usize {
@@ -36,9 +40,9 @@ impl Courier for MigrateQueue {
 }
 
 /// Returns the queue that the engine fills, and the loop that a thread of its own must run.
-pub fn migrate_worker(tls: TlsContext) -> (Arc<dyn Courier>, impl FnOnce() + Send) {
-    let ((shipments, inbox), count) = (channel(), Arc::<Gauge>::default());
-    let queue = Arc::new(MigrateQueue { shipments, connection_count: Arc::clone(&count) });
+pub fn migrate_worker(tls: TlsContext) -> (Arc<dyn MigrateClient>, impl FnOnce() + Send) {
+    let ((migrate_requests, inbox), count) = (channel(), Arc::<Gauge>::default());
+    let queue = Arc::new(MigrateQueue { migrate_requests, connection_count: Arc::clone(&count) });
     (queue, move || MigrateWorker { tls, cached: Vec::new() }.run(&inbox, &count))
 }
 
@@ -82,19 +86,19 @@ struct MigrateWorker {
 }
 
 impl MigrateWorker {
-    fn run(mut self, inbox: &Receiver<Shipment>, connection_count: &Gauge) {
+    fn run(mut self, inbox: &Receiver<MigrateRequest>, connection_count: &Gauge) {
         loop {
             self.cached.retain(|connection| connection.used.elapsed() < CACHED_FOR);
             connection_count.set(self.cached.len() as u64);
             let left = |oldest: &Connection| CACHED_FOR.saturating_sub(oldest.used.elapsed());
             match inbox.recv_timeout(self.cached.first().map_or(Duration::MAX, left)) {
-                Ok(shipment) => {
-                    let mut receipt = Receipt::default();
-                    if let Err(failure) = self.migrate(&shipment, &mut receipt) {
-                        receipt.error.get_or_insert(failure.into_error());
+                Ok(migrate_request) => {
+                    let mut migrate_outcome = MigrateOutcome::default();
+                    if let Err(failure) = self.migrate(&migrate_request, &mut migrate_outcome) {
+                        migrate_outcome.error.get_or_insert(failure.into_error());
                     }
                     connection_count.set(self.cached.len() as u64);
-                    shipment.finish(receipt);
+                    migrate_request.finish(migrate_outcome);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -102,25 +106,34 @@ impl MigrateWorker {
         }
     }
 
-    fn migrate(&mut self, shipment: &Shipment, receipt: &mut Receipt) -> Result<(), MigrateError> {
-        let fits = |connection: &Connection| connection.destination == shipment.destination;
+    fn migrate(
+        &mut self,
+        migrate_request: &MigrateRequest,
+        migrate_outcome: &mut MigrateOutcome,
+    ) -> Result<(), MigrateError> {
+        let fits = |connection: &Connection| connection.destination == migrate_request.destination;
         if let Some(index) = self.cached.iter().position(fits) {
             let connection = self.cached.remove(index);
-            match self.migrate_over(connection, shipment, receipt) {
-                Err(failure) if failure.is_worth_retrying() && receipt.is_taken.is_empty() => {}
+            match self.migrate_over(connection, migrate_request, migrate_outcome) {
+                Err(failure)
+                    if failure.is_worth_retrying() && migrate_outcome.is_taken.is_empty() => {}
                 outcome => return outcome,
             }
         }
-        self.migrate_over(Connection::open(shipment, &self.tls)?, shipment, receipt)
+        self.migrate_over(
+            Connection::open(migrate_request, &self.tls)?,
+            migrate_request,
+            migrate_outcome,
+        )
     }
 
     fn migrate_over(
         &mut self,
         mut connection: Connection,
-        shipment: &Shipment,
-        receipt: &mut Receipt,
+        migrate_request: &MigrateRequest,
+        migrate_outcome: &mut MigrateOutcome,
     ) -> Result<(), MigrateError> {
-        connection.restore(shipment, receipt)?;
+        connection.restore(migrate_request, migrate_outcome)?;
         connection.used = Instant::now();
         self.cached.push(connection);
         self.cached.drain(..self.cached.len().saturating_sub(CACHED_MAX));
@@ -138,10 +151,13 @@ struct Connection {
 
 impl Connection {
     /// No key is sent before the target has agreed to the login and the database.
-    fn open(shipment: &Shipment, tls: &TlsContext) -> Result<Connection, MigrateError> {
-        let destination = shipment.destination.clone();
+    fn open(
+        migrate_request: &MigrateRequest,
+        tls: &TlsContext,
+    ) -> Result<Connection, MigrateError> {
+        let destination = migrate_request.destination.clone();
         let connect = || {
-            let socket = dial(&destination.address, shipment.timeout)?;
+            let socket = dial(&destination.address, migrate_request.timeout)?;
             let stream: Box<dyn BlockingStream> = match destination.uses_tls {
                 true => Box::new(tls.secure(socket.try_clone()?)?),
                 false => Box::new(socket.try_clone()?),
@@ -150,7 +166,7 @@ impl Connection {
         };
         let (stream, socket) = connect().map_err(MigrateError::Connecting)?;
         let mut connection = Connection { destination, stream, socket, used: Instant::now() };
-        let Destination { credentials, db, .. } = &shipment.destination;
+        let Destination { credentials, db, .. } = &migrate_request.destination;
         if !credentials.is_empty() {
             connection.require("AUTH", credentials)?;
         }
@@ -165,20 +181,24 @@ impl Connection {
         self.read_refusal()?.map_or(Ok(()), |refusal| Err(MigrateError::Refusal(refusal)))
     }
 
-    fn restore(&mut self, shipment: &Shipment, receipt: &mut Receipt) -> Result<(), MigrateError> {
-        set_timeouts(&self.socket, shipment.timeout).map_err(MigrateError::Writing)?;
+    fn restore(
+        &mut self,
+        migrate_request: &MigrateRequest,
+        migrate_outcome: &mut MigrateOutcome,
+    ) -> Result<(), MigrateError> {
+        set_timeouts(&self.socket, migrate_request.timeout).map_err(MigrateError::Writing)?;
         let mut output = Output::default();
-        for index in 0..shipment.key_count() {
-            shipment.write_request(index, &mut output).map_err(MigrateError::Unsendable)?;
+        for index in 0..migrate_request.key_count() {
+            migrate_request.write_request(index, &mut output).map_err(MigrateError::Unsendable)?;
             if output.len() >= WRITE_BYTES {
                 self.write(&mut output)?;
             }
         }
         self.write(&mut output)?;
-        for _ in 0..shipment.key_count() {
+        for _ in 0..migrate_request.key_count() {
             let refusal = self.read_refusal()?;
-            receipt.is_taken.push(refusal.is_none());
-            refusal.into_iter().for_each(|refusal| receipt.fail(refusal));
+            migrate_outcome.is_taken.push(refusal.is_none());
+            refusal.into_iter().for_each(|refusal| migrate_outcome.fail(refusal));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rondo_engine::Server;
-use rondo_engine::loading::{LoadOptions, Naming, StreamReader, load_snapshot};
+use rondo_engine::loading::{IncomingNames, LoadOptions, StreamReader, load_snapshot};
 use rondo_rdb::CheckError;
 
 use crate::Error;
@@ -39,7 +39,7 @@ pub fn check(
         disk,
         server,
         has_manifest: paths != [path],
-        naming: Naming::default(),
+        incoming_names: IncomingNames::default(),
         lines: Vec::new(),
     };
     for (index, file) in files.iter_mut().enumerate().take(count) {
@@ -74,7 +74,7 @@ struct Checker<'a> {
     server: &'a Server,
     /// Whether the files are those of a manifest.
     has_manifest: bool,
-    naming: Naming,
+    incoming_names: IncomingNames,
     lines: Vec<String>,
 }
 
@@ -100,7 +100,7 @@ impl Checker<'_> {
             let skips_keys = !self.has_manifest && start == file.size_bytes;
             let options = LoadOptions { skips_keys, ..LoadOptions::BASE };
             match load_snapshot(file.handle.reader(0), options, &mut self.server) {
-                Ok(loaded) => self.naming = Naming::from_aux(&loaded.aux),
+                Ok(loaded) => self.incoming_names = IncomingNames::from_aux(&loaded.aux),
                 Err(error) => return Ok(self.verdict(false, format!("does not load: {error}"))),
             }
         }
@@ -141,7 +141,7 @@ impl Checker<'_> {
 
     fn run_commands(&mut self, file: &DataFile, start: u64) -> Result<(u64, FileEnd), Error> {
         let reader = StreamReader::new(start, 0, self.server.config().databases);
-        let mut reader = reader.with_naming(self.naming.clone());
+        let mut reader = reader.with_naming(self.incoming_names.clone());
         let end = file.replay(file.commands(start)?, &mut reader, &mut self.server)?;
         if start == 0 || start < file.size_bytes {
             self.lines.push(format!("commands: {}", reader.taken_count()));

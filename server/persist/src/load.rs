@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use rondo_config::Config;
 use rondo_engine::AllShards;
-use rondo_engine::loading::{LoadOptions, Loaded, Naming, Runner, StreamReader, load_snapshot};
+use rondo_engine::loading::{
+    IncomingNames, LoadOptions, Loaded, StreamReader, TaskRunner, load_snapshot,
+};
 
 use crate::aof::{AofLayout, DataFile, FileEnd, IncrFile, Manifest, ManifestEntry};
 use crate::disk::TempFile;
@@ -59,11 +61,11 @@ impl Persistence {
             && let Some(manifest) = self.find_aof(&layout)?
         {
             let files = self.open_files(&layout, &manifest)?;
-            let (size_bytes, naming) = self.load_aof_files(files, config, runner)?;
+            let (size_bytes, incoming_names) = self.load_aof_files(files, config, runner)?;
             self.resume_aof(layout, manifest, size_bytes)?;
             // The base records the command names that the files after it use, so it must be
             // rewritten when `rename-command` has changed.
-            if !naming.agrees_with(&Naming::of(&config.renamed_commands)) {
+            if !incoming_names.agrees_with(&IncomingNames::of(&config.renamed_commands)) {
                 log::info!(
                     "The append-only file is rewritten for the present rename-command lines"
                 );
@@ -87,7 +89,7 @@ impl Persistence {
         &self,
         config: &Config,
         options: LoadOptions,
-        runner: &mut impl Runner,
+        runner: &mut impl TaskRunner,
     ) -> Result<Loaded, Error> {
         let file = DataFile::open(&*self.disk, &snapshot_path(config))?;
         self.with_status(file.size_bytes, || self.load_keys(&file, options, runner))
@@ -136,35 +138,37 @@ impl Persistence {
         &self,
         mut files: Vec<DataFile>,
         config: &Config,
-        runner: &mut impl Runner,
-    ) -> Result<(u64, Naming), Error> {
-        let mut naming = Naming::default();
+        runner: &mut impl TaskRunner,
+    ) -> Result<(u64, IncomingNames), Error> {
+        let mut incoming_names = IncomingNames::default();
         let size_of = |files: &[DataFile]| files.iter().map(|file| file.size_bytes).sum();
         // Only the last file may be torn, but empty files after it do not count.
         let last = files.iter().rposition(|file| file.size_bytes > 0);
         self.with_status(size_of(&files), || {
             files.iter_mut().enumerate().try_for_each(|(index, file)| {
-                let (offset, ending) = self.load_aof_file(file, &mut naming, config, runner)?;
+                let (offset, ending) =
+                    self.load_aof_file(file, &mut incoming_names, config, runner)?;
                 self.handle_ending(file, offset, ending, Some(index) == last, config)
             })
         })?;
-        Ok((size_of(&files), naming))
+        Ok((size_of(&files), incoming_names))
     }
 
     /// Returns where its last whole record ends, and what follows that.
     fn load_aof_file(
         &self,
         file: &DataFile,
-        naming: &mut Naming,
+        incoming_names: &mut IncomingNames,
         config: &Config,
-        runner: &mut impl Runner,
+        runner: &mut impl TaskRunner,
     ) -> Result<(u64, FileEnd), Error> {
         let mut start = 0;
         if file.starts_with_snapshot()? {
             let loaded = self.load_keys(file, LoadOptions::BASE, runner)?;
-            (start, *naming) = (loaded.size_bytes, Naming::from_aux(&loaded.aux));
+            (start, *incoming_names) = (loaded.size_bytes, IncomingNames::from_aux(&loaded.aux));
         }
-        let mut reader = StreamReader::new(start, 0, config.databases).with_naming(naming.clone());
+        let mut reader =
+            StreamReader::new(start, 0, config.databases).with_naming(incoming_names.clone());
         file.replay(self.with_progress(&file.path, file.commands(start)?), &mut reader, runner)
     }
 
@@ -199,7 +203,7 @@ impl Persistence {
         &self,
         file: &DataFile,
         options: LoadOptions,
-        runner: &mut impl Runner,
+        runner: &mut impl TaskRunner,
     ) -> Result<Loaded, Error> {
         let source = self.with_progress(&file.path, file.handle.reader(0));
         let loaded = load_snapshot(source, options, runner).map_err(Error::load(&file.path))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rondo_engine::Context;
-use rondo_shard::snapshot::Progress;
+use rondo_shard::snapshot::SnapshotProgress;
 
 use crate::Persistence;
 use crate::persistence::changes;
@@ -33,11 +33,12 @@ impl Fields {
         self.add(name, format!("{:.2}", done as f64 * 100.0 / whole.max(1) as f64));
     }
 
-    fn snapshot(&mut self, progress: Option<&Progress>) {
-        let read = |gauge: fn(&Progress) -> u64| progress.map_or(0, gauge);
-        let (written_keys, key_total) = (read(Progress::written_keys), read(Progress::key_total));
-        self.add("current_cow_peak", read(Progress::peak_bytes));
-        self.add("current_cow_size", read(Progress::held_bytes));
+    fn snapshot(&mut self, progress: Option<&SnapshotProgress>) {
+        let read = |gauge: fn(&SnapshotProgress) -> u64| progress.map_or(0, gauge);
+        let (written_keys, key_total) =
+            (read(SnapshotProgress::written_keys), read(SnapshotProgress::key_total));
+        self.add("current_cow_peak", read(SnapshotProgress::peak_bytes));
+        self.add("current_cow_size", read(SnapshotProgress::held_bytes));
         self.add("current_cow_size_age", 0);
         self.percent("current_fork_perc", written_keys, key_total);
         self.add("current_save_keys_processed", written_keys);

@@ -7,10 +7,10 @@ use std::sync::mpsc::Sender;
 
 use rondo_config::Config;
 use rondo_engine::AllShards;
-use rondo_engine::journal::Outlets;
+use rondo_engine::journal::StreamTargets;
 use rondo_engine::snapshot::Snapshot;
 use rondo_model::Targets;
-use rondo_model::command::Spelling;
+use rondo_model::command::OutgoingNames;
 use rondo_rdb::Version;
 
 use crate::aof::{AofLayout, AofSink, Manifest};
@@ -113,17 +113,17 @@ impl Persistence {
         if !cx.settings().effect_targets.contains(Targets::AOF) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::AOF);
         }
-        let spelling = Spelling::of(&cx.config().renamed_commands);
+        let spelling = OutgoingNames::of(&cx.config().renamed_commands);
         let sink =
             AofSink { spelling, aof: Arc::clone(&self.aof), server: Arc::clone(self.server()) };
-        cx.mark_stream(|outlets| _ = outlets.aof.replace(Some(Box::new(sink))));
+        cx.mark_stream(|stream_targets| _ = stream_targets.aof.replace(Some(Box::new(sink))));
     }
 
     pub(crate) fn close_aof(&self, cx: &mut AllShards) {
         cx.change_settings(|settings| settings.effect_targets -= Targets::AOF);
         let aof = Arc::clone(&self.aof);
-        cx.mark_stream(move |outlets: &mut Outlets| {
-            outlets.aof.replace(None);
+        cx.mark_stream(move |stream_targets: &mut StreamTargets| {
+            stream_targets.aof.replace(None);
             if let Err(error) = aof.close() {
                 log::warn!("The append-only file may lack its last writes: {error}");
             }

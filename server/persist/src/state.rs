@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use rondo_shard::snapshot::Progress;
+use rondo_shard::snapshot::SnapshotProgress;
 
 use crate::aof::AofLayout;
 use crate::persistence::unix_time_s;
@@ -20,7 +20,7 @@ pub struct Job {
     pub kind: JobKind,
     pub started: Instant,
     /// Known once its snapshot has begun.
-    pub progress: OnceLock<Progress>,
+    pub progress: OnceLock<SnapshotProgress>,
     is_cancelled: AtomicBool,
 }
 
@@ -56,7 +56,7 @@ impl JobStats {
     pub fn record(&mut self, job: &Job, has_succeeded: bool) {
         self.failure_count = if has_succeeded { 0 } else { self.failure_count.saturating_add(1) };
         (self.last_end, self.last_duration) = (Some(Instant::now()), Some(job.started.elapsed()));
-        self.last_peak_bytes = job.progress.get().map_or(0, Progress::peak_bytes);
+        self.last_peak_bytes = job.progress.get().map_or(0, SnapshotProgress::peak_bytes);
     }
 
     /// After failures, the wait for the next try doubles from a second up to `most`.

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use rondo_store::{Contents, Kind, Limits};
 
 use crate::error::Shown;
-use crate::{Checksum, Decoder, Error, Fault, Note, Record, Splitter, Version};
+use crate::{Checksum, Decoder, Error, ErrorKind, MetadataRecord, Record, Splitter, Version};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CheckError {
@@ -23,7 +23,7 @@ pub struct Summary {
     pub version: Version,
     /// Up to the end of the checksum. In an append-only file, commands follow.
     pub size_bytes: u64,
-    pub notes: Vec<Note>,
+    pub notes: Vec<MetadataRecord>,
     /// By database and name of type.
     pub key_counts: BTreeMap<(u64, &'static str), u64>,
     pub deadline_count: u64,
@@ -46,7 +46,7 @@ pub fn check(mut file: impl io::Read) -> Result<Summary, CheckError> {
             summary.count(&record, record.decode(&mut decoder)?);
         }
     }
-    summary.version = splitter.version().ok_or(Fault::NotRdb.at(0))?;
+    summary.version = splitter.version().ok_or(ErrorKind::NotRdb.at(0))?;
     summary.size_bytes = splitter.offset();
     splitter.finish()?;
     Ok(summary)
@@ -70,10 +70,10 @@ impl fmt::Display for Summary {
         let mut library_count = 0;
         for note in &self.notes {
             match note {
-                Note::Aux { name, value } => {
+                MetadataRecord::Aux { name, value } => {
                     writeln!(out, "aux {}: {}", Shown(name), Shown(value))?
                 }
-                Note::Function(_) => library_count += 1,
+                MetadataRecord::Function(_) => library_count += 1,
             }
         }
         writeln!(out, "function libraries: {library_count}")?;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ErrorKind {
     #[error("the data ends too early")]
     Truncated,
     #[error("this is not an RDB file")]
@@ -21,13 +21,13 @@ pub enum Fault {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
-    pub fault: Fault,
+    pub fault: ErrorKind,
     /// Where the faulty item starts, from the start of the file or the payload.
     pub offset: u64,
     pub key: Option<Vec<u8>>,
 }
 
-impl Fault {
+impl ErrorKind {
     pub(crate) fn at(self, offset: u64) -> Error {
         Error { fault: self, offset, key: None }
     }
@@ -63,6 +63,6 @@ impl fmt::Display for Shown<'_> {
 }
 
 #[inline]
-pub(crate) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(Fault::Damaged(otherwise)) }
+pub(crate) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), ErrorKind> {
+    if holds { Ok(()) } else { Err(ErrorKind::Damaged(otherwise)) }
 }

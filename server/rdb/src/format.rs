@@ -4,7 +4,7 @@ use std::fmt;
 
 use crc_fast::CrcAlgorithm;
 
-use crate::Fault;
+use crate::ErrorKind;
 
 pub(crate) const CRC: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 pub(crate) const HEADER_BYTES: usize = 9;
@@ -58,7 +58,7 @@ impl Checksum {
 
 /// What eviction knows about a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Usage {
+pub enum AccessInfo {
     IdleSeconds(u64),
     Frequency(u8),
 }
@@ -81,10 +81,10 @@ impl Version {
         self.0
     }
 
-    pub(crate) fn new(number: u16) -> Result<Version, Fault> {
+    pub(crate) fn new(number: u16) -> Result<Version, ErrorKind> {
         let version = Version(number);
         let is_known = version <= Version::NEWEST_REDIS || version.is_valkey();
-        if is_known { Ok(version) } else { Err(Fault::UnknownVersion(number)) }
+        if is_known { Ok(version) } else { Err(ErrorKind::UnknownVersion(number)) }
     }
 
     /// Redis and Valkey diverged after version 11, and give later codes different meanings.
@@ -96,11 +96,15 @@ impl Version {
         self.0 >= 5
     }
 
-    pub(crate) fn from_header(header: [u8; HEADER_BYTES]) -> Result<Version, Fault> {
+    pub(crate) fn from_header(header: [u8; HEADER_BYTES]) -> Result<Version, ErrorKind> {
         let digits = header.strip_prefix(b"REDIS").or_else(|| header.strip_prefix(b"VALKEY"));
         let number = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-        let version = Version::new(number.ok_or(Fault::NotRdb)?)?;
-        if version.0 > 0 && version.header() == header { Ok(version) } else { Err(Fault::NotRdb) }
+        let version = Version::new(number.ok_or(ErrorKind::NotRdb)?)?;
+        if version.0 > 0 && version.header() == header {
+            Ok(version)
+        } else {
+            Err(ErrorKind::NotRdb)
+        }
     }
 
     pub(crate) fn header(self) -> [u8; HEADER_BYTES] {

@@ -2,7 +2,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | save | an [`Encoder`] on each shard, whose [`Piece`]s go to one [`FileWriter`] in any order |
+//! | save | an [`Encoder`] on each shard, whose [`EncodedKeys`]s go to one [`FileWriter`] in any order |
 //! | load | one [`Splitter`], whose [`Batch`]es go to threads that each have a [`Decoder`] |
 //! | exchange a value or functions | [`dump`], [`dump_functions`] and [`Payload`] |
 //! | inspect a file | [`check`] |
@@ -19,8 +19,8 @@ mod read;
 mod write;
 
 pub use check::{CheckError, Summary, check};
-pub use error::{Error, Fault};
-pub use format::{Checksum, Flavor, STRING_MAX_BYTES, Usage, Version};
+pub use error::{Error, ErrorKind};
+pub use format::{AccessInfo, Checksum, Flavor, STRING_MAX_BYTES, Version};
 pub use payload::{Payload, dump, dump_functions};
-pub use read::{Batch, Decoder, Note, Record, Splitter};
-pub use write::{Encoder, Entry, FileWriter, Finished, Options, Piece, WRITE_MAX_BYTES};
+pub use read::{Batch, Decoder, MetadataRecord, Record, Splitter};
+pub use write::{EncodedKeys, Encoder, Entry, FileWriter, Finished, Options, WRITE_MAX_BYTES};

@@ -5,7 +5,7 @@ use std::io;
 use rondo_resp::number::parse_i64;
 use rondo_store::set::Member;
 
-use crate::Fault;
+use crate::ErrorKind;
 use crate::error::ensure;
 use crate::read::Input;
 
@@ -29,17 +29,17 @@ impl<'a> Element<'a> {
         }
     }
 
-    pub fn integer(self) -> Result<i64, Fault> {
+    pub fn integer(self) -> Result<i64, ErrorKind> {
         match self {
             Element::Bytes(bytes) => {
-                parse_i64(bytes).ok_or(Fault::Damaged("an integer is missing"))
+                parse_i64(bytes).ok_or(ErrorKind::Damaged("an integer is missing"))
             }
             Element::Integer(value) => Ok(value),
         }
     }
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
+pub fn parse(bytes: &[u8]) -> Result<Vec<Element<'_>>, ErrorKind> {
     Input::parse_packed(bytes, "a listpack is cut short or overlong", |input| {
         let size = u32::from_le_bytes(input.array()?);
         ensure(size as usize == bytes.len(), "a listpack has the wrong size")?;
@@ -56,7 +56,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
     })
 }
 
-fn element<'a>(input: &mut Input<'a>) -> Result<Element<'a>, Fault> {
+fn element<'a>(input: &mut Input<'a>) -> Result<Element<'a>, ErrorKind> {
     let tag = input.byte()?;
     Ok(match tag {
         ..0x80 => Element::Integer(tag.into()),
@@ -72,7 +72,7 @@ fn element<'a>(input: &mut Input<'a>) -> Result<Element<'a>, Fault> {
         }
         0xf1..=0xf3 => Element::Integer(input.signed(usize::from(tag - 0xf1) + 2)?),
         0xf4 => Element::Integer(input.signed(8)?),
-        _ => return Err(Fault::Damaged("a listpack element has an unknown encoding")),
+        _ => return Err(ErrorKind::Damaged("a listpack element has an unknown encoding")),
     })
 }
 
@@ -86,7 +86,7 @@ fn size_suffix_len(size: usize) -> u32 {
 }
 
 /// Older versions of Redis spend a needless group, of zeros, on a size that just fills its groups.
-fn check_size_suffix(size: usize, input: &mut Input) -> Result<(), Fault> {
+fn check_size_suffix(size: usize, input: &mut Input) -> Result<(), ErrorKind> {
     let len = size_suffix_len(size + usize::from(input.peek()? == 0));
     size_suffix(size, len).try_for_each(|expected| {
         ensure(input.byte()? == expected, "a listpack element has the wrong size")

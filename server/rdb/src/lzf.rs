@@ -2,7 +2,7 @@
 //!
 //! A block has no header and no end mark, so blocks that are compressed apart can be joined.
 
-use crate::Fault;
+use crate::ErrorKind;
 use crate::error::ensure;
 
 pub const BLOCK_MAX_BYTES: usize = 1 << 16;
@@ -71,7 +71,7 @@ impl Compressor {
 }
 
 /// Appends the `len` bytes that `input` stands for. Memory grows with the bytes that really come.
-pub fn expand(input: &[u8], len: usize, output: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn expand(input: &[u8], len: usize, output: &mut Vec<u8>) -> Result<(), ErrorKind> {
     output.reserve(len.min(4 * input.len()));
     expand_through(input, len, output, |_| 0)
 }
@@ -82,7 +82,7 @@ pub fn expand_in_pieces(
     len: usize,
     piece_bytes: usize,
     mut take: impl FnMut(&[u8]),
-) -> Result<(), Fault> {
+) -> Result<(), ErrorKind> {
     let mut window = Vec::new();
     expand_through(input, len, &mut window, |window| {
         // A later copy may reach this far back.
@@ -103,16 +103,18 @@ fn expand_through(
     mut len: usize,
     output: &mut Vec<u8>,
     mut drain: impl FnMut(&mut Vec<u8>) -> usize,
-) -> Result<(), Fault> {
+) -> Result<(), ErrorKind> {
     const DAMAGED: &str = "a compressed string is damaged";
     let start = output.len();
     while let Some(&control) = input.split_off_first() {
         let control = usize::from(control);
         if control < LITERALS_MAX {
-            output.extend_from_slice(input.split_off(..=control).ok_or(Fault::Damaged(DAMAGED))?);
+            output
+                .extend_from_slice(input.split_off(..=control).ok_or(ErrorKind::Damaged(DAMAGED))?);
         } else {
-            let mut next =
-                || input.split_off_first().map(|&byte| byte.into()).ok_or(Fault::Damaged(DAMAGED));
+            let mut next = || {
+                input.split_off_first().map(|&byte| byte.into()).ok_or(ErrorKind::Damaged(DAMAGED))
+            };
             let extra: usize = if control >> 5 == LONG_COPY { next()? } else { 0 };
             let distance = ((control & 0x1f) << 8 | next()?) + 1;
             ensure(distance <= output.len() - start, DAMAGED)?;

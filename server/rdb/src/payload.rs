@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::format::{CRC, STREAM_SUPPLEMENT, code, opcode};
 use crate::read::{Encoding, Input, apply_supplement};
 use crate::write::{RdbWriter, encoding_of};
-use crate::{Checksum, Decoder, Error, Fault, Options, Version, lzf};
+use crate::{Checksum, Decoder, Error, ErrorKind, Options, Version, lzf};
 
 /// Fails only for a stream entry of 4 GiB or more.
 pub fn dump(content: Content, options: Options) -> io::Result<Vec<u8>> {
@@ -52,12 +52,12 @@ pub struct Payload<'a> {
 impl<'a> Payload<'a> {
     /// Its errors are the ones that Redis words as "version or checksum are wrong".
     pub fn open(bytes: &'a [u8], checksum: Checksum) -> Result<Self, Error> {
-        let (sealed, sum) = bytes.split_last_chunk().ok_or(Fault::Truncated.at(0))?;
-        let (body, version) = sealed.split_last_chunk().ok_or(Fault::Truncated.at(0))?;
+        let (sealed, sum) = bytes.split_last_chunk().ok_or(ErrorKind::Truncated.at(0))?;
+        let (body, version) = sealed.split_last_chunk().ok_or(ErrorKind::Truncated.at(0))?;
         let version = Version::new(u16::from_le_bytes(*version));
         let version = version.map_err(|fault| fault.at(body.len() as u64))?;
         if !checksum.accepts(*sum, || crc_fast::checksum(CRC, sealed)) {
-            return Err(Fault::Checksum.at(sealed.len() as u64));
+            return Err(ErrorKind::Checksum.at(sealed.len() as u64));
         }
         Ok(Payload { body, version })
     }
@@ -79,7 +79,7 @@ impl<'a> Payload<'a> {
             }
             input.mark();
             ensure(input.is_empty(), "bytes follow the value")?;
-            contents.ok_or(Fault::Damaged("a collection is empty"))
+            contents.ok_or(ErrorKind::Damaged("a collection is empty"))
         })
     }
 

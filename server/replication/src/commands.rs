@@ -1,9 +1,9 @@
 //! What the replicator does for the engine's commands.
 
 use rondo_config::{HostPort, ShutdownOptions};
-use rondo_engine::loading::Naming;
+use rondo_engine::loading::IncomingNames;
 use rondo_engine::services::replication::{
-    Acknowledgement, Handover, Memory, Progress, Replication, Resumption,
+    Acknowledgement, FailoverArgs, Memory, PsyncArgs, Replication, ReplicationProgress,
 };
 use rondo_engine::{AllShards, Context, Deferral};
 use rondo_model::Result;
@@ -24,12 +24,12 @@ impl Replication for Replicator {
         is_news
     }
 
-    fn attach(&self, cx: &mut AllShards, resumption: Option<Resumption>) {
+    fn attach(&self, cx: &mut AllShards, resumption: Option<PsyncArgs>) {
         let client = cx.client();
-        let introduction = client.labels.load().introduction.clone();
-        let host = introduction.host.clone().unwrap_or_else(|| host_of(client));
+        let replconf = client.labels.load().replconf.clone();
+        let host = replconf.host.clone().unwrap_or_else(|| host_of(client));
         let connection = ClientConnection::new(&self.server, client);
-        let replica = Replica::new(connection, host, introduction, self.now_ms());
+        let replica = Replica::new(connection, host, replconf, self.now_ms());
         if !cx.settings().is_replica() {
             self.start_recording(cx);
         }
@@ -38,7 +38,7 @@ impl Replication for Replicator {
 
     fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement) {
         self.stream().acknowledge(replica, acknowledgement, self.now_ms());
-        if self.server.standing().holds_writes() {
+        if self.server.replication_state().holds_writes() {
             self.wake_cron();
         }
     }
@@ -51,8 +51,8 @@ impl Replication for Replicator {
         self.stream().written_offset
     }
 
-    fn progress(&self) -> Progress {
-        let is_up = self.server.standing().is_link_up;
+    fn progress(&self) -> ReplicationProgress {
+        let is_up = self.server.replication_state().is_link_up;
         let (heard_ms, has_stopped) = {
             let link = &self.state().link;
             (if is_up { Some(link.heard_ms) } else { link.down_since_ms }, link.has_stopped)
@@ -60,7 +60,7 @@ impl Replication for Replicator {
         let stream = self.stream();
         let heard_ms = heard_ms.filter(|_| stream.history.known_point().is_some());
         let silence_ms = heard_ms.map(|heard_ms| self.now_ms().saturating_sub(heard_ms));
-        Progress { offset: stream.history.point.offset, silence_ms, has_stopped }
+        ReplicationProgress { offset: stream.history.point.offset, silence_ms, has_stopped }
     }
 
     fn hold_stream(&self, cx: &mut AllShards, holds: bool) {
@@ -76,8 +76,8 @@ impl Replication for Replicator {
         self.stream().ask_for_acknowledgements();
     }
 
-    fn start_failover(&self, cx: &mut AllShards, handover: Handover) -> Result<()> {
-        Ok(self.begin_failover(cx, handover)?)
+    fn start_failover(&self, cx: &mut AllShards, failover_args: FailoverArgs) -> Result<()> {
+        Ok(self.begin_failover(cx, failover_args)?)
     }
 
     fn abort_failover(&self, cx: &mut AllShards, reason: &str) {
@@ -130,17 +130,18 @@ impl Replication for Replicator {
 
     fn carry_on(&self) {
         self.state().final_point = None;
-        self.stream().is_frozen = self.server.standing().is_failing_over;
+        self.stream().is_frozen = self.server.replication_state().is_failing_over;
     }
 
-    fn snapshot_facts(&self) -> Vec<(&'static str, String)> {
+    fn snapshot_aux(&self) -> Vec<(&'static str, String)> {
         self.state().final_point.iter().flat_map(ResumePoint::facts).collect()
     }
 
     fn resume(&self, cx: &mut AllShards, facts: &[(Vec<u8>, Vec<u8>)]) {
         let Some(point) = ResumePoint::from_facts(facts, cx.config().databases) else { return };
         // A stream that goes on has no snapshot to tell its reader that names have been swapped.
-        let (old, new) = (Naming::from_aux(facts), Naming::of(&cx.config().renamed_commands));
+        let (old, new) =
+            (IncomingNames::from_aux(facts), IncomingNames::of(&cx.config().renamed_commands));
         if (old.is_ambiguous() || new.is_ambiguous()) && !old.agrees_with(&new) {
             return;
         }

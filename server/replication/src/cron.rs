@@ -21,7 +21,7 @@ impl Replicator {
         while !self.server.is_stopping() {
             let has_stopped = self.state().link.has_stopped;
             stop_file.set(has_stopped);
-            let number = self.server.standing().link_number;
+            let number = self.server.replication_state().link_number;
             if started_link != Some(number) && self.start_link(number) {
                 started_link = Some(number);
             }
@@ -63,7 +63,8 @@ impl Replicator {
 
     fn watch_good_replicas(&self) {
         if self.server.config().replication.replicas_needed() > 0
-            && self.stream().count_good(self.now_ms()) != self.server.standing().good_replicas
+            && self.stream().count_good(self.now_ms())
+                != self.server.replication_state().good_replicas
         {
             self.in_sequence(Replicator::count_good_replicas);
         }

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use rondo_engine::loading::{Damage, LoadError};
-use rondo_rdb::Fault;
+use rondo_engine::loading::{LoadError, RecordError};
+use rondo_rdb::ErrorKind;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -20,7 +20,7 @@ pub enum LinkError {
     #[error("the master's snapshot does not load: {0}")]
     Load(#[from] LoadError),
     #[error("the master sent a command that Rondo cannot run, {0}")]
-    Stream(#[from] Damage),
+    Stream(#[from] RecordError),
     #[error("the master's snapshot cannot be stored in dir: {0}")]
     Disk(io::Error),
     #[error("the server no longer follows this master")]
@@ -43,6 +43,6 @@ impl LinkError {
     /// Whether the snapshot may have been sound when it left the master.
     pub fn is_garbled_snapshot(&self) -> bool {
         let LinkError::Snapshot(error) = self else { return false };
-        matches!(error.fault, Fault::Truncated | Fault::Checksum)
+        matches!(error.fault, ErrorKind::Truncated | ErrorKind::Checksum)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use rondo_engine::loading::Naming;
+use rondo_engine::loading::IncomingNames;
 use rondo_engine::services::replication::Feed;
 use rondo_engine::{AllShards, Server, Task};
 use rondo_model::client::{Client, ClientFlags, ClientId};
@@ -47,7 +47,7 @@ pub(crate) struct LinkStatus {
     /// This link or an earlier one has stopped, and no snapshot has loaded since.
     pub has_stopped: bool,
     /// What the master calls the commands, once a snapshot has come from it.
-    pub naming: Option<Naming>,
+    pub incoming_names: Option<IncomingNames>,
 }
 
 #[derive(Default)]

@@ -49,7 +49,11 @@ impl Replicator {
 
     /// The link is up exactly while the settings say so, since they admit the commands.
     fn stage(&self, cx: &Context) -> LinkState {
-        if cx.settings().standing.is_link_up { LinkState::Up } else { self.state().link.stage }
+        if cx.settings().replication_state.is_link_up {
+            LinkState::Up
+        } else {
+            self.state().link.stage
+        }
     }
 
     pub(crate) fn fields(&self, cx: &Context) -> Vec<(String, String)> {
@@ -59,7 +63,7 @@ impl Replicator {
             self.describe_link(cx, master, &mut fields);
         }
         self.describe_replicas(cx, &mut fields);
-        let failover = match (settings.standing.is_failing_over, settings.is_replica()) {
+        let failover = match (settings.replication_state.is_failing_over, settings.is_replica()) {
             (false, _) => "no-failover",
             (true, false) => "waiting-for-sync",
             (true, true) => "failover-in-progress",
@@ -106,7 +110,7 @@ impl Replicator {
         let replicas = Vec::from_iter(stream.connected());
         fields.add("connected_slaves", replicas.len());
         if cx.config().replication.replicas_needed() > 0 {
-            fields.add("min_slaves_good_slaves", cx.settings().standing.good_replicas);
+            fields.add("min_slaves_good_slaves", cx.settings().replication_state.good_replicas);
         }
         for (number, replica) in replicas.into_iter().enumerate() {
             let state = match replica.phase {

@@ -36,11 +36,11 @@ impl Replicator {
         let old_master = cx.config().replication.master.clone();
         cx.change_settings(|settings| {
             Arc::make_mut(&mut settings.config).replication.master.clone_from(&master);
-            settings.standing.link_number += 1;
-            settings.standing.is_link_up = false;
+            settings.replication_state.link_number += 1;
+            settings.replication_state.is_link_up = false;
         });
         self.cut_socket();
-        let number = cx.settings().standing.link_number;
+        let number = cx.settings().replication_state.link_number;
         let has_stopped = master.is_some() && self.state().link.has_stopped;
         self.state().link = LinkStatus { number, has_stopped, ..LinkStatus::default() };
 
@@ -70,20 +70,20 @@ impl Replicator {
         if !cx.settings().effect_targets.contains(Targets::REPLICAS) {
             cx.change_settings(|settings| settings.effect_targets |= Targets::REPLICAS);
             let sink = Box::new(ReplicaSink(self.shared()));
-            cx.mark_stream(|outlets| _ = outlets.replicas.replace(Some(sink)));
+            cx.mark_stream(|stream_targets| _ = stream_targets.replicas.replace(Some(sink)));
         }
     }
 
     pub(crate) fn stop_recording(&self, cx: &mut AllShards) {
         cx.change_settings(|settings| settings.effect_targets -= Targets::REPLICAS);
-        cx.mark_stream(|outlets| _ = outlets.replicas.replace(None));
+        cx.mark_stream(|stream_targets| _ = stream_targets.replicas.replace(None));
     }
 
     /// Brings the admission of writes in line with `min-replicas-to-write`.
     pub(crate) fn count_good_replicas(&self, cx: &mut AllShards) {
         let count = self.stream().count_good(self.now_ms());
-        if count != cx.settings().standing.good_replicas {
-            cx.change_settings(|settings| settings.standing.good_replicas = count);
+        if count != cx.settings().replication_state.good_replicas {
+            cx.change_settings(|settings| settings.replication_state.good_replicas = count);
         }
     }
 }

@@ -41,7 +41,7 @@ impl Replicator {
             shutdown.options = options;
             shutdown.callers.extend(caller);
         }
-        cx.change_settings(|settings| settings.standing.is_shutting_down = true);
+        cx.change_settings(|settings| settings.replication_state.is_shutting_down = true);
         self.stream().ask_for_acknowledgements();
         self.wake_cron();
         true
@@ -76,7 +76,7 @@ impl Replicator {
     pub(crate) fn give_up_shutdown(&self, cx: &mut AllShards) -> bool {
         let Some(Shutdown { callers, .. }) = self.state().shutdown.take() else { return false };
         log::warn!("The shutdown is given up");
-        cx.change_settings(|settings| settings.standing.is_shutting_down = false);
+        cx.change_settings(|settings| settings.replication_state.is_shutting_down = false);
         for caller in callers {
             cx.resume(&caller, |reply| reply.error(PersistenceError::Shutdown.to_string()));
         }

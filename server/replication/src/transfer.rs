@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rondo_engine::snapshot::Snapshot;
 use rondo_rdb::{Flavor, Version};
-use rondo_shard::snapshot::Progress;
+use rondo_shard::snapshot::SnapshotProgress;
 
 use crate::Replicator;
 use crate::overflow::Overflow;
@@ -49,8 +49,8 @@ impl Replicator {
             }
             let snapshot = (!cx.settings().is_loading).then(|| cx.start_snapshot_with(options));
             let (Some(Some(snapshot)), this) = (snapshot, this.shared()) else { return };
-            cx.mark_stream(move |outlets| {
-                outlets.replicas.restart();
+            cx.mark_stream(move |stream_targets| {
+                stream_targets.replicas.restart();
                 let transfer = this.stream().begin_transfer();
                 _ = answer.send((snapshot, transfer));
             });
@@ -83,12 +83,12 @@ impl Replicator {
 struct ReplicaWriter<'a> {
     replicator: &'a Replicator,
     /// The snapshot, if it is still being made.
-    source: Option<Progress>,
+    source: Option<SnapshotProgress>,
     overflow: Overflow,
 }
 
 impl<'a> ReplicaWriter<'a> {
-    fn new(replicator: &'a Replicator, source: Option<Progress>) -> Self {
+    fn new(replicator: &'a Replicator, source: Option<SnapshotProgress>) -> Self {
         ReplicaWriter { replicator, source, overflow: Overflow::default() }
     }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod fast_parser;
 pub mod glob;
 pub mod number;
 mod output;
@@ -9,13 +10,12 @@ mod parser;
 mod pool;
 mod reply;
 mod requests;
-mod skimmer;
 pub mod slot;
 pub mod words;
 
+pub use fast_parser::{FastParser, RequestPrefix, name_word};
 pub use output::{Chunk, Mark, Output};
 pub use parser::{Parser, ProtocolError};
 pub use pool::OutputPool;
 pub use reply::{Protocol, Reply};
 pub use requests::{Arguments, Requests};
-pub use skimmer::{Head, Skimmer, name_word};

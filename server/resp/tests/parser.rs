@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use rondo_resp::{Parser, ProtocolError, Requests, Skimmer, name_word};
+use rondo_resp::{FastParser, Parser, ProtocolError, Requests, name_word};
 
 type Outcome = (Vec<Vec<Vec<u8>>>, Option<ProtocolError>);
 
@@ -13,23 +13,24 @@ fn parse(input: &[u8], cuts: impl IntoIterator<Item = usize> + Clone) -> Outcome
     outcome
 }
 
-fn read(input: &[u8], cuts: impl IntoIterator<Item = usize>, skims: bool) -> Outcome {
+fn read(input: &[u8], cuts: impl IntoIterator<Item = usize>, uses_fast_parser: bool) -> Outcome {
     let (mut parser, mut start, mut found) = (Parser::default(), 0, Vec::new());
     let mut requests = Requests::default();
     for end in cuts.into_iter().chain([input.len()]) {
         loop {
-            if skims
-                && let Some(mut skimmer) = Skimmer::new(&parser, &input[start..end], &mut requests)
+            if uses_fast_parser
+                && let Some(mut fast_parser) =
+                    FastParser::new(&parser, &input[start..end], &mut requests)
             {
                 let mut kept = Vec::new();
-                while let Some(head) = skimmer.head()
+                while let Some(head) = fast_parser.head()
                     && let Some((request, word)) =
-                        skimmer.read(head, 1000, |request| name_word(request.get(0)?))
+                        fast_parser.read(head, 1000, |request| name_word(request.get(0)?))
                 {
                     assert_eq!((head.word, head.argument_count), (word, request.len()));
                     kept.push(request);
                 }
-                start += skimmer.finish();
+                start += fast_parser.finish();
                 found.extend(
                     kept.into_iter()
                         .map(|request| requests.slice(request).map(<[u8]>::to_vec).collect()),

@@ -4,11 +4,11 @@
 //! watches the frontier and sleeps, because the other core wakes the watchers when it has finished.
 
 use crate::atomic::{AtomicU64, Ordering};
-use crate::{Board, Parcel};
+use crate::{AtomicBox, Scheduler};
 
 /// A `T` that takes in every complete round once, in order, on whichever thread finds it free.
 pub struct FrontierReader<T> {
-    cell: Parcel<T>,
+    cell: AtomicBox<T>,
     /// All rounds before this one have been taken in.
     next_round: AtomicU64,
     /// Neither this round nor any later one is ever taken in.
@@ -17,7 +17,7 @@ pub struct FrontierReader<T> {
 
 impl<T: Default> Default for FrontierReader<T> {
     fn default() -> Self {
-        let cell = Parcel::from(Box::default());
+        let cell = AtomicBox::from(Box::default());
         FrontierReader { cell, next_round: AtomicU64::new(0), end: AtomicU64::new(u64::MAX) }
     }
 }
@@ -29,23 +29,23 @@ impl<T> FrontierReader<T> {
     }
 
     /// Whether the `T` is free and has complete rounds to take in.
-    pub fn has_work<R, S>(&self, board: &Board<R, S>) -> bool {
+    pub fn has_work<R, S>(&self, scheduler: &Scheduler<R, S>) -> bool {
         let next_round = self.next_round();
-        self.cell.is_full() && self.frontier(board, next_round) > next_round
+        self.cell.is_full() && self.frontier(scheduler, next_round) > next_round
     }
 
     /// Takes the `T` if it has work, with the frontier up to which the caller must bring it.
-    pub fn take<R, S>(&self, board: &Board<R, S>) -> Option<(Box<T>, u64)> {
-        let reader = if self.has_work(board) { self.cell.take()? } else { return None };
-        Some((reader, self.frontier(board, self.next_round())))
+    pub fn take<R, S>(&self, scheduler: &Scheduler<R, S>) -> Option<(Box<T>, u64)> {
+        let reader = if self.has_work(scheduler) { self.cell.take()? } else { return None };
+        Some((reader, self.frontier(scheduler, self.next_round())))
     }
 
     /// Returns what [`FrontierReader::take`] gave, and wakes those who found it taken.
-    pub fn put_down<R, S>(&self, board: &Board<R, S>, reader: Box<T>, frontier: u64) {
+    pub fn put_back<R, S>(&self, scheduler: &Scheduler<R, S>, reader: Box<T>, frontier: u64) {
         debug_assert!(frontier >= self.next_round(), "no round may be taken in twice");
         self.next_round.store(frontier, Ordering::Release);
         self.cell.put(reader);
-        board.wake_watchers();
+        scheduler.wake_watchers();
     }
 
     /// Keeps a round that is still running, and all later ones, from ever being taken in.
@@ -53,7 +53,7 @@ impl<T> FrontierReader<T> {
         self.end.fetch_min(round, Ordering::AcqRel);
     }
 
-    fn frontier<R, S>(&self, board: &Board<R, S>, known: u64) -> u64 {
-        board.sequence().frontier(known).min(self.end.load(Ordering::Acquire))
+    fn frontier<R, S>(&self, scheduler: &Scheduler<R, S>, known: u64) -> u64 {
+        scheduler.sequence().frontier(known).min(self.end.load(Ordering::Acquire))
     }
 }

@@ -2,18 +2,18 @@
 //!
 //! Nothing here knows what a round or a shard holds, so that loom can check all of it.
 
-mod board;
+mod atomic_box;
 mod frontier;
-mod parcel;
 mod ring;
 mod round;
+mod scheduler;
 mod shard_set;
 
-pub use board::{Board, HeldShard, NEVER};
+pub use atomic_box::AtomicBox;
 pub use frontier::FrontierReader;
-pub use parcel::Parcel;
 pub use ring::{Cursor, Full, Published, Sequence};
 pub use round::{Executor, RoundState};
+pub use scheduler::{HeldShard, NEVER, Scheduler};
 pub use shard_set::{MAX_SHARDS, ShardSet};
 
 #[cfg(loom)]

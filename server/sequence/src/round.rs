@@ -6,7 +6,7 @@
 //! shard meets the rounds in the same order, so two loans can never wait for each other.
 
 use crate::atomic::{AtomicU8, AtomicUsize, Ordering};
-use crate::{Board, HeldShard, Parcel, Published, ShardSet};
+use crate::{AtomicBox, HeldShard, Published, Scheduler, ShardSet};
 
 /// After this many rounds a core returns to its sockets, however fast the others publish.
 const ROUNDS_PER_TAKE: usize = 64;
@@ -41,7 +41,7 @@ pub struct RoundState<R, S> {
     lenders_left: AtomicUsize,
     phase: AtomicU8,
     /// The shards that wait for the tail, by their index.
-    lent: Vec<Parcel<HeldShard<R, S>>>,
+    lent: Vec<AtomicBox<HeldShard<R, S>>>,
 }
 
 impl<R, S> Default for RoundState<R, S> {
@@ -67,7 +67,7 @@ impl<R, S> RoundState<R, S> {
         self.lenders_left = AtomicUsize::new(lenders.len());
         self.phase = AtomicU8::new(WAITING);
         if let Some(last) = lenders.iter().last().filter(|&last| last >= self.lent.len()) {
-            self.lent.resize_with(last + 1, Parcel::default);
+            self.lent.resize_with(last + 1, AtomicBox::default);
         }
     }
 
@@ -100,7 +100,7 @@ fn count_down(left: &AtomicUsize, count: usize) -> bool {
     left.fetch_sub(count, Ordering::AcqRel) == count
 }
 
-impl<R, S> Board<R, S> {
+impl<R, S> Scheduler<R, S> {
     /// Runs a shard's parts of the published rounds, unless someone else holds the shard.
     #[inline]
     pub fn advance<E: Executor<R, S>>(&self, shard: usize, executor: &mut E) {
@@ -113,7 +113,7 @@ impl<R, S> Board<R, S> {
             }
         }
         let due_ms = E::due_ms(&held.shard);
-        self.put_down(held, due_ms);
+        self.put_back(held, due_ms);
     }
 
     /// Gives the shard back, unless it stays lent to the round's tail.
@@ -156,7 +156,7 @@ impl<R, S> Board<R, S> {
             lenders.swap_remove(lenders.partition_point(|held| held.cursor.shard() < own_shard));
         for held in lenders {
             let due_ms = E::due_ms(&held.shard);
-            self.put_down(held, due_ms);
+            self.put_back(held, due_ms);
         }
         own
     }

@@ -11,7 +11,7 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
 use rondo_sequence::{
-    Board, Executor, FrontierReader, NEVER, Published, RoundState, Sequence, ShardSet,
+    Executor, FrontierReader, NEVER, Published, RoundState, Scheduler, Sequence, ShardSet,
 };
 
 struct Round {
@@ -94,7 +94,7 @@ impl Executor<Round, Shard> for Recorder {
 struct EventFd(Mutex<bool>, Condvar);
 
 struct World {
-    board: Board<Round, Shard>,
+    scheduler: Scheduler<Round, Shard>,
     event_fds: Arc<Vec<EventFd>>,
     stopping: AtomicBool,
 }
@@ -108,12 +108,12 @@ impl World {
             shared[core].1.notify_one();
         });
         let shard = || Shard { last_run: Cell::new(None), due_ms: NEVER };
-        let board = Board::new(capacity, vec![shard(), shard()], waker);
-        Arc::new(World { board, event_fds, stopping: AtomicBool::new(false) })
+        let scheduler = Scheduler::new(capacity, vec![shard(), shard()], waker);
+        Arc::new(World { scheduler, event_fds, stopping: AtomicBool::new(false) })
     }
 
     fn advance(&self, shard: usize) {
-        self.board.advance(shard, &mut Recorder);
+        self.scheduler.advance(shard, &mut Recorder);
     }
 
     /// Publishes one round, and takes or wakes the sleepers among its shards.
@@ -124,10 +124,10 @@ impl World {
         let Plan { due_ms, is_stale, .. } = plan;
         let round = Arc::new(Round { state, due_ms, is_stale, runs: AtomicUsize::new(0) });
         loop {
-            match self.board.publish(&round, shards, 0) {
+            match self.scheduler.publish(&round, shards, 0) {
                 Ok((number, sleepers)) => {
                     for shard in sleepers.iter() {
-                        if take { self.advance(shard) } else { self.board.wake(shard) }
+                        if take { self.advance(shard) } else { self.scheduler.wake(shard) }
                     }
                     return (number, round);
                 }
@@ -137,18 +137,21 @@ impl World {
         }
     }
 
-    /// A core's loop, which sleeps whenever the board lets it.
+    /// A core's loop, which sleeps whenever the scheduler lets it.
     fn serve_until(&self, core: usize, done: impl Fn() -> bool) {
         while !done() {
             self.advance(core);
-            if self.board.try_sleep(core, NEVER, || self.board.due_ms(core) < NEVER || done()) {
+            if self
+                .scheduler
+                .try_sleep(core, NEVER, || self.scheduler.due_ms(core) < NEVER || done())
+            {
                 let EventFd(is_set, condvar) = &self.event_fds[core];
                 let mut is_set = is_set.lock().unwrap();
                 while !std::mem::take(&mut *is_set) {
                     is_set = condvar.wait(is_set).unwrap();
                 }
                 drop(is_set);
-                self.board.woke(core);
+                self.scheduler.woke(core);
             } else {
                 thread::yield_now();
             }
@@ -162,7 +165,7 @@ impl World {
             thread::spawn(move || world.serve_until(1, || world.stopping.load(Ordering::Relaxed)));
         origin(&self);
         self.stopping.store(true, Ordering::Relaxed);
-        self.board.wake(1);
+        self.scheduler.wake(1);
         owner.join().unwrap();
     }
 
@@ -176,14 +179,14 @@ impl World {
     /// Like `serve_until`, for a condition that depends on the frontier.
     fn watch_until(&self, core: usize, done: impl Fn() -> bool) {
         self.serve_until(core, || {
-            self.board.watch_frontier(core);
+            self.scheduler.watch_frontier(core);
             loom::sync::atomic::fence(Ordering::SeqCst);
             done()
         });
     }
 
     fn await_round(&self, core: usize, number: u64) {
-        self.serve_until(core, || self.board.sequence().is_complete(number));
+        self.serve_until(core, || self.scheduler.sequence().is_complete(number));
     }
 }
 
@@ -246,9 +249,9 @@ fn two_origins_that_need_each_others_shards_both_finish() {
         let world = World::new(2);
         world.on_both_cores(|world, core| {
             world.publish(core, parts([&[1], &[0]][core]), true);
-            world.watch_until(core, || world.board.sequence().frontier(0) == 2);
+            world.watch_until(core, || world.scheduler.sequence().frontier(0) == 2);
         });
-        assert_eq!(world.board.sequence().head(), 2);
+        assert_eq!(world.scheduler.sequence().head(), 2);
     });
 }
 
@@ -257,10 +260,10 @@ fn an_earlier_deadline_wakes_the_owner() {
     check(|| {
         let world = World::new(2);
         let other = Arc::clone(&world);
-        let owner = thread::spawn(move || other.serve_until(1, || other.board.due_ms(1) == 7));
+        let owner = thread::spawn(move || other.serve_until(1, || other.scheduler.due_ms(1) == 7));
         world.publish(0, Plan { due_ms: 7, ..parts(&[1]) }, true);
         owner.join().unwrap();
-        assert!(world.board.sequence().is_complete(0));
+        assert!(world.scheduler.sequence().is_complete(0));
     });
 }
 
@@ -301,7 +304,7 @@ fn the_frontier_never_passes_an_incomplete_round() {
         World::new(2).with_idle_owner(|world| {
             let (_, slow) = world.publish(0, parts(&[0, 1]), false);
             world.publish(0, parts(&[0]), false);
-            world.watch_until(0, || world.board.sequence().frontier(0) > 0);
+            world.watch_until(0, || world.scheduler.sequence().frontier(0) > 0);
             assert_eq!(slow.runs(), 2);
         });
     });
@@ -313,14 +316,16 @@ fn a_core_that_finds_the_frontier_reader_taken_is_woken_when_it_is_free() {
         let world = World::new(2);
         let reader = Arc::new(FrontierReader::<Cell<u64>>::default());
         world.on_both_cores(move |world, core| {
-            let board = &world.board;
+            let scheduler = &world.scheduler;
             let (number, _) = world.publish(core, parts([&[0], &[1]][core]), true);
             world.advance(core);
             while reader.next_round() <= number {
-                world.watch_until(core, || reader.next_round() > number || reader.has_work(board));
-                if let Some((read, frontier)) = reader.take(board) {
+                world.watch_until(core, || {
+                    reader.next_round() > number || reader.has_work(scheduler)
+                });
+                if let Some((read, frontier)) = reader.take(scheduler) {
                     assert_eq!(read.replace(frontier), reader.next_round());
-                    reader.put_down(board, read, frontier);
+                    reader.put_back(scheduler, read, frontier);
                 }
                 thread::yield_now();
             }
@@ -335,7 +340,7 @@ fn a_watcher_of_the_frontier_is_woken_by_another_cores_round() {
             if core == 0 {
                 world.publish(0, parts(&[0]), true);
             }
-            world.watch_until(core, || world.board.sequence().frontier(0) == 1);
+            world.watch_until(core, || world.scheduler.sequence().frontier(0) == 1);
         });
     });
 }

@@ -8,7 +8,7 @@ use rondo_config::settings::Settings;
 use rondo_config::{Config, Permission};
 use rondo_engine::Server;
 use rondo_engine::io::Waker;
-use rondo_shard::shared::{CpuTimes, Platform, ProcessFacts, Refusal};
+use rondo_shard::shared::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
 
 use crate::driver::MemoryDriver;
 use crate::scheduler;
@@ -45,17 +45,17 @@ impl SimulatedServer {
             (0..shards).map(|_| MemoryDriver::new(&clock_us, &wall_offset_us)).collect();
         let wakers =
             drivers.iter().map(|driver| Box::new(driver.clone()) as Box<dyn Waker>).collect();
-        let facts = ProcessFacts { client_capacity: usize::MAX, ..ProcessFacts::default() };
+        let facts = ProcessInfo { client_capacity: usize::MAX, ..ProcessInfo::default() };
         let server =
             Server::with_ring(settings, wakers, Box::new(Process(facts)), seed, ring_capacity);
         SimulatedServer { server, clock_us, wall_offset_us, drivers }
     }
 }
 
-struct Process(ProcessFacts);
+struct Process(ProcessInfo);
 
 impl Platform for Process {
-    fn facts(&self) -> &ProcessFacts {
+    fn facts(&self) -> &ProcessInfo {
         &self.0
     }
 
@@ -77,7 +77,7 @@ impl Platform for Process {
         0
     }
 
-    fn reconfigure(&self, _: &Config, _: &mut Config, _: &[&str]) -> Result<(), Refusal> {
+    fn reconfigure(&self, _: &Config, _: &mut Config, _: &[&str]) -> Result<(), ReconfigureError> {
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Runs the real engine on a seeded schedule, clock and network.
 //!
-//! [`Simulation`] interleaves many cores. [`Solo`] is one core with no schedule at all, which
+//! [`Simulation`] interleaves many cores. [`SingleCore`] is one core with no schedule at all, which
 //! serves as the reference and as a bench. [`Machine`] adds the real persistence, on a
 //! [`MemoryDisk`].
 
@@ -10,9 +10,9 @@ mod host;
 mod machine;
 mod scheduler;
 mod simulation;
-mod solo;
+mod single_core;
 
 pub use disk::{Faults, MemoryDisk};
 pub use machine::{Connection, Machine};
 pub use simulation::{Simulation, Socket};
-pub use solo::Solo;
+pub use single_core::SingleCore;

@@ -8,7 +8,7 @@ use rondo_config::acl::{DEFAULT_NAME, User, Users};
 use rondo_config::given;
 use rondo_model::client::Client;
 use rondo_model::error::AclError;
-use rondo_shard::audience::Topic;
+use rondo_shard::subscriber_table::Topic;
 
 use crate::prelude::*;
 
@@ -68,7 +68,9 @@ fn put_in_force(cx: &mut AllShards, users: Users) {
 fn has_lost_its_rights(cx: &Context, client: &Client) -> bool {
     let Some(user) = cx.users().restricting(client) else { return false };
     let hears_too_much = |topic| {
-        let names = cx.audience().and_then(|audience| audience.subscriptions(client.id(), topic));
+        let names = cx
+            .subscriber_table()
+            .and_then(|subscriber_table| subscriber_table.subscriptions(client.id(), topic));
         names.into_iter().flatten().any(|name| !user.allows_channel(name, topic == Topic::Pattern))
     };
     cx.users().get(client.user.get()).is_none() || Topic::ALL.into_iter().any(hears_too_much)

@@ -1,7 +1,7 @@
 //! What users may do, and what they were denied.
 
 use rondo_config::acl;
-use rondo_config::acl::{Entry, Selector};
+use rondo_config::acl::{AclLogEntry, Selector};
 use rondo_model::command::COMMANDS;
 use rondo_model::error::{AclError, Quoted};
 
@@ -82,7 +82,7 @@ pub fn dry_run(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<(
     }
     match user.check(command, &request) {
         Ok(()) => reply.ok(),
-        Err(objection) => reply.bulk(objection.explain(user)),
+        Err(selector_denial) => reply.bulk(selector_denial.explain(user)),
     }
     Ok(())
 }
@@ -91,27 +91,27 @@ pub fn log(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
     let count = match args.len() {
         0 => LOG_ENTRIES_DEFAULT,
         1 if args.flag("reset") => {
-            cx.server.audit.clear();
+            cx.server.acl_log.clear();
             reply.ok();
             return Ok(());
         }
         1 => usize::try_from(args.integer()?).unwrap_or(0),
         _ => return Err(args.wrong_subcommand()),
     };
-    let entries = cx.server.audit.latest(count);
+    let entries = cx.server.acl_log.latest(count);
     reply.array(entries.len());
     entries.iter().for_each(|entry| log_entry(entry, cx.now_ms(), reply));
     Ok(())
 }
 
-fn log_entry(entry: &Entry, now_ms: u64, reply: &mut Reply) {
+fn log_entry(entry: &AclLogEntry, now_ms: u64, reply: &mut Reply) {
     let denial = &entry.denial;
     reply.map(10);
     reply.bulk("count");
     reply.integer(entry.count);
     for (name, text) in [
         ("reason", denial.reason.name().as_bytes()),
-        ("context", denial.stage.name().as_bytes()),
+        ("context", denial.context.name().as_bytes()),
         ("object", &denial.object),
         ("username", &denial.username),
     ] {

@@ -4,7 +4,7 @@ mod change;
 mod inspect;
 
 use rondo_config::acl::DEFAULT_NAME;
-use rondo_model::error::{AclError, Denial, Reason, Stage};
+use rondo_model::error::{AclError, Denial, DenialContext, Reason};
 
 use crate::prelude::*;
 
@@ -80,9 +80,9 @@ pub fn log_in(cx: &Context, command: &Command, name: &[u8], password: &[u8]) -> 
     if cx.users().log_in(cx.client(), name, password) {
         return Ok(());
     }
-    let stage = if cx.is_nested() { Stage::Exec } else { Stage::Direct };
+    let context = if cx.is_nested() { DenialContext::Exec } else { DenialContext::Direct };
     let object = command.name.to_ascii_uppercase();
-    Err(Denial::new(Reason::Login, object.as_bytes(), name, stage).into())
+    Err(Denial::new(Reason::Login, object.as_bytes(), name, context).into())
 }
 
 fn generate_password(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -23,6 +23,6 @@ pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("watching_clients", count(|c| c.activity.watched_keys.get() > 0));
     report.field("total_watched_keys", watched_keys);
     report.field("total_blocking_keys", awaited_keys);
-    let restless_keys: usize = cx.shards().map(|shard| shard.lines.restless_key_count()).sum();
+    let restless_keys: usize = cx.shards().map(|shard| shard.blocked.restless_key_count()).sum();
     report.field("total_blocking_keys_on_nokey", restless_keys);
 }

@@ -4,8 +4,8 @@ use rondo_engine::Context;
 use rondo_model::client::Gauge;
 use rondo_model::command::COMMANDS;
 use rondo_model::error::Reason;
-use rondo_shard::audience::Topic;
-use rondo_shard::monitoring::{Latencies, Meter, Stats, Traffic};
+use rondo_shard::monitoring::{Latencies, RateCounter, Stats, Traffic};
+use rondo_shard::subscriber_table::Topic;
 
 use super::Report;
 
@@ -13,11 +13,18 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     let traffic = |gauge: fn(&Traffic) -> &Gauge| -> u64 {
         cx.server.traffic().map(|traffic| gauge(traffic).get()).sum()
     };
-    let meters = |meter: fn(&Traffic) -> &Meter| cx.server.traffic().map(meter);
-    let total = |meter| meters(meter).map(Meter::total).sum::<u64>();
-    let rate = |meter| meters(meter).map(|meter| meter.per_second(cx.now_ms())).sum::<u64>();
-    let kbps = |meter| format!("{:.2}", rate(meter) as f64 / 1024.0);
-    let names = |topic| cx.audience().map_or(0, |audience| audience.topic(topic).len());
+    let rate_counters =
+        |rate_counter: fn(&Traffic) -> &RateCounter| cx.server.traffic().map(rate_counter);
+    let total = |rate_counter| rate_counters(rate_counter).map(RateCounter::total).sum::<u64>();
+    let rate = |rate_counter| {
+        rate_counters(rate_counter)
+            .map(|rate_counter| rate_counter.per_second(cx.now_ms()))
+            .sum::<u64>()
+    };
+    let kbps = |rate_counter| format!("{:.2}", rate(rate_counter) as f64 / 1024.0);
+    let names = |topic| {
+        cx.subscriber_table().map_or(0, |subscriber_table| subscriber_table.topic(topic).len())
+    };
     let tracked = cx.shards().flat_map(|shard| shard.tracked.values());
     report.field("total_connections_received", traffic(|t| &t.connections_received));
     report.field("total_commands_processed", totals.call_count());
@@ -44,11 +51,14 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("pubsub_channels", names(Topic::Channel));
     report.field("pubsub_patterns", names(Topic::Pattern));
     report.field("pubsubshard_channels", names(Topic::ShardChannel));
-    report
-        .field("migrate_cached_sockets", cx.server.courier().map_or(0, |it| it.connection_count()));
+    report.field(
+        "migrate_cached_sockets",
+        cx.server.migrate_client().map_or(0, |it| it.connection_count()),
+    );
     report.field("tracking_total_keys", cx.server.tracked_keys.get());
     report.field("tracking_total_items", tracked.map(|clients| clients.len()).sum::<usize>());
-    report.field("tracking_total_prefixes", cx.audience().map_or(0, |a| a.prefixes().len()));
+    report
+        .field("tracking_total_prefixes", cx.subscriber_table().map_or(0, |a| a.prefixes().len()));
     report.field("total_error_replies", totals.error_replies);
     let (inputs, outputs) =
         (traffic(|t| &t.input_limit_disconnections), traffic(|t| &t.output_limit_disconnections));
@@ -67,7 +77,7 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
         ("acl_access_denied_key", Reason::Key),
         ("acl_access_denied_channel", Reason::Channel),
     ] {
-        report.field(name, cx.server.audit.count(reason));
+        report.field(name, cx.server.acl_log.count(reason));
     }
 }
 

@@ -2,10 +2,10 @@
 
 mod big_keys;
 mod buffers;
-mod census;
+mod key_stats;
 
 pub use buffers::{Buffers, Scripts};
-pub use census::Census;
+pub use key_stats::KeyStats;
 use rondo_store::heap::{self, Mover};
 
 use crate::prelude::*;
@@ -44,11 +44,11 @@ pub fn family() -> Family {
 }
 
 fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (census, buffers, scripts) = (Census::take(cx), Buffers::of(cx), Scripts::of(cx));
+    let (key_stats, buffers, scripts) = (KeyStats::take(cx), Buffers::of(cx), Scripts::of(cx));
     let counts = [
-        ("peak.allocated", census.peak_bytes),
-        ("total.allocated", census.used_bytes),
-        ("startup.allocated", census.startup_bytes),
+        ("peak.allocated", key_stats.peak_bytes),
+        ("total.allocated", key_stats.used_bytes),
+        ("startup.allocated", key_stats.startup_bytes),
         ("replication.backlog", buffers.replication.backlog_bytes),
         ("clients.slaves", buffers.replica_bytes()),
         ("cluster.links", buffers.cluster_link_bytes),
@@ -57,32 +57,35 @@ fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
         ("lua.caches", scripts.script_source_bytes),
         ("functions.caches", scripts.library_source_bytes),
         ("script.VMs", scripts.script_heap_bytes + scripts.function_heap_bytes),
-        ("clients.normal", census.client_bytes),
-        ("buffers.not-counted", census.uncounted_bytes()),
-        ("overhead.db.hashtable.lut", census.table_bytes()),
-        ("overhead.total", census.overhead_bytes()),
-        ("keys.count", census.key_count),
-        ("keys.bytes-per-key", census.grown_bytes().checked_div(census.key_count).unwrap_or(0)),
-        ("dataset.bytes", census.dataset_bytes()),
-        ("allocator.allocated", census.used_bytes),
-        ("allocator.active", census.active_bytes()),
-        ("allocator.resident", census.resident_bytes),
-        ("allocator-fragmentation.bytes", census.slack_bytes),
+        ("clients.normal", key_stats.client_bytes),
+        ("buffers.not-counted", key_stats.uncounted_bytes()),
+        ("overhead.db.hashtable.lut", key_stats.table_bytes()),
+        ("overhead.total", key_stats.overhead_bytes()),
+        ("keys.count", key_stats.key_count),
+        (
+            "keys.bytes-per-key",
+            key_stats.grown_bytes().checked_div(key_stats.key_count).unwrap_or(0),
+        ),
+        ("dataset.bytes", key_stats.dataset_bytes()),
+        ("allocator.allocated", key_stats.used_bytes),
+        ("allocator.active", key_stats.active_bytes()),
+        ("allocator.resident", key_stats.resident_bytes),
+        ("allocator-fragmentation.bytes", key_stats.slack_bytes),
     ];
-    let (rss_ratio, rss_bytes) = census.resident_excess();
+    let (rss_ratio, rss_bytes) = key_stats.resident_excess();
     let ratios = [
-        ("dataset.percentage", census.dataset_percent()),
-        ("peak.percentage", census.peak_percent()),
-        ("allocator-fragmentation.ratio", census.active_ratio()),
+        ("dataset.percentage", key_stats.dataset_percent()),
+        ("peak.percentage", key_stats.peak_percent()),
+        ("allocator-fragmentation.ratio", key_stats.active_ratio()),
         ("allocator-rss.ratio", rss_ratio),
-        ("fragmentation", census.fragmentation()),
+        ("fragmentation", key_stats.fragmentation()),
     ];
-    reply.map(counts.len() + census.tables.len() + ratios.len() + 2);
+    reply.map(counts.len() + key_stats.tables.len() + ratios.len() + 2);
     for (name, count) in counts {
         reply.bulk(name);
         reply.integer(count);
     }
-    for (db, (main_bytes, expires_bytes)) in &census.tables {
+    for (db, (main_bytes, expires_bytes)) in &key_stats.tables {
         reply.bulk(format!("db.{db}"));
         reply.map(2);
         reply.bulk("overhead.hashtable.main");
@@ -97,13 +100,13 @@ fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.bulk("allocator-rss.bytes");
     reply.integer(rss_bytes);
     reply.bulk("fragmentation.bytes");
-    reply.integer(census.fragmentation_bytes());
+    reply.integer(key_stats.fragmentation_bytes());
     Ok(())
 }
 
 fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (census, limit_bytes) = (Census::take(cx), cx.config().memory.limit_bytes);
-    let is_large = census.peak_bytes >= EXAMINED_LEAST_BYTES;
+    let (key_stats, limit_bytes) = (KeyStats::take(cx), cx.config().memory.limit_bytes);
+    let is_large = key_stats.peak_bytes >= EXAMINED_LEAST_BYTES;
     let findings = [
         (
             cx.is_out_of_memory(),
@@ -115,18 +118,18 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
             "maxmemory is more than this machine has.",
         ),
         (
-            is_large && census.peak_bytes / 3 > census.used_bytes / 2,
+            is_large && key_stats.peak_bytes / 3 > key_stats.used_bytes / 2,
             "The peak was more than 1.5 times the memory in use now.",
         ),
         (
             is_large
-                && census.fragmentation() > 1.4
-                && census.fragmentation_bytes() > EXAMINED_LEAST_BYTES as i64,
+                && key_stats.fragmentation() > 1.4
+                && key_stats.fragmentation_bytes() > EXAMINED_LEAST_BYTES as i64,
             "The process holds more than 1.4 times the memory in use. MEMORY PURGE gives back \
              what it can.",
         ),
         (
-            is_large && census.client_bytes > census.used_bytes / 4,
+            is_large && key_stats.client_bytes > key_stats.used_bytes / 4,
             "Clients' buffers take more than a quarter of the memory in use. CLIENT LIST shows \
              whose, and maxmemory-clients bounds them.",
         ),
@@ -138,7 +141,7 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn malloc_stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let Census { used_bytes, slack_bytes, resident_bytes, .. } = Census::take(cx);
+    let KeyStats { used_bytes, slack_bytes, resident_bytes, .. } = KeyStats::take(cx);
     reply.verbatim(format!(
         "allocator: {}\nallocated: {used_bytes}\nfree in pages: {slack_bytes}\nempty pages: {}\nresident: {resident_bytes}\n",
         cx.server.platform.facts().allocator,

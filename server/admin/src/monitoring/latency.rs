@@ -6,7 +6,7 @@ use std::fmt::Write;
 use hdrhistogram::Histogram;
 use rondo_model::command::COMMANDS;
 use rondo_model::error::{AdminError, Quoted};
-use rondo_shard::monitoring::{Latencies, Series, Spikes};
+use rondo_shard::monitoring::{Latencies, LatencyEvents, Series};
 
 use super::ADMIN;
 use crate::prelude::*;
@@ -34,22 +34,22 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn spikes(cx: &Context) -> Spikes {
-    let mut merged = Spikes::new();
-    for (event, series) in cx.shards().flat_map(|shard| &shard.spikes) {
+fn latency_events(cx: &Context) -> LatencyEvents {
+    let mut merged = LatencyEvents::new();
+    for (event, series) in cx.shards().flat_map(|shard| &shard.latency_events) {
         merged.entry(event).or_default().add(series);
     }
     merged
 }
 
 fn series(cx: &Context, event: &[u8]) -> Option<Series> {
-    spikes(cx).remove(str::from_utf8(event).ok()?)
+    latency_events(cx).remove(str::from_utf8(event).ok()?)
 }
 
 fn latest(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    let spikes = spikes(cx);
-    reply.array(spikes.len());
-    for (event, mut series) in spikes {
+    let latency_events = latency_events(cx);
+    reply.array(latency_events.len());
+    for (event, mut series) in latency_events {
         let (time_s, elapsed_ms) = series.samples.pop_last().unwrap_or_default();
         reply.array(4);
         reply.bulk(event);
@@ -90,7 +90,7 @@ fn graph(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let mut text = String::new();
-    for (event, Series { samples, worst_ms }) in spikes(cx) {
+    for (event, Series { samples, worst_ms }) in latency_events(cx) {
         let mean_ms = samples.values().sum::<u64>() / samples.len() as u64;
         let _ = writeln!(
             text,
@@ -118,11 +118,11 @@ fn advice(event: &str) -> &'static str {
 }
 
 fn reset(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (names, mut spikes) = (args.rest(), spikes(cx));
-    spikes
+    let (names, mut latency_events) = (args.rest(), latency_events(cx));
+    latency_events
         .retain(|event, _| names.len() == 0 || names.clone().any(|name| name == event.as_bytes()));
-    spikes.keys().for_each(|event| cx.forget_spikes(event));
-    reply.integer(spikes.len());
+    latency_events.keys().for_each(|event| cx.reset_latency_events(event));
+    reply.integer(latency_events.len());
     Ok(())
 }
 

@@ -37,7 +37,7 @@ fn monitor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     }
     if cx.client().set_flags(ClientFlags::MONITOR, true) {
         let address = cx.client().address;
-        cx.change_audience(|audience| audience.monitors.push(address));
+        cx.change_subscribers(|subscriber_table| subscriber_table.monitors.push(address));
         reply.ok();
     }
     Ok(())

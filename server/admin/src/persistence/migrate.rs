@@ -1,4 +1,4 @@
-//! `MIGRATE`: reading its options, and handing its keys to the courier.
+//! `MIGRATE`: reading its options, and handing its keys to the `MIGRATE` client.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use rondo_config::{HostPort, parse_host};
 use rondo_engine::handler::Handler;
-use rondo_engine::services::migration::{Destination, Parcel, Shipment};
+use rondo_engine::services::migration::{Destination, MigrateRequest, MigratedKey};
 use rondo_model::command::{Begin, Find};
 use rondo_model::error::{ClusterError, ReplicationError};
 use rondo_resp::Arguments;
@@ -95,18 +95,19 @@ fn migrate(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
     if cx.is_nested() {
         return Err(ClusterError::MigrateNested.into());
     }
-    let courier = cx.server.courier()?;
+    let migrate_client = cx.server.migrate_client()?;
     let mut seen = HashSet::default();
     let pack =
-        |key| Some(Parcel { value: Detached::copy_of(cx.lookup(key)?), key: Box::from(key) });
-    let parcels: Vec<_> = options.keys.filter(|key| seen.insert(*key)).filter_map(pack).collect();
-    if parcels.is_empty() {
+        |key| Some(MigratedKey { value: Detached::copy_of(cx.lookup(key)?), key: Box::from(key) });
+    let migrated_keys: Vec<_> =
+        options.keys.filter(|key| seen.insert(*key)).filter_map(pack).collect();
+    if migrated_keys.is_empty() {
         reply.status("NOKEY");
         return Ok(());
     }
-    cx.begin_transit(parcels.iter().map(|parcel| parcel.key.clone()));
+    cx.begin_migration(migrated_keys.iter().map(|migrated_key| migrated_key.key.clone()));
     let timeout_ms = timeout_ms.try_into().ok().filter(|&ms| ms > 0).unwrap_or(DEFAULT_TIMEOUT_MS);
-    courier.send(Shipment {
+    migrate_client.send(MigrateRequest {
         destination: Destination {
             address: HostPort { host, port },
             uses_tls: cx.config().cluster.uses_tls,
@@ -114,7 +115,7 @@ fn migrate(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
             db,
         },
         timeout: Duration::from_millis(timeout_ms),
-        parcels,
+        migrated_keys,
         replaces: options.replaces,
         keeps_keys: options.keeps_keys,
         source_db: cx.db(),

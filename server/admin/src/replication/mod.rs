@@ -50,7 +50,7 @@ pub fn generic_family() -> Family {
     let waits = |name, arity, handler| {
         session_row(name, arity, handler)
             .flags(Flags::BLOCKING | Flags::ALONE)
-            .way(Way::AllShards)
+            .route(Route::AllShards)
             .tips("request_policy:all_shards response_policy:agg_min")
     };
     let commands = vec![

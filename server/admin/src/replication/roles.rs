@@ -1,7 +1,7 @@
 //! `REPLICAOF`, `FAILOVER` and `ROLE`.
 
 use rondo_config::{HostPort, parse_host};
-use rondo_engine::services::replication::Handover;
+use rondo_engine::services::replication::FailoverArgs;
 use rondo_model::client::ClientFlags;
 use rondo_model::error::{ClusterError, PersistenceError, ReplicationError};
 
@@ -15,7 +15,7 @@ pub fn describe(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()>
 pub fn follow(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     cx.settings().forbid_in_cluster(ClusterError::Replicaof)?;
     refuse_while_loading(cx)?;
-    if cx.settings().standing.is_failing_over {
+    if cx.settings().replication_state.is_failing_over {
         return Err(ReplicationError::FollowWhileFailingOver.into());
     }
     let mut words = args.clone();
@@ -44,43 +44,43 @@ pub fn fail_over(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Resu
     cx.settings().forbid_in_cluster(ClusterError::Failover)?;
     refuse_while_loading(cx)?;
     let replication = cx.server.replication()?;
-    let is_failing_over = cx.settings().standing.is_failing_over;
+    let is_failing_over = cx.settings().replication_state.is_failing_over;
     if args.len() == 1 && args.flag("ABORT") {
         if !is_failing_over {
             return Err(ReplicationError::NoFailover.into());
         }
         replication.abort_failover(cx, "it was asked to stop");
     } else {
-        let handover = read_handover(args)?;
+        let failover_args = read_failover_args(args)?;
         if is_failing_over {
             return Err(ReplicationError::FailoverInProgress.into());
         }
         if cx.settings().is_replica() {
             return Err(ReplicationError::FailoverOnReplica.into());
         }
-        replication.start_failover(cx, handover)?;
+        replication.start_failover(cx, failover_args)?;
     }
     reply.ok();
     Ok(())
 }
 
-fn read_handover(args: &mut Args) -> Result<Handover> {
-    let mut handover = Handover::default();
+fn read_failover_args(args: &mut Args) -> Result<FailoverArgs> {
+    let mut failover_args = FailoverArgs::default();
     while !args.is_empty() {
-        if args.len() > 1 && handover.timeout_ms.is_none() && args.flag("TIMEOUT") {
+        if args.len() > 1 && failover_args.timeout_ms.is_none() && args.flag("TIMEOUT") {
             let timeout_ms @ 1.. = args.integer()? else {
                 return Err(ReplicationError::FailoverTimeout.into());
             };
-            handover.timeout_ms = Some(timeout_ms as u64);
-        } else if args.len() > 2 && handover.target.is_none() && args.flag("TO") {
-            handover.target = Some(host_and_port(args, Error::NotInteger)?);
-        } else if !handover.is_forced && args.flag("FORCE") {
-            handover.is_forced = true;
+            failover_args.timeout_ms = Some(timeout_ms as u64);
+        } else if args.len() > 2 && failover_args.target.is_none() && args.flag("TO") {
+            failover_args.target = Some(host_and_port(args, Error::NotInteger)?);
+        } else if !failover_args.is_forced && args.flag("FORCE") {
+            failover_args.is_forced = true;
         } else {
             return Err(Error::Syntax);
         }
     }
-    Ok(handover)
+    Ok(failover_args)
 }
 
 fn host_and_port(args: &mut Args, bad_port: impl Into<Error>) -> Result<HostPort> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rondo_config::parse_host;
-use rondo_engine::services::replication::{Acknowledgement, Resumption};
-use rondo_model::client::{ClientFlags, Introduction, Labels};
+use rondo_engine::services::replication::{Acknowledgement, PsyncArgs};
+use rondo_model::client::{ClientFlags, Labels, ReplConf};
 use rondo_model::error::{Quoted, ReplicationError};
 use rondo_resp::number::parse_i64;
 
@@ -16,7 +16,7 @@ pub fn sync(cx: &mut AllShards, _: &mut Args, _: &mut Reply) -> Result<()> {
 
 pub fn resume(cx: &mut AllShards, args: &mut Args, _: &mut Reply) -> Result<()> {
     let id = Quoted::from(args.bytes()).to_string();
-    let resumption = Resumption { id, next_offset: args.integer()? };
+    let psync_args = PsyncArgs { id, next_offset: args.integer()? };
     if args.flag("FAILOVER") {
         let replication = cx.server.replication()?;
         if !cx.settings().is_replica() {
@@ -25,26 +25,26 @@ pub fn resume(cx: &mut AllShards, args: &mut Args, _: &mut Reply) -> Result<()> 
         if replication.progress().has_stopped {
             return Err(ReplicationError::PromotionOfStopped.into());
         }
-        if replication.id() != resumption.id {
+        if replication.id() != psync_args.id {
             return Err(ReplicationError::TakeoverId.into());
         }
         replication.follow(cx, None);
     }
-    attach(cx, Some(resumption))
+    attach(cx, Some(psync_args))
 }
 
-fn attach(cx: &mut AllShards, resumption: Option<Resumption>) -> Result<()> {
+fn attach(cx: &mut AllShards, psync_args: Option<PsyncArgs>) -> Result<()> {
     let (replication, settings) = (cx.server.replication()?, cx.settings());
-    if settings.standing.is_failing_over {
+    if settings.replication_state.is_failing_over {
         return Err(ReplicationError::SyncWhileFailingOver.into());
     }
-    if settings.is_replica() && !settings.standing.is_link_up {
+    if settings.is_replica() && !settings.replication_state.is_link_up {
         return Err(ReplicationError::SyncWithoutLink.into());
     }
     // A reply would land in the middle of the stream.
     cx.client().set_flags(ClientFlags::REPLY_OFF, true);
     if cx.client().set_flags(ClientFlags::REPLICA, true) {
-        replication.attach(cx, resumption);
+        replication.attach(cx, psync_args);
     }
     Ok(())
 }
@@ -62,32 +62,32 @@ pub fn configure(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result
         if args.flag("GETACK") {
             return Ok(());
         }
-        read_option(args, &mut labels.introduction)?;
+        read_option(args, &mut labels.replconf)?;
     }
     cx.client().labels.store(Arc::new(labels));
     reply.ok();
     Ok(())
 }
 
-fn read_option(args: &mut Args, introduction: &mut Introduction) -> Result<()> {
+fn read_option(args: &mut Args, replconf: &mut ReplConf) -> Result<()> {
     if args.flag("listening-port") {
-        introduction.port = args.integer_or(Error::NotInteger)?;
+        replconf.port = args.integer_or(Error::NotInteger)?;
     } else if args.flag("ip-address") {
-        introduction.host = Some(parse_host(args.bytes()).ok_or(ReplicationError::Host)?);
+        replconf.host = Some(parse_host(args.bytes()).ok_or(ReplicationError::Host)?);
     } else if args.flag("capa") {
         let capability = args.bytes();
-        introduction.takes_marked |= capability.eq_ignore_ascii_case(b"eof");
-        introduction.takes_new_id |= capability.eq_ignore_ascii_case(b"psync2");
+        replconf.takes_marked |= capability.eq_ignore_ascii_case(b"eof");
+        replconf.takes_new_id |= capability.eq_ignore_ascii_case(b"psync2");
         // Redis does not tell its version, but only 8.0 and later have this.
-        introduction.takes_newest_streams |= capability.eq_ignore_ascii_case(b"rdb-channel-repl");
+        replconf.takes_newest_streams |= capability.eq_ignore_ascii_case(b"rdb-channel-repl");
     } else if args.flag("rdb-only") {
-        introduction.wants_snapshot_only = args.integer_between(0, 1)? == 1;
+        replconf.wants_snapshot_only = args.integer_between(0, 1)? == 1;
     } else if args.flag("rdb-filter-only") {
         return Err(ReplicationError::Filter(args.bytes().into()).into());
     } else if args.flag("version") {
         // Only Valkey tells it, and Rondo in its name.
         let major = args.bytes().split(|&byte| byte == b'.').next().and_then(parse_i64);
-        introduction.takes_valkey_flavor = major >= Some(9);
+        replconf.takes_valkey_flavor = major >= Some(9);
     } else {
         return Err(ReplicationError::Option(args.bytes().into()).into());
     }

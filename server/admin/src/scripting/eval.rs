@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rondo_engine::scripts::{HasPrograms, Program, Retention};
-use rondo_lua::{Digest, Invocation};
+use rondo_lua::{Invocation, ScriptSha};
 use rondo_model::error::ScriptError;
 
 use crate::prelude::*;
@@ -37,7 +37,7 @@ fn compile_and_cache(cx: &mut Context, source: &[u8]) -> Result<Arc<rondo_lua::S
 
 pub fn evalsha(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (request, digest) = (args.clone(), args.bytes());
-    if digest.len() != size_of::<Digest>() {
+    if digest.len() != size_of::<ScriptSha>() {
         return Err(ScriptError::NoScript.into());
     }
     let invocation = read_invocation(args, Error::NotInteger)?;

@@ -3,7 +3,7 @@
 use rondo_engine::scripts::{HasPrograms, Kind, Libraries};
 use rondo_lua::Library;
 use rondo_model::error::{PersistenceError, Quoted, ScriptError};
-use rondo_rdb::{Checksum, Fault, Payload};
+use rondo_rdb::{Checksum, ErrorKind, Payload};
 use rondo_resp::glob;
 
 use super::skip_flush_mode;
@@ -66,7 +66,7 @@ pub fn restore(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result
     args.finish().or(Err(PersistenceError::RestorePolicy))?;
     let payload = Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
     let sources = payload.functions().map_err(|error| match error.fault {
-        Fault::Truncated => PersistenceError::PayloadBody,
+        ErrorKind::Truncated => PersistenceError::PayloadBody,
         fault => PersistenceError::failed(fault),
     })?;
     let mut incoming = Libraries::default();

@@ -37,26 +37,26 @@ fn calls() -> Vec<Row> {
             .keys(KeySpec::counted(2, KeyFlags::RO | KeyFlags::ACCESS))
     };
     let [by_source, by_digest, by_name] =
-        [ScriptName::Source, ScriptName::Digest, ScriptName::Function].map(Way::Script);
+        [ScriptName::Source, ScriptName::Digest, ScriptName::Function].map(Route::Script);
     vec![
-        writing("eval", eval::eval).way(by_source).about("2.6.0", EVAL, "Runs a Lua script."),
-        reading("eval_ro", eval::eval).way(by_source).about(
+        writing("eval", eval::eval).route(by_source).about("2.6.0", EVAL, "Runs a Lua script."),
+        reading("eval_ro", eval::eval).route(by_source).about(
             "7.0.0",
             EVAL,
             "Runs a Lua script that may not write.",
         ),
-        writing("evalsha", eval::evalsha).way(by_digest).about(
+        writing("evalsha", eval::evalsha).route(by_digest).about(
             "2.6.0",
             EVALSHA,
             "Runs a cached script.",
         ),
-        reading("evalsha_ro", eval::evalsha).way(by_digest).about(
+        reading("evalsha_ro", eval::evalsha).route(by_digest).about(
             "7.0.0",
             EVALSHA,
             "Runs a cached script that may not write.",
         ),
-        writing("fcall", eval::fcall).way(by_name).about("7.0.0", FCALL, "Runs a function."),
-        reading("fcall_ro", eval::fcall).way(by_name).about(
+        writing("fcall", eval::fcall).route(by_name).about("7.0.0", FCALL, "Runs a function."),
+        reading("fcall_ro", eval::fcall).route(by_name).about(
             "7.0.0",
             FCALL,
             "Runs a function that has the flag no-writes.",
@@ -136,7 +136,7 @@ fn function_rows() -> Vec<Row> {
 fn while_busy(name: &'static str, handler: SessionHandler) -> Row {
     session_row(name, 2, handler)
         .flags(Flags::NOSCRIPT | Flags::ALLOW_BUSY | Flags::ALONE)
-        .way(Way::AllShards)
+        .route(Route::AllShards)
 }
 
 fn kill(cx: &mut Context, kind: Kind, reply: &mut Reply) -> Result<()> {

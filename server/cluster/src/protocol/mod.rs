@@ -24,7 +24,7 @@ mod text;
 use std::collections::BTreeMap;
 use std::mem;
 
-use rondo_engine::services::replication::Progress;
+use rondo_engine::services::replication::ReplicationProgress;
 use rondo_resp::Chunk;
 
 pub use self::admin::{FailoverMode, SlotChange};
@@ -77,7 +77,7 @@ pub struct BusStats {
 pub struct Bus {
     /// Since the Unix epoch, as gossip carries it. It must never go back.
     pub now_ms: u64,
-    pub progress: Progress,
+    pub progress: ReplicationProgress,
     pub counts: BusStats,
     rules: BusRules,
     rng: fastrand::Rng,
@@ -114,7 +114,7 @@ impl Bus {
         let myself = Node::new(id, shard, NodeFlags::MYSELF | NodeFlags::MASTER, now_ms);
         let mut bus = Bus {
             now_ms,
-            progress: Progress::default(),
+            progress: ReplicationProgress::default(),
             counts: BusStats::default(),
             rules: rules.clone(),
             rng,

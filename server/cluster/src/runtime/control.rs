@@ -11,7 +11,7 @@ use rondo_model::client::ClientFlags;
 use rondo_model::{Endpoints, SocketId};
 use rondo_resp::Output;
 use rondo_sequence::ShardSet;
-use rondo_shard::audience::Topic;
+use rondo_shard::subscriber_table::Topic;
 
 use super::resolver::Resolver;
 use super::{ClusterRuntime, lock};

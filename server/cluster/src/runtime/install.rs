@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use rondo_config::settings::{Endpoint, NodeIndex, SlotMap};
 use rondo_engine::AllShards;
-use rondo_engine::services::replication::Progress;
+use rondo_engine::services::replication::ReplicationProgress;
 use rondo_resp::slot::SLOT_COUNT;
 
 use super::ClusterRuntime;
@@ -83,7 +83,7 @@ impl ClusterRuntime {
         let has_stopped = progress.has_stopped && bus.me().is_replica();
         let counts = bus.me().is_master() || silence_ms.is_some() && !has_stopped;
         let offset = if counts { progress.offset } else { 0 };
-        bus.progress = Progress { offset, silence_ms, has_stopped };
+        bus.progress = ReplicationProgress { offset, silence_ms, has_stopped };
         bus
     }
 }

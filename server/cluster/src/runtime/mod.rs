@@ -21,7 +21,7 @@ use rondo_engine::services::cluster::Cluster;
 use rondo_engine::{AllShards, Context, Server};
 use rondo_model::{Args, Result};
 use rondo_resp::Reply;
-use rondo_shard::audience::Topic;
+use rondo_shard::subscriber_table::Topic;
 
 use self::requests::{Postponed, SaveWaiter};
 use self::setup::{BusClock, rules_of};

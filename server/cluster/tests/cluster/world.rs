@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use rondo_cluster::Id;
 use rondo_cluster::packet::{Kind, Packet, Ports};
 use rondo_cluster::protocol::{Bus, BusRules, FailoverMode, LinkAction, LinkId, Message, TICK_MS};
-use rondo_engine::services::replication::Progress;
+use rondo_engine::services::replication::ReplicationProgress;
 use rondo_resp::slot::SLOT_COUNT;
 
 use crate::network::{End, Event, Network, Segment, other};
@@ -226,12 +226,15 @@ impl World {
     }
 
     /// A master writes a byte a tick, and a replica that reaches it has them all a tick later.
-    fn advance_stream(&mut self, index: usize) -> Progress {
+    fn advance_stream(&mut self, index: usize) -> ReplicationProgress {
         let now_ms = self.network.now_ms;
         let Some(master) = self.master_of(index) else {
             let writes = self.bus(index).is_up() && self.bus(index).hold().is_none();
             self.hosts[index].offset += u64::from(writes);
-            return Progress { offset: self.hosts[index].offset, ..Progress::default() };
+            return ReplicationProgress {
+                offset: self.hosts[index].offset,
+                ..ReplicationProgress::default()
+            };
         };
         let id = self.bus(index).my_master().map(|master| master.id);
         let is_linked = self.hosts[master].bus.is_some() && self.network.reaches(index, master);
@@ -241,7 +244,7 @@ impl World {
         }
         let source = host.source.filter(|(source, _)| Some(*source) == id);
         let silence_ms = source.map(|(_, heard_ms)| now_ms - heard_ms);
-        Progress { offset: host.offset, silence_ms, has_stopped: host.has_stopped }
+        ReplicationProgress { offset: host.offset, silence_ms, has_stopped: host.has_stopped }
     }
 
     fn arrive(&mut self, end: End, segment: Segment) {

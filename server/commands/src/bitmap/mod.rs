@@ -5,7 +5,7 @@ mod search;
 
 use rondo_model::error::BitmapError;
 use rondo_resp::number::parse_i64;
-use rondo_shard::keys::Disposal;
+use rondo_shard::keys::FreeReason;
 use rondo_store::Rope;
 use rondo_store::bits::{self, Operator};
 
@@ -126,7 +126,7 @@ fn bitop(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     // Redis 7.0 lacks the other operators, so it is given their result.
     let is_new = !matches!(operator, Operator::And | Operator::Or | Operator::Xor | Operator::Not);
     if result.is_empty() {
-        if cx.remove(destination, Disposal::Replacement) && is_new {
+        if cx.remove(destination, FreeReason::Replacement) && is_new {
             cx.effect(|effect| _ = effect.arg("DEL").arg(destination));
         }
     } else {

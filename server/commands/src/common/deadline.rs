@@ -2,7 +2,7 @@
 
 use rondo_model::error::CacheError;
 use rondo_resp::number::parse_i64;
-use rondo_shard::keys::Disposal;
+use rondo_shard::keys::FreeReason;
 
 use crate::prelude::*;
 
@@ -96,7 +96,7 @@ pub fn expire_at(cx: &mut Keys, key: &[u8], deadline_ms: u64) {
 
 /// Removes a key whose new deadline has already passed.
 pub fn expire_now(cx: &mut Keys, key: &[u8]) {
-    if cx.remove(key, Disposal::Expiry) {
+    if cx.remove(key, FreeReason::Expiry) {
         cx.effect(|effect| _ = effect.arg("DEL").arg(key));
     }
 }

@@ -1,7 +1,7 @@
 //! Facts about a key. Asking for one is not a use of the key.
 
 use rondo_model::error::CacheError;
-use rondo_rdb::Usage;
+use rondo_rdb::AccessInfo;
 use rondo_store::EntryRef;
 
 use crate::prelude::*;
@@ -18,8 +18,8 @@ pub fn encoding(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
 
 pub fn idletime(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     match usage(cx, args.key()) {
-        Some(Usage::IdleSeconds(seconds)) => reply.integer(seconds),
-        Some(Usage::Frequency(_)) => return Err(CacheError::IdleTimeNotTracked.into()),
+        Some(AccessInfo::IdleSeconds(seconds)) => reply.integer(seconds),
+        Some(AccessInfo::Frequency(_)) => return Err(CacheError::IdleTimeNotTracked.into()),
         None => reply.null(),
     }
     Ok(())
@@ -27,14 +27,14 @@ pub fn idletime(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
 
 pub fn freq(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     match usage(cx, args.key()) {
-        Some(Usage::Frequency(count)) => reply.integer(count),
-        Some(Usage::IdleSeconds(_)) => return Err(CacheError::FrequencyNotTracked.into()),
+        Some(AccessInfo::Frequency(count)) => reply.integer(count),
+        Some(AccessInfo::IdleSeconds(_)) => return Err(CacheError::FrequencyNotTracked.into()),
         None => reply.null(),
     }
     Ok(())
 }
 
-fn usage(cx: &mut Keys, key: &[u8]) -> Option<Usage> {
+fn usage(cx: &mut Keys, key: &[u8]) -> Option<AccessInfo> {
     object(cx, key).map(|entry| entry.access()).map(|access| cx.usage(access))
 }
 

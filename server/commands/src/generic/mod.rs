@@ -6,7 +6,7 @@ mod listing;
 mod transfer;
 
 pub(super) use expire::Conditions;
-use rondo_shard::keys::Disposal;
+use rondo_shard::keys::FreeReason;
 
 use crate::common::deadline::Unit;
 use crate::prelude::*;
@@ -23,7 +23,7 @@ fn counting() -> Vec<Row> {
     let row = |name, handler, flags| {
         Row::new(name, -2, handler)
             .keys(KeySpec::from(1, flags))
-            .way(Way::Split { stride: 1, merge: Merge::Sum })
+            .route(Route::Split { stride: 1, merge: Merge::Sum })
             .tips("request_policy:multi_shard response_policy:agg_sum")
     };
     vec![
@@ -148,7 +148,7 @@ fn listings() -> Vec<Row> {
             .about("1.0.0", "pattern:pattern", "Lists all keys that match a pattern.")
             .flags(Flags::READONLY)
             .categories(Categories::DANGEROUS)
-            .way(Way::EachShard(Merge::Concatenate))
+            .route(Route::EachShard(Merge::Concatenate))
             .tips("request_policy:all_shards nondeterministic_output_order"),
         Row::new("scan", -2, listing::scan)
             .about(
@@ -157,22 +157,22 @@ fn listings() -> Vec<Row> {
                 "Lists keys, a few at a time.",
             )
             .flags(Flags::READONLY)
-            .way(Way::AllShards)
+            .route(Route::AllShards)
             .tips("nondeterministic_output request_policy:special response_policy:special"),
         Row::new("randomkey", 1, listing::randomkey)
             .about("1.0.0", "", "Picks any key.")
             .flags(Flags::READONLY)
-            .way(Way::AllShards)
+            .route(Route::AllShards)
             .tips("request_policy:all_shards response_policy:special nondeterministic_output"),
     ]
 }
 
 fn del(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    count_keys(cx, args, reply, |cx, key| cx.remove(key, Disposal::Del))
+    count_keys(cx, args, reply, |cx, key| cx.remove(key, FreeReason::Del))
 }
 
 fn unlink(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    count_keys(cx, args, reply, |cx, key| cx.remove(key, Disposal::Unlink))
+    count_keys(cx, args, reply, |cx, key| cx.remove(key, FreeReason::Unlink))
 }
 
 fn exists(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {

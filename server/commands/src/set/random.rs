@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use rondo_resp::Requests;
-use rondo_shard::keys::{Disposal, Edit};
+use rondo_shard::keys::{Edit, FreeReason};
 use rondo_store::Set;
 use rondo_store::set::Member;
 use smallvec::SmallVec;
@@ -76,7 +76,7 @@ fn pop_several(
     set.notify(SPOP);
     let len = set.len();
     drop(set);
-    cx.remove(key, Disposal::Replacement);
+    cx.remove(key, FreeReason::Replacement);
     cx.count_elements(len);
     cx.effect(|effect| _ = effect.arg("DEL").arg(key));
     Ok(())

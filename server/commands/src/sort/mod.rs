@@ -7,7 +7,7 @@ mod pattern;
 use std::ops::Range;
 
 use options::Options;
-use rondo_model::command::{Begin, Find, Inspection};
+use rondo_model::command::{Begin, EffectiveFlags, Find};
 use rondo_resp::slot::slot_of;
 use rondo_resp::{Arguments, Requests};
 use rondo_store::list::End;
@@ -39,7 +39,7 @@ pub fn family() -> Family {
             .keys(anywhere(READ))
             .keys(anywhere(STORE))
             .key_finder(find_keys)
-            .way(Way::Inspected(|request| inspect(request, SORT_FLAGS))),
+            .route(Route::Inspected(|request| inspect(request, SORT_FLAGS))),
         Row::new("sort_ro", -2, sort)
             .about(
                 "7.0.0",
@@ -50,7 +50,7 @@ pub fn family() -> Family {
             .flags(Flags::READONLY)
             .keys(KeySpec::at(1, READ))
             .keys(anywhere(READ))
-            .way(Way::Inspected(|request| inspect(request, Flags::READONLY))),
+            .route(Route::Inspected(|request| inspect(request, Flags::READONLY))),
     ];
     let types = Categories::SET | Categories::SORTEDSET | Categories::LIST;
     Family { group: "generic", categories: types | Categories::DANGEROUS, commands }
@@ -61,9 +61,9 @@ fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8], Key
     options::destination(request).into_iter().for_each(|key| visit(key, STORE));
 }
 
-fn inspect(mut request: Arguments, flags: Flags) -> Inspection {
+fn inspect(mut request: Arguments, flags: Flags) -> EffectiveFlags {
     request.split_front(2);
-    Inspection { keeps_to_its_keys: !options::reads_other_keys(request), flags }
+    EffectiveFlags { keeps_to_its_keys: !options::reads_other_keys(request), flags }
 }
 
 fn sort(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -5,7 +5,7 @@ use rondo_store::stream::StreamId;
 
 use super::groups::open_if_grouped;
 use super::ids::{self, Ids};
-use super::recipient::{Recipient, Turn};
+use super::recipient::{ReadPass, Recipient};
 use super::replies;
 use crate::prelude::*;
 
@@ -59,7 +59,7 @@ impl Claim {
     }
 
     /// Claims one entry and replies it, if it qualifies.
-    fn attempt(&self, turn: &mut Turn, id: StreamId, reply: &mut Reply) -> bool {
+    fn attempt(&self, turn: &mut ReadPass, id: StreamId, reply: &mut Reply) -> bool {
         let Some(entry) = turn.entries.get(id) else {
             turn.drop_pending(id);
             return false;
@@ -81,9 +81,10 @@ impl Claim {
     }
 
     /// Claims or drops up to `count` entries from `start` on, and replies as `XAUTOCLAIM` does.
-    fn scan(&self, turn: &mut Turn, start: StreamId, count: usize, reply: &mut Reply) {
-        let first_from =
-            |turn: &Turn, start| turn.group.pending(start..=StreamId::MAX).next().map(|(id, _)| id);
+    fn scan(&self, turn: &mut ReadPass, start: StreamId, count: usize, reply: &mut Reply) {
+        let first_from = |turn: &ReadPass, start| {
+            turn.group.pending(start..=StreamId::MAX).next().map(|(id, _)| id)
+        };
         let (mark, mut claimed_count, mut next) = (reply.mark(), 0, first_from(turn, start));
         for _ in 0..count * ATTEMPTS_PER_CLAIM {
             let Some(id) = next.filter(|_| claimed_count + turn.dropped.len() < count) else {

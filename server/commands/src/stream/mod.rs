@@ -130,7 +130,7 @@ fn read_rows() -> Vec<Row> {
             )
             .flags(Flags::READONLY | Flags::BLOCKING)
             .keys(streams_keyword(1))
-            .way(Way::Inspected(|request| read::inspect(request, Flags::READONLY)))
+            .route(Route::Inspected(|request| read::inspect(request, Flags::READONLY)))
             .key_finder(read::find_keys),
     ]
 }
@@ -146,7 +146,7 @@ fn consumer_rows() -> Vec<Row> {
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
             .keys(streams_keyword(4))
-            .way(Way::Inspected(|request| read::inspect(request, Flags::WRITE)))
+            .route(Route::Inspected(|request| read::inspect(request, Flags::WRITE)))
             .key_finder(read::find_keys),
         Row::new("xack", -4, pending::xack)
             .about("5.0.0", "key group id...", "Takes entries off a group's pending list.")

@@ -1,6 +1,6 @@
 //! Reading entries without a group, and the options that `XREAD` shares with `XREADGROUP`.
 
-use rondo_model::command::Inspection;
+use rondo_model::command::EffectiveFlags;
 use rondo_model::error::StreamError;
 use rondo_resp::{Arguments, Requests};
 use rondo_shard::keys::Wait;
@@ -108,9 +108,9 @@ pub fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8],
 
 /// Without `BLOCK` a read cannot wait, so it neither breaks up a pipeline nor makes later writes
 /// to its keys borrow shards. A key of that name only costs it those savings.
-pub fn inspect(mut request: Arguments, mut flags: Flags) -> Inspection {
+pub fn inspect(mut request: Arguments, mut flags: Flags) -> EffectiveFlags {
     flags.set(Flags::BLOCKING, request.any(|word| word.eq_ignore_ascii_case(b"BLOCK")));
-    Inspection { keeps_to_its_keys: true, flags }
+    EffectiveFlags { keeps_to_its_keys: true, flags }
 }
 
 pub fn xread(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::groups::has_group;
 use super::ids::{self, Ids};
 use super::read::ReadOptions;
-use super::recipient::{Recipient, Turn};
+use super::recipient::{ReadPass, Recipient};
 use super::replies;
 use crate::prelude::*;
 
@@ -62,7 +62,7 @@ fn history_start(id: &[u8]) -> Result<Option<StreamId>> {
     }
 }
 
-fn reply_history(turn: &mut Turn, start: StreamId, count: usize, reply: &mut Reply) {
+fn reply_history(turn: &mut ReadPass, start: StreamId, count: usize, reply: &mut Reply) {
     let consumer = turn.group.consumer(turn.consumer).into_iter();
     let held = consumer.flat_map(|consumer| consumer.pending_ids(start..=StreamId::MAX));
     let ids: Ids = held.take(count).collect();
@@ -80,7 +80,7 @@ fn reply_history(turn: &mut Turn, start: StreamId, count: usize, reply: &mut Rep
 }
 
 /// Gives the consumer the idle entries that it may claim, then new ones. Tells if there were any.
-fn deliver(turn: &mut Turn, options: &ReadOptions, reply: &mut Reply) -> bool {
+fn deliver(turn: &mut ReadPass, options: &ReadOptions, reply: &mut Reply) -> bool {
     let (mark, entries) = (reply.mark(), turn.entries);
     let mut len = options.claim_idle_ms.map_or(0, |ms| claim(turn, ms, options.count, reply));
     let start = turn.group.progress.last_id.successor();
@@ -102,7 +102,7 @@ fn deliver(turn: &mut Turn, options: &ReadOptions, reply: &mut Reply) -> bool {
     len > 0
 }
 
-fn claim(turn: &mut Turn, min_idle_ms: u64, count: usize, reply: &mut Reply) -> usize {
+fn claim(turn: &mut ReadPass, min_idle_ms: u64, count: usize, reply: &mut Reply) -> usize {
     let (entries, now_ms) = (turn.entries, turn.now_ms);
     let idle: Vec<_> = (turn.group.pending_by_time())
         .map(|(id, time_ms)| (id, now_ms.saturating_sub(time_ms)))
@@ -120,7 +120,7 @@ fn claim(turn: &mut Turn, min_idle_ms: u64, count: usize, reply: &mut Reply) -> 
 }
 
 /// When the next pending entry will have been idle for long enough to claim.
-fn next_claim_ms(turn: &Turn, options: &ReadOptions) -> Option<u64> {
+fn next_claim_ms(turn: &ReadPass, options: &ReadOptions) -> Option<u64> {
     let min_idle_ms = options.claim_idle_ms.filter(|_| options.blocks)?;
     let mut pending = turn.group.pending_by_time();
     let (_, time_ms) = pending.find(|(id, _)| turn.entries.get(*id).is_some())?;

@@ -30,7 +30,7 @@ struct Assignment {
 }
 
 /// A consumer's turn at its group, which notes what there is to propagate.
-pub struct Turn<'t> {
+pub struct ReadPass<'t> {
     pub entries: &'t Entries,
     pub group: &'t mut Group,
     pub consumer: &'t [u8],
@@ -43,7 +43,7 @@ pub struct Turn<'t> {
     pub change_count: usize,
 }
 
-impl Turn<'_> {
+impl ReadPass<'_> {
     /// Makes the consumer the holder of an entry.
     pub fn assign(&mut self, id: StreamId, time_ms: u64, delivery_count: u64) {
         self.is_active = true;
@@ -79,14 +79,14 @@ impl Recipient<'_> {
         self,
         stream: &mut Edit<Stream>,
         now_ms: u64,
-        body: impl FnOnce(&mut Turn) -> T,
+        body: impl FnOnce(&mut ReadPass) -> T,
     ) -> Result<T> {
         let Recipient { key, group: name, consumer } = self;
         let (entries, groups) = stream.parts_mut();
         let group = groups.get_mut(name).ok_or_else(|| StreamError::no_key_or_group(key, name))?;
         let (old_progress, is_new) = (group.progress, group.create_consumer(consumer, now_ms));
         let (assignments, dropped) = Default::default();
-        let mut turn = Turn {
+        let mut turn = ReadPass {
             entries,
             group,
             consumer,
@@ -98,7 +98,7 @@ impl Recipient<'_> {
         };
         let result = body(&mut turn);
 
-        let Turn { group, assignments, is_active, dropped, change_count, .. } = turn;
+        let ReadPass { group, assignments, is_active, dropped, change_count, .. } = turn;
         if let Some(consumer) = group.consumer_mut(consumer) {
             consumer.seen_ms = now_ms;
             consumer.active_ms = is_active.then_some(now_ms).or(consumer.active_ms);

@@ -1,7 +1,7 @@
 //! Comparing a string with a value or a digest, for compare-and-set and compare-and-delete.
 
 use rondo_model::error::StringError;
-use rondo_shard::keys::Disposal;
+use rondo_shard::keys::FreeReason;
 use rondo_store::Text;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -61,7 +61,7 @@ pub fn delex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         2 => passes_comparison(cx, key, args)?,
         _ => return Err(args.wrong_arity()),
     };
-    let is_removed = passes && cx.remove(key, Disposal::Replacement);
+    let is_removed = passes && cx.remove(key, FreeReason::Replacement);
     if is_removed {
         cx.effect(|effect| _ = effect.arg("DEL").arg(key));
     }

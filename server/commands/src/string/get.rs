@@ -1,6 +1,6 @@
 //! Reading whole strings.
 
-use rondo_shard::keys::{Deadline, Disposal};
+use rondo_shard::keys::{Deadline, FreeReason};
 use rondo_store::Text;
 
 use super::options::{Dialect, Options};
@@ -39,7 +39,7 @@ pub fn mget(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 pub fn getdel(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let key = args.key();
     if reply_string(cx, key, reply)? {
-        cx.remove(key, Disposal::Del);
+        cx.remove(key, FreeReason::Del);
         cx.effect(|effect| _ = effect.arg("DEL").arg(key));
     }
     Ok(())

@@ -50,7 +50,7 @@ fn reads() -> Vec<Row> {
             .about("1.0.0", "key...", "Reads several strings at once.")
             .flags(Flags::READONLY | Flags::FAST)
             .keys(KeySpec::from(1, reads))
-            .way(Way::Split { stride: 1, merge: Merge::Strings })
+            .route(Route::Split { stride: 1, merge: Merge::Strings })
             .tips("request_policy:multi_shard"),
         Row::new("lcs", -3, lcs::lcs)
             .about(
@@ -100,7 +100,7 @@ fn stores() -> Vec<Row> {
         row("mset", -3, set::mset)
             .about("1.0.1", "(key value)...", "Stores several strings at once.")
             .keys(KeySpec::range(1, -1, 2, replaces))
-            .way(Way::Split { stride: 2, merge: Merge::First })
+            .route(Route::Split { stride: 2, merge: Merge::First })
             .tips(to_all_shards),
         row("msetnx", -3, set::msetnx)
             .about("1.0.1", "(key value)...", "Stores several strings if all keys are missing.")

@@ -3,25 +3,25 @@
 //! The users are part of the settings' snapshot, so a request is judged at its origin, with no
 //! lock, by exactly the rules that are in force at its position.
 
-mod audit;
+mod acl_log;
 mod command_set;
 mod file;
-mod objection;
 mod password;
 mod pattern;
 mod selector;
+mod selector_denial;
 mod user;
 
 use std::sync::{Arc, LazyLock};
 
-pub use audit::{Audit, Entry};
+pub use acl_log::{AclLog, AclLogEntry};
 pub use command_set::category;
 pub use file::{Declaration, load};
 use imbl::OrdMap;
-pub use objection::Objection;
 pub use password::Secret;
 use rondo_model::client::{Client, ClientFlags};
 pub use selector::{Channels, Selector};
+pub use selector_denial::SelectorDenial;
 pub use user::User;
 
 /// Never reused, so a client of a removed user cannot inherit another's rights.

@@ -4,7 +4,7 @@ use rondo_model::error::{Reason, RuleError};
 use rondo_model::{Command, Flags};
 use rondo_resp::Arguments;
 
-use super::Objection;
+use super::SelectorDenial;
 use super::command_set::CommandSet;
 use super::pattern::{Pattern, Rights};
 
@@ -90,10 +90,10 @@ impl Selector {
         &self,
         command: &'static Command,
         request: &Arguments<'a>,
-    ) -> Result<(), Objection<'a>> {
+    ) -> Result<(), SelectorDenial<'a>> {
         if !self.commands.allows(command, request) {
             let object = command.name.as_bytes();
-            return Err(Objection { reason: Reason::Command, place: 0, object });
+            return Err(SelectorDenial { reason: Reason::Command, place: 0, object });
         }
         self.check_keys(command, request)?;
         if command.flags.contains(Flags::PUBSUB) {
@@ -107,7 +107,7 @@ impl Selector {
         &self,
         command: &Command,
         request: &Arguments<'a>,
-    ) -> Result<(), Objection<'a>> {
+    ) -> Result<(), SelectorDenial<'a>> {
         let Some(patterns) = &self.keys else { return Ok(()) };
         let allows = |key: &[u8], needed: Rights| covers(patterns, key, needed);
         // The usual case needs no look at the specifications, nor at the command's options.
@@ -118,7 +118,7 @@ impl Selector {
         let (mut place, mut verdict) = (0, Ok(()));
         command.for_each_key_use(request.clone(), |object, flags| {
             if verdict.is_ok() && !allows(object, Rights::needed_for(flags)) {
-                verdict = Err(Objection { reason: Reason::Key, place, object });
+                verdict = Err(SelectorDenial { reason: Reason::Key, place, object });
             }
             place += 1;
         });
@@ -130,7 +130,7 @@ impl Selector {
         &self,
         command: &Command,
         request: &Arguments<'a>,
-    ) -> Result<(), Objection<'a>> {
+    ) -> Result<(), SelectorDenial<'a>> {
         let (count, is_pattern) = match command.name {
             "publish" | "spublish" => (1, false),
             "subscribe" | "ssubscribe" => (usize::MAX, false),
@@ -139,7 +139,7 @@ impl Selector {
         };
         let mut names = request.clone().skip(1).take(count).enumerate();
         match names.find(|(_, name)| !self.allows_channel(name, is_pattern)) {
-            Some((place, object)) => Err(Objection { reason: Reason::Channel, place, object }),
+            Some((place, object)) => Err(SelectorDenial { reason: Reason::Channel, place, object }),
             None => Ok(()),
         }
     }

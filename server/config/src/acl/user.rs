@@ -7,7 +7,7 @@ use rondo_resp::Arguments;
 use super::password::PasswordHash;
 use super::pattern::{Rights, is_word};
 use super::selector::{Channels, Selector};
-use super::{DEFAULT_NAME, Objection};
+use super::{DEFAULT_NAME, SelectorDenial};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
@@ -132,11 +132,11 @@ impl User {
         &self,
         command: &'static Command,
         request: &Arguments<'a>,
-    ) -> Result<(), Objection<'a>> {
+    ) -> Result<(), SelectorDenial<'a>> {
         let Err(mut furthest) = self.root.check(command, request) else { return Ok(()) };
         for selector in &self.selectors {
-            let Err(objection) = selector.check(command, request) else { return Ok(()) };
-            furthest = furthest.max(objection);
+            let Err(selector_denial) = selector.check(command, request) else { return Ok(()) };
+            furthest = furthest.max(selector_denial);
         }
         Err(furthest)
     }

@@ -21,16 +21,16 @@ const SLACK_KEYS: usize = 256;
 
 /// What serving the waiters of a key may touch.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Reach {
+struct WaiterScope {
     shards: ShardSet,
     /// A waiter such as `BLMOVE` feeds another key, whose own waiters are then served too.
     feeds_others: bool,
 }
 
-impl Reach {
+impl WaiterScope {
     /// That of a blocking request, unless it keeps to one shard whatever other clients wait for.
-    fn of(command: &Command, request: Arguments, shard_count: usize) -> Option<Reach> {
-        let mut reach = Reach::default();
+    fn of(command: &Command, request: Arguments, shard_count: usize) -> Option<WaiterScope> {
+        let mut reach = WaiterScope::default();
         command.for_each_key(request, |key, flags| {
             reach.shards.insert(shard_of(key, shard_count));
             reach.feeds_others |= flags.contains(KeyFlags::INSERT);
@@ -38,9 +38,9 @@ impl Reach {
         (reach.shards.len() > 1 || reach.feeds_others).then_some(reach)
     }
 
-    fn union(self, other: Reach) -> Reach {
+    fn union(self, other: WaiterScope) -> WaiterScope {
         let feeds_others = self.feeds_others || other.feeds_others;
-        Reach { shards: self.shards.union(other.shards), feeds_others }
+        WaiterScope { shards: self.shards.union(other.shards), feeds_others }
     }
 }
 
@@ -60,7 +60,7 @@ fn for_each_awaited_key<'a>(
 /// Databases are not told apart, since some commands span two.
 #[derive(Clone, Default)]
 pub struct CrossShardKeys {
-    by_name: SharedMap<Box<[u8]>, Reach>,
+    by_name: SharedMap<Box<[u8]>, WaiterScope>,
     /// The shards of all requests that span several, which bound any chain of waiters.
     spanned: ShardSet,
     pruned_len: usize,
@@ -94,7 +94,7 @@ impl CrossShardKeys {
     }
 
     pub fn add(&mut self, command: &Command, request: Arguments, shard_count: usize) {
-        let Some(reach) = Reach::of(command, request.clone(), shard_count) else { return };
+        let Some(reach) = WaiterScope::of(command, request.clone(), shard_count) else { return };
         self.version += 1;
         if reach.shards.len() > 1 {
             self.spanned = self.spanned.union(reach.shards);
@@ -125,7 +125,9 @@ impl Settings {
         {
             return false;
         }
-        let Some(reach) = Reach::of(command, request.clone(), shard_count) else { return false };
+        let Some(reach) = WaiterScope::of(command, request.clone(), shard_count) else {
+            return false;
+        };
         let (listed, mut is_listed) = (&self.cross_shard_keys.by_name, true);
         for_each_awaited_key(command, request.clone(), |key| {
             is_listed &= listed.get(key).is_some_and(|known| known.union(reach) == *known);

@@ -4,33 +4,33 @@
 //! A round planned under another version is run by no shard, and is planned again.
 
 mod cross_shard;
+mod migrating_keys;
 mod permit;
 mod redirect;
+mod replication_state;
 mod slot_map;
-mod standing;
-mod transit;
 
 use std::any::Any;
 use std::sync::Arc;
 
 pub use cross_shard::CrossShardKeys;
+pub use migrating_keys::MigratingKeys;
 pub use permit::StreamPermit;
-pub use redirect::{Demand, Router};
+pub use redirect::{Router, SlotRequest};
+pub use replication_state::ReplicationState;
 use rondo_model::client::{Client, ClientFlags};
-use rondo_model::command::{Inspection, ScriptName, Way};
+use rondo_model::command::{EffectiveFlags, Route, ScriptName};
 use rondo_model::error::{ClusterError, PersistenceError};
 use rondo_model::{Command, Result, Targets};
 use rondo_resp::Arguments;
 pub use slot_map::{Endpoint, NodeIndex, Routing, SlotMap};
-pub use standing::Standing;
-pub use transit::Transit;
 
 use crate::config::Config;
 
 /// The loaded scripts and functions. Only the engine knows their type, which needs Lua.
 pub trait Scripts: Any + Send + Sync {
     /// What a whole request that runs one may do.
-    fn inspect(&self, command: &Command, name: ScriptName, request: Arguments) -> Inspection;
+    fn inspect(&self, command: &Command, name: ScriptName, request: Arguments) -> EffectiveFlags;
 }
 
 /// A map whose copies share nearly all their memory, so that changing the settings stays cheap.
@@ -51,12 +51,12 @@ pub struct Settings {
     pub is_loading: bool,
     /// Why writes are refused, while the disk fails.
     pub write_fault: Option<PersistenceError>,
-    pub standing: Standing,
+    pub replication_state: ReplicationState,
     pub stream_permit: StreamPermit,
     /// `None` outside cluster mode.
     pub routing: Option<Arc<Routing>>,
     /// The keys that `MIGRATE` is sending.
-    pub transit: Option<Arc<Transit>>,
+    pub migrating_keys: Option<Arc<MigratingKeys>>,
     pub cross_shard_keys: CrossShardKeys,
     /// How far the wall clock has been set back in all.
     pub clock_set_back_ms: u64,
@@ -74,9 +74,9 @@ impl Settings {
             effect_targets: Targets::empty(),
             is_loading: false,
             write_fault: None,
-            standing: Standing::default(),
+            replication_state: ReplicationState::default(),
             stream_permit: StreamPermit::default(),
-            transit: None,
+            migrating_keys: None,
             cross_shard_keys: CrossShardKeys::default(),
             clock_set_back_ms: 0,
         }
@@ -91,18 +91,20 @@ impl Settings {
     /// Whether no key may be removed for now, however long one waits.
     #[inline]
     pub fn keeps_expired(&self) -> bool {
-        self.is_loading || self.is_replica() || self.standing.holds_writes()
+        self.is_loading || self.is_replica() || self.replication_state.holds_writes()
     }
 
     /// What a whole request may do.
     #[inline]
-    pub fn inspect(&self, command: &Command, request: Arguments) -> Inspection {
+    pub fn inspect(&self, command: &Command, request: Arguments) -> EffectiveFlags {
         let flags = command.flags;
-        match command.way {
-            Way::Inspected(inspector) => inspector(request),
-            Way::Script(name) => self.scripts.inspect(command, name, request),
-            Way::Keys | Way::Split { .. } => Inspection { keeps_to_its_keys: true, flags },
-            Way::EachShard(_) | Way::AllShards => Inspection { keeps_to_its_keys: false, flags },
+        match command.route {
+            Route::Inspected(inspector) => inspector(request),
+            Route::Script(name) => self.scripts.inspect(command, name, request),
+            Route::Keys | Route::Split { .. } => EffectiveFlags { keeps_to_its_keys: true, flags },
+            Route::EachShard(_) | Route::AllShards => {
+                EffectiveFlags { keeps_to_its_keys: false, flags }
+            }
         }
     }
 

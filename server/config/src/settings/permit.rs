@@ -30,7 +30,7 @@ impl StreamPermit {
     pub fn after_change(old: &Settings, new: &Settings) -> StreamPermit {
         let mut permit = StreamPermit::under(old);
         let begins_hold = new.pause.end_ms() > old.pause.end_ms()
-            || new.standing.holds_writes() && !old.standing.holds_writes();
+            || new.replication_state.holds_writes() && !old.replication_state.holds_writes();
         permit.hold_count += u64::from(begins_hold);
         permit
     }

@@ -12,7 +12,7 @@ use crate::{ClusterConfig, EndpointType};
 
 /// What a request, or all those of a transaction, ask of one slot.
 #[derive(Clone, Copy)]
-pub struct Demand<'a> {
+pub struct SlotRequest<'a> {
     pub slot: usize,
     first_name: &'a [u8],
     has_several_names: bool,
@@ -21,23 +21,23 @@ pub struct Demand<'a> {
     is_migration: bool,
 }
 
-impl<'a> Demand<'a> {
+impl<'a> SlotRequest<'a> {
     /// `None` if they name no key and no shard channel.
     pub fn of(
         requests: impl IntoIterator<Item = (&'static Command, Arguments<'a>)>,
     ) -> Result<Option<Self>, ClusterError> {
-        let (mut demand, mut crosses) = (None::<Demand>, false);
+        let (mut slot_request, mut crosses) = (None::<SlotRequest>, false);
         for (command, request) in requests {
-            for_each_name(command, request, |name, is_channel| match &mut demand {
-                Some(demand) => {
-                    demand.is_for_channels &= is_channel;
-                    if name != demand.first_name {
-                        demand.has_several_names = true;
-                        crosses |= slot_of(name) != demand.slot;
+            for_each_name(command, request, |name, is_channel| match &mut slot_request {
+                Some(slot_request) => {
+                    slot_request.is_for_channels &= is_channel;
+                    if name != slot_request.first_name {
+                        slot_request.has_several_names = true;
+                        crosses |= slot_of(name) != slot_request.slot;
                     }
                 }
                 None => {
-                    demand = Some(Demand {
+                    slot_request = Some(SlotRequest {
                         slot: slot_of(name),
                         first_name: name,
                         has_several_names: false,
@@ -47,7 +47,7 @@ impl<'a> Demand<'a> {
                 }
             });
         }
-        if crosses { Err(ClusterError::CrossSlot) } else { Ok(demand) }
+        if crosses { Err(ClusterError::CrossSlot) } else { Ok(slot_request) }
     }
 }
 
@@ -75,25 +75,27 @@ pub struct Router<'a> {
 impl Router<'_> {
     /// Decides all that the map alone can, in Redis's order. Returns whether the slot is on the
     /// move, so that the request may run only if [`Router::judge_missing`] agrees.
-    pub fn judge(&self, demand: Demand, flags: Flags) -> Result<bool, ClusterError> {
-        let (map, slot) = (&self.routing.map, demand.slot);
+    pub fn judge(&self, slot_request: SlotRequest, flags: Flags) -> Result<bool, ClusterError> {
+        let (map, slot) = (&self.routing.map, slot_request.slot);
         if self.routing.is_settled(slot) {
             return Ok(false);
         }
         let (owner, writes) = (self.owner(slot)?, flags.contains(Flags::WRITE));
         if !map.is_up {
-            self.check_while_down(demand, writes)?;
+            self.check_while_down(slot_request, writes)?;
         }
         let is_importing = map.importing.contains(&slot);
         let asks = self.client_flags.contains(ClientFlags::ASKING) || flags.contains(Flags::ASKING);
         let reads_replica = self.client_flags.contains(ClientFlags::READS_REPLICA);
-        let needs_keys = !(demand.is_for_channels || demand.is_migration);
+        let needs_keys = !(slot_request.is_for_channels || slot_request.is_migration);
         if self.migration_target(slot).is_some() {
             Ok(needs_keys)
-        } else if is_importing && (asks || demand.is_migration) {
-            Ok(needs_keys && demand.has_several_names)
+        } else if is_importing && (asks || slot_request.is_migration) {
+            Ok(needs_keys && slot_request.has_several_names)
         } else if owner == SlotMap::MYSELF
-            || map.master == Some(owner) && !writes && (reads_replica || demand.is_for_channels)
+            || map.master == Some(owner)
+                && !writes
+                && (reads_replica || slot_request.is_for_channels)
         {
             Ok(false)
         } else {
@@ -121,8 +123,12 @@ impl Router<'_> {
         if may_wait { Ok(()) } else { Err(self.moved(slot, owner)) }
     }
 
-    fn check_while_down(&self, demand: Demand, writes: bool) -> Result<(), ClusterError> {
-        match demand.is_for_channels {
+    fn check_while_down(
+        &self,
+        slot_request: SlotRequest,
+        writes: bool,
+    ) -> Result<(), ClusterError> {
+        match slot_request.is_for_channels {
             true if self.config.allows_shard_channels_when_down => Ok(()),
             false if self.config.allows_reads_when_down && !writes => Ok(()),
             false if self.config.allows_reads_when_down => Err(ClusterError::DownForWrites),

@@ -6,22 +6,23 @@
 mod request;
 mod welcome;
 
-pub(crate) use request::{Mask, Request, Subject};
+pub(crate) use request::{AdmissionInput, Mask, Request};
 use rondo_config::acl::User;
-use rondo_config::settings::{Demand, Settings};
+use rondo_config::settings::{Settings, SlotRequest};
 use rondo_model::client::{Client, ClientFlags};
 use rondo_model::command::Control;
 use rondo_model::error::{
-    AclError, CacheError, PersistenceError, ReplicationError, ScriptError, SessionError, Stage,
+    AclError, CacheError, DenialContext, PersistenceError, ReplicationError, ScriptError,
+    SessionError,
 };
 use rondo_model::{Command, Error, Flags};
 pub(crate) use welcome::{is_http, welcome};
 
-use crate::scripts::Monitor;
+use crate::scripts::ScriptStatus;
 
 /// The way in which a command comes to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Entry {
+pub(crate) enum CallSource {
     /// A client has sent it.
     Direct,
     /// A client has sent it after `MULTI`.
@@ -50,16 +51,16 @@ pub(crate) struct ScriptState {
 }
 
 /// Why a command does not run now.
-pub(crate) enum Obstacle {
+pub(crate) enum NotAdmitted {
     Refused(Error),
     /// It has to be admitted again later.
     Postponed,
 }
 
-impl<E: Into<Error>> From<E> for Obstacle {
+impl<E: Into<Error>> From<E> for NotAdmitted {
     #[cold]
     fn from(error: E) -> Self {
-        Obstacle::Refused(error.into())
+        NotAdmitted::Refused(error.into())
     }
 }
 
@@ -82,7 +83,7 @@ pub(crate) struct Admission<'a> {
     /// The memory limit is passed, and nothing can be evicted.
     pub is_out_of_memory: bool,
     /// The scripts that hold the shards, if any has passed the busy threshold.
-    pub busy_scripts: Option<&'a Monitor>,
+    pub busy_scripts: Option<&'a ScriptStatus>,
     /// A buffer is full, so new writes wait for it to drain.
     pub is_backed_up: bool,
     /// The command comes from a master or a file, which have already decided that it runs.
@@ -95,12 +96,16 @@ impl Admission<'_> {
     /// Each rule tests the state first and the request second. [`Admission::mask`] relies on that
     /// to learn which flags the present state cares about.
     #[inline]
-    pub fn admit(&self, entry: Entry, request: &impl Subject) -> Result<Option<Slot>, Obstacle> {
+    pub fn admit(
+        &self,
+        entry: CallSource,
+        request: &impl AdmissionInput,
+    ) -> Result<Option<Slot>, NotAdmitted> {
         const MAY_WRITE: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
         let Admission { settings, client_flags, .. } = *self;
-        let is_sent = matches!(entry, Entry::Direct | Entry::Queueing);
-        let script = if let Entry::ScriptCall(script) = entry { Some(script) } else { None };
-        let is_scripted = script.is_some() || matches!(entry, Entry::ScriptStart { .. });
+        let is_sent = matches!(entry, CallSource::Direct | CallSource::Queueing);
+        let script = if let CallSource::ScriptCall(script) = entry { Some(script) } else { None };
+        let is_scripted = script.is_some() || matches!(entry, CallSource::ScriptStart { .. });
 
         // May this client ask for it, and in this way?
         if is_sent && request.has(Flags::PROTECTED) {
@@ -109,26 +114,28 @@ impl Admission<'_> {
         if is_sent && self.must_log_in() && request.lacks(Flags::NO_AUTH) {
             return Err(AclError::NoLogin.into());
         }
-        if entry == Entry::Queueing && request.has(Flags::NO_MULTI) {
+        if entry == CallSource::Queueing && request.has(Flags::NO_MULTI) {
             return Err(SessionError::NotInTransaction.into());
         }
         if script.is_some() && request.has(Flags::NOSCRIPT) {
             return Err(ScriptError::NotAllowed.into());
         }
-        let is_nested = script.is_some() || entry == Entry::ScriptStart { in_transaction: true };
+        let is_nested =
+            script.is_some() || entry == CallSource::ScriptStart { in_transaction: true };
         if is_nested && !self.is_replayed && settings.is_stale() && request.lacks(Flags::STALE) {
             let in_call = script.map(|_| ScriptError::StaleCall.into());
             return Err(in_call.unwrap_or_else(|| ReplicationError::Stale.into()));
         }
-        if let Some((user, stage)) = self.user.zip(entry.acl_stage())
+        if let Some((user, context)) = self.user.zip(entry.acl_context())
             && let Some((command, arguments)) = request.whole()
         {
-            user.check(command, arguments).map_err(|objection| objection.deny(user, stage))?;
+            user.check(command, arguments)
+                .map_err(|selector_denial| selector_denial.deny(user, context))?;
         }
         if script.is_some_and(|script| script.is_read_only) && request.has(MAY_WRITE) {
             return Err(ScriptError::WriteWhenReadOnly.into());
         }
-        if entry == Entry::Exec || self.is_replayed {
+        if entry == CallSource::Exec || self.is_replayed {
             return Ok(None);
         }
 
@@ -170,7 +177,7 @@ impl Admission<'_> {
             return Err(if is_sent {
                 PersistenceError::Loading.into()
             } else {
-                Obstacle::Postponed
+                NotAdmitted::Postponed
             });
         }
         if let Some(scripts) = self.busy_scripts
@@ -186,17 +193,17 @@ impl Admission<'_> {
         // Does it have to wait? A replica's acknowledgements never do, nor does `SCRIPT KILL`.
         let may_wait = !is_fed && self.busy_scripts.is_none();
         if may_wait && settings.pause.holds_reads(self.now_ms) && request.is_any() {
-            return Err(Obstacle::Postponed);
+            return Err(NotAdmitted::Postponed);
         }
         if (settings.holds_writes(self.now_ms) || self.is_backed_up) && request.has(MAY_WRITE) {
-            return Err(Obstacle::Postponed);
+            return Err(NotAdmitted::Postponed);
         }
-        if let Some(transit) = &settings.transit
+        if let Some(migrating_keys) = &settings.migrating_keys
             && request.has(MAY_WRITE)
-            && (entry != Entry::Queueing || request.name() == "exec")
-            && request.calls().any(|(command, call)| transit.holds(settings, command, call))
+            && (entry != CallSource::Queueing || request.name() == "exec")
+            && request.calls().any(|(command, call)| migrating_keys.holds(settings, command, call))
         {
-            return Err(Obstacle::Postponed);
+            return Err(NotAdmitted::Postponed);
         }
         Ok(slot)
     }
@@ -206,7 +213,7 @@ impl Admission<'_> {
     /// The mask leaves out a cluster's redirections, since a caller that skips the rules has to
     /// look at the key's slot anyway.
     #[inline]
-    pub fn mask(&self, entry: Entry) -> Mask {
+    pub fn mask(&self, entry: CallSource) -> Mask {
         Mask::probe(|probe| _ = self.admit(entry, probe))
     }
 
@@ -222,7 +229,7 @@ impl Admission<'_> {
     }
 
     /// A busy script's messages are not yet delivered, and must not follow the reply to `RESET`.
-    fn resets_listener(&self, request: &impl Subject) -> bool {
+    fn resets_listener(&self, request: &impl AdmissionInput) -> bool {
         self.client_flags.intersects(ClientFlags::LISTENING)
             && request.whole().is_some_and(|(command, _)| command.control == Some(Control::Reset))
     }
@@ -230,12 +237,12 @@ impl Admission<'_> {
     #[inline]
     fn check_slot(
         &self,
-        request: &impl Subject,
+        request: &impl AdmissionInput,
     ) -> Result<Option<Slot>, rondo_model::error::ClusterError> {
         let router = self.settings.router(self.client, self.client_flags);
         let Some((router, flags)) = router.zip(request.unsettled_flags()) else { return Ok(None) };
-        let Some(demand) = Demand::of(request.calls())? else { return Ok(None) };
-        Ok(Some(Slot { number: demand.slot, is_moving: router.judge(demand, flags)? }))
+        let Some(slot_request) = SlotRequest::of(request.calls())? else { return Ok(None) };
+        Ok(Some(Slot { number: slot_request.slot, is_moving: router.judge(slot_request, flags)? }))
     }
 
     #[cold]
@@ -256,16 +263,18 @@ impl Admission<'_> {
     }
 }
 
-impl Entry {
+impl CallSource {
     /// How `ACL LOG` names it. The keys of a script that starts were checked with its command.
     #[inline]
-    fn acl_stage(self) -> Option<Stage> {
+    fn acl_context(self) -> Option<DenialContext> {
         match self {
-            Entry::Direct | Entry::Waiter => Some(Stage::Direct),
-            Entry::Queueing => Some(Stage::Queueing),
-            Entry::Exec => Some(Stage::Exec),
-            Entry::ScriptStart { .. } => None,
-            Entry::ScriptCall(ScriptState { runner, .. }) => Some(Stage::Script { runner }),
+            CallSource::Direct | CallSource::Waiter => Some(DenialContext::Direct),
+            CallSource::Queueing => Some(DenialContext::Queueing),
+            CallSource::Exec => Some(DenialContext::Exec),
+            CallSource::ScriptStart { .. } => None,
+            CallSource::ScriptCall(ScriptState { runner, .. }) => {
+                Some(DenialContext::Script { runner })
+            }
         }
     }
 }

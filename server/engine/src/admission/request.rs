@@ -9,7 +9,7 @@ use rondo_resp::Arguments;
 type Call<'a> = (&'static Command, Arguments<'a>);
 
 /// What the rules are applied to: a real request, or the probe that makes a [`Mask`].
-pub(crate) trait Subject {
+pub(crate) trait AdmissionInput {
     /// Whether it has any of `flags`.
     fn has(&self, flags: Flags) -> bool;
 
@@ -50,7 +50,7 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Subject for Request<'_> {
+impl AdmissionInput for Request<'_> {
     #[inline]
     fn has(&self, flags: Flags) -> bool {
         self.flags.intersects(flags)
@@ -110,7 +110,7 @@ impl Probe {
     }
 }
 
-impl Subject for Probe {
+impl AdmissionInput for Probe {
     #[inline]
     fn has(&self, flags: Flags) -> bool {
         self.0.update(|mask| Mask { flags: mask.flags | flags, ..mask });

@@ -4,10 +4,10 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use rondo_config::settings::{Settings, StreamPermit};
-use rondo_shard::audience::Audience;
-use rondo_shard::eviction::Meter;
-use rondo_shard::monitoring::hotkeys::{Heat, Session, Tally};
+use rondo_shard::eviction::AccessTracker;
+use rondo_shard::monitoring::hotkeys::{HotKeysSession, ShardHotKeys, TopKeys};
 use rondo_shard::monitoring::{SlowLog, Stats};
+use rondo_shard::subscriber_table::SubscriberTable;
 
 use super::Context;
 use crate::{Server, Task};
@@ -63,19 +63,22 @@ impl AllShards<'_, '_> {
         let mut settings = Settings::clone(self.settings());
         change(&mut settings);
         settings.stream_permit = StreamPermit::after_change(self.settings(), &settings);
-        self.meter = Meter::new(&settings.config.memory, self.now_ms + settings.clock_set_back_ms);
+        self.access_tracker =
+            AccessTracker::new(&settings.config.memory, self.now_ms + settings.clock_set_back_ms);
         let settings = Arc::new(settings);
         self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
         self.server.settings.store(settings);
     }
 
     /// The shards hold every reference to it, so nothing is copied.
-    pub fn change_audience<T>(&mut self, change: impl FnOnce(&mut Audience) -> T) -> T {
-        let held = self.shards.iter_mut().fold(None, |_, shard| shard.audience.take());
-        let mut audience = held.unwrap_or_default();
-        let result = change(Arc::make_mut(&mut audience));
-        if !audience.is_empty() {
-            self.shards.iter_mut().for_each(|shard| shard.audience = Some(Arc::clone(&audience)));
+    pub fn change_subscribers<T>(&mut self, change: impl FnOnce(&mut SubscriberTable) -> T) -> T {
+        let held = self.shards.iter_mut().fold(None, |_, shard| shard.subscriber_table.take());
+        let mut subscriber_table = held.unwrap_or_default();
+        let result = change(Arc::make_mut(&mut subscriber_table));
+        if !subscriber_table.is_empty() {
+            self.shards
+                .iter_mut()
+                .for_each(|shard| shard.subscriber_table = Some(Arc::clone(&subscriber_table)));
         }
         result
     }
@@ -92,18 +95,18 @@ impl AllShards<'_, '_> {
         &mut first.slow_log
     }
 
-    pub fn forget_spikes(&mut self, event: &str) {
-        self.shards.iter_mut().for_each(|shard| _ = shard.spikes.remove(event));
+    pub fn reset_latency_events(&mut self, event: &str) {
+        self.shards.iter_mut().for_each(|shard| _ = shard.latency_events.remove(event));
     }
 
     /// Forgets all that was measured.
-    pub fn set_hotkeys_session(&mut self, session: Option<Arc<Session>>) {
+    pub fn set_hotkeys_session(&mut self, session: Option<Arc<HotKeysSession>>) {
         for shard in self.shards.iter_mut() {
-            shard.heat = session.clone().map(|session| {
-                Box::new(Heat {
+            shard.hot_keys = session.clone().map(|session| {
+                Box::new(ShardHotKeys {
                     session,
-                    time_ns: Tally::default(),
-                    traffic_bytes: Tally::default(),
+                    time_ns: TopKeys::default(),
+                    traffic_bytes: TopKeys::default(),
                 })
             });
         }

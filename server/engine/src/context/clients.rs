@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rondo_model::Transport;
 use rondo_model::client::{Client, ClientFlags};
 use rondo_model::command::COMMANDS;
-use rondo_shard::mail::Mail;
+use rondo_shard::delivery::Delivery;
 
 use super::Context;
 
@@ -34,7 +34,7 @@ impl Context<'_> {
             client.set_flags(ClientFlags::CLOSE_AFTER_REPLY, true);
         } else {
             client.set_flags(ClientFlags::CLOSING, true);
-            self.post(client.address.core, Mail::Close(client.address));
+            self.post(client.address.core, Delivery::Close(client.address));
         }
         self.forget_client(client);
     }
@@ -46,7 +46,7 @@ impl Context<'_> {
         if client.flags().intersects(ClientFlags::LISTENING)
             && let Some(mut all) = self.all_shards()
         {
-            all.change_audience(|audience| audience.forget(client.address));
+            all.change_subscribers(|subscriber_table| subscriber_table.forget(client.address));
         }
     }
 
@@ -73,7 +73,7 @@ impl Context<'_> {
             ("name", &labels.name),
             ("age", &self.seconds_since(client.created_ms.get())),
             ("idle", &idle_s),
-            ("flags", &self.letters(client)),
+            ("flags", &self.deliveries(client)),
             ("db", &client.db.get()),
             ("sub", &activity.subscriptions[0].get()),
             ("psub", &activity.subscriptions[1].get()),
@@ -105,9 +105,9 @@ impl Context<'_> {
         fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
     }
 
-    fn letters(&self, client: &Client) -> String {
+    fn deliveries(&self, client: &Client) -> String {
         let has = |flag| client.flags().contains(flag);
-        let letters = [
+        let deliveries = [
             ('O', has(ClientFlags::MONITOR)),
             ('S', has(ClientFlags::REPLICA)),
             ('P', has(ClientFlags::SUBSCRIBED)),
@@ -124,9 +124,9 @@ impl Context<'_> {
             ('e', has(ClientFlags::NO_EVICT)),
             ('T', has(ClientFlags::NO_TOUCH)),
         ];
-        let letters: String =
-            letters.iter().filter(|(_, is_set)| *is_set).map(|pair| pair.0).collect();
-        if letters.is_empty() { "N".to_owned() } else { letters }
+        let deliveries: String =
+            deliveries.iter().filter(|(_, is_set)| *is_set).map(|pair| pair.0).collect();
+        if deliveries.is_empty() { "N".to_owned() } else { deliveries }
     }
 
     /// A client's times are 0 until the end of the poll that accepted it.

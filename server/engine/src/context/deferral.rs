@@ -37,7 +37,7 @@ impl Context<'_> {
     pub fn defer(&mut self) -> Deferral {
         let keys = Requests::default();
         let wait = Wait { keys, kind: None, deadline_ms: None, retry_ms: None, arguments: None };
-        self.waiting.wish = Some(Box::new(wait));
+        self.waiting.wait_request = Some(Box::new(wait));
         let client = Arc::clone(self.client());
         Deferral { client, round: self.position.round, shard: self.shards[0].index }
     }

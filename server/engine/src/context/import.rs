@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use rondo_rdb::Note;
+use rondo_rdb::MetadataRecord;
 use rondo_resp::slot::SLOT_COUNT;
 
 use crate::{AllShards, Server, Task};
@@ -71,8 +71,9 @@ pub(crate) fn migration_facts(cx: &AllShards) -> Vec<(&'static str, String)> {
     for (&slot, name) in cx.shards().flat_map(|shard| &shard.foreign_slots.imported) {
         *imports.entry(String::from_utf8_lossy(name)).or_default() += &range(slot);
     }
-    let imports =
-        imports.iter().map(|(name, ranges)| (Note::SLOT_IMPORT, format!("{name}:{ranges}")));
+    let imports = imports
+        .iter()
+        .map(|(name, ranges)| (MetadataRecord::SLOT_IMPORT, format!("{name}:{ranges}")));
     let lost = String::from_iter(cx.stale_slots().map(range));
     imports.chain((!lost.is_empty()).then_some((LOST_SLOTS, lost))).collect()
 }
@@ -81,7 +82,9 @@ pub(crate) fn migration_facts(cx: &AllShards) -> Vec<(&'static str, String)> {
 pub(crate) fn task_for_fact(server: &Server, name: &[u8], value: &[u8]) -> Option<Task> {
     let take_in: fn(&mut AllShards, &[u8]) = match str::from_utf8(name).ok()? {
         "cluster-asm-task" => |cx, text| follow_import(cx, ImportEvent::of_redis_task(text)),
-        Note::SLOT_IMPORT => |cx, text| follow_import(cx, ImportEvent::of_valkey_job(text)),
+        MetadataRecord::SLOT_IMPORT => {
+            |cx, text| follow_import(cx, ImportEvent::of_valkey_job(text))
+        }
         LOST_SLOTS => |cx, text| {
             let ranges = parse_ranges(&String::from_utf8_lossy(text));
             cx.lose_slots(ranges.into_iter().flatten().flatten());

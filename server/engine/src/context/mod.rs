@@ -8,10 +8,10 @@ mod clients;
 mod clock;
 mod deferral;
 mod import;
+mod migrate;
 mod shutdown;
 mod slots;
 mod snapshot;
-mod transit;
 
 use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
@@ -27,17 +27,17 @@ use rondo_shard::Keys;
 use rondo_shard::state::Waiter;
 
 use crate::Server;
-use crate::journal::{Marker, Outlets};
-use crate::scripts::Runner;
+use crate::journal::{Marker, StreamTargets};
+use crate::scripts::ScriptEngine;
 
 pub struct Context<'a> {
     pub(crate) keys: Keys<'a>,
     pub server: &'a Server,
     /// The core that runs the command, which may be any, and its interpreter.
     pub(crate) core: usize,
-    pub(crate) lua: &'a mut Option<Box<Runner>>,
-    pub(crate) attend: &'a mut dyn FnMut(),
-    pub(crate) aftermath: &'a mut Aftermath,
+    pub(crate) lua: &'a mut Option<Box<ScriptEngine>>,
+    pub(crate) poll_sockets: &'a mut dyn FnMut(),
+    pub(crate) follow_up: &'a mut FollowUp,
     /// A busy script has the real shards, and the one at hand is an empty stand-in.
     pub(crate) is_outside_sequence: bool,
 }
@@ -61,8 +61,8 @@ impl DerefMut for Context<'_> {
 impl Context<'_> {
     /// Lets the core answer its sockets. A command calls this now and then after
     /// [`Server::set_busy`].
-    pub(crate) fn attend(&mut self) {
-        (self.attend)();
+    pub(crate) fn poll_sockets(&mut self) {
+        (self.poll_sockets)();
     }
 
     /// Has `job` run for the caller with all shards, after the busy script and before the
@@ -70,7 +70,7 @@ impl Context<'_> {
     #[cold]
     fn after_busy_script(&mut self, job: impl FnOnce(&mut Context) + Send + 'static) {
         let (caller, db) = (Caller::clone(&self.caller), self.db);
-        self.aftermath.tasks.push(Task::with_all_shards(self.server, move |cx| {
+        self.follow_up.tasks.push(Task::with_all_shards(self.server, move |cx| {
             (cx.caller, cx.db) = (Cow::Owned(caller), db);
             job(cx);
         }));
@@ -88,9 +88,9 @@ impl Context<'_> {
 
     /// Runs `action` on the journal's outlets when the stream has reached this position, and
     /// before this command's reply leaves. Within a transaction, that cuts its record in two.
-    pub fn mark_stream(&mut self, action: impl FnOnce(&mut Outlets) + Send + 'static) {
+    pub fn mark_stream(&mut self, action: impl FnOnce(&mut StreamTargets) + Send + 'static) {
         self.position.serial += 1;
-        self.aftermath.markers.push(Marker { position: self.position, action: Box::new(action) });
+        self.follow_up.markers.push(Marker { position: self.position, action: Box::new(action) });
     }
 }
 
@@ -111,7 +111,7 @@ impl Task {
 
 /// What running a part leaves for its origin, besides replies.
 #[derive(Default)]
-pub(crate) struct Aftermath {
+pub(crate) struct FollowUp {
     /// The callers that now wait.
     pub blocked: Vec<Arc<Waiter>>,
     /// The waiters to run again, before this round's replies leave.

@@ -49,7 +49,8 @@ impl Server {
         }
         self.submit_round(vec![Task::with_all_shards(self, move |cx| {
             // A further signal must neither save again nor replace the options of the first.
-            let has_begun = cx.server.is_stopping() || cx.settings().standing.is_shutting_down;
+            let has_begun =
+                cx.server.is_stopping() || cx.settings().replication_state.is_shutting_down;
             if !has_begun && cx.begin_shutdown(options, |_| None).is_err() {
                 log::warn!(
                     "Errors trying to shut down the server. Check the logs for more information."

@@ -43,10 +43,10 @@ impl AllShards<'_, '_> {
     /// The removals are propagated key by key, which every kind of replica follows.
     pub fn empty_slots(&mut self, slots: &BTreeSet<usize>) {
         let selected = self.db;
-        for seat in 0..self.shards.len() {
-            for db in self.shards[seat].databases.numbers() {
+        for local_index in 0..self.shards.len() {
+            for db in self.shards[local_index].databases.numbers() {
                 self.db = db;
-                for key in self.keys_in(seat, slots).all() {
+                for key in self.keys_in(local_index, slots).all() {
                     let place = self.place(key);
                     self.drop_key(place);
                 }
@@ -136,14 +136,14 @@ impl AllShards<'_, '_> {
             return false;
         }
         let mut is_unfinished = false;
-        for seat in 0..self.shards.len() {
-            let mut lost = std::mem::take(&mut self.shards[seat].foreign_slots.lost);
+        for local_index in 0..self.shards.len() {
+            let mut lost = std::mem::take(&mut self.shards[local_index].foreign_slots.lost);
             let has_left = |slot| self.slot_map().is_some_and(|map| map.has_left(slot));
             lost.retain(|&slot| has_left(slot) && self.slot_len(slot) > 0);
             let is_due = !lost.is_empty() && !self.settings().is_replica();
-            self.shards[seat].foreign_slots.lost = lost;
-            if is_due && !self.shards[seat].foreign_slots.is_deleting {
-                self.submit_slice(seat);
+            self.shards[local_index].foreign_slots.lost = lost;
+            if is_due && !self.shards[local_index].foreign_slots.is_deleting {
+                self.submit_slice(local_index);
             }
             is_unfinished |= is_due;
         }
@@ -168,9 +168,9 @@ impl Context<'_> {
         });
     }
 
-    fn submit_slice(&mut self, seat: usize) {
-        self.shards[seat].foreign_slots.is_deleting = true;
-        let shards = ShardSet::of(self.shards[seat].index);
+    fn submit_slice(&mut self, local_index: usize) {
+        self.shards[local_index].foreign_slots.is_deleting = true;
+        let shards = ShardSet::of(self.shards[local_index].index);
         self.server.submit(Task::new(shards, |cx| cx.delete_slice()));
     }
 
@@ -201,6 +201,6 @@ impl Context<'_> {
     }
 
     fn foreign_slots(&mut self, slot: usize) -> &mut ForeignSlots {
-        &mut self.keys.shards[self.keys.seat_of_slot(slot)].foreign_slots
+        &mut self.keys.shards[self.keys.local_index_of_slot(slot)].foreign_slots
     }
 }

@@ -8,10 +8,10 @@ use rondo_sequence::ShardSet;
 use rondo_shard::snapshot::{PIECE_BYTES, Queue, Walk, entry_to_save, large_value};
 
 use super::import::migration_facts;
-use crate::loading::Naming;
+use crate::loading::IncomingNames;
 use crate::scripts::HasPrograms;
 use crate::services::replication::Replication;
-use crate::snapshot::{Head, Snapshot};
+use crate::snapshot::{Snapshot, SnapshotHeader};
 use crate::{AllShards, Task};
 
 impl AllShards<'_, '_> {
@@ -46,7 +46,7 @@ impl AllShards<'_, '_> {
         let head = self.snapshot_head(self.config().disk.rdb);
         let (mut file, mut encoder) = (head.open(sink, Version::BASE)?, Encoder::new(head.options));
         for (db, table) in self.shards().flat_map(|shard| shard.databases.iter()) {
-            for entry in table.iter().map(|entry| entry_to_save(db, entry, &self.meter)) {
+            for entry in table.iter().map(|entry| entry_to_save(db, entry, &self.access_tracker)) {
                 match large_value(entry.content) {
                     Some(_) => file.entry(entry)?,
                     None => encoder.push(entry)?,
@@ -60,7 +60,7 @@ impl AllShards<'_, '_> {
         file.finish()
     }
 
-    fn snapshot_head(&self, options: Options) -> Head {
+    fn snapshot_head(&self, options: Options) -> SnapshotHeader {
         let mut aux = vec![
             ("redis-ver", rondo_model::REDIS_VERSION.to_owned()),
             ("rondo-ver", env!("CARGO_PKG_VERSION").to_owned()),
@@ -68,10 +68,10 @@ impl AllShards<'_, '_> {
             ("ctime", (self.now_ms / 1000).to_string()),
             ("used-mem", self.server.platform.allocated_bytes().to_string()),
         ];
-        aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_facts));
+        aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_aux));
         aux.extend(migration_facts(self));
-        aux.extend(Naming::of(&self.config().renamed_commands).aux());
+        aux.extend(IncomingNames::of(&self.config().renamed_commands).aux());
         let libraries = self.settings().programs().libraries.iter().cloned().collect();
-        Head { aux, options, libraries }
+        SnapshotHeader { aux, options, libraries }
     }
 }

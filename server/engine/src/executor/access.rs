@@ -1,12 +1,12 @@
 //! Admission and access control for what an origin cannot judge: the commands of scripts, and
 //! those that run later than they were sent.
 
-use rondo_model::error::{Denial, ScriptError, Stage};
+use rondo_model::error::{Denial, DenialContext, ScriptError};
 use rondo_model::{Command, Error, Flags};
 use rondo_resp::Arguments;
 
 use super::Context;
-use crate::admission::{Admission, Entry, Obstacle, Request};
+use crate::admission::{Admission, CallSource, NotAdmitted, Request};
 
 impl Context<'_> {
     /// The state that the rules of admission see at this position.
@@ -28,15 +28,17 @@ impl Context<'_> {
     /// Admits a whole request whose keys are at hand, and returns its slot in a cluster.
     pub(super) fn admit(
         &mut self,
-        entry: Entry,
+        entry: CallSource,
         command: &'static Command,
         request: &Arguments,
         flags: Flags,
-    ) -> Result<Option<usize>, Obstacle> {
+    ) -> Result<Option<usize>, NotAdmitted> {
         let slot = self.admission().admit(entry, &Request::new(command, request.clone(), flags))?;
         if slot.is_some_and(|slot| slot.is_moving) {
             self.require_keys([(command, request.clone())]).map_err(|error| match entry {
-                Entry::ScriptCall(_) => Error::from(ScriptError::in_place_of(&error, command.name)),
+                CallSource::ScriptCall(_) => {
+                    Error::from(ScriptError::in_place_of(&error, command.name))
+                }
                 _ => error.into(),
             })?;
         }
@@ -46,30 +48,30 @@ impl Context<'_> {
     /// The same within a transaction or a script, where no rule postpones a command.
     pub(crate) fn admit_now(
         &mut self,
-        entry: Entry,
+        entry: CallSource,
         command: &'static Command,
         request: &Arguments,
         flags: Flags,
     ) -> Result<Option<usize>, Error> {
         self.admit(entry, command, request, flags).map_err(|obstacle| match obstacle {
-            Obstacle::Refused(error) => error,
-            Obstacle::Postponed => unreachable!("{entry:?} is never postponed"),
+            NotAdmitted::Refused(error) => error,
+            NotAdmitted::Postponed => unreachable!("{entry:?} is never postponed"),
         })
     }
 
     /// Logs `error` if it is a denial. This happens as it is answered, since a round may be planned
     /// more than once.
-    pub(super) fn audit(&self, command: &Command, error: &Error) {
+    pub(super) fn acl_log(&self, command: &Command, error: &Error) {
         if let Some(denial) = Denial::behind(error) {
-            let running = match denial.stage {
-                Stage::Direct | Stage::Queueing => command.name,
-                Stage::Exec => "exec",
-                Stage::Script { runner } => runner,
+            let running = match denial.context {
+                DenialContext::Direct | DenialContext::Queueing => command.name,
+                DenialContext::Exec => "exec",
+                DenialContext::Script { runner } => runner,
             };
             let client_info = self.describe_client(self.client(), running);
             let client_info = client_info.trim_end().to_owned();
             let max_len = self.config().acllog_max_len;
-            self.server.audit.record(denial, client_info, self.now_ms(), max_len);
+            self.server.acl_log.record(denial, client_info, self.now_ms(), max_len);
         }
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! A waiter is served by running its command again, right after the write that may feed it. A
 //! client's write has borrowed the shards that this needs: see `cross_shard`. Expiry, eviction and a
-//! master's stream have not, so there the line stops, and the origin publishes a re-run under a
-//! loan. Whether a waiter still waits is read from its lines alone, so a re-run or a cancellation
+//! master's stream have not, so there the queue stops, and the origin publishes a re-run under a
+//! loan. Whether a waiter still waits is read from its queues alone, so a re-run or a cancellation
 //! that comes too late finds nothing to do.
 
 use std::borrow::Cow;
@@ -15,23 +15,23 @@ use rondo_model::slot::shard_of;
 use rondo_model::{Args, Command, Error, Position};
 use rondo_resp::{Arguments, Output, Reply};
 use rondo_sequence::ShardSet;
+use rondo_shard::delivery::Delivery;
 use rondo_shard::keys::Wait;
-use rondo_shard::mail::Mail;
 use rondo_shard::state::Waiter;
 
 use super::Context;
 use crate::AllShards;
-use crate::admission::{Entry, Obstacle};
+use crate::admission::{CallSource, NotAdmitted};
 
 impl Context<'_> {
-    /// Puts the caller in line if the command that has just run asked for that.
+    /// Puts the caller in queue if the command that has just run asked for that.
     #[inline]
-    pub(super) fn grant_wish<'r>(
+    pub(super) fn block_if_requested<'r>(
         &mut self,
         command: &'static Command,
         request: impl FnOnce() -> Arguments<'r>,
     ) {
-        if let Some(wait) = self.waiting.wish.take() {
+        if let Some(wait) = self.waiting.wait_request.take() {
             self.enlist(*wait, command, request());
         }
     }
@@ -46,7 +46,7 @@ impl Context<'_> {
         };
         let (mut keys, shard_count) = (all.settings().cross_shard_keys.clone(), all.shards.len());
         if keys.is_due_for_pruning() {
-            let waiters = all.shards().flat_map(|shard| shard.lines.waiters());
+            let waiters = all.shards().flat_map(|shard| shard.blocked.waiters());
             keys.prune(waiters.map(|waiter| (waiter.command, waiter.request.all())), shard_count);
         }
         keys.add(command, request, shard_count);
@@ -73,22 +73,22 @@ impl Context<'_> {
             ticket: self.position,
         });
         for key in waiter.keys.all() {
-            self.keys.shards[self.keys.seat_of(key)].lines.join(key, &waiter);
+            self.keys.shards[self.keys.local_index_of(key)].blocked.join(key, &waiter);
         }
         if waiter.keys.is_empty() {
-            self.shards[0].lines.admit(&waiter);
+            self.shards[0].blocked.admit(&waiter);
         }
         // The call counts when it is answered.
         self.stats().commands[command.id].calls -= 1;
         self.server.set_blocked(self.client(), true);
-        self.aftermath.blocked.push(waiter);
+        self.follow_up.blocked.push(waiter);
         self.set_alarm(wait.retry_ms);
     }
 
     fn set_alarm(&mut self, retry_ms: Option<u64>) {
         if let Some(retry_ms) = retry_ms {
             let address = self.client().address;
-            let alarm = Mail::Alarm(address, self.steady_ms(retry_ms));
+            let alarm = Delivery::Alarm(address, self.steady_ms(retry_ms));
             self.post(address.core, alarm);
         }
     }
@@ -131,64 +131,66 @@ impl Context<'_> {
 
     fn answer_at(&mut self, position: Position, waiter: &Waiter, answer: Output) {
         if waiter.keys.is_empty() {
-            self.shards.iter_mut().for_each(|shard| shard.lines.dismiss(waiter));
+            self.shards.iter_mut().for_each(|shard| shard.blocked.dismiss(waiter));
         }
         for key in waiter.keys.all() {
-            self.keys.shards[self.keys.seat_of(key)].lines.leave(key, waiter);
+            self.keys.shards[self.keys.local_index_of(key)].blocked.leave(key, waiter);
         }
         let client = &waiter.caller.client;
         self.server.set_blocked(client, false);
-        self.post_at(position, client.address.core, Mail::Answer(client.address, answer));
+        self.post_at(position, client.address.core, Delivery::Answer(client.address, answer));
     }
 
-    /// Serves the lines that the command or transaction at this position has signalled.
+    /// Serves the queues that the command or transaction at this position has signalled.
     #[inline]
     pub(super) fn serve_waiters(&mut self) {
-        while let Some((seat, db, key)) = self.waiting.signalled.pop_front() {
-            self.serve_line(seat, db, &key);
+        while let Some((local_index, db, key)) = self.waiting.signalled.pop_front() {
+            self.serve_queue(local_index, db, &key);
         }
     }
 
-    fn serve_line(&mut self, seat: usize, db: usize, key: &[u8]) {
+    fn serve_queue(&mut self, local_index: usize, db: usize, key: &[u8]) {
         (self.db, self.is_nested, self.position.piece) = (db, false, Position::WAITERS);
-        self.shards[seat].lines.open(db, key);
+        self.shards[local_index].blocked.open(db, key);
         let (place, mut after) = (self.place(key), Bound::Unbounded);
         loop {
             let kind =
                 self.find(place).map(|slot| self.keyspace(place).entry(slot).content().kind());
-            let Some(waiter) = self.shards[seat].lines.next(db, key, after, kind) else { return };
+            let Some(waiter) = self.shards[local_index].blocked.next(db, key, after, kind) else {
+                return;
+            };
             after = Bound::Excluded(waiter.ticket);
             if waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
                 continue;
             }
             if !self.held().covers(waiter.shards) {
-                self.shards[seat].lines.hold(key, &waiter);
-                return self.aftermath.reruns.push(waiter);
+                self.shards[local_index].blocked.hold(key, &waiter);
+                return self.follow_up.reruns.push(waiter);
             }
             self.caller = Cow::Owned(waiter.caller.clone());
             let refusal = match self.admit_again(&waiter) {
                 Ok(()) => None,
-                Err(Obstacle::Refused(error)) => Some(error),
-                Err(Obstacle::Postponed) => return self.postpone(seat, key, waiter),
+                Err(NotAdmitted::Refused(error)) => Some(error),
+                Err(NotAdmitted::Postponed) => return self.postpone(local_index, key, waiter),
             };
-            self.shards[seat].lines.mark_tried(key, &waiter);
+            self.shards[local_index].blocked.mark_tried(key, &waiter);
             self.run_again(&waiter, refusal);
         }
     }
 
     /// `WAIT` names no key and only counts replicas, which no state forbids.
-    fn admit_again(&mut self, waiter: &Waiter) -> Result<(), Obstacle> {
+    fn admit_again(&mut self, waiter: &Waiter) -> Result<(), NotAdmitted> {
         let Waiter { command, request, .. } = waiter;
         if !command.keys.is_empty() {
-            self.admit(Entry::Waiter, command, &request.all(), command.flags)?;
+            self.admit(CallSource::Waiter, command, &request.all(), command.flags)?;
         }
         Ok(())
     }
 
-    /// Stops a line at a waiter, until the settings change or the pause runs out.
-    fn postpone(&mut self, seat: usize, key: &[u8], waiter: Arc<Waiter>) {
-        self.shards[seat].lines.hold(key, &waiter);
-        self.shards[seat].lines.postpone(waiter);
+    /// Stops a queue at a waiter, until the settings change or the pause runs out.
+    fn postpone(&mut self, local_index: usize, key: &[u8], waiter: Arc<Waiter>) {
+        self.shards[local_index].blocked.hold(key, &waiter);
+        self.shards[local_index].blocked.postpone(waiter);
         let pause = self.settings().pause;
         // An alarm rings once its millisecond is over.
         self.set_alarm((self.now_ms < pause.until_ms).then(|| pause.until_ms - 1));
@@ -204,18 +206,18 @@ impl Context<'_> {
         match refusal {
             None => {
                 self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
-                if self.waiting.wish.is_none() {
+                if self.waiting.wait_request.is_none() {
                     self.count_answer(waiter, started_ns);
                 }
             }
             Some(error) => self.refuse(Some(waiter.command), &error, &mut reply),
         }
         self.waiting.served = None;
-        match self.waiting.wish.take() {
+        match self.waiting.wait_request.take() {
             Some(wait) => self.set_alarm(wait.retry_ms),
             None => {
                 self.answer_at(position, waiter, answer);
-                // Its other lines may have stopped for it.
+                // Its other queues may have stopped for it.
                 if waiter.shards.len() > 1 {
                     self.signal_keys(waiter, false);
                 }
@@ -232,7 +234,7 @@ impl AllShards<'_, '_> {
 
     /// The settings have changed, so they may be admitted now.
     pub(crate) fn retry_postponed_waiters(&mut self) {
-        let postponed = self.shards.iter_mut().flat_map(|shard| shard.lines.take_postponed());
+        let postponed = self.shards.iter_mut().flat_map(|shard| shard.blocked.take_postponed());
         let mut waiters = Vec::from_iter(postponed);
         waiters.sort_by_key(|waiter| waiter.ticket);
         waiters.iter().for_each(|waiter| self.signal_keys(waiter, false));

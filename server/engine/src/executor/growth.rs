@@ -5,7 +5,7 @@ use rondo_model::{Error, Flags};
 use rondo_resp::Reply;
 
 use super::Context;
-use crate::admission::{Entry, Obstacle};
+use crate::admission::{CallSource, NotAdmitted};
 use crate::round::{Action, Guarded, Round, Step};
 
 impl Context<'_> {
@@ -27,8 +27,8 @@ impl Context<'_> {
         let needy = calls.iter().find(|call| call.command.flags.contains(Flags::DENYOOM));
         let Some(needy) = needy.filter(|_| self.is_out_of_memory) else { return true };
         let (command, request) = (needy.command, round.request(needy));
-        let Err(Obstacle::Refused(mut error @ Error::Cache(_))) =
-            self.admit(Entry::Waiter, command, &request, command.flags)
+        let Err(NotAdmitted::Refused(mut error @ Error::Cache(_))) =
+            self.admit(CallSource::Waiter, command, &request, command.flags)
         else {
             return true;
         };

@@ -4,27 +4,27 @@ use std::sync::Arc;
 
 use rondo_resp::Arguments;
 use rondo_resp::slot::slot_of;
-use rondo_shard::monitoring::hotkeys::Session;
+use rondo_shard::monitoring::hotkeys::HotKeysSession;
 use smallvec::SmallVec;
 
 use super::Context;
 use crate::round::{Action, Guarded, Round, Step};
 
 impl Context<'_> {
-    pub fn hotkeys_session(&self) -> Option<Arc<Session>> {
-        self.shards[0].heat.as_ref().map(|heat| Arc::clone(&heat.session))
+    pub fn hotkeys_session(&self) -> Option<Arc<HotKeysSession>> {
+        self.shards[0].hot_keys.as_ref().map(|hot_keys| Arc::clone(&hot_keys.session))
     }
 
     /// The time at which a step starts, if steps are being measured.
     #[inline]
-    pub(super) fn start_heat(&self) -> Option<u64> {
-        let (heat, platform) = (self.shards[0].heat.as_ref()?, &*self.server.platform);
-        heat.session.is_active(self.now_ms, platform).then(|| platform.monotonic_ns())
+    pub(super) fn start_hot_keys(&self) -> Option<u64> {
+        let (hot_keys, platform) = (self.shards[0].hot_keys.as_ref()?, &*self.server.platform);
+        hot_keys.session.is_active(self.now_ms, platform).then(|| platform.monotonic_ns())
     }
 
     /// A step's keys share its cost evenly.
     #[cold]
-    pub(super) fn add_heat(
+    pub(super) fn count_hot_keys(
         &mut self,
         round: &Round,
         step: &Step,
@@ -51,25 +51,25 @@ impl Context<'_> {
             call.command.for_each_key(round.request(call), |key, _| keys.push(key));
             bytes += header_bytes(call.request.len()) + wire_bytes(round.request(call));
         }
-        let Some(heat) = &mut self.keys.shards[0].heat else { return };
-        let slots = &heat.session.slots;
+        let Some(hot_keys) = &mut self.keys.shards[0].hot_keys else { return };
+        let slots = &hot_keys.session.slots;
         let is_selected =
             slots.is_empty() || keys.first().is_some_and(|key| slots.contains(&slot_of(key)));
-        let is_sampled = is_selected && self.keys.rng.u32(..heat.session.sample_ratio) == 0;
-        for (tally, cost, is_on) in [
-            (&mut heat.time_ns, elapsed_ns, heat.session.by_time),
-            (&mut heat.traffic_bytes, bytes, heat.session.by_traffic),
+        let is_sampled = is_selected && self.keys.rng.u32(..hot_keys.session.sample_ratio) == 0;
+        for (top_keys, cost, is_on) in [
+            (&mut hot_keys.time_ns, elapsed_ns, hot_keys.session.by_time),
+            (&mut hot_keys.traffic_bytes, bytes, hot_keys.session.by_traffic),
         ] {
-            tally.total += cost;
-            tally.selected_total += if is_selected { cost } else { 0 };
+            top_keys.total += cost;
+            top_keys.selected_total += if is_selected { cost } else { 0 };
             if is_on && is_sampled {
-                keys.iter().for_each(|key| tally.add(key, cost / keys.len() as u64));
+                keys.iter().for_each(|key| top_keys.add(key, cost / keys.len() as u64));
             }
         }
     }
 }
 
-/// A type's letter, a number and a line end.
+/// A type's delivery, a number and a line end.
 fn header_bytes(number: usize) -> u64 {
     4 + u64::from(number.max(1).ilog10())
 }

@@ -7,11 +7,11 @@ mod access;
 mod blocking;
 mod growth;
 mod hotkeys;
-mod lookahead;
 mod observe;
+mod prefetcher;
 mod redirect;
+mod repeated;
 mod run;
-mod streak;
 
 use std::sync::atomic::Ordering;
 
@@ -20,7 +20,7 @@ use rondo_sequence::{Executor, Published, RoundState, ShardSet};
 use rondo_shard::Shard;
 
 use crate::round::Round;
-use crate::scripts::Runner;
+use crate::scripts::ScriptEngine;
 use crate::{Context, Server};
 
 /// What a core keeps for running commands. It is never shared.
@@ -28,7 +28,7 @@ pub(crate) struct Worker {
     core: usize,
     rng: fastrand::Rng,
     /// Made when the core first needs it.
-    pub(crate) lua: Option<Box<Runner>>,
+    pub(crate) lua: Option<Box<ScriptEngine>>,
 }
 
 impl Worker {
@@ -40,12 +40,12 @@ impl Worker {
         }
     }
 
-    /// Runs the published parts of those of `shards` that nobody holds. `attend` serves the core's
+    /// Runs the published parts of those of `shards` that nobody holds. `poll_sockets` serves the core's
     /// sockets while a command keeps the core.
     #[inline]
-    pub fn advance(&mut self, server: &Server, shards: ShardSet, attend: &mut dyn FnMut()) {
-        let mut bench = Bench { server, worker: self, attend };
-        shards.iter().for_each(|shard| server.board.advance(shard, &mut bench));
+    pub fn advance(&mut self, server: &Server, shards: ShardSet, poll_sockets: &mut dyn FnMut()) {
+        let mut executor = CoreExecutor { server, worker: self, poll_sockets };
+        shards.iter().for_each(|shard| server.scheduler.advance(shard, &mut executor));
     }
 
     /// Runs a round that was never published on a stand-in for the shards.
@@ -55,18 +55,22 @@ impl Worker {
         round: &Published<Round>,
         shard: &mut Shard,
     ) {
-        Bench { server, worker: self, attend: &mut || () }.run_part(round, 0, &mut [shard]);
+        CoreExecutor { server, worker: self, poll_sockets: &mut || () }.run_part(
+            round,
+            0,
+            &mut [shard],
+        );
     }
 }
 
 /// What a core lends to the steps that it runs.
-struct Bench<'a> {
+struct CoreExecutor<'a> {
     server: &'a Server,
     worker: &'a mut Worker,
-    attend: &'a mut dyn FnMut(),
+    poll_sockets: &'a mut dyn FnMut(),
 }
 
-impl Bench<'_> {
+impl CoreExecutor<'_> {
     fn run_part<'s>(
         &'s mut self,
         published: &'s Published<Round>,
@@ -90,26 +94,30 @@ impl Bench<'_> {
             }
         }
         let mut outcome = slot.outcome.take().unwrap_or_default();
-        let bench = Bench { server: self.server, worker: self.worker, attend: self.attend };
-        let mailed: ShardSet = match shards {
-            [shard] => Context::run_part(bench, published, part, &mut [shard], &mut outcome),
+        let executor = CoreExecutor {
+            server: self.server,
+            worker: self.worker,
+            poll_sockets: self.poll_sockets,
+        };
+        let cores_to_wake: ShardSet = match shards {
+            [shard] => Context::run_part(executor, published, part, &mut [shard], &mut outcome),
             _ => {
                 let mut shards: Vec<_> = shards.iter_mut().map(|shard| &mut **shard).collect();
-                Context::run_part(bench, published, part, &mut shards, &mut outcome)
+                Context::run_part(executor, published, part, &mut shards, &mut outcome)
             }
         };
-        let (effects, markers) = (&mut outcome.effects, &mut outcome.aftermath.markers);
+        let (effects, markers) = (&mut outcome.effects, &mut outcome.follow_up.markers);
         if !(effects.is_empty() && markers.is_empty()) {
             effects.round = published.number;
             published.round.has_effects.store(true, Ordering::Relaxed);
             self.server.journal.hand_in(effects, markers);
         }
         slot.outcome.put(outcome);
-        mailed.iter().for_each(|core| self.server.board.wake(core));
+        cores_to_wake.iter().for_each(|core| self.server.scheduler.wake(core));
     }
 }
 
-impl Executor<Round, Shard> for Bench<'_> {
+impl Executor<Round, Shard> for CoreExecutor<'_> {
     fn state(round: &Round) -> &RoundState<Round, Shard> {
         &round.state
     }

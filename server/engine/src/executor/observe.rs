@@ -4,30 +4,30 @@
 //! share a *lap*, and each counts with the mean. The pieces of a split command always share one.
 
 use rondo_model::client::Caller;
-use rondo_model::command::{Categories, Way};
+use rondo_model::command::{Categories, Route};
 use rondo_model::{Command, Flags, Position, Transport};
 use rondo_resp::words::quoted;
 use rondo_resp::{Arguments, Output, Protocol, Reply};
-use rondo_shard::mail::Mail;
+use rondo_shard::delivery::Delivery;
 use rondo_shard::monitoring::{SlowCall, redacted};
 use rondo_shard::state::Waiter;
 
 use super::Context;
-use crate::round::{Action, Call, Round, Step};
+use crate::round::{Action, PlannedCall, Round, Step};
 
 /// A lap this long takes some microseconds, unless one of its calls is slow by itself.
-const LAP_STEPS_MAX: usize = 64;
+const TIMED_STEPS_MAX: usize = 64;
 /// With a lower threshold for the slow log, every call is a lap of its own.
-const SHARED_LAP_THRESHOLD_US: i64 = 1000;
+const SHARED_TIMING_THRESHOLD_US: i64 = 1000;
 
 /// The steps since the clock was last read.
-pub(super) struct Lap {
+pub(super) struct CommandTimer {
     first_step: usize,
     started_ns: u64,
     steps_max: usize,
 }
 
-impl Lap {
+impl CommandTimer {
     /// The step before which a streak that starts at `number` ends.
     #[inline]
     pub fn end(&self, number: usize) -> usize {
@@ -37,7 +37,13 @@ impl Lap {
     /// Whether `next`, the step with this `number`, is timed together with `call`. A large reply
     /// ends a lap, so that it can be blamed.
     #[inline]
-    pub fn admits(&self, call: &Call, next: &Call, number: usize, is_large: bool) -> bool {
+    pub fn admits(
+        &self,
+        call: &PlannedCall,
+        next: &PlannedCall,
+        number: usize,
+        is_large: bool,
+    ) -> bool {
         std::ptr::eq(call.command, next.command)
             && (call.command.flags.contains(Flags::BRIEF)
                 && !is_large
@@ -47,36 +53,43 @@ impl Lap {
 }
 
 impl Context<'_> {
-    pub(super) fn first_lap(&self) -> Lap {
-        let is_exact = (0..SHARED_LAP_THRESHOLD_US).contains(&self.config().slowlog.threshold_us);
-        let steps_max = if is_exact { 1 } else { LAP_STEPS_MAX };
-        Lap { first_step: 0, started_ns: self.clock_ns(), steps_max }
+    pub(super) fn start_timer(&self) -> CommandTimer {
+        let is_exact =
+            (0..SHARED_TIMING_THRESHOLD_US).contains(&self.config().slowlog.threshold_us);
+        let steps_max = if is_exact { 1 } else { TIMED_STEPS_MAX };
+        CommandTimer { first_step: 0, started_ns: self.clock_ns(), steps_max }
     }
 
     /// Ends a lap after the last of `steps`, and starts the next. `is_large` is about the
     /// last reply.
     #[inline]
-    pub(super) fn end_lap(&mut self, lap: &mut Lap, round: &Round, steps: &[Step], is_large: bool) {
+    pub(super) fn stop_timer(
+        &mut self,
+        timer: &mut CommandTimer,
+        round: &Round,
+        steps: &[Step],
+        is_large: bool,
+    ) {
         let now_ns = self.clock_ns();
-        let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut lap.started_ns, now_ns));
-        let steps = &steps[std::mem::replace(&mut lap.first_step, steps.len())..];
-        let Some(Call { command, .. }) = steps[0].call() else { return };
+        let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut timer.started_ns, now_ns));
+        let steps = &steps[std::mem::replace(&mut timer.first_step, steps.len())..];
+        let Some(PlannedCall { command, .. }) = steps[0].call() else { return };
         // A call that waits is accounted for when it is answered.
-        if self.aftermath.blocked.last().is_some_and(|waiter| waiter.ticket.index == steps[0].index)
+        if self.follow_up.blocked.last().is_some_and(|waiter| waiter.ticket.index == steps[0].index)
         {
             return;
         }
         let is_later_piece =
             |step: &&Step| matches!(step.action, Action::Piece { is_first: false, .. });
-        let call_count = match command.way {
-            Way::Split { .. } | Way::EachShard(_) => {
+        let call_count = match command.route {
+            Route::Split { .. } | Route::EachShard(_) => {
                 steps.len() - steps.iter().filter(is_later_piece).count()
             }
-            Way::Keys | Way::AllShards | Way::Inspected(_) | Way::Script(_) => steps.len(),
+            Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => steps.len(),
         };
         if self.count_time(command, elapsed_ns, call_count as u64) {
             self.blame(round, if is_large { &steps[steps.len() - 1..] } else { steps }, elapsed_ns);
-            lap.started_ns = self.clock_ns();
+            timer.started_ns = self.clock_ns();
         }
     }
 
@@ -168,7 +181,10 @@ impl Context<'_> {
         request: impl FnOnce() -> Arguments<'r>,
         has_run: bool,
     ) {
-        if self.audience().is_some_and(|audience| !audience.monitors.is_empty()) {
+        if self
+            .subscriber_table()
+            .is_some_and(|subscriber_table| !subscriber_table.monitors.is_empty())
+        {
             let is_shown = if command.flags.contains(Flags::SKIP_MONITOR) {
                 !has_run && command.categories.contains(Categories::SCRIPTING)
             } else {
@@ -181,7 +197,7 @@ impl Context<'_> {
     }
 
     /// The commands of a split transaction follow its first step, and are shown ahead of `EXEC`.
-    pub(super) fn show_split_exec(&mut self, round: &Round, call: &Call) {
+    pub(super) fn show_split_exec(&mut self, round: &Round, call: &PlannedCall) {
         self.position.piece = Position::WAITERS - 1;
         self.show(call.command, || round.request(call), true);
     }
@@ -197,11 +213,14 @@ impl Context<'_> {
         let (seconds, micros) = (self.time_us / 1_000_000, self.time_us % 1_000_000);
         let words = Vec::from_iter(redacted(command, request).map(quoted)).join(" ");
         let line = format!("{seconds}.{micros:06} [{} {source}] {words}", self.db);
-        for monitor in self.audience().map(|audience| audience.monitors.clone()).unwrap_or_default()
+        for monitor in self
+            .subscriber_table()
+            .map(|subscriber_table| subscriber_table.monitors.clone())
+            .unwrap_or_default()
         {
             let mut frame = Output::default();
             Reply::new(&mut frame, Protocol::Resp2).status(&line);
-            self.post(monitor.core, Mail::Push(monitor, frame));
+            self.post(monitor.core, Delivery::Push(monitor, frame));
         }
     }
 }

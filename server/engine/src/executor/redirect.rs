@@ -3,19 +3,19 @@
 
 use std::sync::Arc;
 
-use rondo_config::settings::{Demand, Router};
+use rondo_config::settings::{Router, SlotRequest};
 use rondo_model::Command;
 use rondo_model::client::ClientFlags;
 use rondo_model::error::ClusterError;
 use rondo_resp::slot::slot_of;
 use rondo_resp::{Arguments, Output, Reply};
-use rondo_shard::audience::Topic;
-use rondo_shard::mail::Mail;
+use rondo_shard::delivery::Delivery;
 use rondo_shard::state::Waiter;
+use rondo_shard::subscriber_table::Topic;
 
 use super::Context;
 use crate::AllShards;
-use crate::round::{Call, Guarded, Round};
+use crate::round::{Guarded, PlannedCall, Round};
 
 impl<'a> Context<'a> {
     fn router(&self) -> Option<Router<'_>> {
@@ -27,7 +27,7 @@ impl<'a> Context<'a> {
     pub(super) fn pass_guard(
         &mut self,
         round: &Round,
-        (call, queued, kind): (&Call, &[Call], Guarded),
+        (call, queued, kind): (&PlannedCall, &[PlannedCall], Guarded),
         reply: &mut Reply,
     ) -> bool {
         let calls = if kind == Guarded::Exec { queued } else { std::slice::from_ref(call) };
@@ -69,12 +69,12 @@ impl AllShards<'_, '_> {
     pub(crate) fn redirect_waiters(&mut self) {
         let verdict = |waiter: &Arc<Waiter>| {
             let router = self.settings().router(&waiter.caller.client, waiter.caller.flags)?;
-            let demand = Demand::of([(waiter.command, waiter.request.all())]).ok()??;
+            let slot_request = SlotRequest::of([(waiter.command, waiter.request.all())]).ok()??;
             // A deferred command waits for work that is under way.
-            let verdict = router.judge_waiter(demand.slot, waiter.command.flags).err();
+            let verdict = router.judge_waiter(slot_request.slot, waiter.command.flags).err();
             verdict.filter(|_| !waiter.keys.is_empty()).map(|error| (Arc::clone(waiter), error))
         };
-        let waiters = self.shards().flat_map(|shard| shard.lines.waiters());
+        let waiters = self.shards().flat_map(|shard| shard.blocked.waiters());
         let mut redirected: Vec<_> = waiters.filter_map(verdict).collect();
         redirected.sort_by_key(|(waiter, _)| waiter.ticket);
         for (waiter, error) in redirected {
@@ -84,9 +84,11 @@ impl AllShards<'_, '_> {
 
     /// Ends the subscriptions to the shard channels of slots that have left, and tells the clients.
     pub(crate) fn drop_shard_subscribers(&mut self) {
-        let Some((audience, map)) = self.audience().zip(self.slot_map()) else { return };
+        let Some((subscriber_table, map)) = self.subscriber_table().zip(self.slot_map()) else {
+            return;
+        };
         let mut lost = Vec::new();
-        for (name, subscribers) in audience.topic(Topic::ShardChannel) {
+        for (name, subscribers) in subscriber_table.topic(Topic::ShardChannel) {
             if map.has_left(slot_of(name)) {
                 let addresses = subscribers.by_core().flat_map(|(_, addresses)| addresses.iter());
                 lost.extend(addresses.map(|address| (name.clone(), *address)));
@@ -94,9 +96,9 @@ impl AllShards<'_, '_> {
         }
         for (name, address) in lost {
             let client = self.server.client(address.id);
-            let count = self.change_audience(|audience| {
-                audience.unsubscribe(address, Topic::ShardChannel, &name);
-                Some(audience.recount(client.as_ref()?, Topic::ShardChannel))
+            let count = self.change_subscribers(|subscriber_table| {
+                subscriber_table.unsubscribe(address, Topic::ShardChannel, &name);
+                Some(subscriber_table.recount(client.as_ref()?, Topic::ShardChannel))
             });
             let Some((client, count)) = client.zip(count) else { continue };
             let mut output = Output::default();
@@ -105,7 +107,7 @@ impl AllShards<'_, '_> {
             frame.bulk("sunsubscribe");
             frame.bulk(name);
             frame.integer(count);
-            self.post(address.core, Mail::Push(address, output));
+            self.post(address.core, Delivery::Push(address, output));
         }
     }
 }

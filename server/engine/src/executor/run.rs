@@ -6,40 +6,47 @@ use rondo_model::error::SessionError;
 use rondo_model::{Args, Command, Error, Flags};
 use rondo_resp::{Arguments, Mark, Output, Reply, Requests};
 use rondo_sequence::{Published, ShardSet};
-use rondo_shard::keys::{Batch, CallState};
+use rondo_shard::keys::{CallState, UnchargedReplies};
 use rondo_shard::{Keys, Shard};
 
-use super::lookahead::Lookahead;
-use super::streak::Streak;
-use super::{Bench, Context, Worker};
-use crate::admission::Entry;
-use crate::round::{Action, Call, Guarded, Outcome, Refusal, Round, Step};
+use super::prefetcher::Prefetcher;
+use super::repeated::RepeatedCommand;
+use super::{Context, CoreExecutor, Worker};
+use crate::admission::CallSource;
+use crate::round::{Action, Guarded, Outcome, PlannedCall, Rejection, Round, Step};
 
 impl<'a> Context<'a> {
-    /// Runs one part of a round on `shards`, and returns the cores that have new mail.
+    /// Runs one part of a round on `shards`, and returns the cores that have new deliveries.
     pub(super) fn run_part(
-        Bench { server, worker, attend }: Bench<'a>,
+        CoreExecutor { server, worker, poll_sockets }: CoreExecutor<'a>,
         Published { number, time_us, round }: &'a Published<Round>,
         part: usize,
         shards: &'a mut [&'a mut Shard],
-        Outcome { replies, ends, effects, aftermath }: &'a mut Outcome,
+        Outcome { replies, ends, effects, follow_up }: &'a mut Outcome,
     ) -> ShardSet {
         let Worker { core, rng, lua } = worker;
         let mut keys =
             Keys::new(server, rng, shards, effects, &round.callers[0], *number, *time_us);
         keys.is_out_of_memory = round.is_out_of_memory;
         let is_outside_sequence = round.is_outside_sequence;
-        let mut cx =
-            Context { keys, server, core: *core, lua, attend, aftermath, is_outside_sequence };
+        let mut cx = Context {
+            keys,
+            server,
+            core: *core,
+            lua,
+            poll_sockets,
+            follow_up,
+            is_outside_sequence,
+        };
         if !is_outside_sequence {
             cx.watch_growth();
         }
         cx.run_steps(round, &round.parts[part].steps, replies, ends);
-        // The lobby's shard is no part of the server.
+        // The busy responder's shard is no part of the server.
         if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
             cx.publish_memory();
         }
-        cx.mailed
+        cx.cores_to_wake
     }
 
     fn run_steps(
@@ -49,28 +56,29 @@ impl<'a> Context<'a> {
         replies: &mut Output,
         ends: &mut Vec<Mark>,
     ) {
-        let mut lookahead = Lookahead::new(round, steps, self.shards);
-        let (mut lap, mut number) = (self.first_lap(), 0);
-        let mut batch = Batch::default();
+        let mut prefetcher = Prefetcher::new(round, steps, self.shards);
+        let (mut timer, mut number) = (self.start_timer(), 0);
+        let mut batch = UnchargedReplies::default();
         while let Some(step) = steps.get(number) {
-            if let Some(lookahead) = &mut lookahead {
-                if let Some(command) = self.streak_command(step) {
-                    let (first, steps) = (number, &steps[..steps.len().min(lap.end(number))]);
-                    let streak = Streak { round, steps, first, lookahead, replies, ends };
+            if let Some(prefetcher) = &mut prefetcher {
+                if let Some(command) = self.repeated_command(step) {
+                    let (first, steps) = (number, &steps[..steps.len().min(timer.end(number))]);
+                    let repeated =
+                        RepeatedCommand { round, steps, first, prefetcher, replies, ends };
                     let is_large;
-                    (number, is_large) = self.run_streak(command, streak);
-                    self.end_lap(&mut lap, round, &steps[..number], is_large);
+                    (number, is_large) = self.run_repeated(command, repeated);
+                    self.stop_timer(&mut timer, round, &steps[..number], is_large);
                     continue;
                 }
-                self.hashed = lookahead.advance(number, self.shards[0]);
+                self.hashed = prefetcher.advance(number, self.shards[0]);
             }
             let start_len = replies.len();
             let max_bytes = round.callers[step.caller as usize].reply_max_bytes;
             let start = Keys::begin_reply(replies, max_bytes);
-            let heat_started_ns = self.start_heat();
+            let hot_keys_started_ns = self.start_hot_keys();
             self.run_step(round, step, replies);
-            if let Some(started_ns) = heat_started_ns {
-                self.add_heat(round, step, started_ns, replies.len() - start_len);
+            if let Some(started_ns) = hot_keys_started_ns {
+                self.count_hot_keys(round, step, started_ns, replies.len() - start_len);
             }
             let is_large = self.end_reply(replies, start);
             if !is_large {
@@ -84,8 +92,8 @@ impl<'a> Context<'a> {
                 self.serve_waiters();
             }
             let calls = step.call().zip(next.and_then(Step::call));
-            if !calls.is_some_and(|(call, next)| lap.admits(call, next, number, is_large)) {
-                self.end_lap(&mut lap, round, &steps[..number], is_large);
+            if !calls.is_some_and(|(call, next)| timer.admits(call, next, number, is_large)) {
+                self.stop_timer(&mut timer, round, &steps[..number], is_large);
             }
         }
     }
@@ -104,7 +112,7 @@ impl<'a> Context<'a> {
                     self.list_cross_shard_keys(call.command, round.request(call));
                 }
                 self.run_call(call.command, round.request(call), reply);
-                self.grant_wish(call.command, || round.request(call));
+                self.block_if_requested(call.command, || round.request(call));
             }
             Action::Piece { call, arguments, is_first } => {
                 self.stats().commands[call.command.id].calls += u64::from(*is_first);
@@ -138,7 +146,7 @@ impl<'a> Context<'a> {
             Action::Unwatch => self.unwatch_caller(),
             Action::Disconnect => self.forget_client(&caller.client),
             Action::Refuse(refusal) => {
-                let Refusal { command, error } = &**refusal;
+                let Rejection { command, error } = &**refusal;
                 self.refuse(*command, error, reply);
             }
             Action::Task(job) => job.take().into_iter().for_each(|job| (job.0)(self)),
@@ -149,8 +157,8 @@ impl<'a> Context<'a> {
     fn run_guarded(
         &mut self,
         round: &'a Round,
-        call: &Call,
-        queued: &[Call],
+        call: &PlannedCall,
+        queued: &[PlannedCall],
         kind: Guarded,
         reply: &mut Reply,
     ) {
@@ -158,20 +166,26 @@ impl<'a> Context<'a> {
             _ if !self.pass_guard(round, (call, queued, kind), reply) => {}
             Guarded::Run => {
                 self.run_call(call.command, round.request(call), reply);
-                self.grant_wish(call.command, || round.request(call));
+                self.block_if_requested(call.command, || round.request(call));
             }
             Guarded::Exec => self.run_exec(round, call, queued, reply),
             Guarded::Queueing => reply.status("QUEUED"),
         }
     }
 
-    fn run_exec(&mut self, round: &'a Round, call: &Call, queued: &[Call], reply: &mut Reply) {
+    fn run_exec(
+        &mut self,
+        round: &'a Round,
+        call: &PlannedCall,
+        queued: &[PlannedCall],
+        reply: &mut Reply,
+    ) {
         self.run_transaction(round, queued, reply);
         self.stats().commands[call.command.id].calls += 1;
         self.show(call.command, || round.request(call), true);
     }
 
-    fn run_transaction(&mut self, round: &'a Round, queued: &[Call], reply: &mut Reply) {
+    fn run_transaction(&mut self, round: &'a Round, queued: &[PlannedCall], reply: &mut Reply) {
         let client = std::sync::Arc::clone(self.client());
         if !self.unwatch(&client) {
             return reply.null_array();
@@ -180,7 +194,7 @@ impl<'a> Context<'a> {
         self.is_nested = true;
         for call in queued {
             let request = round.request(call);
-            match self.admit_now(Entry::Exec, call.command, &request, call.command.flags) {
+            match self.admit_now(CallSource::Exec, call.command, &request, call.command.flags) {
                 Ok(_) => self.call(call.command, request, reply),
                 Err(error) => self.refuse(Some(call.command), &error, reply),
             }
@@ -246,7 +260,7 @@ impl<'a> Context<'a> {
     #[cold]
     pub(super) fn fail(&mut self, command: &Command, error: &Error, reply: &mut Reply) {
         self.stats().commands[command.id].failed_calls += 1;
-        self.audit(command, error);
+        self.acl_log(command, error);
         self.reply_error(error, reply);
     }
 
@@ -254,7 +268,7 @@ impl<'a> Context<'a> {
     #[cold]
     pub(crate) fn refuse(&mut self, command: Option<&Command>, error: &Error, reply: &mut Reply) {
         if let Some(command) = command {
-            self.audit(command, error);
+            self.acl_log(command, error);
             let stats = &mut self.stats().commands[command.id];
             // Redis finds these faults only once the command runs.
             use SessionError::{ExecAborted, NestedMulti, WatchInsideMulti, WithoutMulti};

@@ -4,7 +4,7 @@ use rondo_model::{Position, Targets};
 use rondo_resp::{Mark, Output};
 use rondo_shard::effects::{EffectEntry, Effects};
 
-use super::{Marker, Outlets};
+use super::{Marker, StreamTargets};
 
 /// The most that each of the merger's buffers keeps between merges.
 const KEPT_BYTES: usize = 1 << 20;
@@ -21,7 +21,7 @@ pub struct Merger {
     /// Effects whose rounds may lie past the frontier.
     pub waiting: Vec<Effects>,
     pub markers: Vec<Marker>,
-    pub outlets: Outlets,
+    pub stream_targets: StreamTargets,
     order: Vec<Located>,
 }
 
@@ -29,9 +29,9 @@ impl Merger {
     /// Frees the buffers that a burst has grown.
     pub fn trim(&mut self) {
         self.order.shrink_to(KEPT_BYTES / size_of::<Located>());
-        for (_, outlet) in self.outlets.each() {
-            if outlet.records.capacity() > KEPT_BYTES || !outlet.is_open() {
-                outlet.records = Output::default();
+        for (_, stream_target) in self.stream_targets.each() {
+            if stream_target.records.capacity() > KEPT_BYTES || !stream_target.is_open() {
+                stream_target.records = Output::default();
             }
         }
     }
@@ -59,24 +59,26 @@ impl Merger {
             let before;
             (before, rest) =
                 rest.split_at(rest.partition_point(|located| located.entry.position < position));
-            write_records(before, &batches, &mut self.outlets);
-            self.outlets.drain();
-            action(&mut self.outlets);
+            write_records(before, &batches, &mut self.stream_targets);
+            self.stream_targets.drain();
+            action(&mut self.stream_targets);
         }
-        write_records(rest, &batches, &mut self.outlets);
+        write_records(rest, &batches, &mut self.stream_targets);
         self.order.clear();
         batches.into_iter().for_each(recycle);
     }
 }
 
-fn write_records(effects: &[Located], batches: &[Effects], outlets: &mut Outlets) {
+fn write_records(effects: &[Located], batches: &[Effects], stream_targets: &mut StreamTargets) {
     let record_of = |located: &Located| {
         let Position { round, index, piece, .. } = located.entry.position;
         (round, index, piece == Position::WAITERS)
     };
-    for (target, outlet) in outlets.each().into_iter().filter(|(_, outlet)| outlet.is_open()) {
+    for (target, stream_target) in
+        stream_targets.each().into_iter().filter(|(_, stream_target)| stream_target.is_open())
+    {
         for record in effects.chunk_by(|first, second| record_of(first) == record_of(second)) {
-            write_record(record, target, batches, outlet);
+            write_record(record, target, batches, stream_target);
         }
     }
 }
@@ -86,19 +88,19 @@ fn write_record(
     record: &[Located],
     target: Targets,
     batches: &[Effects],
-    outlet: &mut super::Outlet,
+    stream_target: &mut super::StreamTarget,
 ) {
     let wanted = record.iter().filter(|located| located.entry.targets.contains(target));
     let is_transaction = wanted.clone().nth(1).is_some();
     for (number, Located { entry, batch, start }) in wanted.enumerate() {
-        outlet.select(entry.db);
+        stream_target.select(entry.db);
         if is_transaction && number == 0 {
-            outlet.records.push(b"*1\r\n$5\r\nMULTI\r\n");
+            stream_target.records.push(b"*1\r\n$5\r\nMULTI\r\n");
         }
-        outlet.records.push_range(&batches[*batch].frames, *start, entry.end);
+        stream_target.records.push_range(&batches[*batch].frames, *start, entry.end);
     }
     if is_transaction {
-        outlet.records.push(b"*1\r\n$4\r\nEXEC\r\n");
+        stream_target.records.push(b"*1\r\n$4\r\nEXEC\r\n");
     }
 }
 
@@ -138,13 +140,15 @@ mod tests {
     #[test]
     fn the_stream_follows_positions_up_to_the_frontier() {
         let (all, mut merger) = (Targets::all(), Merger::default());
-        merger.outlets.aof.replace(Some(Box::new(Words::default())));
+        merger.stream_targets.aof.replace(Some(Box::new(Words::default())));
         let marked = batch(&[
             (at(1, 0, 1), 0, all, "a"),
             (at(1, 1, 1), 0, all, "c"),
             (at(1, 1, Position::WAITERS), 0, all, "e"),
         ]);
-        let mark = |outlets: &mut Outlets| outlets.aof.sink::<Words>().unwrap().0.push("|".into());
+        let mark = |stream_targets: &mut StreamTargets| {
+            stream_targets.aof.sink::<Words>().unwrap().0.push("|".into())
+        };
         merger.markers.push(Marker { position: at(1, 2, 1), action: Box::new(mark) });
         merger.waiting = vec![
             batch(&[(at(2, 0, 1), 0, all, "later")]),
@@ -156,8 +160,8 @@ mod tests {
             marked,
         ];
         merger.merge(2, drop);
-        merger.outlets.commit(2);
-        let words = merger.outlets.aof.sink::<Words>().unwrap().0.join(" ");
+        merger.stream_targets.commit(2);
+        let words = merger.stream_targets.aof.sink::<Words>().unwrap().0.join(" ");
         assert_eq!(words, "SELECT 0 a MULTI c SELECT 3 d EXEC SELECT 0 e | f");
         assert_eq!(merger.waiting.len(), 1);
     }

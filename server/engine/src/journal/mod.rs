@@ -6,17 +6,17 @@
 //! A connection's next round waits for those replies, which bounds what is unmerged.
 
 mod merger;
-mod outlet;
+mod stream_target;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
-pub(crate) use outlet::Marker;
-pub use outlet::{Commit, Outlet, Outlets, Sink};
 use rondo_model::client::Gauge;
 use rondo_sequence::FrontierReader;
 use rondo_shard::effects::Effects;
+pub(crate) use stream_target::Marker;
+pub use stream_target::{Commit, Sink, StreamTarget, StreamTargets};
 
 use crate::Server;
 
@@ -73,12 +73,12 @@ impl Journal {
 
     /// Whether the merger is free and has complete rounds to take in.
     pub fn has_work(&self, server: &Server) -> bool {
-        self.merger.has_work(&server.board)
+        self.merger.has_work(&server.scheduler)
     }
 
     /// Merges up to the frontier. If someone else is merging, they wake the watchers after it.
     pub fn advance(&self, server: &Server) {
-        let Some((mut merger, frontier)) = self.merger.take(&server.board) else { return };
+        let Some((mut merger, frontier)) = self.merger.take(&server.scheduler) else { return };
         merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
         // Markers are rare, and finding none is much cheaper than a pop that fails.
         if !self.markers.is_empty() {
@@ -91,15 +91,15 @@ impl Journal {
                 let _ = self.spares.push(effects);
             }
         });
-        let commit = merger.outlets.commit(frontier);
+        let commit = merger.stream_targets.commit(frontier);
         merger.trim();
-        self.aof_buffer_bytes.set(merger.outlets.aof.records.capacity() as u64);
+        self.aof_buffer_bytes.set(merger.stream_targets.aof.records.capacity() as u64);
         match commit {
             Commit::Done => self.release(frontier),
             Commit::Pending => {}
             Commit::Failing => _ = self.released_to_readers.fetch_max(frontier, Ordering::AcqRel),
         }
-        self.merger.put_down(&server.board, merger, frontier);
+        self.merger.put_back(&server.scheduler, merger, frontier);
     }
 
     /// Keeps a round that is still running, and all later ones, out of the stream for good.
@@ -118,6 +118,6 @@ impl Server {
     /// [`Commit::Failing`]. Any thread may call this.
     pub fn release_replies(&self, frontier: u64) {
         self.journal.release(frontier);
-        self.board.wake_watchers();
+        self.scheduler.wake_watchers();
     }
 }

@@ -3,12 +3,15 @@
 use rondo_model::{Position, Targets};
 use rondo_rdb::{Decoder, Record};
 use rondo_resp::{Output, Protocol, Reply};
-use rondo_shard::keys::{Disposal, Place};
+use rondo_shard::keys::{FreeReason, KeyLocation};
 use rondo_store::KeyHash;
 
 use super::Context;
 use crate::AllShards;
-use crate::loading::{Call, Damage, Flaw, LoadError, LoadOptions, Passage, Share, Witness};
+use crate::loading::{
+    LoadError, LoadOptions, RecordBatch, RecordError, RecordErrorKind, RecordedCall,
+    ReplayObserver, ShardKeys,
+};
 use crate::scripts::HasPrograms;
 
 /// Enough lookups to overlap their cache misses.
@@ -42,28 +45,28 @@ impl AllShards<'_, '_> {
 }
 
 impl Context<'_> {
-    pub(crate) fn load_keys(&mut self, share: &Share) -> Result<(), LoadError> {
-        let seat = self.seat(share.shard).expect("the task has its shard");
+    pub(crate) fn load_keys(&mut self, shard_keys: &ShardKeys) -> Result<(), LoadError> {
+        let local_index = self.local_index(shard_keys.shard).expect("the task has its shard");
         let mut decoder = Decoder::new(self.limits());
         self.nested(|cx| {
-            for indexes in share.indexes.chunks(PREFETCHED_KEYS) {
-                let records = indexes.iter().map(|&index| share.batch.record(index));
+            for indexes in shard_keys.indexes.chunks(PREFETCHED_KEYS) {
+                let records = indexes.iter().map(|&index| shard_keys.batch.record(index));
                 let mut hashes = [KeyHash::default(); PREFETCHED_KEYS];
                 for (record, hash) in records.clone().zip(&mut hashes) {
                     let db = cx.database_of(&record)?;
-                    let table = cx.shards[seat].database(db);
+                    let table = cx.shards[local_index].database(db);
                     *hash = table.hash(record.key);
                     table.bucket_lines(*hash).prefetch();
                 }
                 let mut loaded_count = 0;
                 for (record, hash) in records.zip(hashes) {
-                    let place = Place { key: record.key, seat, hash };
-                    if cx.load_key(place, record, &mut decoder, share.options)? {
+                    let place = KeyLocation { key: record.key, local_index, hash };
+                    if cx.load_key(place, record, &mut decoder, shard_keys.options)? {
                         loaded_count += 1;
                     }
                 }
-                share.counts.loaded.add(loaded_count);
-                share.counts.expired.add(indexes.len() - loaded_count);
+                shard_keys.counts.loaded.add(loaded_count);
+                shard_keys.counts.expired.add(indexes.len() - loaded_count);
             }
             Ok(())
         })
@@ -83,7 +86,7 @@ impl Context<'_> {
     #[inline]
     fn load_key(
         &mut self,
-        place: Place,
+        place: KeyLocation,
         record: Record,
         decoder: &mut Decoder,
         options: LoadOptions,
@@ -96,34 +99,35 @@ impl Context<'_> {
             if !options.merges {
                 return Err(record.duplicate_error().into());
             }
-            self.erase(place, slot, Disposal::Replacement);
+            self.erase(place, slot, FreeReason::Replacement);
         }
         let slot = self.insert(place, contents, record.deadline_ms);
-        if let Some(access) = record.usage.map(|usage| self.meter.restored(usage)) {
+        if let Some(access) = record.usage.map(|usage| self.access_tracker.restored(usage)) {
             self.keyspace_mut(place).set_access(slot, access);
         }
         let due_ms = self.keyspace(place).entry(slot).due_ms();
-        self.shards[place.seat].note_due(due_ms);
+        self.shards[place.local_index].note_due(due_ms);
         self.tell_observers(place, false);
         Ok(true)
     }
 
-    /// Runs some calls of a passage, which has a round of its own if anything is propagated.
+    /// Runs some calls of a record batch, which has a round of its own if anything is propagated.
     pub(crate) fn replay(
         &mut self,
-        passage: &Passage,
+        record_batch: &RecordBatch,
         indexes: &[usize],
         is_tail: bool,
         targets: Targets,
-        witness: &dyn Witness,
+        observer: &dyn ReplayObserver,
     ) {
         let expiry_clock_ms = std::mem::take(&mut self.expiry_clock_ms);
         let mut replies = Output::default();
         for (number, &index) in indexes.iter().enumerate() {
-            let call = &passage.calls[index];
+            let call = &record_batch.calls[index];
             if number % PREFETCHED_KEYS == 0 {
-                let ahead = indexes[number..].iter().map(|&index| &passage.calls[index]);
-                let key = |call: &Call| passage.request(call).get(call.command.first_key?);
+                let ahead = indexes[number..].iter().map(|&index| &record_batch.calls[index]);
+                let key =
+                    |call: &RecordedCall| record_batch.request(call).get(call.command.first_key?);
                 self.nested(|cx| {
                     cx.select(call.db);
                     cx.prefetch(ahead.map(|call| key(call).unwrap_or_default()));
@@ -133,17 +137,17 @@ impl Context<'_> {
                 self.position.index = call.record | if is_tail { Position::TAIL } else { 0 };
                 self.position.piece = index as u32 + 1;
             }
-            self.replay_call(passage, call, targets, &mut replies);
+            self.replay_call(record_batch, call, targets, &mut replies);
             if error_in(&replies).is_some()
-                && !passage.is_from_master
-                && self.remove_expired_keys(passage, call)
+                && !record_batch.is_from_master
+                && self.remove_expired_keys(record_batch, call)
             {
                 replies.clear();
-                self.replay_call(passage, call, targets, &mut replies);
+                self.replay_call(record_batch, call, targets, &mut replies);
             }
             if let Some(error) = error_in(&replies) {
-                let flaw = Flaw::Failed { command: call.command.name, error };
-                witness.note_failure(Damage { offset: call.offset, flaw });
+                let kind = RecordErrorKind::Failed { command: call.command.name, error };
+                observer.note_failure(RecordError { offset: call.offset, kind });
                 break;
             }
             replies.clear();
@@ -154,14 +158,14 @@ impl Context<'_> {
     /// A writable replica may have recorded a write over an expired key of another type, with no
     /// `DEL` before it. Returns whether the call has such keys.
     #[cold]
-    fn remove_expired_keys(&mut self, passage: &Passage, call: &Call) -> bool {
+    fn remove_expired_keys(&mut self, record_batch: &RecordBatch, call: &RecordedCall) -> bool {
         let mut has_removed = false;
         self.nested(|cx| {
             cx.select(call.db);
-            call.command.for_each_key(passage.request(call), |key, _| {
+            call.command.for_each_key(record_batch.request(call), |key, _| {
                 let deadline_ms = cx.inspect(key).and_then(|entry| entry.deadline_ms());
                 if deadline_ms.is_some_and(|deadline_ms| deadline_ms < cx.now_ms) {
-                    has_removed |= cx.remove(key, Disposal::Expiry);
+                    has_removed |= cx.remove(key, FreeReason::Expiry);
                 }
             });
         });
@@ -170,13 +174,13 @@ impl Context<'_> {
 
     fn replay_call(
         &mut self,
-        passage: &Passage,
-        call: &Call,
+        record_batch: &RecordBatch,
+        call: &RecordedCall,
         targets: Targets,
         replies: &mut Output,
     ) {
-        self.notice_returning_slot(call.command, passage.request(call));
-        let mut arguments = passage.request(call);
+        self.notice_returning_slot(call.command, record_batch.request(call));
+        let mut arguments = record_batch.request(call);
         arguments.split_front(call.command.depth);
         self.nested(|cx| {
             (cx.db, cx.targets) = (call.db, targets);

@@ -4,7 +4,7 @@
 //! takes its own keys.
 
 mod apply;
-mod naming;
+mod incoming_names;
 mod options;
 mod replay;
 mod snapshot;
@@ -14,12 +14,12 @@ use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub use naming::Naming;
-pub use replay::{Witness, replay};
-pub(crate) use snapshot::Share;
+pub use incoming_names::IncomingNames;
+pub use replay::{ReplayObserver, replay};
+pub(crate) use snapshot::ShardKeys;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
-pub(crate) use stream::Call;
-pub use stream::{Damage, Flaw, Passage, StreamReader};
+pub(crate) use stream::RecordedCall;
+pub use stream::{RecordBatch, RecordError, RecordErrorKind, StreamReader};
 
 use crate::{AllShards, Context, Server, Task};
 
@@ -33,7 +33,7 @@ pub enum LoadError {
     #[error(transparent)]
     Snapshot(#[from] rondo_rdb::Error),
     #[error(transparent)]
-    Stream(#[from] Damage),
+    Stream(#[from] RecordError),
     #[error("it has keys in database {db}, and `databases` is {count}")]
     NoSuchDatabase { db: u64, count: usize },
     #[error("a function library does not load: {0}")]
@@ -53,7 +53,7 @@ impl LoadError {
 }
 
 /// Where the tasks of a load run.
-pub trait Runner {
+pub trait TaskRunner {
     fn server(&self) -> &Server;
 
     /// Runs `tasks` as one round, after those given before.
@@ -61,7 +61,7 @@ pub trait Runner {
 }
 
 /// On the cores, in parallel. A load then waits for them, so it is for another thread.
-impl Runner for &Server {
+impl TaskRunner for &Server {
     fn server(&self) -> &Server {
         self
     }
@@ -72,7 +72,7 @@ impl Runner for &Server {
 }
 
 /// Here and now.
-impl Runner for AllShards<'_, '_> {
+impl TaskRunner for AllShards<'_, '_> {
     fn server(&self) -> &Server {
         self.server
     }
@@ -90,13 +90,13 @@ struct Window {
 }
 
 /// One batch's place in its window. The last task to drop it frees that place.
-struct Ticket(Arc<Window>);
+struct WindowPermit(Arc<Window>);
 
 impl Window {
-    fn admit(self: &Arc<Self>, server: &Server) -> Result<Arc<Ticket>, LoadError> {
+    fn admit(self: &Arc<Self>, server: &Server) -> Result<Arc<WindowPermit>, LoadError> {
         self.wait_for_fewer(BATCHES_IN_FLIGHT, server)?;
         self.state().0 += 1;
-        Ok(Arc::new(Ticket(Arc::clone(self))))
+        Ok(Arc::new(WindowPermit(Arc::clone(self))))
     }
 
     /// Waits until no batch is left. That comes after an error too, so that none lands later.
@@ -125,14 +125,14 @@ impl Window {
     }
 }
 
-impl Ticket {
+impl WindowPermit {
     fn fail(&self, error: LoadError) {
         let first = &mut self.0.state().1;
         *first = first.take().into_iter().chain([error]).reduce(LoadError::earlier);
     }
 }
 
-impl Drop for Ticket {
+impl Drop for WindowPermit {
     fn drop(&mut self) {
         self.0.state().0 -= 1;
         self.0.has_moved.notify_one();

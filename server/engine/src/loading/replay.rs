@@ -1,23 +1,26 @@
 //! Turns records into rounds.
 //!
 //! Each shard runs its own commands, up to the first record that needs several shards together,
-//! or that comes from a master and may fail. From there on the passage runs under one loan. A
-//! passage is one round, so other clients see all of it or none.
+//! or that comes from a master and may fail. From there on the record batch runs under one loan. A
+//! record batch is one round, so other clients see all of it or none.
 
 use std::io::Read;
 use std::sync::Arc;
 
 use rondo_model::Targets;
-use rondo_model::command::Way;
+use rondo_model::command::Route;
 use rondo_model::slot::shard_of;
 use rondo_sequence::ShardSet;
 
-use super::{Call, Damage, LoadError, Passage, Runner, StreamReader, Ticket, Window, options};
+use super::{
+    LoadError, RecordBatch, RecordError, RecordedCall, StreamReader, TaskRunner, Window,
+    WindowPermit, options,
+};
 use crate::{Context, Server, Task};
 
-/// Watches a passage run, and is dropped when all of it has.
-pub trait Witness: Send + Sync + 'static {
-    /// Whether the passage is still wanted. Until a command fails, it must tell every shard of the
+/// Watches a record batch run, and is dropped when all of it has.
+pub trait ReplayObserver: Send + Sync + 'static {
+    /// Whether the record batch is still wanted. Until a command fails, it must tell every shard of the
     /// round the same.
     fn admits(&self, cx: &Context) -> bool;
 
@@ -26,16 +29,16 @@ pub trait Witness: Send + Sync + 'static {
         false
     }
 
-    /// A command has answered with an error. Its shards run no more of the passage.
-    fn note_failure(&self, failure: Damage);
+    /// A command has answered with an error. Its shards run no more of the record batch.
+    fn note_failure(&self, failure: RecordError);
 }
 
-impl Witness for Arc<Ticket> {
+impl ReplayObserver for Arc<WindowPermit> {
     fn admits(&self, _: &Context) -> bool {
         true
     }
 
-    fn note_failure(&self, failure: Damage) {
+    fn note_failure(&self, failure: RecordError) {
         self.fail(failure.into());
     }
 }
@@ -45,17 +48,17 @@ impl Witness for Arc<Ticket> {
 pub fn replay(
     mut source: impl Read,
     reader: &mut StreamReader,
-    runner: &mut impl Runner,
+    runner: &mut impl TaskRunner,
 ) -> Result<(), LoadError> {
     let window = Arc::new(Window::default());
     let mut read = || {
         while reader.read_from(&mut source)? > 0 {
             let parsed = reader.parse(&runner.server().commands);
-            let ticket = window.admit(runner.server())?;
+            let permit = window.admit(runner.server())?;
             runner.run(Arc::new(reader.take()).into_tasks(
                 runner.server(),
                 Targets::empty(),
-                ticket,
+                permit,
             ));
             parsed?;
         }
@@ -65,28 +68,28 @@ pub fn replay(
     window.close(runner.server(), outcome)
 }
 
-impl Passage {
+impl RecordBatch {
     /// The tasks of one round, in which no key expires and nothing blocks. Their effects go to
     /// `targets`.
     pub fn into_tasks(
         self: Arc<Self>,
         server: &Server,
         targets: Targets,
-        witness: impl Witness,
+        observer: impl ReplayObserver,
     ) -> Vec<Task> {
-        let (parts, tail_start) = if witness.expects_failure() {
+        let (parts, tail_start) = if observer.expects_failure() {
             (Vec::new(), 0)
         } else {
             self.deal(server.shard_count())
         };
         let tail = (server.all_shards(), Vec::from_iter(tail_start..self.calls.len()), true);
-        let shared = Arc::new((self, witness));
+        let shared = Arc::new((self, observer));
         let task = |(shards, indexes, is_tail): (ShardSet, Vec<usize>, bool)| {
             let shared = Arc::clone(&shared);
             Task::new(shards, move |cx| {
-                let (passage, witness) = &*shared;
-                if witness.admits(cx) {
-                    cx.replay(passage, &indexes, is_tail, targets, witness);
+                let (record_batch, observer) = &*shared;
+                if observer.admits(cx) {
+                    cx.replay(record_batch, &indexes, is_tail, targets, observer);
                 }
             })
         };
@@ -109,14 +112,14 @@ impl Passage {
         (parts, self.calls.len())
     }
 
-    fn only_shard(&self, call: &Call, shard_count: usize) -> Option<usize> {
+    fn only_shard(&self, call: &RecordedCall, shard_count: usize) -> Option<usize> {
         if shard_count == 1 {
             return Some(0);
         }
         if self.is_from_master && !options::are_all_known(call.command, &self.request(call)) {
             return None;
         }
-        let (Way::Keys | Way::Split { .. }) = call.command.way else { return None };
+        let (Route::Keys | Route::Split { .. }) = call.command.route else { return None };
         let (mut shard, mut is_alone) = (None, true);
         call.command.for_each_key(self.request(call), |key, _| {
             let own = shard_of(key, shard_count);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rondo_model::client::Gauge;
 use rondo_model::slot::shard_of;
-use rondo_rdb::{Batch, Checksum, Note, Splitter};
+use rondo_rdb::{Batch, Checksum, MetadataRecord, Splitter};
 use rondo_sequence::ShardSet;
 
-use super::{LoadError, Runner, Ticket, Window};
+use super::{LoadError, TaskRunner, Window, WindowPermit};
 use crate::context::task_for_fact;
 use crate::{Server, Task};
 
@@ -46,7 +46,7 @@ pub(crate) struct Counts {
 }
 
 /// One shard's keys in a batch.
-pub(crate) struct Share {
+pub(crate) struct ShardKeys {
     pub shard: usize,
     pub batch: Arc<Batch>,
     pub indexes: Vec<usize>,
@@ -58,7 +58,7 @@ pub(crate) struct Share {
 pub fn load_snapshot(
     source: impl Read,
     options: LoadOptions,
-    runner: &mut impl Runner,
+    runner: &mut impl TaskRunner,
 ) -> Result<Loaded, LoadError> {
     let mut load = Load { options, window: Arc::default(), counts: Arc::default() };
     let outcome = load.read(source, runner);
@@ -77,7 +77,7 @@ impl Load {
     fn read(
         &mut self,
         mut source: impl Read,
-        runner: &mut impl Runner,
+        runner: &mut impl TaskRunner,
     ) -> Result<Loaded, LoadError> {
         let verifies = runner.server().config().disk.rdb.has_checksum;
         let mut splitter =
@@ -85,23 +85,22 @@ impl Load {
         let mut aux = Vec::new();
         while !splitter.is_done() && splitter.read_from(&mut source)? > 0 {
             let batch = Arc::new(splitter.split()?);
-            let ticket = self.window.admit(runner.server())?;
+            let permit = self.window.admit(runner.server())?;
             // Replicas may go on from this snapshot, and have to hear of each key that expires.
-            let is_in_stream =
-                |note: &Note| matches!(note, Note::Aux { name, .. } if name == b"repl-id");
+            let is_in_stream = |note: &MetadataRecord| matches!(note, MetadataRecord::Aux { name, .. } if name == b"repl-id");
             self.options.keeps_expired |= batch.notes().iter().any(is_in_stream);
             let mut tasks = match self.options.skips_keys {
                 true => Vec::new(),
-                false => self.deal(&batch, &ticket, runner.server()),
+                false => self.deal(&batch, &permit, runner.server()),
             };
             for note in batch.notes() {
                 match note {
-                    Note::Aux { name, value } => {
+                    MetadataRecord::Aux { name, value } => {
                         tasks.extend(task_for_fact(runner.server(), name, value));
                         aux.push((name.clone(), value.clone()));
                     }
-                    Note::Function(source) => {
-                        tasks.push(self.library_task(source.clone(), &ticket, runner.server()));
+                    MetadataRecord::Function(source) => {
+                        tasks.push(self.library_task(source.clone(), &permit, runner.server()));
                     }
                 }
             }
@@ -111,7 +110,7 @@ impl Load {
         Ok(Loaded { size_bytes, aux, rest: splitter.finish()?, ..Loaded::default() })
     }
 
-    fn deal(&self, batch: &Arc<Batch>, ticket: &Arc<Ticket>, server: &Server) -> Vec<Task> {
+    fn deal(&self, batch: &Arc<Batch>, permit: &Arc<WindowPermit>, server: &Server) -> Vec<Task> {
         let shard_count = server.shard_count();
         let mut dealt = vec![Vec::new(); shard_count];
         for (index, record) in batch.records().enumerate() {
@@ -119,20 +118,20 @@ impl Load {
         }
         let task = |(shard, indexes)| {
             let (batch, counts) = (Arc::clone(batch), Arc::clone(&self.counts));
-            let share = Share { shard, batch, indexes, options: self.options, counts };
-            let ticket = Arc::clone(ticket);
+            let shard_keys = ShardKeys { shard, batch, indexes, options: self.options, counts };
+            let permit = Arc::clone(permit);
             Task::new(ShardSet::of(shard), move |cx| {
-                cx.load_keys(&share).unwrap_or_else(|error| ticket.fail(error));
+                cx.load_keys(&shard_keys).unwrap_or_else(|error| permit.fail(error));
             })
         };
         dealt.into_iter().enumerate().filter(|(_, indexes)| !indexes.is_empty()).map(task).collect()
     }
 
-    fn library_task(&self, source: Vec<u8>, ticket: &Arc<Ticket>, server: &Server) -> Task {
-        let (ticket, replaces) = (Arc::clone(ticket), self.options.merges);
+    fn library_task(&self, source: Vec<u8>, permit: &Arc<WindowPermit>, server: &Server) -> Task {
+        let (permit, replaces) = (Arc::clone(permit), self.options.merges);
         Task::with_all_shards(server, move |cx| {
             if let Err(error) = cx.load_library(&source, replaces) {
-                ticket.fail(LoadError::Library(error.to_string()));
+                permit.fail(LoadError::Library(error.to_string()));
             }
         })
     }

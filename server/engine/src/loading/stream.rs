@@ -9,7 +9,7 @@ use rondo_model::{Command, Flags};
 use rondo_resp::number::parse_i64;
 use rondo_resp::{Arguments, Parser, ProtocolError, Requests};
 
-use super::Naming;
+use super::IncomingNames;
 
 const READ_BYTES: u64 = 128 * 1024;
 /// The longest string that an entry can hold.
@@ -17,7 +17,7 @@ pub(crate) const BULK_MAX_BYTES: usize = u32::MAX as usize;
 const ANNOTATION_MAX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Flaw {
+pub enum RecordErrorKind {
     #[error("no command starts here")]
     NotCommand,
     #[error("{}", .0.to_string().escape_default())]
@@ -36,23 +36,26 @@ pub enum Flaw {
     Failed { command: &'static str, error: String },
 }
 
-impl Flaw {
+impl RecordErrorKind {
     /// Whether the bytes are no command at all. Any other flaw is that of a whole command, which
     /// some server has acknowledged, so it is never cut off a file.
     pub fn is_corruption(&self) -> bool {
-        matches!(self, Flaw::NotCommand | Flaw::Frame(_) | Flaw::Length)
+        matches!(
+            self,
+            RecordErrorKind::NotCommand | RecordErrorKind::Frame(_) | RecordErrorKind::Length
+        )
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("at offset {offset}: {flaw}")]
-pub struct Damage {
+#[error("at offset {offset}: {kind}")]
+pub struct RecordError {
     /// Where the faulty command starts.
     pub offset: u64,
-    pub flaw: Flaw,
+    pub kind: RecordErrorKind,
 }
 
-pub(crate) struct Call {
+pub(crate) struct RecordedCall {
     pub command: &'static Command,
     pub request: Range<usize>,
     pub db: usize,
@@ -64,31 +67,35 @@ pub(crate) struct Call {
 
 /// A run of whole records, without their `SELECT`, `MULTI` and `EXEC`.
 #[derive(Default)]
-pub struct Passage {
+pub struct RecordBatch {
     pub(crate) requests: Requests,
-    pub(crate) calls: Vec<Call>,
+    pub(crate) calls: Vec<RecordedCall>,
     /// Clients read while it runs, so they would see whatever ran after a failing command.
     pub(crate) is_from_master: bool,
 }
 
-impl Passage {
+impl RecordBatch {
     /// Each command, name first, with its database.
     pub fn commands(&self) -> impl ExactSizeIterator<Item = (usize, Arguments<'_>)> {
         self.calls.iter().map(|call| (call.db, self.request(call)))
     }
 
     #[inline]
-    pub(crate) fn request(&self, call: &Call) -> Arguments<'_> {
+    pub(crate) fn request(&self, call: &RecordedCall) -> Arguments<'_> {
         self.requests.slice(call.request.clone())
     }
 
-    /// Moves the calls from `start` on to a passage of their own.
-    fn split_off(&mut self, start: usize) -> Passage {
-        let mut rest = Passage::default();
+    /// Moves the calls from `start` on to a record batch of their own.
+    fn split_off(&mut self, start: usize) -> RecordBatch {
+        let mut rest = RecordBatch::default();
         for call in self.calls.drain(start..) {
             let first = rest.requests.len();
             rest.requests.extend(self.requests.slice(call.request.clone()));
-            rest.calls.push(Call { request: first..rest.requests.len(), record: 0, ..call });
+            rest.calls.push(RecordedCall {
+                request: first..rest.requests.len(),
+                record: 0,
+                ..call
+            });
         }
         rest
     }
@@ -104,13 +111,13 @@ pub struct StreamReader {
     /// Whether a master has asked for an acknowledgement. A file cannot.
     is_asked: Option<bool>,
     parser: Parser,
-    passage: Passage,
+    record_batch: RecordBatch,
     record: u32,
     /// The first call of the open transaction.
     transaction: Option<usize>,
     db: usize,
     database_count: usize,
-    naming: Naming,
+    incoming_names: IncomingNames,
     taken_count: usize,
 }
 
@@ -124,18 +131,18 @@ impl StreamReader {
             whole_db: db,
             is_asked: None,
             parser: Parser::default(),
-            passage: Passage::default(),
+            record_batch: RecordBatch::default(),
             record: 0,
             transaction: None,
             db,
             database_count,
-            naming: Naming::default(),
+            incoming_names: IncomingNames::default(),
             taken_count: 0,
         }
     }
 
-    pub fn with_naming(self, naming: Naming) -> Self {
-        StreamReader { naming, ..self }
+    pub fn with_naming(self, incoming_names: IncomingNames) -> Self {
+        StreamReader { incoming_names, ..self }
     }
 
     /// Like [`StreamReader::new`], for a master's stream, which also holds `REPLCONF GETACK`.
@@ -174,7 +181,7 @@ impl StreamReader {
     }
 
     /// Reads the bytes that have arrived. The records before any damage can still be taken.
-    pub fn parse(&mut self, commands: &Table) -> Result<(), Damage> {
+    pub fn parse(&mut self, commands: &Table) -> Result<(), RecordError> {
         let (mut input, mut start) = (std::mem::take(&mut self.input), 0);
         let outcome = loop {
             match self.parse_item(&input[start..], commands) {
@@ -186,7 +193,7 @@ impl StreamReader {
                     }
                 }
                 Ok(None) => break Ok(()),
-                Err(flaw) => break Err(Damage { offset: self.offset, flaw }),
+                Err(kind) => break Err(RecordError { offset: self.offset, kind }),
             }
         };
         input.drain(..start);
@@ -195,23 +202,23 @@ impl StreamReader {
     }
 
     /// The records that have become whole since the last call, which may be none.
-    pub fn take(&mut self) -> Passage {
+    pub fn take(&mut self) -> RecordBatch {
         let open = match &mut self.transaction {
-            Some(0) => return Passage::default(),
-            Some(start) => self.passage.split_off(std::mem::take(start)),
-            None => Passage::default(),
+            Some(0) => return RecordBatch::default(),
+            Some(start) => self.record_batch.split_off(std::mem::take(start)),
+            None => RecordBatch::default(),
         };
         self.record = 0;
-        self.taken_count += self.passage.calls.len();
-        Passage {
+        self.taken_count += self.record_batch.calls.len();
+        RecordBatch {
             is_from_master: self.is_asked.is_some(),
-            ..std::mem::replace(&mut self.passage, open)
+            ..std::mem::replace(&mut self.record_batch, open)
         }
     }
 
     /// For the end of a file. An unfinished command is a torn tail, unless a whole command ends
     /// the file within it: then a damaged length has swallowed sound records.
-    pub fn finish(&self, commands: &Table) -> Result<(), Damage> {
+    pub fn finish(&self, commands: &Table) -> Result<(), RecordError> {
         const TRIES: usize = 16;
         let is_last_command = |start: usize| {
             let (frame, mut request) = (&self.input[start + 2..], Requests::default());
@@ -219,67 +226,91 @@ impl StreamReader {
                 && self.resolve(commands, &request.all()).is_ok()
         };
         if memchr::memmem::rfind_iter(&self.input, b"\r\n*").take(TRIES).any(is_last_command) {
-            return Err(Damage { offset: self.offset, flaw: Flaw::Length });
+            return Err(RecordError { offset: self.offset, kind: RecordErrorKind::Length });
         }
         Ok(())
     }
 
-    fn parse_item(&mut self, input: &[u8], commands: &Table) -> Result<Option<usize>, Flaw> {
+    fn parse_item(
+        &mut self,
+        input: &[u8],
+        commands: &Table,
+    ) -> Result<Option<usize>, RecordErrorKind> {
         match input.first() {
             None => Ok(None),
             Some(b'*') => self.parse_command(input, commands),
             Some(b'#') => match input.iter().take(ANNOTATION_MAX_BYTES).position(|&b| b == b'\n') {
-                None if input.len() >= ANNOTATION_MAX_BYTES => Err(Flaw::NotCommand),
+                None if input.len() >= ANNOTATION_MAX_BYTES => Err(RecordErrorKind::NotCommand),
                 end => Ok(end.map(|end| end + 1)),
             },
-            Some(_) => Err(Flaw::NotCommand),
+            Some(_) => Err(RecordErrorKind::NotCommand),
         }
     }
 
-    fn parse_command(&mut self, input: &[u8], commands: &Table) -> Result<Option<usize>, Flaw> {
-        let requests = &mut self.passage.requests;
+    fn parse_command(
+        &mut self,
+        input: &[u8],
+        commands: &Table,
+    ) -> Result<Option<usize>, RecordErrorKind> {
+        let requests = &mut self.record_batch.requests;
         let start = requests.len();
-        let parsed = self.parser.parse(input, BULK_MAX_BYTES, requests).map_err(Flaw::Frame)?;
+        let parsed =
+            self.parser.parse(input, BULK_MAX_BYTES, requests).map_err(RecordErrorKind::Frame)?;
         let Some(byte_count) = parsed else { return Ok(None) };
         if !input[..byte_count].ends_with(b"\r\n") {
-            return Err(Flaw::Length);
+            return Err(RecordErrorKind::Length);
         }
         let request = start..requests.len();
-        let command = self.resolve(commands, &self.passage.requests.slice(request.clone()))?;
+        let command = self.resolve(commands, &self.record_batch.requests.slice(request.clone()))?;
         self.take_in(command, request)?;
         Ok(Some(byte_count))
     }
 
-    fn take_in(&mut self, command: &'static Command, request: Range<usize>) -> Result<(), Flaw> {
-        let Passage { requests, calls, .. } = &mut self.passage;
+    fn take_in(
+        &mut self,
+        command: &'static Command,
+        request: Range<usize>,
+    ) -> Result<(), RecordErrorKind> {
+        let RecordBatch { requests, calls, .. } = &mut self.record_batch;
         match (command.control, self.transaction) {
             (Some(Control::Multi), None) => self.transaction = Some(calls.len()),
             (Some(Control::Exec), Some(_)) => self.transaction = None,
             (None, _) if command.name == "select" => {
                 let db = requests.all().get(request.start + 1).and_then(parse_i64);
                 let db = db.and_then(|db| usize::try_from(db).ok());
-                self.db = db.filter(|&db| db < self.database_count).ok_or(Flaw::NoSuchDatabase)?;
+                self.db = db
+                    .filter(|&db| db < self.database_count)
+                    .ok_or(RecordErrorKind::NoSuchDatabase)?;
             }
             (None, _) if command.name == "replconf" && self.is_asked.is_some() => {
                 self.is_asked = Some(true);
             }
             (None, _) if can_replay(command) => {
                 let (db, offset, record) = (self.db, self.offset, self.record);
-                calls.push(Call { command, request, db, offset, record });
+                calls.push(RecordedCall { command, request, db, offset, record });
             }
-            _ => return Err(Flaw::Misplaced(command.name)),
+            _ => return Err(RecordErrorKind::Misplaced(command.name)),
         }
         self.record += u32::from(self.transaction.is_none());
         Ok(())
     }
 
-    fn resolve(&self, commands: &Table, request: &Arguments) -> Result<&'static Command, Flaw> {
+    fn resolve(
+        &self,
+        commands: &Table,
+        request: &Arguments,
+    ) -> Result<&'static Command, RecordErrorKind> {
         const SHOWN_BYTES: usize = 64;
-        let name = request.get(0).ok_or(Flaw::NotCommand)?;
-        let unknown =
-            || Flaw::Unknown(name[..name.len().min(SHOWN_BYTES)].escape_ascii().to_string());
-        let command = self.naming.resolve(commands, request).ok_or_else(unknown)?;
-        if command.accepts(request.len()) { Ok(command) } else { Err(Flaw::Arity(command.name)) }
+        let name = request.get(0).ok_or(RecordErrorKind::NotCommand)?;
+        let unknown = || {
+            RecordErrorKind::Unknown(name[..name.len().min(SHOWN_BYTES)].escape_ascii().to_string())
+        };
+        let command = self.incoming_names.resolve(commands, request).ok_or_else(unknown)?;
+        if command.accepts(request.len()) {
+            Ok(command)
+        } else {
+            Err(RecordErrorKind::Arity(command.name))
+        }
     }
 }
 

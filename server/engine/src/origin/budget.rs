@@ -12,7 +12,9 @@ use rondo_model::client::{Address, ClientFlags, Usage};
 use rondo_sequence::NEVER;
 
 use super::Origin;
-use super::connection::{Account, Connection, LARGE_REQUEST_BYTES, Life, SMALL_BYTES, Turn};
+use super::connection::{
+    BufferAccount, Connection, ConnectionState, LARGE_REQUEST_BYTES, ReceivePermit, SMALL_BYTES,
+};
 use crate::io::{Driver, PROMPT_SEND_BYTES};
 
 const REVIEW_PERIOD_MS: u64 = 100;
@@ -55,8 +57,9 @@ impl CoreBudget {
         self.review_due_ms = self.review_due_ms.min(due_ms);
     }
 
-    fn set_turn(&mut self, account: &mut Account, turn: Turn) {
-        let bytes = |turn| if let Turn::Granted(byte_count) = turn { byte_count } else { 0 };
+    fn set_turn(&mut self, account: &mut BufferAccount, turn: ReceivePermit) {
+        let bytes =
+            |turn| if let ReceivePermit::Granted(byte_count) = turn { byte_count } else { 0 };
         self.granted_bytes += bytes(turn);
         self.granted_bytes -= bytes(std::mem::replace(&mut account.turn, turn));
     }
@@ -122,9 +125,9 @@ impl Origin {
         } else {
             *since_ms = None;
         }
-        if is_over && connection.life != Life::Dead {
+        if is_over && connection.state != ConnectionState::Dead {
             self.server.disconnect_for_output(&connection.client);
-            connection.life = Life::Dead;
+            connection.state = ConnectionState::Dead;
         }
     }
 
@@ -178,23 +181,27 @@ impl Origin {
         let (old, account) = (connection.account.turn, &mut connection.account);
         let finished_bytes = std::mem::take(&mut account.finished_bytes);
         let turn = match old {
-            Turn::Waiting | Turn::Granted(_) if finished_bytes == 0 && is_large => old,
-            Turn::Granted(1..) if finished_bytes == 0 && has_much_input => old,
-            _ if !takes_turns => Turn::Unneeded,
+            ReceivePermit::Waiting | ReceivePermit::Granted(_)
+                if finished_bytes == 0 && is_large =>
+            {
+                old
+            }
+            ReceivePermit::Granted(1..) if finished_bytes == 0 && has_much_input => old,
+            _ if !takes_turns => ReceivePermit::Unneeded,
             _ if is_large => {
                 let wait_ms = TURN_WAIT_MS * request_bytes.div_ceil(1 << 20).min(4) as u64;
                 let address = connection.client.address;
                 self.budget.turns.push_back((address, request_bytes, now_ms + wait_ms));
-                Turn::Waiting
+                ReceivePermit::Waiting
             }
             // A large request is often followed by another, and one poll could take all of that.
-            _ if finished_bytes >= LARGE_REQUEST_BYTES => Turn::Expected,
-            Turn::Expected if finished_bytes == 0 && is_unread => old,
-            _ => Turn::Unneeded,
+            _ if finished_bytes >= LARGE_REQUEST_BYTES => ReceivePermit::Expected,
+            ReceivePermit::Expected if finished_bytes == 0 && is_unread => old,
+            _ => ReceivePermit::Unneeded,
         };
         self.budget.set_turn(account, turn);
-        if (old == Turn::Expected) != (turn == Turn::Expected) {
-            driver.set_receiving_in_pieces(socket, turn == Turn::Expected);
+        if (old == ReceivePermit::Expected) != (turn == ReceivePermit::Expected) {
+            driver.set_receiving_in_pieces(socket, turn == ReceivePermit::Expected);
         }
     }
 
@@ -204,7 +211,7 @@ impl Origin {
         let connection = self.connections.at(socket);
         connection.publish_buffers();
         connection.account.is_large = connection.holds_much()
-            || connection.account.turn != Turn::Unneeded
+            || connection.account.turn != ReceivePermit::Unneeded
             || matches!(limit, ClientLimit::Fixed(_));
         let is_charged = connection.account.is_large
             && limit != ClientLimit::None
@@ -228,9 +235,9 @@ impl Origin {
     }
 
     /// Takes a connection that is gone off the budget.
-    pub(super) fn close_account(&mut self, account: &mut Account) {
+    pub(super) fn close_account(&mut self, account: &mut BufferAccount) {
         self.server.client_budget.held.replace(account.charged, Usage::default());
-        self.budget.set_turn(account, Turn::Unneeded);
+        self.budget.set_turn(account, ReceivePermit::Unneeded);
     }
 
     /// Lets as many large requests in as the core's allowance has room for, and at least one.
@@ -252,9 +259,9 @@ impl Origin {
             }
             self.budget.turns.pop_front();
             if let Some(connection) = self.connections.find(address)
-                && connection.account.turn == Turn::Waiting
+                && connection.account.turn == ReceivePermit::Waiting
             {
-                self.budget.set_turn(&mut connection.account, Turn::Granted(byte_count));
+                self.budget.set_turn(&mut connection.account, ReceivePermit::Granted(byte_count));
                 self.settle_receiving(address.socket, driver);
             }
         }
@@ -269,7 +276,7 @@ impl Origin {
             && let Some(address) = disconnections.pop()
         {
             if self.connections.find(address).is_some() {
-                self.connections.wind_down(address.socket, Life::Dead);
+                self.connections.wind_down(address.socket, ConnectionState::Dead);
             }
         }
         if self.steady_ms() >= self.budget.review_due_ms {
@@ -284,8 +291,8 @@ impl Origin {
         for connection in self.connections.iter_mut().filter(|it| it.account.is_large) {
             connection.shrink_input();
             // A slow sender goes on, but keeps nobody waiting.
-            if let Turn::Granted(_) = connection.account.turn {
-                self.budget.set_turn(&mut connection.account, Turn::Granted(0));
+            if let ReceivePermit::Granted(_) = connection.account.turn {
+                self.budget.set_turn(&mut connection.account, ReceivePermit::Granted(0));
             }
             sockets.push(connection.client.address.socket);
         }

@@ -1,42 +1,45 @@
-//! Decides which rounds and letters may be answered.
+//! Decides which rounds and deliveries may be answered.
 
 use std::sync::atomic::Ordering;
 
 use super::Origin;
-use super::flight::Flight;
+use super::pending_round::PendingRound;
 
 impl Origin {
-    /// Lands the rounds that may be answered, and delivers the mail up to the frontier.
+    /// Lands the rounds that may be answered, and delivers the deliveries up to the frontier.
     pub fn collect(&mut self) {
         let (server, mailbox) = (&*self.server, &self.server.mailboxes[self.core]);
-        let has_mail = !self.letters.is_empty() || !mailbox.letters.is_empty();
+        let has_deliveries = !self.deliveries.is_empty() || !mailbox.deliveries.is_empty();
         if self.awaits_journal() {
             server.journal.advance(server);
         }
-        if has_mail || self.flights.iter().any(|flight| flight.plan.has_fates) {
-            // Read first, so that all letters and own rounds before it are seen below.
+        if has_deliveries || self.pending_rounds.iter().any(|pending| pending.plan.has_reply_modes)
+        {
+            // Read first, so that all deliveries and own rounds before it are seen below.
             self.frontier = self.answerable_frontier();
-            self.letters.extend(std::iter::from_fn(|| mailbox.letters.pop()));
+            self.deliveries.extend(std::iter::from_fn(|| mailbox.deliveries.pop()));
         }
-        while let Some(index) = self.flights.iter().position(|flight| self.may_land(flight)) {
-            let flight = self.flights.remove(index);
-            self.land(flight);
+        while let Some(index) =
+            self.pending_rounds.iter().position(|pending| self.may_reply(pending))
+        {
+            let pending = self.pending_rounds.remove(index);
+            self.finish_round(pending);
         }
         self.deliver();
         self.feed_replicas();
     }
 
-    /// The first round whose letters have to wait.
+    /// The first round whose deliveries have to wait.
     pub(super) fn answerable_frontier(&self) -> u64 {
         if self.is_journaling() {
             self.server.journal.released(true).max(self.frontier)
         } else {
-            let frontier = self.server.board.sequence().frontier(self.frontier);
+            let frontier = self.server.scheduler.sequence().frontier(self.frontier);
             let held = self
-                .flights
+                .pending_rounds
                 .iter()
-                .filter(|flight| flight.number < frontier && !self.may_land(flight));
-            held.map(|flight| flight.number).min().unwrap_or(frontier)
+                .filter(|pending| pending.number < frontier && !self.may_reply(pending));
+            held.map(|pending| pending.number).min().unwrap_or(frontier)
         }
     }
 
@@ -46,23 +49,26 @@ impl Origin {
     }
 
     #[inline]
-    fn is_complete(&self, flight: &Flight) -> bool {
-        self.server.board.sequence().is_complete(flight.number)
+    fn is_complete(&self, pending: &PendingRound) -> bool {
+        self.server.scheduler.sequence().is_complete(pending.number)
     }
 
     #[inline]
-    pub(super) fn may_land(&self, flight: &Flight) -> bool {
-        self.is_complete(flight) && {
-            let has_effects = flight.round.has_effects.load(Ordering::Relaxed);
+    pub(super) fn may_reply(&self, pending: &PendingRound) -> bool {
+        self.is_complete(pending) && {
+            let has_effects = pending.round.has_effects.load(Ordering::Relaxed);
             !(has_effects || self.is_journaling())
-                || flight.number < self.server.journal.released(has_effects)
+                || pending.number < self.server.journal.released(has_effects)
         }
     }
 
     /// Whether anything here waits for the journal to move on.
     #[inline]
     pub(super) fn awaits_journal(&self) -> bool {
-        self.is_journaling() && !self.letters.is_empty()
-            || self.flights.iter().any(|flight| self.is_complete(flight) && !self.may_land(flight))
+        self.is_journaling() && !self.deliveries.is_empty()
+            || self
+                .pending_rounds
+                .iter()
+                .any(|pending| self.is_complete(pending) && !self.may_reply(pending))
     }
 }

@@ -1,4 +1,4 @@
-//! Hands letters to their connections, and keeps the timers of those that wait.
+//! Hands deliveries to their connections, and keeps the timers of those that wait.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rondo_model::SocketId;
 use rondo_model::client::{Address, ClientFlags, registration_bytes};
 use rondo_resp::{Chunk, Output, Reply, Requests};
-use rondo_shard::mail::{CONGESTED_BYTES, Charged, Mail};
+use rondo_shard::delivery::{CONGESTED_BYTES, Charged, Delivery};
 use rondo_shard::state::Waiter;
 
 use super::Origin;
-use super::connection::{Connection, Life};
+use super::connection::{Connection, ConnectionState};
 use crate::Task;
 use crate::services::replication::Feed;
 
@@ -19,8 +19,8 @@ const COPIED_BYTES: usize = 4096;
 const PRESSED_COPIED_BYTES: usize = 128;
 /// The limits are checked whenever a connection's output passes a multiple of this power of two.
 const CHECKED_BYTES: usize = 32 * 1024;
-/// The room for letters that stays after a burst.
-const KEPT_LETTERS: usize = 1024;
+/// The room for deliveries that stays after a burst.
+const KEPT_DELIVERIES: usize = 1024;
 
 /// The keys to announce to each client, for each of its prefixes.
 type Broadcasts = BTreeMap<(Address, Box<[u8]>), BTreeSet<Box<[u8]>>>;
@@ -32,51 +32,51 @@ pub enum Timer {
 }
 
 impl Origin {
-    /// Delivers the letters of all rounds before the frontier. Own rounds before it have landed.
+    /// Delivers the deliveries of all rounds before the frontier. Own rounds before it have landed.
     pub(super) fn deliver(&mut self) {
         let (mut broadcasts, mut delivered_bytes) = (Broadcasts::new(), 0);
-        while self.letters.peek().is_some_and(|letter| letter.position.round < self.frontier)
-            && let Some(letter) = self.letters.pop()
+        while self.deliveries.peek().is_some_and(|queued| queued.position.round < self.frontier)
+            && let Some(queued) = self.deliveries.pop()
         {
-            if letter.charged != Charged::Nobody {
-                delivered_bytes += letter.mail.byte_count();
+            if queued.charged != Charged::Nobody {
+                delivered_bytes += queued.delivery.byte_count();
             }
-            if letter.charged == Charged::CoreAndRecipients {
-                self.refund(&letter.mail);
+            if queued.charged == Charged::CoreAndRecipients {
+                self.refund(&queued.delivery);
             }
-            match letter.mail {
-                Mail::Message(recipients, body) => {
+            match queued.delivery {
+                Delivery::Message(recipients, body) => {
                     let is_shared = body.len() > COPIED_BYTES
                         || body.len() > PRESSED_COPIED_BYTES && self.is_under_pressure();
                     recipients.iter().for_each(|to| self.push_message(*to, &body, is_shared))
                 }
-                Mail::Invalidation(to, key) => {
+                Delivery::Invalidation(to, key) => {
                     self.push_invalidation(to, key.map(|key| BTreeSet::from([key])))
                 }
-                Mail::Broadcast { to, prefix, key } => {
+                Delivery::Broadcast { to, prefix, key } => {
                     _ = broadcasts.entry((to, prefix)).or_default().insert(key)
                 }
-                Mail::Push(to, frame) => self.write(to, |output, _| output.push_all(&frame)),
-                Mail::Reply(to, reply) => self.push_reply(to, &reply),
-                Mail::Answer(to, answer) => self.push_answer(to, answer),
-                Mail::Alarm(to, retry_ms) => self.set_alarm(to, retry_ms),
-                Mail::Close(to) if self.connections.find(to).is_some() => {
-                    self.connections.wind_down(to.socket, Life::Dead)
+                Delivery::Push(to, frame) => self.write(to, |output, _| output.push_all(&frame)),
+                Delivery::Reply(to, reply) => self.push_reply(to, &reply),
+                Delivery::Answer(to, answer) => self.push_answer(to, answer),
+                Delivery::Alarm(to, retry_ms) => self.set_alarm(to, retry_ms),
+                Delivery::Close(to) if self.connections.find(to).is_some() => {
+                    self.connections.wind_down(to.socket, ConnectionState::Dead)
                 }
-                Mail::Close(_) => {}
+                Delivery::Close(_) => {}
             }
         }
         if delivered_bytes > 0 {
             let left_bytes =
-                self.server.mailboxes[self.core].mail_bytes.add(delivered_bytes.wrapping_neg());
+                self.server.mailboxes[self.core].delivery_bytes.add(delivered_bytes.wrapping_neg());
             if left_bytes <= CONGESTED_BYTES
                 && left_bytes + delivered_bytes as u64 > CONGESTED_BYTES
             {
                 self.server.client_budget.congested_cores.subtract(1);
             }
         }
-        if self.letters.is_empty() {
-            self.letters.shrink_to(KEPT_LETTERS);
+        if self.deliveries.is_empty() {
+            self.deliveries.shrink_to(KEPT_DELIVERIES);
         }
         for ((to, _), keys) in broadcasts {
             self.push_invalidation(to, Some(keys));
@@ -84,27 +84,27 @@ impl Origin {
     }
 
     #[cold]
-    fn refund(&mut self, mail: &Mail) {
-        for to in mail.recipients() {
-            // A client that was killed before the letter was posted has not been charged.
+    fn refund(&mut self, delivery: &Delivery) {
+        for to in delivery.recipients() {
+            // A client that was killed before the delivery was posted has not been charged.
             if let Some(Connection { client, .. }) = self.connections.find(to)
                 && !client.flags().contains(ClientFlags::CLOSING)
             {
-                client.buffers.mail_bytes.subtract(mail.byte_count());
+                client.buffers.delivery_bytes.subtract(delivery.byte_count());
             }
         }
     }
 
     #[inline]
     pub(super) fn feed_replicas(&mut self) {
-        while let Some((to, feed)) = self.server.desks[self.core].feeds.pop() {
+        while let Some((to, feed)) = self.server.inboxes[self.core].feeds.pop() {
             match feed {
                 _ if self.connections.find(to).is_none() => {}
                 Feed::Bytes(bytes) => self.write(to, |output, _| {
                     if output.is_empty() { *output = bytes } else { output.push_all(&bytes) }
                 }),
-                Feed::End => self.connections.wind_down(to.socket, Life::Draining),
-                Feed::Close => self.connections.wind_down(to.socket, Life::Dead),
+                Feed::End => self.connections.wind_down(to.socket, ConnectionState::Draining),
+                Feed::Close => self.connections.wind_down(to.socket, ConnectionState::Dead),
             }
         }
     }
@@ -112,7 +112,7 @@ impl Origin {
     #[inline]
     fn write(&mut self, to: Address, write: impl FnOnce(&mut Output, ClientFlags)) {
         if let Some(connection) =
-            self.connections.find(to).filter(|connection| connection.life < Life::Dead)
+            self.connections.find(to).filter(|connection| connection.state < ConnectionState::Dead)
         {
             let flags = connection.client.flags();
             let output = &mut self.connections.for_output(to.socket).output;
@@ -129,7 +129,7 @@ impl Origin {
     #[cold]
     fn check_growth(&mut self, socket: SocketId, flags: ClientFlags) {
         if flags.contains(ClientFlags::CLOSING) {
-            return self.connections.wind_down(socket, Life::Dead);
+            return self.connections.wind_down(socket, ConnectionState::Dead);
         }
         self.check_output(socket, self.output_limit(flags));
         self.charge(socket);
@@ -189,8 +189,8 @@ impl Origin {
         let connection = self.connections.at(socket);
         connection.holds += 1;
         let copies = [&waiter.arguments, &waiter.request, &waiter.keys];
-        let line_bytes: usize = waiter.keys.all().map(registration_bytes).sum();
-        let byte_count = copies.map(Requests::capacity).iter().sum::<usize>() + line_bytes;
+        let queue_bytes: usize = waiter.keys.all().map(registration_bytes).sum();
+        let byte_count = copies.map(Requests::capacity).iter().sum::<usize>() + queue_bytes;
         connection.client.buffers.request_bytes.set(byte_count as u64);
         connection.waiter = Some(waiter);
     }
@@ -224,15 +224,15 @@ impl Origin {
 
     /// A timer rings once its millisecond is over, so that no wait is shorter than was asked.
     pub(super) fn ring_timers(&mut self) {
-        let mut retried_lines = BTreeSet::new();
+        let mut retried_queues = BTreeSet::new();
         while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.steady_ms())
             && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) =
                 self.timers.pop_first()
         {
             let Some(waiter) = self.connections.at(socket).waiter.clone() else { continue };
-            // A retry serves the whole line, so a crowd on one key needs only one.
+            // A retry serves the whole queue, so a crowd on one key needs only one.
             if let (Timer::Retry(_), 1) = (timer, waiter.keys.len())
-                && !retried_lines
+                && !retried_queues
                     .insert((waiter.caller.db, waiter.keys.all().get(0).map(Vec::from)))
             {
                 continue;

@@ -1,23 +1,23 @@
 //! A core as the origin of rounds: it gathers its connections' commands, publishes them, and
 //! returns their replies.
 //!
-//! `connection` is the state of one client, `planner` reads its requests into a `flight`, and the
+//! `connection` is the state of one client, `planner` reads its requests into a `pending`, and the
 //! other files are the steps that [`Origin`] takes with them.
 
 mod budget;
+mod busy_poll;
+mod busy_responder;
 mod collect;
 mod connection;
 mod delivery;
-mod flight;
 mod idle;
-mod linger;
-mod lobby;
-mod lull;
+mod idle_trimmer;
+mod memory_limiter;
+mod pending_round;
 mod planner;
+mod replies;
 mod sleep;
 mod sockets;
-mod steward;
-mod stitch;
 mod submit;
 
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
@@ -25,14 +25,14 @@ use std::sync::Arc;
 
 use connection::Connections;
 use delivery::Timer;
-use flight::{Flight, FlightPool};
+use memory_limiter::MemoryLimiter;
+use pending_round::{PendingRound, RoundPool};
 use rondo_config::ClientLimit;
 use rondo_config::settings::Settings;
 use rondo_model::client::{Address, Client};
 use rondo_sequence::ShardSet;
-use rondo_shard::mail::Letter;
+use rondo_shard::delivery::QueuedDelivery;
 use rondo_shard::monitoring::Traffic;
-use steward::Steward;
 use submit::ROUND_BYTES_MAX;
 
 use crate::clock::Reading;
@@ -56,20 +56,20 @@ pub(crate) struct Origin {
     /// A waiter's re-run is not yet published, so the reply of the write that fed it waits.
     owes_reruns: bool,
     /// Rounds for which the sequence had no room.
-    unpublished: VecDeque<Flight>,
-    flights: Vec<Flight>,
-    flight_pool: FlightPool,
-    readers: Vec<stitch::Reader>,
-    letters: BinaryHeap<Letter>,
+    unpublished: VecDeque<PendingRound>,
+    pending_rounds: Vec<PendingRound>,
+    round_pool: RoundPool,
+    readers: Vec<replies::PartReplies>,
+    deliveries: BinaryHeap<QueuedDelivery>,
     /// All rounds before this one are complete.
     frontier: u64,
     timers: BTreeSet<(u64, Timer)>,
-    lobby: Option<Box<lobby::Lobby>>,
+    busy_responder: Option<Box<busy_responder::BusyResponder>>,
     /// When idle connections were last looked for.
     swept_ms: u64,
-    steward: Steward,
-    pub linger: linger::Linger,
-    lull: lull::Lull,
+    memory_limiter: MemoryLimiter,
+    pub busy_poll: busy_poll::BusyPoll,
+    idle_trimmer: idle_trimmer::IdleTrimmer,
     budget: budget::CoreBudget,
     /// What the last poll brought, less a round for each turn since.
     unplanned_bytes: usize,
@@ -91,17 +91,17 @@ impl Origin {
             outbox: Vec::new(),
             owes_reruns: false,
             unpublished: VecDeque::new(),
-            flights: Vec::new(),
-            flight_pool: FlightPool::default(),
-            readers: (0..=server.shard_count()).map(|_| stitch::Reader::default()).collect(),
-            letters: BinaryHeap::new(),
+            pending_rounds: Vec::new(),
+            round_pool: RoundPool::default(),
+            readers: (0..=server.shard_count()).map(|_| replies::PartReplies::default()).collect(),
+            deliveries: BinaryHeap::new(),
             frontier: 0,
             timers: BTreeSet::new(),
-            lobby: None,
+            busy_responder: None,
             swept_ms: 0,
-            steward: Steward::new(!server.seed ^ core as u64),
-            linger: Default::default(),
-            lull: Default::default(),
+            memory_limiter: MemoryLimiter::new(!server.seed ^ core as u64),
+            busy_poll: Default::default(),
+            idle_trimmer: Default::default(),
             budget: budget::CoreBudget::new(&server.config()),
             unplanned_bytes: 0,
             received_bytes: 0,
@@ -151,18 +151,18 @@ impl Origin {
         }
         self.read_clock(driver);
         let now_ms = self.now_ms();
-        self.linger.review(self.steady_us, self.settings.config.busy_poll_us);
+        self.busy_poll.review(self.steady_us, self.settings.config.busy_poll_us);
         for client in self.newcomers.drain(..) {
             client.created_ms.set(now_ms);
             client.activity.last_active_ms.set(now_ms);
         }
         self.unplanned_bytes += self.received_bytes;
-        self.lull.count(self.received_bytes + self.sent_bytes);
-        let (traffic, desk) =
-            (&self.server.mailboxes[self.core].traffic, &self.server.desks[self.core]);
+        self.idle_trimmer.count(self.received_bytes + self.sent_bytes);
+        let (traffic, inbox) =
+            (&self.server.mailboxes[self.core].traffic, &self.server.inboxes[self.core]);
         traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
         traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
-        self.outbox.extend(std::iter::from_fn(|| desk.tasks.pop()));
+        self.outbox.extend(std::iter::from_fn(|| inbox.tasks.pop()));
         self.ring_timers();
         self.close_idle_connections();
         self.review_if_due();
@@ -179,7 +179,7 @@ impl Origin {
     fn may_resume(&self) -> bool {
         !(self.settings.holds_writes(self.now_ms())
             || self.server.holds_writes()
-            || self.settings.transit.is_some())
+            || self.settings.migrating_keys.is_some())
     }
 
     /// Whether this turn should do without a poll. One poll can bring the input of many rounds, and
@@ -196,19 +196,19 @@ impl Origin {
     }
 
     pub fn may_flush(&self) -> bool {
-        !self.owes_reruns || self.lobby.is_some()
+        !self.owes_reruns || self.busy_responder.is_some()
     }
 
     /// Whether commands wait for something that nobody announces: room in the sequence, or the
-    /// delivery of mail.
+    /// delivery of deliveries.
     pub fn is_stalled(&self) -> bool {
-        !self.unpublished.is_empty() || self.connections.has_ready() && self.awaits_mail()
+        !self.unpublished.is_empty() || self.connections.has_ready() && self.awaits_deliveries()
     }
 
     /// Mail piles up behind a slow command, so further commands wait for that too. With a journal
     /// they already do, since their replies wait for the frontier.
     #[inline]
-    fn awaits_mail(&self) -> bool {
+    fn awaits_deliveries(&self) -> bool {
         self.server.client_budget.congested_cores.get() != 0 && !self.is_journaling()
     }
 

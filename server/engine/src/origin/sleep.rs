@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rondo_sequence::NEVER;
-use rondo_shard::mail::Letter;
+use rondo_shard::delivery::QueuedDelivery;
 
 use super::Origin;
 use crate::io::Driver;
@@ -11,39 +11,40 @@ use crate::io::Driver;
 impl Origin {
     /// Whether the next turn has work that needs no other core.
     pub fn has_work(&self) -> bool {
-        let can_submit = !self.is_stalled() || self.lobby.is_some();
+        let can_submit = !self.is_stalled() || self.busy_responder.is_some();
         self.connections.has_ready() && can_submit
             || !self.outbox.is_empty() && !self.is_stalled()
-            || self.flights.iter().any(|flight| !flight.is_overdue)
+            || self.pending_rounds.iter().any(|pending| !pending.is_overdue)
     }
 
     /// Asks to be woken for the news that others do not send unasked.
     /// Returns whether it watches the frontier.
     pub fn prepare_to_sleep(&self) -> bool {
-        let watches = !self.letters.is_empty() || self.awaits_journal();
+        let watches = !self.deliveries.is_empty() || self.awaits_journal();
         if watches {
-            self.server.board.watch_frontier(self.core);
+            self.server.scheduler.watch_frontier(self.core);
         }
         watches
     }
 
     /// Whether another thread has left something for this core.
     pub fn has_news(&self, watches_frontier: bool) -> bool {
-        let (server, desk) = (&*self.server, &self.server.desks[self.core]);
+        let (server, inbox) = (&*self.server, &self.server.inboxes[self.core]);
         let mailbox = &server.mailboxes[self.core];
-        let is_deliverable = |letter: &Letter| letter.position.round < self.answerable_frontier();
-        self.flights.iter().any(|flight| self.may_land(flight))
+        let is_deliverable =
+            |queued: &QueuedDelivery| queued.position.round < self.answerable_frontier();
+        self.pending_rounds.iter().any(|pending| self.may_reply(pending))
             || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
-            || !mailbox.letters.is_empty()
+            || !mailbox.deliveries.is_empty()
             || !mailbox.disconnections.is_empty()
-            || !desk.feeds.is_empty()
-            || !desk.tasks.is_empty()
-            || !desk.rounds.is_empty() && !self.is_stalled()
+            || !inbox.feeds.is_empty()
+            || !inbox.tasks.is_empty()
+            || !inbox.rounds.is_empty() && !self.is_stalled()
             || !self.paused.is_empty() && self.may_resume()
-            || self.letters.peek().is_some_and(is_deliverable)
+            || self.deliveries.peek().is_some_and(is_deliverable)
             || server.settings.load().version != self.settings.version
-            || server.is_busy() != self.lobby.is_some()
-            || self.steward.owes_purge(server)
+            || server.is_busy() != self.busy_responder.is_some()
+            || self.memory_limiter.owes_purge(server)
             || server.is_stopping()
     }
 
@@ -60,11 +61,11 @@ impl Origin {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms.saturating_add(1));
         let timer_ms = match timer_ms
             .min(self.sweep_due_ms())
-            .min(self.lull.due_ms())
+            .min(self.idle_trimmer.due_ms())
             .min(self.budget.review_due_ms)
         {
             NEVER => NEVER,
-            // The board takes an alarm of 0 for a core that is awake.
+            // The scheduler takes an alarm of 0 for a core that is awake.
             steady_ms => steady_ms.saturating_sub(self.settings.clock_set_back_ms).max(1),
         };
         let pause = self.settings.pause;

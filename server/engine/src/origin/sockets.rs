@@ -8,7 +8,7 @@ use rondo_model::{Endpoints, Flags, SocketId};
 use rondo_resp::{Output, Protocol, Reply};
 
 use super::Origin;
-use super::connection::{Connection, Life, Turn};
+use super::connection::{Connection, ConnectionState, ReceivePermit};
 use crate::Task;
 use crate::admission::welcome;
 use crate::io::{Driver, Events, PROMPT_SEND_BYTES};
@@ -19,7 +19,7 @@ const BACKLOG_BYTES: usize = 1 << 20;
 const UNAUTHENTICATED_BACKLOG_BYTES: usize = 16 * 1024;
 const UNAUTHENTICATED_OUTPUT: OutputLimit =
     OutputLimit { hard_bytes: 64 * 1024, soft_bytes: 0, soft_seconds: 0 };
-/// Replies wait for those of the same pipeline's next share until they are this large.
+/// Replies wait for those of the same pipeline's next batch until they are this large.
 const GATHERED_BYTES: usize = 16 * 1024;
 /// An idle connection keeps no larger buffer for its replies.
 const KEPT_OUTPUT_BYTES: usize = 1024;
@@ -33,7 +33,7 @@ impl Events for Origin {
         let settings = server.settings.load();
         if let Err(error) = welcome(&settings.config, &connection.client, server.clients.len()) {
             Reply::new(&mut connection.output, Protocol::Resp2).error(error.to_string());
-            connection.life = Life::Draining;
+            connection.state = ConnectionState::Draining;
             self.traffic().connections_rejected.add(1);
         } else {
             server.clients.insert(address.id, Arc::clone(&connection.client));
@@ -47,9 +47,9 @@ impl Events for Origin {
     #[inline]
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
         self.received_bytes += bytes.len();
-        self.linger.received(socket);
+        self.busy_poll.received(socket);
         let (connection, pool) = self.connections.with_pool(socket);
-        if connection.life >= Life::Draining {
+        if connection.state >= ConnectionState::Draining {
             return;
         }
         if connection.input.must_grow_for(bytes.len()) {
@@ -65,7 +65,7 @@ impl Events for Origin {
                 connection.client.id()
             );
             self.traffic().input_limit_disconnections.add(1);
-            return self.connections.wind_down(socket, Life::Dead);
+            return self.connections.wind_down(socket, ConnectionState::Dead);
         }
         if !was_starved || held_bytes > PROMPT_SEND_BYTES {
             self.connections.mark_dirty(socket);
@@ -80,20 +80,20 @@ impl Events for Origin {
         connection.unsent_bytes -= byte_count;
         connection.sent_bytes += byte_count as u64;
         connection.publish_output();
-        if connection.life != Life::Open || connection.account.is_large {
+        if connection.state != ConnectionState::Open || connection.account.is_large {
             self.connections.offer(socket);
             self.connections.mark_dirty(socket);
         }
     }
 
     fn ended(&mut self, socket: SocketId) {
-        self.connections.wind_down(socket, Life::Ended);
+        self.connections.wind_down(socket, ConnectionState::Ended);
     }
 
     fn failed(&mut self, socket: SocketId) {
         self.connections.at(socket).is_broken = true;
         self.connections.offer(socket);
-        self.connections.wind_down(socket, Life::Ended);
+        self.connections.wind_down(socket, ConnectionState::Ended);
     }
 }
 
@@ -124,7 +124,7 @@ impl Origin {
         let connection = self.connections.at(socket);
         let flags = connection.client.flags();
         if flags.contains(ClientFlags::CLOSING) {
-            connection.life = Life::Dead;
+            connection.state = ConnectionState::Dead;
         }
         if connection.is_broken {
             connection.output.clear();
@@ -135,7 +135,7 @@ impl Origin {
             self.check_output(socket, self.output_limit(flags));
         }
         let connection = self.connections.at(socket);
-        if connection.life == Life::Dead {
+        if connection.state == ConnectionState::Dead {
             return self.discard_buffers(socket);
         }
         let gathers = connection.is_ready && connection.output.len() < GATHERED_BYTES;
@@ -152,7 +152,8 @@ impl Origin {
         }
         let connection = self.connections.at(socket);
         connection.publish_buffers();
-        if needs_review || connection.is_throttled || connection.life == Life::Draining {
+        if needs_review || connection.is_throttled || connection.state == ConnectionState::Draining
+        {
             self.settle_receiving(socket, driver);
         }
     }
@@ -177,8 +178,8 @@ impl Origin {
             && !connection.is_starved
             && (must_log_in || !reads_on);
         let throttles = has_backlog
-            || connection.life == Life::Draining
-            || connection.account.turn == Turn::Waiting;
+            || connection.state == ConnectionState::Draining
+            || connection.account.turn == ReceivePermit::Waiting;
         if std::mem::replace(&mut connection.is_throttled, throttles) != throttles {
             driver.set_receiving(socket, !throttles);
         }
@@ -187,7 +188,7 @@ impl Origin {
     #[inline]
     fn close_if_done(&mut self, socket: SocketId, driver: &mut dyn Driver) {
         let connection = self.connections.at(socket);
-        if connection.life == Life::Open {
+        if connection.state == ConnectionState::Open {
             return;
         }
         // A command that only waits for the server's own work, such as a write of `nodes.conf`,
@@ -201,7 +202,7 @@ impl Origin {
             }
         };
         let is_sending = connection.unsent_bytes > 0 && !connection.is_broken;
-        if waits || connection.life == Life::Dead {
+        if waits || connection.state == ConnectionState::Dead {
             connection.client.set_flags(ClientFlags::CLOSING, true);
         } else if connection.holds > 0 || connection.is_ready || is_sending {
             return;
@@ -227,7 +228,7 @@ impl Origin {
         if client.flags().intersects(ClientFlags::LISTENING) {
             let address = client.address;
             self.outbox.push(Task::with_all_shards(&self.server, move |cx| {
-                cx.change_audience(|audience| audience.forget(address));
+                cx.change_subscribers(|subscriber_table| subscriber_table.forget(address));
             }));
         }
         self.unwatch_later(client, connection.transaction.phase.watched);

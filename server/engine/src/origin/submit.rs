@@ -3,12 +3,12 @@
 use rondo_config::ClientLimit;
 use rondo_model::Position;
 use rondo_model::client::{Caller, ClientFlags};
-use rondo_sequence::{Full, Parcel, ShardSet};
+use rondo_sequence::{AtomicBox, Full, ShardSet};
 
 use super::Origin;
-use super::connection::{Life, Quota};
-use super::flight::Flight;
-use super::planner::{Planner, Stop};
+use super::connection::{ConnectionState, Quota};
+use super::pending_round::PendingRound;
+use super::planner::{BatchEnd, Planner};
 use crate::Task;
 use crate::admission::Admission;
 use crate::round::{Action, Step};
@@ -28,18 +28,18 @@ impl Origin {
     /// others: those of sleepers with small parts, and those that keep the ring full.
     pub fn submit(&mut self) -> ShardSet {
         if self.server.is_busy() {
-            self.serve_lobby();
+            self.answer_while_busy();
         } else {
-            self.close_lobby();
+            self.stop_answering_busy();
         }
         let mut chores = self.submit_tasks();
         if self.unpublished.is_empty()
             && self.connections.has_ready()
-            && self.lobby.is_none()
-            && !self.awaits_mail()
+            && self.busy_responder.is_none()
+            && !self.awaits_deliveries()
         {
-            let flight = self.plan_round(false);
-            self.unpublished.extend(flight);
+            let pending = self.plan_round(false);
+            self.unpublished.extend(pending);
             chores = chores.union(self.publish());
         }
         chores
@@ -50,26 +50,26 @@ impl Origin {
         if !self.unpublished.is_empty() {
             return chores;
         }
-        self.steward.review(&self.server, &self.settings, self.now_ms(), &mut self.outbox);
+        self.memory_limiter.review(&self.server, &self.settings, self.now_ms(), &mut self.outbox);
         if !self.outbox.is_empty() {
             let tasks = self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).collect();
-            let flight = self.plan_tasks(tasks);
-            self.unpublished.push_back(flight);
+            let pending = self.plan_tasks(tasks);
+            self.unpublished.push_back(pending);
         }
-        while let Some(tasks) = self.server.desks[self.core].rounds.pop() {
-            let flight = Flight { is_heavy: true, ..self.plan_tasks(tasks) };
-            self.unpublished.push_back(flight);
+        while let Some(tasks) = self.server.inboxes[self.core].rounds.pop() {
+            let pending = PendingRound { is_heavy: true, ..self.plan_tasks(tasks) };
+            self.unpublished.push_back(pending);
         }
         let chores = chores.union(self.publish());
         self.owes_reruns &= !self.unpublished.is_empty();
         chores
     }
 
-    fn plan_tasks(&mut self, tasks: Vec<Task>) -> Flight {
-        let mut flight = self.flight_pool.take(self.core, self.server.shard_count(), None);
-        let (round, _) = flight.parts_mut();
+    fn plan_tasks(&mut self, tasks: Vec<Task>) -> PendingRound {
+        let mut pending = self.round_pool.take(self.core, self.server.shard_count(), None);
+        let (round, _) = pending.split_mut();
         round.callers.push(Caller::default());
-        round.is_out_of_memory = self.steward.room.is_exhausted;
+        round.is_out_of_memory = self.memory_limiter.room.is_exhausted;
         for (number, Task { shards, job }) in tasks.into_iter().enumerate() {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
@@ -78,9 +78,9 @@ impl Origin {
                 round.lenders = round.lenders.union(shards);
                 (part, index) = (round.tail(), index | Position::TAIL);
             }
-            let parcel = Parcel::default();
-            parcel.put(job);
-            let action = Action::Task(parcel);
+            let atomic_box = AtomicBox::default();
+            atomic_box.put(job);
+            let action = Action::Task(atomic_box);
             round.parts[part].steps.push(Step {
                 action,
                 caller: 0,
@@ -90,17 +90,14 @@ impl Origin {
             });
         }
         round.seal();
-        flight
+        pending
     }
 
-    pub(super) fn plan_round(&mut self, is_busy: bool) -> Option<Flight> {
-        let mut flight = self.flight_pool.take(
-            self.core,
-            self.server.shard_count(),
-            Some(self.settings.version),
-        );
-        let (round, plan) = flight.parts_mut();
-        let (room, now_ms) = (self.steward.room, self.now_ms());
+    pub(super) fn plan_round(&mut self, is_busy: bool) -> Option<PendingRound> {
+        let mut pending =
+            self.round_pool.take(self.core, self.server.shard_count(), Some(self.settings.version));
+        let (round, plan) = pending.split_mut();
+        let (room, now_ms) = (self.memory_limiter.room, self.now_ms());
         round.cross_shard_version = self.settings.cross_shard_keys.version;
         (round.is_out_of_memory, round.is_outside_sequence) = (room.is_exhausted, is_busy);
         let (limit, steady_ms) = (self.budget.limit, self.steady_ms());
@@ -112,7 +109,9 @@ impl Origin {
         {
             let (connection, pool) = self.connections.with_pool(socket);
             let mut caller = Caller::of(&connection.client);
-            if caller.flags.contains(ClientFlags::CLOSING) || connection.life >= Life::Draining {
+            if caller.flags.contains(ClientFlags::CLOSING)
+                || connection.state >= ConnectionState::Draining
+            {
                 self.connections.mark_dirty(socket);
                 continue;
             }
@@ -144,7 +143,7 @@ impl Origin {
                 is_replayed: false,
             };
             let mut parser = connection.parser;
-            let (share, stop) = Planner::plan(
+            let (batch, stop) = Planner::plan(
                 &self.server,
                 admission,
                 (round, plan),
@@ -153,18 +152,18 @@ impl Origin {
                 (quota, room.round_bytes),
             );
             connection.parser = parser;
-            connection.is_starved =
-                stop == Stop::Starved || share.consumed_bytes == connection.input.unread().len();
-            if share.command_count > 0 {
+            connection.is_starved = stop == BatchEnd::Starved
+                || batch.consumed_bytes == connection.input.unread().len();
+            if batch.command_count > 0 {
                 connection.holds += 1;
                 connection.is_in_flight = true;
-                expected_bytes += connection.pacing.expected_bytes(share.command_count);
+                expected_bytes += connection.pacing.expected_bytes(batch.command_count);
                 round.callers.push(caller);
-                plan.has_fates |= share.has_fates;
-                plan.shares.push(share);
+                plan.has_reply_modes |= batch.has_reply_modes;
+                plan.batches.push(batch);
             } else {
-                connection.input.consume(share.consumed_bytes, pool);
-                if stop == Stop::Paused {
+                connection.input.consume(batch.consumed_bytes, pool);
+                if stop == BatchEnd::Paused {
                     connection.holds += 1;
                     self.server.set_blocked(&caller.client, true);
                     self.paused.push(caller.client.address);
@@ -172,40 +171,40 @@ impl Origin {
                 self.connections.offer(socket);
                 self.connections.mark_dirty(socket);
             }
-            if stop == Stop::Round {
+            if stop == BatchEnd::Round {
                 break;
             }
         }
-        if plan.shares.is_empty() {
-            self.flight_pool.put(flight);
+        if plan.batches.is_empty() {
+            self.round_pool.put(pending);
             return None;
         }
         if round.shards.is_empty() {
             round.shards.insert(self.core);
         }
         round.seal();
-        Some(flight)
+        Some(pending)
     }
 
     fn publish(&mut self) -> ShardSet {
-        let (board, mut chores) = (&self.server.board, ShardSet::default());
-        while let Some(mut flight) = self.unpublished.pop_front() {
-            match board.publish(&flight.round, flight.round.shards, self.steady_us) {
+        let (scheduler, mut chores) = (&self.server.scheduler, ShardSet::default());
+        while let Some(mut pending) = self.unpublished.pop_front() {
+            match scheduler.publish(&pending.round, pending.round.shards, self.steady_us) {
                 Ok((number, sleepers)) => {
                     for shard in sleepers.iter() {
-                        if flight.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS
-                            && !flight.is_heavy
+                        if pending.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS
+                            && !pending.is_heavy
                         {
                             chores.insert(shard);
                         } else {
-                            board.wake(shard);
+                            scheduler.wake(shard);
                         }
                     }
-                    flight.number = number;
-                    self.flights.push(flight);
+                    pending.number = number;
+                    self.pending_rounds.push(pending);
                 }
                 Err(Full { laggards }) => {
-                    self.unpublished.push_front(flight);
+                    self.unpublished.push_front(pending);
                     return chores.union(laggards);
                 }
             }
@@ -215,8 +214,8 @@ impl Origin {
 
     /// The shards of own rounds that their owners have not run in a whole turn.
     pub fn overdue_shards(&mut self) -> ShardSet {
-        let overdue = self.flights.iter_mut().filter_map(|flight| {
-            std::mem::replace(&mut flight.is_overdue, true).then_some(flight.round.shards)
+        let overdue = self.pending_rounds.iter_mut().filter_map(|pending| {
+            std::mem::replace(&mut pending.is_overdue, true).then_some(pending.round.shards)
         });
         overdue.fold(ShardSet::default(), ShardSet::union)
     }

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rondo_config::settings::SharedMap;
-use rondo_lua::{Digest, Script};
+use rondo_lua::{Script, ScriptSha};
 use rondo_model::client::Gauge;
 
 /// As in Redis, so that a client that puts its arguments into its scripts cannot fill the memory.
@@ -52,9 +52,9 @@ impl Eq for BySource {}
 
 #[derive(Clone, Default)]
 pub struct ScriptCache {
-    by_digest: SharedMap<Digest, Arc<Entry>>,
+    by_digest: SharedMap<ScriptSha, Arc<Entry>>,
     by_source: SharedMap<BySource, Arc<Entry>>,
-    evictable: SharedMap<Digest, Arc<Entry>>,
+    evictable: SharedMap<ScriptSha, Arc<Entry>>,
     /// Ticks only when a script is added, so that cores running the same scripts write nothing.
     clock: u64,
     source_bytes: usize,
@@ -98,7 +98,7 @@ impl ScriptCache {
 
     #[inline]
     pub fn named(&self, digest: &[u8]) -> Option<Cached<'_>> {
-        let entry = self.by_digest.get(&Digest::parse(digest)?)?;
+        let entry = self.by_digest.get(&ScriptSha::parse(digest)?)?;
         Some(Cached { entry, clock: self.clock })
     }
 
@@ -133,7 +133,7 @@ impl ScriptCache {
         *self = ScriptCache { flush_count: self.flush_count + 1, ..ScriptCache::default() };
     }
 
-    fn remove(&mut self, digest: Digest) {
+    fn remove(&mut self, digest: ScriptSha) {
         if let Some(entry) = self.by_digest.remove(&digest) {
             self.by_source.remove(&*entry.script.source);
             self.evictable.remove(&digest);

@@ -4,13 +4,18 @@ use super::run::flags_for;
 use super::{Program, Programs, key_positions};
 use rondo_config::settings::Scripts;
 use rondo_lua::Flags as Declared;
-use rondo_model::command::{Inspection, ScriptName};
+use rondo_model::command::{EffectiveFlags, ScriptName};
 use rondo_model::{Command, Flags};
 use rondo_resp::Arguments;
 use rondo_resp::number::parse_i64;
 
 impl Scripts for Programs {
-    fn inspect(&self, command: &Command, kind: ScriptName, mut request: Arguments) -> Inspection {
+    fn inspect(
+        &self,
+        command: &Command,
+        kind: ScriptName,
+        mut request: Arguments,
+    ) -> EffectiveFlags {
         let name = request.get(1).unwrap_or_default();
         let program = match kind {
             ScriptName::Source => {
@@ -35,6 +40,6 @@ impl Scripts for Programs {
         let keeps_to_its_keys = program.is_some_and(|program| {
             program.key_use().keeps_to_declared_keys(&request, key_positions)
         });
-        Inspection { keeps_to_its_keys, flags }
+        EffectiveFlags { keeps_to_its_keys, flags }
     }
 }

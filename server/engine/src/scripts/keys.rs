@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rondo_lua::KeyPositions;
 use rondo_model::Command;
-use rondo_model::command::{Begin, Find, KeyFlags, KeySpec, Table, Way};
+use rondo_model::command::{Begin, Find, KeyFlags, KeySpec, Route, Table};
 
 static TABLE: LazyLock<Table> = LazyLock::new(Table::default);
 
@@ -16,7 +16,7 @@ pub(crate) fn key_positions(name: &[u8], subcommand: Option<&[u8]>) -> Option<Ke
         let is_named = |row: &&Command| row.last_word().as_bytes().eq_ignore_ascii_case(word);
         command = command.subcommands().find(is_named)?;
     }
-    if !matches!(command.way, Way::Keys | Way::Split { .. }) {
+    if !matches!(command.route, Route::Keys | Route::Split { .. }) {
         return None;
     }
     let mut specs = command.keys.iter().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY));

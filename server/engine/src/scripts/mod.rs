@@ -2,23 +2,23 @@
 //! and the scripts that have run past the busy threshold.
 
 mod cache;
+mod engine;
 mod inspect;
 mod keys;
 mod libraries;
-mod monitor;
 mod run;
-mod runner;
+mod status;
 
 use std::any::Any;
 use std::sync::Arc;
 
 pub use cache::{Retention, ScriptCache};
+pub use engine::ScriptEngine;
 use keys::key_positions;
 pub use libraries::Libraries;
-pub use monitor::{Kind, Monitor};
 use rondo_config::settings::Settings;
 pub use run::Program;
-pub use runner::Runner;
+pub use status::{Kind, ScriptStatus};
 
 /// The scripts and functions at one position. A copy shares nearly all its memory.
 #[derive(Clone, Default)]

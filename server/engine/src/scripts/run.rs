@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rondo_lua::{
-    Flags as Declared, Host, Interpreter, Invocation, KeyUse, Killed, Library, Permission,
-    Propagation, RunError, Script,
+    AclCheck, Flags as Declared, Interpreter, Invocation, KeyUse, Killed, Library, Propagation,
+    RunError, Script, ScriptHost,
 };
 use rondo_model::error::ScriptError;
 use rondo_model::{Args, Command, Flags, Result, Targets};
@@ -12,12 +12,12 @@ use rondo_resp::slot::slot_of;
 use rondo_resp::{Arguments, Reply, Requests};
 
 use super::Kind;
-use super::monitor::BusyRun;
+use super::status::BusyRun;
 use crate::Context;
-use crate::admission::{Entry, Mask, ScriptState};
+use crate::admission::{CallSource, Mask, ScriptState};
 
 /// How often a busy script lets its core serve sockets.
-const ATTEND_INTERVAL_NS: u64 = 1_000_000;
+const POLL_INTERVAL_NS: u64 = 1_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Program<'a> {
@@ -62,7 +62,7 @@ impl<'a> Program<'a> {
             return Err(ScriptError::NoCluster.into());
         }
         let flags = declared.map_or(Flags::empty(), flags_for);
-        let entry = Entry::ScriptStart { in_transaction: cx.is_nested() };
+        let entry = CallSource::ScriptStart { in_transaction: cx.is_nested() };
         if cx.admission().mask(entry).catches(flags) {
             let no_arguments = Requests::default();
             let verdict = cx.admit_now(entry, runner, &no_arguments.all(), flags);
@@ -93,7 +93,7 @@ impl<'a> Program<'a> {
     ) -> Result<()> {
         let script = self.admit(cx, request.command())?;
         let slot = cx.slot_map().and_then(|_| invocation.keys.get(0).map(slot_of));
-        let mask = cx.admission().mask(Entry::ScriptCall(script));
+        let mask = cx.admission().mask(CallSource::ScriptCall(script));
         let outcome = cx.nested(|cx| {
             let mut run = Run {
                 earlier_effect_bytes: cx.effect_bytes(),
@@ -104,7 +104,7 @@ impl<'a> Program<'a> {
                 mask,
                 has_written: false,
                 slot,
-                pace: Pace::Unmeasured,
+                busy_state: BusyState::Unmeasured,
             };
             let outcome = match self {
                 Program::Script(script) => lua.run_script(script, invocation, &mut run, reply),
@@ -142,7 +142,7 @@ fn fail(cx: &mut Context, command: &Command, error: &RunError, reply: &mut Reply
     reply.error(&error.text);
 }
 
-enum Pace {
+enum BusyState {
     /// Most scripts end before their first poll, and never read the clock.
     Unmeasured,
     Timed {
@@ -150,7 +150,7 @@ enum Pace {
     },
     Busy {
         run: Arc<BusyRun>,
-        attended_ns: u64,
+        polled_ns: u64,
     },
 }
 
@@ -165,7 +165,7 @@ struct Run<'a, 'cx> {
     earlier_effect_bytes: usize,
     /// In a cluster, that of its first key.
     slot: Option<usize>,
-    pace: Pace,
+    busy_state: BusyState,
 }
 
 impl Run<'_, '_> {
@@ -179,12 +179,12 @@ impl Run<'_, '_> {
             return Err(ScriptError::OutsideLoan.into());
         }
         if self.mask.catches(command.flags) || self.cx.slot_map().is_some() {
-            let entry = Entry::ScriptCall(self.script);
+            let entry = CallSource::ScriptCall(self.script);
             let slot = self.cx.admit_now(entry, command, request, command.flags)?;
             self.keep_to_slot(slot)?;
         }
         if command.flags.contains(Flags::WRITE) {
-            if matches!(&self.pace, Pace::Busy { run, .. } if !run.begin_writing()) {
+            if matches!(&self.busy_state, BusyState::Busy { run, .. } if !run.begin_writing()) {
                 return Err(ScriptError::Killed.into());
             }
             (self.has_written, self.script.ignores_maxmemory) = (true, true);
@@ -229,19 +229,19 @@ impl Run<'_, '_> {
         );
         self.cx.server.scripts.enter(&run);
         self.cx.server.set_busy(true);
-        self.pace = Pace::Busy { run, attended_ns: now_ns };
+        self.busy_state = BusyState::Busy { run, polled_ns: now_ns };
     }
 
     #[inline]
     fn finish(self) {
-        if let Pace::Busy { run, .. } = &self.pace {
+        if let BusyState::Busy { run, .. } = &self.busy_state {
             self.cx.server.set_busy(false);
             self.cx.server.scripts.leave(run);
         }
     }
 }
 
-impl Host for Run<'_, '_> {
+impl ScriptHost for Run<'_, '_> {
     fn call(&mut self, request: Arguments, reply: &mut Reply) {
         let Ok(command) = self.cx.server.commands.resolve(&request) else {
             return self.cx.refuse(None, &ScriptError::UnknownCommand.into(), reply);
@@ -263,12 +263,12 @@ impl Host for Run<'_, '_> {
         self.cx.effect_bytes() - self.earlier_effect_bytes
     }
 
-    fn permission(&mut self, request: Arguments) -> Permission {
+    fn permission(&mut self, request: Arguments) -> AclCheck {
         match self.cx.server.commands.resolve(&request) {
-            Ok(command) if !command.accepts(request.len()) => Permission::WrongArity,
-            Ok(command) if self.cx.permits(command, &request) => Permission::Granted,
-            Ok(_) => Permission::Denied,
-            Err(_) => Permission::UnknownCommand,
+            Ok(command) if !command.accepts(request.len()) => AclCheck::WrongArity,
+            Ok(command) if self.cx.permits(command, &request) => AclCheck::Granted,
+            Ok(_) => AclCheck::Denied,
+            Err(_) => AclCheck::UnknownCommand,
         }
     }
 
@@ -285,18 +285,18 @@ impl Host for Run<'_, '_> {
             return Err(Killed);
         }
         let now_ns = server.platform.monotonic_ns();
-        match &mut self.pace {
-            Pace::Unmeasured => self.pace = Pace::Timed { started_ns: now_ns },
-            &mut Pace::Timed { started_ns } => {
+        match &mut self.busy_state {
+            BusyState::Unmeasured => self.busy_state = BusyState::Timed { started_ns: now_ns },
+            &mut BusyState::Timed { started_ns } => {
                 let elapsed_ms = (now_ns - started_ns) / 1_000_000;
                 if (1..=elapsed_ms).contains(&self.cx.config().busy_reply_threshold_ms) {
                     self.become_busy(started_ns, now_ns);
                 }
             }
-            Pace::Busy { run, attended_ns } => {
-                if now_ns - *attended_ns >= ATTEND_INTERVAL_NS {
-                    *attended_ns = now_ns;
-                    self.cx.attend();
+            BusyState::Busy { run, polled_ns } => {
+                if now_ns - *polled_ns >= POLL_INTERVAL_NS {
+                    *polled_ns = now_ns;
+                    self.cx.poll_sockets();
                 }
                 if run.is_killed() {
                     return Err(Killed);

@@ -3,7 +3,7 @@
 
 use rondo_model::{Args, Result};
 use rondo_resp::Reply;
-use rondo_shard::audience::Topic;
+use rondo_shard::subscriber_table::Topic;
 
 use crate::{AllShards, Context, Server, Task};
 

@@ -1,6 +1,6 @@
 //! Keys on their way to another server, and what `MIGRATE` needs from whoever carries them.
 //!
-//! `MIGRATE` copies its keys at one position and marks them as in transit. A courier sends them
+//! `MIGRATE` copies its keys at one position and marks them as in transit. A `MIGRATE` client sends them
 //! off the cores, and a task deletes them at a second position. In between they can be read, and
 //! whatever may change them waits. That includes the next `MIGRATE`, so there is one at a time.
 
@@ -20,9 +20,9 @@ use crate::{Server, Task};
 
 const PAUSE_POLL: Duration = Duration::from_millis(10);
 
-pub trait Courier: Send + Sync {
-    /// Returns at once. [`Shipment::finish`] follows on another thread.
-    fn send(&self, shipment: Shipment);
+pub trait MigrateClient: Send + Sync {
+    /// Returns at once. [`MigrateRequest::finish`] follows on another thread.
+    fn send(&self, migration: MigrateRequest);
 
     fn connection_count(&self) -> usize;
 }
@@ -37,16 +37,16 @@ pub struct Destination {
     pub db: i64,
 }
 
-pub struct Parcel {
+pub struct MigratedKey {
     pub key: Box<[u8]>,
     pub value: Detached,
 }
 
-pub struct Shipment {
+pub struct MigrateRequest {
     pub destination: Destination,
     /// For each read and write.
     pub timeout: Duration,
-    pub parcels: Vec<Parcel>,
+    pub migrated_keys: Vec<MigratedKey>,
     pub replaces: bool,
     pub keeps_keys: bool,
     pub source_db: usize,
@@ -58,21 +58,21 @@ pub struct Shipment {
 
 /// What has become of a shipment.
 #[derive(Default)]
-pub struct Receipt {
+pub struct MigrateOutcome {
     /// For each key that the target has answered for, whether it has taken it.
     pub is_taken: Vec<bool>,
     /// The first.
     pub error: Option<Error>,
 }
 
-impl Receipt {
+impl MigrateOutcome {
     pub fn fail(&mut self, error: ClusterError) {
         self.error.get_or_insert(error.into());
     }
 }
 
 /// What the second position needs.
-pub(crate) struct Arrival {
+pub(crate) struct MigrateCompletion {
     pub db: usize,
     pub gone_keys: Vec<Box<[u8]>>,
     pub link_number: u64,
@@ -80,14 +80,15 @@ pub(crate) struct Arrival {
     pub deferral: Deferral,
 }
 
-impl Shipment {
+impl MigrateRequest {
     pub fn key_count(&self) -> usize {
-        self.parcels.len()
+        self.migrated_keys.len()
     }
 
     /// Adds the request that restores one of the keys.
     pub fn write_request(&self, index: usize, output: &mut Output) -> Result<(), Error> {
-        let (Parcel { key, value }, config) = (&self.parcels[index], &self.settings.config);
+        let (MigratedKey { key, value }, config) =
+            (&self.migrated_keys[index], &self.settings.config);
         let payload = rondo_rdb::dump(value.content(), config.disk.rdb);
         let payload = payload.map_err(PersistenceError::failed)?;
         let ttl_ms = value.deadline_ms.map_or(0, |ms| ms.saturating_sub(self.sent_ms).max(1));
@@ -105,19 +106,25 @@ impl Shipment {
 
     /// Deletes the keys that the target has taken, ends the transit and answers the client. This
     /// waits while writes are paused, since a replica may be catching up to take over.
-    pub fn finish(self, Receipt { is_taken, error }: Receipt) {
-        let Shipment { parcels, keeps_keys, server, settings, deferral, source_db, .. } = self;
-        let taken = parcels.into_iter().zip(is_taken).filter(|(_, is_taken)| *is_taken);
-        let gone_keys = taken.map(|(parcel, _)| parcel.key).filter(|_| !keeps_keys).collect();
-        let link_number = settings.standing.link_number;
-        let mut arrival = Arrival { db: source_db, gone_keys, link_number, error, deferral };
+    pub fn finish(self, MigrateOutcome { is_taken, error }: MigrateOutcome) {
+        let MigrateRequest {
+            migrated_keys, keeps_keys, server, settings, deferral, source_db, ..
+        } = self;
+        let taken = migrated_keys.into_iter().zip(is_taken).filter(|(_, is_taken)| *is_taken);
+        let gone_keys =
+            taken.map(|(migrated_key, _)| migrated_key.key).filter(|_| !keeps_keys).collect();
+        let link_number = settings.replication_state.link_number;
+        let mut completion =
+            MigrateCompletion { db: source_db, gone_keys, link_number, error, deferral };
         loop {
             let (sender, postponed) = channel();
             server.submit(Task::with_all_shards(&server, move |cx| {
-                cx.end_transit(arrival).into_iter().for_each(|arrival| _ = sender.send(arrival));
+                cx.end_migration(completion)
+                    .into_iter()
+                    .for_each(|completion| _ = sender.send(completion));
             }));
             let Ok(unfinished) = postponed.recv() else { return };
-            arrival = unfinished;
+            completion = unfinished;
             server.platform.sleep(PAUSE_POLL);
         }
     }

@@ -1,7 +1,7 @@
 //! What the engine knows of replication, and what its commands need from whoever keeps the links.
 //! `rondo-replication` implements it.
 
-use rondo_config::settings::Standing;
+use rondo_config::settings::ReplicationState;
 use rondo_config::{HostPort, ShutdownOptions};
 use rondo_model::Result;
 use rondo_model::client::{Address, ClientId};
@@ -17,7 +17,7 @@ pub const WAIT_LINE: &[u8] = b"\0wait";
 
 /// The arguments of `PSYNC`.
 #[derive(Clone, Debug)]
-pub struct Resumption {
+pub struct PsyncArgs {
     pub id: String,
     /// The first byte that is wanted, counting from 1.
     pub next_offset: i64,
@@ -32,7 +32,7 @@ pub struct Acknowledgement {
 
 /// The arguments of `FAILOVER`.
 #[derive(Clone, Debug, Default)]
-pub struct Handover {
+pub struct FailoverArgs {
     pub target: Option<HostPort>,
     pub timeout_ms: Option<u64>,
     pub is_forced: bool,
@@ -40,7 +40,7 @@ pub struct Handover {
 
 /// How far this server's data has come.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
+pub struct ReplicationProgress {
     pub offset: u64,
     /// For how long a replica has not heard its master, if it has a whole copy of that one's data.
     pub silence_ms: Option<u64>,
@@ -64,8 +64,8 @@ pub trait Replication: Send + Sync {
     /// Becomes a replica of `master`, or with none a master. Returns whether that is news.
     fn follow(&self, cx: &mut AllShards, master: Option<HostPort>) -> bool;
 
-    /// Makes the caller a replica. Without `resumption` it has sent `SYNC`.
-    fn attach(&self, cx: &mut AllShards, resumption: Option<Resumption>);
+    /// Makes the caller a replica. Without `psync_args` it has sent `SYNC`.
+    fn attach(&self, cx: &mut AllShards, psync_args: Option<PsyncArgs>);
 
     fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement);
 
@@ -75,7 +75,7 @@ pub trait Replication: Send + Sync {
     fn written_offset(&self) -> u64;
 
     /// Any thread may call this.
-    fn progress(&self) -> Progress;
+    fn progress(&self) -> ReplicationProgress;
 
     /// Stops or resumes a master's own additions to the stream, such as pings. While the writes
     /// are held too, the offset is final on return.
@@ -86,7 +86,7 @@ pub trait Replication: Send + Sync {
 
     fn ask_for_acknowledgements(&self);
 
-    fn start_failover(&self, cx: &mut AllShards, handover: Handover) -> Result<()>;
+    fn start_failover(&self, cx: &mut AllShards, failover_args: FailoverArgs) -> Result<()>;
 
     fn abort_failover(&self, cx: &mut AllShards, reason: &str);
 
@@ -118,7 +118,7 @@ pub trait Replication: Send + Sync {
     fn carry_on(&self);
 
     /// What a snapshot that begins now says about its place in the stream.
-    fn snapshot_facts(&self) -> Vec<(&'static str, String)>;
+    fn snapshot_aux(&self) -> Vec<(&'static str, String)>;
 
     /// Takes up the stream where the snapshot that the server has started from left it.
     fn resume(&self, cx: &mut AllShards, facts: &[(Vec<u8>, Vec<u8>)]);
@@ -148,12 +148,12 @@ pub enum Feed {
 impl Server {
     /// Any thread may call this.
     pub fn feed(&self, to: Address, feed: Feed) {
-        self.desks[to.core].feeds.push((to, feed));
-        self.board.wake(to.core);
+        self.inboxes[to.core].feeds.push((to, feed));
+        self.scheduler.wake(to.core);
     }
 
-    pub fn standing(&self) -> Standing {
-        self.settings.load().standing
+    pub fn replication_state(&self) -> ReplicationState {
+        self.settings.load().replication_state
     }
 
     /// Has the clients that wait for replicas count them again.

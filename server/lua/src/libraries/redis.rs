@@ -8,7 +8,7 @@ use crate::binding::{Lua, Native, Value};
 use crate::convert::{push_error, push_reply, push_wrapped};
 use crate::error::LuaError;
 use crate::session::Session;
-use crate::{Digest, Permission, Propagation};
+use crate::{AclCheck, Propagation, ScriptSha};
 
 const VERSION: &str = "8.8.0";
 const VERSION_NUMBER: u32 = 0x08_08_00;
@@ -174,12 +174,12 @@ fn push_number(command: &mut Requests, number: f64) {
 fn check_permission(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     read_command(lua, &mut session.scratch.command)?;
     match session.task.host()?.permission(session.scratch.command.all()) {
-        Permission::Granted => give(lua, true),
-        Permission::Denied => give(lua, false),
-        Permission::UnknownCommand => {
+        AclCheck::Granted => give(lua, true),
+        AclCheck::Denied => give(lua, false),
+        AclCheck::UnknownCommand => {
             Err(LuaError::Reply("Invalid command passed to redis.acl_check_cmd()"))
         }
-        Permission::WrongArity => {
+        AclCheck::WrongArity => {
             Err(LuaError::Reply("Wrong number of args for redis.acl_check_cmd()"))
         }
     }
@@ -213,7 +213,7 @@ fn sha1_hex(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     if lua.argument_count() != 1 {
         return Err(LuaError::Reply("wrong number of arguments"));
     }
-    let digest = Digest::of(lua.text_argument(1).unwrap_or_default());
+    let digest = ScriptSha::of(lua.text_argument(1).unwrap_or_default());
     lua.push_text(digest.as_ref());
     Ok(1)
 }

@@ -8,7 +8,8 @@ mod scripts;
 use std::sync::Arc;
 
 use rondo_lua::{
-    Host, Interpreter, Invocation, KeyPositions, Killed, Library, Permission, Propagation, RunError,
+    AclCheck, Interpreter, Invocation, KeyPositions, Killed, Library, Propagation, RunError,
+    ScriptHost,
 };
 use rondo_resp::{Arguments, Output, Protocol, Reply, Requests};
 
@@ -22,7 +23,7 @@ struct Server {
     is_killing: bool,
 }
 
-impl Host for Server {
+impl ScriptHost for Server {
     fn call(&mut self, command: Arguments, reply: &mut Reply) {
         self.call_count += 1;
         match command.collect::<Vec<_>>()[..] {
@@ -36,12 +37,12 @@ impl Host for Server {
         0
     }
 
-    fn permission(&mut self, command: Arguments) -> Permission {
+    fn permission(&mut self, command: Arguments) -> AclCheck {
         match command.collect::<Vec<_>>()[..] {
-            [b"echo", _] => Permission::Granted,
-            [b"echo", ..] => Permission::WrongArity,
-            [b"raw", ..] => Permission::Denied,
-            _ => Permission::UnknownCommand,
+            [b"echo", _] => AclCheck::Granted,
+            [b"echo", ..] => AclCheck::WrongArity,
+            [b"raw", ..] => AclCheck::Denied,
+            _ => AclCheck::UnknownCommand,
         }
     }
 
@@ -91,7 +92,7 @@ impl Core {
             self.interpreter.run_script(&script?, invocation, &mut self.server, reply)
         });
         reply.replace(
-            str::from_utf8(rondo_lua::Digest::of(source.as_bytes()).as_ref()).unwrap(),
+            str::from_utf8(rondo_lua::ScriptSha::of(source.as_bytes()).as_ref()).unwrap(),
             "SHA",
         )
     }

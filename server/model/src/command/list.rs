@@ -1,7 +1,7 @@
 //! The list of all commands, which is installed once for the process.
 
 use super::row::SUBCOMMAND;
-use super::{Begin, Categories, Command, Family, Find, Flags, KeyFlags, Row, Way};
+use super::{Begin, Categories, Command, Family, Find, Flags, KeyFlags, Route, Row};
 use std::ops::Deref;
 use std::sync::OnceLock;
 
@@ -70,7 +70,7 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
                 .flags
                 .intersects(Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED)
             && row.depth == 1
-            && matches!(row.way, Way::Keys);
+            && matches!(row.route, Route::Keys);
         row.is_get = row.name == "get";
     }
     row

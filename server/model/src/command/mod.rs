@@ -4,27 +4,27 @@
 mod flags;
 mod keys;
 mod list;
+mod outgoing_names;
 mod renames;
 mod row;
-mod spelling;
 pub mod syntax;
 mod table;
 
 pub use flags::{Categories, Flags};
 pub use keys::{Begin, Find, KeyFinder, KeyFlags, KeySpec};
 pub use list::{COMMANDS, install};
+pub use outgoing_names::OutgoingNames;
 pub use renames::{RenameError, Renames};
 use rondo_resp::Arguments;
 pub use row::{Family, Row};
-pub use spelling::Spelling;
 use syntax::Syntax;
 pub use table::Table;
 
 /// Tells from a whole request what it may do, for a command whose row cannot.
-pub type Inspector = fn(Arguments) -> Inspection;
+pub type FlagsFromArgs = fn(Arguments) -> EffectiveFlags;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Inspection {
+pub struct EffectiveFlags {
     /// Whether it touches no key but those that its specifications name.
     pub keeps_to_its_keys: bool,
     /// These replace the row's flags.
@@ -33,7 +33,7 @@ pub struct Inspection {
 
 /// Which shards run a command.
 #[derive(Clone, Copy, Debug)]
-pub enum Way {
+pub enum Route {
     /// Those of its keys: under a loan if there are several, and any one if there are none.
     Keys,
     /// The handler may be run for each key apart, with the `stride` arguments that start there.
@@ -43,7 +43,7 @@ pub enum Way {
     /// All, under a loan.
     AllShards,
     /// Those of its keys, or all, as the inspector says.
-    Inspected(Inspector),
+    Inspected(FlagsFromArgs),
     /// The same, as the script that it runs says.
     Script(ScriptName),
 }
@@ -93,7 +93,7 @@ pub struct Command {
     pub key_finder: Option<KeyFinder>,
     /// What a whole request does with the keys whose flags are `VARIABLE_FLAGS`.
     pub key_use: Option<fn(Arguments) -> KeyFlags>,
-    pub way: Way,
+    pub route: Route,
     pub control: Option<Control>,
     /// The arguments: `TOKEN`, `name` or `name:type`, `[optional]`, `(a|choice)` and `more...`.
     /// The types are `key`, `int`, `double`, `time` and `pattern`; the name `key` is of type `key`.
@@ -129,7 +129,7 @@ impl Command {
             keys: Vec::new(),
             key_finder: None,
             key_use: None,
-            way: Way::Keys,
+            route: Route::Keys,
             control: None,
             syntax: "",
             summary: "",

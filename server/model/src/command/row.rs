@@ -1,6 +1,6 @@
 //! A command's specification beside its handler, as the files of commands write them.
 
-use super::{Categories, Command, Control, Flags, KeyFinder, KeyFlags, KeySpec, Way};
+use super::{Categories, Command, Control, Flags, KeyFinder, KeyFlags, KeySpec, Route};
 use rondo_resp::Arguments;
 
 /// The syntax of a command that has subcommands.
@@ -87,8 +87,8 @@ impl<H> Row<H> {
         self
     }
 
-    pub fn way(mut self, way: Way) -> Self {
-        self.command.way = way;
+    pub fn route(mut self, route: Route) -> Self {
+        self.command.route = route;
         self
     }
 

@@ -10,12 +10,12 @@ use crate::{Error, Result};
 
 /// An open-addressed map from names, in any letter case, to commands.
 pub struct Table {
-    slots: Box<[Option<Slot>; Table::SLOT_COUNT]>,
+    slots: Box<[Option<TableCell>; Table::SLOT_COUNT]>,
     /// The same for short names that lead to no subcommand, found with one comparison. See [`name_word`].
     by_word: Box<[Option<(u64, &'static Command)>; Table::SLOT_COUNT]>,
 }
 
-struct Slot {
+struct TableCell {
     name: Box<[u8]>,
     command: &'static Command,
 }
@@ -34,7 +34,7 @@ impl Table {
         for (name, command) in renames.commands() {
             let free = Table::probe(name).find(|&slot| slots[slot].is_none());
             slots[free.expect("there are more slots than commands")] =
-                Some(Slot { name: name.into(), command });
+                Some(TableCell { name: name.into(), command });
         }
         let mut by_word = Box::new([None; Table::SLOT_COUNT]);
         for (name, command) in renames.commands() {

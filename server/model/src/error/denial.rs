@@ -30,7 +30,7 @@ impl Reason {
 
 /// When a request was judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum DenialContext {
     Direct,
     Queueing,
     /// Again, as its transaction ran.
@@ -41,12 +41,12 @@ pub enum Stage {
     },
 }
 
-impl Stage {
+impl DenialContext {
     pub fn name(self) -> &'static str {
         match self {
-            Stage::Direct => "toplevel",
-            Stage::Queueing | Stage::Exec => "multi",
-            Stage::Script { .. } => "lua",
+            DenialContext::Direct => "toplevel",
+            DenialContext::Queueing | DenialContext::Exec => "multi",
+            DenialContext::Script { .. } => "lua",
         }
     }
 }
@@ -57,13 +57,13 @@ pub struct Denial {
     pub reason: Reason,
     pub object: Box<[u8]>,
     pub username: Box<[u8]>,
-    pub stage: Stage,
+    pub context: DenialContext,
 }
 
 impl Denial {
-    pub fn new(reason: Reason, object: &[u8], username: &[u8], stage: Stage) -> Self {
+    pub fn new(reason: Reason, object: &[u8], username: &[u8], context: DenialContext) -> Self {
         let cut = |name: &[u8]| name[..name.len().min(KEPT_BYTES)].into();
-        Denial { reason, object: cut(object), username: cut(username), stage }
+        Denial { reason, object: cut(object), username: cut(username), context }
     }
 
     /// The denial that `error` reports, if any.
@@ -84,22 +84,24 @@ impl From<Denial> for Error {
 
 impl fmt::Display for Denial {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let lead = match self.stage {
-            Stage::Direct | Stage::Queueing => "NOPERM",
-            Stage::Script { .. } => "ERR ACL failure in script:",
-            Stage::Exec => {
+        let lead = match self.context {
+            DenialContext::Direct | DenialContext::Queueing => "NOPERM",
+            DenialContext::Script { .. } => "ERR ACL failure in script:",
+            DenialContext::Exec => {
                 "NOPERM ACLs rules changed between the moment the transaction was accumulated and \
                  the EXEC call. This command is no longer allowed for the following reason:"
             }
         };
-        let cause = match (self.reason, self.stage) {
+        let cause = match (self.reason, self.context) {
             (Reason::Login, _) => {
                 let text = "WRONGPASS invalid username-password pair or user is disabled.";
                 return formatter.write_str(text);
             }
-            (Reason::Command, Stage::Exec) => "no permission to execute the command or subcommand",
-            (Reason::Key, Stage::Exec) => "no permission to touch the specified keys",
-            (Reason::Channel, Stage::Exec) => {
+            (Reason::Command, DenialContext::Exec) => {
+                "no permission to execute the command or subcommand"
+            }
+            (Reason::Key, DenialContext::Exec) => "no permission to touch the specified keys",
+            (Reason::Channel, DenialContext::Exec) => {
                 "no permission to access one of the channels used as arguments"
             }
             (Reason::Command, _) => &format!(

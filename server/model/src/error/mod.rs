@@ -29,7 +29,7 @@ pub use bitmap::BitmapError;
 pub use cache::CacheError;
 pub use cluster::ClusterError;
 pub use collection::CollectionError;
-pub use denial::{Denial, Reason, Stage};
+pub use denial::{Denial, DenialContext, Reason};
 pub use generic::GenericError;
 pub use geo::GeoError;
 pub use hash::HashError;

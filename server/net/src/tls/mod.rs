@@ -153,9 +153,9 @@ impl<D: Driver> Driver for TlsDriver<D> {
         self.layer.scratch.capacity() + self.inner.pooled_bytes()
     }
 
-    fn shed_buffers(&mut self) {
+    fn free_buffers(&mut self) {
         self.layer.scratch = Scratch::default();
-        self.inner.shed_buffers();
+        self.inner.free_buffers();
     }
 
     fn now_us(&self) -> u64 {

@@ -139,9 +139,9 @@ impl Driver for UringDriver {
         self.sockets.pool.capacity()
     }
 
-    fn shed_buffers(&mut self) {
+    fn free_buffers(&mut self) {
         self.sockets.pool = Default::default();
-        self.ring.shed_buffers();
+        self.ring.free_buffers();
     }
 
     fn now_us(&self) -> u64 {

@@ -156,7 +156,7 @@ impl Ring {
         }
     }
 
-    pub fn shed_buffers(&mut self) {
+    pub fn free_buffers(&mut self) {
         if self.ring.completion().is_empty() && !self.ring.submission().cq_overflow() {
             // SAFETY: every completion has been reported.
             unsafe { self.buffers.shed() }
@@ -242,7 +242,7 @@ mod tests {
             });
             assert_eq!(received_bytes, slices.concat().len());
             if step % 100 == 0 {
-                ring.shed_buffers();
+                ring.free_buffers();
             }
         }
     }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rondo_engine::loading::{Damage, LoadError, Runner, StreamReader, replay};
+use rondo_engine::loading::{LoadError, RecordError, StreamReader, TaskRunner, replay};
 
 use crate::Error;
 use crate::disk::{Disk, File};
@@ -14,9 +14,9 @@ use crate::disk::{Disk, File};
 pub enum FileEnd {
     Clean,
     Torn,
-    Damaged(Damage),
+    Damaged(RecordError),
     /// A whole command that this server cannot run. It is never cut off.
-    Refused(Damage),
+    Refused(RecordError),
 }
 
 pub struct DataFile {
@@ -51,7 +51,7 @@ impl DataFile {
         &self,
         source: impl Read,
         reader: &mut StreamReader,
-        runner: &mut impl Runner,
+        runner: &mut impl TaskRunner,
     ) -> Result<(u64, FileEnd), Error> {
         let damage = match replay(source, reader, runner) {
             Err(LoadError::Stream(damage)) => Some(damage),
@@ -60,9 +60,9 @@ impl DataFile {
         Ok((reader.whole_offset(), self.ending(reader.whole_offset(), damage)))
     }
 
-    fn ending(&self, whole_offset: u64, damage: Option<Damage>) -> FileEnd {
+    fn ending(&self, whole_offset: u64, damage: Option<RecordError>) -> FileEnd {
         match damage {
-            Some(damage) if damage.flaw.is_corruption() => FileEnd::Damaged(damage),
+            Some(damage) if damage.kind.is_corruption() => FileEnd::Damaged(damage),
             Some(damage) => FileEnd::Refused(damage),
             None if whole_offset < self.size_bytes => FileEnd::Torn,
             None => FileEnd::Clean,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rondo_config::Fsync;
 use rondo_engine::Server;
 use rondo_engine::journal::{Commit, Sink};
-use rondo_model::command::Spelling;
+use rondo_model::command::OutgoingNames;
 use rondo_resp::Output;
 
 use crate::disk::File;
@@ -348,7 +348,7 @@ impl AofWriter {
 
 /// Takes the journal's records, and appends them to the file.
 pub struct AofSink {
-    pub spelling: Spelling,
+    pub spelling: OutgoingNames,
     pub aof: Arc<AofWriter>,
     pub server: Arc<Server>,
 }

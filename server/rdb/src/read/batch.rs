@@ -5,19 +5,19 @@ use std::ops::Range;
 use rondo_store::Contents;
 
 use super::{Decoder, Encoding, Input, apply_supplement};
-use crate::{Error, Fault, Usage};
+use crate::{AccessInfo, Error, ErrorKind};
 
 /// A record that is not a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum MetadataRecord {
     /// A fact about the file, such as `repl-id`.
     Aux { name: Vec<u8>, value: Vec<u8> },
     /// The source code of a function library.
     Function(Vec<u8>),
 }
 
-impl Note {
-    /// The name of the [`Note::Aux`] that stands for a slot import of Valkey's. Its value is
+impl MetadataRecord {
+    /// The name of the [`MetadataRecord::Aux`] that stands for a slot import of Valkey's. Its value is
     /// `name:first-last first-last ...`.
     pub const SLOT_IMPORT: &str = "slot-import";
 }
@@ -27,7 +27,7 @@ impl Note {
 pub(super) struct Attributes {
     pub db: u64,
     pub deadline_ms: Option<u64>,
-    pub usage: Option<Usage>,
+    pub usage: Option<AccessInfo>,
 }
 
 /// Where a key's name and value lie in its batch.
@@ -49,11 +49,11 @@ pub struct Batch {
     /// The keys' names, which the file may hold as numbers or compressed.
     pub(super) keys: Vec<u8>,
     pub(super) spans: Vec<KeySpan>,
-    pub(super) notes: Vec<Note>,
+    pub(super) notes: Vec<MetadataRecord>,
 }
 
 impl Batch {
-    pub fn notes(&self) -> &[Note] {
+    pub fn notes(&self) -> &[MetadataRecord] {
         &self.notes
     }
 
@@ -96,7 +96,7 @@ pub struct Record<'a> {
     pub db: u64,
     pub key: &'a [u8],
     pub deadline_ms: Option<u64>,
-    pub usage: Option<Usage>,
+    pub usage: Option<AccessInfo>,
     encoding: Encoding,
     supplement: &'a [u8],
     value: &'a [u8],
@@ -121,6 +121,6 @@ impl<'a> Record<'a> {
 
     /// The error for a loader that finds that it already has this key.
     pub fn duplicate_error(self) -> Error {
-        Fault::Damaged("the key comes twice").at(self.value_offset).in_key(self.key)
+        ErrorKind::Damaged("the key comes twice").at(self.value_offset).in_key(self.key)
     }
 }

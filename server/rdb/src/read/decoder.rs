@@ -10,7 +10,7 @@ use rondo_store::{Contents, Hash, Limits, List, Set, SortedSet, Value};
 use super::encoding::{Deadlines, Packing};
 use super::input::Stored;
 use super::{Encoding, Input, bloom, stream};
-use crate::Fault;
+use crate::ErrorKind;
 use crate::error::ensure;
 use crate::format::REDIS_FIELD_DEADLINE_MAX_MS;
 use crate::listpack::Element;
@@ -37,7 +37,7 @@ impl Decoder {
         &'a mut self,
         encoding: Encoding,
         input: &mut Input<'a>,
-    ) -> Result<Option<Contents<'a>>, Fault> {
+    ) -> Result<Option<Contents<'a>>, ErrorKind> {
         let limits = &self.limits;
         let value: Value = match encoding {
             Encoding::String => return self.string(input).map(Some),
@@ -75,7 +75,7 @@ impl Decoder {
     }
 
     #[inline]
-    fn string<'a>(&'a mut self, input: &mut Input<'a>) -> Result<Contents<'a>, Fault> {
+    fn string<'a>(&'a mut self, input: &mut Input<'a>) -> Result<Contents<'a>, ErrorKind> {
         let stored = input.stored()?;
         if stored.is_longer_than(CHUNK_BYTES) {
             return Ok(Contents::Value(stored.to_rope()?.into()));
@@ -92,12 +92,12 @@ impl Decoder {
 fn unpack<T: Into<Value>>(
     packing: Packing,
     input: &mut Input,
-    build: impl FnOnce(&[Element]) -> Result<T, Fault>,
-) -> Result<Value, Fault> {
+    build: impl FnOnce(&[Element]) -> Result<T, ErrorKind>,
+) -> Result<Value, ErrorKind> {
     build(&packing.parse(&input.string()?)?).map(Into::into)
 }
 
-fn list(encoding: Encoding, input: &mut Input, limits: &Limits) -> Result<List, Fault> {
+fn list(encoding: Encoding, input: &mut Input, limits: &Limits) -> Result<List, ErrorKind> {
     let mut list = List::default();
     let node_count = if let Encoding::PackedList(_) = encoding { 1 } else { input.length()? };
     for _ in 0..node_count {
@@ -107,7 +107,7 @@ fn list(encoding: Encoding, input: &mut Input, limits: &Limits) -> Result<List, 
             Encoding::Quicklist2 => match input.length()? {
                 1 => None,
                 2 => Some(Packing::Listpack),
-                _ => return Err(Fault::Damaged("a list's node has an unknown form")),
+                _ => return Err(ErrorKind::Damaged("a list's node has an unknown form")),
             },
             _ => None,
         };
@@ -125,9 +125,9 @@ fn list(encoding: Encoding, input: &mut Input, limits: &Limits) -> Result<List, 
 
 fn set(
     count: usize,
-    members: impl Iterator<Item = Result<impl AsRef<[u8]>, Fault>>,
+    members: impl Iterator<Item = Result<impl AsRef<[u8]>, ErrorKind>>,
     limits: &Limits,
-) -> Result<Set, Fault> {
+) -> Result<Set, ErrorKind> {
     let mut set = Set::default();
     for member in members {
         let member = member?;
@@ -139,20 +139,20 @@ fn set(
     Ok(set)
 }
 
-fn score(input: &mut Input, is_text: bool) -> Result<f64, Fault> {
+fn score(input: &mut Input, is_text: bool) -> Result<f64, ErrorKind> {
     input.mark();
     let score = match is_text {
         true => parse_f64(input.score_text()?),
         false => Some(f64::from_le_bytes(input.array()?)).filter(|score| !score.is_nan()),
     };
-    score.ok_or(Fault::Damaged(NOT_A_NUMBER))
+    score.ok_or(ErrorKind::Damaged(NOT_A_NUMBER))
 }
 
-fn packed_sorted_set(elements: &[Element], limits: &Limits) -> Result<SortedSet, Fault> {
-    let (pairs, []) = elements.as_chunks() else { return Err(Fault::Damaged(LONE_ELEMENT)) };
+fn packed_sorted_set(elements: &[Element], limits: &Limits) -> Result<SortedSet, ErrorKind> {
+    let (pairs, []) = elements.as_chunks() else { return Err(ErrorKind::Damaged(LONE_ELEMENT)) };
     let entries = pairs.iter().map(|&[member, score]| {
         let score = match score {
-            Element::Bytes(text) => parse_f64(text).ok_or(Fault::Damaged(NOT_A_NUMBER))?,
+            Element::Bytes(text) => parse_f64(text).ok_or(ErrorKind::Damaged(NOT_A_NUMBER))?,
             Element::Integer(value) => value as f64,
         };
         Ok((member.text(), score))
@@ -163,14 +163,17 @@ fn packed_sorted_set(elements: &[Element], limits: &Limits) -> Result<SortedSet,
     sorted_set(entries, limits)
 }
 
-fn sorted_set<M: AsRef<[u8]>>(entries: Vec<(M, f64)>, limits: &Limits) -> Result<SortedSet, Fault> {
+fn sorted_set<M: AsRef<[u8]>>(
+    entries: Vec<(M, f64)>,
+    limits: &Limits,
+) -> Result<SortedSet, ErrorKind> {
     let distinct: HashSet<_> = entries.iter().map(|(member, _)| member.as_ref()).collect();
     ensure(distinct.len() == entries.len(), "a sorted set has a member twice")?;
     drop(distinct);
     Ok(SortedSet::from_entries(entries, limits))
 }
 
-fn hash(deadlines: Deadlines, input: &mut Input, limits: &Limits) -> Result<Hash, Fault> {
+fn hash(deadlines: Deadlines, input: &mut Input, limits: &Limits) -> Result<Hash, ErrorKind> {
     let base_ms = match deadlines {
         Deadlines::Relative => input.time_ms()?.unwrap_or(0),
         _ => 1,
@@ -194,7 +197,7 @@ fn hash(deadlines: Deadlines, input: &mut Input, limits: &Limits) -> Result<Hash
 }
 
 /// A field has `width` elements: its name, its value and perhaps its deadline.
-fn packed_hash(elements: &[Element], width: usize, limits: &Limits) -> Result<Hash, Fault> {
+fn packed_hash(elements: &[Element], width: usize, limits: &Limits) -> Result<Hash, ErrorKind> {
     ensure(elements.len().is_multiple_of(width), LONE_ELEMENT)?;
     let mut hash = Hash::default();
     hash.reserve(elements.len() / width, limits);
@@ -211,10 +214,10 @@ fn packed_hash(elements: &[Element], width: usize, limits: &Limits) -> Result<Ha
     Ok(hash)
 }
 
-fn check_redis_deadline(deadline_ms: Option<u64>) -> Result<(), Fault> {
+fn check_redis_deadline(deadline_ms: Option<u64>) -> Result<(), ErrorKind> {
     ensure(deadline_ms <= Some(REDIS_FIELD_DEADLINE_MAX_MS), "a field's deadline is out of range")
 }
 
-fn insert_field(hash: &mut Hash, field: Field, limits: &Limits) -> Result<(), Fault> {
+fn insert_field(hash: &mut Hash, field: Field, limits: &Limits) -> Result<(), ErrorKind> {
     ensure(hash.insert(field, limits), "a hash has a field twice")
 }

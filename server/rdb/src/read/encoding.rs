@@ -3,7 +3,7 @@
 use super::{Input, legacy};
 use crate::format::{BLOOM_MODULE, code};
 use crate::listpack::{self, Element};
-use crate::{Fault, Version};
+use crate::{ErrorKind, Version};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -53,7 +53,7 @@ pub enum Deadlines {
 }
 
 impl Packing {
-    pub fn parse(self, bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
+    pub fn parse(self, bytes: &[u8]) -> Result<Vec<Element<'_>>, ErrorKind> {
         match self {
             Packing::Intset => legacy::intset(bytes),
             Packing::Listpack => listpack::parse(bytes),
@@ -66,7 +66,7 @@ impl Packing {
 impl Encoding {
     /// `value` is read only to name the module that a foreign type belongs to.
     #[inline]
-    pub fn new(code: u8, version: Version, value: &mut Input) -> Result<Encoding, Fault> {
+    pub fn new(code: u8, version: Version, value: &mut Input) -> Result<Encoding, ErrorKind> {
         use Encoding::*;
         Ok(match code {
             code::STRING => String,
@@ -100,19 +100,19 @@ impl Encoding {
             code::TIMED_HASH_LISTPACK => TimedPackedHash { has_earliest: true },
             code::STREAM_4 => Stream(4),
             code::STREAM_5 => Stream(5),
-            code::ARRAY => return Err(Fault::Unsupported("the type array".into())),
+            code::ARRAY => return Err(ErrorKind::Unsupported("the type array".into())),
             _ => return Err(unknown(code)),
         })
     }
 }
 
-fn unknown(code: u8) -> Fault {
-    Fault::Unsupported(format!("the type number {code}"))
+fn unknown(code: u8) -> ErrorKind {
+    ErrorKind::Unsupported(format!("the type number {code}"))
 }
 
 /// A module's id spells its name in nine characters of six bits, ahead of ten bits of version.
-pub fn unsupported_module(what: &str, id: u64) -> Fault {
+pub fn unsupported_module(what: &str, id: u64) -> ErrorKind {
     const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     let character = |index| char::from(ALPHABET[(id >> (58 - 6 * index)) as usize & 63]);
-    Fault::Unsupported(format!("{what} {}", (0..9).map(character).collect::<String>()))
+    ErrorKind::Unsupported(format!("{what} {}", (0..9).map(character).collect::<String>()))
 }

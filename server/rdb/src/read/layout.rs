@@ -8,7 +8,7 @@ use Item::{Fixed, Length, ModuleFields, Repeated, ScoreText, Sequence, Text};
 
 use super::encoding::Deadlines;
 use super::{Encoding, Input, bloom};
-use crate::Fault;
+use crate::ErrorKind;
 
 #[derive(Clone, Copy)]
 enum Item {
@@ -77,7 +77,7 @@ impl ValueSkipper {
     /// Steps over one item, and says whether the value goes on. After an error the walk is where it
     /// was, so it can try the same item again.
     #[inline]
-    pub fn step(&mut self, input: &mut Input) -> Result<bool, Fault> {
+    pub fn step(&mut self, input: &mut Input) -> Result<bool, ErrorKind> {
         let Some(level) = self.0.last_mut() else { return Ok(false) };
         input.mark();
         let (inner, repeats) = match level.items[level.next] {

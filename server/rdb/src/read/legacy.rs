@@ -1,14 +1,14 @@
 //! The packed forms that are read and never written: ziplists, zipmaps and intsets.
 
 use super::Input;
-use crate::Fault;
+use crate::ErrorKind;
 use crate::error::ensure;
 use crate::listpack::{END, Element, MANY};
 
 /// A size byte after which the real size follows in four bytes.
 const WIDE: u8 = 254;
 
-pub fn ziplist(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
+pub fn ziplist(bytes: &[u8]) -> Result<Vec<Element<'_>>, ErrorKind> {
     Input::parse_packed(bytes, "a ziplist is cut short or overlong", |input| {
         let size = u32::from_le_bytes(input.array()?);
         ensure(size as usize == bytes.len(), "a ziplist has the wrong size")?;
@@ -28,7 +28,7 @@ pub fn ziplist(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
     })
 }
 
-fn ziplist_element<'a>(input: &mut Input<'a>) -> Result<Element<'a>, Fault> {
+fn ziplist_element<'a>(input: &mut Input<'a>) -> Result<Element<'a>, ErrorKind> {
     let tag = input.byte()?;
     let len = match tag {
         ..0x40 => tag.into(),
@@ -40,13 +40,13 @@ fn ziplist_element<'a>(input: &mut Input<'a>) -> Result<Element<'a>, Fault> {
         0xf0 => return input.signed(3).map(Element::Integer),
         0xfe => return input.signed(1).map(Element::Integer),
         0xf1..=0xfd => return Ok(Element::Integer((tag - 0xf1).into())),
-        _ => return Err(Fault::Damaged("a ziplist element has an unknown encoding")),
+        _ => return Err(ErrorKind::Damaged("a ziplist element has an unknown encoding")),
     };
     input.take(len).map(Element::Bytes)
 }
 
 /// Names and values in turn.
-pub fn zipmap(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
+pub fn zipmap(bytes: &[u8]) -> Result<Vec<Element<'_>>, ErrorKind> {
     Input::parse_packed(bytes, "a zipmap is cut short or overlong", |input| {
         let (count, mut elements) = (input.byte()?, Vec::new());
         while input.peek()? != END {
@@ -65,14 +65,14 @@ pub fn zipmap(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
     })
 }
 
-fn short_size(input: &mut Input) -> Result<usize, Fault> {
+fn short_size(input: &mut Input) -> Result<usize, ErrorKind> {
     match input.byte()? {
         WIDE => Ok(u32::from_le_bytes(input.array()?) as usize),
         size => ensure(size != END, "a zipmap lacks a value").map(|()| size.into()),
     }
 }
 
-pub fn intset(bytes: &[u8]) -> Result<Vec<Element<'_>>, Fault> {
+pub fn intset(bytes: &[u8]) -> Result<Vec<Element<'_>>, ErrorKind> {
     Input::parse_packed(bytes, "an intset has the wrong count", |input| {
         let width = u32::from_le_bytes(input.array()?);
         ensure(matches!(width, 2 | 4 | 8), "an intset has an unknown width")?;

@@ -10,7 +10,7 @@ mod legacy;
 mod splitter;
 mod stream;
 
-pub use batch::{Batch, Note, Record};
+pub use batch::{Batch, MetadataRecord, Record};
 pub use decoder::Decoder;
 pub(crate) use encoding::Encoding;
 pub(crate) use input::Input;

@@ -8,9 +8,9 @@ use crc_fast::Digest;
 use super::batch::{Attributes, KeySpan};
 use super::encoding::unsupported_module;
 use super::layout::ValueSkipper;
-use super::{Batch, Encoding, Input, Note};
+use super::{Batch, Encoding, Input, MetadataRecord};
 use crate::format::{CRC, STREAM_SUPPLEMENT, opcode};
-use crate::{Checksum, Error, Fault, Usage, Version};
+use crate::{AccessInfo, Checksum, Error, ErrorKind, Version};
 
 const READ_BYTES: usize = 256 * 1024;
 
@@ -83,7 +83,7 @@ impl Splitter {
     /// The records that have become whole since the last call, which may be none.
     pub fn split(&mut self) -> Result<Batch, Error> {
         match self.walk() {
-            Err(error) if error.fault != Fault::Truncated => return Err(error),
+            Err(error) if error.fault != ErrorKind::Truncated => return Err(error),
             _ if self.whole_bytes == 0 => return Ok(Batch::default()),
             _ => {}
         }
@@ -117,7 +117,7 @@ impl Splitter {
         if self.is_done() {
             return Ok(self.buffer);
         }
-        Err(self.parser.name_key(Fault::Truncated.at(self.offset + self.walked_bytes as u64)))
+        Err(self.parser.name_key(ErrorKind::Truncated.at(self.offset + self.walked_bytes as u64)))
     }
 
     fn walk(&mut self) -> Result<(), Error> {
@@ -142,7 +142,7 @@ impl Splitter {
             Ok(())
         });
         walked.map_err(|error| match error.fault {
-            Fault::Truncated => error,
+            ErrorKind::Truncated => error,
             _ => parser.name_key(error),
         })
     }
@@ -155,7 +155,7 @@ impl RecordParser {
         &mut self,
         input: &mut Input,
         verify: impl Fn(usize, [u8; 8]) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ErrorKind> {
         input.mark();
         let start = input.position();
         self.state = match self.state {
@@ -173,14 +173,14 @@ impl RecordParser {
                     self.end_key(encoding, len, input.position())
                 }
             }
-            State::Checksum if !verify(start, input.array()?) => return Err(Fault::Checksum),
+            State::Checksum if !verify(start, input.array()?) => return Err(ErrorKind::Checksum),
             State::Checksum | State::Done => State::Done,
         };
         Ok(())
     }
 
     #[inline]
-    fn record(&mut self, input: &mut Input) -> Result<State, Fault> {
+    fn record(&mut self, input: &mut Input) -> Result<State, ErrorKind> {
         let attributes = &mut self.attributes;
         match input.byte()? {
             code @ ..opcode::VENDOR => return self.start_key(code, input),
@@ -188,8 +188,8 @@ impl RecordParser {
             opcode::DEADLINE_SECONDS => {
                 attributes.deadline_ms = Some(input.signed(4)?.max(0) as u64 * 1000);
             }
-            opcode::IDLE => attributes.usage = Some(Usage::IdleSeconds(input.length()?)),
-            opcode::FREQUENCY => attributes.usage = Some(Usage::Frequency(input.byte()?)),
+            opcode::IDLE => attributes.usage = Some(AccessInfo::IdleSeconds(input.length()?)),
+            opcode::FREQUENCY => attributes.usage = Some(AccessInfo::Frequency(input.byte()?)),
             opcode::SELECT => attributes.db = input.length()?,
             // Tables grow a segment at a time, so hints on their sizes are of no use.
             opcode::DATABASE_SIZE => (0..2).try_for_each(|_| input.length().map(drop))?,
@@ -199,10 +199,12 @@ impl RecordParser {
                 if name == STREAM_SUPPLEMENT {
                     self.supplement = value;
                 } else {
-                    self.batch.notes.push(Note::Aux { name, value });
+                    self.batch.notes.push(MetadataRecord::Aux { name, value });
                 }
             }
-            opcode::FUNCTION => self.batch.notes.push(Note::Function(input.string()?.to_vec())),
+            opcode::FUNCTION => {
+                self.batch.notes.push(MetadataRecord::Function(input.string()?.to_vec()))
+            }
             opcode::END if self.version.has_checksum() => return Ok(State::Checksum),
             opcode::END => return Ok(State::Done),
             opcode::MODULE_AUX => {
@@ -216,19 +218,19 @@ impl RecordParser {
                     opcode::PRERELEASE_FUNCTION => "a function from a release candidate of 7.0",
                     _ => "a module's metadata on a key",
                 };
-                return Err(Fault::Unsupported(what.into()));
+                return Err(ErrorKind::Unsupported(what.into()));
             }
         }
         Ok(State::Record)
     }
 
     #[inline]
-    fn start_key(&mut self, code: u8, input: &mut Input) -> Result<State, Fault> {
+    fn start_key(&mut self, code: u8, input: &mut Input) -> Result<State, ErrorKind> {
         let key = input.short_stored()?;
         let encoding = Encoding::new(code, self.version, &mut input.clone());
         self.key.clear();
         key.append_to(&mut self.key)?;
-        if let Err(Fault::Unsupported(_)) = encoding {
+        if let Err(ErrorKind::Unsupported(_)) = encoding {
             // From here on an error names the key.
             self.state = State::Value { encoding: Encoding::String, len: 0 };
         }
@@ -255,11 +257,11 @@ impl RecordParser {
 }
 
 /// Reads Valkey's record of an unfinished atomic migration, whose keys are among the others.
-fn slot_import(input: &mut Input) -> Result<Note, Fault> {
+fn slot_import(input: &mut Input) -> Result<MetadataRecord, ErrorKind> {
     let mut value = input.string()?.to_vec();
     value.push(b':');
     for _ in 0..input.length()? {
         value.extend(format!("{}-{} ", input.length()?, input.length()?).bytes());
     }
-    Ok(Note::Aux { name: Note::SLOT_IMPORT.into(), value })
+    Ok(MetadataRecord::Aux { name: MetadataRecord::SLOT_IMPORT.into(), value })
 }

@@ -14,7 +14,7 @@ use rondo_store::stream::{COUNT_MAX, Entries, Group, Producers, Progress, Retent
 use rondo_store::{Contents, Limits, Stream, Value};
 
 use super::Input;
-use crate::Fault;
+use crate::ErrorKind;
 use crate::error::ensure;
 use crate::format::{NO_CONSUMER, stream_flag};
 use crate::listpack::{self, Element};
@@ -23,12 +23,12 @@ use crate::listpack::{self, Element};
 /// This bounds what a small forged node can be made to cost.
 const EXPANSION_MAX: usize = 1024;
 
-pub fn decode(revision: u8, input: &mut Input, limits: &Limits) -> Result<Stream, Fault> {
+pub fn decode(revision: u8, input: &mut Input, limits: &Limits) -> Result<Stream, ErrorKind> {
     let mut stream = Stream::default();
     let (entries, groups) = stream.parts_mut();
     for _ in 0..input.length()? {
         let base_id = <[u8; 16]>::try_from(&*input.string()?).map(u128::from_be_bytes);
-        let base_id = base_id.map_err(|_| Fault::Damaged("a stream's node has a bad id"))?;
+        let base_id = base_id.map_err(|_| ErrorKind::Damaged("a stream's node has a bad id"))?;
         node(entries, base_id.into(), &input.string()?, limits)?;
     }
     counters(entries, revision, input)?;
@@ -36,7 +36,11 @@ pub fn decode(revision: u8, input: &mut Input, limits: &Limits) -> Result<Stream
         let name = input.string()?;
         let progress = progress(entries, revision, input)?;
         let group = groups.create(&name, progress);
-        fill_group(group.ok_or(Fault::Damaged("a stream has a group twice"))?, revision, input)?;
+        fill_group(
+            group.ok_or(ErrorKind::Damaged("a stream has a group twice"))?,
+            revision,
+            input,
+        )?;
     }
     if revision >= 4 {
         producers(&mut stream, input)?;
@@ -45,18 +49,18 @@ pub fn decode(revision: u8, input: &mut Input, limits: &Limits) -> Result<Stream
 }
 
 /// Gives a stream of revision 2 or 3 what Rondo has written beside it.
-pub fn apply_supplement(bytes: &[u8], contents: Option<&mut Contents>) -> Result<(), Fault> {
+pub fn apply_supplement(bytes: &[u8], contents: Option<&mut Contents>) -> Result<(), ErrorKind> {
     const MISFIT: &str = "a stream's supplement does not fit it";
     let Some(Contents::Value(Value::Stream(stream))) = contents else {
-        return Err(Fault::Damaged(MISFIT));
+        return Err(ErrorKind::Damaged(MISFIT));
     };
     Input::parse_packed(bytes, MISFIT, |input| {
         for name in Vec::from_iter(stream.groups().iter().map(|(name, _)| name.clone())) {
-            let group = stream.groups_mut().get_mut(&name).ok_or(Fault::Damaged(MISFIT))?;
+            let group = stream.groups_mut().get_mut(&name).ok_or(ErrorKind::Damaged(MISFIT))?;
             let has_placeholder = input.byte()? != 0;
             for _ in 0..input.length()? {
                 let id = raw_id(input)?;
-                group.release(id, group.delivery(id).ok_or(Fault::Damaged(MISFIT))?.count);
+                group.release(id, group.delivery(id).ok_or(ErrorKind::Damaged(MISFIT))?.count);
             }
             if has_placeholder {
                 let held_count = group.remove_consumer(NO_CONSUMER, &mut Default::default());
@@ -71,20 +75,25 @@ pub fn apply_supplement(bytes: &[u8], contents: Option<&mut Contents>) -> Result
 struct Cursor<'a>(&'a [Element<'a>]);
 
 impl<'a> Cursor<'a> {
-    fn take(&mut self, count: usize) -> Result<&'a [Element<'a>], Fault> {
-        self.0.split_off(..count).ok_or(Fault::Damaged("a stream's node is cut short"))
+    fn take(&mut self, count: usize) -> Result<&'a [Element<'a>], ErrorKind> {
+        self.0.split_off(..count).ok_or(ErrorKind::Damaged("a stream's node is cut short"))
     }
 
-    fn integer(&mut self) -> Result<i64, Fault> {
+    fn integer(&mut self) -> Result<i64, ErrorKind> {
         self.take(1)?[0].integer()
     }
 
-    fn count(&mut self) -> Result<usize, Fault> {
-        usize::try_from(self.integer()?).map_err(|_| Fault::Damaged("a count is negative"))
+    fn count(&mut self) -> Result<usize, ErrorKind> {
+        usize::try_from(self.integer()?).map_err(|_| ErrorKind::Damaged("a count is negative"))
     }
 }
 
-fn node(entries: &mut Entries, base: StreamId, bytes: &[u8], limits: &Limits) -> Result<(), Fault> {
+fn node(
+    entries: &mut Entries,
+    base: StreamId,
+    bytes: &[u8],
+    limits: &Limits,
+) -> Result<(), ErrorKind> {
     let elements = listpack::parse(bytes)?;
     let mut cursor = Cursor(&elements);
     let (live_count, deleted_count, name_count) =
@@ -120,7 +129,7 @@ fn node(entries: &mut Entries, base: StreamId, bytes: &[u8], limits: &Limits) ->
     ensure(is_exact, "a stream's node has the wrong count")
 }
 
-fn counters(entries: &mut Entries, revision: u8, input: &mut Input) -> Result<(), Fault> {
+fn counters(entries: &mut Entries, revision: u8, input: &mut Input) -> Result<(), ErrorKind> {
     ensure(input.length()? == entries.len() as u64, "a stream has the wrong length")?;
     let last_id = id(input)?;
     ensure(last_id >= entries.last_id, "a stream's last id is below its last entry's")?;
@@ -137,7 +146,7 @@ fn counters(entries: &mut Entries, revision: u8, input: &mut Input) -> Result<()
     Ok(())
 }
 
-fn progress(entries: &Entries, revision: u8, input: &mut Input) -> Result<Progress, Fault> {
+fn progress(entries: &Entries, revision: u8, input: &mut Input) -> Result<Progress, ErrorKind> {
     let mut progress = Progress { last_id: id(input)?, read_count: None };
     if revision >= 2 {
         progress.read_count = u64::try_from(input.length()? as i64).ok();
@@ -154,7 +163,7 @@ fn progress(entries: &Entries, revision: u8, input: &mut Input) -> Result<Progre
 /// The time and the count of the latest delivery of each pending entry that has no consumer yet.
 type Unowned = BTreeMap<StreamId, (u64, u64)>;
 
-fn fill_group(group: &mut Group, revision: u8, input: &mut Input) -> Result<(), Fault> {
+fn fill_group(group: &mut Group, revision: u8, input: &mut Input) -> Result<(), ErrorKind> {
     let mut unowned = Unowned::new();
     for _ in 0..input.length()? {
         let (id, delivery) =
@@ -183,18 +192,18 @@ fn take_pending(
     unowned: &mut Unowned,
     input: &mut Input,
     mut take: impl FnMut(StreamId, u64, u64),
-) -> Result<(), Fault> {
+) -> Result<(), ErrorKind> {
     for _ in 0..input.length()? {
         let id = raw_id(input)?;
         let delivery = unowned.remove(&id);
         let (time_ms, count) =
-            delivery.ok_or(Fault::Damaged("a consumer holds an entry that is not its own"))?;
+            delivery.ok_or(ErrorKind::Damaged("a consumer holds an entry that is not its own"))?;
         take(id, time_ms, count);
     }
     Ok(())
 }
 
-fn producers(stream: &mut Stream, input: &mut Input) -> Result<(), Fault> {
+fn producers(stream: &mut Stream, input: &mut Input) -> Result<(), ErrorKind> {
     let (duration_s, max_len) = (input.length()? as usize, input.length()? as usize);
     let is_possible =
         Retention::DURATIONS_S.contains(&duration_s) && Retention::MAX_LENS.contains(&max_len);
@@ -217,11 +226,11 @@ fn producers(stream: &mut Stream, input: &mut Input) -> Result<(), Fault> {
     Ok(())
 }
 
-fn id(input: &mut Input) -> Result<StreamId, Fault> {
+fn id(input: &mut Input) -> Result<StreamId, ErrorKind> {
     Ok(StreamId::new(input.length()?, input.length()?))
 }
 
-fn raw_id(input: &mut Input) -> Result<StreamId, Fault> {
+fn raw_id(input: &mut Input) -> Result<StreamId, ErrorKind> {
     input.mark();
     Ok(u128::from_be_bytes(input.array()?).into())
 }

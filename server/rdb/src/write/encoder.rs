@@ -8,7 +8,7 @@ use rondo_store::{Content, EntryRef};
 use super::{RdbWriter, encoding_of};
 use crate::format::{code, opcode};
 use crate::lzf::Compressor;
-use crate::{Options, Usage, Version};
+use crate::{AccessInfo, Options, Version};
 
 /// A key to be saved.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub struct Entry<'a> {
     pub key: &'a [u8],
     pub content: Content<'a>,
     pub deadline_ms: Option<u64>,
-    pub usage: Option<Usage>,
+    pub usage: Option<AccessInfo>,
 }
 
 impl<'a> Entry<'a> {
@@ -30,13 +30,13 @@ impl<'a> Entry<'a> {
 
 /// Whole records, which start by selecting their database.
 #[derive(Default)]
-pub struct Piece {
+pub struct EncodedKeys {
     pub(super) bytes: Vec<u8>,
     pub(super) version: Version,
     db: Option<usize>,
 }
 
-impl Piece {
+impl EncodedKeys {
     pub fn len(&self) -> usize {
         self.bytes.len()
     }
@@ -51,7 +51,7 @@ impl Piece {
 }
 
 pub struct Encoder {
-    piece: Piece,
+    piece: EncodedKeys,
     compressor: Compressor,
     options: Options,
 }
@@ -59,13 +59,13 @@ pub struct Encoder {
 impl Encoder {
     /// `options` are those of the file's writer.
     pub fn new(options: Options) -> Self {
-        Encoder { piece: Piece::default(), compressor: Compressor::default(), options }
+        Encoder { piece: EncodedKeys::default(), compressor: Compressor::default(), options }
     }
 
     /// Fails only for a stream entry of 4 GiB or more, after which the piece is useless.
     #[inline]
     pub fn push(&mut self, entry: Entry) -> Result<()> {
-        let Piece { bytes, version, db } = &mut self.piece;
+        let EncodedKeys { bytes, version, db } = &mut self.piece;
         let is_selected = db.replace(entry.db) == Some(entry.db);
         let mut writer = RdbWriter::new(bytes, &mut self.compressor, self.options);
         *version = writer.entry(entry, is_selected)?.max(*version);
@@ -73,11 +73,11 @@ impl Encoder {
     }
 
     /// What has been pushed since the last [`Encoder::take`].
-    pub fn piece(&self) -> &Piece {
+    pub fn piece(&self) -> &EncodedKeys {
         &self.piece
     }
 
-    pub fn take(&mut self) -> Piece {
+    pub fn take(&mut self) -> EncodedKeys {
         mem::take(&mut self.piece)
     }
 }
@@ -99,11 +99,11 @@ impl<W: Write> RdbWriter<'_, W> {
             self.time_ms(entry.deadline_ms)?;
         }
         match entry.usage {
-            Some(Usage::IdleSeconds(seconds)) => {
+            Some(AccessInfo::IdleSeconds(seconds)) => {
                 self.raw(&[opcode::IDLE])?;
                 self.length(seconds)?;
             }
-            Some(Usage::Frequency(counter)) => self.raw(&[opcode::FREQUENCY, counter])?,
+            Some(AccessInfo::Frequency(counter)) => self.raw(&[opcode::FREQUENCY, counter])?,
             None => {}
         }
         self.raw(&[code])?;

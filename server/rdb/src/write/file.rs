@@ -11,7 +11,7 @@ use crc_fast::Digest;
 use super::RdbWriter;
 use crate::format::{CRC, HEADER_BYTES, opcode};
 use crate::lzf::Compressor;
-use crate::{Entry, Options, Piece, Version};
+use crate::{EncodedKeys, Entry, Options, Version};
 
 /// The most that the sink is given in one write.
 pub const WRITE_MAX_BYTES: usize = 1 << 20;
@@ -60,7 +60,7 @@ impl<W: Write> FileWriter<W> {
         self.writer().function(source)
     }
 
-    pub fn piece(&mut self, piece: &Piece) -> Result<()> {
+    pub fn piece(&mut self, piece: &EncodedKeys) -> Result<()> {
         self.needed = self.needed.max(piece.version);
         self.body.write_all(&piece.bytes)
     }

@@ -7,7 +7,7 @@ mod stream;
 mod value;
 mod writer;
 
-pub use encoder::{Encoder, Entry, Piece};
+pub use encoder::{EncodedKeys, Encoder, Entry};
 pub use file::{FileWriter, Finished, WRITE_MAX_BYTES};
 pub(crate) use value::encoding_of;
 pub(crate) use writer::RdbWriter;

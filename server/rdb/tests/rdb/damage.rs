@@ -1,6 +1,6 @@
 //! Damage never causes a panic, and whatever is accepted can be saved and loaded again.
 
-use rondo_rdb::{Checksum, Fault, Flavor, Options, Payload, dump};
+use rondo_rdb::{Checksum, ErrorKind, Flavor, Options, Payload, dump};
 use rondo_store::bloom::Design;
 use rondo_store::{Bloom, Content, Contents};
 
@@ -41,7 +41,7 @@ fn every_cut_and_every_flipped_bit_of_a_saved_file_is_noticed() {
         let batches = split(&file_with(code, &value), 1000).unwrap();
         let file = save(&batches, Options::default()).unwrap();
         for at in 0..file.len() {
-            assert_eq!(load(&file[..at], 1000).unwrap_err().fault, Fault::Truncated);
+            assert_eq!(load(&file[..at], 1000).unwrap_err().fault, ErrorKind::Truncated);
             let mut flipped = file.clone();
             flipped[at] ^= 1 << (at % 8);
             assert!(load(&flipped, 1000).is_err(), "byte {at} of type {code}");
@@ -58,14 +58,14 @@ fn payloads_are_checked_outside_and_inside() {
     };
     let mut payload = dump(Content::Inline(b"abc"), Options::default()).unwrap();
     payload[2] = b'x';
-    assert_eq!(fault(&payload, Checksum::Verify), Some(Fault::Checksum));
+    assert_eq!(fault(&payload, Checksum::Verify), Some(ErrorKind::Checksum));
     assert_eq!(fault(&payload, Checksum::Ignore), None);
     for (body, expected) in [
-        (&b"\0"[..], Fault::Truncated),
-        (b"\0\x01a\x63\0", Fault::UnknownVersion(99)),
-        (b"\x02\0\x0a\0", Fault::Damaged("a collection is empty")),
-        (b"\0\x01ab\x0a\0", Fault::Damaged("bytes follow the value")),
-        (b"\x01\x81\xff\xff\xff\xff\xff\xff\xff\xff\x0a\0", Fault::Truncated),
+        (&b"\0"[..], ErrorKind::Truncated),
+        (b"\0\x01a\x63\0", ErrorKind::UnknownVersion(99)),
+        (b"\x02\0\x0a\0", ErrorKind::Damaged("a collection is empty")),
+        (b"\0\x01ab\x0a\0", ErrorKind::Damaged("bytes follow the value")),
+        (b"\x01\x81\xff\xff\xff\xff\xff\xff\xff\xff\x0a\0", ErrorKind::Truncated),
     ] {
         assert_eq!(fault(&[body, &[0; 8]].concat(), Checksum::Verify), Some(expected));
     }

@@ -1,7 +1,8 @@
 //! Loads, saves and describes values, as the tests need.
 
 use rondo_rdb::{
-    Batch, Checksum, Decoder, Encoder, Entry, Error, FileWriter, Note, Options, Splitter, Version,
+    Batch, Checksum, Decoder, Encoder, Entry, Error, FileWriter, MetadataRecord, Options, Splitter,
+    Version,
 };
 use rondo_store::stream::StreamId;
 use rondo_store::{Content, Contents, Limits, Value};
@@ -32,8 +33,10 @@ pub fn save(batches: &[Batch], options: Options) -> Result<Vec<u8>, Error> {
     let mut writer = FileWriter::new(Vec::new(), Version::BASE, options).unwrap();
     for note in batches.iter().flat_map(Batch::notes) {
         match note {
-            Note::Aux { name, value } => writer.aux(&String::from_utf8_lossy(name), value).unwrap(),
-            Note::Function(source) => writer.function(source).unwrap(),
+            MetadataRecord::Aux { name, value } => {
+                writer.aux(&String::from_utf8_lossy(name), value).unwrap()
+            }
+            MetadataRecord::Function(source) => writer.function(source).unwrap(),
         }
     }
     let (mut shards, mut decoder) = ([Encoder::new(options), Encoder::new(options)], decoder());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use connection::MasterConnection;
 use rondo_config::HostPort;
-use rondo_engine::loading::Naming;
+use rondo_engine::loading::IncomingNames;
 use rondo_engine::services::replication::Replication;
 use rondo_engine::{AllShards, Context};
 
@@ -31,7 +31,7 @@ type Result<T> = std::result::Result<T, LinkError>;
 #[derive(Clone)]
 pub struct MasterLink {
     pub replicator: Arc<Replicator>,
-    /// See [`rondo_engine::replication::Standing::link_number`].
+    /// See [`rondo_engine::replication::ReplicationState::link_number`].
     pub number: u64,
     pub master: HostPort,
 }
@@ -41,7 +41,7 @@ impl MasterLink {
         let (mut wait, mut garbled_count) = (RETRY_WAITS[0], 0);
         while self.is_wanted() {
             let Err(error) = self.follow();
-            let was_up = self.replicator.server.standing().is_link_up;
+            let was_up = self.replicator.server.replication_state().is_link_up;
             garbled_count =
                 if was_up { 0 } else { garbled_count + usize::from(error.is_garbled_snapshot()) };
             let is_final = error.is_final() || garbled_count == GARBLED_SNAPSHOTS_MAX;
@@ -72,7 +72,7 @@ impl MasterLink {
             PsyncReply::Continue(id) => {
                 self.in_sequence(|this, cx| {
                     this.in_stream(cx, |this| this.stream().continue_as(id));
-                    cx.change_settings(|settings| settings.standing.is_link_up = true);
+                    cx.change_settings(|settings| settings.replication_state.is_link_up = true);
                 })?;
                 log::info!("MASTER <-> REPLICA sync: Master accepted a Partial Resynchronization");
             }
@@ -91,11 +91,11 @@ impl MasterLink {
         // If `rename-command` swaps names, only the master's snapshot tells which command a name
         // means, so a full sync is needed first. `FAILOVER` is exempt, since it has to resume.
         let server = &self.replicator.server;
-        let needs_naming = Naming::of(&server.config().renamed_commands).is_ambiguous()
-            && !server.standing().is_failing_over;
+        let needs_naming = IncomingNames::of(&server.config().renamed_commands).is_ambiguous()
+            && !server.replication_state().is_failing_over;
         let may_resume = {
             let status = &self.replicator.state().link;
-            !status.has_stopped && (status.naming.is_some() || !needs_naming)
+            !status.has_stopped && (status.incoming_names.is_some() || !needs_naming)
         };
         Ok(self.replicator.stream().history.known_point().filter(|_| may_resume))
     }
@@ -106,7 +106,7 @@ impl MasterLink {
         point: Option<&ResumePoint>,
     ) -> Result<PsyncReply> {
         let server = &self.replicator.server;
-        let takes_over = server.standing().is_failing_over;
+        let takes_over = server.replication_state().is_failing_over;
         let mut handshake = Handshake::new(&server.config(), point, takes_over);
         loop {
             connection.send(&handshake.request().contiguous())?;
@@ -119,7 +119,7 @@ impl MasterLink {
     fn note_end(&self, error: &LinkError, stops: bool) -> Result<()> {
         let (reason, master) = (error.to_string(), self.master.clone());
         self.in_sequence(move |this, cx| {
-            let was_up = cx.settings().standing.is_link_up;
+            let was_up = cx.settings().replication_state.is_link_up;
             if stops {
                 log::error!(
                     "Replication from {master} has stopped: {reason}. REPLICAOF restarts it"
@@ -128,7 +128,7 @@ impl MasterLink {
                 log::warn!("No link with MASTER {master}: {reason}");
             }
             if was_up {
-                cx.change_settings(|settings| settings.standing.is_link_up = false);
+                cx.change_settings(|settings| settings.replication_state.is_link_up = false);
             }
             // A stopped replica's data may differ from its master's, so its own replicas are
             // dropped and none may resume from it.
@@ -143,7 +143,7 @@ impl MasterLink {
                 (status.stop_reason, status.has_stopped) = (Some(reason.clone()), true);
             }
             drop(state);
-            if cx.settings().standing.is_failing_over {
+            if cx.settings().replication_state.is_failing_over {
                 this.abort_failover(cx, &reason);
             }
         })
@@ -151,12 +151,12 @@ impl MasterLink {
 
     fn is_wanted(&self) -> bool {
         let server = &self.replicator.server;
-        server.standing().link_number == self.number && !server.is_stopping()
+        server.replication_state().link_number == self.number && !server.is_stopping()
     }
 
     /// Like [`MasterLink::is_wanted`], at a position.
     fn is_in_force(&self, cx: &Context) -> bool {
-        cx.settings().standing.link_number == self.number
+        cx.settings().replication_state.link_number == self.number
     }
 
     fn update(&self, change: impl FnOnce(&mut LinkStatus)) {

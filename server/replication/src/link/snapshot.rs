@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use std::time::{Duration, Instant};
 
 use rondo_engine::AllShards;
-use rondo_engine::loading::{LoadOptions, Naming, load_snapshot};
+use rondo_engine::loading::{IncomingNames, LoadOptions, load_snapshot};
 use rondo_engine::services::storage::Reload;
 use rondo_rdb::{Checksum, Splitter};
 
@@ -43,8 +43,8 @@ impl MasterLink {
             ..point
         });
         if let Ok(loaded) = &loaded {
-            let naming = Naming::from_aux(&loaded.aux);
-            self.update(|status| status.naming = Some(naming));
+            let incoming_names = IncomingNames::from_aux(&loaded.aux);
+            self.update(|status| status.incoming_names = Some(incoming_names));
         }
         let link = self.clone();
         self.replicator.in_sequence(move |_, cx| link.end_load(cx, point));
@@ -58,7 +58,7 @@ impl MasterLink {
         }
         let point = point.filter(|_| self.is_in_force(cx));
         cx.change_settings(|settings| {
-            (settings.is_loading, settings.standing.is_link_up) = (false, point.is_some());
+            (settings.is_loading, settings.replication_state.is_link_up) = (false, point.is_some());
         });
         self.replicator.state().is_loading = false;
         if point.is_some() {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rondo_config::Fsync;
 use rondo_config::settings::StreamPermit;
-use rondo_engine::loading::{Damage, Passage, Witness};
+use rondo_engine::loading::{RecordBatch, RecordError, ReplayObserver};
 use rondo_engine::{Context, Task};
 use rondo_model::Targets;
 use rondo_sequence::ShardSet;
@@ -49,11 +49,11 @@ impl MasterLink {
 struct SessionState {
     link: MasterLink,
     /// The first command that has failed.
-    failure: OnceLock<Damage>,
+    failure: OnceLock<RecordError>,
 }
 
 /// Whole records of the stream, parsed and as bytes.
-type ParsedRecords = (Arc<Passage>, RawRecords);
+type ParsedRecords = (Arc<RecordBatch>, RawRecords);
 
 struct CommandGuard {
     shared: Arc<SessionState>,
@@ -66,7 +66,7 @@ impl CommandGuard {
     }
 }
 
-impl Witness for CommandGuard {
+impl ReplayObserver for CommandGuard {
     fn admits(&self, cx: &Context) -> bool {
         self.is_permitted(cx)
             && self.shared.link.is_in_force(cx)
@@ -77,7 +77,7 @@ impl Witness for CommandGuard {
         self.permit.is_some_and(|permit| permit.has_own_writes)
     }
 
-    fn note_failure(&self, failure: Damage) {
+    fn note_failure(&self, failure: RecordError) {
         self.shared.failure.get_or_init(|| failure);
         // The link's thread learns of it only later, and nobody may promote the replica meanwhile.
         self.shared.link.update(|status| status.has_stopped = true);
@@ -103,17 +103,18 @@ impl StreamSession<'_, '_> {
     fn run(&mut self) -> Result<Infallible> {
         let server = &self.link.replicator.server;
         let start = self.link.replicator.stream().history.point.clone();
-        let naming = self.link.replicator.state().link.naming.clone().unwrap_or_default();
+        let incoming_names =
+            self.link.replicator.state().link.incoming_names.clone().unwrap_or_default();
         let mut master_reader =
-            MasterReader::new(&start, server.config().databases).with_naming(naming);
+            MasterReader::new(&start, server.config().databases).with_naming(incoming_names);
         self.link.update(|status| status.read_offset = start.offset);
         self.acknowledge(false)?;
         loop {
             let parsed = master_reader.feed(&self.connection.input, &server.commands);
             self.link.update(|status| status.read_offset += self.connection.input.len() as u64);
             self.connection.input.clear();
-            if let Some((passage, raw)) = master_reader.take() {
-                self.submit(Some((Arc::new(passage), raw)));
+            if let Some((record_batch, raw)) = master_reader.take() {
+                self.submit(Some((Arc::new(record_batch), raw)));
             }
             self.resubmit_postponed()?;
             self.wait_for_fewer(ROUNDS_IN_FLIGHT)?;
@@ -171,8 +172,8 @@ impl StreamSession<'_, '_> {
     fn submit(&mut self, records: Option<ParsedRecords>) {
         let server = &self.link.replicator.server;
         let guard = || CommandGuard { shared: Arc::clone(&self.shared), permit: self.permit };
-        let mut tasks = records.as_ref().map_or_else(Vec::new, |(passage, _)| {
-            Arc::clone(passage).into_tasks(server, Targets::AOF, guard())
+        let mut tasks = records.as_ref().map_or_else(Vec::new, |(record_batch, _)| {
+            Arc::clone(record_batch).into_tasks(server, Targets::AOF, guard())
         });
         let (guard, (sender, passed)) = (guard(), mpsc::channel());
         tasks.push(Task::new(ShardSet::of(0), move |cx| {

@@ -4,7 +4,7 @@
 //! may take writes that the id's other holders will not get.
 
 use fastrand::Rng;
-use rondo_engine::services::replication::Resumption;
+use rondo_engine::services::replication::PsyncArgs;
 use rondo_resp::Output;
 
 use super::{Backlog, ID_LEN, parse_count, parse_id};
@@ -107,7 +107,7 @@ impl History {
 
     /// How many bytes a replica has missed, if its data is on this stream and the last
     /// `reach_bytes` of the backlog hold them.
-    pub fn missed_bytes(&self, resumption: &Resumption, reach_bytes: usize) -> Option<usize> {
+    pub fn missed_bytes(&self, resumption: &PsyncArgs, reach_bytes: usize) -> Option<usize> {
         let offset = u64::try_from(resumption.next_offset).ok()?.checked_sub(1)?;
         let is_ancestor = |(id, end): &(String, u64)| *id == resumption.id && offset <= *end;
         if resumption.id != self.point.id && !self.previous.as_ref().is_some_and(is_ancestor) {
@@ -129,7 +129,7 @@ mod tests {
         history.open();
         ["abc", "defgh", "ij"].iter().for_each(|bytes| history.append(&output_of(bytes)));
         let since = |next_offset| {
-            let resumption = Resumption { id: history.point.id.clone(), next_offset };
+            let resumption = PsyncArgs { id: history.point.id.clone(), next_offset };
             let missed = history.backlog.as_ref()?.last(history.missed_bytes(&resumption, 4)?);
             String::from_utf8(missed.contiguous().into_owned()).ok()
         };

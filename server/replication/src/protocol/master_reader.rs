@@ -1,6 +1,6 @@
 //! Cuts a master's stream into whole records, and keeps their bytes to be passed on unchanged.
 
-use rondo_engine::loading::{Damage, Naming, Passage, StreamReader};
+use rondo_engine::loading::{IncomingNames, RecordBatch, RecordError, StreamReader};
 use rondo_model::command::Table;
 use rondo_resp::Output;
 
@@ -33,19 +33,19 @@ impl MasterReader {
         MasterReader { reader, untaken: Vec::new(), offset: start.offset }
     }
 
-    pub fn with_naming(self, naming: Naming) -> MasterReader {
-        MasterReader { reader: self.reader.with_naming(naming), ..self }
+    pub fn with_naming(self, incoming_names: IncomingNames) -> MasterReader {
+        MasterReader { reader: self.reader.with_naming(incoming_names), ..self }
     }
 
     /// The records before any damage can still be taken.
-    pub fn feed(&mut self, bytes: &[u8], commands: &Table) -> Result<(), Damage> {
+    pub fn feed(&mut self, bytes: &[u8], commands: &Table) -> Result<(), RecordError> {
         self.untaken.extend_from_slice(bytes);
         self.reader.feed(bytes);
         self.reader.parse(commands)
     }
 
     /// The records that have become whole, if any have.
-    pub fn take(&mut self) -> Option<(Passage, RawRecords)> {
+    pub fn take(&mut self) -> Option<(RecordBatch, RawRecords)> {
         let end = self.reader.whole_offset();
         let len = (end - std::mem::replace(&mut self.offset, end)) as usize;
         (len > 0).then(|| {

@@ -2,7 +2,7 @@
 
 use rondo_config::{HostPort, OutputLimit};
 use rondo_engine::services::replication::{Acknowledgement, Feed};
-use rondo_model::client::{ClientId, Introduction};
+use rondo_model::client::{ClientId, ReplConf};
 use rondo_resp::Output;
 
 use super::Backlog;
@@ -42,7 +42,7 @@ pub enum ReplicaState {
 pub struct Replica<P> {
     pub peer: P,
     pub address: HostPort,
-    pub introduction: Introduction,
+    pub replconf: ReplConf,
     /// Whether it came with `PSYNC`. A replica that came with `SYNC` never acknowledges.
     pub acknowledges: bool,
     pub phase: ReplicaState,
@@ -60,11 +60,11 @@ pub struct Replica<P> {
 }
 
 impl<P: Peer> Replica<P> {
-    pub fn new(peer: P, host: String, introduction: Introduction, now_ms: u64) -> Self {
+    pub fn new(peer: P, host: String, replconf: ReplConf, now_ms: u64) -> Self {
         Replica {
             peer,
-            address: HostPort { host, port: introduction.port },
-            introduction,
+            address: HostPort { host, port: replconf.port },
+            replconf,
             acknowledges: false,
             phase: ReplicaState::Waiting,
             acknowledged: Acknowledgement::default(),
@@ -105,7 +105,7 @@ impl<P: Peer> Replica<P> {
 
     /// Whether it is owed what is added to the stream now.
     pub(super) fn takes_stream(&self) -> bool {
-        self.phase != ReplicaState::Waiting && !self.introduction.wants_snapshot_only
+        self.phase != ReplicaState::Waiting && !self.replconf.wants_snapshot_only
     }
 
     /// Whether it waits for the backlog's open block to be sealed.

@@ -1,9 +1,9 @@
 //! A server's replication stream and its replicas: who gets which bytes, and who is dropped.
 
 use rondo_config::{Config, OutputLimit, ReplicationConfig};
-use rondo_engine::services::replication::{Acknowledgement, Feed, Memory, Resumption};
+use rondo_engine::services::replication::{Acknowledgement, Feed, Memory, PsyncArgs};
 use rondo_model::client::ClientId;
-use rondo_model::command::Spelling;
+use rondo_model::command::OutgoingNames;
 use rondo_resp::{Chunk, Output};
 
 use super::{Backlog, History, Peer, Replica, ReplicaState, ResumePoint, output_of, request};
@@ -15,7 +15,7 @@ pub struct StreamRules {
     pub config: ReplicationConfig,
     pub backlog_bytes: usize,
     limit: OutputLimit,
-    pub spelling: Spelling,
+    pub spelling: OutgoingNames,
 }
 
 impl StreamRules {
@@ -27,7 +27,7 @@ impl StreamRules {
         if limit.hard_bytes > 0 {
             limit.hard_bytes = limit.hard_bytes.max(backlog_bytes);
         }
-        let spelling = Spelling::of(&config.renamed_commands);
+        let spelling = OutgoingNames::of(&config.renamed_commands);
         StreamRules { config: config.replication.clone(), backlog_bytes, limit, spelling }
     }
 }
@@ -180,18 +180,18 @@ impl<P: Peer> ReplicationStream<P> {
     }
 
     /// Answers `PSYNC`, or without `resumption` `SYNC`.
-    pub fn attach(&mut self, mut replica: Replica<P>, resumption: Option<&Resumption>) {
+    pub fn attach(&mut self, mut replica: Replica<P>, resumption: Option<&PsyncArgs>) {
         if self.is_master {
             self.history.open();
         }
         replica.acknowledges = resumption.is_some();
         let address = &replica.address;
-        let resumption = resumption.filter(|_| !replica.introduction.wants_snapshot_only);
+        let resumption = resumption.filter(|_| !replica.replconf.wants_snapshot_only);
         let missed = |resumption| self.history.missed_bytes(resumption, self.rules.backlog_bytes);
         if let Some(missed_bytes) = resumption.and_then(missed) {
             log::info!("Partial resynchronization request from {address} accepted");
             self.counts.resumptions += 1;
-            replica.send(output_of(match replica.introduction.takes_new_id {
+            replica.send(output_of(match replica.replconf.takes_new_id {
                 true => format!("+CONTINUE {}\r\n", self.history.point.id),
                 false => "+CONTINUE\r\n".to_owned(),
             }));
@@ -244,7 +244,7 @@ impl<P: Peer> ReplicationStream<P> {
     pub fn lagging(&self) -> impl Iterator<Item = &Replica<P>> {
         let end = if self.is_master { self.written_offset } else { self.history.point.offset };
         self.connected().filter(move |replica| {
-            let tells = replica.acknowledges && !replica.introduction.wants_snapshot_only;
+            let tells = replica.acknowledges && !replica.replconf.wants_snapshot_only;
             let has_caught_up = replica.is_online() && replica.acknowledged.offset >= end;
             tells && !has_caught_up
         })
@@ -302,11 +302,11 @@ impl<P: Peer> ReplicationStream<P> {
 
     /// Whether all who wait for a snapshot read Valkey's form.
     pub fn may_use_valkey_flavor(&self) -> bool {
-        self.waiting().all(|replica| replica.introduction.takes_valkey_flavor)
+        self.waiting().all(|replica| replica.replconf.takes_valkey_flavor)
     }
 
     pub fn may_use_newest_streams(&self) -> bool {
-        self.waiting().all(|replica| replica.introduction.takes_newest_streams)
+        self.waiting().all(|replica| replica.replconf.takes_newest_streams)
     }
 
     /// A snapshot begins at this point of the stream, for all who wait. No other is under way.
@@ -344,7 +344,7 @@ impl<P: Peer> ReplicationStream<P> {
             if !replica.is_in_transfer() {
                 return true;
             }
-            if replica.introduction.wants_snapshot_only {
+            if replica.replconf.wants_snapshot_only {
                 replica.peer.feed(Feed::End);
                 return false;
             }
@@ -364,7 +364,7 @@ impl<P: Peer> ReplicationStream<P> {
     }
 
     fn may_go_diskless(&self) -> bool {
-        self.rules.config.is_diskless && self.waiting().all(|r| r.introduction.takes_marked)
+        self.rules.config.is_diskless && self.waiting().all(|r| r.replconf.takes_marked)
     }
 
     fn may_send_commands(&self) -> bool {

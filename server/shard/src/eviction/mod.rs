@@ -1,21 +1,21 @@
 //! Which of a shard's keys are the best to evict.
 
-mod meter;
+mod access_tracker;
 mod pool;
 
-pub use meter::{Meter, Rank};
-pub(crate) use pool::{Pool, evictable_count};
+pub use access_tracker::{AccessTracker, Rank};
+pub(crate) use pool::{EvictionPool, evictable_count};
 
 /// The bounds of one slice of eviction, which also ends once the limit is kept.
 #[derive(Clone, Copy)]
-pub struct Errand {
+pub struct EvictionSlice {
     /// It frees this much however long that takes.
     pub least_bytes: usize,
     pub most_bytes: usize,
     pub time_ns: u64,
 }
 
-impl Errand {
+impl EvictionSlice {
     /// Only samples.
-    pub const SAMPLING: Errand = Errand { least_bytes: 0, most_bytes: 0, time_ns: 0 };
+    pub const SAMPLING: EvictionSlice = EvictionSlice { least_bytes: 0, most_bytes: 0, time_ns: 0 };
 }

@@ -3,7 +3,7 @@
 use rondo_config::{Basis, MemoryConfig, Policy, Scope};
 use rondo_store::{Databases, EntryRef, KeyHash, Slot};
 
-use super::{Meter, Rank};
+use super::{AccessTracker, Rank};
 
 const POOL_LEN: usize = 64;
 /// Keys are sampled for this many evictions at once, so that their cache misses overlap.
@@ -20,7 +20,7 @@ struct Candidate {
 }
 
 #[derive(Default)]
-pub struct Pool {
+pub struct EvictionPool {
     /// The best is last.
     candidates: Vec<Candidate>,
     /// The evictions left before the next sampling.
@@ -43,7 +43,7 @@ pub fn evictable_count(scope: Scope, key_count: usize, deadline_count: usize) ->
     }
 }
 
-impl Pool {
+impl EvictionPool {
     /// The rank of the best victim, as it was when it was sampled.
     #[inline]
     pub fn best_rank(&self, policy: Policy) -> Option<Rank> {
@@ -59,7 +59,7 @@ impl Pool {
         &mut self,
         databases: &mut Databases,
         config: &MemoryConfig,
-        meter: &Meter,
+        access_tracker: &AccessTracker,
         rng: &mut fastrand::Rng,
     ) {
         let Policy { scope, basis } = config.policy;
@@ -87,7 +87,7 @@ impl Pool {
             let (db, wanted, mut lots) = (same[0], same.len() * samples, rng.fork());
             let mut offer = |entry: EntryRef, hash: &dyn Fn() -> KeyHash| {
                 let lot = if basis == Basis::Chance { lots.u32(..) } else { 0 };
-                offer(&mut self.candidates, (meter.rank(entry), lot), db as u32, hash);
+                offer(&mut self.candidates, (access_tracker.rank(entry), lot), db as u32, hash);
             };
             if basis == Basis::Deadline && databases[db].first_expiring(BATCH_LEN, &mut offer) {
                 continue;
@@ -111,13 +111,17 @@ impl Pool {
     }
 
     /// Takes the best victim, unless that is gone or has been used since it was sampled.
-    pub fn take(&mut self, databases: &Databases, meter: &Meter) -> Option<(usize, Slot)> {
+    pub fn take(
+        &mut self,
+        databases: &Databases,
+        access_tracker: &AccessTracker,
+    ) -> Option<(usize, Slot)> {
         let Candidate { rank, db, hash, .. } = self.candidates.pop()?;
         let keyspace = databases.get(db as usize)?;
         let slot = keyspace.find_hashed(hash)?;
         let entry = keyspace.entry(slot);
         let is_in_scope = self.policy.scope == Scope::AllKeys || entry.deadline_ms().is_some();
-        (is_in_scope && meter.rank(entry) <= rank).then(|| {
+        (is_in_scope && access_tracker.rank(entry) <= rank).then(|| {
             self.credit = self.credit.saturating_sub(1);
             (db as usize, slot)
         })

@@ -1,5 +1,5 @@
-//! How a command asks to wait for keys, and how a change marks their lines as due. The engine
-//! serves those lines.
+//! How a command asks to wait for keys, and how a change marks their queues as due. The engine
+//! serves those queues.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -39,10 +39,10 @@ impl Wait {
 #[derive(Default)]
 pub struct Waiting {
     /// What the running handler has asked for.
-    pub wish: Option<Box<Wait>>,
+    pub wait_request: Option<Box<Wait>>,
     /// The ticket of the waiter that is being run again.
     pub served: Option<Position>,
-    /// The seats, databases and keys of the lines to serve.
+    /// The seats, databases and keys of the queues to serve.
     pub signalled: VecDeque<(usize, usize, Box<[u8]>)>,
 }
 
@@ -53,7 +53,7 @@ impl Keys<'_> {
         if self.is_nested {
             reply.null_array();
         } else {
-            self.waiting.wish = Some(Box::new(wait));
+            self.waiting.wait_request = Some(Box::new(wait));
         }
     }
 
@@ -61,30 +61,30 @@ impl Keys<'_> {
     /// client that has waited longer.
     pub fn may_take(&self, key: &[u8]) -> bool {
         self.waiting.served.is_none_or(|ticket| {
-            !self.shards[self.seat_of(key)].lines.is_held_before(self.db, key, ticket)
+            !self.shards[self.local_index_of(key)].blocked.is_held_before(self.db, key, ticket)
         })
     }
 
     pub fn waiter(&self, id: ClientId) -> Option<Arc<Waiter>> {
-        self.shards().find_map(|shard| shard.lines.waiter(id)).cloned()
+        self.shards().find_map(|shard| shard.blocked.waiter(id)).cloned()
     }
 
-    pub(super) fn signal(&mut self, seat: usize, db: usize, key: &[u8], has_changed: bool) {
-        if self.shards[seat].lines.signal(db, key, has_changed) {
-            self.waiting.signalled.push_back((seat, db, key.into()));
+    pub(super) fn signal(&mut self, local_index: usize, db: usize, key: &[u8], has_changed: bool) {
+        if self.shards[local_index].blocked.signal(db, key, has_changed) {
+            self.waiting.signalled.push_back((local_index, db, key.into()));
         }
     }
 
-    /// Has the lines of `key` in all databases served. Its shard is at hand.
+    /// Has the queues of `key` in all databases served. Its shard is at hand.
     pub fn signal_everywhere(&mut self, key: &[u8]) {
-        let seat = self.seat_of(key);
-        (0..self.config().databases).for_each(|db| self.signal(seat, db, key, true));
+        let local_index = self.local_index_of(key);
+        (0..self.config().databases).for_each(|db| self.signal(local_index, db, key, true));
     }
 
-    /// Has all of a waiter's lines served. Its shards are at hand.
+    /// Has all of a waiter's queues served. Its shards are at hand.
     pub fn signal_keys(&mut self, waiter: &Waiter, has_changed: bool) {
         for key in waiter.keys.all() {
-            self.signal(self.seat_of(key), waiter.caller.db, key, has_changed);
+            self.signal(self.local_index_of(key), waiter.caller.db, key, has_changed);
         }
     }
 }

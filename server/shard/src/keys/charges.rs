@@ -1,11 +1,11 @@
-//! Holds replies and mail to their clients' limits while they are made.
+//! Holds replies and deliveries to their clients' limits while they are made.
 
 use rondo_config::ClientLimit;
 use rondo_model::client::{Client, ClientFlags, Usage};
 use rondo_resp::{Mark, Output};
 
 use super::Keys;
-use crate::mail::Mail;
+use crate::delivery::Delivery;
 
 /// A share has few commands, so smaller replies are charged only when they are stitched.
 pub const CHARGED_REPLY_BYTES: usize = 4096;
@@ -21,7 +21,7 @@ pub struct ReplyStart {
 
 /// The small replies of one caller that have yet to be charged.
 #[derive(Default)]
-pub struct Batch {
+pub struct UnchargedReplies {
     caller: u32,
     byte_count: usize,
 }
@@ -47,13 +47,13 @@ impl Keys<'_> {
     #[inline(always)]
     pub fn add_to_batch(
         &mut self,
-        batch: &mut Batch,
+        batch: &mut UnchargedReplies,
         caller: u32,
         replies: &mut Output,
         start: ReplyStart,
     ) {
         if batch.caller != caller {
-            *batch = Batch { caller, byte_count: 0 };
+            *batch = UnchargedReplies { caller, byte_count: 0 };
         }
         batch.byte_count += replies.len() - start.len;
         if batch.byte_count > BATCH_BYTES {
@@ -102,20 +102,20 @@ impl Keys<'_> {
         !client.flags().contains(ClientFlags::CLOSING)
     }
 
-    /// Returns whether any recipient still wants it. Its core already has `waiting_bytes` of mail.
+    /// Returns whether any recipient still wants it. Its core already has `waiting_bytes` of deliveries.
     #[cold]
-    pub(super) fn charge_mail(&self, mail: &Mail, waiting_bytes: usize) -> bool {
-        // Looking at all clients is too slow to do for every letter.
+    pub(super) fn charge_delivery(&self, delivery: &Delivery, waiting_bytes: usize) -> bool {
+        // Looking at all clients is too slow to do for every delivery.
         const REVIEWED_BYTES: usize = 1 << 20;
-        if (waiting_bytes ^ (waiting_bytes + mail.byte_count())) >= REVIEWED_BYTES
+        if (waiting_bytes ^ (waiting_bytes + delivery.byte_count())) >= REVIEWED_BYTES
             && let Some(limit_bytes) = ClientLimit::of(self.config()).max_bytes()
             && waiting_bytes > limit_bytes
         {
             self.shared.evict_clients(ClientLimit::Fixed(limit_bytes));
         }
         let mut is_wanted = false;
-        for client in mail.recipients().filter_map(|to| self.shared.client(to.id)) {
-            client.buffers.mail_bytes.add(mail.byte_count());
+        for client in delivery.recipients().filter_map(|to| self.shared.client(to.id)) {
+            client.buffers.delivery_bytes.add(delivery.byte_count());
             self.check_output_limit(&client);
             is_wanted |= !client.flags().contains(ClientFlags::CLOSING);
         }

@@ -21,15 +21,15 @@ impl Keys<'_> {
     /// Empties one database, or all. `is_lazy` is `None` where the command did not say.
     pub fn flush(&mut self, only_db: Option<usize>, is_lazy: Option<bool>) {
         let is_lazy = is_lazy.unwrap_or(self.config().lazyfree_lazy_user_flush);
-        for seat in 0..self.shards.len() {
-            let shard = &self.shards[seat];
+        for local_index in 0..self.shards.len() {
+            let shard = &self.shards[local_index];
             let in_use = || shard.leases.databases().into_iter().chain(shard.databases.numbers());
             for db in only_db.map_or_else(|| in_use().collect(), |db| BTreeSet::from([db])) {
-                let old = self.shards[seat].databases.take(db);
-                self.tell_of_swap(seat, db, &old);
+                let old = self.shards[local_index].databases.take(db);
+                self.tell_of_swap(local_index, db, &old);
                 let (drop_cost, len) = (old.drop_cost(), old.len());
-                self.shards[seat].changes += len as u64;
-                let unneeded = match &mut self.shards[seat].walk {
+                self.shards[local_index].changes += len as u64;
+                let unneeded = match &mut self.shards[local_index].walk {
                     Some(walk) => walk.retire(db, old),
                     None => Some(old),
                 };
@@ -45,30 +45,30 @@ impl Keys<'_> {
     pub fn swap_databases(&mut self, first: usize, second: usize) {
         // Each shard runs its own piece of the one change.
         self.count_changes(0, usize::from(self.shards[0].index == 0));
-        for seat in (0..self.shards.len()).filter(|_| first != second) {
-            let old_first = self.shards[seat].databases.take(first);
-            let old_second = self.shards[seat].databases.take(second);
+        for local_index in (0..self.shards.len()).filter(|_| first != second) {
+            let old_first = self.shards[local_index].databases.take(first);
+            let old_second = self.shards[local_index].databases.take(second);
             for db in [first, second] {
-                self.tell_of_swap(seat, db, &old_first);
-                self.tell_of_swap(seat, db, &old_second);
+                self.tell_of_swap(local_index, db, &old_first);
+                self.tell_of_swap(local_index, db, &old_second);
             }
-            self.shards[seat].databases[first] = old_second;
-            self.shards[seat].databases[second] = old_first;
-            if let Some(walk) = &mut self.shards[seat].walk {
+            self.shards[local_index].databases[first] = old_second;
+            self.shards[local_index].databases[second] = old_first;
+            if let Some(walk) = &mut self.shards[local_index].walk {
                 walk.swap(first, second);
             }
         }
     }
 
     /// Tells watchers and waiters of the keys in `keyspace`, which leaves or enters `db`.
-    fn tell_of_swap(&mut self, seat: usize, db: usize, keyspace: &Keyspace) {
-        self.void_database(seat, db);
+    fn tell_of_swap(&mut self, local_index: usize, db: usize, keyspace: &Keyspace) {
+        self.void_database(local_index, db);
         let holds = |key: &[u8]| keyspace.find(keyspace.hash(key), key).is_some();
-        for key in self.shards[seat].watches.keys(db).iter().filter(|key| holds(key)) {
-            self.shards[seat].watches.touch(db, key);
+        for key in self.shards[local_index].watches.keys(db).iter().filter(|key| holds(key)) {
+            self.shards[local_index].watches.touch(db, key);
         }
-        for key in self.shards[seat].lines.keys(db).iter().filter(|key| holds(key)) {
-            self.signal(seat, db, key, true);
+        for key in self.shards[local_index].blocked.keys(db).iter().filter(|key| holds(key)) {
+            self.signal(local_index, db, key, true);
         }
     }
 }

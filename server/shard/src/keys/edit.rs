@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use rondo_model::{Error, Event, Result, Targets};
 use rondo_store::{Contents, Garbage, Opened, Slot, Typed};
 
-use super::{Disposal, Keys, Place, typed};
+use super::{FreeReason, KeyLocation, Keys, typed};
 use crate::effects::Effect;
 
 /// A value that is open for changes, which the handler reports with [`Edit::changed`].
@@ -15,7 +15,7 @@ use crate::effects::Effect;
 /// is a key that was created and never changed, without a trace.
 pub struct Edit<'e, 'a, T: Typed> {
     cx: &'e mut Keys<'a>,
-    place: Place<'e>,
+    place: KeyLocation<'e>,
     slot: Slot,
     opened: Opened,
     /// Created, and not yet announced.
@@ -44,7 +44,7 @@ impl<'a> Keys<'a> {
     #[inline(always)]
     fn open<'e, T: Typed>(
         &'e mut self,
-        place: Place<'e>,
+        place: KeyLocation<'e>,
         slot: Slot,
         is_new: bool,
     ) -> Result<Edit<'e, 'a, T>> {
@@ -98,12 +98,12 @@ impl<T: Typed> Edit<'_, '_, T> {
     /// tracking client, such as one to a stream's pending entries.
     pub fn changed_quietly(&mut self, count: usize) {
         self.changed_unnoticed(count);
-        self.cx.signal(self.place.seat, self.cx.db, self.place.key, true);
+        self.cx.signal(self.place.local_index, self.cx.db, self.place.key, true);
     }
 
     /// Like [`Edit::changed_quietly`], for a change that can end no wait.
     pub fn changed_unnoticed(&mut self, count: usize) {
-        self.cx.count_changes(self.place.seat, count);
+        self.cx.count_changes(self.place.local_index, count);
     }
 
     /// Publishes an event that does not count as a change.
@@ -157,9 +157,9 @@ impl<T: Typed> Drop for Edit<'_, '_, T> {
     fn drop(&mut self) {
         let (is_spent, due_ms) =
             self.cx.keyspace_mut(self.place).close::<T>(self.slot, self.opened);
-        self.cx.shards[self.place.seat].note_due(due_ms);
+        self.cx.shards[self.place.local_index].note_due(due_ms);
         if is_spent || self.is_new {
-            self.cx.erase(self.place, self.slot, Disposal::Replacement);
+            self.cx.erase(self.place, self.slot, FreeReason::Replacement);
         }
         if is_spent && !self.is_new {
             self.cx.notify(self.place.key, Event::DEL);

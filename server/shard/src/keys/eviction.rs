@@ -2,13 +2,13 @@
 
 use rondo_config::{Basis, Scope};
 use rondo_model::Event;
-use rondo_rdb::Usage;
+use rondo_rdb::AccessInfo;
 use rondo_store::heap::Mover;
 use rondo_store::{DatabasesCursor, Slot};
 use smallvec::SmallVec;
 
-use super::{Disposal, Keys, Place};
-use crate::eviction::{Errand, Rank};
+use super::{FreeReason, KeyLocation, Keys};
+use crate::eviction::{EvictionSlice, Rank};
 
 /// Each eviction is a record of its own, and a task has so many positions.
 const EVICTIONS_MAX: usize = u16::MAX as usize;
@@ -23,28 +23,28 @@ impl Keys<'_> {
 
     /// The seconds since a key was last used, given its access field.
     pub fn idle_seconds(&self, access: u32) -> u64 {
-        self.meter.idle_seconds(access)
+        self.access_tracker.idle_seconds(access)
     }
 
     /// What an access field says under the policy in force.
-    pub fn usage(&self, access: u32) -> Usage {
-        self.meter.usage(access)
+    pub fn usage(&self, access: u32) -> AccessInfo {
+        self.access_tracker.usage(access)
     }
 
     /// Gives a key that has just been restored the usage that it had.
-    pub fn set_usage(&mut self, key: &[u8], usage: Usage) {
+    pub fn set_usage(&mut self, key: &[u8], usage: AccessInfo) {
         let place = self.place(key);
-        self.set_access(place, self.meter.restored(usage));
+        self.set_access(place, self.access_tracker.restored(usage));
     }
 
     #[inline]
-    pub(super) fn note_modification(&mut self, place: Place) {
-        if self.meter.basis() == Basis::Modification {
-            self.set_access(place, self.meter.fresh());
+    pub(super) fn note_modification(&mut self, place: KeyLocation) {
+        if self.access_tracker.basis() == Basis::Modification {
+            self.set_access(place, self.access_tracker.fresh());
         }
     }
 
-    fn set_access(&mut self, place: Place, access: u32) {
+    fn set_access(&mut self, place: KeyLocation, access: u32) {
         if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
             self.keyspace_mut(place).set_access(slot, access);
         }
@@ -57,15 +57,15 @@ impl Keys<'_> {
     }
 
     /// One slice of eviction on the shards at hand.
-    pub fn relieve(&mut self, errand: Errand) {
+    pub fn relieve(&mut self, slice: EvictionSlice) {
         let config = self.config().memory;
         if config.limit_bytes > 0
             && config.policy.scope != Scope::NoKeys
             && self.settings().may_expire(self.now_ms)
         {
-            (0..self.shards.len()).for_each(|seat| self.sample(seat));
+            (0..self.shards.len()).for_each(|local_index| self.sample(local_index));
             let started_ns = self.clock_ns();
-            self.evict(errand);
+            self.evict(slice);
             self.note_latency("eviction-cycle", self.clock_ns().saturating_sub(started_ns));
         }
     }
@@ -77,27 +77,28 @@ impl Keys<'_> {
         mover: &mut Mover,
         cursor: &mut DatabasesCursor,
     ) -> bool {
-        self.seat(shard).is_none_or(|seat| self.shards[seat].databases.compact(mover, cursor))
+        self.local_index(shard)
+            .is_none_or(|local_index| self.shards[local_index].databases.compact(mover, cursor))
     }
 
-    fn evict(&mut self, errand: Errand) {
+    fn evict(&mut self, slice: EvictionSlice) {
         let (shared, rank_max) = (self.shared, self.tolerated_rank());
-        let ends_ns = shared.platform.monotonic_ns().saturating_add(errand.time_ns);
+        let ends_ns = shared.platform.monotonic_ns().saturating_add(slice.time_ns);
         let (mut freed_bytes, mut goal_bytes) = (0, 0);
         for evicted_count in 1..=EVICTIONS_MAX {
             if freed_bytes >= goal_bytes {
                 // Other shards may be at the same work, so a large excess is looked at again.
                 let step_bytes = self.excess_bytes().min(RECOUNT_BYTES);
-                goal_bytes = (freed_bytes + step_bytes).min(errand.most_bytes);
+                goal_bytes = (freed_bytes + step_bytes).min(slice.most_bytes);
                 if freed_bytes >= goal_bytes {
                     return;
                 }
             }
-            let Some((seat, db, slot)) = self.choose_victim(rank_max) else { return };
-            freed_bytes += self.evict_key(seat, db, slot);
+            let Some((local_index, db, slot)) = self.choose_victim(rank_max) else { return };
+            freed_bytes += self.evict_key(local_index, db, slot);
             self.position.index += 1;
             if evicted_count.is_multiple_of(EVICTIONS_PER_CLOCK_READING)
-                && freed_bytes >= errand.least_bytes
+                && freed_bytes >= slice.least_bytes
                 && shared.platform.monotonic_ns() >= ends_ns
             {
                 return;
@@ -112,11 +113,11 @@ impl Keys<'_> {
             return bytes;
         }
         let own_db = self.db;
-        (0..self.shards.len()).for_each(|seat| self.sample(seat));
+        (0..self.shards.len()).for_each(|local_index| self.sample(local_index));
         while bytes > 0
-            && let Some((seat, db, slot)) = self.choose_victim(rank_max)
+            && let Some((local_index, db, slot)) = self.choose_victim(rank_max)
         {
-            bytes = bytes.saturating_sub(self.evict_key(seat, db, slot));
+            bytes = bytes.saturating_sub(self.evict_key(local_index, db, slot));
         }
         self.db = own_db;
         bytes
@@ -125,7 +126,7 @@ impl Keys<'_> {
     /// The highest rank that is about as good a victim as the best on the other shards.
     pub(super) fn tolerated_rank(&self) -> Rank {
         let held = self.held();
-        self.meter.tolerated(self.shared.memory.best_rank(|shard| !held.contains(shard)))
+        self.access_tracker.tolerated(self.shared.memory.best_rank(|shard| !held.contains(shard)))
     }
 
     /// Includes a small margin, so that not every single write needs a slice of its own.
@@ -136,42 +137,42 @@ impl Keys<'_> {
         budget.counted_bytes().saturating_sub(limit_bytes - margin_bytes)
     }
 
-    /// The seat, the database and the slot of the best victim at hand, if that is good enough.
+    /// The local index, the database and the slot of the best victim at hand, if that is good enough.
     fn choose_victim(&mut self, rank_max: Rank) -> Option<(usize, usize, Slot)> {
         let policy = self.config().memory.policy;
         loop {
             let (budget, rng) = (&self.shared.memory, &mut *self.rng);
-            let turns = self.shards.iter().enumerate().filter_map(|(seat, shard)| {
+            let turns = self.shards.iter().enumerate().filter_map(|(local_index, shard)| {
                 let rank = shard.victims.best_rank(policy).filter(|&rank| rank <= rank_max)?;
                 let lot = if self.shards.len() > 1 { budget.draw_lot(shard.index, rng) } else { 0 };
-                Some((rank, lot, seat))
+                Some((rank, lot, local_index))
             });
-            let (_, _, seat) = turns.min()?;
-            let shard = &mut *self.shards[seat];
-            let victim = shard.victims.take(&shard.databases, &self.meter);
+            let (_, _, local_index) = turns.min()?;
+            let shard = &mut *self.shards[local_index];
+            let victim = shard.victims.take(&shard.databases, &self.access_tracker);
             if shard.victims.needs_samples() {
-                self.sample(seat);
+                self.sample(local_index);
             }
             if let Some((db, slot)) = victim {
-                return Some((seat, db, slot));
+                return Some((local_index, db, slot));
             }
         }
     }
 
-    fn sample(&mut self, seat: usize) {
-        let shard = &mut *self.shards[seat];
+    fn sample(&mut self, local_index: usize) {
+        let shard = &mut *self.shards[local_index];
         let config = &shard.settings.config.memory;
-        shard.victims.sample(&mut shard.databases, config, &self.meter, &mut *self.rng);
+        shard.victims.sample(&mut shard.databases, config, &self.access_tracker, &mut *self.rng);
     }
 
     /// Returns about how many bytes that frees.
-    fn evict_key(&mut self, seat: usize, db: usize, slot: Slot) -> usize {
+    fn evict_key(&mut self, local_index: usize, db: usize, slot: Slot) -> usize {
         self.db = db;
-        let entry = self.shards[seat].databases[db].entry(slot);
+        let entry = self.shards[local_index].databases[db].entry(slot);
         let (key, bytes) = (SmallVec::<[u8; 64]>::from_slice(entry.key()), entry.memory_bytes());
-        let place = Place { key: &key, seat, hash: slot.hash() };
-        self.erase(place, slot, Disposal::Eviction);
-        self.shards[seat].stats.evicted_keys += 1;
+        let place = KeyLocation { key: &key, local_index, hash: slot.hash() };
+        self.erase(place, slot, FreeReason::Eviction);
+        self.shards[local_index].stats.evicted_keys += 1;
         self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
         self.notify(place.key, Event::EVICTED);
         self.tell_observers(place, false);

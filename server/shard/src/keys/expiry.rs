@@ -6,7 +6,7 @@ use rondo_sequence::NEVER;
 use rondo_store::{EntryRef, Hash, Slot, Typed};
 use smallvec::SmallVec;
 
-use super::{Disposal, Keys, Place};
+use super::{FreeReason, KeyLocation, Keys};
 
 /// Keys or fields that one slice removes, besides one for each deadline set since the last.
 const SLICE_LEN: usize = 128;
@@ -21,7 +21,12 @@ impl Keys<'_> {
 
     /// Deals with an entry that is due, and returns its slot if it lives on.
     #[cold]
-    pub(super) fn expire(&mut self, place: Place, slot: Slot, field_limit: usize) -> Option<Slot> {
+    pub(super) fn expire(
+        &mut self,
+        place: KeyLocation,
+        slot: Slot,
+        field_limit: usize,
+    ) -> Option<Slot> {
         let is_live = self.is_live(self.keyspace(place).entry(slot));
         if !is_live {
             self.note_missing(place);
@@ -35,7 +40,7 @@ impl Keys<'_> {
     /// Removes the key, or if it `is_live` its fields that are due.
     fn remove_due(
         &mut self,
-        place: Place,
+        place: KeyLocation,
         slot: Slot,
         is_live: bool,
         field_limit: usize,
@@ -43,15 +48,15 @@ impl Keys<'_> {
         if is_live {
             return self.expire_fields(place, slot, field_limit);
         }
-        self.erase(place, slot, Disposal::Expiry);
-        self.shards[place.seat].stats.expired_keys += 1;
+        self.erase(place, slot, FreeReason::Expiry);
+        self.shards[place.local_index].stats.expired_keys += 1;
         self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
         self.notify(place.key, Event::EXPIRED);
         self.tell_observers(place, false);
         None
     }
 
-    fn expire_fields(&mut self, place: Place, slot: Slot, limit: usize) -> Option<Slot> {
+    fn expire_fields(&mut self, place: KeyLocation, slot: Slot, limit: usize) -> Option<Slot> {
         self.preserve(place, slot);
         let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
         let opened = keyspace.open::<Hash>(slot);
@@ -60,12 +65,12 @@ impl Keys<'_> {
         hash.remove_expired(now_ms, limit, |name| names.push(name));
         let (is_spent, _) = keyspace.close::<Hash>(slot, opened);
 
-        self.shards[place.seat].stats.expired_subkeys += names.len() as u64;
+        self.shards[place.local_index].stats.expired_subkeys += names.len() as u64;
         self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
         self.notify(place.key, Event::FIELDS_EXPIRED);
         self.notify_subkeys(place.key, Event::FIELDS_EXPIRED, names.all());
         if is_spent {
-            self.erase(place, slot, Disposal::Expiry);
+            self.erase(place, slot, FreeReason::Expiry);
             self.notify(place.key, Event::DEL);
         }
         self.tell_observers(place, false);
@@ -74,10 +79,10 @@ impl Keys<'_> {
 
     /// Follows a change that a client has made on a replica.
     #[cold]
-    pub(super) fn note_local_change(&mut self, place: Place) {
+    pub(super) fn note_local_change(&mut self, place: KeyLocation) {
         let found = self.keyspace(place).find_entry(place.hash, place.key);
         let due_ms = found.and_then(|(_, entry)| entry.due_ms());
-        self.shards[place.seat].local_deadlines.set(self.db, place.key, due_ms);
+        self.shards[place.local_index].local_deadlines.set(self.db, place.key, due_ms);
     }
 
     fn expire_local_keys(&mut self, budget: usize) {
@@ -128,7 +133,7 @@ impl Keys<'_> {
             let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
             let fields_before = self.stats().expired_subkeys;
             self.db = db;
-            self.expire(Place { key: &key, seat: 0, hash: slot.hash() }, slot, budget);
+            self.expire(KeyLocation { key: &key, local_index: 0, hash: slot.hash() }, slot, budget);
             budget -= (self.stats().expired_subkeys - fields_before).max(1) as usize;
             // Each removal is a record of its own.
             self.position.index += 1;

@@ -3,7 +3,7 @@
 //! A key has a lease only while it is missing, so whatever writes or deletes it first fails to
 //! find it. That is where the lease is voided, whether or not the command goes on to change anything.
 
-use super::{Keys, Place};
+use super::{KeyLocation, Keys};
 use crate::state::Lease;
 
 impl Keys<'_> {
@@ -14,13 +14,13 @@ impl Keys<'_> {
 
     pub fn lease(&mut self, key: &[u8]) -> Option<Lease> {
         let place = self.place(key);
-        self.shards[place.seat].leases.get((self.db, place.hash), self.now_ms)
+        self.shards[place.local_index].leases.get((self.db, place.hash), self.now_ms)
     }
 
     /// Returns the token. It is random, so that none from another run or server matches.
     pub fn grant_lease(&mut self, key: &[u8], lapses_ms: u64) -> u64 {
         let (place, token) = (self.place(key), self.rng.u64(..) >> 1);
-        let shard = &mut *self.shards[place.seat];
+        let shard = &mut *self.shards[place.local_index];
         shard.leases.grant((self.db, place.hash), Lease { token, lapses_ms });
         shard.note_due(Some(lapses_ms));
         token
@@ -33,35 +33,35 @@ impl Keys<'_> {
 
     /// Voids all leases on the shards at hand, as a server must that stops being a master.
     pub fn void_all_leases(&mut self) {
-        for seat in 0..self.shards.len() {
-            self.shards[seat]
+        for local_index in 0..self.shards.len() {
+            self.shards[local_index]
                 .leases
                 .databases()
                 .into_iter()
-                .for_each(|db| self.void_database(seat, db));
+                .for_each(|db| self.void_database(local_index, db));
         }
     }
 
     #[inline]
-    pub(super) fn note_missing(&mut self, place: Place) {
-        if self.call.voids_leases && self.shards[place.seat].leases.count() > 0 {
+    pub(super) fn note_missing(&mut self, place: KeyLocation) {
+        if self.call.voids_leases && self.shards[place.local_index].leases.count() > 0 {
             self.void_lease(place);
         }
     }
 
-    pub(super) fn void_database(&mut self, seat: usize, db: usize) {
-        if self.shards[seat].leases.count() > 0 {
-            self.shards[seat].leases.void_database(db);
-            for key in self.shards[seat].lines.keys(db) {
-                self.signal(seat, db, &key, true);
+    pub(super) fn void_database(&mut self, local_index: usize, db: usize) {
+        if self.shards[local_index].leases.count() > 0 {
+            self.shards[local_index].leases.void_database(db);
+            for key in self.shards[local_index].blocked.keys(db) {
+                self.signal(local_index, db, &key, true);
             }
         }
     }
 
     #[cold]
-    fn void_lease(&mut self, place: Place) {
-        if self.shards[place.seat].leases.void((self.db, place.hash)) {
-            self.signal(place.seat, self.db, place.key, true);
+    fn void_lease(&mut self, place: KeyLocation) {
+        if self.shards[place.local_index].leases.void((self.db, place.hash)) {
+            self.signal(place.local_index, self.db, place.key, true);
         }
     }
 }

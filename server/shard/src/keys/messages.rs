@@ -1,4 +1,4 @@
-//! Publishing, keyspace notifications, and other mail to connections.
+//! Publishing, keyspace notifications, and other deliveries to connections.
 
 use std::sync::Arc;
 
@@ -6,26 +6,26 @@ use rondo_model::{Event, EventClasses, Position};
 use rondo_resp::{Output, Protocol, Reply, glob};
 
 use super::Keys;
-use crate::audience::{Subscribers, Topic};
-use crate::mail::{CONGESTED_BYTES, Charged, Letter, Mail};
+use crate::delivery::{CONGESTED_BYTES, Charged, Delivery, QueuedDelivery};
+use crate::subscriber_table::{Subscribers, Topic};
 
 impl Keys<'_> {
     /// Sends a message to a channel or a shard channel, and returns how many get it.
     pub fn publish(&mut self, topic: Topic, channel: &[u8], message: &[u8]) -> usize {
-        let Some(audience) = self.shards[0].audience.take() else { return 0 };
+        let Some(subscriber_table) = self.shards[0].subscriber_table.take() else { return 0 };
         let mut count = 0;
-        if let Some(subscribers) = audience.topic(topic).get(channel) {
+        if let Some(subscribers) = subscriber_table.topic(topic).get(channel) {
             let kind: &[u8] = if topic == Topic::Channel { b"message" } else { b"smessage" };
             count += self.fan_out(subscribers, &[kind, channel, message]);
         }
         if topic == Topic::Channel {
-            for (pattern, subscribers) in audience.topic(Topic::Pattern) {
+            for (pattern, subscribers) in subscriber_table.topic(Topic::Pattern) {
                 if glob::matches(pattern, channel) {
                     count += self.fan_out(subscribers, &[b"pmessage", pattern, channel, message]);
                 }
             }
         }
-        self.shards[0].audience = Some(audience);
+        self.shards[0].subscriber_table = Some(subscriber_table);
         count
     }
 
@@ -34,7 +34,7 @@ impl Keys<'_> {
         Reply::new(&mut frame, Protocol::Resp2).bulks(fields);
         let body = Arc::new(frame.contiguous()[1..].to_vec());
         for (core, recipients) in subscribers.by_core() {
-            self.post(*core, Mail::Message(Arc::clone(recipients), Arc::clone(&body)));
+            self.post(*core, Delivery::Message(Arc::clone(recipients), Arc::clone(&body)));
         }
         subscribers.count()
     }
@@ -42,7 +42,9 @@ impl Keys<'_> {
     /// Publishes a keyspace event, if its class is on. This does not count as a change.
     #[inline]
     pub fn notify(&mut self, key: &[u8], event: Event) {
-        if self.audience().is_some() && self.config().notify_keyspace_events.contains(event.class) {
+        if self.subscriber_table().is_some()
+            && self.config().notify_keyspace_events.contains(event.class)
+        {
             self.publish_event(key, event.name.as_bytes());
         }
     }
@@ -63,29 +65,30 @@ impl Keys<'_> {
         [format!("__{prefix}@{}__:", self.db).as_bytes(), subject].concat()
     }
 
-    pub fn post(&mut self, core: usize, mail: Mail) {
+    pub fn post(&mut self, core: usize, delivery: Delivery) {
         let position = self.next_position();
-        self.post_at(position, core, mail);
+        self.post_at(position, core, delivery);
     }
 
-    pub fn post_at(&mut self, position: Position, core: usize, mail: Mail) {
-        let (mailbox, byte_count) = (&self.shared.mailboxes[core], mail.byte_count());
+    pub fn post_at(&mut self, position: Position, core: usize, delivery: Delivery) {
+        let (mailbox, byte_count) = (&self.shared.mailboxes[core], delivery.byte_count());
         let mut charged = Charged::Core;
-        if mailbox.mail_bytes.get() > CONGESTED_BYTES && mail.recipients().next().is_some() {
-            if !self.charge_mail(&mail, mailbox.mail_bytes.get() as usize) {
+        if mailbox.delivery_bytes.get() > CONGESTED_BYTES && delivery.recipients().next().is_some()
+        {
+            if !self.charge_delivery(&delivery, mailbox.delivery_bytes.get() as usize) {
                 return;
             }
             charged = Charged::CoreAndRecipients;
         }
-        let sum_bytes = mailbox.mail_bytes.add(byte_count);
+        let sum_bytes = mailbox.delivery_bytes.add(byte_count);
         if sum_bytes > CONGESTED_BYTES && sum_bytes - byte_count as u64 <= CONGESTED_BYTES {
             self.shared.client_budget.congested_cores.add(1);
         }
-        mailbox.letters.push(Letter { position, mail, charged });
-        self.mailed.insert(core);
+        mailbox.deliveries.push(QueuedDelivery { position, delivery, charged });
+        self.cores_to_wake.insert(core);
     }
 
-    /// Takes a place in the order of this piece's letters.
+    /// Takes a place in the order of this piece's deliveries.
     pub fn next_position(&mut self) -> Position {
         self.position.serial += 1;
         self.position

@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 pub use blocking::Wait;
 pub use call::CallState;
-pub use charges::{Batch, CHARGED_REPLY_BYTES};
+pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
 pub use edit::Edit;
 pub use read::typed;
 use rondo_config::Config;
@@ -37,12 +37,12 @@ use rondo_model::{Command, Position, Targets};
 use rondo_resp::Arguments;
 use rondo_sequence::ShardSet;
 use rondo_store::{KeyHash, Keyspace, Limits};
-pub use write::{Deadline, Detached, Disposal};
+pub use write::{Deadline, Detached, FreeReason};
 
-use crate::audience::Audience;
 use crate::effects::Effects;
-use crate::eviction::Meter;
+use crate::eviction::AccessTracker;
 use crate::monitoring::Stats;
+use crate::subscriber_table::SubscriberTable;
 use crate::{Shard, Shared};
 
 /// The shards at hand, at one position. The public fields are for the engine, which moves it from
@@ -58,7 +58,7 @@ pub struct Keys<'a> {
     pub time_us: u64,
     pub now_ms: u64,
     pub expiry_clock_ms: u64,
-    pub meter: Meter,
+    pub access_tracker: AccessTracker,
     pub is_out_of_memory: bool,
     /// `None` unless this part has a memory limit to keep.
     growth: Option<growth::Growth>,
@@ -72,16 +72,16 @@ pub struct Keys<'a> {
     pub targets: Targets,
     pub call: CallState,
     pub waiting: blocking::Waiting,
-    /// The cores that have new mail.
-    pub mailed: ShardSet,
+    /// The cores that have new deliveries.
+    pub cores_to_wake: ShardSet,
 }
 
 /// A key, found as far as can be without reading the table.
 #[derive(Clone, Copy)]
-pub struct Place<'k> {
+pub struct KeyLocation<'k> {
     pub key: &'k [u8],
     /// The index into `Keys::shards`.
-    pub seat: usize,
+    pub local_index: usize,
     pub hash: KeyHash,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Keys<'a> {
             shared,
             rng,
             effects,
-            meter: Meter::new(&shards[0].settings.config.memory, steady_us / 1000),
+            access_tracker: AccessTracker::new(&shards[0].settings.config.memory, steady_us / 1000),
             is_out_of_memory: false,
             growth: None,
             shards,
@@ -118,7 +118,7 @@ impl<'a> Keys<'a> {
             targets: Targets::all(),
             call: CallState::default(),
             waiting: Default::default(),
-            mailed: ShardSet::default(),
+            cores_to_wake: ShardSet::default(),
         }
     }
 
@@ -215,15 +215,16 @@ impl<'a> Keys<'a> {
         let count = self.shared.shard_count();
         let mut holds = true;
         if !self.holds_all_shards() {
-            command
-                .for_each_key(request, |key, _| holds &= self.seat(shard_of(key, count)).is_some());
+            command.for_each_key(request, |key, _| {
+                holds &= self.local_index(shard_of(key, count)).is_some()
+            });
         }
         holds
     }
 
     #[inline]
-    pub fn audience(&self) -> Option<&Audience> {
-        self.shards[0].audience.as_deref()
+    pub fn subscriber_table(&self) -> Option<&SubscriberTable> {
+        self.shards[0].subscriber_table.as_deref()
     }
 
     pub fn held(&self) -> ShardSet {
@@ -231,7 +232,7 @@ impl<'a> Keys<'a> {
     }
 
     #[inline]
-    pub fn seat(&self, shard: usize) -> Option<usize> {
+    pub fn local_index(&self, shard: usize) -> Option<usize> {
         if self.holds_all_shards() {
             return Some(shard);
         }
@@ -239,33 +240,33 @@ impl<'a> Keys<'a> {
     }
 
     #[inline(always)]
-    pub fn seat_of(&self, key: &[u8]) -> usize {
+    pub fn local_index_of(&self, key: &[u8]) -> usize {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
         }
-        let seat = self.seat(shard_of(key, self.shared.shard_count()));
-        seat.expect("a handler touches only the keys that its row names")
+        let local_index = self.local_index(shard_of(key, self.shared.shard_count()));
+        local_index.expect("a handler touches only the keys that its row names")
     }
 
     #[inline(always)]
-    pub fn place<'k>(&mut self, key: &'k [u8]) -> Place<'k> {
-        let seat = self.seat_of(key);
-        let keyspace = self.shards[seat].database(self.db);
+    pub fn place<'k>(&mut self, key: &'k [u8]) -> KeyLocation<'k> {
+        let local_index = self.local_index_of(key);
+        let keyspace = self.shards[local_index].database(self.db);
         let hash = match self.hashed {
             Some((hashed, hash)) if std::ptr::eq(hashed, key) => hash,
             _ => keyspace.hash(key),
         };
-        Place { key, seat, hash }
+        KeyLocation { key, local_index, hash }
     }
 
     #[inline(always)]
-    pub fn keyspace(&self, place: Place) -> &Keyspace {
-        &self.shards[place.seat].databases[self.db]
+    pub fn keyspace(&self, place: KeyLocation) -> &Keyspace {
+        &self.shards[place.local_index].databases[self.db]
     }
 
     #[inline(always)]
-    pub fn keyspace_mut(&mut self, place: Place) -> &mut Keyspace {
-        &mut self.shards[place.seat].databases[self.db]
+    pub fn keyspace_mut(&mut self, place: KeyLocation) -> &mut Keyspace {
+        &mut self.shards[place.local_index].databases[self.db]
     }
 
     #[inline]
@@ -290,7 +291,11 @@ impl<'a> Keys<'a> {
     pub fn note_latency(&mut self, event: &'static str, elapsed_ns: u64) {
         let elapsed_ms = elapsed_ns / 1_000_000;
         if (1..=elapsed_ms).contains(&self.config().latency_monitor_threshold_ms) {
-            self.shards[0].spikes.entry(event).or_default().note(self.now_ms / 1000, elapsed_ms);
+            self.shards[0]
+                .latency_events
+                .entry(event)
+                .or_default()
+                .note(self.now_ms / 1000, elapsed_ms);
         }
     }
 

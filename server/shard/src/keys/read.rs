@@ -4,7 +4,7 @@ use rondo_model::client::ClientFlags;
 use rondo_model::{Error, Event, Result};
 use rondo_store::{EntryRef, Kind, Slot, Text, Typed};
 
-use super::{Keys, Place};
+use super::{KeyLocation, Keys};
 
 impl Keys<'_> {
     /// Reads a key of any type. That counts as a hit or a miss, and as a use of the key.
@@ -73,7 +73,7 @@ impl Keys<'_> {
                 break;
             }
         }
-        let entry = |place: Option<Place>| {
+        let entry = |place: Option<KeyLocation>| {
             let (place, keyspace) = (place?, self.keyspace(place?));
             keyspace.find(place.hash, place.key).map(|slot| keyspace.entry(slot))
         };
@@ -115,7 +115,7 @@ impl Keys<'_> {
     }
 
     #[inline(always)]
-    pub fn find(&mut self, place: Place) -> Option<Slot> {
+    pub fn find(&mut self, place: KeyLocation) -> Option<Slot> {
         let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, place.key) else {
             self.note_missing(place);
             return None;
@@ -127,9 +127,9 @@ impl Keys<'_> {
     }
 
     #[inline(always)]
-    fn find_to_read(&mut self, place: Place) -> Option<Slot> {
+    fn find_to_read(&mut self, place: KeyLocation) -> Option<Slot> {
         let slot = self.find(place);
-        let stats = &mut self.shards[place.seat].stats;
+        let stats = &mut self.shards[place.local_index].stats;
         if slot.is_some() {
             stats.keyspace_hits += 1;
         } else {
@@ -143,7 +143,7 @@ impl Keys<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn touch(&mut self, place: Place, slot: Slot) -> EntryRef<'_> {
+    pub(super) fn touch(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
         if self.caller.flags.contains(ClientFlags::NO_TOUCH) {
             self.keyspace(place).entry(slot)
         } else {
@@ -158,9 +158,9 @@ impl Keys<'_> {
     }
 
     #[inline(always)]
-    fn record_use(&mut self, place: Place, slot: Slot) -> EntryRef<'_> {
-        let keyspace = &mut self.shards[place.seat].databases[self.db];
-        keyspace.touch(slot, |access| self.meter.used(access, &mut *self.rng))
+    fn record_use(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
+        let keyspace = &mut self.shards[place.local_index].databases[self.db];
+        keyspace.touch(slot, |access| self.access_tracker.used(access, &mut *self.rng))
     }
 }
 

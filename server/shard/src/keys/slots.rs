@@ -8,7 +8,7 @@ use rondo_model::slot::shard_of_slot;
 use rondo_resp::Requests;
 use rondo_resp::slot::slot_of;
 
-use super::{Disposal, Keys, Place};
+use super::{FreeReason, KeyLocation, Keys};
 
 impl Keys<'_> {
     /// The map at this position, in cluster mode.
@@ -19,7 +19,7 @@ impl Keys<'_> {
 
     /// The slot's shard is at hand. Keys past their deadlines count until they are removed.
     pub fn slot_len(&self, slot: usize) -> usize {
-        self.shards[self.seat_of_slot(slot)].databases[0].group_len(slot)
+        self.shards[self.local_index_of_slot(slot)].databases[0].group_len(slot)
     }
 
     /// How many keys the shards at hand hold.
@@ -30,25 +30,25 @@ impl Keys<'_> {
     /// Up to `limit` of the keys that [`Keys::slot_len`] counts.
     pub fn slot_keys(&mut self, slot: usize, limit: usize) -> Requests {
         let mut keys = Requests::default();
-        let keyspace = self.shards[self.seat_of_slot(slot)].database(0);
+        let keyspace = self.shards[self.local_index_of_slot(slot)].database(0);
         keyspace.list_group(slot, limit, |entry| keys.push(entry.key()));
         keys
     }
 
-    pub fn seat_of_slot(&self, slot: usize) -> usize {
-        self.seat(shard_of_slot(slot, self.shared.shard_count()))
+    pub fn local_index_of_slot(&self, slot: usize) -> usize {
+        self.local_index(shard_of_slot(slot, self.shared.shard_count()))
             .expect("the slot's shard is at hand")
     }
 
     /// The keys that one shard has in `slots`. Only a cluster node has an index of them.
-    pub fn keys_in(&mut self, seat: usize, slots: &BTreeSet<usize>) -> Requests {
+    pub fn keys_in(&mut self, local_index: usize, slots: &BTreeSet<usize>) -> Requests {
         if self.slot_map().is_none() {
-            let keys = self.shards[seat].databases[self.db].iter().map(|entry| entry.key());
+            let keys = self.shards[local_index].databases[self.db].iter().map(|entry| entry.key());
             return keys.filter(|key| slots.contains(&slot_of(key))).collect();
         }
         let mut keys = Requests::default();
         for &slot in slots {
-            if self.seat_of_slot(slot) == seat {
+            if self.local_index_of_slot(slot) == local_index {
                 keys.extend(self.slot_keys(slot, usize::MAX).all());
             }
         }
@@ -56,9 +56,9 @@ impl Keys<'_> {
     }
 
     /// Removes a key, expired or not, that now lives on another server.
-    pub fn drop_key(&mut self, place: Place) {
+    pub fn drop_key(&mut self, place: KeyLocation) {
         if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
-            self.erase(place, slot, Disposal::Replacement);
+            self.erase(place, slot, FreeReason::Replacement);
             self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
             self.announce_at(place, [Event::DEL]);
         }

@@ -1,6 +1,6 @@
 //! The gate's part in keeping a snapshot at one point in time.
 
-use super::{Keys, Place};
+use super::{KeyLocation, Keys};
 use rondo_store::Slot;
 
 impl Keys<'_> {
@@ -12,7 +12,7 @@ impl Keys<'_> {
     pub fn walk_slice(&mut self) {
         let shard = &mut *self.shards[0];
         let Some(walk) = &mut shard.walk else { return };
-        if walk.advance(&mut shard.databases, &self.meter) {
+        if walk.advance(&mut shard.databases, &self.access_tracker) {
             walk.queue().end_walk();
             shard.walk = None;
         } else {
@@ -22,17 +22,17 @@ impl Keys<'_> {
 
     /// Comes before any change to an entry, and before its removal.
     #[inline]
-    pub(super) fn preserve(&mut self, place: Place, slot: Slot) {
-        let shard = &mut *self.shards[place.seat];
+    pub(super) fn preserve(&mut self, place: KeyLocation, slot: Slot) {
+        let shard = &mut *self.shards[place.local_index];
         if let Some(walk) = &mut shard.walk {
-            walk.preserve(self.db, &mut shard.databases[self.db], slot, &self.meter);
+            walk.preserve(self.db, &mut shard.databases[self.db], slot, &self.access_tracker);
         }
     }
 
     /// Comes after an entry is made.
     #[inline]
-    pub(super) fn exclude_from_snapshot(&mut self, place: Place, slot: Slot) {
-        let shard = &mut *self.shards[place.seat];
+    pub(super) fn exclude_from_snapshot(&mut self, place: KeyLocation, slot: Slot) {
+        let shard = &mut *self.shards[place.local_index];
         if let Some(walk) = &shard.walk {
             walk.exclude(self.db, &mut shard.databases[self.db], slot);
         }

@@ -3,7 +3,7 @@
 use rondo_model::{Event, EventClasses};
 
 use super::Keys;
-use crate::audience::Topic;
+use crate::subscriber_table::Topic;
 
 const CHANNEL_CLASSES: EventClasses = EventClasses::SUBKEYSPACE
     .union(EventClasses::SUBKEYEVENT)
@@ -19,7 +19,7 @@ impl Keys<'_> {
         event: Event,
         subkeys: impl IntoIterator<Item = &'s [u8]>,
     ) {
-        if self.audience().is_some()
+        if self.subscriber_table().is_some()
             && let classes = self.config().notify_keyspace_events
             && classes.contains(event.class)
             && classes.intersects(CHANNEL_CLASSES)

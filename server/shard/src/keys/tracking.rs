@@ -4,21 +4,21 @@ use rondo_config::ClientLimit;
 use rondo_model::client::{Address, ClientFlags, ClientId, registration_bytes};
 use rondo_resp::{Output, Protocol, Reply};
 
-use super::{Keys, Place};
-use crate::audience::Tracker;
-use crate::mail::Mail;
+use super::{KeyLocation, Keys};
+use crate::delivery::Delivery;
+use crate::subscriber_table::Tracker;
 
 /// What one client takes in the set of a key's readers.
 const READER_BYTES: usize = 32;
 
 impl Keys<'_> {
-    pub(super) fn remember_read(&mut self, place: Place) {
+    pub(super) fn remember_read(&mut self, place: KeyLocation) {
         let id = self.client().id();
-        let clients = self.shards[place.seat].tracked.entry(place.key.into()).or_default();
+        let clients = self.shards[place.local_index].tracked.entry(place.key.into()).or_default();
         let is_new_key = clients.is_empty();
         if clients.insert(id) {
             let key_bytes = if is_new_key { registration_bytes(place.key) } else { 0 };
-            self.shards[place.seat].tracked_bytes += key_bytes + READER_BYTES;
+            self.shards[place.local_index].tracked_bytes += key_bytes + READER_BYTES;
             self.shared.client_budget.tracking_bytes.add(key_bytes + READER_BYTES);
             self.shared.tracked_keys.add(usize::from(is_new_key));
             self.limit_tracked_keys();
@@ -32,36 +32,36 @@ impl Keys<'_> {
             ClientLimit::Auto { stalled_bytes, .. } => stalled_bytes as u64,
             ClientLimit::None | ClientLimit::Fixed(_) => u64::MAX,
         };
-        for seat in 0..self.shards.len() {
+        for local_index in 0..self.shards.len() {
             while limit > 0 && self.shared.tracked_keys.get() > limit
                 || self.shared.client_budget.tracking_bytes.get() > limit_bytes
             {
-                let tracked = &self.shards[seat].tracked;
+                let tracked = &self.shards[local_index].tracked;
                 let Some(index) = self.rng.choice(0..tracked.len()) else { break };
-                self.forget_tracked(seat, index, None);
+                self.forget_tracked(local_index, index, None);
             }
         }
     }
 
-    pub(super) fn invalidate(&mut self, place: Place, is_by_caller: bool) {
+    pub(super) fn invalidate(&mut self, place: KeyLocation, is_by_caller: bool) {
         let author = is_by_caller.then(|| self.client().id());
-        if let Some(index) = self.shards[place.seat].tracked.get_index_of(place.key) {
-            self.forget_tracked(place.seat, index, author);
+        if let Some(index) = self.shards[place.local_index].tracked.get_index_of(place.key) {
+            self.forget_tracked(place.local_index, index, author);
         }
-        let Some(audience) = self.shards[0].audience.take() else { return };
+        let Some(subscriber_table) = self.shards[0].subscriber_table.take() else { return };
         for (prefix, ids) in
-            audience.prefixes().iter().filter(|(prefix, _)| place.key.starts_with(prefix))
+            subscriber_table.prefixes().iter().filter(|(prefix, _)| place.key.starts_with(prefix))
         {
             for id in ids {
-                if let Some(to) = self.recipient(&audience.trackers()[id], author) {
+                if let Some(to) = self.recipient(&subscriber_table.trackers()[id], author) {
                     self.post(
                         to.core,
-                        Mail::Broadcast { to, prefix: prefix.clone(), key: place.key.into() },
+                        Delivery::Broadcast { to, prefix: prefix.clone(), key: place.key.into() },
                     );
                 }
             }
         }
-        self.shards[0].audience = Some(audience);
+        self.shards[0].subscriber_table = Some(subscriber_table);
     }
 
     /// After a flush. The first shard speaks for all.
@@ -74,29 +74,35 @@ impl Keys<'_> {
             self.shared.client_budget.tracking_bytes.subtract(byte_count);
             self.shared.lazyfree().dispose(tracked, len, 0, true);
         }
-        let audience = self.shards[0].audience.clone().filter(|_| self.shards[0].index == 0);
-        for tracker in audience.iter().flat_map(|audience| audience.trackers().values()) {
+        let subscriber_table =
+            self.shards[0].subscriber_table.clone().filter(|_| self.shards[0].index == 0);
+        for tracker in subscriber_table
+            .iter()
+            .flat_map(|subscriber_table| subscriber_table.trackers().values())
+        {
             if let Some(to) = self.recipient(tracker, None) {
-                self.post(to.core, Mail::Invalidation(to, None));
+                self.post(to.core, Delivery::Invalidation(to, None));
             }
         }
     }
 
-    fn forget_tracked(&mut self, seat: usize, index: usize, author: Option<ClientId>) {
-        let Some((key, ids)) = self.shards[seat].tracked.swap_remove_index(index) else { return };
+    fn forget_tracked(&mut self, local_index: usize, index: usize, author: Option<ClientId>) {
+        let Some((key, ids)) = self.shards[local_index].tracked.swap_remove_index(index) else {
+            return;
+        };
         self.shared.tracked_keys.subtract(1);
         let byte_count = registration_bytes(&key) + ids.len() * READER_BYTES;
-        self.shards[seat].tracked_bytes -= byte_count;
+        self.shards[local_index].tracked_bytes -= byte_count;
         self.shared.client_budget.tracking_bytes.subtract(byte_count);
-        let Some(audience) = self.shards[0].audience.take() else { return };
-        for tracker in ids.iter().filter_map(|id| audience.trackers().get(id)) {
+        let Some(subscriber_table) = self.shards[0].subscriber_table.take() else { return };
+        for tracker in ids.iter().filter_map(|id| subscriber_table.trackers().get(id)) {
             if tracker.prefixes.is_empty()
                 && let Some(to) = self.recipient(tracker, author)
             {
-                self.post(to.core, Mail::Invalidation(to, Some(key.clone())));
+                self.post(to.core, Delivery::Invalidation(to, Some(key.clone())));
             }
         }
-        self.shards[0].audience = Some(audience);
+        self.shards[0].subscriber_table = Some(subscriber_table);
     }
 
     /// Who is to be told for a tracking client, if anyone.
@@ -121,7 +127,7 @@ impl Keys<'_> {
                 push.push(2);
                 push.bulk("tracking-redir-broken");
                 push.integer(redirect);
-                self.post(client.address.core, Mail::Push(client.address, frame));
+                self.post(client.address.core, Delivery::Push(client.address, frame));
             }
         }
         target

@@ -9,7 +9,7 @@ impl Keys<'_> {
         let (place, id) = (self.place(key), self.client().id());
         let deadline_ms =
             self.find(place).and_then(|slot| self.keyspace(place).entry(slot).deadline_ms());
-        if self.shards[place.seat].watches.add(id, self.db, key, deadline_ms) {
+        if self.shards[place.local_index].watches.add(id, self.db, key, deadline_ms) {
             self.client().activity.watched_keys.add(1);
             self.client().buffers.registered_bytes.add(registration_bytes(key));
         }

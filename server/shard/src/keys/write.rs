@@ -4,7 +4,7 @@ use rondo_model::{Event, Targets};
 use rondo_store::{Content, Contents, EntryRef, Garbage, Kind, Slot, Value};
 use smallvec::SmallVec;
 
-use super::{Keys, Place};
+use super::{KeyLocation, Keys};
 use crate::effects::Effect;
 
 /// What a key's deadline is to be when its value is replaced.
@@ -23,7 +23,7 @@ impl From<Option<u64>> for Deadline {
 
 /// Why a value goes, which picks the `lazyfree-lazy-*` directive that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disposal {
+pub enum FreeReason {
     Del,
     Unlink,
     Expiry,
@@ -96,7 +96,7 @@ impl Keys<'_> {
     pub fn store_result(&mut self, key: &[u8], result: impl Into<Value>, event: Event) {
         let result = result.into();
         if result.is_spent() {
-            self.remove(key, Disposal::Replacement);
+            self.remove(key, FreeReason::Replacement);
         } else {
             self.overwrite(key, Contents::Value(result), Deadline::Never, event);
         }
@@ -104,10 +104,10 @@ impl Keys<'_> {
 
     /// Removes a key with the event `del`, and tells whether it existed.
     #[inline]
-    pub fn remove(&mut self, key: &[u8], disposal: Disposal) -> bool {
+    pub fn remove(&mut self, key: &[u8], free_reason: FreeReason) -> bool {
         let place = self.place(key);
         let Some(slot) = self.find(place) else { return false };
-        self.erase(place, slot, disposal);
+        self.erase(place, slot, free_reason);
         self.announce_at(place, [Event::DEL]);
         true
     }
@@ -143,7 +143,7 @@ impl Keys<'_> {
         let Some(slot) = self.find(place) else { return };
         self.preserve(place, slot);
         self.keyspace_mut(place).set_deadline(slot, deadline_ms);
-        self.shards[place.seat].note_due(deadline_ms);
+        self.shards[place.local_index].note_due(deadline_ms);
         self.announce_at(place, [deadline_ms.map_or(Event::PERSIST, |_| Event::EXPIRE)]);
     }
 
@@ -160,7 +160,12 @@ impl Keys<'_> {
 
     /// Returns the type that the key had.
     #[inline(always)]
-    fn store(&mut self, place: Place, contents: Contents, deadline: Deadline) -> Option<Kind> {
+    fn store(
+        &mut self,
+        place: KeyLocation,
+        contents: Contents,
+        deadline: Deadline,
+    ) -> Option<Kind> {
         let (slot, mut old_kind) = (self.find(place), None);
         let mut deadline_ms = if let Deadline::AtMs(ms) = deadline { Some(ms) } else { None };
         if let Some(slot) = slot {
@@ -170,12 +175,12 @@ impl Keys<'_> {
                 deadline_ms = old.deadline_ms();
             }
         }
-        self.shards[place.seat].note_due(contents.due_ms(deadline_ms));
+        self.shards[place.local_index].note_due(contents.due_ms(deadline_ms));
         match slot {
             Some(slot) => {
                 self.preserve(place, slot);
                 let value = self.keyspace_mut(place).replace(slot, contents, deadline_ms);
-                self.dispose(value, Disposal::Replacement);
+                self.dispose(value, FreeReason::Replacement);
             }
             None => _ = self.create(place, contents, deadline_ms),
         }
@@ -186,14 +191,14 @@ impl Keys<'_> {
     #[inline]
     pub(super) fn create(
         &mut self,
-        place: Place,
+        place: KeyLocation,
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Slot {
         if !self.settings().may_expire(self.now_ms)
             && let Some(hidden) = self.keyspace(place).find(place.hash, place.key)
         {
-            self.erase(place, hidden, Disposal::Expiry);
+            self.erase(place, hidden, FreeReason::Expiry);
             self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
         }
         self.insert(place, contents, deadline_ms)
@@ -201,8 +206,13 @@ impl Keys<'_> {
 
     /// Adds a key that is not in its table.
     #[inline]
-    pub fn insert(&mut self, place: Place, contents: Contents, deadline_ms: Option<u64>) -> Slot {
-        let access = self.meter.fresh();
+    pub fn insert(
+        &mut self,
+        place: KeyLocation,
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Slot {
+        let access = self.access_tracker.fresh();
         let keyspace = self.keyspace_mut(place);
         let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
         keyspace.set_access(slot, access);
@@ -211,26 +221,26 @@ impl Keys<'_> {
     }
 
     #[inline]
-    pub fn erase(&mut self, place: Place, slot: Slot, disposal: Disposal) {
+    pub fn erase(&mut self, place: KeyLocation, slot: Slot, free_reason: FreeReason) {
         self.preserve(place, slot);
         let value = self.keyspace_mut(place).remove(slot);
-        self.dispose(value, disposal);
+        self.dispose(value, free_reason);
     }
 
     #[inline(always)]
-    fn dispose(&self, value: Option<Value>, disposal: Disposal) {
+    fn dispose(&self, value: Option<Value>, free_reason: FreeReason) {
         if let Some(value) = value {
-            self.drop_value(value, disposal);
+            self.drop_value(value, free_reason);
         }
     }
 
-    fn drop_value(&self, value: Value, disposal: Disposal) {
-        let is_lazy = match disposal {
-            Disposal::Del => self.config().lazyfree_lazy_user_del,
-            Disposal::Unlink => true,
-            Disposal::Expiry => self.config().lazyfree_lazy_expire,
-            Disposal::Eviction => self.config().lazyfree_lazy_eviction,
-            Disposal::Replacement => self.config().lazyfree_lazy_server_del,
+    fn drop_value(&self, value: Value, free_reason: FreeReason) {
+        let is_lazy = match free_reason {
+            FreeReason::Del => self.config().lazyfree_lazy_user_del,
+            FreeReason::Unlink => true,
+            FreeReason::Expiry => self.config().lazyfree_lazy_expire,
+            FreeReason::Eviction => self.config().lazyfree_lazy_eviction,
+            FreeReason::Replacement => self.config().lazyfree_lazy_server_del,
         };
         let drop_cost = value.drop_cost();
         self.shared.lazyfree().dispose(value, drop_cost, 1, is_lazy);
@@ -238,14 +248,14 @@ impl Keys<'_> {
 
     /// Counts a change as the command's own, so that the command is propagated.
     #[inline]
-    pub(super) fn count_change(&mut self, seat: usize) {
-        self.count_changes(seat, 1);
+    pub(super) fn count_change(&mut self, local_index: usize) {
+        self.count_changes(local_index, 1);
     }
 
     /// `count` is what the `save` rules see, which is what Redis adds to its `dirty` counter.
     #[inline]
-    pub(super) fn count_changes(&mut self, seat: usize, count: usize) {
-        self.shards[seat].changes += count as u64;
+    pub(super) fn count_changes(&mut self, local_index: usize, count: usize) {
+        self.shards[local_index].changes += count as u64;
         self.call.has_changed = true;
     }
 
@@ -263,39 +273,43 @@ impl Keys<'_> {
     }
 
     #[inline]
-    pub(super) fn announce_at(&mut self, place: Place, events: impl IntoIterator<Item = Event>) {
+    pub(super) fn announce_at(
+        &mut self,
+        place: KeyLocation,
+        events: impl IntoIterator<Item = Event>,
+    ) {
         self.announce_changes(place, 1, events);
     }
 
     #[inline]
     pub(super) fn announce_changes(
         &mut self,
-        place: Place,
+        place: KeyLocation,
         count: usize,
         events: impl IntoIterator<Item = Event>,
     ) {
-        self.count_changes(place.seat, count);
+        self.count_changes(place.local_index, count);
         self.note_modification(place);
         if self.settings().is_replica() && !self.is_replayed() {
             self.note_local_change(place);
         }
         self.tell_observers(place, true);
-        if self.audience().is_some() {
+        if self.subscriber_table().is_some() {
             events.into_iter().for_each(|event| self.notify(place.key, event));
         }
     }
 
     /// Tells watchers, waiters and tracking clients that a key has changed.
     #[inline]
-    pub fn tell_observers(&mut self, place: Place, is_by_caller: bool) {
-        let shard = &mut *self.shards[place.seat];
+    pub fn tell_observers(&mut self, place: KeyLocation, is_by_caller: bool) {
+        let shard = &mut *self.shards[place.local_index];
         if shard.watches.key_count() > 0 {
             shard.watches.touch(self.db, place.key);
         }
-        if shard.lines.key_count() > 0 {
-            self.signal(place.seat, self.db, place.key, true);
+        if shard.blocked.key_count() > 0 {
+            self.signal(place.local_index, self.db, place.key, true);
         }
-        if self.audience().is_some() {
+        if self.subscriber_table().is_some() {
             self.invalidate(place, is_by_caller);
         }
     }

@@ -13,7 +13,7 @@ const TALLY_LEN: usize = 2048;
 pub const KEY_BYTES_MAX: usize = 1024;
 
 /// One run of tracking, which all shards share.
-pub struct Session {
+pub struct HotKeysSession {
     pub by_time: bool,
     pub by_traffic: bool,
     pub shown_count: usize,
@@ -27,7 +27,7 @@ pub struct Session {
     pub end: OnceLock<(u64, CpuTimes)>,
 }
 
-impl Session {
+impl HotKeysSession {
     /// Also ends it, if its time is up.
     pub fn is_active(&self, now_ms: u64, platform: &dyn Platform) -> bool {
         if let Some(expires_ms) = self.expires_ms.filter(|&expires_ms| expires_ms <= now_ms) {
@@ -42,10 +42,10 @@ impl Session {
 }
 
 /// What one shard has measured.
-pub struct Heat {
-    pub session: Arc<Session>,
-    pub time_ns: Tally,
-    pub traffic_bytes: Tally,
+pub struct ShardHotKeys {
+    pub session: Arc<HotKeysSession>,
+    pub time_ns: TopKeys,
+    pub traffic_bytes: TopKeys,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ struct Count {
 
 /// The costliest keys in bounded memory, by Misra and Gries's summary.
 #[derive(Default)]
-pub struct Tally {
+pub struct TopKeys {
     counts: HashMap<Box<[u8]>, Count>,
     /// Of all commands, sampled or not.
     pub total: u64,
@@ -68,7 +68,7 @@ pub struct Tally {
     pub sampled_total: u64,
 }
 
-impl Tally {
+impl TopKeys {
     pub fn add(&mut self, key: &[u8], cost: u64) {
         let key = &key[..key.len().min(KEY_BYTES_MAX)];
         self.sampled_total += cost;
@@ -103,14 +103,14 @@ mod tests {
 
     #[test]
     fn a_hot_key_outlasts_any_number_of_cold_ones() {
-        let mut tally = Tally::default();
+        let mut top_keys = TopKeys::default();
         for number in 0..50_000u32 {
-            tally.add(&number.to_le_bytes(), 10);
+            top_keys.add(&number.to_le_bytes(), 10);
             if number % 100 == 0 {
-                tally.add(b"hot", 10);
+                top_keys.add(b"hot", 10);
             }
         }
-        assert!(tally.costs().count() <= TALLY_LEN);
-        assert_eq!(tally.costs().max_by_key(|(_, cost)| *cost), Some((&b"hot"[..], 5000)));
+        assert!(top_keys.costs().count() <= TALLY_LEN);
+        assert_eq!(top_keys.costs().max_by_key(|(_, cost)| *cost), Some((&b"hot"[..], 5000)));
     }
 }

@@ -5,15 +5,15 @@
 
 pub mod hotkeys;
 mod latencies;
-mod meter;
+mod latency_events;
+mod rate_counter;
 mod secrets;
 mod slow_log;
-mod spikes;
 mod stats;
 
 pub use latencies::Latencies;
-pub use meter::Meter;
+pub use latency_events::{LatencyEvents, Series};
+pub use rate_counter::RateCounter;
 pub use secrets::redacted;
 pub use slow_log::{SlowCall, SlowLog};
-pub use spikes::{Series, Spikes};
 pub use stats::{CommandStats, Stats, Traffic};

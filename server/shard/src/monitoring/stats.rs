@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rondo_model::client::Gauge;
 use rondo_model::command::COMMANDS;
 
-use crate::monitoring::{Latencies, Meter};
+use crate::monitoring::{Latencies, RateCounter};
 
 /// Scripts can invent error codes, so their number needs a bound.
 const ERROR_CODES_MAX: usize = 128;
@@ -96,12 +96,12 @@ impl Stats {
 pub struct Traffic {
     pub connections_received: Gauge,
     pub connections_rejected: Gauge,
-    pub received_bytes: Meter,
-    pub sent_bytes: Meter,
-    pub requests: Meter,
-    pub turns: Meter,
+    pub received_bytes: RateCounter,
+    pub sent_bytes: RateCounter,
+    pub requests: RateCounter,
+    pub turns: RateCounter,
     /// Time outside the poll.
-    pub busy_ns: Meter,
+    pub busy_ns: RateCounter,
     pub wakeups: Gauge,
     pub evicted_clients: Gauge,
     pub input_limit_disconnections: Gauge,
@@ -119,8 +119,8 @@ impl Traffic {
             &self.output_limit_disconnections,
         ];
         gauges.iter().for_each(|gauge| gauge.set(0));
-        let meters =
+        let rate_counters =
             [&self.received_bytes, &self.sent_bytes, &self.requests, &self.turns, &self.busy_ns];
-        meters.into_iter().for_each(Meter::reset);
+        rate_counters.into_iter().for_each(RateCounter::reset);
     }
 }

@@ -15,7 +15,7 @@ use crate::Shared;
 pub struct ClientBudget {
     /// What counts against the limit. It is kept only while there is one.
     pub held: CachePadded<UsageGauge>,
-    /// How many cores have so much undelivered mail that no more commands should run.
+    /// How many cores have so much undelivered deliveries that no more commands should run.
     pub congested_cores: CachePadded<Gauge>,
     /// What the shards remember of the keys that tracking clients have read.
     pub(crate) tracking_bytes: CachePadded<Gauge>,
@@ -29,11 +29,11 @@ impl Shared {
         let shared = self
             .mailboxes
             .iter()
-            .map(|mailbox| mailbox.pooled_bytes.get() + mailbox.mail_bytes.get());
+            .map(|mailbox| mailbox.pooled_bytes.get() + mailbox.delivery_bytes.get());
         let shared_bytes = shared.sum::<u64>() + self.client_budget.tracking_bytes.get();
         let own_bytes = |client: &Client| {
-            let mail_bytes = client.buffers.mail_bytes.get() as usize;
-            client.usage().total_bytes.saturating_sub(mail_bytes)
+            let delivery_bytes = client.buffers.delivery_bytes.get() as usize;
+            client.usage().total_bytes.saturating_sub(delivery_bytes)
         };
         clients.map(|entry| own_bytes(entry.value())).sum::<usize>() + shared_bytes as usize
     }

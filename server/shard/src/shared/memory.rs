@@ -1,8 +1,8 @@
 //! The memory limit: one budget for all shards.
 //!
 //! The limit bounds the bytes of an empty server plus the sum of the shards' data, so no buffer can
-//! cause an eviction. While there is a limit, each shard publishes its [`Standing`] after every
-//! part. Each origin's steward reads the sum before it plans a round, puts evictions on the
+//! cause an eviction. While there is a limit, each shard publishes its [`ShardMemory`] after every
+//! part. Each origin's memory limiter reads the sum before it plans a round, puts evictions on the
 //! best shards ahead of it, and has commands refused only when nothing can be evicted.
 
 use std::sync::atomic::AtomicU64;
@@ -25,14 +25,14 @@ const DRIFT_MAX_BYTES: usize = 64 * 1024;
 
 /// What a shard tells the others.
 #[derive(Default)]
-struct Standing {
+struct ShardMemory {
     evictable_count: Gauge,
     best_rank: Gauge,
 }
 
-pub struct Budget {
+pub struct MemoryBudget {
     data_bytes: CachePadded<Gauge>,
-    standings: Box<[CachePadded<Standing>]>,
+    per_shard: Box<[CachePadded<ShardMemory>]>,
     pub startup_bytes: Gauge,
     peak_bytes: AtomicU64,
     /// When the limit was passed, or 0 while it is kept.
@@ -42,11 +42,11 @@ pub struct Budget {
     pub purges: Gauge,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub(crate) fn new(shard_count: usize) -> Self {
-        Budget {
+        MemoryBudget {
             data_bytes: CachePadded::default(),
-            standings: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            per_shard: (0..shard_count).map(|_| CachePadded::default()).collect(),
             startup_bytes: Gauge::default(),
             peak_bytes: AtomicU64::new(0),
             exceeded_since_ms: AtomicU64::new(0),
@@ -61,15 +61,15 @@ impl Budget {
         let (config, totals) = (&shard.settings.config.memory, shard.databases.totals());
         let drift_bytes = totals.bytes.abs_diff(shard.published_bytes);
         let has_drifted = drift_bytes > DRIFT_MAX_BYTES
-            || drift_bytes * DRIFT_DIVISOR * self.standings.len() > config.limit_bytes;
+            || drift_bytes * DRIFT_DIVISOR * self.per_shard.len() > config.limit_bytes;
         if has_drifted || is_exact && drift_bytes > 0 {
             self.data_bytes.add(totals.bytes.wrapping_sub(shard.published_bytes));
             shard.published_bytes = totals.bytes;
         }
-        let (standing, policy) = (&self.standings[shard.index], config.policy);
+        let (shard_memory, policy) = (&self.per_shard[shard.index], config.policy);
         let count = evictable_count(policy.scope, totals.key_count, totals.deadline_count);
-        standing.evictable_count.set(count as u64);
-        standing.best_rank.set(shard.victims.best_rank(policy).unwrap_or(UNRANKED));
+        shard_memory.evictable_count.set(count as u64);
+        shard_memory.best_rank.set(shard.victims.best_rank(policy).unwrap_or(UNRANKED));
     }
 
     /// What the limit bounds, by what the shards last published. They do only under a limit.
@@ -85,19 +85,19 @@ impl Budget {
     /// The best rank on the shards that `is_asked`.
     pub(crate) fn best_rank(&self, is_asked: impl Fn(usize) -> bool) -> Rank {
         let asked = self.evictable().filter(|(shard, _)| is_asked(*shard));
-        asked.map(|(_, standing)| standing.best_rank.get()).min().unwrap_or(UNRANKED)
+        asked.map(|(_, shard_memory)| shard_memory.best_rank.get()).min().unwrap_or(UNRANKED)
     }
 
     /// Breaks ties between shards, of which a policy by chance has nothing else. The odds of
     /// drawing the lowest lot follow a shard's number of keys.
     pub(crate) fn draw_lot(&self, shard: usize, rng: &mut fastrand::Rng) -> u64 {
-        let count = self.standings[shard].evictable_count.get();
+        let count = self.per_shard[shard].evictable_count.get();
         ((1.0 - rng.f64()).ln().abs() / count as f64).to_bits()
     }
 
-    fn evictable(&self) -> impl Iterator<Item = (usize, &Standing)> {
-        let standings = self.standings.iter().map(|standing| &**standing).enumerate();
-        standings.filter(|(_, standing)| standing.evictable_count.get() > 0)
+    fn evictable(&self) -> impl Iterator<Item = (usize, &ShardMemory)> {
+        let per_shard = self.per_shard.iter().map(|shard_memory| &**shard_memory).enumerate();
+        per_shard.filter(|(_, shard_memory)| shard_memory.evictable_count.get() > 0)
     }
 
     /// Returns the peak.
@@ -129,14 +129,14 @@ impl Budget {
 
     /// Whether a shard has keys to evict, and has sampled none.
     pub fn has_unranked_shard(&self) -> bool {
-        self.evictable().any(|(_, standing)| standing.best_rank.get() == UNRANKED)
+        self.evictable().any(|(_, shard_memory)| shard_memory.best_rank.get() == UNRANKED)
     }
 
     /// Up to `count` of the shards with the best victims.
     pub fn best_shards(&self, count: usize, rng: &mut fastrand::Rng) -> ShardSet {
-        let turns = self
-            .evictable()
-            .map(|(shard, standing)| (standing.best_rank.get(), self.draw_lot(shard, rng), shard));
+        let turns = self.evictable().map(|(shard, shard_memory)| {
+            (shard_memory.best_rank.get(), self.draw_lot(shard, rng), shard)
+        });
         let mut turns: SmallVec<[_; 16]> = turns.collect();
         turns.sort_unstable();
         turns.iter().take(count).map(|(_, _, shard)| *shard).collect()

@@ -14,19 +14,19 @@ use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
 pub use lazyfree::Lazyfree;
-pub use memory::Budget;
-pub use platform::{CpuTimes, Platform, ProcessFacts, Refusal};
+pub use memory::MemoryBudget;
+pub use platform::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
 use rondo_model::client::{Address, Client, ClientFlags, ClientId, Gauge};
 
-use crate::mail::Letter;
+use crate::delivery::QueuedDelivery;
 use crate::monitoring::Traffic;
 
 /// What shards leave for one core's connections, and what that core shows them.
 #[derive(Default)]
 pub struct Mailbox {
-    pub letters: SegQueue<Letter>,
-    /// What the letters that were sent to it and are not yet delivered take.
-    pub mail_bytes: Gauge,
+    pub deliveries: SegQueue<QueuedDelivery>,
+    /// What the deliveries that were sent to it and are not yet delivered take.
+    pub delivery_bytes: Gauge,
     /// Its clients that have passed a limit on their buffers.
     pub disconnections: SegQueue<Address>,
     /// The buffers that it keeps only for speed.
@@ -36,7 +36,7 @@ pub struct Mailbox {
 
 pub struct Shared {
     pub mailboxes: Box<[CachePadded<Mailbox>]>,
-    pub memory: Budget,
+    pub memory: MemoryBudget,
     pub client_budget: ClientBudget,
     pub platform: Box<dyn Platform>,
     pub clients: SkipMap<ClientId, Arc<Client>>,
@@ -58,7 +58,7 @@ impl Shared {
     ) -> Self {
         Shared {
             mailboxes: (0..shard_count).map(|_| CachePadded::default()).collect(),
-            memory: Budget::new(shard_count),
+            memory: MemoryBudget::new(shard_count),
             client_budget: ClientBudget::default(),
             platform,
             clients: SkipMap::new(),

@@ -14,7 +14,7 @@ pub struct CpuTimes {
 
 /// What stays the same for as long as the process runs.
 #[derive(Clone, Debug, Default)]
-pub struct ProcessFacts {
+pub struct ProcessInfo {
     pub id: u32,
     pub executable: String,
     /// The kernel's name, release and machine type.
@@ -30,14 +30,14 @@ pub struct ProcessFacts {
 /// Why the process cannot take on new settings.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
-pub struct Refusal {
+pub struct ReconfigureError {
     pub directive: &'static str,
     pub reason: String,
 }
 
 /// The process that the server runs in, as `INFO` reports it.
 pub trait Platform: Send + Sync {
-    fn facts(&self) -> &ProcessFacts;
+    fn facts(&self) -> &ProcessInfo;
 
     /// Bytes that the allocator has handed out and not got back, over all threads.
     fn allocated_bytes(&self) -> usize;
@@ -55,7 +55,12 @@ pub trait Platform: Send + Sync {
     /// Puts the listeners, certificates, log level and working directory of `new` in force, for
     /// a `CONFIG SET` that named these directives. After a refusal, `old` is still in force.
     /// Makes `new.dir` absolute.
-    fn reconfigure(&self, old: &Config, new: &mut Config, named: &[&str]) -> Result<(), Refusal>;
+    fn reconfigure(
+        &self,
+        old: &Config,
+        new: &mut Config,
+        named: &[&str],
+    ) -> Result<(), ReconfigureError>;
 
     fn read_file(&self, path: &Path) -> io::Result<Vec<u8>>;
 

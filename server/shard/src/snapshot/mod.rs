@@ -4,12 +4,12 @@
 mod queue;
 mod walk;
 
-pub use queue::{Portion, Progress, Queue};
+pub use queue::{Queue, SnapshotChunk, SnapshotProgress};
 use rondo_rdb::Entry;
 use rondo_store::{Content, EntryRef, Value};
 pub use walk::Walk;
 
-use crate::eviction::Meter;
+use crate::eviction::AccessTracker;
 
 /// A value that costs more than this to drop takes too long to encode on a core.
 const SMALL_DROP_COST: usize = 8;
@@ -19,8 +19,12 @@ pub const PIECE_BYTES: usize = 256 * 1024;
 
 /// A key as a file holds it.
 #[inline]
-pub fn entry_to_save<'a>(db: usize, entry: EntryRef<'a>, meter: &Meter) -> Entry<'a> {
-    Entry { usage: meter.usage_to_save(entry.access()), ..Entry::new(db, entry) }
+pub fn entry_to_save<'a>(
+    db: usize,
+    entry: EntryRef<'a>,
+    access_tracker: &AccessTracker,
+) -> Entry<'a> {
+    Entry { usage: access_tracker.usage_to_save(entry.access()), ..Entry::new(db, entry) }
 }
 
 /// The value, if it is one to share with the writer and not to encode in place.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use rondo_model::client::Gauge;
-use rondo_rdb::{Entry, Piece, Usage, WRITE_MAX_BYTES};
+use rondo_rdb::{AccessInfo, EncodedKeys, Entry, WRITE_MAX_BYTES};
 use rondo_sequence::ShardSet;
 use rondo_store::{Content, Value};
 
@@ -22,46 +22,46 @@ const WRITER_BYTES: usize = 2 * WRITE_MAX_BYTES;
 const WALK_BYTES: usize = 2 * PIECE_BYTES;
 
 /// A key whose value shares its chunks with the live one, until that changes them.
-pub struct Large {
+pub struct LargeKey {
     pub db: usize,
     pub key: Box<[u8]>,
     pub value: Value,
     pub deadline_ms: Option<u64>,
-    pub usage: Option<Usage>,
+    pub usage: Option<AccessInfo>,
 }
 
-impl Large {
+impl LargeKey {
     pub fn entry(&self) -> Entry<'_> {
-        let Large { db, deadline_ms, usage, .. } = *self;
+        let LargeKey { db, deadline_ms, usage, .. } = *self;
         Entry { db, key: &self.key, content: Content::Value(&self.value), deadline_ms, usage }
     }
 }
 
-pub enum Portion {
-    Piece { piece: Piece, key_count: usize },
-    Large(Large),
+pub enum SnapshotChunk {
+    EncodedKeys { piece: EncodedKeys, key_count: usize },
+    LargeKey(LargeKey),
 }
 
-impl Portion {
+impl SnapshotChunk {
     fn spare_bytes(&self) -> usize {
         match self {
-            Portion::Piece { piece, .. } => piece.heap_bytes() - piece.len(),
-            Portion::Large(_) => 0,
+            SnapshotChunk::EncodedKeys { piece, .. } => piece.heap_bytes() - piece.len(),
+            SnapshotChunk::LargeKey(_) => 0,
         }
     }
 
     pub fn key_count(&self) -> usize {
         match self {
-            Portion::Piece { key_count, .. } => *key_count,
-            Portion::Large(_) => 1,
+            SnapshotChunk::EncodedKeys { key_count, .. } => *key_count,
+            SnapshotChunk::LargeKey(_) => 1,
         }
     }
 }
 
 #[derive(Default)]
 struct State {
-    portions: VecDeque<Portion>,
-    /// With the portion that is being written.
+    chunks: VecDeque<SnapshotChunk>,
+    /// With the chunk that is being written.
     held_bytes: usize,
     /// What their buffers hold beyond that.
     spare_bytes: usize,
@@ -113,14 +113,14 @@ impl Queue {
         self.is_cancelled.load(Ordering::Relaxed)
     }
 
-    pub fn push(&self, portion: Portion) {
+    pub fn push(&self, chunk: SnapshotChunk) {
         let mut state = self.state();
         if self.is_cancelled() {
             return;
         }
-        state.held_bytes += self.weigh(&portion);
-        state.spare_bytes += portion.spare_bytes();
-        state.portions.push_back(portion);
+        state.held_bytes += self.weigh(&chunk);
+        state.spare_bytes += chunk.spare_bytes();
+        state.chunks.push_back(chunk);
         self.peak_bytes.set(self.peak_bytes.get().max(state.held_bytes as u64));
         self.steer(state);
         self.has_news.notify_one();
@@ -154,31 +154,31 @@ impl Queue {
     pub fn cancel(&self) {
         let mut state = self.state();
         self.is_cancelled.store(true, Ordering::Relaxed);
-        let portions = std::mem::take(&mut state.portions);
+        let chunks = std::mem::take(&mut state.chunks);
         self.steer(state);
         self.has_news.notify_one();
-        if !portions.is_empty() {
-            self.shared.lazyfree().dispose(portions, usize::MAX, 0, true);
+        if !chunks.is_empty() {
+            self.shared.lazyfree().dispose(chunks, usize::MAX, 0, true);
         }
     }
 
-    /// Waits for the next portion, which counts as held until [`Queue::settle`].
-    pub fn take(&self) -> io::Result<Option<Portion>> {
+    /// Waits for the next chunk, which counts as held until [`Queue::settle`].
+    pub fn take(&self) -> io::Result<Option<SnapshotChunk>> {
         let waits = |state: &mut State| {
-            state.portions.is_empty() && state.walk_count > 0 && !self.is_cancelled()
+            state.chunks.is_empty() && state.walk_count > 0 && !self.is_cancelled()
         };
         let waited = self.has_news.wait_while(self.state(), waits);
         let mut state = waited.expect("a panic ends the process");
         if self.is_cancelled() {
             return Err(state.error.take().unwrap_or_else(|| io::Error::other("it was cancelled")));
         }
-        Ok(state.portions.pop_front())
+        Ok(state.chunks.pop_front())
     }
 
-    pub fn settle(&self, portion: Portion) {
-        let (byte_count, spare_bytes) = (self.weigh(&portion), portion.spare_bytes());
-        self.written_keys.add(portion.key_count());
-        drop(portion);
+    pub fn settle(&self, chunk: SnapshotChunk) {
+        let (byte_count, spare_bytes) = (self.weigh(&chunk), chunk.spare_bytes());
+        self.written_keys.add(chunk.key_count());
+        drop(chunk);
         let mut state = self.state();
         state.held_bytes -= byte_count;
         state.spare_bytes -= spare_bytes;
@@ -187,10 +187,10 @@ impl Queue {
 
     /// A shared value costs only the chunks that change meanwhile. Counting all of a huge one
     /// would stop writes for as long as it takes to encode.
-    fn weigh(&self, portion: &Portion) -> usize {
-        match portion {
-            Portion::Piece { piece, .. } => piece.len(),
-            Portion::Large(large) => {
+    fn weigh(&self, chunk: &SnapshotChunk) -> usize {
+        match chunk {
+            SnapshotChunk::EncodedKeys { piece, .. } => piece.len(),
+            SnapshotChunk::LargeKey(large) => {
                 large.value.drop_cost().saturating_mul(4096).min(self.limit_bytes / 32)
             }
         }
@@ -227,9 +227,9 @@ impl Queue {
 
 /// A view of a snapshot, for any thread.
 #[derive(Clone)]
-pub struct Progress(pub Arc<Queue>);
+pub struct SnapshotProgress(pub Arc<Queue>);
 
-impl Progress {
+impl SnapshotProgress {
     pub fn key_total(&self) -> u64 {
         self.0.key_total
     }

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use rondo_rdb::{Encoder, Entry, Options};
 use rondo_store::{Databases, Keyspace, Slot};
 
-use super::queue::Large;
-use super::{PIECE_BYTES, Portion, Queue, entry_to_save, large_value};
-use crate::eviction::Meter;
+use super::queue::LargeKey;
+use super::{PIECE_BYTES, Queue, SnapshotChunk, entry_to_save, large_value};
+use crate::eviction::AccessTracker;
 
 /// About 100 µs, in units of a bucket, a key or 64 bytes.
 const SLICE_COST: usize = 1024;
@@ -20,7 +20,7 @@ const BYTES_PER_COST: usize = 64;
 
 /// A table that is yet to be walked to its end.
 #[derive(Clone, Copy)]
-struct Route {
+struct TableCursor {
     /// Its database when the snapshot began.
     db: usize,
     cursor: u64,
@@ -28,9 +28,9 @@ struct Route {
 
 pub struct Walk {
     /// By the database that each table is now.
-    live: BTreeMap<usize, Route>,
+    live: BTreeMap<usize, TableCursor>,
     /// Tables that were flushed.
-    retired: Vec<(Route, Keyspace)>,
+    retired: Vec<(TableCursor, Keyspace)>,
     packer: Packer,
 }
 
@@ -38,7 +38,7 @@ impl Walk {
     pub fn new(databases: &Databases, queue: Arc<Queue>, options: Options) -> Self {
         let packer = Packer { encoder: Encoder::new(options), key_count: 0, queue };
         Walk {
-            live: databases.iter().map(|(db, _)| (db, Route { db, cursor: 0 })).collect(),
+            live: databases.iter().map(|(db, _)| (db, TableCursor { db, cursor: 0 })).collect(),
             retired: Vec::new(),
             packer,
         }
@@ -50,11 +50,17 @@ impl Walk {
 
     /// Saves an entry that is about to change, unless the snapshot is done with it.
     #[inline(never)]
-    pub fn preserve(&mut self, db: usize, table: &mut Keyspace, slot: Slot, meter: &Meter) {
-        if let Some(route) = self.route_to(db, slot)
+    pub fn preserve(
+        &mut self,
+        db: usize,
+        table: &mut Keyspace,
+        slot: Slot,
+        access_tracker: &AccessTracker,
+    ) {
+        if let Some(table_cursor) = self.route_to(db, slot)
             && !table.entry(slot).is_marked()
         {
-            self.packer.save(entry_to_save(route.db, table.entry(slot), meter));
+            self.packer.save(entry_to_save(table_cursor.db, table.entry(slot), access_tracker));
             table.mark(slot);
         }
     }
@@ -69,23 +75,26 @@ impl Walk {
 
     /// Takes a flushed table, or gives it back if the snapshot does not need it.
     pub(crate) fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
-        let Some(route) = self.live.remove(&db) else { return Some(table) };
+        let Some(table_cursor) = self.live.remove(&db) else { return Some(table) };
         self.packer.queue.count_retired(table.heap_bytes() as isize);
-        self.retired.push((route, table));
+        self.retired.push((table_cursor, table));
         None
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {
         let routes = [(first, self.live.remove(&second)), (second, self.live.remove(&first))];
-        self.live.extend(routes.into_iter().filter_map(|(db, route)| Some((db, route?))));
+        self.live
+            .extend(routes.into_iter().filter_map(|(db, table_cursor)| Some((db, table_cursor?))));
     }
 
     /// Walks one slice, and returns whether that was the last.
-    pub fn advance(&mut self, databases: &mut Databases, meter: &Meter) -> bool {
+    pub fn advance(&mut self, databases: &mut Databases, access_tracker: &AccessTracker) -> bool {
         let Walk { live, retired, packer } = self;
         let mut cost = 0;
-        while let Some((route, table)) = retired.last_mut() {
-            if !packer.queue.is_cancelled() && !packer.sweep(route, table, meter, &mut cost) {
+        while let Some((table_cursor, table)) = retired.last_mut() {
+            if !packer.queue.is_cancelled()
+                && !packer.sweep(table_cursor, table, access_tracker, &mut cost)
+            {
                 return false;
             }
             if let Some((_, table)) = retired.pop() {
@@ -96,7 +105,7 @@ impl Walk {
         }
         while let Some(mut pending) = live.first_entry() {
             let table = &mut databases[*pending.key()];
-            if !packer.sweep(pending.get_mut(), table, meter, &mut cost) {
+            if !packer.sweep(pending.get_mut(), table, access_tracker, &mut cost) {
                 return false;
             }
             pending.remove();
@@ -107,12 +116,15 @@ impl Walk {
 
     /// The route through a database, if it has yet to reach `slot`.
     #[inline]
-    fn route_to(&self, db: usize, slot: Slot) -> Option<Route> {
-        self.live.get(&db).copied().filter(|route| slot.hash().cursor() >= route.cursor)
+    fn route_to(&self, db: usize, slot: Slot) -> Option<TableCursor> {
+        self.live
+            .get(&db)
+            .copied()
+            .filter(|table_cursor| slot.hash().cursor() >= table_cursor.cursor)
     }
 }
 
-/// Gathers saved keys into portions.
+/// Gathers saved keys into chunks.
 struct Packer {
     encoder: Encoder,
     key_count: usize,
@@ -123,17 +135,17 @@ impl Packer {
     /// Goes on until the slice is spent, and returns whether the table has ended.
     fn sweep(
         &mut self,
-        route: &mut Route,
+        table_cursor: &mut TableCursor,
         table: &mut Keyspace,
-        meter: &Meter,
+        access_tracker: &AccessTracker,
         cost: &mut usize,
     ) -> bool {
         while *cost < SLICE_COST {
             *cost += 1;
-            route.cursor = table.sweep(route.cursor, |entry| {
-                *cost += self.save(entry_to_save(route.db, entry, meter))
+            table_cursor.cursor = table.sweep(table_cursor.cursor, |entry| {
+                *cost += self.save(entry_to_save(table_cursor.db, entry, access_tracker))
             });
-            if route.cursor == 0 {
+            if table_cursor.cursor == 0 {
                 return true;
             }
         }
@@ -148,8 +160,8 @@ impl Packer {
         }
         if let Some(value) = large_value(entry.content) {
             let Entry { db, key, deadline_ms, usage, .. } = entry;
-            let large = Large { db, key: key.into(), value: value.clone(), deadline_ms, usage };
-            self.queue.push(Portion::Large(large));
+            let large = LargeKey { db, key: key.into(), value: value.clone(), deadline_ms, usage };
+            self.queue.push(SnapshotChunk::LargeKey(large));
             return SLICE_COST / 16 + value.drop_cost();
         }
         let old_len = self.encoder.piece().len();
@@ -169,7 +181,7 @@ impl Packer {
     fn hand_over(&mut self) {
         if self.key_count > 0 {
             let key_count = std::mem::take(&mut self.key_count);
-            self.queue.push(Portion::Piece { piece: self.encoder.take(), key_count });
+            self.queue.push(SnapshotChunk::EncodedKeys { piece: self.encoder.take(), key_count });
         }
     }
 }

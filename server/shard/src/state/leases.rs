@@ -12,7 +12,7 @@ use rondo_store::KeyHash;
 pub const LEASES_MAX: usize = 100_000;
 
 /// A database's number and a key's hash.
-pub type Subject = (usize, KeyHash);
+pub type LeaseKey = (usize, KeyHash);
 
 #[derive(Clone, Copy)]
 pub struct Lease {
@@ -23,8 +23,8 @@ pub struct Lease {
 
 #[derive(Default)]
 pub struct Leases {
-    by_subject: HashMap<Subject, Lease>,
-    by_lapse: BTreeSet<(u64, Subject)>,
+    by_subject: HashMap<LeaseKey, Lease>,
+    by_lapse: BTreeSet<(u64, LeaseKey)>,
 }
 
 impl Leases {
@@ -34,11 +34,11 @@ impl Leases {
         self.by_lapse.len()
     }
 
-    pub fn get(&self, subject: Subject, now_ms: u64) -> Option<Lease> {
+    pub fn get(&self, subject: LeaseKey, now_ms: u64) -> Option<Lease> {
         self.by_subject.get(&subject).copied().filter(|lease| now_ms < lease.lapses_ms)
     }
 
-    pub(crate) fn grant(&mut self, subject: Subject, lease: Lease) {
+    pub(crate) fn grant(&mut self, subject: LeaseKey, lease: Lease) {
         self.void(subject);
         if self.count() >= LEASES_MAX {
             self.forget_lapsed(u64::MAX, 1);
@@ -48,7 +48,7 @@ impl Leases {
     }
 
     /// Returns whether there was one.
-    pub(crate) fn void(&mut self, subject: Subject) -> bool {
+    pub(crate) fn void(&mut self, subject: LeaseKey) -> bool {
         let lease = self.by_subject.remove(&subject);
         lease.is_some_and(|lease| self.by_lapse.remove(&(lease.lapses_ms, subject)))
     }

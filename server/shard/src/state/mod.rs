@@ -1,21 +1,21 @@
 //! A shard: its share of the keys, and who waits for or watches them.
 
+mod blocked;
 mod foreign_slots;
 mod key_map;
 mod leases;
-mod lines;
 mod local_deadlines;
 mod watches;
 
 use std::sync::Arc;
 
+pub(crate) use blocked::BlockedClients;
+pub use blocked::Waiter;
 use foldhash::fast::RandomState;
 pub use foreign_slots::ForeignSlots;
 use indexmap::{IndexMap, IndexSet};
 pub(crate) use leases::Lease;
 use leases::Leases;
-pub(crate) use lines::Lines;
-pub use lines::Waiter;
 use local_deadlines::LocalDeadlines;
 use rondo_config::settings::Settings;
 use rondo_model::client::ClientId;
@@ -24,17 +24,17 @@ use rondo_sequence::NEVER;
 use rondo_store::{Databases, Grouping, Keyspace};
 pub use watches::Watches;
 
-use crate::audience::Audience;
-use crate::eviction::Pool;
-use crate::monitoring::hotkeys::Heat;
-use crate::monitoring::{SlowLog, Spikes, Stats};
+use crate::eviction::EvictionPool;
+use crate::monitoring::hotkeys::ShardHotKeys;
+use crate::monitoring::{LatencyEvents, SlowLog, Stats};
 use crate::snapshot::Walk;
+use crate::subscriber_table::SubscriberTable;
 
 pub struct Shard {
     pub index: usize,
     pub stats: Stats,
     pub slow_log: SlowLog,
-    pub spikes: Spikes,
+    pub latency_events: LatencyEvents,
     /// How many changes it has ever taken.
     pub changes: u64,
     pub watches: Watches,
@@ -43,13 +43,13 @@ pub struct Shard {
     pub(crate) tracked_bytes: usize,
     pub leases: Leases,
     /// `None` unless `HOTKEYS` has something to show.
-    pub heat: Option<Box<Heat>>,
-    pub(crate) victims: Pool,
-    pub lines: Lines,
+    pub hot_keys: Option<Box<ShardHotKeys>>,
+    pub(crate) victims: EvictionPool,
+    pub blocked: BlockedClients,
     pub foreign_slots: ForeignSlots,
     pub settings: Arc<Settings>,
     /// `None` while nobody listens.
-    pub audience: Option<Arc<Audience>>,
+    pub subscriber_table: Option<Arc<SubscriberTable>>,
     /// No key is due before this.
     pub(crate) earliest_due_ms: u64,
     /// Deadlines set since the last slice of expiry, which the next one must keep up with.
@@ -70,18 +70,18 @@ impl Shard {
             index,
             stats: Stats::default(),
             slow_log: SlowLog::default(),
-            spikes: Spikes::default(),
+            latency_events: LatencyEvents::default(),
             changes: 0,
             watches: Watches::default(),
             tracked: IndexMap::default(),
             tracked_bytes: 0,
             leases: Leases::default(),
-            heat: None,
-            victims: Pool::default(),
-            lines: Lines::default(),
+            hot_keys: None,
+            victims: EvictionPool::default(),
+            blocked: BlockedClients::default(),
             foreign_slots: ForeignSlots::default(),
             settings: Arc::clone(settings),
-            audience: None,
+            subscriber_table: None,
             earliest_due_ms: NEVER,
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
@@ -97,7 +97,7 @@ impl Shard {
 
     /// How many keys have waiters.
     pub fn awaited_key_count(&self) -> usize {
-        self.lines.key_count()
+        self.blocked.key_count()
     }
 
     #[inline]
@@ -120,7 +120,7 @@ impl Shard {
         let due_ms = match settings.keeps_expired() {
             _ if !settings.expires_actively => NEVER,
             false => self.earliest_due_ms,
-            true if settings.is_loading || settings.standing.holds_writes() => NEVER,
+            true if settings.is_loading || settings.replication_state.holds_writes() => NEVER,
             true => self.local_deadlines.earliest_ms(),
         };
         due_ms.saturating_add(1).max(settings.pause.end_ms())

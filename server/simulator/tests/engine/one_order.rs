@@ -1,7 +1,7 @@
 //! Every byte that a client gets is what one shard gives for the same commands, run one at a time
 //! in position order.
 
-use rondo_simulator::{Simulation, Solo};
+use rondo_simulator::{Simulation, SingleCore};
 
 use crate::{for_each_simulation, frames, play, program};
 
@@ -49,8 +49,8 @@ const LISTENING: &[&str] =
 
 fn check(simulation: &mut Simulation, programs: &[Vec<String>]) {
     let sockets = play(simulation, programs);
-    let mut solo = Solo::default();
-    let solo_sockets: Vec<_> = programs.iter().map(|_| solo.connect()).collect();
+    let mut single_core = SingleCore::default();
+    let single_core_sockets: Vec<_> = programs.iter().map(|_| single_core.connect()).collect();
     let mut unsent: Vec<&[String]> = programs.iter().map(Vec::as_slice).collect();
     let mut is_queueing = vec![false; programs.len()];
     for (socket, time_us) in simulation.history() {
@@ -63,12 +63,13 @@ fn check(simulation: &mut Simulation, programs: &[Vec<String>]) {
         };
         let lines = unsent[client].split_off(..queued + 1).unwrap();
         is_queueing[client] = lines[queued] == "MULTI";
-        solo.set_time_us(time_us);
-        solo.write(solo_sockets[client], &frames(lines));
-        solo.run();
+        single_core.set_time_us(time_us);
+        single_core.write(single_core_sockets[client], &frames(lines));
+        single_core.run();
     }
     for client in 0..programs.len() {
-        let (got, expected) = (simulation.read(sockets[client]), solo.read(solo_sockets[client]));
+        let (got, expected) =
+            (simulation.read(sockets[client]), single_core.read(single_core_sockets[client]));
         let same_len =
             got.iter().zip(&expected).take_while(|(got, expected)| got == expected).count();
         let excerpt = |bytes: &[u8]| {

@@ -145,8 +145,8 @@ impl DataServer {
             }
             Step::Stream(mut master_reader) => {
                 master_reader.feed(&std::mem::take(&mut self.link.input), &COMMANDS).unwrap();
-                if let Some((passage, raw)) = master_reader.take() {
-                    for (db, request) in passage.commands() {
+                if let Some((record_batch, raw)) = master_reader.take() {
+                    for (db, request) in record_batch.commands() {
                         let words = request.get(2).into_iter().map(<[u8]>::escape_ascii);
                         words.for_each(|word| self.data.extend(format!("{db}:{word},").bytes()));
                     }

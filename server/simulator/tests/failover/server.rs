@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rondo_config::Config;
-use rondo_engine::services::replication::{Acknowledgement, Feed, Resumption};
-use rondo_model::client::Introduction;
+use rondo_engine::services::replication::{Acknowledgement, Feed, PsyncArgs};
+use rondo_model::client::ReplConf;
 use rondo_replication::protocol::{
     Peer, Replica, ReplicationStream, ResumePoint, StreamRules, request,
 };
@@ -72,7 +72,7 @@ pub struct DataServer {
     /// The database that its own stream has selected.
     selected: Option<usize>,
     subscribers: Vec<SocketId>,
-    introductions: BTreeMap<SocketId, Introduction>,
+    replconfs: BTreeMap<SocketId, ReplConf>,
     /// The master that each open transaction will set.
     queued: BTreeMap<SocketId, Option<usize>>,
 }
@@ -102,7 +102,7 @@ impl DataServer {
             run_id: format!("{index:020}{seed:020}"),
             selected: None,
             subscribers: Vec::new(),
-            introductions: BTreeMap::new(),
+            replconfs: BTreeMap::new(),
             queued: BTreeMap::new(),
         }
     }
@@ -164,18 +164,18 @@ impl DataServer {
             ["INFO"] => return self.send(socket, |reply| reply.bulk(self.info())),
             ["PSYNC", id, next_offset] => {
                 let next_offset = next_offset.parse().unwrap();
-                return self.attach(socket, Resumption { id: id.into(), next_offset });
+                return self.attach(socket, PsyncArgs { id: id.into(), next_offset });
             }
             ["REPLCONF", "ACK", offset] => {
                 let news = Acknowledgement { offset: offset.parse().unwrap(), synced_offset: None };
                 return self.stream.acknowledge(socket as u64, news, self.now_ms());
             }
             ["REPLCONF", "listening-port", port] => {
-                self.introductions.entry(socket).or_default().port = port.parse().unwrap();
+                self.replconfs.entry(socket).or_default().port = port.parse().unwrap();
             }
             ["REPLCONF", "capa", "eof", "capa", "psync2"] => {
-                let introduction = self.introductions.entry(socket).or_default();
-                (introduction.takes_marked, introduction.takes_new_id) = (true, true);
+                let replconf = self.replconfs.entry(socket).or_default();
+                (replconf.takes_marked, replconf.takes_new_id) = (true, true);
             }
             ["SUBSCRIBE", _] => self.subscribers.push(socket),
             ["PUBLISH", channel, text] => {
@@ -198,13 +198,13 @@ impl DataServer {
         self.send(socket, |reply| reply.ok());
     }
 
-    fn attach(&mut self, socket: SocketId, resumption: Resumption) {
+    fn attach(&mut self, socket: SocketId, resumption: PsyncArgs) {
         if self.disk.master.is_some() && !self.link.is_up() {
             return self.send(socket, |reply| reply.error("NOMASTERLINK"));
         }
         let pipe = Pipe(Rc::clone(&self.network), socket);
-        let introduction = self.introductions.remove(&socket).unwrap();
-        let replica = Replica::new(pipe, "127.0.0.1".into(), introduction, self.now_ms());
+        let replconf = self.replconfs.remove(&socket).unwrap();
+        let replica = Replica::new(pipe, "127.0.0.1".into(), replconf, self.now_ms());
         self.stream.attach(replica, Some(&resumption));
     }
 

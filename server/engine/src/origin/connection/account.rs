@@ -7,9 +7,9 @@ pub const LARGE_REQUEST_BYTES: usize = 256 * 1024;
 
 /// A count, and since when it has not changed.
 #[derive(Default)]
-pub struct Progress(Option<(u64, u64)>);
+pub struct StallTimer(Option<(u64, u64)>);
 
-impl Progress {
+impl StallTimer {
     pub fn unchanged_since_ms(&mut self, count: u64, now_ms: u64) -> u64 {
         self.0.take_if(|(known, _)| *known != count);
         self.0.get_or_insert((count, now_ms)).1
@@ -18,7 +18,7 @@ impl Progress {
 
 /// How far a large request has come with its turn to be received.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Turn {
+pub enum ReceivePermit {
     #[default]
     Unneeded,
     /// The last request was large, so the next is received in pieces until its length is known.
@@ -29,23 +29,23 @@ pub enum Turn {
 }
 
 #[derive(Default)]
-pub struct Account {
+pub struct BufferAccount {
     /// It held more than a little when it was last looked at.
     pub is_large: bool,
     pub charged: Usage,
     pub over_soft_limit_since_ms: Option<u64>,
-    pub sends: Progress,
-    pub receives: Progress,
+    pub sends: StallTimer,
+    pub receives: StallTimer,
     /// Its next commands wait until it has read more of its replies.
     pub awaits_reader: bool,
     /// It waits and reads nothing, perhaps because it first has to write all of its pipeline.
     pub needs_input_read: bool,
-    pub turn: Turn,
+    pub turn: ReceivePermit,
     /// The requests that have run since it was last looked at.
     pub finished_bytes: usize,
 }
 
-impl Account {
+impl BufferAccount {
     #[inline]
     pub fn note_finished(&mut self, request_bytes: usize) {
         self.is_large |= request_bytes >= LARGE_REQUEST_BYTES;

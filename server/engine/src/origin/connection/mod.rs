@@ -9,7 +9,7 @@ mod transaction;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) use account::{Account, LARGE_REQUEST_BYTES, Turn};
+pub(crate) use account::{BufferAccount, LARGE_REQUEST_BYTES, ReceivePermit};
 pub(crate) use input::SMALL_BYTES;
 use input::{Input, InputPool};
 use pacing::Pacing;
@@ -21,7 +21,7 @@ use rondo_shard::state::Waiter;
 pub(crate) use transaction::{Phase, Transaction};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Life {
+pub enum ConnectionState {
     #[default]
     Open,
     /// The peer sends no more. What it has sent is still answered.
@@ -44,13 +44,13 @@ pub struct Connection {
     pub sent_bytes: u64,
     /// The memory that the driver takes for that, if it is much.
     pub queue_bytes: usize,
-    pub silence: Silence,
-    pub account: Account,
+    pub idle_check: IdleCheck,
+    pub account: BufferAccount,
     pub pacing: Pacing,
-    pub life: Life,
+    pub state: ConnectionState,
     /// The peer has gone. What it sent still runs, and the replies are dropped.
     pub is_broken: bool,
-    /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the mail.
+    /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the deliveries.
     pub holds: usize,
     pub is_in_flight: bool,
     pub waiter: Option<Arc<Waiter>>,
@@ -165,7 +165,7 @@ impl Connections {
     #[inline]
     pub fn offer(&mut self, socket: SocketId) {
         let connection = self.at(socket);
-        let may_submit = connection.holds == 0 && connection.life < Life::Draining;
+        let may_submit = connection.holds == 0 && connection.state < ConnectionState::Draining;
         if may_submit
             && !connection.is_starved
             && !std::mem::replace(&mut connection.is_ready, true)
@@ -198,16 +198,16 @@ impl Connections {
     }
 
     /// Moves a connection toward its end.
-    pub fn wind_down(&mut self, socket: SocketId, life: Life) {
+    pub fn wind_down(&mut self, socket: SocketId, state: ConnectionState) {
         let connection = self.at(socket);
-        connection.life = connection.life.max(life);
+        connection.state = connection.state.max(state);
         self.mark_dirty(socket);
     }
 }
 
 /// How many bytes a connection had sent and received at the last sweep, and since when.
 #[derive(Default)]
-pub struct Silence {
+pub struct IdleCheck {
     pub byte_count: u64,
     pub since_ms: Option<u64>,
 }

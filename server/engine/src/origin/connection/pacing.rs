@@ -1,19 +1,19 @@
-//! Sizes a connection's shares by the replies that it has had, while client buffers are bounded.
+//! Sizes a connection's batches by the replies that it has had, while client buffers are bounded.
 //!
-//! A round cannot be stopped half-way, so all replies of a share are held at once. The only way to
+//! A round cannot be stopped half-way, so all replies of a batch are held at once. The only way to
 //! hold fewer is to plan fewer commands.
 
-const SHARE_COMMANDS_MAX: usize = 256;
-/// The replies that a share aims at.
-const SHARE_REPLY_BYTES: usize = 512 * 1024;
-const PRESSED_SHARE_REPLY_BYTES: usize = 64 * 1024;
+const BATCH_COMMANDS_MAX: usize = 256;
+/// The replies that a batch aims at.
+const BATCH_REPLY_BYTES: usize = 512 * 1024;
+const PRESSED_BATCH_REPLY_BYTES: usize = 64 * 1024;
 /// What a command is taken to answer on a connection that is new or has been idle.
 const UNKNOWN_REPLY_BYTES: usize = 32 * 1024;
 const IDLE_MS: u64 = 100;
 /// A read that may return a whole collection counts as this many further commands.
 const COLLECTION_READ_COST: usize = 7;
 
-/// How many more commands a share may take.
+/// How many more commands a batch may take.
 #[derive(Clone, Copy)]
 pub struct Quota {
     pub commands_max: usize,
@@ -21,7 +21,7 @@ pub struct Quota {
 }
 
 impl Quota {
-    pub const FULL: Quota = Quota { commands_max: SHARE_COMMANDS_MAX, collection_read_cost: 0 };
+    pub const FULL: Quota = Quota { commands_max: BATCH_COMMANDS_MAX, collection_read_cost: 0 };
 
     #[inline]
     pub fn count_collection_read(&mut self) {
@@ -44,9 +44,9 @@ impl Pacing {
         if now_ms >= self.expires_ms {
             self.reply_bytes = self.reply_bytes.max(UNKNOWN_REPLY_BYTES);
         }
-        let aim_bytes = if is_pressed { PRESSED_SHARE_REPLY_BYTES } else { SHARE_REPLY_BYTES };
+        let aim_bytes = if is_pressed { PRESSED_BATCH_REPLY_BYTES } else { BATCH_REPLY_BYTES };
         Quota {
-            commands_max: (aim_bytes / (self.reply_bytes + 1) + 1).min(SHARE_COMMANDS_MAX),
+            commands_max: (aim_bytes / (self.reply_bytes + 1) + 1).min(BATCH_COMMANDS_MAX),
             collection_read_cost: COLLECTION_READ_COST,
         }
     }
@@ -79,13 +79,13 @@ mod tests {
     #[test]
     fn shares_grow_while_replies_are_small_and_shrink_at_once() {
         let mut pacing = Pacing::default();
-        let mut share = |now_ms, reply_bytes: usize| {
+        let mut batch = |now_ms, reply_bytes: usize| {
             let count = pacing.quota(now_ms, false).commands_max;
             pacing.record(now_ms, count, (count * 30, count * reply_bytes));
             count
         };
-        assert_eq!([10, 10, 1 << 20, 1 << 20].map(|bytes| share(0, bytes)), [16, 128, 256, 1]);
-        assert_eq!([10; 5].map(|bytes| share(0, bytes)), [1, 4, 32, 256, 256]);
-        assert_eq!(share(IDLE_MS, 10), 16);
+        assert_eq!([10, 10, 1 << 20, 1 << 20].map(|bytes| batch(0, bytes)), [16, 128, 256, 1]);
+        assert_eq!([10; 5].map(|bytes| batch(0, bytes)), [1, 4, 32, 256, 256]);
+        assert_eq!(batch(IDLE_MS, 10), 16);
     }
 }

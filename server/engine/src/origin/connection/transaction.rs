@@ -4,7 +4,7 @@ use rondo_model::{Command, Flags};
 use rondo_resp::{Arguments, Requests};
 use rondo_sequence::ShardSet;
 
-use crate::round::Call;
+use crate::round::PlannedCall;
 
 #[derive(Clone, Copy, Default)]
 pub struct Phase {
@@ -26,12 +26,12 @@ impl Phase {
     }
 }
 
-/// A connection's transaction between its shares.
+/// A connection's transaction between its batches.
 #[derive(Default)]
 pub struct Transaction {
     pub phase: Phase,
     requests: Requests,
-    queued: Vec<Call>,
+    queued: Vec<PlannedCall>,
 }
 
 impl Transaction {
@@ -45,15 +45,21 @@ impl Transaction {
     }
 
     pub fn capacity(&self) -> usize {
-        self.requests.capacity() + self.queued.capacity() * size_of::<Call>()
+        self.requests.capacity() + self.queued.capacity() * size_of::<PlannedCall>()
     }
 
     pub fn requests(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
         self.queued.iter().map(|call| (call.command, self.requests.slice(call.request.clone())))
     }
 
-    /// Takes over what a share that has run leaves queued.
-    pub fn commit(&mut self, phase: Phase, ends_queue: bool, queued: &[Call], requests: &Requests) {
+    /// Takes over what a batch that has run leaves queued.
+    pub fn commit(
+        &mut self,
+        phase: Phase,
+        ends_queue: bool,
+        queued: &[PlannedCall],
+        requests: &Requests,
+    ) {
         if ends_queue {
             *self = Transaction::default();
         }
@@ -62,13 +68,13 @@ impl Transaction {
     }
 
     /// Adds the queued commands to those of a round.
-    pub fn copy_queue(&self, requests: &mut Requests, calls: &mut Vec<Call>) {
+    pub fn copy_queue(&self, requests: &mut Requests, calls: &mut Vec<PlannedCall>) {
         calls.extend(self.queued.iter().map(|call| copy(call, &self.requests, requests)));
     }
 }
 
-fn copy(call: &Call, from: &Requests, to: &mut Requests) -> Call {
+fn copy(call: &PlannedCall, from: &Requests, to: &mut Requests) -> PlannedCall {
     let start = to.len();
     to.extend(from.slice(call.request.clone()));
-    Call { command: call.command, request: start..to.len() }
+    PlannedCall { command: call.command, request: start..to.len() }
 }

@@ -1,4 +1,4 @@
-//! Reads one connection's requests into its share of a round.
+//! Reads one connection's requests into its batch of a round.
 
 mod plain;
 mod route;
@@ -6,7 +6,7 @@ mod transaction;
 
 use std::ops::Range;
 
-use plain::Lane;
+use plain::FastPath;
 use rondo_model::client::ClientFlags;
 use rondo_model::command::Control;
 use rondo_model::error::SessionError;
@@ -14,29 +14,29 @@ use rondo_model::{Command, Error, Flags, Position};
 use rondo_sequence::ShardSet;
 
 use super::connection::{Connection, Quota, Transaction};
-use super::flight::{Fate, Item, Plan, Share};
+use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
 use crate::Server;
-use crate::admission::{Admission, Entry, Obstacle, Request, Slot, is_http};
-use crate::round::{Action, Call, Refusal, Round, Step};
+use crate::admission::{Admission, CallSource, NotAdmitted, Request, Slot, is_http};
+use crate::round::{Action, PlannedCall, Rejection, Round, Step};
 
-const SHARE_BYTES_MAX: usize = 256 * 1024;
+const BATCH_BYTES_MAX: usize = 256 * 1024;
 
-/// Why a share ends where it does.
+/// Why a batch ends where it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum BatchEnd {
     /// There is no further whole request.
     Starved,
-    /// The rest has to wait for this share's outcome.
-    Share,
-    /// As `Share`, and nothing else may join the round.
+    /// The rest has to wait for this batch's outcome.
+    ClientBatch,
+    /// As `ClientBatch`, and nothing else may join the round.
     Round,
     /// The next command waits for a pause to end.
     Paused,
 }
 
-enum Verdict {
-    Taken(Option<Stop>),
-    Left(Stop),
+enum PlanOutcome {
+    Taken(Option<BatchEnd>),
+    Left(BatchEnd),
 }
 
 pub struct Planner<'a> {
@@ -45,13 +45,13 @@ pub struct Planner<'a> {
     pub round: &'a mut Round,
     pub plan: &'a mut Plan,
     pub transaction: &'a Transaction,
-    pub share: Share,
+    pub batch: ClientBatch,
     pub quota: Quota,
     /// What keys are dealt over: one, outside the sequence.
     pub shard_count: usize,
     /// The shard that runs commands without keys.
     pub home: usize,
-    /// After a loan, all of the share's commands go in the tail, which keeps their order.
+    /// After a loan, all of the batch's commands go in the tail, which keeps their order.
     pub in_tail: bool,
     /// The command at hand is for a slot on the move.
     pub is_guarded: bool,
@@ -62,7 +62,7 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// Adds a share for `connection` to the plan, which may hold no command.
+    /// Adds a batch for `connection` to the plan, which may hold no command.
     #[inline]
     pub fn plan(
         server: &'a Server,
@@ -71,29 +71,29 @@ impl<'a> Planner<'a> {
         connection: &'a Connection,
         parser: &mut rondo_resp::Parser,
         (quota, bytes_max): (Quota, usize),
-    ) -> (Share, Stop) {
+    ) -> (ClientBatch, BatchEnd) {
         let flags = admission.client_flags;
         let mute_or_listening = ClientFlags::REPLY_OFF | ClientFlags::SKIP | ClientFlags::LISTENING;
-        let share = Share {
+        let batch = ClientBatch {
             socket: connection.client.address.socket,
             flags,
-            items: plan.items.len()..0,
-            has_fates: flags.intersects(mute_or_listening),
+            reply_ranges: plan.reply_ranges.len()..0,
+            has_reply_modes: flags.intersects(mute_or_listening),
             phase: connection.transaction.phase,
             queued: plan.queued.len()..0,
-            ..Share::default()
+            ..ClientBatch::default()
         };
         let (shard_count, home) =
             if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.origin) };
         let mut planner = Planner {
             server,
             admission,
-            sealed_items: plan.items.len(),
+            sealed_items: plan.reply_ranges.len(),
             index: 0,
             round,
             plan,
             transaction: &connection.transaction,
-            share,
+            batch,
             quota,
             shard_count,
             home,
@@ -102,9 +102,9 @@ impl<'a> Planner<'a> {
             piece: 0,
         };
         let stop = planner.read_requests(connection.input.unread(), parser, bytes_max);
-        let Planner { mut share, plan, .. } = planner;
-        (share.items.end, share.queued.end) = (plan.items.len(), plan.queued.len());
-        (share, stop)
+        let Planner { mut batch, plan, .. } = planner;
+        (batch.reply_ranges.end, batch.queued.end) = (plan.reply_ranges.len(), plan.queued.len());
+        (batch, stop)
     }
 
     #[inline]
@@ -113,32 +113,35 @@ impl<'a> Planner<'a> {
         input: &[u8],
         parser: &mut rondo_resp::Parser,
         bytes_max: usize,
-    ) -> Stop {
+    ) -> BatchEnd {
         let bulk_max_bytes = self.admission.settings.config.proto_max_bulk_len;
-        let lane = Lane::new(&self.admission, self.shard_count);
+        let fast_path = FastPath::new(&self.admission, self.shard_count);
         let must_log_in = self.admission.must_log_in();
         let is_one_shot = self
-            .share
+            .batch
             .flags
             .intersects(ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING);
         if is_one_shot {
             self.quota.commands_max = 1;
         }
-        let bytes_max = SHARE_BYTES_MAX.min(bytes_max);
-        let skims = !(must_log_in || self.share.has_fates);
-        let mut may_skim = skims;
+        let bytes_max = BATCH_BYTES_MAX.min(bytes_max);
+        let uses_fast_parser = !(must_log_in || self.batch.has_reply_modes);
+        let mut may_use_fast_parser = uses_fast_parser;
         loop {
-            let rest = &input[self.share.consumed_bytes..];
+            let rest = &input[self.batch.consumed_bytes..];
             if rest.is_empty() {
-                return Stop::Starved;
+                return BatchEnd::Starved;
             }
-            if self.share.command_count >= self.quota.commands_max
-                || self.share.consumed_bytes >= bytes_max
+            if self.batch.command_count >= self.quota.commands_max
+                || self.batch.consumed_bytes >= bytes_max
             {
-                return Stop::Share;
+                return BatchEnd::ClientBatch;
             }
-            if std::mem::take(&mut may_skim) && !self.in_tail && !self.share.phase.is_open {
-                self.skim(lane, rest, parser, bytes_max);
+            if std::mem::take(&mut may_use_fast_parser)
+                && !self.in_tail
+                && !self.batch.phase.is_open
+            {
+                self.plan_fast(fast_path, rest, parser, bytes_max);
                 continue;
             }
             let start = self.round.requests.len();
@@ -150,22 +153,22 @@ impl<'a> Planner<'a> {
             };
             let byte_count = match parsed {
                 Ok(Some(byte_count)) => byte_count,
-                Ok(None) => return Stop::Starved,
+                Ok(None) => return BatchEnd::Starved,
                 Err(error) => {
                     self.push_refusal(None, Error::Protocol(error));
                     self.disconnect();
-                    return Stop::Share;
+                    return BatchEnd::ClientBatch;
                 }
             };
-            match self.consider(start..self.round.requests.len(), lane) {
-                Verdict::Taken(stop) => {
-                    self.share.consumed_bytes += byte_count;
-                    may_skim = skims;
+            match self.consider(start..self.round.requests.len(), fast_path) {
+                PlanOutcome::Taken(stop) => {
+                    self.batch.consumed_bytes += byte_count;
+                    may_use_fast_parser = uses_fast_parser;
                     if let Some(stop) = stop {
                         return stop;
                     }
                 }
-                Verdict::Left(stop) => {
+                PlanOutcome::Left(stop) => {
                     self.round.requests.truncate(start);
                     return stop;
                 }
@@ -174,9 +177,9 @@ impl<'a> Planner<'a> {
     }
 
     #[inline]
-    fn consider(&mut self, request: Range<usize>, lane: Lane) -> Verdict {
+    fn consider(&mut self, request: Range<usize>, fast_path: FastPath) -> PlanOutcome {
         if request.is_empty() {
-            return Verdict::Taken(None);
+            return PlanOutcome::Taken(None);
         }
         let arguments = self.round.requests.slice(request.clone());
         let command = match self.server.commands.resolve(&arguments) {
@@ -185,32 +188,37 @@ impl<'a> Planner<'a> {
             Err(_) if is_http(&arguments) => return self.hang_up(),
             Err(error) => return self.refuse(None, error),
         };
-        if command.may_read_collection() && !self.share.phase.is_open {
+        if command.may_read_collection() && !self.batch.phase.is_open {
             self.quota.count_collection_read();
         }
         if command.is_plain
-            && !self.share.phase.is_open
-            && let Some(shard) = lane.shard_of(&self.admission, command, arguments)
+            && !self.batch.phase.is_open
+            && let Some(shard) = fast_path.shard_of(&self.admission, command, arguments)
         {
-            self.push_to(shard, Action::Run(Call { command, request }));
+            self.push_to(shard, Action::Run(PlannedCall { command, request }));
             self.end_command(Some(command));
-            return Verdict::Taken(None);
+            return PlanOutcome::Taken(None);
         }
         self.consider_closely(command, request.start, request.end)
     }
 
     /// The arguments are scalars so that the common path above keeps them in registers.
     #[inline(never)]
-    fn consider_closely(&mut self, command: &'static Command, start: usize, end: usize) -> Verdict {
-        let (call, phase) = (Call { command, request: start..end }, self.share.phase);
+    fn consider_closely(
+        &mut self,
+        command: &'static Command,
+        start: usize,
+        end: usize,
+    ) -> PlanOutcome {
+        let (call, phase) = (PlannedCall { command, request: start..end }, self.batch.phase);
         let mut flags = self.admission.settings.inspect(command, self.round.request(&call)).flags;
         if command.control == Some(Control::Exec) {
             flags = phase.flags_of_exec(flags);
         }
         let moving_slot = match self.admit(&call, flags) {
             Ok(slot) => slot.filter(|slot| slot.is_moving).map(|slot| slot.number),
-            Err(Obstacle::Refused(error)) => return self.refuse(Some(command), error),
-            Err(Obstacle::Postponed) => return Verdict::Left(Stop::Paused),
+            Err(NotAdmitted::Refused(error)) => return self.refuse(Some(command), error),
+            Err(NotAdmitted::Postponed) => return PlanOutcome::Left(BatchEnd::Paused),
         };
         if phase.is_open && command.control.is_none() {
             match moving_slot {
@@ -218,61 +226,62 @@ impl<'a> Planner<'a> {
                 None => self.enqueue(call, flags),
             }
             self.end_command(Some(command));
-            return Verdict::Taken(moving_slot.map(|_| Stop::Share));
+            return PlanOutcome::Taken(moving_slot.map(|_| BatchEnd::ClientBatch));
         }
         self.is_guarded = moving_slot.is_some();
         if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
-            return Verdict::Left(Stop::Round);
+            return PlanOutcome::Left(BatchEnd::Round);
         }
         match command.control {
             Some(control) => self.control(control, call),
             None => _ = self.route(call),
         }
         self.end_command(Some(command));
-        Verdict::Taken(if flags.contains(Flags::ALONE) {
-            Some(Stop::Round)
+        PlanOutcome::Taken(if flags.contains(Flags::ALONE) {
+            Some(BatchEnd::Round)
         } else {
-            flags.intersects(Flags::SESSION | Flags::BLOCKING).then_some(Stop::Share)
+            flags.intersects(Flags::SESSION | Flags::BLOCKING).then_some(BatchEnd::ClientBatch)
         })
     }
 
     #[inline]
-    fn admit(&self, call: &Call, flags: Flags) -> Result<Option<Slot>, Obstacle> {
+    fn admit(&self, call: &PlannedCall, flags: Flags) -> Result<Option<Slot>, NotAdmitted> {
         let settings = self.admission.settings;
         let lists_queue = call.command.control == Some(Control::Exec)
-            && (settings.routing.is_some() || settings.transit.is_some());
+            && (settings.routing.is_some() || settings.migrating_keys.is_some());
         let queue = lists_queue.then(|| Vec::from_iter(self.queue()));
         let request = Request::new(call.command, self.round.request(call), flags);
-        let entry = if self.share.phase.is_open { Entry::Queueing } else { Entry::Direct };
+        let entry =
+            if self.batch.phase.is_open { CallSource::Queueing } else { CallSource::Direct };
         self.admission.admit(entry, &Request { queue: queue.as_deref(), ..request })
     }
 
     /// Ends the connection without a reply, and before the rest of its input is read.
     #[cold]
-    fn hang_up(&mut self) -> Verdict {
-        self.server.audit.warn_of_http(self.admission.client, self.admission.now_ms);
+    fn hang_up(&mut self) -> PlanOutcome {
+        self.server.acl_log.warn_of_http(self.admission.client, self.admission.now_ms);
         self.disconnect();
-        Verdict::Taken(Some(Stop::Share))
+        PlanOutcome::Taken(Some(BatchEnd::ClientBatch))
     }
 
-    /// Ends the share with the connection.
+    /// Ends the batch with the connection.
     #[cold]
     fn disconnect(&mut self) {
         self.push(self.shards_to_leave(), Action::Disconnect);
         self.end_command(None);
-        self.share.closes = true;
+        self.batch.closes = true;
     }
 
     /// What a command needs to end its connection. Every shard knows those that listen, and an
-    /// earlier command of this share cannot have made it one, since that would end the share.
+    /// earlier command of this batch cannot have made it one, since that would end the batch.
     pub fn shards_to_leave(&self) -> ShardSet {
-        let listens = self.share.flags.intersects(ClientFlags::LISTENING);
+        let listens = self.batch.flags.intersects(ClientFlags::LISTENING);
         if listens { (0..self.shard_count).collect() } else { ShardSet::default() }
     }
 
     /// A refusal spoils an open transaction, and that of `EXEC` ends it.
     #[cold]
-    fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> Verdict {
+    fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> PlanOutcome {
         if command.is_some_and(|command| command.control == Some(Control::Exec)) {
             // A client has to see a redirection as it is.
             if !matches!(error, Error::Cluster(_)) {
@@ -280,35 +289,37 @@ impl<'a> Planner<'a> {
             }
             self.end_transaction();
         }
-        self.share.phase.is_spoiled = self.share.phase.is_open;
+        self.batch.phase.is_spoiled = self.batch.phase.is_open;
         self.push_refusal(command, error);
         self.end_command(command);
-        Verdict::Taken(None)
+        PlanOutcome::Taken(None)
     }
 
     pub fn push_refusal(&mut self, command: Option<&'static Command>, error: Error) {
-        self.push(ShardSet::default(), Action::Refuse(Box::new(Refusal { command, error })));
+        self.push(ShardSet::default(), Action::Refuse(Box::new(Rejection { command, error })));
     }
 
     #[inline]
     fn end_command(&mut self, command: Option<&'static Command>) {
-        self.share.command_count += 1;
+        self.batch.command_count += 1;
         self.plan.command_count += 1;
-        self.share.last_command = command.map(|command| command.id);
-        if self.share.has_fates {
-            let flags = self.share.flags;
+        self.batch.last_command = command.map(|command| command.id);
+        if self.batch.has_reply_modes {
+            let flags = self.batch.flags;
             let always_replies =
                 command.is_some_and(|command| command.flags.contains(Flags::ALWAYS_REPLIES));
-            let fate = if flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP)
+            let reply_mode = if flags.intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP)
                 && !always_replies
             {
-                Fate::Drop
+                ReplyMode::Drop
             } else if flags.intersects(ClientFlags::LISTENING) && !self.round.is_outside_sequence {
-                Fate::Post
+                ReplyMode::Post
             } else {
-                Fate::Send
+                ReplyMode::Send
             };
-            self.plan.items.push(Item::End { index: self.position_index(), fate });
+            self.plan
+                .reply_ranges
+                .push(ReplyRange::End { index: self.position_index(), reply_mode });
         }
     }
 
@@ -342,15 +353,15 @@ impl<'a> Planner<'a> {
         self.plan.step_count += 1;
         let step = Step {
             action,
-            caller: self.plan.shares.len() as u32,
+            caller: self.plan.batches.len() as u32,
             index: self.position_index(),
             piece: self.piece,
-            in_transaction: self.share.phase.is_open,
+            in_transaction: self.batch.phase.is_open,
         };
         self.round.parts[part].steps.push(step);
-        match self.plan.items[self.sealed_items..].last_mut() {
-            Some(Item::Run { part: last, len }) if *last as usize == part => *len += 1,
-            _ => self.plan.items.push(Item::Run { part: part as u32, len: 1 }),
+        match self.plan.reply_ranges[self.sealed_items..].last_mut() {
+            Some(ReplyRange::Run { part: last, len }) if *last as usize == part => *len += 1,
+            _ => self.plan.reply_ranges.push(ReplyRange::Run { part: part as u32, len: 1 }),
         }
     }
 

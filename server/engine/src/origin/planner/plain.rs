@@ -1,31 +1,31 @@
-//! The planner's fast lane, for plain commands: those with one key, which neither wait nor change
+//! The planner's fast path, for plain commands: those with one key, which neither wait nor change
 //! their connection. It leaves to `plan` whatever needs a closer look.
 
 use rondo_config::settings::{CrossShardKeys, Routing};
 use rondo_model::slot::shard_of;
 use rondo_model::{Command, Flags};
-use rondo_resp::{Arguments, Parser, Skimmer};
+use rondo_resp::{Arguments, FastParser, Parser};
 
 use super::Planner;
-use crate::admission::{Admission, Entry, Mask, Request};
-use crate::origin::flight::Item;
-use crate::round::{Action, Call, Round, Step};
+use crate::admission::{Admission, CallSource, Mask, Request};
+use crate::origin::pending_round::ReplyRange;
+use crate::round::{Action, PlannedCall, Round, Step};
 
-/// What all plain commands of a share have in common.
+/// What all plain commands of a batch have in common.
 #[derive(Clone, Copy)]
-pub struct Lane<'a> {
+pub struct FastPath<'a> {
     mask: Mask,
     routing: Option<&'a Routing>,
     cross_shard_keys: Option<&'a CrossShardKeys>,
     shard_count: usize,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> FastPath<'a> {
     #[inline]
     pub fn new(admission: &Admission<'a>, shard_count: usize) -> Self {
         let settings = admission.settings;
-        Lane {
-            mask: admission.mask(Entry::Direct),
+        FastPath {
+            mask: admission.mask(CallSource::Direct),
             routing: settings.routing.as_deref(),
             cross_shard_keys: Some(&settings.cross_shard_keys).filter(|keys| !keys.is_empty()),
             shard_count,
@@ -60,38 +60,45 @@ impl<'a> Lane<'a> {
 #[inline(never)]
 fn is_admitted(admission: &Admission, command: &'static Command, arguments: Arguments) -> bool {
     let request = Request { is_settled: true, ..Request::new(command, arguments, command.flags) };
-    admission.admit(Entry::Direct, &request).is_ok()
+    admission.admit(CallSource::Direct, &request).is_ok()
 }
 
 impl Planner<'_> {
-    /// Plans a run of small, whole requests in one tight loop, up to the bounds of the share.
+    /// Plans a run of small, whole requests in one tight loop, up to the bounds of the batch.
     #[inline(never)]
-    pub fn skim(&mut self, lane: Lane, input: &[u8], parser: &Parser, bytes_max: usize) {
+    pub fn plan_fast(
+        &mut self,
+        fast_path: FastPath,
+        input: &[u8],
+        parser: &Parser,
+        bytes_max: usize,
+    ) {
         let Round { requests, parts, shards, .. } = &mut *self.round;
-        let Some(mut skimmer) = Skimmer::new(parser, input, requests) else { return };
-        let (admission, plan, share) = (&self.admission, &mut *self.plan, &mut self.share);
+        let Some(mut fast_parser) = FastParser::new(parser, input, requests) else { return };
+        let (admission, plan, batch) = (&self.admission, &mut *self.plan, &mut self.batch);
         let bulk_max_bytes = admission.settings.config.proto_max_bulk_len;
-        let (table, caller) = (&self.server.commands, plan.shares.len() as u32);
+        let (table, caller) = (&self.server.commands, plan.batches.len() as u32);
         let mut index_end =
-            plan.command_count + (self.quota.commands_max - share.command_count) as u32;
-        let bytes_left = bytes_max - share.consumed_bytes;
+            plan.command_count + (self.quota.commands_max - batch.command_count) as u32;
+        let bytes_left = bytes_max - batch.consumed_bytes;
 
         let (mut index, mut last_command) = (plan.command_count, None);
         let (mut run_part, mut run_start) = (usize::MAX, index);
         while index < index_end
-            && skimmer.kept_bytes() < bytes_left
-            && let Some(head) = skimmer.head()
+            && fast_parser.kept_bytes() < bytes_left
+            && let Some(head) = fast_parser.head()
             && let Some(command) = table.by_word(head.word)
             && command.is_plain
             && command.accepts(head.argument_count)
             && let Some((request, part)) =
-                skimmer.read(head, bulk_max_bytes, |arguments: Arguments| {
-                    lane.shard_of(admission, command, arguments)
+                fast_parser.read(head, bulk_max_bytes, |arguments: Arguments| {
+                    fast_path.shard_of(admission, command, arguments)
                 })
         {
             if part != run_part {
                 if index > run_start {
-                    plan.items.push(Item::Run { part: run_part as u32, len: index - run_start });
+                    plan.reply_ranges
+                        .push(ReplyRange::Run { part: run_part as u32, len: index - run_start });
                 }
                 (run_part, run_start) = (part, index);
                 shards.insert(part);
@@ -100,17 +107,17 @@ impl Planner<'_> {
                 self.quota.count_collection_read();
                 index_end = index_end.saturating_sub(self.quota.collection_read_cost as u32);
             }
-            let action = Action::Run(Call { command, request });
+            let action = Action::Run(PlannedCall { command, request });
             parts[part].steps.push(Step { action, caller, index, piece: 1, in_transaction: false });
             (index, last_command) = (index + 1, Some(command));
         }
-        share.consumed_bytes += skimmer.finish();
+        batch.consumed_bytes += fast_parser.finish();
 
         let Some(last_command) = last_command else { return };
-        plan.items.push(Item::Run { part: run_part as u32, len: index - run_start });
+        plan.reply_ranges.push(ReplyRange::Run { part: run_part as u32, len: index - run_start });
         let count = (index - std::mem::replace(&mut plan.command_count, index)) as usize;
         plan.step_count += count;
-        share.command_count += count;
-        share.last_command = Some(last_command.id);
+        batch.command_count += count;
+        batch.last_command = Some(last_command.id);
     }
 }

@@ -1,16 +1,16 @@
 //! Chooses among the three ways to run a command: on one shard, in pieces, or under a loan.
 
-use rondo_model::command::{Merge, Way};
+use rondo_model::command::{Merge, Route};
 use rondo_model::slot::shard_of;
 use rondo_sequence::ShardSet;
 
 use super::Planner;
-use crate::origin::flight::Item;
-use crate::round::{Action, Call, Guarded};
+use crate::origin::pending_round::ReplyRange;
+use crate::round::{Action, Guarded, PlannedCall};
 
 impl Planner<'_> {
     /// Adds the steps of a command, and returns the shards that it needs.
-    pub fn route(&mut self, call: Call) -> ShardSet {
+    pub fn route(&mut self, call: PlannedCall) -> ShardSet {
         let for_waiters = self.shards_for_waiters(&call);
         if !self.is_guarded
             && !self.in_tail
@@ -31,10 +31,10 @@ impl Planner<'_> {
     }
 
     /// Adds the pieces of a command and returns their shards, unless one shard has all its keys.
-    fn split(&mut self, call: &Call) -> Option<ShardSet> {
+    fn split(&mut self, call: &PlannedCall) -> Option<ShardSet> {
         let arguments = call.request.start + call.command.depth..call.request.end;
-        match call.command.way {
-            Way::Split { stride, merge } => {
+        match call.command.route {
+            Route::Split { stride, merge } => {
                 let piece = |planner: &Self, number: usize| {
                     let start = arguments.start + number * stride;
                     let key = planner.round.requests.all().get(start).unwrap_or_default();
@@ -45,11 +45,11 @@ impl Planner<'_> {
                 let is_spread = (1..len).any(|number| piece(self, number).0 != first_shard);
                 is_spread.then(|| self.push_pieces(call, merge, len, piece))
             }
-            Way::EachShard(merge) => {
+            Route::EachShard(merge) => {
                 let piece = |_: &Self, shard| (shard, arguments.clone());
                 Some(self.push_pieces(call, merge, self.shard_count, piece))
             }
-            Way::Keys | Way::AllShards | Way::Inspected(_) | Way::Script(_) => None,
+            Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => None,
         }
     }
 
@@ -57,13 +57,13 @@ impl Planner<'_> {
     #[inline]
     fn push_pieces(
         &mut self,
-        call: &Call,
+        call: &PlannedCall,
         merge: Merge,
         len: usize,
         piece: impl Fn(&Self, usize) -> (usize, std::ops::Range<usize>),
     ) -> ShardSet {
         let mut shards = ShardSet::default();
-        self.plan.items.push(Item::Merge { merge, len: len as u32 });
+        self.plan.reply_ranges.push(ReplyRange::Merge { merge, len: len as u32 });
         for number in 0..len {
             let (shard, arguments) = piece(self, number);
             shards.insert(shard);
@@ -72,19 +72,19 @@ impl Planner<'_> {
                 Action::Piece { call: call.clone(), arguments, is_first: number == 0 },
             );
         }
-        self.sealed_items = self.plan.items.len();
+        self.sealed_items = self.plan.reply_ranges.len();
         shards
     }
 
-    pub fn shards_for_waiters(&self, call: &Call) -> ShardSet {
+    pub fn shards_for_waiters(&self, call: &PlannedCall) -> ShardSet {
         if self.shard_count == 1 {
             return ShardSet::default();
         }
-        let (request, in_transaction) = (self.round.request(call), self.share.phase.is_open);
+        let (request, in_transaction) = (self.round.request(call), self.batch.phase.is_open);
         self.admission.settings.shards_for_waiters(call.command, request, in_transaction)
     }
 
-    pub fn shards_of(&self, call: &Call) -> ShardSet {
+    pub fn shards_of(&self, call: &PlannedCall) -> ShardSet {
         if self.shard_count == 1 {
             return ShardSet::of(0);
         }
@@ -98,15 +98,15 @@ impl Planner<'_> {
     }
 }
 
-impl Call {
+impl PlannedCall {
     /// A key without its value is left to the whole command to refuse.
     pub(super) fn can_split(&self) -> bool {
-        match self.command.way {
-            Way::Split { stride, .. } => {
+        match self.command.route {
+            Route::Split { stride, .. } => {
                 (self.request.len() - self.command.depth).is_multiple_of(stride)
             }
-            Way::EachShard(_) => true,
-            Way::Keys | Way::AllShards | Way::Inspected(_) | Way::Script(_) => false,
+            Route::EachShard(_) => true,
+            Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => false,
         }
     }
 }

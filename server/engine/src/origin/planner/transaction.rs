@@ -1,6 +1,6 @@
 //! `MULTI` to `EXEC`. Commands are queued at the origin, and reach the shards only with `EXEC`.
 
-use rondo_model::command::{Control, Way};
+use rondo_model::command::{Control, Route};
 use rondo_model::error::SessionError;
 use rondo_model::slot::shard_of_slot;
 use rondo_model::{Command, Flags};
@@ -9,39 +9,39 @@ use rondo_sequence::ShardSet;
 
 use super::Planner;
 use crate::origin::connection::Phase;
-use crate::origin::flight::Item;
-use crate::round::{Action, Call, Guarded};
+use crate::origin::pending_round::ReplyRange;
+use crate::round::{Action, Guarded, PlannedCall};
 
 impl Planner<'_> {
-    pub fn enqueue(&mut self, call: Call, flags: Flags) {
+    pub fn enqueue(&mut self, call: PlannedCall, flags: Flags) {
         self.add_to_queue(call, flags);
-        self.plan.items.push(Item::Queued);
+        self.plan.reply_ranges.push(ReplyRange::Queued);
     }
 
     /// For a slot on the move, whose shard has to answer the command that is being queued.
-    pub fn enqueue_guarded(&mut self, call: Call, flags: Flags, slot: usize) {
+    pub fn enqueue_guarded(&mut self, call: PlannedCall, flags: Flags, slot: usize) {
         self.add_to_queue(call.clone(), flags);
         let action = Action::Guarded { call, queued: 0..0, kind: Guarded::Queueing };
         self.push(ShardSet::of(shard_of_slot(slot, self.shard_count)), action);
     }
 
-    fn add_to_queue(&mut self, call: Call, flags: Flags) {
-        self.share.phase.flags = self.share.phase.flags.combined_with(flags);
+    fn add_to_queue(&mut self, call: PlannedCall, flags: Flags) {
+        self.batch.phase.flags = self.batch.phase.flags.combined_with(flags);
         self.plan.queued.push(call);
     }
 
     /// The commands that `EXEC` would run now.
     pub fn queue(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
-        let earlier = (!self.share.ends_queue).then(|| self.transaction.requests());
-        let own = self.plan.queued[self.share.queued.start..].iter();
+        let earlier = (!self.batch.ends_queue).then(|| self.transaction.requests());
+        let own = self.plan.queued[self.batch.queued.start..].iter();
         earlier
             .into_iter()
             .flatten()
             .chain(own.map(|call| (call.command, self.round.request(call))))
     }
 
-    pub fn control(&mut self, control: Control, call: Call) {
-        let Phase { is_open, is_spoiled, .. } = self.share.phase;
+    pub fn control(&mut self, control: Control, call: PlannedCall) {
+        let Phase { is_open, is_spoiled, .. } = self.batch.phase;
         let refusal = match control {
             Control::Multi if is_open => SessionError::NestedMulti,
             Control::Watch if is_open => SessionError::WatchInsideMulti,
@@ -55,14 +55,14 @@ impl Planner<'_> {
             Control::Unwatch if is_open => return self.enqueue(call, Flags::PERMITS),
             Control::Multi => {
                 self.route(call);
-                return (self.share.phase.is_open, self.share.phase.flags) = (true, Flags::PERMITS);
+                return (self.batch.phase.is_open, self.batch.phase.flags) = (true, Flags::PERMITS);
             }
             Control::Watch => {
                 let mut shards = self.route(call);
                 if self.round.is_outside_sequence {
                     shards = self.server.all_shards();
                 }
-                return self.share.phase.watched = self.share.phase.watched.union(shards);
+                return self.batch.phase.watched = self.batch.phase.watched.union(shards);
             }
             Control::Quit => {
                 self.push(self.shards_to_leave(), Action::Run(call));
@@ -87,20 +87,20 @@ impl Planner<'_> {
     }
 
     fn take_phase(&mut self) -> Phase {
-        self.plan.queued.truncate(self.share.queued.start);
-        self.share.ends_queue = true;
-        std::mem::take(&mut self.share.phase)
+        self.plan.queued.truncate(self.batch.queued.start);
+        self.batch.ends_queue = true;
+        std::mem::take(&mut self.batch.phase)
     }
 
-    fn exec(&mut self, call: Call) {
+    fn exec(&mut self, call: PlannedCall) {
         let start = self.round.queued.len();
-        if !self.share.ends_queue {
+        if !self.batch.ends_queue {
             self.transaction.copy_queue(&mut self.round.requests, &mut self.round.queued);
         }
-        self.round.queued.extend_from_slice(&self.plan.queued[self.share.queued.start..]);
+        self.round.queued.extend_from_slice(&self.plan.queued[self.batch.queued.start..]);
         let queued = start..self.round.queued.len();
 
-        let Phase { watched, flags, .. } = self.share.phase;
+        let Phase { watched, flags, .. } = self.batch.phase;
         let mut is_whole =
             self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
         let is_limited = self.admission.settings.config.memory.limit_bytes > 0;
@@ -115,7 +115,7 @@ impl Planner<'_> {
             let may_store_much =
                 call.command.flags & (Flags::DENYOOM | Flags::BRIEF) == Flags::DENYOOM;
             is_whole |=
-                is_limited && may_store_much && !matches!(call.command.way, Way::Split { .. });
+                is_limited && may_store_much && !matches!(call.command.route, Route::Split { .. });
             shards = shards.union(needed);
         }
         if self.is_guarded {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rondo_engine::Context;
 use rondo_store::heap;
 
-pub struct Census {
+pub struct KeyStats {
     pub used_bytes: usize,
     /// The free blocks in the pages of keys and values.
     pub slack_bytes: usize,
@@ -21,9 +21,9 @@ pub struct Census {
     pub tables: BTreeMap<usize, (usize, usize)>,
 }
 
-impl Census {
+impl KeyStats {
     pub fn take(cx: &AllShards) -> Self {
-        Census::of(cx, cx.server.platform.allocated_bytes())
+        KeyStats::of(cx, cx.server.platform.allocated_bytes())
     }
 
     pub fn of(cx: &Context, used_bytes: usize) -> Self {
@@ -34,7 +34,7 @@ impl Census {
                 (tables.entry(db).or_default(), keyspace.overhead_bytes());
             *sums = (sums.0 + main_bytes, sums.1 + expires_bytes);
         }
-        Census {
+        KeyStats {
             used_bytes,
             slack_bytes: heap::slack_bytes(),
             resident_bytes: server.platform.resident_bytes(),

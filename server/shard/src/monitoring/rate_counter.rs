@@ -4,7 +4,7 @@ use rondo_model::client::Gauge;
 
 /// One core adds to it, and any thread may read it.
 #[derive(Debug, Default)]
-pub struct Meter {
+pub struct RateCounter {
     total: Gauge,
     /// The Unix second of the last addition.
     second: Gauge,
@@ -12,7 +12,7 @@ pub struct Meter {
     in_second_before: Gauge,
 }
 
-impl Meter {
+impl RateCounter {
     #[inline]
     pub fn add(&self, amount: usize, now_ms: u64) {
         if now_ms / 1000 != self.second.get() {
@@ -44,9 +44,11 @@ impl Meter {
 
 #[test]
 fn the_rate_is_that_of_the_last_whole_second() {
-    let meter = Meter::default();
-    [(3, 5100), (4, 5900), (1, 6000)].iter().for_each(|(amount, ms)| meter.add(*amount, *ms));
-    assert_eq!([6500, 7000, 8000].map(|now_ms| meter.per_second(now_ms)), [7, 1, 0]);
-    meter.add(2, 9000);
-    assert_eq!((meter.total(), meter.per_second(9500)), (10, 0));
+    let rate_counter = RateCounter::default();
+    [(3, 5100), (4, 5900), (1, 6000)]
+        .iter()
+        .for_each(|(amount, ms)| rate_counter.add(*amount, *ms));
+    assert_eq!([6500, 7000, 8000].map(|now_ms| rate_counter.per_second(now_ms)), [7, 1, 0]);
+    rate_counter.add(2, 9000);
+    assert_eq!((rate_counter.total(), rate_counter.per_second(9500)), (10, 0));
 }

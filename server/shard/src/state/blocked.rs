@@ -1,4 +1,4 @@
-//! The lines in which blocked clients wait for a shard's keys.
+//! The queues in which blocked clients wait for a shard's keys.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -13,7 +13,7 @@ use rondo_store::Kind;
 
 use super::key_map::KeyMap;
 
-/// A blocked command. It waits for as long as it stands in the lines of its keys.
+/// A blocked command. It waits for as long as it stands in the queues of its keys.
 pub struct Waiter {
     pub caller: Caller,
     pub command: &'static Command,
@@ -28,12 +28,12 @@ pub struct Waiter {
     pub kind: Option<Kind>,
     /// On the steady clock.
     pub deadline_ms: Option<u64>,
-    /// Where it blocked, which is its place in every line.
+    /// Where it blocked, which is its place in every queue.
     pub ticket: Position,
 }
 
 #[derive(Default)]
-struct Line {
+struct WaitQueue {
     /// Each with the number of changes after which it was last tried.
     places: BTreeMap<Position, (Arc<Waiter>, u64)>,
     changes: u64,
@@ -45,15 +45,15 @@ struct Line {
 }
 
 #[derive(Default)]
-pub struct Lines {
-    by_key: KeyMap<Line>,
+pub struct BlockedClients {
+    by_key: KeyMap<WaitQueue>,
     by_client: HashMap<ClientId, Arc<Waiter>>,
     restless_key_count: usize,
-    /// Those that have stopped a line because they may not run yet, as during a pause.
+    /// Those that have stopped a queue because they may not run yet, as during a pause.
     postponed: HashMap<ClientId, Arc<Waiter>>,
 }
 
-impl Lines {
+impl BlockedClients {
     #[inline]
     pub fn key_count(&self) -> usize {
         self.by_key.len()
@@ -84,7 +84,7 @@ impl Lines {
         std::mem::take(&mut self.postponed).into_values()
     }
 
-    /// Notes a waiter that stands in no line.
+    /// Notes a waiter that stands in no queue.
     pub fn admit(&mut self, waiter: &Arc<Waiter>) {
         self.by_client.insert(waiter.caller.client.id(), Arc::clone(waiter));
     }
@@ -95,40 +95,40 @@ impl Lines {
     }
 
     pub fn join(&mut self, key: &[u8], waiter: &Arc<Waiter>) {
-        let line = self.by_key.get_or_default(waiter.caller.db, key);
-        if line.places.insert(waiter.ticket, (Arc::clone(waiter), line.changes)).is_none()
+        let queue = self.by_key.get_or_default(waiter.caller.db, key);
+        if queue.places.insert(waiter.ticket, (Arc::clone(waiter), queue.changes)).is_none()
             && waiter.kind.is_none()
         {
-            self.restless_key_count += usize::from(line.restless_count == 0);
-            line.restless_count += 1;
+            self.restless_key_count += usize::from(queue.restless_count == 0);
+            queue.restless_count += 1;
         }
         self.admit(waiter);
     }
 
     pub fn leave(&mut self, key: &[u8], waiter: &Waiter) {
         self.dismiss(waiter);
-        let Some(line) = self.by_key.get_mut(waiter.caller.db, key) else { return };
-        if line.places.remove(&waiter.ticket).is_some() && waiter.kind.is_none() {
-            line.restless_count -= 1;
-            self.restless_key_count -= usize::from(line.restless_count == 0);
+        let Some(queue) = self.by_key.get_mut(waiter.caller.db, key) else { return };
+        if queue.places.remove(&waiter.ticket).is_some() && waiter.kind.is_none() {
+            queue.restless_count -= 1;
+            self.restless_key_count -= usize::from(queue.restless_count == 0);
         }
-        if line.places.is_empty() {
+        if queue.places.is_empty() {
             self.by_key.remove(waiter.caller.db, key);
         }
     }
 
-    /// Notes that a key's line is to be served, and returns whether that is news.
+    /// Notes that a key's queue is to be served, and returns whether that is news.
     pub fn signal(&mut self, db: usize, key: &[u8], has_changed: bool) -> bool {
-        self.by_key.get_mut(db, key).is_some_and(|line| {
-            line.changes += u64::from(has_changed);
-            !std::mem::replace(&mut line.is_queued, true)
+        self.by_key.get_mut(db, key).is_some_and(|queue| {
+            queue.changes += u64::from(has_changed);
+            !std::mem::replace(&mut queue.is_queued, true)
         })
     }
 
-    /// Starts serving a line.
+    /// Starts serving a queue.
     pub fn open(&mut self, db: usize, key: &[u8]) {
-        if let Some(line) = self.by_key.get_mut(db, key) {
-            (line.is_queued, line.held_by) = (false, None);
+        if let Some(queue) = self.by_key.get_mut(db, key) {
+            (queue.is_queued, queue.held_by) = (false, None);
         }
     }
 
@@ -140,29 +140,29 @@ impl Lines {
         after: Bound<Position>,
         kind: Option<Kind>,
     ) -> Option<Arc<Waiter>> {
-        let line =
-            self.by_key.get(db, key).filter(|line| kind.is_some() || line.restless_count > 0)?;
-        let mut places = line.places.range((after, Bound::Unbounded)).map(|(_, place)| place);
+        let queue =
+            self.by_key.get(db, key).filter(|queue| kind.is_some() || queue.restless_count > 0)?;
+        let mut places = queue.places.range((after, Bound::Unbounded)).map(|(_, place)| place);
         let is_due = |(waiter, tried): &&(Arc<Waiter>, u64)| {
-            *tried != line.changes && (waiter.kind.is_none() || waiter.kind == kind)
+            *tried != queue.changes && (waiter.kind.is_none() || waiter.kind == kind)
         };
         places.find(is_due).map(|(waiter, _)| Arc::clone(waiter))
     }
 
     pub fn mark_tried(&mut self, key: &[u8], waiter: &Waiter) {
-        if let Some(line) = self.by_key.get_mut(waiter.caller.db, key) {
-            line.places.entry(waiter.ticket).and_modify(|(_, tried)| *tried = line.changes);
+        if let Some(queue) = self.by_key.get_mut(waiter.caller.db, key) {
+            queue.places.entry(waiter.ticket).and_modify(|(_, tried)| *tried = queue.changes);
         }
     }
 
     pub fn hold(&mut self, key: &[u8], waiter: &Waiter) {
-        if let Some(line) = self.by_key.get_mut(waiter.caller.db, key) {
-            line.held_by = Some(waiter.ticket);
+        if let Some(queue) = self.by_key.get_mut(waiter.caller.db, key) {
+            queue.held_by = Some(waiter.ticket);
         }
     }
 
     /// Whether the key is kept for a waiter that came before `ticket`.
     pub fn is_held_before(&self, db: usize, key: &[u8], ticket: Position) -> bool {
-        self.by_key.get(db, key).and_then(|line| line.held_by).is_some_and(|held| held < ticket)
+        self.by_key.get(db, key).and_then(|queue| queue.held_by).is_some_and(|held| held < ticket)
     }
 }

@@ -8,27 +8,27 @@ use std::ptr;
 use crate::atomic::{AtomicPtr, Ordering};
 
 /// Holds at most one box, which any thread may take.
-pub struct Parcel<T> {
+pub struct AtomicBox<T> {
     pointer: AtomicPtr<T>,
     owns: PhantomData<Box<T>>,
 }
 
 // SAFETY: the content is only ever moved in or out whole, never shared.
-unsafe impl<T: Send> Sync for Parcel<T> {}
+unsafe impl<T: Send> Sync for AtomicBox<T> {}
 
-impl<T> Default for Parcel<T> {
+impl<T> Default for AtomicBox<T> {
     fn default() -> Self {
-        Parcel { pointer: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+        AtomicBox { pointer: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
     }
 }
 
-impl<T> From<Box<T>> for Parcel<T> {
+impl<T> From<Box<T>> for AtomicBox<T> {
     fn from(content: Box<T>) -> Self {
-        Parcel { pointer: AtomicPtr::new(Box::into_raw(content)), owns: PhantomData }
+        AtomicBox { pointer: AtomicPtr::new(Box::into_raw(content)), owns: PhantomData }
     }
 }
 
-impl<T> Parcel<T> {
+impl<T> AtomicBox<T> {
     /// Fills the cell. Anything still in it is dropped.
     #[inline]
     pub fn put(&self, content: Box<T>) {
@@ -54,7 +54,7 @@ impl<T> Parcel<T> {
     }
 }
 
-impl<T> Drop for Parcel<T> {
+impl<T> Drop for AtomicBox<T> {
     fn drop(&mut self) {
         self.take();
     }
@@ -70,7 +70,7 @@ mod tests {
     fn each_box_is_taken_or_dropped_exactly_once() {
         let content = Arc::new(());
         let boxed = || Box::new(Arc::clone(&content));
-        let cell = Parcel::from(boxed());
+        let cell = AtomicBox::from(boxed());
         cell.put(boxed());
         assert_eq!(Arc::strong_count(&content), 2);
 

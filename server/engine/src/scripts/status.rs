@@ -57,7 +57,7 @@ pub(super) struct Heaps {
     pub function_bytes: Gauge,
 }
 
-pub struct Monitor {
+pub struct ScriptStatus {
     /// There can be several, on different shards.
     busy_runs: Mutex<Vec<Arc<BusyRun>>>,
     pub(super) heaps: Box<[CachePadded<Heaps>]>,
@@ -65,10 +65,10 @@ pub struct Monitor {
     pub(super) random: OnceLock<Arc<Random>>,
 }
 
-impl Monitor {
+impl ScriptStatus {
     pub fn new(core_count: usize) -> Self {
         let heaps = (0..core_count).map(|_| CachePadded::default()).collect();
-        Monitor { busy_runs: Mutex::default(), heaps, random: OnceLock::new() }
+        ScriptStatus { busy_runs: Mutex::default(), heaps, random: OnceLock::new() }
     }
 
     /// The Lua heaps of all cores.

@@ -7,19 +7,19 @@ use rondo_model::SocketId;
 
 use crate::host::SimulatedServer;
 
-pub struct Solo {
+pub struct SingleCore {
     host: SimulatedServer,
     core: Core,
 }
 
-impl Default for Solo {
+impl Default for SingleCore {
     fn default() -> Self {
         let host = SimulatedServer::new(1, 64, 0);
-        Solo { core: Core::new(&host.server, 0), host }
+        SingleCore { core: Core::new(&host.server, 0), host }
     }
 }
 
-impl Solo {
+impl SingleCore {
     pub fn connect(&mut self) -> SocketId {
         self.host.drivers[0].state().open()
     }

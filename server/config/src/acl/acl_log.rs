@@ -12,7 +12,7 @@ const GROUPED_MS: u64 = 60_000;
 const WARNING_INTERVAL_MS: u64 = 60_000;
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct AclLogEntry {
     pub id: u64,
     pub denial: Denial,
     pub count: u64,
@@ -25,19 +25,19 @@ pub struct Entry {
 #[derive(Default)]
 struct Log {
     /// The newest first.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<AclLogEntry>,
     next_id: u64,
 }
 
 #[derive(Default)]
-pub struct Audit {
+pub struct AclLog {
     log: Mutex<Log>,
     /// For each [`Reason`].
     counts: [Gauge; 4],
     next_http_warning_ms: Gauge,
 }
 
-impl Audit {
+impl AclLog {
     pub fn record(&self, denial: &Denial, client_info: String, now_ms: u64, max_len: usize) {
         self.counts[denial.reason as usize].add(1);
         let Log { entries, next_id } = &mut *self.log();
@@ -49,7 +49,7 @@ impl Audit {
             None => (std::mem::replace(next_id, *next_id + 1), 1, now_ms),
         };
         let denial = denial.clone();
-        entries.push_front(Entry {
+        entries.push_front(AclLogEntry {
             id,
             denial,
             count,
@@ -60,7 +60,7 @@ impl Audit {
         entries.truncate(max_len);
     }
 
-    pub fn latest(&self, count: usize) -> Vec<Entry> {
+    pub fn latest(&self, count: usize) -> Vec<AclLogEntry> {
         self.log().entries.iter().take(count).cloned().collect()
     }
 
@@ -90,5 +90,5 @@ impl Audit {
 }
 
 fn kind(denial: &Denial) -> impl PartialEq {
-    (denial.reason, denial.stage.name(), &denial.object, &denial.username)
+    (denial.reason, denial.context.name(), &denial.object, &denial.username)
 }

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use rondo_model::client::ClientFlags;
-use rondo_model::command::{Merge, Way};
+use rondo_model::command::{Merge, Route};
 use rondo_model::{Command, Flags};
 use rondo_resp::{Mark, Output, Protocol, Reply};
 use rondo_shard::Keys;
@@ -12,24 +12,24 @@ use rondo_shard::keys::CHARGED_REPLY_BYTES;
 use rondo_store::KeyHash;
 
 use super::Context;
-use super::lookahead::Lookahead;
-use crate::round::{Action, Call, Round, Step};
+use super::prefetcher::Prefetcher;
+use crate::round::{Action, PlannedCall, Round, Step};
 
 const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
 
 /// Where a streak lies, and what it writes to.
-pub(super) struct Streak<'s, 'a> {
+pub(super) struct RepeatedCommand<'s, 'a> {
     pub round: &'a Round,
     /// Those of the part, up to where the streak has to end.
     pub steps: &'a [Step],
     pub first: usize,
-    pub lookahead: &'s mut Lookahead<'a>,
+    pub prefetcher: &'s mut Prefetcher<'a>,
     pub replies: &'s mut Output,
     pub ends: &'s mut Vec<Mark>,
 }
 
 #[inline(always)]
-fn lone_call(step: &Step) -> Option<&Call> {
+fn lone_call(step: &Step) -> Option<&PlannedCall> {
     match &step.action {
         Action::Run(call) if !step.in_transaction => Some(call),
         _ => None,
@@ -39,7 +39,7 @@ fn lone_call(step: &Step) -> Option<&Call> {
 impl<'a> Context<'a> {
     /// The command of `step`, if a streak may start there.
     #[inline(always)]
-    pub(super) fn streak_command(&self, step: &Step) -> Option<&'static Command> {
+    pub(super) fn repeated_command(&self, step: &Step) -> Option<&'static Command> {
         let command = lone_call(step)?.command;
         let is_simple = command.is_plain && command.flags.contains(Flags::BRIEF);
         (is_simple && self.is_unobserved() && !self.has_grown()).then_some(command)
@@ -47,13 +47,14 @@ impl<'a> Context<'a> {
 
     #[inline(always)]
     fn is_unobserved(&self) -> bool {
-        self.audience().is_none() && self.shards[0].heat.is_none()
+        self.subscriber_table().is_none() && self.shards[0].hot_keys.is_none()
     }
 
     /// Answers a piece of `MGET` as a streak does `GET`, and returns whether it has.
     #[inline(never)]
     pub(super) fn answer_piece(&mut self, command: &Command, reply: &mut Reply) -> bool {
-        let (Way::Split { merge: Merge::Strings, .. }, Some(hashed)) = (command.way, self.hashed)
+        let (Route::Split { merge: Merge::Strings, .. }, Some(hashed)) =
+            (command.route, self.hashed)
         else {
             return false;
         };
@@ -70,15 +71,15 @@ impl<'a> Context<'a> {
 
     /// Returns the number of the next step, and whether the last reply was large.
     #[inline(always)]
-    pub(super) fn run_streak(
+    pub(super) fn run_repeated(
         &mut self,
         command: &'static Command,
-        streak: Streak<'_, 'a>,
+        repeated: RepeatedCommand<'_, 'a>,
     ) -> (usize, bool) {
         if command.is_get {
-            self.run_calls::<true>(command, streak)
+            self.run_calls::<true>(command, repeated)
         } else {
-            self.run_calls::<false>(command, streak)
+            self.run_calls::<false>(command, repeated)
         }
     }
 
@@ -86,7 +87,7 @@ impl<'a> Context<'a> {
     fn run_calls<const IS_GET: bool>(
         &mut self,
         command: &'static Command,
-        Streak { round, steps, first, lookahead, replies, ends }: Streak<'_, 'a>,
+        RepeatedCommand { round, steps, first, prefetcher, replies, ends }: RepeatedCommand<'_, 'a>,
     ) -> (usize, bool) {
         let (mut number, mut is_large, mut place) = (first, false, u32::MAX);
         let (mut protocol, mut touches, mut db) = (Protocol::Resp2, false, 0);
@@ -102,11 +103,11 @@ impl<'a> Context<'a> {
                 touches = !caller.flags.intersects(UNUSUAL_READERS);
                 self.caller = Cow::Borrowed(caller);
             }
-            let hashed = lookahead.advance(number, self.shards[0]);
+            let hashed = prefetcher.advance(number, self.shards[0]);
             let reply = &mut Reply::new(replies, protocol);
             if !(IS_GET && touches && hashed.is_some_and(|hashed| self.get(db, hashed, reply))) {
                 (self.db, self.hashed) = (db, hashed);
-                is_large = self.run_in_streak(round, step, call, reply);
+                is_large = self.run_repeated_call(round, step, call, reply);
                 if !self.waiting.signalled.is_empty() {
                     self.serve_waiters();
                     place = u32::MAX;
@@ -121,18 +122,18 @@ impl<'a> Context<'a> {
 
     /// Returns whether the reply was large.
     #[inline(always)]
-    fn run_in_streak(
+    fn run_repeated_call(
         &mut self,
         round: &Round,
         step: &Step,
-        call: &Call,
+        call: &PlannedCall,
         reply: &mut Reply,
     ) -> bool {
         (self.position.index, self.position.piece) = (step.index, step.piece);
         let start = Keys::begin_reply(reply.output(), self.caller.reply_max_bytes);
         let arguments = round.requests.slice(call.request.start + 1..call.request.end);
         self.invoke(call.command, || None, arguments, true, reply);
-        self.grant_wish(call.command, || round.request(call));
+        self.block_if_requested(call.command, || round.request(call));
         self.end_reply(reply.output(), start)
     }
 
@@ -140,8 +141,8 @@ impl<'a> Context<'a> {
     /// anything but a short string. Returns whether it has.
     #[inline(always)]
     fn get(&mut self, db: usize, (key, hash): (&[u8], KeyHash), reply: &mut Reply) -> bool {
-        let (shard, meter, rng) =
-            (&mut *self.keys.shards[0], &self.keys.meter, &mut *self.keys.rng);
+        let (shard, access_tracker, rng) =
+            (&mut *self.keys.shards[0], &self.keys.access_tracker, &mut *self.keys.rng);
         let clock_ms = self.keys.expiry_clock_ms;
         let Some(mut found) = shard.databases[db].visit(hash, key) else {
             shard.stats.keyspace_misses += 1;
@@ -157,7 +158,7 @@ impl<'a> Context<'a> {
         }
         reply.bulk(text);
         // A store is cheaper than a branch that nothing can predict.
-        found.set_access(meter.used(entry.access(), rng));
+        found.set_access(access_tracker.used(entry.access(), rng));
         shard.stats.keyspace_hits += 1;
         true
     }

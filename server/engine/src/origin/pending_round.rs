@@ -8,7 +8,7 @@ use rondo_model::client::ClientFlags;
 use rondo_model::command::Merge;
 
 use super::connection::Phase;
-use crate::round::{Call, Part, Round, Step};
+use crate::round::{Part, PlannedCall, Round, Step};
 
 /// A round that has grown past this is not kept for reuse.
 const POOLED_BYTES: usize = 1 << 20;
@@ -16,7 +16,7 @@ const POOL_LEN: usize = 8;
 
 /// What becomes of a command's reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum ReplyMode {
     Send,
     /// It is merged with the connection's pushes, by position.
     Post,
@@ -25,7 +25,7 @@ pub enum Fate {
 
 /// One stretch of a connection's replies.
 #[derive(Clone, Copy, Debug)]
-pub enum Item {
+pub enum ReplyRange {
     /// The next replies of a part.
     Run {
         part: u32,
@@ -37,28 +37,28 @@ pub enum Item {
         merge: Merge,
         len: u32,
     },
-    /// Ends a command's items, in a share whose replies are not simply sent.
+    /// Ends a command's items, in a batch whose replies are not simply sent.
     End {
         index: u32,
-        fate: Fate,
+        reply_mode: ReplyMode,
     },
 }
 
 /// One connection's commands in a round. The connection changes only when the round has run, so
 /// a void round leaves nothing to undo.
 #[derive(Default)]
-pub struct Share {
+pub struct ClientBatch {
     pub socket: SocketId,
     pub flags: ClientFlags,
-    pub items: Range<usize>,
-    pub has_fates: bool,
+    pub reply_ranges: Range<usize>,
+    pub has_reply_modes: bool,
     pub consumed_bytes: usize,
     pub command_count: usize,
     pub last_command: Option<usize>,
     pub phase: Phase,
     /// The commands that it leaves queued, in [`Plan::queued`].
     pub queued: Range<usize>,
-    /// Whether those of earlier shares are run or discarded.
+    /// Whether those of earlier batches are run or discarded.
     pub ends_queue: bool,
     /// It met a frame after which nothing can be read.
     pub closes: bool,
@@ -66,16 +66,16 @@ pub struct Share {
 
 #[derive(Default)]
 pub struct Plan {
-    pub shares: Vec<Share>,
-    pub items: Vec<Item>,
-    pub queued: Vec<Call>,
+    pub batches: Vec<ClientBatch>,
+    pub reply_ranges: Vec<ReplyRange>,
+    pub queued: Vec<PlannedCall>,
     pub command_count: u32,
     pub step_count: usize,
-    /// Whether any share has.
-    pub has_fates: bool,
+    /// Whether any batch has.
+    pub has_reply_modes: bool,
 }
 
-pub struct Flight {
+pub struct PendingRound {
     pub round: Arc<Round>,
     pub plan: Plan,
     pub number: u64,
@@ -86,27 +86,33 @@ pub struct Flight {
 }
 
 #[derive(Default)]
-pub struct FlightPool(Vec<Flight>);
+pub struct RoundPool(Vec<PendingRound>);
 
-impl FlightPool {
+impl RoundPool {
     /// An empty flight whose round nobody else holds.
-    pub fn take(&mut self, origin: usize, shard_count: usize, version: Option<u64>) -> Flight {
-        let free = self.0.iter().rposition(|flight| Arc::strong_count(&flight.round) == 1);
-        let mut flight = free.map(|index| self.0.swap_remove(index)).unwrap_or_else(|| Flight {
-            round: Arc::new(Round::new(origin, shard_count)),
-            plan: Plan::default(),
-            number: 0,
-            is_overdue: false,
-            is_heavy: false,
-        });
-        (flight.is_overdue, flight.is_heavy) = (false, false);
-        let (round, plan) = flight.parts_mut();
+    pub fn take(
+        &mut self,
+        origin: usize,
+        shard_count: usize,
+        version: Option<u64>,
+    ) -> PendingRound {
+        let free = self.0.iter().rposition(|pending| Arc::strong_count(&pending.round) == 1);
+        let mut pending =
+            free.map(|index| self.0.swap_remove(index)).unwrap_or_else(|| PendingRound {
+                round: Arc::new(Round::new(origin, shard_count)),
+                plan: Plan::default(),
+                number: 0,
+                is_overdue: false,
+                is_heavy: false,
+            });
+        (pending.is_overdue, pending.is_heavy) = (false, false);
+        let (round, plan) = pending.split_mut();
         round.reset(version);
-        plan.shares.clear();
-        plan.items.clear();
+        plan.batches.clear();
+        plan.reply_ranges.clear();
         plan.queued.clear();
-        (plan.command_count, plan.step_count, plan.has_fates) = (0, 0, false);
-        flight
+        (plan.command_count, plan.step_count, plan.has_reply_modes) = (0, 0, false);
+        pending
     }
 
     pub fn capacity(&self) -> usize {
@@ -116,21 +122,21 @@ impl FlightPool {
             outcome.into_iter().for_each(|outcome| part.outcome.put(outcome));
             part.steps.capacity() * size_of::<Step>() + reply_bytes
         };
-        let round_bytes = |Flight { round, .. }: &Flight| {
+        let round_bytes = |PendingRound { round, .. }: &PendingRound| {
             round.requests.capacity() + round.parts.iter().map(part_bytes).sum::<usize>()
         };
         self.0.iter().map(round_bytes).sum()
     }
 
-    pub fn put(&mut self, flight: Flight) {
-        if self.0.len() < POOL_LEN && flight.round.requests.capacity() <= POOLED_BYTES {
-            self.0.push(flight);
+    pub fn put(&mut self, pending: PendingRound) {
+        if self.0.len() < POOL_LEN && pending.round.requests.capacity() <= POOLED_BYTES {
+            self.0.push(pending);
         }
     }
 }
 
-impl Flight {
-    pub fn parts_mut(&mut self) -> (&mut Round, &mut Plan) {
+impl PendingRound {
+    pub fn split_mut(&mut self) -> (&mut Round, &mut Plan) {
         (Arc::get_mut(&mut self.round).expect("the round is not yet published"), &mut self.plan)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 const SAMPLES_MAX: usize = 160;
 
 /// By the name of the event.
-pub type Spikes = BTreeMap<&'static str, Series>;
+pub type LatencyEvents = BTreeMap<&'static str, Series>;
 
 #[derive(Debug, Default)]
 pub struct Series {

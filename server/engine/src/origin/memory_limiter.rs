@@ -10,13 +10,13 @@ use std::sync::Arc;
 use rondo_config::MemoryConfig;
 use rondo_config::settings::Settings;
 use rondo_sequence::ShardSet;
-use rondo_shard::eviction::Errand;
+use rondo_shard::eviction::EvictionSlice;
 use rondo_store::heap;
 
 use crate::{Context, Server, Task};
 
 /// An excess is spread over one shard for each so many bytes.
-const SHARE_BYTES: usize = 32 * 1024;
+const BATCH_BYTES: usize = 32 * 1024;
 /// The most that an eviction under a loan must free, which is more than a round brings.
 const CATCH_UP_BYTES: usize = 1 << 20;
 /// Growth of this part of the limit is borne before evictions borrow all shards.
@@ -26,22 +26,22 @@ const PEAK_INTERVAL_MS: u64 = 16;
 
 /// What the memory limit leaves for the next round.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct Headroom {
     /// The limit is passed and nothing can be evicted.
     pub is_exhausted: bool,
     /// A round ends at this size, since it is admitted as a whole.
     pub round_bytes: usize,
 }
 
-impl Room {
-    const AMPLE: Room = Room { is_exhausted: false, round_bytes: usize::MAX };
+impl Headroom {
+    const AMPLE: Headroom = Headroom { is_exhausted: false, round_bytes: usize::MAX };
 }
 
 /// Tells whether any task that it has made has yet to run.
 #[derive(Default)]
-struct Dispatcher(Arc<()>);
+struct PendingTasks(Arc<()>);
 
-impl Dispatcher {
+impl PendingTasks {
     fn is_idle(&self) -> bool {
         Arc::strong_count(&self.0) == 1
     }
@@ -55,28 +55,28 @@ impl Dispatcher {
     }
 }
 
-pub struct Steward {
-    pub room: Room,
+pub struct MemoryLimiter {
+    pub room: Headroom,
     limit_bytes: usize,
     /// The least that was in use since the limit was passed.
     floor_bytes: usize,
     peak_due_ms: u64,
     purges: u64,
-    slices: Dispatcher,
-    loans: Dispatcher,
+    slices: PendingTasks,
+    loans: PendingTasks,
     rng: fastrand::Rng,
 }
 
-impl Steward {
+impl MemoryLimiter {
     pub fn new(seed: u64) -> Self {
-        Steward {
-            room: Room::AMPLE,
+        MemoryLimiter {
+            room: Headroom::AMPLE,
             limit_bytes: 0,
             floor_bytes: 0,
             peak_due_ms: 0,
             purges: 0,
-            slices: Dispatcher::default(),
-            loans: Dispatcher::default(),
+            slices: PendingTasks::default(),
+            loans: PendingTasks::default(),
             rng: fastrand::Rng::with_seed(seed),
         }
     }
@@ -107,7 +107,7 @@ impl Steward {
         if config.limit_bytes > 0 && settings.may_expire(now_ms) {
             self.keep_limit(server, config, now_ms, outbox);
         } else if self.limit_bytes > 0 {
-            (self.room, self.limit_bytes) = (Room::AMPLE, 0);
+            (self.room, self.limit_bytes) = (Headroom::AMPLE, 0);
             server.memory.note_exceeded(false, now_ms);
         }
     }
@@ -135,7 +135,7 @@ impl Steward {
 
         let borne_bytes = limit_bytes / GROWTH_DIVISOR;
         let free_bytes = limit_bytes.saturating_sub(counted_bytes) + borne_bytes;
-        self.room = Room {
+        self.room = Headroom {
             is_exhausted: excess_bytes > 0 && !budget.can_evict(),
             // All origins plan at once, and a key may take twice the bytes of its request.
             round_bytes: (free_bytes / 2 / server.shard_count()).max(ROUND_LEAST_BYTES),
@@ -161,12 +161,12 @@ impl Steward {
         if growth_bytes <= borne_bytes && !budget.has_unranked_shard() {
             self.dispatch(server, config, excess_bytes, outbox);
         } else if self.loans.is_idle() {
-            let errand = Errand {
+            let slice = EvictionSlice {
                 least_bytes: growth_bytes.min(CATCH_UP_BYTES),
                 most_bytes: usize::MAX,
                 time_ns: config.slice_ns(),
             };
-            outbox.push(self.loans.task(server.all_shards(), move |cx| cx.relieve(errand)));
+            outbox.push(self.loans.task(server.all_shards(), move |cx| cx.relieve(slice)));
         }
     }
 
@@ -181,22 +181,22 @@ impl Steward {
         if !self.slices.is_idle() {
             return;
         }
-        let best = server.memory.best_shards(excess_bytes.div_ceil(SHARE_BYTES), &mut self.rng);
+        let best = server.memory.best_shards(excess_bytes.div_ceil(BATCH_BYTES), &mut self.rng);
         // A shard that is never the best would otherwise never notice that it has become so.
         let inspected = self.rng.usize(..server.shard_count());
         for shard in best.union(ShardSet::of(inspected)).iter() {
-            let errand = if best.contains(shard) {
+            let slice = if best.contains(shard) {
                 let most_bytes =
                     if best.len() == 1 { usize::MAX } else { excess_bytes / best.len() };
-                Errand {
+                EvictionSlice {
                     least_bytes: 0,
                     most_bytes,
                     time_ns: config.slice_ns() / best.len() as u64,
                 }
             } else {
-                Errand::SAMPLING
+                EvictionSlice::SAMPLING
             };
-            outbox.push(self.slices.task(ShardSet::of(shard), move |cx| cx.relieve(errand)));
+            outbox.push(self.slices.task(ShardSet::of(shard), move |cx| cx.relieve(slice)));
         }
     }
 }

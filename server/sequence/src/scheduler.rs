@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | a core about to sleep | its alarm | its cell, the head, its due time, its other work |
 //! | a publisher | the head | the alarms of the round's shards |
-//! | whoever puts a shard down | its due time, its cell | the head, the owner's alarm |
+//! | whoever puts a shard back | its due time, its cell | the head, the owner's alarm |
 //! | whoever completes a round | the round's slot | the alarms of its origin and of watchers |
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crossbeam::utils::CachePadded;
 
 use crate::atomic::{AtomicU64, Ordering, fence};
 use crate::shard_set::WORDS;
-use crate::{Cursor, Full, Parcel, Sequence, ShardSet};
+use crate::{AtomicBox, Cursor, Full, Sequence, ShardSet};
 
 /// A time that never comes.
 pub const NEVER: u64 = u64::MAX;
@@ -30,7 +30,7 @@ pub struct HeldShard<R, S> {
 }
 
 struct ShardCell<R, S> {
-    held: Parcel<HeldShard<R, S>>,
+    held: AtomicBox<HeldShard<R, S>>,
     /// When the shard next has background work.
     due_ms: AtomicU64,
     /// When the sleeping owner will wake by itself, or `AWAKE`.
@@ -38,7 +38,7 @@ struct ShardCell<R, S> {
 }
 
 /// The sequence of rounds `R` and the cells of shards `S`. Core `n` owns shard `n`.
-pub struct Board<R, S> {
+pub struct Scheduler<R, S> {
     sequence: Arc<Sequence<R>>,
     cells: Box<[CachePadded<ShardCell<R, S>>]>,
     /// The cores to wake when any round completes.
@@ -46,18 +46,18 @@ pub struct Board<R, S> {
     waker: Box<dyn Fn(usize) + Send + Sync>,
 }
 
-impl<R, S> Board<R, S> {
+impl<R, S> Scheduler<R, S> {
     /// `waker` must end the given core's current or next sleep.
     pub fn new(capacity: usize, shards: Vec<S>, waker: Box<dyn Fn(usize) + Send + Sync>) -> Self {
         let (sequence, cursors) = Sequence::new(capacity, shards.len());
         let cell = |(cursor, shard)| {
-            let held = Parcel::from(Box::new(HeldShard { cursor, shard }));
+            let held = AtomicBox::from(Box::new(HeldShard { cursor, shard }));
             let (due_ms, alarm_ms) = (AtomicU64::new(NEVER), AtomicU64::new(AWAKE));
             CachePadded::new(ShardCell { held, due_ms, alarm_ms })
         };
         let cells = cursors.into_iter().zip(shards).map(cell).collect();
         let watchers = CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
-        Board { sequence, cells, watchers, waker }
+        Scheduler { sequence, cells, watchers, waker }
     }
 
     pub fn sequence(&self) -> &Sequence<R> {
@@ -78,7 +78,7 @@ impl<R, S> Board<R, S> {
     }
 
     /// Takes a shard that has rounds to run. If another core holds it, the caller need do nothing,
-    /// because that core looks for new rounds when it puts the shard down.
+    /// because that core looks for new rounds when it puts the shard back.
     pub(crate) fn take(&self, shard: usize) -> Option<Box<HeldShard<R, S>>> {
         if self.has_work(shard) { self.cells[shard].held.take() } else { None }
     }
@@ -90,7 +90,7 @@ impl<R, S> Board<R, S> {
 
     /// Returns a shard to its cell, and wakes its owner if it has rounds left or is due before
     /// the owner's alarm.
-    pub(crate) fn put_down(&self, held: Box<HeldShard<R, S>>, due_ms: u64) {
+    pub(crate) fn put_back(&self, held: Box<HeldShard<R, S>>, due_ms: u64) {
         let shard = held.cursor.shard();
         held.cursor.release();
         self.cells[shard].due_ms.store(due_ms, Ordering::Relaxed);
@@ -145,7 +145,7 @@ impl<R, S> Board<R, S> {
 
     /// Announces that `core` will sleep until `alarm_ms`. Returns false, and stays awake, if its
     /// shard has work or if `has_other_work` says so, which is also the place to reread
-    /// [`Board::due_ms`].
+    /// [`Scheduler::due_ms`].
     pub fn try_sleep(
         &self,
         core: usize,
@@ -161,7 +161,7 @@ impl<R, S> Board<R, S> {
         !busy
     }
 
-    /// Ends the sleep that [`Board::try_sleep`] announced.
+    /// Ends the sleep that [`Scheduler::try_sleep`] announced.
     pub fn woke(&self, core: usize) {
         self.cells[core].alarm_ms.store(AWAKE, Ordering::Relaxed);
     }

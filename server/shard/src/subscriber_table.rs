@@ -1,6 +1,6 @@
 //! Who listens: subscribers, tracking clients and monitors.
 //!
-//! All shards share one audience, which changes only under a loan of all of them. So any shard
+//! All shards share one subscriber table, which changes only under a loan of all of them. So any shard
 //! can publish, and knows exactly who listens at its position.
 
 use std::sync::Arc;
@@ -62,7 +62,7 @@ struct Subscriptions {
 }
 
 #[derive(Clone, Default)]
-pub struct Audience {
+pub struct SubscriberTable {
     pub monitors: Vec<Address>,
     topics: [IndexMap<Box<[u8]>, Subscribers, RandomState>; 3],
     subscriptions: HashMap<ClientId, Subscriptions>,
@@ -70,7 +70,7 @@ pub struct Audience {
     prefixes: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
 }
 
-impl Audience {
+impl SubscriberTable {
     pub fn is_empty(&self) -> bool {
         self.subscriptions.is_empty() && self.trackers.is_empty() && self.monitors.is_empty()
     }

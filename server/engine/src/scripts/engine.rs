@@ -10,13 +10,13 @@ use rondo_model::error::ScriptError;
 use super::{Programs, key_positions};
 use crate::{Context, Server};
 
-pub struct Runner {
+pub struct ScriptEngine {
     interpreter: Interpreter,
     /// This core's own reference. Taking one for each run would have all cores write one counter.
     programs: Arc<Programs>,
 }
 
-impl Runner {
+impl ScriptEngine {
     /// Frees what has been flushed, also on a core that runs no more scripts.
     #[inline]
     pub fn follow(&mut self, settings: &Settings, server: &Server, core: usize) {
@@ -52,7 +52,7 @@ impl Context<'_> {
             let seeded = || Arc::new(Random::new(self.server.seed as u32));
             let random = self.server.scripts.random.get_or_init(seeded);
             let interpreter = Interpreter::new(Arc::clone(random));
-            Box::new(Runner { interpreter, programs: Programs::shared(self.settings()) })
+            Box::new(ScriptEngine { interpreter, programs: Programs::shared(self.settings()) })
         });
         runner.follow(self.settings(), self.server, self.core);
         runner.interpreter.set_allowance(self.config().script_memory_limit);

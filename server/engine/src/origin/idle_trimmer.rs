@@ -10,19 +10,19 @@ use crate::io::Driver;
 const BURST_BYTES: usize = 1 << 20;
 const PERIOD_MS: u64 = 100;
 /// A period with less traffic than this is a lull.
-const LULL_BYTES: usize = 16 * 1024;
+const IDLE_BYTES: usize = 16 * 1024;
 /// Releasing memory visits all of it, which beyond this takes too long for what it gains.
 const HEAP_MAX_BYTES: usize = 1 << 30;
 
 #[derive(Default)]
-pub struct Lull {
+pub struct IdleTrimmer {
     /// Since buffers were last shed.
     burst_bytes: usize,
     period_bytes: usize,
     period_end_ms: u64,
 }
 
-impl Lull {
+impl IdleTrimmer {
     #[inline]
     pub fn count(&mut self, byte_count: usize) {
         self.burst_bytes += byte_count;
@@ -41,7 +41,7 @@ impl Lull {
             return false;
         }
         self.period_end_ms = now_ms + PERIOD_MS;
-        let has_come = std::mem::take(&mut self.period_bytes) < LULL_BYTES;
+        let has_come = std::mem::take(&mut self.period_bytes) < IDLE_BYTES;
         if has_come {
             self.burst_bytes = 0;
         }
@@ -51,8 +51,8 @@ impl Lull {
 
 impl Origin {
     #[inline]
-    pub fn shed_buffers_in_lull(&mut self, driver: &mut dyn Driver) {
-        if self.steady_ms() >= self.lull.due_ms() {
+    pub fn free_buffers_if_idle(&mut self, driver: &mut dyn Driver) {
+        if self.steady_ms() >= self.idle_trimmer.due_ms() {
             self.review_pools(driver);
         }
     }
@@ -60,15 +60,14 @@ impl Origin {
     #[cold]
     fn review_pools(&mut self, driver: &mut dyn Driver) {
         let Connections { input_pool, output_pool, .. } = &mut self.connections;
-        if self.lull.has_come(self.steady_us / 1000) {
-            (*input_pool, *output_pool, self.flight_pool) = Default::default();
-            driver.shed_buffers();
+        if self.idle_trimmer.has_come(self.steady_us / 1000) {
+            (*input_pool, *output_pool, self.round_pool) = Default::default();
+            driver.free_buffers();
             if self.server.platform.allocated_bytes() < HEAP_MAX_BYTES {
                 self.server.platform.release_memory();
             }
         }
-        let own_bytes =
-            input_pool.capacity() + output_pool.capacity() + self.flight_pool.capacity();
+        let own_bytes = input_pool.capacity() + output_pool.capacity() + self.round_pool.capacity();
         self.server.mailboxes[self.core]
             .pooled_bytes
             .set((own_bytes + driver.pooled_bytes()) as u64);
@@ -80,14 +79,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_lull_comes_once_after_a_burst() {
-        let mut lull = Lull::default();
-        let periods = [100, 100, BURST_BYTES, LULL_BYTES, 100, 100, 0];
-        let lulls = periods.into_iter().zip(1..).map(|(byte_count, period)| {
-            lull.count(byte_count);
-            lull.has_come(period * PERIOD_MS)
+    fn buffers_are_freed_once_after_a_burst() {
+        let mut idle_trimmer = IdleTrimmer::default();
+        let periods = [100, 100, BURST_BYTES, IDLE_BYTES, 100, 100, 0];
+        let trims = periods.into_iter().zip(1..).map(|(byte_count, period)| {
+            idle_trimmer.count(byte_count);
+            idle_trimmer.has_come(period * PERIOD_MS)
         });
-        assert_eq!(Vec::from_iter(lulls), [false, false, false, false, true, false, false]);
-        assert_eq!(lull.due_ms(), NEVER);
+        assert_eq!(Vec::from_iter(trims), [false, false, false, false, true, false, false]);
+        assert_eq!(idle_trimmer.due_ms(), NEVER);
     }
 }

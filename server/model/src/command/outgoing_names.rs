@@ -14,10 +14,10 @@ const EQUIVALENTS: [(&str, &str); 2] = [("del", "unlink"), ("unlink", "del")];
 
 /// Each original name that is not written as it is, and what takes its place.
 #[derive(Clone, Debug, Default)]
-pub struct Spelling(Vec<(&'static str, Vec<u8>)>);
+pub struct OutgoingNames(Vec<(&'static str, Vec<u8>)>);
 
-impl Spelling {
-    pub fn of(renames: &Renames) -> Spelling {
+impl OutgoingNames {
+    pub fn of(renames: &Renames) -> OutgoingNames {
         let entry = |(name, command): (&[u8], &'static Command)| (command.name, name.to_vec());
         let mut names = Vec::from_iter(renames.recorded().map(entry));
         let name_of = |original| renames.commands().find(|(_, command)| command.name == original);
@@ -26,7 +26,7 @@ impl Spelling {
                 names.push((original, name.to_vec()));
             }
         }
-        Spelling(names)
+        OutgoingNames(names)
     }
 
     /// Renames the commands in `records`, which are whole and which this server has written.

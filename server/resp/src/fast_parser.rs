@@ -19,7 +19,7 @@ pub fn name_word(name: &[u8]) -> Option<u64> {
 
 /// The start of a request, up to its name.
 #[derive(Clone, Copy)]
-pub struct Head {
+pub struct RequestPrefix {
     /// See [`name_word`].
     pub word: u64,
     /// The number of arguments, counting the name.
@@ -27,8 +27,8 @@ pub struct Head {
     name_len: usize,
 }
 
-/// Until [`Skimmer::finish`], the spans that it has added point into its input.
-pub struct Skimmer<'a> {
+/// Until [`FastParser::finish`], the spans that it has added point into its input.
+pub struct FastParser<'a> {
     input: &'a [u8],
     requests: &'a mut Requests,
     first_span: usize,
@@ -36,14 +36,14 @@ pub struct Skimmer<'a> {
     kept_bytes: usize,
 }
 
-impl<'a> Skimmer<'a> {
+impl<'a> FastParser<'a> {
     /// `None` if `parser` is in the middle of a request.
     #[inline(always)]
     pub fn new(parser: &Parser, input: &'a [u8], requests: &'a mut Requests) -> Option<Self> {
         let first_span = requests.spans.len();
-        let skimmer =
-            Skimmer { input, requests, first_span, kept_spans: first_span, kept_bytes: 0 };
-        parser.is_between_requests().then_some(skimmer)
+        let fast_parser =
+            FastParser { input, requests, first_span, kept_spans: first_span, kept_bytes: 0 };
+        parser.is_between_requests().then_some(fast_parser)
     }
 
     #[inline(always)]
@@ -54,7 +54,7 @@ impl<'a> Skimmer<'a> {
     /// The start of the next request, if it has up to nine arguments and a name of up to eight
     /// bytes.
     #[inline(always)]
-    pub fn head(&self) -> Option<Head> {
+    pub fn head(&self) -> Option<RequestPrefix> {
         const PATTERN: u64 = u64::from_le_bytes(*b"*0\r\n$0\r\n");
         const DIGITS: u64 = u64::from_le_bytes([0, 15, 0, 0, 0, 15, 0, 0]);
         let bytes = u128::from_le_bytes(*self.input.get(self.kept_bytes..)?.first_chunk()?);
@@ -63,7 +63,7 @@ impl<'a> Skimmer<'a> {
         let is_small = (1..=9).contains(&argument_count) && (1..=8).contains(&name_len);
         (lines & !DIGITS == PATTERN && is_small).then(|| {
             let word = (name | LOWER_CASE) & u64::MAX >> (64 - 8 * name_len);
-            Head { word, argument_count, name_len }
+            RequestPrefix { word, argument_count, name_len }
         })
     }
 
@@ -72,7 +72,7 @@ impl<'a> Skimmer<'a> {
     #[inline(always)]
     pub fn read<T>(
         &mut self,
-        head: Head,
+        head: RequestPrefix,
         bulk_max_bytes: usize,
         judge: impl FnOnce(Arguments) -> Option<T>,
     ) -> Option<(Range<usize>, T)> {

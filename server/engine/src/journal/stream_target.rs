@@ -25,14 +25,14 @@ pub trait Sink: Any + Send {
 }
 
 #[derive(Default)]
-pub struct Outlet {
+pub struct StreamTarget {
     sink: Option<Box<dyn Sink>>,
     /// The database that the stream has selected.
     db: Option<usize>,
     pub(super) records: Output,
 }
 
-impl Outlet {
+impl StreamTarget {
     /// Sends the stream from here on to another sink, or to none, and gives back the old one.
     pub fn replace(&mut self, sink: Option<Box<dyn Sink>>) -> Option<Box<dyn Sink>> {
         self.restart();
@@ -71,30 +71,31 @@ impl Outlet {
 }
 
 #[derive(Default)]
-pub struct Outlets {
-    pub aof: Outlet,
-    pub replicas: Outlet,
+pub struct StreamTargets {
+    pub aof: StreamTarget,
+    pub replicas: StreamTarget,
 }
 
-impl Outlets {
-    pub(super) fn each(&mut self) -> [(Targets, &mut Outlet); 2] {
+impl StreamTargets {
+    pub(super) fn each(&mut self) -> [(Targets, &mut StreamTarget); 2] {
         [(Targets::AOF, &mut self.aof), (Targets::REPLICAS, &mut self.replicas)]
     }
 
     /// Gives the sinks all that is merged so far.
     pub(super) fn drain(&mut self) {
-        self.each().into_iter().for_each(|(_, outlet)| outlet.drain());
+        self.each().into_iter().for_each(|(_, stream_target)| stream_target.drain());
     }
 
     pub(super) fn commit(&mut self, frontier: u64) -> Commit {
         self.drain();
-        let sinks = self.each().into_iter().filter_map(|(_, outlet)| outlet.sink.as_mut());
+        let sinks =
+            self.each().into_iter().filter_map(|(_, stream_target)| stream_target.sink.as_mut());
         sinks.map(|sink| sink.commit(frontier)).max().unwrap_or(Commit::Done)
     }
 }
 
-/// Something to do to the outlets at one place in the stream.
+/// Something to do to the targets at one place in the stream.
 pub struct Marker {
     pub position: Position,
-    pub action: Box<dyn FnOnce(&mut Outlets) + Send>,
+    pub action: Box<dyn FnOnce(&mut StreamTargets) + Send>,
 }

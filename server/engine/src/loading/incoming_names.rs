@@ -17,7 +17,7 @@ static ORIGINALS: LazyLock<Table> = LazyLock::new(Table::default);
 
 /// The default is that of Redis or Valkey, which are taken to have this server's lines.
 #[derive(Clone, Default)]
-pub struct Naming {
+pub struct IncomingNames {
     is_known: bool,
     /// The renamed commands, by the hashes of their new names.
     renamed: BTreeMap<String, &'static Command>,
@@ -25,33 +25,35 @@ pub struct Naming {
     displaced: Vec<usize>,
 }
 
-impl Naming {
-    pub fn of(renames: &Renames) -> Naming {
-        Naming::known(renames.recorded().map(|(name, command)| (hash(name), command)).collect())
+impl IncomingNames {
+    pub fn of(renames: &Renames) -> IncomingNames {
+        IncomingNames::known(
+            renames.recorded().map(|(name, command)| (hash(name), command)).collect(),
+        )
     }
 
     /// `aux` is that of the snapshot which the stream follows.
-    pub fn from_aux(aux: &[(Vec<u8>, Vec<u8>)]) -> Naming {
+    pub fn from_aux(aux: &[(Vec<u8>, Vec<u8>)]) -> IncomingNames {
         let find = |wanted: &str| aux.iter().find(|(name, _)| name == wanted.as_bytes());
         if find("rondo-ver").is_none() {
-            return Naming::default();
+            return IncomingNames::default();
         }
         let text = find(AUX_NAME).map(|(_, text)| String::from_utf8_lossy(text));
         let pairs =
             text.iter().flat_map(|text| text.split(' ')).filter_map(|it| it.split_once('='));
         let entry =
             |(name, hash): (&str, &str)| Some((hash.to_owned(), ORIGINALS.find(name.as_bytes())?));
-        Naming::known(pairs.filter_map(entry).collect())
+        IncomingNames::known(pairs.filter_map(entry).collect())
     }
 
-    fn known(renamed: BTreeMap<String, &'static Command>) -> Naming {
+    fn known(renamed: BTreeMap<String, &'static Command>) -> IncomingNames {
         let mut displaced = Vec::new();
         for (name, command) in Renames::default().commands() {
             if !renamed.is_empty() && renamed.contains_key(&hash(name)) {
                 displaced.extend([command].into_iter().chain(command.subcommands()).map(|c| c.id));
             }
         }
-        Naming { is_known: true, renamed, displaced }
+        IncomingNames { is_known: true, renamed, displaced }
     }
 
     /// The field for a snapshot, if any command is renamed.
@@ -61,7 +63,7 @@ impl Naming {
     }
 
     /// Whether the two are known to rename the same commands alike, or to rename none.
-    pub fn agrees_with(&self, other: &Naming) -> bool {
+    pub fn agrees_with(&self, other: &IncomingNames) -> bool {
         self.aux() == other.aux()
     }
 

@@ -14,7 +14,7 @@ const BATCH_COUNT: usize = 4;
 
 /// The first keys of some steps, and their hashes, which are the same in every database.
 #[derive(Clone, Copy, Default)]
-struct Batch<'a> {
+struct PrefetchBatch<'a> {
     keys: [Option<&'a [u8]>; BATCH_LEN],
     hashes: [KeyHash; BATCH_LEN],
     len: usize,
@@ -22,20 +22,20 @@ struct Batch<'a> {
     db: usize,
 }
 
-pub struct Lookahead<'a> {
+pub struct Prefetcher<'a> {
     round: &'a Round,
     steps: &'a [Step],
-    window: [Batch<'a>; BATCH_COUNT],
+    window: [PrefetchBatch<'a>; BATCH_COUNT],
 }
 
-impl<'a> Lookahead<'a> {
+impl<'a> Prefetcher<'a> {
     /// One step has nothing to overlap with, and under a loan a key's shard is not known.
     #[inline]
     pub fn new(round: &'a Round, steps: &'a [Step], shards: &[&mut Shard]) -> Option<Self> {
         if shards.len() > 1 || steps.len() < 2 {
             return None;
         }
-        Some(Lookahead { round, steps, window: Default::default() })
+        Some(Prefetcher { round, steps, window: Default::default() })
     }
 
     /// Moves on to a step, and gives its first key and that key's hash.
@@ -45,7 +45,7 @@ impl<'a> Lookahead<'a> {
         if place == 0 {
             self.load(batch, shard);
         }
-        let Batch { keys, hashes, .. } = &self.window[batch % BATCH_COUNT];
+        let PrefetchBatch { keys, hashes, .. } = &self.window[batch % BATCH_COUNT];
         Some((keys[place]?, hashes[place]))
     }
 

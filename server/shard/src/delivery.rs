@@ -1,4 +1,4 @@
-//! What shards send to connections. A core delivers its letters in the order of their positions,
+//! What shards send to connections. A core delivers its deliveries in the order of their positions,
 //! and only up to the frontier, when no earlier one can still come.
 
 use std::cmp::Ordering;
@@ -8,9 +8,9 @@ use rondo_model::Position;
 use rondo_model::client::Address;
 use rondo_resp::{Chunk, Output};
 
-use crate::audience::Recipients;
+use crate::subscriber_table::Recipients;
 
-pub enum Mail {
+pub enum Delivery {
     /// A published message: its frame without the first byte, which depends on the protocol.
     Message(Arc<Recipients>, Chunk),
     /// A key that a client may have cached has changed. `None` is all of them.
@@ -32,42 +32,42 @@ pub enum Mail {
     Close(Address),
 }
 
-/// With more undelivered mail than this on one core, no core starts further commands, and what
+/// With more undelivered deliveries than this on one core, no core starts further commands, and what
 /// running ones send is charged to its recipients.
 pub const CONGESTED_BYTES: u64 = 4 << 20;
 
-impl Mail {
-    /// About the memory that its letter takes.
+impl Delivery {
+    /// About the memory that its delivery takes.
     #[inline]
     pub fn byte_count(&self) -> usize {
-        size_of::<Letter>()
+        size_of::<QueuedDelivery>()
             + match self {
-                Mail::Message(_, body) => body.capacity(),
-                Mail::Invalidation(_, key) => key.as_ref().map_or(0, |key| key.len()),
-                Mail::Broadcast { prefix, key, .. } => prefix.len() + key.len(),
-                Mail::Push(_, frames) | Mail::Reply(_, frames) | Mail::Answer(_, frames) => {
-                    frames.capacity()
-                }
-                Mail::Alarm(..) | Mail::Close(_) => 0,
+                Delivery::Message(_, body) => body.capacity(),
+                Delivery::Invalidation(_, key) => key.as_ref().map_or(0, |key| key.len()),
+                Delivery::Broadcast { prefix, key, .. } => prefix.len() + key.len(),
+                Delivery::Push(_, frames)
+                | Delivery::Reply(_, frames)
+                | Delivery::Answer(_, frames) => frames.capacity(),
+                Delivery::Alarm(..) | Delivery::Close(_) => 0,
             }
     }
 
     /// Those whose output it adds to.
     pub fn recipients(&self) -> impl Iterator<Item = Address> {
         let (many, one) = match self {
-            Mail::Message(recipients, _) => (Some(recipients.iter()), None),
-            Mail::Invalidation(to, _)
-            | Mail::Broadcast { to, .. }
-            | Mail::Push(to, _)
-            | Mail::Reply(to, _)
-            | Mail::Answer(to, _) => (None, Some(to)),
-            Mail::Alarm(..) | Mail::Close(_) => (None, None),
+            Delivery::Message(recipients, _) => (Some(recipients.iter()), None),
+            Delivery::Invalidation(to, _)
+            | Delivery::Broadcast { to, .. }
+            | Delivery::Push(to, _)
+            | Delivery::Reply(to, _)
+            | Delivery::Answer(to, _) => (None, Some(to)),
+            Delivery::Alarm(..) | Delivery::Close(_) => (None, None),
         };
         many.into_iter().flatten().chain(one).copied()
     }
 }
 
-/// Who has been charged for a letter.
+/// Who has been charged for a delivery.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Charged {
     Nobody,
@@ -75,29 +75,29 @@ pub enum Charged {
     CoreAndRecipients,
 }
 
-pub struct Letter {
+pub struct QueuedDelivery {
     pub position: Position,
-    pub mail: Mail,
+    pub delivery: Delivery,
     pub charged: Charged,
 }
 
-/// The earliest letter is the greatest, so that it tops a heap.
-impl Ord for Letter {
+/// The earliest delivery is the greatest, so that it tops a heap.
+impl Ord for QueuedDelivery {
     fn cmp(&self, other: &Self) -> Ordering {
         other.position.cmp(&self.position)
     }
 }
 
-impl PartialOrd for Letter {
+impl PartialOrd for QueuedDelivery {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Letter {
+impl PartialEq for QueuedDelivery {
     fn eq(&self, other: &Self) -> bool {
         self.position == other.position
     }
 }
 
-impl Eq for Letter {}
+impl Eq for QueuedDelivery {}

@@ -6,33 +6,33 @@
 use rondo_model::SocketId;
 
 /// How many requests in a row must come from one connection. Each wait in vain doubles that.
-const STREAK_MIN: u32 = 8;
-const STREAK_MAX: u32 = 1024;
+const REPEATS_MIN: u32 = 8;
+const REPEATS_MAX: u32 = 1024;
 
-pub struct Linger {
+pub struct BusyPoll {
     socket: SocketId,
-    streak: u32,
-    needed_streak: u32,
+    repeated: u32,
+    needed_repeats: u32,
     has_received: bool,
     until_us: Option<u64>,
 }
 
-impl Default for Linger {
+impl Default for BusyPoll {
     fn default() -> Self {
-        Linger {
+        BusyPoll {
             socket: 0,
-            streak: 0,
-            needed_streak: STREAK_MIN,
+            repeated: 0,
+            needed_repeats: REPEATS_MIN,
             has_received: false,
             until_us: None,
         }
     }
 }
 
-impl Linger {
+impl BusyPoll {
     #[inline]
     pub fn received(&mut self, socket: SocketId) {
-        self.streak = if socket == self.socket { self.streak.saturating_add(1) } else { 0 };
+        self.repeated = if socket == self.socket { self.repeated.saturating_add(1) } else { 0 };
         (self.socket, self.has_received) = (socket, true);
     }
 
@@ -41,16 +41,16 @@ impl Linger {
     pub fn review(&mut self, now_us: u64, window_us: u64) {
         if std::mem::take(&mut self.has_received) {
             if self.is_on() {
-                self.needed_streak = STREAK_MIN;
+                self.needed_repeats = REPEATS_MIN;
             }
-            let is_worthwhile = self.streak >= self.needed_streak && window_us > 0;
+            let is_worthwhile = self.repeated >= self.needed_repeats && window_us > 0;
             self.until_us = is_worthwhile.then_some(now_us + window_us);
         } else if self
             .until_us
             .take_if(|until_us| until_us.abs_diff(now_us) > window_us || *until_us <= now_us)
             .is_some()
         {
-            (self.streak, self.needed_streak) = (0, STREAK_MAX.min(self.needed_streak * 2));
+            (self.repeated, self.needed_repeats) = (0, REPEATS_MAX.min(self.needed_repeats * 2));
         }
     }
 
@@ -65,23 +65,23 @@ mod tests {
     use super::*;
 
     /// How many of 10,000 requests were followed by polling.
-    fn count_lingers(socket_count: usize, gap_us: u64) -> usize {
-        let mut linger = Linger::default();
-        let mut lingers = |request: usize| {
+    fn count_polls(socket_count: usize, gap_us: u64) -> usize {
+        let mut busy_poll = BusyPoll::default();
+        let mut polls = |request: usize| {
             let now_us = request as u64 * gap_us;
-            linger.received(request % socket_count);
-            linger.review(now_us, 50);
-            let was_on = linger.is_on();
-            linger.review(now_us + gap_us - 1, 50);
+            busy_poll.received(request % socket_count);
+            busy_poll.review(now_us, 50);
+            let was_on = busy_poll.is_on();
+            busy_poll.review(now_us + gap_us - 1, 50);
             was_on
         };
-        (0..10_000).filter(|&request| lingers(request)).count()
+        (0..10_000).filter(|&request| polls(request)).count()
     }
 
     #[test]
     fn only_a_lone_and_prompt_client_is_waited_for() {
-        assert!(count_lingers(1, 20) > 9_990);
-        assert!(count_lingers(1, 200) < 20);
-        assert_eq!(count_lingers(2, 20), 0);
+        assert!(count_polls(1, 20) > 9_990);
+        assert!(count_polls(1, 200) < 20);
+        assert_eq!(count_polls(2, 20), 0);
     }
 }

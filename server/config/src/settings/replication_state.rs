@@ -4,7 +4,7 @@ use super::Settings;
 
 /// The facts about replication that decide which commands are admitted.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Standing {
+pub struct ReplicationState {
     /// Counts the changes of master. What an earlier link has received is no longer run.
     pub link_number: u64,
     pub is_link_up: bool,
@@ -16,7 +16,7 @@ pub struct Standing {
     pub is_shutting_down: bool,
 }
 
-impl Standing {
+impl ReplicationState {
     /// Whether the stream has to stand still, so that replicas can reach its end.
     #[inline]
     pub fn holds_writes(self) -> bool {
@@ -33,12 +33,12 @@ impl Settings {
     /// Whether nothing may be added to the stream of effects for now, by a client or by a task.
     #[inline]
     pub fn holds_writes(&self, now_ms: u64) -> bool {
-        self.pause.is_on(now_ms) || self.standing.holds_writes()
+        self.pause.is_on(now_ms) || self.replication_state.holds_writes()
     }
 
     #[inline]
     pub fn lacks_replicas(&self) -> bool {
-        self.standing.good_replicas < self.config.replication.replicas_needed()
+        self.replication_state.good_replicas < self.config.replication.replicas_needed()
             && !self.is_replica()
     }
 
@@ -50,6 +50,8 @@ impl Settings {
     /// Whether this is a replica that has lost its master and may not serve its old data.
     #[inline]
     pub fn is_stale(&self) -> bool {
-        self.is_replica() && !self.standing.is_link_up && !self.config.replication.serves_stale_data
+        self.is_replica()
+            && !self.replication_state.is_link_up
+            && !self.config.replication.serves_stale_data
     }
 }

@@ -6,26 +6,26 @@ use rondo_model::client::{ClientFlags, Usage};
 use rondo_model::command::Merge;
 use rondo_resp::number::parse_i64;
 use rondo_resp::{Mark, Output, Protocol, Reply};
-use rondo_shard::mail::{Charged, Letter, Mail};
+use rondo_shard::delivery::{Charged, Delivery, QueuedDelivery};
 
 use super::Origin;
-use super::connection::Life;
-use super::flight::{Fate, Flight, Item, Share};
+use super::connection::ConnectionState;
+use super::pending_round::{ClientBatch, PendingRound, ReplyMode, ReplyRange};
 use crate::Task;
 use crate::round::Outcome;
 
-/// A part's buffer of replies is kept for reuse if it is within its share of this.
+/// A part's buffer of replies is kept for reuse if it is within its batch of this.
 const POOLED_BYTES: usize = 2 << 20;
 
 /// Reads one part's replies in order.
 #[derive(Default)]
-pub struct Reader {
+pub struct PartReplies {
     outcome: Option<Box<Outcome>>,
     read_count: usize,
     start: Mark,
 }
 
-impl Reader {
+impl PartReplies {
     #[inline]
     fn take(&mut self, count: u32) -> (&Output, Mark, Mark) {
         let outcome = self.outcome.as_deref().expect("a part with steps has an outcome");
@@ -52,84 +52,91 @@ impl Reader {
 
 impl Origin {
     /// Finishes a flight whose round is complete or void.
-    pub(super) fn land(&mut self, flight: Flight) {
-        if flight.round.state.is_void() {
-            flight.plan.shares.iter().for_each(|share| self.take_back(share));
-            return self.flight_pool.put(flight);
+    pub(super) fn finish_round(&mut self, pending: PendingRound) {
+        if pending.round.state.is_void() {
+            pending.plan.batches.iter().for_each(|batch| self.take_back(batch));
+            return self.round_pool.put(pending);
         }
-        self.traffic().requests.add(flight.plan.command_count as usize, self.now_ms());
-        for part in flight.round.used_parts() {
-            self.readers[part] =
-                Reader { outcome: flight.round.parts[part].outcome.take(), ..Reader::default() };
+        self.traffic().requests.add(pending.plan.command_count as usize, self.now_ms());
+        for part in pending.round.used_parts() {
+            self.readers[part] = PartReplies {
+                outcome: pending.round.parts[part].outcome.take(),
+                ..PartReplies::default()
+            };
         }
         let paces = self.budget.limit != ClientLimit::None;
-        for share in &flight.plan.shares {
-            let reply_bytes = self.stitch(&flight, share);
+        for batch in &pending.plan.batches {
+            let reply_bytes = self.assemble_replies(&pending, batch);
             if paces {
-                let (now_ms, byte_counts) = (self.steady_ms(), (share.consumed_bytes, reply_bytes));
-                let pacing = &mut self.connections.at(share.socket).pacing;
-                pacing.record(now_ms, share.command_count, byte_counts);
+                let (now_ms, byte_counts) = (self.steady_ms(), (batch.consumed_bytes, reply_bytes));
+                let pacing = &mut self.connections.at(batch.socket).pacing;
+                pacing.record(now_ms, batch.command_count, byte_counts);
             }
         }
-        for part in flight.round.used_parts() {
+        for part in pending.round.used_parts() {
             let Some(mut outcome) = self.readers[part].outcome.take() else { continue };
             self.follow_up(&mut outcome);
             if outcome.replies.capacity() * self.server.shard_count().max(2) <= POOLED_BYTES {
                 outcome.replies.clear();
                 outcome.ends.clear();
-                flight.round.parts[part].outcome.put(outcome);
+                pending.round.parts[part].outcome.put(outcome);
             }
         }
-        for share in &flight.plan.shares {
-            self.commit(&flight, share);
+        for batch in &pending.plan.batches {
+            self.commit(&pending, batch);
         }
-        self.flight_pool.put(flight);
+        self.round_pool.put(pending);
     }
 
-    fn take_back(&mut self, share: &Share) {
-        let connection = self.connections.at(share.socket);
+    fn take_back(&mut self, batch: &ClientBatch) {
+        let connection = self.connections.at(batch.socket);
         (connection.parser, connection.is_starved, connection.is_in_flight) = Default::default();
-        self.connections.release(share.socket);
+        self.connections.release(batch.socket);
     }
 
     /// Returns the length of the replies.
     #[inline]
-    fn stitch(&mut self, flight: &Flight, share: &Share) -> usize {
-        let connection = self.connections.for_output(share.socket);
+    fn assemble_replies(&mut self, pending: &PendingRound, batch: &ClientBatch) -> usize {
+        let connection = self.connections.for_output(batch.socket);
         let (start_len, mut posted_bytes) = (connection.output.len(), 0);
-        let mut items = flight.plan.items[share.items.clone()].iter();
+        let mut reply_ranges = pending.plan.reply_ranges[batch.reply_ranges.clone()].iter();
         // Copying what a client was disconnected for would double it.
         if connection.client.buffers.pending.get().total_bytes > 0
             && connection.client.flags().contains(ClientFlags::CLOSING)
         {
-            for item in items {
-                if let Item::Run { part, len } = *item {
+            for item in reply_ranges {
+                if let ReplyRange::Run { part, len } = *item {
                     self.readers[part as usize].take(len);
                 }
             }
             return 0;
         }
         let mut reply = Output::default();
-        while let Some(item) = items.next() {
-            let output = if share.has_fates { &mut reply } else { &mut connection.output };
+        while let Some(item) = reply_ranges.next() {
+            let output = if batch.has_reply_modes { &mut reply } else { &mut connection.output };
             match *item {
-                Item::Run { part, len } => self.readers[part as usize].move_to(output, len),
-                Item::Queued => output.push(b"+QUEUED\r\n"),
-                Item::Merge { merge: Merge::Strings, len } => {
-                    join_elements(len, &mut items, &mut self.readers, output)
+                ReplyRange::Run { part, len } => self.readers[part as usize].move_to(output, len),
+                ReplyRange::Queued => output.push(b"+QUEUED\r\n"),
+                ReplyRange::Merge { merge: Merge::Strings, len } => {
+                    join_elements(len, &mut reply_ranges, &mut self.readers, output)
                 }
-                Item::Merge { merge, len } => {
-                    merge_pieces(merge, len, &mut items, &mut self.readers, output)
+                ReplyRange::Merge { merge, len } => {
+                    merge_pieces(merge, len, &mut reply_ranges, &mut self.readers, output)
                 }
-                Item::End { fate: Fate::Drop, .. } => reply.clear(),
-                Item::End { fate: Fate::Send, .. } => {
+                ReplyRange::End { reply_mode: ReplyMode::Drop, .. } => reply.clear(),
+                ReplyRange::End { reply_mode: ReplyMode::Send, .. } => {
                     connection.output.push_all(&std::mem::take(&mut reply))
                 }
-                Item::End { fate: Fate::Post, index } => {
-                    let position = Position { round: flight.number, index, ..Position::default() };
+                ReplyRange::End { reply_mode: ReplyMode::Post, index } => {
+                    let position = Position { round: pending.number, index, ..Position::default() };
                     posted_bytes += reply.len();
-                    let mail = Mail::Reply(connection.client.address, std::mem::take(&mut reply));
-                    self.letters.push(Letter { position, mail, charged: Charged::Nobody });
+                    let delivery =
+                        Delivery::Reply(connection.client.address, std::mem::take(&mut reply));
+                    self.deliveries.push(QueuedDelivery {
+                        position,
+                        delivery,
+                        charged: Charged::Nobody,
+                    });
                     connection.holds += 1;
                 }
             }
@@ -138,11 +145,11 @@ impl Origin {
     }
 
     fn follow_up(&mut self, outcome: &mut Outcome) {
-        for waiter in outcome.aftermath.blocked.drain(..) {
+        for waiter in outcome.follow_up.blocked.drain(..) {
             self.begin_wait(waiter);
         }
-        self.outbox.append(&mut outcome.aftermath.tasks);
-        let reruns = &mut outcome.aftermath.reruns;
+        self.outbox.append(&mut outcome.follow_up.tasks);
+        let reruns = &mut outcome.follow_up.reruns;
         reruns.sort_by_key(|waiter| waiter.ticket);
         reruns.dedup_by_key(|waiter| waiter.ticket);
         self.owes_reruns |= !reruns.is_empty();
@@ -152,33 +159,33 @@ impl Origin {
         self.outbox.extend(reruns.drain(..).map(rerun));
     }
 
-    /// Moves a connection past the commands of its share.
+    /// Moves a connection past the commands of its batch.
     #[inline]
-    fn commit(&mut self, flight: &Flight, share: &Share) {
+    fn commit(&mut self, pending: &PendingRound, batch: &ClientBatch) {
         let now_ms = self.now_ms();
-        let (connection, pool) = self.connections.with_pool(share.socket);
-        connection.input.consume(share.consumed_bytes, pool);
+        let (connection, pool) = self.connections.with_pool(batch.socket);
+        connection.input.consume(batch.consumed_bytes, pool);
         connection.is_in_flight = false;
         let (client, transaction) = (&connection.client, &mut connection.transaction);
         // A command that waits counts once it is answered.
         client
             .activity
             .commands
-            .raise(share.command_count - usize::from(connection.waiter.is_some()));
-        client.activity.last_command.set(share.last_command.map_or(0, |id| id as u64 + 1));
+            .raise(batch.command_count - usize::from(connection.waiter.is_some()));
+        client.activity.last_command.set(batch.last_command.map_or(0, |id| id as u64 + 1));
         client.activity.last_active_ms.set(now_ms);
-        if share.phase.is_open || share.ends_queue {
+        if batch.phase.is_open || batch.ends_queue {
             transaction.commit(
-                share.phase,
-                share.ends_queue,
-                &flight.plan.queued[share.queued.clone()],
-                &flight.round.requests,
+                batch.phase,
+                batch.ends_queue,
+                &pending.plan.queued[batch.queued.clone()],
+                &pending.round.requests,
             );
-            client.set_flags(ClientFlags::MULTI, share.phase.is_open);
+            client.set_flags(ClientFlags::MULTI, batch.phase.is_open);
             client.activity.queued_commands.set(transaction.len() as u64);
             client.buffers.queued_bytes.set(transaction.capacity() as u64);
         }
-        transaction.phase = share.phase;
+        transaction.phase = batch.phase;
 
         let flags = client.flags();
         if flags.contains(ClientFlags::REDIRECTED) {
@@ -186,37 +193,37 @@ impl Origin {
             transaction.phase.is_spoiled = true;
         }
         for (next, current) in ClientFlags::ONE_SHOT {
-            let lasts = current != ClientFlags::SKIP && share.phase.is_open;
+            let lasts = current != ClientFlags::SKIP && batch.phase.is_open;
             if flags.intersects(next | current) && !lasts {
                 client.set_flags(next, false);
                 client.set_flags(current, flags.contains(next));
             }
         }
-        if share.closes || flags.contains(ClientFlags::CLOSE_AFTER_REPLY) {
-            connection.life = connection.life.max(Life::Draining);
+        if batch.closes || flags.contains(ClientFlags::CLOSE_AFTER_REPLY) {
+            connection.state = connection.state.max(ConnectionState::Draining);
         }
         let pending = client.buffers.pending.get();
         if pending.total_bytes > 0 {
             client.buffers.pending.replace(pending, Usage::default());
             self.server.client_budget.held.replace(pending, Usage::default());
-            self.charge(share.socket);
+            self.charge(batch.socket);
         }
-        self.connections.at(share.socket).account.note_finished(share.consumed_bytes);
-        self.connections.release(share.socket);
+        self.connections.at(batch.socket).account.note_finished(batch.consumed_bytes);
+        self.connections.release(batch.socket);
     }
 }
 
 /// A piece has no reply at all only if its connection is closing.
 fn join_elements<'a>(
     mut piece_count: u32,
-    runs: &mut impl Iterator<Item = &'a Item>,
-    readers: &mut [Reader],
+    runs: &mut impl Iterator<Item = &'a ReplyRange>,
+    readers: &mut [PartReplies],
     output: &mut Output,
 ) {
     const HEADER: &[u8] = b"*1\r\n";
     Reply::new(output, Protocol::Resp2).array(piece_count as usize);
     while piece_count > 0
-        && let Some(&Item::Run { part, len }) = runs.next()
+        && let Some(&ReplyRange::Run { part, len }) = runs.next()
     {
         piece_count -= len;
         for _ in 0..len {
@@ -231,13 +238,13 @@ fn join_elements<'a>(
 fn merge_pieces<'a>(
     merge: Merge,
     mut piece_count: u32,
-    runs: &mut impl Iterator<Item = &'a Item>,
-    readers: &mut [Reader],
+    runs: &mut impl Iterator<Item = &'a ReplyRange>,
+    readers: &mut [PartReplies],
     output: &mut Output,
 ) {
     let (mark, mut total, mut is_decided) = (output.mark(), 0, false);
     while piece_count > 0
-        && let Some(&Item::Run { part, len }) = runs.next()
+        && let Some(&ReplyRange::Run { part, len }) = runs.next()
     {
         piece_count -= len;
         for _ in 0..len {

@@ -1,13 +1,13 @@
 //! What a user's rules have against a request.
 
 use rondo_model::Error;
-use rondo_model::error::{Denial, Reason, Stage};
+use rondo_model::error::{Denial, DenialContext, Reason};
 
 use super::User;
 
 /// What a selector has against a request. Of two, the greater came later in the checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Objection<'a> {
+pub struct SelectorDenial<'a> {
     pub reason: Reason,
     /// How many keys, or channels, were allowed before this one.
     pub place: usize,
@@ -15,7 +15,7 @@ pub struct Objection<'a> {
     pub object: &'a [u8],
 }
 
-impl Objection<'_> {
+impl SelectorDenial<'_> {
     /// In full, as only an administrator may see it.
     pub fn explain(&self, user: &User) -> Vec<u8> {
         let verb = if self.reason == Reason::Command { "run" } else { "access" };
@@ -25,7 +25,7 @@ impl Objection<'_> {
     }
 
     #[cold]
-    pub fn deny(&self, user: &User, stage: Stage) -> Error {
-        Denial::new(self.reason, self.object, user.name(), stage).into()
+    pub fn deny(&self, user: &User, context: DenialContext) -> Error {
+        Denial::new(self.reason, self.object, user.name(), context).into()
     }
 }

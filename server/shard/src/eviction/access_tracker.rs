@@ -5,7 +5,7 @@
 //! policy by frequency, a logarithmic count of uses takes the place of the lowest eight bits.
 
 use rondo_config::{Basis, MemoryConfig, Scope};
-use rondo_rdb::Usage;
+use rondo_rdb::AccessInfo;
 use rondo_store::{ACCESS_BITS, EntryRef};
 
 const TICKS_PER_SECOND: u64 = 32;
@@ -23,7 +23,7 @@ pub type Rank = u64;
 
 /// Reads and writes access fields at one moment.
 #[derive(Clone, Copy)]
-pub struct Meter {
+pub struct AccessTracker {
     basis: Basis,
     /// Whether the policy picks its victims by their usage.
     goes_by_usage: bool,
@@ -34,14 +34,14 @@ pub struct Meter {
     decay_minutes: u32,
 }
 
-impl Meter {
+impl AccessTracker {
     #[inline]
     pub fn new(config: &MemoryConfig, now_ms: u64) -> Self {
         let unrecorded = match config.policy.basis {
             Basis::Frequency => COUNT_MASK,
             _ => 0,
         };
-        Meter {
+        AccessTracker {
             basis: config.policy.basis,
             goes_by_usage: config.policy.scope != Scope::NoKeys
                 && !matches!(config.policy.basis, Basis::Deadline | Basis::Chance),
@@ -78,24 +78,24 @@ impl Meter {
         now_seconds.saturating_sub(self.last_ticks(access) / TICKS_PER_SECOND)
     }
 
-    pub fn usage(&self, access: u32) -> Usage {
+    pub fn usage(&self, access: u32) -> AccessInfo {
         match self.basis {
-            Basis::Frequency => Usage::Frequency(self.frequency(access)),
-            _ => Usage::IdleSeconds(self.idle_seconds(access)),
+            Basis::Frequency => AccessInfo::Frequency(self.frequency(access)),
+            _ => AccessInfo::IdleSeconds(self.idle_seconds(access)),
         }
     }
 
     /// What a snapshot is to keep of a field.
     #[inline]
-    pub(crate) fn usage_to_save(&self, access: u32) -> Option<Usage> {
+    pub(crate) fn usage_to_save(&self, access: u32) -> Option<AccessInfo> {
         self.goes_by_usage.then(|| self.usage(access))
     }
 
     /// The field of a restored key. A usage of the other policies' kind says nothing.
-    pub fn restored(&self, usage: Usage) -> u32 {
+    pub fn restored(&self, usage: AccessInfo) -> u32 {
         match (usage, self.basis == Basis::Frequency) {
-            (Usage::Frequency(count), true) => self.stamp(count),
-            (Usage::IdleSeconds(seconds), false) => {
+            (AccessInfo::Frequency(count), true) => self.stamp(count),
+            (AccessInfo::IdleSeconds(seconds), false) => {
                 let ticks = seconds.min(RESTORED_IDLE_MAX_SECONDS) * TICKS_PER_SECOND;
                 (self.now_ticks.wrapping_sub(ticks) & FIELD_MASK) as u32
             }
@@ -166,9 +166,9 @@ mod tests {
     /// A whole minute, shortly before the field wraps.
     const START_MS: u64 = ((15 << 27) / 60 - 1) * 60_000;
 
-    fn meter(basis: Basis, later_ms: u64) -> Meter {
+    fn access_tracker(basis: Basis, later_ms: u64) -> AccessTracker {
         let policy = Policy { scope: Scope::AllKeys, basis };
-        Meter::new(
+        AccessTracker::new(
             &MemoryConfig { limit_bytes: 1, policy, ..Default::default() },
             START_MS + later_ms,
         )
@@ -176,19 +176,26 @@ mod tests {
 
     #[test]
     fn idle_time_is_kept_across_the_wrap_and_a_restore() {
-        let (access, later) = (meter(Basis::Recency, 0).fresh(), meter(Basis::Recency, 500_900));
+        let (access, later) =
+            (access_tracker(Basis::Recency, 0).fresh(), access_tracker(Basis::Recency, 500_900));
         assert_eq!(later.idle_seconds(access), 500);
-        assert_eq!(later.idle_seconds(later.restored(Usage::IdleSeconds(1_000_000))), 1_000_000);
-        assert!(later.last_ticks(access) < later.last_ticks(meter(Basis::Recency, 40).fresh()));
+        assert_eq!(
+            later.idle_seconds(later.restored(AccessInfo::IdleSeconds(1_000_000))),
+            1_000_000
+        );
+        assert!(
+            later.last_ticks(access) < later.last_ticks(access_tracker(Basis::Recency, 40).fresh())
+        );
     }
 
     #[test]
     fn frequency_grows_slowly_and_decays_by_the_minute() {
-        let (now, rng) = (meter(Basis::Frequency, 10_000), &mut fastrand::Rng::with_seed(1));
+        let (now, rng) =
+            (access_tracker(Basis::Frequency, 10_000), &mut fastrand::Rng::with_seed(1));
         let access = (0..1000).fold(now.fresh(), |access, _| now.used(access, rng));
         let count = now.frequency(access);
         assert!((15..25).contains(&count), "{count}");
-        assert_eq!(meter(Basis::Frequency, 190_000).frequency(access), count - 3);
-        assert_eq!(meter(Basis::Frequency, 86_400_000).frequency(access), 0);
+        assert_eq!(access_tracker(Basis::Frequency, 190_000).frequency(access), count - 3);
+        assert_eq!(access_tracker(Basis::Frequency, 86_400_000).frequency(access), 0);
     }
 }

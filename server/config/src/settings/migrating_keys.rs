@@ -6,11 +6,11 @@ use rondo_model::{Command, Flags};
 use rondo_resp::Arguments;
 
 /// The names of the keys in transit.
-pub struct Transit {
+pub struct MigratingKeys {
     pub keys: HashSet<Box<[u8]>>,
 }
 
-impl Transit {
+impl MigratingKeys {
     /// Whether a request has to wait. Databases are not told apart, since some commands span two.
     pub fn holds(&self, settings: &Settings, command: &Command, request: Arguments) -> bool {
         let inspection = settings.inspect(command, request.clone());
