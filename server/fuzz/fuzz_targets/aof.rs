@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use rondo_engine::loading::{Damage, StreamReader};
+use rondo_engine::loading::{RecordError, StreamReader};
 use rondo_model::command::Table;
 
 static COMMANDS: LazyLock<Table> = LazyLock::new(|| {
@@ -15,7 +15,7 @@ static COMMANDS: LazyLock<Table> = LazyLock::new(|| {
 type Command = (usize, Vec<Vec<u8>>);
 
 /// The commands of the whole records, where those end, and any damage.
-fn read(stream: &[u8], packet_bytes: usize) -> (Vec<Command>, u64, Result<(), Damage>) {
+fn read(stream: &[u8], packet_bytes: usize) -> (Vec<Command>, u64, Result<(), RecordError>) {
     let (mut reader, mut commands) = (StreamReader::new(0, 0, 16), Vec::new());
     let outcome = stream.chunks(packet_bytes).try_for_each(|packet| {
         reader.feed(packet);

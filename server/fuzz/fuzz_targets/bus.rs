@@ -4,8 +4,8 @@
 
 #![no_main]
 
-use rondo_cluster::protocol::{LinkAction, Bus, BusRules};
 use rondo_cluster::packet::Packet;
+use rondo_cluster::protocol::{Bus, BusRules, LinkAction};
 
 const NOW_MS: u64 = 1_800_000_000_000;
 
