@@ -58,18 +58,18 @@ impl Mover {
     }
 
     #[inline]
-    pub(crate) fn spend(&mut self, effort: usize) {
+    pub fn spend(&mut self, effort: usize) {
         self.effort = self.effort.saturating_sub(effort);
     }
 
     #[inline(always)]
-    pub(crate) fn is_sparse(&self, address: usize) -> bool {
+    pub fn is_sparse(&self, address: usize) -> bool {
         is_in_sparse_page(address) || self.moves_everything
     }
 
     /// Whether the caller is to move the block that has `bytes` at `address`.
     #[inline]
-    pub(crate) fn takes(&mut self, address: usize, bytes: usize) -> bool {
+    pub fn takes(&mut self, address: usize, bytes: usize) -> bool {
         let is_taken = bytes > 0 && self.is_sparse(address);
         self.moved_count += usize::from(is_taken);
         self.spend(if is_taken { MOVE_EFFORT + bytes / BYTES_PER_EFFORT } else { 1 });
@@ -79,7 +79,7 @@ impl Mover {
     /// Has `compact` deal with the parts from `first` up to `count`, and with at least one. Returns
     /// the part to go on with, unless it has reached the end.
     #[inline]
-    pub(crate) fn each(
+    pub fn each(
         &mut self,
         first: u64,
         count: usize,
@@ -95,7 +95,7 @@ impl Mover {
     }
 
     /// Compacts two structures in turn, under one cursor. Their own cursors leave its top bit free.
-    pub(crate) fn both(
+    pub fn both(
         &mut self,
         cursor: u64,
         first: impl FnOnce(&mut Mover, u64) -> Option<u64>,
@@ -107,7 +107,7 @@ impl Mover {
     }
 
     #[inline]
-    pub(crate) fn vec<T>(&mut self, vec: &mut Vec<T>) {
+    pub fn vec<T>(&mut self, vec: &mut Vec<T>) {
         if self.takes(vec.as_ptr().addr(), vec.capacity() * size_of::<T>()) {
             let _data = DataScope::enter();
             let mut moved = Vec::with_capacity(vec.capacity());
@@ -116,7 +116,7 @@ impl Mover {
         }
     }
 
-    pub(crate) fn deque<T>(&mut self, deque: &mut VecDeque<T>) {
+    pub fn deque<T>(&mut self, deque: &mut VecDeque<T>) {
         let address = deque.as_slices().0.as_ptr().addr();
         if self.takes(address, deque.capacity() * size_of::<T>()) {
             let _data = DataScope::enter();
@@ -127,7 +127,7 @@ impl Mover {
     }
 
     #[inline]
-    pub(crate) fn slice<T: Copy>(&mut self, slice: &mut Box<[T]>) {
+    pub fn slice<T: Copy>(&mut self, slice: &mut Box<[T]>) {
         if self.takes(slice.as_ptr().addr(), size_of_val(&**slice)) {
             let _data = DataScope::enter();
             *slice = Box::from(&**slice);
@@ -136,7 +136,7 @@ impl Mover {
 
     #[inline]
     #[expect(clippy::replace_box, reason = "the new allocation is the purpose")]
-    pub(crate) fn boxed<'a, T: Default>(&mut self, boxed: &'a mut Box<T>) -> &'a mut T {
+    pub fn boxed<'a, T: Default>(&mut self, boxed: &'a mut Box<T>) -> &'a mut T {
         if self.takes((&raw const **boxed).addr(), size_of::<T>()) {
             let _data = DataScope::enter();
             *boxed = Box::new(mem::take(boxed));
@@ -146,7 +146,7 @@ impl Mover {
 
     /// Gives access to the content, unless that is shared.
     #[inline]
-    pub(crate) fn arc<'a, T: Default>(&mut self, arc: &'a mut Arc<T>) -> Option<&'a mut T> {
+    pub fn arc<'a, T: Default>(&mut self, arc: &'a mut Arc<T>) -> Option<&'a mut T> {
         if self.takes(Arc::as_ptr(arc).addr(), size_of::<T>()) {
             let _data = DataScope::enter();
             *arc = Arc::new(mem::take(Arc::get_mut(arc)?));
@@ -155,7 +155,7 @@ impl Mover {
     }
 
     #[inline]
-    pub(crate) fn shared_bytes(&mut self, bytes: &mut Arc<[u8]>) {
+    pub fn shared_bytes(&mut self, bytes: &mut Arc<[u8]>) {
         if self.takes(bytes.as_ptr().addr(), bytes.len()) && Arc::strong_count(bytes) == 1 {
             let _data = DataScope::enter();
             *bytes = Arc::from(&**bytes);

@@ -48,24 +48,24 @@ pub const fn block_bytes(bytes: usize) -> usize {
 
 /// The size of a block for `bytes` that are likely to grow, with up to an eighth to spare.
 #[inline]
-pub(crate) fn roomy_bytes(bytes: usize) -> usize {
+pub fn roomy_bytes(bytes: usize) -> usize {
     bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(8))
 }
 
 #[inline]
-pub(crate) fn vec_bytes<T>(vec: &Vec<T>) -> usize {
+pub fn vec_bytes<T>(vec: &Vec<T>) -> usize {
     block_bytes(vec.capacity() * size_of::<T>())
 }
 
 /// The memory that an `Arc<T>` takes, without what the `T` holds.
 #[inline]
-pub(crate) const fn arc_bytes<T>() -> usize {
+pub const fn arc_bytes<T>() -> usize {
     shared_bytes(size_of::<T>())
 }
 
 /// The memory that an `Arc<[u8]>` of this length takes.
 #[inline]
-pub(crate) const fn shared_bytes(len: usize) -> usize {
+pub const fn shared_bytes(len: usize) -> usize {
     block_bytes(ARC_HEADER_BYTES + len)
 }
 

@@ -21,5 +21,4 @@ pub use cache::{DataScope, flush_thread_cache, use_thread_cache};
 pub use class::{reclaimable_bytes, slack_bytes};
 pub use mover::Mover;
 pub use pool::{active_bytes, idle_bytes, release_all, release_down_to, release_unused};
-pub use size::block_bytes;
-pub(crate) use size::{arc_bytes, roomy_bytes, shared_bytes, vec_bytes};
+pub use size::{arc_bytes, block_bytes, roomy_bytes, shared_bytes, vec_bytes};
