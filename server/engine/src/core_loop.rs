@@ -115,6 +115,9 @@ impl Core {
 
     /// Advances those of `shards` that nobody holds.
     fn advance(&mut self, shards: ShardSet, driver: &mut dyn Driver) {
+        if shards.is_empty() {
+            return;
+        }
         let (server, origin) = (&*self.server, &mut self.origin);
         // This core is in the middle of a command, so it leaves all shards to their owners.
         let poll_sockets = &mut || {

@@ -121,13 +121,22 @@ impl Output {
     }
 
     /// Drops all that follows `mark`.
+    #[inline]
     pub fn truncate(&mut self, mark: Mark) {
         self.bytes.truncate(mark.bytes);
-        for (_, chunk) in self.chunks.drain(mark.chunks..) {
+        if self.chunks.len() > mark.chunks {
+            self.truncate_chunks(mark.chunks);
+        }
+    }
+
+    #[cold]
+    fn truncate_chunks(&mut self, count: usize) {
+        for (_, chunk) in self.chunks.drain(count..) {
             self.chunk_bytes -= chunk.len();
         }
     }
 
+    #[inline]
     pub fn clear(&mut self) {
         self.truncate(Mark::default());
     }

@@ -37,12 +37,12 @@ impl ShardSet {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        self.0.iter().fold(0, |bits, word| bits | word) == 0
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.iter().count()
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
     /// The members in ascending order.

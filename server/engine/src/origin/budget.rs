@@ -22,8 +22,10 @@ const REVIEW_PERIOD_MS: u64 = 100;
 const UNREAD_BYTES: usize = 4 * PROMPT_SEND_BYTES;
 /// The longest wait for a turn, for each of a request's first four MiB.
 const TURN_WAIT_MS: u64 = 250;
-/// When no turn has come for this long, the senders that hold them are slow, and nobody waits.
+/// When no turn has ended for this long, the senders that hold them are slow, and nobody waits.
 const SLOW_TURN_MS: u64 = 50;
+/// Turns relieve the pressure, so they go on for this long after one was last passed on.
+const TURNS_LAST_MS: u64 = 1000;
 /// Messages keep coming for a listener, so it has less time than a client that only waits.
 const LISTENER_STALL_MS: u64 = 1000;
 const STALL_MS: u64 = 10_000;
@@ -33,11 +35,11 @@ pub struct CoreBudget {
     /// [`ClientLimit::reply_bytes`] for most clients.
     pub reply_max_bytes: usize,
     pub review_due_ms: u64,
-    /// Those that wait for their turn, with the bytes that they need and until when.
+    /// Those that wait for their turn, with the bytes that they need and since when.
     turns: VecDeque<(Address, usize, u64)>,
     granted_bytes: usize,
-    /// When the allowance last had room for a turn.
-    granted_ms: u64,
+    /// When a turn last ended while others waited.
+    passed_ms: u64,
 }
 
 impl CoreBudget {
@@ -49,7 +51,7 @@ impl CoreBudget {
             review_due_ms: NEVER,
             turns: VecDeque::new(),
             granted_bytes: 0,
-            granted_ms: 0,
+            passed_ms: 0,
         }
     }
 
@@ -176,10 +178,15 @@ impl Origin {
         let is_large = request_bytes >= LARGE_REQUEST_BYTES;
         let is_unread = connection.input.unread().is_empty() || !connection.is_starved;
         let has_much_input = connection.input.unread().len() >= LARGE_REQUEST_BYTES;
-        let takes_turns = (is_pressed || !self.budget.turns.is_empty())
-            && !connection.client.flags().intersects(ClientFlags::UNBUDGETED);
+        let has_queue = !self.budget.turns.is_empty();
+        let takes_turns =
+            (is_pressed || has_queue || now_ms < self.budget.passed_ms + TURNS_LAST_MS)
+                && !connection.client.flags().intersects(ClientFlags::UNBUDGETED);
         let (old, account) = (connection.account.turn, &mut connection.account);
         let finished_bytes = std::mem::take(&mut account.finished_bytes);
+        if has_queue && finished_bytes > 0 && matches!(old, ReceivePermit::Granted(_)) {
+            self.budget.passed_ms = now_ms;
+        }
         let turn = match old {
             ReceivePermit::Waiting | ReceivePermit::Granted(_)
                 if finished_bytes == 0 && is_large =>
@@ -189,9 +196,7 @@ impl Origin {
             ReceivePermit::Granted(1..) if finished_bytes == 0 && has_much_input => old,
             _ if !takes_turns => ReceivePermit::Unneeded,
             _ if is_large => {
-                let wait_ms = TURN_WAIT_MS * request_bytes.div_ceil(1 << 20).min(4) as u64;
-                let address = connection.client.address;
-                self.budget.turns.push_back((address, request_bytes, now_ms + wait_ms));
+                self.budget.turns.push_back((connection.client.address, request_bytes, now_ms));
                 ReceivePermit::Waiting
             }
             // A large request is often followed by another, and one poll could take all of that.
@@ -243,19 +248,19 @@ impl Origin {
     /// Lets as many large requests in as the core's allowance has room for, and at least one.
     #[inline]
     pub(super) fn grant_turns(&mut self, driver: &mut dyn Driver) {
-        while let Some(&(address, byte_count, until_ms)) = self.budget.turns.front() {
+        while let Some(&(address, byte_count, since_ms)) = self.budget.turns.front() {
             let (now_ms, granted_bytes) = (self.steady_ms(), self.budget.granted_bytes);
             self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
             if let ClientLimit::Auto { pressure_bytes, .. } = self.budget.limit
                 && granted_bytes > 0
                 && granted_bytes + byte_count > pressure_bytes / 2 / self.server.shard_count()
             {
-                let until_ms = until_ms.min(self.budget.granted_ms + SLOW_TURN_MS);
+                let longest_ms = TURN_WAIT_MS * byte_count.div_ceil(1 << 20).min(4) as u64;
+                let slow_ms = since_ms.max(self.budget.passed_ms) + SLOW_TURN_MS;
+                let until_ms = slow_ms.min(since_ms + longest_ms);
                 if now_ms < until_ms {
                     return self.budget.review_by(until_ms);
                 }
-            } else {
-                self.budget.granted_ms = now_ms;
             }
             self.budget.turns.pop_front();
             if let Some(connection) = self.connections.find(address)

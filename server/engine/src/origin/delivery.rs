@@ -97,7 +97,9 @@ impl Origin {
 
     #[inline]
     pub(super) fn feed_replicas(&mut self) {
-        while let Some((to, feed)) = self.server.inboxes[self.core].feeds.pop() {
+        while !self.server.inboxes[self.core].feeds.is_empty()
+            && let Some((to, feed)) = self.server.inboxes[self.core].feeds.pop()
+        {
             match feed {
                 _ if self.connections.find(to).is_none() => {}
                 Feed::Bytes(bytes) => self.write(to, |output, _| {

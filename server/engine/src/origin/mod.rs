@@ -162,7 +162,9 @@ impl Origin {
             (&self.server.mailboxes[self.core].traffic, &self.server.inboxes[self.core]);
         traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
         traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
-        self.outbox.extend(std::iter::from_fn(|| inbox.tasks.pop()));
+        if !inbox.tasks.is_empty() {
+            self.outbox.extend(std::iter::from_fn(|| inbox.tasks.pop()));
+        }
         self.ring_timers();
         self.close_idle_connections();
         self.review_if_due();

@@ -150,9 +150,12 @@ impl Origin {
         }
         self.outbox.append(&mut outcome.follow_up.tasks);
         let reruns = &mut outcome.follow_up.reruns;
+        if reruns.is_empty() {
+            return;
+        }
         reruns.sort_by_key(|waiter| waiter.ticket);
         reruns.dedup_by_key(|waiter| waiter.ticket);
-        self.owes_reruns |= !reruns.is_empty();
+        self.owes_reruns = true;
         let rerun = |waiter: std::sync::Arc<rondo_shard::state::Waiter>| {
             Task::new(waiter.shards, move |cx| cx.signal_keys(&waiter, false))
         };

@@ -37,20 +37,32 @@ impl Origin {
             && self.connections.has_ready()
             && self.busy_responder.is_none()
             && !self.awaits_deliveries()
+            && let Some(pending) = self.plan_round(false)
         {
-            let pending = self.plan_round(false);
-            self.unpublished.extend(pending);
+            self.unpublished.push_back(pending);
             chores = chores.union(self.publish());
         }
         chores
     }
 
     pub fn submit_tasks(&mut self) -> ShardSet {
-        let chores = self.publish();
+        let mut chores = ShardSet::default();
         if !self.unpublished.is_empty() {
-            return chores;
+            chores = self.publish();
+            if !self.unpublished.is_empty() {
+                return chores;
+            }
         }
         self.memory_limiter.review(&self.server, &self.settings, self.now_ms(), &mut self.outbox);
+        if !self.outbox.is_empty() || !self.server.inboxes[self.core].rounds.is_empty() {
+            chores = chores.union(self.publish_tasks());
+        }
+        self.owes_reruns &= !self.unpublished.is_empty();
+        chores
+    }
+
+    #[inline(never)]
+    fn publish_tasks(&mut self) -> ShardSet {
         if !self.outbox.is_empty() {
             let tasks = self.outbox.drain(..self.outbox.len().min(TASKS_MAX)).collect();
             let pending = self.plan_tasks(tasks);
@@ -60,9 +72,7 @@ impl Origin {
             let pending = PendingRound { is_heavy: true, ..self.plan_tasks(tasks) };
             self.unpublished.push_back(pending);
         }
-        let chores = chores.union(self.publish());
-        self.owes_reruns &= !self.unpublished.is_empty();
-        chores
+        self.publish()
     }
 
     fn plan_tasks(&mut self, tasks: Vec<Task>) -> PendingRound {
