@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rondo_engine::{AllShards, Task};
+use rondo_engine::{AllShards, Server, Task};
 use rondo_simulator::Simulation;
 use rondo_store::heap::Mover;
 
@@ -31,7 +31,19 @@ fn audit(cx: &mut AllShards) -> Audit {
     }
 }
 
-/// Plays short programs, each with an audit somewhere in its course. Returns the limit too.
+const AUDITS_PER_TURN: usize = 6;
+
+/// Each audit asks for the next, so the clients' rounds fall between them.
+fn audit_repeatedly(server: &Server, audits: Arc<Mutex<Vec<Audit>>>, count: usize) {
+    server.submit(Task::with_all_shards(server, move |cx| {
+        audits.lock().unwrap().push(audit(cx));
+        if count > 1 {
+            audit_repeatedly(cx.server, audits, count - 1);
+        }
+    }));
+}
+
+/// Plays short programs, each with audits in its course. Returns the limit too.
 fn audited(
     simulation: &mut Simulation,
     room_bytes: usize,
@@ -51,14 +63,12 @@ fn audited(
                 .map(|(index, line)| line.replace('#', &format!("{turn}:{client}:{index}")))
                 .collect()
         });
-        let (server, audits) = (simulation.server(), Arc::clone(&audits));
-        server.submit(Task::with_all_shards(server, move |cx| {
-            audits.lock().unwrap().push(audit(cx))
-        }));
+        audit_repeatedly(simulation.server(), Arc::clone(&audits), AUDITS_PER_TURN);
         play(simulation, &programs);
     }
     let audits = audits.lock().unwrap().clone();
-    assert!(audits.len() == 12 && audits.iter().all(|audit| audit.is_sum_right), "{audits:?}");
+    assert_eq!(audits.len(), 12 * AUDITS_PER_TURN);
+    assert!(audits.iter().all(|audit| audit.is_sum_right), "{audits:?}");
     (limit_bytes, audits)
 }
 
@@ -88,8 +98,10 @@ fn keys_are_evicted_only_down_to_the_limit() {
     on_machines(&MACHINES[..2], |simulation| {
         let (limit_bytes, audits) = audited(simulation, 60_000, &["SETRANGE # 500 N", "RPUSH # N"]);
         let evicting: Vec<_> = audits.iter().filter(|audit| audit.evicted_count > 0).collect();
-        // Shards that evict side by side may each take one key too many.
-        let is_near = |audit: &&Audit| audit.counted_bytes.abs_diff(limit_bytes) < 6000;
+        // Shards that evict side by side may each take one key too many, and the three programs
+        // may all have been admitted before the next eviction.
+        let near_bytes = limit_bytes - 6000..limit_bytes + 3 * 8 * 600;
+        let is_near = |audit: &&Audit| near_bytes.contains(&audit.counted_bytes);
         assert!(!evicting.is_empty() && evicting.iter().all(is_near), "{limit_bytes}: {audits:?}");
     });
 }
