@@ -1,8 +1,8 @@
 //! Time that never goes back, made from a wall clock that may.
 //!
-//! Rounds and timers run on *steady* time: the wall's, plus all that the wall has been set back.
-//! The settings hold that sum as of each position, and handlers see steady time less the sum. So
-//! the wall clock steps back at one position, for all shards alike.
+//! Rounds and timers run on *steady* time, which is the wall clock plus the sum of all its steps
+//! back. The settings hold that sum, and handlers see steady time minus it. The wall clock
+//! therefore steps back at one position, for all shards alike.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -21,8 +21,8 @@ pub(crate) struct Reading {
 }
 
 impl Clock {
-    /// The wall is read after `latest_ms`, so a reading before that can only mean a step back,
-    /// however long this thread was descheduled.
+    /// The wall clock is read after `latest_ms`, so an earlier reading can only mean that it has
+    /// stepped back, however long this thread was descheduled.
     #[inline]
     pub fn read(&self, wall_us: impl Fn() -> u64) -> Reading {
         loop {

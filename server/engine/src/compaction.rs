@@ -1,25 +1,25 @@
 //! When memory is compacted, and how fast.
 //!
 //! All shards share the pages, so a page is emptied only by a *pass* in which every shard walks its
-//! keys. A walk goes in short slices between other commands. They grow only while sparse pages
-//! push the memory further past the limit, which slows the writes that do that.
+//! keys. A walk runs in short slices between other commands. The slices grow longer only while
+//! sparse pages push the memory further past the limit, which slows the writes that cause it.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rondo_model::client::Gauge;
-use rondo_sequence::ShardSet;
 use rondo_store::DatabasesCursor;
 use rondo_store::heap::{self, Mover};
 
+use crate::prelude::*;
 use crate::{Context, Server, Task};
 
-/// Less than this is never worth a pass.
+/// A pass is not started if it could free less than this.
 const WORTHWHILE_BYTES: usize = 1 << 20;
-/// A pass begins when it could free this part of the pages, or four times as soon past the limit.
+/// A pass starts when it could free this fraction of the pages, or a quarter of that past the
+/// limit.
 const WORTHWHILE_DIVISOR: usize = 16;
-/// About 20 µs.
+/// The work of one slice, which takes about 20 µs.
 const SLICE_EFFORT: usize = 1000;
 /// A slice doubles for each 300th by which the limit is passed, within these bounds.
 const URGENT_STEPS: std::ops::RangeInclusive<usize> = 5..=13;
@@ -52,7 +52,7 @@ struct Pass {
 }
 
 impl Pass {
-    /// A limit that was just lowered makes nothing urgent, since the memory does not grow.
+    /// Only growth makes a pass urgent, so a limit that was just lowered does not lengthen slices.
     fn slice_effort(&mut self, limit_bytes: usize) -> usize {
         let active_bytes = heap::active_bytes();
         if std::mem::replace(&mut self.limit_bytes, limit_bytes) != limit_bytes {
@@ -140,7 +140,7 @@ impl Server {
     pub fn free_lazily(&self) {
         self.lazyfree().work(&*self.platform, || {
             if heap::reclaimable_bytes() >= WORTHWHILE_BYTES {
-                // Any turn of a core begins a compaction that is due, but all cores may be asleep.
+                // Cores start a due compaction in any turn, so this empty task wakes one.
                 self.submit(Task::new(ShardSet::of(0), |_| ()));
             }
         });

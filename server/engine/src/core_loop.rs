@@ -1,17 +1,14 @@
 //! One turn of a core: poll, publish, advance, reply, and sleep only when nothing is left.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
-use rondo_sequence::{NEVER, ShardSet};
+use std::sync::atomic::AtomicBool;
 
 use crate::executor::Worker;
 use crate::io::Driver;
 use crate::origin::Origin;
+use crate::prelude::*;
 use crate::{Server, Task};
 
-/// Nobody announces that a full ring has room again, so a stalled core looks this often.
+/// Nothing wakes a core when a full ring has room again, so a stalled core checks this often.
 const STALL_WAIT: Duration = Duration::from_micros(200);
 
 pub struct Core {
@@ -19,7 +16,7 @@ pub struct Core {
     index: usize,
     origin: Origin,
     worker: Worker,
-    /// A slice of expiry is on its way to the own shard.
+    /// An expiry task for this core's shard is published and has not yet run.
     is_expiring: Arc<AtomicBool>,
 }
 
@@ -51,14 +48,14 @@ impl Core {
             lua.follow(&self.origin.settings, &self.server, self.index);
         }
 
-        let chores = self.origin.submit();
+        let to_advance = self.origin.submit();
         self.advance(ShardSet::of(self.index), driver);
-        let chores = chores.union(self.origin.overdue_shards());
-        self.advance(chores, driver);
+        let to_advance = to_advance.union(self.origin.overdue_shards());
+        self.advance(to_advance, driver);
         self.origin.collect();
 
-        let chores = self.origin.submit_tasks();
-        self.advance(chores, driver);
+        let to_advance = self.origin.submit_tasks();
+        self.advance(to_advance, driver);
         if self.origin.may_flush() {
             self.origin.flush(driver);
         }
@@ -77,13 +74,14 @@ impl Core {
             || self.server.scheduler.has_work(self.index))
     }
 
-    /// How long the next poll may wait.
+    /// Tells other cores that this one will sleep, if it may, and returns how long the poll may
+    /// wait.
     fn announce_sleep(&mut self, driver: &dyn Driver) -> Option<Duration> {
         let (scheduler, origin) = (&self.server.scheduler, &self.origin);
         if origin.has_work() || origin.busy_poll.is_on() {
             return Some(Duration::ZERO);
         }
-        // A slice that is stuck behind a loan wakes this core when it is done.
+        // A pending expiry task needs no alarm, since its completion wakes this core.
         let is_expiring = self.is_expiring.load(Ordering::Acquire);
         let due_ms = if is_expiring { NEVER } else { scheduler.due_ms(self.index) };
         let alarm_ms = origin.alarm_ms().min(due_ms);
@@ -119,7 +117,7 @@ impl Core {
             return;
         }
         let (server, origin) = (&*self.server, &mut self.origin);
-        // This core is in the middle of a command, so it leaves all shards to their owners.
+        // A busy script calls this. The core cannot run shards meanwhile, so it wakes their owners.
         let poll_sockets = &mut || {
             driver.poll(Some(Duration::ZERO), origin);
             origin.catch_up(driver);

@@ -1,10 +1,8 @@
 //! The handlers of all commands, which the engine knows only by their type.
 
+use crate::prelude::*;
 use crate::{AllShards, Context};
 use rondo_model::command::{self, Family};
-use rondo_model::{Args, Result};
-use rondo_resp::Reply;
-use rondo_shard::Keys;
 use std::sync::OnceLock;
 
 pub type SessionHandler = fn(&mut Context, &mut Args, &mut Reply) -> Result<()>;
@@ -17,7 +15,7 @@ pub enum Handler {
     Keys(fn(&mut Keys, &mut Args, &mut Reply) -> Result<()>),
     /// It also sees its connection and the server.
     Session(SessionHandler),
-    /// It may also change what all shards share. Its row's way is `AllShards`.
+    /// It may also change what all shards share. Its row's route is `AllShards`.
     AllShards(AllShardsHandler),
 }
 
@@ -29,14 +27,14 @@ impl Handler {
             Handler::Session(handler) => handler(cx, args, reply),
             Handler::AllShards(handler) => match cx.all_shards() {
                 Some(mut all) => handler(&mut all, args, reply),
-                // Only a busy script keeps such a row from its shards.
+                // The planner gives such a command all shards, unless a busy script holds them.
                 None => Err(cx.server.scripts.busy_error().into()),
             },
         }
     }
 }
 
-/// Those of one command.
+/// The handlers of one command.
 pub(crate) struct Handlers {
     pub handler: Handler,
     pub on_timeout: Option<Handler>,

@@ -4,10 +4,8 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use rondo_model::{Endpoints, SocketId};
-use rondo_resp::Output;
+use crate::prelude::*;
 
 /// Receives what happened on a driver's sockets.
 pub trait Events {
@@ -28,8 +26,8 @@ pub trait Events {
     fn failed(&mut self, socket: SocketId);
 }
 
-/// The core hears at once of a send this large, since it may be holding back for it. It may hear of
-/// a shorter one only when it next wakes.
+/// A driver reports a finished send of this size at once, since the core may be waiting for it. It
+/// may delay the report of a shorter one until the core next wakes.
 pub const PROMPT_SEND_BYTES: usize = 16 << 10;
 
 /// The sockets and the clock of one core. Only [`Driver::poll`] may wait.

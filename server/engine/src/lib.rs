@@ -17,6 +17,7 @@ pub mod io;
 pub mod journal;
 pub mod loading;
 mod origin;
+mod prelude;
 mod round;
 pub mod scripts;
 mod server;

@@ -1,17 +1,11 @@
 //! A round: the commands that one core has gathered, sorted by the shards that run them.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
-use rondo_config::settings::Settings;
-use rondo_model::client::Caller;
-use rondo_model::{Command, Error};
-use rondo_resp::{Arguments, Mark, Output, Requests};
-use rondo_sequence::{AtomicBox, RoundState, ShardSet};
-use rondo_shard::Shard;
-use rondo_shard::effects::Effects;
+use rondo_sequence::AtomicBox;
 
 use crate::context::{FollowUp, Job};
+use crate::prelude::*;
 
 /// A command and where its request, name included, lies in some [`Requests`].
 #[derive(Clone)]
@@ -26,7 +20,7 @@ pub(crate) struct Rejection {
     pub error: Error,
 }
 
-/// A tag of a whole word keeps the fields aligned, which makes a step cheap to move.
+/// What a step does. The word-sized tag keeps the fields aligned, so a step is cheap to move.
 #[repr(u64)]
 pub(crate) enum Action {
     Run(PlannedCall),
@@ -46,13 +40,13 @@ pub(crate) enum Action {
         call: PlannedCall,
         len: usize,
     },
-    /// A call for a slot on the move, which is redirected unless its keys are here.
+    /// A call for a migrating slot, which is redirected unless its keys are here.
     Guarded {
         call: PlannedCall,
         queued: Range<usize>,
         kind: Guarded,
     },
-    /// Forgets the keys that the caller watches on the shards at hand.
+    /// Forgets the keys that the caller watches on the shards that run this step.
     Unwatch,
     /// Takes the caller off the server's lists, since its connection is about to close.
     Disconnect,
@@ -73,7 +67,7 @@ pub(crate) enum Guarded {
 /// Every step leaves one reply, which may be empty.
 pub(crate) struct Step {
     pub action: Action,
-    /// The place in [`Round::callers`].
+    /// The index in [`Round::callers`].
     pub caller: u32,
     pub index: u32,
     pub piece: u32,
@@ -127,7 +121,7 @@ pub(crate) struct Round {
     pub origin: usize,
     /// The version of the settings that it was planned under, unless it holds only tasks.
     pub version: Option<u64>,
-    /// The same for the keys that clients wait for across shards.
+    /// The version of the list of keys that blocked clients wait for across shards.
     pub cross_shard_version: u64,
     /// The memory limit was passed, with nothing to evict, when it was planned.
     pub is_out_of_memory: bool,
@@ -194,8 +188,8 @@ impl Round {
         self.state.prepare(self.origin, self.shards, self.lenders);
     }
 
-    /// Whether a round that was planned under another list still has the shards that it needs.
-    /// Planning every such round again would let a stream of new keys starve other cores.
+    /// Whether a round planned under an older list of cross-shard keys still has the shards it
+    /// needs. Planning every such round again would let a stream of new keys starve other cores.
     #[cold]
     fn has_shards_for_waiters(&self, settings: &Settings) -> bool {
         self.used_parts().all(|part| {
@@ -208,7 +202,7 @@ impl Round {
                 Action::Exec { queued, .. } => {
                     self.queued[queued.clone()].iter().all(|call| fits(call, true))
                 }
-                // One piece speaks for all, since a command that needs other shards is not split.
+                // Checking the first piece is enough, since every piece names the whole call.
                 Action::Piece { is_first: false, .. } => true,
                 _ => step.call().is_none_or(|call| fits(call, step.in_transaction)),
             })

@@ -1,22 +1,17 @@
 //! What all cores share.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{OnceLock, Weak};
 
 use arc_swap::ArcSwap;
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
-use rondo_config::Config;
 use rondo_config::acl::AclLog;
-use rondo_config::settings::Settings;
-use rondo_model::Position;
-use rondo_model::client::{Address, Gauge};
 use rondo_model::command::Table;
-use rondo_model::error::{ClusterError, PersistenceError, ReplicationError};
-use rondo_sequence::{Scheduler, ShardSet};
+use rondo_sequence::Scheduler;
+use rondo_shard::Shared;
 use rondo_shard::shared::Platform;
-use rondo_shard::{Shard, Shared};
 
 use crate::Task;
 use crate::clock::Clock;
@@ -24,6 +19,7 @@ use crate::compaction::Compaction;
 use crate::handler::Handlers;
 use crate::io::Waker;
 use crate::journal::Journal;
+use crate::prelude::*;
 use crate::round::Round;
 use crate::scripts::{Programs, ScriptStatus};
 use crate::services::cluster::Cluster;
@@ -41,7 +37,7 @@ pub(crate) struct CoreInbox {
     pub rounds: SegQueue<Vec<Task>>,
 }
 
-/// Is shown the position, the time and the client of each step that runs.
+/// A callback that gets the position, the time and the client of each step that runs.
 pub type Tracer = Box<dyn Fn(Position, u64, Address) + Send + Sync>;
 
 pub struct Server {
@@ -53,7 +49,7 @@ pub struct Server {
     pub(crate) clock: CachePadded<Clock>,
     pub seed: u64,
     pub commands: Table,
-    /// By command id.
+    /// The handlers, indexed by command id.
     pub(crate) handlers: &'static [Handlers],
     pub compaction: Compaction,
     pub scripts: ScriptStatus,
@@ -222,7 +218,7 @@ impl Server {
         }
     }
 
-    /// While any command says that it is busy, all cores answer `BUSY` outside the sequence.
+    /// While any script is marked busy, all cores answer `BUSY` outside the sequence.
     pub(crate) fn set_busy(&self, is_busy: bool) {
         if is_busy {
             self.busy_count.fetch_add(1, Ordering::AcqRel);

@@ -5,18 +5,17 @@
 //! file, or the way to a replica.
 
 use std::io::{self, Write};
-use std::sync::Arc;
-use std::time::Duration;
 
 use rondo_lua::Library;
 use rondo_rdb::{FileWriter, Finished, Flavor, Options, Version};
 use rondo_shard::snapshot::{Queue, SnapshotChunk, SnapshotProgress};
 
 use crate::Server;
+use crate::prelude::*;
 
 /// What a file holds ahead of its keys.
 pub struct SnapshotHeader {
-    /// Facts about the file, to which its writer may add.
+    /// The RDB aux fields, to which the file's writer may add.
     pub aux: Vec<(&'static str, String)>,
     pub options: Options,
     pub(crate) libraries: Vec<Arc<Library>>,
@@ -43,7 +42,7 @@ impl Snapshot {
         SnapshotProgress(Arc::clone(&self.queue))
     }
 
-    /// Waits for the shards, so it is not for a core. See [`FileWriter::new`] for `declared`.
+    /// Blocks on the shards, so a core must not call it. See [`FileWriter::new`] for `declared`.
     pub fn write_to<W: Write>(self, sink: W, declared: Version) -> io::Result<Finished<W>> {
         self.fill(sink, declared)?.finish()
     }
@@ -66,14 +65,14 @@ impl Snapshot {
                 SnapshotChunk::EncodedKeys { piece, .. } => file.piece(piece)?,
                 SnapshotChunk::LargeKey(large) => file.entry(large.entry())?,
             }
-            self.dawdle(chunk.key_count());
+            self.delay(chunk.key_count());
             self.queue.settle(chunk);
         }
         Ok(file)
     }
 
     /// Obeys `rdb-key-save-delay`, in steps so short that it can still be cancelled.
-    fn dawdle(&self, key_count: usize) {
+    fn delay(&self, key_count: usize) {
         const STEP_US: u64 = 10_000;
         let server = &self.server;
         let mut left_us = server.config().disk.key_save_delay_us.saturating_mul(key_count as u64);

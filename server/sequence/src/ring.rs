@@ -79,12 +79,8 @@ impl<R> Sequence<R> {
         let mut number = self.head();
         loop {
             self.check_room(number)?;
-            match self.head.compare_exchange(
-                number,
-                number + 1,
-                Ordering::AcqRel,
-                Ordering::Acquire,
-            ) {
+            let next = number + 1;
+            match self.head.compare_exchange(number, next, Ordering::AcqRel, Ordering::Acquire) {
                 Ok(_) => break,
                 Err(head) => number = head,
             }
@@ -171,7 +167,7 @@ impl<R> Cursor<R> {
         self.shard
     }
 
-    /// Passes the round returned before, and returns the next that has a part for this shard.
+    /// Moves past the round returned last, and returns the next that has a part for this shard.
     pub fn advance(&mut self) -> Option<Published<R>> {
         loop {
             let (number, slot) = (self.next, self.sequence.slot(self.next));

@@ -29,7 +29,7 @@ pub trait Executor<R, S> {
     /// Runs the shard's own part, if [`RoundState::begin`] allows it.
     fn execute_part(&mut self, published: &Published<R>, shard: &mut S);
 
-    /// Runs the tail on the lent shards, which are in ascending order, under the same condition.
+    /// Runs the tail on the lent shards, in ascending order, if [`RoundState::begin`] allows it.
     fn execute_tail(&mut self, published: &Published<R>, shards: &mut [&mut S]);
 }
 
@@ -135,6 +135,7 @@ impl<R, S> Scheduler<R, S> {
             self.finish_shards(published.number, state, 1);
             return Some(held);
         }
+        debug_assert!(!state.lent[shard].is_full(), "an earlier loan has been returned");
         state.lent[shard].put(held);
         count_down(&state.lenders_left, 1).then(|| self.run_tail(published, shard, executor))
     }

@@ -93,6 +93,7 @@ impl<R, S> Scheduler<R, S> {
     pub(crate) fn put_back(&self, held: Box<HeldShard<R, S>>, due_ms: u64) {
         let shard = held.cursor.shard();
         held.cursor.release();
+        debug_assert!(!self.cells[shard].held.is_full(), "a shard has one holder");
         self.cells[shard].due_ms.store(due_ms, Ordering::Relaxed);
         self.cells[shard].held.put(held);
         fence(Ordering::SeqCst);

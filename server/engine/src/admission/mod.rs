@@ -8,16 +8,10 @@ mod welcome;
 
 pub(crate) use request::{AdmissionInput, Mask, Request};
 use rondo_config::acl::User;
-use rondo_config::settings::{Settings, SlotRequest};
-use rondo_model::client::{Client, ClientFlags};
-use rondo_model::command::Control;
-use rondo_model::error::{
-    AclError, CacheError, DenialContext, PersistenceError, ReplicationError, ScriptError,
-    SessionError,
-};
-use rondo_model::{Command, Error, Flags};
+use rondo_model::error::CacheError;
 pub(crate) use welcome::{is_http, welcome};
 
+use crate::prelude::*;
 use crate::scripts::ScriptStatus;
 
 /// The way in which a command comes to run.
@@ -27,7 +21,7 @@ pub(crate) enum CallSource {
     Direct,
     /// A client has sent it after `MULTI`.
     Queueing,
-    /// Its turn has come in an `EXEC` that was admitted for all its commands.
+    /// It runs within an `EXEC`, which was admitted on behalf of all its commands.
     Exec,
     /// It was blocked, and one of its keys has changed.
     Waiter,
@@ -94,18 +88,18 @@ impl Admission<'_> {
     /// Applies the rules in Redis's order, so that the first error is the one that Redis gives.
     ///
     /// Each rule tests the state first and the request second. [`Admission::mask`] relies on that
-    /// to learn which flags the present state cares about.
+    /// order to learn which command flags matter in the present state.
     #[inline]
     pub fn admit(
         &self,
-        entry: CallSource,
+        source: CallSource,
         request: &impl AdmissionInput,
     ) -> Result<Option<Slot>, NotAdmitted> {
         const MAY_WRITE: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
         let Admission { settings, client_flags, .. } = *self;
-        let is_sent = matches!(entry, CallSource::Direct | CallSource::Queueing);
-        let script = if let CallSource::ScriptCall(script) = entry { Some(script) } else { None };
-        let is_scripted = script.is_some() || matches!(entry, CallSource::ScriptStart { .. });
+        let is_sent = matches!(source, CallSource::Direct | CallSource::Queueing);
+        let script = if let CallSource::ScriptCall(script) = source { Some(script) } else { None };
+        let is_scripted = script.is_some() || matches!(source, CallSource::ScriptStart { .. });
 
         // May this client ask for it, and in this way?
         if is_sent && request.has(Flags::PROTECTED) {
@@ -114,28 +108,27 @@ impl Admission<'_> {
         if is_sent && self.must_log_in() && request.lacks(Flags::NO_AUTH) {
             return Err(AclError::NoLogin.into());
         }
-        if entry == CallSource::Queueing && request.has(Flags::NO_MULTI) {
+        if source == CallSource::Queueing && request.has(Flags::NO_MULTI) {
             return Err(SessionError::NotInTransaction.into());
         }
         if script.is_some() && request.has(Flags::NOSCRIPT) {
             return Err(ScriptError::NotAllowed.into());
         }
         let is_nested =
-            script.is_some() || entry == CallSource::ScriptStart { in_transaction: true };
+            script.is_some() || source == CallSource::ScriptStart { in_transaction: true };
         if is_nested && !self.is_replayed && settings.is_stale() && request.lacks(Flags::STALE) {
             let in_call = script.map(|_| ScriptError::StaleCall.into());
             return Err(in_call.unwrap_or_else(|| ReplicationError::Stale.into()));
         }
-        if let Some((user, context)) = self.user.zip(entry.acl_context())
+        if let Some((user, context)) = self.user.zip(source.acl_context())
             && let Some((command, arguments)) = request.whole()
         {
-            user.check(command, arguments)
-                .map_err(|selector_denial| selector_denial.deny(user, context))?;
+            user.check(command, arguments).map_err(|denial| denial.deny(user, context))?;
         }
         if script.is_some_and(|script| script.is_read_only) && request.has(MAY_WRITE) {
             return Err(ScriptError::WriteWhenReadOnly.into());
         }
-        if entry == CallSource::Exec || self.is_replayed {
+        if source == CallSource::Exec || self.is_replayed {
             return Ok(None);
         }
 
@@ -168,7 +161,7 @@ impl Admission<'_> {
         if settings.is_stale() && request.lacks(Flags::STALE) {
             return Err(ReplicationError::Stale.into());
         }
-        // A script is one command to its client and cannot wait, so no later rule is for it.
+        // The script as a whole has passed the remaining rules, and it cannot wait half-way.
         if is_scripted {
             let refusal = |error| ScriptError::in_place_of(&error, request.name()).into();
             return script.map_or(Ok(None), |_| self.check_slot(request).map_err(refusal));
@@ -200,7 +193,7 @@ impl Admission<'_> {
         }
         if let Some(migrating_keys) = &settings.migrating_keys
             && request.has(MAY_WRITE)
-            && (entry != CallSource::Queueing || request.name() == "exec")
+            && (source != CallSource::Queueing || request.name() == "exec")
             && request.calls().any(|(command, call)| migrating_keys.holds(settings, command, call))
         {
             return Err(NotAdmitted::Postponed);
@@ -213,8 +206,8 @@ impl Admission<'_> {
     /// The mask leaves out a cluster's redirections, since a caller that skips the rules has to
     /// look at the key's slot anyway.
     #[inline]
-    pub fn mask(&self, entry: CallSource) -> Mask {
-        Mask::probe(|probe| _ = self.admit(entry, probe))
+    pub fn mask(&self, source: CallSource) -> Mask {
+        Mask::probe(|probe| _ = self.admit(source, probe))
     }
 
     #[inline]
@@ -235,10 +228,7 @@ impl Admission<'_> {
     }
 
     #[inline]
-    fn check_slot(
-        &self,
-        request: &impl AdmissionInput,
-    ) -> Result<Option<Slot>, rondo_model::error::ClusterError> {
+    fn check_slot(&self, request: &impl AdmissionInput) -> Result<Option<Slot>, ClusterError> {
         let router = self.settings.router(self.client, self.client_flags);
         let Some((router, flags)) = router.zip(request.unsettled_flags()) else { return Ok(None) };
         let Some(slot_request) = SlotRequest::of(request.calls())? else { return Ok(None) };
@@ -258,7 +248,7 @@ impl Admission<'_> {
     }
 
     /// Whether the client's user may run a whole request.
-    pub fn is_allowed(&self, command: &'static Command, request: &rondo_resp::Arguments) -> bool {
+    pub fn is_allowed(&self, command: &'static Command, request: &Arguments) -> bool {
         self.user.is_none_or(|user| user.check(command, request).is_ok())
     }
 }

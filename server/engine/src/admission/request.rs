@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
+use crate::prelude::*;
 
 /// A command and its whole request, name included.
 type Call<'a> = (&'static Command, Arguments<'a>);
@@ -15,7 +14,8 @@ pub(crate) trait AdmissionInput {
 
     fn lacks(&self, flag: Flags) -> bool;
 
-    /// For a rule that applies to every command.
+    /// True for a real request. A rule for all commands asks this, so that the mask catches them
+    /// all.
     fn is_any(&self) -> bool {
         self.whole().is_some()
     }
@@ -85,7 +85,8 @@ pub(crate) struct Mask {
 }
 
 impl Mask {
-    /// `apply_rules` is given a subject that no rule applies to, and that notes each question.
+    /// `apply_rules` gets a request that no rule applies to, which records each flag that is
+    /// tested.
     #[inline]
     pub(super) fn probe(apply_rules: impl FnOnce(&Probe)) -> Mask {
         let probe = Probe::default();
@@ -103,7 +104,7 @@ impl Mask {
 pub(super) struct Probe(Cell<Mask>);
 
 impl Probe {
-    /// Notes a question that a command's having some flag does not answer.
+    /// Records a test that may apply to a command whatever flags it has.
     #[inline]
     fn catch_all(&self) {
         self.0.update(|mask| Mask { catches_all: true, ..mask });

@@ -1,10 +1,6 @@
 //! Whether a connection is served at all.
 
-use rondo_config::Config;
-use rondo_model::Result;
-use rondo_model::client::Client;
-use rondo_model::error::{AclError, SessionError};
-use rondo_resp::Arguments;
+use crate::prelude::*;
 
 /// Gives a new connection the default user, unless it is turned away.
 pub(crate) fn welcome(config: &Config, client: &Client, client_count: usize) -> Result<()> {

@@ -1,22 +1,22 @@
 //! The proof that a command or a task holds all shards, and what that lets it change.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
-use rondo_config::settings::{Settings, StreamPermit};
+use rondo_config::settings::StreamPermit;
 use rondo_shard::eviction::AccessTracker;
-use rondo_shard::monitoring::hotkeys::{HotKeysSession, ShardHotKeys, TopKeys};
+use rondo_shard::monitoring::hotkeys::ShardHotKeys;
 use rondo_shard::monitoring::{SlowLog, Stats};
 use rondo_shard::subscriber_table::SubscriberTable;
 
 use super::Context;
+use crate::prelude::*;
 use crate::{Server, Task};
 
 /// A [`Context`] that holds every shard. Only this file can make one.
 pub struct AllShards<'c, 'a>(&'c mut Context<'a>);
 
 impl<'a> Context<'a> {
-    /// `None` if a shard is missing, as all are while a busy script has them.
+    /// `None` if a shard is not held, or if a busy script holds the real ones.
     #[inline]
     pub fn all_shards(&mut self) -> Option<AllShards<'_, 'a>> {
         (self.holds_all_shards() && !self.is_outside_sequence).then_some(AllShards(self))
@@ -28,7 +28,10 @@ impl Task {
         server: &Server,
         job: impl FnOnce(&mut AllShards) + Send + 'static,
     ) -> Self {
-        Task::new(server.all_shards(), move |cx| job(&mut AllShards(cx)))
+        Task::new(server.all_shards(), move |cx| {
+            debug_assert!(cx.holds_all_shards(), "a task runs with all the shards that it names");
+            job(&mut AllShards(cx))
+        })
     }
 }
 
@@ -47,8 +50,8 @@ impl DerefMut for AllShards<'_, '_> {
 }
 
 impl AllShards<'_, '_> {
-    /// Changes the settings, so that rounds planned under the old ones are planned again. The
-    /// command has the flag `ALONE`.
+    /// Changes the settings, so that rounds planned under the old ones are planned again. A command
+    /// that calls this needs the flag `ALONE`, since the rest of its round would still run.
     pub fn change_settings(&mut self, change: impl FnOnce(&mut Settings)) {
         self.amend_settings(|settings| {
             change(settings);
@@ -70,15 +73,15 @@ impl AllShards<'_, '_> {
         self.server.settings.store(settings);
     }
 
-    /// The shards hold every reference to it, so nothing is copied.
+    /// Changes the table in place. The shards' references are dropped first, so nothing is copied.
     pub fn change_subscribers<T>(&mut self, change: impl FnOnce(&mut SubscriberTable) -> T) -> T {
         let held = self.shards.iter_mut().fold(None, |_, shard| shard.subscriber_table.take());
-        let mut subscriber_table = held.unwrap_or_default();
-        let result = change(Arc::make_mut(&mut subscriber_table));
-        if !subscriber_table.is_empty() {
+        let mut table = held.unwrap_or_default();
+        let result = change(Arc::make_mut(&mut table));
+        if !table.is_empty() {
             self.shards
                 .iter_mut()
-                .for_each(|shard| shard.subscriber_table = Some(Arc::clone(&subscriber_table)));
+                .for_each(|shard| shard.subscriber_table = Some(Arc::clone(&table)));
         }
         result
     }
@@ -99,16 +102,12 @@ impl AllShards<'_, '_> {
         self.shards.iter_mut().for_each(|shard| _ = shard.latency_events.remove(event));
     }
 
-    /// Forgets all that was measured.
+    /// Starts or ends a `HOTKEYS` session, and forgets all that was measured.
     pub fn set_hotkeys_session(&mut self, session: Option<Arc<HotKeysSession>>) {
         for shard in self.shards.iter_mut() {
-            shard.hot_keys = session.clone().map(|session| {
-                Box::new(ShardHotKeys {
-                    session,
-                    time_ns: TopKeys::default(),
-                    traffic_bytes: TopKeys::default(),
-                })
-            });
+            let (time_ns, traffic_bytes) = Default::default();
+            let start = |session| Box::new(ShardHotKeys { session, time_ns, traffic_bytes });
+            shard.hot_keys = session.clone().map(start);
         }
     }
 

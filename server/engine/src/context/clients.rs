@@ -1,14 +1,11 @@
 //! What a command can do to connections: describe them, end them, and keep their `WATCH` marks.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
-use rondo_model::Transport;
-use rondo_model::client::{Client, ClientFlags};
 use rondo_model::command::COMMANDS;
-use rondo_shard::delivery::Delivery;
 
 use super::Context;
+use crate::prelude::*;
 
 impl Context<'_> {
     pub fn watch(&mut self, key: &[u8]) {
@@ -46,7 +43,7 @@ impl Context<'_> {
         if client.flags().intersects(ClientFlags::LISTENING)
             && let Some(mut all) = self.all_shards()
         {
-            all.change_subscribers(|subscriber_table| subscriber_table.forget(client.address));
+            all.change_subscribers(|table| table.forget(client.address));
         }
     }
 
@@ -73,7 +70,7 @@ impl Context<'_> {
             ("name", &labels.name),
             ("age", &self.seconds_since(client.created_ms.get())),
             ("idle", &idle_s),
-            ("flags", &self.deliveries(client)),
+            ("flags", &self.flag_letters(client)),
             ("db", &client.db.get()),
             ("sub", &activity.subscriptions[0].get()),
             ("psub", &activity.subscriptions[1].get()),
@@ -105,9 +102,9 @@ impl Context<'_> {
         fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
     }
 
-    fn deliveries(&self, client: &Client) -> String {
+    fn flag_letters(&self, client: &Client) -> String {
         let has = |flag| client.flags().contains(flag);
-        let deliveries = [
+        let letters = [
             ('O', has(ClientFlags::MONITOR)),
             ('S', has(ClientFlags::REPLICA)),
             ('P', has(ClientFlags::SUBSCRIBED)),
@@ -124,9 +121,9 @@ impl Context<'_> {
             ('e', has(ClientFlags::NO_EVICT)),
             ('T', has(ClientFlags::NO_TOUCH)),
         ];
-        let deliveries: String =
-            deliveries.iter().filter(|(_, is_set)| *is_set).map(|pair| pair.0).collect();
-        if deliveries.is_empty() { "N".to_owned() } else { deliveries }
+        let letters: String =
+            letters.iter().filter(|(_, is_set)| *is_set).map(|pair| pair.0).collect();
+        if letters.is_empty() { "N".to_owned() } else { letters }
     }
 
     /// A client's times are 0 until the end of the poll that accepted it.

@@ -3,8 +3,8 @@
 use crate::AllShards;
 
 impl AllShards<'_, '_> {
-    /// Takes on a new sum of the wall clock's steps back, unless another core's task has done so.
-    /// Pauses and leases were given as lengths of time, so they move with the clock.
+    /// Records a new sum of the wall clock's steps back, unless another core's task has done so.
+    /// Pauses and leases were given as lengths of time, so their ends move with the clock.
     pub(crate) fn set_clock_back(&mut self, set_back_ms: u64) {
         let step_ms = set_back_ms.saturating_sub(self.settings().clock_set_back_ms);
         if step_ms == 0 {

@@ -1,15 +1,7 @@
 //! Commands that wait for no key, but for tasks that work out their reply.
 
-use std::sync::Arc;
-
-use rondo_model::Error;
-use rondo_model::client::{Client, ClientFlags};
-use rondo_resp::{Output, Reply, Requests};
-use rondo_sequence::ShardSet;
-use rondo_shard::keys::Wait;
-use rondo_shard::state::Waiter;
-
 use super::Context;
+use crate::prelude::*;
 
 /// The right to answer a command later.
 pub struct Deferral {
@@ -25,7 +17,7 @@ impl Deferral {
         ShardSet::of(self.shard)
     }
 
-    /// If not, the work may as well stop.
+    /// Whether the client still waits. If it does not, the work can stop.
     pub fn is_awaited(&self) -> bool {
         self.client.flags() & (ClientFlags::BLOCKED | ClientFlags::CLOSING) == ClientFlags::BLOCKED
     }

@@ -1,14 +1,13 @@
 //! How the slot migrations that are under way are described, to replicas and in snapshots.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use rondo_rdb::MetadataRecord;
-use rondo_resp::slot::SLOT_COUNT;
 
+use crate::prelude::*;
 use crate::{AllShards, Server, Task};
 
-/// Rondo's own fact, which lists the ranges of slots whose keys in the snapshot are stale.
+/// Rondo's own aux field, which lists the ranges of slots whose keys in the snapshot are stale.
 const LOST_SLOTS: &str = "lost-slots";
 
 /// A change in the state of an atomic migration, as its target's replica hears of it.
@@ -31,7 +30,7 @@ impl<'a> ImportEvent<'a> {
     pub fn of_redis_task(text: &'a [u8]) -> Option<Self> {
         let fields = Vec::from_iter(str::from_utf8(text).ok()?.split(':'));
         let [name, _, _, operation, state, ranges, ..] = fields[..] else { return None };
-        // The colon stays, to tell the name from one of Valkey's, in a snapshot too.
+        // The name keeps its colon, which tells it from one of Valkey's, even in a snapshot.
         let name = &text[..=name.len()];
         Some(match (operation, state) {
             ("migrate", _) => ImportEvent::Export,
@@ -65,7 +64,7 @@ fn parse_ranges(text: &str) -> Option<Vec<RangeInclusive<usize>>> {
 
 /// What a snapshot says of its keys in other masters' slots, for the replica that loads it and may
 /// be promoted.
-pub(crate) fn migration_facts(cx: &AllShards) -> Vec<(&'static str, String)> {
+pub(crate) fn migration_aux(cx: &AllShards) -> Vec<(&'static str, String)> {
     let range = |slot| format!("{slot}-{slot} ");
     let mut imports = BTreeMap::<_, String>::new();
     for (&slot, name) in cx.shards().flat_map(|shard| &shard.foreign_slots.imported) {
@@ -78,8 +77,8 @@ pub(crate) fn migration_facts(cx: &AllShards) -> Vec<(&'static str, String)> {
     imports.chain((!lost.is_empty()).then_some((LOST_SLOTS, lost))).collect()
 }
 
-/// The task that takes in a fact of a snapshot, if that is about migrations.
-pub(crate) fn task_for_fact(server: &Server, name: &[u8], value: &[u8]) -> Option<Task> {
+/// The task that applies a snapshot's aux field, if that field is about migrations.
+pub(crate) fn task_for_aux(server: &Server, name: &[u8], value: &[u8]) -> Option<Task> {
     let take_in: fn(&mut AllShards, &[u8]) = match str::from_utf8(name).ok()? {
         "cluster-asm-task" => |cx, text| follow_import(cx, ImportEvent::of_redis_task(text)),
         MetadataRecord::SLOT_IMPORT => {

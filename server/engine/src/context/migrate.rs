@@ -1,20 +1,19 @@
-//! The two positions of a `MIGRATE`.
-
-use std::sync::Arc;
+//! The steps of a `MIGRATE` that run in the sequence: marking its keys, and deleting them.
 
 use rondo_config::settings::MigratingKeys;
 
 use crate::AllShards;
+use crate::prelude::*;
 use crate::services::migration::MigrateCompletion;
 
 impl AllShards<'_, '_> {
-    /// The command has its own round.
+    /// Marks `keys` as migrating. The calling command must be alone in its round.
     pub fn begin_migration(&mut self, keys: impl Iterator<Item = Box<[u8]>>) {
         let migrating_keys = Arc::new(MigratingKeys { keys: keys.collect() });
         self.change_settings(|settings| settings.migrating_keys = Some(migrating_keys));
     }
 
-    /// Gives the arrival back if its keys may not be deleted yet.
+    /// Returns `completion` if writes are paused, since its keys may not be deleted yet.
     pub(crate) fn end_migration(
         &mut self,
         mut completion: MigrateCompletion,

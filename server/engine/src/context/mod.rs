@@ -1,6 +1,6 @@
 //! What commands about connections and the server, and tasks, can reach besides keys.
 //!
-//! The type says how much: [`Keys`] has the keys at hand, [`Context`] adds the server, and
+//! The type says how much: [`Keys`] has the held shards' keys, [`Context`] adds the server, and
 //! [`AllShards`] adds what may change only while every shard stands at the same position.
 
 mod all_shards;
@@ -13,21 +13,16 @@ mod shutdown;
 mod slots;
 mod snapshot;
 
-use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
 pub use all_shards::AllShards;
 pub use deferral::Deferral;
 pub use import::ImportEvent;
-pub(crate) use import::task_for_fact;
-use rondo_model::client::Caller;
-use rondo_sequence::ShardSet;
-use rondo_shard::Keys;
-use rondo_shard::state::Waiter;
+pub(crate) use import::task_for_aux;
 
 use crate::Server;
 use crate::journal::{Marker, StreamTargets};
+use crate::prelude::*;
 use crate::scripts::ScriptEngine;
 
 pub struct Context<'a> {
@@ -38,7 +33,7 @@ pub struct Context<'a> {
     pub(crate) lua: &'a mut Option<Box<ScriptEngine>>,
     pub(crate) poll_sockets: &'a mut dyn FnMut(),
     pub(crate) follow_up: &'a mut FollowUp,
-    /// A busy script has the real shards, and the one at hand is an empty stand-in.
+    /// A busy script holds the real shards, so the command runs on an empty stand-in.
     pub(crate) is_outside_sequence: bool,
 }
 
@@ -86,8 +81,8 @@ impl Context<'_> {
         result
     }
 
-    /// Runs `action` on the journal's outlets when the stream has reached this position, and
-    /// before this command's reply leaves. Within a transaction, that cuts its record in two.
+    /// Runs `action` on the journal's targets when the stream has reached this position, and before
+    /// this command's reply leaves. Within a transaction, that cuts its record in two.
     pub fn mark_stream(&mut self, action: impl FnOnce(&mut StreamTargets) + Send + 'static) {
         self.position.serial += 1;
         self.follow_up.markers.push(Marker { position: self.position, action: Box::new(action) });

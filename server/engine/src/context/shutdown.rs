@@ -1,12 +1,9 @@
 //! The orderly end of the server.
 
-use rondo_config::ShutdownOptions;
-use rondo_config::settings::Pause;
-use rondo_model::Result;
-
 use super::Deferral;
+use crate::prelude::*;
 use crate::services::replication::Replication;
-use crate::{AllShards, Server, Task};
+use crate::{AllShards, Server};
 
 impl AllShards<'_, '_> {
     /// Shuts down now, or once the replicas have all writes. See [`Replication::delay_shutdown`]
@@ -18,13 +15,11 @@ impl AllShards<'_, '_> {
     ) -> Result<()> {
         let replication = self.server.replication();
         let is_delayed = !options.contains(ShutdownOptions::NOW)
-            && replication
-                .is_ok_and(|replication| replication.delay_shutdown(self, options, caller));
+            && replication.is_ok_and(|it| it.delay_shutdown(self, options, caller));
         if is_delayed { Ok(()) } else { self.shut_down(options) }
     }
 
-    /// Saves what has to be saved, and stops the server. The command has a round
-    /// of its own.
+    /// Saves what has to be saved and stops the server. The caller must be alone in its round.
     pub fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
         let replication = self.server.replication().ok();
         replication.inspect(|replication| replication.prepare_to_stop(self));
@@ -47,7 +42,7 @@ impl Server {
         if self.is_busy() && !options.saves(&self.config()) {
             return self.stop();
         }
-        self.submit_round(vec![Task::with_all_shards(self, move |cx| {
+        self.in_sequence(move |cx| {
             // A further signal must neither save again nor replace the options of the first.
             let has_begun =
                 cx.server.is_stopping() || cx.settings().replication_state.is_shutting_down;
@@ -56,6 +51,6 @@ impl Server {
                     "Errors trying to shut down the server. Check the logs for more information."
                 );
             }
-        })]);
+        });
     }
 }

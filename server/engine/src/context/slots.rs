@@ -1,23 +1,17 @@
 //! What follows when slots change hands, and the keys that belong to other masters' slots.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use rondo_config::settings::{Pause, Routing, SlotMap};
-use rondo_model::{Command, Targets};
-use rondo_resp::Arguments;
-use rondo_resp::slot::{SLOT_COUNT, slot_of};
-use rondo_sequence::ShardSet;
+use rondo_config::settings::SlotMap;
 use rondo_shard::state::ForeignSlots;
 
 use super::ImportEvent;
+use crate::prelude::*;
 use crate::{AllShards, Context, Task};
 
 /// Keys that one slice of a lost slot's deletion removes.
 const SLICE_LEN: usize = 256;
 
 impl AllShards<'_, '_> {
-    /// Puts a map in force, unless it is so already. The command has its own round.
+    /// Puts a map in force, unless it already is. The caller must be alone in its round.
     pub fn install_slot_map(&mut self, map: SlotMap) {
         if self.slot_map() != Some(&map) {
             // A slot may come back within a lease, after writes that this node has not seen.
@@ -31,8 +25,8 @@ impl AllShards<'_, '_> {
         }
     }
 
-    /// Holds writes, expiry and eviction for a manual failover. With 0 it lets them go on. The
-    /// command has its own round.
+    /// Holds writes, expiry and eviction for a manual failover, or with 0 lets them go on. The
+    /// caller must be alone in its round.
     pub fn pause_for_failover(&mut self, until_ms: u64) {
         self.change_settings(|settings| {
             settings.pause = Pause { failover_until_ms: until_ms, ..settings.pause }
@@ -152,9 +146,9 @@ impl AllShards<'_, '_> {
 }
 
 impl Context<'_> {
-    /// Comes before a command from the master, whose shard is at hand. A master does not say when
-    /// it begins to import a slot that it had lost, but it has emptied the slot by then, and the
-    /// keys arrive by `RESTORE`. Either sign shows that the keys are no longer the stale ones.
+    /// Runs before each command from the master. A master does not say when it begins to import a
+    /// slot that it had lost, but it has emptied the slot by then, and the keys arrive by
+    /// `RESTORE`. Either sign shows that the slot's keys are no longer the stale ones.
     #[inline]
     pub(crate) fn notice_returning_slot(&mut self, command: &Command, request: Arguments) {
         if self.shards.iter().all(|shard| shard.foreign_slots.lost.is_empty()) {
@@ -174,8 +168,8 @@ impl Context<'_> {
         self.server.submit(Task::new(shards, |cx| cx.delete_slice()));
     }
 
-    /// One shard is at hand. While writes are paused a replica may be catching up to take over,
-    /// so the stream has to stand still.
+    /// Deletes some stale keys of one shard. It stops while writes are paused, because a replica
+    /// may be catching up to take over, and the stream has to stand still for that.
     fn delete_slice(&mut self) {
         self.shards[0].foreign_slots.is_deleting = false;
         if !self.settings().may_expire(self.now_ms) {

@@ -1,14 +1,13 @@
 //! Starting snapshots.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use rondo_rdb::{Encoder, Finished, Options, Version};
-use rondo_sequence::ShardSet;
 use rondo_shard::snapshot::{PIECE_BYTES, Queue, Walk, entry_to_save, large_value};
 
-use super::import::migration_facts;
+use super::import::migration_aux;
 use crate::loading::IncomingNames;
+use crate::prelude::*;
 use crate::scripts::HasPrograms;
 use crate::services::replication::Replication;
 use crate::snapshot::{Snapshot, SnapshotHeader};
@@ -69,7 +68,7 @@ impl AllShards<'_, '_> {
             ("used-mem", self.server.platform.allocated_bytes().to_string()),
         ];
         aux.extend(self.server.replication().into_iter().flat_map(Replication::snapshot_aux));
-        aux.extend(migration_facts(self));
+        aux.extend(migration_aux(self));
         aux.extend(IncomingNames::of(&self.config().renamed_commands).aux());
         let libraries = self.settings().programs().libraries.iter().cloned().collect();
         SnapshotHeader { aux, options, libraries }

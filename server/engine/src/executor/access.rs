@@ -1,12 +1,11 @@
 //! Admission and access control for what an origin cannot judge: the commands of scripts, and
 //! those that run later than they were sent.
 
-use rondo_model::error::{Denial, DenialContext, ScriptError};
-use rondo_model::{Command, Error, Flags};
-use rondo_resp::Arguments;
+use rondo_model::error::Denial;
 
 use super::Context;
 use crate::admission::{Admission, CallSource, NotAdmitted, Request};
+use crate::prelude::*;
 
 impl Context<'_> {
     /// The state that the rules of admission see at this position.
@@ -25,17 +24,18 @@ impl Context<'_> {
         }
     }
 
-    /// Admits a whole request whose keys are at hand, and returns its slot in a cluster.
+    /// Admits a whole request whose shards are held, and returns its slot in a cluster.
     pub(super) fn admit(
         &mut self,
-        entry: CallSource,
+        source: CallSource,
         command: &'static Command,
         request: &Arguments,
         flags: Flags,
     ) -> Result<Option<usize>, NotAdmitted> {
-        let slot = self.admission().admit(entry, &Request::new(command, request.clone(), flags))?;
+        let slot =
+            self.admission().admit(source, &Request::new(command, request.clone(), flags))?;
         if slot.is_some_and(|slot| slot.is_moving) {
-            self.require_keys([(command, request.clone())]).map_err(|error| match entry {
+            self.require_keys([(command, request.clone())]).map_err(|error| match source {
                 CallSource::ScriptCall(_) => {
                     Error::from(ScriptError::in_place_of(&error, command.name))
                 }
@@ -45,17 +45,18 @@ impl Context<'_> {
         Ok(slot.map(|slot| slot.number))
     }
 
-    /// The same within a transaction or a script, where no rule postpones a command.
+    /// Like [`Context::admit`], within a transaction or a script, where no rule postpones a
+    /// command.
     pub(crate) fn admit_now(
         &mut self,
-        entry: CallSource,
+        source: CallSource,
         command: &'static Command,
         request: &Arguments,
         flags: Flags,
     ) -> Result<Option<usize>, Error> {
-        self.admit(entry, command, request, flags).map_err(|obstacle| match obstacle {
+        self.admit(source, command, request, flags).map_err(|reason| match reason {
             NotAdmitted::Refused(error) => error,
-            NotAdmitted::Postponed => unreachable!("{entry:?} is never postponed"),
+            NotAdmitted::Postponed => unreachable!("{source:?} is never postponed"),
         })
     }
 

@@ -1,30 +1,20 @@
 //! Commands that wait for keys, first come first served.
 //!
 //! A waiter is served by running its command again, right after the write that may feed it. A
-//! client's write has borrowed the shards that this needs: see `cross_shard`. Expiry, eviction and a
-//! master's stream have not, so there the queue stops, and the origin publishes a re-run under a
-//! loan. Whether a waiter still waits is read from its queues alone, so a re-run or a cancellation
+//! client's write has borrowed the shards that this needs: see `CrossShardKeys`. Expiry, eviction
+//! and a master's stream have not, so after them the queue stops, and the origin publishes a re-run
+//! under a loan. Only its queues say whether a client still waits, so a re-run or a cancellation
 //! that comes too late finds nothing to do.
 
-use std::borrow::Cow;
 use std::ops::Bound;
-use std::sync::Arc;
-
-use rondo_model::client::{Caller, ClientFlags, ClientId};
-use rondo_model::slot::shard_of;
-use rondo_model::{Args, Command, Error, Position};
-use rondo_resp::{Arguments, Output, Reply};
-use rondo_sequence::ShardSet;
-use rondo_shard::delivery::Delivery;
-use rondo_shard::keys::Wait;
-use rondo_shard::state::Waiter;
 
 use super::Context;
 use crate::AllShards;
 use crate::admission::{CallSource, NotAdmitted};
+use crate::prelude::*;
 
 impl Context<'_> {
-    /// Puts the caller in queue if the command that has just run asked for that.
+    /// Blocks the caller if the command that has just run asked for that.
     #[inline]
     pub(super) fn block_if_requested<'r>(
         &mut self,
@@ -32,12 +22,12 @@ impl Context<'_> {
         request: impl FnOnce() -> Arguments<'r>,
     ) {
         if let Some(wait) = self.waiting.wait_request.take() {
-            self.enlist(*wait, command, request());
+            self.block_caller(*wait, command, request());
         }
     }
 
-    /// Has planners give later writes to a blocking request's keys the shards that serving it
-    /// needs. The request was given all shards if this changes anything.
+    /// Lists a blocking request's keys in the settings, so that later writes to them borrow the
+    /// shards that serving it needs. The planner gave the request all shards if any key is new.
     pub(super) fn list_cross_shard_keys(&mut self, command: &'static Command, request: Arguments) {
         let Some(mut all) =
             self.all_shards().filter(|all| all.settings().must_list_keys(command, &request))
@@ -53,7 +43,7 @@ impl Context<'_> {
         all.amend_settings(|settings| settings.cross_shard_keys = keys);
     }
 
-    fn enlist(&mut self, wait: Wait, command: &'static Command, request: Arguments) {
+    fn block_caller(&mut self, wait: Wait, command: &'static Command, request: Arguments) {
         let mut shards = ShardSet::default();
         let mut add = |key| shards.insert(shard_of(key, self.server.shard_count()));
         command.for_each_key(request.clone(), |key, _| add(key));
@@ -93,7 +83,8 @@ impl Context<'_> {
         }
     }
 
-    /// Ends a wait, unless it has ended. The waiter's shards are at hand.
+    /// Ends a wait with `error` or a timeout, unless it has ended. The waiter's shards must be
+    /// held.
     pub(crate) fn cancel(&mut self, waiter: &Arc<Waiter>, error: Option<Error>) {
         if !self.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(&known, waiter))
         {
@@ -192,14 +183,15 @@ impl Context<'_> {
         self.shards[local_index].blocked.hold(key, &waiter);
         self.shards[local_index].blocked.postpone(waiter);
         let pause = self.settings().pause;
-        // An alarm rings once its millisecond is over.
+        // An alarm fires once its millisecond is over.
         self.set_alarm((self.now_ms < pause.until_ms).then(|| pause.until_ms - 1));
     }
 
     fn run_again(&mut self, waiter: &Waiter, refusal: Option<Error>) {
         self.waiting.served = Some(waiter.ticket);
         let started_ns = self.clock_ns();
-        // The answer comes before whatever the command makes its own client hear.
+        // The position is taken first, so that the answer precedes any push that the command
+        // causes.
         let position = self.next_position();
         let mut answer = Output::default();
         let mut reply = Reply::new(&mut answer, waiter.caller.flags.protocol());
@@ -232,7 +224,7 @@ impl AllShards<'_, '_> {
         self.waiter(id).inspect(|waiter| self.cancel(waiter, error)).is_some()
     }
 
-    /// The settings have changed, so they may be admitted now.
+    /// Tries the postponed waiters again, since new settings may admit them.
     pub(crate) fn retry_postponed_waiters(&mut self) {
         let postponed = self.shards.iter_mut().flat_map(|shard| shard.blocked.take_postponed());
         let mut waiters = Vec::from_iter(postponed);

@@ -1,11 +1,8 @@
 //! Refuses the commands of a round that has filled the memory while it ran.
 
-use rondo_model::error::SessionError;
-use rondo_model::{Error, Flags};
-use rondo_resp::Reply;
-
 use super::Context;
 use crate::admission::{CallSource, NotAdmitted};
+use crate::prelude::*;
 use crate::round::{Action, Guarded, Round, Step};
 
 impl Context<'_> {
@@ -24,9 +21,11 @@ impl Context<'_> {
         };
         self.review_growth();
         let calls = queued.unwrap_or(std::slice::from_ref(call));
-        let needy = calls.iter().find(|call| call.command.flags.contains(Flags::DENYOOM));
-        let Some(needy) = needy.filter(|_| self.is_out_of_memory) else { return true };
-        let (command, request) = (needy.command, round.request(needy));
+        let denied_on_oom = calls.iter().find(|call| call.command.flags.contains(Flags::DENYOOM));
+        let Some(denied_on_oom) = denied_on_oom.filter(|_| self.is_out_of_memory) else {
+            return true;
+        };
+        let (command, request) = (denied_on_oom.command, round.request(denied_on_oom));
         let Err(NotAdmitted::Refused(mut error @ Error::Cache(_))) =
             self.admit(CallSource::Waiter, command, &request, command.flags)
         else {

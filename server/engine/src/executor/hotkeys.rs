@@ -1,13 +1,9 @@
 //! Charges each step's time and traffic to its keys, for `HOTKEYS`.
 
-use std::sync::Arc;
-
-use rondo_resp::Arguments;
-use rondo_resp::slot::slot_of;
-use rondo_shard::monitoring::hotkeys::HotKeysSession;
 use smallvec::SmallVec;
 
 use super::Context;
+use crate::prelude::*;
 use crate::round::{Action, Guarded, Round, Step};
 
 impl Context<'_> {
@@ -69,7 +65,7 @@ impl Context<'_> {
     }
 }
 
-/// A type's delivery, a number and a line end.
+/// The size of a RESP header: a type byte, a number and CRLF.
 fn header_bytes(number: usize) -> u64 {
     4 + u64::from(number.max(1).ilog10())
 }

@@ -1,7 +1,7 @@
 //! Runs the parts of rounds, for whichever core holds their shards.
 //!
-//! The rest of the engine uses only [`Worker`]. `run` takes a part step by step, and the other files
-//! each add one concern to that: prefetching, waiters, redirections, timing.
+//! The rest of the engine uses only [`Worker`]. `run` takes a part step by step, and the other
+//! files each add one concern to that: prefetching, waiters, redirections, timing.
 
 mod access;
 mod blocking;
@@ -13,12 +13,9 @@ mod redirect;
 mod repeated;
 mod run;
 
-use std::sync::atomic::Ordering;
+use rondo_sequence::Executor;
 
-use rondo_model::Position;
-use rondo_sequence::{Executor, Published, RoundState, ShardSet};
-use rondo_shard::Shard;
-
+use crate::prelude::*;
 use crate::round::Round;
 use crate::scripts::ScriptEngine;
 use crate::{Context, Server};
@@ -33,15 +30,12 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn new(core: usize, seed: u64) -> Self {
-        Worker {
-            core,
-            lua: None,
-            rng: fastrand::Rng::with_seed(seed.wrapping_add(core as u64)).fork(),
-        }
+        let rng = fastrand::Rng::with_seed(seed.wrapping_add(core as u64)).fork();
+        Worker { core, rng, lua: None }
     }
 
-    /// Runs the published parts of those of `shards` that nobody holds. `poll_sockets` serves the core's
-    /// sockets while a command keeps the core.
+    /// Runs the published parts of those of `shards` that nobody holds. A busy script calls
+    /// `poll_sockets`, so that the core's clients are still answered.
     #[inline]
     pub fn advance(&mut self, server: &Server, shards: ShardSet, poll_sockets: &mut dyn FnMut()) {
         let mut executor = CoreExecutor { server, worker: self, poll_sockets };
@@ -55,11 +49,8 @@ impl Worker {
         round: &Published<Round>,
         shard: &mut Shard,
     ) {
-        CoreExecutor { server, worker: self, poll_sockets: &mut || () }.run_part(
-            round,
-            0,
-            &mut [shard],
-        );
+        let mut executor = CoreExecutor { server, worker: self, poll_sockets: &mut || () };
+        executor.run_part(round, 0, &mut [shard]);
     }
 }
 
@@ -77,20 +68,22 @@ impl CoreExecutor<'_> {
         part: usize,
         shards: &mut [&mut Shard],
     ) {
-        let slot = &published.round.parts[part];
-        if slot.steps.is_empty() || !published.round.state.begin() {
+        let Published { number, time_us, round } = published;
+        let slot = &round.parts[part];
+        if slot.steps.is_empty() || !round.state.begin() {
             return;
         }
-        if let Some(tracer) = self.server.tracer.get().filter(|_| published.round.version.is_some())
-        {
+        let settings = &shards[0].settings;
+        debug_assert!(
+            round.version.is_none_or(|version| version == settings.version),
+            "a round that was planned under stale settings runs nowhere"
+        );
+        if let Some(tracer) = self.server.tracer.get().filter(|_| round.version.is_some()) {
+            let wall_us = time_us - settings.clock_set_back_ms * 1000;
             for step in &slot.steps {
                 let position =
-                    Position { round: published.number, index: step.index, ..Position::default() };
-                tracer(
-                    position,
-                    published.time_us - shards[0].settings.clock_set_back_ms * 1000,
-                    published.round.callers[step.caller as usize].client.address,
-                );
+                    Position { round: *number, index: step.index, ..Position::default() };
+                tracer(position, wall_us, round.callers[step.caller as usize].client.address);
             }
         }
         let mut outcome = slot.outcome.take().unwrap_or_default();
@@ -108,8 +101,12 @@ impl CoreExecutor<'_> {
         };
         let (effects, markers) = (&mut outcome.effects, &mut outcome.follow_up.markers);
         if !(effects.is_empty() && markers.is_empty()) {
-            effects.round = published.number;
-            published.round.has_effects.store(true, Ordering::Relaxed);
+            debug_assert!(
+                round.is_outside_sequence || !self.server.scheduler.sequence().is_complete(*number),
+                "effects reach the journal before the frontier passes their round"
+            );
+            effects.round = *number;
+            round.has_effects.store(true, Ordering::Relaxed);
             self.server.journal.hand_in(effects, markers);
         }
         slot.outcome.put(outcome);

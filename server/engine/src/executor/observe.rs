@@ -1,23 +1,19 @@
 //! Times commands, and shows them to the slow log, the latency monitor and `MONITOR`.
 //!
 //! Reading the clock costs a tenth of a pipelined `GET`, so consecutive calls of one brief command
-//! share a *lap*, and each counts with the mean. The pieces of a split command always share one.
+//! are timed together, and each counts with the mean. So are the pieces of a split command.
 
-use rondo_model::client::Caller;
-use rondo_model::command::{Categories, Route};
-use rondo_model::{Command, Flags, Position, Transport};
+use rondo_model::command::Categories;
 use rondo_resp::words::quoted;
-use rondo_resp::{Arguments, Output, Protocol, Reply};
-use rondo_shard::delivery::Delivery;
 use rondo_shard::monitoring::{SlowCall, redacted};
-use rondo_shard::state::Waiter;
 
 use super::Context;
+use crate::prelude::*;
 use crate::round::{Action, PlannedCall, Round, Step};
 
-/// A lap this long takes some microseconds, unless one of its calls is slow by itself.
+/// This many brief calls take some microseconds, unless one of them is slow by itself.
 const TIMED_STEPS_MAX: usize = 64;
-/// With a lower threshold for the slow log, every call is a lap of its own.
+/// With a lower threshold for the slow log, every call is timed by itself.
 const SHARED_TIMING_THRESHOLD_US: i64 = 1000;
 
 /// The steps since the clock was last read.
@@ -28,14 +24,15 @@ pub(super) struct CommandTimer {
 }
 
 impl CommandTimer {
-    /// The step before which a streak that starts at `number` ends.
+    /// The step before which repeated calls that start at `number` must stop, for the clock to be
+    /// read.
     #[inline]
     pub fn end(&self, number: usize) -> usize {
         (self.first_step + self.steps_max).max(number + 1)
     }
 
-    /// Whether `next`, the step with this `number`, is timed together with `call`. A large reply
-    /// ends a lap, so that it can be blamed.
+    /// Whether `next`, the step with this `number`, is timed together with `call`. Nothing is timed
+    /// with a large reply before it, so that the slow log names the right call.
     #[inline]
     pub fn admits(
         &self,
@@ -60,8 +57,8 @@ impl Context<'_> {
         CommandTimer { first_step: 0, started_ns: self.clock_ns(), steps_max }
     }
 
-    /// Ends a lap after the last of `steps`, and starts the next. `is_large` is about the
-    /// last reply.
+    /// Accounts for the time up to the last of `steps`, and restarts the timer. `is_large` says
+    /// whether the last reply was large.
     #[inline]
     pub(super) fn stop_timer(
         &mut self,
@@ -88,7 +85,11 @@ impl Context<'_> {
             Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => steps.len(),
         };
         if self.count_time(command, elapsed_ns, call_count as u64) {
-            self.blame(round, if is_large { &steps[steps.len() - 1..] } else { steps }, elapsed_ns);
+            self.log_slowest(
+                round,
+                if is_large { &steps[steps.len() - 1..] } else { steps },
+                elapsed_ns,
+            );
             timer.started_ns = self.clock_ns();
         }
     }
@@ -112,9 +113,9 @@ impl Context<'_> {
             && !command.flags.contains(Flags::SKIP_SLOWLOG)
     }
 
-    /// Logs a slow lap as its longest request.
+    /// Adds to the slow log the longest request among steps that were slow together.
     #[cold]
-    fn blame(&mut self, round: &Round, steps: &[Step], elapsed_ns: u64) {
+    fn log_slowest(&mut self, round: &Round, steps: &[Step], elapsed_ns: u64) {
         let mut calls: Vec<_> =
             steps.iter().filter_map(|step| Some((step, step.call()?))).collect();
         calls.dedup_by_key(|(_, call)| call.request.start);
@@ -181,10 +182,7 @@ impl Context<'_> {
         request: impl FnOnce() -> Arguments<'r>,
         has_run: bool,
     ) {
-        if self
-            .subscriber_table()
-            .is_some_and(|subscriber_table| !subscriber_table.monitors.is_empty())
-        {
+        if self.subscriber_table().is_some_and(|table| !table.monitors.is_empty()) {
             let is_shown = if command.flags.contains(Flags::SKIP_MONITOR) {
                 !has_run && command.categories.contains(Categories::SCRIPTING)
             } else {
@@ -213,11 +211,8 @@ impl Context<'_> {
         let (seconds, micros) = (self.time_us / 1_000_000, self.time_us % 1_000_000);
         let words = Vec::from_iter(redacted(command, request).map(quoted)).join(" ");
         let line = format!("{seconds}.{micros:06} [{} {source}] {words}", self.db);
-        for monitor in self
-            .subscriber_table()
-            .map(|subscriber_table| subscriber_table.monitors.clone())
-            .unwrap_or_default()
-        {
+        let monitors = self.subscriber_table().map(|table| table.monitors.clone());
+        for monitor in monitors.unwrap_or_default() {
             let mut frame = Output::default();
             Reply::new(&mut frame, Protocol::Resp2).status(&line);
             self.post(monitor.core, Delivery::Push(monitor, frame));

@@ -4,9 +4,9 @@
 //! TLB too. A processor overlaps TLB misses only if they stand close together, so loads are asked
 //! for in bursts: the buckets of the batch after next, and the entries of the next batch.
 
-use rondo_shard::Shard;
-use rondo_store::{KeyHash, Lines};
+use rondo_store::Lines;
 
+use crate::prelude::*;
 use crate::round::{Round, Step};
 
 const BATCH_LEN: usize = 16;
@@ -18,7 +18,7 @@ struct PrefetchBatch<'a> {
     keys: [Option<&'a [u8]>; BATCH_LEN],
     hashes: [KeyHash; BATCH_LEN],
     len: usize,
-    /// That of the first step. A step in another is only slower.
+    /// The first step's database. A step in another one only misses the prefetch.
     db: usize,
 }
 
@@ -69,11 +69,8 @@ impl<'a> Prefetcher<'a> {
             *key = step.first_key(&arguments);
             *hash = key.map(|key| keyspace.hash(key)).unwrap_or_default();
         }
-        batch
-            .hashes
-            .iter()
-            .take(batch.len)
-            .for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
+        let hashes = batch.hashes.iter().take(batch.len);
+        hashes.for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
     }
 
     /// Finds all addresses first, so that no mispredicted branch stands between the loads.

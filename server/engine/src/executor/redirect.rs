@@ -1,20 +1,11 @@
-//! The redirections that an origin cannot settle: those that hang on which keys exist, and those
+//! The redirections that an origin cannot decide: those that depend on which keys exist, and those
 //! of scripts, waiters and subscribers.
 
-use std::sync::Arc;
-
-use rondo_config::settings::{Router, SlotRequest};
-use rondo_model::Command;
-use rondo_model::client::ClientFlags;
-use rondo_model::error::ClusterError;
-use rondo_resp::slot::slot_of;
-use rondo_resp::{Arguments, Output, Reply};
-use rondo_shard::delivery::Delivery;
-use rondo_shard::state::Waiter;
-use rondo_shard::subscriber_table::Topic;
+use rondo_config::settings::Router;
 
 use super::Context;
 use crate::AllShards;
+use crate::prelude::*;
 use crate::round::{Guarded, PlannedCall, Round};
 
 impl<'a> Context<'a> {
@@ -22,7 +13,7 @@ impl<'a> Context<'a> {
         self.settings().router(self.client(), self.caller.flags)
     }
 
-    /// Whether the keys of calls for a slot on the move are here. If not, this answers `call`.
+    /// Whether the keys of calls for a migrating slot are here. If not, this answers `call`.
     #[cold]
     pub(super) fn pass_guard(
         &mut self,
@@ -70,7 +61,7 @@ impl AllShards<'_, '_> {
         let verdict = |waiter: &Arc<Waiter>| {
             let router = self.settings().router(&waiter.caller.client, waiter.caller.flags)?;
             let slot_request = SlotRequest::of([(waiter.command, waiter.request.all())]).ok()??;
-            // A deferred command waits for work that is under way.
+            // A waiter without keys is not redirected, since its work is already under way here.
             let verdict = router.judge_waiter(slot_request.slot, waiter.command.flags).err();
             verdict.filter(|_| !waiter.keys.is_empty()).map(|error| (Arc::clone(waiter), error))
         };
@@ -84,11 +75,11 @@ impl AllShards<'_, '_> {
 
     /// Ends the subscriptions to the shard channels of slots that have left, and tells the clients.
     pub(crate) fn drop_shard_subscribers(&mut self) {
-        let Some((subscriber_table, map)) = self.subscriber_table().zip(self.slot_map()) else {
+        let Some((table, map)) = self.subscriber_table().zip(self.slot_map()) else {
             return;
         };
         let mut lost = Vec::new();
-        for (name, subscribers) in subscriber_table.topic(Topic::ShardChannel) {
+        for (name, subscribers) in table.topic(Topic::ShardChannel) {
             if map.has_left(slot_of(name)) {
                 let addresses = subscribers.by_core().flat_map(|(_, addresses)| addresses.iter());
                 lost.extend(addresses.map(|address| (name.clone(), *address)));
@@ -96,9 +87,9 @@ impl AllShards<'_, '_> {
         }
         for (name, address) in lost {
             let client = self.server.client(address.id);
-            let count = self.change_subscribers(|subscriber_table| {
-                subscriber_table.unsubscribe(address, Topic::ShardChannel, &name);
-                Some(subscriber_table.recount(client.as_ref()?, Topic::ShardChannel))
+            let count = self.change_subscribers(|table| {
+                table.unsubscribe(address, Topic::ShardChannel, &name);
+                Some(table.recount(client.as_ref()?, Topic::ShardChannel))
             });
             let Some((client, count)) = client.zip(count) else { continue };
             let mut output = Output::default();

@@ -1,26 +1,19 @@
-//! Runs a *streak*: consecutive calls of one brief, plain command that nobody observes. It does
-//! what `run` would for each, but settles once what they all share.
+//! The fast path for consecutive calls of one brief, plain command that nobody observes. It does
+//! what `run` would for each call, but makes the checks that they have in common only once.
 
-use std::borrow::Cow;
-
-use rondo_model::client::ClientFlags;
-use rondo_model::command::{Merge, Route};
-use rondo_model::{Command, Flags};
-use rondo_resp::{Mark, Output, Protocol, Reply};
-use rondo_shard::Keys;
 use rondo_shard::keys::CHARGED_REPLY_BYTES;
-use rondo_store::KeyHash;
 
 use super::Context;
 use super::prefetcher::Prefetcher;
+use crate::prelude::*;
 use crate::round::{Action, PlannedCall, Round, Step};
 
 const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
 
-/// Where a streak lies, and what it writes to.
+/// The steps that may repeat a command, and where their replies go.
 pub(super) struct RepeatedCommand<'s, 'a> {
     pub round: &'a Round,
-    /// Those of the part, up to where the streak has to end.
+    /// The part's steps, up to where the clock has to be read.
     pub steps: &'a [Step],
     pub first: usize,
     pub prefetcher: &'s mut Prefetcher<'a>,
@@ -37,7 +30,7 @@ fn lone_call(step: &Step) -> Option<&PlannedCall> {
 }
 
 impl<'a> Context<'a> {
-    /// The command of `step`, if a streak may start there.
+    /// The command of `step`, if the fast path may start there.
     #[inline(always)]
     pub(super) fn repeated_command(&self, step: &Step) -> Option<&'static Command> {
         let command = lone_call(step)?.command;
@@ -50,7 +43,7 @@ impl<'a> Context<'a> {
         self.subscriber_table().is_none() && self.shards[0].hot_keys.is_none()
     }
 
-    /// Answers a piece of `MGET` as a streak does `GET`, and returns whether it has.
+    /// Answers a piece of `MGET` without its handler if it can, and returns whether it has.
     #[inline(never)]
     pub(super) fn answer_piece(&mut self, command: &Command, reply: &mut Reply) -> bool {
         let (Route::Split { merge: Merge::Strings, .. }, Some(hashed)) =

@@ -1,19 +1,13 @@
 //! Runs the steps of a part: prefetches, calls handlers, and records what they did.
 
-use std::borrow::Cow;
-
-use rondo_model::error::SessionError;
-use rondo_model::{Args, Command, Error, Flags};
-use rondo_resp::{Arguments, Mark, Output, Reply, Requests};
-use rondo_sequence::{Published, ShardSet};
 use rondo_shard::keys::{CallState, UnchargedReplies};
-use rondo_shard::{Keys, Shard};
 
 use super::prefetcher::Prefetcher;
 use super::repeated::RepeatedCommand;
 use super::{Context, CoreExecutor, Worker};
 use crate::admission::CallSource;
-use crate::round::{Action, Guarded, Outcome, PlannedCall, Rejection, Round, Step};
+use crate::prelude::*;
+use crate::round::{Action, Guarded, Outcome, PlannedCall, Round, Step};
 
 impl<'a> Context<'a> {
     /// Runs one part of a round on `shards`, and returns the cores that have new deliveries.
@@ -28,21 +22,14 @@ impl<'a> Context<'a> {
         let mut keys =
             Keys::new(server, rng, shards, effects, &round.callers[0], *number, *time_us);
         keys.is_out_of_memory = round.is_out_of_memory;
-        let is_outside_sequence = round.is_outside_sequence;
-        let mut cx = Context {
-            keys,
-            server,
-            core: *core,
-            lua,
-            poll_sockets,
-            follow_up,
-            is_outside_sequence,
-        };
+        let (core, is_outside_sequence) = (*core, round.is_outside_sequence);
+        let mut cx =
+            Context { keys, server, core, lua, poll_sockets, follow_up, is_outside_sequence };
         if !is_outside_sequence {
             cx.watch_growth();
         }
         cx.run_steps(round, &round.parts[part].steps, replies, ends);
-        // The busy responder's shard is no part of the server.
+        // The stand-in shard used during a busy script holds no data to count.
         if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
             cx.publish_memory();
         }
@@ -119,15 +106,10 @@ impl<'a> Context<'a> {
                 if self.answer_piece(call.command, reply) {
                     return;
                 }
-                // The pieces of a command without keys all do the same, so one speaks for them.
+                // The pieces of a command without keys all do the same, so only one is propagated.
                 let is_propagated = *is_first || call.command.first_key.is_some();
-                self.invoke(
-                    call.command,
-                    || None,
-                    round.requests.slice(arguments.clone()),
-                    is_propagated,
-                    reply,
-                );
+                let arguments = round.requests.slice(arguments.clone());
+                self.invoke(call.command, || None, arguments, is_propagated, reply);
                 if *is_first {
                     self.show(call.command, || round.request(call), true);
                 }
@@ -145,10 +127,7 @@ impl<'a> Context<'a> {
             }
             Action::Unwatch => self.unwatch_caller(),
             Action::Disconnect => self.forget_client(&caller.client),
-            Action::Refuse(refusal) => {
-                let Rejection { command, error } = &**refusal;
-                self.refuse(*command, error, reply);
-            }
+            Action::Refuse(rejection) => self.refuse(rejection.command, &rejection.error, reply),
             Action::Task(job) => job.take().into_iter().for_each(|job| (job.0)(self)),
         }
     }
@@ -186,7 +165,7 @@ impl<'a> Context<'a> {
     }
 
     fn run_transaction(&mut self, round: &'a Round, queued: &[PlannedCall], reply: &mut Reply) {
-        let client = std::sync::Arc::clone(self.client());
+        let client = Arc::clone(self.client());
         if !self.unwatch(&client) {
             return reply.null_array();
         }
@@ -204,7 +183,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Runs a whole request that is admitted, and whose keys are at hand. An error is its reply.
+    /// Runs a whole request that is admitted, and whose shards are held. An error is its reply.
     #[inline]
     pub(crate) fn call(
         &mut self,
@@ -270,7 +249,7 @@ impl<'a> Context<'a> {
         if let Some(command) = command {
             self.acl_log(command, error);
             let stats = &mut self.stats().commands[command.id];
-            // Redis finds these faults only once the command runs.
+            // Redis finds these errors only as the command runs, so they count as failed calls.
             use SessionError::{ExecAborted, NestedMulti, WatchInsideMulti, WithoutMulti};
             if matches!(
                 error,

@@ -1,10 +1,9 @@
 //! Orders effects by position, and wraps those of one command in a transaction.
 
-use rondo_model::{Position, Targets};
-use rondo_resp::{Mark, Output};
-use rondo_shard::effects::{EffectEntry, Effects};
+use rondo_shard::effects::EffectEntry;
 
 use super::{Marker, StreamTargets};
+use crate::prelude::*;
 
 /// The most that each of the merger's buffers keeps between merges.
 const KEPT_BYTES: usize = 1 << 20;
@@ -29,9 +28,9 @@ impl Merger {
     /// Frees the buffers that a burst has grown.
     pub fn trim(&mut self) {
         self.order.shrink_to(KEPT_BYTES / size_of::<Located>());
-        for (_, stream_target) in self.stream_targets.each() {
-            if stream_target.records.capacity() > KEPT_BYTES || !stream_target.is_open() {
-                stream_target.records = Output::default();
+        for (_, target) in self.stream_targets.each() {
+            if target.records.capacity() > KEPT_BYTES || !target.is_open() {
+                target.records = Output::default();
             }
         }
     }
@@ -69,16 +68,14 @@ impl Merger {
     }
 }
 
-fn write_records(effects: &[Located], batches: &[Effects], stream_targets: &mut StreamTargets) {
+fn write_records(effects: &[Located], batches: &[Effects], targets: &mut StreamTargets) {
     let record_of = |located: &Located| {
         let Position { round, index, piece, .. } = located.entry.position;
         (round, index, piece == Position::WAITERS)
     };
-    for (target, stream_target) in
-        stream_targets.each().into_iter().filter(|(_, stream_target)| stream_target.is_open())
-    {
+    for (wanted_by, target) in targets.each().into_iter().filter(|(_, target)| target.is_open()) {
         for record in effects.chunk_by(|first, second| record_of(first) == record_of(second)) {
-            write_record(record, target, batches, stream_target);
+            write_record(record, wanted_by, batches, target);
         }
     }
 }
@@ -86,21 +83,21 @@ fn write_records(effects: &[Located], batches: &[Effects], stream_targets: &mut 
 #[inline]
 fn write_record(
     record: &[Located],
-    target: Targets,
+    wanted_by: Targets,
     batches: &[Effects],
-    stream_target: &mut super::StreamTarget,
+    target: &mut super::StreamTarget,
 ) {
-    let wanted = record.iter().filter(|located| located.entry.targets.contains(target));
+    let wanted = record.iter().filter(|located| located.entry.targets.contains(wanted_by));
     let is_transaction = wanted.clone().nth(1).is_some();
     for (number, Located { entry, batch, start }) in wanted.enumerate() {
-        stream_target.select(entry.db);
+        target.select(entry.db);
         if is_transaction && number == 0 {
-            stream_target.records.push(b"*1\r\n$5\r\nMULTI\r\n");
+            target.records.push(b"*1\r\n$5\r\nMULTI\r\n");
         }
-        stream_target.records.push_range(&batches[*batch].frames, *start, entry.end);
+        target.records.push_range(&batches[*batch].frames, *start, entry.end);
     }
     if is_transaction {
-        stream_target.records.push(b"*1\r\n$4\r\nEXEC\r\n");
+        target.records.push(b"*1\r\n$4\r\nEXEC\r\n");
     }
 }
 
@@ -146,9 +143,8 @@ mod tests {
             (at(1, 1, 1), 0, all, "c"),
             (at(1, 1, Position::WAITERS), 0, all, "e"),
         ]);
-        let mark = |stream_targets: &mut StreamTargets| {
-            stream_targets.aof.sink::<Words>().unwrap().0.push("|".into())
-        };
+        let mark =
+            |targets: &mut StreamTargets| targets.aof.sink::<Words>().unwrap().0.push("|".into());
         merger.markers.push(Marker { position: at(1, 2, 1), action: Box::new(mark) });
         merger.waiting = vec![
             batch(&[(at(2, 0, 1), 0, all, "later")]),

@@ -1,24 +1,23 @@
 //! Merges the shards' effects into one stream, of which every prefix is a state that the server
 //! was in, and decides when replies may leave.
 //!
-//! A part hands its effects in before its round completes, so all effects before the frontier
-//! are here. The merger lies in a cell, and any origin whose replies wait for it runs it.
-//! A connection's next round waits for those replies, which bounds what is unmerged.
+//! A part hands its effects in before its round completes, so all effects before the frontier are
+//! here. No thread owns the merger: any origin whose replies wait for it runs it. A connection's
+//! next round waits for those replies, which bounds what is unmerged.
 
 mod merger;
 mod stream_target;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
-use rondo_model::client::Gauge;
 use rondo_sequence::FrontierReader;
-use rondo_shard::effects::Effects;
 pub(crate) use stream_target::Marker;
 pub use stream_target::{Commit, Sink, StreamTarget, StreamTargets};
 
 use crate::Server;
+use crate::prelude::*;
 
 const SPARE_COUNT: usize = 64;
 /// A buffer that has grown past this is not kept for reuse.
@@ -108,8 +107,9 @@ impl Journal {
     }
 
     fn release(&self, frontier: u64) {
-        self.released.fetch_max(frontier, Ordering::AcqRel);
+        // Readers go first, because an origin takes `released` as the frontier of all its rounds.
         self.released_to_readers.fetch_max(frontier, Ordering::AcqRel);
+        self.released.fetch_max(frontier, Ordering::AcqRel);
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::any::Any;
 
-use rondo_model::{Position, Targets};
-use rondo_resp::{Output, Protocol, Reply};
+use crate::prelude::*;
 
 /// Whether replies may leave, as far as one sink is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,7 +10,7 @@ pub enum Commit {
     Done,
     /// Rounds that changed something wait for [`crate::Server::release_replies`].
     Failing,
-    /// All rounds wait for it.
+    /// All rounds wait for that call.
     Pending,
 }
 
@@ -83,13 +82,12 @@ impl StreamTargets {
 
     /// Gives the sinks all that is merged so far.
     pub(super) fn drain(&mut self) {
-        self.each().into_iter().for_each(|(_, stream_target)| stream_target.drain());
+        self.each().into_iter().for_each(|(_, target)| target.drain());
     }
 
     pub(super) fn commit(&mut self, frontier: u64) -> Commit {
         self.drain();
-        let sinks =
-            self.each().into_iter().filter_map(|(_, stream_target)| stream_target.sink.as_mut());
+        let sinks = self.each().into_iter().filter_map(|(_, target)| target.sink.as_mut());
         sinks.map(|sink| sink.commit(frontier)).max().unwrap_or(Commit::Done)
     }
 }

@@ -1,18 +1,15 @@
 //! The shards' side of a load: taking in a snapshot's keys, and running a stream's commands.
 
-use rondo_model::{Position, Targets};
 use rondo_rdb::{Decoder, Record};
-use rondo_resp::{Output, Protocol, Reply};
 use rondo_shard::keys::{FreeReason, KeyLocation};
-use rondo_store::KeyHash;
 
-use super::Context;
-use crate::AllShards;
-use crate::loading::{
+use super::{
     LoadError, LoadOptions, RecordBatch, RecordError, RecordErrorKind, RecordedCall,
     ReplayObserver, ShardKeys,
 };
+use crate::prelude::*;
 use crate::scripts::HasPrograms;
+use crate::{AllShards, Context};
 
 /// Enough lookups to overlap their cache misses.
 const PREFETCHED_KEYS: usize = 32;
@@ -32,11 +29,7 @@ impl AllShards<'_, '_> {
         outcome
     }
 
-    pub(crate) fn load_library(
-        &mut self,
-        source: &[u8],
-        replaces: bool,
-    ) -> rondo_model::Result<()> {
+    pub(crate) fn load_library(&mut self, source: &[u8], replaces: bool) -> Result<()> {
         let library = self.compile_library(source)?;
         let libraries = self.settings().programs().libraries.with(&library, replaces)?;
         self.change_settings(|settings| settings.programs_mut().libraries = libraries);
@@ -82,7 +75,7 @@ impl Context<'_> {
         }
     }
 
-    /// Returns whether the key is still worth having.
+    /// Returns whether the key was stored, which it is not if it is empty or has expired.
     #[inline]
     fn load_key(
         &mut self,
@@ -114,7 +107,7 @@ impl Context<'_> {
     /// Runs some calls of a record batch, which has a round of its own if anything is propagated.
     pub(crate) fn replay(
         &mut self,
-        record_batch: &RecordBatch,
+        batch: &RecordBatch,
         indexes: &[usize],
         is_tail: bool,
         targets: Targets,
@@ -123,11 +116,10 @@ impl Context<'_> {
         let expiry_clock_ms = std::mem::take(&mut self.expiry_clock_ms);
         let mut replies = Output::default();
         for (number, &index) in indexes.iter().enumerate() {
-            let call = &record_batch.calls[index];
+            let call = &batch.calls[index];
             if number % PREFETCHED_KEYS == 0 {
-                let ahead = indexes[number..].iter().map(|&index| &record_batch.calls[index]);
-                let key =
-                    |call: &RecordedCall| record_batch.request(call).get(call.command.first_key?);
+                let ahead = indexes[number..].iter().map(|&index| &batch.calls[index]);
+                let key = |call: &RecordedCall| batch.request(call).get(call.command.first_key?);
                 self.nested(|cx| {
                     cx.select(call.db);
                     cx.prefetch(ahead.map(|call| key(call).unwrap_or_default()));
@@ -137,13 +129,13 @@ impl Context<'_> {
                 self.position.index = call.record | if is_tail { Position::TAIL } else { 0 };
                 self.position.piece = index as u32 + 1;
             }
-            self.replay_call(record_batch, call, targets, &mut replies);
+            self.replay_call(batch, call, targets, &mut replies);
             if error_in(&replies).is_some()
-                && !record_batch.is_from_master
-                && self.remove_expired_keys(record_batch, call)
+                && !batch.is_from_master
+                && self.remove_expired_keys(batch, call)
             {
                 replies.clear();
-                self.replay_call(record_batch, call, targets, &mut replies);
+                self.replay_call(batch, call, targets, &mut replies);
             }
             if let Some(error) = error_in(&replies) {
                 let kind = RecordErrorKind::Failed { command: call.command.name, error };
@@ -158,11 +150,11 @@ impl Context<'_> {
     /// A writable replica may have recorded a write over an expired key of another type, with no
     /// `DEL` before it. Returns whether the call has such keys.
     #[cold]
-    fn remove_expired_keys(&mut self, record_batch: &RecordBatch, call: &RecordedCall) -> bool {
+    fn remove_expired_keys(&mut self, batch: &RecordBatch, call: &RecordedCall) -> bool {
         let mut has_removed = false;
         self.nested(|cx| {
             cx.select(call.db);
-            call.command.for_each_key(record_batch.request(call), |key, _| {
+            call.command.for_each_key(batch.request(call), |key, _| {
                 let deadline_ms = cx.inspect(key).and_then(|entry| entry.deadline_ms());
                 if deadline_ms.is_some_and(|deadline_ms| deadline_ms < cx.now_ms) {
                     has_removed |= cx.remove(key, FreeReason::Expiry);
@@ -174,23 +166,18 @@ impl Context<'_> {
 
     fn replay_call(
         &mut self,
-        record_batch: &RecordBatch,
+        batch: &RecordBatch,
         call: &RecordedCall,
         targets: Targets,
         replies: &mut Output,
     ) {
-        self.notice_returning_slot(call.command, record_batch.request(call));
-        let mut arguments = record_batch.request(call);
+        self.notice_returning_slot(call.command, batch.request(call));
+        let mut arguments = batch.request(call);
         arguments.split_front(call.command.depth);
+        let reply = &mut Reply::new(replies, Protocol::Resp2);
         self.nested(|cx| {
             (cx.db, cx.targets) = (call.db, targets);
-            cx.invoke(
-                call.command,
-                || None,
-                arguments,
-                true,
-                &mut Reply::new(replies, Protocol::Resp2),
-            );
+            cx.invoke(call.command, || None, arguments, true, reply);
         });
     }
 }

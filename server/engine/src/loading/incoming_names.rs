@@ -3,19 +3,19 @@
 //! The snapshot ahead of a stream says so, if Rondo has written it. It holds hashes of the new
 //! names, since those are secrets and whoever may `SYNC` can read it.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use rondo_model::Command;
 use rondo_model::command::{Renames, Table};
-use rondo_resp::Arguments;
+
+use crate::prelude::*;
 
 const AUX_NAME: &str = "rondo-renames";
 
 /// The commands under their own names.
 static ORIGINALS: LazyLock<Table> = LazyLock::new(Table::default);
 
-/// The default is that of Redis or Valkey, which are taken to have this server's lines.
+/// The default is for a stream from Redis or Valkey, which is assumed to rename as this server
+/// does.
 #[derive(Clone, Default)]
 pub struct IncomingNames {
     is_known: bool,

@@ -11,19 +11,19 @@ mod snapshot;
 mod stream;
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::{Condvar, Mutex, MutexGuard};
 
 pub use incoming_names::IncomingNames;
 pub use replay::{ReplayObserver, replay};
-pub(crate) use snapshot::ShardKeys;
+use snapshot::ShardKeys;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
-pub(crate) use stream::RecordedCall;
+use stream::RecordedCall;
 pub use stream::{RecordBatch, RecordError, RecordErrorKind, StreamReader};
 
-use crate::{AllShards, Context, Server, Task};
+use crate::prelude::*;
+use crate::{AllShards, Server, Task};
 
-/// Enough to keep all shards at work, and few enough to bound the memory.
+/// This many batches keep all shards at work, and still bound the memory.
 const BATCHES_IN_FLIGHT: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +60,7 @@ pub trait TaskRunner {
     fn run(&mut self, tasks: Vec<Task>);
 }
 
-/// On the cores, in parallel. A load then waits for them, so it is for another thread.
+/// Runs the tasks on the cores, in parallel. The load waits for them, so a core must not use this.
 impl TaskRunner for &Server {
     fn server(&self) -> &Server {
         self
@@ -71,7 +71,7 @@ impl TaskRunner for &Server {
     }
 }
 
-/// Here and now.
+/// Runs the tasks at once, on the shards that the caller holds.
 impl TaskRunner for AllShards<'_, '_> {
     fn server(&self) -> &Server {
         self.server
@@ -99,7 +99,8 @@ impl Window {
         Ok(Arc::new(WindowPermit(Arc::clone(self))))
     }
 
-    /// Waits until no batch is left. That comes after an error too, so that none lands later.
+    /// Waits until no batch is left, even after an error, so that none runs once the load has
+    /// ended.
     fn close<T>(&self, server: &Server, outcome: Result<T, LoadError>) -> Result<T, LoadError> {
         let drained = self.wait_for_fewer(1, server);
         match (outcome, drained) {
@@ -109,7 +110,7 @@ impl Window {
     }
 
     fn wait_for_fewer(&self, count: usize, server: &Server) -> Result<(), LoadError> {
-        // Nobody announces that the cores have stopped.
+        // Nothing signals that the cores have stopped, so the wait has to time out.
         const PATIENCE: Duration = Duration::from_millis(50);
         let mut state = self.state();
         while state.0 >= count && !server.is_stopping() {

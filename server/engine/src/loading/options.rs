@@ -3,8 +3,7 @@
 //! Only those run on several shards at once. Any other may fail for an option or a payload of a
 //! newer version, and then no later command may have run.
 
-use rondo_model::Command;
-use rondo_resp::Arguments;
+use crate::prelude::*;
 
 pub(super) fn are_all_known(command: &Command, request: &Arguments) -> bool {
     let word = |index| request.get(index).unwrap_or_default();

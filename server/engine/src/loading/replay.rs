@@ -1,27 +1,22 @@
 //! Turns records into rounds.
 //!
-//! Each shard runs its own commands, up to the first record that needs several shards together,
-//! or that comes from a master and may fail. From there on the record batch runs under one loan. A
-//! record batch is one round, so other clients see all of it or none.
+//! Each shard runs its own commands, up to the first record that needs several shards together, or
+//! that comes from a master and may fail. From there on the batch runs under one loan. A batch is
+//! one round, so other clients see all of it or none.
 
 use std::io::Read;
-use std::sync::Arc;
-
-use rondo_model::Targets;
-use rondo_model::command::Route;
-use rondo_model::slot::shard_of;
-use rondo_sequence::ShardSet;
 
 use super::{
     LoadError, RecordBatch, RecordError, RecordedCall, StreamReader, TaskRunner, Window,
     WindowPermit, options,
 };
+use crate::prelude::*;
 use crate::{Context, Server, Task};
 
 /// Watches a record batch run, and is dropped when all of it has.
 pub trait ReplayObserver: Send + Sync + 'static {
-    /// Whether the record batch is still wanted. Until a command fails, it must tell every shard of the
-    /// round the same.
+    /// Whether the batch is still wanted. Until a command fails, all shards must get the same
+    /// answer.
     fn admits(&self, cx: &Context) -> bool;
 
     /// Whether any command may fail, so that none may run ahead of an earlier one.
@@ -55,11 +50,8 @@ pub fn replay(
         while reader.read_from(&mut source)? > 0 {
             let parsed = reader.parse(&runner.server().commands);
             let permit = window.admit(runner.server())?;
-            runner.run(Arc::new(reader.take()).into_tasks(
-                runner.server(),
-                Targets::empty(),
-                permit,
-            ));
+            let batch = Arc::new(reader.take());
+            runner.run(batch.into_tasks(runner.server(), Targets::empty(), permit));
             parsed?;
         }
         Ok(reader.finish(&runner.server().commands)?)
@@ -80,16 +72,16 @@ impl RecordBatch {
         let (parts, tail_start) = if observer.expects_failure() {
             (Vec::new(), 0)
         } else {
-            self.deal(server.shard_count())
+            self.partition(server.shard_count())
         };
         let tail = (server.all_shards(), Vec::from_iter(tail_start..self.calls.len()), true);
         let shared = Arc::new((self, observer));
         let task = |(shards, indexes, is_tail): (ShardSet, Vec<usize>, bool)| {
             let shared = Arc::clone(&shared);
             Task::new(shards, move |cx| {
-                let (record_batch, observer) = &*shared;
+                let (batch, observer) = &*shared;
                 if observer.admits(cx) {
-                    cx.replay(record_batch, &indexes, is_tail, targets, observer);
+                    cx.replay(batch, &indexes, is_tail, targets, observer);
                 }
             })
         };
@@ -99,7 +91,7 @@ impl RecordBatch {
     }
 
     /// Each shard's calls, and the first call of the tail.
-    fn deal(&self, shard_count: usize) -> (Vec<Vec<usize>>, usize) {
+    fn partition(&self, shard_count: usize) -> (Vec<Vec<usize>>, usize) {
         let mut parts = vec![Vec::new(); shard_count];
         for (index, call) in self.calls.iter().enumerate() {
             let Some(shard) = self.only_shard(call, shard_count) else {

@@ -1,15 +1,12 @@
-//! Deals a snapshot's keys out to their shards, which decode them.
+//! Hands a snapshot's keys to their shards, which decode them.
 
 use std::io::Read;
-use std::sync::Arc;
 
-use rondo_model::client::Gauge;
-use rondo_model::slot::shard_of;
 use rondo_rdb::{Batch, Checksum, MetadataRecord, Splitter};
-use rondo_sequence::ShardSet;
 
 use super::{LoadError, TaskRunner, Window, WindowPermit};
-use crate::context::task_for_fact;
+use crate::context::task_for_aux;
+use crate::prelude::*;
 use crate::{Server, Task};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,7 +30,7 @@ pub struct Loaded {
     pub key_count: u64,
     pub expired_count: u64,
     pub size_bytes: u64,
-    /// The facts about the file, by name.
+    /// The RDB aux fields, as names and values.
     pub aux: Vec<(Vec<u8>, Vec<u8>)>,
     /// What was read from the source past the snapshot's end.
     pub rest: Vec<u8>,
@@ -67,6 +64,10 @@ pub fn load_snapshot(
     Ok(Loaded { key_count: key_count.get(), expired_count: expired.get(), ..loaded })
 }
 
+fn is_replication_id(record: &MetadataRecord) -> bool {
+    matches!(record, MetadataRecord::Aux { name, .. } if name == b"repl-id")
+}
+
 struct Load {
     options: LoadOptions,
     window: Arc<Window>,
@@ -87,16 +88,15 @@ impl Load {
             let batch = Arc::new(splitter.split()?);
             let permit = self.window.admit(runner.server())?;
             // Replicas may go on from this snapshot, and have to hear of each key that expires.
-            let is_in_stream = |note: &MetadataRecord| matches!(note, MetadataRecord::Aux { name, .. } if name == b"repl-id");
-            self.options.keeps_expired |= batch.notes().iter().any(is_in_stream);
+            self.options.keeps_expired |= batch.notes().iter().any(is_replication_id);
             let mut tasks = match self.options.skips_keys {
                 true => Vec::new(),
-                false => self.deal(&batch, &permit, runner.server()),
+                false => self.partition(&batch, &permit, runner.server()),
             };
             for note in batch.notes() {
                 match note {
                     MetadataRecord::Aux { name, value } => {
-                        tasks.extend(task_for_fact(runner.server(), name, value));
+                        tasks.extend(task_for_aux(runner.server(), name, value));
                         aux.push((name.clone(), value.clone()));
                     }
                     MetadataRecord::Function(source) => {
@@ -110,11 +110,16 @@ impl Load {
         Ok(Loaded { size_bytes, aux, rest: splitter.finish()?, ..Loaded::default() })
     }
 
-    fn deal(&self, batch: &Arc<Batch>, permit: &Arc<WindowPermit>, server: &Server) -> Vec<Task> {
+    fn partition(
+        &self,
+        batch: &Arc<Batch>,
+        permit: &Arc<WindowPermit>,
+        server: &Server,
+    ) -> Vec<Task> {
         let shard_count = server.shard_count();
-        let mut dealt = vec![Vec::new(); shard_count];
+        let mut by_shard = vec![Vec::new(); shard_count];
         for (index, record) in batch.records().enumerate() {
-            dealt[shard_of(record.key, shard_count)].push(index);
+            by_shard[shard_of(record.key, shard_count)].push(index);
         }
         let task = |(shard, indexes)| {
             let (batch, counts) = (Arc::clone(batch), Arc::clone(&self.counts));
@@ -124,7 +129,12 @@ impl Load {
                 cx.load_keys(&shard_keys).unwrap_or_else(|error| permit.fail(error));
             })
         };
-        dealt.into_iter().enumerate().filter(|(_, indexes)| !indexes.is_empty()).map(task).collect()
+        by_shard
+            .into_iter()
+            .enumerate()
+            .filter(|(_, indexes)| !indexes.is_empty())
+            .map(task)
+            .collect()
     }
 
     fn library_task(&self, source: Vec<u8>, permit: &Arc<WindowPermit>, server: &Server) -> Task {

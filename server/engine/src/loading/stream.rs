@@ -2,19 +2,20 @@
 //! transaction. It runs nothing, so it also serves to check a file.
 
 use std::io::{self, Read};
-use std::ops::Range;
 
-use rondo_model::command::{Control, Table};
-use rondo_model::{Command, Flags};
-use rondo_resp::number::parse_i64;
-use rondo_resp::{Arguments, Parser, ProtocolError, Requests};
+use rondo_model::command::Table;
+use rondo_resp::ProtocolError;
 
 use super::IncomingNames;
+use crate::prelude::*;
 
 const READ_BYTES: u64 = 128 * 1024;
 /// The longest string that an entry can hold.
-pub(crate) const BULK_MAX_BYTES: usize = u32::MAX as usize;
+const BULK_MAX_BYTES: usize = u32::MAX as usize;
 const ANNOTATION_MAX_BYTES: usize = 1024;
+
+/// The outcome of reading one command.
+type Parsed<T> = Result<T, RecordErrorKind>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RecordErrorKind {
@@ -37,13 +38,10 @@ pub enum RecordErrorKind {
 }
 
 impl RecordErrorKind {
-    /// Whether the bytes are no command at all. Any other flaw is that of a whole command, which
+    /// Whether the bytes are no command at all. Any other error is about a whole command, which
     /// some server has acknowledged, so it is never cut off a file.
     pub fn is_corruption(&self) -> bool {
-        matches!(
-            self,
-            RecordErrorKind::NotCommand | RecordErrorKind::Frame(_) | RecordErrorKind::Length
-        )
+        matches!(self, Self::NotCommand | Self::Frame(_) | Self::Length)
     }
 }
 
@@ -91,17 +89,16 @@ impl RecordBatch {
         for call in self.calls.drain(start..) {
             let first = rest.requests.len();
             rest.requests.extend(self.requests.slice(call.request.clone()));
-            rest.calls.push(RecordedCall {
-                request: first..rest.requests.len(),
-                record: 0,
-                ..call
-            });
+            let request = first..rest.requests.len();
+            rest.calls.push(RecordedCall { request, record: 0, ..call });
         }
         rest
     }
 }
 
-/// It holds only bytes that have arrived, whatever lengths they announce.
+/// Reads records from a stream. It allocates only for bytes that have arrived, not for announced
+/// ones.
+#[derive(Default)]
 pub struct StreamReader {
     /// The bytes that are not yet understood, and their offset in the stream.
     input: Vec<u8>,
@@ -111,7 +108,7 @@ pub struct StreamReader {
     /// Whether a master has asked for an acknowledgement. A file cannot.
     is_asked: Option<bool>,
     parser: Parser,
-    record_batch: RecordBatch,
+    batch: RecordBatch,
     record: u32,
     /// The first call of the open transaction.
     transaction: Option<usize>,
@@ -124,21 +121,8 @@ pub struct StreamReader {
 impl StreamReader {
     /// `offset` is that of the first byte, and `db` is selected there.
     pub fn new(offset: u64, db: usize, database_count: usize) -> Self {
-        StreamReader {
-            input: Vec::new(),
-            offset,
-            whole_offset: offset,
-            whole_db: db,
-            is_asked: None,
-            parser: Parser::default(),
-            record_batch: RecordBatch::default(),
-            record: 0,
-            transaction: None,
-            db,
-            database_count,
-            incoming_names: IncomingNames::default(),
-            taken_count: 0,
-        }
+        let (whole_offset, whole_db) = (offset, db);
+        StreamReader { offset, whole_offset, whole_db, db, database_count, ..Self::default() }
     }
 
     pub fn with_naming(self, incoming_names: IncomingNames) -> Self {
@@ -205,15 +189,13 @@ impl StreamReader {
     pub fn take(&mut self) -> RecordBatch {
         let open = match &mut self.transaction {
             Some(0) => return RecordBatch::default(),
-            Some(start) => self.record_batch.split_off(std::mem::take(start)),
+            Some(start) => self.batch.split_off(std::mem::take(start)),
             None => RecordBatch::default(),
         };
         self.record = 0;
-        self.taken_count += self.record_batch.calls.len();
-        RecordBatch {
-            is_from_master: self.is_asked.is_some(),
-            ..std::mem::replace(&mut self.record_batch, open)
-        }
+        self.taken_count += self.batch.calls.len();
+        self.batch.is_from_master = self.is_asked.is_some();
+        std::mem::replace(&mut self.batch, open)
     }
 
     /// For the end of a file. An unfinished command is a torn tail, unless a whole command ends
@@ -231,11 +213,7 @@ impl StreamReader {
         Ok(())
     }
 
-    fn parse_item(
-        &mut self,
-        input: &[u8],
-        commands: &Table,
-    ) -> Result<Option<usize>, RecordErrorKind> {
+    fn parse_item(&mut self, input: &[u8], commands: &Table) -> Parsed<Option<usize>> {
         match input.first() {
             None => Ok(None),
             Some(b'*') => self.parse_command(input, commands),
@@ -247,12 +225,8 @@ impl StreamReader {
         }
     }
 
-    fn parse_command(
-        &mut self,
-        input: &[u8],
-        commands: &Table,
-    ) -> Result<Option<usize>, RecordErrorKind> {
-        let requests = &mut self.record_batch.requests;
+    fn parse_command(&mut self, input: &[u8], commands: &Table) -> Parsed<Option<usize>> {
+        let requests = &mut self.batch.requests;
         let start = requests.len();
         let parsed =
             self.parser.parse(input, BULK_MAX_BYTES, requests).map_err(RecordErrorKind::Frame)?;
@@ -261,26 +235,20 @@ impl StreamReader {
             return Err(RecordErrorKind::Length);
         }
         let request = start..requests.len();
-        let command = self.resolve(commands, &self.record_batch.requests.slice(request.clone()))?;
+        let command = self.resolve(commands, &self.batch.requests.slice(request.clone()))?;
         self.take_in(command, request)?;
         Ok(Some(byte_count))
     }
 
-    fn take_in(
-        &mut self,
-        command: &'static Command,
-        request: Range<usize>,
-    ) -> Result<(), RecordErrorKind> {
-        let RecordBatch { requests, calls, .. } = &mut self.record_batch;
+    fn take_in(&mut self, command: &'static Command, request: Range<usize>) -> Parsed<()> {
+        let RecordBatch { requests, calls, .. } = &mut self.batch;
         match (command.control, self.transaction) {
             (Some(Control::Multi), None) => self.transaction = Some(calls.len()),
             (Some(Control::Exec), Some(_)) => self.transaction = None,
             (None, _) if command.name == "select" => {
                 let db = requests.all().get(request.start + 1).and_then(parse_i64);
-                let db = db.and_then(|db| usize::try_from(db).ok());
-                self.db = db
-                    .filter(|&db| db < self.database_count)
-                    .ok_or(RecordErrorKind::NoSuchDatabase)?;
+                let db = db.filter(|db| (0..self.database_count as i64).contains(db));
+                self.db = db.ok_or(RecordErrorKind::NoSuchDatabase)? as usize;
             }
             (None, _) if command.name == "replconf" && self.is_asked.is_some() => {
                 self.is_asked = Some(true);
@@ -295,11 +263,7 @@ impl StreamReader {
         Ok(())
     }
 
-    fn resolve(
-        &self,
-        commands: &Table,
-        request: &Arguments,
-    ) -> Result<&'static Command, RecordErrorKind> {
+    fn resolve(&self, commands: &Table, request: &Arguments) -> Parsed<&'static Command> {
         const SHOWN_BYTES: usize = 64;
         let name = request.get(0).ok_or(RecordErrorKind::NotCommand)?;
         let unknown = || {

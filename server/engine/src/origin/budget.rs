@@ -1,32 +1,26 @@
 //! A core's part in keeping its connections' buffers within their limits.
 //!
-//! The remedies come in this order: spare capacity is freed, clients wait until they have read
-//! their replies or until it is their turn to send a large request, and the largest are
-//! disconnected. A connection that holds little is not looked at, and sets no timer.
-
-use std::collections::VecDeque;
-
-use rondo_config::{ClientLimit, Config, OutputLimit};
-use rondo_model::SocketId;
-use rondo_model::client::{Address, ClientFlags, Usage};
-use rondo_sequence::NEVER;
+//! The remedies come in this order. First spare capacity is freed. Then clients wait until they
+//! have read their replies, or for a permit to send a large request. Last, the largest are
+//! disconnected. A connection with small buffers is never reviewed, and sets no timer.
 
 use super::Origin;
 use super::connection::{
     BufferAccount, Connection, ConnectionState, LARGE_REQUEST_BYTES, ReceivePermit, SMALL_BYTES,
 };
 use crate::io::{Driver, PROMPT_SEND_BYTES};
+use crate::prelude::*;
 
 const REVIEW_PERIOD_MS: u64 = 100;
 /// Under pressure, a client with more unsent output than this has to read first.
 const UNREAD_BYTES: usize = 4 * PROMPT_SEND_BYTES;
-/// The longest wait for a turn, for each of a request's first four MiB.
-const TURN_WAIT_MS: u64 = 250;
-/// When no turn has ended for this long, the senders that hold them are slow, and nobody waits.
-const SLOW_TURN_MS: u64 = 50;
-/// Turns relieve the pressure, so they go on for this long after one was last passed on.
-const TURNS_LAST_MS: u64 = 1000;
-/// Messages keep coming for a listener, so it has less time than a client that only waits.
+/// The longest wait for a permit, for each of a request's first four MiB.
+const PERMIT_WAIT_MS: u64 = 250;
+/// If no permit was returned for this long, their holders are slow, so the others stop waiting.
+const SLOW_PERMIT_MS: u64 = 50;
+/// Permits hide the pressure by relieving it, so they stay in use this long after one is returned.
+const PERMITS_LAST_MS: u64 = 1000;
+/// A listener's output grows without its asking, so it counts as stalled sooner than other clients.
 const LISTENER_STALL_MS: u64 = 1000;
 const STALL_MS: u64 = 10_000;
 
@@ -35,11 +29,11 @@ pub struct CoreBudget {
     /// [`ClientLimit::reply_bytes`] for most clients.
     pub reply_max_bytes: usize,
     pub review_due_ms: u64,
-    /// Those that wait for their turn, with the bytes that they need and since when.
-    turns: VecDeque<(Address, usize, u64)>,
+    /// The clients that wait for a permit, each with the bytes that it needs and since when.
+    waiting: VecDeque<(Address, usize, u64)>,
     granted_bytes: usize,
-    /// When a turn last ended while others waited.
-    passed_ms: u64,
+    /// When a permit was last returned while others waited.
+    returned_ms: u64,
 }
 
 impl CoreBudget {
@@ -49,9 +43,9 @@ impl CoreBudget {
             limit,
             reply_max_bytes: limit.reply_bytes(config, ClientFlags::empty()),
             review_due_ms: NEVER,
-            turns: VecDeque::new(),
+            waiting: VecDeque::new(),
             granted_bytes: 0,
-            passed_ms: 0,
+            returned_ms: 0,
         }
     }
 
@@ -59,11 +53,11 @@ impl CoreBudget {
         self.review_due_ms = self.review_due_ms.min(due_ms);
     }
 
-    fn set_turn(&mut self, account: &mut BufferAccount, turn: ReceivePermit) {
+    fn set_permit(&mut self, account: &mut BufferAccount, permit: ReceivePermit) {
         let bytes =
-            |turn| if let ReceivePermit::Granted(byte_count) = turn { byte_count } else { 0 };
-        self.granted_bytes += bytes(turn);
-        self.granted_bytes -= bytes(std::mem::replace(&mut account.turn, turn));
+            |permit| if let ReceivePermit::Granted(byte_count) = permit { byte_count } else { 0 };
+        self.granted_bytes += bytes(permit);
+        self.granted_bytes -= bytes(std::mem::replace(&mut account.permit, permit));
     }
 }
 
@@ -81,8 +75,8 @@ impl Connection {
             || self.client.buffers.lasting_bytes() > SMALL_BYTES as u64
     }
 
-    /// Whether running its commands now would only pile up replies. Waiting piles up its input
-    /// instead, which is worse where the replies are the smaller of the two.
+    /// Whether the client must read replies before more of its commands run. Waiting piles up its
+    /// input instead, so it waits only if its replies are larger than its requests.
     pub(super) fn must_read_first(&self) -> bool {
         let output_bytes = self.unsent_bytes + self.output.len();
         output_bytes > UNREAD_BYTES.max(self.input.unread().len() / 8)
@@ -145,7 +139,7 @@ impl Origin {
             self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
         }
         let (buffers, flags) = (&connection.client.buffers, connection.client.flags());
-        // The core may never hear that a short send is done.
+        // A driver may report a short send late, so only a long one counts as unfinished.
         let is_sending = connection.unsent_bytes >= PROMPT_SEND_BYTES;
         connection.queue_bytes = if is_sending { driver.queue_bytes(socket) } else { 0 };
 
@@ -166,37 +160,37 @@ impl Origin {
             self.budget.review_by(sent_ms + REVIEW_PERIOD_MS);
         }
 
-        self.review_turn(socket, is_pressed, driver);
+        self.review_permit(socket, is_pressed, driver);
         self.charge(socket);
     }
 
-    /// Only a request that is known to be large waits for a turn.
-    fn review_turn(&mut self, socket: SocketId, is_pressed: bool, driver: &mut dyn Driver) {
+    /// Updates a connection's permit. Only a request that is known to be large waits for one.
+    fn review_permit(&mut self, socket: SocketId, is_pressed: bool, driver: &mut dyn Driver) {
         let now_ms = self.steady_ms();
         let connection = self.connections.at(socket);
         let request_bytes = connection.announced_bytes();
         let is_large = request_bytes >= LARGE_REQUEST_BYTES;
         let is_unread = connection.input.unread().is_empty() || !connection.is_starved;
         let has_much_input = connection.input.unread().len() >= LARGE_REQUEST_BYTES;
-        let has_queue = !self.budget.turns.is_empty();
-        let takes_turns =
-            (is_pressed || has_queue || now_ms < self.budget.passed_ms + TURNS_LAST_MS)
+        let has_queue = !self.budget.waiting.is_empty();
+        let needs_permit =
+            (is_pressed || has_queue || now_ms < self.budget.returned_ms + PERMITS_LAST_MS)
                 && !connection.client.flags().intersects(ClientFlags::UNBUDGETED);
-        let (old, account) = (connection.account.turn, &mut connection.account);
+        let (old, account) = (connection.account.permit, &mut connection.account);
         let finished_bytes = std::mem::take(&mut account.finished_bytes);
         if has_queue && finished_bytes > 0 && matches!(old, ReceivePermit::Granted(_)) {
-            self.budget.passed_ms = now_ms;
+            self.budget.returned_ms = now_ms;
         }
-        let turn = match old {
+        let permit = match old {
             ReceivePermit::Waiting | ReceivePermit::Granted(_)
                 if finished_bytes == 0 && is_large =>
             {
                 old
             }
             ReceivePermit::Granted(1..) if finished_bytes == 0 && has_much_input => old,
-            _ if !takes_turns => ReceivePermit::Unneeded,
+            _ if !needs_permit => ReceivePermit::Unneeded,
             _ if is_large => {
-                self.budget.turns.push_back((connection.client.address, request_bytes, now_ms));
+                self.budget.waiting.push_back((connection.client.address, request_bytes, now_ms));
                 ReceivePermit::Waiting
             }
             // A large request is often followed by another, and one poll could take all of that.
@@ -204,9 +198,9 @@ impl Origin {
             ReceivePermit::Expected if finished_bytes == 0 && is_unread => old,
             _ => ReceivePermit::Unneeded,
         };
-        self.budget.set_turn(account, turn);
-        if (old == ReceivePermit::Expected) != (turn == ReceivePermit::Expected) {
-            driver.set_receiving_in_pieces(socket, turn == ReceivePermit::Expected);
+        self.budget.set_permit(account, permit);
+        if (old == ReceivePermit::Expected) != (permit == ReceivePermit::Expected) {
+            driver.set_receiving_in_pieces(socket, permit == ReceivePermit::Expected);
         }
     }
 
@@ -216,7 +210,7 @@ impl Origin {
         let connection = self.connections.at(socket);
         connection.publish_buffers();
         connection.account.is_large = connection.holds_much()
-            || connection.account.turn != ReceivePermit::Unneeded
+            || connection.account.permit != ReceivePermit::Unneeded
             || matches!(limit, ClientLimit::Fixed(_));
         let is_charged = connection.account.is_large
             && limit != ClientLimit::None
@@ -242,37 +236,37 @@ impl Origin {
     /// Takes a connection that is gone off the budget.
     pub(super) fn close_account(&mut self, account: &mut BufferAccount) {
         self.server.client_budget.held.replace(account.charged, Usage::default());
-        self.budget.set_turn(account, ReceivePermit::Unneeded);
+        self.budget.set_permit(account, ReceivePermit::Unneeded);
     }
 
     /// Lets as many large requests in as the core's allowance has room for, and at least one.
     #[inline]
-    pub(super) fn grant_turns(&mut self, driver: &mut dyn Driver) {
-        while let Some(&(address, byte_count, since_ms)) = self.budget.turns.front() {
+    pub(super) fn grant_permits(&mut self, driver: &mut dyn Driver) {
+        while let Some(&(address, byte_count, since_ms)) = self.budget.waiting.front() {
             let (now_ms, granted_bytes) = (self.steady_ms(), self.budget.granted_bytes);
             self.budget.review_by(now_ms + REVIEW_PERIOD_MS);
             if let ClientLimit::Auto { pressure_bytes, .. } = self.budget.limit
                 && granted_bytes > 0
                 && granted_bytes + byte_count > pressure_bytes / 2 / self.server.shard_count()
             {
-                let longest_ms = TURN_WAIT_MS * byte_count.div_ceil(1 << 20).min(4) as u64;
-                let slow_ms = since_ms.max(self.budget.passed_ms) + SLOW_TURN_MS;
+                let longest_ms = PERMIT_WAIT_MS * byte_count.div_ceil(1 << 20).min(4) as u64;
+                let slow_ms = since_ms.max(self.budget.returned_ms) + SLOW_PERMIT_MS;
                 let until_ms = slow_ms.min(since_ms + longest_ms);
                 if now_ms < until_ms {
                     return self.budget.review_by(until_ms);
                 }
             }
-            self.budget.turns.pop_front();
+            self.budget.waiting.pop_front();
             if let Some(connection) = self.connections.find(address)
-                && connection.account.turn == ReceivePermit::Waiting
+                && connection.account.permit == ReceivePermit::Waiting
             {
-                self.budget.set_turn(&mut connection.account, ReceivePermit::Granted(byte_count));
+                self.budget.set_permit(&mut connection.account, ReceivePermit::Granted(byte_count));
                 self.settle_receiving(address.socket, driver);
             }
         }
     }
 
-    /// Looks at the connections that hold much, though no traffic may have come for them.
+    /// Closes evicted clients, and reviews the large connections even if they have had no traffic.
     #[inline]
     pub(super) fn review_if_due(&mut self) {
         let disconnections = &self.server.mailboxes[self.core].disconnections;
@@ -295,9 +289,9 @@ impl Origin {
         self.budget.review_due_ms = NEVER;
         for connection in self.connections.iter_mut().filter(|it| it.account.is_large) {
             connection.shrink_input();
-            // A slow sender goes on, but keeps nobody waiting.
-            if let ReceivePermit::Granted(_) = connection.account.turn {
-                self.budget.set_turn(&mut connection.account, ReceivePermit::Granted(0));
+            // A slow sender keeps its permit but returns its bytes, so that others need not wait.
+            if let ReceivePermit::Granted(_) = connection.account.permit {
+                self.budget.set_permit(&mut connection.account, ReceivePermit::Granted(0));
             }
             sockets.push(connection.client.address.socket);
         }

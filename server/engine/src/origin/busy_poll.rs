@@ -3,54 +3,41 @@
 //! Falling asleep and being woken is about half of such a client's round trip. With several
 //! clients a sleep lets requests gather, so polling would only cost processor time.
 
-use rondo_model::SocketId;
+use crate::prelude::*;
 
-/// How many requests in a row must come from one connection. Each wait in vain doubles that.
+/// Polling starts after this many requests in a row from one connection. Each time that polling
+/// finds nothing, the number doubles.
 const REPEATS_MIN: u32 = 8;
-const REPEATS_MAX: u32 = 1024;
+const DOUBLINGS_MAX: u32 = 7;
 
+#[derive(Default)]
 pub struct BusyPoll {
     socket: SocketId,
-    repeated: u32,
-    needed_repeats: u32,
+    repeats: u32,
+    doublings: u32,
     has_received: bool,
     until_us: Option<u64>,
-}
-
-impl Default for BusyPoll {
-    fn default() -> Self {
-        BusyPoll {
-            socket: 0,
-            repeated: 0,
-            needed_repeats: REPEATS_MIN,
-            has_received: false,
-            until_us: None,
-        }
-    }
 }
 
 impl BusyPoll {
     #[inline]
     pub fn received(&mut self, socket: SocketId) {
-        self.repeated = if socket == self.socket { self.repeated.saturating_add(1) } else { 0 };
+        self.repeats = if socket == self.socket { self.repeats.saturating_add(1) } else { 0 };
         (self.socket, self.has_received) = (socket, true);
     }
 
-    /// Comes after each poll.
+    /// Decides, after each poll, whether to go on polling.
     #[inline]
     pub fn review(&mut self, now_us: u64, window_us: u64) {
+        let is_over = |until_us: &mut u64| !(now_us + 1..=now_us + window_us).contains(until_us);
         if std::mem::take(&mut self.has_received) {
             if self.is_on() {
-                self.needed_repeats = REPEATS_MIN;
+                self.doublings = 0;
             }
-            let is_worthwhile = self.repeated >= self.needed_repeats && window_us > 0;
+            let is_worthwhile = self.repeats >= REPEATS_MIN << self.doublings && window_us > 0;
             self.until_us = is_worthwhile.then_some(now_us + window_us);
-        } else if self
-            .until_us
-            .take_if(|until_us| until_us.abs_diff(now_us) > window_us || *until_us <= now_us)
-            .is_some()
-        {
-            (self.repeated, self.needed_repeats) = (0, REPEATS_MAX.min(self.needed_repeats * 2));
+        } else if self.until_us.take_if(is_over).is_some() {
+            (self.repeats, self.doublings) = (0, DOUBLINGS_MAX.min(self.doublings + 1));
         }
     }
 

@@ -3,14 +3,10 @@
 //! Rounds are planned as usual, with `BUSY` for all but a few commands, and run at once on an
 //! empty shard.
 
-use std::sync::Arc;
-
-use rondo_sequence::{Published, ShardSet};
-use rondo_shard::Shard;
-
 use super::Origin;
 use crate::Task;
 use crate::executor::Worker;
+use crate::prelude::*;
 
 pub struct BusyResponder {
     worker: Worker,
@@ -19,26 +15,22 @@ pub struct BusyResponder {
 
 impl Origin {
     pub(super) fn answer_while_busy(&mut self) {
-        let mut busy_responder = self.busy_responder.take().unwrap_or_else(|| {
+        let mut responder = self.busy_responder.take().unwrap_or_else(|| {
             let shard = Shard::new(0, self.server.seed, &self.settings);
             Box::new(BusyResponder { worker: Worker::new(self.core, self.server.seed), shard })
         });
-        busy_responder.shard.settings = Arc::clone(&self.settings);
+        responder.shard.settings = Arc::clone(&self.settings);
         self.withdraw_rounds();
         if let Some(pending) = self.plan_round(true) {
             let published =
                 Published { number: 0, time_us: self.steady_us, round: Arc::clone(&pending.round) };
-            busy_responder.worker.run_outside_sequence(
-                &self.server,
-                &published,
-                &mut busy_responder.shard,
-            );
+            responder.worker.run_outside_sequence(&self.server, &published, &mut responder.shard);
             self.finish_round(pending);
         }
-        self.busy_responder = Some(busy_responder);
+        self.busy_responder = Some(responder);
     }
 
-    /// Takes back the clients' rounds of which nothing has run, so that they too get an answer.
+    /// Cancels the clients' rounds that have not begun, so that they too are answered `BUSY`.
     fn withdraw_rounds(&mut self) {
         let withdraws = |pending: &mut super::PendingRound| {
             pending.round.version.is_some() && pending.round.state.make_void()
@@ -49,8 +41,8 @@ impl Origin {
     }
 
     pub(super) fn stop_answering_busy(&mut self) {
-        if let Some(busy_responder) = self.busy_responder.take() {
-            let stats = busy_responder.shard.stats;
+        if let Some(responder) = self.busy_responder.take() {
+            let stats = responder.shard.stats;
             self.outbox.push(Task::new(ShardSet::of(self.core), move |cx| cx.stats().add(&stats)));
         }
     }

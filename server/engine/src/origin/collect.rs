@@ -1,12 +1,11 @@
 //! Decides which rounds and deliveries may be answered.
 
-use std::sync::atomic::Ordering;
-
 use super::Origin;
 use super::pending_round::PendingRound;
+use crate::prelude::*;
 
 impl Origin {
-    /// Lands the rounds that may be answered, and delivers the deliveries up to the frontier.
+    /// Finishes the rounds that may be answered, and hands out the deliveries before the frontier.
     pub fn collect(&mut self) {
         let (server, mailbox) = (&*self.server, &self.server.mailboxes[self.core]);
         let has_deliveries = !self.deliveries.is_empty() || !mailbox.deliveries.is_empty();
@@ -15,7 +14,7 @@ impl Origin {
         }
         if has_deliveries || self.pending_rounds.iter().any(|pending| pending.plan.has_reply_modes)
         {
-            // Read first, so that all deliveries and own rounds before it are seen below.
+            // The frontier is read first, so that the code below sees everything that precedes it.
             self.frontier = self.answerable_frontier();
             self.deliveries.extend(std::iter::from_fn(|| mailbox.deliveries.pop()));
         }
@@ -35,11 +34,8 @@ impl Origin {
             self.server.journal.released(true).max(self.frontier)
         } else {
             let frontier = self.server.scheduler.sequence().frontier(self.frontier);
-            let held = self
-                .pending_rounds
-                .iter()
-                .filter(|pending| pending.number < frontier && !self.may_reply(pending));
-            held.map(|pending| pending.number).min().unwrap_or(frontier)
+            let unanswered = self.pending_rounds.iter().filter(|pending| !self.may_reply(pending));
+            unanswered.map(|pending| pending.number).fold(frontier, u64::min)
         }
     }
 
@@ -49,7 +45,7 @@ impl Origin {
     }
 
     #[inline]
-    fn is_complete(&self, pending: &PendingRound) -> bool {
+    pub(super) fn is_complete(&self, pending: &PendingRound) -> bool {
         self.server.scheduler.sequence().is_complete(pending.number)
     }
 
@@ -65,10 +61,7 @@ impl Origin {
     /// Whether anything here waits for the journal to move on.
     #[inline]
     pub(super) fn awaits_journal(&self) -> bool {
-        self.is_journaling() && !self.deliveries.is_empty()
-            || self
-                .pending_rounds
-                .iter()
-                .any(|pending| self.is_complete(pending) && !self.may_reply(pending))
+        let waits = |pending| self.is_complete(pending) && !self.may_reply(pending);
+        self.is_journaling() && !self.deliveries.is_empty() || self.pending_rounds.iter().any(waits)
     }
 }

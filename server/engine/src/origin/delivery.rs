@@ -1,17 +1,13 @@
 //! Hands deliveries to their connections, and keeps the timers of those that wait.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
-use rondo_model::SocketId;
-use rondo_model::client::{Address, ClientFlags, registration_bytes};
-use rondo_resp::{Chunk, Output, Reply, Requests};
-use rondo_shard::delivery::{CONGESTED_BYTES, Charged, Delivery};
-use rondo_shard::state::Waiter;
+use rondo_model::client::registration_bytes;
+use rondo_resp::Chunk;
+use rondo_shard::delivery::CONGESTED_BYTES;
 
 use super::Origin;
 use super::connection::{Connection, ConnectionState};
 use crate::Task;
+use crate::prelude::*;
 use crate::services::replication::Feed;
 
 /// A larger message is shared by its subscribers' buffers, and a smaller one copied.
@@ -19,7 +15,7 @@ const COPIED_BYTES: usize = 4096;
 const PRESSED_COPIED_BYTES: usize = 128;
 /// The limits are checked whenever a connection's output passes a multiple of this power of two.
 const CHECKED_BYTES: usize = 32 * 1024;
-/// The room for deliveries that stays after a burst.
+/// The queue of deliveries shrinks to this capacity after a burst.
 const KEPT_DELIVERIES: usize = 1024;
 
 /// The keys to announce to each client, for each of its prefixes.
@@ -32,7 +28,7 @@ pub enum Timer {
 }
 
 impl Origin {
-    /// Delivers the deliveries of all rounds before the frontier. Own rounds before it have landed.
+    /// Hands out the deliveries before the frontier. This core's earlier rounds must be finished.
     pub(super) fn deliver(&mut self) {
         let (mut broadcasts, mut delivered_bytes) = (Broadcasts::new(), 0);
         while self.deliveries.peek().is_some_and(|queued| queued.position.round < self.frontier)
@@ -114,13 +110,13 @@ impl Origin {
     #[inline]
     fn write(&mut self, to: Address, write: impl FnOnce(&mut Output, ClientFlags)) {
         if let Some(connection) =
-            self.connections.find(to).filter(|connection| connection.state < ConnectionState::Dead)
+            self.connections.find(to).filter(|it| it.state < ConnectionState::Dead)
         {
             let flags = connection.client.flags();
             let output = &mut self.connections.for_output(to.socket).output;
             let start_len = output.len();
             write(output, flags);
-            // One delivery may bring any amount for any number of clients.
+            // One pass may add any amount of output, so the limits are checked as it grows.
             if (start_len ^ output.len()) >= CHECKED_BYTES {
                 self.check_growth(to.socket, flags);
             }
@@ -145,7 +141,7 @@ impl Origin {
         });
     }
 
-    /// A RESP2 connection can take one only as a message, and so only while it is subscribed.
+    /// RESP2 can carry an invalidation only as a message, so it is sent only to a subscriber.
     fn push_invalidation(&mut self, to: Address, keys: Option<BTreeSet<Box<[u8]>>>) {
         self.write(to, |output, flags| {
             let mut frame = Reply::new(output, flags.protocol());
@@ -197,7 +193,7 @@ impl Origin {
         connection.waiter = Some(waiter);
     }
 
-    /// Stops the timers of a connection's wait. Its hold stays.
+    /// Stops the timers of a connection's wait. The caller still has to release the connection.
     pub(super) fn end_wait(&mut self, socket: SocketId) -> Option<Arc<Waiter>> {
         let connection = self.connections.at(socket);
         let waiter = connection.waiter.take()?;
@@ -213,9 +209,7 @@ impl Origin {
     }
 
     fn set_alarm(&mut self, to: Address, retry_ms: u64) {
-        let Some(connection) =
-            self.connections.find(to).filter(|connection| connection.waiter.is_some())
-        else {
+        let Some(connection) = self.connections.find(to).filter(|it| it.waiter.is_some()) else {
             return;
         };
         if let Some(old_ms) = connection.retry_ms.replace(retry_ms) {
@@ -224,15 +218,15 @@ impl Origin {
         self.timers.insert((retry_ms, Timer::Retry(to.socket)));
     }
 
-    /// A timer rings once its millisecond is over, so that no wait is shorter than was asked.
-    pub(super) fn ring_timers(&mut self) {
+    /// A timer fires once its millisecond is over, so that no wait is shorter than was asked.
+    pub(super) fn fire_timers(&mut self) {
         let mut retried_queues = BTreeSet::new();
         while self.timers.first().is_some_and(|(due_ms, _)| *due_ms < self.steady_ms())
             && let Some((_, timer @ (Timer::Timeout(socket) | Timer::Retry(socket)))) =
                 self.timers.pop_first()
         {
             let Some(waiter) = self.connections.at(socket).waiter.clone() else { continue };
-            // A retry serves the whole queue, so a crowd on one key needs only one.
+            // A retry serves a key's whole queue, so all waiters for one key need only one.
             if let (Timer::Retry(_), 1) = (timer, waiter.keys.len())
                 && !retried_queues
                     .insert((waiter.caller.db, waiter.keys.all().get(0).map(Vec::from)))

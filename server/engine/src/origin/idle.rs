@@ -1,13 +1,13 @@
 //! Closes the connections that have been silent for `timeout` seconds.
 
-use rondo_model::client::ClientFlags;
-use rondo_sequence::NEVER;
-
 use super::Origin;
 use super::connection::{ConnectionState, IdleCheck};
+use crate::prelude::*;
 
-/// Sweeps cost nothing on a command's path, and none is made while there is no timeout.
+/// A periodic sweep keeps timers off the path of commands. None runs while `timeout` is 0.
 const SWEEP_PERIOD_MS: u64 = 500;
+const NEVER_IDLE: ClientFlags =
+    ClientFlags::SUBSCRIBED.union(ClientFlags::MONITOR).union(ClientFlags::REPLICA);
 
 impl Origin {
     pub(super) fn sweep_due_ms(&self) -> u64 {
@@ -24,9 +24,7 @@ impl Origin {
         for connection in self.connections.iter_mut() {
             let (client, idle_check) = (&connection.client, &mut connection.idle_check);
             let byte_count = client.activity.received_bytes.get() + connection.sent_bytes;
-            let listens = client
-                .flags()
-                .intersects(ClientFlags::SUBSCRIBED | ClientFlags::MONITOR | ClientFlags::REPLICA);
+            let listens = client.flags().intersects(NEVER_IDLE);
             if listens || connection.holds > 0 || byte_count != idle_check.byte_count {
                 *idle_check = IdleCheck { byte_count, since_ms: None };
             }

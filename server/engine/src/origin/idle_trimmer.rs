@@ -1,22 +1,21 @@
 //! Gives a core's pooled buffers back to the system when a burst of traffic is over.
 
-use rondo_sequence::NEVER;
-
 use super::Origin;
 use super::connection::Connections;
 use crate::io::Driver;
+use crate::prelude::*;
 
 /// Less traffic than this cannot have filled buffers that are worth the trouble.
 const BURST_BYTES: usize = 1 << 20;
 const PERIOD_MS: u64 = 100;
-/// A period with less traffic than this is a lull.
+/// A period with less traffic than this counts as idle.
 const IDLE_BYTES: usize = 16 * 1024;
-/// Releasing memory visits all of it, which beyond this takes too long for what it gains.
+/// Releasing memory walks the whole heap, which takes too long on a larger one.
 const HEAP_MAX_BYTES: usize = 1 << 30;
 
 #[derive(Default)]
 pub struct IdleTrimmer {
-    /// Since buffers were last shed.
+    /// The traffic since buffers were last freed.
     burst_bytes: usize,
     period_bytes: usize,
     period_end_ms: u64,
@@ -34,18 +33,18 @@ impl IdleTrimmer {
         if self.burst_bytes < BURST_BYTES { NEVER } else { self.period_end_ms }
     }
 
-    /// Whether one has just followed a burst.
+    /// Whether an idle period has just followed a burst.
     #[inline]
-    fn has_come(&mut self, now_ms: u64) -> bool {
+    fn has_gone_idle(&mut self, now_ms: u64) -> bool {
         if now_ms < self.due_ms() {
             return false;
         }
         self.period_end_ms = now_ms + PERIOD_MS;
-        let has_come = std::mem::take(&mut self.period_bytes) < IDLE_BYTES;
-        if has_come {
+        let has_gone_idle = std::mem::take(&mut self.period_bytes) < IDLE_BYTES;
+        if has_gone_idle {
             self.burst_bytes = 0;
         }
-        has_come
+        has_gone_idle
     }
 }
 
@@ -60,7 +59,7 @@ impl Origin {
     #[cold]
     fn review_pools(&mut self, driver: &mut dyn Driver) {
         let Connections { input_pool, output_pool, .. } = &mut self.connections;
-        if self.idle_trimmer.has_come(self.steady_us / 1000) {
+        if self.idle_trimmer.has_gone_idle(self.steady_us / 1000) {
             (*input_pool, *output_pool, self.round_pool) = Default::default();
             driver.free_buffers();
             if self.server.platform.allocated_bytes() < HEAP_MAX_BYTES {
@@ -68,9 +67,8 @@ impl Origin {
             }
         }
         let own_bytes = input_pool.capacity() + output_pool.capacity() + self.round_pool.capacity();
-        self.server.mailboxes[self.core]
-            .pooled_bytes
-            .set((own_bytes + driver.pooled_bytes()) as u64);
+        let pooled_bytes = own_bytes + driver.pooled_bytes();
+        self.server.mailboxes[self.core].pooled_bytes.set(pooled_bytes as u64);
     }
 }
 
@@ -84,7 +82,7 @@ mod tests {
         let periods = [100, 100, BURST_BYTES, IDLE_BYTES, 100, 100, 0];
         let trims = periods.into_iter().zip(1..).map(|(byte_count, period)| {
             idle_trimmer.count(byte_count);
-            idle_trimmer.has_come(period * PERIOD_MS)
+            idle_trimmer.has_gone_idle(period * PERIOD_MS)
         });
         assert_eq!(Vec::from_iter(trims), [false, false, false, false, true, false, false]);
         assert_eq!(idle_trimmer.due_ms(), NEVER);

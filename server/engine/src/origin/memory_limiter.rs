@@ -1,25 +1,22 @@
-//! An origin's part in keeping the memory limits.
+//! What an origin does to keep `maxmemory`.
 //!
 //! Normally the shards with the best victims evict side by side, each for a slice of time. If
 //! writes outrun that, one eviction borrows all shards, and so holds the writes behind it until it
 //! has taken back what they added. A lowered limit is therefore reached in slices, while the
 //! memory in use never grows.
 
-use std::sync::Arc;
-
 use rondo_config::MemoryConfig;
-use rondo_config::settings::Settings;
-use rondo_sequence::ShardSet;
 use rondo_shard::eviction::EvictionSlice;
 use rondo_store::heap;
 
+use crate::prelude::*;
 use crate::{Context, Server, Task};
 
-/// An excess is spread over one shard for each so many bytes.
+/// One more shard evicts for each this many bytes over the limit.
 const BATCH_BYTES: usize = 32 * 1024;
 /// The most that an eviction under a loan must free, which is more than a round brings.
 const CATCH_UP_BYTES: usize = 1 << 20;
-/// Growth of this part of the limit is borne before evictions borrow all shards.
+/// Memory may grow by this fraction of the limit before an eviction borrows all shards.
 const GROWTH_DIVISOR: usize = 128;
 const ROUND_LEAST_BYTES: usize = 4096;
 const PEAK_INTERVAL_MS: u64 = 16;
@@ -29,12 +26,14 @@ const PEAK_INTERVAL_MS: u64 = 16;
 pub struct Headroom {
     /// The limit is passed and nothing can be evicted.
     pub is_exhausted: bool,
-    /// A round ends at this size, since it is admitted as a whole.
+    /// A round's requests are capped at this size, since the limit is checked once for all of them.
     pub round_bytes: usize,
 }
 
-impl Headroom {
-    const AMPLE: Headroom = Headroom { is_exhausted: false, round_bytes: usize::MAX };
+impl Default for Headroom {
+    fn default() -> Self {
+        Headroom { is_exhausted: false, round_bytes: usize::MAX }
+    }
 }
 
 /// Tells whether any task that it has made has yet to run.
@@ -55,8 +54,9 @@ impl PendingTasks {
     }
 }
 
+#[derive(Default)]
 pub struct MemoryLimiter {
-    pub room: Headroom,
+    pub headroom: Headroom,
     limit_bytes: usize,
     /// The least that was in use since the limit was passed.
     floor_bytes: usize,
@@ -69,19 +69,10 @@ pub struct MemoryLimiter {
 
 impl MemoryLimiter {
     pub fn new(seed: u64) -> Self {
-        MemoryLimiter {
-            room: Headroom::AMPLE,
-            limit_bytes: 0,
-            floor_bytes: 0,
-            peak_due_ms: 0,
-            purges: 0,
-            slices: PendingTasks::default(),
-            loans: PendingTasks::default(),
-            rng: fastrand::Rng::with_seed(seed),
-        }
+        MemoryLimiter { rng: fastrand::Rng::with_seed(seed), ..Self::default() }
     }
 
-    /// Sets the room, and adds the evictions that are due to `outbox`.
+    /// Updates the headroom, and adds the evictions that are due to `outbox`.
     #[inline]
     pub fn review(
         &mut self,
@@ -107,7 +98,7 @@ impl MemoryLimiter {
         if config.limit_bytes > 0 && settings.may_expire(now_ms) {
             self.keep_limit(server, config, now_ms, outbox);
         } else if self.limit_bytes > 0 {
-            (self.room, self.limit_bytes) = (Headroom::AMPLE, 0);
+            (self.headroom, self.limit_bytes) = (Headroom::default(), 0);
             server.memory.note_exceeded(false, now_ms);
         }
     }
@@ -133,15 +124,15 @@ impl MemoryLimiter {
         self.floor_bytes = self.floor_bytes.min(limit_bytes + excess_bytes);
         budget.note_exceeded(excess_bytes > 0, now_ms);
 
-        let borne_bytes = limit_bytes / GROWTH_DIVISOR;
-        let free_bytes = limit_bytes.saturating_sub(counted_bytes) + borne_bytes;
-        self.room = Headroom {
+        let tolerated_bytes = limit_bytes / GROWTH_DIVISOR;
+        let free_bytes = limit_bytes.saturating_sub(counted_bytes) + tolerated_bytes;
+        self.headroom = Headroom {
             is_exhausted: excess_bytes > 0 && !budget.can_evict(),
             // All origins plan at once, and a key may take twice the bytes of its request.
             round_bytes: (free_bytes / 2 / server.shard_count()).max(ROUND_LEAST_BYTES),
         };
 
-        if excess_bytes > 0 && !self.room.is_exhausted {
+        if excess_bytes > 0 && !self.headroom.is_exhausted {
             self.evict(server, config, counted_bytes, outbox);
         }
     }
@@ -157,8 +148,8 @@ impl MemoryLimiter {
     ) {
         let (budget, excess_bytes) = (&server.memory, counted_bytes - config.limit_bytes);
         let growth_bytes = counted_bytes.saturating_sub(self.floor_bytes);
-        let borne_bytes = config.limit_bytes / GROWTH_DIVISOR;
-        if growth_bytes <= borne_bytes && !budget.has_unranked_shard() {
+        let tolerated_bytes = config.limit_bytes / GROWTH_DIVISOR;
+        if growth_bytes <= tolerated_bytes && !budget.has_unranked_shard() {
             self.dispatch(server, config, excess_bytes, outbox);
         } else if self.loans.is_idle() {
             let slice = EvictionSlice {
@@ -170,7 +161,7 @@ impl MemoryLimiter {
         }
     }
 
-    /// Sends slices to the best shards, and has one other sample.
+    /// Has the shards with the best victims evict, and one random shard sample its keys.
     fn dispatch(
         &mut self,
         server: &Server,
@@ -188,11 +179,8 @@ impl MemoryLimiter {
             let slice = if best.contains(shard) {
                 let most_bytes =
                     if best.len() == 1 { usize::MAX } else { excess_bytes / best.len() };
-                EvictionSlice {
-                    least_bytes: 0,
-                    most_bytes,
-                    time_ns: config.slice_ns() / best.len() as u64,
-                }
+                let time_ns = config.slice_ns() / best.len() as u64;
+                EvictionSlice { least_bytes: 0, most_bytes, time_ns }
             } else {
                 EvictionSlice::SAMPLING
             };

@@ -1,8 +1,8 @@
 //! A core as the origin of rounds: it gathers its connections' commands, publishes them, and
 //! returns their replies.
 //!
-//! `connection` is the state of one client, `planner` reads its requests into a `pending`, and the
-//! other files are the steps that [`Origin`] takes with them.
+//! `connection` is the state of one client, `planner` reads its requests into a `pending_round`,
+//! and the other files are the steps that [`Origin`] takes with them.
 
 mod budget;
 mod busy_poll;
@@ -20,23 +20,18 @@ mod sleep;
 mod sockets;
 mod submit;
 
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
-use std::sync::Arc;
+use std::collections::BinaryHeap;
 
 use connection::Connections;
 use delivery::Timer;
 use memory_limiter::MemoryLimiter;
 use pending_round::{PendingRound, RoundPool};
-use rondo_config::ClientLimit;
-use rondo_config::settings::Settings;
-use rondo_model::client::{Address, Client};
-use rondo_sequence::ShardSet;
-use rondo_shard::delivery::QueuedDelivery;
 use rondo_shard::monitoring::Traffic;
 use submit::ROUND_BYTES_MAX;
 
 use crate::clock::Reading;
 use crate::io::Driver;
+use crate::prelude::*;
 use crate::{Server, Task};
 
 pub(crate) struct Origin {
@@ -49,11 +44,11 @@ pub(crate) struct Origin {
     set_back_ms: u64,
     connections: Connections,
     /// Clients that came during a poll, whose time is known only after it.
-    newcomers: Vec<Arc<Client>>,
+    new_clients: Vec<Arc<Client>>,
     paused: Vec<Address>,
     /// Tasks, which go ahead of the next commands.
     pub outbox: Vec<Task>,
-    /// A waiter's re-run is not yet published, so the reply of the write that fed it waits.
+    /// A waiter's re-run is unpublished. Replies wait, so that the writer cannot act ahead of it.
     owes_reruns: bool,
     /// Rounds for which the sequence had no room.
     unpublished: VecDeque<PendingRound>,
@@ -71,7 +66,7 @@ pub(crate) struct Origin {
     pub busy_poll: busy_poll::BusyPoll,
     idle_trimmer: idle_trimmer::IdleTrimmer,
     budget: budget::CoreBudget,
-    /// What the last poll brought, less a round for each turn since.
+    /// An estimate of the received bytes that no round has taken yet.
     unplanned_bytes: usize,
     received_bytes: usize,
     sent_bytes: usize,
@@ -86,7 +81,7 @@ impl Origin {
             steady_us: 0,
             set_back_ms: 0,
             connections: Connections::default(),
-            newcomers: Vec::new(),
+            new_clients: Vec::new(),
             paused: Vec::new(),
             outbox: Vec::new(),
             owes_reruns: false,
@@ -109,7 +104,7 @@ impl Origin {
         }
     }
 
-    /// Unix time, as the settings at hand have it.
+    /// Unix time, according to this core's copy of the settings.
     #[inline]
     pub fn now_ms(&self) -> u64 {
         self.steady_ms() - self.settings.clock_set_back_ms
@@ -152,7 +147,7 @@ impl Origin {
         self.read_clock(driver);
         let now_ms = self.now_ms();
         self.busy_poll.review(self.steady_us, self.settings.config.busy_poll_us);
-        for client in self.newcomers.drain(..) {
+        for client in self.new_clients.drain(..) {
             client.created_ms.set(now_ms);
             client.activity.last_active_ms.set(now_ms);
         }
@@ -165,7 +160,7 @@ impl Origin {
         if !inbox.tasks.is_empty() {
             self.outbox.extend(std::iter::from_fn(|| inbox.tasks.pop()));
         }
-        self.ring_timers();
+        self.fire_timers();
         self.close_idle_connections();
         self.review_if_due();
         if has_changed || self.may_resume() {
@@ -201,14 +196,14 @@ impl Origin {
         !self.owes_reruns || self.busy_responder.is_some()
     }
 
-    /// Whether commands wait for something that nobody announces: room in the sequence, or the
-    /// delivery of deliveries.
+    /// Whether commands wait for room in the ring or for deliveries to drain. Neither wakes the
+    /// core.
     pub fn is_stalled(&self) -> bool {
         !self.unpublished.is_empty() || self.connections.has_ready() && self.awaits_deliveries()
     }
 
-    /// Mail piles up behind a slow command, so further commands wait for that too. With a journal
-    /// they already do, since their replies wait for the frontier.
+    /// Deliveries pile up behind a slow command, so new commands wait until they drain. With a
+    /// journal they already do, since their replies wait for the frontier.
     #[inline]
     fn awaits_deliveries(&self) -> bool {
         self.server.client_budget.congested_cores.get() != 0 && !self.is_journaling()

@@ -1,13 +1,7 @@
-//! A round as its origin knows it: how its replies go back together.
-
-use std::ops::Range;
-use std::sync::Arc;
-
-use rondo_model::SocketId;
-use rondo_model::client::ClientFlags;
-use rondo_model::command::Merge;
+//! What an origin keeps about a round, in order to put its replies back together.
 
 use super::connection::Phase;
+use crate::prelude::*;
 use crate::round::{Part, PlannedCall, Round, Step};
 
 /// A round that has grown past this is not kept for reuse.
@@ -32,12 +26,12 @@ pub enum ReplyRange {
         len: u32,
     },
     Queued,
-    /// The next `len` replies, which the following runs name, make one.
+    /// The next `len` replies, which the following runs name, are merged into one.
     Merge {
         merge: Merge,
         len: u32,
     },
-    /// Ends a command's items, in a batch whose replies are not simply sent.
+    /// Ends a command's ranges, in a batch with a reply mode other than `Send`.
     End {
         index: u32,
         reply_mode: ReplyMode,
@@ -58,9 +52,9 @@ pub struct ClientBatch {
     pub phase: Phase,
     /// The commands that it leaves queued, in [`Plan::queued`].
     pub queued: Range<usize>,
-    /// Whether those of earlier batches are run or discarded.
+    /// Whether it runs or discards the commands that earlier batches queued.
     pub ends_queue: bool,
-    /// It met a frame after which nothing can be read.
+    /// The connection closes after it, since the rest of its input cannot be read.
     pub closes: bool,
 }
 
@@ -71,10 +65,11 @@ pub struct Plan {
     pub queued: Vec<PlannedCall>,
     pub command_count: u32,
     pub step_count: usize,
-    /// Whether any batch has.
+    /// Whether any batch has reply modes.
     pub has_reply_modes: bool,
 }
 
+#[derive(Default)]
 pub struct PendingRound {
     pub round: Arc<Round>,
     pub plan: Plan,
@@ -89,7 +84,7 @@ pub struct PendingRound {
 pub struct RoundPool(Vec<PendingRound>);
 
 impl RoundPool {
-    /// An empty flight whose round nobody else holds.
+    /// Returns an empty round that no shard still refers to.
     pub fn take(
         &mut self,
         origin: usize,
@@ -100,10 +95,7 @@ impl RoundPool {
         let mut pending =
             free.map(|index| self.0.swap_remove(index)).unwrap_or_else(|| PendingRound {
                 round: Arc::new(Round::new(origin, shard_count)),
-                plan: Plan::default(),
-                number: 0,
-                is_overdue: false,
-                is_heavy: false,
+                ..PendingRound::default()
             });
         (pending.is_overdue, pending.is_heavy) = (false, false);
         let (round, plan) = pending.split_mut();

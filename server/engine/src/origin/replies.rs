@@ -1,20 +1,13 @@
 //! Puts the replies of a complete round back in each connection's order.
 
-use rondo_config::ClientLimit;
-use rondo_model::Position;
-use rondo_model::client::{ClientFlags, Usage};
-use rondo_model::command::Merge;
-use rondo_resp::number::parse_i64;
-use rondo_resp::{Mark, Output, Protocol, Reply};
-use rondo_shard::delivery::{Charged, Delivery, QueuedDelivery};
-
 use super::Origin;
 use super::connection::ConnectionState;
 use super::pending_round::{ClientBatch, PendingRound, ReplyMode, ReplyRange};
 use crate::Task;
+use crate::prelude::*;
 use crate::round::Outcome;
 
-/// A part's buffer of replies is kept for reuse if it is within its batch of this.
+/// A round keeps reply buffers of at most this size for reuse, divided among its parts.
 const POOLED_BYTES: usize = 2 << 20;
 
 /// Reads one part's replies in order.
@@ -34,7 +27,7 @@ impl PartReplies {
         (&outcome.replies, std::mem::replace(&mut self.start, end), end)
     }
 
-    /// A large buffer that is all for one connection changes hands, where a copy would double it.
+    /// Moves a large buffer that is all for one connection, since a copy would double its memory.
     #[inline]
     fn move_to(&mut self, output: &mut Output, count: u32) {
         let (replies, start, end) = self.take(count);
@@ -51,26 +44,28 @@ impl PartReplies {
 }
 
 impl Origin {
-    /// Finishes a flight whose round is complete or void.
+    /// Writes the replies of a complete round, or has the commands of a void one planned again.
     pub(super) fn finish_round(&mut self, pending: PendingRound) {
         if pending.round.state.is_void() {
             pending.plan.batches.iter().for_each(|batch| self.take_back(batch));
             return self.round_pool.put(pending);
         }
+        debug_assert!(
+            pending.round.is_outside_sequence || self.is_complete(&pending),
+            "a round is answered only when all of its parts have run"
+        );
         self.traffic().requests.add(pending.plan.command_count as usize, self.now_ms());
         for part in pending.round.used_parts() {
-            self.readers[part] = PartReplies {
-                outcome: pending.round.parts[part].outcome.take(),
-                ..PartReplies::default()
-            };
+            let outcome = pending.round.parts[part].outcome.take();
+            self.readers[part] = PartReplies { outcome, ..PartReplies::default() };
         }
         let paces = self.budget.limit != ClientLimit::None;
         for batch in &pending.plan.batches {
             let reply_bytes = self.assemble_replies(&pending, batch);
             if paces {
-                let (now_ms, byte_counts) = (self.steady_ms(), (batch.consumed_bytes, reply_bytes));
+                let now_ms = self.steady_ms();
                 let pacing = &mut self.connections.at(batch.socket).pacing;
-                pacing.record(now_ms, batch.command_count, byte_counts);
+                pacing.record(now_ms, batch.command_count, batch.consumed_bytes, reply_bytes);
             }
         }
         for part in pending.round.used_parts() {
@@ -100,28 +95,32 @@ impl Origin {
         let connection = self.connections.for_output(batch.socket);
         let (start_len, mut posted_bytes) = (connection.output.len(), 0);
         let mut reply_ranges = pending.plan.reply_ranges[batch.reply_ranges.clone()].iter();
-        // Copying what a client was disconnected for would double it.
+        // The client was disconnected for these replies, and copying them would double their
+        // memory.
         if connection.client.buffers.pending.get().total_bytes > 0
             && connection.client.flags().contains(ClientFlags::CLOSING)
         {
-            for item in reply_ranges {
-                if let ReplyRange::Run { part, len } = *item {
+            for range in reply_ranges {
+                if let ReplyRange::Run { part, len } = *range {
                     self.readers[part as usize].take(len);
                 }
             }
             return 0;
         }
         let mut reply = Output::default();
-        while let Some(item) = reply_ranges.next() {
+        while let Some(range) = reply_ranges.next() {
             let output = if batch.has_reply_modes { &mut reply } else { &mut connection.output };
-            match *item {
+            match *range {
                 ReplyRange::Run { part, len } => self.readers[part as usize].move_to(output, len),
                 ReplyRange::Queued => output.push(b"+QUEUED\r\n"),
-                ReplyRange::Merge { merge: Merge::Strings, len } => {
-                    join_elements(len, &mut reply_ranges, &mut self.readers, output)
-                }
                 ReplyRange::Merge { merge, len } => {
-                    merge_pieces(merge, len, &mut reply_ranges, &mut self.readers, output)
+                    let pieces =
+                        Pieces { len, runs: &mut reply_ranges, readers: &mut self.readers };
+                    if let Merge::Strings = merge {
+                        pieces.join(output)
+                    } else {
+                        pieces.merge(merge, output)
+                    }
                 }
                 ReplyRange::End { reply_mode: ReplyMode::Drop, .. } => reply.clear(),
                 ReplyRange::End { reply_mode: ReplyMode::Send, .. } => {
@@ -132,11 +131,8 @@ impl Origin {
                     posted_bytes += reply.len();
                     let delivery =
                         Delivery::Reply(connection.client.address, std::mem::take(&mut reply));
-                    self.deliveries.push(QueuedDelivery {
-                        position,
-                        delivery,
-                        charged: Charged::Nobody,
-                    });
+                    let charged = Charged::Nobody;
+                    self.deliveries.push(QueuedDelivery { position, delivery, charged });
                     connection.holds += 1;
                 }
             }
@@ -156,7 +152,7 @@ impl Origin {
         reruns.sort_by_key(|waiter| waiter.ticket);
         reruns.dedup_by_key(|waiter| waiter.ticket);
         self.owes_reruns = true;
-        let rerun = |waiter: std::sync::Arc<rondo_shard::state::Waiter>| {
+        let rerun = |waiter: Arc<Waiter>| {
             Task::new(waiter.shards, move |cx| cx.signal_keys(&waiter, false))
         };
         self.outbox.extend(reruns.drain(..).map(rerun));
@@ -171,19 +167,13 @@ impl Origin {
         connection.is_in_flight = false;
         let (client, transaction) = (&connection.client, &mut connection.transaction);
         // A command that waits counts once it is answered.
-        client
-            .activity
-            .commands
-            .raise(batch.command_count - usize::from(connection.waiter.is_some()));
+        let waiting_count = usize::from(connection.waiter.is_some());
+        client.activity.commands.raise(batch.command_count - waiting_count);
         client.activity.last_command.set(batch.last_command.map_or(0, |id| id as u64 + 1));
         client.activity.last_active_ms.set(now_ms);
         if batch.phase.is_open || batch.ends_queue {
-            transaction.commit(
-                batch.phase,
-                batch.ends_queue,
-                &pending.plan.queued[batch.queued.clone()],
-                &pending.round.requests,
-            );
+            let queued = &pending.plan.queued[batch.queued.clone()];
+            transaction.commit(batch.ends_queue, queued, &pending.round.requests);
             client.set_flags(ClientFlags::MULTI, batch.phase.is_open);
             client.activity.queued_commands.set(transaction.len() as u64);
             client.buffers.queued_bytes.set(transaction.capacity() as u64);
@@ -205,10 +195,10 @@ impl Origin {
         if batch.closes || flags.contains(ClientFlags::CLOSE_AFTER_REPLY) {
             connection.state = connection.state.max(ConnectionState::Draining);
         }
-        let pending = client.buffers.pending.get();
-        if pending.total_bytes > 0 {
-            client.buffers.pending.replace(pending, Usage::default());
-            self.server.client_budget.held.replace(pending, Usage::default());
+        let usage = client.buffers.pending.get();
+        if usage.total_bytes > 0 {
+            client.buffers.pending.replace(usage, Usage::default());
+            self.server.client_budget.held.replace(usage, Usage::default());
             self.charge(batch.socket);
         }
         self.connections.at(batch.socket).account.note_finished(batch.consumed_bytes);
@@ -216,63 +206,55 @@ impl Origin {
     }
 }
 
-/// A piece has no reply at all only if its connection is closing.
-fn join_elements<'a>(
-    mut piece_count: u32,
-    runs: &mut impl Iterator<Item = &'a ReplyRange>,
-    readers: &mut [PartReplies],
-    output: &mut Output,
-) {
-    const HEADER: &[u8] = b"*1\r\n";
-    Reply::new(output, Protocol::Resp2).array(piece_count as usize);
-    while piece_count > 0
-        && let Some(&ReplyRange::Run { part, len }) = runs.next()
-    {
-        piece_count -= len;
-        for _ in 0..len {
-            let (replies, start, end) = readers[part as usize].take(1);
+/// The replies of a split command's pieces.
+struct Pieces<'a, 'r> {
+    len: u32,
+    runs: &'a mut std::slice::Iter<'r, ReplyRange>,
+    readers: &'a mut [PartReplies],
+}
+
+impl Pieces<'_, '_> {
+    #[inline]
+    fn for_each(mut self, mut visit: impl FnMut((&Output, Mark, Mark))) {
+        while self.len > 0
+            && let Some(&ReplyRange::Run { part, len }) = self.runs.next()
+        {
+            self.len -= len;
+            (0..len).for_each(|_| visit(self.readers[part as usize].take(1)));
+        }
+    }
+
+    /// Joins one-element arrays into one. A piece has no reply only if its connection is closing.
+    fn join(self, output: &mut Output) {
+        const HEADER: &[u8] = b"*1\r\n";
+        Reply::new(output, Protocol::Resp2).array(self.len as usize);
+        self.for_each(|(replies, start, end)| {
             if start != end {
                 output.push_range(replies, start.skip(HEADER.len()), end);
             }
-        }
+        });
     }
-}
 
-fn merge_pieces<'a>(
-    merge: Merge,
-    mut piece_count: u32,
-    runs: &mut impl Iterator<Item = &'a ReplyRange>,
-    readers: &mut [PartReplies],
-    output: &mut Output,
-) {
-    let (mark, mut total, mut is_decided) = (output.mark(), 0, false);
-    while piece_count > 0
-        && let Some(&ReplyRange::Run { part, len }) = runs.next()
-    {
-        piece_count -= len;
-        for _ in 0..len {
-            let (replies, start, end) = readers[part as usize].take(1);
-            match (merge, number_line(replies.own_bytes(start, end))) {
-                _ if is_decided => {}
-                (Merge::Sum | Merge::Concatenate | Merge::Strings, Some((number, line_len))) => {
-                    total += number;
-                    output.push_range(replies, start.skip(line_len), end);
-                }
-                (Merge::First, _) | (_, None) => {
-                    output.truncate(mark);
-                    output.push_range(replies, start, end);
-                    is_decided = true;
-                }
+    fn merge(self, merge: Merge, output: &mut Output) {
+        let (mark, mut total, mut is_decided) = (output.mark(), 0, false);
+        self.for_each(|(replies, start, end)| match number_line(replies.own_bytes(start, end)) {
+            _ if is_decided => {}
+            Some((number, line_len)) if !matches!(merge, Merge::First) => {
+                total += number;
+                output.push_range(replies, start.skip(line_len), end);
             }
+            _ => {
+                output.truncate(mark);
+                output.push_range(replies, start, end);
+                is_decided = true;
+            }
+        });
+        let mut reply = Reply::new(output, Protocol::Resp2);
+        match merge {
+            _ if is_decided => {}
+            Merge::Sum | Merge::First => reply.integer(total),
+            _ => reply.prepend(mark, |reply| reply.array(total as usize)),
         }
-    }
-    let mut reply = Reply::new(output, Protocol::Resp2);
-    match merge {
-        _ if is_decided => {}
-        Merge::Concatenate | Merge::Strings => {
-            reply.prepend(mark, |reply| reply.array(total as usize))
-        }
-        Merge::Sum | Merge::First => reply.integer(total),
     }
 }
 

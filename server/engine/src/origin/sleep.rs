@@ -1,12 +1,8 @@
 //! Whether a core may sleep, and for how long.
 
-use std::time::Duration;
-
-use rondo_sequence::NEVER;
-use rondo_shard::delivery::QueuedDelivery;
-
 use super::Origin;
 use crate::io::Driver;
+use crate::prelude::*;
 
 impl Origin {
     /// Whether the next turn has work that needs no other core.
@@ -17,8 +13,8 @@ impl Origin {
             || self.pending_rounds.iter().any(|pending| !pending.is_overdue)
     }
 
-    /// Asks to be woken for the news that others do not send unasked.
-    /// Returns whether it watches the frontier.
+    /// Asks to be woken when the frontier moves, if anything here waits for that. Returns whether
+    /// so.
     pub fn prepare_to_sleep(&self) -> bool {
         let watches = !self.deliveries.is_empty() || self.awaits_journal();
         if watches {
@@ -48,7 +44,7 @@ impl Origin {
             || server.is_stopping()
     }
 
-    /// How long it is until a Unix time that was reckoned under the settings at hand.
+    /// The time left until `alarm_ms`, a Unix time computed under this core's copy of the settings.
     pub fn time_until(&self, alarm_ms: u64, driver: &dyn Driver) -> Duration {
         let alarm_us =
             alarm_ms.saturating_add(self.settings.clock_set_back_ms).saturating_mul(1000);

@@ -1,19 +1,13 @@
 //! Opens, reads, writes and closes a core's connections.
 
-use std::sync::Arc;
-
-use rondo_config::{ClientLimit, OutputLimit};
-use rondo_model::client::{Address, Client, ClientFlags};
-use rondo_model::{Endpoints, Flags, SocketId};
-use rondo_resp::{Output, Protocol, Reply};
-
 use super::Origin;
 use super::connection::{Connection, ConnectionState, ReceivePermit};
 use crate::Task;
 use crate::admission::welcome;
 use crate::io::{Driver, Events, PROMPT_SEND_BYTES};
+use crate::prelude::*;
 
-/// With this much input waiting its turn, the rest is left in the kernel.
+/// With this much input not yet run, the rest is left in the kernel.
 const BACKLOG_BYTES: usize = 1 << 20;
 /// What a client that has yet to log in may have waiting, in each direction.
 const UNAUTHENTICATED_BACKLOG_BYTES: usize = 16 * 1024;
@@ -39,7 +33,7 @@ impl Events for Origin {
             server.clients.insert(address.id, Arc::clone(&connection.client));
             self.traffic().connections_received.add(1);
         }
-        self.newcomers.push(Arc::clone(&connection.client));
+        self.new_clients.push(Arc::clone(&connection.client));
         self.connections.insert(socket, connection);
         self.connections.mark_dirty(socket);
     }
@@ -107,7 +101,7 @@ impl Origin {
             self.close_if_done(socket, driver);
         }
         self.connections.dirty = dirty;
-        self.grant_turns(driver);
+        self.grant_permits(driver);
     }
 
     pub(super) fn output_limit(&self, flags: ClientFlags) -> OutputLimit {
@@ -158,7 +152,8 @@ impl Origin {
         }
     }
 
-    /// A round in flight may keep a dead connection for long.
+    /// Frees a dead connection's output now, since a round in flight may delay its closing for
+    /// long.
     #[cold]
     fn discard_buffers(&mut self, socket: SocketId) {
         let connection = self.connections.at(socket);
@@ -172,14 +167,14 @@ impl Origin {
         let flags = connection.client.flags();
         let must_log_in = self.settings.config.users.demands_login(flags);
         let backlog_bytes = if must_log_in { UNAUTHENTICATED_BACKLOG_BYTES } else { BACKLOG_BYTES };
-        // A connection that waits is read on, so that its end is noticed.
+        // A blocked client's socket is still read, so that a disconnection is noticed.
         let reads_on = flags.contains(ClientFlags::BLOCKED) || connection.account.needs_input_read;
         let has_backlog = connection.input.unread().len() > backlog_bytes
             && !connection.is_starved
             && (must_log_in || !reads_on);
         let throttles = has_backlog
             || connection.state == ConnectionState::Draining
-            || connection.account.turn == ReceivePermit::Waiting;
+            || connection.account.permit == ReceivePermit::Waiting;
         if std::mem::replace(&mut connection.is_throttled, throttles) != throttles {
             driver.set_receiving(socket, !throttles);
         }
@@ -228,7 +223,7 @@ impl Origin {
         if client.flags().intersects(ClientFlags::LISTENING) {
             let address = client.address;
             self.outbox.push(Task::with_all_shards(&self.server, move |cx| {
-                cx.change_subscribers(|subscriber_table| subscriber_table.forget(address));
+                cx.change_subscribers(|table| table.forget(address));
             }));
         }
         self.unwatch_later(client, connection.transaction.phase.watched);
@@ -236,8 +231,8 @@ impl Origin {
 }
 
 impl Connection {
-    /// So that an idle client is not listed with output, a short send counts as sent once the
-    /// driver has it.
+    /// A short send counts as sent once the driver has it. Its report may come late, and `CLIENT
+    /// LIST` would show output for an idle client.
     #[inline]
     fn publish_output(&self) {
         let presumed_bytes = self.unsent_bytes.min(PROMPT_SEND_BYTES);

@@ -1,9 +1,6 @@
 //! Gathers tasks and commands into rounds, and publishes them.
 
-use rondo_config::ClientLimit;
-use rondo_model::Position;
-use rondo_model::client::{Caller, ClientFlags};
-use rondo_sequence::{AtomicBox, Full, ShardSet};
+use rondo_sequence::Full;
 
 use super::Origin;
 use super::connection::{ConnectionState, Quota};
@@ -11,6 +8,7 @@ use super::pending_round::PendingRound;
 use super::planner::{BatchEnd, Planner};
 use crate::Task;
 use crate::admission::Admission;
+use crate::prelude::*;
 use crate::round::{Action, Step};
 
 /// No further connection joins a round of this size, so that its first replies leave early.
@@ -24,15 +22,15 @@ const INDEXES_PER_TASK: usize = 1 << 16;
 const TASKS_MAX: usize = Position::TAIL as usize / INDEXES_PER_TASK;
 
 impl Origin {
-    /// Plans and publishes what there is. Returns the shards that this core has to advance for
-    /// others: those of sleepers with small parts, and those that keep the ring full.
+    /// Plans and publishes the waiting tasks and commands. Returns the shards that this core has to
+    /// advance: those with a small part whose owners sleep, and those that keep the ring full.
     pub fn submit(&mut self) -> ShardSet {
         if self.server.is_busy() {
             self.answer_while_busy();
         } else {
             self.stop_answering_busy();
         }
-        let mut chores = self.submit_tasks();
+        let mut to_advance = self.submit_tasks();
         if self.unpublished.is_empty()
             && self.connections.has_ready()
             && self.busy_responder.is_none()
@@ -40,25 +38,25 @@ impl Origin {
             && let Some(pending) = self.plan_round(false)
         {
             self.unpublished.push_back(pending);
-            chores = chores.union(self.publish());
+            to_advance = to_advance.union(self.publish());
         }
-        chores
+        to_advance
     }
 
     pub fn submit_tasks(&mut self) -> ShardSet {
-        let mut chores = ShardSet::default();
+        let mut to_advance = ShardSet::default();
         if !self.unpublished.is_empty() {
-            chores = self.publish();
+            to_advance = self.publish();
             if !self.unpublished.is_empty() {
-                return chores;
+                return to_advance;
             }
         }
         self.memory_limiter.review(&self.server, &self.settings, self.now_ms(), &mut self.outbox);
         if !self.outbox.is_empty() || !self.server.inboxes[self.core].rounds.is_empty() {
-            chores = chores.union(self.publish_tasks());
+            to_advance = to_advance.union(self.publish_tasks());
         }
         self.owes_reruns &= !self.unpublished.is_empty();
-        chores
+        to_advance
     }
 
     #[inline(never)]
@@ -79,7 +77,7 @@ impl Origin {
         let mut pending = self.round_pool.take(self.core, self.server.shard_count(), None);
         let (round, _) = pending.split_mut();
         round.callers.push(Caller::default());
-        round.is_out_of_memory = self.memory_limiter.room.is_exhausted;
+        round.is_out_of_memory = self.memory_limiter.headroom.is_exhausted;
         for (number, Task { shards, job }) in tasks.into_iter().enumerate() {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
@@ -88,16 +86,9 @@ impl Origin {
                 round.lenders = round.lenders.union(shards);
                 (part, index) = (round.tail(), index | Position::TAIL);
             }
-            let atomic_box = AtomicBox::default();
-            atomic_box.put(job);
-            let action = Action::Task(atomic_box);
-            round.parts[part].steps.push(Step {
-                action,
-                caller: 0,
-                index,
-                piece: 1,
-                in_transaction: false,
-            });
+            let action = Action::Task(job.into());
+            let step = Step { action, caller: 0, index, piece: 1, in_transaction: false };
+            round.parts[part].steps.push(step);
         }
         round.seal();
         pending
@@ -107,17 +98,18 @@ impl Origin {
         let mut pending =
             self.round_pool.take(self.core, self.server.shard_count(), Some(self.settings.version));
         let (round, plan) = pending.split_mut();
-        let (room, now_ms) = (self.memory_limiter.room, self.now_ms());
+        let (headroom, now_ms) = (self.memory_limiter.headroom, self.now_ms());
         round.cross_shard_version = self.settings.cross_shard_keys.version;
-        (round.is_out_of_memory, round.is_outside_sequence) = (room.is_exhausted, is_busy);
+        (round.is_out_of_memory, round.is_outside_sequence) = (headroom.is_exhausted, is_busy);
         let (limit, steady_ms) = (self.budget.limit, self.steady_ms());
         let (is_pressed, mut expected_bytes) = (self.is_under_pressure(), 0);
         while plan.step_count < ROUND_STEPS_MAX
             && expected_bytes < ROUND_REPLY_BYTES
-            && round.requests.byte_len() < ROUND_BYTES_MAX.min(room.round_bytes)
+            && round.requests.byte_len() < ROUND_BYTES_MAX.min(headroom.round_bytes)
             && let Some(socket) = self.connections.next_ready()
         {
             let (connection, pool) = self.connections.with_pool(socket);
+            debug_assert!(!connection.is_in_flight, "a connection has one round in flight");
             let mut caller = Caller::of(&connection.client);
             if caller.flags.contains(ClientFlags::CLOSING)
                 || connection.state >= ConnectionState::Draining
@@ -147,7 +139,7 @@ impl Origin {
                 client_flags: caller.flags,
                 user: settings.config.users.restricting(&caller.client),
                 now_ms,
-                is_out_of_memory: room.is_exhausted,
+                is_out_of_memory: headroom.is_exhausted,
                 busy_scripts: is_busy.then_some(&self.server.scripts),
                 is_backed_up: self.server.holds_writes(),
                 is_replayed: false,
@@ -159,7 +151,7 @@ impl Origin {
                 (round, plan),
                 connection,
                 &mut parser,
-                (quota, room.round_bytes),
+                (quota, headroom.round_bytes),
             );
             connection.parser = parser;
             connection.is_starved = stop == BatchEnd::Starved
@@ -197,7 +189,7 @@ impl Origin {
     }
 
     fn publish(&mut self) -> ShardSet {
-        let (scheduler, mut chores) = (&self.server.scheduler, ShardSet::default());
+        let (scheduler, mut to_advance) = (&self.server.scheduler, ShardSet::default());
         while let Some(mut pending) = self.unpublished.pop_front() {
             match scheduler.publish(&pending.round, pending.round.shards, self.steady_us) {
                 Ok((number, sleepers)) => {
@@ -205,7 +197,7 @@ impl Origin {
                         if pending.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS
                             && !pending.is_heavy
                         {
-                            chores.insert(shard);
+                            to_advance.insert(shard);
                         } else {
                             scheduler.wake(shard);
                         }
@@ -215,14 +207,14 @@ impl Origin {
                 }
                 Err(Full { laggards }) => {
                     self.unpublished.push_front(pending);
-                    return chores.union(laggards);
+                    return to_advance.union(laggards);
                 }
             }
         }
-        chores
+        to_advance
     }
 
-    /// The shards of own rounds that their owners have not run in a whole turn.
+    /// The shards of this core's rounds that are still pending after a whole turn.
     pub fn overdue_shards(&mut self) -> ShardSet {
         let overdue = self.pending_rounds.iter_mut().filter_map(|pending| {
             std::mem::replace(&mut pending.is_overdue, true).then_some(pending.round.shards)

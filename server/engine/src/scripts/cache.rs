@@ -2,11 +2,10 @@
 
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 
-use rondo_config::settings::SharedMap;
 use rondo_lua::{Script, ScriptSha};
-use rondo_model::client::Gauge;
+
+use crate::prelude::*;
 
 /// As in Redis, so that a client that puts its arguments into its scripts cannot fill the memory.
 const EVICTABLE_MAX: usize = 500;

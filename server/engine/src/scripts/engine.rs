@@ -1,13 +1,9 @@
 //! One core's interpreter.
 
-use std::sync::Arc;
-
-use rondo_config::settings::Settings;
 use rondo_lua::{Interpreter, Library, Random, Script};
-use rondo_model::Result;
-use rondo_model::error::ScriptError;
 
 use super::{Programs, key_positions};
+use crate::prelude::*;
 use crate::{Context, Server};
 
 pub struct ScriptEngine {
@@ -48,17 +44,17 @@ impl Context<'_> {
         &mut self,
         body: impl FnOnce(&mut Self, &mut Interpreter, &Programs) -> T,
     ) -> T {
-        let mut runner = self.lua.take().unwrap_or_else(|| {
+        let mut engine = self.lua.take().unwrap_or_else(|| {
             let seeded = || Arc::new(Random::new(self.server.seed as u32));
             let random = self.server.scripts.random.get_or_init(seeded);
             let interpreter = Interpreter::new(Arc::clone(random));
             Box::new(ScriptEngine { interpreter, programs: Programs::shared(self.settings()) })
         });
-        runner.follow(self.settings(), self.server, self.core);
-        runner.interpreter.set_allowance(self.config().script_memory_limit);
-        let result = body(self, &mut runner.interpreter, &runner.programs);
-        runner.report(self.server, self.core);
-        *self.lua = Some(runner);
+        engine.follow(self.settings(), self.server, self.core);
+        engine.interpreter.set_allowance(self.config().script_memory_limit);
+        let result = body(self, &mut engine.interpreter, &engine.programs);
+        engine.report(self.server, self.core);
+        *self.lua = Some(engine);
         result
     }
 

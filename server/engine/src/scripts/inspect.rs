@@ -2,12 +2,10 @@
 
 use super::run::flags_for;
 use super::{Program, Programs, key_positions};
+use crate::prelude::*;
 use rondo_config::settings::Scripts;
 use rondo_lua::Flags as Declared;
 use rondo_model::command::{EffectiveFlags, ScriptName};
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
-use rondo_resp::number::parse_i64;
 
 impl Scripts for Programs {
     fn inspect(

@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use rondo_lua::KeyPositions;
-use rondo_model::Command;
-use rondo_model::command::{Begin, Find, KeyFlags, KeySpec, Route, Table};
+use rondo_model::command::{Begin, Find, KeyFlags, KeySpec, Table};
+
+use crate::prelude::*;
 
 static TABLE: LazyLock<Table> = LazyLock::new(Table::default);
 

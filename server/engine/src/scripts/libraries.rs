@@ -1,11 +1,9 @@
 //! The loaded libraries, and their functions by name.
 
-use std::sync::Arc;
-
 use imbl::OrdMap;
-use rondo_config::settings::SharedMap;
 use rondo_lua::Library;
-use rondo_model::error::ScriptError;
+
+use crate::prelude::*;
 use smallvec::SmallVec;
 
 #[derive(Clone, Default)]

@@ -10,13 +10,13 @@ mod run;
 mod status;
 
 use std::any::Any;
-use std::sync::Arc;
 
 pub use cache::{Retention, ScriptCache};
 pub use engine::ScriptEngine;
 use keys::key_positions;
 pub use libraries::Libraries;
-use rondo_config::settings::Settings;
+
+use crate::prelude::*;
 pub use run::Program;
 pub use status::{Kind, ScriptStatus};
 

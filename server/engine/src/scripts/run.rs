@@ -1,20 +1,15 @@
 //! One run of a script or function: which commands it may call, and what happens when it is slow.
 
-use std::sync::Arc;
-
 use rondo_lua::{
     AclCheck, Flags as Declared, Interpreter, Invocation, KeyUse, Killed, Library, Propagation,
     RunError, Script, ScriptHost,
 };
-use rondo_model::error::ScriptError;
-use rondo_model::{Args, Command, Flags, Result, Targets};
-use rondo_resp::slot::slot_of;
-use rondo_resp::{Arguments, Reply, Requests};
 
 use super::Kind;
 use super::status::BusyRun;
 use crate::Context;
 use crate::admission::{CallSource, Mask, ScriptState};
+use crate::prelude::*;
 
 /// How often a busy script lets its core serve sockets.
 const POLL_INTERVAL_NS: u64 = 1_000_000;
@@ -62,10 +57,10 @@ impl<'a> Program<'a> {
             return Err(ScriptError::NoCluster.into());
         }
         let flags = declared.map_or(Flags::empty(), flags_for);
-        let entry = CallSource::ScriptStart { in_transaction: cx.is_nested() };
-        if cx.admission().mask(entry).catches(flags) {
+        let source = CallSource::ScriptStart { in_transaction: cx.is_nested() };
+        if cx.admission().mask(source).catches(flags) {
             let no_arguments = Requests::default();
-            let verdict = cx.admit_now(entry, runner, &no_arguments.all(), flags);
+            let verdict = cx.admit_now(source, runner, &no_arguments.all(), flags);
             // Outside a transaction, Redis knows a script's flags when it admits the command.
             let is_explained = declared.is_some() && cx.is_nested();
             verdict
@@ -132,7 +127,8 @@ pub(super) fn flags_for(declared: Declared) -> Flags {
     flags
 }
 
-/// A script's error is its own bytes, and may be one that a command in it has been counted for.
+/// Replies with a script's error as it is. One that a command in the script raised is already
+/// counted.
 #[cold]
 fn fail(cx: &mut Context, command: &Command, error: &RunError, reply: &mut Reply) {
     cx.stats().commands[command.id].failed_calls += 1;
@@ -161,9 +157,9 @@ struct Run<'a, 'cx> {
     script: ScriptState,
     mask: Mask,
     has_written: bool,
-    /// Those of the commands before it in the round.
+    /// The size of the effects that earlier commands in the round have left.
     earlier_effect_bytes: usize,
-    /// In a cluster, that of its first key.
+    /// In a cluster, the slot of its first key.
     slot: Option<usize>,
     busy_state: BusyState,
 }
@@ -179,8 +175,8 @@ impl Run<'_, '_> {
             return Err(ScriptError::OutsideLoan.into());
         }
         if self.mask.catches(command.flags) || self.cx.slot_map().is_some() {
-            let entry = CallSource::ScriptCall(self.script);
-            let slot = self.cx.admit_now(entry, command, request, command.flags)?;
+            let source = CallSource::ScriptCall(self.script);
+            let slot = self.cx.admit_now(source, command, request, command.flags)?;
             self.keep_to_slot(slot)?;
         }
         if command.flags.contains(Flags::WRITE) {
@@ -205,7 +201,8 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    /// The check at load time promises this, and a key's shard must never be missing.
+    /// Whether the call's shards are held. The check at load time ensures it, and this guards that
+    /// check.
     #[inline]
     fn reaches(&self, command: &Command, request: &Arguments) -> bool {
         self.cx.holds_all_shards()
@@ -277,7 +274,7 @@ impl ScriptHost for Run<'_, '_> {
         self.cx.targets.set(Targets::REPLICAS, propagation.contains(Propagation::REPLICAS));
     }
 
-    fn poll(&mut self) -> std::result::Result<(), Killed> {
+    fn poll(&mut self) -> Result<(), Killed> {
         let server = self.cx.server;
         if server.is_stopping() {
             // Half a script must reach neither a file nor a replica.

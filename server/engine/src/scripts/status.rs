@@ -1,14 +1,12 @@
 //! What all cores can see of the scripts that others run.
 
-use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::AtomicU8;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crossbeam::utils::CachePadded;
 use rondo_lua::Random;
-use rondo_model::Result;
-use rondo_model::client::Gauge;
-use rondo_model::error::{ScriptError, SessionError};
-use rondo_resp::Requests;
+
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -20,7 +18,7 @@ const UNTOUCHED: u8 = 0;
 const WRITTEN: u8 = 1;
 const KILLED: u8 = 2;
 
-/// A run that has passed the busy threshold. It is either killed or writes, whichever is first.
+/// A run that has passed the busy threshold. A write prevents a kill, and a kill prevents writes.
 pub struct BusyRun {
     pub kind: Kind,
     pub name: Vec<u8>,
@@ -58,10 +56,10 @@ pub(super) struct Heaps {
 }
 
 pub struct ScriptStatus {
-    /// There can be several, on different shards.
+    /// Several scripts can be busy at once, on different shards.
     busy_runs: Mutex<Vec<Arc<BusyRun>>>,
     pub(super) heaps: Box<[CachePadded<Heaps>]>,
-    /// Behind `math.random`, from the first script on.
+    /// The generator of `math.random`, which is made for the first script.
     pub(super) random: OnceLock<Arc<Random>>,
 }
 
@@ -85,7 +83,7 @@ impl ScriptStatus {
         self.busy_runs().first().cloned()
     }
 
-    /// The answer to other commands meanwhile.
+    /// The error that other commands get while a script is busy.
     pub fn busy_error(&self) -> SessionError {
         match self.busy_run().map(|run| run.kind) {
             Some(Kind::Function) => SessionError::Busy("FUNCTION"),

@@ -1,10 +1,7 @@
 //! What the engine knows of a cluster, and what its commands need from whoever runs the bus.
 //! `rondo-cluster` implements it.
 
-use rondo_model::{Args, Result};
-use rondo_resp::Reply;
-use rondo_shard::subscriber_table::Topic;
-
+use crate::prelude::*;
 use crate::{AllShards, Context, Server, Task};
 
 pub trait Cluster: Send + Sync {

@@ -1,21 +1,16 @@
 //! Keys on their way to another server, and what `MIGRATE` needs from whoever carries them.
 //!
-//! `MIGRATE` copies its keys at one position and marks them as in transit. A `MIGRATE` client sends them
-//! off the cores, and a task deletes them at a second position. In between they can be read, and
-//! whatever may change them waits. That includes the next `MIGRATE`, so there is one at a time.
+//! `MIGRATE` copies its keys at one position and marks them as migrating. A [`MigrateClient`] sends
+//! them from another thread, and a task deletes them at a second position. In between they can be
+//! read, and whatever may change them waits. That includes the next `MIGRATE`, so one runs at a
+//! time.
 
-use std::sync::Arc;
 use std::sync::mpsc::channel;
-use std::time::Duration;
 
-use rondo_config::HostPort;
-use rondo_config::settings::Settings;
-use rondo_model::Error;
-use rondo_model::error::{ClusterError, PersistenceError};
-use rondo_resp::{Output, Protocol, Reply};
 use rondo_shard::keys::Detached;
 
 use crate::context::Deferral;
+use crate::prelude::*;
 use crate::{Server, Task};
 
 const PAUSE_POLL: Duration = Duration::from_millis(10);
@@ -27,7 +22,7 @@ pub trait MigrateClient: Send + Sync {
     fn connection_count(&self) -> usize;
 }
 
-/// Shipments share a connection only if they agree in all of this.
+/// Requests share a connection only if they agree in all of this.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Destination {
     pub address: HostPort,
@@ -44,7 +39,7 @@ pub struct MigratedKey {
 
 pub struct MigrateRequest {
     pub destination: Destination,
-    /// For each read and write.
+    /// The timeout of each read and each write.
     pub timeout: Duration,
     pub migrated_keys: Vec<MigratedKey>,
     pub replaces: bool,
@@ -56,12 +51,12 @@ pub struct MigrateRequest {
     pub deferral: Deferral,
 }
 
-/// What has become of a shipment.
+/// What the target did with the keys.
 #[derive(Default)]
 pub struct MigrateOutcome {
     /// For each key that the target has answered for, whether it has taken it.
     pub is_taken: Vec<bool>,
-    /// The first.
+    /// The first error, if there was any.
     pub error: Option<Error>,
 }
 
@@ -71,7 +66,7 @@ impl MigrateOutcome {
     }
 }
 
-/// What the second position needs.
+/// What the task that deletes the migrated keys needs.
 pub(crate) struct MigrateCompletion {
     pub db: usize,
     pub gone_keys: Vec<Box<[u8]>>,
@@ -104,15 +99,14 @@ impl MigrateRequest {
         Ok(())
     }
 
-    /// Deletes the keys that the target has taken, ends the transit and answers the client. This
+    /// Deletes the keys that the target has taken, lifts their marks and answers the client. This
     /// waits while writes are paused, since a replica may be catching up to take over.
     pub fn finish(self, MigrateOutcome { is_taken, error }: MigrateOutcome) {
         let MigrateRequest {
             migrated_keys, keeps_keys, server, settings, deferral, source_db, ..
         } = self;
         let taken = migrated_keys.into_iter().zip(is_taken).filter(|(_, is_taken)| *is_taken);
-        let gone_keys =
-            taken.map(|(migrated_key, _)| migrated_key.key).filter(|_| !keeps_keys).collect();
+        let gone_keys = taken.map(|(it, _)| it.key).filter(|_| !keeps_keys).collect();
         let link_number = settings.replication_state.link_number;
         let mut completion =
             MigrateCompletion { db: source_db, gone_keys, link_number, error, deferral };

@@ -1,4 +1,4 @@
-//! What the engine and its commands need from the crates that keep files, links and the cluster bus.
+//! What the engine and its commands need from the crates that keep files, links and the bus.
 
 pub mod cluster;
 pub mod migration;

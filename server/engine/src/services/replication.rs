@@ -2,17 +2,12 @@
 //! `rondo-replication` implements it.
 
 use rondo_config::settings::ReplicationState;
-use rondo_config::{HostPort, ShutdownOptions};
-use rondo_model::Result;
-use rondo_model::client::{Address, ClientId};
-use rondo_model::slot::shard_of;
-use rondo_resp::{Output, Reply};
-use rondo_sequence::ShardSet;
 
 use crate::context::Deferral;
+use crate::prelude::*;
 use crate::{AllShards, Context, Server, Task};
 
-/// `WAIT` and `WAITAOF` stand in the line of this key, which is never read.
+/// `WAIT` and `WAITAOF` block on this key, which is never read.
 pub const WAIT_LINE: &[u8] = b"\0wait";
 
 /// The arguments of `PSYNC`.
@@ -61,7 +56,7 @@ pub struct Memory {
 }
 
 pub trait Replication: Send + Sync {
-    /// Becomes a replica of `master`, or with none a master. Returns whether that is news.
+    /// Becomes a replica of `master`, or with none a master. Returns whether that is a change.
     fn follow(&self, cx: &mut AllShards, master: Option<HostPort>) -> bool;
 
     /// Makes the caller a replica. Without `psync_args` it has sent `SYNC`.
@@ -111,7 +106,7 @@ pub trait Replication: Send + Sync {
     /// How much longer a shutdown may be delayed.
     fn shutdown_in_ms(&self) -> Option<u64>;
 
-    /// The facts for the last snapshot before a shutdown, from now until [`Self::carry_on`].
+    /// Fixes the aux fields for the last snapshot before a shutdown, until [`Self::carry_on`].
     fn prepare_to_stop(&self, cx: &mut AllShards);
 
     /// The shutdown has failed.

@@ -1,8 +1,6 @@
 //! What commands need from whoever keeps the files. `rondo-persist` implements it.
 
-use rondo_config::ShutdownOptions;
-use rondo_model::Result;
-
+use crate::prelude::*;
 use crate::{AllShards, Context};
 
 /// Whether work in the background has begun, or waits for its turn.
@@ -38,12 +36,12 @@ pub trait Storage: Send + Sync {
     /// The memory of what the append-only file has refused so far.
     fn unwritten_bytes(&self) -> usize;
 
-    /// Whether that many of them are safe from a loss of power. If not, it is seen to.
+    /// Whether that many of them are safe from a loss of power. If not, this asks for a sync.
     fn is_synced(&self, appended_bytes: u64) -> bool;
 
     fn reload_snapshot(&self, cx: &mut AllShards, steps: Reload) -> Result<()>;
 
-    /// The command has a round of its own.
+    /// Loads the append-only file again. The caller must be alone in its round.
     fn reload_log(&self, cx: &mut AllShards) -> Result<()>;
 
     /// `FLUSHALL` has run.

@@ -1,6 +1,6 @@
 //! What the budget of client buffers knows of one connection.
 
-use rondo_model::client::Usage;
+use crate::prelude::*;
 
 /// Under pressure, requests from this size on are received a few at a time.
 pub const LARGE_REQUEST_BYTES: usize = 256 * 1024;
@@ -16,7 +16,7 @@ impl StallTimer {
     }
 }
 
-/// How far a large request has come with its turn to be received.
+/// Whether a connection may receive a large request while buffers are short.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum ReceivePermit {
     #[default]
@@ -30,7 +30,7 @@ pub enum ReceivePermit {
 
 #[derive(Default)]
 pub struct BufferAccount {
-    /// It held more than a little when it was last looked at.
+    /// Its buffers were large at the last review, so it is reviewed at every flush.
     pub is_large: bool,
     pub charged: Usage,
     pub over_soft_limit_since_ms: Option<u64>,
@@ -38,10 +38,10 @@ pub struct BufferAccount {
     pub receives: StallTimer,
     /// Its next commands wait until it has read more of its replies.
     pub awaits_reader: bool,
-    /// It waits and reads nothing, perhaps because it first has to write all of its pipeline.
+    /// It reads no replies, perhaps until it has written its whole pipeline, so receiving goes on.
     pub needs_input_read: bool,
-    pub turn: ReceivePermit,
-    /// The requests that have run since it was last looked at.
+    pub permit: ReceivePermit,
+    /// The size of its last batch, until a review takes it.
     pub finished_bytes: usize,
 }
 

@@ -92,8 +92,8 @@ impl Input {
         *self = Input { bytes: self.unread().to_vec(), start: 0 };
     }
 
-    /// How much of an announced length is reserved. Every step of growth is a copy, and leaves a
-    /// block of another size with the allocator.
+    /// The most that is reserved for an announced length. It leaps ahead because every step of
+    /// growth is a copy, and leaves a block of another size with the allocator.
     fn trusted_bytes(&self) -> usize {
         const LEAP_MAX_BYTES: usize = 4 << 20;
         let len = self.bytes.len();

@@ -6,18 +6,14 @@ mod input;
 mod pacing;
 mod transaction;
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
 pub(crate) use account::{BufferAccount, LARGE_REQUEST_BYTES, ReceivePermit};
 pub(crate) use input::SMALL_BYTES;
 use input::{Input, InputPool};
 use pacing::Pacing;
 pub(crate) use pacing::Quota;
-use rondo_model::SocketId;
-use rondo_model::client::{Address, Client};
-use rondo_resp::{Output, OutputPool, Parser};
-use rondo_shard::state::Waiter;
+use rondo_resp::OutputPool;
+
+use crate::prelude::*;
 pub(crate) use transaction::{Phase, Transaction};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +38,7 @@ pub struct Connection {
     /// What the driver has taken and not yet sent.
     pub unsent_bytes: usize,
     pub sent_bytes: u64,
-    /// The memory that the driver takes for that, if it is much.
+    /// The memory that the driver holds for those unsent bytes, or 0 if it is little.
     pub queue_bytes: usize,
     pub idle_check: IdleCheck,
     pub account: BufferAccount,
@@ -50,7 +46,7 @@ pub struct Connection {
     pub state: ConnectionState,
     /// The peer has gone. What it sent still runs, and the replies are dropped.
     pub is_broken: bool,
-    /// The reasons why it submits nothing: a round in flight, a wait, a pause, replies in the deliveries.
+    /// How many things keep it from being planned: a round, a wait, a pause, undelivered replies.
     pub holds: usize,
     pub is_in_flight: bool,
     pub waiter: Option<Arc<Waiter>>,
@@ -70,7 +66,8 @@ impl Connection {
         self.parser.announced_len(input).unwrap_or(0)
     }
 
-    /// One poll can bring all of a large request, so this cannot wait for the planner to read it.
+    /// Looks ahead for the request's length, since one poll may bring all of it before it is
+    /// planned.
     #[cold]
     pub fn grow_input(&mut self, byte_count: usize, bulk_max_bytes: usize) {
         let input = if self.is_in_flight { &[] } else { self.input.unread() };

@@ -31,9 +31,9 @@ impl Quota {
 
 #[derive(Default)]
 pub struct Pacing {
-    /// For one command. It rises at once and falls by steps.
+    /// The expected size of one reply. It rises at once and falls by steps.
     reply_bytes: usize,
-    /// When that becomes too old to go by.
+    /// When that estimate becomes too old to trust.
     expires_ms: u64,
     outgrows_requests: bool,
 }
@@ -61,13 +61,8 @@ impl Pacing {
     }
 
     #[inline]
-    pub fn record(
-        &mut self,
-        now_ms: u64,
-        command_count: usize,
-        (requests, replies): (usize, usize),
-    ) {
-        self.reply_bytes = (replies / command_count).max(self.reply_bytes / 8);
+    pub fn record(&mut self, now_ms: u64, count: usize, requests: usize, replies: usize) {
+        self.reply_bytes = (replies / count).max(self.reply_bytes / 8);
         (self.expires_ms, self.outgrows_requests) = (now_ms + IDLE_MS, replies > requests);
     }
 }
@@ -77,11 +72,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shares_grow_while_replies_are_small_and_shrink_at_once() {
+    fn batches_grow_while_replies_are_small_and_shrink_at_once() {
         let mut pacing = Pacing::default();
         let mut batch = |now_ms, reply_bytes: usize| {
             let count = pacing.quota(now_ms, false).commands_max;
-            pacing.record(now_ms, count, (count * 30, count * reply_bytes));
+            pacing.record(now_ms, count, count * 30, count * reply_bytes);
             count
         };
         assert_eq!([10, 10, 1 << 20, 1 << 20].map(|bytes| batch(0, bytes)), [16, 128, 256, 1]);

@@ -1,9 +1,6 @@
 //! The state of `MULTI` and `WATCH` that a connection keeps.
 
-use rondo_model::{Command, Flags};
-use rondo_resp::{Arguments, Requests};
-use rondo_sequence::ShardSet;
-
+use crate::prelude::*;
 use crate::round::PlannedCall;
 
 #[derive(Clone, Copy, Default)]
@@ -11,7 +8,7 @@ pub struct Phase {
     pub is_open: bool,
     /// A command was refused while queueing.
     pub is_spoiled: bool,
-    /// Those of all queued commands together.
+    /// The combined flags of all queued commands.
     pub flags: Flags,
     /// The shards that hold marks of `WATCH`.
     pub watched: ShardSet,
@@ -53,17 +50,11 @@ impl Transaction {
     }
 
     /// Takes over what a batch that has run leaves queued.
-    pub fn commit(
-        &mut self,
-        phase: Phase,
-        ends_queue: bool,
-        queued: &[PlannedCall],
-        requests: &Requests,
-    ) {
+    pub fn commit(&mut self, ends_queue: bool, queued: &[PlannedCall], requests: &Requests) {
         if ends_queue {
             *self = Transaction::default();
         }
-        self.phase = phase;
+
         self.queued.extend(queued.iter().map(|call| copy(call, requests, &mut self.requests)));
     }
 

@@ -4,19 +4,13 @@ mod plain;
 mod route;
 mod transaction;
 
-use std::ops::Range;
-
 use plain::FastPath;
-use rondo_model::client::ClientFlags;
-use rondo_model::command::Control;
-use rondo_model::error::SessionError;
-use rondo_model::{Command, Error, Flags, Position};
-use rondo_sequence::ShardSet;
 
 use super::connection::{Connection, Quota, Transaction};
 use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
 use crate::Server;
 use crate::admission::{Admission, CallSource, NotAdmitted, Request, Slot, is_http};
+use crate::prelude::*;
 use crate::round::{Action, PlannedCall, Rejection, Round, Step};
 
 const BATCH_BYTES_MAX: usize = 256 * 1024;
@@ -27,8 +21,8 @@ pub enum BatchEnd {
     /// There is no further whole request.
     Starved,
     /// The rest has to wait for this batch's outcome.
-    ClientBatch,
-    /// As `ClientBatch`, and nothing else may join the round.
+    Batch,
+    /// Like `Batch`, and no other connection may join the round.
     Round,
     /// The next command waits for a pause to end.
     Paused,
@@ -47,18 +41,18 @@ pub struct Planner<'a> {
     pub transaction: &'a Transaction,
     pub batch: ClientBatch,
     pub quota: Quota,
-    /// What keys are dealt over: one, outside the sequence.
+    /// The number of shards that keys are spread over, which is 1 outside the sequence.
     pub shard_count: usize,
     /// The shard that runs commands without keys.
     pub home: usize,
     /// After a loan, all of the batch's commands go in the tail, which keeps their order.
     pub in_tail: bool,
-    /// The command at hand is for a slot on the move.
+    /// The current command is for a migrating slot.
     pub is_guarded: bool,
     pub index: u32,
     pub piece: u32,
-    /// Items before this one may not grow.
-    pub sealed_items: usize,
+    /// The reply ranges before this index may not grow.
+    pub sealed_ranges: usize,
 }
 
 impl<'a> Planner<'a> {
@@ -69,7 +63,7 @@ impl<'a> Planner<'a> {
         admission: Admission<'a>,
         (round, plan): (&'a mut Round, &'a mut Plan),
         connection: &'a Connection,
-        parser: &mut rondo_resp::Parser,
+        parser: &mut Parser,
         (quota, bytes_max): (Quota, usize),
     ) -> (ClientBatch, BatchEnd) {
         let flags = admission.client_flags;
@@ -88,7 +82,7 @@ impl<'a> Planner<'a> {
         let mut planner = Planner {
             server,
             admission,
-            sealed_items: plan.reply_ranges.len(),
+            sealed_ranges: plan.reply_ranges.len(),
             index: 0,
             round,
             plan,
@@ -108,20 +102,12 @@ impl<'a> Planner<'a> {
     }
 
     #[inline]
-    fn read_requests(
-        &mut self,
-        input: &[u8],
-        parser: &mut rondo_resp::Parser,
-        bytes_max: usize,
-    ) -> BatchEnd {
+    fn read_requests(&mut self, input: &[u8], parser: &mut Parser, bytes_max: usize) -> BatchEnd {
         let bulk_max_bytes = self.admission.settings.config.proto_max_bulk_len;
         let fast_path = FastPath::new(&self.admission, self.shard_count);
         let must_log_in = self.admission.must_log_in();
-        let is_one_shot = self
-            .batch
-            .flags
-            .intersects(ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING);
-        if is_one_shot {
+        let one_shot = ClientFlags::SKIP | ClientFlags::CACHING | ClientFlags::ASKING;
+        if self.batch.flags.intersects(one_shot) {
             self.quota.commands_max = 1;
         }
         let bytes_max = BATCH_BYTES_MAX.min(bytes_max);
@@ -135,7 +121,7 @@ impl<'a> Planner<'a> {
             if self.batch.command_count >= self.quota.commands_max
                 || self.batch.consumed_bytes >= bytes_max
             {
-                return BatchEnd::ClientBatch;
+                return BatchEnd::Batch;
             }
             if std::mem::take(&mut may_use_fast_parser)
                 && !self.in_tail
@@ -157,7 +143,7 @@ impl<'a> Planner<'a> {
                 Err(error) => {
                     self.push_refusal(None, Error::Protocol(error));
                     self.disconnect();
-                    return BatchEnd::ClientBatch;
+                    return BatchEnd::Batch;
                 }
             };
             match self.consider(start..self.round.requests.len(), fast_path) {
@@ -226,7 +212,7 @@ impl<'a> Planner<'a> {
                 None => self.enqueue(call, flags),
             }
             self.end_command(Some(command));
-            return PlanOutcome::Taken(moving_slot.map(|_| BatchEnd::ClientBatch));
+            return PlanOutcome::Taken(moving_slot.map(|_| BatchEnd::Batch));
         }
         self.is_guarded = moving_slot.is_some();
         if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
@@ -240,7 +226,7 @@ impl<'a> Planner<'a> {
         PlanOutcome::Taken(if flags.contains(Flags::ALONE) {
             Some(BatchEnd::Round)
         } else {
-            flags.intersects(Flags::SESSION | Flags::BLOCKING).then_some(BatchEnd::ClientBatch)
+            flags.intersects(Flags::SESSION | Flags::BLOCKING).then_some(BatchEnd::Batch)
         })
     }
 
@@ -251,9 +237,9 @@ impl<'a> Planner<'a> {
             && (settings.routing.is_some() || settings.migrating_keys.is_some());
         let queue = lists_queue.then(|| Vec::from_iter(self.queue()));
         let request = Request::new(call.command, self.round.request(call), flags);
-        let entry =
+        let source =
             if self.batch.phase.is_open { CallSource::Queueing } else { CallSource::Direct };
-        self.admission.admit(entry, &Request { queue: queue.as_deref(), ..request })
+        self.admission.admit(source, &Request { queue: queue.as_deref(), ..request })
     }
 
     /// Ends the connection without a reply, and before the rest of its input is read.
@@ -261,7 +247,7 @@ impl<'a> Planner<'a> {
     fn hang_up(&mut self) -> PlanOutcome {
         self.server.acl_log.warn_of_http(self.admission.client, self.admission.now_ms);
         self.disconnect();
-        PlanOutcome::Taken(Some(BatchEnd::ClientBatch))
+        PlanOutcome::Taken(Some(BatchEnd::Batch))
     }
 
     /// Ends the batch with the connection.
@@ -272,14 +258,14 @@ impl<'a> Planner<'a> {
         self.batch.closes = true;
     }
 
-    /// What a command needs to end its connection. Every shard knows those that listen, and an
-    /// earlier command of this batch cannot have made it one, since that would end the batch.
+    /// The shards that closing the connection needs. Every shard lists the listeners. The flags are
+    /// current, since a command that changes them ends its batch.
     pub fn shards_to_leave(&self) -> ShardSet {
         let listens = self.batch.flags.intersects(ClientFlags::LISTENING);
         if listens { (0..self.shard_count).collect() } else { ShardSet::default() }
     }
 
-    /// A refusal spoils an open transaction, and that of `EXEC` ends it.
+    /// A refused command makes an open transaction fail, and a refused `EXEC` discards it.
     #[cold]
     fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> PlanOutcome {
         if command.is_some_and(|command| command.control == Some(Control::Exec)) {
@@ -317,9 +303,8 @@ impl<'a> Planner<'a> {
             } else {
                 ReplyMode::Send
             };
-            self.plan
-                .reply_ranges
-                .push(ReplyRange::End { index: self.position_index(), reply_mode });
+            let index = self.position_index();
+            self.plan.reply_ranges.push(ReplyRange::End { index, reply_mode });
         }
     }
 
@@ -359,7 +344,7 @@ impl<'a> Planner<'a> {
             in_transaction: self.batch.phase.is_open,
         };
         self.round.parts[part].steps.push(step);
-        match self.plan.reply_ranges[self.sealed_items..].last_mut() {
+        match self.plan.reply_ranges[self.sealed_ranges..].last_mut() {
             Some(ReplyRange::Run { part: last, len }) if *last as usize == part => *len += 1,
             _ => self.plan.reply_ranges.push(ReplyRange::Run { part: part as u32, len: 1 }),
         }

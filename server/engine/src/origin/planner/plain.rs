@@ -1,14 +1,13 @@
 //! The planner's fast path, for plain commands: those with one key, which neither wait nor change
-//! their connection. It leaves to `plan` whatever needs a closer look.
+//! their connection. All others are left to [`Planner::consider_closely`].
 
-use rondo_config::settings::{CrossShardKeys, Routing};
-use rondo_model::slot::shard_of;
-use rondo_model::{Command, Flags};
-use rondo_resp::{Arguments, FastParser, Parser};
+use rondo_config::settings::CrossShardKeys;
+use rondo_resp::FastParser;
 
 use super::Planner;
 use crate::admission::{Admission, CallSource, Mask, Request};
 use crate::origin::pending_round::ReplyRange;
+use crate::prelude::*;
 use crate::round::{Action, PlannedCall, Round, Step};
 
 /// What all plain commands of a batch have in common.

@@ -1,11 +1,8 @@
 //! Chooses among the three ways to run a command: on one shard, in pieces, or under a loan.
 
-use rondo_model::command::{Merge, Route};
-use rondo_model::slot::shard_of;
-use rondo_sequence::ShardSet;
-
 use super::Planner;
 use crate::origin::pending_round::ReplyRange;
+use crate::prelude::*;
 use crate::round::{Action, Guarded, PlannedCall};
 
 impl Planner<'_> {
@@ -60,19 +57,17 @@ impl Planner<'_> {
         call: &PlannedCall,
         merge: Merge,
         len: usize,
-        piece: impl Fn(&Self, usize) -> (usize, std::ops::Range<usize>),
+        piece: impl Fn(&Self, usize) -> (usize, Range<usize>),
     ) -> ShardSet {
         let mut shards = ShardSet::default();
         self.plan.reply_ranges.push(ReplyRange::Merge { merge, len: len as u32 });
         for number in 0..len {
             let (shard, arguments) = piece(self, number);
             shards.insert(shard);
-            self.push_to(
-                shard,
-                Action::Piece { call: call.clone(), arguments, is_first: number == 0 },
-            );
+            let is_first = number == 0;
+            self.push_to(shard, Action::Piece { call: call.clone(), arguments, is_first });
         }
-        self.sealed_items = self.plan.reply_ranges.len();
+        self.sealed_ranges = self.plan.reply_ranges.len();
         shards
     }
 
@@ -99,7 +94,8 @@ impl Planner<'_> {
 }
 
 impl PlannedCall {
-    /// A key without its value is left to the whole command to refuse.
+    /// A request with a key that lacks its value is not split, so that the handler refuses all of
+    /// it.
     pub(super) fn can_split(&self) -> bool {
         match self.command.route {
             Route::Split { stride, .. } => {

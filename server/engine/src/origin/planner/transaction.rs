@@ -1,15 +1,11 @@
 //! `MULTI` to `EXEC`. Commands are queued at the origin, and reach the shards only with `EXEC`.
 
-use rondo_model::command::{Control, Route};
-use rondo_model::error::SessionError;
 use rondo_model::slot::shard_of_slot;
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
-use rondo_sequence::ShardSet;
 
 use super::Planner;
 use crate::origin::connection::Phase;
 use crate::origin::pending_round::ReplyRange;
+use crate::prelude::*;
 use crate::round::{Action, Guarded, PlannedCall};
 
 impl Planner<'_> {
@@ -18,7 +14,8 @@ impl Planner<'_> {
         self.plan.reply_ranges.push(ReplyRange::Queued);
     }
 
-    /// For a slot on the move, whose shard has to answer the command that is being queued.
+    /// Queues a command for a migrating slot. Its shard answers, since only it knows where the keys
+    /// are.
     pub fn enqueue_guarded(&mut self, call: PlannedCall, flags: Flags, slot: usize) {
         self.add_to_queue(call.clone(), flags);
         let action = Action::Guarded { call, queued: 0..0, kind: Guarded::Queueing };
@@ -34,10 +31,8 @@ impl Planner<'_> {
     pub fn queue(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
         let earlier = (!self.batch.ends_queue).then(|| self.transaction.requests());
         let own = self.plan.queued[self.batch.queued.start..].iter();
-        earlier
-            .into_iter()
-            .flatten()
-            .chain(own.map(|call| (call.command, self.round.request(call))))
+        let own = own.map(|call| (call.command, self.round.request(call)));
+        earlier.into_iter().flatten().chain(own)
     }
 
     pub fn control(&mut self, control: Control, call: PlannedCall) {
@@ -76,7 +71,7 @@ impl Planner<'_> {
         self.push_refusal(Some(call.command), refusal.into());
     }
 
-    /// Drops the queue and the marks.
+    /// Drops the queued commands and unwatches all keys.
     pub fn end_transaction(&mut self) {
         let watched = self.take_phase().watched;
         if self.round.is_outside_sequence && !watched.is_empty() {
@@ -109,9 +104,9 @@ impl Planner<'_> {
             let for_waiters = self.shards_for_waiters(call);
             let needed = self.shards_of(call).union(for_waiters);
             is_whole |= needed.len() > 1 && !(call.can_split() && for_waiters.is_empty());
-            // Only a whole transaction judges its commands again.
+            // Only an unsplit transaction checks the ACL again for each command.
             is_whole |= !self.admission.is_allowed(call.command, &self.round.request(call));
-            // Nor can the memory limit stop a split one, whatever the one before it has stored.
+            // A split one cannot be refused for memory, whatever earlier commands have stored.
             let may_store_much =
                 call.command.flags & (Flags::DENYOOM | Flags::BRIEF) == Flags::DENYOOM;
             is_whole |=
