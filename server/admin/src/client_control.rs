@@ -1,11 +1,9 @@
 //! Holding, releasing, muting and resetting connections.
 
 use rondo_config::settings::Pause;
-use rondo_model::client::{ClientFlags, Labels};
+use rondo_model::client::Labels;
 use rondo_model::command::Control;
-use rondo_model::error::SessionError;
 use rondo_resp::Protocol;
-use rondo_shard::subscriber_table::Topic;
 
 use super::tracking;
 use crate::prelude::*;
@@ -102,7 +100,7 @@ fn reply_mode(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
         None => _ = client.set_flags(ClientFlags::REPLY_OFF, false),
         Some(mode) => _ = client.set_flags(mode, true),
     }
-    // A transaction has announced one reply for each of its commands.
+    // Inside `EXEC` the array's length is already written, so this command must reply.
     if cx.is_nested() || !client.flags().intersects(ClientFlags::REPLY_OFF | ClientFlags::SKIP_NEXT)
     {
         reply.ok();

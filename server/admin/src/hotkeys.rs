@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use rondo_model::error::{CacheError, ClusterError};
+use rondo_model::error::CacheError;
 use rondo_resp::slot::SLOT_COUNT;
 use rondo_shard::monitoring::hotkeys::{HotKeysSession, KEY_BYTES_MAX, ShardHotKeys, TopKeys};
 
@@ -56,13 +56,12 @@ fn metrics(args: &mut Args) -> Result<(bool, bool)> {
         return Err(CacheError::TooFewMetrics.into());
     }
     let names = args.split(count);
-    let has = |metric: &'static str| match names
-        .clone()
-        .filter(|name| name.eq_ignore_ascii_case(metric.as_bytes()))
-        .count()
-    {
-        2.. => Err(CacheError::RepeatedMetric(metric)),
-        count => Ok(count == 1),
+    let has = |metric: &'static str| {
+        let same = names.clone().filter(|name| name.eq_ignore_ascii_case(metric.as_bytes()));
+        match same.count() {
+            2.. => Err(CacheError::RepeatedMetric(metric)),
+            count => Ok(count == 1),
+        }
     };
     match (has("CPU")?, has("NET")?) {
         (false, false) => Err(CacheError::UnknownMetrics.into()),

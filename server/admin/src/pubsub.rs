@@ -1,9 +1,6 @@
 //! Channels, patterns and shard channels.
 
 use rondo_model::Targets;
-use rondo_model::error::SessionError;
-use rondo_resp::glob;
-use rondo_shard::subscriber_table::Topic;
 
 use crate::prelude::*;
 
@@ -124,10 +121,8 @@ fn publish(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -
         cluster.forward(topic, channel, message);
         return Ok(());
     }
-    let targets = cx.targets;
-    cx.targets -= Targets::AOF;
-    cx.effect(|effect| _ = effect.arg(args.command().name).args([channel, message]));
-    cx.targets = targets;
+    let name = args.command().name;
+    cx.effect_for(Targets::REPLICAS, |effect| _ = effect.arg(name).args([channel, message]));
     Ok(())
 }
 

@@ -1,8 +1,6 @@
 //! The server's clock, its lack of modules and its end.
 
 use rondo_config::ShutdownOptions;
-use rondo_model::REDIS_VERSION;
-use rondo_model::error::AdminError;
 
 use crate::prelude::*;
 

@@ -1,7 +1,5 @@
 //! Client-side caching: `CLIENT TRACKING` and its companions.
 
-use rondo_model::client::{Client, ClientFlags};
-use rondo_model::error::{Quoted, SessionError};
 use rondo_shard::subscriber_table::{Names, SubscriberTable};
 
 use crate::prelude::*;
@@ -45,11 +43,8 @@ fn tracking(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()
             if redirect != 0 {
                 return Err(SessionError::SecondRedirect.into());
             }
-            redirect = cx
-                .server
-                .client(args.integer()? as u64)
-                .ok_or(SessionError::NoRedirectTarget)?
-                .id();
+            let target = cx.server.client(args.integer()? as u64);
+            redirect = target.ok_or(SessionError::NoRedirectTarget)?.id();
         } else if args.flag("prefix") {
             prefixes.push(args.value()?);
         } else {
@@ -108,20 +103,13 @@ fn check_modes(old: ClientFlags, new: ClientFlags, has_prefixes: bool) -> Result
 
 fn check_prefixes(existing: Option<&Names>, given: &[&[u8]]) -> Result<()> {
     for (index, &prefix) in given.iter().enumerate() {
+        let quoted = || Quoted::whole(prefix);
         let overlaps = |other: &&[u8]| prefix.starts_with(other) || other.starts_with(prefix);
         if let Some(other) = existing.into_iter().flatten().map(|other| &**other).find(overlaps) {
-            return Err(SessionError::OverlapsExistingPrefix(
-                Quoted::whole(prefix),
-                Quoted::whole(other),
-            )
-            .into());
+            return Err(SessionError::OverlapsExistingPrefix(quoted(), Quoted::whole(other)).into());
         }
         if let Some(other) = given[index + 1..].iter().copied().find(overlaps) {
-            return Err(SessionError::OverlapsProvidedPrefix(
-                Quoted::whole(prefix),
-                Quoted::whole(other),
-            )
-            .into());
+            return Err(SessionError::OverlapsProvidedPrefix(quoted(), Quoted::whole(other)).into());
         }
     }
     Ok(())
@@ -144,16 +132,14 @@ fn caching(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if !flags.contains(mode) {
         return Err(SessionError::CachingMode(answer, mode_name).into());
     }
-    cx.client().set_flags(
-        if cx.is_nested() { ClientFlags::CACHING } else { ClientFlags::CACHING_NEXT },
-        true,
-    );
+    let flag = if cx.is_nested() { ClientFlags::CACHING } else { ClientFlags::CACHING_NEXT };
+    cx.client().set_flags(flag, true);
     reply.ok();
     Ok(())
 }
 
 /// -1 if the client is not tracking, and 0 if it gets its own invalidations.
-pub fn redirect_of(client: &Client) -> i64 {
+fn redirect_of(client: &Client) -> i64 {
     if client.flags().contains(ClientFlags::TRACKING) {
         client.activity.redirect.get() as i64
     } else {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use rondo_model::command::Renames;
 use rondo_model::{Endpoints, EventClasses};
 use rondo_store::Limits;
+use smart_default::SmartDefault;
 
 use crate::acl::{Channels, Declaration, Secret, Users};
 use crate::sections::cluster::ClusterConfig;
@@ -34,44 +35,64 @@ impl Permission {
 }
 
 /// One field for each directive, under its name. [`DIRECTIVES`] says what each means.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct Config {
     /// The configuration file that was read, if any.
     pub file: Option<PathBuf>,
+    #[default(vec!["*".to_owned(), "-::*".to_owned()])]
     pub bind: Vec<String>,
+    #[default(6379)]
     pub port: u16,
+    #[default(511)]
     pub tcp_backlog: i32,
+    #[default(300)]
     pub tcp_keepalive_s: u64,
     pub unixsocket: PathBuf,
     pub unixsocketperm: u32,
+    #[default(IoBackend::Auto)]
     pub io_backend: IoBackend,
     pub tls: TlsConfig,
     pub server_cpulist: Vec<usize>,
+    #[default(true)]
     pub disable_thp: bool,
+    #[default(50)]
     pub busy_poll_us: u64,
     pub daemonize: bool,
+    #[default(Supervisor::No)]
     pub supervised: Supervisor,
     pub pidfile: PathBuf,
     pub logfile: PathBuf,
+    #[default(LogLevel::Notice)]
     pub loglevel: LogLevel,
     /// The values given to directives that have no meaning here.
     pub ignored: BTreeMap<&'static str, String>,
+    #[default(".")]
     pub dir: PathBuf,
+    /// The default follows the affinity mask, so take it before the thread is pinned.
+    #[default(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_SHARDS))]
     pub shards: usize,
+    #[default(16)]
     pub databases: usize,
     /// Pairs of seconds and changes after which a snapshot is due.
+    #[default(vec![(3600, 1), (300, 100), (60, 10_000)])]
     pub save: Vec<(u64, u64)>,
     pub appendonly: bool,
     pub disk: DiskConfig,
     pub replication: ReplicationConfig,
     pub cluster: ClusterConfig,
+    #[default(Permission::No)]
     pub enable_debug_command: Permission,
+    #[default(Permission::No)]
     pub enable_module_command: Permission,
+    #[default(Permission::No)]
     pub enable_protected_configs: Permission,
+    #[default(true)]
     pub protected_mode: bool,
     pub requirepass: Secret,
     pub aclfile: PathBuf,
+    #[default(128)]
     pub acllog_max_len: usize,
+    #[default(Channels::None)]
     pub acl_pubsub_default: Channels,
     /// The `user` lines that are not yet in `users`.
     pub declared_users: Vec<Declaration>,
@@ -79,96 +100,42 @@ pub struct Config {
     pub renamed_commands: Renames,
     pub slowlog: SlowLogConfig,
     pub latency_monitor_threshold_ms: u64,
+    #[default(true)]
     pub latency_tracking: bool,
+    #[default(Percentile::defaults())]
     pub latency_percentiles: Vec<Percentile>,
     pub metrics_port: u16,
+    #[default(vec!["127.0.0.1".to_owned()])]
     pub metrics_bind: Vec<String>,
+    #[default(10_000)]
     pub maxclients: usize,
     pub timeout_s: u64,
+    #[default(1 << 30)]
     pub client_query_buffer_limit: usize,
+    #[default(512 << 20)]
     pub proto_max_bulk_len: usize,
     pub client_output_buffer_limit: OutputLimits,
     pub limits: Limits,
-    /// What a new stream starts with.
+    /// The idempotency limits that a new stream starts with.
     pub stream_idmp: rondo_store::stream::Retention,
     pub memory: MemoryConfig,
+    #[default(true)]
     pub lazyfree_lazy_user_del: bool,
+    #[default(true)]
     pub lazyfree_lazy_user_flush: bool,
+    #[default(true)]
     pub lazyfree_lazy_expire: bool,
+    #[default(true)]
     pub lazyfree_lazy_server_del: bool,
+    #[default(true)]
     pub lazyfree_lazy_eviction: bool,
+    #[default(true)]
     pub replica_lazy_flush: bool,
     pub notify_keyspace_events: EventClasses,
+    #[default(5000)]
     pub busy_reply_threshold_ms: u64,
+    #[default(1 << 30)]
     pub script_memory_limit: usize,
+    #[default(1_000_000)]
     pub tracking_table_max_keys: usize,
-}
-
-impl Default for Config {
-    /// Call this before pinning the thread, since `shards` follows its affinity mask.
-    fn default() -> Self {
-        Config {
-            file: None,
-            bind: vec!["*".to_owned(), "-::*".to_owned()],
-            port: 6379,
-            tcp_backlog: 511,
-            tcp_keepalive_s: 300,
-            unixsocket: PathBuf::new(),
-            unixsocketperm: 0,
-            io_backend: IoBackend::Auto,
-            tls: TlsConfig::default(),
-            server_cpulist: Vec::new(),
-            disable_thp: true,
-            busy_poll_us: 50,
-            daemonize: false,
-            supervised: Supervisor::No,
-            pidfile: PathBuf::new(),
-            logfile: PathBuf::new(),
-            loglevel: LogLevel::Notice,
-            ignored: BTreeMap::new(),
-            dir: PathBuf::from("."),
-            shards: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_SHARDS),
-            databases: 16,
-            save: vec![(3600, 1), (300, 100), (60, 10_000)],
-            appendonly: false,
-            disk: DiskConfig::default(),
-            replication: ReplicationConfig::default(),
-            cluster: ClusterConfig::default(),
-            enable_debug_command: Permission::No,
-            enable_module_command: Permission::No,
-            enable_protected_configs: Permission::No,
-            protected_mode: true,
-            requirepass: Secret::default(),
-            aclfile: PathBuf::new(),
-            acllog_max_len: 128,
-            acl_pubsub_default: Channels::None,
-            declared_users: Vec::new(),
-            users: Users::default(),
-            renamed_commands: Renames::default(),
-            slowlog: SlowLogConfig::default(),
-            latency_monitor_threshold_ms: 0,
-            latency_tracking: true,
-            latency_percentiles: Percentile::defaults(),
-            metrics_port: 0,
-            metrics_bind: vec!["127.0.0.1".to_owned()],
-            maxclients: 10_000,
-            timeout_s: 0,
-            client_query_buffer_limit: 1 << 30,
-            proto_max_bulk_len: 512 << 20,
-            client_output_buffer_limit: OutputLimits::default(),
-            limits: Limits::default(),
-            stream_idmp: Default::default(),
-            memory: MemoryConfig::default(),
-            lazyfree_lazy_user_del: true,
-            lazyfree_lazy_user_flush: true,
-            lazyfree_lazy_expire: true,
-            lazyfree_lazy_server_del: true,
-            lazyfree_lazy_eviction: true,
-            replica_lazy_flush: true,
-            notify_keyspace_events: EventClasses::empty(),
-            busy_reply_threshold_ms: 5000,
-            script_memory_limit: 1 << 30,
-            tracking_table_max_keys: 1_000_000,
-        }
-    }
 }

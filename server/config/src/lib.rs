@@ -11,6 +11,7 @@ mod config;
 mod directives;
 mod file;
 mod format;
+mod prelude;
 mod sections;
 pub mod settings;
 

@@ -39,7 +39,7 @@ impl<'a> Args<'a> {
         self.rest.next().unwrap_or_default()
     }
 
-    /// The same as [`Args::bytes`], for an argument that names a key.
+    /// The next argument, where the command's row says that it is a key.
     #[inline]
     pub fn key(&mut self) -> &'a [u8] {
         self.bytes()
@@ -129,7 +129,7 @@ impl<'a> Args<'a> {
         self.split(usize::MAX)
     }
 
-    /// Takes all that is left, two at a time. An odd number is the wrong number of arguments.
+    /// Takes the remaining arguments in pairs. An odd count is an arity error.
     #[inline]
     pub fn pairs(
         &mut self,

@@ -11,7 +11,7 @@ use crate::{Endpoints, SocketId};
 
 pub type ClientId = u64;
 
-/// Where deliveries for a client goes. The id tells it from a later client on the same socket.
+/// Says which core and socket a client is on. The id is needed because sockets are reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     pub id: ClientId,
@@ -24,9 +24,10 @@ bitflags::bitflags! {
     pub struct ClientFlags: u32 {
         const RESP3 = 1 << 0;
         const SUBSCRIBED = 1 << 1;
-        /// Waits for a key, or for a pause to end.
+        /// The client waits for a key, or for a pause to end.
         const BLOCKED = 1 << 2;
-        /// Gone or killed: it runs no more commands and takes nothing that it waited for.
+        /// The client is gone or killed, so it runs no command and takes nothing that it waited
+        /// for.
         const CLOSING = 1 << 3;
         const CLOSE_AFTER_REPLY = 1 << 4;
         const MULTI = 1 << 5;
@@ -46,13 +47,13 @@ bitflags::bitflags! {
         const MONITOR = 1 << 19;
         const ASKING_NEXT = 1 << 24;
         const ASKING = 1 << 25;
-        /// It has said `READONLY`.
+        /// The client has sent `READONLY`.
         const READS_REPLICA = 1 << 26;
-        /// A command that it was queueing has been redirected at its position.
+        /// A command that the client queued in `MULTI` turned out to belong to another node.
         const REDIRECTED = 1 << 27;
-        /// It gets the replication stream.
+        /// The client receives the replication stream.
         const REPLICA = 1 << 30;
-        /// It has not logged in, and the default user needed a password when it came.
+        /// The client has not logged in, and the default user needed a password when it connected.
         const UNAUTHENTICATED = 1 << 31;
     }
 }
@@ -62,7 +63,7 @@ impl ClientFlags {
     pub const LISTENING: Self = Self::SUBSCRIBED.union(Self::TRACKING).union(Self::MONITOR);
     /// With any of these, a client does not count against `maxmemory-clients`.
     pub const UNBUDGETED: Self = Self::NO_EVICT.union(Self::CLOSING).union(Self::REPLICA);
-    /// Each flag that lasts for one command, after the flag that asks for it.
+    /// Pairs of a flag that one command sets, and the flag that it becomes for the next command.
     pub const ONE_SHOT: [(Self, Self); 3] = [
         (Self::SKIP_NEXT, Self::SKIP),
         (Self::CACHING_NEXT, Self::CACHING),
@@ -74,7 +75,7 @@ impl ClientFlags {
         if self.contains(Self::RESP3) { Protocol::Resp3 } else { Protocol::Resp2 }
     }
 
-    /// Whether the keys that it reads now are to be remembered.
+    /// Whether `CLIENT TRACKING` must remember the keys that the current command reads.
     #[inline]
     pub fn tracks_reads(self) -> bool {
         self & (Self::TRACKING | Self::BROADCAST) == Self::TRACKING
@@ -97,7 +98,7 @@ impl Gauge {
         self.0.store(value, Relaxed);
     }
 
-    /// Returns the sum.
+    /// Returns the new value.
     #[inline]
     pub fn add(&self, amount: usize) -> u64 {
         self.0.fetch_add(amount as u64, Relaxed).wrapping_add(amount as u64)
@@ -127,7 +128,7 @@ pub struct Labels {
 /// What a client has been doing, as `CLIENT LIST` shows it.
 #[derive(Debug, Default)]
 pub struct Activity {
-    /// One more than the id of the last command.
+    /// The id of the last command plus one, so that 0 can mean none.
     pub last_command: Gauge,
     pub last_active_ms: Gauge,
     pub commands: Gauge,
@@ -135,7 +136,7 @@ pub struct Activity {
     pub sent_bytes: Gauge,
     pub queued_commands: Gauge,
     pub watched_keys: Gauge,
-    /// To channels, patterns and shard channels.
+    /// The counts of its subscriptions to channels, patterns and shard channels.
     pub subscriptions: [Gauge; 3],
     /// The client that gets its invalidations, or 0.
     pub redirect: Gauge,
@@ -146,26 +147,26 @@ pub struct Activity {
 pub struct Buffers {
     pub input_bytes: Gauge,
     pub input_capacity: Gauge,
-    /// Replies that are stitched and not yet sent.
+    /// Replies that are assembled and not yet sent.
     pub output_bytes: Gauge,
-    /// The memory that those take in its core and its driver, without shared chunks.
+    /// The memory that the unsent replies take in the core and the driver, less shared chunks.
     pub output_capacity: Gauge,
-    /// The large replies of its round in flight.
+    /// The large replies that shards have made for the client's round in flight.
     pub pending: UsageGauge,
     /// Letters that wait for the frontier. They are counted only while their core has many.
     pub delivery_bytes: Gauge,
-    /// Its open transaction.
+    /// The commands that are queued since `MULTI`.
     pub queued_bytes: Gauge,
-    /// Its blocked request.
+    /// The request on which the client is blocked.
     pub request_bytes: Gauge,
     /// Its watches, subscriptions and tracking prefixes, which the shards keep.
     pub registered_bytes: Gauge,
-    /// From when on it counts as stalled, on the steady clock, or 0.
+    /// The steady-clock time at which the client counts as stalled, or 0 if it is not waiting.
     pub stalls_at_ms: Gauge,
 }
 
 impl Buffers {
-    /// What stays between its commands.
+    /// The memory that the client holds even while it runs no command.
     #[inline]
     pub fn lasting_bytes(&self) -> u64 {
         self.queued_bytes.get() + self.request_bytes.get() + self.registered_bytes.get()
@@ -178,8 +179,8 @@ impl Buffers {
     }
 }
 
-/// About what the shards' tables take to remember a key, a channel or a prefix for a client. They
-/// keep it twice, to find it from either side.
+/// Estimates the memory that remembers a key, a channel or a prefix for a client. The name is
+/// stored twice, so that it can be found by client and by name.
 pub fn registration_bytes(name: &[u8]) -> usize {
     2 * name.len() + 192
 }
@@ -196,7 +197,7 @@ pub struct Client {
     pub activity: Activity,
     pub buffers: Buffers,
     flags: AtomicU32,
-    /// The size of what its core keeps for it.
+    /// The size of the core's own state for this connection.
     connection_bytes: usize,
 }
 
@@ -215,7 +216,7 @@ impl Client {
         ClientFlags::from_bits_retain(self.flags.load(Relaxed))
     }
 
-    /// What it and its buffers hold.
+    /// The memory of the client and all its buffers.
     pub fn usage(&self) -> Usage {
         let (settled, pending) = (self.settled_usage(), self.buffers.pending.get());
         Usage {
@@ -224,7 +225,7 @@ impl Client {
         }
     }
 
-    /// Without the replies of its round in flight.
+    /// Like [`Client::usage`], but leaves out the replies of the round in flight.
     pub fn settled_usage(&self) -> Usage {
         let buffers = &self.buffers;
         let (output_bytes, output_capacity) =
@@ -240,7 +241,7 @@ impl Client {
         }
     }
 
-    /// Returns whether that changed any of them.
+    /// Returns whether any of the flags changed.
     pub fn set_flags(&self, flags: ClientFlags, on: bool) -> bool {
         if on {
             self.flags.fetch_or(flags.bits(), Relaxed) & flags.bits() != flags.bits()
@@ -250,7 +251,7 @@ impl Client {
     }
 }
 
-/// A client as it was when its share of a round was planned.
+/// A client as it was when its commands for a round were planned.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub client: Arc<Client>,
@@ -316,13 +317,13 @@ impl UsageGauge {
 pub struct ReplConf {
     pub host: Option<String>,
     pub port: u16,
-    /// It takes a snapshot that ends with a mark, whose size need not be known.
+    /// The replica accepts a snapshot that ends with a mark, so its size need not be known.
     pub takes_marked: bool,
-    /// It can go on under a new replication id.
+    /// The replica can continue under a new replication id (`capa psync2`).
     pub takes_new_id: bool,
     pub wants_snapshot_only: bool,
-    /// It reads field deadlines in the form of Valkey 9.
+    /// The replica reads hash field deadlines in the form of Valkey 9.
     pub takes_valkey_flavor: bool,
-    /// It is Redis 8, which is taken to read streams in their newest form.
+    /// The replica is Redis 8, so it is assumed to read the newest encoding of streams.
     pub takes_newest_streams: bool,
 }

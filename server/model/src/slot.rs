@@ -2,7 +2,7 @@
 
 use rondo_resp::slot::slot_of;
 
-/// Slots are dealt out in turn, so that any range of them reaches all shards.
+/// Slots go to shards round-robin, so that any range of slots is spread over all shards.
 #[inline]
 pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
     if shard_count == 1 { 0 } else { shard_of_slot(slot_of(key), shard_count) }

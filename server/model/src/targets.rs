@@ -1,7 +1,7 @@
 //! The two places that changes are propagated to.
 
 bitflags::bitflags! {
-    /// Who is to get an effect.
+    /// Selects where an effect is propagated.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Targets: u8 {
         const AOF = 1;

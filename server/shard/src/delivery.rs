@@ -2,12 +2,10 @@
 //! and only up to the frontier, when no earlier one can still come.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
 
-use rondo_model::Position;
-use rondo_model::client::Address;
-use rondo_resp::{Chunk, Output};
+use rondo_resp::Chunk;
 
+use crate::prelude::*;
 use crate::subscriber_table::Recipients;
 
 pub enum Delivery {
@@ -15,7 +13,7 @@ pub enum Delivery {
     Message(Arc<Recipients>, Chunk),
     /// A key that a client may have cached has changed. `None` is all of them.
     Invalidation(Address, Option<Box<[u8]>>),
-    /// The same for a broadcast, whose keys are sent together for each prefix.
+    /// A key has changed under a `BCAST` prefix. Such keys are sent together for each prefix.
     Broadcast {
         to: Address,
         prefix: Box<[u8]>,
@@ -32,7 +30,7 @@ pub enum Delivery {
     Close(Address),
 }
 
-/// With more undelivered deliveries than this on one core, no core starts further commands, and what
+/// When more than this waits to be delivered on one core, no core starts further commands, and what
 /// running ones send is charged to its recipients.
 pub const CONGESTED_BYTES: u64 = 4 << 20;
 
@@ -52,7 +50,7 @@ impl Delivery {
             }
     }
 
-    /// Those whose output it adds to.
+    /// The clients whose output this adds to.
     pub fn recipients(&self) -> impl Iterator<Item = Address> {
         let (many, one) = match self {
             Delivery::Message(recipients, _) => (Some(recipients.iter()), None),

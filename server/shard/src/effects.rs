@@ -27,8 +27,8 @@ impl Effects {
         self.frames.capacity() + self.entries.capacity() * size_of::<EffectEntry>()
     }
 
-    /// The memory that these take at most before they have left the journal. They are copied by the
-    /// merger and again by the backlog, and a buffer that has doubled leaves as much behind.
+    /// The most memory that these effects take on their way through the journal. The merger and the
+    /// backlog each copy them, and a buffer that doubles briefly holds its old copy too.
     #[inline]
     pub fn peak_bytes(&self) -> usize {
         const COPY_COUNT: usize = 5;
@@ -78,7 +78,7 @@ impl Effect<'_> {
         arguments.into_iter().fold(self, Effect::arg)
     }
 
-    /// A command as it was given.
+    /// Writes a command exactly as the client gave it.
     pub fn request(&mut self, command: &Command, arguments: Arguments) {
         match command.depth {
             1 => self.arg(command.name),
@@ -91,7 +91,7 @@ impl Effect<'_> {
         self.arg(itoa::Buffer::new().format(value))
     }
 
-    /// A stored string, which is shared if it is large.
+    /// Adds a stored string. A large one is shared with the store instead of copied.
     pub fn text(&mut self, text: Text) -> &mut Self {
         text.reply(&mut self.frame);
         self.len += 1;

@@ -11,6 +11,7 @@ pub mod effects;
 pub mod eviction;
 pub mod keys;
 pub mod monitoring;
+mod prelude;
 pub mod shared;
 pub mod snapshot;
 pub mod state;

@@ -1,15 +1,13 @@
 //! Who listens: subscribers, tracking clients and monitors.
 //!
-//! All shards share one subscriber table, which changes only under a loan of all of them. So any shard
-//! can publish, and knows exactly who listens at its position.
+//! All shards share one subscriber table, which changes only under a loan of all of them. So any
+//! shard can publish, and knows exactly who listens at its position.
 
-use std::sync::Arc;
-
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
-use rondo_model::client::{Address, Client, ClientFlags, ClientId, registration_bytes};
-use smallvec::SmallVec;
+use rondo_model::client::registration_bytes;
+
+use crate::prelude::*;
 
 /// The subscribers of one name on one core.
 pub type Recipients = IndexSet<Address, RandomState>;
@@ -26,7 +24,8 @@ impl Topic {
     pub const ALL: [Topic; 3] = [Topic::Channel, Topic::Pattern, Topic::ShardChannel];
 }
 
-/// Letters share these lists, so that publishing costs nothing for each subscriber.
+/// The subscribers of one name, by core. A delivery shares its core's list, so that publishing
+/// costs nothing for each subscriber.
 #[derive(Clone, Default)]
 pub struct Subscribers(SmallVec<[(usize, Arc<Recipients>); 1]>);
 
@@ -146,7 +145,7 @@ impl SubscriberTable {
         }
     }
 
-    /// Ends all that a client listens to.
+    /// Ends a client's subscriptions, tracking and monitoring.
     pub fn forget(&mut self, address: Address) {
         self.untrack(address.id);
         self.monitors.retain(|monitor| *monitor != address);
@@ -157,8 +156,8 @@ impl SubscriberTable {
         }
     }
 
-    /// Brings a client's counts and flag up to date, and returns the count that a reply about `topic`
-    /// gives.
+    /// Updates a client's subscription counts and its `SUBSCRIBED` flag. Returns the count for the
+    /// reply to a command about `topic`.
     pub fn recount(&self, client: &Client, topic: Topic) -> usize {
         let counts = Topic::ALL
             .map(|topic| self.subscriptions(client.id(), topic).map_or(0, |names| names.len()));

@@ -1,14 +1,9 @@
 //! Changing the users, and reading and writing their file.
 
-use rondo_config::acl;
 use std::path::Path;
-use std::sync::Arc;
 
 use rondo_config::acl::{DEFAULT_NAME, User, Users};
-use rondo_config::given;
-use rondo_model::client::Client;
-use rondo_model::error::AclError;
-use rondo_shard::subscriber_table::Topic;
+use rondo_config::{acl, given};
 
 use crate::prelude::*;
 
@@ -17,7 +12,7 @@ pub fn set_user(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Resul
     let mut users = cx.users().clone();
     let old = users.find(name).cloned().unwrap_or_else(|| User::new(name, channels));
     users.put(old.changed(args.rest(), channels).map_err(AclError::User)?);
-    put_in_force(cx, users);
+    apply(cx, users);
     reply.ok();
     Ok(())
 }
@@ -29,13 +24,13 @@ pub fn delete_users(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> R
     }
     let mut users = cx.users().clone();
     reply.integer(names.filter(|name| users.remove(name)).count());
-    put_in_force(cx, users);
+    apply(cx, users);
     Ok(())
 }
 
 pub fn load(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let users = acl::load(cx.config(), cx.server.platform.read_file(file(cx)?));
-    put_in_force(cx, users.map_err(|error| AclError::File(error.into()))?);
+    apply(cx, users.map_err(|error| AclError::File(error.into()))?);
     reply.ok();
     Ok(())
 }
@@ -55,7 +50,7 @@ fn file<'a>(cx: &'a Context) -> Result<&'a Path> {
     Ok(given(&cx.config().aclfile).ok_or(AclError::NoFile)?)
 }
 
-fn put_in_force(cx: &mut AllShards, users: Users) {
+fn apply(cx: &mut AllShards, users: Users) {
     cx.change_settings(|settings| Arc::make_mut(&mut settings.config).users = users);
     for entry in cx.server.clients.iter() {
         if has_lost_its_rights(cx, entry.value()) {
@@ -64,7 +59,7 @@ fn put_in_force(cx: &mut AllShards, users: Users) {
     }
 }
 
-/// Whether its user is gone, or may no longer hear all that it listens to.
+/// Whether a client's user was removed, or may no longer use a channel that it subscribes to.
 fn has_lost_its_rights(cx: &Context, client: &Client) -> bool {
     let Some(user) = cx.users().restricting(client) else { return false };
     let hears_too_much = |topic| {

@@ -2,8 +2,6 @@
 
 use rondo_config::acl;
 use rondo_config::acl::{AclLogEntry, Selector};
-use rondo_model::command::COMMANDS;
-use rondo_model::error::{AclError, Quoted};
 
 use crate::prelude::*;
 

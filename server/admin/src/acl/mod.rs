@@ -4,7 +4,7 @@ mod change;
 mod inspect;
 
 use rondo_config::acl::DEFAULT_NAME;
-use rondo_model::error::{AclError, Denial, DenialContext, Reason};
+use rondo_model::error::{Denial, DenialContext, Reason};
 
 use crate::prelude::*;
 
@@ -14,17 +14,16 @@ const PASSWORD_BITS_MAX: i64 = 4096;
 pub fn family() -> Family {
     let anytime = Flags::NOSCRIPT | Flags::LOADING | Flags::STALE;
     let admin = anytime | Flags::ADMIN;
-    let on_all_nodes = "request_policy:all_nodes response_policy:all_succeeded";
     let changes =
         |name, arity, handler| all_shards_row(name, arity, handler).flags(admin | Flags::ALONE);
     let commands = vec![
         Row::container("acl", "6.0.0", "Manages users and their rights."),
         changes("acl|setuser", -3, change::set_user)
             .about("6.0.0", "username [rule...]", "Makes or changes a user, by all rules or none.")
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         changes("acl|deluser", -3, change::delete_users)
             .about("6.0.0", "username...", "Removes users and closes their connections.")
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         changes("acl|load", 2, change::load).about(
             "6.0.0",
             "",
@@ -33,7 +32,7 @@ pub fn family() -> Family {
         all_shards_row("acl|save", 2, change::save)
             .about("6.0.0", "", "Writes the users to the ACL file.")
             .flags(admin)
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         session_row("acl|getuser", 3, inspect::get_user)
             .about("6.0.0", "username", "Describes a user.")
             .flags(admin),

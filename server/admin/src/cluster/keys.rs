@@ -1,6 +1,5 @@
 //! Which slot a key has, and which keys a slot has.
 
-use rondo_model::error::ClusterError;
 use rondo_resp::slot::{SLOT_COUNT, slot_of};
 
 use super::require_cluster;

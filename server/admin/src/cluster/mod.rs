@@ -5,24 +5,21 @@ mod keys;
 mod peers;
 mod stats;
 
-pub use keys::read_slot;
-use rondo_model::client::ClientFlags;
-use rondo_model::error::ClusterError;
-
 use crate::prelude::*;
+pub use keys::read_slot;
 
 const VARIES: &str = "nondeterministic_output";
 const ANYTIME: Flags = Flags::LOADING.union(Flags::STALE);
-const STEERS: Flags = Flags::ADMIN.union(Flags::STALE).union(Flags::NO_ASYNC_LOADING);
+const CHANGES: Flags = Flags::ADMIN.union(Flags::STALE).union(Flags::NO_ASYNC_LOADING);
 
 pub fn family() -> Family {
     let mut commands =
         vec![Row::container("cluster", "3.0.0", "Inspects and changes the cluster.")];
-    commands.extend([questions(), changes(), about_keys(), modes()].concat());
+    commands.extend([queries(), changes(), about_keys(), modes()].concat());
     Family { group: "cluster", categories: Categories::empty(), commands }
 }
 
-/// Redis lists this one with the server's commands.
+/// `TRIMSLOTS` is a family of its own, since Redis lists it with the server's commands.
 pub fn server_family() -> Family {
     let commands = vec![
         all_shards_row("trimslots", -5, peers::trim_slots)
@@ -37,12 +34,12 @@ pub fn server_family() -> Family {
     Family { group: "server", categories: Categories::empty(), commands }
 }
 
-fn questions() -> Vec<Row> {
+fn queries() -> Vec<Row> {
     let row = |name, since, summary| {
-        session_row(name, 2, ask_the_bus).about(since, "", summary).flags(ANYTIME).tips(VARIES)
+        session_row(name, 2, query_cluster).about(since, "", summary).flags(ANYTIME).tips(VARIES)
     };
     let of_node = |name, since, summary| {
-        session_row(name, 3, ask_the_bus)
+        session_row(name, 3, query_cluster)
             .about(since, "node-id", summary)
             .flags(ANYTIME | Flags::ADMIN)
             .tips(VARIES)
@@ -67,9 +64,9 @@ fn questions() -> Vec<Row> {
 
 fn changes() -> Vec<Row> {
     let row = |name, arity, syntax, summary| {
-        all_shards_row(name, arity, change_the_bus)
+        all_shards_row(name, arity, change_cluster)
             .about("3.0.0", syntax, summary)
-            .flags(STEERS | Flags::ALONE)
+            .flags(CHANGES | Flags::ALONE)
     };
     let of_ranges =
         |name, summary| row(name, -4, "(start-slot:int end-slot:int)...", summary).since("7.0.0");
@@ -85,7 +82,7 @@ fn changes() -> Vec<Row> {
                 "slot:int (IMPORTING node-id|MIGRATING node-id|NODE node-id|STABLE)",
                 "Begins or ends the move of a slot.",
             )
-            .flags(STEERS | Flags::ALONE | Flags::REPLAYABLE),
+            .flags(CHANGES | Flags::ALONE | Flags::REPLAYABLE),
         row("cluster|bumpepoch", 2, "", "Takes the highest epoch without a vote.").tips(VARIES),
         row("cluster|set-config-epoch", 3, "config-epoch:int", "Sets the epoch of a new node."),
         row("cluster|meet", -4, "ip port:int [cluster-bus-port:int]", "Joins another node."),
@@ -93,7 +90,7 @@ fn changes() -> Vec<Row> {
         row("cluster|replicate", 3, "node-id", "Makes this node a replica of a master."),
         row("cluster|failover", -2, "[FORCE|TAKEOVER]", "Makes this replica take over."),
         row("cluster|saveconfig", 2, "", "Writes `nodes.conf`."),
-        all_shards_row("cluster|reset", -2, change_the_bus)
+        all_shards_row("cluster|reset", -2, change_cluster)
             .about("3.0.0", "[HARD|SOFT]", "Forgets all other nodes and all slots.")
             .flags(Flags::ADMIN | Flags::STALE | Flags::NOSCRIPT | Flags::ALONE),
         session_row("cluster|migration", -4, refuse_migration)
@@ -102,14 +99,14 @@ fn changes() -> Vec<Row> {
                 "action argument...",
                 "Fails: slots move by `CLUSTER SETSLOT` and `MIGRATE`.",
             )
-            .flags(STEERS),
+            .flags(CHANGES),
         all_shards_row("cluster|syncslots", -3, peers::sync_slots)
             .about(
                 "8.4.0",
                 "action [argument...]",
                 "Tells a replica of its master's atomic slot migration. Fails for clients.",
             )
-            .flags(STEERS | Flags::REPLAYABLE)
+            .flags(CHANGES | Flags::REPLAYABLE)
             .tips(VARIES),
     ]
 }
@@ -163,11 +160,11 @@ fn modes() -> Vec<Row> {
     ]
 }
 
-fn ask_the_bus(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+fn query_cluster(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     cx.server.cluster()?.answer(cx, args, reply)
 }
 
-fn change_the_bus(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+fn change_cluster(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     cx.server.cluster()?.execute(cx, args, reply)
 }
 

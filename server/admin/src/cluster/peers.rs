@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use rondo_engine::context::ImportEvent;
-use rondo_model::error::{ClusterError, TopologyError};
+use rondo_model::error::TopologyError;
 
 use super::keys::read_slot;
-use super::{change_the_bus, refuse_migration, require_cluster};
+use super::{change_cluster, refuse_migration, require_cluster};
 use crate::prelude::*;
 
-/// The steps of the talk between a source and its target, which the target passes on as it is.
-const TALK: [&str; 8] = [
+/// The handshake between a migration's source and its target, which the target also sends to its
+/// replicas. They mean nothing to a replica.
+const HANDSHAKE_STEPS: [&str; 8] = [
     "ACK",
     "CAPA",
     "SNAPSHOT-EOF",
@@ -22,7 +23,7 @@ const TALK: [&str; 8] = [
     "FAILOVER-GRANTED",
 ];
 
-/// `TRIMSLOTS`. A master's word holds whatever this node believes about the slots' owners.
+/// `TRIMSLOTS`. A replica obeys its master's, whoever it believes to own the slots.
 pub fn trim_slots(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     require_cluster_of_clients(cx)?;
     if !args.flag("RANGES") {
@@ -61,14 +62,14 @@ pub fn flush_slot(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Res
     Ok(())
 }
 
-/// `CLUSTER SETSLOT`. Valkey sends it to replicas, so that a move outlives a failover. That means
-/// nothing to a replica outside the cluster, or in a file, where `nodes.conf` knows better.
+/// `CLUSTER SETSLOT`. Valkey sends it to replicas, so that a migration outlives a failover. It is
+/// ignored outside a cluster, and during a load, where `nodes.conf` is more recent.
 pub fn set_slot(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if cx.is_replayed() && (cx.slot_map().is_none() || cx.settings().is_loading) {
         reply.ok();
         return Ok(());
     }
-    change_the_bus(cx, args, reply)
+    change_cluster(cx, args, reply)
 }
 
 /// `CLUSTER SYNCSLOTS`. The keys of an atomic migration come and go by ordinary commands, so a
@@ -85,7 +86,7 @@ pub fn sync_slots(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Res
         }
     } else if let Some(is_end) = args.choice(&[("ESTABLISH", false), ("FINISH", true)]) {
         cx.follow_import(read_valkey_job(args, is_end)?);
-    } else if !TALK.iter().any(|step| args.flag(step)) {
+    } else if !HANDSHAKE_STEPS.iter().any(|step| args.flag(step)) {
         return Err(Error::Syntax);
     }
     reply.ok();
@@ -126,7 +127,8 @@ fn is_word(argument: &[u8]) -> bool {
     argument.first().is_some_and(u8::is_ascii_alphabetic)
 }
 
-/// A server outside the cluster can still follow a node, or load its file.
+/// Refuses clients outside cluster mode. A replayed command passes, since a standalone server may
+/// replicate a cluster node or load its AOF.
 fn require_cluster_of_clients(cx: &Context) -> Result<()> {
     if cx.is_replayed() { Ok(()) } else { require_cluster(cx) }
 }

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use rondo_model::error::ClusterError;
 use rondo_resp::slot::SLOT_COUNT;
 
 use super::keys::read_slot;

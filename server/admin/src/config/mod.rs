@@ -3,18 +3,14 @@
 mod rewrite;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rondo_config::{Change, Config, DIRECTIVES, Directive};
-use rondo_model::error::{AdminError, Quoted};
-use rondo_resp::glob;
 use rondo_shard::monitoring::Traffic;
 
 use crate::prelude::*;
 
 pub fn family() -> Family {
     let admin = Flags::ADMIN | Flags::NOSCRIPT | Flags::LOADING | Flags::STALE;
-    let on_all_nodes = "request_policy:all_nodes response_policy:all_succeeded";
     let commands = vec![
         Row::container("config", "2.0.0", "Reads and changes the configuration."),
         session_row("config|get", -3, get)
@@ -23,15 +19,15 @@ pub fn family() -> Family {
         all_shards_row("config|set", -4, set)
             .about("2.0.0", "(parameter value)...", "Changes directives, all or none.")
             .flags(admin | Flags::ALONE)
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         all_shards_row("config|rewrite", 2, rewrite::rewrite)
             .about("2.8.0", "", "Writes the current settings to the configuration file.")
             .flags(admin)
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         all_shards_row("config|resetstat", 2, reset_stats)
             .about("2.0.0", "", "Sets the counters of `INFO` to zero.")
             .flags(admin)
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }
@@ -66,7 +62,7 @@ fn set(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
         (directive.parse)(&mut config, value).map_err(|error| failure(name, error))?;
     }
     let names: Vec<_> = directives.iter().map(|directive| directive.name).collect();
-    put_in_force(cx, config, &names)?;
+    apply(cx, config, &names)?;
     reply.ok();
     Ok(())
 }
@@ -96,8 +92,8 @@ fn changeable<'a>(
     Ok(directives)
 }
 
-/// `names` are the directives that were set, whether or not their values are new.
-fn put_in_force(cx: &mut AllShards, mut config: Config, names: &[&str]) -> Result<()> {
+/// Makes `config` the server's. `names` are the directives that were set, changed or not.
+fn apply(cx: &mut AllShards, mut config: Config, names: &[&str]) -> Result<()> {
     let platform = &cx.server.platform;
     let capacity = platform.facts().client_capacity;
     if names.contains(&"maxclients") && config.maxclients > capacity {

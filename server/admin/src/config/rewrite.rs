@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rondo_config::Files;
-use rondo_model::error::AdminError;
 use rondo_shard::shared::Platform;
 
 use crate::prelude::*;
@@ -31,8 +30,8 @@ fn failure(cause: impl std::error::Error) -> AdminError {
 struct Included<'a>(&'a dyn Platform);
 
 impl Files for Included<'_> {
-    /// A wildcard, or a file that cannot be read now, counts as empty. What it has set is then
-    /// written out.
+    /// A wildcard or an unreadable file counts as empty, so its settings are written to the main
+    /// file.
     fn read_matching(&self, path: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
         Ok(Vec::from_iter(self.0.read_file(path).map(|content| (path.to_owned(), content))))
     }

@@ -1,10 +1,7 @@
 //! Choosing connections, and `CLIENT KILL`.
 
-use std::sync::Arc;
-
 use rondo_config::acl::UserId;
-use rondo_model::client::{Client, ClientFlags, ClientId};
-use rondo_model::error::{AdminError, Quoted};
+use rondo_model::client::ClientId;
 
 use crate::prelude::*;
 
@@ -61,10 +58,10 @@ impl<'a> Filter<'a> {
         let mut filter = Filter { skips_caller: true, ..Filter::default() };
         while args.len() > 1 {
             if args.flag("id") {
-                let id: std::num::NonZeroU64 = (args.integer().ok())
-                    .and_then(|id| u64::try_from(id).ok()?.try_into().ok())
-                    .ok_or(AdminError::ClientIdNotPositive)?;
-                filter.id = Some(id.get());
+                let Ok(id @ 1..) = args.integer() else {
+                    return Err(AdminError::ClientIdNotPositive.into());
+                };
+                filter.id = Some(id as u64);
             } else if args.flag("maxage") {
                 let age_s @ 1.. = args.integer_or::<i64>(AdminError::MaxAgeNotInteger)? else {
                     return Err(AdminError::MaxAgeNotPositive.into());
@@ -97,7 +94,7 @@ impl<'a> Filter<'a> {
         clients.filter(|client| self.passes(cx, client)).collect()
     }
 
-    /// The link to a master is no client, so only its class names it.
+    /// The link to a master is not in the client list, so only `TYPE master` alone selects it.
     fn takes_master(&self) -> bool {
         self.class == Some(Class::Master)
             && self.id.or(self.user).is_none()

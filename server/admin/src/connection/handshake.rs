@@ -1,10 +1,6 @@
 //! What a client and the server tell each other about themselves.
 
-use std::sync::Arc;
-
-use rondo_model::REDIS_VERSION;
-use rondo_model::client::{Client, ClientFlags, Labels};
-use rondo_model::error::{AclError, AdminError, Quoted};
+use rondo_model::client::Labels;
 
 use crate::acl::log_in;
 use crate::prelude::*;

@@ -1,7 +1,5 @@
 //! `CLIENT LIST` and `CLIENT INFO`.
 
-use rondo_model::error::AdminError;
-
 use super::filter::{Class, Filter};
 use crate::prelude::*;
 

@@ -4,20 +4,16 @@ mod filter;
 mod handshake;
 mod listing;
 
-use rondo_model::client::ClientFlags;
-use rondo_model::error::ClusterError;
-
 use crate::prelude::*;
 
 pub fn family() -> Family {
     let anytime = Flags::LOADING | Flags::STALE;
     let direct = anytime | Flags::NOSCRIPT;
-    let on_all_nodes = "request_policy:all_nodes response_policy:all_succeeded";
     let commands = vec![
         session_row("ping", -1, ping)
             .about("1.0.0", "[message]", "Shows that the server answers.")
             .flags(Flags::FAST | Flags::ALLOW_SUBSCRIBED)
-            .tips("request_policy:all_shards response_policy:all_succeeded"),
+            .tips(ON_ALL_MASTERS),
         session_row("echo", 2, echo)
             .about("1.0.0", "message", "Returns its argument.")
             .flags(anytime | Flags::FAST),
@@ -41,7 +37,7 @@ pub fn family() -> Family {
         session_row("client|setname", 3, handshake::set_name)
             .about("2.6.9", "connection-name", "Names the connection.")
             .flags(direct)
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         session_row("client|getname", 2, handshake::get_name)
             .about("2.6.9", "", "Returns the connection's name.")
             .flags(direct),
@@ -52,7 +48,7 @@ pub fn family() -> Family {
                 "Records which library the client uses.",
             )
             .flags(direct)
-            .tips(on_all_nodes),
+            .tips(ON_ALL_NODES),
         all_shards_row("client|info", 2, listing::info)
             .about("6.2.0", "", "Describes the connection.")
             .flags(direct)

@@ -7,14 +7,12 @@ mod samples;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use rondo_engine::handler::AllShardsHandler;
-use rondo_model::error::AdminError;
 use rondo_resp::number::{parse_f64, parse_i64};
 
 use crate::prelude::*;
 
 struct Subcommand {
-    /// Its name, then its arguments.
+    /// The subcommand's name and arguments, as `DEBUG HELP` shows them.
     usage: &'static str,
     argument_count: RangeInclusive<usize>,
     handler: AllShardsHandler,

@@ -1,7 +1,6 @@
 //! Made-up replies and keys, for testing clients and filling servers.
 
 use rondo_commands::SET;
-use rondo_model::error::AdminError;
 use rondo_shard::keys::Deadline;
 use rondo_store::Contents;
 

@@ -1,17 +1,14 @@
 //! The section about connections.
 
-use rondo_engine::Context;
-use rondo_model::client::{Client, ClientFlags};
-use rondo_shard::monitoring::Stats;
-
 use super::Report;
+use crate::prelude::*;
 
 pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
     let clients: Vec<_> = cx.server.clients.iter().map(|entry| entry.value().clone()).collect();
     let most = |measure: fn(&Client) -> u64| clients.iter().map(|c| measure(c)).max().unwrap_or(0);
     let count = |holds: fn(&Client) -> bool| clients.iter().filter(|c| holds(c)).count();
     let watched_keys: usize = cx.shards().map(|shard| shard.watches.key_count()).sum();
-    let awaited_keys: usize = cx.shards().map(|shard| shard.awaited_key_count()).sum();
+    let awaited_keys: usize = cx.shards().map(|shard| shard.blocked.key_count()).sum();
     report.field("connected_clients", clients.len());
     report.field("cluster_connections", cx.server.cluster().map_or(0, |bus| bus.link_count()));
     report.field("maxclients", cx.config().maxclients);
@@ -23,6 +20,7 @@ pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("watching_clients", count(|c| c.activity.watched_keys.get() > 0));
     report.field("total_watched_keys", watched_keys);
     report.field("total_blocking_keys", awaited_keys);
-    let restless_keys: usize = cx.shards().map(|shard| shard.blocked.restless_key_count()).sum();
-    report.field("total_blocking_keys_on_nokey", restless_keys);
+    let any_change_keys: usize =
+        cx.shards().map(|shard| shard.blocked.any_change_key_count()).sum();
+    report.field("total_blocking_keys_on_nokey", any_change_keys);
 }

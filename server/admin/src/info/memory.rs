@@ -1,12 +1,9 @@
 //! The sections about memory and hot keys.
 
-use rondo_engine::Context;
-use rondo_engine::scripts::HasPrograms;
-use rondo_shard::monitoring::Stats;
-
 use super::Report;
 use crate::hotkeys::active_session;
 use crate::memory::{Buffers, KeyStats, Scripts};
+use crate::prelude::*;
 
 pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
     let (facts, lazyfree) = (cx.server.platform.facts(), cx.server.lazyfree());
@@ -77,7 +74,7 @@ pub fn hotkeys(cx: &Context, _: &Stats, report: &mut Report) {
 }
 
 impl Report {
-    /// A count of bytes, and its twin for people, such as `1.50M`.
+    /// Writes a count of bytes, and a `_human` field beside it, such as `1.50M`.
     pub fn bytes(&mut self, name: &str, count: usize) {
         self.field(name, count);
         let power = count.max(1).ilog(1024) as usize;

@@ -8,8 +8,6 @@ mod stats;
 
 use std::fmt::{Display, Write};
 
-use rondo_shard::monitoring::Stats;
-
 use crate::prelude::*;
 
 struct Section {
@@ -40,7 +38,7 @@ const SECTIONS: &[Section] = &[
 /// The text of the reply, as it grows.
 pub struct Report {
     text: String,
-    /// From before the report's own totals were gathered.
+    /// Measured before the report allocated anything, so that `INFO` does not count itself.
     allocated_bytes: usize,
 }
 

@@ -3,11 +3,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use rondo_config::given;
-use rondo_engine::Context;
-use rondo_model::REDIS_VERSION;
-use rondo_shard::monitoring::Stats;
 
 use super::Report;
+use crate::prelude::*;
 
 pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
     let (facts, config) = (cx.server.platform.facts(), cx.config());

@@ -1,13 +1,11 @@
 //! The sections of counters.
 
-use rondo_engine::Context;
 use rondo_model::client::Gauge;
-use rondo_model::command::COMMANDS;
 use rondo_model::error::Reason;
-use rondo_shard::monitoring::{Latencies, RateCounter, Stats, Traffic};
-use rondo_shard::subscriber_table::Topic;
+use rondo_shard::monitoring::{Latencies, RateCounter, Traffic};
 
 use super::Report;
+use crate::prelude::*;
 
 pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     let traffic = |gauge: fn(&Traffic) -> &Gauge| -> u64 {

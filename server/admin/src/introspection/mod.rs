@@ -3,10 +3,6 @@
 mod docs;
 mod info;
 
-use rondo_model::command::COMMANDS;
-use rondo_model::error::AdminError;
-use rondo_resp::{Arguments, glob};
-
 use crate::prelude::*;
 
 pub fn family() -> Family {

@@ -30,7 +30,7 @@ struct Search {
     least_bytes: usize,
     shard: usize,
     cursor: u64,
-    /// The smallest is on top.
+    /// The largest keys so far, with the smallest of them on top, where it is replaced.
     found: BinaryHeap<BigKey>,
 }
 
@@ -76,7 +76,7 @@ impl Search {
 
     fn scan_slice(&mut self, cx: &Context) {
         let shard = cx.shards().find(|shard| shard.index == self.shard);
-        let keyspace = shard.and_then(|shard| shard.databases().get(self.db));
+        let keyspace = shard.and_then(|shard| shard.databases.get(self.db));
         for _ in 0..SLICE_BUCKETS {
             self.cursor = keyspace.map_or(0, |keyspace| {
                 keyspace.scan(self.cursor, |entry| {

@@ -1,8 +1,9 @@
 //! The server's own buffers and the memory of scripts, none of which counts against `maxmemory`.
 
-use rondo_engine::Context;
-use rondo_engine::scripts::{HasPrograms, Kind};
+use rondo_engine::scripts::Kind;
 use rondo_engine::services::replication::Memory;
+
+use crate::prelude::*;
 
 pub struct Buffers {
     pub replication: Memory,

@@ -1,10 +1,10 @@
 //! What the memory is used for, as `INFO` and `MEMORY` report it.
 
-use rondo_engine::AllShards;
 use std::collections::BTreeMap;
 
-use rondo_engine::Context;
 use rondo_store::heap;
+
+use crate::prelude::*;
 
 pub struct KeyStats {
     pub used_bytes: usize,
@@ -29,7 +29,7 @@ impl KeyStats {
     pub fn of(cx: &Context, used_bytes: usize) -> Self {
         let (server, budget) = (cx.server, &cx.server.memory);
         let mut tables = BTreeMap::<_, (usize, usize)>::new();
-        for (db, keyspace) in cx.shards().flat_map(|shard| shard.databases().iter()) {
+        for (db, keyspace) in cx.shards().flat_map(|shard| shard.databases.iter()) {
             let (sums, (main_bytes, expires_bytes)) =
                 (tables.entry(db).or_default(), keyspace.overhead_bytes());
             *sums = (sums.0 + main_bytes, sums.1 + expires_bytes);
@@ -41,7 +41,7 @@ impl KeyStats {
             peak_bytes: budget.note_peak(used_bytes),
             startup_bytes: budget.startup_bytes.get() as usize,
             client_bytes: server.client_bytes(),
-            data_bytes: cx.shards().map(|shard| shard.databases().totals().bytes).sum(),
+            data_bytes: cx.shards().map(|shard| shard.databases.totals().bytes).sum(),
             key_count: cx.key_count(),
             tables,
         }
@@ -60,7 +60,7 @@ impl KeyStats {
         self.data_bytes - self.table_bytes()
     }
 
-    /// Since the start.
+    /// The memory allocated since the server started.
     pub fn grown_bytes(&self) -> usize {
         self.used_bytes.saturating_sub(self.startup_bytes)
     }

@@ -4,13 +4,13 @@ mod big_keys;
 mod buffers;
 mod key_stats;
 
-pub use buffers::{Buffers, Scripts};
-pub use key_stats::KeyStats;
 use rondo_store::heap::{self, Mover};
 
 use crate::prelude::*;
+pub use buffers::{Buffers, Scripts};
+pub use key_stats::KeyStats;
 
-/// Below this, fixed costs drown whatever could be found.
+/// `MEMORY DOCTOR` ignores ratios below this size, where fixed costs would dominate them.
 const EXAMINED_LEAST_BYTES: usize = 16 << 20;
 
 pub fn family() -> Family {
@@ -29,7 +29,7 @@ pub fn family() -> Family {
         ),
         all_shards_row("memory|purge", 2, purge)
             .about("4.0.0", "", "Compacts the data, and returns free memory to the system.")
-            .tips("request_policy:all_shards response_policy:all_succeeded"),
+            .tips(ON_ALL_MASTERS),
         all_shards_row("memory|bigkeys", -2, big_keys::big_keys)
             .about(
                 "8.0.0",
@@ -151,7 +151,7 @@ fn malloc_stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<(
 }
 
 fn purge(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    // A walk leaves some pages that it took for full enough before it had filled the others.
+    // The first walk skips pages that only look full enough, so a second one follows.
     const WALK_COUNT: usize = 2;
     for _ in (0..WALK_COUNT).take_while(|_| heap::reclaimable_bytes() > 0) {
         for shard in 0..cx.server.shard_count() {

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use hdrhistogram::Histogram;
-use rondo_model::command::COMMANDS;
-use rondo_model::error::{AdminError, Quoted};
 use rondo_shard::monitoring::{Latencies, LatencyEvents, Series};
 
 use super::ADMIN;

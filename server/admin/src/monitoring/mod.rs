@@ -2,9 +2,6 @@
 
 mod latency;
 
-use rondo_model::client::ClientFlags;
-use rondo_model::error::AdminError;
-
 use crate::prelude::*;
 
 const ADMIN: Flags = Flags::ADMIN.union(Flags::LOADING).union(Flags::STALE);
@@ -24,7 +21,7 @@ pub fn family() -> Family {
             .tips("request_policy:all_nodes response_policy:agg_sum nondeterministic_output"),
         row("slowlog|reset", 2, slowlog_reset)
             .about("2.2.12", "", "Removes all entries.")
-            .tips("request_policy:all_nodes response_policy:all_succeeded"),
+            .tips(ON_ALL_NODES),
     ];
     commands.extend(latency::rows());
     Family { group: "server", categories: Categories::empty(), commands }

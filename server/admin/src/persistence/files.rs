@@ -1,7 +1,6 @@
 //! The commands that write and read whole files. The server's storage does the work.
 
 use rondo_engine::services::storage::{Reload, Start};
-use rondo_model::error::PersistenceError;
 
 use crate::prelude::*;
 
@@ -60,11 +59,6 @@ pub fn reload_log(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result
     cx.server.storage()?.reload_log(cx)?;
     reply.ok();
     Ok(())
-}
-
-/// `DEBUG` is admitted during a load, and saving half of the data would lose the rest.
-fn refuse_while_loading(cx: &Context) -> Result<()> {
-    if cx.settings().is_loading { Err(PersistenceError::Loading.into()) } else { Ok(()) }
 }
 
 pub fn flush_all(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {

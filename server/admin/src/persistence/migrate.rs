@@ -1,15 +1,11 @@
 //! `MIGRATE`: reading its options, and handing its keys to the `MIGRATE` client.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 use rondo_config::{HostPort, parse_host};
-use rondo_engine::handler::Handler;
 use rondo_engine::services::migration::{Destination, MigrateRequest, MigratedKey};
 use rondo_model::command::{Begin, Find};
-use rondo_model::error::{ClusterError, ReplicationError};
-use rondo_resp::Arguments;
 use rondo_shard::keys::Detached;
 
 use crate::prelude::*;
@@ -79,7 +75,7 @@ impl<'a> Options<'a> {
 
 fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8], KeyFlags)) {
     request.split_front(1);
-    // With a bad option it is still refused for its key, by access control or a redirection.
+    // With a bad option the single key still counts, so that ACLs and redirections apply.
     let key_argument = request.clone().skip(2).take(1);
     match Options::parse(request) {
         Ok(options) => options.keys.for_each(|key| visit(key, TAKES)),

@@ -3,9 +3,8 @@
 mod files;
 mod migrate;
 
-pub use files::{reload_log, reload_snapshot};
-
 use crate::prelude::*;
+pub use files::{reload_log, reload_snapshot};
 
 pub fn server_family() -> Family {
     let saves = |name, arity, handler| {
@@ -17,7 +16,7 @@ pub fn server_family() -> Family {
             .about("1.0.0", "[ASYNC|SYNC]", "Removes all keys of all databases.")
             .flags(Flags::WRITE)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)
-            .tips("request_policy:all_shards response_policy:all_succeeded"),
+            .tips(ON_ALL_MASTERS),
         saves("save", 1, files::save)
             .about("1.0.0", "", "Writes a snapshot, and holds up all clients meanwhile.")
             .flags(Flags::NO_MULTI),

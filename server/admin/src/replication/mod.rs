@@ -4,16 +4,14 @@ mod roles;
 mod serve;
 mod wait;
 
-use rondo_engine::handler::Handler;
-
 use crate::prelude::*;
 
 pub fn server_family() -> Family {
     let admin = Flags::ADMIN | Flags::NOSCRIPT;
-    let steers =
+    let admin_row =
         |name, arity, handler| all_shards_row(name, arity, handler).flags(admin | Flags::ALONE);
     let follows = |name, since, summary| {
-        steers(name, 3, roles::follow)
+        admin_row(name, 3, roles::follow)
             .about(since, "(host port:int|NO ONE)", summary)
             .flags(Flags::STALE | Flags::NO_ASYNC_LOADING)
     };
@@ -21,17 +19,17 @@ pub fn server_family() -> Family {
     let commands = vec![
         follows("replicaof", "5.0.0", "Makes the server a replica of another, or a master."),
         follows("slaveof", "1.0.0", "The old name of `REPLICAOF`."),
-        steers("failover", -1, roles::fail_over)
+        admin_row("failover", -1, roles::fail_over)
             .about(
                 "6.2.0",
                 "[TO host port:int [FORCE]] [ABORT] [TIMEOUT milliseconds:int]",
                 "Swaps roles with a replica, and loses no write.",
             )
             .flags(Flags::STALE),
-        steers("psync", -3, serve::resume)
+        admin_row("psync", -3, serve::resume)
             .about("2.8.0", "replicationid offset:int", "Asks for the stream from an offset on.")
             .flags(syncs),
-        steers("sync", 1, serve::sync)
+        admin_row("sync", 1, serve::sync)
             .about("1.0.0", "", "Asks for a snapshot and the stream after it.")
             .flags(syncs),
         session_row("replconf", -1, serve::configure)
@@ -46,7 +44,7 @@ pub fn server_family() -> Family {
 }
 
 pub fn generic_family() -> Family {
-    // A waiter runs again with only the shard of its line.
+    // These are session rows, since a blocked command runs again on only one shard.
     let waits = |name, arity, handler| {
         session_row(name, arity, handler)
             .flags(Flags::BLOCKING | Flags::ALONE)

@@ -2,8 +2,6 @@
 
 use rondo_config::{HostPort, parse_host};
 use rondo_engine::services::replication::FailoverArgs;
-use rondo_model::client::ClientFlags;
-use rondo_model::error::{ClusterError, PersistenceError, ReplicationError};
 
 use crate::prelude::*;
 
@@ -86,9 +84,4 @@ fn read_failover_args(args: &mut Args) -> Result<FailoverArgs> {
 fn host_and_port(args: &mut Args, bad_port: impl Into<Error>) -> Result<HostPort> {
     let (host, port) = (parse_host(args.bytes()), args.integer_or(bad_port)?);
     Ok(HostPort { host: host.ok_or(ReplicationError::Host)?, port })
-}
-
-/// A transaction that was queued before a load still runs, and must not promote half of the data.
-fn refuse_while_loading(cx: &Context) -> Result<()> {
-    if cx.settings().is_loading { Err(PersistenceError::Loading.into()) } else { Ok(()) }
 }

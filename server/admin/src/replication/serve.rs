@@ -1,11 +1,8 @@
 //! What a replica says to its master. The answers to `SYNC` and `PSYNC` come with the stream.
 
-use std::sync::Arc;
-
 use rondo_config::parse_host;
 use rondo_engine::services::replication::{Acknowledgement, PsyncArgs};
-use rondo_model::client::{ClientFlags, Labels, ReplConf};
-use rondo_model::error::{Quoted, ReplicationError};
+use rondo_model::client::{Labels, ReplConf};
 use rondo_resp::number::parse_i64;
 
 use crate::prelude::*;
@@ -94,7 +91,7 @@ fn read_option(args: &mut Args, replconf: &mut ReplConf) -> Result<()> {
     Ok(())
 }
 
-/// It has no reply, even when it makes no sense.
+/// As in Redis, this gets no reply, even if its arguments are wrong.
 fn acknowledge(cx: &mut Context, args: &mut Args) -> Result<()> {
     let Ok(offset) = args.count() else { return Ok(()) };
     let synced_offset = args.flag("FACK").then(|| args.count().ok()).flatten();

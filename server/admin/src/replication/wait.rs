@@ -2,7 +2,6 @@
 //! stream by then.
 
 use rondo_engine::services::replication::{Replication, WAIT_LINE};
-use rondo_model::error::{PersistenceError, ReplicationError};
 use rondo_resp::Requests;
 use rondo_shard::keys::Wait;
 

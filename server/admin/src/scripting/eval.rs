@@ -1,10 +1,7 @@
 //! Runs scripts and functions, and tells the planner which shards and rights each needs.
 
-use std::sync::Arc;
-
-use rondo_engine::scripts::{HasPrograms, Program, Retention};
+use rondo_engine::scripts::{Program, Retention};
 use rondo_lua::{Invocation, ScriptSha};
-use rondo_model::error::ScriptError;
 
 use crate::prelude::*;
 
@@ -21,7 +18,8 @@ pub fn eval(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     })
 }
 
-/// A new script has all shards. One that was evicted since it was planned may not, and stays out.
+/// A new script is planned on all shards, so it can be cached. One that was evicted after it was
+/// planned may hold fewer, and then runs without being cached.
 #[cold]
 fn compile_and_cache(cx: &mut Context, source: &[u8]) -> Result<Arc<rondo_lua::Script>> {
     let script = cx.compile_script(source)?;

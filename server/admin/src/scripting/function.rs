@@ -1,10 +1,8 @@
 //! The subcommands of `FUNCTION`.
 
-use rondo_engine::scripts::{HasPrograms, Kind, Libraries};
+use rondo_engine::scripts::{Kind, Libraries};
 use rondo_lua::Library;
-use rondo_model::error::{PersistenceError, Quoted, ScriptError};
 use rondo_rdb::{Checksum, ErrorKind, Payload};
-use rondo_resp::glob;
 
 use super::skip_flush_mode;
 use crate::prelude::*;

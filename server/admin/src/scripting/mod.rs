@@ -4,14 +4,11 @@ mod eval;
 mod function;
 mod script;
 
-use rondo_engine::handler::SessionHandler;
 use rondo_engine::scripts::Kind;
 use rondo_model::command::ScriptName;
 
 use crate::prelude::*;
 
-const BROADCAST: &str = "request_policy:all_nodes response_policy:all_succeeded";
-const TO_EACH_MASTER: &str = "request_policy:all_shards response_policy:all_succeeded";
 const UNTIL_ONE_SUCCEEDS: &str = "request_policy:all_shards response_policy:one_succeeded";
 const FLUSH_SYNTAX: &str = "[(ASYNC|SYNC)]";
 const CALL_FLAGS: Flags =
@@ -77,14 +74,14 @@ fn script_rows() -> Vec<Row> {
         all_shards_row("script|flush", -2, script::flush)
             .about("2.6.0", FLUSH_SYNTAX, "Empties the script cache.")
             .flags(Flags::NOSCRIPT | Flags::ALONE)
-            .tips(BROADCAST),
+            .tips(ON_ALL_NODES),
         while_busy("script|kill", |cx, _, reply| kill(cx, Kind::Script, reply))
             .about("2.6.0", "", "Stops the busy scripts that have not written.")
             .tips(UNTIL_ONE_SUCCEEDS),
         all_shards_row("script|load", 3, script::load)
             .about("2.6.0", "script", "Caches a script until SCRIPT FLUSH, and gives its digest.")
             .flags(Flags::NOSCRIPT | Flags::STALE | Flags::ALONE)
-            .tips(BROADCAST),
+            .tips(ON_ALL_NODES),
     ]
 }
 
@@ -92,7 +89,7 @@ fn function_rows() -> Vec<Row> {
     let changing = |name, arity, handler| {
         all_shards_row(name, arity, handler)
             .flags(Flags::WRITE | Flags::NOSCRIPT | Flags::ALONE)
-            .tips(TO_EACH_MASTER)
+            .tips(ON_ALL_MASTERS)
     };
     vec![
         Row::container("function", "7.0.0", "Manages libraries of functions."),
@@ -132,7 +129,7 @@ fn function_rows() -> Vec<Row> {
     ]
 }
 
-/// Such a command waits behind every running script, until that ends or becomes busy.
+/// The row of a command that also runs while a script is busy. Until then it waits its turn.
 fn while_busy(name: &'static str, handler: SessionHandler) -> Row {
     session_row(name, 2, handler)
         .flags(Flags::NOSCRIPT | Flags::ALLOW_BUSY | Flags::ALONE)

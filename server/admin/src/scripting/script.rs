@@ -1,9 +1,6 @@
 //! The subcommands of `SCRIPT`.
 
-use std::sync::Arc;
-
-use rondo_engine::scripts::{HasPrograms, Retention};
-use rondo_model::error::ScriptError;
+use rondo_engine::scripts::Retention;
 
 use super::skip_flush_mode;
 use crate::prelude::*;

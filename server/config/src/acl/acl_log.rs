@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rondo_model::client::{Client, Gauge};
 use rondo_model::error::{Denial, Reason};
 
-/// A denial counts toward a like one if that is among this many, and no older than this.
+/// A denial is merged with an equal one among this many latest entries, if that is recent.
 const GROUPED_ENTRIES: usize = 10;
 const GROUPED_MS: u64 = 60_000;
 const WARNING_INTERVAL_MS: u64 = 60_000;
@@ -32,7 +32,7 @@ struct Log {
 #[derive(Default)]
 pub struct AclLog {
     log: Mutex<Log>,
-    /// For each [`Reason`].
+    /// The number of denials for each [`Reason`].
     counts: [Gauge; 4],
     next_http_warning_ms: Gauge,
 }
@@ -64,7 +64,7 @@ impl AclLog {
         self.log().entries.iter().take(count).cloned().collect()
     }
 
-    /// The counts go on.
+    /// Empties the log. The counters in `INFO` are kept, as in Redis.
     pub fn clear(&self) {
         self.log().entries.clear();
     }

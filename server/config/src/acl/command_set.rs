@@ -1,36 +1,30 @@
 //! The commands that a selector allows, as one flag for each and as the rules that set them.
 
 use rondo_model::command::{COMMANDS, Categories};
-use rondo_model::error::RuleError;
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
 
 use super::pattern::is_word;
+use crate::prelude::*;
 
 /// Commands and categories of Redis and its modules that this server lacks. A rule for one is kept
 /// and governs nothing, so that users written for Redis load as they are.
 const ABSENT: &str = "sentinel @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandSet {
-    /// By command id. It is empty until a rule names a command or a category.
+    /// Whether each command is allowed, by id. It is empty until a rule names a command or
+    /// category.
     allowed: Vec<bool>,
     /// Commands that are allowed only with a certain first argument.
     first_arguments: Vec<(usize, Box<[u8]>)>,
     /// Whether the rules follow `+@all`, or else `-@all`.
     starts_full: bool,
-    /// With their signs, in lower case, and less those that a later one overrides by name.
+    /// The rules for `ACL LIST`, in lower case. A rule is dropped when a later one overrides it.
     rules: Vec<Vec<u8>>,
 }
 
 impl CommandSet {
     pub fn new(starts_full: bool) -> Self {
-        CommandSet {
-            allowed: Vec::new(),
-            first_arguments: Vec::new(),
-            starts_full,
-            rules: Vec::new(),
-        }
+        CommandSet { starts_full, ..CommandSet::default() }
     }
 
     #[inline]

@@ -5,13 +5,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rondo_model::error::{FileError, LineError, Quoted, RuleError, UserError};
+use rondo_model::error::{FileError, LineError, Quoted, UserError};
 
-use super::user::words_of;
 use super::{Channels, DEFAULT_NAME, Secret, User, Users};
-use crate::config::Config;
-use crate::file::BYTE_ORDER_MARK;
+use crate::file::without_byte_order_mark;
 use crate::given;
+use crate::prelude::*;
 
 /// A `user` line. It takes effect only when the whole configuration is read, since
 /// `acl-pubsub-default` and `requirepass` may come after it.
@@ -32,7 +31,7 @@ impl Config {
         Ok(())
     }
 
-    /// Puts the users of the `user` lines or of the ACL file in force, at the start.
+    /// Creates the users of the `user` lines or of the ACL file, once the configuration is read.
     pub fn settle_users(
         &mut self,
         read: impl FnOnce(&Path) -> std::io::Result<Vec<u8>>,
@@ -51,13 +50,13 @@ impl Config {
     }
 }
 
-/// The users of `config` as its ACL file would make them, given the outcome of reading it.
+/// Returns the users that `config` has after loading `content`, the result of reading its ACL file.
 pub fn load(config: &Config, content: std::io::Result<Vec<u8>>) -> Result<Users, FileError> {
     let path = || config.aclfile.display().to_string().into();
     let content =
         content.map_err(|cause| FileError::Unreadable(path(), cause.to_string().into()))?;
     let mut found = BTreeMap::new();
-    let lines = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&content).split(|b| *b == b'\n');
+    let lines = without_byte_order_mark(&content).split(|b| *b == b'\n');
     for (line, number) in lines.zip(1..) {
         read_line(line, config.acl_pubsub_default, &mut found)
             .map_err(|cause| FileError::Line { path: path(), number, cause })?;
@@ -80,7 +79,7 @@ fn read_line<'a>(
     channels: Channels,
     found: &mut BTreeMap<&'a [u8], User>,
 ) -> Result<(), LineError> {
-    let mut words = words_of(line);
+    let mut words = list_words(line);
     let name = match (words.next(), words.next()) {
         (None | Some([b'#', ..]), _) => return Ok(()),
         (Some(keyword), Some(name)) if keyword.eq_ignore_ascii_case(b"user") => name,

@@ -14,20 +14,21 @@ mod user;
 
 use std::sync::{Arc, LazyLock};
 
+use imbl::OrdMap;
+
+use crate::prelude::*;
 pub use acl_log::{AclLog, AclLogEntry};
 pub use command_set::category;
 pub use file::{Declaration, load};
-use imbl::OrdMap;
 pub use password::Secret;
-use rondo_model::client::{Client, ClientFlags};
 pub use selector::{Channels, Selector};
 pub use selector_denial::SelectorDenial;
 pub use user::User;
 
-/// Never reused, so a client of a removed user cannot inherit another's rights.
+/// An id is never reused, so a client of a removed user cannot inherit another's rights.
 pub type UserId = u64;
 
-/// The server's own work, such as the replay of a log, which no rule restricts.
+/// The user of the server's own work, such as loading the AOF. No rule restricts it.
 const SERVER_ID: UserId = 0;
 const DEFAULT_ID: UserId = 1;
 pub const DEFAULT_NAME: &[u8] = b"default";
@@ -36,24 +37,16 @@ pub const DEFAULT_NAME: &[u8] = b"default";
 static NOBODY: LazyLock<User> = LazyLock::new(|| User::new(b"", Channels::None));
 
 /// A copy shares its maps with the original, so a change costs the same for any number of users.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct Users {
-    /// Kept apart, since most clients are its.
+    /// The default user is kept outside the map, since most clients use it.
+    #[default(Arc::new(User::open_default()))]
     default: Arc<User>,
     others: OrdMap<UserId, Arc<User>>,
+    #[default(OrdMap::unit(DEFAULT_NAME.into(), DEFAULT_ID))]
     ids: OrdMap<Box<[u8]>, UserId>,
+    #[default(DEFAULT_ID)]
     last_id: UserId,
-}
-
-impl Default for Users {
-    fn default() -> Self {
-        Users {
-            default: Arc::new(User::open_default()),
-            others: OrdMap::new(),
-            ids: OrdMap::unit(DEFAULT_NAME.into(), DEFAULT_ID),
-            last_id: DEFAULT_ID,
-        }
-    }
 }
 
 impl Users {
@@ -70,7 +63,7 @@ impl Users {
         if id == DEFAULT_ID { Some(&self.default) } else { self.others.get(&id).map(Arc::as_ref) }
     }
 
-    /// In the order of their names.
+    /// All users, sorted by name.
     pub fn all(&self) -> Vec<&User> {
         self.ids.values().filter_map(|id| self.get(*id)).collect()
     }
@@ -113,7 +106,7 @@ impl Users {
         &self.default
     }
 
-    /// Makes `client` the default user's, as a new connection is.
+    /// Switches `client` to the default user, as on a new connection.
     pub fn log_out(&self, client: &Client) {
         client.user.set(DEFAULT_ID);
         client.set_flags(ClientFlags::UNAUTHENTICATED, !self.default.is_open());

@@ -21,7 +21,7 @@ impl PasswordHash {
         is_sound.then_some(PasswordHash(hash)).ok_or(RuleError::PasswordHash)
     }
 
-    /// Takes the same time whichever of `hashes` it is, and however much of one it shares.
+    /// Compares in constant time, so that timing reveals neither which hash matched nor how nearly.
     pub(crate) fn is_among(&self, hashes: &[PasswordHash]) -> bool {
         hashes.iter().fold(Choice::from(0), |found, hash| found | hash.0.ct_eq(&self.0)).into()
     }

@@ -1,8 +1,8 @@
 //! The patterns of keys and channels, and the rights that go with a key's.
 
-use rondo_model::command::KeyFlags;
-use rondo_model::error::RuleError;
 use rondo_resp::glob;
+
+use crate::prelude::*;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ bitflags::bitflags! {
 }
 
 impl Rights {
-    /// A command that shows only a key's existence, type or size needs neither.
+    /// The rights that a key's flags need. Seeing only its existence, type or size needs none.
     #[inline]
     pub(crate) fn needed_for(flags: KeyFlags) -> Rights {
         let mut rights = Rights::empty();

@@ -1,12 +1,11 @@
 //! One set of commands, keys and channels. A request passes if one selector allows all of it.
 
-use rondo_model::error::{Reason, RuleError};
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
+use rondo_model::error::Reason;
 
 use super::SelectorDenial;
 use super::command_set::CommandSet;
 use super::pattern::{Pattern, Rights};
+use crate::prelude::*;
 
 /// The channels that a new selector allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +67,7 @@ impl Selector {
             Some((_, known)) => *known |= rights,
             None => keys.push((pattern, rights)),
         }
-        // This prints as `~*`, after which no other pattern could be read back.
+        // These rights print as `~*`, and a file with another pattern after `~*` would not load.
         if self.allows_all_keys(Rights::all()) {
             self.keys = None;
         }

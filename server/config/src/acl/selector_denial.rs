@@ -1,11 +1,11 @@
-//! What a user's rules have against a request.
+//! The reason why a user's rules refuse a request.
 
 use rondo_model::Error;
 use rondo_model::error::{Denial, DenialContext, Reason};
 
 use super::User;
 
-/// What a selector has against a request. Of two, the greater came later in the checks.
+/// Why one selector refuses a request. The greater of two denials passed more checks first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SelectorDenial<'a> {
     pub reason: Reason,
@@ -16,7 +16,7 @@ pub struct SelectorDenial<'a> {
 }
 
 impl SelectorDenial<'_> {
-    /// In full, as only an administrator may see it.
+    /// Describes the denial for `ACL DRYRUN`. It names the key, which a client's error does not.
     pub fn explain(&self, user: &User) -> Vec<u8> {
         let verb = if self.reason == Reason::Command { "run" } else { "access" };
         let middle = format!(" has no permissions to {verb} the '");

@@ -1,13 +1,12 @@
 //! One user: its passwords, its selectors, and the rules that change them.
 
-use rondo_model::Command;
-use rondo_model::error::{Quoted, RuleError, UserError};
-use rondo_resp::Arguments;
+use rondo_model::error::{Quoted, UserError};
 
 use super::password::PasswordHash;
 use super::pattern::{Rights, is_word};
 use super::selector::{Channels, Selector};
 use super::{DEFAULT_NAME, SelectorDenial};
+use crate::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
@@ -15,7 +14,7 @@ pub struct User {
     is_enabled: bool,
     /// `None` takes any password.
     passwords: Option<Vec<PasswordHash>>,
-    /// Only shown, since every payload of `RESTORE` is checked.
+    /// This flag is only reported, since every payload of `RESTORE` is checked anyway.
     skips_sanitizing: bool,
     root: Selector,
     selectors: Vec<Selector>,
@@ -39,7 +38,7 @@ impl User {
         User { is_enabled: true, passwords: None, root: Selector::full(), ..user }
     }
 
-    /// This user after `words`, in which a selector may be spread over several.
+    /// Applies ACL rules to this user. A selector in parentheses may span several words.
     pub fn changed<'a>(
         mut self,
         mut words: impl Iterator<Item = &'a [u8]>,
@@ -77,7 +76,7 @@ impl User {
             (_, [b'!', digits @ ..]) => self.remove_password(PasswordHash::parse(digits)?)?,
             (_, [b'(', rules @ .., b')']) => {
                 let mut selector = Selector::new(channels);
-                words_of(rules).try_for_each(|rule| selector.apply(rule))?;
+                list_words(rules).try_for_each(|rule| selector.apply(rule))?;
                 self.selectors.push(selector);
             }
             _ => self.root.apply(rule)?,
@@ -148,7 +147,7 @@ impl User {
         })
     }
 
-    /// Whether a report may show it this key's name.
+    /// Whether a report, such as `HOTKEYS GET`, may show this key's name to the user.
     pub fn may_read(&self, key: &[u8]) -> bool {
         self.all_selectors().any(|selector| selector.allows_reading(key))
     }
@@ -165,7 +164,7 @@ impl User {
         &self.root
     }
 
-    /// Those besides the root.
+    /// The selectors other than the root.
     pub fn selectors(&self) -> &[Selector] {
         &self.selectors
     }
@@ -196,12 +195,8 @@ impl User {
         words
     }
 
-    /// As `ACL LIST` and the ACL file have it.
+    /// The user's line in `ACL LIST` and in the ACL file.
     pub fn line(&self) -> Vec<u8> {
         [b"user ", &*self.declaration().join(&b' ')].concat()
     }
-}
-
-pub(super) fn words_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }

@@ -1,6 +1,6 @@
 //! What clients may hold, and for how long.
 
-use super::{COUNT, Directive};
+use super::{COUNT, Directive, NATURAL};
 use crate::format::{Integer, Memory};
 use crate::sections::output_limits::ClassLimits;
 
@@ -9,7 +9,7 @@ const BUFFER_BYTES: Memory = Memory { least: 1 << 20 };
 pub const ROWS: &[Directive] = directives! {
     "maxclients" => maxclients: Integer(1, u32::MAX as i64), Mutable,
         "Connections past this number are refused.";
-    "timeout" => timeout_s: Integer(0, i32::MAX as i64), Mutable,
+    "timeout" => timeout_s: NATURAL, Mutable,
         "Seconds of silence after which a client that waits for nothing is disconnected. 0 is never.";
     "client-query-buffer-limit" => client_query_buffer_limit: BUFFER_BYTES, Mutable,
         "A client with more input than this waiting to run is disconnected.";

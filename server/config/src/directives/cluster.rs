@@ -1,12 +1,10 @@
 //! Cluster mode.
 
-use super::{BYTES, COUNT, Directive};
+use super::{BYTES, COUNT, Directive, NATURAL, PORT};
 use crate::EndpointType;
-use crate::format::{Choice, FilePath, Integer, YesNo};
+use crate::format::{Choice, FilePath, YesNo};
 use crate::sections::cluster::Announced;
 
-const PORT: Integer = Integer(0, 65535);
-const NATURAL: Integer = Integer(0, i32::MAX as i64);
 const ENDPOINT_TYPES: Choice<EndpointType> = Choice(&[
     ("ip", EndpointType::Ip),
     ("hostname", EndpointType::Hostname),

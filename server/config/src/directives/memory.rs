@@ -1,10 +1,8 @@
 //! The memory limit, and how it is kept.
 
-use super::Directive;
+use super::{Directive, NATURAL};
 use crate::format::Integer;
 use crate::sections::memory::{AutoOrAllowance, MemoryLimit, POLICIES};
-
-const FACTOR: Integer = Integer(0, i32::MAX as i64);
 
 pub const ROWS: &[Directive] = directives! {
     "maxmemory" => memory: MemoryLimit, Mutable,
@@ -17,8 +15,8 @@ pub const ROWS: &[Directive] = directives! {
         "How long a slice of eviction may take: 0.5 ms at 10, and 15% more for each step above.";
     "maxmemory-clients" => memory.clients: AutoOrAllowance, Mutable,
         "The bytes, or the percentage of `maxmemory`, that all clients' buffers may hold before the largest are disconnected. 0 is no limit, and `auto` follows `maxmemory`.";
-    "lfu-log-factor" => memory.lfu_log_factor: FACTOR, Mutable,
+    "lfu-log-factor" => memory.lfu_log_factor: NATURAL, Mutable,
         "The higher this is, the more uses it takes to raise a key's frequency.";
-    "lfu-decay-time" => memory.lfu_decay_minutes: FACTOR, Mutable,
+    "lfu-decay-time" => memory.lfu_decay_minutes: NATURAL, Mutable,
         "The minutes without a use that lower a key's frequency by one. 0 is never.";
 };

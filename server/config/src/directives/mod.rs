@@ -3,10 +3,9 @@
 
 use std::sync::LazyLock;
 
-use super::Config;
-use super::format::{Format, Integer, Memory, ValueError};
+use crate::prelude::*;
 
-/// Directives that are no settings: each line adds to the earlier ones, and `CONFIG` knows none.
+/// These directives are not settings: each line adds to the earlier ones, and `CONFIG` lacks them.
 pub const INCLUDE: &str = "include";
 pub const USER: &str = "user";
 pub const RENAME_COMMAND: &str = "rename-command";
@@ -17,7 +16,7 @@ const LONGEST_NAME: usize = 64;
 pub enum Change {
     Mutable,
     Immutable,
-    /// Refused because it would let a client choose where the server writes files.
+    /// `CONFIG SET` needs `enable-protected-configs`, since this chooses where files are written.
     Protected,
 }
 
@@ -41,7 +40,7 @@ impl Directive {
     }
 
     /// The known name that takes the fewest edits to reach from `name`.
-    pub fn nearest_name(name: &[u8]) -> &'static str {
+    pub(crate) fn nearest_name(name: &[u8]) -> &'static str {
         let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).to_lowercase();
         let names =
             DIRECTIVES.iter().flat_map(Directive::names).chain([INCLUDE, USER, RENAME_COMMAND]);
@@ -121,6 +120,8 @@ const SUBJECTS: &[&[Directive]] = &[
 pub static DIRECTIVES: LazyLock<Vec<Directive>> = LazyLock::new(|| SUBJECTS.concat());
 
 const COUNT: Integer = Integer(0, i64::MAX);
+const NATURAL: Integer = Integer(0, i32::MAX as i64);
+const PORT: Integer = Integer(0, u16::MAX as i64);
 const BYTES: Memory = Memory { least: 0 };
 
 #[cfg(test)]

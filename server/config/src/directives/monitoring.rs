@@ -1,6 +1,6 @@
 //! The slow log, latency, and the metrics port.
 
-use super::{COUNT, Directive};
+use super::{COUNT, Directive, PORT};
 use crate::format::{Integer, Memory, WordList, YesNo};
 use crate::sections::monitoring::Percentiles;
 
@@ -19,7 +19,7 @@ pub const ROWS: &[Directive] = directives! {
         "Whether to keep a histogram of each command's time.";
     "latency-tracking-info-percentiles" => latency_percentiles: Percentiles, Mutable,
         "The percentiles that `INFO latencystats` shows.";
-    "metrics-port" => metrics_port: Integer(0, u16::MAX as i64), Immutable,
+    "metrics-port" => metrics_port: PORT, Immutable,
         "The port that serves Prometheus metrics and health checks over HTTP. 0 is none.";
     "metrics-bind" => metrics_bind: WordList, Immutable,
         "The addresses of that port, which asks for no password.";

@@ -1,13 +1,11 @@
 //! Where the server listens, and TLS.
 
-use super::Directive;
+use super::{Directive, NATURAL, PORT};
 use crate::format::{Choice, FilePath, Integer, WordList, YesNo};
 use crate::sections::host::{FileMode, TlsVersions};
 use crate::sections::replication::Credential;
 use crate::{ClientCertificates, IoBackend};
 
-const PORT: Integer = Integer(0, u16::MAX as i64);
-const INT: Integer = Integer(0, i32::MAX as i64);
 const ANY_INTEGER: Integer = Integer(i64::MIN, i64::MAX);
 const BACKEND: Choice<IoBackend> = Choice(&[
     ("auto", IoBackend::Auto),
@@ -25,9 +23,9 @@ pub const ROWS: &[Directive] = directives! {
         "Addresses to listen on. `*` is all of IPv4, `::*` all of IPv6, and one that starts with `-` may be missing.";
     "port" => port: PORT, Mutable,
         "The TCP port to listen on. 0 is none.";
-    "tcp-backlog" => tcp_backlog: INT, Immutable,
+    "tcp-backlog" => tcp_backlog: NATURAL, Immutable,
         "Connections that the kernel queues until they are accepted.";
-    "tcp-keepalive" => tcp_keepalive_s: INT, Mutable,
+    "tcp-keepalive" => tcp_keepalive_s: NATURAL, Mutable,
         "Seconds of silence before the kernel probes a new connection's peer. 0 is never.";
     "unixsocket" => unixsocket: FilePath, Immutable,
         "A Unix socket to listen on.";
@@ -67,7 +65,7 @@ pub const ROWS: &[Directive] = directives! {
         "Whether the server's order of cipher suites wins over the client's.";
     "tls-session-caching" => tls.session_caching: YesNo, Mutable,
         "Whether clients may resume sessions.";
-    "tls-session-cache-size" => tls.session_cache_size: INT, Mutable,
+    "tls-session-cache-size" => tls.session_cache_size: NATURAL, Mutable,
         "The most sessions remembered. 0 is no limit.";
     "tls-session-cache-timeout" => tls.session_timeout_seconds: ANY_INTEGER, Mutable,
         "For how many seconds a session may be resumed.";

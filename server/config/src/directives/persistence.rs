@@ -2,9 +2,9 @@
 
 use rondo_rdb::Flavor;
 
-use super::{BYTES, COUNT, Directive};
+use super::{BYTES, COUNT, Directive, NATURAL};
 use crate::Fsync;
-use crate::format::{Choice, Integer, Memory, YesNo};
+use crate::format::{Choice, Memory, YesNo};
 use crate::sections::disk::{FileName, SavePoints, ShutdownWords};
 
 const FLAVOR: Choice<Flavor> = Choice(&[("redis", Flavor::Redis), ("valkey", Flavor::Valkey)]);
@@ -47,7 +47,7 @@ pub const ROWS: &[Directive] = directives! {
     "aof-rewrite-incremental-fsync" => disk.syncs_rewrite_in_steps: YesNo, Mutable,
         "Whether a rewrite is synced every 8 MiB, which spreads the disk's work.";
     "auto-aof-rewrite-percentage"
-        => disk.rewrite_percentage: Integer(0, i32::MAX as i64), Mutable,
+        => disk.rewrite_percentage: NATURAL, Mutable,
         "The growth since the last rewrite at which the next is due. 0 for never.";
     "auto-aof-rewrite-min-size" => disk.rewrite_min_bytes: BYTES, Mutable,
         "The size below which no rewrite is due.";

@@ -1,10 +1,9 @@
 //! Masters and replicas.
 
-use super::Directive;
+use super::{Directive, NATURAL, PORT};
 use crate::format::{Integer, Memory, YesNo};
 use crate::sections::replication::{Credential, Host, Master};
 
-const NATURAL: Integer = Integer(0, i32::MAX as i64);
 const POSITIVE: Integer = Integer(1, i32::MAX as i64);
 
 pub const ROWS: &[Directive] = directives! {
@@ -28,7 +27,7 @@ pub const ROWS: &[Directive] = directives! {
     "replica-announce-ip" | "slave-announce-ip" => replication.announced_host: Host, Mutable,
         "The host that the master lists this replica under. Empty is the link's address.";
     "replica-announce-port" | "slave-announce-port"
-        => replication.announced_port: Integer(0, 65535), Mutable,
+        => replication.announced_port: PORT, Mutable,
         "The port that the master lists this replica under. 0 is the one it listens on.";
     "repl-timeout" => replication.timeout_s: POSITIVE, Mutable,
         "The seconds of silence after which either side drops a link.";

@@ -39,7 +39,7 @@ pub const ROWS: &[Directive] = directives! {
         "Who may set the directives that choose where files are written, in the same terms.";
 };
 
-/// As in Redis, setting the value that it has leaves the default user as `ACL` made it.
+/// As in Redis, setting the same password again leaves alone what `ACL SETUSER` has changed.
 pub const REQUIREPASS: Directive = Directive {
     name: "requirepass",
     aliases: &[],

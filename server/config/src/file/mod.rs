@@ -3,5 +3,5 @@
 mod rewrite;
 mod source;
 
-pub(crate) use source::BYTE_ORDER_MARK;
+pub(crate) use source::without_byte_order_mark;
 pub use source::{Cause, ConfigError, Files};

@@ -12,7 +12,6 @@ use rondo_resp::words;
 use crate::directives::{INCLUDE, RENAME_COMMAND, USER};
 use crate::{Config, Directive, ValueError};
 
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A directive that could not be applied, and where it stands.
@@ -58,7 +57,13 @@ impl Cause {
     }
 }
 
-/// A line as an error may show it. A misspelt directive counts as the nearest.
+/// Some editors put a byte order mark at the start of a file.
+pub fn without_byte_order_mark(content: &[u8]) -> &[u8] {
+    content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content)
+}
+
+/// Redacts a line for an error message. A misspelt directive is treated as the nearest known one,
+/// so that a typo does not put a password in the log.
 fn without_secrets(line: &[u8]) -> String {
     let first_word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
     if Directive::is_secret(Directive::nearest_name(first_word).as_bytes()) {
@@ -125,7 +130,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn apply_file(&mut self, name: &Path, content: &[u8]) -> Result<(), ConfigError> {
-        let content = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content);
+        let content = without_byte_order_mark(content);
         let lines = content.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).zip(1..);
         for (line, number) in lines.filter(|(line, _)| !line.starts_with(b"#")) {
             self.apply_line(line, &[])

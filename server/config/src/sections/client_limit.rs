@@ -1,16 +1,17 @@
 //! The limit on the buffers of all clients together.
 
-use crate::Config;
 use rondo_model::client::{ClientFlags, Usage};
+
+use crate::Config;
 
 /// What `maxmemory-clients` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClientLimit {
     None,
-    /// As in Redis: past this total, the largest clients are disconnected.
+    /// As in Redis, the largest clients are disconnected past this total.
     Fixed(usize),
     Auto {
-        /// Past this total, clients wait for their replies to be read and their turn to send.
+        /// Past this total, a client must read its replies before more of its commands run.
         pressure_bytes: usize,
         /// What stalled clients may hold besides the largest of them. It also bounds tracking.
         stalled_bytes: usize,
@@ -28,7 +29,7 @@ impl ClientLimit {
             None => ClientLimit::Auto {
                 pressure_bytes: (data_bytes / 16).max(1 << 20),
                 stalled_bytes: (data_bytes / 4).max(16 << 20),
-                // The largest value that fits has to pass, and so has a million commands.
+                // The limit must let through the largest storable value, and a million commands.
                 private_bytes: data_bytes.saturating_add(data_bytes / 2).max(128 << 20),
             },
         }

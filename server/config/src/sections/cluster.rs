@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use crate::format::Format;
-use crate::{Config, ValueError};
+use crate::prelude::*;
 
-/// The fields of the bus have room for this much and a zero byte.
+/// A bus packet has room for this many bytes and a terminating zero.
 const HOSTNAME_MAX_BYTES: usize = 255;
 const ADDRESS_MAX_BYTES: usize = 45;
 
@@ -15,17 +14,19 @@ const ADDRESS_MAX_BYTES: usize = 45;
 pub enum EndpointType {
     Ip,
     Hostname,
-    /// By its port alone: the client keeps the host that it has used.
+    /// Only the port is given, so the client keeps the host that it already uses.
     Unknown,
 }
 
-/// An empty text or a port of 0 announces what the node really has.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The `cluster-*` directives. An empty or zero `announced_*` field announces the real value.
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct ClusterConfig {
     pub is_enabled: bool,
+    #[default("nodes.conf")]
     pub file: PathBuf,
     pub bus_port: u16,
     pub uses_tls: bool,
+    #[default(15_000)]
     pub node_timeout_ms: u64,
     pub announced_ip: String,
     pub announced_port: u16,
@@ -33,42 +34,21 @@ pub struct ClusterConfig {
     pub announced_bus_port: u16,
     pub announced_hostname: String,
     pub announced_name: String,
+    #[default(EndpointType::Ip)]
     pub endpoint_type: EndpointType,
+    #[default(true)]
     pub requires_full_coverage: bool,
     pub allows_reads_when_down: bool,
+    #[default(true)]
     pub allows_shard_channels_when_down: bool,
+    #[default(true)]
     pub allows_replica_migration: bool,
+    #[default(1)]
     pub migration_barrier: usize,
+    #[default(10)]
     pub replica_validity_factor: u64,
     pub forbids_failover: bool,
     pub link_buffer_limit_bytes: usize,
-}
-
-impl Default for ClusterConfig {
-    fn default() -> Self {
-        ClusterConfig {
-            is_enabled: false,
-            file: PathBuf::from("nodes.conf"),
-            bus_port: 0,
-            uses_tls: false,
-            node_timeout_ms: 15_000,
-            announced_ip: String::new(),
-            announced_port: 0,
-            announced_tls_port: 0,
-            announced_bus_port: 0,
-            announced_hostname: String::new(),
-            announced_name: String::new(),
-            endpoint_type: EndpointType::Ip,
-            requires_full_coverage: true,
-            allows_reads_when_down: false,
-            allows_shard_channels_when_down: true,
-            allows_replica_migration: true,
-            migration_barrier: 1,
-            replica_validity_factor: 10,
-            forbids_failover: false,
-            link_buffer_limit_bytes: 0,
-        }
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -81,7 +61,7 @@ impl Config {
         self.protected_mode && self.users.default_user().takes_any_password()
     }
 
-    /// As `INFO` and `HELLO` name it.
+    /// The server's mode, as `INFO` and `HELLO` name it.
     pub fn mode(&self) -> &'static str {
         if self.cluster.is_enabled { "cluster" } else { "standalone" }
     }
@@ -96,7 +76,7 @@ impl Config {
     }
 }
 
-/// What a node says about itself. Nothing in it can be taken for a separator in `nodes.conf`.
+/// The formats of `cluster-announce-*`. They refuse whatever is a separator in `nodes.conf`.
 pub enum Announced {
     Hostname,
     /// An IP address, or a short host name.

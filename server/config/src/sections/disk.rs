@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 
 use rondo_rdb::Options;
-use rondo_resp::number::parse_i64;
 
-use crate::format::{Choice, FilePath, Format, list_words};
-use crate::{Config, ValueError};
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fsync {
@@ -34,54 +32,39 @@ impl ShutdownOptions {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct DiskConfig {
+    #[default("dump.rdb")]
     pub dbfilename: PathBuf,
     pub rdb: Options,
+    #[default(true)]
     pub stops_writes_on_error: bool,
+    #[default(true)]
     pub syncs_snapshot_in_steps: bool,
+    #[default(16 << 20)]
     pub snapshot_buffer_limit: usize,
     pub key_save_delay_us: u64,
     /// The first `save` line of a configuration replaces the default rules, and the others add.
     pub has_save_line: bool,
+    #[default("appendonly.aof")]
     pub appendfilename: PathBuf,
+    #[default("appendonlydir")]
     pub appenddirname: PathBuf,
+    #[default(Fsync::EverySecond)]
     pub appendfsync: Fsync,
     pub skips_fsync_on_rewrite: bool,
+    #[default(true)]
     pub syncs_rewrite_in_steps: bool,
+    #[default(100)]
     pub rewrite_percentage: u64,
+    #[default(64 << 20)]
     pub rewrite_min_bytes: usize,
+    #[default(true)]
     pub loads_truncated: bool,
     pub corrupt_tail_max_bytes: usize,
     pub writes_timestamps: bool,
     pub on_sigterm: ShutdownOptions,
     pub on_sigint: ShutdownOptions,
-}
-
-impl Default for DiskConfig {
-    fn default() -> Self {
-        DiskConfig {
-            dbfilename: "dump.rdb".into(),
-            rdb: Options::default(),
-            stops_writes_on_error: true,
-            syncs_snapshot_in_steps: true,
-            snapshot_buffer_limit: 16 << 20,
-            key_save_delay_us: 0,
-            has_save_line: false,
-            appendfilename: "appendonly.aof".into(),
-            appenddirname: "appendonlydir".into(),
-            appendfsync: Fsync::EverySecond,
-            skips_fsync_on_rewrite: false,
-            syncs_rewrite_in_steps: true,
-            rewrite_percentage: 100,
-            rewrite_min_bytes: 64 << 20,
-            loads_truncated: true,
-            corrupt_tail_max_bytes: 0,
-            writes_timestamps: false,
-            on_sigterm: ShutdownOptions::empty(),
-            on_sigint: ShutdownOptions::empty(),
-        }
-    }
 }
 
 /// Pairs of seconds and changes.
@@ -108,7 +91,7 @@ impl Format<Vec<(u64, u64)>> for SavePoints {
     }
 }
 
-/// A name within `dir`. It holds the name of its directive.
+/// A file name with no directory. The field is the directive's name, for the error.
 pub struct FileName(pub &'static str);
 
 impl Format<PathBuf> for FileName {

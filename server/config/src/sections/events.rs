@@ -2,8 +2,7 @@
 
 use rondo_model::EventClasses;
 
-use crate::ValueError;
-use crate::format::Format;
+use crate::prelude::*;
 
 /// In the order in which Redis prints them.
 const LETTERS: [(u8, EventClasses); 22] = [

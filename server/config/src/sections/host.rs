@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::ValueError;
 use crate::acl::Secret;
-use crate::format::{Format, choose, list_words};
+use crate::format::choose;
+use crate::prelude::*;
 
 /// The kernel's `CPU_SETSIZE`.
 const CPU_LIMIT: usize = 1024;
@@ -51,7 +51,7 @@ pub enum ClientCertificates {
 }
 
 /// The `tls-*` directives. An empty path or list is one that is not set.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct TlsConfig {
     pub port: u16,
     pub cert_file: PathBuf,
@@ -63,39 +63,18 @@ pub struct TlsConfig {
     pub dh_params_file: PathBuf,
     pub ca_cert_file: PathBuf,
     pub ca_cert_dir: PathBuf,
+    #[default(ClientCertificates::Yes)]
     pub auth_clients: ClientCertificates,
     pub protocols: Vec<String>,
     pub ciphers: Vec<String>,
     pub ciphersuites: Vec<String>,
     pub prefer_server_ciphers: bool,
+    #[default(true)]
     pub session_caching: bool,
+    #[default(20 << 10)]
     pub session_cache_size: i32,
+    #[default(300)]
     pub session_timeout_seconds: i64,
-}
-
-impl Default for TlsConfig {
-    fn default() -> Self {
-        TlsConfig {
-            port: 0,
-            cert_file: PathBuf::new(),
-            key_file: PathBuf::new(),
-            key_passphrase: Secret::default(),
-            client_cert_file: PathBuf::new(),
-            client_key_file: PathBuf::new(),
-            client_key_passphrase: Secret::default(),
-            dh_params_file: PathBuf::new(),
-            ca_cert_file: PathBuf::new(),
-            ca_cert_dir: PathBuf::new(),
-            auth_clients: ClientCertificates::Yes,
-            protocols: Vec::new(),
-            ciphers: Vec::new(),
-            ciphersuites: Vec::new(),
-            prefer_server_ciphers: false,
-            session_caching: true,
-            session_cache_size: 20 << 10,
-            session_timeout_seconds: 300,
-        }
-    }
 }
 
 /// A list of TLS versions, by the names that Redis knows.

@@ -1,9 +1,6 @@
 //! The settings of the memory limit.
 
-use rondo_resp::number::parse_i64;
-
-use crate::ValueError;
-use crate::format::{Choice, Format, Memory};
+use crate::prelude::*;
 
 /// What decides which key is evicted first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +18,7 @@ pub enum Basis {
 pub enum Scope {
     #[default]
     NoKeys,
-    /// Those with a deadline.
+    /// Only keys with a deadline may be evicted.
     Volatile,
     AllKeys,
 }
@@ -86,7 +83,7 @@ impl Format<Allowance> for BytesOrPercent {
     }
 }
 
-/// `auto` is `None`.
+/// The format of `maxmemory-clients`, where `auto` is stored as `None`.
 pub struct AutoOrAllowance;
 
 impl Format<Option<Allowance>> for AutoOrAllowance {
@@ -104,7 +101,7 @@ impl Format<Option<Allowance>> for AutoOrAllowance {
     }
 }
 
-/// `maxmemory`. The platform turns a percentage into bytes.
+/// The format of `maxmemory`. The platform later turns a percentage into bytes.
 pub struct MemoryLimit;
 
 impl Format<MemoryConfig> for MemoryLimit {
@@ -127,39 +124,28 @@ impl Format<MemoryConfig> for MemoryLimit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, SmartDefault)]
 pub struct MemoryConfig {
     /// 0 is no limit.
     pub limit_bytes: usize,
     /// The share of the cgroup's or the host's memory, if that is how the limit was given.
     pub limit_percent: Option<usize>,
     pub policy: Policy,
+    #[default(5)]
     pub samples: usize,
+    #[default(10)]
     pub tenacity: u32,
     pub clients: Option<Allowance>,
+    #[default(10)]
     pub lfu_log_factor: u32,
+    #[default(1)]
     pub lfu_decay_minutes: u32,
-}
-
-impl Default for MemoryConfig {
-    fn default() -> Self {
-        MemoryConfig {
-            limit_bytes: 0,
-            limit_percent: None,
-            policy: Policy::default(),
-            samples: 5,
-            tenacity: 10,
-            clients: None,
-            lfu_log_factor: 10,
-            lfu_decay_minutes: 1,
-        }
-    }
 }
 
 impl MemoryConfig {
     /// What all clients' buffers may hold together, unless `maxmemory-clients` is 0 or `auto`.
     #[inline]
-    pub fn client_limit_bytes(&self) -> Option<usize> {
+    pub(crate) fn client_limit_bytes(&self) -> Option<usize> {
         // A mistaken limit must leave room for the connection that corrects it.
         const LEAST_BYTES: usize = 128 * 1024;
         let bytes = match self.clients? {

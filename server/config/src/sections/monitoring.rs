@@ -2,30 +2,22 @@
 
 use rondo_resp::number::parse_f64;
 
-use crate::ValueError;
-use crate::format::{Format, list_words};
+use crate::prelude::*;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct SlowLogConfig {
     /// Negative for no log.
+    #[default(10_000)]
     pub threshold_us: i64,
+    #[default(128)]
     pub max_len: usize,
+    #[default(32)]
     pub max_arguments: usize,
+    #[default(128)]
     pub max_argument_bytes: usize,
 }
 
-impl Default for SlowLogConfig {
-    fn default() -> Self {
-        SlowLogConfig {
-            threshold_us: 10_000,
-            max_len: 128,
-            max_arguments: 32,
-            max_argument_bytes: 128,
-        }
-    }
-}
-
-/// From 0 to 100, to the six decimals that Redis prints.
+/// A percentile from 0 to 100, kept to the six decimals that Redis prints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Percentile(u32);
 

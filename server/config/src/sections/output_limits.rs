@@ -1,10 +1,7 @@
 //! How much unsent output each class of client may have.
 
-use rondo_model::client::ClientFlags;
-use rondo_resp::number::parse_i64;
-
-use crate::ValueError;
-use crate::format::{Format, list_words, parse_memory};
+use crate::format::parse_memory;
+use crate::prelude::*;
 
 /// A client is dropped at the hard limit, or after staying at the soft limit for the given time.
 /// Zero bytes means no limit.
@@ -15,26 +12,18 @@ pub struct OutputLimit {
     pub soft_seconds: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, SmartDefault)]
 pub struct OutputLimits {
     pub normal: OutputLimit,
+    #[default(OutputLimit { hard_bytes: 256 << 20, soft_bytes: 64 << 20, soft_seconds: 60 })]
     pub replica: OutputLimit,
+    #[default(OutputLimit { hard_bytes: 32 << 20, soft_bytes: 8 << 20, soft_seconds: 60 })]
     pub pubsub: OutputLimit,
 }
 
-impl Default for OutputLimits {
-    fn default() -> Self {
-        OutputLimits {
-            normal: OutputLimit::default(),
-            replica: OutputLimit { hard_bytes: 256 << 20, soft_bytes: 64 << 20, soft_seconds: 60 },
-            pubsub: OutputLimit { hard_bytes: 32 << 20, soft_bytes: 8 << 20, soft_seconds: 60 },
-        }
-    }
-}
-
 impl OutputLimits {
-    /// The limit of a client's class. A replica is held to its own by whoever feeds it, who also
-    /// knows what waits behind its snapshot.
+    /// The limit of a client's class. Replicas get none here: replication enforces theirs, since
+    /// only it knows how much of the stream waits behind a snapshot.
     #[inline]
     pub fn of(&self, flags: ClientFlags) -> OutputLimit {
         if flags.contains(ClientFlags::REPLICA) {

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use rondo_resp::number::parse_i64;
-
-use crate::ValueError;
 use crate::acl::Secret;
-use crate::format::{Format, list_words};
+use crate::prelude::*;
 
 const HOST_MAX_BYTES: usize = 255;
 
@@ -22,62 +19,47 @@ impl fmt::Display for HostPort {
     }
 }
 
-/// A name or an address. Nothing in it can be taken for a separator in `INFO` or in a file.
+/// Reads a host name or an address, and refuses whatever is a separator in `INFO` or in a file.
 pub fn parse_host(text: &[u8]) -> Option<String> {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b".-_:%".contains(byte);
     let is_host = (1..=HOST_MAX_BYTES).contains(&text.len()) && text.iter().all(is_plain);
     is_host.then(|| String::from_utf8_lossy(text).into())
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct ReplicationConfig {
     pub master: Option<HostPort>,
     pub user: Secret,
     pub password: Secret,
     pub uses_tls: bool,
+    #[default(true)]
     pub is_read_only: bool,
+    #[default(true)]
     pub serves_stale_data: bool,
+    #[default(100)]
     pub priority: u32,
+    #[default(true)]
     pub is_announced: bool,
     pub announced_host: Option<String>,
     pub announced_port: u16,
+    #[default(60)]
     pub timeout_s: u64,
+    #[default(10)]
     pub ping_period_s: u64,
+    #[default(1 << 20)]
     pub backlog_bytes: usize,
+    #[default(3600)]
     pub backlog_ttl_s: u64,
+    #[default(true)]
     pub is_diskless: bool,
+    #[default(5)]
     pub diskless_delay_s: u64,
     pub diskless_max_replicas: usize,
     pub min_replicas: usize,
+    #[default(10)]
     pub max_lag_s: u64,
+    #[default(10)]
     pub shutdown_timeout_s: u64,
-}
-
-impl Default for ReplicationConfig {
-    fn default() -> Self {
-        ReplicationConfig {
-            master: None,
-            user: Secret::default(),
-            password: Secret::default(),
-            uses_tls: false,
-            is_read_only: true,
-            serves_stale_data: true,
-            priority: 100,
-            is_announced: true,
-            announced_host: None,
-            announced_port: 0,
-            timeout_s: 60,
-            ping_period_s: 10,
-            backlog_bytes: 1 << 20,
-            backlog_ttl_s: 3600,
-            is_diskless: true,
-            diskless_delay_s: 5,
-            diskless_max_replicas: 0,
-            min_replicas: 0,
-            max_lag_s: 10,
-            shutdown_timeout_s: 10,
-        }
-    }
 }
 
 impl ReplicationConfig {
@@ -88,7 +70,7 @@ impl ReplicationConfig {
     }
 }
 
-/// `host port`. Nothing, or `no one`, is none.
+/// The format of `replicaof`: `host port`, or `no one` or nothing for no master.
 pub struct Master;
 
 impl Format<Option<HostPort>> for Master {

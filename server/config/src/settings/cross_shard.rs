@@ -7,13 +7,11 @@
 //! Adding a key takes all shards. It therefore stays listed after its waiters have gone, since a
 //! worker usually blocks on the same queues again.
 
-use rondo_model::command::KeyFlags;
 use rondo_model::slot::shard_of;
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
 use rondo_sequence::ShardSet;
 
 use super::SharedMap;
+use crate::prelude::*;
 use crate::settings::Settings;
 
 /// Keys that nobody waits for are dropped when the list has doubled and grown by this many.
@@ -28,7 +26,7 @@ struct WaiterScope {
 }
 
 impl WaiterScope {
-    /// That of a blocking request, unless it keeps to one shard whatever other clients wait for.
+    /// The scope of a blocking request, or `None` if serving it can only ever touch one shard.
     fn of(command: &Command, request: Arguments, shard_count: usize) -> Option<WaiterScope> {
         let mut reach = WaiterScope::default();
         command.for_each_key(request, |key, flags| {
@@ -44,7 +42,7 @@ impl WaiterScope {
     }
 }
 
-/// Shows the keys that a blocking request may wait for, which leaves out its destination.
+/// Visits the keys that a blocking request may wait for, which leaves out its destination.
 fn for_each_awaited_key<'a>(
     command: &Command,
     request: Arguments<'a>,
@@ -57,11 +55,11 @@ fn for_each_awaited_key<'a>(
     });
 }
 
-/// Databases are not told apart, since some commands span two.
+/// The listed keys, by name alone: some commands span two databases, so those are not told apart.
 #[derive(Clone, Default)]
 pub struct CrossShardKeys {
     by_name: SharedMap<Box<[u8]>, WaiterScope>,
-    /// The shards of all requests that span several, which bound any chain of waiters.
+    /// The shards of all blocked requests that span several. No chain of waiters can leave them.
     spanned: ShardSet,
     pruned_len: usize,
     pub version: u64,
@@ -115,8 +113,8 @@ impl CrossShardKeys {
 }
 
 impl Settings {
-    /// Whether a request that may block has keys that are to be listed, and are not yet. In a
-    /// cluster all its keys have one slot.
+    /// Whether a blocking request has keys that must first be added to [`CrossShardKeys`]. In a
+    /// cluster it never has, since all its keys share one slot.
     pub fn must_list_keys(&self, command: &'static Command, request: &Arguments) -> bool {
         let shard_count = self.config.shards;
         if shard_count == 1

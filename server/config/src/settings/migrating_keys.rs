@@ -1,9 +1,9 @@
 //! The keys that `MIGRATE` is sending, which may be read but not changed.
 
-use super::Settings;
 use foldhash::HashSet;
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
+
+use super::Settings;
+use crate::prelude::*;
 
 /// The names of the keys in transit.
 pub struct MigratingKeys {

@@ -13,23 +13,21 @@ mod slot_map;
 use std::any::Any;
 use std::sync::Arc;
 
+use rondo_model::command::{EffectiveFlags, Route, ScriptName};
+use rondo_model::error::{ClusterError, PersistenceError};
+use rondo_model::{Result, Targets};
+
+use crate::prelude::*;
 pub use cross_shard::CrossShardKeys;
 pub use migrating_keys::MigratingKeys;
 pub use permit::StreamPermit;
 pub use redirect::{Router, SlotRequest};
 pub use replication_state::ReplicationState;
-use rondo_model::client::{Client, ClientFlags};
-use rondo_model::command::{EffectiveFlags, Route, ScriptName};
-use rondo_model::error::{ClusterError, PersistenceError};
-use rondo_model::{Command, Result, Targets};
-use rondo_resp::Arguments;
 pub use slot_map::{Endpoint, NodeIndex, Routing, SlotMap};
-
-use crate::config::Config;
 
 /// The loaded scripts and functions. Only the engine knows their type, which needs Lua.
 pub trait Scripts: Any + Send + Sync {
-    /// What a whole request that runs one may do.
+    /// Finds the flags of a request that runs a script or a function.
     fn inspect(&self, command: &Command, name: ScriptName, request: Arguments) -> EffectiveFlags;
 }
 
@@ -58,7 +56,7 @@ pub struct Settings {
     /// The keys that `MIGRATE` is sending.
     pub migrating_keys: Option<Arc<MigratingKeys>>,
     pub cross_shard_keys: CrossShardKeys,
-    /// How far the wall clock has been set back in all.
+    /// The sum of all steps by which the wall clock has been set back.
     pub clock_set_back_ms: u64,
 }
 
@@ -88,7 +86,7 @@ impl Settings {
         !(self.pause.is_on(now_ms) || self.keeps_expired())
     }
 
-    /// Whether no key may be removed for now, however long one waits.
+    /// Whether expired keys are kept until the settings change, rather than until a pause ends.
     #[inline]
     pub fn keeps_expired(&self) -> bool {
         self.is_loading || self.is_replica() || self.replication_state.holds_writes()
@@ -119,7 +117,7 @@ impl Settings {
         Some(Router { routing, config: &self.config.cluster, client, client_flags })
     }
 
-    /// For what makes no sense in a cluster.
+    /// Returns `error` in cluster mode, for a command or an option that a cluster does not have.
     pub fn forbid_in_cluster(&self, error: ClusterError) -> Result<()> {
         if self.routing.is_some() { Err(error.into()) } else { Ok(()) }
     }

@@ -1,14 +1,14 @@
-//! Holds a master's stream to the rules at its own position.
+//! Lets a replica's link run its master's stream only while writes are allowed.
 //!
-//! A link submits several rounds ahead, so a pause may begin before they run. All those rounds then
-//! have to stay out, even if the pause ends between two of them. So a link is admitted once, and
-//! its permit is good until the settings next change in a way that concerns it.
+//! A link submits several rounds ahead, so a pause may begin before they run. All of those rounds
+//! must then be refused, even if the pause ends between two of them, or the stream would have a
+//! gap. So a link gets a permit once, and the permit expires when writes are next held.
 
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StreamPermit {
-    /// How often writes have begun to be held.
+    /// How many times a pause, a failover or a shutdown has begun to hold writes.
     hold_count: u64,
     /// Clients have been free to write on this replica, so any of the master's commands may meet a
     /// key of another type.
@@ -21,7 +21,7 @@ impl StreamPermit {
         (!settings.holds_writes(now_ms)).then(|| StreamPermit::under(settings))
     }
 
-    /// Once the answer is no, it is no at every later position.
+    /// Once a permit is invalid it stays so at every later position, so the stream gets no gap.
     pub fn is_valid(self, settings: &Settings) -> bool {
         self == StreamPermit::under(settings)
     }

@@ -1,13 +1,10 @@
 //! Whether this node serves a request, and where its client goes if not.
 
-use rondo_model::client::{Client, ClientFlags};
-use rondo_model::command::KeyFlags;
 use rondo_model::error::ClusterError;
-use rondo_model::{Command, Flags};
-use rondo_resp::Arguments;
 use rondo_resp::slot::slot_of;
 
 use super::{NodeIndex, Routing, SlotMap};
+use crate::prelude::*;
 use crate::{ClusterConfig, EndpointType};
 
 /// What a request, or all those of a transaction, ask of one slot.
@@ -16,13 +13,13 @@ pub struct SlotRequest<'a> {
     pub slot: usize,
     first_name: &'a [u8],
     has_several_names: bool,
-    /// It names no key, but only shard channels.
+    /// The request names only shard channels, and no key.
     is_for_channels: bool,
     is_migration: bool,
 }
 
 impl<'a> SlotRequest<'a> {
-    /// `None` if they name no key and no shard channel.
+    /// Returns `None` if the requests name no key and no shard channel.
     pub fn of(
         requests: impl IntoIterator<Item = (&'static Command, Arguments<'a>)>,
     ) -> Result<Option<Self>, ClusterError> {
@@ -51,7 +48,7 @@ impl<'a> SlotRequest<'a> {
     }
 }
 
-/// Shows each key, and each shard channel with `true`. A client may leave a channel on any node.
+/// Visits each key, and each shard channel with `true`. `SUNSUBSCRIBE` works on any node.
 fn for_each_name<'a>(
     command: &Command,
     request: Arguments<'a>,
@@ -64,7 +61,7 @@ fn for_each_name<'a>(
     }
 }
 
-/// Answers one client under one version of the settings.
+/// Decides on redirections for one client, under one version of the settings.
 pub struct Router<'a> {
     pub routing: &'a Routing,
     pub config: &'a ClusterConfig,
@@ -73,8 +70,8 @@ pub struct Router<'a> {
 }
 
 impl Router<'_> {
-    /// Decides all that the map alone can, in Redis's order. Returns whether the slot is on the
-    /// move, so that the request may run only if [`Router::judge_missing`] agrees.
+    /// Makes the checks that need only the slot map, in Redis's order. Returns `true` if the slot
+    /// is being migrated, so that the caller must also check that the keys are here.
     pub fn judge(&self, slot_request: SlotRequest, flags: Flags) -> Result<bool, ClusterError> {
         let (map, slot) = (&self.routing.map, slot_request.slot);
         if self.routing.is_settled(slot) {
@@ -103,7 +100,7 @@ impl Router<'_> {
         }
     }
 
-    /// The answer to a request for a slot on the move, of whose keys at least one is missing.
+    /// The error for a request to a migrating slot when at least one of its keys is missing.
     pub fn judge_missing(&self, slot: usize, has_any: bool) -> ClusterError {
         match self.migration_target(slot) {
             Some(target) if !has_any => ClusterError::Ask { slot, endpoint: self.endpoint(target) },

@@ -5,14 +5,14 @@ use super::Settings;
 /// The facts about replication that decide which commands are admitted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReplicationState {
-    /// Counts the changes of master. What an earlier link has received is no longer run.
+    /// Counts the changes of master, so that commands from an earlier link can be dropped.
     pub link_number: u64,
     pub is_link_up: bool,
-    /// Kept up to date only while `min-replicas-to-write` asks for any.
+    /// The replicas within `min-replicas-max-lag`, counted only if `min-replicas-to-write` is set.
     pub good_replicas: usize,
     /// `FAILOVER` holds the writes.
     pub is_failing_over: bool,
-    /// So does a shutdown that waits for replicas.
+    /// A shutdown holds the writes while it waits for replicas.
     pub is_shutting_down: bool,
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rondo_model::slot::shard_of_slot;
 use rondo_resp::slot::{SLOT_COUNT, slot_of};
+use smart_default::SmartDefault;
 
 /// A place in [`SlotMap::nodes`].
 pub type NodeIndex = u16;
@@ -17,11 +18,14 @@ pub struct Endpoint {
     pub tls_port: u16,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The default is the map of a new node: alone, with no slots, and down.
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct SlotMap {
     /// This node, and then every node that the other fields name.
+    #[default(vec![Endpoint::default()])]
     pub nodes: Vec<Endpoint>,
     /// For each slot its master, or [`SlotMap::NOBODY`].
+    #[default(Box::new([SlotMap::NOBODY; SLOT_COUNT]))]
     pub owners: Box<[NodeIndex; SLOT_COUNT]>,
     /// The master that this node replicates.
     pub master: Option<NodeIndex>,
@@ -46,23 +50,10 @@ impl SlotMap {
     }
 }
 
-impl Default for SlotMap {
-    /// That of a new node: alone, with no slots, and down.
-    fn default() -> Self {
-        SlotMap {
-            nodes: vec![Endpoint::default()],
-            owners: Box::new([SlotMap::NOBODY; SLOT_COUNT]),
-            master: None,
-            migrating: BTreeMap::new(),
-            importing: BTreeSet::new(),
-            is_up: false,
-        }
-    }
-}
-
 const WORD_BITS: usize = u64::BITS as usize;
 
-/// A slot map, with its common answer in a form that stays in the cache.
+/// A slot map, with one bit for each slot that is served here with no further check. The bits are
+/// small enough to stay in the CPU's cache.
 #[derive(Debug)]
 pub struct Routing {
     pub map: SlotMap,

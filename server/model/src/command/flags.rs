@@ -26,9 +26,10 @@ bitflags::bitflags! {
 
         /// May have effects without being a write, so a pause of writes holds it too.
         const MAY_REPLICATE = 1 << 20;
-        /// Changes how the connection's later commands are read, so it ends its share of a round.
+        /// Changes how the connection's later commands are read, so they wait for the next round.
         const SESSION = 1 << 21;
-        /// Takes a round of its own. Whatever changes the settings needs this.
+        /// The command gets a round of its own. Any command that changes the settings needs this,
+        /// since the rest of its round was planned under the old ones.
         const ALONE = 1 << 22;
         /// A subscribed RESP2 connection may run it.
         const ALLOW_SUBSCRIBED = 1 << 23;
@@ -38,7 +39,7 @@ bitflags::bitflags! {
         const BRIEF = 1 << 25;
         /// Needs `enable-debug-command`, or under `MODULE` needs `enable-module-command`.
         const PROTECTED = 1 << 26;
-        /// Masters put it in their streams, though it is `ADMIN` and no write.
+        /// A master may send this command in its stream, though it is `ADMIN` and not a write.
         const REPLAYABLE = 1 << 31;
     }
 
@@ -74,7 +75,7 @@ impl Flags {
     /// The flags that `COMMAND INFO` shows.
     pub const PUBLIC: Flags = Flags::from_bits_truncate((1 << 20) - 1);
 
-    /// The flags that let a command through, which `EXEC` has only if all its commands do.
+    /// These flags grant a permission, so `EXEC` has one only if all its commands do.
     pub const PERMITS: Flags = Flags::STALE.union(Flags::LOADING);
 
     /// The flags of two commands that run as one.

@@ -21,13 +21,13 @@ bitflags::bitflags! {
     }
 }
 
-/// Shows each key of a request to a visitor, for a command whose specifications cannot.
+/// Calls a visitor with each key of a request, where key specifications cannot find them.
 pub type KeyFinder = for<'a> fn(Arguments<'a>, &mut dyn FnMut(&'a [u8], KeyFlags));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Begin {
     Index(usize),
-    /// After a word, which is searched for from a position. A negative one counts from the end.
+    /// The keys follow a keyword. The search starts at this position, from the end if negative.
     Keyword(&'static str, isize),
     Unknown,
 }

@@ -1,9 +1,10 @@
 //! The list of all commands, which is installed once for the process.
 
-use super::row::SUBCOMMAND;
-use super::{Begin, Categories, Command, Family, Find, Flags, KeyFlags, Route, Row};
 use std::ops::Deref;
 use std::sync::OnceLock;
+
+use super::row::SUBCOMMAND;
+use super::{Begin, Categories, Command, Family, Find, Flags, KeyFlags, Route, Row};
 
 /// All commands and subcommands, each at its id. Reading it before [`install`] panics.
 pub static COMMANDS: Commands = Commands(OnceLock::new());

@@ -10,17 +10,18 @@ mod row;
 pub mod syntax;
 mod table;
 
+use rondo_resp::Arguments;
+
 pub use flags::{Categories, Flags};
 pub use keys::{Begin, Find, KeyFinder, KeyFlags, KeySpec};
 pub use list::{COMMANDS, install};
 pub use outgoing_names::OutgoingNames;
 pub use renames::{RenameError, Renames};
-use rondo_resp::Arguments;
 pub use row::{Family, Row};
 use syntax::Syntax;
 pub use table::Table;
 
-/// Tells from a whole request what it may do, for a command whose row cannot.
+/// Finds the flags of a command whose arguments decide them, such as `SORT` with `STORE`.
 pub type FlagsFromArgs = fn(Arguments) -> EffectiveFlags;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,19 +33,20 @@ pub struct EffectiveFlags {
 }
 
 /// Which shards run a command.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub enum Route {
-    /// Those of its keys: under a loan if there are several, and any one if there are none.
+    /// The shards of its keys run it, under a loan if there are several. With no keys, any does.
+    #[default]
     Keys,
     /// The handler may be run for each key apart, with the `stride` arguments that start there.
     Split { stride: usize, merge: Merge },
     /// The handler may be run on each shard apart.
     EachShard(Merge),
-    /// All, under a loan.
+    /// The command borrows all shards.
     AllShards,
-    /// Those of its keys, or all, as the inspector says.
+    /// The function reads the request, and says whether its keys' shards are enough.
     Inspected(FlagsFromArgs),
-    /// The same, as the script that it runs says.
+    /// The script's declared flags say whether its keys' shards are enough.
     Script(ScriptName),
 }
 
@@ -60,30 +62,30 @@ pub enum ScriptName {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merge {
     First,
-    /// Of integers.
+    /// The replies are integers, which are added.
     Sum,
-    /// Of arrays.
+    /// The replies are arrays, which are joined.
     Concatenate,
-    /// Of arrays that each hold one key's string, or null.
+    /// Each reply is an array of one string or null, as in `MGET`.
     Strings,
 }
 
-/// A command that steers transactions, and so is not queued in one.
+/// A command that controls a transaction, and so is not queued in one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Multi,
     Exec,
     Discard,
     Watch,
-    /// This one is queued, but acts on the origin when it is not.
+    /// `UNWATCH` is queued inside `MULTI`. Outside it, the origin must also forget the watches.
     Unwatch,
     Reset,
     Quit,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Command {
-    /// In lower case, and as `container|name` for a subcommand.
+    /// The name in lower case, which for a subcommand is `container|name`.
     pub name: &'static str,
     /// The number of arguments with the name, or its negative if there may be more.
     pub arity: i32,
@@ -115,34 +117,13 @@ pub struct Command {
     /// Whether it runs on the shard of its first key, whatever the other arguments are, and
     /// leaves its connection as it was.
     pub is_plain: bool,
-    /// A streak answers most calls of `GET` by itself.
+    /// Marks `GET`, since runs of it have a fast path that bypasses the handler.
     pub is_get: bool,
 }
 
 impl Command {
     pub fn new(name: &'static str, arity: i32) -> Self {
-        Command {
-            name,
-            arity,
-            flags: Flags::empty(),
-            categories: Categories::empty(),
-            keys: Vec::new(),
-            key_finder: None,
-            key_use: None,
-            route: Route::Keys,
-            control: None,
-            syntax: "",
-            summary: "",
-            since: "",
-            tips: "",
-            id: 0,
-            group: "",
-            subcommands: Vec::new(),
-            depth: name.split('|').count(),
-            first_key: None,
-            is_plain: false,
-            is_get: false,
-        }
+        Command { name, arity, depth: name.split('|').count(), ..Command::default() }
     }
 
     #[inline]
@@ -151,8 +132,8 @@ impl Command {
         argument_count == least || self.arity < 0 && argument_count > least
     }
 
-    /// Shows `visit` each key of a whole request. A handler touches no other key, unless its way
-    /// gives it all shards.
+    /// Visits each key of a whole request. A handler may touch no other key, unless its route gives
+    /// it all shards.
     #[inline]
     pub fn for_each_key<'a>(
         &self,
@@ -169,7 +150,7 @@ impl Command {
         }
     }
 
-    /// Like [`Command::for_each_key`], with the flags that this very request has.
+    /// Like [`Command::for_each_key`], but resolves `VARIABLE_FLAGS` from the request's options.
     pub fn for_each_key_use<'a>(
         &self,
         request: Arguments<'a>,

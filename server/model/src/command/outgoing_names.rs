@@ -9,7 +9,7 @@ use rondo_resp::{Output, Protocol, Reply};
 
 use super::{Command, Renames};
 
-/// Where one of a pair is removed, the other does its work.
+/// If `rename-command` removes the first command of a pair, the second is written instead.
 const EQUIVALENTS: [(&str, &str); 2] = [("del", "unlink"), ("unlink", "del")];
 
 /// Each original name that is not written as it is, and what takes its place.

@@ -12,12 +12,12 @@ pub enum RenameError {
     Taken,
 }
 
-/// By command id. An empty name removes its command.
+/// Maps a command's id to its new name. An empty name removes the command.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Renames(BTreeMap<usize, Vec<u8>>);
 
 impl Renames {
-    /// `old` is the name that the command has by now.
+    /// Renames the command that is called `old` after all earlier renames.
     pub fn rename(&mut self, old: &[u8], new: &[u8]) -> Result<(), RenameError> {
         let id_of = |wanted: &[u8]| {
             let found = self.commands().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
@@ -39,7 +39,7 @@ impl Renames {
         })
     }
 
-    /// Those of them that have a new name, and that a replica or a file may be sent.
+    /// The renamed commands that may be written to a replica or to the AOF, with their new names.
     pub fn recorded(&self) -> impl Iterator<Item = (&[u8], &'static Command)> {
         self.changes().filter(|(name, command)| {
             !name.is_empty()
@@ -54,7 +54,7 @@ impl Renames {
 }
 
 impl Command {
-    /// Whether it may stand in the stream for a replica or a file.
+    /// Whether the command may be written to a replica or to the AOF.
     #[inline]
     pub fn is_recorded(&self) -> bool {
         self.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)

@@ -1,7 +1,8 @@
 //! A command's specification beside its handler, as the files of commands write them.
 
-use super::{Categories, Command, Control, Flags, KeyFinder, KeyFlags, KeySpec, Route};
 use rondo_resp::Arguments;
+
+use super::{Categories, Command, Control, Flags, KeyFinder, KeyFlags, KeySpec, Route};
 
 /// The syntax of a command that has subcommands.
 pub(super) const SUBCOMMAND: &str = "subcommand";
@@ -9,7 +10,7 @@ pub(super) const SUBCOMMAND: &str = "subcommand";
 #[derive(Clone)]
 pub struct Row<H> {
     pub command: Command,
-    /// A container has none.
+    /// A container, such as `CONFIG`, has no handler of its own.
     pub handler: Option<H>,
     /// Writes the reply to a wait that has timed out, if that is not a null array.
     pub on_timeout: Option<H>,
@@ -76,7 +77,7 @@ impl<H> Row<H> {
         self
     }
 
-    /// The finder then decides alone, and the specifications are only shown.
+    /// Finds the keys with a function. The key specifications then only serve `COMMAND INFO`.
     pub fn key_finder(mut self, finder: KeyFinder) -> Self {
         self.command.key_finder = Some(finder);
         self

@@ -21,11 +21,11 @@ pub enum Syntax<'a> {
         name: &'a str,
         kind: ValueKind,
     },
-    /// Never of one item. That of no items is the syntax of a command without arguments.
+    /// Never holds exactly one item. It is empty for a command without arguments.
     Sequence(Vec<Syntax<'a>>),
     Choice(Vec<Syntax<'a>>),
     Optional(Box<Syntax<'a>>),
-    /// Once or more.
+    /// The item occurs once or more.
     Repeated(Box<Syntax<'a>>),
 }
 

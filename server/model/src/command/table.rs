@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// An open-addressed map from names, in any letter case, to commands.
 pub struct Table {
     slots: Box<[Option<TableCell>; Table::SLOT_COUNT]>,
-    /// The same for short names that lead to no subcommand, found with one comparison. See [`name_word`].
+    /// Short names without subcommands, packed by [`name_word`] so that one comparison finds them.
     by_word: Box<[Option<(u64, &'static Command)>; Table::SLOT_COUNT]>,
 }
 

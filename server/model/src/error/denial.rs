@@ -5,10 +5,10 @@ use std::fmt;
 use crate::Error;
 use crate::error::{AclError, Quoted};
 
-/// The log outlives a request, so it keeps no more than this of a name.
+/// `ACL LOG` keeps a name long after its request, so longer names are cut to this.
 const KEPT_BYTES: usize = 4096;
 
-/// In the order in which they are checked.
+/// What was denied. The variants are in the order in which they are checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     Login,
@@ -28,14 +28,14 @@ impl Reason {
     }
 }
 
-/// When a request was judged.
+/// Where a request was when it was denied, which `ACL LOG` shows as its `context`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DenialContext {
     Direct,
     Queueing,
-    /// Again, as its transaction ran.
+    /// `EXEC` checked the queued command again.
     Exec,
-    /// As a script called it, which the command `runner` had started.
+    /// A script called the command. `runner` is the command that started the script.
     Script {
         runner: &'static str,
     },
@@ -51,7 +51,7 @@ impl DenialContext {
     }
 }
 
-/// It prints as the client's error.
+/// A request that access control refused. Its `Display` is the error that the client gets.
 #[derive(Clone, Debug)]
 pub struct Denial {
     pub reason: Reason,

@@ -23,6 +23,8 @@ mod topology;
 
 use std::fmt;
 
+use rondo_resp::ProtocolError;
+
 pub use acl::{AclError, FileError, LineError, RuleError, UserError};
 pub use admin::AdminError;
 pub use bitmap::BitmapError;
@@ -36,7 +38,6 @@ pub use hash::HashError;
 pub use hyperloglog::HyperLogLogError;
 pub use persistence::PersistenceError;
 pub use replication::ReplicationError;
-use rondo_resp::ProtocolError;
 pub use script::ScriptError;
 pub use session::SessionError;
 pub use sorted_set::SortedSetError;
@@ -150,7 +151,7 @@ pub struct Quoted(Box<str>);
 impl Quoted {
     pub const MAX_BYTES: usize = 128;
 
-    /// For the errors in which Redis quotes a name of any length.
+    /// Quotes without cutting, for the errors in which Redis shows a name of any length.
     pub fn whole(bytes: &[u8]) -> Self {
         // Redis quotes C strings, which end at a zero byte.
         let len = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());

@@ -10,10 +10,10 @@ use rondo_store::{ACCESS_BITS, EntryRef};
 
 const TICKS_PER_SECOND: u64 = 32;
 const FIELD_MASK: u64 = (1 << ACCESS_BITS) - 1;
-/// Well short of the wrap, which would make the oldest keys the newest.
+/// A restored idle time stays well short of the wrap, which would make the oldest keys the newest.
 const RESTORED_IDLE_MAX_SECONDS: u64 = 1000 * 86_400;
 const COUNT_MASK: u64 = 0xff;
-/// High enough that a new key is not evicted before it can be used again.
+/// A new key starts with this count, so that it is not evicted before it can be used again.
 const FIRST_COUNT: u8 = 5;
 /// A rank by frequency has the count above this many bits of time.
 const COUNT_SHIFT: u32 = 48;
@@ -91,7 +91,7 @@ impl AccessTracker {
         self.goes_by_usage.then(|| self.usage(access))
     }
 
-    /// The field of a restored key. A usage of the other policies' kind says nothing.
+    /// The field of a restored key. An idle time is ignored under LFU, and a frequency under LRU.
     pub fn restored(&self, usage: AccessInfo) -> u32 {
         match (usage, self.basis == Basis::Frequency) {
             (AccessInfo::Frequency(count), true) => self.stamp(count),
@@ -103,7 +103,7 @@ impl AccessTracker {
         }
     }
 
-    /// Under a policy by chance all ranks are equal.
+    /// How good a victim the entry is. Under a random policy all ranks are equal.
     #[inline]
     pub fn rank(&self, entry: EntryRef) -> Rank {
         let access = entry.access();
@@ -117,8 +117,8 @@ impl AccessTracker {
         }
     }
 
-    /// The highest rank that is about as good a victim as `best`. Samples are noisy, so a shard
-    /// goes on evicting up to there although another has `best`.
+    /// The highest rank that is about as good a victim as `best`. Samples are noisy, so a shard may
+    /// evict keys up to this rank even though another shard has a better one.
     pub(crate) fn tolerated(&self, best: Rank) -> Rank {
         best.saturating_add(match self.basis {
             Basis::Recency | Basis::Modification => self.now_ticks.saturating_sub(best) / 2 + 1,

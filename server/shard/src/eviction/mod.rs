@@ -9,13 +9,13 @@ pub(crate) use pool::{EvictionPool, evictable_count};
 /// The bounds of one slice of eviction, which also ends once the limit is kept.
 #[derive(Clone, Copy)]
 pub struct EvictionSlice {
-    /// It frees this much however long that takes.
+    /// The slice frees at least this much, however long that takes.
     pub least_bytes: usize,
     pub most_bytes: usize,
     pub time_ns: u64,
 }
 
 impl EvictionSlice {
-    /// Only samples.
+    /// A slice that samples keys and evicts none.
     pub const SAMPLING: EvictionSlice = EvictionSlice { least_bytes: 0, most_bytes: 0, time_ns: 0 };
 }

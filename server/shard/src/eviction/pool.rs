@@ -9,11 +9,11 @@ const POOL_LEN: usize = 64;
 /// Keys are sampled for this many evictions at once, so that their cache misses overlap.
 const BATCH_LEN: usize = 8;
 
-/// It names its entry by hash, since entries move.
+/// A sampled key. It is remembered by its hash, since entries move.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     rank: Rank,
-    /// Breaks ties, of which a policy by chance has nothing else.
+    /// A random number that breaks ties. Under a random policy it alone decides.
     lot: u32,
     db: u32,
     hash: KeyHash,
@@ -21,19 +21,19 @@ struct Candidate {
 
 #[derive(Default)]
 pub struct EvictionPool {
-    /// The best is last.
+    /// The candidates, sorted so that the best victim is last.
     candidates: Vec<Candidate>,
     /// The evictions left before the next sampling.
     credit: usize,
-    /// What the ranks were found under.
+    /// The policy under which the candidates were ranked.
     policy: Policy,
-    /// For each database with evictable keys, their count with those of all before it.
-    shares: Vec<(usize, usize)>,
-    /// The samplings left before the shares are counted again.
-    share_credit: usize,
+    /// Pairs of a running total of evictable keys and a database, to pick databases by their size.
+    running_counts: Vec<(usize, usize)>,
+    /// The samplings left before `running_counts` is rebuilt.
+    samplings_until_recount: usize,
 }
 
-/// How many of some keys may be evicted.
+/// How many keys the policy's scope allows to be evicted.
 #[inline]
 pub fn evictable_count(scope: Scope, key_count: usize, deadline_count: usize) -> usize {
     match scope {
@@ -68,17 +68,17 @@ impl EvictionPool {
         }
         self.credit = BATCH_LEN;
         // With many databases, counting them costs as much as many samplings.
-        if self.share_credit == 0 || self.candidates.is_empty() {
-            self.count_shares(databases, scope);
+        if self.samplings_until_recount == 0 || self.candidates.is_empty() {
+            self.count_evictable(databases, scope);
         }
-        self.share_credit -= 1;
-        let Some(&(total, _)) = self.shares.last() else { return };
+        self.samplings_until_recount -= 1;
+        let Some(&(total, _)) = self.running_counts.last() else { return };
 
-        // Evenly spaced among all keys, so that each database gets about its share of them.
+        // The draws are evenly spaced among all keys, so each database is sampled by its size.
         let offset = rng.usize(..total);
         let draws: [usize; BATCH_LEN] = std::array::from_fn(|number| {
             let rank = (number * total + offset) / BATCH_LEN;
-            self.shares[self.shares.partition_point(|&(end, _)| end <= rank)].1
+            self.running_counts[self.running_counts.partition_point(|&(end, _)| end <= rank)].1
         });
         let soonest = databases.due_bound_ms().map(|(_, db)| db);
         let soonest = soonest.filter(|db| basis == Basis::Deadline && !draws.contains(db));
@@ -99,15 +99,15 @@ impl EvictionPool {
         }
     }
 
-    fn count_shares(&mut self, databases: &Databases, scope: Scope) {
+    fn count_evictable(&mut self, databases: &Databases, scope: Scope) {
         let mut total = 0;
-        self.shares.clear();
-        self.shares.extend(databases.iter().filter_map(|(db, keyspace)| {
+        self.running_counts.clear();
+        self.running_counts.extend(databases.iter().filter_map(|(db, keyspace)| {
             let count = evictable_count(scope, keyspace.len(), keyspace.deadline_count());
             total += count;
             (count > 0).then_some((total, db))
         }));
-        self.share_credit = 1 + self.shares.len() / BATCH_LEN;
+        self.samplings_until_recount = 1 + self.running_counts.len() / BATCH_LEN;
     }
 
     /// Takes the best victim, unless that is gone or has been used since it was sampled.

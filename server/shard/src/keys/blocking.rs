@@ -2,14 +2,8 @@
 //! serves those queues.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use rondo_model::Position;
-use rondo_model::client::ClientId;
-use rondo_resp::{Reply, Requests};
-use rondo_store::Kind;
-
-use super::Keys;
+use crate::prelude::*;
 use crate::state::Waiter;
 
 /// What a command that cannot answer yet waits for.
@@ -40,9 +34,9 @@ impl Wait {
 pub struct Waiting {
     /// What the running handler has asked for.
     pub wait_request: Option<Box<Wait>>,
-    /// The ticket of the waiter that is being run again.
+    /// The position at which the waiter that is being run again had blocked.
     pub served: Option<Position>,
-    /// The seats, databases and keys of the queues to serve.
+    /// The local index, the database and the name of each key whose waiters are to be served.
     pub signalled: VecDeque<(usize, usize, Box<[u8]>)>,
 }
 
@@ -75,13 +69,13 @@ impl Keys<'_> {
         }
     }
 
-    /// Has the queues of `key` in all databases served. Its shard is at hand.
+    /// Marks `key` as ready in all databases. The caller must hold its shard.
     pub fn signal_everywhere(&mut self, key: &[u8]) {
         let local_index = self.local_index_of(key);
         (0..self.config().databases).for_each(|db| self.signal(local_index, db, key, true));
     }
 
-    /// Has all of a waiter's queues served. Its shards are at hand.
+    /// Marks all keys of a waiter as ready. The caller must hold their shards.
     pub fn signal_keys(&mut self, waiter: &Waiter, has_changed: bool) {
         for key in waiter.keys.all() {
             self.signal(self.local_index_of(key), waiter.caller.db, key, has_changed);

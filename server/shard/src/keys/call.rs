@@ -1,11 +1,10 @@
 //! What the running command may do, what it has done, and how that is propagated.
 
 use rondo_config::acl::{User, Users};
-use rondo_model::{Args, Command};
-use rondo_resp::{Arguments, Requests};
+use rondo_model::Args;
 
-use super::Keys;
 use crate::effects::Effect;
+use crate::prelude::*;
 
 /// What the running handler has done.
 #[derive(Clone, Copy, Default)]
@@ -33,15 +32,16 @@ impl Keys<'_> {
         self.restricted_user().is_none_or(|user| user.check(command, request).is_ok())
     }
 
-    /// Whether the command that has these arguments, all unread, may compute the names of keys
-    /// to read.
+    /// Whether the caller may read keys whose names the command computes, as `SORT BY` does. None
+    /// of `args` may have been read yet.
     pub fn may_read_all_keys(&self, args: &Args) -> bool {
         self.restricted_user()
             .is_none_or(|user| user.may_read_all_keys(args.command(), &whole_request(args).all()))
     }
 
-    /// Propagates this in place of the running command, which cannot be repeated as it was given.
-    /// A handler may give several. `write` runs only if someone takes effects.
+    /// Propagates an effect in place of the running command, for one that a replica could not
+    /// repeat exactly. A handler may call this several times. `write` runs only if effects are
+    /// needed.
     #[inline]
     pub fn effect(&mut self, write: impl FnOnce(&mut Effect)) {
         self.call.has_effects = true;
@@ -54,9 +54,9 @@ impl Keys<'_> {
         self.effects.peak_bytes()
     }
 
-    /// Has the running command propagated as it was given, though it changes no key.
+    /// Propagates the running command as it was given, even though it changed no key.
     pub fn propagate(&mut self) {
-        self.count_change(0);
+        self.count_changes(0, 1);
     }
 
     #[inline]
@@ -65,6 +65,12 @@ impl Keys<'_> {
             self.position.serial += 1;
             self.effects.record(self.position, self.db, self.targets, write);
         }
+    }
+
+    /// Propagates a `DEL` that no client has sent, since replicas and the AOF remove no key on
+    /// their own.
+    pub(super) fn propagate_removal(&mut self, key: &[u8]) {
+        self.side_effect(|effect| _ = effect.arg("DEL").arg(key));
     }
 }
 

@@ -7,9 +7,10 @@ use rondo_resp::{Mark, Output};
 use super::Keys;
 use crate::delivery::Delivery;
 
-/// A share has few commands, so smaller replies are charged only when they are stitched.
+/// A client has few commands in a round, so smaller replies are charged only at their origin.
 pub const CHARGED_REPLY_BYTES: usize = 4096;
-/// The pieces of a command or a transaction are not few, so small ones are charged in batches.
+/// A split command or a transaction may have any number of small replies, so they are charged
+/// whenever they add up to this.
 const BATCH_BYTES: usize = 64 * 1024;
 
 /// Where a step's reply begins.
@@ -102,7 +103,8 @@ impl Keys<'_> {
         !client.flags().contains(ClientFlags::CLOSING)
     }
 
-    /// Returns whether any recipient still wants it. Its core already has `waiting_bytes` of deliveries.
+    /// Charges a delivery to its recipients, and returns whether any of them is still connected.
+    /// `waiting_bytes` is what their core has yet to deliver.
     #[cold]
     pub(super) fn charge_delivery(&self, delivery: &Delivery, waiting_bytes: usize) -> bool {
         // Looking at all clients is too slow to do for every delivery.

@@ -1,19 +1,15 @@
-//! Whole databases, on the shards at hand.
+//! Whole databases, on the held shards.
 
-use std::collections::BTreeSet;
-
-use rondo_store::Keyspace;
-
-use super::Keys;
+use crate::prelude::*;
 
 impl Keys<'_> {
-    /// The current database's part on each shard at hand, if it has one, by shard number. Its
+    /// The current database's part on each held shard, if it has one, by shard number. Its
     /// entries may be past their deadlines: see [`Keys::is_live`].
     pub fn keyspaces(&self) -> impl Iterator<Item = (usize, &Keyspace)> {
         self.shards().filter_map(|shard| Some((shard.index, shard.databases.get(self.db)?)))
     }
 
-    /// The databases that have keys on the shards at hand.
+    /// The databases that have keys on the held shards.
     pub fn database_numbers(&self) -> BTreeSet<usize> {
         self.shards().flat_map(|shard| shard.databases.iter().map(|(db, _)| db)).collect()
     }
@@ -26,7 +22,7 @@ impl Keys<'_> {
             let in_use = || shard.leases.databases().into_iter().chain(shard.databases.numbers());
             for db in only_db.map_or_else(|| in_use().collect(), |db| BTreeSet::from([db])) {
                 let old = self.shards[local_index].databases.take(db);
-                self.tell_of_swap(local_index, db, &old);
+                self.announce_swap(local_index, db, &old);
                 let (drop_cost, len) = (old.drop_cost(), old.len());
                 self.shards[local_index].changes += len as u64;
                 let unneeded = match &mut self.shards[local_index].walk {
@@ -43,14 +39,14 @@ impl Keys<'_> {
     }
 
     pub fn swap_databases(&mut self, first: usize, second: usize) {
-        // Each shard runs its own piece of the one change.
+        // Every shard runs this command, but only the first counts it as a change.
         self.count_changes(0, usize::from(self.shards[0].index == 0));
         for local_index in (0..self.shards.len()).filter(|_| first != second) {
             let old_first = self.shards[local_index].databases.take(first);
             let old_second = self.shards[local_index].databases.take(second);
             for db in [first, second] {
-                self.tell_of_swap(local_index, db, &old_first);
-                self.tell_of_swap(local_index, db, &old_second);
+                self.announce_swap(local_index, db, &old_first);
+                self.announce_swap(local_index, db, &old_second);
             }
             self.shards[local_index].databases[first] = old_second;
             self.shards[local_index].databases[second] = old_first;
@@ -61,7 +57,7 @@ impl Keys<'_> {
     }
 
     /// Tells watchers and waiters of the keys in `keyspace`, which leaves or enters `db`.
-    fn tell_of_swap(&mut self, local_index: usize, db: usize, keyspace: &Keyspace) {
+    fn announce_swap(&mut self, local_index: usize, db: usize, keyspace: &Keyspace) {
         self.void_database(local_index, db);
         let holds = |key: &[u8]| keyspace.find(keyspace.hash(key), key).is_some();
         for key in self.shards[local_index].watches.keys(db).iter().filter(|key| holds(key)) {

@@ -18,7 +18,7 @@ pub struct Edit<'e, 'a, T: Typed> {
     place: KeyLocation<'e>,
     slot: Slot,
     opened: Opened,
-    /// Created, and not yet announced.
+    /// The key was created by opening it, and its `new` event has not been published yet.
     is_new: bool,
     value: PhantomData<T>,
 }

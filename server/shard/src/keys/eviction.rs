@@ -1,16 +1,14 @@
 //! Evicting keys and clients, and the access fields that tell which keys.
 
 use rondo_config::{Basis, Scope};
-use rondo_model::Event;
 use rondo_rdb::AccessInfo;
+use rondo_store::DatabasesCursor;
 use rondo_store::heap::Mover;
-use rondo_store::{DatabasesCursor, Slot};
-use smallvec::SmallVec;
 
-use super::{FreeReason, KeyLocation, Keys};
 use crate::eviction::{EvictionSlice, Rank};
+use crate::prelude::*;
 
-/// Each eviction is a record of its own, and a task has so many positions.
+/// Each eviction takes a position of its own, and a task has only this many.
 const EVICTIONS_MAX: usize = u16::MAX as usize;
 const EVICTIONS_PER_CLOCK_READING: usize = 16;
 const RECOUNT_BYTES: usize = 32 * 1024;
@@ -50,13 +48,13 @@ impl Keys<'_> {
         }
     }
 
-    /// Tells the budget of the shards at hand, as far as they have drifted.
+    /// Adds the held shards' data to the shared total, if it has changed by enough to matter.
     #[inline]
     pub fn publish_memory(&mut self) {
         self.shards.iter_mut().for_each(|shard| self.shared.memory.publish(shard, false));
     }
 
-    /// One slice of eviction on the shards at hand.
+    /// One slice of eviction on the held shards.
     pub fn relieve(&mut self, slice: EvictionSlice) {
         let config = self.config().memory;
         if config.limit_bytes > 0
@@ -70,7 +68,7 @@ impl Keys<'_> {
         }
     }
 
-    /// One slice of compaction on a shard at hand. Returns whether that was the last.
+    /// One slice of compaction on a held shard. Returns whether that was the last.
     pub fn compact(
         &mut self,
         shard: usize,
@@ -87,7 +85,7 @@ impl Keys<'_> {
         let (mut freed_bytes, mut goal_bytes) = (0, 0);
         for evicted_count in 1..=EVICTIONS_MAX {
             if freed_bytes >= goal_bytes {
-                // Other shards may be at the same work, so a large excess is looked at again.
+                // Other shards may be evicting too, so a large excess is measured again in steps.
                 let step_bytes = self.excess_bytes().min(RECOUNT_BYTES);
                 goal_bytes = (freed_bytes + step_bytes).min(slice.most_bytes);
                 if freed_bytes >= goal_bytes {
@@ -106,7 +104,7 @@ impl Keys<'_> {
         }
     }
 
-    /// Frees `bytes` from the shards at hand as part of the running step, and returns how many of
+    /// Frees `bytes` from the held shards as part of the running step, and returns how many of
     /// them it has found no victims for.
     pub(super) fn evict_now(&mut self, mut bytes: usize, rank_max: Rank) -> usize {
         if bytes == 0 || self.config().memory.policy.scope == Scope::NoKeys {
@@ -129,7 +127,7 @@ impl Keys<'_> {
         self.access_tracker.tolerated(self.shared.memory.best_rank(|shard| !held.contains(shard)))
     }
 
-    /// Includes a small margin, so that not every single write needs a slice of its own.
+    /// The bytes over the limit, plus a small margin so that not every write needs an eviction.
     pub(super) fn excess_bytes(&mut self) -> usize {
         let (budget, limit_bytes) = (&self.shared.memory, self.config().memory.limit_bytes);
         self.shards.iter_mut().for_each(|shard| budget.publish(shard, true));
@@ -137,14 +135,15 @@ impl Keys<'_> {
         budget.counted_bytes().saturating_sub(limit_bytes - margin_bytes)
     }
 
-    /// The local index, the database and the slot of the best victim at hand, if that is good enough.
+    /// The local index, the database and the slot of the held shards' best victim, if that is good enough.
     fn choose_victim(&mut self, rank_max: Rank) -> Option<(usize, usize, Slot)> {
         let policy = self.config().memory.policy;
         loop {
             let (budget, rng) = (&self.shared.memory, &mut *self.rng);
             let turns = self.shards.iter().enumerate().filter_map(|(local_index, shard)| {
                 let rank = shard.victims.best_rank(policy).filter(|&rank| rank <= rank_max)?;
-                let lot = if self.shards.len() > 1 { budget.draw_lot(shard.index, rng) } else { 0 };
+                let lot =
+                    if self.shards.len() > 1 { budget.tie_breaker(shard.index, rng) } else { 0 };
                 Some((rank, lot, local_index))
             });
             let (_, _, local_index) = turns.min()?;
@@ -173,7 +172,7 @@ impl Keys<'_> {
         let place = KeyLocation { key: &key, local_index, hash: slot.hash() };
         self.erase(place, slot, FreeReason::Eviction);
         self.shards[local_index].stats.evicted_keys += 1;
-        self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+        self.propagate_removal(place.key);
         self.notify(place.key, Event::EVICTED);
         self.tell_observers(place, false);
         bytes

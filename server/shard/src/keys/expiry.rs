@@ -1,14 +1,11 @@
 //! Removing keys and hash fields whose time has come, on access and in slices.
 
-use rondo_model::Event;
-use rondo_resp::Requests;
-use rondo_sequence::NEVER;
-use rondo_store::{EntryRef, Hash, Slot, Typed};
-use smallvec::SmallVec;
+use rondo_store::Hash;
 
-use super::{FreeReason, KeyLocation, Keys};
+use crate::prelude::*;
 
-/// Keys or fields that one slice removes, besides one for each deadline set since the last.
+/// One slice removes this many keys or fields, and one more for each deadline set since the last
+/// slice, so that expiry keeps up with the writes.
 const SLICE_LEN: usize = 128;
 const CATCH_UP_MAX: usize = 2048;
 
@@ -19,7 +16,7 @@ impl Keys<'_> {
         entry.deadline_ms().is_none_or(|deadline_ms| deadline_ms >= self.expiry_clock_ms)
     }
 
-    /// Deals with an entry that is due, and returns its slot if it lives on.
+    /// Expires a key or its due fields. Returns its slot if the key still exists for the caller.
     #[cold]
     pub(super) fn expire(
         &mut self,
@@ -50,7 +47,7 @@ impl Keys<'_> {
         }
         self.erase(place, slot, FreeReason::Expiry);
         self.shards[place.local_index].stats.expired_keys += 1;
-        self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+        self.propagate_removal(place.key);
         self.notify(place.key, Event::EXPIRED);
         self.tell_observers(place, false);
         None
@@ -77,7 +74,7 @@ impl Keys<'_> {
         (!is_spent).then_some(slot)
     }
 
-    /// Follows a change that a client has made on a replica.
+    /// Records the deadline of a key that a client wrote to a replica, since no master expires it.
     #[cold]
     pub(super) fn note_local_change(&mut self, place: KeyLocation) {
         let found = self.keyspace(place).find_entry(place.hash, place.key);
@@ -91,7 +88,8 @@ impl Keys<'_> {
             let Some((due_ms, db, key)) = due else { return };
             self.db = db;
             let place = self.place(&key);
-            // With another deadline it is the master's key again.
+            // If the deadline has changed, the master has written the key since, and will expire
+            // it.
             if let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, place.key)
                 && entry.due_ms() == Some(due_ms)
             {
@@ -102,7 +100,7 @@ impl Keys<'_> {
         }
     }
 
-    /// Removes a bounded number of the due keys of the one shard at hand.
+    /// Removes a bounded number of the due keys of the one held shard.
     pub fn expire_slice(&mut self) {
         if self.shards[0].due_ms() > self.now_ms {
             return;
@@ -114,7 +112,7 @@ impl Keys<'_> {
         }
         self.shards[0].local_deadlines = Default::default();
         self.shards[0].leases.forget_lapsed(self.now_ms, budget);
-        // Each removal leaves a bound that must be raised.
+        // A removal leaves its bucket's lower bound too early, and raising that takes a step too.
         let mut effort = 2 * budget;
         while budget > 0
             && effort > 0
@@ -124,7 +122,7 @@ impl Keys<'_> {
             let databases = &self.shards[0].databases;
             let entry = databases[db].entry(slot);
             if entry.due_ms() >= Some(self.now_ms) {
-                // The bound is true now, but another database's may be lower.
+                // This database has nothing due, but another database may.
                 if databases.due_bound_ms().is_some_and(|(_, first)| first == db) {
                     break;
                 }

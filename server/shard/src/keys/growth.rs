@@ -8,18 +8,18 @@ use crate::eviction::Rank;
 
 /// The limit is looked at again after this much growth.
 const REVIEW_BYTES: usize = 32 * 1024;
-/// Until the limit is passed by this part, eviction is left to the origins, which compare the
-/// victims of all shards.
-const BORNE_DIVISOR: usize = 64;
+/// Until the excess is the limit divided by this, eviction is left to the origins, which can
+/// compare the victims of all shards.
+const TOLERATED_EXCESS_DIVISOR: usize = 64;
 
-/// All figures are of the data on the shards at hand.
+/// How much the data of the held shards has grown during this part.
 #[derive(Clone, Copy)]
 pub(super) struct Growth {
     first_bytes: usize,
     reviewed_bytes: usize,
     /// The next review is due at this size.
     due_bytes: usize,
-    /// The most that two commands have each added, give or take [`REVIEW_BYTES`], greatest first.
+    /// The two largest growths between reviews, greatest first. Each is about one command's.
     largest_bytes: [usize; 2],
 }
 
@@ -56,11 +56,12 @@ impl Keys<'_> {
         let [first, second] = [first.max(added_bytes), second.max(added_bytes.min(first))];
         growth.largest_bytes = [first, second];
 
-        let excess_bytes = self.excess_bytes().saturating_sub(limit_bytes / BORNE_DIVISOR);
+        let excess_bytes =
+            self.excess_bytes().saturating_sub(limit_bytes / TOLERATED_EXCESS_DIVISOR);
         let owed_bytes = excess_bytes.min(bytes.saturating_sub(growth.first_bytes));
         let owed_bytes = self.evict_now(owed_bytes, self.tolerated_rank());
-        // One value that dwarfs the others is for all shards to make room for. Past that, these
-        // shards give up even keys that are worth more than the other shards' victims.
+        // Room for one outsized value is made later, by all shards. For the rest of the growth,
+        // these shards evict even keys that are worth more than other shards' victims.
         self.evict_now(owed_bytes.saturating_sub(first - second), Rank::MAX);
 
         self.publish_memory();

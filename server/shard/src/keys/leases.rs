@@ -31,7 +31,7 @@ impl Keys<'_> {
         self.void_lease(place);
     }
 
-    /// Voids all leases on the shards at hand, as a server must that stops being a master.
+    /// Voids all leases on the held shards, as a server must that stops being a master.
     pub fn void_all_leases(&mut self) {
         for local_index in 0..self.shards.len() {
             self.shards[local_index]

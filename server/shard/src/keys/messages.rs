@@ -1,12 +1,10 @@
 //! Publishing, keyspace notifications, and other deliveries to connections.
 
-use std::sync::Arc;
+use rondo_model::EventClasses;
+use rondo_resp::glob;
 
-use rondo_model::{Event, EventClasses, Position};
-use rondo_resp::{Output, Protocol, Reply, glob};
-
-use super::Keys;
 use crate::delivery::{CONGESTED_BYTES, Charged, Delivery, QueuedDelivery};
+use crate::prelude::*;
 use crate::subscriber_table::{Subscribers, Topic};
 
 impl Keys<'_> {
@@ -88,7 +86,7 @@ impl Keys<'_> {
         self.cores_to_wake.insert(core);
     }
 
-    /// Takes a place in the order of this piece's deliveries.
+    /// Returns a new position within the running piece, so that its deliveries stay in order.
     pub fn next_position(&mut self) -> Position {
         self.position.serial += 1;
         self.position

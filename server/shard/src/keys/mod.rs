@@ -22,36 +22,33 @@ mod watch;
 mod write;
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
+use rondo_config::Config;
+use rondo_config::settings::Settings;
+use rondo_model::client::Caller;
+use rondo_model::slot::shard_of;
+use rondo_store::Limits;
+
+use crate::effects::Effects;
+use crate::eviction::AccessTracker;
+use crate::monitoring::Stats;
+use crate::prelude::*;
+use crate::subscriber_table::SubscriberTable;
+use crate::{Shard, Shared};
 pub use blocking::Wait;
 pub use call::CallState;
 pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
 pub use edit::Edit;
 pub use read::typed;
-use rondo_config::Config;
-use rondo_config::settings::Settings;
-use rondo_model::client::{Caller, Client};
-use rondo_model::slot::shard_of;
-use rondo_model::{Command, Position, Targets};
-use rondo_resp::Arguments;
-use rondo_sequence::ShardSet;
-use rondo_store::{KeyHash, Keyspace, Limits};
 pub use write::{Deadline, Detached, FreeReason};
 
-use crate::effects::Effects;
-use crate::eviction::AccessTracker;
-use crate::monitoring::Stats;
-use crate::subscriber_table::SubscriberTable;
-use crate::{Shard, Shared};
-
-/// The shards at hand, at one position. The public fields are for the engine, which moves it from
-/// command to command. Handlers use the methods.
+/// The held shards, at one position. The public fields are for the engine, which moves this from
+/// command to command. Handlers use only the methods.
 pub struct Keys<'a> {
     shared: &'a Shared,
     pub rng: &'a mut fastrand::Rng,
     effects: &'a mut Effects,
-    /// In ascending order.
+    /// The shards that this part holds, sorted by index. A *local index* is a place in this slice.
     pub shards: &'a mut [&'a mut Shard],
     pub caller: Cow<'a, Caller>,
     pub db: usize,
@@ -65,7 +62,7 @@ pub struct Keys<'a> {
     pub position: Position,
     /// The step's first key and its hash, from prefetching.
     pub hashed: Option<(&'a [u8], KeyHash)>,
-    /// Within a transaction or a script.
+    /// Whether the command runs within a transaction or a script.
     pub is_nested: bool,
     pub is_scripted: bool,
     /// Who gets the effects from here on. A script may narrow it.
@@ -76,7 +73,7 @@ pub struct Keys<'a> {
     pub cores_to_wake: ShardSet,
 }
 
-/// A key, found as far as can be without reading the table.
+/// A key with its shard and its hash, which is all that is known without reading the table.
 #[derive(Clone, Copy)]
 pub struct KeyLocation<'k> {
     pub key: &'k [u8],
@@ -86,7 +83,7 @@ pub struct KeyLocation<'k> {
 }
 
 impl<'a> Keys<'a> {
-    /// The gate at the start of a round, whose time is given on the steady clock.
+    /// Starts a round on `shards`. `steady_us` is the round's time on the steady clock.
     #[inline]
     pub fn new(
         shared: &'a Shared,
@@ -97,6 +94,14 @@ impl<'a> Keys<'a> {
         round: u64,
         steady_us: u64,
     ) -> Self {
+        debug_assert!(
+            shards.is_sorted_by_key(|shard| shard.index),
+            "`local_index` is a binary search"
+        );
+        debug_assert!(
+            shards.iter().all(|shard| shard.settings.version == shards[0].settings.version),
+            "one version of the settings is in force at a position"
+        );
         let wall_us = steady_us - shards[0].settings.clock_set_back_ms * 1000;
         Keys {
             shared,
@@ -181,7 +186,7 @@ impl<'a> Keys<'a> {
         self.config().limits
     }
 
-    /// A generator that borrows nothing.
+    /// Returns a new generator, so that a handler can use it while it holds a value.
     pub fn rng(&mut self) -> fastrand::Rng {
         self.rng.fork()
     }
@@ -196,7 +201,7 @@ impl<'a> Keys<'a> {
         self.is_scripted
     }
 
-    /// The shards at hand, for reports.
+    /// The held shards, for reports.
     pub fn shards(&self) -> impl Iterator<Item = &Shard> {
         self.shards.iter().map(|shard| &**shard)
     }
@@ -210,7 +215,7 @@ impl<'a> Keys<'a> {
         self.shards.len() == self.shared.shard_count()
     }
 
-    /// Whether all keys of a whole request lie on the shards at hand.
+    /// Whether all keys of a whole request lie on the held shards.
     pub fn holds_keys(&self, command: &Command, request: Arguments) -> bool {
         let count = self.shared.shard_count();
         let mut holds = true;
@@ -275,7 +280,7 @@ impl<'a> Keys<'a> {
             (wall_us, wall_us / 1000, wall_us / 1000);
     }
 
-    /// A Unix time on the steady clock that timers and idle times go by.
+    /// Converts a Unix time to the steady clock, which timers and idle times use.
     #[inline]
     pub fn steady_ms(&self, wall_ms: u64) -> u64 {
         wall_ms.saturating_add(self.settings().clock_set_back_ms)
@@ -286,7 +291,7 @@ impl<'a> Keys<'a> {
         self.shared.platform.monotonic_ns()
     }
 
-    /// Tells the latency monitor how long something has held up the shards at hand.
+    /// Tells the latency monitor how long something has held up the held shards.
     #[inline]
     pub fn note_latency(&mut self, event: &'static str, elapsed_ns: u64) {
         let elapsed_ms = elapsed_ns / 1_000_000;
@@ -310,7 +315,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// The sum over the shards at hand.
+    /// The sum over the held shards.
     pub fn total_stats(&self) -> Stats {
         let mut total = Stats::default();
         self.shards().for_each(|shard| total.add(&shard.stats));

@@ -1,10 +1,8 @@
 //! Finding keys. A key whose deadline has passed is never found.
 
-use rondo_model::client::ClientFlags;
-use rondo_model::{Error, Event, Result};
-use rondo_store::{EntryRef, Kind, Slot, Text, Typed};
+use rondo_store::Text;
 
-use super::{KeyLocation, Keys};
+use crate::prelude::*;
 
 impl Keys<'_> {
     /// Reads a key of any type. That counts as a hit or a miss, and as a use of the key.

@@ -1,14 +1,10 @@
 //! The keys of a cluster slot.
 
-use std::collections::BTreeSet;
-
 use rondo_config::settings::SlotMap;
-use rondo_model::Event;
 use rondo_model::slot::shard_of_slot;
-use rondo_resp::Requests;
 use rondo_resp::slot::slot_of;
 
-use super::{FreeReason, KeyLocation, Keys};
+use crate::prelude::*;
 
 impl Keys<'_> {
     /// The map at this position, in cluster mode.
@@ -17,12 +13,12 @@ impl Keys<'_> {
         self.settings().routing.as_deref().map(|routing| &routing.map)
     }
 
-    /// The slot's shard is at hand. Keys past their deadlines count until they are removed.
+    /// Counts a slot's keys, even expired ones that are not yet removed. Its shard must be held.
     pub fn slot_len(&self, slot: usize) -> usize {
         self.shards[self.local_index_of_slot(slot)].databases[0].group_len(slot)
     }
 
-    /// How many keys the shards at hand hold.
+    /// How many keys the held shards hold.
     pub fn key_count(&self) -> usize {
         self.shards().map(|shard| shard.databases.totals().key_count).sum()
     }
@@ -37,7 +33,7 @@ impl Keys<'_> {
 
     pub fn local_index_of_slot(&self, slot: usize) -> usize {
         self.local_index(shard_of_slot(slot, self.shared.shard_count()))
-            .expect("the slot's shard is at hand")
+            .expect("the slot's shard is held")
     }
 
     /// The keys that one shard has in `slots`. Only a cluster node has an index of them.
@@ -59,7 +55,7 @@ impl Keys<'_> {
     pub fn drop_key(&mut self, place: KeyLocation) {
         if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
             self.erase(place, slot, FreeReason::Replacement);
-            self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+            self.propagate_removal(place.key);
             self.announce_at(place, [Event::DEL]);
         }
     }

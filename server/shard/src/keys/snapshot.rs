@@ -1,15 +1,15 @@
-//! The gate's part in keeping a snapshot at one point in time.
+//! Keeps a snapshot at one point in time, by saving each entry before it changes.
 
-use super::{KeyLocation, Keys};
-use rondo_store::Slot;
+use crate::prelude::*;
 
 impl Keys<'_> {
     pub fn is_taking_snapshot(&self) -> bool {
         self.shards().any(|shard| shard.walk.is_some())
     }
 
-    /// Takes the walk of the one shard at hand a slice further.
+    /// Saves the next slice of the held shard's keys.
     pub fn walk_slice(&mut self) {
+        debug_assert_eq!(self.shards.len(), 1, "a snapshot holds up one shard at a time");
         let shard = &mut *self.shards[0];
         let Some(walk) = &mut shard.walk else { return };
         if walk.advance(&mut shard.databases, &self.access_tracker) {
@@ -20,7 +20,7 @@ impl Keys<'_> {
         }
     }
 
-    /// Comes before any change to an entry, and before its removal.
+    /// Must be called before an entry is changed or removed, so that a snapshot gets its old state.
     #[inline]
     pub(super) fn preserve(&mut self, place: KeyLocation, slot: Slot) {
         let shard = &mut *self.shards[place.local_index];
@@ -29,7 +29,7 @@ impl Keys<'_> {
         }
     }
 
-    /// Comes after an entry is made.
+    /// Must be called after an entry is created, so that a running snapshot leaves it out.
     #[inline]
     pub(super) fn exclude_from_snapshot(&mut self, place: KeyLocation, slot: Slot) {
         let shard = &mut *self.shards[place.local_index];

@@ -11,7 +11,7 @@ const CHANNEL_CLASSES: EventClasses = EventClasses::SUBKEYSPACE
     .union(EventClasses::SUBKEYSPACE_EVENT);
 
 impl Keys<'_> {
-    /// Follows [`Keys::notify`] for the same event.
+    /// Publishes which fields an event touched. Call it after [`Keys::notify`] for that event.
     #[inline]
     pub(super) fn notify_subkeys<'s>(
         &mut self,

@@ -1,11 +1,10 @@
 //! Tells clients that cache keys when those keys change.
 
 use rondo_config::ClientLimit;
-use rondo_model::client::{Address, ClientFlags, ClientId, registration_bytes};
-use rondo_resp::{Output, Protocol, Reply};
+use rondo_model::client::registration_bytes;
 
-use super::{KeyLocation, Keys};
 use crate::delivery::Delivery;
+use crate::prelude::*;
 use crate::subscriber_table::Tracker;
 
 /// What one client takes in the set of a key's readers.
@@ -25,7 +24,7 @@ impl Keys<'_> {
         }
     }
 
-    /// Forgets keys of the shards at hand, as if they had changed, while too many are remembered.
+    /// Forgets keys of the held shards, as if they had changed, while too many are remembered.
     pub fn limit_tracked_keys(&mut self) {
         let limit = self.config().tracking_table_max_keys as u64;
         let limit_bytes = match ClientLimit::of(self.config()) {
@@ -64,7 +63,7 @@ impl Keys<'_> {
         self.shards[0].subscriber_table = Some(subscriber_table);
     }
 
-    /// After a flush. The first shard speaks for all.
+    /// Tells tracking clients of a flush. Only shard 0 sends this, so that each hears it once.
     pub(super) fn invalidate_all(&mut self) {
         for shard in self.shards.iter_mut() {
             let tracked = std::mem::take(&mut shard.tracked);
@@ -105,7 +104,7 @@ impl Keys<'_> {
         self.shards[0].subscriber_table = Some(subscriber_table);
     }
 
-    /// Who is to be told for a tracking client, if anyone.
+    /// The connection that gets a tracking client's invalidations, if any does.
     fn recipient(
         &mut self,
         Tracker { client, .. }: &Tracker,

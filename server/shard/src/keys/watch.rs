@@ -1,6 +1,6 @@
-//! `WATCH`, on the shards at hand.
+//! `WATCH`, on the held shards.
 
-use rondo_model::client::registration_bytes;
+use rondo_model::client::{Client, registration_bytes};
 
 use super::Keys;
 
@@ -16,7 +16,7 @@ impl Keys<'_> {
     }
 
     /// Returns whether all keys that the client watched are as they were.
-    pub fn unwatch(&mut self, client: &rondo_model::client::Client) -> bool {
+    pub fn unwatch(&mut self, client: &Client) -> bool {
         let mut is_intact = true;
         for shard in self.shards.iter_mut().filter(|shard| shard.watches.key_count() > 0) {
             is_intact &= !shard.watches.is_spoiled(client.id(), self.now_ms);

@@ -1,11 +1,9 @@
 //! Setting and removing whole keys, and telling everyone of a change.
 
-use rondo_model::{Event, Targets};
-use rondo_store::{Content, Contents, EntryRef, Garbage, Kind, Slot, Value};
-use smallvec::SmallVec;
+use rondo_store::{Content, Contents, Garbage, Value};
 
-use super::{KeyLocation, Keys};
 use crate::effects::Effect;
+use crate::prelude::*;
 
 /// What a key's deadline is to be when its value is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,7 +197,7 @@ impl Keys<'_> {
             && let Some(hidden) = self.keyspace(place).find(place.hash, place.key)
         {
             self.erase(place, hidden, FreeReason::Expiry);
-            self.side_effect(|effect| _ = effect.arg("DEL").arg(place.key));
+            self.propagate_removal(place.key);
         }
         self.insert(place, contents, deadline_ms)
     }
@@ -214,6 +212,7 @@ impl Keys<'_> {
     ) -> Slot {
         let access = self.access_tracker.fresh();
         let keyspace = self.keyspace_mut(place);
+        debug_assert!(keyspace.find(place.hash, place.key).is_none(), "a key is stored once");
         let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
         keyspace.set_access(slot, access);
         self.exclude_from_snapshot(place, slot);
@@ -246,20 +245,15 @@ impl Keys<'_> {
         self.shared.lazyfree().dispose(value, drop_cost, 1, is_lazy);
     }
 
-    /// Counts a change as the command's own, so that the command is propagated.
-    #[inline]
-    pub(super) fn count_change(&mut self, local_index: usize) {
-        self.count_changes(local_index, 1);
-    }
-
-    /// `count` is what the `save` rules see, which is what Redis adds to its `dirty` counter.
+    /// Marks the running command as a write, so that it is propagated. `count` is what Redis adds
+    /// to its `dirty` counter, which the `save` rules read.
     #[inline]
     pub(super) fn count_changes(&mut self, local_index: usize, count: usize) {
         self.shards[local_index].changes += count as u64;
         self.call.has_changed = true;
     }
 
-    /// Has the one change that was just made to a whole key count once for each of its elements.
+    /// Makes the last change count once for each of the key's `len` elements, as Redis does.
     pub fn count_elements(&mut self, len: usize) {
         self.shards[0].changes += len.saturating_sub(1) as u64;
     }

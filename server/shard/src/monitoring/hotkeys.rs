@@ -1,13 +1,11 @@
 //! Which keys cost the most time and traffic, while `HOTKEYS START` is in force.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use foldhash::HashMap;
-
+use crate::prelude::*;
 use crate::shared::{CpuTimes, Platform};
 
-/// A key with more than one part in half this many of a shard's cost is never lost.
+/// The most keys counted. A key with over `2 / TALLY_LEN` of a shard's cost is never dropped.
 const TALLY_LEN: usize = 2048;
 /// Longer keys are counted and shown by their first bytes.
 pub const KEY_BYTES_MAX: usize = 1024;
@@ -28,7 +26,7 @@ pub struct HotKeysSession {
 }
 
 impl HotKeysSession {
-    /// Also ends it, if its time is up.
+    /// Returns whether tracking is still on, and stops it if its duration has passed.
     pub fn is_active(&self, now_ms: u64, platform: &dyn Platform) -> bool {
         if let Some(expires_ms) = self.expires_ms.filter(|&expires_ms| expires_ms <= now_ms) {
             self.stop(expires_ms, platform);
@@ -50,9 +48,9 @@ pub struct ShardHotKeys {
 
 #[derive(Default)]
 struct Count {
-    /// Since the key was last admitted, so never more than the truth.
+    /// The cost since the key last entered the table, so it never overstates the true cost.
     cost: u64,
-    /// The cost less all prunings' cuts.
+    /// The cost less what pruning has subtracted. The key is dropped when this reaches zero.
     credit: u64,
 }
 
@@ -60,11 +58,11 @@ struct Count {
 #[derive(Default)]
 pub struct TopKeys {
     counts: HashMap<Box<[u8]>, Count>,
-    /// Of all commands, sampled or not.
+    /// The cost of all commands, sampled or not.
     pub total: u64,
-    /// Of those for the chosen slots.
+    /// The cost of the commands for the selected slots.
     pub selected_total: u64,
-    /// Of the keys of the sampled ones.
+    /// The cost that the sampled commands added to their keys.
     pub sampled_total: u64,
 }
 

@@ -2,11 +2,11 @@
 
 use hdrhistogram::Histogram;
 
-/// As in Redis: anything slower counts as this, and values keep two significant digits.
+/// As in Redis, slower calls count as this, and values keep two significant digits.
 const MOST_NS: u64 = 1_000_000_000;
 const DIGITS: u8 = 2;
 
-/// In nanoseconds, by command id. A histogram takes 25 KB, so only used commands have one.
+/// Histograms of nanoseconds, by command id. Each takes 25 KB, so only used commands have one.
 #[derive(Clone, Debug, Default)]
 pub struct Latencies(Vec<Option<Box<Histogram<u64>>>>);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 const SAMPLES_MAX: usize = 160;
 
-/// By the name of the event.
+/// Maps the name of an event to its samples.
 pub type LatencyEvents = BTreeMap<&'static str, Series>;
 
 #[derive(Debug, Default)]

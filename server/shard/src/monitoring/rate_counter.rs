@@ -2,7 +2,7 @@
 
 use rondo_model::client::Gauge;
 
-/// One core adds to it, and any thread may read it.
+/// Only one core adds to a counter, but any thread may read it.
 #[derive(Debug, Default)]
 pub struct RateCounter {
     total: Gauge,

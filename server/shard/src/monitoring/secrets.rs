@@ -1,8 +1,8 @@
 //! Which arguments must never be shown again.
 
 use rondo_config::Directive;
-use rondo_model::Command;
-use rondo_resp::Arguments;
+
+use crate::prelude::*;
 
 const REDACTED: &str = "(redacted)";
 

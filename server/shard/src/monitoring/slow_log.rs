@@ -6,10 +6,9 @@
 use std::collections::VecDeque;
 
 use rondo_config::SlowLogConfig;
-use rondo_model::{Command, Position};
-use rondo_resp::{Arguments, Requests};
 
 use super::redacted;
+use crate::prelude::*;
 
 pub struct SlowCall {
     pub time_s: u64,
@@ -18,7 +17,7 @@ pub struct SlowCall {
     pub peer: String,
     pub client_name: String,
     pub position: Position,
-    /// For a piece of a split command, what tells its call from the others of the round.
+    /// For a piece of a split command, an id that all its pieces share, so that they can be merged.
     pub piece_of: Option<usize>,
 }
 
@@ -51,7 +50,7 @@ impl SlowCall {
 pub struct SlowLog {
     /// This shard's calls since the last merge, oldest first.
     notes: VecDeque<SlowCall>,
-    /// How many older notes have made room for them.
+    /// How many older notes were dropped to keep `max_len`. They still use up ids.
     dropped_count: u64,
     /// The merged log, oldest first. Only the first shard has one.
     entries: VecDeque<SlowCall>,
@@ -81,7 +80,7 @@ impl SlowLog {
         trim(&mut self.entries, max_len);
     }
 
-    /// With their ids, newest first.
+    /// The entries with their ids, newest first.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = (u64, &SlowCall)> {
         let entries = self.entries.iter().rev().enumerate();
         entries.map(|(age, call)| (self.next_id - 1 - age as u64, call))

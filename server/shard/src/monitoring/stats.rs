@@ -1,11 +1,10 @@
 //! Counters for `INFO`.
 
-use std::collections::BTreeMap;
-
-use rondo_model::client::Gauge;
 use rondo_model::command::COMMANDS;
+use smart_default::SmartDefault;
 
 use crate::monitoring::{Latencies, RateCounter};
+use crate::prelude::*;
 
 /// Scripts can invent error codes, so their number needs a bound.
 const ERROR_CODES_MAX: usize = 128;
@@ -19,13 +18,14 @@ pub struct CommandStats {
 }
 
 /// What one shard has done. The work of a loan is counted on its first shard.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Stats {
-    /// By command id.
+    /// The counters of each command, by its id.
+    #[default(vec![CommandStats::default(); COMMANDS.len()])]
     pub commands: Vec<CommandStats>,
-    /// Too large to sum for every report: see [`Latencies::merged`].
+    /// These are too large to add up for every report, so see [`Latencies::merged`].
     pub latencies: Latencies,
-    /// By error code.
+    /// The number of error replies with each code.
     pub errors: BTreeMap<String, u64>,
     pub error_replies: u64,
     pub keyspace_hits: u64,
@@ -34,23 +34,6 @@ pub struct Stats {
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
     pub evicted_scripts: u64,
-}
-
-impl Default for Stats {
-    fn default() -> Self {
-        Stats {
-            commands: vec![CommandStats::default(); COMMANDS.len()],
-            latencies: Latencies::default(),
-            errors: BTreeMap::new(),
-            error_replies: 0,
-            keyspace_hits: 0,
-            keyspace_misses: 0,
-            expired_keys: 0,
-            expired_subkeys: 0,
-            evicted_keys: 0,
-            evicted_scripts: 0,
-        }
-    }
 }
 
 impl Stats {

@@ -13,7 +13,7 @@ use crate::Shared;
 
 #[derive(Default)]
 pub struct ClientBudget {
-    /// What counts against the limit. It is kept only while there is one.
+    /// The bytes that count against `maxmemory-clients`. They are summed only under a limit.
     pub held: CachePadded<UsageGauge>,
     /// How many cores have so much undelivered deliveries that no more commands should run.
     pub congested_cores: CachePadded<Gauge>,
@@ -52,7 +52,8 @@ impl Shared {
         }
     }
 
-    /// One stalled client alone is left to the other limits.
+    /// Disconnects stalled clients past the limit. The largest that remains is not counted, since a
+    /// single slow reader is a matter for the output limits.
     pub fn evict_stalled_clients(&self, limit_bytes: usize, steady_ms: u64) {
         self.evict_largest(limit_bytes, 1, |client| {
             let is_stalled = (1..=steady_ms).contains(&client.buffers.stalls_at_ms.get());
@@ -92,8 +93,8 @@ impl Shared {
         }
     }
 
-    /// Needs no position, so it works while a script holds the shards. Several threads may be at
-    /// the same work, and only the one that gets `true` may count it.
+    /// Closes a client without taking a position, so that it works while a script holds the shards.
+    /// Several threads may try at once, and only the one that gets `true` may count it.
     fn disconnect(&self, client: &Client) -> bool {
         let is_first = client.set_flags(ClientFlags::CLOSING, true);
         if is_first {

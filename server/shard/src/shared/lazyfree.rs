@@ -8,23 +8,26 @@ use std::time::{Duration, Instant};
 use crossbeam::queue::ArrayQueue;
 use rondo_model::client::Gauge;
 use rondo_store::heap;
+use smart_default::SmartDefault;
 
 use super::Platform;
 
-/// Handing a value over costs about as much as dropping one of this cost.
+/// Up to this cost a value is dropped in place, since handing it to the worker costs as much.
 const LAZY_COST: usize = 64;
 /// The most that is dropped in place where a directive says `no`: about 0.2 ms.
 const EAGER_COST: usize = 4096;
 /// With this many values waiting, the cores drop their own, which slows the clients that make them.
 const BACKLOG_MAX: usize = 1024;
-/// With this much waiting, which is up to 4 MB, they drop those that they can afford to. What waits
-/// counts against no limit, so it must not pile up behind a worker that gets no processor.
+/// With this much cost waiting, up to 4 MB, the cores drop all but the largest values themselves.
+/// The backlog counts against no limit, so it must not grow while the worker gets no CPU.
 const BACKLOG_COST: usize = 1024;
-/// Memory that goes back to the system costs page faults when it is next used, which under steady
-/// overwrites of large values is at once.
+/// Memory is released no more often than this, because reusing it costs page faults, and under
+/// steady overwrites of large values it is reused at once.
 const RELEASE_PERIOD: Duration = Duration::from_millis(500);
 
+#[derive(SmartDefault)]
 pub struct Lazyfree {
+    #[default(ArrayQueue::new(BACKLOG_MAX))]
     backlog: ArrayQueue<(Box<dyn Send>, usize, usize)>,
     worker: OnceLock<Thread>,
     is_stopping: AtomicBool,
@@ -33,20 +36,6 @@ pub struct Lazyfree {
     pub pending_objects: Gauge,
     pending_cost: Gauge,
     pub freed_objects: Gauge,
-}
-
-impl Default for Lazyfree {
-    fn default() -> Self {
-        Lazyfree {
-            backlog: ArrayQueue::new(BACKLOG_MAX),
-            worker: OnceLock::new(),
-            is_stopping: AtomicBool::new(false),
-            has_freed: AtomicBool::new(false),
-            pending_objects: Gauge::default(),
-            pending_cost: Gauge::default(),
-            freed_objects: Gauge::default(),
-        }
-    }
 }
 
 impl Lazyfree {
@@ -70,7 +59,7 @@ impl Lazyfree {
         }
     }
 
-    /// Has the worker give memory back to the system soon.
+    /// Asks the worker to give memory back to the system soon.
     #[inline]
     pub fn note_freed(&self) {
         if !self.has_freed.load(Ordering::Relaxed) {

@@ -9,17 +9,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam::utils::CachePadded;
-use rondo_model::client::Gauge;
-use rondo_sequence::ShardSet;
 use rondo_store::heap;
-use smallvec::SmallVec;
 
 use crate::eviction::{Rank, evictable_count};
+use crate::prelude::*;
 use crate::{Shard, Shared};
 
 /// The rank that a shard publishes while it has sampled no victim.
 const UNRANKED: Rank = Rank::MAX;
-/// The sum of data may be wrong by this part of the limit, so that it need seldom be written.
+/// The shared total may be off by the limit divided by this, so that shards seldom write it.
 const DRIFT_DIVISOR: usize = 1024;
 const DRIFT_MAX_BYTES: usize = 64 * 1024;
 
@@ -30,6 +28,7 @@ struct ShardMemory {
     best_rank: Gauge,
 }
 
+#[derive(Default)]
 pub struct MemoryBudget {
     data_bytes: CachePadded<Gauge>,
     per_shard: Box<[CachePadded<ShardMemory>]>,
@@ -44,18 +43,11 @@ pub struct MemoryBudget {
 
 impl MemoryBudget {
     pub(crate) fn new(shard_count: usize) -> Self {
-        MemoryBudget {
-            data_bytes: CachePadded::default(),
-            per_shard: (0..shard_count).map(|_| CachePadded::default()).collect(),
-            startup_bytes: Gauge::default(),
-            peak_bytes: AtomicU64::new(0),
-            exceeded_since_ms: AtomicU64::new(0),
-            exceeded_before_ms: Gauge::default(),
-            purges: Gauge::default(),
-        }
+        let per_shard = (0..shard_count).map(|_| CachePadded::default()).collect();
+        MemoryBudget { per_shard, ..Self::default() }
     }
 
-    /// Unless it `is_exact`, the sum of data follows only once the shard has drifted from it.
+    /// Publishes a shard's figures. Unless `is_exact`, small changes of its size are held back.
     #[inline]
     pub(crate) fn publish(&self, shard: &mut Shard, is_exact: bool) {
         let (config, totals) = (&shard.settings.config.memory, shard.databases.totals());
@@ -72,7 +64,7 @@ impl MemoryBudget {
         shard_memory.best_rank.set(shard.victims.best_rank(policy).unwrap_or(UNRANKED));
     }
 
-    /// What the limit bounds, by what the shards last published. They do only under a limit.
+    /// The bytes that count against `maxmemory`. Shards publish them only while there is a limit.
     #[inline]
     pub fn counted_bytes(&self) -> usize {
         (self.startup_bytes.get() + self.data_bytes.get()) as usize
@@ -82,15 +74,15 @@ impl MemoryBudget {
         self.evictable().next().is_some()
     }
 
-    /// The best rank on the shards that `is_asked`.
+    /// The best rank among the shards for which `is_asked` is true.
     pub(crate) fn best_rank(&self, is_asked: impl Fn(usize) -> bool) -> Rank {
         let asked = self.evictable().filter(|(shard, _)| is_asked(*shard));
         asked.map(|(_, shard_memory)| shard_memory.best_rank.get()).min().unwrap_or(UNRANKED)
     }
 
-    /// Breaks ties between shards, of which a policy by chance has nothing else. The odds of
-    /// drawing the lowest lot follow a shard's number of keys.
-    pub(crate) fn draw_lot(&self, shard: usize, rng: &mut fastrand::Rng) -> u64 {
+    /// A random number that breaks ties between shards, and alone decides under a random policy. A
+    /// shard's chance of drawing the lowest is proportional to its number of keys.
+    pub(crate) fn tie_breaker(&self, shard: usize, rng: &mut fastrand::Rng) -> u64 {
         let count = self.per_shard[shard].evictable_count.get();
         ((1.0 - rng.f64()).ln().abs() / count as f64).to_bits()
     }
@@ -100,7 +92,7 @@ impl MemoryBudget {
         per_shard.filter(|(_, shard_memory)| shard_memory.evictable_count.get() > 0)
     }
 
-    /// Returns the peak.
+    /// Raises the peak to `used_bytes` if that is higher, and returns the peak.
     pub fn note_peak(&self, used_bytes: usize) -> usize {
         used_bytes.max(self.peak_bytes.fetch_max(used_bytes as u64, Relaxed) as usize)
     }
@@ -115,7 +107,7 @@ impl MemoryBudget {
         }
     }
 
-    /// For how long the limit has been passed: this time, and in all.
+    /// How long the limit has been exceeded: currently, and in total.
     pub fn exceeded_ms(&self, now_ms: u64) -> (u64, u64) {
         let since_ms = self.exceeded_since_ms.load(Relaxed);
         let current_ms = if since_ms == 0 { 0 } else { now_ms.saturating_sub(since_ms) };
@@ -135,7 +127,7 @@ impl MemoryBudget {
     /// Up to `count` of the shards with the best victims.
     pub fn best_shards(&self, count: usize, rng: &mut fastrand::Rng) -> ShardSet {
         let turns = self.evictable().map(|(shard, shard_memory)| {
-            (shard_memory.best_rank.get(), self.draw_lot(shard, rng), shard)
+            (shard_memory.best_rank.get(), self.tie_breaker(shard, rng), shard)
         });
         let mut turns: SmallVec<[_; 16]> = turns.collect();
         turns.sort_unstable();
@@ -148,7 +140,7 @@ impl Shared {
         self.platform.allocated_bytes()
     }
 
-    /// Has every core give the memory that it has freed back to the system.
+    /// Makes every core give the memory that it has freed back to the system.
     pub fn purge(&self) {
         heap::flush_thread_cache();
         heap::release_all();

@@ -6,20 +6,19 @@ mod lazyfree;
 mod memory;
 mod platform;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub use client_budget::ClientBudget;
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
-pub use lazyfree::Lazyfree;
-pub use memory::MemoryBudget;
-pub use platform::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
-use rondo_model::client::{Address, Client, ClientFlags, ClientId, Gauge};
 
 use crate::delivery::QueuedDelivery;
 use crate::monitoring::Traffic;
+use crate::prelude::*;
+pub use client_budget::ClientBudget;
+pub use lazyfree::Lazyfree;
+pub use memory::MemoryBudget;
+pub use platform::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
 
 /// What shards leave for one core's connections, and what that core shows them.
 #[derive(Default)]
@@ -27,9 +26,9 @@ pub struct Mailbox {
     pub deliveries: SegQueue<QueuedDelivery>,
     /// What the deliveries that were sent to it and are not yet delivered take.
     pub delivery_bytes: Gauge,
-    /// Its clients that have passed a limit on their buffers.
+    /// The core's clients that are to be closed for passing a limit on their buffers.
     pub disconnections: SegQueue<Address>,
-    /// The buffers that it keeps only for speed.
+    /// The empty buffers that the core keeps for reuse.
     pub pooled_bytes: Gauge,
     pub traffic: Traffic,
 }
@@ -81,7 +80,7 @@ impl Shared {
         &self.lazyfree
     }
 
-    /// For each core.
+    /// The traffic counters of each core.
     pub fn traffic(&self) -> impl Iterator<Item = &Traffic> {
         self.mailboxes.iter().map(|mailbox| &mailbox.traffic)
     }
@@ -98,8 +97,9 @@ impl Shared {
         }
     }
 
-    /// While any buffer says that it is full, new writes wait at their origins.
+    /// Adds or removes one hold. While there is any, new writes wait at their origins.
     pub(crate) fn hold_writes(&self, holds: bool) {
+        debug_assert!(holds || self.holds_writes(), "each release follows a hold");
         if holds {
             self.hold_count.fetch_add(1, Ordering::AcqRel);
         } else if self.hold_count.fetch_sub(1, Ordering::AcqRel) == 1 {

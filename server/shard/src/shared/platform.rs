@@ -1,9 +1,10 @@
 //! What the server needs from its process. The binary and the simulator implement it.
 
-use rondo_config::Config;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
+
+use rondo_config::Config;
 
 /// Processor time that a process has used.
 #[derive(Clone, Copy, Debug, Default)]

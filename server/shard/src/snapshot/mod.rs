@@ -4,17 +4,17 @@
 mod queue;
 mod walk;
 
-pub use queue::{Queue, SnapshotChunk, SnapshotProgress};
 use rondo_rdb::Entry;
 use rondo_store::{Content, EntryRef, Value};
-pub use walk::Walk;
 
 use crate::eviction::AccessTracker;
+pub use queue::{Queue, SnapshotChunk, SnapshotProgress};
+pub use walk::Walk;
 
 /// A value that costs more than this to drop takes too long to encode on a core.
 const SMALL_DROP_COST: usize = 8;
 
-/// Whoever takes the pieces is woken for each, so they are large.
+/// The writer is woken for each chunk of encoded keys, so chunks are large.
 pub const PIECE_BYTES: usize = 256 * 1024;
 
 /// A key as a file holds it.
@@ -27,7 +27,7 @@ pub fn entry_to_save<'a>(
     Entry { usage: access_tracker.usage_to_save(entry.access()), ..Entry::new(db, entry) }
 }
 
-/// The value, if it is one to share with the writer and not to encode in place.
+/// Returns the value if it is too large to encode on a core, so that the writer must do it.
 #[inline]
 pub fn large_value(content: Content<'_>) -> Option<&Value> {
     match content {

@@ -1,20 +1,19 @@
-//! What the shards have saved and the writer has yet to write, and the two brakes that bound it.
+//! What the shards have saved and the writer has yet to write, bounded by `snapshot-buffer-limit`.
 //!
-//! At a quarter of the limit the walks pause. Writes go on adding old states, and at the limit
-//! they wait at their origins.
+//! At a quarter of the limit the walks pause. Writes still add the old states of the keys that they
+//! change, so at the full limit new writes wait at their origins.
 
 use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard};
 
-use rondo_model::client::Gauge;
 use rondo_rdb::{AccessInfo, EncodedKeys, Entry, WRITE_MAX_BYTES};
-use rondo_sequence::ShardSet;
 use rondo_store::{Content, Value};
 
 use super::PIECE_BYTES;
 use crate::Shared;
+use crate::prelude::*;
 
 /// The writer's buffer, and its sink's copy of that.
 const WRITER_BYTES: usize = 2 * WRITE_MAX_BYTES;
@@ -61,13 +60,13 @@ impl SnapshotChunk {
 #[derive(Default)]
 struct State {
     chunks: VecDeque<SnapshotChunk>,
-    /// With the chunk that is being written.
+    /// The bytes in the queue, and those that the writer has taken but not yet written.
     held_bytes: usize,
-    /// What their buffers hold beyond that.
+    /// The unused capacity of the buffers that hold those bytes.
     spare_bytes: usize,
     /// Tables that were flushed ahead of the walks, and are kept for them.
     retired_bytes: usize,
-    /// Its part of [`Shared::snapshot_bytes`].
+    /// What this queue has added to [`Shared::snapshot_bytes`].
     reported_bytes: usize,
     walk_count: usize,
     paused: ShardSet,
@@ -77,11 +76,11 @@ struct State {
 
 pub struct Queue {
     pub(super) shared: Arc<Shared>,
-    /// Has a shard walk its next slice.
+    /// Submits a task in which the given shard walks its next slice.
     walk_later: Box<dyn Fn(usize) + Send + Sync>,
     pub limit_bytes: usize,
     state: Mutex<State>,
-    has_news: Condvar,
+    has_changed: Condvar,
     is_cancelled: AtomicBool,
     key_total: u64,
     written_keys: Gauge,
@@ -100,7 +99,7 @@ impl Queue {
             shared,
             walk_later,
             limit_bytes,
-            has_news: Condvar::new(),
+            has_changed: Condvar::new(),
             is_cancelled: AtomicBool::new(false),
             key_total,
             written_keys: Gauge::default(),
@@ -118,31 +117,31 @@ impl Queue {
         if self.is_cancelled() {
             return;
         }
-        state.held_bytes += self.weigh(&chunk);
+        state.held_bytes += self.charged_bytes(&chunk);
         state.spare_bytes += chunk.spare_bytes();
         state.chunks.push_back(chunk);
         self.peak_bytes.set(self.peak_bytes.get().max(state.held_bytes as u64));
-        self.steer(state);
-        self.has_news.notify_one();
+        self.apply_limits(state);
+        self.has_changed.notify_one();
     }
 
-    /// Has a shard walk its next slice, as soon as there is room for it.
+    /// Lets a shard walk its next slice as soon as the queue has room.
     pub fn resume(&self, shard: usize) {
         let mut state = self.state();
         state.paused.insert(shard);
-        self.steer(state);
+        self.apply_limits(state);
     }
 
     /// Counts a flushed table for as long as a walk keeps it.
     pub(crate) fn count_retired(&self, change_bytes: isize) {
         let mut state = self.state();
         state.retired_bytes = state.retired_bytes.saturating_add_signed(change_bytes);
-        self.steer(state);
+        self.apply_limits(state);
     }
 
     pub fn end_walk(&self) {
         self.state().walk_count -= 1;
-        self.has_news.notify_one();
+        self.has_changed.notify_one();
     }
 
     pub fn fail(&self, error: io::Error) {
@@ -150,13 +149,13 @@ impl Queue {
         self.cancel();
     }
 
-    /// The walks still go to their ends, to clear their marks.
+    /// Abandons the snapshot. The walks still run to their ends, since they must clear their marks.
     pub fn cancel(&self) {
         let mut state = self.state();
         self.is_cancelled.store(true, Ordering::Relaxed);
         let chunks = std::mem::take(&mut state.chunks);
-        self.steer(state);
-        self.has_news.notify_one();
+        self.apply_limits(state);
+        self.has_changed.notify_one();
         if !chunks.is_empty() {
             self.shared.lazyfree().dispose(chunks, usize::MAX, 0, true);
         }
@@ -167,7 +166,7 @@ impl Queue {
         let waits = |state: &mut State| {
             state.chunks.is_empty() && state.walk_count > 0 && !self.is_cancelled()
         };
-        let waited = self.has_news.wait_while(self.state(), waits);
+        let waited = self.has_changed.wait_while(self.state(), waits);
         let mut state = waited.expect("a panic ends the process");
         if self.is_cancelled() {
             return Err(state.error.take().unwrap_or_else(|| io::Error::other("it was cancelled")));
@@ -176,18 +175,18 @@ impl Queue {
     }
 
     pub fn settle(&self, chunk: SnapshotChunk) {
-        let (byte_count, spare_bytes) = (self.weigh(&chunk), chunk.spare_bytes());
+        let (byte_count, spare_bytes) = (self.charged_bytes(&chunk), chunk.spare_bytes());
         self.written_keys.add(chunk.key_count());
         drop(chunk);
         let mut state = self.state();
         state.held_bytes -= byte_count;
         state.spare_bytes -= spare_bytes;
-        self.steer(state);
+        self.apply_limits(state);
     }
 
     /// A shared value costs only the chunks that change meanwhile. Counting all of a huge one
     /// would stop writes for as long as it takes to encode.
-    fn weigh(&self, chunk: &SnapshotChunk) -> usize {
+    fn charged_bytes(&self, chunk: &SnapshotChunk) -> usize {
         match chunk {
             SnapshotChunk::EncodedKeys { piece, .. } => piece.len(),
             SnapshotChunk::LargeKey(large) => {
@@ -196,8 +195,8 @@ impl Queue {
         }
     }
 
-    /// Sets both brakes. It lets go of the lock before it wakes anyone.
-    fn steer(&self, mut state: MutexGuard<State>) {
+    /// Pauses or resumes walks and writes. The lock is released before anyone is woken.
+    fn apply_limits(&self, mut state: MutexGuard<State>) {
         let held_bytes = if self.is_cancelled() { 0 } else { state.held_bytes };
         let working_bytes = state.spare_bytes + WRITER_BYTES + state.walk_count * WALK_BYTES;
         let total_bytes = held_bytes + working_bytes + state.retired_bytes;

@@ -1,18 +1,15 @@
-//! One shard's way through the tables that it had when a snapshot began.
+//! One shard's walk over the tables that it had when a snapshot began.
 //!
-//! A table is walked in hash order. A key behind the cursor is dealt with. So is one ahead of it
-//! that bears a mark, because it was saved before a change or came later. The walk clears each
-//! mark as it passes, so none is left for the next snapshot.
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
+//! A table is walked in hash order, so a key behind the cursor is already saved. A key ahead of the
+//! cursor is skipped if it is marked, which means that it was saved before a change or was created
+//! later. The walk clears each mark that it passes, so none is left for the next snapshot.
 
 use rondo_rdb::{Encoder, Entry, Options};
-use rondo_store::{Databases, Keyspace, Slot};
 
 use super::queue::LargeKey;
 use super::{PIECE_BYTES, Queue, SnapshotChunk, entry_to_save, large_value};
 use crate::eviction::AccessTracker;
+use crate::prelude::*;
 
 /// About 100 µs, in units of a bucket, a key or 64 bytes.
 const SLICE_COST: usize = 1024;
@@ -21,31 +18,31 @@ const BYTES_PER_COST: usize = 64;
 /// A table that is yet to be walked to its end.
 #[derive(Clone, Copy)]
 struct TableCursor {
-    /// Its database when the snapshot began.
+    /// The table's database number when the snapshot began. `SWAPDB` may have changed it since.
     db: usize,
     cursor: u64,
 }
 
 pub struct Walk {
-    /// By the database that each table is now.
+    /// The unfinished tables, by their current database number.
     live: BTreeMap<usize, TableCursor>,
     /// Tables that were flushed.
     retired: Vec<(TableCursor, Keyspace)>,
-    packer: Packer,
+    writer: ChunkWriter,
 }
 
 impl Walk {
     pub fn new(databases: &Databases, queue: Arc<Queue>, options: Options) -> Self {
-        let packer = Packer { encoder: Encoder::new(options), key_count: 0, queue };
+        let writer = ChunkWriter { encoder: Encoder::new(options), key_count: 0, queue };
         Walk {
             live: databases.iter().map(|(db, _)| (db, TableCursor { db, cursor: 0 })).collect(),
             retired: Vec::new(),
-            packer,
+            writer,
         }
     }
 
     pub fn queue(&self) -> &Queue {
-        &self.packer.queue
+        &self.writer.queue
     }
 
     /// Saves an entry that is about to change, unless the snapshot is done with it.
@@ -60,7 +57,7 @@ impl Walk {
         if let Some(table_cursor) = self.route_to(db, slot)
             && !table.entry(slot).is_marked()
         {
-            self.packer.save(entry_to_save(table_cursor.db, table.entry(slot), access_tracker));
+            self.writer.save(entry_to_save(table_cursor.db, table.entry(slot), access_tracker));
             table.mark(slot);
         }
     }
@@ -76,7 +73,7 @@ impl Walk {
     /// Takes a flushed table, or gives it back if the snapshot does not need it.
     pub(crate) fn retire(&mut self, db: usize, table: Keyspace) -> Option<Keyspace> {
         let Some(table_cursor) = self.live.remove(&db) else { return Some(table) };
-        self.packer.queue.count_retired(table.heap_bytes() as isize);
+        self.writer.queue.count_retired(table.heap_bytes() as isize);
         self.retired.push((table_cursor, table));
         None
     }
@@ -89,28 +86,28 @@ impl Walk {
 
     /// Walks one slice, and returns whether that was the last.
     pub fn advance(&mut self, databases: &mut Databases, access_tracker: &AccessTracker) -> bool {
-        let Walk { live, retired, packer } = self;
+        let Walk { live, retired, writer } = self;
         let mut cost = 0;
         while let Some((table_cursor, table)) = retired.last_mut() {
-            if !packer.queue.is_cancelled()
-                && !packer.sweep(table_cursor, table, access_tracker, &mut cost)
+            if !writer.queue.is_cancelled()
+                && !writer.sweep(table_cursor, table, access_tracker, &mut cost)
             {
                 return false;
             }
             if let Some((_, table)) = retired.pop() {
-                packer.queue.count_retired(-(table.heap_bytes() as isize));
+                writer.queue.count_retired(-(table.heap_bytes() as isize));
                 let (drop_cost, len) = (table.drop_cost(), table.len());
-                packer.queue.shared.lazyfree().dispose(table, drop_cost, len, true);
+                writer.queue.shared.lazyfree().dispose(table, drop_cost, len, true);
             }
         }
         while let Some(mut pending) = live.first_entry() {
             let table = &mut databases[*pending.key()];
-            if !packer.sweep(pending.get_mut(), table, access_tracker, &mut cost) {
+            if !writer.sweep(pending.get_mut(), table, access_tracker, &mut cost) {
                 return false;
             }
             pending.remove();
         }
-        packer.hand_over();
+        writer.hand_over();
         true
     }
 
@@ -125,13 +122,13 @@ impl Walk {
 }
 
 /// Gathers saved keys into chunks.
-struct Packer {
+struct ChunkWriter {
     encoder: Encoder,
     key_count: usize,
     queue: Arc<Queue>,
 }
 
-impl Packer {
+impl ChunkWriter {
     /// Goes on until the slice is spent, and returns whether the table has ended.
     fn sweep(
         &mut self,
@@ -152,7 +149,7 @@ impl Packer {
         false
     }
 
-    /// Returns the cost.
+    /// Saves one key, and returns how much of the slice that used.
     #[inline]
     fn save(&mut self, entry: Entry) -> usize {
         if self.queue.is_cancelled() {

@@ -1,17 +1,11 @@
 //! The queues in which blocked clients wait for a shard's keys.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::sync::Arc;
 
-use foldhash::HashMap;
-use rondo_model::client::{Caller, ClientId};
-use rondo_model::{Command, Position};
-use rondo_resp::Requests;
-use rondo_sequence::ShardSet;
-use rondo_store::Kind;
+use rondo_model::client::Caller;
 
 use super::key_map::KeyMap;
+use crate::prelude::*;
 
 /// A blocked command. It waits for as long as it stands in the queues of its keys.
 pub struct Waiter {
@@ -19,12 +13,12 @@ pub struct Waiter {
     pub command: &'static Command,
     /// What is run again, without the command's name.
     pub arguments: Requests,
-    /// As the client sent it, for the slow log.
+    /// The request as the client sent it, for the slow log.
     pub request: Requests,
     pub keys: Requests,
     /// The shards of all keys that the command touches.
     pub shards: ShardSet,
-    /// The type that ends the wait. With none, any change is worth another run.
+    /// The type of value that ends the wait. With `None`, any change runs the command again.
     pub kind: Option<Kind>,
     /// On the steady clock.
     pub deadline_ms: Option<u64>,
@@ -34,13 +28,13 @@ pub struct Waiter {
 
 #[derive(Default)]
 struct WaitQueue {
-    /// Each with the number of changes after which it was last tried.
+    /// The waiters in order, each with the value of `changes` when its command last ran.
     places: BTreeMap<Position, (Arc<Waiter>, u64)>,
     changes: u64,
-    /// How many of the waiters want any change.
-    restless_count: usize,
+    /// How many of the waiters are woken by any change, and not only by a value of their type.
+    any_change_count: usize,
     is_queued: bool,
-    /// Who is at the front and needs other shards, so that the rest wait for its re-run.
+    /// The first waiter, if it needs other shards. Those behind it wait until it has run again.
     held_by: Option<Position>,
 }
 
@@ -48,8 +42,8 @@ struct WaitQueue {
 pub struct BlockedClients {
     by_key: KeyMap<WaitQueue>,
     by_client: HashMap<ClientId, Arc<Waiter>>,
-    restless_key_count: usize,
-    /// Those that have stopped a queue because they may not run yet, as during a pause.
+    any_change_key_count: usize,
+    /// The waiters that are first in a queue but may not run yet, as during a pause.
     postponed: HashMap<ClientId, Arc<Waiter>>,
 }
 
@@ -60,8 +54,8 @@ impl BlockedClients {
     }
 
     /// The keys whose removal would end someone's wait.
-    pub fn restless_key_count(&self) -> usize {
-        self.restless_key_count
+    pub fn any_change_key_count(&self) -> usize {
+        self.any_change_key_count
     }
 
     pub fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
@@ -99,8 +93,8 @@ impl BlockedClients {
         if queue.places.insert(waiter.ticket, (Arc::clone(waiter), queue.changes)).is_none()
             && waiter.kind.is_none()
         {
-            self.restless_key_count += usize::from(queue.restless_count == 0);
-            queue.restless_count += 1;
+            self.any_change_key_count += usize::from(queue.any_change_count == 0);
+            queue.any_change_count += 1;
         }
         self.admit(waiter);
     }
@@ -109,8 +103,8 @@ impl BlockedClients {
         self.dismiss(waiter);
         let Some(queue) = self.by_key.get_mut(waiter.caller.db, key) else { return };
         if queue.places.remove(&waiter.ticket).is_some() && waiter.kind.is_none() {
-            queue.restless_count -= 1;
-            self.restless_key_count -= usize::from(queue.restless_count == 0);
+            queue.any_change_count -= 1;
+            self.any_change_key_count -= usize::from(queue.any_change_count == 0);
         }
         if queue.places.is_empty() {
             self.by_key.remove(waiter.caller.db, key);
@@ -140,8 +134,10 @@ impl BlockedClients {
         after: Bound<Position>,
         kind: Option<Kind>,
     ) -> Option<Arc<Waiter>> {
-        let queue =
-            self.by_key.get(db, key).filter(|queue| kind.is_some() || queue.restless_count > 0)?;
+        let queue = self
+            .by_key
+            .get(db, key)
+            .filter(|queue| kind.is_some() || queue.any_change_count > 0)?;
         let mut places = queue.places.range((after, Bound::Unbounded)).map(|(_, place)| place);
         let is_due = |(waiter, tried): &&(Arc<Waiter>, u64)| {
             *tried != queue.changes && (waiter.kind.is_none() || waiter.kind == kind)

@@ -2,17 +2,16 @@
 //!
 //! The keys of a slot that is imported key by key are not among them: those are the only copies.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use crate::prelude::*;
 
 #[derive(Default)]
 pub struct ForeignSlots {
-    /// Their keys are stale. A master deletes them, and a replica does once it is promoted.
+    /// The slots whose keys are stale. A master deletes them, and a replica once it is promoted.
     pub lost: BTreeSet<usize>,
-    /// A replica's master is copying these in the atomic migration of the given name. Until that
-    /// has succeeded, the source has the true keys.
+    /// The slots that this replica's master is importing, each with its atomic migration's name.
+    /// Until that migration succeeds, the source node has the true keys.
     pub imported: BTreeMap<usize, Arc<[u8]>>,
-    /// The next slice of the deletion is submitted.
+    /// Whether a task to delete more of the lost keys is already submitted.
     pub is_deleting: bool,
 }
 

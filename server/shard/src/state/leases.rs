@@ -3,13 +3,10 @@
 //! A lease names its key by hash, so every one takes the same few bytes. Should two keys share a
 //! hash, one waits for the other or voids it, and neither is ever filled wrongly.
 
-use std::collections::BTreeSet;
+use crate::prelude::*;
 
-use foldhash::HashMap;
-use rondo_store::KeyHash;
-
-/// Past this, the lease that would lapse first is voided, which costs only a second fill.
-pub const LEASES_MAX: usize = 100_000;
+/// Past this many leases, the one that lapses first is voided, which costs only a second fill.
+const LEASES_MAX: usize = 100_000;
 
 /// A database's number and a key's hash.
 pub type LeaseKey = (usize, KeyHash);
@@ -28,7 +25,7 @@ pub struct Leases {
 }
 
 impl Leases {
-    /// Counts the lapsed ones that are not yet forgotten.
+    /// Counts the leases, including lapsed ones that are not yet removed.
     #[inline]
     pub fn count(&self) -> usize {
         self.by_lapse.len()
@@ -53,7 +50,7 @@ impl Leases {
         lease.is_some_and(|lease| self.by_lapse.remove(&(lease.lapses_ms, subject)))
     }
 
-    /// The databases that have any.
+    /// The databases that have leases.
     pub fn databases(&self) -> BTreeSet<usize> {
         self.by_subject.keys().map(|&(db, _)| db).collect()
     }
@@ -63,7 +60,7 @@ impl Leases {
         self.by_lapse.retain(|(_, subject)| subject.0 != db);
     }
 
-    /// Keeps what is left of each lease, after the clock has stepped back.
+    /// Moves all leases back after the clock has stepped back, so that none lasts longer.
     pub fn set_back(&mut self, step_ms: u64) {
         for (subject, lease) in std::mem::take(self).by_subject {
             self.grant(

@@ -1,11 +1,8 @@
 //! The keys with deadlines that clients have written to a replica. Its master does not know of
 //! them, so the replica removes them itself.
 
-use std::collections::BTreeSet;
-
-use rondo_sequence::NEVER;
-
 use super::key_map::KeyMap;
+use crate::prelude::*;
 
 /// A key that has since changed or gone may still be listed.
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! A shard: its share of the keys, and who waits for or watches them.
+//! One shard's own state: its keys, and the clients that wait for or watch them.
 
 mod blocked;
 mod foreign_slots;
@@ -7,35 +7,32 @@ mod leases;
 mod local_deadlines;
 mod watches;
 
-use std::sync::Arc;
-
-pub(crate) use blocked::BlockedClients;
-pub use blocked::Waiter;
 use foldhash::fast::RandomState;
-pub use foreign_slots::ForeignSlots;
 use indexmap::{IndexMap, IndexSet};
-pub(crate) use leases::Lease;
-use leases::Leases;
-use local_deadlines::LocalDeadlines;
 use rondo_config::settings::Settings;
-use rondo_model::client::ClientId;
 use rondo_resp::slot::slot_of;
-use rondo_sequence::NEVER;
-use rondo_store::{Databases, Grouping, Keyspace};
-pub use watches::Watches;
+use rondo_store::Grouping;
 
 use crate::eviction::EvictionPool;
 use crate::monitoring::hotkeys::ShardHotKeys;
 use crate::monitoring::{LatencyEvents, SlowLog, Stats};
+use crate::prelude::*;
 use crate::snapshot::Walk;
 use crate::subscriber_table::SubscriberTable;
+pub(crate) use blocked::BlockedClients;
+pub use blocked::Waiter;
+pub use foreign_slots::ForeignSlots;
+pub(crate) use leases::Lease;
+use leases::Leases;
+use local_deadlines::LocalDeadlines;
+pub use watches::Watches;
 
 pub struct Shard {
     pub index: usize,
     pub stats: Stats,
     pub slow_log: SlowLog,
     pub latency_events: LatencyEvents,
-    /// How many changes it has ever taken.
+    /// The number of changes ever made on this shard, for the `save` rules.
     pub changes: u64,
     pub watches: Watches,
     /// The clients that may have cached each key, whatever its database.
@@ -56,9 +53,9 @@ pub struct Shard {
     pub(crate) new_deadlines: usize,
     pub(crate) local_deadlines: LocalDeadlines,
     pub databases: Databases,
-    /// Its part in the budget's sum of data.
+    /// What this shard has added to the memory budget's total.
     pub(crate) published_bytes: usize,
-    /// Its part in the snapshot that is being taken.
+    /// This shard's progress through the snapshot that is being taken.
     pub walk: Option<Box<Walk>>,
 }
 
@@ -91,15 +88,6 @@ impl Shard {
         }
     }
 
-    pub fn databases(&self) -> &Databases {
-        &self.databases
-    }
-
-    /// How many keys have waiters.
-    pub fn awaited_key_count(&self) -> usize {
-        self.blocked.key_count()
-    }
-
     #[inline]
     pub fn database(&mut self, db: usize) -> &mut Keyspace {
         &mut self.databases[db]
@@ -113,7 +101,8 @@ impl Shard {
         }
     }
 
-    /// When it next has a key to remove. A key lasts through the millisecond of its deadline.
+    /// When the shard next has a key to remove. A key lasts through the millisecond of its
+    /// deadline.
     #[inline]
     pub fn due_ms(&self) -> u64 {
         let settings = &self.settings;

@@ -8,9 +8,9 @@ use super::key_map::KeyMap;
 #[derive(Default)]
 struct Watcher {
     keys: Vec<(usize, Box<[u8]>)>,
-    /// From when on one of the keys counts as changed: 0 once one was, or else just after the
-    /// earliest of their deadlines.
-    spoiled_ms: Option<u64>,
+    /// The time from which `EXEC` must fail: 0 once a watched key has changed, or else just after
+    /// the earliest deadline of a watched key.
+    dirty_from_ms: Option<u64>,
 }
 
 #[derive(Default)]
@@ -38,14 +38,14 @@ impl Watches {
             let watcher = self.by_client.entry(id).or_default();
             watcher.keys.push((db, key.into()));
             let expiry_ms = deadline_ms.map(|deadline_ms| deadline_ms + 1);
-            watcher.spoiled_ms = watcher.spoiled_ms.into_iter().chain(expiry_ms).min();
+            watcher.dirty_from_ms = watcher.dirty_from_ms.into_iter().chain(expiry_ms).min();
         }
         is_new
     }
 
     pub(crate) fn touch(&mut self, db: usize, key: &[u8]) {
         for id in self.by_key.get(db, key).into_iter().flatten() {
-            self.by_client.entry(*id).or_default().spoiled_ms = Some(0);
+            self.by_client.entry(*id).or_default().dirty_from_ms = Some(0);
         }
     }
 
@@ -54,8 +54,8 @@ impl Watches {
     }
 
     pub fn is_spoiled(&self, id: ClientId, now_ms: u64) -> bool {
-        let spoiled_ms = self.by_client.get(&id).and_then(|watcher| watcher.spoiled_ms);
-        spoiled_ms.is_some_and(|spoiled_ms| spoiled_ms <= now_ms)
+        let dirty_from_ms = self.by_client.get(&id).and_then(|watcher| watcher.dirty_from_ms);
+        dirty_from_ms.is_some_and(|dirty_from_ms| dirty_from_ms <= now_ms)
     }
 
     /// Returns the keys that the client watched.

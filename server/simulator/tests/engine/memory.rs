@@ -22,7 +22,7 @@ fn audit(cx: &mut AllShards) -> Audit {
         let mut cursor = Default::default();
         while !cx.compact(shard, &mut Mover::of_everything(50), &mut cursor) {}
     }
-    let databases = || cx.shards().map(|shard| shard.databases());
+    let databases = || cx.shards().map(|shard| &shard.databases);
     let data_bytes: usize = databases().map(|databases| databases.totals().bytes).sum();
     Audit {
         counted_bytes: cx.server.memory.startup_bytes.get() as usize + data_bytes,
