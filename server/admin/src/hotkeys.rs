@@ -219,8 +219,7 @@ fn get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.map(3 + totals.len() + usize::from(session.by_time) + usize::from(session.by_traffic));
     reply_settings(cx, &session, is_active, reply);
     for (name, total) in totals {
-        reply.bulk(name);
-        reply.integer(total);
+        reply.field(name).integer(total);
     }
     if session.by_time {
         reply.bulk("by-cpu-time-us");
@@ -234,10 +233,8 @@ fn get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn reply_settings(cx: &Context, session: &HotKeysSession, is_active: bool, reply: &mut Reply) {
-    reply.bulk("tracking-active");
-    reply.integer(is_active);
-    reply.bulk("sample-ratio");
-    reply.integer(session.sample_ratio);
+    reply.field("tracking-active").integer(is_active);
+    reply.field("sample-ratio").integer(session.sample_ratio);
     reply.bulk("selected-slots");
     let is_selected = |slot: &usize| match session.slots.is_empty() {
         true => cx.slot_map().is_none_or(|map| map.is_in_group(*slot)),

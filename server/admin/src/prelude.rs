@@ -33,8 +33,8 @@ pub fn all_shards_row(name: &'static str, arity: i32, handler: AllShardsHandler)
     Row::new(name, arity, Handler::AllShards(handler)).route(Route::AllShards)
 }
 
-/// `DEBUG` is admitted during a load, and so is a transaction that was queued before it. Neither may
-/// save or promote half of the data.
+/// `DEBUG` is admitted during a load, and so is a transaction that was queued before it. Neither
+/// may save or promote half of the data.
 pub fn refuse_while_loading(cx: &Context) -> Result<()> {
     if cx.settings().is_loading { Err(PersistenceError::Loading.into()) } else { Ok(()) }
 }

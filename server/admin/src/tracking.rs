@@ -171,12 +171,9 @@ fn trackinginfo(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()>
     prefixes.sort();
 
     reply.map(3);
-    reply.bulk("flags");
-    reply.set(names.len());
+    reply.field("flags").set(names.len());
     names.iter().for_each(|name| reply.bulk(name));
-    reply.bulk("redirect");
-    reply.integer(redirect_of(cx.client()));
-    reply.bulk("prefixes");
-    reply.bulks(prefixes);
+    reply.field("redirect").integer(redirect_of(cx.client()));
+    reply.field("prefixes").bulks(prefixes);
     Ok(())
 }

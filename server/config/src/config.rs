@@ -20,8 +20,9 @@ use crate::sections::replication::ReplicationConfig;
 pub const MAX_SHARDS: usize = 256;
 
 /// Who may run a command that is off by default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Permission {
+    #[default]
     No,
     Yes,
     /// Only clients on the loopback interface.
@@ -80,11 +81,8 @@ pub struct Config {
     pub disk: DiskConfig,
     pub replication: ReplicationConfig,
     pub cluster: ClusterConfig,
-    #[default(Permission::No)]
     pub enable_debug_command: Permission,
-    #[default(Permission::No)]
     pub enable_module_command: Permission,
-    #[default(Permission::No)]
     pub enable_protected_configs: Permission,
     #[default(true)]
     pub protected_mode: bool,

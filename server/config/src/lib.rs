@@ -1,8 +1,9 @@
 //! How the server is configured. One table of directives drives the configuration file, the command
 //! line, `CONFIG GET`, `CONFIG SET` and the manual.
 //!
-//! From the bottom up: `format` reads and prints values, `sections` and [`acl`] hold them, [`Config`]
-//! gathers those, and `directives` and `file` fill it. [`settings`] adds what changes as the server runs.
+//! From the bottom up: `format` reads and prints values, `sections` and [`acl`] hold them,
+//! [`Config`] gathers those, and `directives` and `file` fill it. [`settings`] adds what changes as
+//! the server runs.
 
 #![forbid(unsafe_code)]
 

@@ -59,7 +59,8 @@ bitflags::bitflags! {
 }
 
 impl ClientFlags {
-    /// With any of these, a client is in the subscriber table and gets frames that answer no request.
+    /// With any of these, a client is in the subscriber table and gets frames that answer no
+    /// request.
     pub const LISTENING: Self = Self::SUBSCRIBED.union(Self::TRACKING).union(Self::MONITOR);
     /// With any of these, a client does not count against `maxmemory-clients`.
     pub const UNBUDGETED: Self = Self::NO_EVICT.union(Self::CLOSING).union(Self::REPLICA);

@@ -153,6 +153,12 @@ impl<'a> Reply<'a> {
         }
     }
 
+    /// Writes the name of a map's entry. The caller writes its value next.
+    pub fn field(&mut self, name: impl AsRef<[u8]>) -> &mut Self {
+        self.bulk(name);
+        self
+    }
+
     pub fn set(&mut self, len: usize) {
         self.header(if self.is_resp3() { b'~' } else { b'*' }, len as i64);
     }

@@ -1,8 +1,8 @@
 //! A shard's state, and the gate through which its keys are read and changed.
 //!
-//! From the bottom up: [`monitoring`], [`eviction`], [`subscriber_table`], [`delivery`] and [`effects`] are plain
-//! data. [`shared`] is what all shards have in common, [`state`] is one shard's own, and [`Keys`] is
-//! the gate. Nothing here knows of connections, rounds, tasks or Lua.
+//! From the bottom up: [`monitoring`], [`eviction`], [`subscriber_table`], [`delivery`] and
+//! [`effects`] are plain data. [`shared`] is what all shards have in common, [`state`] is one
+//! shard's own, and [`Keys`] is the gate. Nothing here knows of connections, rounds, tasks or Lua.
 
 #![forbid(unsafe_code)]
 

@@ -29,14 +29,11 @@ pub fn get_user(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
     };
     let flags = user.flags();
     reply.map(6);
-    reply.bulk("flags");
-    reply.set(flags.len());
+    reply.field("flags").set(flags.len());
     flags.iter().for_each(|flag| reply.bulk(flag));
-    reply.bulk("passwords");
-    reply.bulks(user.password_hashes());
+    reply.field("passwords").bulks(user.password_hashes());
     selector_fields(user.root(), reply);
-    reply.bulk("selectors");
-    reply.array(user.selectors().len());
+    reply.field("selectors").array(user.selectors().len());
     for selector in user.selectors() {
         reply.map(3);
         selector_fields(selector, reply);
@@ -45,14 +42,9 @@ pub fn get_user(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<
 }
 
 fn selector_fields(selector: &Selector, reply: &mut Reply) {
-    for (name, rules) in [
-        ("commands", selector.command_rules()),
-        ("keys", selector.key_rules()),
-        ("channels", selector.channel_rules()),
-    ] {
-        reply.bulk(name);
-        reply.bulk(rules.join(&b' '));
-    }
+    reply.field("commands").bulk(selector.command_rules().join(&b' '));
+    reply.field("keys").bulk(selector.key_rules().join(&b' '));
+    reply.field("channels").bulk(selector.channel_rules().join(&b' '));
 }
 
 pub fn categories(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -105,27 +97,14 @@ pub fn log(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
 fn log_entry(entry: &AclLogEntry, now_ms: u64, reply: &mut Reply) {
     let denial = &entry.denial;
     reply.map(10);
-    reply.bulk("count");
-    reply.integer(entry.count);
-    for (name, text) in [
-        ("reason", denial.reason.name().as_bytes()),
-        ("context", denial.context.name().as_bytes()),
-        ("object", &denial.object),
-        ("username", &denial.username),
-    ] {
-        reply.bulk(name);
-        reply.bulk(text);
-    }
-    reply.bulk("age-seconds");
-    reply.double(now_ms.saturating_sub(entry.updated_ms) as f64 / 1000.0);
-    reply.bulk("client-info");
-    reply.bulk(&entry.client_info);
-    for (name, number) in [
-        ("entry-id", entry.id),
-        ("timestamp-created", entry.created_ms),
-        ("timestamp-last-updated", entry.updated_ms),
-    ] {
-        reply.bulk(name);
-        reply.integer(number);
-    }
+    reply.field("count").integer(entry.count);
+    reply.field("reason").bulk(denial.reason.name());
+    reply.field("context").bulk(denial.context.name());
+    reply.field("object").bulk(&denial.object);
+    reply.field("username").bulk(&denial.username);
+    reply.field("age-seconds").double(now_ms.saturating_sub(entry.updated_ms) as f64 / 1000.0);
+    reply.field("client-info").bulk(&entry.client_info);
+    reply.field("entry-id").integer(entry.id);
+    reply.field("timestamp-created").integer(entry.created_ms);
+    reply.field("timestamp-last-updated").integer(entry.updated_ms);
 }

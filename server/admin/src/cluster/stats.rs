@@ -35,8 +35,7 @@ pub fn slot_stats(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Res
         reply.array(2);
         reply.integer(slot);
         reply.map(1);
-        reply.bulk(METRIC);
-        reply.integer(cx.slot_len(slot));
+        reply.field(METRIC).integer(cx.slot_len(slot));
     }
     Ok(())
 }

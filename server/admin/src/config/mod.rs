@@ -48,8 +48,7 @@ fn get(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     }
     reply.map(found.len());
     for (name, directive) in found.into_values() {
-        reply.bulk(name);
-        reply.bulk(directive.value_in_force(cx.config()));
+        reply.field(name).bulk(directive.value_in_force(cx.config()));
     }
     Ok(())
 }

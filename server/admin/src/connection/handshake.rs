@@ -44,8 +44,7 @@ fn describe_server(cx: &Context, reply: &mut Reply) {
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| reply.bulk(text));
     reply.integer(if reply.is_resp3() { 3 } else { 2 });
-    reply.bulk("id");
-    reply.integer(cx.client().id());
+    reply.field("id").integer(cx.client().id());
     let role = if cx.settings().is_replica() { "replica" } else { "master" };
     ["mode", cx.config().mode(), "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);

@@ -69,14 +69,10 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("eventloop_duration_cmd_sum", commands_ns / 1000);
     report.field("instantaneous_eventloop_cycles_per_sec", rate(|t| &t.turns));
     report.field("instantaneous_eventloop_duration_usec", turn_ns / 1000);
-    for (name, reason) in [
-        ("acl_access_denied_auth", Reason::Login),
-        ("acl_access_denied_cmd", Reason::Command),
-        ("acl_access_denied_key", Reason::Key),
-        ("acl_access_denied_channel", Reason::Channel),
-    ] {
-        report.field(name, cx.server.acl_log.count(reason));
-    }
+    report.field("acl_access_denied_auth", cx.server.acl_log.count(Reason::Login));
+    report.field("acl_access_denied_cmd", cx.server.acl_log.count(Reason::Command));
+    report.field("acl_access_denied_key", cx.server.acl_log.count(Reason::Key));
+    report.field("acl_access_denied_channel", cx.server.acl_log.count(Reason::Channel));
 }
 
 pub fn commands(_: &Context, totals: &Stats, report: &mut Report) {

@@ -23,8 +23,8 @@ pub fn document(commands: &[&Command], reply: &mut Reply) {
         let mut builder = Builder { spec_count: command.keys.len(), key_count: 0 };
         let arguments = builder.arguments(command.arguments().items());
         let subcommands: Vec<_> = command.subcommands().collect();
-        reply.bulk(command.name);
-        reply.map(3 + usize::from(!arguments.is_empty()) + usize::from(!subcommands.is_empty()));
+        let len = 3 + usize::from(!arguments.is_empty()) + usize::from(!subcommands.is_empty());
+        reply.field(command.name).map(len);
         let texts = ["summary", command.summary, "since", command.since, "group", command.group];
         texts.iter().for_each(|text| reply.bulk(text));
         write_arguments(&arguments, reply);
@@ -98,8 +98,7 @@ fn group(kind: &'static str, parts: Vec<Argument>) -> Argument {
 /// Adds a pair to a map, unless there are no arguments.
 fn write_arguments(arguments: &[Argument], reply: &mut Reply) {
     if !arguments.is_empty() {
-        reply.bulk("arguments");
-        reply.array(arguments.len());
+        reply.field("arguments").array(arguments.len());
         arguments.iter().for_each(|argument| argument.write(reply));
     }
 }
@@ -119,12 +118,10 @@ impl Argument {
         reply.map(texts.len() + others.iter().filter(|is_there| **is_there).count());
         texts.iter().flatten().for_each(|text| reply.bulk(text));
         if let Some(index) = self.key_spec {
-            reply.bulk("key_spec_index");
-            reply.integer(index);
+            reply.field("key_spec_index").integer(index);
         }
         if !flags.is_empty() {
-            reply.bulk("flags");
-            reply.set(flags.len());
+            reply.field("flags").set(flags.len());
             flags.iter().for_each(|flag| reply.status(flag));
         }
         write_arguments(&self.parts, reply);

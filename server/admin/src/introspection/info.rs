@@ -77,8 +77,7 @@ fn method(kind: &str, keyword: Option<&str>, numbers: &[(&str, isize)], reply: &
     reply.map(usize::from(keyword.is_some()) + numbers.len());
     keyword.iter().flat_map(|word| ["keyword", word]).for_each(|text| reply.bulk(text));
     for (name, number) in numbers {
-        reply.bulk(name);
-        reply.integer(*number);
+        reply.field(name).integer(*number);
     }
 }
 

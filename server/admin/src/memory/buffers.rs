@@ -26,7 +26,8 @@ impl Buffers {
         }
     }
 
-    /// As in Redis, the replicas are charged with the part of the stream that lies beyond the backlog.
+    /// As in Redis, the replicas are charged with the part of the stream that lies beyond the
+    /// backlog.
     pub fn replica_bytes(&self) -> usize {
         self.replication.stream_bytes.saturating_sub(self.replication.backlog_bytes)
     }

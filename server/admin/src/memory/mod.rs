@@ -82,25 +82,18 @@ fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     ];
     reply.map(counts.len() + key_stats.tables.len() + ratios.len() + 2);
     for (name, count) in counts {
-        reply.bulk(name);
-        reply.integer(count);
+        reply.field(name).integer(count);
     }
     for (db, (main_bytes, expires_bytes)) in &key_stats.tables {
-        reply.bulk(format!("db.{db}"));
-        reply.map(2);
-        reply.bulk("overhead.hashtable.main");
-        reply.integer(*main_bytes);
-        reply.bulk("overhead.hashtable.expires");
-        reply.integer(*expires_bytes);
+        reply.field(format!("db.{db}")).map(2);
+        reply.field("overhead.hashtable.main").integer(*main_bytes);
+        reply.field("overhead.hashtable.expires").integer(*expires_bytes);
     }
     for (name, ratio) in ratios {
-        reply.bulk(name);
-        reply.double(ratio);
+        reply.field(name).double(ratio);
     }
-    reply.bulk("allocator-rss.bytes");
-    reply.integer(rss_bytes);
-    reply.bulk("fragmentation.bytes");
-    reply.integer(key_stats.fragmentation_bytes());
+    reply.field("allocator-rss.bytes").integer(rss_bytes);
+    reply.field("fragmentation.bytes").integer(key_stats.fragmentation_bytes());
     Ok(())
 }
 

@@ -142,15 +142,14 @@ fn histogram(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<(
     Ok(())
 }
 
-/// The calls up to each bound. Bounds double from a microsecond, and those that add none are left out.
+/// The calls up to each bound. Bounds double from a microsecond, and those that add none are left
+/// out.
 fn write_histogram(histogram: &Histogram<u64>, reply: &mut Reply) {
     let buckets = histogram.iter_log(1024, 2.0).filter(|at| at.count_since_last_iteration() > 0);
     let buckets: Vec<_> = buckets.collect();
     reply.map(2);
-    reply.bulk("calls");
-    reply.integer(histogram.len());
-    reply.bulk("histogram_usec");
-    reply.map(buckets.len());
+    reply.field("calls").integer(histogram.len());
+    reply.field("histogram_usec").map(buckets.len());
     let mut call_count = 0;
     for bucket in buckets {
         call_count += bucket.count_since_last_iteration();

@@ -55,7 +55,7 @@ pub fn configure(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result
         if args.flag("ACK") {
             return acknowledge(cx, args);
         }
-        // Only a master's counts, and that is read from its stream.
+        // Only a master's `GETACK` is answered, and the replica's link reads that from the stream.
         if args.flag("GETACK") {
             return Ok(());
         }
@@ -82,7 +82,7 @@ fn read_option(args: &mut Args, replconf: &mut ReplConf) -> Result<()> {
     } else if args.flag("rdb-filter-only") {
         return Err(ReplicationError::Filter(args.bytes().into()).into());
     } else if args.flag("version") {
-        // Only Valkey tells it, and Rondo in its name.
+        // Only Valkey sends its version, and Rondo, which claims to be Valkey 9.
         let major = args.bytes().split(|&byte| byte == b'.').next().and_then(parse_i64);
         replconf.takes_valkey_flavor = major >= Some(9);
     } else {

@@ -7,7 +7,7 @@ use rondo_shard::keys::Wait;
 
 use crate::prelude::*;
 
-/// Nobody announces a sync of the local file.
+/// Nothing wakes a waiter when the local AOF is synced, so `WAITAOF` polls this often.
 const POLL_MS: u64 = 2;
 
 /// Where the earlier writes end, in the stream and in the append-only file.
@@ -17,7 +17,7 @@ struct Goal {
 }
 
 impl Goal {
-    /// A waiter runs again with its goal after the arguments that it was given.
+    /// A blocked command runs again with its goal appended to its arguments, so it keeps the goal.
     fn of(cx: &Context, args: &mut Args) -> Goal {
         let mut given = || args.integer_or(Error::Syntax).ok();
         let offset = || cx.server.replication().map_or(0, Replication::written_offset);

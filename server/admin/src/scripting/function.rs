@@ -126,17 +126,13 @@ fn describe(library: &Library, with_code: bool, reply: &mut Reply) {
     reply.array(library.functions.len());
     for function in &library.functions {
         reply.map(3);
-        reply.bulk("name");
-        reply.bulk(&function.name);
-        reply.bulk("description");
-        reply.bulk_or_null(function.description.as_ref());
-        reply.bulk("flags");
-        reply.set(function.flags.names().count());
+        reply.field("name").bulk(&function.name);
+        reply.field("description").bulk_or_null(function.description.as_ref());
+        reply.field("flags").set(function.flags.names().count());
         function.flags.names().for_each(|name| reply.status(name));
     }
     if with_code {
-        reply.bulk("library_code");
-        reply.bulk(&library.source);
+        reply.field("library_code").bulk(&library.source);
     }
 }
 
@@ -148,22 +144,16 @@ pub fn stats(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
         Some(run) if run.kind == Kind::Script => return Err(cx.server.scripts.busy_error().into()),
         Some(run) => {
             reply.map(3);
-            reply.bulk("name");
-            reply.bulk(&run.name);
-            reply.bulk("command");
-            reply.bulks(run.request.all());
-            reply.bulk("duration_ms");
-            reply.integer((cx.server.platform.monotonic_ns() - run.started_ns) / 1_000_000);
+            reply.field("name").bulk(&run.name);
+            reply.field("command").bulks(run.request.all());
+            let elapsed_ns = cx.server.platform.monotonic_ns() - run.started_ns;
+            reply.field("duration_ms").integer(elapsed_ns / 1_000_000);
         }
     }
     let libraries = &cx.settings().programs().libraries;
-    reply.bulk("engines");
-    reply.map(1);
-    reply.bulk(ENGINE);
-    reply.map(2);
-    reply.bulk("libraries_count");
-    reply.integer(libraries.iter().len());
-    reply.bulk("functions_count");
-    reply.integer(libraries.function_count());
+    reply.field("engines").map(1);
+    reply.field(ENGINE).map(2);
+    reply.field("libraries_count").integer(libraries.iter().len());
+    reply.field("functions_count").integer(libraries.function_count());
     Ok(())
 }

@@ -1,5 +1,5 @@
-//! One specification for each command. They drive routing, access control, `COMMAND` and the manual.
-//! A [`Row`] pairs one with its handler, which is of a type that this crate does not know.
+//! One specification for each command. They drive routing, access control, `COMMAND` and the
+//! manual. A [`Row`] pairs one with its handler, which is of a type that this crate does not know.
 
 mod flags;
 mod keys;

@@ -135,7 +135,8 @@ impl Keys<'_> {
         budget.counted_bytes().saturating_sub(limit_bytes - margin_bytes)
     }
 
-    /// The local index, the database and the slot of the held shards' best victim, if that is good enough.
+    /// The local index, the database and the slot of the held shards' best victim, if that is good
+    /// enough.
     fn choose_victim(&mut self, rank_max: Rank) -> Option<(usize, usize, Slot)> {
         let policy = self.config().memory.policy;
         loop {

@@ -1,7 +1,7 @@
 //! Leases on missing keys.
 //!
-//! A key has a lease only while it is missing, so whatever writes or deletes it first fails to
-//! find it. That is where the lease is voided, whether or not the command goes on to change anything.
+//! A key has a lease only while it is missing, so whatever writes or deletes it first fails to find
+//! it. That is where the lease is voided, whether or not the command goes on to change anything.
 
 use super::{KeyLocation, Keys};
 use crate::state::Lease;
@@ -34,11 +34,9 @@ impl Keys<'_> {
     /// Voids all leases on the held shards, as a server must that stops being a master.
     pub fn void_all_leases(&mut self) {
         for local_index in 0..self.shards.len() {
-            self.shards[local_index]
-                .leases
-                .databases()
-                .into_iter()
-                .for_each(|db| self.void_database(local_index, db));
+            for db in self.shards[local_index].leases.databases() {
+                self.void_database(local_index, db);
+            }
         }
     }
 

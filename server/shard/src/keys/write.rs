@@ -71,10 +71,8 @@ impl Keys<'_> {
     pub fn put(&mut self, key: &[u8], contents: Contents, deadline: Deadline, event: Event) {
         let place = self.place(key);
         let old_kind = self.store(place, contents, deadline);
-        self.announce_at(
-            place,
-            old_kind.is_none().then_some(Event::NEW).into_iter().chain([event]),
-        );
+        let new = old_kind.is_none().then_some(Event::NEW);
+        self.announce_at(place, new.into_iter().chain([event]));
     }
 
     /// Like [`Keys::put`], for `SET` and the commands that store a result. These also give
@@ -110,7 +108,8 @@ impl Keys<'_> {
         true
     }
 
-    /// Removes a key and gives back what it held. Its event and its count are left to [`Keys::attach`].
+    /// Removes a key and gives back what it held. Its event and its count are left to
+    /// [`Keys::attach`].
     pub fn detach(&mut self, key: &[u8]) -> Option<Detached> {
         let place = self.place(key);
         let slot = self.find(place)?;
@@ -147,13 +146,8 @@ impl Keys<'_> {
 
     /// Drops pieces that were cut out of a value, off the core if they are large.
     pub fn discard(&self, garbage: Garbage) {
-        let drop_cost = garbage.drop_cost();
-        self.shared.lazyfree().dispose(
-            garbage,
-            drop_cost,
-            1,
-            self.config().lazyfree_lazy_server_del,
-        );
+        let (drop_cost, is_lazy) = (garbage.drop_cost(), self.config().lazyfree_lazy_server_del);
+        self.shared.lazyfree().dispose(garbage, drop_cost, 1, is_lazy);
     }
 
     /// Returns the type that the key had.

@@ -1,7 +1,8 @@
 //! The budget of all clients' buffers, which is apart from the data's and never evicts a key.
 //!
 //! Each core adds what its connections hold to two sums, and shards add the replies that they are
-//! making. The sums only say when to act. Who is disconnected follows from the clients' own figures.
+//! making. The sums only say when to act. Who is disconnected follows from the clients' own
+//! figures.
 
 use std::sync::Arc;
 

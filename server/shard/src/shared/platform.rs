@@ -45,7 +45,8 @@ pub trait Platform: Send + Sync {
 
     fn resident_bytes(&self) -> usize;
 
-    /// Gives the memory that the calling thread has freed back to the system, where that is possible.
+    /// Gives the memory that the calling thread has freed back to the system, where that is
+    /// possible.
     fn release_memory(&self) {}
 
     fn cpu_times(&self) -> CpuTimes;

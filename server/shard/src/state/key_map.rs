@@ -2,15 +2,10 @@
 
 use foldhash::HashMap;
 
+#[derive(Default)]
 pub struct KeyMap<T> {
     databases: Vec<HashMap<Box<[u8]>, T>>,
     len: usize,
-}
-
-impl<T> Default for KeyMap<T> {
-    fn default() -> Self {
-        KeyMap { databases: Vec::new(), len: 0 }
-    }
 }
 
 impl<T: Default> KeyMap<T> {

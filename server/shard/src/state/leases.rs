@@ -63,10 +63,8 @@ impl Leases {
     /// Moves all leases back after the clock has stepped back, so that none lasts longer.
     pub fn set_back(&mut self, step_ms: u64) {
         for (subject, lease) in std::mem::take(self).by_subject {
-            self.grant(
-                subject,
-                Lease { lapses_ms: lease.lapses_ms.saturating_sub(step_ms), ..lease },
-            );
+            let lapses_ms = lease.lapses_ms.saturating_sub(step_ms);
+            self.grant(subject, Lease { lapses_ms, ..lease });
         }
     }
 

@@ -26,13 +26,7 @@ impl Watches {
     }
 
     /// Returns whether the client did not yet watch the key.
-    pub(crate) fn add(
-        &mut self,
-        id: ClientId,
-        db: usize,
-        key: &[u8],
-        deadline_ms: Option<u64>,
-    ) -> bool {
+    pub fn add(&mut self, id: ClientId, db: usize, key: &[u8], deadline_ms: Option<u64>) -> bool {
         let is_new = self.by_key.get_or_default(db, key).insert(id);
         if is_new {
             let watcher = self.by_client.entry(id).or_default();
