@@ -81,10 +81,8 @@ fn unblock(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
         return Err(args.wrong_subcommand());
     }
     let mut id = Args::new(args.command(), args.split(1));
-    let fails = !args.is_empty()
-        && args
-            .choice(&[("timeout", false), ("error", true)])
-            .ok_or(SessionError::UnblockReason)?;
+    let reasons = [("timeout", false), ("error", true)];
+    let fails = !args.is_empty() && args.choice(&reasons).ok_or(SessionError::UnblockReason)?;
     reply.integer(cx.unblock(id.integer()? as u64, fails.then(|| SessionError::Unblocked.into())));
     Ok(())
 }

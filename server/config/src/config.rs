@@ -9,13 +9,10 @@ use rondo_store::Limits;
 use smart_default::SmartDefault;
 
 use crate::acl::{Channels, Declaration, Secret, Users};
-use crate::sections::cluster::ClusterConfig;
-use crate::sections::disk::DiskConfig;
-use crate::sections::host::{IoBackend, LogLevel, Supervisor, TlsConfig};
-use crate::sections::memory::MemoryConfig;
-use crate::sections::monitoring::{Percentile, SlowLogConfig};
-use crate::sections::output_limits::OutputLimits;
-use crate::sections::replication::ReplicationConfig;
+use crate::{
+    ClusterConfig, DiskConfig, IoBackend, LogLevel, MemoryConfig, OutputLimits, Percentile,
+    ReplicationConfig, SlowLogConfig, Supervisor, TlsConfig,
+};
 
 pub const MAX_SHARDS: usize = 256;
 

@@ -30,7 +30,7 @@ impl Effects {
     /// The most memory that these effects take on their way through the journal. The merger and the
     /// backlog each copy them, and a buffer that doubles briefly holds its old copy too.
     #[inline]
-    pub fn peak_bytes(&self) -> usize {
+    pub(crate) fn peak_bytes(&self) -> usize {
         const COPY_COUNT: usize = 5;
         let frame_bytes = self.frames.own_bytes(Mark::default(), self.frames.mark()).len();
         COPY_COUNT * (frame_bytes + self.entries.len() * size_of::<EffectEntry>())

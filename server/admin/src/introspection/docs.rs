@@ -29,8 +29,7 @@ pub fn document(commands: &[&Command], reply: &mut Reply) {
         texts.iter().for_each(|text| reply.bulk(text));
         write_arguments(&arguments, reply);
         if !subcommands.is_empty() {
-            reply.bulk("subcommands");
-            document(&subcommands, reply);
+            document(&subcommands, reply.field("subcommands"));
         }
     }
 }
@@ -121,8 +120,7 @@ impl Argument {
             reply.field("key_spec_index").integer(index);
         }
         if !flags.is_empty() {
-            reply.field("flags").set(flags.len());
-            flags.iter().for_each(|flag| reply.status(flag));
+            super::info::statuses(flags, reply.field("flags"));
         }
         write_arguments(&self.parts, reply);
     }

@@ -48,8 +48,7 @@ fn key_range(command: &Command) -> ([isize; 3], bool) {
 
 fn key_spec(spec: &KeySpec, reply: &mut Reply) {
     reply.map(3);
-    reply.bulk("flags");
-    key_flags(spec.flags, reply);
+    key_flags(spec.flags, reply.field("flags"));
     reply.bulk("begin_search");
     match spec.begin {
         Begin::Index(index) => method("index", None, &[("index", index as isize)], reply),
@@ -89,8 +88,8 @@ pub fn key_flags(flags: KeyFlags, reply: &mut Reply) {
     statuses(flags.iter_names().map(spell), reply);
 }
 
-fn statuses(names: impl Iterator<Item = String>, reply: &mut Reply) {
-    let names: Vec<_> = names.collect();
+pub fn statuses(names: impl IntoIterator<Item: AsRef<[u8]>>, reply: &mut Reply) {
+    let names = Vec::from_iter(names);
     reply.set(names.len());
     names.iter().for_each(|name| reply.status(name));
 }

@@ -24,21 +24,21 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn new(channels: Channels) -> Self {
+    pub(crate) fn new(channels: Channels) -> Self {
         let channels = (channels == Channels::None).then(Vec::new);
         Selector { commands: CommandSet::new(false), keys: Some(Vec::new()), channels }
     }
 
-    pub fn full() -> Self {
+    pub(crate) fn full() -> Self {
         Selector { commands: CommandSet::new(true), keys: None, channels: None }
     }
 
     #[inline]
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.keys.is_none() && self.channels.is_none() && self.commands.is_full()
     }
 
-    pub fn apply(&mut self, rule: &[u8]) -> Result<(), RuleError> {
+    pub(crate) fn apply(&mut self, rule: &[u8]) -> Result<(), RuleError> {
         match (rule.to_ascii_lowercase().as_slice(), rule) {
             (b"allkeys" | b"~*", _) => self.keys = None,
             (b"resetkeys", _) => self.keys = Some(Vec::new()),
@@ -85,7 +85,7 @@ impl Selector {
 
     /// Finds the first thing in a whole request that is not allowed.
     #[inline]
-    pub fn check<'a>(
+    pub(crate) fn check<'a>(
         &self,
         command: &'static Command,
         request: &Arguments<'a>,
@@ -144,7 +144,7 @@ impl Selector {
     }
 
     /// A subscriber's pattern must be one of the allowed ones, letter for letter.
-    pub fn allows_channel(&self, name: &[u8], is_pattern: bool) -> bool {
+    pub(crate) fn allows_channel(&self, name: &[u8], is_pattern: bool) -> bool {
         let allows = |pattern: &Pattern| {
             if is_pattern { pattern.text() == name } else { pattern.matches(name) }
         };
@@ -176,7 +176,7 @@ impl Selector {
     }
 
     /// The rules that make a new selector equal to this one, whatever `acl-pubsub-default` is.
-    pub fn rules(&self) -> Vec<Vec<u8>> {
+    pub(crate) fn rules(&self) -> Vec<Vec<u8>> {
         let reset = Vec::from_iter(self.channels.is_some().then(|| b"resetchannels".to_vec()));
         [self.key_rules(), reset, self.channel_rules(), self.command_rules()].concat()
     }

@@ -172,11 +172,9 @@ impl User {
     pub fn flags(&self) -> Vec<&'static str> {
         let mut flags = vec![if self.is_enabled { "on" } else { "off" }];
         flags.extend(self.takes_any_password().then_some("nopass"));
-        flags.push(if self.skips_sanitizing {
-            "skip-sanitize-payload"
-        } else {
-            "sanitize-payload"
-        });
+        let payload =
+            if self.skips_sanitizing { "skip-sanitize-payload" } else { "sanitize-payload" };
+        flags.push(payload);
         flags
     }
 
@@ -185,7 +183,7 @@ impl User {
     }
 
     /// The name, then the rules that make this user out of a new one. A selector is one word.
-    pub fn declaration(&self) -> Vec<Vec<u8>> {
+    pub(crate) fn declaration(&self) -> Vec<Vec<u8>> {
         let mut words = vec![self.name.to_vec()];
         words.extend(self.flags().into_iter().map(Vec::from));
         words.extend(self.password_hashes().iter().map(|hash| format!("#{hash}").into()));

@@ -47,9 +47,8 @@ impl ClientLimit {
     pub fn max_bytes(self) -> Option<usize> {
         match self {
             ClientLimit::None => None,
-            ClientLimit::Fixed(bytes) | ClientLimit::Auto { private_bytes: bytes, .. } => {
-                Some(bytes)
-            }
+            ClientLimit::Fixed(bytes) => Some(bytes),
+            ClientLimit::Auto { private_bytes, .. } => Some(private_bytes),
         }
     }
 

@@ -110,15 +110,13 @@ impl Format<PathBuf> for FileName {
 /// Any of the options of `SHUTDOWN`.
 pub struct ShutdownWords;
 
-impl ShutdownWords {
-    const CHOICE: Choice<ShutdownOptions> = Choice(&[
-        ("default", ShutdownOptions::empty()),
-        ("save", ShutdownOptions::SAVE),
-        ("nosave", ShutdownOptions::NOSAVE),
-        ("now", ShutdownOptions::NOW),
-        ("force", ShutdownOptions::FORCE),
-    ]);
-}
+const SHUTDOWN_WORDS: Choice<ShutdownOptions> = Choice(&[
+    ("default", ShutdownOptions::empty()),
+    ("save", ShutdownOptions::SAVE),
+    ("nosave", ShutdownOptions::NOSAVE),
+    ("now", ShutdownOptions::NOW),
+    ("force", ShutdownOptions::FORCE),
+]);
 
 impl Format<ShutdownOptions> for ShutdownWords {
     const IS_LIST: bool = true;
@@ -126,7 +124,7 @@ impl Format<ShutdownOptions> for ShutdownWords {
     fn parse(&self, text: &[u8], setting: &mut ShutdownOptions) -> Result<(), ValueError> {
         let [mut options, mut option] = [ShutdownOptions::empty(); 2];
         for word in list_words(text) {
-            Self::CHOICE.parse(word, &mut option)?;
+            SHUTDOWN_WORDS.parse(word, &mut option)?;
             options |= option;
         }
         if options.contains(ShutdownOptions::SAVE | ShutdownOptions::NOSAVE) {
@@ -138,6 +136,6 @@ impl Format<ShutdownOptions> for ShutdownWords {
 
     fn print(&self, setting: &ShutdownOptions) -> String {
         let options = setting.iter().chain(setting.is_empty().then_some(*setting));
-        Vec::from_iter(options.map(|option| Self::CHOICE.print(&option))).join(" ")
+        Vec::from_iter(options.map(|option| SHUTDOWN_WORDS.print(&option))).join(" ")
     }
 }

@@ -83,7 +83,7 @@ impl Routing {
 
     /// Whether any command for this slot runs here with no further check.
     #[inline]
-    pub fn is_settled(&self, slot: usize) -> bool {
+    pub(crate) fn is_settled(&self, slot: usize) -> bool {
         self.settled[slot / WORD_BITS] >> (slot % WORD_BITS) & 1 == 1
     }
 }

@@ -64,12 +64,11 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
         && index < row.arity.unsigned_abs() as usize
     {
         row.first_key = Some(index);
+        let special = Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED;
         row.is_plain = last == 0
             && row.keys.len() == 1
             && row.key_finder.is_none()
-            && !row
-                .flags
-                .intersects(Flags::BLOCKING | Flags::SESSION | Flags::ALONE | Flags::PROTECTED)
+            && !row.flags.intersects(special)
             && row.depth == 1
             && matches!(row.route, Route::Keys);
         row.is_get = row.name == "get";

@@ -149,7 +149,7 @@ impl Error {
 pub struct Quoted(Box<str>);
 
 impl Quoted {
-    pub const MAX_BYTES: usize = 128;
+    pub(crate) const MAX_BYTES: usize = 128;
 
     /// Quotes without cutting, for the errors in which Redis shows a name of any length.
     pub fn whole(bytes: &[u8]) -> Self {

@@ -53,13 +53,13 @@ impl AccessTracker {
     }
 
     #[inline]
-    pub fn basis(&self) -> Basis {
+    pub(crate) fn basis(&self) -> Basis {
         self.basis
     }
 
     /// The field of a new key.
     #[inline]
-    pub fn fresh(&self) -> u32 {
+    pub(crate) fn fresh(&self) -> u32 {
         self.stamp(if self.basis == Basis::Frequency { FIRST_COUNT } else { 0 })
     }
 
@@ -73,12 +73,12 @@ impl AccessTracker {
         }
     }
 
-    pub fn idle_seconds(&self, access: u32) -> u64 {
+    pub(crate) fn idle_seconds(&self, access: u32) -> u64 {
         let now_seconds = self.now_ticks / TICKS_PER_SECOND;
         now_seconds.saturating_sub(self.last_ticks(access) / TICKS_PER_SECOND)
     }
 
-    pub fn usage(&self, access: u32) -> AccessInfo {
+    pub(crate) fn usage(&self, access: u32) -> AccessInfo {
         match self.basis {
             Basis::Frequency => AccessInfo::Frequency(self.frequency(access)),
             _ => AccessInfo::IdleSeconds(self.idle_seconds(access)),
@@ -105,7 +105,7 @@ impl AccessTracker {
 
     /// How good a victim the entry is. Under a random policy all ranks are equal.
     #[inline]
-    pub fn rank(&self, entry: EntryRef) -> Rank {
+    pub(crate) fn rank(&self, entry: EntryRef) -> Rank {
         let access = entry.access();
         match self.basis {
             Basis::Recency | Basis::Modification => self.last_ticks(access),

@@ -83,10 +83,8 @@ impl Keys<'_> {
         &mut self,
         keys: impl IntoIterator<Item = &'k [u8]>,
     ) -> Result<Vec<Option<&T>>> {
-        self.lookup_each(keys, &[T::KIND])
-            .into_iter()
-            .map(|entry| entry.map(typed).transpose())
-            .collect()
+        let entries = self.lookup_each(keys, &[T::KIND]).into_iter();
+        entries.map(|entry| entry.map(typed).transpose()).collect()
     }
 
     /// Reads several strings, to be held at once. A missing one is empty.

@@ -53,10 +53,8 @@ impl Keys<'_> {
         {
             for id in ids {
                 if let Some(to) = self.recipient(&subscriber_table.trackers()[id], author) {
-                    self.post(
-                        to.core,
-                        Delivery::Broadcast { to, prefix: prefix.clone(), key: place.key.into() },
-                    );
+                    let (prefix, key) = (prefix.clone(), place.key.into());
+                    self.post(to.core, Delivery::Broadcast { to, prefix, key });
                 }
             }
         }

@@ -145,7 +145,7 @@ impl Keys<'_> {
     }
 
     /// Drops pieces that were cut out of a value, off the core if they are large.
-    pub fn discard(&self, garbage: Garbage) {
+    pub(crate) fn discard(&self, garbage: Garbage) {
         let (drop_cost, is_lazy) = (garbage.drop_cost(), self.config().lazyfree_lazy_server_del);
         self.shared.lazyfree().dispose(garbage, drop_cost, 1, is_lazy);
     }

@@ -16,7 +16,7 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn note(&mut self, time_s: u64, elapsed_ms: u64) {
+    pub(crate) fn note(&mut self, time_s: u64, elapsed_ms: u64) {
         let sample = self.samples.entry(time_s).or_default();
         *sample = elapsed_ms.max(*sample);
         self.worst_ms = self.worst_ms.max(elapsed_ms);

@@ -29,9 +29,8 @@ impl SlowCall {
         for argument in redacted(command, request).take(kept_len) {
             match argument.split_at_checked(limits.max_argument_bytes) {
                 Some((head, tail @ [_, ..])) => {
-                    kept.push(
-                        &[head, format!("... ({} more bytes)", tail.len()).as_bytes()].concat(),
-                    );
+                    let note = format!("... ({} more bytes)", tail.len());
+                    kept.push(&[head, note.as_bytes()].concat());
                 }
                 _ => kept.push(argument),
             }

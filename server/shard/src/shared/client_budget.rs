@@ -27,10 +27,9 @@ impl Shared {
     pub fn client_bytes(&self) -> usize {
         let clients = self.clients.iter();
         let clients = clients.filter(|entry| !entry.value().flags().contains(ClientFlags::REPLICA));
-        let shared = self
-            .mailboxes
-            .iter()
-            .map(|mailbox| mailbox.pooled_bytes.get() + mailbox.delivery_bytes.get());
+        let mailboxes = self.mailboxes.iter();
+        let shared =
+            mailboxes.map(|mailbox| mailbox.pooled_bytes.get() + mailbox.delivery_bytes.get());
         let shared_bytes = shared.sum::<u64>() + self.client_budget.tracking_bytes.get();
         let own_bytes = |client: &Client| {
             let delivery_bytes = client.buffers.delivery_bytes.get() as usize;

@@ -112,7 +112,7 @@ impl Queue {
         self.is_cancelled.load(Ordering::Relaxed)
     }
 
-    pub fn push(&self, chunk: SnapshotChunk) {
+    pub(crate) fn push(&self, chunk: SnapshotChunk) {
         let mut state = self.state();
         if self.is_cancelled() {
             return;
@@ -139,12 +139,12 @@ impl Queue {
         self.apply_limits(state);
     }
 
-    pub fn end_walk(&self) {
+    pub(crate) fn end_walk(&self) {
         self.state().walk_count -= 1;
         self.has_changed.notify_one();
     }
 
-    pub fn fail(&self, error: io::Error) {
+    pub(crate) fn fail(&self, error: io::Error) {
         self.state().error = Some(error);
         self.cancel();
     }

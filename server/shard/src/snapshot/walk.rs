@@ -41,13 +41,13 @@ impl Walk {
         }
     }
 
-    pub fn queue(&self) -> &Queue {
+    pub(crate) fn queue(&self) -> &Queue {
         &self.writer.queue
     }
 
     /// Saves an entry that is about to change, unless the snapshot is done with it.
     #[inline(never)]
-    pub fn preserve(
+    pub(crate) fn preserve(
         &mut self,
         db: usize,
         table: &mut Keyspace,
@@ -64,7 +64,7 @@ impl Walk {
 
     /// Keeps a new entry out of the snapshot.
     #[inline(never)]
-    pub fn exclude(&self, db: usize, table: &mut Keyspace, slot: Slot) {
+    pub(crate) fn exclude(&self, db: usize, table: &mut Keyspace, slot: Slot) {
         if self.route_to(db, slot).is_some() {
             table.mark(slot);
         }
@@ -78,14 +78,18 @@ impl Walk {
         None
     }
 
-    pub fn swap(&mut self, first: usize, second: usize) {
+    pub(crate) fn swap(&mut self, first: usize, second: usize) {
         let routes = [(first, self.live.remove(&second)), (second, self.live.remove(&first))];
         self.live
             .extend(routes.into_iter().filter_map(|(db, table_cursor)| Some((db, table_cursor?))));
     }
 
     /// Walks one slice, and returns whether that was the last.
-    pub fn advance(&mut self, databases: &mut Databases, access_tracker: &AccessTracker) -> bool {
+    pub(crate) fn advance(
+        &mut self,
+        databases: &mut Databases,
+        access_tracker: &AccessTracker,
+    ) -> bool {
         let Walk { live, retired, writer } = self;
         let mut cost = 0;
         while let Some((table_cursor, table)) = retired.last_mut() {

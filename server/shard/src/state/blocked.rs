@@ -58,11 +58,11 @@ impl BlockedClients {
         self.any_change_key_count
     }
 
-    pub fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
+    pub(crate) fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
         self.by_key.keys(db)
     }
 
-    pub fn waiter(&self, id: ClientId) -> Option<&Arc<Waiter>> {
+    pub(crate) fn waiter(&self, id: ClientId) -> Option<&Arc<Waiter>> {
         self.by_client.get(&id)
     }
 
@@ -112,7 +112,7 @@ impl BlockedClients {
     }
 
     /// Notes that a key's queue is to be served, and returns whether that is news.
-    pub fn signal(&mut self, db: usize, key: &[u8], has_changed: bool) -> bool {
+    pub(crate) fn signal(&mut self, db: usize, key: &[u8], has_changed: bool) -> bool {
         self.by_key.get_mut(db, key).is_some_and(|queue| {
             queue.changes += u64::from(has_changed);
             !std::mem::replace(&mut queue.is_queued, true)
@@ -158,7 +158,7 @@ impl BlockedClients {
     }
 
     /// Whether the key is kept for a waiter that came before `ticket`.
-    pub fn is_held_before(&self, db: usize, key: &[u8], ticket: Position) -> bool {
+    pub(crate) fn is_held_before(&self, db: usize, key: &[u8], ticket: Position) -> bool {
         self.by_key.get(db, key).and_then(|queue| queue.held_by).is_some_and(|held| held < ticket)
     }
 }
