@@ -141,7 +141,7 @@ impl Checker<'_> {
 
     fn run_commands(&mut self, file: &DataFile, start: u64) -> Result<(u64, FileEnd), Error> {
         let reader = StreamReader::new(start, 0, self.server.config().databases);
-        let mut reader = reader.with_naming(self.incoming_names.clone());
+        let mut reader = reader.with_incoming_names(self.incoming_names.clone());
         let end = file.replay(file.commands(start)?, &mut reader, &mut self.server)?;
         if start == 0 || start < file.size_bytes {
             self.lines.push(format!("commands: {}", reader.taken_count()));

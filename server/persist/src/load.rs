@@ -167,8 +167,8 @@ impl Persistence {
             let loaded = self.load_keys(file, LoadOptions::BASE, runner)?;
             (start, *incoming_names) = (loaded.size_bytes, IncomingNames::from_aux(&loaded.aux));
         }
-        let mut reader =
-            StreamReader::new(start, 0, config.databases).with_naming(incoming_names.clone());
+        let mut reader = StreamReader::new(start, 0, config.databases)
+            .with_incoming_names(incoming_names.clone());
         file.replay(self.with_progress(&file.path, file.commands(start)?), &mut reader, runner)
     }
 

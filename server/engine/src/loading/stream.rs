@@ -125,7 +125,7 @@ impl StreamReader {
         StreamReader { offset, whole_offset, whole_db, db, database_count, ..Self::default() }
     }
 
-    pub fn with_naming(self, incoming_names: IncomingNames) -> Self {
+    pub fn with_incoming_names(self, incoming_names: IncomingNames) -> Self {
         StreamReader { incoming_names, ..self }
     }
 

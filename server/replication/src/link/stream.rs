@@ -105,8 +105,8 @@ impl StreamSession<'_, '_> {
         let start = self.link.replicator.stream().history.point.clone();
         let incoming_names =
             self.link.replicator.state().link.incoming_names.clone().unwrap_or_default();
-        let mut master_reader =
-            MasterReader::new(&start, server.config().databases).with_naming(incoming_names);
+        let mut master_reader = MasterReader::new(&start, server.config().databases)
+            .with_incoming_names(incoming_names);
         self.link.update(|status| status.read_offset = start.offset);
         self.acknowledge(false)?;
         loop {

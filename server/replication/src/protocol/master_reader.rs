@@ -33,8 +33,8 @@ impl MasterReader {
         MasterReader { reader, untaken: Vec::new(), offset: start.offset }
     }
 
-    pub fn with_naming(self, incoming_names: IncomingNames) -> MasterReader {
-        MasterReader { reader: self.reader.with_naming(incoming_names), ..self }
+    pub fn with_incoming_names(self, incoming_names: IncomingNames) -> MasterReader {
+        MasterReader { reader: self.reader.with_incoming_names(incoming_names), ..self }
     }
 
     /// The records before any damage can still be taken.
