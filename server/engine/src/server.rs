@@ -39,6 +39,8 @@ pub(crate) struct CoreInbox {
 
 /// A callback that gets the position, the time and the client of each step that runs.
 pub type Tracer = Box<dyn Fn(Position, u64, Address) + Send + Sync>;
+/// A simulator's check of each shard, after every part that has run on it.
+pub type Auditor = Box<dyn Fn(&Server, &Shard) + Send + Sync>;
 
 pub struct Server {
     pub(crate) shared: Arc<Shared>,
@@ -58,6 +60,7 @@ pub struct Server {
     /// When the first core began to serve.
     pub started_ms: Gauge,
     pub(crate) tracer: OnceLock<Tracer>,
+    pub auditor: OnceLock<Auditor>,
     this: Weak<Server>,
     storage: OnceLock<Arc<dyn Storage>>,
     replication: OnceLock<Arc<dyn Replication>>,
@@ -128,6 +131,7 @@ impl Server {
             last_client_id: Gauge::default(),
             started_ms: Gauge::default(),
             tracer: OnceLock::new(),
+            auditor: OnceLock::new(),
             this: this.clone(),
             storage: OnceLock::new(),
             replication: OnceLock::new(),

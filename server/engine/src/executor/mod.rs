@@ -99,6 +99,9 @@ impl CoreExecutor<'_> {
                 Context::run_part(executor, published, part, &mut shards, &mut outcome)
             }
         };
+        if let Some(auditor) = self.server.auditor.get() {
+            shards.iter().for_each(|shard| auditor(self.server, shard));
+        }
         let (effects, markers) = (&mut outcome.effects, &mut outcome.follow_up.markers);
         if !(effects.is_empty() && markers.is_empty()) {
             debug_assert!(

@@ -1,61 +1,52 @@
 //! The sum of data, eviction and compaction, between the commands of any schedule.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use rondo_engine::{AllShards, Server, Task};
+use rondo_engine::{Server, Task};
 use rondo_simulator::Simulation;
 use rondo_store::heap::Mover;
 
 use crate::{MACHINES, on_machines, play, program};
 
-/// What a task under a loan of all shards has seen.
-#[derive(Clone, Copy, Debug, Default)]
-struct Audit {
-    counted_bytes: usize,
-    evicted_count: u64,
-    is_sum_right: bool,
-}
+/// Shards that evict side by side may each take a key or two too many.
+const OVERSHOOT_BYTES: usize = 6000;
 
-/// Also moves every block of every shard.
-fn audit(cx: &mut AllShards) -> Audit {
-    for shard in 0..cx.server.shard_count() {
-        let mut cursor = Default::default();
-        while !cx.compact(shard, &mut Mover::of_everything(50), &mut cursor) {}
-    }
-    let databases = || cx.shards().map(|shard| &shard.databases);
-    let data_bytes: usize = databases().map(|databases| databases.totals().bytes).sum();
-    Audit {
-        counted_bytes: cx.server.memory.startup_bytes.get() as usize + data_bytes,
-        evicted_count: cx.shards().map(|shard| shard.stats.evicted_keys).sum(),
-        is_sum_right: databases().all(|databases| databases.totals() == databases.recount()),
-    }
-}
-
-const AUDITS_PER_TURN: usize = 6;
-
-/// Each audit asks for the next, so the clients' rounds fall between them.
-fn audit_repeatedly(server: &Server, audits: Arc<Mutex<Vec<Audit>>>, count: usize) {
+/// Moves every block of every shard, `count` times, with the clients' rounds in between.
+fn compact_repeatedly(server: &Server, count: usize) {
     server.submit(Task::with_all_shards(server, move |cx| {
-        audits.lock().unwrap().push(audit(cx));
+        for shard in 0..cx.server.shard_count() {
+            let mut cursor = Default::default();
+            while !cx.compact(shard, &mut Mover::of_everything(50), &mut cursor) {}
+        }
         if count > 1 {
-            audit_repeatedly(cx.server, audits, count - 1);
+            compact_repeatedly(cx.server, count - 1);
         }
     }));
 }
 
-/// Plays short programs, each with audits in its course. Returns the limit too.
+/// Plays short programs under a limit, and recounts each shard after every part. Returns the
+/// limit, and the counted bytes just after each part that evicted.
 fn audited(
     simulation: &mut Simulation,
     room_bytes: usize,
     templates: &[&str],
-) -> (usize, Vec<Audit>) {
+) -> (usize, Vec<usize>) {
     simulation.settle();
     let limit_bytes = simulation.server().memory.startup_bytes.get() as usize + room_bytes;
-    play(
-        simulation,
-        &[vec![format!("CONFIG SET maxmemory {limit_bytes} maxmemory-policy allkeys-lru")]],
-    );
-    let audits = Arc::new(Mutex::new(Vec::new()));
+    let after_evictions = Arc::new(Mutex::new(Vec::new()));
+    let (record, evicted_counts) = (Arc::clone(&after_evictions), Mutex::new(BTreeMap::new()));
+    simulation.server().auditor.get_or_init(|| {
+        Box::new(move |server, shard| {
+            assert_eq!(shard.databases.totals(), shard.databases.recount());
+            let count = shard.stats.evicted_keys;
+            if evicted_counts.lock().unwrap().insert(shard.index, count).unwrap_or(0) < count {
+                record.lock().unwrap().push(server.memory.counted_bytes());
+            }
+        })
+    });
+    let limit = format!("CONFIG SET maxmemory {limit_bytes} maxmemory-policy allkeys-lru");
+    play(simulation, &[vec![limit]]);
     for turn in 0..12 {
         let programs = [0, 1, 2].map(|client| {
             let lines = program(templates, 8, &mut simulation.rng).into_iter().enumerate();
@@ -63,13 +54,11 @@ fn audited(
                 .map(|(index, line)| line.replace('#', &format!("{turn}:{client}:{index}")))
                 .collect()
         });
-        audit_repeatedly(simulation.server(), Arc::clone(&audits), AUDITS_PER_TURN);
+        compact_repeatedly(simulation.server(), 3);
         play(simulation, &programs);
+        assert!(simulation.server().memory.counted_bytes() <= limit_bytes, "eviction has stopped");
     }
-    let audits = audits.lock().unwrap().clone();
-    assert_eq!(audits.len(), 12 * AUDITS_PER_TURN);
-    assert!(audits.iter().all(|audit| audit.is_sum_right), "{audits:?}");
-    (limit_bytes, audits)
+    (limit_bytes, after_evictions.lock().unwrap().clone())
 }
 
 #[test]
@@ -96,12 +85,8 @@ fn the_sum_of_data_equals_a_recount_whatever_the_commands() {
 #[test]
 fn keys_are_evicted_only_down_to_the_limit() {
     on_machines(&MACHINES[..2], |simulation| {
-        let (limit_bytes, audits) = audited(simulation, 60_000, &["SETRANGE # 500 N", "RPUSH # N"]);
-        let evicting: Vec<_> = audits.iter().filter(|audit| audit.evicted_count > 0).collect();
-        // Shards that evict side by side may each take one key too many, and the three programs
-        // may all have been admitted before the next eviction.
-        let near_bytes = limit_bytes - 6000..limit_bytes + 3 * 8 * 600;
-        let is_near = |audit: &&Audit| near_bytes.contains(&audit.counted_bytes);
-        assert!(!evicting.is_empty() && evicting.iter().all(is_near), "{limit_bytes}: {audits:?}");
+        let (limit_bytes, counts) = audited(simulation, 60_000, &["SETRANGE # 500 N", "RPUSH # N"]);
+        let least_bytes = *counts.iter().min().expect("nothing was evicted");
+        assert!(least_bytes >= limit_bytes - OVERSHOOT_BYTES, "{limit_bytes}: {counts:?}");
     });
 }
