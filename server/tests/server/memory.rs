@@ -5,7 +5,7 @@ use std::process::Command;
 use rondo_testkit::{Frame, Server, wait_until};
 
 use crate::eviction::{counted_bytes, for_each, number};
-use crate::{check_transcript, with_client, with_server};
+use crate::{BINARY, check_transcript, with_client, with_server};
 
 fn redis_cli(server: &Server, option: &str) -> String {
     let mut command = Command::new(Server::peer("redis/bin/redis-cli"));
@@ -152,4 +152,17 @@ fn redis_cli_finds_big_and_hot_keys() {
             assert!(output.contains(expected), "{option}: {output}");
         }
     });
+}
+
+#[test]
+fn replica_lazy_flush_chooses_who_frees_the_old_data() {
+    let master = Server::start(BINARY, 1, &["--repl-diskless-sync-delay", "0"]);
+    for (is_lazy, freed_count) in [("no", "0"), ("yes", "1000")] {
+        let replica = Server::start(BINARY, 1, &["--replica-lazy-flush", is_lazy]);
+        let client = &mut replica.client();
+        client.check_all(&format!("DEBUG POPULATE 1000\nREPLICAOF 127.0.0.1 {}", master.port()));
+        wait_until(|| client.info("master_link_status") == "up");
+        wait_until(|| client.info("lazyfree_pending_objects") == "0");
+        assert_eq!(client.info("lazyfreed_objects"), freed_count);
+    }
 }

@@ -20,7 +20,8 @@ impl AllShards<'_, '_> {
     pub fn reloading<T>(&mut self, flushes: bool, load: impl FnOnce(&mut Self) -> T) -> T {
         let call = self.call;
         if flushes {
-            self.flush(None, None);
+            let is_lazy = self.settings().is_replica().then_some(self.config().replica_lazy_flush);
+            self.flush(None, is_lazy);
             self.forget_migrations();
             self.change_settings(|settings| settings.programs_mut().libraries.flush());
         }
