@@ -23,34 +23,23 @@ pub(crate) struct Rejection {
 /// What a step does. The word-sized tag keeps the fields aligned, so a step is cheap to move.
 #[repr(u64)]
 pub(crate) enum Action {
+    /// A whole command.
     Run(PlannedCall),
     /// One piece of a split command: the handler on some of the arguments, or on one shard.
-    Piece {
-        call: PlannedCall,
-        arguments: Range<usize>,
-        is_first: bool,
-    },
+    Piece { call: PlannedCall, arguments: Range<usize>, is_first: bool },
     /// A whole transaction, whose commands are in [`Round::queued`].
-    Exec {
-        call: PlannedCall,
-        queued: Range<usize>,
-    },
+    Exec { call: PlannedCall, queued: Range<usize> },
     /// The start of a transaction whose commands follow as steps of their own.
-    OpenExec {
-        call: PlannedCall,
-        len: usize,
-    },
+    OpenExec { call: PlannedCall, len: usize },
     /// A call for a migrating slot, which is redirected unless its keys are here.
-    Guarded {
-        call: PlannedCall,
-        queued: Range<usize>,
-        kind: Guarded,
-    },
+    Guarded { call: PlannedCall, queued: Range<usize>, kind: Guarded },
     /// Forgets the keys that the caller watches on the shards that run this step.
     Unwatch,
     /// Takes the caller off the server's lists, since its connection is about to close.
     Disconnect,
+    /// Answers with an error that the planner found.
     Refuse(Box<Rejection>),
+    /// Work that no client asked for.
     Task(AtomicBox<Job>),
 }
 
@@ -161,14 +150,13 @@ impl Round {
     }
 
     /// Empties it, keeping its buffers.
-    pub fn reset(&mut self, version: Option<u64>) {
+    pub fn reset(&mut self) {
         self.used_parts().for_each(|part| self.parts[part].steps.clear());
         (self.is_out_of_memory, self.is_outside_sequence) = (false, false);
         self.requests.clear();
         self.callers.clear();
         self.queued.clear();
-        (self.version, self.shards, self.lenders) =
-            (version, Default::default(), Default::default());
+        (self.version, self.shards, self.lenders) = Default::default();
         *self.has_effects.get_mut() = false;
     }
 

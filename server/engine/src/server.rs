@@ -111,13 +111,10 @@ impl Server {
         let wake = |this: Weak<Server>| {
             move |core| this.upgrade().iter().for_each(|server| server.scheduler.wake(core))
         };
+        let wake_core = Box::new(move |core: usize| wakers[core].wake());
         Arc::new_cyclic(|this| Server {
             shared: Arc::new(Shared::new(shard_count, platform, Box::new(wake(this.clone())))),
-            scheduler: Scheduler::new(
-                ring_capacity,
-                shards,
-                Box::new(move |core| wakers[core].wake()),
-            ),
+            scheduler: Scheduler::new(ring_capacity, shards, wake_core),
             settings: ArcSwap::new(settings),
             inboxes: (0..shard_count).map(|_| CachePadded::default()).collect(),
             journal: Journal::default(),

@@ -27,9 +27,8 @@ pub(crate) enum CallSource {
     Waiter,
     /// It is a script that is about to start. Only now are its flags certain, since a command
     /// just ahead of it may have loaded it.
-    ScriptStart {
-        in_transaction: bool,
-    },
+    ScriptStart { in_transaction: bool },
+    /// A running script has called it.
     ScriptCall(ScriptState),
 }
 

@@ -13,14 +13,10 @@ const LOST_SLOTS: &str = "lost-slots";
 /// A change in the state of an atomic migration, as its target's replica hears of it.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ImportEvent<'a> {
-    Running {
-        name: &'a [u8],
-        ranges: Vec<RangeInclusive<usize>>,
-    },
-    Ended {
-        name: &'a [u8],
-        has_succeeded: bool,
-    },
+    /// The master imports these slots.
+    Running { name: &'a [u8], ranges: Vec<RangeInclusive<usize>> },
+    /// The import of this name is over.
+    Ended { name: &'a [u8], has_succeeded: bool },
     /// The master is the source, and will itself delete the keys that it has given away.
     Export,
 }
@@ -70,9 +66,8 @@ pub(crate) fn migration_aux(cx: &AllShards) -> Vec<(&'static str, String)> {
     for (&slot, name) in cx.shards().flat_map(|shard| &shard.foreign_slots.imported) {
         *imports.entry(String::from_utf8_lossy(name)).or_default() += &range(slot);
     }
-    let imports = imports
-        .iter()
-        .map(|(name, ranges)| (MetadataRecord::SLOT_IMPORT, format!("{name}:{ranges}")));
+    let field = |(name, ranges)| (MetadataRecord::SLOT_IMPORT, format!("{name}:{ranges}"));
+    let imports = imports.into_iter().map(field);
     let lost = String::from_iter(cx.stale_slots().map(range));
     imports.chain((!lost.is_empty()).then_some((LOST_SLOTS, lost))).collect()
 }

@@ -18,17 +18,11 @@ impl Context<'_> {
         hot_keys.session.is_active(self.now_ms, platform).then(|| platform.monotonic_ns())
     }
 
-    /// A step's keys share its cost evenly.
+    /// A step's keys share its cost evenly. `len` is the size of its reply.
     #[cold]
-    pub(super) fn count_hot_keys(
-        &mut self,
-        round: &Round,
-        step: &Step,
-        started_ns: u64,
-        reply_bytes: usize,
-    ) {
-        let elapsed_ns = self.server.platform.monotonic_ns() - started_ns;
-        let (mut keys, mut bytes) = (SmallVec::<[&[u8]; 8]>::new(), reply_bytes as u64);
+    pub(super) fn count_hot_keys(&mut self, round: &Round, step: &Step, start_ns: u64, len: usize) {
+        let elapsed_ns = self.server.platform.monotonic_ns() - start_ns;
+        let (mut keys, mut bytes) = (SmallVec::<[&[u8]; 8]>::new(), len as u64);
         let calls = match &step.action {
             Action::Run(call) | Action::Guarded { call, kind: Guarded::Run, .. } => {
                 std::slice::from_ref(call)

@@ -43,7 +43,7 @@ impl Worker {
     }
 
     /// Runs a round that was never published on a stand-in for the shards.
-    pub fn run_outside_sequence(
+    pub fn run_unpublished(
         &mut self,
         server: &Server,
         round: &Published<Round>,
@@ -62,12 +62,7 @@ struct CoreExecutor<'a> {
 }
 
 impl CoreExecutor<'_> {
-    fn run_part<'s>(
-        &'s mut self,
-        published: &'s Published<Round>,
-        part: usize,
-        shards: &mut [&mut Shard],
-    ) {
+    fn run_part(&mut self, published: &Published<Round>, part: usize, shards: &mut [&mut Shard]) {
         let Published { number, time_us, round } = published;
         let slot = &round.parts[part];
         if slot.steps.is_empty() || !round.state.begin() {
@@ -87,11 +82,8 @@ impl CoreExecutor<'_> {
             }
         }
         let mut outcome = slot.outcome.take().unwrap_or_default();
-        let executor = CoreExecutor {
-            server: self.server,
-            worker: self.worker,
-            poll_sockets: self.poll_sockets,
-        };
+        let CoreExecutor { server, worker, poll_sockets } = self;
+        let executor = CoreExecutor { server, worker, poll_sockets: *poll_sockets };
         let cores_to_wake: ShardSet = match shards {
             [shard] => Context::run_part(executor, published, part, &mut [shard], &mut outcome),
             _ => {

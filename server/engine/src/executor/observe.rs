@@ -31,20 +31,14 @@ impl CommandTimer {
         (self.first_step + self.steps_max).max(number + 1)
     }
 
-    /// Whether `next`, the step with this `number`, is timed together with `call`. Nothing is timed
+    /// Whether `next`, the step with this `number`, is timed together with `step`. Nothing is timed
     /// with a large reply before it, so that the slow log names the right call.
     #[inline]
-    pub fn admits(
-        &self,
-        call: &PlannedCall,
-        next: &PlannedCall,
-        number: usize,
-        is_large: bool,
-    ) -> bool {
+    pub fn admits(&self, step: &Step, next: &Step, number: usize, is_large: bool) -> bool {
+        let Some((call, next)) = step.call().zip(next.call()) else { return false };
+        let has_room = !is_large && number - self.first_step < self.steps_max;
         std::ptr::eq(call.command, next.command)
-            && (call.command.flags.contains(Flags::BRIEF)
-                && !is_large
-                && number - self.first_step < self.steps_max
+            && (call.command.flags.contains(Flags::BRIEF) && has_room
                 || call.request.start == next.request.start)
     }
 }
@@ -85,11 +79,8 @@ impl Context<'_> {
             Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => steps.len(),
         };
         if self.count_time(command, elapsed_ns, call_count as u64) {
-            self.log_slowest(
-                round,
-                if is_large { &steps[steps.len() - 1..] } else { steps },
-                elapsed_ns,
-            );
+            let suspects = if is_large { &steps[steps.len() - 1..] } else { steps };
+            self.log_slowest(round, suspects, elapsed_ns);
             timer.started_ns = self.clock_ns();
         }
     }

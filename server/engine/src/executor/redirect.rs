@@ -8,7 +8,10 @@ use crate::AllShards;
 use crate::prelude::*;
 use crate::round::{Guarded, PlannedCall, Round};
 
-impl<'a> Context<'a> {
+/// The fields of a guarded step: its call, the queue of an `EXEC`, and what to do if it passes.
+pub(super) type GuardedCall<'r> = (&'r PlannedCall, &'r [PlannedCall], Guarded);
+
+impl Context<'_> {
     fn router(&self) -> Option<Router<'_>> {
         self.settings().router(self.client(), self.caller.flags)
     }
@@ -18,7 +21,7 @@ impl<'a> Context<'a> {
     pub(super) fn pass_guard(
         &mut self,
         round: &Round,
-        (call, queued, kind): (&PlannedCall, &[PlannedCall], Guarded),
+        (call, queued, kind): GuardedCall,
         reply: &mut Reply,
     ) -> bool {
         let calls = if kind == Guarded::Exec { queued } else { std::slice::from_ref(call) };

@@ -100,7 +100,8 @@ impl<'a> Context<'a> {
             let reply = &mut Reply::new(replies, protocol);
             if !(IS_GET && touches && hashed.is_some_and(|hashed| self.get(db, hashed, reply))) {
                 (self.db, self.hashed) = (db, hashed);
-                is_large = self.run_repeated_call(round, step, call, reply);
+                (self.position.index, self.position.piece) = (step.index, step.piece);
+                is_large = self.run_repeated_call(round, call, reply);
                 if !self.waiting.signalled.is_empty() {
                     self.serve_waiters();
                     place = u32::MAX;
@@ -115,14 +116,7 @@ impl<'a> Context<'a> {
 
     /// Returns whether the reply was large.
     #[inline(always)]
-    fn run_repeated_call(
-        &mut self,
-        round: &Round,
-        step: &Step,
-        call: &PlannedCall,
-        reply: &mut Reply,
-    ) -> bool {
-        (self.position.index, self.position.piece) = (step.index, step.piece);
+    fn run_repeated_call(&mut self, round: &Round, call: &PlannedCall, reply: &mut Reply) -> bool {
         let start = Keys::begin_reply(reply.output(), self.caller.reply_max_bytes);
         let arguments = round.requests.slice(call.request.start + 1..call.request.end);
         self.invoke(call.command, || None, arguments, true, reply);

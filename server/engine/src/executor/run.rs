@@ -3,6 +3,7 @@
 use rondo_shard::keys::{CallState, UnchargedReplies};
 
 use super::prefetcher::Prefetcher;
+use super::redirect::GuardedCall;
 use super::repeated::RepeatedCommand;
 use super::{Context, CoreExecutor, Worker};
 use crate::admission::CallSource;
@@ -78,8 +79,7 @@ impl<'a> Context<'a> {
             if next.is_none_or(|next| next.index != step.index) {
                 self.serve_waiters();
             }
-            let calls = step.call().zip(next.and_then(Step::call));
-            if !calls.is_some_and(|(call, next)| timer.admits(call, next, number, is_large)) {
+            if !next.is_some_and(|next| timer.admits(step, next, number, is_large)) {
                 self.stop_timer(&mut timer, round, &steps[..number], is_large);
             }
         }
@@ -118,7 +118,7 @@ impl<'a> Context<'a> {
                 self.run_exec(round, call, &round.queued[queued.clone()], reply)
             }
             Action::Guarded { call, queued, kind } => {
-                self.run_guarded(round, call, &round.queued[queued.clone()], *kind, reply)
+                self.run_guarded(round, (call, &round.queued[queued.clone()], *kind), reply)
             }
             Action::OpenExec { call, len } => {
                 self.stats().commands[call.command.id].calls += 1;
@@ -133,16 +133,10 @@ impl<'a> Context<'a> {
     }
 
     #[cold]
-    fn run_guarded(
-        &mut self,
-        round: &'a Round,
-        call: &PlannedCall,
-        queued: &[PlannedCall],
-        kind: Guarded,
-        reply: &mut Reply,
-    ) {
+    fn run_guarded(&mut self, round: &Round, guarded: GuardedCall, reply: &mut Reply) {
+        let (call, queued, kind) = guarded;
         match kind {
-            _ if !self.pass_guard(round, (call, queued, kind), reply) => {}
+            _ if !self.pass_guard(round, guarded, reply) => {}
             Guarded::Run => {
                 self.run_call(call.command, round.request(call), reply);
                 self.block_if_requested(call.command, || round.request(call));
@@ -154,7 +148,7 @@ impl<'a> Context<'a> {
 
     fn run_exec(
         &mut self,
-        round: &'a Round,
+        round: &Round,
         call: &PlannedCall,
         queued: &[PlannedCall],
         reply: &mut Reply,
@@ -164,7 +158,7 @@ impl<'a> Context<'a> {
         self.show(call.command, || round.request(call), true);
     }
 
-    fn run_transaction(&mut self, round: &'a Round, queued: &[PlannedCall], reply: &mut Reply) {
+    fn run_transaction(&mut self, round: &Round, queued: &[PlannedCall], reply: &mut Reply) {
         let client = Arc::clone(self.client());
         if !self.unwatch(&client) {
             return reply.null_array();

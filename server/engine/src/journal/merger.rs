@@ -2,7 +2,7 @@
 
 use rondo_shard::effects::EffectEntry;
 
-use super::{Marker, StreamTargets};
+use super::{Marker, StreamTarget, StreamTargets};
 use crate::prelude::*;
 
 /// The most that each of the merger's buffers keeps between merges.
@@ -85,7 +85,7 @@ fn write_record(
     record: &[Located],
     wanted_by: Targets,
     batches: &[Effects],
-    target: &mut super::StreamTarget,
+    target: &mut StreamTarget,
 ) {
     let wanted = record.iter().filter(|located| located.entry.targets.contains(wanted_by));
     let is_transaction = wanted.clone().nth(1).is_some();

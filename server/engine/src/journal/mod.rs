@@ -23,9 +23,11 @@ const SPARE_COUNT: usize = 64;
 /// A buffer that has grown past this is not kept for reuse.
 const SPARE_BYTES: usize = 128 * 1024;
 
+#[derive(smart_default::SmartDefault)]
 pub struct Journal {
     inbox: SegQueue<Effects>,
     markers: SegQueue<Marker>,
+    #[default(ArrayQueue::new(SPARE_COUNT))]
     spares: ArrayQueue<Effects>,
     merger: FrontierReader<Merger>,
     /// The replies of all rounds before this one may leave.
@@ -33,20 +35,6 @@ pub struct Journal {
     /// The same for rounds that changed nothing.
     released_to_readers: AtomicU64,
     pub aof_buffer_bytes: Gauge,
-}
-
-impl Default for Journal {
-    fn default() -> Self {
-        Journal {
-            inbox: SegQueue::new(),
-            markers: SegQueue::new(),
-            spares: ArrayQueue::new(SPARE_COUNT),
-            merger: FrontierReader::default(),
-            released: AtomicU64::new(0),
-            released_to_readers: AtomicU64::new(0),
-            aof_buffer_bytes: Gauge::default(),
-        }
-    }
 }
 
 impl Journal {

@@ -68,6 +68,8 @@ fn is_replication_id(record: &MetadataRecord) -> bool {
     matches!(record, MetadataRecord::Aux { name, .. } if name == b"repl-id")
 }
 
+type Permit = Arc<WindowPermit>;
+
 struct Load {
     options: LoadOptions,
     window: Arc<Window>,
@@ -91,7 +93,7 @@ impl Load {
             self.options.keeps_expired |= batch.notes().iter().any(is_replication_id);
             let mut tasks = match self.options.skips_keys {
                 true => Vec::new(),
-                false => self.partition(&batch, &permit, runner.server()),
+                false => self.partition(&batch, &permit, runner.server().shard_count()),
             };
             for note in batch.notes() {
                 match note {
@@ -110,13 +112,7 @@ impl Load {
         Ok(Loaded { size_bytes, aux, rest: splitter.finish()?, ..Loaded::default() })
     }
 
-    fn partition(
-        &self,
-        batch: &Arc<Batch>,
-        permit: &Arc<WindowPermit>,
-        server: &Server,
-    ) -> Vec<Task> {
-        let shard_count = server.shard_count();
+    fn partition(&self, batch: &Arc<Batch>, permit: &Permit, shard_count: usize) -> Vec<Task> {
         let mut by_shard = vec![Vec::new(); shard_count];
         for (index, record) in batch.records().enumerate() {
             by_shard[shard_of(record.key, shard_count)].push(index);
@@ -129,15 +125,11 @@ impl Load {
                 cx.load_keys(&shard_keys).unwrap_or_else(|error| permit.fail(error));
             })
         };
-        by_shard
-            .into_iter()
-            .enumerate()
-            .filter(|(_, indexes)| !indexes.is_empty())
-            .map(task)
-            .collect()
+        let parts = by_shard.into_iter().enumerate();
+        parts.filter(|(_, indexes)| !indexes.is_empty()).map(task).collect()
     }
 
-    fn library_task(&self, source: Vec<u8>, permit: &Arc<WindowPermit>, server: &Server) -> Task {
+    fn library_task(&self, source: Vec<u8>, permit: &Permit, server: &Server) -> Task {
         let (permit, replaces) = (Arc::clone(permit), self.options.merges);
         Task::with_all_shards(server, move |cx| {
             if let Err(error) = cx.load_library(&source, replaces) {

@@ -24,7 +24,7 @@ impl Origin {
         if let Some(pending) = self.plan_round(true) {
             let published =
                 Published { number: 0, time_us: self.steady_us, round: Arc::clone(&pending.round) };
-            responder.worker.run_outside_sequence(&self.server, &published, &mut responder.shard);
+            responder.worker.run_unpublished(&self.server, &published, &mut responder.shard);
             self.finish_round(pending);
         }
         self.busy_responder = Some(responder);

@@ -21,21 +21,13 @@ pub enum ReplyMode {
 #[derive(Clone, Copy, Debug)]
 pub enum ReplyRange {
     /// The next replies of a part.
-    Run {
-        part: u32,
-        len: u32,
-    },
+    Run { part: u32, len: u32 },
+    /// The reply to a queued command, which no shard sees.
     Queued,
     /// The next `len` replies, which the following runs name, are merged into one.
-    Merge {
-        merge: Merge,
-        len: u32,
-    },
+    Merge { merge: Merge, len: u32 },
     /// Ends a command's ranges, in a batch with a reply mode other than `Send`.
-    End {
-        index: u32,
-        reply_mode: ReplyMode,
-    },
+    End { index: u32, reply_mode: ReplyMode },
 }
 
 /// One connection's commands in a round. The connection changes only when the round has run, so
@@ -85,12 +77,7 @@ pub struct RoundPool(Vec<PendingRound>);
 
 impl RoundPool {
     /// Returns an empty round that no shard still refers to.
-    pub fn take(
-        &mut self,
-        origin: usize,
-        shard_count: usize,
-        version: Option<u64>,
-    ) -> PendingRound {
+    pub fn take(&mut self, origin: usize, shard_count: usize) -> PendingRound {
         let free = self.0.iter().rposition(|pending| Arc::strong_count(&pending.round) == 1);
         let mut pending =
             free.map(|index| self.0.swap_remove(index)).unwrap_or_else(|| PendingRound {
@@ -99,7 +86,7 @@ impl RoundPool {
             });
         (pending.is_overdue, pending.is_heavy) = (false, false);
         let (round, plan) = pending.split_mut();
-        round.reset(version);
+        round.reset();
         plan.batches.clear();
         plan.reply_ranges.clear();
         plan.queued.clear();

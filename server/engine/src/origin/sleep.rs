@@ -55,11 +55,8 @@ impl Origin {
     /// The Unix time at which the first timer or pause ends.
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms.saturating_add(1));
-        let timer_ms = match timer_ms
-            .min(self.sweep_due_ms())
-            .min(self.idle_trimmer.due_ms())
-            .min(self.budget.review_due_ms)
-        {
+        let others = [self.sweep_due_ms(), self.idle_trimmer.due_ms(), self.budget.review_due_ms];
+        let timer_ms = match others.into_iter().fold(timer_ms, u64::min) {
             NEVER => NEVER,
             // The scheduler takes an alarm of 0 for a core that is awake.
             steady_ms => steady_ms.saturating_sub(self.settings.clock_set_back_ms).max(1),

@@ -54,10 +54,8 @@ impl Events for Origin {
         let was_starved = std::mem::take(&mut connection.is_starved);
         let held_bytes = connection.input.unread().len() + connection.transaction.byte_len();
         if held_bytes > self.settings.config.client_query_buffer_limit {
-            log::warn!(
-                "Closing client {}, which reached client-query-buffer-limit",
-                connection.client.id()
-            );
+            let id = connection.client.id();
+            log::warn!("Closing client {id}, which reached client-query-buffer-limit");
             self.traffic().input_limit_disconnections.add(1);
             return self.connections.wind_down(socket, ConnectionState::Dead);
         }

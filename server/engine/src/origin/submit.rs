@@ -51,7 +51,7 @@ impl Origin {
                 return to_advance;
             }
         }
-        self.memory_limiter.review(&self.server, &self.settings, self.now_ms(), &mut self.outbox);
+        self.review_memory();
         if !self.outbox.is_empty() || !self.server.inboxes[self.core].rounds.is_empty() {
             to_advance = to_advance.union(self.publish_tasks());
         }
@@ -74,7 +74,7 @@ impl Origin {
     }
 
     fn plan_tasks(&mut self, tasks: Vec<Task>) -> PendingRound {
-        let mut pending = self.round_pool.take(self.core, self.server.shard_count(), None);
+        let mut pending = self.round_pool.take(self.core, self.server.shard_count());
         let (round, _) = pending.split_mut();
         round.callers.push(Caller::default());
         round.is_out_of_memory = self.memory_limiter.headroom.is_exhausted;
@@ -95,10 +95,10 @@ impl Origin {
     }
 
     pub(super) fn plan_round(&mut self, is_busy: bool) -> Option<PendingRound> {
-        let mut pending =
-            self.round_pool.take(self.core, self.server.shard_count(), Some(self.settings.version));
+        let mut pending = self.round_pool.take(self.core, self.server.shard_count());
         let (round, plan) = pending.split_mut();
         let (headroom, now_ms) = (self.memory_limiter.headroom, self.now_ms());
+        round.version = Some(self.settings.version);
         round.cross_shard_version = self.settings.cross_shard_keys.version;
         (round.is_out_of_memory, round.is_outside_sequence) = (headroom.is_exhausted, is_busy);
         let (limit, steady_ms) = (self.budget.limit, self.steady_ms());

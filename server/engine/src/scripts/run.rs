@@ -141,13 +141,10 @@ fn fail(cx: &mut Context, command: &Command, error: &RunError, reply: &mut Reply
 enum BusyState {
     /// Most scripts end before their first poll, and never read the clock.
     Unmeasured,
-    Timed {
-        started_ns: u64,
-    },
-    Busy {
-        run: Arc<BusyRun>,
-        polled_ns: u64,
-    },
+    /// It is still within `busy-reply-threshold`.
+    Timed { started_ns: u64 },
+    /// Other clients are answered `BUSY`.
+    Busy { run: Arc<BusyRun>, polled_ns: u64 },
 }
 
 struct Run<'a, 'cx> {

@@ -185,12 +185,12 @@ impl<'a> Planner<'a> {
             self.end_command(Some(command));
             return PlanOutcome::Taken(None);
         }
-        self.consider_closely(command, request.start, request.end)
+        self.consider_fully(command, request.start, request.end)
     }
 
     /// The arguments are scalars so that the common path above keeps them in registers.
     #[inline(never)]
-    fn consider_closely(
+    fn consider_fully(
         &mut self,
         command: &'static Command,
         start: usize,

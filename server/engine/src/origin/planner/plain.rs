@@ -1,5 +1,5 @@
 //! The planner's fast path, for plain commands: those with one key, which neither wait nor change
-//! their connection. All others are left to [`Planner::consider_closely`].
+//! their connection. All others are left to [`Planner::consider_fully`].
 
 use rondo_config::settings::CrossShardKeys;
 use rondo_resp::FastParser;
@@ -65,13 +65,7 @@ fn is_admitted(admission: &Admission, command: &'static Command, arguments: Argu
 impl Planner<'_> {
     /// Plans a run of small, whole requests in one tight loop, up to the bounds of the batch.
     #[inline(never)]
-    pub fn plan_fast(
-        &mut self,
-        fast_path: FastPath,
-        input: &[u8],
-        parser: &Parser,
-        bytes_max: usize,
-    ) {
+    pub fn plan_fast(&mut self, path: FastPath, input: &[u8], parser: &Parser, bytes_max: usize) {
         let Round { requests, parts, shards, .. } = &mut *self.round;
         let Some(mut fast_parser) = FastParser::new(parser, input, requests) else { return };
         let (admission, plan, batch) = (&self.admission, &mut *self.plan, &mut self.batch);
@@ -91,7 +85,7 @@ impl Planner<'_> {
             && command.accepts(head.argument_count)
             && let Some((request, part)) =
                 fast_parser.read(head, bulk_max_bytes, |arguments: Arguments| {
-                    fast_path.shard_of(admission, command, arguments)
+                    path.shard_of(admission, command, arguments)
                 })
         {
             if part != run_part {
