@@ -1,4 +1,4 @@
-//! What shards send to connections. A core delivers its deliveries in the order of their positions,
+//! What shards send to connections. A core hands them out in the order of their positions,
 //! and only up to the frontier, when no earlier one can still come.
 
 use std::cmp::Ordering;
@@ -35,7 +35,7 @@ pub enum Delivery {
 pub const CONGESTED_BYTES: u64 = 4 << 20;
 
 impl Delivery {
-    /// About the memory that its delivery takes.
+    /// About the memory that it takes while it is queued.
     #[inline]
     pub fn byte_count(&self) -> usize {
         size_of::<QueuedDelivery>()

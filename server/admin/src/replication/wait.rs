@@ -1,7 +1,7 @@
 //! `WAIT` and `WAITAOF`. Each has a round of its own, so the caller's earlier writes are in the
 //! stream by then.
 
-use rondo_engine::services::replication::{Replication, WAIT_LINE};
+use rondo_engine::services::replication::{Replication, WAIT_KEY};
 use rondo_resp::Requests;
 use rondo_shard::keys::Wait;
 
@@ -42,7 +42,7 @@ impl Goal {
         for number in [self.offset, self.appended_bytes] {
             arguments.push(number.to_string().as_bytes());
         }
-        let keys = Requests::from_iter([WAIT_LINE]);
+        let keys = Requests::from_iter([WAIT_KEY]);
         Wait { keys, kind: None, deadline_ms, retry_ms: None, arguments: Some(arguments) }
     }
 

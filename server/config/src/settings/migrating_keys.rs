@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Settings;
 use crate::prelude::*;
 
-/// The names of the keys in transit.
+/// The names of the keys that `MIGRATE` is sending.
 pub struct MigratingKeys {
     pub keys: HashSet<Box<[u8]>>,
 }

@@ -8,7 +8,7 @@ use crate::prelude::*;
 use crate::{AllShards, Context, Server, Task};
 
 /// `WAIT` and `WAITAOF` block on this key, which is never read.
-pub const WAIT_LINE: &[u8] = b"\0wait";
+pub const WAIT_KEY: &[u8] = b"\0wait";
 
 /// The arguments of `PSYNC`.
 #[derive(Clone, Debug)]
@@ -154,8 +154,8 @@ impl Server {
     /// Has the clients that wait for replicas count them again.
     pub fn recount_replicas(&self) {
         if self.blocked_clients.get() > 0 {
-            let shard = shard_of(WAIT_LINE, self.shard_count());
-            self.submit(Task::new(ShardSet::of(shard), |cx| cx.signal_everywhere(WAIT_LINE)));
+            let shard = shard_of(WAIT_KEY, self.shard_count());
+            self.submit(Task::new(ShardSet::of(shard), |cx| cx.signal_everywhere(WAIT_KEY)));
         }
     }
 }

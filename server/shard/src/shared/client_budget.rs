@@ -16,7 +16,7 @@ use crate::Shared;
 pub struct ClientBudget {
     /// The bytes that count against `maxmemory-clients`. They are summed only under a limit.
     pub held: CachePadded<UsageGauge>,
-    /// How many cores have so much undelivered deliveries that no more commands should run.
+    /// How many cores have so many queued deliveries that no more commands should run.
     pub congested_cores: CachePadded<Gauge>,
     /// What the shards remember of the keys that tracking clients have read.
     pub(crate) tracking_bytes: CachePadded<Gauge>,
