@@ -7,6 +7,7 @@ use rondo_shard::keys::{Deadline, Edit, typed};
 use rondo_store::bloom::{Design, EXPANSION_MAX, Full};
 use rondo_store::{Bloom, Contents};
 
+use crate::common::rows::*;
 use crate::prelude::*;
 
 const RESERVE: Event = Event::new(EventClasses::MODULE, "bf.reserve");
@@ -14,22 +15,15 @@ const ADD: Event = Event::new(EventClasses::MODULE, "bf.add");
 const LOAD: Event = Event::new(EventClasses::MODULE, "bf.loadchunk");
 
 const CAPACITY_MAX: i64 = 1 << 30;
-/// Small enough to be copied without holding up a shard.
+/// The size of one `BF.SCANDUMP` chunk, which is small enough to copy without holding up a shard.
 const PIECE_BYTES: usize = 1 << 20;
 /// The cursor that comes with a dump's header. Each later one is this plus the bytes dumped.
 const HEADER_CURSOR: usize = 1;
 
 pub fn family() -> Family {
-    let writer = |name, arity, handler| {
-        Row::new(name, arity, handler)
-            .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE))
-    };
-    let reader = |name, arity, handler| {
-        Row::new(name, arity, handler)
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
-    };
+    let writer =
+        |name, arity, handler| writer(name, arity, handler, READ_AND_UPDATE).flags(Flags::DENYOOM);
+    let reader = |name, arity, handler| reader(name, arity, handler).flags(Flags::FAST);
     let commands = vec![
         writer("bf.reserve", -4, reserve).about(
             "8.0.0",
@@ -118,15 +112,16 @@ impl Growth {
     }
 }
 
-fn exists_already(cx: &mut Keys, key: &[u8]) -> Result<bool> {
-    Ok(cx.existing(key).map(typed::<Bloom>).transpose()?.is_some())
+fn check_missing(cx: &mut Keys, key: &[u8]) -> Result<()> {
+    let filter = cx.existing(key).map(typed::<Bloom>).transpose()?;
+    if filter.is_some() { Err(CacheError::FilterExists.into()) } else { Ok(()) }
 }
 
 fn create(cx: &mut Keys, key: &[u8], bloom: Bloom, event: Event) {
     cx.put(key, Contents::Value(bloom.into()), Deadline::Never, event);
 }
 
-/// Opens a filter. A missing one is made to `design`, if there is one.
+/// Opens a filter for writing. A missing one is created from `design`, or is an error without one.
 fn open<'e, 'a>(
     cx: &'e mut Keys<'a>,
     key: &'e [u8],
@@ -149,15 +144,13 @@ fn reserve(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         growth.read(args)?;
     }
     let design = growth.apply(design)?;
-    if exists_already(cx, key)? {
-        return Err(CacheError::FilterExists.into());
-    }
+    check_missing(cx, key)?;
     create(cx, key, Bloom::new(design).ok_or(CacheError::FilterTooLarge)?, RESERVE);
     reply.ok();
     Ok(())
 }
 
-fn refusal(full: Full) -> CacheError {
+fn insert_error(full: Full) -> CacheError {
     match full {
         Full::Fixed => CacheError::FilterFull,
         Full::TooLarge => CacheError::FilterTooLarge,
@@ -166,7 +159,7 @@ fn refusal(full: Full) -> CacheError {
 
 fn add(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let mut bloom = open(cx, args.key(), Some(Design::default()))?;
-    let is_new = bloom.insert(args.bytes()).map_err(refusal)?;
+    let is_new = bloom.insert(args.bytes()).map_err(insert_error)?;
     if is_new {
         bloom.changed(ADD);
     }
@@ -183,7 +176,7 @@ fn add_all(mut bloom: Edit<Bloom>, items: Arguments, reply: &mut Reply) {
                 has_changed |= is_new;
                 reply.boolean(is_new);
             }
-            Err(full) => reply.error(refusal(full).to_string()),
+            Err(full) => reply.error(insert_error(full).to_string()),
         }
     }
     if has_changed {
@@ -240,7 +233,7 @@ fn info(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(args.wrong_arity());
     }
     let bloom = cx.read::<Bloom>(args.key())?.ok_or(CacheError::NoFilter)?;
-    // RedisBloom counts these bytes for a filter's head and for each layer's.
+    // RedisBloom counts 32 bytes for the filter's header and 64 for each layer's.
     let size_bytes = 32 + 64 * bloom.layers().len() + bloom.byte_len();
     let properties = [
         ("CAPACITY", ("Capacity", Some(bloom.capacity()))),
@@ -291,9 +284,7 @@ fn load_chunk(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let key = args.key();
     let (cursor, piece): (usize, _) = (args.integer_or(CacheError::FilterCursor)?, args.bytes());
     if cursor == HEADER_CURSOR {
-        if exists_already(cx, key)? {
-            return Err(CacheError::FilterExists.into());
-        }
+        check_missing(cx, key)?;
         create(cx, key, Bloom::from_header(piece).ok_or(CacheError::FilterHeader)?, LOAD);
     } else {
         let mut bloom = open(cx, key, None)?;

@@ -42,7 +42,7 @@ fn checked(cx: &Keys, number: impl TryInto<usize>) -> Result<usize> {
     number.try_into().ok().filter(|&db| db < cx.config().databases).ok_or(Error::NoSuchDatabase)
 }
 
-/// Of the current database, on the shards at hand.
+/// Counts the keys of the current database, on the shards that the command holds.
 pub fn key_count(cx: &Keys) -> usize {
     cx.keyspaces().map(|(_, keyspace)| keyspace.len()).sum()
 }
@@ -70,7 +70,7 @@ fn swapdb(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// Values know their size, so no sample is needed.
+/// `SAMPLES` is checked and then ignored, since every value knows its exact size.
 fn memory_usage(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let key = args.key();
     while !args.is_empty() {

@@ -9,8 +9,9 @@ use rondo_resp::Requests;
 use rondo_store::{Content, Contents, Hash, Value};
 
 use crate::common::deadline::{expire_now, has_passed};
+use crate::common::rows::*;
 use crate::prelude::*;
-use crate::stream::guarded;
+use crate::stream::via_script;
 
 const RESTORE: Event = Event::new(EventClasses::GENERIC, "restore");
 
@@ -20,7 +21,7 @@ pub fn generic_family() -> Family {
             .about("2.6.0", "key", "Returns a value as a payload for `RESTORE`.")
             .flags(Flags::READONLY)
             .categories(Categories::KEYSPACE)
-            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
+            .keys(KeySpec::at(1, READ))
             .tips("nondeterministic_output"),
         restore_row("restore", "2.6.0", "Makes a key from a payload of `DUMP`."),
     ];
@@ -41,7 +42,7 @@ fn restore_row(name: &'static str, since: &'static str, summary: &'static str) -
         .about(since, syntax, summary)
         .flags(Flags::WRITE | Flags::DENYOOM)
         .categories(Categories::KEYSPACE | Categories::DANGEROUS)
-        .keys(KeySpec::at(1, KeyFlags::OW | KeyFlags::UPDATE))
+        .keys(KeySpec::at(1, OVERWRITE))
 }
 
 fn dump(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -93,8 +94,8 @@ fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let payload = Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
     let mut decoder = Decoder::new(cx.limits());
     let contents = payload.decode(&mut decoder).or(Err(PersistenceError::PayloadBody))?;
-    let origin_ms = if options.is_absolute { 0 } else { cx.now_ms() };
-    let deadline_ms = (ttl_ms > 0).then_some(origin_ms + ttl_ms);
+    let base_ms = if options.is_absolute { 0 } else { cx.now_ms() };
+    let deadline_ms = (ttl_ms > 0).then_some(base_ms + ttl_ms);
     if deadline_ms > Some(i64::MAX as u64) {
         return Err(Error::ExpireTime("restore"));
     }
@@ -123,9 +124,9 @@ fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         if let Some(payload) = newest {
             let ttl = deadline_ms.unwrap_or(0).to_string();
             let words: [&[u8]; _] = [ttl.as_bytes(), &payload, b"REPLACE", b"ABSTTL"];
-            let name = guarded::quoted_name(cx.config(), "RESTORE");
-            cx.effect_for(guarded::script_targets(cx.config()), |effect| {
-                guarded::write(effect, &name, key, &words)
+            let name = via_script::quoted_name(cx.config(), "RESTORE");
+            cx.effect_for(via_script::script_targets(cx.config()), |effect| {
+                via_script::write(effect, &name, key, &words)
             });
         }
     }
@@ -133,8 +134,9 @@ fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// The value in the lowest version that holds it, since a replica refuses a newer one than its own.
-/// Redis and Valkey refuse each other's hashes with deadlines, so those have to follow as commands.
+/// The payload to propagate instead of the client's, in the lowest RDB version that can hold the
+/// value, since a replica refuses a version newer than its own. It leaves out the deadlines of hash
+/// fields, for which Redis and Valkey have different formats. Those are sent as commands.
 fn portable_form(cx: &Keys, payload: Payload, contents: &Contents) -> Option<Vec<u8>> {
     if payload.version() == Version::BASE || cx.settings().effect_targets.is_empty() {
         return None;
@@ -157,7 +159,8 @@ fn fields_by_deadline(hash: &Hash) -> BTreeMap<u64, Requests> {
     names
 }
 
-/// Redis 8.8 reads a stream's producers and released entries only in its own form.
+/// A second payload for a stream with idempotent producers or `XNACK`ed entries, which only the
+/// newest RDB version can hold. Replicas that cannot read it keep the portable one.
 fn newest_stream_form(cx: &Keys, contents: &Contents) -> Option<Vec<u8>> {
     let Contents::Value(value @ Value::Stream(stream)) = contents else { return None };
     let has_replicas = cx.settings().effect_targets.contains(Targets::REPLICAS);

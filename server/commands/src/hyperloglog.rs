@@ -1,4 +1,5 @@
-//! Sketches that estimate how many different elements they have seen. Each is a string.
+//! The HyperLogLog commands. A HyperLogLog, called a sketch here, is a string from which the number
+//! of distinct elements added can be estimated.
 
 use rondo_model::error::{HyperLogLogError, Quoted};
 use rondo_shard::keys::Edit;
@@ -6,6 +7,7 @@ use rondo_store::hyperloglog::{self, Sketch, Union};
 use rondo_store::rope::CHUNK_BYTES;
 use rondo_store::{Rope, Text};
 
+use crate::common::rows::*;
 use crate::prelude::*;
 
 const PFADD: Event = Event::new(EventClasses::STRING, "pfadd");
@@ -18,7 +20,7 @@ pub fn family() -> Family {
         Row::new("pfadd", -2, pfadd)
             .about("2.8.9", "key [element...]", "Shows elements to a sketch.")
             .flags(writes | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::INSERT)),
+            .keys(KeySpec::at(1, INSERT)),
         Row::new("pfcount", -2, pfcount)
             .about("2.8.9", "key...", "Estimates how many different elements sketches have seen.")
             .flags(Flags::READONLY | Flags::MAY_REPLICATE)
@@ -27,7 +29,7 @@ pub fn family() -> Family {
             .about("2.8.9", "destkey:key [sourcekey:key...]", "Adds sketches to another.")
             .flags(writes)
             .keys(KeySpec::at(1, refreshes | KeyFlags::INSERT))
-            .keys(KeySpec::from(2, KeyFlags::RO | KeyFlags::ACCESS)),
+            .keys(KeySpec::from(2, READ)),
         Row::new("pfdebug", 3, pfdebug)
             .about("2.8.9", "(GETREG|DECODE|ENCODING|TODENSE) key", "Looks inside a sketch.")
             .flags(writes | Flags::ADMIN)
@@ -53,7 +55,8 @@ fn pfadd(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if change_count > 0 {
         sketch.mark_stale();
         rope.changed_by(PFADD, change_count);
-        // Damage may show only after some elements have gone in, and a replay must not fail.
+        // A corrupt sketch may fail after some elements were added. A replay must not fail, so the
+        // resulting string is propagated instead of the command.
         if outcome.is_err() {
             let value = Rope::clone(&rope);
             rope.effect(|effect| _ = effect.arg("SET").arg(key).text(value.text()).arg("KEEPTTL"));
@@ -92,7 +95,7 @@ fn pfmerge(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// Of the keys that all remaining arguments name.
+/// Merges the sketches of all remaining arguments.
 fn union(cx: &mut Keys, args: &mut Args) -> Result<Union> {
     let mut union = Union::default();
     for key in args.rest() {
@@ -136,7 +139,8 @@ fn pfselftest(cx: &mut Keys, _: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// A sound sketch takes at most half a chunk, so the bound matters only for a damaged one.
+/// `hll-sparse-max-bytes`, capped so that a sketch stays in one chunk of its string. Only a corrupt
+/// sketch can reach the cap, since a valid one takes at most half a chunk.
 fn sparse_max_bytes(cx: &Keys) -> usize {
     cx.limits().hll_sparse_max_bytes.min(CHUNK_BYTES)
 }
@@ -150,7 +154,8 @@ fn open<'e, 'a>(cx: &'e mut Keys<'a>, key: &'e [u8]) -> Result<Edit<'e, 'a, Rope
     Ok(rope)
 }
 
-/// Only the first chunk counts. If there are more, its runs cannot add up.
+/// Reads only the string's first chunk. A longer string is no valid sketch, and is found to be
+/// corrupt.
 fn sketch(text: Text<'_>) -> Result<Sketch<&[u8]>> {
     Ok(Sketch::new(text.slices(..).next().unwrap_or_default())?)
 }

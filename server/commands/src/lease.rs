@@ -5,11 +5,13 @@ use rondo_resp::Arguments;
 use rondo_resp::number::parse_i64;
 use rondo_shard::keys::{Deadline, Wait};
 
-use super::string::{Dialect, Options, store_until};
+use super::string::{Options, OptionsOf, store_until};
 use crate::common::deadline::{Time, Unit};
+use crate::common::rows::*;
 use crate::prelude::*;
 
-/// These count as writes, so that they run only where a fill could.
+/// All lease commands count as writes, so that no lease is granted where `LEASE.SET` would be
+/// refused.
 const FLAGS: Flags = Flags::WRITE.union(Flags::FAST);
 
 pub fn family() -> Family {
@@ -21,9 +23,9 @@ pub fn family() -> Family {
                 "Reads a string, or lets exactly one caller fill it.",
             )
             .flags(FLAGS | Flags::BLOCKING)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE))
+            .keys(KeySpec::at(1, READ_AND_UPDATE))
             .route(Route::Inspected(inspect_get))
-            .on_timeout(give_up)
+            .on_timeout(time_out)
             .tips("nondeterministic_output"),
         Row::new("lease.set", -4, set)
             .about(
@@ -37,12 +39,12 @@ pub fn family() -> Family {
         Row::new("lease.release", 3, release)
             .about("8.0.0", "key token", "Gives up a lease.")
             .flags(FLAGS)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE)),
+            .keys(KeySpec::at(1, UPDATE)),
     ];
     Family { group: "string", categories: Categories::STRING, commands }
 }
 
-/// Without `WAIT` it cannot block, and so does not break up a pipeline.
+/// `LEASE.GET` can block only with `WAIT`. Without it, the command need not break up a pipeline.
 fn inspect_get(request: Arguments) -> EffectiveFlags {
     let flags = if request.len() > 3 { FLAGS | Flags::BLOCKING } else { FLAGS };
     EffectiveFlags { keeps_to_its_keys: true, flags }
@@ -51,7 +53,7 @@ fn inspect_get(request: Arguments) -> EffectiveFlags {
 fn get(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, time) = (args.key(), Time { unit: Unit::Milliseconds, amount: args.bytes() });
     let lapses_ms = time.positive_deadline_ms(cx, args)?;
-    let patience = args.flag("WAIT").then(|| args.timeout_ms(cx.now_ms())).transpose()?;
+    let wait = args.flag("WAIT").then(|| args.timeout_ms(cx.now_ms())).transpose()?;
     args.finish()?;
     cx.spare_leases();
     if let Some(text) = cx.read_text(key)? {
@@ -59,7 +61,7 @@ fn get(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         text.reply(reply);
         return Ok(());
     }
-    match (cx.lease(key), patience) {
+    match (cx.lease(key), wait) {
         (None, _) => {
             start_answer("fill", reply);
             reply.bulk(itoa::Buffer::new().format(cx.grant_lease(key, lapses_ms)));
@@ -73,7 +75,7 @@ fn get(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-fn give_up(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+fn time_out(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     reply_busy(cx, args.key(), reply);
     Ok(())
 }
@@ -94,7 +96,7 @@ fn holds(cx: &mut Keys, key: &[u8], token: &[u8]) -> bool {
 
 fn set(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, token, value) = (args.key(), args.bytes(), args.bytes());
-    let deadline = Options::parse(cx, args, Dialect::Fill)?.deadline(cx, args)?;
+    let deadline = Options::parse(cx, args, OptionsOf::LeaseSet)?.deadline(cx, args)?;
     if holds(cx, key, token) {
         store_until(cx, key, value, deadline.unwrap_or(Deadline::Never));
         reply.ok();

@@ -1,4 +1,4 @@
-//! What nearly every family needs.
+//! The imports that nearly every file of handlers needs.
 
 pub use rondo_model::command::{Categories, KeyFlags, KeySpec, Merge, Route};
 pub use rondo_model::{Args, Error, Event, EventClasses, Flags, Result};

@@ -1,4 +1,4 @@
-//! Integers of any width at any offset.
+//! `BITFIELD`, which reads and writes integers of any width at any bit offset of a string.
 
 use std::ops::RangeInclusive;
 
@@ -11,7 +11,7 @@ use super::{SETBIT, parse_offset};
 use crate::prelude::*;
 
 #[derive(Clone, Copy)]
-struct Field {
+struct BitField {
     offset: usize,
     width: u32,
     is_signed: bool,
@@ -25,16 +25,16 @@ enum Overflow {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verb {
+enum Subcommand {
     Get,
     Set,
     Add,
 }
 
 #[derive(Clone, Copy)]
-struct Operation {
-    verb: Verb,
-    field: Field,
+struct BitFieldOp {
+    subcommand: Subcommand,
+    field: BitField,
     operand: i64,
     overflow: Overflow,
 }
@@ -42,7 +42,7 @@ struct Operation {
 pub fn bitfield(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, operations) = (args.key(), parse_operations(cx, args)?);
     reply.array(operations.len());
-    let writes = operations.iter().filter(|operation| operation.verb != Verb::Get);
+    let writes = operations.iter().filter(|operation| operation.subcommand != Subcommand::Get);
     let Some(least_len) = writes.map(|operation| operation.field.end_byte()).max() else {
         let text = cx.read_text(key)?.unwrap_or_default();
         operations.iter().for_each(|operation| reply.integer(operation.field.read(text)));
@@ -63,8 +63,9 @@ pub fn bitfield(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
     Ok(())
 }
 
-fn parse_operations(cx: &Keys, args: &mut Args) -> Result<SmallVec<[Operation; 8]>> {
-    const VERBS: &[(&str, Verb)] = &[("GET", Verb::Get), ("SET", Verb::Set), ("INCRBY", Verb::Add)];
+fn parse_operations(cx: &Keys, args: &mut Args) -> Result<SmallVec<[BitFieldOp; 8]>> {
+    const SUBCOMMANDS: &[(&str, Subcommand)] =
+        &[("GET", Subcommand::Get), ("SET", Subcommand::Set), ("INCRBY", Subcommand::Add)];
     const OVERFLOWS: &[(&str, Overflow)] =
         &[("WRAP", Overflow::Wrap), ("SAT", Overflow::Saturate), ("FAIL", Overflow::Fail)];
     let (mut operations, mut overflow) = (SmallVec::new(), Overflow::Wrap);
@@ -73,41 +74,42 @@ fn parse_operations(cx: &Keys, args: &mut Args) -> Result<SmallVec<[Operation; 8
             overflow = args.choice(OVERFLOWS).ok_or(BitmapError::OverflowType)?;
             continue;
         }
-        let verb = args.choice(VERBS).ok_or(Error::Syntax)?;
-        let has_operand = verb != Verb::Get;
+        let subcommand = args.choice(SUBCOMMANDS).ok_or(Error::Syntax)?;
+        let has_operand = subcommand != Subcommand::Get;
         if args.len() < 2 + usize::from(has_operand) {
             return Err(Error::Syntax);
         }
-        let field = Field::parse(cx, args)?;
+        let field = BitField::parse(cx, args)?;
         let operand = if has_operand { args.integer()? } else { 0 };
-        operations.push(Operation { verb, field, operand, overflow });
+        operations.push(BitFieldOp { subcommand, field, operand, overflow });
     }
     Ok(operations)
 }
 
-impl Operation {
-    /// Writes the reply. A write that succeeds tells whether it changed the string.
+impl BitFieldOp {
+    /// Runs it and writes its reply. Only a write that succeeds returns whether it changed the
+    /// string.
     fn run(self, rope: &mut Rope, reply: &mut Reply) -> Option<bool> {
         let old = self.field.read(rope.text());
         let Some(new) = self.outcome(old) else {
             reply.null();
             return None;
         };
-        reply.integer(if self.verb == Verb::Add { new } else { old });
+        reply.integer(if self.subcommand == Subcommand::Add { new } else { old });
         if new != old {
             bits::write(rope, self.field.offset, self.field.width, new as u64);
         }
-        (self.verb != Verb::Get).then_some(new != old)
+        (self.subcommand != Subcommand::Get).then_some(new != old)
     }
 
     /// The field's new value, unless that overflows under `FAIL`.
     fn outcome(self, old: i64) -> Option<i64> {
         let (least, most) = self.field.values().into_inner();
-        let exact = match self.verb {
-            Verb::Get => old.into(),
-            Verb::Add => i128::from(old) + i128::from(self.operand),
-            Verb::Set if self.is_read_as_unsigned() => (self.operand as u64).into(),
-            Verb::Set => self.operand.into(),
+        let exact = match self.subcommand {
+            Subcommand::Get => old.into(),
+            Subcommand::Add => i128::from(old) + i128::from(self.operand),
+            Subcommand::Set if self.is_read_as_unsigned() => (self.operand as u64).into(),
+            Subcommand::Set => self.operand.into(),
         };
         let saturated = exact.clamp(least.into(), most.into());
         match self.overflow {
@@ -117,17 +119,18 @@ impl Operation {
         }
     }
 
-    /// Redis takes a negative value for too large if the field is unsigned, and also if its
-    /// distance from the field's maximum overflows. A Redis replica must get the same result.
+    /// Whether Redis treats a negative operand as a huge unsigned one. It does so for an unsigned
+    /// field, and when the operand's distance from the field's maximum overflows. Rondo does the
+    /// same, since a Redis replica must get the same result.
     fn is_read_as_unsigned(self) -> bool {
         let is_far = self.field.values().end().checked_sub(self.operand).is_none();
         !self.field.is_signed || is_far && self.field.width < i64::BITS
     }
 }
 
-impl Field {
+impl BitField {
     /// Reads a type such as `i16` or `u8`, and an offset in bits, or in fields after a `#`.
-    fn parse(cx: &Keys, args: &mut Args) -> Result<Field> {
+    fn parse(cx: &Keys, args: &mut Args) -> Result<BitField> {
         let (is_signed, width) = match args.bytes() {
             [sign @ (b'i' | b'u'), digits @ ..] => (*sign == b'i', parse_i64(digits)),
             _ => (false, None),
@@ -139,7 +142,7 @@ impl Field {
             [b'#', digits @ ..] => parse_offset(cx, digits, width)?,
             digits => parse_offset(cx, digits, 1)?,
         };
-        Ok(Field { offset, width, is_signed })
+        Ok(BitField { offset, width, is_signed })
     }
 
     fn end_byte(self) -> usize {

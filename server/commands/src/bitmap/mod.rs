@@ -1,4 +1,4 @@
-//! Strings as arrays of bits.
+//! The bitmap commands, which treat a string as an array of bits.
 
 mod field;
 mod search;
@@ -10,6 +10,7 @@ use rondo_store::Rope;
 use rondo_store::bits::{self, Operator};
 
 use super::string::SET;
+use crate::common::rows::*;
 use crate::prelude::*;
 
 const SETBIT: Event = Event::new(EventClasses::STRING, "setbit");
@@ -26,20 +27,15 @@ const OPERATORS: &[(&str, Operator)] = &[
 ];
 
 pub fn family() -> Family {
-    let (reads, updates) =
-        (KeyFlags::RO | KeyFlags::ACCESS, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE);
-    let reader = |name, arity, handler| {
-        Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, reads))
-    };
-    let writer =
+    let row =
         |name, arity, handler| Row::new(name, arity, handler).flags(Flags::WRITE | Flags::DENYOOM);
     let commands = vec![
         reader("getbit", 3, getbit)
             .about("2.2.0", "key offset:int", "Reads one bit.")
             .flags(Flags::FAST),
-        writer("setbit", 4, setbit)
+        row("setbit", 4, setbit)
             .about("2.2.0", "key offset:int value:int", "Sets or clears one bit.")
-            .keys(KeySpec::at(1, updates)),
+            .keys(KeySpec::at(1, READ_AND_UPDATE)),
         reader("bitcount", -2, search::bitcount).about(
             "2.6.0",
             "key [start:int end:int [BYTE|BIT]]",
@@ -50,22 +46,22 @@ pub fn family() -> Family {
             "key bit:int [start:int [end:int [BYTE|BIT]]]",
             "Finds the first bit that is set, or clear.",
         ),
-        writer("bitop", -4, bitop)
+        row("bitop", -4, bitop)
             .about(
                 "2.6.0",
                 "(AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE) destkey:key key...",
                 "Combines strings bit by bit, and stores the result.",
             )
-            .keys(KeySpec::at(2, KeyFlags::OW | KeyFlags::UPDATE))
-            .keys(KeySpec::from(3, reads)),
-        writer("bitfield", -2, field::bitfield)
+            .keys(KeySpec::at(2, OVERWRITE))
+            .keys(KeySpec::from(3, READ)),
+        row("bitfield", -2, field::bitfield)
             .about(
                 "3.2.0",
                 "key [GET encoding offset:int|OVERFLOW (WRAP|SAT|FAIL)\
                  |SET encoding offset:int value:int|INCRBY encoding offset:int increment:int]...",
                 "Reads and changes integers of any width within a string.",
             )
-            .keys(KeySpec::at(1, updates | KeyFlags::VARIABLE_FLAGS))
+            .keys(KeySpec::at(1, READ_AND_UPDATE | KeyFlags::VARIABLE_FLAGS))
             .key_use(bitfield_key_use),
         reader("bitfield_ro", -2, field::bitfield)
             .about(
@@ -82,7 +78,8 @@ pub fn family() -> Family {
 fn parse_offset(cx: &Keys, digits: &[u8], step_bits: u32) -> Result<usize> {
     let (offset, has_wrapped) =
         parse_i64(digits).ok_or(BitmapError::Offset)?.overflowing_mul(step_bits.into());
-    // Redis lets the offset wrap around, and propagates it as it was given.
+    // A Redis master lets the multiplication wrap around and propagates the offset as it was given,
+    // so a replay has to accept that.
     let offset = usize::try_from(offset).ok().filter(|_| !has_wrapped || cx.is_replayed());
     Ok(offset.filter(|offset| offset / 8 < cx.string_max_bytes()).ok_or(BitmapError::Offset)?)
 }
@@ -138,10 +135,10 @@ fn bitop(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// No encoding or offset is spelled like an operation that writes.
+/// Whether a request writes. Searching all its words is enough, since no valid encoding or offset
+/// can be mistaken for `SET` or `INCRBY`.
 fn bitfield_key_use(request: rondo_resp::Arguments) -> KeyFlags {
     let writes =
         |word: &[u8]| word.eq_ignore_ascii_case(b"set") || word.eq_ignore_ascii_case(b"incrby");
-    KeyFlags::ACCESS
-        | if request.skip(2).any(writes) { KeyFlags::RW | KeyFlags::UPDATE } else { KeyFlags::RO }
+    KeyFlags::ACCESS | if request.skip(2).any(writes) { UPDATE } else { KeyFlags::RO }
 }

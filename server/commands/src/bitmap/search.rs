@@ -34,7 +34,7 @@ pub fn bitpos(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(Error::Syntax);
     }
     let first = if args.is_empty() { 0 } else { args.integer()? };
-    // Redis checks the unit before the end.
+    // Redis reports a bad unit before a bad end, so this error is kept for later.
     let last = (!args.is_empty()).then(|| args.integer());
     let (unit_bits, last) = (parse_unit(args)?, last.transpose()?);
     let position = match cx.read_text(key)? {

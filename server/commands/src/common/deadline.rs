@@ -26,23 +26,23 @@ impl Unit {
         if matches!(self, Unit::Seconds | Unit::UnixSeconds) { 1000 } else { 1 }
     }
 
-    fn origin_ms(self, now_ms: u64) -> u64 {
+    fn base_ms(self, now_ms: u64) -> u64 {
         if matches!(self, Unit::Seconds | Unit::Milliseconds) { now_ms } else { 0 }
     }
 
-    /// A deadline in this unit, to the nearest whole.
+    /// Converts a deadline to this unit, rounded to the nearest whole number.
     pub fn express(self, deadline_ms: u64, now_ms: u64) -> u64 {
-        let span_ms = deadline_ms.saturating_sub(self.origin_ms(now_ms));
+        let span_ms = deadline_ms.saturating_sub(self.base_ms(now_ms));
         (span_ms + self.length_ms() / 2) / self.length_ms()
     }
 
-    /// Like [`Unit::express`], as Redis rounds the deadline of a hash's field.
+    /// Like [`Unit::express`], but rounds up, as Redis does for the deadline of a hash field.
     pub fn express_rounding_up(self, deadline_ms: u64, now_ms: u64) -> u64 {
-        deadline_ms.saturating_sub(self.origin_ms(now_ms)).div_ceil(self.length_ms())
+        deadline_ms.saturating_sub(self.base_ms(now_ms)).div_ceil(self.length_ms())
     }
 }
 
-/// A time as it was given. Commands differ in when they check it.
+/// A time argument that is not yet parsed, since commands differ in when they report a bad one.
 #[derive(Clone, Copy)]
 pub struct Time<'a> {
     pub unit: Unit,
@@ -63,15 +63,15 @@ impl Time<'_> {
     fn resolve(self, least: i64, cx: &Keys, args: &Args) -> Result<u64> {
         let amount = parse_i64(self.amount).ok_or(Error::NotInteger)?;
         let span_ms = amount.checked_mul(self.unit.length_ms() as i64).filter(|_| amount >= least);
-        let origin_ms = self.unit.origin_ms(cx.now_ms());
-        match span_ms.and_then(|span_ms| span_ms.checked_add_unsigned(origin_ms)) {
+        let base_ms = self.unit.base_ms(cx.now_ms());
+        match span_ms.and_then(|span_ms| span_ms.checked_add_unsigned(base_ms)) {
             Some(deadline_ms) => Ok(deadline_ms.max(0) as u64),
             None => Err(Error::ExpireTime(args.command().name)),
         }
     }
 }
 
-/// Puts a deadline off by any time up to the milliseconds that the option `JITTER` gave.
+/// Delays a deadline by a random time of at most `jitter` milliseconds.
 pub fn jittered(cx: &mut Keys, args: &Args, deadline_ms: u64, jitter: &[u8]) -> Result<u64> {
     let most_ms = parse_i64(jitter).filter(|&most_ms| most_ms >= 0).ok_or(CacheError::Jitter)?;
     let latest_ms = most_ms.checked_add_unsigned(deadline_ms);
@@ -79,7 +79,7 @@ pub fn jittered(cx: &mut Keys, args: &Args, deadline_ms: u64, jitter: &[u8]) -> 
     Ok(cx.rng().u64(deadline_ms..=latest_ms as u64))
 }
 
-/// Whether a key that is given this deadline goes at once.
+/// Whether a key that is given this deadline must be deleted at once.
 pub fn has_passed(cx: &Keys, deadline_ms: u64) -> bool {
     let clock_ms = cx.expiry_clock_ms();
     clock_ms > 0 && deadline_ms <= clock_ms && cx.settings().may_expire(clock_ms)

@@ -5,6 +5,7 @@ use rondo_resp::Arguments;
 use rondo_shard::keys::{Edit, Wait};
 use rondo_store::Typed;
 
+use super::above_zero;
 use crate::prelude::*;
 
 /// The arguments of a pop from several keys. `E` tells which end to pop from.
@@ -30,7 +31,8 @@ impl<'a, E: Copy> MultiPop<'a, E> {
 
     /// Reads `timeout numkeys key... end [COUNT count]`, as for `BLMPOP`.
     pub fn parse_blocking(args: &mut Args<'a>, ends: &[(&str, E)], now_ms: u64) -> Result<Self> {
-        // Redis reports a bad timeout last.
+        // Redis reports a bad timeout only after all other mistakes, so this error is kept for
+        // later.
         let deadline_ms = args.timeout_seconds(now_ms);
         let pop = MultiPop::parse(args, ends)?;
         Ok(MultiPop { is_blocking: true, deadline_ms: deadline_ms?, ..pop })
@@ -64,13 +66,5 @@ impl<'a, E: Copy> MultiPop<'a, E> {
             reply.null_array();
         }
         Ok(())
-    }
-}
-
-/// Reads an integer that is at least 1. Any other argument gives `error`.
-pub fn above_zero(args: &mut Args, error: impl Into<Error> + Copy) -> Result<usize> {
-    match args.integer_or(error)? {
-        0 => Err(error.into()),
-        number => Ok(number),
     }
 }

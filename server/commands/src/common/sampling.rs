@@ -10,14 +10,15 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
-/// A negative count is not bounded by the collection's size, so these two bound its reply.
+/// A negative count allows repeats, so the collection's size does not bound the reply. These do.
 const MAX_REPEATING_DRAWS: usize = 1 << 24;
 const MAX_REPEATED_BYTES: usize = 512 << 20;
-/// From this share of a collection on, a pass over it is cheaper than drawing until enough differ.
-const PASS_SHARE: usize = 16;
+/// Once a sample exceeds the collection's size divided by this, reading the whole collection is
+/// cheaper than drawing members one by one.
+const FULL_READ_DIVISOR: usize = 16;
 
 /// A collection to draw from.
-pub trait Population: Typed + Clone {
+pub trait Sampled: Typed + Clone {
     type Item<'a>: Copy
     where
         Self: 'a;
@@ -37,22 +38,18 @@ pub trait Population: Typed + Clone {
 }
 
 /// The handler of `key [count [WITH_VALUES]]`.
-pub fn random_members<T: Population>(
-    cx: &mut Keys,
-    args: &mut Args,
-    reply: &mut Reply,
-) -> Result<()> {
+pub fn random_members<T: Sampled>(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, rng) = (args.key(), &mut cx.rng());
     if args.is_empty() {
-        let population = T::read(cx, key)?;
-        let item = population.as_ref().and_then(|population| population.draw(rng));
+        let collection = T::read(cx, key)?;
+        let item = collection.as_ref().and_then(|collection| collection.draw(rng));
         reply.bulk_or_null(item.as_ref().map(T::name));
         return Ok(());
     }
     let sample = Sample::parse(args, T::WITH_VALUES)?;
     match T::read(cx, key)?.as_deref() {
-        Some(population) if sample.may_repeat => sample.reply_repeating(population, rng, reply)?,
-        Some(population) => sample.reply_distinct(population, rng, reply),
+        Some(collection) if sample.may_repeat => sample.reply_repeating(collection, rng, reply)?,
+        Some(collection) => sample.reply_distinct(collection, rng, reply),
         None => reply.array(0),
     }
     Ok(())
@@ -86,19 +83,20 @@ impl Sample {
         Ok(Sample { count: count.unsigned_abs() as usize, may_repeat: count < 0, has_values })
     }
 
-    fn reply_repeating<T: Population>(
+    fn reply_repeating<T: Sampled>(
         &self,
-        population: &T,
+        collection: &T,
         rng: &mut Rng,
         reply: &mut Reply,
     ) -> Result<()> {
         if self.count > MAX_REPEATING_DRAWS {
             return Err(CollectionError::TooManyDraws(MAX_REPEATING_DRAWS).into());
         }
-        // A draw from a packed collection walks it, so many draws share one walk.
-        let is_listed = self.count >= population.size() / PASS_SHARE;
-        let listed: Vec<_> = if is_listed { population.items().collect() } else { Vec::new() };
-        let draw = || rng.choice(&listed).copied().or_else(|| population.draw(rng));
+        // Each draw from a listpack walks it, so for many draws the members are listed once
+        // instead.
+        let is_listed = self.count >= collection.size() / FULL_READ_DIVISOR;
+        let listed: Vec<_> = if is_listed { collection.items().collect() } else { Vec::new() };
+        let draw = || rng.choice(&listed).copied().or_else(|| collection.draw(rng));
         let start_len = reply.output().len();
         self.reply_header(self.count, reply);
         for item in std::iter::from_fn(draw).take(self.count) {
@@ -108,20 +106,20 @@ impl Sample {
         Ok(())
     }
 
-    fn reply_distinct<T: Population>(&self, population: &T, rng: &mut Rng, reply: &mut Reply) {
-        let size = population.size();
+    fn reply_distinct<T: Sampled>(&self, collection: &T, rng: &mut Rng, reply: &mut Reply) {
+        let size = collection.size();
         let mut wanted = self.count.min(size);
         self.reply_header(wanted, reply);
-        if wanted < size / PASS_SHARE {
+        if wanted < size / FULL_READ_DIVISOR {
             let mut seen = HashSet::<SmallVec<[u8; 32]>>::default();
-            std::iter::from_fn(|| population.draw(rng))
+            std::iter::from_fn(|| collection.draw(rng))
                 .filter(|item| seen.insert(T::name(item).into()))
                 .take(wanted)
                 .for_each(|item| self.reply_item::<T>(&item, reply));
             return;
         }
-        // Knuth's selection sampling, which gives every subset the same chance.
-        for (item, remaining) in population.items().zip((1..=size).rev()) {
+        // This is Knuth's selection sampling, which gives every subset the same chance.
+        for (item, remaining) in collection.items().zip((1..=size).rev()) {
             if rng.usize(..remaining) < wanted {
                 self.reply_item::<T>(&item, reply);
                 wanted -= 1;
@@ -133,7 +131,7 @@ impl Sample {
         reply.array(if self.has_values && !reply.is_resp3() { count * 2 } else { count });
     }
 
-    fn reply_item<T: Population>(&self, item: &T::Item<'_>, reply: &mut Reply) {
+    fn reply_item<T: Sampled>(&self, item: &T::Item<'_>, reply: &mut Reply) {
         if self.has_values && reply.is_resp3() {
             reply.array(2);
         }

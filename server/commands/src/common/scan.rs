@@ -20,7 +20,7 @@ pub fn reply_empty(reply: &mut Reply) {
     reply_head(reply, 0, 0);
 }
 
-/// Unlike the glob `*`, the pattern `*` also finds the empty name.
+/// Matches a glob. As in Redis, a lone `*` is special, since it also matches the empty name.
 pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
     pattern == b"*" || glob::matches(pattern, name)
 }
@@ -58,7 +58,7 @@ impl<'a> Options<'a> {
         Ok(options)
     }
 
-    /// Writes the whole reply. `step` shows the page the elements at a cursor, and returns the
+    /// Writes the whole reply. `step` adds the elements at one cursor to the page, and returns the
     /// next cursor, which is 0 at the end.
     pub fn reply(
         self,

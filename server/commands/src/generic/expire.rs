@@ -9,7 +9,7 @@ const NO_DEADLINE: i64 = -1;
 const NO_KEY: i64 = -2;
 
 bitflags::bitflags! {
-    /// Which deadlines are replaced, of keys or of fields.
+    /// The options of `EXPIRE` and `HEXPIRE` that decide whether a deadline is replaced.
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub struct Conditions: u8 {
         const NX = 1;
@@ -23,7 +23,7 @@ impl Conditions {
     pub const WORDS: [(&str, Self); 4] =
         [("NX", Self::NX), ("XX", Self::XX), ("GT", Self::GT), ("LT", Self::LT)];
 
-    /// Also gives the value of `JITTER`, which may stand anywhere among them.
+    /// Reads the conditions and the value of `JITTER`, which may come before or after any of them.
     fn parse<'a>(args: &mut Args<'a>) -> Result<(Self, Option<&'a [u8]>)> {
         let take =
             |args: &mut Args| std::iter::from_fn(|| args.choice(&Self::WORDS)).collect::<Self>();

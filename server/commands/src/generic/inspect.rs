@@ -1,4 +1,4 @@
-//! Facts about a key. Asking for one is not a use of the key.
+//! `TYPE` and `OBJECT`. They do not count as an access to the key for LRU or LFU.
 
 use rondo_model::error::CacheError;
 use rondo_rdb::AccessInfo;
@@ -38,7 +38,7 @@ fn usage(cx: &mut Keys, key: &[u8]) -> Option<AccessInfo> {
     object(cx, key).map(|entry| entry.access()).map(|access| cx.usage(access))
 }
 
-/// Each key owns its value.
+/// The answer is always 1, since Rondo never shares a value between keys.
 pub fn refcount(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     match object(cx, args.key()) {
         Some(_) => reply.integer(1),

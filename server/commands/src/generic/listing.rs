@@ -1,5 +1,5 @@
-//! Finding keys without their names. Those past their deadlines are left out, for background
-//! expiry to remove.
+//! `KEYS`, `SCAN` and `RANDOMKEY`. They skip expired keys, and leave their removal to active
+//! expiry.
 
 use rondo_store::{CURSOR_BITS, EntryRef, Keyspace};
 
@@ -7,7 +7,7 @@ use crate::common::scan;
 use crate::database;
 use crate::prelude::*;
 
-/// How often `RANDOMKEY` draws before it takes nearly all keys to have expired.
+/// After drawing this many expired keys, `RANDOMKEY` searches for a live one instead.
 const DRAWS_MAX: usize = 100;
 
 pub fn keys(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -21,7 +21,7 @@ pub fn keys(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// A cursor is a shard's number, above a cursor into that shard's table.
+/// The cursor's high bits are a shard's number, and its low bits a cursor into that shard's table.
 pub fn scan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (cursor, mut options) = (scan::cursor(args)?, scan::Options::parse(args)?);
     match database::key_count(cx) {
@@ -29,7 +29,8 @@ pub fn scan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
             scan::reply_empty(reply);
             return Ok(());
         }
-        // However many shards they lie on, a few keys come back in one call.
+        // A small database is returned in one call, as in Redis, however many shards it is spread
+        // over.
         key_count if key_count <= options.count => options.count = usize::MAX,
         _ => {}
     }
@@ -68,7 +69,8 @@ pub fn randomkey(cx: &mut Keys, _: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// The keyspace that holds the key of this rank, when the shards are laid end to end.
+/// The keyspace that holds the key with this index, when the keys of all shards are counted in
+/// order.
 fn keyspace_at<'c>(cx: &'c Keys, rank: usize) -> Option<&'c Keyspace> {
     let mut end = 0;
     cx.keyspaces().map(|(_, keyspace)| keyspace).find(|keyspace| {

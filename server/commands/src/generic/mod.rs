@@ -1,4 +1,4 @@
-//! Commands for keys of any type.
+//! The commands that work on a key of any type, such as `DEL`, `EXPIRE`, `RENAME` and `SCAN`.
 
 mod expire;
 mod inspect;
@@ -9,9 +9,8 @@ pub(super) use expire::Conditions;
 use rondo_shard::keys::FreeReason;
 
 use crate::common::deadline::Unit;
+use crate::common::rows::*;
 use crate::prelude::*;
-
-const VARIES: &str = "nondeterministic_output";
 
 pub fn family() -> Family {
     let commands = [counting(), transfers(), deadlines(), inspections(), listings()].concat();
@@ -41,8 +40,8 @@ fn counting() -> Vec<Row> {
 }
 
 fn transfers() -> Vec<Row> {
-    let source = KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::DELETE);
-    let destination = KeySpec::at(2, KeyFlags::OW | KeyFlags::UPDATE);
+    let source = KeySpec::at(1, READ_AND_DELETE);
+    let destination = KeySpec::at(2, OVERWRITE);
     vec![
         Row::new("rename", 3, transfer::rename)
             .about("1.0.0", "key newkey:key", "Gives a key a new name.")
@@ -54,29 +53,19 @@ fn transfers() -> Vec<Row> {
             .flags(Flags::WRITE | Flags::FAST)
             .keys(source)
             .keys(KeySpec::at(2, KeyFlags::OW | KeyFlags::INSERT)),
-        Row::new("move", 3, transfer::move_key)
+        writer("move", 3, transfer::move_key, READ_AND_UPDATE)
             .about("1.0.0", "key db:int", "Moves a key to another database.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE)),
-        Row::new("copy", -3, transfer::copy)
+            .flags(Flags::FAST),
+        writer("copy", -3, transfer::copy, READ)
             .about("6.2.0", "source:key destination:key [DB db:int] [REPLACE]", "Copies a key.")
-            .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
+            .flags(Flags::DENYOOM)
             .keys(destination),
     ]
 }
 
 fn deadlines() -> Vec<Row> {
-    let sets = |name, arity, handler| {
-        Row::new(name, arity, handler)
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE))
-    };
-    let reads = |name, handler| {
-        Row::new(name, 2, handler)
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO | KeyFlags::ACCESS))
-    };
+    let sets = |name, arity, handler| writer(name, arity, handler, UPDATE).flags(Flags::FAST);
+    let reads = |name, handler| reader(name, 2, handler).flags(Flags::FAST);
     use Unit::*;
     use expire::{read, set};
     vec![
@@ -103,10 +92,10 @@ fn deadlines() -> Vec<Row> {
         sets("persist", 2, expire::persist).about("2.2.0", "key", "Clears a key's deadline."),
         reads("ttl", |cx, args, reply| read(cx, args, reply, Seconds))
             .about("1.0.0", "key", "Gives the seconds that a key has left.")
-            .tips(VARIES),
+            .tips("nondeterministic_output"),
         reads("pttl", |cx, args, reply| read(cx, args, reply, Milliseconds))
             .about("2.6.0", "key", "Gives the milliseconds that a key has left.")
-            .tips(VARIES),
+            .tips("nondeterministic_output"),
         reads("expiretime", |cx, args, reply| read(cx, args, reply, UnixSeconds)).about(
             "7.0.0",
             "key",
@@ -126,13 +115,14 @@ fn inspections() -> Vec<Row> {
             .about("2.2.3", "key", summary)
             .flags(Flags::READONLY)
             .keys(KeySpec::at(2, KeyFlags::RO))
-            .tips(VARIES)
+            .tips("nondeterministic_output")
     };
     vec![
-        Row::new("type", 2, inspect::type_name)
-            .about("1.0.0", "key", "Names the type of a key's value.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
+        fact_reader("type", 2, inspect::type_name).about(
+            "1.0.0",
+            "key",
+            "Names the type of a key's value.",
+        ),
         Row::container("object", "2.2.3", "Inspects how a value is kept."),
         object("object|encoding", inspect::encoding, "Names the form in which a value is kept."),
         object("object|freq", inspect::freq, "Gives a key's logarithmic count of uses.")

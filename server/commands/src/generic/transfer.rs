@@ -1,4 +1,4 @@
-//! Taking a value to another key or database, with its deadline.
+//! `RENAME`, `MOVE` and `COPY`, which take a value and its deadline to another key or database.
 
 use rondo_model::error::{ClusterError, GenericError};
 use rondo_shard::keys::Detached;

@@ -4,7 +4,7 @@ use rondo_store::geo::Point;
 use rondo_store::sorted_set::Entry;
 use smallvec::SmallVec;
 
-use super::values::{Unit, parse_point, position, reply_point};
+use super::values::{DistanceUnit, parse_point, position, reply_point};
 use crate::prelude::*;
 use crate::sorted_set::add::{AddOptions, add_all, propagate};
 
@@ -27,7 +27,7 @@ pub fn geoadd(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn geodist(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, from, to) = (args.key(), args.bytes(), args.bytes());
-    let unit = if args.len() == 1 { Unit::parse(args)? } else { Unit::METRE };
+    let unit = if args.len() == 1 { DistanceUnit::parse(args)? } else { DistanceUnit::METRE };
     args.finish()?;
     let set = cx.read(key)?;
     match position(set, from).zip(position(set, to)) {

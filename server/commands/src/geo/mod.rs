@@ -1,4 +1,4 @@
-//! Geospatial indexes, which are sorted sets with positions as scores.
+//! The geospatial commands. An index is a sorted set whose scores encode positions.
 
 mod members;
 mod polygon;
@@ -8,27 +8,23 @@ mod values;
 
 use rondo_model::command::Begin;
 
+use crate::common::rows::*;
 use crate::prelude::*;
-
-const READS: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const STORES: KeyFlags = KeyFlags::OW.union(KeyFlags::UPDATE);
 
 pub fn family() -> Family {
     let commands = [member_rows(), search_rows(), radius_rows()].concat();
     Family { group: "geo", categories: Categories::GEO, commands }
 }
 
-fn reader(name: &'static str, arity: i32, handler: Handler) -> Row {
-    Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, READS))
-}
-
 /// A search whose options, from position `OPTIONS` on, may name a key for the result.
 fn storer<const OPTIONS: usize>(name: &'static str, handler: Handler) -> Row {
-    let after =
-        |word| KeySpec { begin: Begin::Keyword(word, OPTIONS as isize), ..KeySpec::at(0, STORES) };
+    let after = |word| KeySpec {
+        begin: Begin::Keyword(word, OPTIONS as isize),
+        ..KeySpec::at(0, OVERWRITE)
+    };
     Row::new(name, -(OPTIONS as i32), handler)
         .flags(Flags::WRITE | Flags::DENYOOM)
-        .keys(KeySpec::at(1, READS))
+        .keys(KeySpec::at(1, READ))
         .keys(after("STORE"))
         .keys(after("STOREDIST"))
         .key_finder(query::find_keys::<OPTIONS>)
@@ -36,14 +32,13 @@ fn storer<const OPTIONS: usize>(name: &'static str, handler: Handler) -> Row {
 
 fn member_rows() -> Vec<Row> {
     vec![
-        Row::new("geoadd", -5, members::geoadd)
+        writer("geoadd", -5, members::geoadd, UPDATE)
             .about(
                 "3.2.0",
                 "key [NX|XX] [CH] (longitude:double latitude:double member)...",
                 "Adds members at positions, or moves them.",
             )
-            .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE)),
+            .flags(Flags::DENYOOM),
         reader("geodist", -4, members::geodist).about(
             "3.2.0",
             "key member1 member2 [M|KM|FT|MI]",
@@ -71,7 +66,7 @@ fn search_rows() -> Vec<Row> {
              [ASC|DESC] [COUNT count:int [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
             "Finds the members within a circle or a box.",
         ),
-        Row::new("geosearchstore", -8, search::geosearchstore)
+        writer("geosearchstore", -8, search::geosearchstore, OVERWRITE)
             .about(
                 "6.2.0",
                 "destination:key source:key \
@@ -80,9 +75,8 @@ fn search_rows() -> Vec<Row> {
                  (M|KM|FT|MI)) [ASC|DESC] [COUNT count:int [ANY]] [STOREDIST]",
                 "Stores the members within a circle or a box.",
             )
-            .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(1, STORES))
-            .keys(KeySpec::at(2, READS)),
+            .flags(Flags::DENYOOM)
+            .keys(KeySpec::at(2, READ)),
     ]
 }
 

@@ -14,10 +14,12 @@ impl Polygon {
         (0..count).map(|_| parse_point(args)).collect::<Result<_>>().map(Polygon)
     }
 
-    /// Where to look. Distances count from the mean of the vertices' directions, as in Valkey.
+    /// The bounding box to search. As in Valkey, distances are measured from the vertices' mean
+    /// position.
     pub fn area(&self) -> Option<Area> {
         let corner = |pick: fn(f64, f64) -> f64| {
-            let extreme = |part: fn(Point) -> f64| self.0.iter().copied().map(part).reduce(pick);
+            let extreme =
+                |coordinate: fn(Point) -> f64| self.0.iter().copied().map(coordinate).reduce(pick);
             Point::new(extreme(Point::longitude)?, extreme(Point::latitude)?)
         };
         let (south_west, north_east) = (corner(f64::min)?, corner(f64::max)?);
@@ -31,7 +33,7 @@ impl Polygon {
         Some(Area { centre: centre.unwrap_or(north_east), shape })
     }
 
-    /// A ray that goes east from a point inside crosses an odd number of edges.
+    /// A point is inside if a ray going east from it crosses an odd number of edges.
     pub fn contains(&self, point: Point) -> bool {
         let (east, north) = (point.longitude(), point.latitude());
         let previous = self.0.iter().cycle().skip(self.0.len() - 1);

@@ -7,8 +7,8 @@ use rondo_store::geo::{Area, Point, Shape};
 use rondo_store::sorted_set::Order;
 
 use super::polygon::Polygon;
-use super::values::{Unit, parse_box, parse_circle, parse_point, position};
-use super::{READS, STORES};
+use super::values::{DistanceUnit, parse_box, parse_circle, parse_point, position};
+use crate::common::rows::{OVERWRITE, READ};
 use crate::prelude::*;
 
 /// How a command gives its area.
@@ -37,12 +37,12 @@ impl Details {
 }
 
 #[derive(Default)]
-pub struct Query<'a> {
-    /// Missing if it is a member's position and the key is missing.
+pub struct GeoQuery<'a> {
+    /// This is `None` if the centre is a member's position and the key is missing.
     centre: Option<Point>,
     /// Which option gave the centre: `FROMMEMBER`, or else `FROMLONLAT`.
     is_from_member: Option<bool>,
-    shape: Option<(Shape, Unit)>,
+    shape: Option<(Shape, DistanceUnit)>,
     pub polygon: Option<Polygon>,
     pub order: Option<Order>,
     pub count: Option<usize>,
@@ -53,7 +53,7 @@ pub struct Query<'a> {
     pub stores_distances: bool,
 }
 
-impl<'a> Query<'a> {
+impl<'a> GeoQuery<'a> {
     /// Reads all that follows the key of `set`.
     pub fn parse(
         args: &mut Args<'a>,
@@ -62,10 +62,10 @@ impl<'a> Query<'a> {
         destination: Option<&'a [u8]>,
         is_replayed: bool,
     ) -> Result<Self> {
-        let mut query = Query { destination, ..Query::default() };
+        let mut query = GeoQuery { destination, ..GeoQuery::default() };
         match form {
             Form::ByOptions => {}
-            // Redis does not look at the radius then.
+            // Redis does not check the member, radius or unit if the key is missing.
             Form::AroundMember if set.is_none() => _ = args.split(3),
             Form::AroundMember => {
                 (query.centre, query.shape) = (parse_member(args, set)?, Some(parse_circle(args)?));
@@ -93,9 +93,9 @@ impl<'a> Query<'a> {
     }
 
     /// The area and the unit that it was given in. Only a search of a missing key can lack them.
-    pub fn area(&self) -> Option<(Area, Unit)> {
+    pub fn area(&self) -> Option<(Area, DistanceUnit)> {
         if let Some(polygon) = &self.polygon {
-            return Some((polygon.area()?, Unit::METRE));
+            return Some((polygon.area()?, DistanceUnit::METRE));
         }
         let (shape, unit) = self.shape?;
         Some((Area { centre: self.centre?, shape }, unit))
@@ -158,9 +158,9 @@ impl<'a> Query<'a> {
     fn check(&self, form: Form, command: &'static str) -> Result<()> {
         let is_by_options = form == Form::ByOptions && self.polygon.is_none();
         let error = if self.destination.is_some() && self.details.count() > 0 {
-            let culprit =
+            let subject =
                 if is_by_options { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };
-            GeoError::StoreWithDetails(culprit)
+            GeoError::StoreWithDetails(subject)
         } else if is_by_options && self.is_from_member.is_none() {
             GeoError::NoCentre(command)
         } else if is_by_options && self.shape.is_none() {
@@ -174,7 +174,7 @@ impl<'a> Query<'a> {
     }
 }
 
-/// Each word, and whether it stores distances as the scores.
+/// The two options that name a destination, and whether each stores distances as the scores.
 const STORE_OPTIONS: [(&str, bool); 2] = [("STORE", false), ("STOREDIST", true)];
 
 fn parse_member(args: &mut Args, set: Option<&SortedSet>) -> Result<Option<Point>> {
@@ -184,15 +184,16 @@ fn parse_member(args: &mut Args, set: Option<&SortedSet>) -> Result<Option<Point
     }
 }
 
-/// The last `STORE` counts, and a key specification would find only the first.
+/// Finds every destination, since the last `STORE` counts and a key specification finds only the
+/// first.
 pub fn find_keys<'a, const OPTIONS: usize>(
     mut request: Arguments<'a>,
     visit: &mut dyn FnMut(&'a [u8], KeyFlags),
 ) {
-    request.split_front(OPTIONS).get(1).into_iter().for_each(|key| visit(key, READS));
+    request.split_front(OPTIONS).get(1).into_iter().for_each(|key| visit(key, READ));
     while let Some(word) = request.next() {
         if STORE_OPTIONS.iter().any(|(option, _)| word.eq_ignore_ascii_case(option.as_bytes())) {
-            request.next().into_iter().for_each(|key| visit(key, STORES));
+            request.next().into_iter().for_each(|key| visit(key, OVERWRITE));
         }
     }
 }

@@ -4,8 +4,8 @@ use rondo_store::SortedSet;
 use rondo_store::geo::{Area, Found, Point};
 use rondo_store::sorted_set::Order;
 
-use super::query::{Details, Form, Query};
-use super::values::{Unit, reply_point};
+use super::query::{Details, Form, GeoQuery};
+use super::values::{DistanceUnit, reply_point};
 use crate::prelude::*;
 use crate::sorted_set::event;
 use crate::sorted_set::portable::{are_portable, propagate_result};
@@ -37,10 +37,10 @@ fn search<'a>(
     let (limits, is_replayed) = (cx.limits(), cx.is_replayed());
     let has_portable_numbers = are_portable(args.clone().rest());
     let set = cx.read::<SortedSet>(args.key())?;
-    let query = Query::parse(args, set, form, destination, is_replayed)?;
+    let query = GeoQuery::parse(args, set, form, destination, is_replayed)?;
     let (found, unit) = match set.zip(query.area()) {
         Some((set, (area, unit))) => (find(set, area, &query), unit),
-        None => (Vec::new(), Unit::METRE),
+        None => (Vec::new(), DistanceUnit::METRE),
     };
     let Some(destination) = query.destination else {
         reply.array(found.len());
@@ -54,7 +54,8 @@ fn search<'a>(
     let result = SortedSet::from_entries(found.into_iter().map(entry).collect(), &limits);
     reply.integer(result.len());
     cx.count_elements(result.len());
-    // Which members a count leaves may depend on the last digit of a distance.
+    // A replica could find other members, so it gets the result instead. With `COUNT`, for example,
+    // they may depend on the last digit of a distance.
     if !has_portable_numbers || query.count.is_some() || query.polygon.is_some() {
         propagate_result(cx, destination, &result);
     }
@@ -63,7 +64,7 @@ fn search<'a>(
     Ok(())
 }
 
-fn find<'s>(set: &'s SortedSet, area: Area, query: &Query) -> Vec<Found<'s>> {
+fn find<'s>(set: &'s SortedSet, area: Area, query: &GeoQuery) -> Vec<Found<'s>> {
     let count = query.count.unwrap_or(usize::MAX);
     let wants_nearest = query.count.is_some() && !query.takes_any;
     let is_within = |found: &Found| {
@@ -86,7 +87,7 @@ fn find<'s>(set: &'s SortedSet, area: Area, query: &Query) -> Vec<Found<'s>> {
     found
 }
 
-fn reply_found(found: Found, details: Details, unit: Unit, reply: &mut Reply) {
+fn reply_found(found: Found, details: Details, unit: DistanceUnit, reply: &mut Reply) {
     if details.count() > 0 {
         reply.array(1 + details.count());
     }

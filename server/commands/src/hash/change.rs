@@ -7,7 +7,7 @@ use rondo_store::hash::Field;
 use smallvec::SmallVec;
 
 use super::event;
-use super::options::{Access, only_fields};
+use super::options::{FieldOptions, only_fields};
 use crate::common::deadline::has_passed;
 use crate::prelude::*;
 
@@ -28,7 +28,8 @@ impl Change {
         if has_passed(cx, deadline_ms) { Change::ExpireNow } else { Change::ExpireAt(deadline_ms) }
     }
 
-    /// Shows `admit` each named field, or its absence, and changes the field if it agrees.
+    /// Calls `admit` for each name, with `None` for a missing field, and changes the fields it
+    /// accepts.
     pub fn apply_to_key(
         self,
         cx: &mut Keys,
@@ -47,7 +48,8 @@ impl Change {
         Ok(())
     }
 
-    /// For fields that the command has just stored, and has counted then.
+    /// Changes fields that the command has just stored. The `save` rules have counted those
+    /// already.
     pub fn apply_to_stored<'n>(
         self,
         hash: &mut Edit<Hash>,
@@ -132,10 +134,10 @@ pub fn hgetdel(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> 
 
 pub fn hgetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let key = hash_key(cx, args)?;
-    let Access { deadline_ms, has_alternative: persists, fields, .. } =
-        Access::parse_get(cx, args)?;
+    let FieldOptions { deadline_ms, has_alternative: persists, fields, .. } =
+        FieldOptions::parse_get(cx, args)?;
     let change = deadline_ms.map_or(Change::Persist, |at_ms| Change::for_deadline(cx, at_ms));
-    // Redis changes the encoding here, though not for `HPERSIST`.
+    // `HGETEX PERSIST` changes the encoding to `listpackex` in Redis, although `HPERSIST` does not.
     if persists && let Some(mut hash) = cx.write::<Hash>(key)? {
         hash.reserve_deadlines();
     }
@@ -146,7 +148,7 @@ pub fn hgetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     })
 }
 
-/// Reads the key of a command that reports a wrong type before a mistake in its arguments.
+/// Reads the key and checks its type, since Redis reports `WRONGTYPE` before any bad argument here.
 pub fn hash_key<'a>(cx: &mut Keys, args: &mut Args<'a>) -> Result<&'a [u8]> {
     let key = args.key();
     cx.existing(key).map(typed::<Hash>).transpose()?;

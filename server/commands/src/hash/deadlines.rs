@@ -2,7 +2,7 @@
 
 use super::LiveHash;
 use super::change::{Change, hash_key};
-use super::options::{Expiry, only_fields};
+use super::options::{ExpireOptions, only_fields};
 use crate::common::deadline::Unit;
 use crate::prelude::*;
 
@@ -29,19 +29,19 @@ pub fn hpexpireat(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
 }
 
 pub fn httl(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    tell(cx, args, reply, Unit::Seconds)
+    read_deadlines(cx, args, reply, Unit::Seconds)
 }
 
 pub fn hpttl(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    tell(cx, args, reply, Unit::Milliseconds)
+    read_deadlines(cx, args, reply, Unit::Milliseconds)
 }
 
 pub fn hexpiretime(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    tell(cx, args, reply, Unit::UnixSeconds)
+    read_deadlines(cx, args, reply, Unit::UnixSeconds)
 }
 
 pub fn hpexpiretime(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    tell(cx, args, reply, Unit::UnixMilliseconds)
+    read_deadlines(cx, args, reply, Unit::UnixMilliseconds)
 }
 
 pub fn hpersist(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -58,7 +58,7 @@ pub fn hpersist(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
 
 fn expire(cx: &mut Keys, args: &mut Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let key = hash_key(cx, args)?;
-    let Expiry { deadline_ms, conditions, names } = Expiry::parse(cx, args, unit)?;
+    let ExpireOptions { deadline_ms, conditions, names } = ExpireOptions::parse(cx, args, unit)?;
     let change = Change::for_deadline(cx, deadline_ms);
     let success = if change == Change::ExpireNow { REMOVED } else { CHANGED };
     reply.array(names.len());
@@ -73,7 +73,7 @@ fn expire(cx: &mut Keys, args: &mut Args, reply: &mut Reply, unit: Unit) -> Resu
     })
 }
 
-fn tell(cx: &mut Keys, args: &mut Args, reply: &mut Reply, unit: Unit) -> Result<()> {
+fn read_deadlines(cx: &mut Keys, args: &mut Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let now_ms = cx.now_ms();
     let hash = LiveHash::read(cx, args.key())?;
     let names = only_fields(args)?;

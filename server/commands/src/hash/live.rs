@@ -1,7 +1,7 @@
-//! A hash as readers see it.
+//! A view of a hash that hides its expired fields.
 //!
-//! The gate removes due fields before a handler gets a hash, unless expiry is held back, as during
-//! a pause. Every read goes through this view, which hides those that are left.
+//! A lookup normally removes expired fields before a handler gets the hash. It cannot while writes
+//! are paused or on a replica, so every read goes through this view.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rondo_store::hash::Field;
 use rondo_store::{Hash, Object};
 
-use crate::common::sampling::Population;
+use crate::common::sampling::Sampled;
 use crate::prelude::*;
 
 #[derive(Clone, Copy)]
@@ -46,7 +46,8 @@ impl<'a> LiveHash<'a> {
         self.hash.map_or(0, |hash| hash.scan(cursor, visit))
     }
 
-    /// All fields, if there are any. To hide some takes a copy, which shares the other chunks.
+    /// The hash without its expired fields, unless that is empty. Hiding a field takes a copy,
+    /// which is cheap since it shares all unchanged chunks.
     #[inline]
     pub fn whole(self) -> Option<Cow<'a, Hash>> {
         let mut hash = Cow::Borrowed(self.hash?);
@@ -62,7 +63,7 @@ impl<'a> LiveHash<'a> {
     }
 }
 
-impl Population for Hash {
+impl Sampled for Hash {
     type Item<'a> = Field<'a>;
 
     const WITH_VALUES: Option<&'static str> = Some("WITHVALUES");

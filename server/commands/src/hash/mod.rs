@@ -1,4 +1,5 @@
-//! Hashes, whose fields may each have a deadline.
+//! The hash commands, including those for the deadlines of fields. This file has their rows in the
+//! command table, and the others their handlers.
 
 mod change;
 mod deadlines;
@@ -10,12 +11,10 @@ mod write;
 pub(super) use live::LiveHash;
 use rondo_store::Hash;
 
+use crate::common::rows::*;
 use crate::common::sampling::random_members;
 use crate::prelude::*;
 
-const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const UPDATE: KeyFlags = KeyFlags::RW.union(KeyFlags::UPDATE);
-const DELETE: KeyFlags = KeyFlags::RW.union(KeyFlags::DELETE);
 const KEY_AND_FIELDS: &str = "key FIELDS numfields:int field...";
 
 pub fn family() -> Family {
@@ -24,10 +23,8 @@ pub fn family() -> Family {
 }
 
 fn writes() -> Vec<Row> {
-    let write = |name, arity, handler, key_flags| {
-        Row::new(name, arity, handler)
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, key_flags))
+    let write = |name, arity, handler, key_use| {
+        writer(name, arity, handler, key_use).flags(Flags::DENYOOM | Flags::FAST)
     };
     vec![
         write("hset", -4, write::hset, UPDATE).about(
@@ -40,7 +37,7 @@ fn writes() -> Vec<Row> {
             "key (field value)...",
             "Stores fields in a hash.",
         ),
-        write("hsetnx", 4, write::hsetnx, KeyFlags::RW | KeyFlags::INSERT).about(
+        write("hsetnx", 4, write::hsetnx, INSERT).about(
             "2.0.0",
             "key field value",
             "Stores a field unless it exists.",
@@ -51,12 +48,12 @@ fn writes() -> Vec<Row> {
              PXAT unix-time-milliseconds:time|KEEPTTL] FIELDS numfields:int (field value)...",
             "Stores fields with a deadline, perhaps only if all or none of them exist.",
         ),
-        write("hincrby", 4, write::hincrby, UPDATE | KeyFlags::ACCESS).about(
+        write("hincrby", 4, write::hincrby, READ_AND_UPDATE).about(
             "2.0.0",
             "key field increment:int",
             "Adds to the integer in a field.",
         ),
-        write("hincrbyfloat", 4, write::hincrbyfloat, UPDATE | KeyFlags::ACCESS).about(
+        write("hincrbyfloat", 4, write::hincrbyfloat, READ_AND_UPDATE).about(
             "2.6.0",
             "key field increment:double",
             "Adds to the number in a field.",
@@ -66,33 +63,34 @@ fn writes() -> Vec<Row> {
 
 fn removals() -> Vec<Row> {
     vec![
-        Row::new("hdel", -3, change::hdel)
+        writer("hdel", -3, change::hdel, DELETE)
             .about("2.0.0", "key field...", "Removes fields from a hash.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETE)),
-        Row::new("hgetdel", -5, change::hgetdel)
+            .flags(Flags::FAST),
+        writer("hgetdel", -5, change::hgetdel, READ_AND_DELETE)
             .about("8.0.0", KEY_AND_FIELDS, "Reads fields and removes them.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETE | KeyFlags::ACCESS)),
+            .flags(Flags::FAST),
     ]
 }
 
 fn reads() -> Vec<Row> {
-    let read = |name, arity, handler, key_flags| {
-        Row::new(name, arity, handler)
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, key_flags))
-    };
     vec![
-        read("hget", 3, read::hget, READ).about("2.0.0", "key field", "Reads a field."),
-        read("hmget", -3, read::hmget, READ).about("2.0.0", "key field...", "Reads fields."),
-        read("hlen", 2, read::hlen, KeyFlags::RO).about("2.0.0", "key", "Counts a hash's fields."),
-        read("hexists", 3, read::hexists, KeyFlags::RO).about(
+        reader("hget", 3, read::hget).flags(Flags::FAST).about(
+            "2.0.0",
+            "key field",
+            "Reads a field.",
+        ),
+        reader("hmget", -3, read::hmget).flags(Flags::FAST).about(
+            "2.0.0",
+            "key field...",
+            "Reads fields.",
+        ),
+        fact_reader("hlen", 2, read::hlen).about("2.0.0", "key", "Counts a hash's fields."),
+        fact_reader("hexists", 3, read::hexists).about(
             "2.0.0",
             "key field",
             "Tells whether a hash has a field.",
         ),
-        read("hstrlen", 3, read::hstrlen, KeyFlags::RO).about(
+        fact_reader("hstrlen", 3, read::hstrlen).about(
             "3.2.0",
             "key field",
             "Counts the bytes of a field's value.",
@@ -101,11 +99,8 @@ fn reads() -> Vec<Row> {
 }
 
 fn listings() -> Vec<Row> {
-    let listing = |name, arity, handler| {
-        Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, READ))
-    };
     let whole = |name, handler, summary| {
-        listing(name, 2, handler)
+        reader(name, 2, handler)
             .about("2.0.0", "key", summary)
             .tips("nondeterministic_output_order")
     };
@@ -113,10 +108,10 @@ fn listings() -> Vec<Row> {
         whole("hgetall", read::hgetall, "Reads all fields of a hash with their values."),
         whole("hkeys", read::hkeys, "Reads the names of all fields of a hash."),
         whole("hvals", read::hvals, "Reads the values of all fields of a hash."),
-        listing("hrandfield", -2, random_members::<Hash>)
+        reader("hrandfield", -2, random_members::<Hash>)
             .about("6.2.0", "key [count:int [WITHVALUES]]", "Reads random fields of a hash.")
             .tips("nondeterministic_output"),
-        listing("hscan", -3, read::hscan)
+        reader("hscan", -3, read::hscan)
             .about(
                 "2.8.0",
                 "key cursor:int [MATCH pattern:pattern] [COUNT count:int] [NOVALUES]",
@@ -128,10 +123,7 @@ fn listings() -> Vec<Row> {
 
 fn expiries() -> Vec<Row> {
     let expire = |name, handler, syntax, summary| {
-        Row::new(name, -6, handler)
-            .about("7.4.0", syntax, summary)
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATE))
+        writer(name, -6, handler, UPDATE).about("7.4.0", syntax, summary).flags(Flags::FAST)
     };
     vec![
         expire(
@@ -158,36 +150,31 @@ fn expiries() -> Vec<Row> {
             "key unix-time-milliseconds:time [NX|XX|GT|LT] FIELDS numfields:int field...",
             "Makes fields expire at a Unix time in milliseconds.",
         ),
-        Row::new("hpersist", -5, deadlines::hpersist)
+        writer("hpersist", -5, deadlines::hpersist, UPDATE)
             .about("7.4.0", KEY_AND_FIELDS, "Clears the deadlines of fields.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATE)),
-        Row::new("hgetex", -5, change::hgetex)
+            .flags(Flags::FAST),
+        writer("hgetex", -5, change::hgetex, READ_AND_UPDATE)
             .about(
                 "8.0.0",
                 "key [EX seconds:int|PX milliseconds:int|EXAT unix-time-seconds:time|\
                  PXAT unix-time-milliseconds:time|PERSIST] FIELDS numfields:int field...",
                 "Reads fields, and sets or clears their deadlines.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATE | KeyFlags::ACCESS)),
+            .flags(Flags::FAST),
     ]
 }
 
 fn lifetimes() -> Vec<Row> {
-    let tell = |name, handler, summary| {
-        Row::new(name, -5, handler)
-            .about("7.4.0", KEY_AND_FIELDS, summary)
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, READ))
+    let read = |name, handler, summary| {
+        reader(name, -5, handler).about("7.4.0", KEY_AND_FIELDS, summary).flags(Flags::FAST)
     };
     vec![
-        tell("httl", deadlines::httl, "Tells the seconds that fields have left.")
+        read("httl", deadlines::httl, "Tells the seconds that fields have left.")
             .tips("nondeterministic_output"),
-        tell("hpttl", deadlines::hpttl, "Tells the milliseconds that fields have left.")
+        read("hpttl", deadlines::hpttl, "Tells the milliseconds that fields have left.")
             .tips("nondeterministic_output"),
-        tell("hexpiretime", deadlines::hexpiretime, "Tells fields' deadlines in Unix seconds."),
-        tell(
+        read("hexpiretime", deadlines::hexpiretime, "Tells fields' deadlines in Unix seconds."),
+        read(
             "hpexpiretime",
             deadlines::hpexpiretime,
             "Tells fields' deadlines in Unix milliseconds.",

@@ -24,13 +24,13 @@ pub fn only_fields<'a>(args: &mut Args<'a>) -> Result<Arguments<'a>> {
 }
 
 /// What follows the key of the `HEXPIRE` commands.
-pub struct Expiry<'a> {
+pub struct ExpireOptions<'a> {
     pub deadline_ms: u64,
     pub conditions: Conditions,
     pub names: Arguments<'a>,
 }
 
-impl<'a> Expiry<'a> {
+impl<'a> ExpireOptions<'a> {
     pub fn parse(cx: &Keys, args: &mut Args<'a>, unit: Unit) -> Result<Self> {
         let deadline_ms = deadline_ms(cx, args, unit)?;
         let (mut names, mut conditions, mut has_conflict) = (None, Conditions::empty(), false);
@@ -41,7 +41,7 @@ impl<'a> Expiry<'a> {
                 }
                 names = Some(counted(cx, args, 1, HashError::CountNotAboveZero)?);
             } else if let Some(new) = args.choice(&Conditions::WORDS) {
-                // Valkey allows several, which are then all to hold.
+                // Valkey allows several conditions, which must all hold, so a replay accepts them.
                 has_conflict |= !conditions.is_empty() && conditions != new && !cx.is_replayed();
                 conditions |= new;
             } else {
@@ -52,29 +52,29 @@ impl<'a> Expiry<'a> {
         if has_conflict {
             return Err(HashError::SeveralConditions.into());
         }
-        Ok(Expiry { deadline_ms, conditions, names })
+        Ok(ExpireOptions { deadline_ms, conditions, names })
     }
 }
 
 /// What follows the key of `HGETEX` or `HSETEX`.
 #[derive(Default)]
-pub struct Access<'a> {
+pub struct FieldOptions<'a> {
     pub deadline_ms: Option<u64>,
     /// `PERSIST` or `KEEPTTL`, whichever the command takes in place of a deadline.
     pub has_alternative: bool,
-    /// Whether all fields must exist, or none may.
+    /// This is `Some(true)` for `FXX` and `Some(false)` for `FNX`.
     pub presence: Option<bool>,
     /// The names, for `HSETEX` each with its value.
     pub fields: Arguments<'a>,
 }
 
-impl<'a> Access<'a> {
+impl<'a> FieldOptions<'a> {
     pub fn parse_get(cx: &Keys, args: &mut Args<'a>) -> Result<Self> {
-        Access::parse(cx, args, 1, "PERSIST", &[])
+        FieldOptions::parse(cx, args, 1, "PERSIST", &[])
     }
 
     pub fn parse_set(cx: &Keys, args: &mut Args<'a>) -> Result<Self> {
-        Access::parse(cx, args, 2, "KEEPTTL", &[("FXX", true), ("FNX", false)])
+        FieldOptions::parse(cx, args, 2, "KEEPTTL", &[("FXX", true), ("FNX", false)])
     }
 
     fn parse(
@@ -84,19 +84,19 @@ impl<'a> Access<'a> {
         alternative: &'static str,
         presences: &[(&str, bool)],
     ) -> Result<Self> {
-        let (mut access, mut fields) = (Access::default(), None);
+        let (mut options, mut fields) = (FieldOptions::default(), None);
         while !args.is_empty() {
             if take_keyword(args, &fields)? {
                 fields = Some(counted(cx, args, stride, HashError::CountInvalid)?);
             } else if let Some(presence) = args.choice(presences) {
-                if access.presence.replace(presence).is_some() && !cx.is_replayed() {
+                if options.presence.replace(presence).is_some() && !cx.is_replayed() {
                     return Err(HashError::SeveralPresences.into());
                 }
             } else {
-                access.parse_lifetime(cx, args, alternative)?;
+                options.parse_lifetime(cx, args, alternative)?;
             }
         }
-        Ok(Access { fields: fields.ok_or(HashError::MissingFields)?, ..access })
+        Ok(FieldOptions { fields: fields.ok_or(HashError::MissingFields)?, ..options })
     }
 
     fn parse_lifetime(
@@ -109,7 +109,7 @@ impl<'a> Access<'a> {
         if unit.is_none() && !args.flag(alternative) {
             return Err(unknown_argument(args));
         }
-        // Valkey lets an option be repeated, and the last counts.
+        // Valkey lets these options be repeated and uses the last, so a replay does too.
         if (self.has_alternative || self.deadline_ms.is_some()) && !cx.is_replayed() {
             return Err(HashError::SeveralLifetimes(alternative).into());
         }
@@ -126,7 +126,7 @@ fn deadline_ms(cx: &Keys, args: &mut Args, unit: Unit) -> Result<u64> {
     }
     match (Time { unit, amount }).deadline_ms(cx, args)? {
         deadline_ms @ ..=MAX_DEADLINE_MS => Ok(deadline_ms),
-        // Valkey has no such bound.
+        // Valkey has no upper bound, so a replay accepts any deadline.
         deadline_ms if cx.is_replayed() => Ok(deadline_ms),
         _ => Err(Error::ExpireTime(args.command().name)),
     }
@@ -149,7 +149,8 @@ fn counted<'a>(
     bad_count: HashError,
 ) -> Result<Arguments<'a>> {
     let count = args.optional().ok_or_else(|| args.wrong_arity())?;
-    // Valkey doubles the count of `HSETEX` before it looks at it, which loses the sign bit.
+    // Valkey doubles the count of `HSETEX` before checking it, which drops the sign bit. It then
+    // propagates the negative count, so a replay ignores that bit too.
     let mask = if cx.is_replayed() { i64::MAX } else { -1 };
     let count = parse_i64(count)
         .map(|count| count & mask)

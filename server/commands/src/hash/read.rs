@@ -71,10 +71,10 @@ fn reply_each(
     cx: &mut Keys,
     key: &[u8],
     reply: &mut Reply,
-    part: impl Fn(Field<'_>) -> &[u8],
+    pick: impl Fn(Field<'_>) -> &[u8],
 ) -> Result<()> {
     let hash = LiveHash::read(cx, key)?.whole().unwrap_or_default();
     reply.array(hash.len());
-    hash.iter().for_each(|field| reply.bulk(part(field)));
+    hash.iter().for_each(|field| reply.bulk(pick(field)));
     Ok(())
 }

@@ -9,7 +9,7 @@ use rondo_store::{Hash, Limits, Object};
 
 use super::change::Change;
 use super::event;
-use super::options::Access;
+use super::options::FieldOptions;
 use crate::prelude::*;
 
 const HSET: Event = event("hset");
@@ -39,8 +39,8 @@ pub fn hsetnx(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn hsetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, limits) = (args.key(), cx.limits());
-    let Access { deadline_ms, has_alternative: keeps_deadlines, presence, fields } =
-        Access::parse_set(cx, args)?;
+    let FieldOptions { deadline_ms, has_alternative: keeps_deadlines, presence, fields } =
+        FieldOptions::parse_set(cx, args)?;
     let change = deadline_ms.map(|deadline_ms| Change::for_deadline(cx, deadline_ms));
     let names = fields.clone().step_by(2);
     let mut hash = cx.write_or_create::<Hash>(key)?;

@@ -1,4 +1,4 @@
-//! Changing the inside of a list.
+//! `LINSERT`, `LSET`, `LREM` and `LTRIM`.
 
 use rondo_model::error::CollectionError;
 use rondo_store::List;
@@ -30,7 +30,8 @@ pub fn lset(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (limits, is_replayed) = (cx.limits(), cx.is_replayed());
     let mut list = cx.write::<List>(args.key())?.ok_or(Error::NoSuchKey)?;
     let index = args.integer()?;
-    // Redis cuts the index of a packed list to 32 bits, and propagates it whole.
+    // For a listpack, Redis uses only the low 32 bits of the index but propagates all of it, so a
+    // replay tries those bits too.
     let cut_place = || place_of((index as i32).into(), list.len()).filter(|_| is_replayed);
     let place =
         place_of(index, list.len()).or_else(cut_place).ok_or(CollectionError::NoSuchIndex)?;
@@ -41,7 +42,7 @@ pub fn lset(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn lrem(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    // Older servers take any count.
+    // Older servers accept and propagate the lowest integer as a count, so a replay accepts it.
     let least = if cx.is_replayed() { i64::MIN } else { -i64::MAX };
     let (key, count, limits) = (args.key(), args.integer_between(least, i64::MAX)?, cx.limits());
     let max_count = if count == 0 { usize::MAX } else { count.unsigned_abs() as usize };

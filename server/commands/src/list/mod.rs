@@ -1,4 +1,4 @@
-//! Lists.
+//! The list commands. This file has their rows in the command table, and the others their handlers.
 
 mod change;
 mod ends;
@@ -10,15 +10,10 @@ use std::ops::Range;
 use rondo_store::list::End::{Back, Front};
 use rondo_store::list::{Element, End};
 
+use crate::common::rows::*;
 use crate::prelude::*;
 
 const ENDS: [(&str, End); 2] = [("LEFT", Front), ("RIGHT", Back)];
-
-const GROWS: Flags = Flags::WRITE.union(Flags::DENYOOM);
-const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const INSERT: KeyFlags = KeyFlags::RW.union(KeyFlags::INSERT);
-const DELETE: KeyFlags = KeyFlags::RW.union(KeyFlags::DELETE);
-const TAKE: KeyFlags = DELETE.union(KeyFlags::ACCESS);
 
 pub fn family() -> Family {
     let commands = [pushes(), pops(), transfers(), reads(), changes()].concat();
@@ -27,10 +22,9 @@ pub fn family() -> Family {
 
 fn pushes() -> Vec<Row> {
     let push = |name, handler, since, summary| {
-        Row::new(name, -3, handler)
+        writer(name, -3, handler, INSERT)
             .about(since, "key element...", summary)
-            .flags(GROWS | Flags::FAST)
-            .keys(KeySpec::at(1, INSERT))
+            .flags(Flags::DENYOOM | Flags::FAST)
     };
     vec![
         push("lpush", ends::lpush, "1.0.0", "Adds elements at the front of a list."),
@@ -42,16 +36,15 @@ fn pushes() -> Vec<Row> {
 
 fn pops() -> Vec<Row> {
     let pop = |name, handler, summary| {
-        Row::new(name, -2, handler)
+        writer(name, -2, handler, READ_AND_DELETE)
             .about("1.0.0", "key [count:int]", summary)
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, TAKE))
+            .flags(Flags::FAST)
     };
     let blocking_pop = |name, handler, summary| {
         Row::new(name, -3, handler)
             .about("2.0.0", "key... timeout:double", summary)
             .flags(Flags::WRITE | Flags::BLOCKING)
-            .keys(KeySpec::range(1, -2, 1, TAKE))
+            .keys(KeySpec::range(1, -2, 1, READ_AND_DELETE))
     };
     vec![
         pop("lpop", ends::lpop, "Takes elements from the front of a list."),
@@ -65,7 +58,7 @@ fn pops() -> Vec<Row> {
                 "Takes elements from the first list that has any.",
             )
             .flags(Flags::WRITE)
-            .keys(KeySpec::counted(1, TAKE)),
+            .keys(KeySpec::counted(1, READ_AND_DELETE)),
         Row::new("blmpop", -5, ends::blmpop)
             .about(
                 "7.0.0",
@@ -73,15 +66,14 @@ fn pops() -> Vec<Row> {
                 "Takes elements from the first list that has any, or waits for some.",
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
-            .keys(KeySpec::counted(2, TAKE)),
+            .keys(KeySpec::counted(2, READ_AND_DELETE)),
     ]
 }
 
 fn transfers() -> Vec<Row> {
     let transfer = |name, arity, handler| {
-        Row::new(name, arity, handler)
-            .flags(GROWS)
-            .keys(KeySpec::at(1, TAKE))
+        writer(name, arity, handler, READ_AND_DELETE)
+            .flags(Flags::DENYOOM)
             .keys(KeySpec::at(2, INSERT))
     };
     vec![
@@ -110,47 +102,43 @@ fn transfers() -> Vec<Row> {
 
 fn reads() -> Vec<Row> {
     vec![
-        Row::new("llen", 2, read::llen)
-            .about("1.0.0", "key", "Counts the elements of a list.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
-        Row::new("lindex", 3, read::lindex)
-            .about("1.0.0", "key index:int", "Reads the element at an index.")
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ)),
-        Row::new("lrange", 4, read::lrange)
-            .about("1.0.0", "key start:int stop:int", "Reads the elements between two indexes.")
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ)),
-        Row::new("lpos", -3, read::lpos)
-            .about(
-                "6.0.6",
-                "key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]",
-                "Finds the indexes at which an element stands.",
-            )
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ)),
+        fact_reader("llen", 2, read::llen).about("1.0.0", "key", "Counts the elements of a list."),
+        reader("lindex", 3, read::lindex).about(
+            "1.0.0",
+            "key index:int",
+            "Reads the element at an index.",
+        ),
+        reader("lrange", 4, read::lrange).about(
+            "1.0.0",
+            "key start:int stop:int",
+            "Reads the elements between two indexes.",
+        ),
+        reader("lpos", -3, read::lpos).about(
+            "6.0.6",
+            "key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]",
+            "Finds the indexes at which an element stands.",
+        ),
     ]
 }
 
 fn changes() -> Vec<Row> {
     vec![
-        Row::new("linsert", 5, change::linsert)
+        writer("linsert", 5, change::linsert, INSERT)
             .about("2.2.0", "key (BEFORE|AFTER) pivot element", "Adds an element beside another.")
-            .flags(GROWS)
-            .keys(KeySpec::at(1, INSERT)),
-        Row::new("lset", 4, change::lset)
+            .flags(Flags::DENYOOM),
+        writer("lset", 4, change::lset, UPDATE)
             .about("1.0.0", "key index:int element", "Replaces the element at an index.")
-            .flags(GROWS)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE)),
-        Row::new("lrem", 4, change::lrem)
-            .about("1.0.0", "key count:int element", "Removes elements that equal a given one.")
-            .flags(Flags::WRITE)
-            .keys(KeySpec::at(1, DELETE)),
-        Row::new("ltrim", 4, change::ltrim)
-            .about("1.0.0", "key start:int stop:int", "Keeps the elements between two indexes.")
-            .flags(Flags::WRITE)
-            .keys(KeySpec::at(1, DELETE)),
+            .flags(Flags::DENYOOM),
+        writer("lrem", 4, change::lrem, DELETE).about(
+            "1.0.0",
+            "key count:int element",
+            "Removes elements that equal a given one.",
+        ),
+        writer("ltrim", 4, change::ltrim, DELETE).about(
+            "1.0.0",
+            "key start:int stop:int",
+            "Keeps the elements between two indexes.",
+        ),
     ]
 }
 

@@ -58,7 +58,8 @@ impl<'a> Transfer<'a> {
             cx.effect(|effect| _ = effect.arg("LMOVE").args(keys).args(ends));
             reply.bulk(element);
         } else if cx.is_nested() {
-            // Unlike a timeout, this is a missing string.
+            // Inside a transaction or script, Redis replies a null string here, but a null array on
+            // a timeout.
             reply.null();
         } else {
             cx.block(Wait::new([self.source], Kind::List, deadline_ms), reply);

@@ -5,7 +5,7 @@ use rondo_store::set::Member;
 use rondo_store::{Limits, Set};
 
 use super::{event, reply_members};
-use crate::common::multi_pop::above_zero;
+use crate::common::{above_zero, cardinality_limit};
 use crate::prelude::*;
 
 type Operands<'a> = Vec<Option<&'a Set>>;
@@ -47,12 +47,7 @@ pub fn sintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
     if key_count > args.len() {
         return Err(CollectionError::TooFewKeys.into());
     }
-    let (keys, mut limit) = (args.split(key_count), 0);
-    while args.flag("LIMIT") {
-        limit = args.integer_or(CollectionError::Negative("LIMIT"))?;
-    }
-    args.finish()?;
-    let limit = if limit == 0 { usize::MAX } else { limit };
+    let (keys, limit) = (args.split(key_count), cardinality_limit(args)?);
     reply.integer(intersection(cx.read_each(keys)?).take(limit).count());
     Ok(())
 }

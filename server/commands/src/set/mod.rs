@@ -1,4 +1,4 @@
-//! Sets.
+//! The set commands. This file has their rows in the command table, and the others their handlers.
 
 mod algebra;
 mod members;
@@ -7,12 +7,9 @@ mod random;
 use rondo_store::Set;
 use rondo_store::set::Member;
 
+use crate::common::rows::*;
 use crate::common::sampling::random_members;
 use crate::prelude::*;
-
-const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const INSERT: KeyFlags = KeyFlags::RW.union(KeyFlags::INSERT);
-const DELETE: KeyFlags = KeyFlags::RW.union(KeyFlags::DELETE);
 
 pub fn family() -> Family {
     let commands = [changes(), reads(), combinations()].concat();
@@ -21,59 +18,50 @@ pub fn family() -> Family {
 
 fn changes() -> Vec<Row> {
     vec![
-        Row::new("sadd", -3, members::sadd)
+        writer("sadd", -3, members::sadd, INSERT)
             .about("1.0.0", "key member...", "Adds members to a set.")
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, INSERT)),
-        Row::new("srem", -3, members::srem)
+            .flags(Flags::DENYOOM | Flags::FAST),
+        writer("srem", -3, members::srem, DELETE)
             .about("1.0.0", "key member...", "Removes members from a set.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETE)),
-        Row::new("smove", 4, members::smove)
+            .flags(Flags::FAST),
+        writer("smove", 4, members::smove, READ_AND_DELETE)
             .about("1.0.0", "source:key destination:key member", "Moves a member to another set.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETE | KeyFlags::ACCESS))
+            .flags(Flags::FAST)
             .keys(KeySpec::at(2, INSERT)),
-        Row::new("spop", -2, random::spop)
+        writer("spop", -2, random::spop, READ_AND_DELETE)
             .about("1.0.0", "key [count:int]", "Takes random members from a set.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETE | KeyFlags::ACCESS))
+            .flags(Flags::FAST)
             .tips("nondeterministic_output"),
     ]
 }
 
 fn reads() -> Vec<Row> {
     vec![
-        Row::new("scard", 2, members::scard)
-            .about("1.0.0", "key", "Counts the members of a set.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
-        Row::new("sismember", 3, members::sismember)
-            .about("1.0.0", "key member", "Tells whether a set has a member.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
-        Row::new("smismember", -3, members::smismember)
+        fact_reader("scard", 2, members::scard).about(
+            "1.0.0",
+            "key",
+            "Counts the members of a set.",
+        ),
+        fact_reader("sismember", 3, members::sismember).about(
+            "1.0.0",
+            "key member",
+            "Tells whether a set has a member.",
+        ),
+        reader("smismember", -3, members::smismember)
             .about("6.2.0", "key member...", "Tells for each member whether a set has it.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, READ)),
-        Row::new("smembers", 2, members::smembers)
+            .flags(Flags::FAST),
+        reader("smembers", 2, members::smembers)
             .about("1.0.0", "key", "Reads all members of a set.")
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ))
             .tips("nondeterministic_output_order"),
-        Row::new("srandmember", -2, random_members::<Set>)
+        reader("srandmember", -2, random_members::<Set>)
             .about("1.0.0", "key [count:int]", "Reads random members of a set.")
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ))
             .tips("nondeterministic_output"),
-        Row::new("sscan", -3, members::sscan)
+        reader("sscan", -3, members::sscan)
             .about(
                 "2.8.0",
                 "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",
                 "Reads the members of a set, some at a time.",
             )
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ))
             .tips("nondeterministic_output"),
     ]
 }
@@ -87,10 +75,9 @@ fn combinations() -> Vec<Row> {
             .tips("nondeterministic_output_order")
     };
     let store = |name, handler, summary| {
-        Row::new(name, -3, handler)
+        writer(name, -3, handler, OVERWRITE)
             .about("1.0.0", "destination:key key...", summary)
-            .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(1, KeyFlags::OW | KeyFlags::UPDATE))
+            .flags(Flags::DENYOOM)
             .keys(KeySpec::from(2, READ))
     };
     vec![

@@ -8,14 +8,13 @@ use rondo_store::set::Member;
 use smallvec::SmallVec;
 
 use super::{event, reply_members};
-use crate::common::sampling::Population;
+use crate::common::EFFECT_BATCH_LEN;
+use crate::common::sampling::Sampled;
 use crate::prelude::*;
 
 const SPOP: Event = event("spop");
-/// The most members in one propagated `SREM`, so that no replica has to buffer a huge request.
-const EFFECT_LEN: usize = 1024;
 
-impl Population for Set {
+impl Sampled for Set {
     type Item<'a> = Member<'a>;
 
     fn size(&self) -> usize {
@@ -69,7 +68,7 @@ fn pop_several(
         return Ok(());
     };
     if count < set.len() {
-        pop_part(&mut set, key, count, rng, reply);
+        pop_some(&mut set, key, count, rng, reply);
         return Ok(());
     }
     reply_members(set.len(), set.iter(), reply);
@@ -82,12 +81,12 @@ fn pop_several(
     Ok(())
 }
 
-fn pop_part(set: &mut Edit<Set>, key: &[u8], count: usize, rng: &mut Rng, reply: &mut Reply) {
+fn pop_some(set: &mut Edit<Set>, key: &[u8], count: usize, rng: &mut Rng, reply: &mut Reply) {
     reply.set(count);
     let mut popped = Requests::default();
-    for done in (0..count).step_by(EFFECT_LEN) {
+    for done in (0..count).step_by(EFFECT_BATCH_LEN) {
         popped.clear();
-        for _ in 0..EFFECT_LEN.min(count - done) {
+        for _ in 0..EFFECT_BATCH_LEN.min(count - done) {
             set.pop(rng, |member| popped.push(member));
         }
         popped.all().for_each(|member| reply.bulk(member));

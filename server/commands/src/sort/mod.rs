@@ -14,14 +14,14 @@ use rondo_store::list::End;
 use rondo_store::sorted_set::Order;
 use rondo_store::{Content, Kind, List, Value};
 
-use super::sorted_set::portable::EFFECT_BATCH_LEN;
+use super::common::EFFECT_BATCH_LEN;
+use crate::common::rows::*;
 use crate::common::sampling::check_repeated_bytes;
 use crate::prelude::*;
 
 const SORT_FLAGS: Flags = Flags::WRITE.union(Flags::DENYOOM);
-const READ: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const STORE: KeyFlags = KeyFlags::OW.union(KeyFlags::UPDATE);
-/// What a value that a pattern finds is taken to cost beside its bytes, even if it is missing.
+/// Added to each value that a `GET` finds, so that missing values also count toward the reply's
+/// bound.
 const VALUE_OVERHEAD_BYTES: usize = 5;
 
 pub fn family() -> Family {
@@ -37,18 +37,16 @@ pub fn family() -> Family {
             .flags(SORT_FLAGS)
             .keys(KeySpec::at(1, READ))
             .keys(anywhere(READ))
-            .keys(anywhere(STORE))
+            .keys(anywhere(OVERWRITE))
             .key_finder(find_keys)
             .route(Route::Inspected(|request| inspect(request, SORT_FLAGS))),
-        Row::new("sort_ro", -2, sort)
+        reader("sort_ro", -2, sort)
             .about(
                 "7.0.0",
                 "key [BY by-pattern:pattern] [LIMIT offset:int count:int] \
                  [GET get-pattern:pattern]... [ASC|DESC] [ALPHA]",
                 "Reads the elements of a list, set or sorted set in order.",
             )
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READ))
             .keys(anywhere(READ))
             .route(Route::Inspected(|request| inspect(request, Flags::READONLY))),
     ];
@@ -58,7 +56,7 @@ pub fn family() -> Family {
 
 fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8], KeyFlags)) {
     request.split_front(2).skip(1).for_each(|key| visit(key, READ));
-    options::destination(request).into_iter().for_each(|key| visit(key, STORE));
+    options::destination(request).into_iter().for_each(|key| visit(key, OVERWRITE));
 }
 
 fn inspect(mut request: Arguments, flags: Flags) -> EffectiveFlags {
@@ -131,7 +129,7 @@ fn read_elements(cx: &mut Keys, key: &[u8], options: &Options) -> Result<(Reques
     Ok((elements, content.kind()))
 }
 
-/// Shows `emit` each element, or what each `GET` finds for it.
+/// Calls `emit` with each element, or with what each `GET` pattern finds for it.
 fn project(
     cx: &mut Keys,
     elements: &[&[u8]],

@@ -14,7 +14,7 @@ use crate::common::sampling::check_repeated_bytes;
 use crate::prelude::*;
 use crate::sorted_set::portable::{is_portable, parse_score};
 
-/// Also tells whether every other server would arrange them the same.
+/// Returns the elements in order, and whether Redis and Valkey are sure to give the same order.
 pub fn arrange<'e>(
     cx: &mut Keys,
     elements: Arguments<'e>,
@@ -34,7 +34,7 @@ pub fn arrange<'e>(
         _ if kind == Kind::Set => {
             elements.skip(sorter.window.start).take(sorter.window.len()).collect()
         }
-        // These were cut to the limit as they were read.
+        // `read_elements` has already applied `LIMIT` to a list or sorted set.
         _ if options.is_descending => {
             (0..elements.len()).rev().flat_map(|i| elements.get(i)).collect()
         }
@@ -84,7 +84,8 @@ impl Sorter<'_> {
         by: Pattern,
         kind: Kind,
     ) -> Result<Vec<&'e [u8]>> {
-        // Redis leaves equal weights in any order.
+        // Redis leaves elements with equal weights in any order, so a replica could store another
+        // list.
         self.is_portable.set(false);
         let mut byte_count = 0;
         let weigh = |(index, element)| {

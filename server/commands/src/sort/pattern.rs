@@ -44,7 +44,7 @@ impl<'a> Pattern<'a> {
             Pattern::Key { prefix, suffix, field } => (prefix, suffix, field),
         };
         let mut key = SmallVec::<[u8; 128]>::new();
-        [prefix, element, suffix].into_iter().for_each(|part| key.extend_from_slice(part));
+        [prefix, element, suffix].into_iter().for_each(|piece| key.extend_from_slice(piece));
         match field {
             Some(field) => LiveHash::read(cx, &key).ok()?.value(field).map(Cow::Borrowed),
             None => Some(cx.lookup(&key)?.text()?.contiguous()),

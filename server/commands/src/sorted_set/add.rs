@@ -11,7 +11,7 @@ use super::{event, reply_score};
 use crate::prelude::*;
 
 bitflags::bitflags! {
-    /// The options of `ZADD`, under their names.
+    /// The options of `ZADD`. Each flag's name is the word that is parsed and propagated.
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub struct AddOptions: u8 {
         const NX = 1 << 0;
@@ -121,7 +121,7 @@ pub fn add_all(
         added_count += usize::from(old.is_none() && new.is_some());
         changed_count += usize::from(new.is_some() && new != old);
     }
-    // Only an increment can give this, and it comes alone.
+    // Only `INCR` can give NaN, and it allows just one member, so nothing has changed yet.
     if score.is_some_and(f64::is_nan) {
         return Err(SortedSetError::NotANumber.into());
     }

@@ -1,11 +1,12 @@
 //! The commands that combine several keys.
 
-use rondo_model::error::{CollectionError, SortedSetError};
+use rondo_model::error::SortedSetError;
 use rondo_store::{Kind, SortedSet, sorted_set};
 
 use super::inputs::{self, Aggregate, Input, Scored};
 use super::portable::{are_portable, parse_score, propagate_result};
 use super::{Layout, event};
+use crate::common::cardinality_limit;
 use crate::prelude::*;
 
 const AGGREGATES: &[(&str, Aggregate)] = &[
@@ -56,7 +57,7 @@ impl<'c> Combination<'c> {
         Ok(Combination { operation, inputs, aggregate, has_scores })
     }
 
-    /// In no particular order.
+    /// Computes the result, in no particular order.
     fn entries(self) -> Vec<Scored<'c>> {
         match self.operation {
             Operation::Union => inputs::union(self.inputs, self.aggregate),
@@ -120,7 +121,7 @@ fn store(cx: &mut Keys, args: &mut Args, reply: &mut Reply, operation: Operation
     let aggregate = combination.aggregate;
     let result = SortedSet::from_entries(combination.entries(), &limits);
     reply.integer(result.len());
-    // Redis before 8.8 does not know this aggregate.
+    // Redis before 8.8 does not know `AGGREGATE COUNT`, so replicas get the result instead.
     if aggregate == Aggregate::Count || !is_portable {
         propagate_result(cx, destination, &result);
     }
@@ -129,12 +130,7 @@ fn store(cx: &mut Keys, args: &mut Args, reply: &mut Reply, operation: Operation
 }
 
 pub fn zintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (inputs, mut limit) = (read_inputs(cx, args)?, 0);
-    while args.flag("LIMIT") {
-        limit = args.integer_or(CollectionError::Negative("LIMIT"))?;
-    }
-    args.finish()?;
-    let limit = if limit == 0 { usize::MAX } else { limit };
+    let (inputs, limit) = (read_inputs(cx, args)?, cardinality_limit(args)?);
     reply.integer(inputs::intersection(inputs, Aggregate::Count).take(limit).count());
     Ok(())
 }

@@ -13,29 +13,29 @@ use rondo_store::{EntryRef, Set, SortedSet};
 
 /// A member of either kind of set, compared by its bytes.
 #[derive(Clone, Copy)]
-pub struct Name<'a>(Member<'a>);
+pub struct MemberKey<'a>(Member<'a>);
 
-impl AsRef<[u8]> for Name<'_> {
+impl AsRef<[u8]> for MemberKey<'_> {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
-impl PartialEq for Name<'_> {
+impl PartialEq for MemberKey<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.as_ref() == other.as_ref()
     }
 }
 
-impl Eq for Name<'_> {}
+impl Eq for MemberKey<'_> {}
 
-impl Hash for Name<'_> {
+impl Hash for MemberKey<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.as_ref().hash(state);
     }
 }
 
-pub type Scored<'a> = (Name<'a>, f64);
+pub type Scored<'a> = (MemberKey<'a>, f64);
 
 /// One key's value. The members of a plain set have the score 1.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl<'a> Input<'a> {
         self.sorted.map_or(0, SortedSet::len) + self.plain.map_or(0, Set::len)
     }
 
-    fn score(&self, name: Name) -> Option<f64> {
+    fn score(&self, name: MemberKey) -> Option<f64> {
         match self.plain {
             Some(set) => set.contains(name.as_ref()).then_some(1.0),
             None => self.sorted?.score(name.as_ref()),
@@ -66,8 +66,8 @@ impl<'a> Input<'a> {
     fn entries(self) -> impl Iterator<Item = Scored<'a>> {
         let sorted = self.sorted.into_iter().flat_map(SortedSet::iter);
         let plain = self.plain.into_iter().flat_map(Set::iter);
-        (sorted.map(|(member, score)| (Name(member.into()), score)))
-            .chain(plain.map(|member| (Name(member), 1.0)))
+        (sorted.map(|(member, score)| (MemberKey(member.into()), score)))
+            .chain(plain.map(|member| (MemberKey(member), 1.0)))
     }
 }
 
@@ -115,7 +115,7 @@ pub fn union(mut inputs: Vec<Input<'_>>, aggregate: Aggregate) -> Vec<Scored<'_>
     totals.into_iter().collect()
 }
 
-/// Does its work as it is advanced.
+/// The iterator is lazy, so that `ZINTERCARD` can stop at its `LIMIT`.
 pub fn intersection(
     mut inputs: Vec<Input<'_>>,
     aggregate: Aggregate,
@@ -137,7 +137,7 @@ pub fn difference<'a>(inputs: &[Input<'a>]) -> Vec<Scored<'a>> {
     let Some((first, others)) = inputs.split_first() else { return Vec::new() };
     let (smaller, larger): (Vec<Input>, Vec<Input>) =
         others.iter().partition(|other| other.len() < first.len());
-    let excluded: HashSet<Name> =
+    let excluded: HashSet<MemberKey> =
         smaller.into_iter().flat_map(Input::entries).map(|(name, _)| name).collect();
     let is_elsewhere =
         |name| excluded.contains(&name) || larger.iter().any(|other| other.score(name).is_some());

@@ -6,7 +6,7 @@ use rondo_store::SortedSet;
 use rondo_store::sorted_set::{Entry, Order};
 
 use super::{event, reply_score};
-use crate::common::sampling::Population;
+use crate::common::sampling::Sampled;
 use crate::common::scan;
 use crate::prelude::*;
 
@@ -86,7 +86,7 @@ pub fn zscan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-impl Population for SortedSet {
+impl Sampled for SortedSet {
     type Item<'a> = Entry<'a>;
 
     const WITH_VALUES: Option<&'static str> = Some("WITHSCORES");
@@ -95,7 +95,7 @@ impl Population for SortedSet {
         self.len()
     }
 
-    /// Highest first, as Redis gives a whole set.
+    /// Goes from the highest score down, which is how `ZRANDMEMBER` returns a whole set in Redis.
     fn items(&self) -> impl Iterator<Item = Entry<'_>> {
         self.range(0..self.len(), Order::Descending)
     }

@@ -1,4 +1,5 @@
-//! Sorted sets.
+//! The sorted set commands. `rows` has their rows in the command table, and the rest their
+//! handlers.
 
 pub mod add;
 mod algebra;

@@ -72,14 +72,14 @@ fn pop_many(cx: &mut Keys, pop: MultiPop<Order>, reply: &mut Reply) -> Result<()
     })
 }
 
-/// Shows `read` up to `count` entries, removes them, and returns how many they were.
+/// Passes up to `count` entries to `read`, removes them, and returns their number.
 fn take(set: &mut Edit<SortedSet>, order: Order, count: usize, read: impl FnOnce(Iter)) -> usize {
-    let ranks = range::part_of(0..set.len(), 0..count, order);
+    let ranks = range::sub_range(0..set.len(), 0..count, order);
     read(set.range(ranks.clone(), order));
     range::remove(set, ranks, event(command_name(order)))
 }
 
-/// The plain pop from one end, which also names the event.
+/// The command that pops from this end without blocking. Its name is also the keyspace event's.
 fn command_name(order: Order) -> &'static str {
     match order {
         Ascending => "zpopmin",

@@ -7,10 +7,8 @@ use rondo_resp::Arguments;
 use rondo_resp::number::{DoubleText, parse_f64, parse_f64_leniently};
 use rondo_store::SortedSet;
 
+use crate::common::EFFECT_BATCH_LEN;
 use crate::prelude::*;
-
-/// The most elements in one of the commands that propagate a result.
-pub const EFFECT_BATCH_LEN: usize = 1024;
 
 /// Redis accepts a number just outside a double's range, so a replay does too.
 #[inline]
@@ -18,13 +16,13 @@ pub fn parse_score(text: &[u8], is_replayed: bool) -> Option<f64> {
     parse_f64(text).or_else(|| is_replayed.then(|| parse_f64_leniently(text))?)
 }
 
-/// Whether all servers read `number`, which this one has read.
+/// Whether Redis and Valkey both accept `number`, given that Rondo has parsed it.
 #[inline]
 pub fn is_portable(number: &[u8]) -> bool {
     !number.iter().any(|byte| matches!(byte, b'x' | b'X' | ..=b' '))
 }
 
-/// Whether all servers read the numbers among `words`.
+/// Whether Redis and Valkey both accept every one of `words` that is a number.
 pub fn are_portable(mut words: Arguments) -> bool {
     words.all(|word| is_portable(word) || parse_f64_leniently(word).is_none())
 }

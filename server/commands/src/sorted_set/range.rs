@@ -26,7 +26,7 @@ enum Interval<'a> {
     Ranks(i64, i64),
     Scores(Bound<f64>, Bound<f64>),
     Members(Bound<&'a [u8]>, Bound<&'a [u8]>),
-    /// From `+`, or up to `-`.
+    /// A range by member that starts at `+` or ends at `-`.
     Empty,
 }
 
@@ -43,19 +43,20 @@ impl<'a> Interval<'a> {
         })
     }
 
-    /// Whether all servers find the same entries between these bounds. Among unequal scores, a
-    /// range of members depends on how the set is kept.
+    /// Whether Redis and Valkey are sure to find the same entries between these bounds. A range by
+    /// member is not, since among unequal scores it depends on the set's encoding.
     fn is_portable(self, min: &[u8], max: &[u8]) -> bool {
         matches!(self, Interval::Ranks(..) | Interval::Scores(..))
             && is_portable(min)
             && is_portable(max)
     }
 
-    /// The order matters only to ranks that the client gave, which count from its start.
+    /// The ascending ranks within the interval. `order` matters only for a range by rank, which
+    /// counts from the highest score if it is descending.
     fn ranks(self, set: &SortedSet, order: Order) -> Range<usize> {
         match self {
             Interval::Ranks(start, stop) => {
-                part_of(0..set.len(), places_between(start, stop, set.len()), order)
+                sub_range(0..set.len(), places_between(start, stop, set.len()), order)
             }
             Interval::Scores(min, max) => set.ranks_by_score((min, max)),
             Interval::Members(min, max) => set.ranks_by_member(min, max),
@@ -82,7 +83,7 @@ fn member_bound(text: &[u8]) -> Result<Bound<&[u8]>> {
 }
 
 /// The ranks that come at `places` when `ranks` are walked in `order`.
-pub fn part_of(ranks: Range<usize>, places: Range<usize>, order: Order) -> Range<usize> {
+pub fn sub_range(ranks: Range<usize>, places: Range<usize>, order: Order) -> Range<usize> {
     let (start, end) = (places.start.min(ranks.len()), places.end.min(ranks.len()));
     match order {
         Ascending => ranks.start + start..ranks.start + end,
@@ -101,8 +102,8 @@ pub fn remove(set: &mut Edit<SortedSet>, ranks: Range<usize>, event: Event) -> u
     len
 }
 
-/// The arguments of `ZRANGE` and its kin, after the key.
-struct Query<'a> {
+/// The arguments after the key, for `ZRANGE` and the older range commands.
+struct RangeQuery<'a> {
     interval: Interval<'a>,
     order: Order,
     /// The places within the interval that `LIMIT` leaves.
@@ -110,7 +111,7 @@ struct Query<'a> {
     has_scores: bool,
 }
 
-impl<'a> Query<'a> {
+impl<'a> RangeQuery<'a> {
     /// Options may choose the kind and the order, unless the command's name has `fixed` them.
     fn parse(args: &mut Args<'a>, fixed: Option<(By, Order)>, is_stored: bool) -> Result<Self> {
         const KINDS: &[(&str, By)] = &[("BYSCORE", By::Score), ("BYLEX", By::Member)];
@@ -138,12 +139,17 @@ impl<'a> Query<'a> {
         // A negative offset skips all, and a negative count takes all.
         let size = |number: i64| usize::try_from(number).unwrap_or(usize::MAX);
         let start = if by == By::Rank { 0 } else { size(offset) };
-        Ok(Query { interval, order, page: start..start.saturating_add(size(count)), has_scores })
+        Ok(RangeQuery {
+            interval,
+            order,
+            page: start..start.saturating_add(size(count)),
+            has_scores,
+        })
     }
 
     fn entries<'s>(&self, set: &'s SortedSet) -> Iter<'s> {
         let ranks = self.interval.ranks(set, self.order);
-        set.range(part_of(ranks, self.page.clone(), self.order), self.order)
+        set.range(sub_range(ranks, self.page.clone(), self.order), self.order)
     }
 }
 
@@ -177,7 +183,7 @@ fn read(
     reply: &mut Reply,
     fixed: Option<(By, Order)>,
 ) -> Result<()> {
-    let (key, query) = (args.key(), Query::parse(args, fixed, false)?);
+    let (key, query) = (args.key(), RangeQuery::parse(args, fixed, false)?);
     match cx.read::<SortedSet>(key)? {
         Some(set) => Layout::of_range(query.has_scores, reply).reply(query.entries(set), reply),
         None => reply.array(0),
@@ -187,7 +193,7 @@ fn read(
 
 pub fn zrangestore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (destination, source, limits) = (args.key(), args.key(), cx.limits());
-    let (mut bounds, query) = (args.clone(), Query::parse(args, None, true)?);
+    let (mut bounds, query) = (args.clone(), RangeQuery::parse(args, None, true)?);
     let entries = cx.read::<SortedSet>(source)?.map(|set| query.entries(set).collect());
     let result = SortedSet::from_entries(entries.unwrap_or_default(), &limits);
     reply.integer(result.len());

@@ -3,62 +3,44 @@
 use rondo_store::SortedSet;
 
 use super::{add, algebra, members, pop, range};
+use crate::common::rows::*;
 use crate::common::sampling::random_members;
 use crate::prelude::*;
-
-const READS: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const POPS: KeyFlags = KeyFlags::RW.union(KeyFlags::ACCESS).union(KeyFlags::DELETE);
-const UNPREDICTABLE: &str = "nondeterministic_output";
 
 pub fn all() -> Vec<Row> {
     [change_rows(), member_rows(), range_rows(), pop_rows(), algebra_rows()].concat()
 }
 
-fn reader(name: &'static str, arity: i32, handler: Handler) -> Row {
-    Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, READS))
-}
-
-fn remover(name: &'static str, arity: i32, handler: Handler) -> Row {
-    Row::new(name, arity, handler)
-        .flags(Flags::WRITE)
-        .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::DELETE))
-}
-
 fn storer(name: &'static str, arity: i32, handler: Handler, sources: KeySpec) -> Row {
-    Row::new(name, arity, handler)
-        .flags(Flags::WRITE | Flags::DENYOOM)
-        .keys(KeySpec::at(1, KeyFlags::OW | KeyFlags::UPDATE))
-        .keys(sources)
+    writer(name, arity, handler, OVERWRITE).flags(Flags::DENYOOM).keys(sources)
 }
 
 fn change_rows() -> Vec<Row> {
     vec![
-        Row::new("zadd", -4, add::zadd)
+        writer("zadd", -4, add::zadd, UPDATE)
             .about(
                 "1.2.0",
                 "key [NX|XX] [GT|LT] [CH] [INCR] (score:double member)...",
                 "Adds members to a sorted set, or changes their scores.",
             )
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::UPDATE)),
-        Row::new("zincrby", 4, add::zincrby)
+            .flags(Flags::DENYOOM | Flags::FAST),
+        writer("zincrby", 4, add::zincrby, READ_AND_UPDATE)
             .about("1.2.0", "key increment:double member", "Adds to a member's score.")
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE)),
-        remover("zrem", -3, members::zrem)
+            .flags(Flags::DENYOOM | Flags::FAST),
+        writer("zrem", -3, members::zrem, DELETE)
             .about("1.2.0", "key member...", "Removes members from a sorted set.")
             .flags(Flags::FAST),
-        remover("zremrangebyrank", 4, range::zremrangebyrank).about(
+        writer("zremrangebyrank", 4, range::zremrangebyrank, DELETE).about(
             "2.0.0",
             "key start:int stop:int",
             "Removes the members between two ranks.",
         ),
-        remover("zremrangebyscore", 4, range::zremrangebyscore).about(
+        writer("zremrangebyscore", 4, range::zremrangebyscore, DELETE).about(
             "1.2.0",
             "key min:double max:double",
             "Removes the members between two scores.",
         ),
-        remover("zremrangebylex", 4, range::zremrangebylex).about(
+        writer("zremrangebylex", 4, range::zremrangebylex, DELETE).about(
             "2.8.9",
             "key min max",
             "Removes the members between two strings.",
@@ -68,10 +50,11 @@ fn change_rows() -> Vec<Row> {
 
 fn member_rows() -> Vec<Row> {
     vec![
-        Row::new("zcard", 2, members::zcard)
-            .about("1.2.0", "key", "Counts a sorted set's members.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
+        fact_reader("zcard", 2, members::zcard).about(
+            "1.2.0",
+            "key",
+            "Counts a sorted set's members.",
+        ),
         reader("zscore", 3, members::zscore)
             .about("1.2.0", "key member", "Reads a member's score.")
             .flags(Flags::FAST),
@@ -86,14 +69,14 @@ fn member_rows() -> Vec<Row> {
             .flags(Flags::FAST),
         reader("zrandmember", -2, random_members::<SortedSet>)
             .about("6.2.0", "key [count:int [WITHSCORES]]", "Picks members at random.")
-            .tips(UNPREDICTABLE),
+            .tips("nondeterministic_output"),
         reader("zscan", -3, members::zscan)
             .about(
                 "2.8.0",
                 "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",
                 "Lists members and scores, a few at a time.",
             )
-            .tips(UNPREDICTABLE),
+            .tips("nondeterministic_output"),
     ]
 }
 
@@ -110,7 +93,7 @@ fn range_rows() -> Vec<Row> {
             "key start stop [BYSCORE|BYLEX] [REV] [LIMIT offset:int count:int] [WITHSCORES]",
             "Reads the members between two ranks, scores or strings.",
         ),
-        storer("zrangestore", -5, range::zrangestore, KeySpec::at(2, READS)).about(
+        storer("zrangestore", -5, range::zrangestore, KeySpec::at(2, READ)).about(
             "6.2.0",
             "destination:key source:key start stop [BYSCORE|BYLEX] [REV] \
              [LIMIT offset:int count:int]",
@@ -146,22 +129,20 @@ fn range_rows() -> Vec<Row> {
 
 fn pop_rows() -> Vec<Row> {
     vec![
-        Row::new("zpopmin", -2, pop::zpopmin)
+        writer("zpopmin", -2, pop::zpopmin, READ_AND_DELETE)
             .about("5.0.0", "key [count:int]", "Takes the lowest members.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, POPS)),
-        Row::new("zpopmax", -2, pop::zpopmax)
+            .flags(Flags::FAST),
+        writer("zpopmax", -2, pop::zpopmax, READ_AND_DELETE)
             .about("5.0.0", "key [count:int]", "Takes the highest members.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, POPS)),
+            .flags(Flags::FAST),
         Row::new("bzpopmin", -3, pop::bzpopmin)
             .about("5.0.0", "key... timeout:double", "Takes the lowest member, or waits for one.")
             .flags(Flags::WRITE | Flags::BLOCKING | Flags::FAST)
-            .keys(KeySpec::range(1, -2, 1, POPS)),
+            .keys(KeySpec::range(1, -2, 1, READ_AND_DELETE)),
         Row::new("bzpopmax", -3, pop::bzpopmax)
             .about("5.0.0", "key... timeout:double", "Takes the highest member, or waits for one.")
             .flags(Flags::WRITE | Flags::BLOCKING | Flags::FAST)
-            .keys(KeySpec::range(1, -2, 1, POPS)),
+            .keys(KeySpec::range(1, -2, 1, READ_AND_DELETE)),
         Row::new("zmpop", -4, pop::zmpop)
             .about(
                 "7.0.0",
@@ -169,7 +150,7 @@ fn pop_rows() -> Vec<Row> {
                 "Takes members from the first sorted set that exists.",
             )
             .flags(Flags::WRITE)
-            .keys(KeySpec::counted(1, POPS)),
+            .keys(KeySpec::counted(1, READ_AND_DELETE)),
         Row::new("bzmpop", -5, pop::bzmpop)
             .about(
                 "7.0.0",
@@ -177,7 +158,7 @@ fn pop_rows() -> Vec<Row> {
                 "Takes members from the first sorted set that exists, or waits for one.",
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
-            .keys(KeySpec::counted(2, POPS)),
+            .keys(KeySpec::counted(2, READ_AND_DELETE)),
     ]
 }
 
@@ -187,9 +168,9 @@ fn algebra_rows() -> Vec<Row> {
     const WEIGHED_STORE: &str = "destination:key numkeys:int key... [WEIGHTS weight:double...] \
                                  [AGGREGATE (SUM|MIN|MAX|COUNT)]";
     let read = |name, handler: Handler| {
-        Row::new(name, -3, handler).flags(Flags::READONLY).keys(KeySpec::counted(1, READS))
+        Row::new(name, -3, handler).flags(Flags::READONLY).keys(KeySpec::counted(1, READ))
     };
-    let store = |name, handler: Handler| storer(name, -4, handler, KeySpec::counted(2, READS));
+    let store = |name, handler: Handler| storer(name, -4, handler, KeySpec::counted(2, READ));
     vec![
         read("zunion", algebra::zunion).about("6.2.0", WEIGHED, "Reads a union."),
         read("zinter", algebra::zinter).about("6.2.0", WEIGHED, "Reads an intersection."),

@@ -10,7 +10,8 @@ use super::trim::{TrimOptions, Trimming};
 use super::{event, ids};
 use crate::prelude::*;
 
-/// Redis's bound. A file holds an entry in one listpack, whose size has 32 bits.
+/// Redis has this bound, because an RDB file holds an entry in one listpack, whose size has 32
+/// bits.
 const ENTRY_MAX_BYTES: usize = 1 << 30;
 
 /// How much of a new entry's id the client has chosen.
@@ -110,7 +111,7 @@ pub fn xadd(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         effect.arg(id.text()).args(fields.flat_map(|(name, value)| [name, value]));
     };
     if let Some(message) = message {
-        // The record needs its entry, which the trim may take.
+        // `XIDMPRECORD` fails if its entry is gone, so the trim is propagated separately, after it.
         stream.effect(|effect| write_entry(effect.arg("XADD").arg(key)));
         message.record(&mut stream, key, id);
         let trimmed = trimming.and_then(|trimming| trimming.apply(&mut stream, key));
@@ -128,8 +129,9 @@ pub fn xadd(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// The entry that `message` repeats. In a replay the master has decided by its own clock, and tells
-/// by the id: a new entry has its own, and a duplicate comes with one that is taken, or with `*`.
+/// The id of the entry that `message` duplicates, if any. In a replay the master has already
+/// decided that by its own clock. It sends a new entry with a new id, and a duplicate with `*` or
+/// with an id that is already taken.
 fn duplicated_id(
     stream: &Stream,
     message: &Message,
@@ -151,7 +153,8 @@ pub fn xsetid(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (mut added_count, mut deleted_id) = (None, StreamId::MIN);
     while !args.is_empty() {
         if args.flag("ENTRIESADDED") {
-            // Redis's own count may have overflowed.
+            // Redis may propagate a count that has overflowed to a negative one, so a replay
+            // accepts it.
             let count = args.integer()?.try_into().ok().or(cx.is_replayed().then_some(COUNT_MAX));
             added_count = Some(count.ok_or(StreamError::AddedCountNegative)?);
         } else if args.flag("MAXDELETEDID") {
@@ -164,11 +167,12 @@ pub fn xsetid(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         }
     }
 
-    // Redis 7.0 does not look at the deleted id that the stream has.
-    let minds_deleted_id = !cx.is_replayed();
+    // Redis 7.0 does not compare the new id with the stream's greatest deleted id, so a replay does
+    // not.
+    let checks_deleted_id = !cx.is_replayed();
     let mut stream = cx.write::<Stream>(key)?.ok_or(Error::NoSuchKey)?;
     let entries = stream.entries_mut();
-    if minds_deleted_id && last_id < entries.max_deleted_id {
+    if checks_deleted_id && last_id < entries.max_deleted_id {
         return Err(StreamError::BelowDeletedId.into());
     }
     if entries.last().is_some_and(|last| last_id < last.id) {

@@ -3,14 +3,14 @@
 use rondo_model::error::{Quoted, StreamError};
 use rondo_store::stream::StreamId;
 
+use super::delivery::{GroupConsumer, ReadPass};
 use super::groups::open_if_grouped;
 use super::ids::{self, Ids};
-use super::recipient::{ReadPass, Recipient};
 use super::replies;
 use crate::prelude::*;
 
 const DEFAULT_SCAN_COUNT: usize = 100;
-/// Redis refuses more.
+/// The greatest `COUNT` that Redis accepts for `XAUTOCLAIM`.
 const SCAN_COUNT_MAX: usize = i64::MAX as usize / 16;
 /// How many pending entries a scan may look at for each that it is to claim.
 const ATTEMPTS_PER_CLAIM: usize = 10;
@@ -21,7 +21,7 @@ struct Claim {
     /// The time of delivery to record, if not the present.
     time_ms: Option<u64>,
     delivery_count: Option<u64>,
-    /// Also takes entries that are not pending.
+    /// `FORCE` also claims entries that are not pending.
     is_forced: bool,
     replies_ids_only: bool,
     last_id: StreamId,
@@ -59,19 +59,19 @@ impl Claim {
     }
 
     /// Claims one entry and replies it, if it qualifies.
-    fn attempt(&self, turn: &mut ReadPass, id: StreamId, reply: &mut Reply) -> bool {
-        let Some(entry) = turn.entries.get(id) else {
-            turn.drop_pending(id);
+    fn attempt(&self, pass: &mut ReadPass, id: StreamId, reply: &mut Reply) -> bool {
+        let Some(entry) = pass.entries.get(id) else {
+            pass.drop_pending(id);
             return false;
         };
-        let old_count = match turn.group.delivery(id) {
-            Some(delivery) if delivery.has_idled(self.min_idle_ms, turn.now_ms) => delivery.count,
+        let old_count = match pass.group.delivery(id) {
+            Some(delivery) if delivery.has_idled(self.min_idle_ms, pass.now_ms) => delivery.count,
             None if self.is_forced => 1,
             _ => return false,
         };
         let count = old_count.saturating_add(u64::from(!self.replies_ids_only));
-        turn.change_count += 1;
-        turn.assign(id, self.time_ms.unwrap_or(turn.now_ms), self.delivery_count.unwrap_or(count));
+        pass.change_count += 1;
+        pass.assign(id, self.time_ms.unwrap_or(pass.now_ms), self.delivery_count.unwrap_or(count));
         if self.replies_ids_only {
             reply.bulk(id.text());
         } else {
@@ -81,24 +81,24 @@ impl Claim {
     }
 
     /// Claims or drops up to `count` entries from `start` on, and replies as `XAUTOCLAIM` does.
-    fn scan(&self, turn: &mut ReadPass, start: StreamId, count: usize, reply: &mut Reply) {
-        let first_from = |turn: &ReadPass, start| {
-            turn.group.pending(start..=StreamId::MAX).next().map(|(id, _)| id)
+    fn scan(&self, pass: &mut ReadPass, start: StreamId, count: usize, reply: &mut Reply) {
+        let first_from = |pass: &ReadPass, start| {
+            pass.group.pending(start..=StreamId::MAX).next().map(|(id, _)| id)
         };
-        let (mark, mut claimed_count, mut next) = (reply.mark(), 0, first_from(turn, start));
+        let (mark, mut claimed_count, mut next) = (reply.mark(), 0, first_from(pass, start));
         for _ in 0..count * ATTEMPTS_PER_CLAIM {
-            let Some(id) = next.filter(|_| claimed_count + turn.dropped.len() < count) else {
+            let Some(id) = next.filter(|_| claimed_count + pass.dropped.len() < count) else {
                 break;
             };
-            claimed_count += usize::from(self.attempt(turn, id, reply));
-            next = id.successor().and_then(|start| first_from(turn, start));
+            claimed_count += usize::from(self.attempt(pass, id, reply));
+            next = id.successor().and_then(|start| first_from(pass, start));
         }
         reply.prepend(mark, |reply| {
             reply.array(3);
             reply.bulk(next.unwrap_or_default().text());
             reply.array(claimed_count);
         });
-        reply.bulks(turn.dropped.iter().map(|id| id.text()));
+        reply.bulks(pass.dropped.iter().map(|id| id.text()));
     }
 }
 
@@ -111,13 +111,13 @@ pub fn xclaim(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     args.split(ids.len());
     claim.parse_options(args, now_ms)?;
 
-    Recipient { key, group, consumer }.serve(&mut stream, now_ms, |turn| {
-        let moves_last_id = claim.last_id > turn.group.progress.last_id;
-        turn.group.progress.last_id = turn.group.progress.last_id.max(claim.last_id);
+    GroupConsumer { key, group, consumer }.serve(&mut stream, now_ms, |pass| {
+        let moves_last_id = claim.last_id > pass.group.progress.last_id;
+        pass.group.progress.last_id = pass.group.progress.last_id.max(claim.last_id);
         let mark = reply.mark();
-        let claimed_count = ids.into_iter().filter(|id| claim.attempt(turn, *id, reply)).count();
+        let claimed_count = ids.into_iter().filter(|id| claim.attempt(pass, *id, reply)).count();
         reply.prepend(mark, |reply| reply.array(claimed_count));
-        turn.change_count = turn.change_count.max(moves_last_id.into());
+        pass.change_count = pass.change_count.max(moves_last_id.into());
     })
 }
 
@@ -127,11 +127,11 @@ pub fn xautoclaim(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
     let (claim, start, count) = parse_scan(args).inspect_err(|_| _ = cx.lookup(key))?;
     let stream = open_if_grouped(cx, key, group)?;
     let mut stream = stream.ok_or_else(|| StreamError::no_key_or_group(key, group))?;
-    Recipient { key, group, consumer }
-        .serve(&mut stream, now_ms, |turn| claim.scan(turn, start, count, reply))
+    GroupConsumer { key, group, consumer }
+        .serve(&mut stream, now_ms, |pass| claim.scan(pass, start, count, reply))
 }
 
-/// Gives the first ID to look at and the most entries to claim, too.
+/// Reads the arguments of `XAUTOCLAIM`: its options, the id to start at, and the count.
 fn parse_scan(args: &mut Args) -> Result<(Claim, StreamId, usize)> {
     let mut claim = Claim::parse_idle(args, "XAUTOCLAIM")?;
     let (start, mut count) = (ids::parse_start(args.bytes())?, DEFAULT_SCAN_COUNT);

@@ -13,7 +13,7 @@ use super::ids::{self, Ids};
 use super::pending::propagate_acknowledgements;
 use crate::prelude::*;
 
-/// What a removal does about the groups that still need an entry.
+/// `KEEPREF`, `DELREF` or `ACKED`: how a deletion treats the groups that still refer to an entry.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum References {
     /// The id stays in their pending lists.
@@ -22,34 +22,40 @@ pub enum References {
     /// The id leaves their pending lists.
     Delete,
     /// The entry stays until all have read and acknowledged it.
-    Await,
+    Acked,
 }
 
 impl References {
-    /// Takes the next argument if it is the first of these options.
+    /// Takes the next argument if it is one of these options and none was given before.
     pub fn take_once(args: &mut Args, chosen: &mut Option<References>) -> bool {
-        use References::{Await, Delete, Keep};
+        use References::{Acked, Delete, Keep};
         if chosen.is_some() {
             return false;
         }
-        *chosen = args.choice(&[("KEEPREF", Keep), ("DELREF", Delete), ("ACKED", Await)]);
+        *chosen = args.choice(&[("KEEPREF", Keep), ("DELREF", Delete), ("ACKED", Acked)]);
         chosen.is_some()
     }
 
-    /// Readies the groups for the removal of `id`, and tells whether it may go.
-    pub fn let_go(self, id: StreamId, groups: &mut Groups, released: &mut Released) -> bool {
+    /// Returns whether `id` may be deleted. For `DELREF`, it also takes the id off all pending
+    /// lists.
+    pub fn prepare_deletion(
+        self,
+        id: StreamId,
+        groups: &mut Groups,
+        dropped: &mut DroppedReferences,
+    ) -> bool {
         if self == References::Delete {
-            released.0.extend(groups.acknowledge(id).into_iter().map(|group| (group, id)));
+            dropped.0.extend(groups.acknowledge(id).into_iter().map(|group| (group, id)));
         }
-        self != References::Await || !groups.need(id)
+        self != References::Acked || !groups.need(id)
     }
 }
 
 /// The ids that removals have taken off pending lists, each with its group.
 #[derive(Default)]
-pub struct Released(Vec<(Name, StreamId)>);
+pub struct DroppedReferences(Vec<(Name, StreamId)>);
 
-impl Released {
+impl DroppedReferences {
     pub fn propagate(mut self, stream: &mut Edit<Stream>, key: &[u8]) {
         self.0.sort_unstable();
         for run in self.0.chunk_by(|(group, _), (other, _)| group == other) {
@@ -71,13 +77,13 @@ enum Outcome {
 struct Deletions {
     references: References,
     deleted: Ids,
-    released: Released,
+    dropped: DroppedReferences,
     garbage: Garbage,
 }
 
 impl Deletions {
     fn delete(&mut self, stream: &mut Stream, id: StreamId) -> Outcome {
-        if !self.references.let_go(id, stream.groups_mut(), &mut self.released) {
+        if !self.references.prepare_deletion(id, stream.groups_mut(), &mut self.dropped) {
             Outcome::StillNeeded
         } else if stream.entries_mut().remove(id, &mut self.garbage) {
             self.deleted.push(id);
@@ -87,9 +93,10 @@ impl Deletions {
         }
     }
 
-    /// `change_count` is for the `save` rules.
+    /// Propagates the deletions and publishes their event. The `save` rules count `change_count`
+    /// changes.
     fn report(self, stream: &mut Edit<Stream>, key: &[u8], change_count: usize) {
-        self.released.propagate(stream, key);
+        self.dropped.propagate(stream, key);
         if change_count > 0 {
             stream.changed_unnoticed(change_count);
         }

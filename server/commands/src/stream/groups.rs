@@ -38,7 +38,7 @@ impl Options {
                 options.makes_stream = true;
             } else if args.len() > 1 && args.flag("ENTRIESREAD") {
                 options.read_count = match args.integer()? {
-                    // Redis's own count may have overflowed.
+                    // Redis may propagate a count that has overflowed, so a replay accepts it.
                     ..-1 if !cx.is_replayed() => return Err(StreamError::ReadCountNegative.into()),
                     count => count.try_into().ok(),
                 };
@@ -125,7 +125,7 @@ pub fn delete_consumer(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Res
     let held_count = group_mut(&mut stream, key, name)?.remove_consumer(args.bytes(), &mut garbage);
     if held_count.is_some() {
         stream.discard(garbage);
-        // Running the consumer's own blocked read again would bring it back.
+        // No blocked read is woken, since running the consumer's own again would recreate it.
         stream.changed_unnoticed(1);
         stream.notify(event("xgroup-delconsumer"));
     }

@@ -9,14 +9,14 @@ use rondo_store::stream::{Producers, Retention, StreamId};
 use rondo_store::{Garbage, Stream};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{guarded, ids};
+use super::{ids, via_script};
 use crate::prelude::*;
 
-/// The option of `XADD`.
+/// The `IDMP` or `IDMPAUTO` option of `XADD`.
 #[derive(Clone, Copy)]
 pub struct Idempotence<'a> {
     producer: &'a [u8],
-    /// `None` if the fields are to give it.
+    /// The idempotent id, or `None` for `IDMPAUTO`, which computes it from the fields.
     iid: Option<&'a [u8]>,
 }
 
@@ -46,7 +46,8 @@ impl<'a> Idempotence<'a> {
     }
 }
 
-/// The same in any order of the fields. It travels in files and to replicas, so it is Redis's.
+/// The idempotent id for `IDMPAUTO`, which does not depend on the order of the fields. It is stored
+/// in files and sent to replicas, so it has to be computed exactly as in Redis.
 fn digest<'f>(fields: impl Iterator<Item = (&'f [u8], &'f [u8])>) -> Vec<u8> {
     let (mut sums, mut xors) = ([0_u64; 2], [0_u64; 2]);
     for (name, value) in fields {
@@ -61,7 +62,7 @@ fn digest<'f>(fields: impl Iterator<Item = (&'f [u8], &'f [u8])>) -> Vec<u8> {
     [0, 1].map(|index| (sums[index] ^ xors[1 - index].rotate_left(1)).to_le_bytes()).concat()
 }
 
-/// A message, as its producer names it.
+/// A producer's id and an idempotent id, which together identify a message.
 pub struct Message<'a> {
     producer: &'a [u8],
     iid: Cow<'a, [u8]>,
@@ -76,21 +77,27 @@ impl Message<'_> {
     pub fn record(&self, stream: &mut Edit<Stream>, key: &[u8], id: StreamId) {
         stream.producers_mut().record(self.producer, &self.iid, id);
         let text = id.text();
-        guarded::propagate(stream, "XIDMPRECORD", key, &[self.producer, &self.iid, text.as_ref()]);
+        via_script::propagate(
+            stream,
+            "XIDMPRECORD",
+            key,
+            &[self.producer, &self.iid, text.as_ref()],
+        );
     }
 
-    /// It is propagated with an id that is taken, so no server adds it, even one that has forgotten it.
+    /// Counts a duplicate. It is propagated as an `XADD` with an id that is already taken, so that
+    /// even a replica that has forgotten the message adds no entry.
     pub fn count_duplicate(&self, stream: &mut Edit<Stream>, key: &[u8], id: StreamId) {
         stream.producers_mut().duplicate_count += 1;
         let taken_id = id.min(stream.entries().last_id).text();
         stream.changed_unnoticed(1);
         let words: [&[u8]; _] = [b"IDMP", self.producer, &self.iid, taken_id.as_ref(), b"", b""];
-        guarded::propagate(stream, "XADD", key, &words);
+        via_script::propagate(stream, "XADD", key, &words);
     }
 }
 
-/// Every addition starts with this, so no timer is needed. It forgets all that has expired of the
-/// producer at hand, and of the others more than an addition can record.
+/// Forgets all expired ids of the message's producer, and a bounded number of other producers'.
+/// Every `XADD` calls this and can forget more ids than it records, so no timer is needed.
 #[inline]
 pub fn forget_expired(stream: &mut Stream, message: Option<&Message>, now_ms: u64) {
     const SLICE_LEN: usize = 64;
@@ -116,7 +123,7 @@ pub fn xidmprecord(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<
     forget_expired(&mut stream, Some(&message), now_ms);
     match message.earlier_id(&stream) {
         Some(earlier_id) if earlier_id == id => {}
-        // A master has its own clock, by which the earlier record had expired.
+        // A replay replaces the earlier record, since that had expired by the master's clock.
         Some(_) if !is_replayed => return Err(StreamError::IidTaken.into()),
         _ => {
             message.record(&mut stream, key, id);
@@ -142,7 +149,7 @@ pub fn xcfgset(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> 
         stream.changed_unnoticed(1);
         let [duration, max_len] = [new.duration_s, new.max_len].map(|value| value.to_string());
         let words = ["IDMP-DURATION", &duration, "IDMP-MAXSIZE", &max_len].map(str::as_bytes);
-        guarded::propagate(&mut stream, "XCFGSET", key, &words);
+        via_script::propagate(&mut stream, "XCFGSET", key, &words);
     }
     reply.ok();
     Ok(())

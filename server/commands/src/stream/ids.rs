@@ -50,15 +50,15 @@ pub fn parse_end(text: &[u8]) -> Result<StreamId> {
 fn parse_with(text: &[u8], default_sequence: u64) -> Result<StreamId> {
     let (ms, sequence) = match memchr::memchr(b'-', text) {
         _ if text.len() > TEXT_MAX_BYTES => (None, None),
-        Some(dash) => (parse_part(&text[..dash]), parse_part(&text[dash + 1..])),
-        None => (parse_part(text), Some(default_sequence)),
+        Some(dash) => (parse_number(&text[..dash]), parse_number(&text[dash + 1..])),
+        None => (parse_number(text), Some(default_sequence)),
     };
     let (ms, sequence) = ms.zip(sequence).ok_or(StreamError::InvalidId)?;
     Ok(StreamId::new(ms, sequence))
 }
 
 /// Redis falls back on C's `strtoull`, which allows leading spaces, zeros and a sign.
-fn parse_part(text: &[u8]) -> Option<u64> {
+fn parse_number(text: &[u8]) -> Option<u64> {
     if let Some(number) = parse_i64(text) {
         return number.try_into().ok();
     }

@@ -128,7 +128,8 @@ fn common_fields(stream: &Stream, now_ms: u64, reply: &mut Reply) {
     let entries = stream.entries();
     field(reply, "length").integer(entries.len());
     field(reply, "radix-tree-keys").integer(entries.node_count());
-    // The index is not a radix tree. This counts its leaves and one root.
+    // Rondo's index is not a radix tree, so this reports one node for each block of entries, and a
+    // root.
     field(reply, "radix-tree-nodes").integer(entries.node_count() + 1);
     field(reply, "last-generated-id").bulk(entries.last_id.text());
     field(reply, "max-deleted-entry-id").bulk(entries.max_deleted_id.text());

@@ -1,30 +1,26 @@
-//! Streams and their consumer groups.
+//! The commands of streams and consumer groups. This file has their rows in the command table, and
+//! the others their handlers.
 
 mod add;
 mod claim;
 mod delete;
+mod delivery;
 mod groups;
-pub(super) mod guarded;
 mod idempotence;
 mod ids;
 mod info;
+mod nack;
 mod pending;
 mod read;
 mod read_group;
-mod recipient;
-mod release;
 mod replies;
 mod trim;
+pub(super) mod via_script;
 
 use rondo_model::command::{Begin, Find};
 
+use crate::common::rows::*;
 use crate::prelude::*;
-
-const READS: KeyFlags = KeyFlags::RO.union(KeyFlags::ACCESS);
-const INSERTS: KeyFlags = KeyFlags::RW.union(KeyFlags::INSERT);
-const UPDATES: KeyFlags = KeyFlags::RW.union(KeyFlags::UPDATE);
-const DELETES: KeyFlags = KeyFlags::RW.union(KeyFlags::DELETE);
-const UNPREDICTABLE: &str = "nondeterministic_output";
 
 const fn event(name: &'static str) -> Event {
     Event::new(EventClasses::STREAM, name)
@@ -41,13 +37,13 @@ fn streams_keyword(searched_from: isize) -> KeySpec {
     KeySpec {
         begin: Begin::Keyword("STREAMS", searched_from),
         find: Find::Range { last: -1, step: 1, limit: 2 },
-        flags: READS,
+        flags: READ,
     }
 }
 
 fn write_rows() -> Vec<Row> {
     vec![
-        Row::new("xadd", -5, add::xadd)
+        writer("xadd", -5, add::xadd, UPDATE)
             .about(
                 "5.0.0",
                 "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO pid|IDMP pid iid] \
@@ -55,73 +51,64 @@ fn write_rows() -> Vec<Row> {
                  (*|id) (field value)...",
                 "Appends an entry to a stream, and may trim it.",
             )
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES))
-            .tips(UNPREDICTABLE),
-        Row::new("xtrim", -4, trim::xtrim)
+            .flags(Flags::DENYOOM | Flags::FAST)
+            .tips("nondeterministic_output"),
+        writer("xtrim", -4, trim::xtrim, DELETE)
             .about(
                 "5.0.0",
                 "key (MAXLEN [=|~] length:int|MINID [=|~] min-id) [LIMIT count:int] \
                  [KEEPREF|DELREF|ACKED]",
                 "Removes a stream's oldest entries.",
             )
-            .flags(Flags::WRITE)
-            .keys(KeySpec::at(1, DELETES))
-            .tips(UNPREDICTABLE),
-        Row::new("xdel", -3, delete::xdel)
+            .tips("nondeterministic_output"),
+        writer("xdel", -3, delete::xdel, DELETE)
             .about("5.0.0", "key id...", "Deletes entries of a stream.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETES)),
-        Row::new("xdelex", -5, delete::xdelex)
+            .flags(Flags::FAST),
+        writer("xdelex", -5, delete::xdelex, DELETE)
             .about(
                 "8.2.0",
                 "key [KEEPREF|DELREF|ACKED] IDS numids:int id...",
                 "Deletes entries of a stream, with regard to the groups that hold them.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETES)),
-        Row::new("xsetid", -3, add::xsetid)
+            .flags(Flags::FAST),
+        writer("xsetid", -3, add::xsetid, UPDATE)
             .about(
                 "5.0.0",
                 "key last-id [ENTRIESADDED entries-added:int] [MAXDELETEDID max-deleted-id]",
                 "Sets a stream's last id and its counters.",
             )
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES)),
+            .flags(Flags::DENYOOM | Flags::FAST),
     ]
 }
 
 fn producer_rows() -> Vec<Row> {
     vec![
-        Row::new("xcfgset", -2, idempotence::xcfgset)
+        writer("xcfgset", -2, idempotence::xcfgset, UPDATE)
             .about(
                 "8.6.0",
                 "key [IDMP-DURATION duration:int] [IDMP-MAXSIZE maxsize:int]",
                 "Sets for how many seconds a stream remembers a producer's messages, and how many.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES)),
-        Row::new("xidmprecord", 5, idempotence::xidmprecord)
+            .flags(Flags::FAST),
+        writer("xidmprecord", 5, idempotence::xidmprecord, UPDATE)
             .about("8.6.2", "key pid iid id", "Remembers an entry as a producer's message.")
-            .flags(Flags::WRITE | Flags::DENYOOM | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES)),
+            .flags(Flags::DENYOOM | Flags::FAST),
     ]
 }
 
 fn read_rows() -> Vec<Row> {
     vec![
-        Row::new("xlen", 2, read::xlen)
-            .about("5.0.0", "key", "Counts a stream's entries.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
-        Row::new("xrange", -4, read::xrange)
-            .about("5.0.0", "key start end [COUNT count:int]", "Reads entries, oldest first.")
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READS)),
-        Row::new("xrevrange", -4, read::xrevrange)
-            .about("5.0.0", "key end start [COUNT count:int]", "Reads entries, newest first.")
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READS)),
+        fact_reader("xlen", 2, read::xlen).about("5.0.0", "key", "Counts a stream's entries."),
+        reader("xrange", -4, read::xrange).about(
+            "5.0.0",
+            "key start end [COUNT count:int]",
+            "Reads entries, oldest first.",
+        ),
+        reader("xrevrange", -4, read::xrevrange).about(
+            "5.0.0",
+            "key end start [COUNT count:int]",
+            "Reads entries, newest first.",
+        ),
         Row::new("xread", -4, read::xread)
             .about(
                 "5.0.0",
@@ -148,36 +135,31 @@ fn consumer_rows() -> Vec<Row> {
             .keys(streams_keyword(4))
             .route(Route::Inspected(|request| read::inspect(request, Flags::WRITE)))
             .key_finder(read::find_keys),
-        Row::new("xack", -4, pending::xack)
+        writer("xack", -4, pending::xack, UPDATE)
             .about("5.0.0", "key group id...", "Takes entries off a group's pending list.")
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES)),
-        Row::new("xnack", -7, release::xnack)
+            .flags(Flags::FAST),
+        writer("xnack", -7, nack::xnack, UPDATE)
             .about(
                 "8.8.0",
                 "key group (SILENT|FAIL|FATAL) IDS numids:int id... [RETRYCOUNT count:int] [FORCE]",
                 "Gives pending entries back, for any consumer to claim at once.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES)),
-        Row::new("xackdel", -6, delete::xackdel)
+            .flags(Flags::FAST),
+        writer("xackdel", -6, delete::xackdel, UPDATE | DELETE)
             .about(
                 "8.2.0",
                 "key group [KEEPREF|DELREF|ACKED] IDS numids:int id...",
                 "Acknowledges entries and deletes them.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES | DELETES)),
-        Row::new("xpending", -3, pending::xpending)
+            .flags(Flags::FAST),
+        reader("xpending", -3, pending::xpending)
             .about(
                 "5.0.0",
                 "key group [[IDLE min-idle-time:int] start end count:int [consumer]]",
                 "Sums up or lists the entries that a group has not acknowledged.",
             )
-            .flags(Flags::READONLY)
-            .keys(KeySpec::at(1, READS))
-            .tips(UNPREDICTABLE),
-        Row::new("xclaim", -6, claim::xclaim)
+            .tips("nondeterministic_output"),
+        writer("xclaim", -6, claim::xclaim, UPDATE)
             .about(
                 "5.0.0",
                 "key group consumer min-idle-time:int id... [IDLE ms:int] \
@@ -185,18 +167,16 @@ fn consumer_rows() -> Vec<Row> {
                  [LASTID last-id]",
                 "Hands the named pending entries to a consumer.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, UPDATES))
-            .tips(UNPREDICTABLE),
-        Row::new("xautoclaim", -6, claim::xautoclaim)
+            .flags(Flags::FAST)
+            .tips("nondeterministic_output"),
+        writer("xautoclaim", -6, claim::xautoclaim, DELETE)
             .about(
                 "6.2.0",
                 "key group consumer min-idle-time:int start [COUNT count:int] [JUSTID]",
                 "Scans for idle pending entries and hands them to a consumer.",
             )
-            .flags(Flags::WRITE | Flags::FAST)
-            .keys(KeySpec::at(1, DELETES))
-            .tips(UNPREDICTABLE),
+            .flags(Flags::FAST)
+            .tips("nondeterministic_output"),
     ]
 }
 
@@ -210,7 +190,7 @@ fn group_rows() -> Vec<Row> {
                 "Creates a group that reads what follows an id.",
             )
             .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(2, INSERTS)),
+            .keys(KeySpec::at(2, INSERT)),
         Row::new("xgroup|setid", -5, groups::set_id)
             .about(
                 "5.0.0",
@@ -218,19 +198,19 @@ fn group_rows() -> Vec<Row> {
                 "Sets the id after which a group goes on reading.",
             )
             .flags(Flags::WRITE)
-            .keys(KeySpec::at(2, UPDATES)),
+            .keys(KeySpec::at(2, UPDATE)),
         Row::new("xgroup|destroy", 4, groups::destroy)
             .about("5.0.0", "key group", "Removes a group.")
             .flags(Flags::WRITE)
-            .keys(KeySpec::at(2, DELETES)),
+            .keys(KeySpec::at(2, DELETE)),
         Row::new("xgroup|createconsumer", 5, groups::create_consumer)
             .about("6.2.0", "key group consumer", "Adds a consumer to a group.")
             .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(2, INSERTS)),
+            .keys(KeySpec::at(2, INSERT)),
         Row::new("xgroup|delconsumer", 5, groups::delete_consumer)
             .about("5.0.0", "key group consumer", "Removes a consumer and its pending entries.")
             .flags(Flags::WRITE)
-            .keys(KeySpec::at(2, DELETES)),
+            .keys(KeySpec::at(2, DELETE)),
     ]
 }
 
@@ -240,15 +220,15 @@ fn info_rows() -> Vec<Row> {
         Row::new("xinfo|stream", -3, info::stream)
             .about("5.0.0", "key [FULL [COUNT count:int]]", "Describes a stream.")
             .flags(Flags::READONLY)
-            .keys(KeySpec::at(2, READS)),
+            .keys(KeySpec::at(2, READ)),
         Row::new("xinfo|groups", 3, info::groups)
             .about("5.0.0", "key", "Describes a stream's groups.")
             .flags(Flags::READONLY)
-            .keys(KeySpec::at(2, READS)),
+            .keys(KeySpec::at(2, READ)),
         Row::new("xinfo|consumers", 4, info::consumers)
             .about("5.0.0", "key group", "Describes a group's consumers.")
             .flags(Flags::READONLY)
-            .keys(KeySpec::at(2, READS))
-            .tips(UNPREDICTABLE),
+            .keys(KeySpec::at(2, READ))
+            .tips("nondeterministic_output"),
     ]
 }

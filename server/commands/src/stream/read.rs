@@ -8,7 +8,8 @@ use rondo_store::stream::StreamId;
 use rondo_store::{Kind, Stream};
 use smallvec::SmallVec;
 
-use super::{READS, ids, replies};
+use super::{ids, replies};
+use crate::common::rows::READ;
 use crate::prelude::*;
 
 pub fn xlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -91,14 +92,15 @@ impl<'a> ReadOptions<'a> {
     }
 }
 
-/// Steps over the options, since a group or a consumer may be called `STREAMS`.
+/// Finds the keys by stepping over each option, since a group or a consumer may be called
+/// `STREAMS`.
 pub fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8], KeyFlags)) {
     const VALUE_COUNTS: [(&[u8], usize); 5] =
         [(b"COUNT", 1), (b"BLOCK", 1), (b"CLAIM", 1), (b"GROUP", 2), (b"NOACK", 0)];
     request.next();
     while let Some(word) = request.next() {
         if word.eq_ignore_ascii_case(b"STREAMS") && request.len().is_multiple_of(2) {
-            return request.split_front(request.len() / 2).for_each(|key| visit(key, READS));
+            return request.split_front(request.len() / 2).for_each(|key| visit(key, READ));
         }
         let known = VALUE_COUNTS.iter().find(|(option, _)| word.eq_ignore_ascii_case(option));
         let Some((_, value_count)) = known else { return };
@@ -106,8 +108,8 @@ pub fn find_keys<'a>(mut request: Arguments<'a>, visit: &mut dyn FnMut(&'a [u8],
     }
 }
 
-/// Without `BLOCK` a read cannot wait, so it neither breaks up a pipeline nor makes later writes
-/// to its keys borrow shards. A key of that name only costs it those savings.
+/// A read can block only with `BLOCK`. Without it, the read need not break up a pipeline, and later
+/// writes to its keys need no loan. A key that is named `BLOCK` just loses these savings.
 pub fn inspect(mut request: Arguments, mut flags: Flags) -> EffectiveFlags {
     flags.set(Flags::BLOCKING, request.any(|word| word.eq_ignore_ascii_case(b"BLOCK")));
     EffectiveFlags { keeps_to_its_keys: true, flags }
@@ -136,7 +138,7 @@ pub fn xread(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Ok(());
     }
 
-    // `$` must go on meaning the last id as of now.
+    // The command runs again when it is woken, so `$` is replaced with the id that it means now.
     let mut arguments: Requests = given.split(given.len() - cursors.len()).collect();
     for (id, cursor) in options.ids.zip(cursors) {
         let text = cursor.text();

@@ -6,10 +6,10 @@ use rondo_store::stream::{Entry, StreamId};
 use rondo_store::{Kind, Stream};
 use smallvec::SmallVec;
 
+use super::delivery::{GroupConsumer, ReadPass};
 use super::groups::has_group;
 use super::ids::{self, Ids};
 use super::read::ReadOptions;
-use super::recipient::{ReadPass, Recipient};
 use super::replies;
 use crate::prelude::*;
 
@@ -30,15 +30,15 @@ pub fn xreadgroup(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
     let has_entries = replies::streams(reply, streams, |reply, key, history_start| {
         let may_take = cx.may_take(key);
         let Some(mut stream) = cx.write::<Stream>(key)? else { return Ok(false) };
-        Recipient { key, group, consumer }.serve(&mut stream, now_ms, |turn| {
+        GroupConsumer { key, group, consumer }.serve(&mut stream, now_ms, |pass| {
             if let Some(start) = history_start {
-                reply_history(turn, start, options.count, reply);
+                reply_history(pass, start, options.count, reply);
                 return true;
             }
-            let has_entries = may_take && deliver(turn, &options, reply);
-            turn.change_count += usize::from(has_entries);
+            let has_entries = may_take && deliver(pass, &options, reply);
+            pass.change_count += usize::from(has_entries);
             if may_take && !has_entries {
-                retry_ms = retry_ms.into_iter().chain(next_claim_ms(turn, &options)).min();
+                retry_ms = retry_ms.into_iter().chain(next_claim_ms(pass, &options)).min();
             }
             has_entries
         })
@@ -53,7 +53,7 @@ pub fn xreadgroup(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
     Ok(())
 }
 
-/// Where to start among the entries that the consumer holds, or `None` to get others.
+/// Where to start among the consumer's pending entries, or `None` for `>`, which asks for new ones.
 fn history_start(id: &[u8]) -> Result<Option<StreamId>> {
     match id {
         b">" => Ok(None),
@@ -62,15 +62,15 @@ fn history_start(id: &[u8]) -> Result<Option<StreamId>> {
     }
 }
 
-fn reply_history(turn: &mut ReadPass, start: StreamId, count: usize, reply: &mut Reply) {
-    let consumer = turn.group.consumer(turn.consumer).into_iter();
+fn reply_history(pass: &mut ReadPass, start: StreamId, count: usize, reply: &mut Reply) {
+    let consumer = pass.group.consumer(pass.consumer).into_iter();
     let held = consumer.flat_map(|consumer| consumer.pending_ids(start..=StreamId::MAX));
     let ids: Ids = held.take(count).collect();
     reply.array(ids.len());
     for id in ids {
-        if let Some(entry) = turn.entries.get(id) {
+        if let Some(entry) = pass.entries.get(id) {
             replies::entry(reply, entry);
-            turn.repeat(id);
+            pass.repeat(id);
         } else {
             reply.array(2);
             reply.bulk(id.text());
@@ -80,15 +80,15 @@ fn reply_history(turn: &mut ReadPass, start: StreamId, count: usize, reply: &mut
 }
 
 /// Gives the consumer the idle entries that it may claim, then new ones. Tells if there were any.
-fn deliver(turn: &mut ReadPass, options: &ReadOptions, reply: &mut Reply) -> bool {
-    let (mark, entries) = (reply.mark(), turn.entries);
-    let mut len = options.claim_idle_ms.map_or(0, |ms| claim(turn, ms, options.count, reply));
-    let start = turn.group.progress.last_id.successor();
+fn deliver(pass: &mut ReadPass, options: &ReadOptions, reply: &mut Reply) -> bool {
+    let (mark, entries) = (reply.mark(), pass.entries);
+    let mut len = options.claim_idle_ms.map_or(0, |ms| claim(pass, ms, options.count, reply));
+    let start = pass.group.progress.last_id.successor();
     let unread = start.into_iter().flat_map(|start| entries.range(start..=StreamId::MAX));
     for entry in unread.take(options.count - len) {
-        turn.group.progress.advance(entry.id, entries);
+        pass.group.progress.advance(entry.id, entries);
         if !options.skips_pending_list {
-            turn.assign(entry.id, turn.now_ms, 1);
+            pass.assign(entry.id, pass.now_ms, 1);
         }
         match options.claim_idle_ms {
             Some(_) => reply_with_history(reply, entry, 0, 0),
@@ -102,9 +102,9 @@ fn deliver(turn: &mut ReadPass, options: &ReadOptions, reply: &mut Reply) -> boo
     len > 0
 }
 
-fn claim(turn: &mut ReadPass, min_idle_ms: u64, count: usize, reply: &mut Reply) -> usize {
-    let (entries, now_ms) = (turn.entries, turn.now_ms);
-    let idle: Vec<_> = (turn.group.pending_by_time())
+fn claim(pass: &mut ReadPass, min_idle_ms: u64, count: usize, reply: &mut Reply) -> usize {
+    let (entries, now_ms) = (pass.entries, pass.now_ms);
+    let idle: Vec<_> = (pass.group.pending_by_time())
         .map(|(id, time_ms)| (id, now_ms.saturating_sub(time_ms)))
         .take_while(|(_, idle_ms)| *idle_ms >= min_idle_ms)
         .filter_map(|(id, idle_ms)| Some((entries.get(id)?, idle_ms)))
@@ -112,18 +112,18 @@ fn claim(turn: &mut ReadPass, min_idle_ms: u64, count: usize, reply: &mut Reply)
         .collect();
     let len = idle.len();
     for (entry, idle_ms) in idle {
-        let delivery_count = turn.delivery_count(entry.id);
-        turn.assign(entry.id, now_ms, delivery_count.saturating_add(1));
+        let delivery_count = pass.delivery_count(entry.id);
+        pass.assign(entry.id, now_ms, delivery_count.saturating_add(1));
         reply_with_history(reply, entry, idle_ms, delivery_count);
     }
     len
 }
 
 /// When the next pending entry will have been idle for long enough to claim.
-fn next_claim_ms(turn: &ReadPass, options: &ReadOptions) -> Option<u64> {
+fn next_claim_ms(pass: &ReadPass, options: &ReadOptions) -> Option<u64> {
     let min_idle_ms = options.claim_idle_ms.filter(|_| options.blocks)?;
-    let mut pending = turn.group.pending_by_time();
-    let (_, time_ms) = pending.find(|(id, _)| turn.entries.get(*id).is_some())?;
+    let mut pending = pass.group.pending_by_time();
+    let (_, time_ms) = pending.find(|(id, _)| pass.entries.get(*id).is_some())?;
     Some(time_ms.saturating_add(min_idle_ms))
 }
 

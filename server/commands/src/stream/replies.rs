@@ -1,4 +1,4 @@
-//! The shapes in which entries are replied.
+//! The replies that several stream commands share.
 
 use rondo_model::Result;
 use rondo_resp::Reply;
@@ -9,7 +9,7 @@ pub fn count_or_all(count: i64) -> usize {
     usize::try_from(count).ok().filter(|count| *count > 0).unwrap_or(usize::MAX)
 }
 
-/// An array whose length is known only once it is written. Returns that length.
+/// Writes an array whose length is not known beforehand, and returns that length.
 pub fn list<T>(
     reply: &mut Reply,
     items: impl Iterator<Item = T>,

@@ -6,7 +6,7 @@ use rondo_shard::keys::Edit;
 use rondo_store::stream::{StreamId, Threshold, Trim};
 use rondo_store::{Garbage, Limits, Stream};
 
-use super::delete::{References, Released};
+use super::delete::{DroppedReferences, References};
 use super::{event, ids};
 use crate::prelude::*;
 
@@ -46,7 +46,8 @@ impl TrimOptions {
             return Err(StreamError::LimitWithoutThreshold.into());
         }
         let limit = match (self.limit, self.is_approximate) {
-            // Redis propagates an approximate trim as an exact one, and leaves its `LIMIT` in.
+            // Redis propagates an approximate trim as an exact one but keeps its `LIMIT`, so a
+            // replay ignores that.
             (Some(_), false) if cx.is_replayed() => usize::MAX,
             (Some(_), false) => return Err(StreamError::LimitWithExactTrim.into()),
             (None, false) | (Some(0), true) => usize::MAX,
@@ -54,7 +55,8 @@ impl TrimOptions {
             (None, true) => default_limit(&cx.limits()),
         };
         let references = self.references.unwrap_or_default();
-        // A trim that minds the groups reads every entry, so cutting a node costs it no more.
+        // `DELREF` and `ACKED` check every entry anyway, so stopping at a node's end would save
+        // nothing.
         let whole_nodes_only = self.is_approximate && references == References::Keep;
         Ok(self.threshold.map(|threshold| Trimming {
             trim: Trim { threshold, whole_nodes_only, limit },
@@ -84,24 +86,24 @@ pub struct Trimming {
 impl Trimming {
     /// Trims and reports it, unless there is nothing to remove. The caller counts and propagates it.
     pub fn apply(self, stream: &mut Edit<Stream>, key: &[u8]) -> Option<Trimmed> {
-        let (mut garbage, mut released) = (Garbage::default(), Released::default());
+        let (mut garbage, mut dropped) = (Garbage::default(), DroppedReferences::default());
         let (entries, groups) = stream.parts_mut();
-        let must_ask = self.references != References::Keep && !groups.is_empty();
-        let (mut has_spared, mut holes) = (false, Vec::new());
+        let must_check_groups = self.references != References::Keep && !groups.is_empty();
+        let (mut has_kept, mut holes) = (false, Vec::new());
         let mut may_remove = |id: StreamId| {
-            let goes = self.references.let_go(id, groups, &mut released);
-            has_spared |= !goes;
-            holes.extend((goes && has_spared).then_some(id));
-            goes
+            let is_removed = self.references.prepare_deletion(id, groups, &mut dropped);
+            has_kept |= !is_removed;
+            holes.extend((is_removed && has_kept).then_some(id));
+            is_removed
         };
         let removed_count =
-            entries.trim(self.trim, must_ask.then_some(&mut may_remove), &mut garbage);
+            entries.trim(self.trim, must_check_groups.then_some(&mut may_remove), &mut garbage);
         if removed_count == 0 {
             return None;
         }
         stream.discard(garbage);
         stream.changed_by(event("xtrim"), 0);
-        released.propagate(stream, key);
+        dropped.propagate(stream, key);
         Some(Trimmed { removed_count, len: stream.entries().len(), holes })
     }
 }
@@ -109,13 +111,13 @@ impl Trimming {
 pub struct Trimmed {
     removed_count: usize,
     len: usize,
-    /// What `ACKED` has removed behind an entry that it spared.
+    /// The ids that `ACKED` removed after an entry that it had to keep.
     holes: Vec<StreamId>,
 }
 
 impl Trimmed {
-    /// A length repeats the removal of the oldest entries exactly, wherever another server's nodes
-    /// end. [`Trimmed::propagate_holes`] has to follow.
+    /// Writes the trim as an exact `MAXLEN`, which removes the same oldest entries on a replica
+    /// whose nodes end elsewhere. [`Trimmed::propagate_holes`] has to follow.
     pub fn write_options(&self, effect: &mut Effect) {
         effect.args(["MAXLEN", "="]).integer(self.len + self.holes.len());
     }
@@ -125,7 +127,7 @@ impl Trimmed {
         self.propagate_holes(stream, key);
     }
 
-    /// Only Redis 8.2 and later know `ACKED`.
+    /// Propagates the other removals as `XDEL`, since only Redis 8.2 and later know `ACKED`.
     pub fn propagate_holes(&self, stream: &mut Edit<Stream>, key: &[u8]) {
         if !self.holes.is_empty() {
             let texts = self.holes.iter().map(|id| id.text());

@@ -10,36 +10,36 @@ use crate::prelude::*;
 const DIGEST_LEN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Test {
+pub struct CompareMode {
     is_of_digest: bool,
     wants_equal: bool,
 }
 
-impl Test {
-    pub const OPTIONS: &[(&str, Test)] = &[
-        ("IFEQ", Test { is_of_digest: false, wants_equal: true }),
-        ("IFNE", Test { is_of_digest: false, wants_equal: false }),
-        ("IFDEQ", Test { is_of_digest: true, wants_equal: true }),
-        ("IFDNE", Test { is_of_digest: true, wants_equal: false }),
+impl CompareMode {
+    pub const OPTIONS: &[(&str, CompareMode)] = &[
+        ("IFEQ", CompareMode { is_of_digest: false, wants_equal: true }),
+        ("IFNE", CompareMode { is_of_digest: false, wants_equal: false }),
+        ("IFDEQ", CompareMode { is_of_digest: true, wants_equal: true }),
+        ("IFDNE", CompareMode { is_of_digest: true, wants_equal: false }),
     ];
 }
 
 #[derive(Clone, Copy)]
 pub struct Comparison<'a> {
-    pub test: Test,
+    pub mode: CompareMode,
     pub operand: &'a [u8],
 }
 
 impl Comparison<'_> {
-    /// A missing key is equal to nothing.
+    /// Whether the condition is met. A missing key equals no value and no digest.
     pub fn holds(self, text: Option<Text>) -> Result<bool> {
         let is_equal = match text {
             None => false,
-            Some(text) if !self.test.is_of_digest => text == self.operand,
+            Some(text) if !self.mode.is_of_digest => text == self.operand,
             Some(_) if self.operand.len() != DIGEST_LEN => Err(StringError::DigestLength)?,
             Some(text) => digest_of(text).as_bytes().eq_ignore_ascii_case(self.operand),
         };
-        Ok(is_equal == self.test.wants_equal)
+        Ok(is_equal == self.mode.wants_equal)
     }
 }
 
@@ -72,6 +72,6 @@ pub fn delex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 fn passes_comparison(cx: &mut Keys, key: &[u8], args: &mut Args) -> Result<bool> {
     let Some(entry) = cx.lookup(key) else { return Ok(false) };
     let text = entry.text().ok_or(StringError::ConditionOnOtherType)?;
-    let test = args.choice(Test::OPTIONS).ok_or(StringError::Condition)?;
-    Comparison { test, operand: args.bytes() }.holds(Some(text))
+    let mode = args.choice(CompareMode::OPTIONS).ok_or(StringError::Condition)?;
+    Comparison { mode, operand: args.bytes() }.holds(Some(text))
 }

@@ -3,7 +3,7 @@
 use rondo_shard::keys::{Deadline, FreeReason};
 use rondo_store::Text;
 
-use super::options::{Dialect, Options};
+use super::options::{Options, OptionsOf};
 use crate::common::deadline;
 use crate::prelude::*;
 
@@ -46,8 +46,9 @@ pub fn getdel(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn getex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, options) = (args.key(), Options::parse(cx, args, Dialect::Getex)?);
-    // Of a missing key it is only a read.
+    let (key, options) = (args.key(), Options::parse(cx, args, OptionsOf::Getex)?);
+    // A lease exists only on a missing key, where `GETEX` changes nothing, so the lease stays
+    // valid.
     cx.spare_leases();
     if !reply_string(cx, key, reply)? {
         return Ok(());

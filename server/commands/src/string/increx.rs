@@ -15,7 +15,7 @@ use crate::prelude::*;
 /// The two kinds of number that a counter may hold.
 trait Number: Copy + PartialOrd + Display + From<i64> {
     const EVENT: Event;
-    /// What an increment does that the type cannot hold.
+    /// Completes the error message for an increment that the type cannot hold.
     const EXCESS: &str;
 
     fn extremes() -> (Self, Self);
@@ -94,8 +94,8 @@ struct Options<'a> {
     saturates: bool,
     time: Option<Time<'a>>,
     persists: bool,
-    /// `ENX`: a deadline that the key has stays.
-    spares_deadline: bool,
+    /// `ENX` sets the deadline only if the key has none.
+    keeps_deadline: bool,
 }
 
 impl<'a> Options<'a> {
@@ -120,9 +120,9 @@ impl<'a> Options<'a> {
                 options.upper_bound = args.optional();
             } else if !options.saturates && args.flag("SATURATE") {
                 options.saturates = true;
-            } else if !options.spares_deadline && !options.persists && args.flag("ENX") {
-                options.spares_deadline = true;
-            } else if takes_lifetime && !options.spares_deadline && args.flag("PERSIST") {
+            } else if !options.keeps_deadline && !options.persists && args.flag("ENX") {
+                options.keeps_deadline = true;
+            } else if takes_lifetime && !options.keeps_deadline && args.flag("PERSIST") {
                 options.persists = true;
             } else {
                 let unit = args.choice(Unit::OPTIONS).filter(|_| takes_lifetime);
@@ -159,7 +159,7 @@ fn add<N: Number>(
     reply: &mut Reply,
 ) -> Result<()> {
     let ((least, most), zero) = (options.bounds::<N>()?, N::from(0));
-    if options.spares_deadline && options.time.is_none() {
+    if options.keeps_deadline && options.time.is_none() {
         return Err(StringError::ConditionWithoutDeadline.into());
     }
     let deadline_ms = options.time.map(|time| time.positive_deadline_ms(cx, args)).transpose()?;
@@ -178,7 +178,7 @@ fn add<N: Number>(
     };
     let applied = new.minus(old).ok_or(StringError::AppliedIncrement(N::EXCESS))?;
     [new, applied].into_iter().for_each(|number| number.reply(reply));
-    let deadline = match deadline_ms.filter(|_| !(options.spares_deadline && had_deadline)) {
+    let deadline = match deadline_ms.filter(|_| !(options.keeps_deadline && had_deadline)) {
         Some(deadline_ms) => Deadline::AtMs(deadline_ms),
         None if options.persists && had_deadline => Deadline::Never,
         None => Deadline::Keep,

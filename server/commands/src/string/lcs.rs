@@ -99,7 +99,7 @@ fn reply_matches(mut matches: Vec<Match>, options: &Options, reply: &mut Reply) 
     }
 }
 
-/// From the end of the strings to their start.
+/// Returns the matches from the end of the strings to their start, as `LCS IDX` lists them.
 fn find_matches(first: &[u8], second: &[u8]) -> Result<Vec<Match>> {
     let width = second.len().div_ceil(WORD_BITS);
     let table = fill_table(first, second, width)?;

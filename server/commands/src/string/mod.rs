@@ -1,4 +1,5 @@
-//! Strings.
+//! The string commands. This file has their rows in the command table, and the others their
+//! handlers.
 
 mod comparison;
 mod get;
@@ -9,12 +10,13 @@ mod options;
 mod range;
 mod set;
 
-pub use options::{Dialect, Options};
+pub use options::{Options, OptionsOf};
 pub use range::Span;
 use rondo_model::command::Find;
 pub use set::{SET, store_until};
 
 use crate::common::deadline::Unit;
+use crate::common::rows::*;
 use crate::prelude::*;
 
 pub fn family() -> Family {
@@ -23,33 +25,30 @@ pub fn family() -> Family {
 }
 
 fn reads() -> Vec<Row> {
-    let reads = KeyFlags::RO | KeyFlags::ACCESS;
-    let row = |name, arity, handler| {
-        Row::new(name, arity, handler).flags(Flags::READONLY).keys(KeySpec::at(1, reads))
-    };
     vec![
-        row("get", 2, get::get).about("1.0.0", "key", "Reads a string.").flags(Flags::FAST),
-        row("digest", 2, comparison::digest)
+        reader("get", 2, get::get).about("1.0.0", "key", "Reads a string.").flags(Flags::FAST),
+        reader("digest", 2, comparison::digest)
             .about("8.4.0", "key", "Gives the XXH3 hash of a string, in hexadecimal.")
             .flags(Flags::FAST),
-        row("getrange", 4, range::getrange).about(
+        reader("getrange", 4, range::getrange).about(
             "2.4.0",
             "key start:int end:int",
             "Reads part of a string.",
         ),
-        row("substr", 4, range::getrange).about(
+        reader("substr", 4, range::getrange).about(
             "1.0.0",
             "key start:int end:int",
             "The old name of GETRANGE.",
         ),
-        Row::new("strlen", 2, range::strlen)
-            .about("2.2.0", "key", "Counts the bytes of a string.")
-            .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::at(1, KeyFlags::RO)),
+        fact_reader("strlen", 2, range::strlen).about(
+            "2.2.0",
+            "key",
+            "Counts the bytes of a string.",
+        ),
         Row::new("mget", -2, get::mget)
             .about("1.0.0", "key...", "Reads several strings at once.")
             .flags(Flags::READONLY | Flags::FAST)
-            .keys(KeySpec::from(1, reads))
+            .keys(KeySpec::from(1, READ))
             .route(Route::Split { stride: 1, merge: Merge::Strings })
             .tips("request_policy:multi_shard"),
         Row::new("lcs", -3, lcs::lcs)
@@ -59,13 +58,12 @@ fn reads() -> Vec<Row> {
                 "Finds the longest common subsequence of two strings.",
             )
             .flags(Flags::READONLY)
-            .keys(KeySpec::range(1, 1, 1, reads)),
+            .keys(KeySpec::range(1, 1, 1, READ)),
     ]
 }
 
 fn stores() -> Vec<Row> {
-    let (replaces, inserts) = (KeyFlags::OW | KeyFlags::UPDATE, KeyFlags::OW | KeyFlags::INSERT);
-    let exchanges = KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE;
+    let inserts = KeyFlags::OW | KeyFlags::INSERT;
     let row =
         |name, arity, handler| Row::new(name, arity, handler).flags(Flags::WRITE | Flags::DENYOOM);
     let to_all_shards = "request_policy:multi_shard response_policy:all_succeeded";
@@ -79,7 +77,7 @@ fn stores() -> Vec<Row> {
                 "Stores a string.",
             )
             .flags(Flags::BRIEF)
-            .keys(KeySpec::at(1, exchanges | KeyFlags::VARIABLE_FLAGS))
+            .keys(KeySpec::at(1, READ_AND_UPDATE | KeyFlags::VARIABLE_FLAGS))
             .key_use(set_key_use),
         row("setnx", 3, set::setnx)
             .about("1.0.0", "key value", "Stores a string if the key is missing.")
@@ -88,18 +86,18 @@ fn stores() -> Vec<Row> {
         row("setex", 4, |cx, args, reply| set::setex(cx, args, reply, Unit::Seconds))
             .about("2.0.0", "key seconds:int value", "Stores a string for some seconds.")
             .flags(Flags::BRIEF)
-            .keys(KeySpec::at(1, replaces)),
+            .keys(KeySpec::at(1, OVERWRITE)),
         row("psetex", 4, |cx, args, reply| set::setex(cx, args, reply, Unit::Milliseconds))
             .about("2.6.0", "key milliseconds:int value", "Stores a string for some milliseconds.")
             .flags(Flags::BRIEF)
-            .keys(KeySpec::at(1, replaces)),
+            .keys(KeySpec::at(1, OVERWRITE)),
         row("getset", 3, set::getset)
             .about("1.0.0", "key value", "Stores a string and gives the old one.")
             .flags(Flags::FAST)
-            .keys(KeySpec::at(1, exchanges)),
+            .keys(KeySpec::at(1, READ_AND_UPDATE)),
         row("mset", -3, set::mset)
             .about("1.0.1", "(key value)...", "Stores several strings at once.")
-            .keys(KeySpec::range(1, -1, 2, replaces))
+            .keys(KeySpec::range(1, -1, 2, OVERWRITE))
             .route(Route::Split { stride: 2, merge: Merge::First })
             .tips(to_all_shards),
         row("msetnx", -3, set::msetnx)
@@ -112,19 +110,14 @@ fn stores() -> Vec<Row> {
                  |EXAT unix-seconds:time|PXAT unix-milliseconds:time|KEEPTTL]",
                 "Stores several strings with one condition and one deadline.",
             )
-            .keys(KeySpec { find: Find::Counted { step: 2 }, ..KeySpec::counted(1, replaces) })
+            .keys(KeySpec { find: Find::Counted { step: 2 }, ..KeySpec::counted(1, OVERWRITE) })
             .tips(to_all_shards),
     ]
 }
 
 fn edits() -> Vec<Row> {
-    let updates = KeyFlags::ACCESS | KeyFlags::UPDATE;
-    let row = |name, arity, handler, flags| {
-        let key = KeySpec::at(1, KeyFlags::RW | flags);
-        Row::new(name, arity, handler).flags(Flags::WRITE).keys(key)
-    };
     let counter = |name, arity, handler| {
-        row(name, arity, handler, updates).flags(Flags::DENYOOM | Flags::FAST)
+        writer(name, arity, handler, READ_AND_UPDATE).flags(Flags::DENYOOM | Flags::FAST)
     };
     vec![
         counter("incr", 2, number::incr).about("1.0.0", "key", "Adds one to an integer."),
@@ -151,13 +144,13 @@ fn edits() -> Vec<Row> {
              |PXAT unix-milliseconds:time|PERSIST] [ENX]",
             "Adds to a number within bounds, and changes its deadline.",
         ),
-        row("append", 3, range::append, KeyFlags::INSERT)
+        writer("append", 3, range::append, INSERT)
             .about("2.0.0", "key value", "Adds bytes to the end of a string.")
             .flags(Flags::DENYOOM | Flags::FAST),
-        row("setrange", 4, range::setrange, KeyFlags::UPDATE)
+        writer("setrange", 4, range::setrange, UPDATE)
             .about("2.2.0", "key offset:int value", "Overwrites part of a string.")
             .flags(Flags::DENYOOM),
-        row("getex", -2, get::getex, updates)
+        writer("getex", -2, get::getex, READ_AND_UPDATE)
             .about(
                 "6.2.0",
                 "key [EX seconds:int|PX milliseconds:int|EXAT unix-seconds:time\
@@ -165,10 +158,10 @@ fn edits() -> Vec<Row> {
                 "Reads a string and changes its deadline.",
             )
             .flags(Flags::FAST),
-        row("getdel", 2, get::getdel, KeyFlags::ACCESS | KeyFlags::DELETE)
+        writer("getdel", 2, get::getdel, READ_AND_DELETE)
             .about("6.2.0", "key", "Reads a string and removes it.")
             .flags(Flags::FAST),
-        row("delex", -2, comparison::delex, KeyFlags::DELETE | KeyFlags::VARIABLE_FLAGS)
+        writer("delex", -2, comparison::delex, DELETE | KeyFlags::VARIABLE_FLAGS)
             .key_use(|request| {
                 KeyFlags::DELETE | if request.len() > 2 { KeyFlags::RW } else { KeyFlags::RM }
             })
@@ -181,17 +174,17 @@ fn edits() -> Vec<Row> {
     ]
 }
 
-/// Only `GET` and the comparisons look at the old value.
+/// The key flags of one `SET`, which reads the old value only with `GET` or a comparison.
 fn set_key_use(request: rondo_resp::Arguments) -> KeyFlags {
     let has = |words: &[&str]| {
         let mut options = request.clone().skip(3);
         options.any(|option| words.iter().any(|word| option.eq_ignore_ascii_case(word.as_bytes())))
     };
     if has(&["get"]) {
-        KeyFlags::RW | KeyFlags::ACCESS | KeyFlags::UPDATE
+        READ_AND_UPDATE
     } else if has(&["ifeq", "ifne", "ifdeq", "ifdne"]) {
-        KeyFlags::RW | KeyFlags::UPDATE
+        UPDATE
     } else {
-        KeyFlags::OW | KeyFlags::UPDATE
+        OVERWRITE
     }
 }

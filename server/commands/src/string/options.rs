@@ -2,22 +2,22 @@
 
 use rondo_shard::keys::Deadline;
 
-use super::comparison::{Comparison, Test};
+use super::comparison::{CompareMode, Comparison};
 use crate::common::deadline::{Time, Unit, jittered};
 use crate::prelude::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub enum OptionsOf {
     Set,
     Msetex,
     Getex,
-    Fill,
+    LeaseSet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Word {
+enum StringOption {
     Exists(bool),
-    Compare(Test),
+    Compare(CompareMode),
     Get,
     Time(Unit),
     Keep,
@@ -32,25 +32,26 @@ pub struct Options<'a> {
     pub comparison: Option<Comparison<'a>>,
     pub gets: bool,
     /// The one option that is about the deadline, with its amount if it has one.
-    lifetime: Option<(Word, &'a [u8])>,
+    lifetime: Option<(StringOption, &'a [u8])>,
     jitter: Option<&'a [u8]>,
 }
 
 impl<'a> Options<'a> {
     /// An option may be repeated, and its last value counts. As in Redis, `NX` or `XX` may follow
     /// a comparison but not come before one.
-    pub fn parse(cx: &Keys, args: &mut Args<'a>, dialect: Dialect) -> Result<Self> {
+    pub fn parse(cx: &Keys, args: &mut Args<'a>, command: OptionsOf) -> Result<Self> {
         let mut options = Options::default();
         while !args.is_empty() {
-            match Word::parse(args).filter(|word| word.belongs_to(dialect)) {
-                // A peer turns the last of several times into `PXAT`, and leaves the others in.
+            match StringOption::parse(args).filter(|word| word.belongs_to(command)) {
+                // Another server propagates the last of several expiry options as `PXAT` and keep
+                // the others, so a replay accepts any mix.
                 Some(word) if options.admits(word) || cx.is_replayed() => {
                     options.add(word, args)?
                 }
                 _ => return Err(Error::Syntax),
             }
         }
-        let has_time = matches!(options.lifetime, Some((Word::Time(_), _)));
+        let has_time = matches!(options.lifetime, Some((StringOption::Time(_), _)));
         if options.jitter.is_some() && !has_time { Err(Error::Syntax) } else { Ok(options) }
     }
 
@@ -58,70 +59,72 @@ impl<'a> Options<'a> {
     pub fn deadline(&self, cx: &mut Keys, args: &Args) -> Result<Option<Deadline>> {
         let Some((word, amount)) = self.lifetime else { return Ok(None) };
         Ok(Some(match word {
-            Word::Time(unit) => {
+            StringOption::Time(unit) => {
                 let deadline_ms = Time { unit, amount }.positive_deadline_ms(cx, args)?;
                 Deadline::AtMs(match self.jitter {
                     Some(jitter) => jittered(cx, args, deadline_ms, jitter)?,
                     None => deadline_ms,
                 })
             }
-            Word::Keep => Deadline::Keep,
+            StringOption::Keep => Deadline::Keep,
             _ => Deadline::Never,
         }))
     }
 
-    fn admits(&self, word: Word) -> bool {
+    fn admits(&self, word: StringOption) -> bool {
         match word {
-            Word::Get | Word::Jitter => true,
-            Word::Exists(must_exist) => self.must_exist != Some(!must_exist),
-            Word::Compare(test) => {
-                self.must_exist.is_none() && self.comparison.is_none_or(|old| old.test == test)
+            StringOption::Get | StringOption::Jitter => true,
+            StringOption::Exists(must_exist) => self.must_exist != Some(!must_exist),
+            StringOption::Compare(mode) => {
+                self.must_exist.is_none() && self.comparison.is_none_or(|old| old.mode == mode)
             }
-            Word::Time(_) | Word::Keep | Word::Persist => {
+            StringOption::Time(_) | StringOption::Keep | StringOption::Persist => {
                 self.lifetime.is_none_or(|(old, _)| old == word)
             }
         }
     }
 
-    fn add(&mut self, word: Word, args: &mut Args<'a>) -> Result<()> {
+    fn add(&mut self, word: StringOption, args: &mut Args<'a>) -> Result<()> {
         match word {
-            Word::Get => self.gets = true,
-            Word::Jitter => self.jitter = Some(args.value()?),
-            Word::Exists(must_exist) => self.must_exist = Some(must_exist),
-            Word::Compare(test) => {
-                self.comparison = Some(Comparison { test, operand: args.value()? })
+            StringOption::Get => self.gets = true,
+            StringOption::Jitter => self.jitter = Some(args.value()?),
+            StringOption::Exists(must_exist) => self.must_exist = Some(must_exist),
+            StringOption::Compare(mode) => {
+                self.comparison = Some(Comparison { mode, operand: args.value()? })
             }
-            Word::Time(_) => self.lifetime = Some((word, args.value()?)),
-            Word::Keep | Word::Persist => self.lifetime = Some((word, b"")),
+            StringOption::Time(_) => self.lifetime = Some((word, args.value()?)),
+            StringOption::Keep | StringOption::Persist => self.lifetime = Some((word, b"")),
         }
         Ok(())
     }
 }
 
-impl Word {
-    const PLAIN: &[(&str, Word)] = &[
-        ("NX", Word::Exists(false)),
-        ("XX", Word::Exists(true)),
-        ("GET", Word::Get),
-        ("KEEPTTL", Word::Keep),
-        ("PERSIST", Word::Persist),
-        ("JITTER", Word::Jitter),
+impl StringOption {
+    const PLAIN: &[(&str, StringOption)] = &[
+        ("NX", StringOption::Exists(false)),
+        ("XX", StringOption::Exists(true)),
+        ("GET", StringOption::Get),
+        ("KEEPTTL", StringOption::Keep),
+        ("PERSIST", StringOption::Persist),
+        ("JITTER", StringOption::Jitter),
     ];
 
-    fn parse(args: &mut Args) -> Option<Word> {
+    fn parse(args: &mut Args) -> Option<StringOption> {
         args.choice(Unit::OPTIONS)
-            .map(Word::Time)
-            .or_else(|| args.choice(Word::PLAIN))
-            .or_else(|| args.choice(Test::OPTIONS).map(Word::Compare))
+            .map(StringOption::Time)
+            .or_else(|| args.choice(StringOption::PLAIN))
+            .or_else(|| args.choice(CompareMode::OPTIONS).map(StringOption::Compare))
     }
 
-    fn belongs_to(self, dialect: Dialect) -> bool {
+    fn belongs_to(self, command: OptionsOf) -> bool {
         match self {
-            Word::Time(_) => true,
-            Word::Exists(_) | Word::Keep => matches!(dialect, Dialect::Set | Dialect::Msetex),
-            Word::Jitter => dialect != Dialect::Msetex,
-            Word::Compare(_) | Word::Get => dialect == Dialect::Set,
-            Word::Persist => dialect == Dialect::Getex,
+            StringOption::Time(_) => true,
+            StringOption::Exists(_) | StringOption::Keep => {
+                matches!(command, OptionsOf::Set | OptionsOf::Msetex)
+            }
+            StringOption::Jitter => command != OptionsOf::Msetex,
+            StringOption::Compare(_) | StringOption::Get => command == OptionsOf::Set,
+            StringOption::Persist => command == OptionsOf::Getex,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Parts of strings.
+//! `STRLEN`, `GETRANGE`, `SETRANGE` and `APPEND`.
 
 use std::ops::Range;
 
@@ -21,7 +21,8 @@ pub struct Span {
 impl Span {
     pub const WHOLE: Span = Span { first: 0, last: -1 };
 
-    /// Whether both count from the end, in the wrong order. [`Span::within`] may hide that.
+    /// Whether both indexes are negative and in the wrong order. Redis then finds nothing, although
+    /// [`Span::within`] could clamp both to the first element.
     pub fn is_backwards(self) -> bool {
         self.last < self.first && self.first < 0
     }

@@ -5,7 +5,7 @@ use rondo_shard::keys::Deadline;
 use rondo_store::Contents;
 
 use super::get::reply_string;
-use super::options::{Dialect, Options};
+use super::options::{Options, OptionsOf};
 use crate::common::deadline::{self, Time, Unit};
 use crate::prelude::*;
 
@@ -29,7 +29,7 @@ fn set_with_options(
     args: &mut Args,
     reply: &mut Reply,
 ) -> Result<()> {
-    let options = Options::parse(cx, args, Dialect::Set)?;
+    let options = Options::parse(cx, args, OptionsOf::Set)?;
     let deadline = options.deadline(cx, args)?.unwrap_or(Deadline::Never);
     if options.gets {
         reply_string(cx, key, reply)?;
@@ -96,13 +96,14 @@ pub fn msetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         count => Ok(count as usize),
     }?;
     let pairs = Args::new(args.command(), args.split(key_count * 2)).pairs()?;
-    let options = Options::parse(cx, args, Dialect::Msetex)?;
+    let options = Options::parse(cx, args, OptionsOf::Msetex)?;
     let deadline = options.deadline(cx, args)?.unwrap_or(Deadline::Never);
     let is_allowed = options.must_exist.is_none_or(|must_exist| {
         pairs.clone().all(|(key, _)| cx.existing(key).is_some() == must_exist)
     });
     if is_allowed {
-        // Unlike `SET`, this stores even under a deadline that has passed, and tells of that first.
+        // As in Redis, and unlike `SET`, this stores the keys even if the deadline has passed, and
+        // publishes `expire` before `set`.
         for (key, value) in pairs {
             if let Deadline::AtMs(_) = deadline {
                 cx.overwrite(key, Contents::Bytes(value), deadline, Event::EXPIRE);

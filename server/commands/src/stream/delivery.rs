@@ -14,9 +14,8 @@ use super::groups::CONSUMER_CREATED;
 use super::ids::Ids;
 use super::pending::propagate_acknowledgements;
 
-/// A consumer of one stream's group.
 #[derive(Clone, Copy)]
-pub struct Recipient<'a> {
+pub struct GroupConsumer<'a> {
     pub key: &'a [u8],
     pub group: &'a [u8],
     pub consumer: &'a [u8],
@@ -29,7 +28,7 @@ struct Assignment {
     delivery_count: u64,
 }
 
-/// A consumer's turn at its group, which notes what there is to propagate.
+/// One command's deliveries to a consumer, which are recorded so that they can be propagated.
 pub struct ReadPass<'t> {
     pub entries: &'t Entries,
     pub group: &'t mut Group,
@@ -39,7 +38,7 @@ pub struct ReadPass<'t> {
     is_active: bool,
     /// The pending ids that were dropped, because their entries are gone.
     pub dropped: Ids,
-    /// For the `save` rules.
+    /// How many changes the `save` rules count.
     pub change_count: usize,
 }
 
@@ -73,20 +72,21 @@ impl ReadPass<'_> {
     }
 }
 
-impl Recipient<'_> {
-    /// Gives the consumer a turn, creating it if it is new, and reports all that has changed.
+impl GroupConsumer<'_> {
+    /// Creates the consumer if it is new, lets `body` deliver entries to it, and propagates all
+    /// changes.
     pub fn serve<T>(
         self,
         stream: &mut Edit<Stream>,
         now_ms: u64,
         body: impl FnOnce(&mut ReadPass) -> T,
     ) -> Result<T> {
-        let Recipient { key, group: name, consumer } = self;
+        let GroupConsumer { key, group: name, consumer } = self;
         let (entries, groups) = stream.parts_mut();
         let group = groups.get_mut(name).ok_or_else(|| StreamError::no_key_or_group(key, name))?;
         let (old_progress, is_new) = (group.progress, group.create_consumer(consumer, now_ms));
         let (assignments, dropped) = Default::default();
-        let mut turn = ReadPass {
+        let mut pass = ReadPass {
             entries,
             group,
             consumer,
@@ -96,9 +96,9 @@ impl Recipient<'_> {
             dropped,
             change_count: 0,
         };
-        let result = body(&mut turn);
+        let result = body(&mut pass);
 
-        let ReadPass { group, assignments, is_active, dropped, change_count, .. } = turn;
+        let ReadPass { group, assignments, is_active, dropped, change_count, .. } = pass;
         if let Some(consumer) = group.consumer_mut(consumer) {
             consumer.seen_ms = now_ms;
             consumer.active_ms = is_active.then_some(now_ms).or(consumer.active_ms);
@@ -119,7 +119,8 @@ impl Recipient<'_> {
             });
         }
         if is_active || progress != old_progress {
-            // Those who wait to claim must work out anew when an entry will be idle enough.
+            // Clients blocked with `CLAIM` are woken, to work out again when an entry will be idle
+            // enough.
             stream.changed_quietly(change_count);
         } else if change_count > 0 {
             stream.changed_unnoticed(change_count);
@@ -127,11 +128,11 @@ impl Recipient<'_> {
         Ok(result)
     }
 
-    /// A propagated claim creates the consumer by itself.
-    fn report_creation(self, stream: &mut Edit<Stream>, is_empty_handed: bool) {
+    /// A propagated `XCLAIM` creates the consumer, so `CREATECONSUMER` is needed only without one.
+    fn report_creation(self, stream: &mut Edit<Stream>, has_no_entries: bool) {
         stream.changed_unnoticed(1);
         stream.notify(CONSUMER_CREATED);
-        if is_empty_handed {
+        if has_no_entries {
             let names = [self.key, self.group, self.consumer];
             stream.effect(|effect| _ = effect.args(["XGROUP", "CREATECONSUMER"]).args(names));
         }

@@ -10,7 +10,7 @@ use rondo_shard::effects::Effect;
 use rondo_shard::keys::Edit;
 use rondo_store::Stream;
 
-/// Who is to get the script. All others get the command itself.
+/// The targets that get the script. All others get the command itself.
 pub fn script_targets(config: &Config) -> Targets {
     let mut changes = config.renamed_commands.changes();
     let lacks_eval = changes.any(|(name, command)| name.is_empty() && command.name == "eval");

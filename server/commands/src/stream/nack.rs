@@ -6,7 +6,7 @@ use rondo_shard::keys::Edit;
 use rondo_store::Stream;
 use rondo_store::stream::{COUNT_MAX, StreamId};
 
-use super::{guarded, ids};
+use super::{ids, via_script};
 use crate::prelude::*;
 
 /// On a replica without `XNACK`, the entry goes to a consumer with no name, idle since 1970.
@@ -28,7 +28,7 @@ enum NewCount {
 
 struct Options<'a> {
     new_count: NewCount,
-    /// Also takes entries that are not pending.
+    /// `FORCE` also releases entries that are not pending.
     is_forced: bool,
     ids: Arguments<'a>,
 }
@@ -90,14 +90,14 @@ pub fn xnack(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn propagate(stream: &mut Edit<Stream>, key: &[u8], group: &[u8], id: StreamId, count: u64) {
-    let scripted = guarded::script_targets(stream.config());
+    let scripted = via_script::script_targets(stream.config());
     stream.effect_for(!scripted, |effect| {
         effect.arg("XNACK").args([key, group]).args(["FAIL", "IDS", "1"]).arg(id.text());
         effect.arg("RETRYCOUNT").integer(count).arg("FORCE");
     });
-    let names = ["XNACK", "XCLAIM"].map(|name| guarded::quoted_name(stream.config(), name));
+    let names = ["XNACK", "XCLAIM"].map(|name| via_script::quoted_name(stream.config(), name));
     stream.effect_for(scripted, |effect| {
-        guarded::write_script(effect, &release_script(names), key, &[group, id.text().as_ref()]);
+        via_script::write_script(effect, &release_script(names), key, &[group, id.text().as_ref()]);
         effect.integer(count);
     });
 }
