@@ -7,11 +7,17 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use tempfile::TempDir;
 
 /// An authority in `ca.pem`, and in `cert.pem` and `key.pem` one identity that it has signed.
-pub struct Authority(TempDir);
+pub struct Authority {
+    dir: TempDir,
+    files: [String; 3],
+}
 
 impl Authority {
     pub fn generate() -> Authority {
-        let authority = Authority(TempDir::new().unwrap());
+        let dir = TempDir::new().unwrap();
+        let files = ["cert.pem", "key.pem", "ca.pem"]
+            .map(|name| dir.path().join(name).display().to_string());
+        let authority = Authority { dir, files };
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(rcgen::DnType::CommonName, authority.path(""));
@@ -27,24 +33,22 @@ impl Authority {
     }
 
     /// The arguments that give a server the identity, and make it trust the authority.
-    pub fn arguments(&self) -> Vec<String> {
-        let files = [("cert", "cert.pem"), ("key", "key.pem"), ("ca-cert", "ca.pem")];
-        files
-            .iter()
-            .flat_map(|(kind, name)| [format!("--tls-{kind}-file"), self.path(name)])
-            .collect()
+    pub fn arguments<'a>(&'a self, extra_args: &[&'a str]) -> Vec<&'a str> {
+        let [cert, key, ca] = &self.files;
+        [&["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", ca], extra_args]
+            .concat()
     }
 
     /// Runs the `openssl` program among the files.
     #[track_caller]
     pub fn openssl(&self, line: &str) {
         let mut command = Command::new("openssl");
-        let output = command.args(line.split_whitespace()).current_dir(&self.0).output();
+        let output = command.args(line.split_whitespace()).current_dir(&self.dir).output();
         let output = output.expect("openssl should be installed");
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
     pub fn path(&self, name: &str) -> String {
-        self.0.path().join(name).display().to_string()
+        self.dir.path().join(name).display().to_string()
     }
 }

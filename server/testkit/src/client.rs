@@ -1,12 +1,12 @@
 //! A client that asserts replies.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use rondo_harness::info_field;
 
-use crate::{Frame, PATIENCE, encode};
+use crate::{Frame, PATIENCE, encode, wait_until};
 
 /// Splits a command as `redis-cli` would: `SET key "two words \xff"`.
 #[track_caller]
@@ -18,6 +18,26 @@ pub fn words(line: &str) -> Vec<Vec<u8>> {
 pub fn call_on(stream: &mut (impl Read + Write), line: &str) -> io::Result<Frame> {
     stream.write_all(&encode(&words(line)))?;
     Frame::read(&mut BufReader::new(stream))
+}
+
+/// A loopback port on which a test plays a server, or stays silent.
+pub struct MockServer(TcpListener);
+
+impl MockServer {
+    pub fn listen() -> MockServer {
+        MockServer(TcpListener::bind("127.0.0.1:0").expect("a loopback port should be free"))
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.local_addr().expect("the socket is bound").port()
+    }
+
+    /// The server's end of the next connection, on which requests are read like replies.
+    pub fn accept(&self) -> Client {
+        let (stream, _) = self.0.accept().expect("the socket is listening");
+        stream.set_read_timeout(Some(PATIENCE)).expect("the socket should be open");
+        Client { reader: BufReader::new(stream) }
+    }
 }
 
 /// One connection. Methods that take a `line` split it with [`words`].
@@ -99,6 +119,19 @@ impl Client {
         assert_eq!(self.call(line).to_string(), expected, "the reply to {line}");
     }
 
+    /// Asserts how a command's reply starts.
+    #[track_caller]
+    pub fn check_start(&mut self, line: &str, start: &str) {
+        let reply = self.call(line).to_string();
+        assert!(reply.starts_with(start), "the reply to {line} is {reply}");
+    }
+
+    /// Repeats a command until it gets this reply.
+    #[track_caller]
+    pub fn await_reply(&mut self, line: &str, expected: &str) {
+        wait_until(|| self.call(line).to_string() == expected);
+    }
+
     /// Like [`Client::check`], after sorting the reply's elements.
     #[track_caller]
     pub fn check_sorted(&mut self, line: &str, expected: &str) {
@@ -139,5 +172,15 @@ impl Client {
         let info = self.call("INFO everything").text();
         let Some(value) = info_field(&info, field) else { panic!("INFO has no {field}") };
         value.to_owned()
+    }
+
+    #[track_caller]
+    pub fn info_number(&mut self, field: &str) -> usize {
+        self.info(field).parse().expect("the field should be a whole number")
+    }
+
+    #[track_caller]
+    pub fn await_info(&mut self, field: &str, expected: usize) {
+        wait_until(|| self.info_number(field) == expected);
     }
 }

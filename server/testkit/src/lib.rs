@@ -9,7 +9,7 @@ mod server;
 use std::time::{Duration, Instant};
 
 pub use authority::Authority;
-pub use client::{Client, call_on, words};
+pub use client::{Client, MockServer, call_on, words};
 pub use host::cannot_run;
 pub use rondo_harness::{Frame, PATIENCE, encode};
 pub use server::{Port, Server, on_shard_counts, startup_error};

@@ -1,5 +1,7 @@
 //! Server processes that live as long as a test.
 
+use std::io;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -8,7 +10,7 @@ use nix::unistd::Pid;
 use rondo_harness::{READY_MESSAGE, ServerProcess};
 use tempfile::TempDir;
 
-use crate::{Client, wait_until};
+use crate::{Client, Frame, PATIENCE, call_on, wait_until};
 
 /// A free loopback port that stays reserved until this is dropped. A server can still listen there.
 pub struct Port(rondo_harness::Port);
@@ -107,6 +109,33 @@ impl Server {
         Client::connect(self.port()).expect("the server should accept a connection")
     }
 
+    #[track_caller]
+    pub fn clients<const N: usize>(&self) -> [Client; N] {
+        std::array::from_fn(|_| self.client())
+    }
+
+    /// A client for each blocking command. They wait in this order, and no other client may wait.
+    #[track_caller]
+    pub fn blocked_clients<const N: usize>(&self, lines: [&str; N]) -> [Client; N] {
+        let (mut observer, mut clients) = (self.client(), self.clients());
+        for (index, line) in lines.iter().enumerate() {
+            clients[index].send(line);
+            observer.await_info("blocked_clients", index + 1);
+        }
+        clients
+    }
+
+    /// One command on a new connection to a server that was started with `--unixsocket socket`.
+    /// That needs no TLS, and reaches any network namespace.
+    pub fn call_by_socket(&self, password: Option<&str>, line: &str) -> io::Result<Frame> {
+        let mut stream = UnixStream::connect(self.dir().join("socket"))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        if let Some(password) = password {
+            call_on(&mut stream, &format!("AUTH {password}"))?;
+        }
+        call_on(&mut stream, line)
+    }
+
     /// A client that has switched to RESP3.
     #[track_caller]
     pub fn resp3_client(&self) -> Client {
@@ -130,6 +159,11 @@ impl Server {
     /// All that the server has printed.
     pub fn log(&self) -> String {
         self.0.log()
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, text: &str) {
+        wait_until(|| self.log().contains(text));
     }
 
     /// Sends a signal, named as in `SIGTERM`.

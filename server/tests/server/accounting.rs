@@ -1,29 +1,26 @@
 //! What counts against the memory limit, and what becomes of freed memory.
 
-use rondo_testkit::{Client, Frame, wait_until};
-
-use crate::eviction::{OOM, counted_bytes, fill, for_each, limit, number};
-use crate::{check_transcript, with_client, with_server};
+use crate::eviction::{OOM, counted_bytes, fill_keys, for_each, limit};
+use crate::support::*;
 
 const MEGABYTE: usize = 1 << 20;
 
 #[test]
 fn a_client_s_buffers_neither_evict_nor_refuse() {
-    with_server(|server| {
-        let (client, hog) = (&mut server.client(), &mut server.client());
-        fill(client, "key", 0..100, "");
+    with_clients(|[client, hog]| {
+        fill_keys(client, "key", 0..100, "");
         let limit_bytes = limit(client, 100_000, "allkeys-lru");
         client.check("CONFIG SET maxmemory-clients 100mb", "+OK");
         let unfinished = format!("*2\r\n$4\r\nECHO\r\n$9000000\r\n{}", "v".repeat(4 * MEGABYTE));
         hog.send_raw(&unfinished);
-        wait_until(|| number(client, "used_memory") > limit_bytes + 3 * MEGABYTE);
+        wait_until(|| client.info_number("used_memory") > limit_bytes + 3 * MEGABYTE);
         client.check_all(
             "SET a 1 => +OK
              CONFIG SET maxmemory-policy noeviction
              SET b 1 => +OK
              DBSIZE => :102",
         );
-        assert!(number(client, "mem_not_counted_for_evict") > 3 * MEGABYTE);
+        assert!(client.info_number("mem_not_counted_for_evict") > 3 * MEGABYTE);
     });
 }
 
@@ -31,13 +28,13 @@ fn a_client_s_buffers_neither_evict_nor_refuse() {
 fn one_large_write_evicts_about_its_own_size() {
     with_client(|client| {
         client.check("CONFIG SET maxmemory-policy volatile-lru", "+OK");
-        fill(client, "key", 0..3000, "EX 1000");
+        fill_keys(client, "key", 0..3000, "EX 1000");
         let limit_bytes = limit(client, 0, "volatile-lru");
         let replies =
             client.pipeline([format!("SET big {}", "v".repeat(MEGABYTE)), "SET a 1".into()]);
         assert_eq!(Frame::Array(replies).to_string(), "[+OK, +OK]");
         wait_until(|| counted_bytes(client) <= limit_bytes + 4096);
-        let evicted_count = number(client, "evicted_keys");
+        let evicted_count = client.info_number("evicted_keys");
         assert!((900..1200).contains(&evicted_count), "{evicted_count}");
     });
 }
@@ -94,9 +91,9 @@ fn keys_expire_and_are_evicted_in_every_database() {
                 60 - db
             ));
         }
-        wait_until(|| number(client, "expired_keys") == 16);
+        client.await_info("expired_keys", 16);
         client.check("CONFIG SET maxmemory 1 maxmemory-policy volatile-ttl", "+OK");
-        wait_until(|| number(client, "evicted_keys") == 16);
+        client.await_info("evicted_keys", 16);
         assert_eq!(client.call("MEMORY STATS").field("keys.count").integer(), 16);
     });
 }
@@ -114,7 +111,7 @@ fn no_value_is_larger_for_having_been_loaded() {
         ("scattered", &|n| format!("ZADD scattered {} member:{n}", scattered(n))),
         ("stream", &|n| format!("XADD stream * field value:{n}")),
     ];
-    let server = rondo_testkit::Server::start(crate::BINARY, 2, &["--enable-debug-command", "yes"]);
+    let server = Server::start(BINARY, 2, &[]);
     let client = &mut server.client();
     writes.iter().for_each(|(_, write)| drop(for_each(client, 0..2200, write)));
     let sizes = |client: &mut Client| {
@@ -134,7 +131,7 @@ fn no_value_is_larger_for_having_been_loaded() {
 fn every_type_is_compacted_in_the_background_and_keeps_its_content() {
     let writes =
         ["SET # ?", "HSET # field ?", "SADD # ?", "RPUSH # ?", "ZADD # 1 ?", "XADD # * field ?"];
-    let server = rondo_testkit::Server::start(crate::BINARY, 3, &["--enable-debug-command", "yes"]);
+    let server = Server::start(BINARY, 3, &[]);
     let client = &mut server.client();
     for write in writes {
         let line =
@@ -145,9 +142,9 @@ fn every_type_is_compacted_in_the_background_and_keeps_its_content() {
         for_each(client, 0..1500, |n| {
             format!("{} {n}", if n % 10 == 0 { "EXISTS" } else { "DEL" })
         });
-        wait_until(|| number(client, "allocator_frag_bytes") < 2 * MEGABYTE);
+        wait_until(|| client.info_number("allocator_frag_bytes") < 2 * MEGABYTE);
         assert_eq!(client.call(&format!("DEBUG DIGEST-VALUE{kept}")), digests, "{write}");
-        assert!(number(client, "active_defrag_hits") > 0);
+        assert!(client.info_number("active_defrag_hits") > 0);
         client.check_all("FLUSHALL SYNC\nCONFIG RESETSTAT");
     }
 }

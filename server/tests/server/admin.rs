@@ -1,11 +1,7 @@
 //! The commands about connections, the configuration and the server.
 
+use crate::support::*;
 use std::fs;
-use std::process::Command;
-
-use rondo_testkit::{Server, on_shard_counts, wait_until};
-
-use crate::{BINARY, check_transcript, with_client, with_server};
 
 #[test]
 fn replies_and_errors_are_those_of_redis() {
@@ -68,8 +64,7 @@ fn hits_misses_and_expiries_are_counted_as_in_redis() {
 
 #[test]
 fn an_idle_client_is_listed_with_all_its_replies_sent() {
-    with_server(|server| {
-        let (mut admin, mut idle) = (server.client(), server.client());
+    with_clients(|[admin, idle]| {
         let id = idle.call("CLIENT ID").integer();
         let sent = format!(" tot-net-out={} ", format!(":{id}\r\n").len());
         wait_until(|| {
@@ -92,9 +87,7 @@ fn select_lasts_beyond_a_transaction_and_ends_with_a_script() {
 
 #[test]
 fn clients_are_listed_and_killed() {
-    with_server(|server| {
-        let (mut admin, mut named, mut listener) =
-            (server.client(), server.client(), server.client());
+    with_clients(|[admin, named, listener]| {
         let id = named.call("HELLO 3 SETNAME worker").field("id").integer();
         named.check_all("CLIENT SETINFO LIB-VER 1.2 \n SELECT 4 \n MULTI \n PING");
         listener.call("SUBSCRIBE news");
@@ -158,7 +151,7 @@ fn shutdown_ends_the_process_without_a_reply() {
 #[test]
 fn only_clients_that_wait_for_nothing_time_out() {
     on_shard_counts(BINARY, &["--timeout", "1"], |server| {
-        let (mut subscriber, mut waiter) = (server.client(), server.client());
+        let [mut subscriber, mut waiter] = server.clients();
         subscriber.call("SUBSCRIBE news");
         waiter.send("BLPOP jobs 0");
         for _ in 0..2 {
@@ -177,11 +170,7 @@ fn a_rewritten_file_keeps_its_comments_and_gives_the_same_settings() {
     fs::write(&included, "slowlog-max-len 5").unwrap();
     let rest = format!("TIMEOUT 100\r\ntimeout 200\r\ninclude {}\r\n", included.display());
     fs::write(&file, [kept, &rest].concat()).unwrap();
-    let start = || {
-        let mut command = Command::new(BINARY);
-        command.arg(&file);
-        Server::from_command(command, &[])
-    };
+    let start = || Server::from_command(with_config_file(&file), &[]);
 
     let first = start();
     let mut client = first.client();
@@ -201,6 +190,6 @@ fn a_rewritten_file_keeps_its_comments_and_gives_the_same_settings() {
     }
 
     fs::write(&file, "no such line").unwrap();
-    assert!(client.call("CONFIG REWRITE").to_string().starts_with("-ERR Rewriting config file"));
+    client.check_start("CONFIG REWRITE", "-ERR Rewriting config file");
     assert_eq!(fs::read_to_string(&file).unwrap(), "no such line");
 }

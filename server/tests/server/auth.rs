@@ -1,10 +1,7 @@
 //! Logging in, and what a client can do before it has.
 
+use crate::support::*;
 use std::io::Write;
-
-use rondo_testkit::{Server, encode, on_shard_counts, startup_error, wait_until};
-
-use crate::{BINARY, check_transcript, with_server};
 
 const NO_LOGIN: &str = "-NOAUTH Authentication required.";
 const WRONG: &str = "-WRONGPASS invalid username-password pair or user is disabled.";
@@ -31,7 +28,7 @@ fn nothing_runs_before_a_login_or_after_a_reset() {
              GET a => {NO_LOGIN}
              HELLO 3 AUTH default wrong => {WRONG}"
         ));
-        assert!(client.call("HELLO 3").to_string().starts_with("-NOAUTH HELLO must be called"));
+        client.check_start("HELLO 3", "-NOAUTH HELLO must be called");
         assert_eq!(client.call("HELLO 3 AUTH default 'open sesame'").field("proto").integer(), 3);
         assert_eq!(client.info("acl_access_denied_auth"), "4");
         assert!(!client.call("ACL LOG").to_string().contains("sesame"));
@@ -54,7 +51,7 @@ fn a_pipeline_has_its_rights_from_the_login_on() {
 fn a_new_password_binds_only_new_connections() {
     with_server(|server| {
         let mut old = server.client();
-        assert!(old.call("AUTH x").to_string().starts_with("-ERR AUTH <password> called without"));
+        old.check_start("AUTH x", "-ERR AUTH <password> called without");
         old.check_all("AUTH default anything\n CONFIG SET requirepass p\n PING => +PONG");
         let mut new = server.client();
         new.check("GET a", NO_LOGIN);
@@ -81,11 +78,11 @@ fn a_stranger_may_send_only_small_frames() {
 #[test]
 fn a_stranger_that_reads_no_replies_is_dropped() {
     with_password(|server| {
-        let (stranger, mut admin) = (server.client(), server.client());
+        let [stranger, mut admin] = server.clients();
         let requests = encode(&["HELLO"]).repeat(1000);
         while stranger.stream().write_all(&requests).is_ok() {}
         admin.check("AUTH 'open sesame'", "+OK");
-        wait_until(|| admin.info("client_output_buffer_limit_disconnections") == "1");
+        admin.await_info("client_output_buffer_limit_disconnections", 1);
     });
 }
 

@@ -1,13 +1,8 @@
 //! Malformed requests and misbehaving clients cost only their own connections.
 
+use crate::support::*;
 use std::io::Write;
 use std::net::Shutdown;
-
-use rondo_testkit::{Server, encode, on_shard_counts, wait_until};
-
-use crate::{BINARY, with_client, with_server};
-
-use crate::eviction::number;
 
 #[test]
 fn a_malformed_frame_gets_the_error_of_redis_after_the_replies_before_it() {
@@ -55,8 +50,7 @@ fn a_line_without_an_end_is_refused() {
 fn requests_may_be_cut_anywhere() {
     let requests =
         b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$4\r\na\r\nb\r\n\r\n*0\r\n  get  \"\\x6b\"\nECHO 'x y'\r\n";
-    with_server(|server| {
-        let (mut client, mut other) = (server.client(), server.client());
+    with_clients(|[client, other]| {
         let id = client.call("CLIENT ID").integer();
         let mut sent_bytes = encode(&["CLIENT", "ID"]).len();
         for cut in 1..requests.len() {
@@ -74,45 +68,43 @@ fn requests_may_be_cut_anywhere() {
 fn an_announced_length_reserves_nothing() {
     with_server(|server| {
         let mut watcher = server.client();
-        let before = number(&mut watcher, "used_memory");
+        let before = watcher.info_number("used_memory");
         let _clients = ["*2000000000\r\n", "*2\r\n$4\r\nECHO\r\n$500000000\r\nx"].map(|start| {
             let mut client = server.client();
             client.send_raw(format!("PING\r\n{start}"));
             client.expect("+PONG");
             client
         });
-        assert!(number(&mut watcher, "used_memory") < before + (16 << 20));
+        assert!(watcher.info_number("used_memory") < before + (16 << 20));
     });
 }
 
 #[test]
 fn a_client_that_dies_mid_command_leaves_only_its_whole_commands() {
-    with_server(|server| {
-        let (mut dying, mut other) = (server.client(), server.client());
+    with_clients(|[dying, other]| {
         dying.send_raw("SET a 1\r\nMULTI\r\nSET b 1\r\n*3\r\n$3\r\nSET\r\n$1\r\nc\r\n$5\r\nab");
         dying.stream().shutdown(Shutdown::Write).unwrap();
         ["+OK", "+OK", "+QUEUED"].iter().for_each(|reply| dying.expect(reply));
         dying.expect_closed();
         other.check("MGET a b c", "[1, nil, nil]");
-        wait_until(|| number(&mut other, "connected_clients") == 1);
+        other.await_info("connected_clients", 1);
     });
 }
 
 #[test]
 fn a_client_that_stops_reading_is_buffered_up_to_its_limit() {
-    with_server(|server| {
-        let (mut slow, mut other) = (server.client(), server.client());
+    with_clients(|[slow, other]| {
         other.check("SETRANGE big 999999 x", ":1000000");
         slow.send_raw("GET big\r\n".repeat(30));
-        wait_until(|| number(&mut other, "client_recent_max_output_buffer") > 1 << 20);
+        wait_until(|| other.info_number("client_recent_max_output_buffer") > 1 << 20);
         (0..30).for_each(|_| assert_eq!(slow.read().bytes().len(), 1_000_000));
 
         other.check("CONFIG SET client-output-buffer-limit 'normal 10 0 0'", "+OK");
         other.check("ECHO small-replies-pass", "small-replies-pass");
         other.check("CONFIG SET client-output-buffer-limit 'normal 5mb 0 0'", "+OK");
         slow.send_raw("GET big\r\n".repeat(100));
-        wait_until(|| number(&mut other, "connected_clients") == 1);
-        assert_eq!(number(&mut other, "client_output_buffer_limit_disconnections"), 1);
+        other.await_info("connected_clients", 1);
+        assert_eq!(other.info_number("client_output_buffer_limit_disconnections"), 1);
     });
 }
 
@@ -124,7 +116,7 @@ fn too_much_unfinished_input_ends_the_connection() {
         let _ = client.stream().write_all(&encode(&["SET", "k", &"v".repeat(4 << 20)]));
         client.expect_closed();
         let mut other = server.client();
-        assert_eq!(number(&mut other, "client_query_buffer_limit_disconnections"), 1);
+        assert_eq!(other.info_number("client_query_buffer_limit_disconnections"), 1);
         other.check("EXISTS k", ":0");
     });
 }
@@ -141,9 +133,9 @@ fn clients_past_the_limit_are_refused_until_one_leaves() {
         third.expect("-ERR max number of clients reached");
         third.expect_closed();
         drop(second);
-        wait_until(|| number(&mut first, "connected_clients") == 1);
+        first.await_info("connected_clients", 1);
         server.client().check("PING", "+PONG");
-        assert_eq!(number(&mut first, "rejected_connections"), 1);
+        assert_eq!(first.info_number("rejected_connections"), 1);
     });
 }
 

@@ -1,6 +1,6 @@
 //! Strings as arrays of bits.
 
-use crate::{check_transcript, with_client};
+use crate::support::*;
 
 #[test]
 fn bits_are_counted_and_found_within_ranges() {

@@ -1,6 +1,6 @@
 //! Bloom filters.
 
-use crate::{check_transcript, with_client, with_server};
+use crate::support::*;
 
 /// The dump that the manual of `BF.SCANDUMP` shows, of `BF.RESERVE bf 0.1 10` with `item1` added.
 const MANUAL_HEADER: &[u8] = b"\x01\0\0\0\0\0\0\0\x01\0\0\0\x05\0\0\0\x02\0\0\0\x08\0\0\0\0\0\0\0\
@@ -66,14 +66,12 @@ fn bad_arguments_create_nothing() {
 
 #[test]
 fn resp3_has_booleans_and_maps() {
-    with_client(|client| {
-        client.check_all(
-            "HELLO 3
+    check_transcript(
+        "HELLO 3
              BF.MADD f a a => [#t, #f]
              BF.EXISTS f a => #t
              BF.INFO f CAPACITY => {+Capacity: :100}",
-        );
-    });
+    );
 }
 
 #[test]
@@ -87,8 +85,7 @@ fn a_dump_is_the_one_in_the_manual() {
 
 #[test]
 fn a_filter_of_several_layers_is_copied_in_pieces() {
-    with_server(|server| {
-        let client = &mut server.client();
+    with_client(|client| {
         let items = (0..200).map(|number| format!("{number} ")).collect::<String>();
         client.call(&format!("BF.INSERT f CAPACITY 100 EXPANSION 10000 ITEMS {items}"));
         let (mut cursor, mut piece_count) = (0, 0);

@@ -1,10 +1,7 @@
 //! Runs the examples in `docs/caching.md`, each on an empty server.
 
+use crate::support::*;
 use std::collections::HashMap;
-
-use rondo_testkit::{Client, Frame};
-
-use crate::with_server;
 
 const MANUAL: &str = include_str!("../../../docs/caching.md");
 
@@ -42,8 +39,7 @@ fn every_example_gets_the_replies_that_it_shows() {
     let examples =
         || MANUAL.split("```redis\n").skip(1).filter_map(|rest| rest.split("```").next());
     assert!(examples().count() >= 10);
-    with_server(|server| {
-        let client = &mut server.client();
+    with_client(|client| {
         for example in examples() {
             client.check_all("FLUSHALL\nCONFIG SET maxmemory 0 maxmemory-policy noeviction");
             run(client, example);

@@ -1,15 +1,10 @@
 //! Clients' buffers are counted and bounded, and ordinary clients meet no bound.
 
+use crate::support::*;
 use std::io::Write;
-
-use rondo_testkit::{Client, Server, encode, on_shard_counts, wait_until};
-
-use crate::{BINARY, with_server};
 
 const MIB: usize = 1 << 20;
 const OUTPUT_DISCONNECTIONS: &str = "client_output_buffer_limit_disconnections";
-
-use crate::eviction::number;
 
 /// A field of `CLIENT LIST`.
 fn listed(admin: &mut Client, id: i64, field: &str) -> usize {
@@ -56,8 +51,8 @@ fn a_reply_in_the_making_is_held_to_every_limit() {
             for (index, request) in requests.iter().enumerate() {
                 let mut greedy = server.client();
                 greedy.send_raw(request);
-                wait_until(|| number(admin, counter) == index + 1);
-                wait_until(|| number(admin, "connected_clients") == 1);
+                admin.await_info(counter, index + 1);
+                admin.await_info("connected_clients", 1);
             }
         }
     });
@@ -87,13 +82,13 @@ fn a_reply_within_a_script_is_held_to_the_script_s_limit() {
 #[test]
 fn maxmemory_alone_bounds_a_reply_unless_that_is_turned_off() {
     let server = Server::start(BINARY, 2, &["--maxmemory", "32mb"]);
-    let [admin, greedy] = &mut [(); 2].map(|()| server.client());
+    let [admin, greedy] = &mut server.clients();
     admin.check("CONFIG GET maxmemory-clients", "[maxmemory-clients, auto]");
     admin.check(&format!("HSET hash f {}", "x".repeat(50_000)), ":1");
     let request = format!("HMGET hash {}", "f ".repeat(3000));
     greedy.send(&request);
     greedy.expect_closed();
-    assert_eq!(number(admin, "evicted_clients"), 1);
+    assert_eq!(admin.info_number("evicted_clients"), 1);
     admin.check("CONFIG SET maxmemory-clients 0", "+OK");
     assert_eq!(admin.call(&request).items().len(), 3000);
 }
@@ -113,7 +108,10 @@ fn a_client_that_does_not_read_waits_and_may_still_write_its_whole_pipeline() {
         admin.check("EXISTS done", ":0");
         (0..READS).for_each(|_| assert_eq!(late.read().items().len(), 1000));
         (0..=WRITES).for_each(|_| late.expect("+OK"));
-        assert_eq!([number(admin, "evicted_clients"), number(admin, "evicted_keys")], [0, 0]);
+        assert_eq!(
+            [admin.info_number("evicted_clients"), admin.info_number("evicted_keys")],
+            [0, 0]
+        );
     });
 }
 
@@ -121,16 +119,12 @@ fn a_client_that_does_not_read_waits_and_may_still_write_its_whole_pipeline() {
 fn large_requests_take_turns_and_a_silent_sender_holds_nobody_up() {
     with_cache(|server| {
         let request = encode(&["SET", "large", &"x".repeat(4 * MIB)]);
-        let mut silent = [(); 2].map(|()| server.client());
+        let mut silent = server.clients::<2>();
         silent.iter_mut().for_each(|client| client.send_raw(&request[..MIB]));
-        std::thread::scope(|scope| {
-            for mut client in [(); 8].map(|()| server.client()) {
-                let request = &request;
-                scope.spawn(move || {
-                    client.send_raw(request.repeat(2));
-                    (0..2).for_each(|_| client.expect("+OK"));
-                });
-            }
+        in_parallel(8, |_| {
+            let mut client = server.client();
+            client.send_raw(request.repeat(2));
+            (0..2).for_each(|_| client.expect("+OK"));
         });
         for client in &mut silent {
             client.send_raw(&request[MIB..]);
@@ -155,27 +149,26 @@ fn a_lowered_limit_disconnects_the_largest_at_once() {
 #[test]
 fn the_soft_limit_needs_no_traffic() {
     let server = Server::start(BINARY, 2, &["--client-output-buffer-limit", "pubsub 0 1mb 1"]);
-    let [speaker, stuck] = &mut [(); 2].map(|()| server.client());
+    let [speaker, stuck] = &mut server.clients();
     stuck.call("SUBSCRIBE news");
     speaker.call_args(&["PUBLISH", "news", &"x".repeat(20 * MIB)]);
-    wait_until(|| server.log().contains("reached client-output-buffer-limit"));
-    assert_eq!(number(speaker, OUTPUT_DISCONNECTIONS), 1);
+    server.await_log("reached client-output-buffer-limit");
+    assert_eq!(speaker.info_number(OUTPUT_DISCONNECTIONS), 1);
 }
 
 #[test]
 fn stalled_subscribers_are_disconnected_but_for_one() {
     let server = Server::start(BINARY, 2, &["--maxmemory", "32mb"]);
-    let [speaker, stuck @ ..] = &mut [(); 4].map(|()| server.client());
+    let [speaker, stuck @ ..] = &mut server.clients::<4>();
     stuck.iter_mut().for_each(|client| _ = client.call("SUBSCRIBE news"));
     speaker.call_args(&["PUBLISH", "news", &"x".repeat(30 * MIB)]);
-    wait_until(|| speaker.call("PUBSUB NUMSUB news").to_string() == "[news, :1]");
-    assert_eq!(number(speaker, "evicted_clients"), 2);
+    speaker.await_reply("PUBSUB NUMSUB news", "[news, :1]");
+    assert_eq!(speaker.info_number("evicted_clients"), 2);
 }
 
 #[test]
 fn the_messages_of_one_script_are_held_to_the_output_limit() {
-    with_server(|server| {
-        let [speaker, listener] = &mut [(); 2].map(|()| server.client());
+    with_clients(|[speaker, listener]| {
         speaker.check("CONFIG SET client-output-buffer-limit 'pubsub 1mb 0 0'", "+OK");
         listener.call("SUBSCRIBE news");
         let script = "for i = 1, 500 do redis.call('publish', 'news', ARGV[1]) end
@@ -194,20 +187,20 @@ fn every_kind_of_buffer_is_listed_and_given_back() {
         let name = "n".repeat(100_000);
         let unfinished = encode(&["EXISTS", &name]);
         let (start, end) = unfinished.split_at(100_010);
-        let request = |arguments: &[&str]| encode(arguments);
+
         let steps = [
             ("qbuf", start.to_vec(), end.to_vec(), 1),
             ("omem", b"LRANGE page 0 -1\r\n".repeat(20), vec![], 20),
-            ("multi-mem", [b"MULTI\r\n", &*unfinished].concat(), request(&["DISCARD"]), 3),
-            ("tot-mem", request(&["WATCH", &name]), request(&["UNWATCH"]), 2),
-            ("tot-mem", request(&["SUBSCRIBE", &name]), request(&["UNSUBSCRIBE"]), 2),
-            ("argv-mem", request(&["BLPOP", &name, "0"]), vec![], 1),
+            ("multi-mem", [b"MULTI\r\n", &*unfinished].concat(), encode(&["DISCARD"]), 3),
+            ("tot-mem", encode(&["WATCH", &name]), encode(&["UNWATCH"]), 2),
+            ("tot-mem", encode(&["SUBSCRIBE", &name]), encode(&["UNSUBSCRIBE"]), 2),
+            ("argv-mem", encode(&["BLPOP", &name, "0"]), vec![], 1),
         ];
         for (field, begin, finish, reply_count) in steps {
             client.send_raw(begin);
             wait_until(|| listed(admin, id, field) >= 100_000);
             wait_until(|| listed(admin, id, "tot-mem") >= 100_000);
-            assert!(number(admin, "mem_clients_normal") >= 100_000, "{field}");
+            assert!(admin.info_number("mem_clients_normal") >= 100_000, "{field}");
             client.send_raw(finish);
             admin.call(&format!("CLIENT UNBLOCK {id}"));
             (0..reply_count).for_each(|_| _ = client.read());
@@ -227,24 +220,21 @@ fn tracking_forgets_keys_that_take_too_much_memory() {
     let (client, name) = (&mut server.client(), "n".repeat(MIB));
     client.check("CLIENT TRACKING ON", "+OK");
     (0..12).for_each(|number| _ = client.call_args(&["GET", &format!("{number}{name}")]));
-    assert_eq!(number(client, "tracking_total_keys"), 7);
+    assert_eq!(client.info_number("tracking_total_keys"), 7);
 }
 
 #[test]
 fn requests_of_mixed_sizes_all_pass_while_large_ones_take_turns() {
     on_shard_counts(BINARY, &["--maxmemory", "16mb"], |server| {
-        let [admin, stuck, others @ ..] = &mut [(); 8].map(|()| server.client());
+        let [admin, stuck] = &mut server.clients();
         let unfinished = encode(&["SET", "never", &"x".repeat(3 * MIB)]);
         stuck.send_raw(&unfinished[..2 * MIB]);
-        wait_until(|| number(admin, "mem_clients_normal") > 2 * MIB);
-        std::thread::scope(|scope| {
-            for (key, client) in others.iter_mut().enumerate() {
-                scope.spawn(move || {
-                    for len in [600_000, 10, 300_000, 900_000, 100_000, 400_000, 1] {
-                        client.call_args(&["SET", &key.to_string(), &"v".repeat(len)]);
-                        client.check(&format!("STRLEN {key}"), &format!(":{len}"));
-                    }
-                });
+        wait_until(|| admin.info_number("mem_clients_normal") > 2 * MIB);
+        in_parallel(6, |key| {
+            let mut client = server.client();
+            for len in [600_000, 10, 300_000, 900_000, 100_000, 400_000, 1] {
+                client.call_args(&["SET", &key.to_string(), &"v".repeat(len)]);
+                client.check(&format!("STRLEN {key}"), &format!(":{len}"));
             }
         });
         stuck.send_raw(&unfinished[2 * MIB..]);

@@ -1,13 +1,10 @@
 //! `CLIENT PAUSE` and `CLIENT REPLY`.
 
-use rondo_testkit::wait_until;
-
-use crate::{with_client, with_server};
+use crate::support::*;
 
 #[test]
 fn a_pause_of_writes_holds_them_and_expiry_but_no_read() {
-    with_server(|server| {
-        let (mut admin, mut writer) = (server.client(), server.client());
+    with_clients(|[admin, writer]| {
         writer.check_all("MULTI\nSET b 1");
         admin.check_all("MULTI\nSET brief 1 PX 1\nCLIENT PAUSE 100000 WRITE\nEXEC");
         writer.send("EXEC");
@@ -16,7 +13,7 @@ fn a_pause_of_writes_holds_them_and_expiry_but_no_read() {
         });
         admin.check_all("GET b => nil\nDBSIZE => :1\nCLIENT UNPAUSE => +OK");
         writer.expect("[+OK]");
-        wait_until(|| admin.info("expired_keys") == "1");
+        admin.await_info("expired_keys", 1);
     });
 }
 

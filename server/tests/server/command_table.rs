@@ -1,10 +1,8 @@
 //! `COMMAND`, with every row of the table held against the real Redis.
 
+use crate::support::*;
 use rondo_admin::install_commands;
 use rondo_model::command::syntax::Syntax;
-use rondo_testkit::{Client, Frame, Server};
-
-use crate::{BINARY, check_transcript};
 
 fn with_redis(test: impl FnOnce(&mut Client, &mut Client)) {
     let (rondo, redis) = (Server::start(BINARY, 1, &[]), Server::redis(&[]));

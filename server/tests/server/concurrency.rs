@@ -1,10 +1,7 @@
 //! What clients that run at the same time can and cannot see, on five shards.
 
+use crate::support::*;
 use std::thread;
-
-use rondo_testkit::{Client, Frame, Server, wait_until};
-
-use crate::BINARY;
 
 const CLIENTS: usize = 4;
 const STEPS: usize = 300;
@@ -14,35 +11,27 @@ fn observe(opening: &str, write: fn(usize) -> Vec<String>, check: impl Fn(&mut C
     let server = Server::start(BINARY, 5, &[]);
     let mut writer = server.client();
     writer.check_all(opening);
-    let readers: Vec<_> = (1..CLIENTS).map(|_| server.client()).collect();
+
     let writing =
         thread::spawn(move || (0..STEPS).for_each(|step| drop(writer.pipeline(write(step)))));
-    thread::scope(|scope| {
-        for mut reader in readers {
-            let (check, writing) = (&check, &writing);
-            scope.spawn(move || {
-                check(&mut reader);
-                while !writing.is_finished() {
-                    check(&mut reader);
-                }
-            });
+    in_parallel(CLIENTS - 1, |_| {
+        let mut reader = server.client();
+        check(&mut reader);
+        while !writing.is_finished() {
+            check(&mut reader);
         }
     });
     writing.join().unwrap();
 }
 
-/// Runs `work` many times on each of several clients, which it is given with a token of their own.
+/// Runs `work` many times on each of several clients, with a number that no other call gets.
 fn contend(opening: &str, work: impl Fn(&mut Client, usize) + Sync) -> (Server, Client) {
     let server = Server::start(BINARY, 5, &[]);
     let mut client = server.client();
     client.check_all(opening);
-    thread::scope(|scope| {
-        for number in 0..CLIENTS {
-            let (work, mut client) = (&work, server.client());
-            scope.spawn(move || {
-                (0..STEPS / CLIENTS).for_each(|step| work(&mut client, step * CLIENTS + number))
-            });
-        }
+    in_parallel(CLIENTS, |number| {
+        let mut client = server.client();
+        (0..STEPS / CLIENTS).for_each(|step| work(&mut client, step * CLIENTS + number));
     });
     (server, client)
 }
@@ -63,15 +52,8 @@ fn a_pipeline_takes_effect_in_the_order_sent() {
 #[test]
 fn nobody_sees_half_an_mset_or_a_transaction() {
     let write = |step| {
-        let lines = [
-            &format!("MSET a {step} b {step} c {step}"),
-            "MULTI",
-            "INCR a",
-            "INCR b",
-            "INCR c",
-            "EXEC",
-        ];
-        lines.map(String::from).to_vec()
+        let mset = format!("MSET a {step} b {step} c {step}");
+        [&mset, "MULTI", "INCR a", "INCR b", "INCR c", "EXEC"].map(String::from).to_vec()
     };
     observe("MSET a 0 b 0 c 0", write, |reader| {
         let values = numbers(reader.call("MGET a b c").items());
@@ -166,9 +148,7 @@ fn transfers_keep_their_sum() {
                 old[1] + 3
             ));
         }
-        assert_eq!(
-            numbers(client.call("MGET account0 account1 account2").items()).iter().sum::<i64>(),
-            300
-        );
+        let balances = numbers(client.call("MGET account0 account1 account2").items());
+        assert_eq!(balances.iter().sum::<i64>(), 300);
     });
 }

@@ -1,27 +1,17 @@
 //! Configuration files, as operators bring them from Redis and Valkey.
 
+use crate::support::*;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
-
-use rondo_testkit::{Server, startup_error};
-
-use crate::BINARY;
-
-fn with_file(path: &Path) -> Command {
-    let mut command = Command::new(BINARY);
-    command.arg(path).args(Server::command(BINARY, 2).get_args());
-    command
-}
 
 fn setting(server: &Server, name: &str) -> String {
     server.client().call_args(&["CONFIG", "GET", name]).texts().remove(1)
 }
 
 fn start_on(content: &str) -> Server {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, content.replace('\n', "\r\n")).unwrap();
-    Server::from_command(with_file(file.path()), &["--pidfile", "pid"])
+    let (_file, path) = temporary_file(&content.replace('\n', "\r\n"));
+    Server::from_command(with_config_file(path), &["--pidfile", "pid"])
 }
 
 #[test]
@@ -46,7 +36,8 @@ fn every_directive_of_both_peers_takes_their_default() {
 
 #[test]
 fn the_example_file_starts_the_server() {
-    let command = with_file(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../tuning/rondo.conf"));
+    let command =
+        with_config_file(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tuning/rondo.conf"));
     Server::from_command(command, &[]).client().check("PING", "+PONG");
 }
 
@@ -70,26 +61,24 @@ fn included_files_standard_input_and_arguments_apply_in_order() {
 fn a_bad_file_stops_the_start_with_its_place_and_cause() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("a.conf");
-    assert!(startup_error(with_file(&path), &[]).contains("a.conf: No such file"));
+    assert!(startup_error(with_config_file(&path), &[]).contains("a.conf: No such file"));
     for (line, cause) in [
         ("maxclient 5", "unknown directive; the nearest is 'maxclients'"),
         ("loadmodule /lib/json.so", "modules cannot be loaded"),
         ("include gone.conf", "No such file"),
     ] {
         fs::write(&path, format!("\r\n{line}\r\n")).unwrap();
-        let error = startup_error(with_file(&path), &[]);
+        let error = startup_error(with_config_file(&path), &[]);
         assert!(error.contains(&format!("a.conf, line 2: '{line}': {cause}")), "{error}");
     }
     File::create(&path).unwrap().set_len(1 << 30).unwrap();
-    assert!(startup_error(with_file(&path), &[]).contains("file too large"));
+    assert!(startup_error(with_config_file(&path), &[]).contains("file too large"));
 }
 
 #[test]
 fn a_percentage_for_maxmemory_is_read_as_bytes_and_rewritten_as_it_was_given() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("rondo.conf");
-    fs::write(&path, "maxmemory 100%\n").unwrap();
-    let server = Server::from_command(with_file(&path), &[]);
+    let (_file, path) = temporary_file("maxmemory 100%\n");
+    let server = Server::from_command(with_config_file(&path), &[]);
     let mut client = server.client();
     let installed_bytes = client.info("total_system_memory").parse().unwrap();
     let group_bytes = rondo_cgroup::memory_limit_bytes(Path::new("/"));
@@ -98,9 +87,7 @@ fn a_percentage_for_maxmemory_is_read_as_bytes_and_rewritten_as_it_was_given() {
     for (given, bytes) in [("25%", whole_bytes / 4), ("0%", 0), ("123456789", 123_456_789)] {
         client.check_all(&format!("CONFIG SET maxmemory {given}\nCONFIG REWRITE"));
         for bad in ["101%", "-1%", "%", "1.5%"] {
-            assert!(
-                client.call(&format!("CONFIG SET maxmemory {bad}")).to_string().starts_with("-ERR")
-            );
+            client.check_start(&format!("CONFIG SET maxmemory {bad}"), "-ERR");
         }
         assert_eq!(setting(&server, "maxmemory"), bytes.to_string());
         assert_eq!(client.info("maxmemory"), bytes.to_string());

@@ -2,16 +2,11 @@
 
 use std::ops::Range;
 
-use rondo_testkit::{Client, Frame, Server, wait_until};
-
-use crate::{BINARY, check_transcript, with_client, with_server};
+use crate::persistence::await_jobs;
+use crate::support::*;
 
 pub const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
 const VALUE_BYTES: usize = 1000;
-
-pub fn number(client: &mut Client, field: &str) -> usize {
-    client.info(field).parse().unwrap()
-}
 
 /// What the limit bounds.
 pub fn counted_bytes(client: &mut Client) -> usize {
@@ -37,7 +32,7 @@ pub fn for_each(
     numbers.chunks(20).flat_map(|chunk| client.pipeline(chunk.iter().map(|&n| line(n)))).collect()
 }
 
-pub fn fill(client: &mut Client, prefix: &str, numbers: Range<usize>, options: &str) {
+pub fn fill_keys(client: &mut Client, prefix: &str, numbers: Range<usize>, options: &str) {
     let value = "v".repeat(VALUE_BYTES);
     let replies = for_each(client, numbers, |n| format!("SET {prefix}{n} {value} {options}"));
     replies.iter().for_each(|reply| assert_eq!(reply.to_string(), "+OK"));
@@ -62,14 +57,14 @@ fn every_policy_keeps_the_limit_and_its_scope() {
                 }
                 client.check_all("FLUSHALL SYNC\nCONFIG RESETSTAT");
                 client.check(&format!("CONFIG SET maxmemory-policy {scope}-{basis}"), "+OK");
-                fill(client, "kept", 0..200, "");
+                fill_keys(client, "kept", 0..200, "");
                 let limit_bytes = limit(client, 500_000, &format!("{scope}-{basis}"));
-                fill(client, "key", 0..1500, "EX 1000");
+                fill_keys(client, "key", 0..1500, "EX 1000");
                 wait_until(|| counted_bytes(client) <= limit_bytes + 4096);
                 client.check("CONFIG SET maxmemory 0", "+OK");
                 let key_count = client.call("DBSIZE").integer() as usize;
                 assert!(key_count > 300, "{scope}-{basis} left {key_count} keys");
-                assert_eq!(key_count + number(client, "evicted_keys"), 1700);
+                assert_eq!(key_count + client.info_number("evicted_keys"), 1700);
                 assert_eq!(survivors(client, "kept", 0..200) == 200, scope == "volatile");
             }
         }
@@ -89,9 +84,9 @@ fn each_basis_spares_the_keys_that_it_values() {
         for (policy, action, are_spared) in cases {
             client.check_all("CONFIG SET maxmemory 0 lfu-decay-time 0\nFLUSHALL SYNC");
             limit(client, 1 << 30, policy);
-            fill(client, "old", 0..200, "EX 1000");
+            fill_keys(client, "old", 0..200, "EX 1000");
             let_the_clock_tick(client);
-            fill(client, "new", 0..1800, "EX 2000");
+            fill_keys(client, "new", 0..1800, "EX 2000");
             // Shards bear a victim that has been idle half as long as another's.
             client.call("BLPOP nothing 0.2");
             let seconds = if action.starts_with("EXPIRE") { "9000" } else { "" };
@@ -108,9 +103,9 @@ fn each_basis_spares_the_keys_that_it_values() {
 fn one_hash_tag_can_use_the_whole_budget_and_displace_other_shards() {
     with_client(|client| {
         limit(client, 3_000_000, "allkeys-lru");
-        fill(client, "spread", 0..2000, "");
+        fill_keys(client, "spread", 0..2000, "");
         client.call("BLPOP nothing 0.3");
-        fill(client, "{tag}", 0..6000, "");
+        fill_keys(client, "{tag}", 0..6000, "");
         let counts = (survivors(client, "{tag}", 0..6000), survivors(client, "spread", 0..2000));
         assert!(counts.0 > 1200 && counts.1 < 200, "{counts:?}");
     });
@@ -122,9 +117,9 @@ fn a_few_volatile_keys_are_found_among_many_others() {
         for_each(client, 0..5000, |n| format!("SET kept{n} 1"));
         client.call("SELECT 3");
         for_each(client, 0..5000, |n| format!("SET kept{n} 1"));
-        fill(client, "key", 0..40, "EX 1000");
+        fill_keys(client, "key", 0..40, "EX 1000");
         client.check("CONFIG SET maxmemory 1 maxmemory-policy volatile-lru", "+OK");
-        wait_until(|| number(client, "evicted_keys") == 40);
+        client.await_info("evicted_keys", 40);
         client.check_all(&format!("DBSIZE => :5000\nSET a 1 => {OOM}"));
     });
 }
@@ -149,8 +144,7 @@ fn with_nothing_to_evict_only_commands_that_need_memory_are_refused() {
 
 #[test]
 fn a_transaction_queued_before_the_limit_is_refused_whole() {
-    with_server(|server| {
-        let (client, admin) = (&mut server.client(), &mut server.client());
+    with_clients(|[client, admin]| {
         client.check_all("SET a 1\nMULTI\nDEL a\nSET b 1");
         admin.check("CONFIG SET maxmemory 1", "+OK");
         let reason = &OOM[1..];
@@ -175,8 +169,7 @@ fn a_script_is_refused_only_before_its_first_write() {
 
 #[test]
 fn an_eviction_is_announced_and_spoils_a_watch() {
-    with_server(|server| {
-        let (client, listener) = (&mut server.client(), &mut server.client());
+    with_clients(|[client, listener]| {
         client.check_all("CONFIG SET notify-keyspace-events Ee\nSET a 1\nWATCH a");
         listener.call("SUBSCRIBE __keyevent@0__:evicted");
         client.check("CONFIG SET maxmemory 1 maxmemory-policy allkeys-random", "+OK");
@@ -195,7 +188,7 @@ fn a_pause_holds_eviction() {
              GET a => 1
              CLIENT UNPAUSE",
         );
-        wait_until(|| client.call("DBSIZE").integer() == 0);
+        client.await_reply("DBSIZE", ":0");
     });
 }
 
@@ -203,11 +196,11 @@ fn a_pause_holds_eviction() {
 fn memory_that_waits_to_be_freed_causes_no_further_eviction() {
     with_client(|client| {
         limit(client, 1 << 30, "volatile-ttl");
-        fill(client, "key", 0..500, "EX 1000");
+        fill_keys(client, "key", 0..500, "EX 1000");
         let big = "v".repeat(8 << 20);
         client.call_args(&["SET", "big", &big, "EX", "100"]);
         limit(client, -(4 << 20), "volatile-ttl");
-        wait_until(|| number(client, "lazyfreed_objects") == 1);
+        client.await_info("lazyfreed_objects", 1);
         client.check_all("EXISTS big => :0\nDBSIZE => :500");
     });
 }
@@ -218,8 +211,8 @@ fn pages_of_small_keys_are_given_back_when_values_grow() {
         limit(client, 12_000_000, "allkeys-random");
         let pairs = |n| (0..50).map(|m| format!(" {{a}}{n}:{m} {n:0>200}")).collect::<String>();
         for_each(client, 0..1000, |n| format!("MSET{}", pairs(n)));
-        fill(client, "{a}large", 0..8000, "");
-        wait_until(|| number(client, "allocator_frag_bytes") < 1_500_000);
+        fill_keys(client, "{a}large", 0..8000, "");
+        wait_until(|| client.info_number("allocator_frag_bytes") < 1_500_000);
         let kept = for_each(client, 0..1000, |n| format!("GET {{a}}{n}:7"));
         let kept: Vec<_> =
             kept.iter().enumerate().filter(|(_, got)| **got != Frame::Null).collect();
@@ -251,7 +244,7 @@ fn a_policy_tracks_either_idle_time_or_frequency() {
 #[test]
 fn the_client_that_holds_most_is_disconnected_unless_it_is_exempt() {
     with_server(|server| {
-        let [admin, exempt, hog] = &mut [(); 3].map(|()| server.client());
+        let [admin, exempt, hog] = &mut server.clients();
         admin.check_all(
             "CONFIG SET maxmemory 100mb maxmemory-clients 1%
              CONFIG GET maxmemory-clients => [maxmemory-clients, 1%]",
@@ -264,7 +257,7 @@ fn the_client_that_holds_most_is_disconnected_unless_it_is_exempt() {
         hog.expect_closed();
         exempt.send_raw("v\r\n");
         exempt.expect("+OK");
-        assert_eq!(number(admin, "evicted_clients"), 1);
+        assert_eq!(admin.info_number("evicted_clients"), 1);
     });
 }
 
@@ -278,14 +271,13 @@ fn snapshots_and_the_log_evict_next_to_nothing() {
     let server = Server::start(BINARY, 4, &["--appendonly", "yes"]);
     let mut client = server.client();
     limit(&mut client, 4 << 20, "allkeys-lru");
-    fill(&mut client, "key", 0..6000, "");
+    fill_keys(&mut client, "key", 0..6000, "");
     let key_count = client.call("DBSIZE").integer();
     for (line, field) in [("BGSAVE", "rdb_saves"), ("BGREWRITEAOF", "aof_rewrites")] {
-        let count = number(&mut client, field);
+        let count = client.info_number(field);
         client.check_all(line);
-        wait_until(|| {
-            number(&mut client, field) > count && !client.call("INFO").text().contains("progress:1")
-        });
+        wait_until(|| client.info_number(field) > count);
+        await_jobs(&mut client);
     }
     let left_count = client.call("DBSIZE").integer();
     assert!(left_count > key_count * 3 / 4, "{left_count} of {key_count} keys are left");

@@ -1,10 +1,7 @@
 //! Keys of any type, their deadlines, and whole databases.
 
+use crate::support::*;
 use std::collections::HashSet;
-
-use rondo_testkit::{Client, wait_until};
-
-use crate::{check_transcript, with_client, with_server};
 
 #[test]
 fn keys_are_counted_and_described() {
@@ -108,7 +105,7 @@ fn keys_expire_on_access_and_in_the_background() {
             DBSIZE => :499
             DEBUG SET-ACTIVE-EXPIRE 1",
         );
-        wait_until(|| client.call("DBSIZE").integer() == 0);
+        client.await_reply("DBSIZE", ":0");
         assert_eq!(client.info("expired_keys"), "500");
     });
 }
@@ -176,8 +173,7 @@ fn events_come_in_the_order_that_redis_gives() {
         ("OBJECT ENCODING b", ""),
         ("GET b", "0:keymiss"),
     ];
-    with_server(|server| {
-        let (mut client, mut subscriber) = (server.client(), server.client());
+    with_clients(|[client, subscriber]| {
         client.check("CONFIG SET notify-keyspace-events EAmnoc", "+OK");
         subscriber.call("PSUBSCRIBE *");
         for (command, expected) in cases {
@@ -214,12 +210,12 @@ fn a_big_value_is_freed_in_the_background_however_it_goes() {
             assert_eq!(client.info("lazyfreed_objects"), earlier_count.to_string());
             client.check_all(removal);
             wait_until(|| client.info("lazyfreed_objects") == (earlier_count + 1).to_string());
-            wait_until(|| client.info("lazyfree_pending_objects") == "0");
+            client.await_info("lazyfree_pending_objects", 0);
         }
     });
 }
 
 #[test]
 fn an_error_quotes_an_argument_up_to_a_zero_byte() {
-    crate::check_transcript(r#"EXPIRE k 100 "a\x00b" => -ERR Unsupported option a"#);
+    check_transcript(r#"EXPIRE k 100 "a\x00b" => -ERR Unsupported option a"#);
 }

@@ -1,6 +1,6 @@
 //! Geospatial indexes.
 
-use crate::check_transcript;
+use crate::support::*;
 
 #[test]
 fn positions_are_stored_as_scores() {

@@ -5,8 +5,7 @@ use std::net::{Shutdown, TcpStream};
 use std::thread::sleep;
 use std::time::Duration;
 
-use rondo_testkit::{Client, Frame, call_on, wait_until};
-
+use crate::support::*;
 use crate::tls::{open, start, trusting};
 
 #[test]
@@ -33,7 +32,7 @@ fn commands_that_arrived_before_a_reset_run() {
                 send(&mut socket.try_clone().unwrap(), socket);
             }
         }
-        wait_until(|| observer.info("connected_clients") == "1");
+        observer.await_info("connected_clients", 1);
         assert_eq!(observer.call("GET count").text(), (ROUNDS * depth).to_string());
     }
 }
@@ -79,7 +78,7 @@ fn stalled_and_half_closed_clients_leave_the_cores_asleep() {
     observer.check("CLIENT UNPAUSE", "+OK");
     wait_for_rest(&mut observer);
     drop(sockets);
-    wait_until(|| observer.info("connected_clients") == "1");
+    observer.await_info("connected_clients", 1);
 }
 
 #[test]

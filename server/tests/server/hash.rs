@@ -1,8 +1,6 @@
 //! Hashes, and the deadlines of their fields.
 
-use rondo_testkit::wait_until;
-
-use crate::{check_transcript, with_client, with_server};
+use crate::support::*;
 
 #[test]
 fn a_deadline_survives_increments_but_not_a_plain_write() {
@@ -33,7 +31,7 @@ fn due_fields_are_hidden_while_writes_are_paused() {
         client.check_all(
             "HSET h due 1 kept 2\n MULTI\n HPEXPIRE h 1 FIELDS 1 due\n CLIENT PAUSE 600000 WRITE\n EXEC",
         );
-        wait_until(|| client.call("HEXISTS h due").integer() == 0);
+        client.await_reply("HEXISTS h due", ":0");
         client.check_all(
             "HGETALL h => [kept, 2]
              HLEN h => :1
@@ -46,8 +44,7 @@ fn due_fields_are_hidden_while_writes_are_paused() {
 
 #[test]
 fn events_name_their_fields() {
-    with_server(|server| {
-        let (mut client, mut listener) = (server.client(), server.client());
+    with_clients(|[client, listener]| {
         listener.call("PSUBSCRIBE *");
         client.check_all(
             "CONFIG SET notify-keyspace-events hSTIV

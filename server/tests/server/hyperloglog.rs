@@ -1,8 +1,6 @@
 //! Sketches.
 
-use rondo_testkit::Server;
-
-use crate::{check_transcript, with_client};
+use crate::support::*;
 
 #[test]
 fn sketches_count_and_merge() {

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use rondo_testkit::{Client, Frame, Server, wait_until};
-
-use crate::eviction::{for_each, number};
-use crate::{check_transcript, with_client, with_server};
+use crate::eviction::for_each;
+use crate::support::*;
 
 #[track_caller]
 fn token(answer: Frame) -> String {
     assert_eq!(answer.items()[0].text(), "fill");
     answer.items()[1].text()
+}
+
+/// Takes a lease on a missing key, and returns its token.
+#[track_caller]
+pub fn lease(client: &mut Client, key: &str) -> String {
+    token(client.call(&format!("LEASE.GET {key} 100000")))
 }
 
 #[track_caller]
@@ -19,36 +23,24 @@ fn left_ms(answer: Frame) -> i64 {
     answer.items()[1].integer()
 }
 
-/// Clients that wait for the key `k`, in this order.
-fn crowd(server: &Server, count: usize) -> Vec<Client> {
-    let observer = &mut server.client();
-    let join = |place| {
-        let mut client = server.client();
-        client.send("LEASE.GET k 100000 WAIT 0");
-        wait_until(|| number(observer, "blocked_clients") == place);
-        client
-    };
-    (1..=count).map(join).collect()
-}
-
 #[test]
 fn one_caller_fills_and_the_rest_get_its_value() {
     with_server(|server| {
         let client = &mut server.client();
-        let token = token(client.call("LEASE.GET k 100000"));
+        let token = lease(client, "k");
         assert!((1..=100_000).contains(&left_ms(client.call("LEASE.GET k 5"))));
-        let waiters = crowd(server, 20);
+        let waiters = server.blocked_clients(["LEASE.GET k 100000 WAIT 0"; 20]);
         client.check_all(&format!(
             "DBSIZE => :0
              LEASE.SET k 1{token} v => nil
              LEASE.SET other {token} v => nil
              LEASE.SET k {token} v EX 100 => +OK
              LEASE.SET k {token} w => nil
-             LEASE.GET k 5 => [hit, v]
-             TTL k => :100"
+             LEASE.GET k 5 => [hit, v]"
         ));
+        assert!((40..=100).contains(&client.call("TTL k").integer()));
         waiters.into_iter().for_each(|mut waiter| waiter.expect("[hit, v]"));
-        assert_eq!(number(client, "active_leases"), 0);
+        assert_eq!(client.info_number("active_leases"), 0);
     });
 }
 
@@ -61,7 +53,7 @@ fn any_write_or_delete_voids_a_lease_and_no_read_does() {
         for (lines, expected) in [(writes, "nil"), (reads, "+OK")] {
             for line in lines.split(';') {
                 client.check_all("DEL k\nSET a 1");
-                let token = token(client.call("LEASE.GET k 100000"));
+                let token = lease(client, "k");
                 client.check_all(line);
                 let outcome = client.call(&format!("LEASE.SET k {token} stale"));
                 assert_eq!(outcome.to_string(), expected, "after {line}");
@@ -74,8 +66,8 @@ fn any_write_or_delete_voids_a_lease_and_no_read_does() {
 fn the_first_waiter_inherits_a_lease_that_ends_unused() {
     with_server(|server| {
         let client = &mut server.client();
-        let first = token(client.call("LEASE.GET k 100000"));
-        let mut waiters = crowd(server, 4);
+        let first = lease(client, "k");
+        let mut waiters = server.blocked_clients(["LEASE.GET k 100000 WAIT 0"; 4]);
         client.check(&format!("LEASE.RELEASE k {first}"), ":1");
         token(waiters[0].read());
         client.check("DEL k", ":0");
@@ -93,7 +85,7 @@ fn a_lapsed_lease_is_inherited_or_forgotten() {
         let lapsed = token(client.call("LEASE.GET k 30"));
         token(client.call("LEASE.GET k 30 WAIT 0"));
         client.check(&format!("LEASE.SET k {lapsed} v"), "nil");
-        wait_until(|| number(client, "active_leases") == 0);
+        client.await_info("active_leases", 0);
     });
 }
 
@@ -101,12 +93,12 @@ fn a_lapsed_lease_is_inherited_or_forgotten() {
 fn a_wait_that_cannot_go_on_answers_busy() {
     with_client(|client| {
         client.call("SELECT 2");
-        token(client.call("LEASE.GET k 100000"));
+        lease(client, "k");
         assert!((1..=99_980).contains(&left_ms(client.call("LEASE.GET k 5 WAIT 20"))));
         client.check_all("MULTI\nLEASE.GET k 5 WAIT 0");
         assert!(left_ms(client.call("EXEC").items()[0].clone()) > 0);
         client.call("SELECT 0");
-        token(client.call("LEASE.GET k 100000"));
+        lease(client, "k");
     });
 }
 

@@ -2,16 +2,18 @@
 //! `tests/libraries`, and `scripts/install-clients` installs what they need.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use crate::support::*;
 use redis::{Commands, RedisResult};
-use rondo_testkit::Server;
-
-use crate::with_server;
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+pub fn clients_folder() -> PathBuf {
+    env::var_os("RONDO_CLIENTS").map_or(Path::new(PROJECT).join("target/clients"), Into::into)
+}
 
 fn run_tests(interpreter: &str, file: &str) {
     with_server(|server| run_tests_on(server, interpreter, file));
@@ -19,18 +21,14 @@ fn run_tests(interpreter: &str, file: &str) {
 
 /// Runs a file of tests, which finds the server at `RONDO_PORT`.
 pub fn run_tests_on(server: &Server, interpreter: &str, file: &str) {
-    let project = Path::new(PROJECT);
-    let clients = env::var_os("RONDO_CLIENTS").map_or(project.join("target/clients"), Into::into);
+    let (project, clients) = (Path::new(PROJECT), clients_folder());
     let program = clients.join(interpreter);
     assert!(program.exists(), "{} is missing: run scripts/install-clients", program.display());
     // Node looks for packages only in the folders above a file.
     let folder = tempfile::tempdir_in(&clients).unwrap();
     let copy = folder.path().join(file);
     fs::copy(project.join("server/tests/libraries").join(file), &copy).unwrap();
-    let mut command = Command::new(&program);
-    let output = command.arg(copy).env("RONDO_PORT", server.port().to_string()).output().unwrap();
-    let printed = [output.stdout, output.stderr].concat();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&printed));
+    output_of(Command::new(&program).arg(copy).env("RONDO_PORT", server.port().to_string()));
 }
 
 #[test]

@@ -4,12 +4,9 @@
 
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::thread;
 
+use crate::support::*;
 use porcupine_rs::{Model, Operation, check_operations};
-use rondo_testkit::{Client, Frame, Server};
-
-use crate::BINARY;
 
 const KEYS: usize = 5;
 const CLIENTS: u32 = 5;
@@ -189,10 +186,7 @@ fn record_history(server: &Server, seed: u64) -> Vec<Operation<Keyspace>> {
             Some(Operation { client_id: Some(id), call_time, return_time, op, metadata: None })
         }))
     };
-    thread::scope(|scope| {
-        let threads = Vec::from_iter((0..CLIENTS).map(|id| scope.spawn(move || run_client(id))));
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    })
+    in_parallel(CLIENTS as usize, |id| run_client(id as u32)).concat()
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Lists.
 
-use crate::check_transcript;
+use crate::support::*;
 
 #[test]
 fn elements_are_found_and_changed_by_index_and_by_value() {

@@ -1,29 +1,15 @@
 //! Clients that wait for lists, whose keys lie on several shards.
 
-use rondo_testkit::{Client, Server, wait_until};
-
-use crate::{check_transcript, with_server};
-
-fn await_waiters(server: &Server, count: usize) {
-    let mut observer = server.client();
-    wait_until(|| observer.info("blocked_clients") == count.to_string());
-}
-
-/// Clients that start to wait in the order given.
-fn line_up<const N: usize>(server: &Server, commands: [&str; N]) -> [Client; N] {
-    std::array::from_fn(|index| {
-        let mut client = server.client();
-        client.send(commands[index]);
-        await_waiters(server, index + 1);
-        client
-    })
-}
+use crate::support::*;
 
 #[test]
 fn the_first_to_wait_is_served_first_wherever_its_keys_lie() {
     with_server(|server| {
-        let [mut first, mut second, mut third] =
-            line_up(server, ["BLPOP a b c q 0", "BLPOP q 0", "BLMPOP 0 3 d e q LEFT COUNT 5"]);
+        let [mut first, mut second, mut third] = server.blocked_clients([
+            "BLPOP a b c q 0",
+            "BLPOP q 0",
+            "BLMPOP 0 3 d e q LEFT COUNT 5",
+        ]);
         server.client().check("RPUSH q 1 2 3 4", ":4");
         first.expect("[q, 1]");
         second.expect("[q, 2]");
@@ -35,7 +21,7 @@ fn the_first_to_wait_is_served_first_wherever_its_keys_lie() {
 fn an_element_runs_down_a_chain_of_moves() {
     with_server(|server| {
         let [mut last, mut middle, mut first] =
-            line_up(server, ["BRPOP c 0", "BRPOPLPUSH b c 0", "BLMOVE a b LEFT RIGHT 0"]);
+            server.blocked_clients(["BRPOP c 0", "BRPOPLPUSH b c 0", "BLMOVE a b LEFT RIGHT 0"]);
         server.client().check("RPUSH a job", ":1");
         first.expect("job");
         middle.expect("job");
@@ -47,9 +33,9 @@ fn an_element_runs_down_a_chain_of_moves() {
 #[test]
 fn a_waiter_that_is_gone_takes_nothing() {
     with_server(|server| {
-        let [gone, mut patient] = line_up(server, ["BLPOP a b c q 0", "BLPOP q 0"]);
+        let [gone, mut patient] = server.blocked_clients(["BLPOP a b c q 0", "BLPOP q 0"]);
         drop(gone);
-        await_waiters(server, 1);
+        server.client().await_info("blocked_clients", 1);
         server.client().check("RPUSH q 1 2", ":2");
         patient.expect("[q, 1]");
         patient.check("LRANGE q 0 -1", "[2]");
@@ -58,11 +44,10 @@ fn a_waiter_that_is_gone_takes_nothing() {
 
 #[test]
 fn a_wait_can_be_ended_by_another_client() {
-    with_server(|server| {
-        let (mut waiter, mut admin) = (server.client(), server.client());
+    with_clients(|[waiter, admin]| {
         let id = waiter.call("CLIENT ID").integer();
         waiter.send("BLPOP a b c 0");
-        await_waiters(server, 1);
+        admin.await_info("blocked_clients", 1);
         admin.check(&format!("CLIENT UNBLOCK {id} ERROR"), ":1");
         waiter.expect("-UNBLOCKED client unblocked via CLIENT UNBLOCK");
         admin.check_all("RPUSH a 1\n LLEN a => :1");
@@ -72,7 +57,7 @@ fn a_wait_can_be_ended_by_another_client() {
 #[test]
 fn a_waiter_sees_only_the_end_of_a_transaction() {
     with_server(|server| {
-        let [mut waiter] = line_up(server, ["BLPOP a b 0"]);
+        let [mut waiter] = server.blocked_clients(["BLPOP a b 0"]);
         server.client().check_all("MULTI\n RPUSH a 1\n DEL a\n RPUSH b 2\n LPUSH b 3\n EXEC");
         waiter.expect("[b, 3]");
     });
@@ -95,7 +80,7 @@ fn waits_time_out_and_never_start_in_a_transaction() {
 fn a_call_that_waits_counts_when_it_is_answered() {
     with_server(|server| {
         let mut admin = server.client();
-        let [mut served, _waiting] = line_up(server, ["BLPOP a b 0", "BLPOP c 0"]);
+        let [mut served, _waiting] = server.blocked_clients(["BLPOP a b 0", "BLPOP c 0"]);
         assert!(!admin.call("INFO commandstats").text().contains("blpop"));
         admin.check_all("RPUSH b job\nBLPOP d 0.001");
         served.expect("[b, job]");

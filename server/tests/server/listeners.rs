@@ -1,13 +1,10 @@
 //! Where the server listens, and changing that while it runs.
 
+use crate::support::*;
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-
-use rondo_testkit::{Client, Port, Server, call_on, startup_error, wait_until};
-
-use crate::BINARY;
 
 fn answers(host: &str, port: u16) -> bool {
     let reply =
@@ -101,8 +98,8 @@ fn config_set_moves_the_listeners_and_keeps_the_clients() {
 #[test]
 fn a_config_set_that_cannot_listen_changes_nothing() {
     let server = Server::start(BINARY, 2, &[]);
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let taken_port = taken.local_addr().unwrap().port().to_string();
+    let taken = MockServer::listen();
+    let taken_port = taken.port().to_string();
     let mut client = server.client();
     for (name, value, reason) in [
         ("port", &*taken_port, "Unable to listen on this port. Check server logs."),

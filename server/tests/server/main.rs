@@ -47,27 +47,9 @@ mod sorted_set;
 mod stream;
 mod stream_groups;
 mod string;
+mod support;
 mod tls;
 mod tls_trust;
 mod tracking;
 mod transactions;
 mod trial;
-
-use rondo_testkit::{Client, Server, on_shard_counts};
-
-const BINARY: &str = env!("CARGO_BIN_EXE_rondo-server");
-
-/// Runs `test` on a new server with one shard, and again on one with five.
-fn with_server(test: impl Fn(&Server)) {
-    on_shard_counts(BINARY, &[], test);
-}
-
-/// Like [`with_server`], for a test that needs only one connection.
-fn with_client(test: impl Fn(&mut Client)) {
-    with_server(|server| test(&mut server.client()));
-}
-
-/// Like [`with_client`], for a test that is only a transcript: see [`Client::check_all`].
-fn check_transcript(transcript: &str) {
-    with_client(|client| client.check_all(transcript));
-}

@@ -1,18 +1,7 @@
 //! Reports on memory, big keys and hot keys.
 
-use std::process::Command;
-
-use rondo_testkit::{Frame, Server, wait_until};
-
-use crate::eviction::{counted_bytes, for_each, number};
-use crate::{BINARY, check_transcript, with_client, with_server};
-
-fn redis_cli(server: &Server, option: &str) -> String {
-    let mut command = Command::new(Server::peer("redis/bin/redis-cli"));
-    let output = command.args(["-p", &server.port().to_string(), option]).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::eviction::{counted_bytes, for_each};
+use crate::support::*;
 
 #[test]
 fn used_memory_follows_the_keys_and_a_purge_frees_their_pages() {
@@ -23,7 +12,7 @@ fn used_memory_follows_the_keys_and_a_purge_frees_their_pages() {
         for_each(client, 0..1000, |n| format!("DEL{}", keys(n)));
         assert!(counted_bytes(client) < full_bytes - 1_800_000);
         client.check("MEMORY PURGE", "+OK");
-        assert!(number(client, "allocator_frag_bytes") < 500_000);
+        assert!(client.info_number("allocator_frag_bytes") < 500_000);
         client.check("GET {a}999:0", &format!("{:0>200}", 9990));
 
         let stats = client.call("MEMORY STATS");
@@ -40,13 +29,13 @@ fn used_memory_follows_the_keys_and_a_purge_frees_their_pages() {
 #[test]
 fn a_table_that_is_flushed_ahead_of_a_snapshot_counts_as_its_buffer() {
     let slow = ["--rdb-key-save-delay", "1000000", "--snapshot-buffer-limit", "64kb"];
-    let server = Server::start(crate::BINARY, 2, &slow);
+    let server = Server::start(BINARY, 2, &slow);
     let mut client = server.client();
     client.check_all("DEBUG POPULATE 2000 key 10000\nBGSAVE\nFLUSHDB");
-    assert!(number(&mut client, "mem_snapshot_buffers") > 20_000_000);
+    assert!(client.info_number("mem_snapshot_buffers") > 20_000_000);
     assert!(client.call("MEMORY STATS").field("snapshot.buffers").integer() > 20_000_000);
     client.check_all("CONFIG SET rdb-key-save-delay 0\nFLUSHALL");
-    wait_until(|| number(&mut client, "mem_snapshot_buffers") == 0);
+    client.await_info("mem_snapshot_buffers", 0);
 }
 
 #[test]
@@ -87,7 +76,9 @@ fn a_search_whose_client_leaves_is_given_up() {
         for_each(client, 0..4000, |n| format!("SET small{n} 1"));
         (0..5).for_each(|_| server.client().send("MEMORY BIGKEYS"));
         assert_eq!(client.call("MEMORY BIGKEYS").items().len(), 10);
-        wait_until(|| number(client, "connected_clients") + number(client, "blocked_clients") == 1);
+        wait_until(|| {
+            client.info_number("connected_clients") + client.info_number("blocked_clients") == 1
+        });
     });
 }
 
@@ -110,7 +101,7 @@ fn hot_keys_are_ranked_by_traffic_and_time() {
 fn tracking_ends_by_itself_after_its_duration() {
     with_client(|client| {
         client.check("HOTKEYS START METRICS 1 NET DURATION 1", "+OK");
-        wait_until(|| number(client, "hotkeys-tracking-active") == 0);
+        client.await_info("hotkeys-tracking-active", 0);
         let report = client.call("HOTKEYS GET").items()[0].clone();
         assert_eq!(report.field("collection-duration-ms").integer(), 1000);
     });
@@ -148,7 +139,7 @@ fn redis_cli_finds_big_and_hot_keys() {
             ("--bigkeys", "found \"long\" has 3 items"),
             ("--memkeys", "found \"filter\" has"),
         ] {
-            let output = redis_cli(server, option);
+            let output = output_of(redis_cli(server.port()).arg(option));
             assert!(output.contains(expected), "{option}: {output}");
         }
     });

@@ -1,11 +1,6 @@
 //! `MIGRATE` between single servers. A mock target holds keys in transit for as long as a test likes.
 
-use std::io::{BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-
-use rondo_testkit::{Authority, Client, Frame, Port, Server, wait_until};
-
-use crate::{BINARY, with_server};
+use crate::support::*;
 
 const WRITE_FAILED: &str = "-IOERR error or timeout writing to target instance";
 const READ_FAILED: &str = "-IOERR error or timeout reading to target instance";
@@ -14,46 +9,16 @@ fn migrate(port: u16, rest: &str) -> String {
     format!("MIGRATE 127.0.0.1 {port} {rest}")
 }
 
-struct MockTarget {
-    listener: TcpListener,
-}
-
-struct Delivery(BufReader<TcpStream>);
-
-impl MockTarget {
-    fn new() -> Self {
-        MockTarget { listener: TcpListener::bind("127.0.0.1:0").unwrap() }
+/// Has `client` send `keys`, and returns the target's end with their requests unanswered.
+fn receive(target: &MockServer, client: &mut Client, keys: &[&str]) -> Client {
+    client.send(&migrate(target.port(), &format!("'' 0 60000 KEYS {}", keys.join(" "))));
+    let mut link = target.accept();
+    link.expect("[SELECT, 0]");
+    link.send_raw("+OK\r\n");
+    for key in keys {
+        assert_eq!(link.read().texts()[..2], ["RESTORE", key]);
     }
-
-    fn port(&self) -> u16 {
-        self.listener.local_addr().unwrap().port()
-    }
-
-    /// Has `client` send `keys`, and leaves their requests unanswered.
-    fn receive(&self, client: &mut Client, keys: &[&str]) -> Delivery {
-        client.send(&migrate(self.port(), &format!("'' 0 60000 KEYS {}", keys.join(" "))));
-        let mut delivery = Delivery(BufReader::new(self.listener.accept().unwrap().0));
-        assert_eq!(delivery.read().to_string(), "[SELECT, 0]");
-        delivery.answer("+OK\r\n");
-        for key in keys {
-            assert_eq!(delivery.read().texts()[..2], ["RESTORE", key]);
-        }
-        delivery
-    }
-}
-
-impl Delivery {
-    fn read(&mut self) -> Frame {
-        Frame::read(&mut self.0).unwrap()
-    }
-
-    fn answer(&mut self, replies: &str) {
-        self.0.get_mut().write_all(replies.as_bytes()).unwrap();
-    }
-}
-
-fn await_blocked(client: &mut Client, count: usize) {
-    wait_until(|| client.info("blocked_clients") == count.to_string());
+    link
 }
 
 #[test]
@@ -92,12 +57,12 @@ fn options_and_errors_are_those_of_redis() {
             '' 0 0 KEYS c taken d; taken 1 0";
         let mut lines = Vec::from_iter(requests.split("; ").map(|it| migrate(target.port(), it)));
         lines.insert(0, migrate(closed.number(), "a 0 0"));
-        let mut run = |line: String| {
+        let run = |line: String| {
             // The short timeouts are there to be parsed, not to be met.
             let reply = client.call(&line.replace(" 0 0", " 0 30000").replace("9 0", "9 30000"));
             format!("{reply} {}", client.call("KEYS *").sorted())
         };
-        Vec::from_iter(lines.into_iter().map(&mut run))
+        Vec::from_iter(lines.into_iter().map(run))
     };
     let ours = transcript(Server::start(BINARY, 5, &[]));
     assert!(ours[0].starts_with(WRITE_FAILED));
@@ -107,14 +72,13 @@ fn options_and_errors_are_those_of_redis() {
 #[test]
 fn keys_in_transit_can_be_read_and_their_writers_wait() {
     with_server(|server| {
-        let (target, mut mover, mut other) = (MockTarget::new(), server.client(), server.client());
+        let (target, mut mover, mut other) =
+            (MockServer::listen(), server.client(), server.client());
         other.check_all("MSET a 1 b 1\nRPUSH list x");
-        let mut waiter = server.client();
-        waiter.send("BLMOVE feed list LEFT LEFT 0");
-        await_blocked(&mut other, 1);
-        let mut delivery = target.receive(&mut mover, &["a", "b", "list"]);
+        let [mut waiter] = server.blocked_clients(["BLMOVE feed list LEFT LEFT 0"]);
+        let mut link = receive(&target, &mut mover, &["a", "b", "list"]);
 
-        let mut writers = [(); 4].map(|()| server.client());
+        let mut writers = server.clients::<4>();
         writers[0].send("INCR a");
         writers[1].send("INCR b");
         writers[2].check_all("MULTI\nINCRBY a 0 => +QUEUED");
@@ -122,10 +86,10 @@ fn keys_in_transit_can_be_read_and_their_writers_wait() {
         writers[3].send(
             "EVAL \"return redis.call('llen', 'li' .. 'st') < 2 and redis.call('set', 'z', 1)\" 0",
         );
-        await_blocked(&mut other, 6);
+        other.await_info("blocked_clients", 6);
         other.check_all("MGET a b => [1, 1]\nSET c 1\nRPUSH feed y => :1\nLLEN list => :1");
 
-        delivery.answer("+OK\r\n-BUSYKEY taken\r\n+OK\r\n");
+        link.send_raw("+OK\r\n-BUSYKEY taken\r\n+OK\r\n");
         mover.expect("-ERR Target instance replied with error: BUSYKEY taken");
         writers[0].expect(":1");
         writers[1].expect(":2");
@@ -139,14 +103,14 @@ fn keys_in_transit_can_be_read_and_their_writers_wait() {
 #[test]
 fn a_target_that_fails_costs_no_key() {
     let server = Server::start(BINARY, 2, &[]);
-    let (target, mut client) = (MockTarget::new(), server.client());
+    let (target, mut client) = (MockServer::listen(), server.client());
     client.check("MSET a 1 b 2", "+OK");
     for reply in ["", ":1\r\n", "+OK", "HTTP/1.1 400 Bad Request\r\n", &"-".repeat(9000)] {
-        target.receive(&mut client, &["a", "b"]).answer(reply);
+        receive(&target, &mut client, &["a", "b"]).send_raw(reply);
         client.expect(READ_FAILED);
         client.check("EXISTS a b", ":2");
     }
-    target.receive(&mut client, &["a", "b"]).answer("+OK\r\n");
+    receive(&target, &mut client, &["a", "b"]).send_raw("+OK\r\n");
     client.expect(READ_FAILED);
     client.check("MGET a b", "[nil, 2]");
     client.check(&migrate(target.port(), "b 0 20"), READ_FAILED);
@@ -161,23 +125,22 @@ fn the_deletion_outlasts_its_client_waits_for_a_pause_and_reaches_replicas() {
     let server = Server::start(BINARY, 2, &["--repl-diskless-sync-delay", "0"]);
     let replica =
         Server::start(BINARY, 1, &["--replicaof", &format!("127.0.0.1 {}", server.port())]);
-    let (target, mut mover, mut client) = (MockTarget::new(), server.client(), server.client());
+    let (target, mut mover, mut client) = (MockServer::listen(), server.client(), server.client());
     client.check_all("MSET a 1 b 2\nWAIT 1 0 => :1");
-    let mut delivery = target.receive(&mut mover, &["a"]);
+    let mut link = receive(&target, &mut mover, &["a"]);
     drop(mover);
     client.check("CLIENT PAUSE 60000 WRITE", "+OK");
-    delivery.answer("+OK\r\n");
-    wait_until(|| client.info("migrate_cached_sockets") == "1");
+    link.send_raw("+OK\r\n");
+    client.await_info("migrate_cached_sockets", 1);
     client.check_all("EXISTS a => :1\nCLIENT UNPAUSE");
-    wait_until(|| replica.client().call("MGET a b").to_string() == "[nil, 2]");
+    replica.client().await_reply("MGET a b", "[nil, 2]");
 }
 
 #[test]
 fn a_connection_is_kept_made_again_and_secured() {
     let (authority, port) = (Authority::generate(), Port::reserve());
-    let [cert, key, ca] = ["cert.pem", "key.pem", "ca.pem"].map(|name| authority.path(name));
-    let tls = ["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
-    let start = |args: [&str; 2]| Server::start(BINARY, 2, &[&tls[..], &args].concat());
+
+    let start = |args: [&str; 2]| Server::start(BINARY, 2, &authority.arguments(&args));
     let target = start(["--tls-port", &port.number().to_string()]);
     let source = start(["--tls-cluster", "yes"]);
     let (mut ours, mut theirs) = (source.client(), target.client());

@@ -1,10 +1,7 @@
 //! The slow log, latency, `MONITOR` and the metrics port.
 
+use crate::support::*;
 use std::io::{Read, Write};
-
-use rondo_testkit::{Client, Port, Server, wait_until};
-
-use crate::{BINARY, with_client, with_server};
 
 const PING_SCRIPT: &str = "EVAL \"redis.call('ping')\" 0";
 
@@ -56,13 +53,8 @@ fn a_slow_command_shows_in_the_log_and_as_a_spike() {
         );
         let log = slow_log(client);
         assert!(log.contains(&"DEBUG SLEEP 0.03".to_owned()) && !log.contains(&"EXEC".to_owned()));
-        assert!(
-            client
-                .call("LATENCY HISTORY command")
-                .items()
-                .iter()
-                .any(|s| s.items()[1].integer() >= 30)
-        );
+        let spikes = client.call("LATENCY HISTORY command");
+        assert!(spikes.items().iter().any(|spike| spike.items()[1].integer() >= 30));
         assert!(client.call("LATENCY GRAPH command").text().starts_with("command - high "));
         assert!(client.call("LATENCY DOCTOR").text().contains("command: "));
         client.check_all(
@@ -91,8 +83,7 @@ fn histograms_count_each_call_once() {
 
 #[test]
 fn a_monitor_sees_commands_in_the_order_in_which_they_ran() {
-    with_server(|server| {
-        let (mut monitor, mut client) = (server.client(), server.client());
+    with_clients(|[monitor, client]| {
         monitor.check("MONITOR", "+OK");
         let mut lines: Vec<_> =
             (0..30).map(|number| format!(r#""set" "k{number}" "\r\n\xff""#)).collect();

@@ -4,11 +4,9 @@ use std::fs;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
+use crate::support::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
-use rondo_testkit::{Client, PATIENCE, Server, startup_error, wait_until};
-
-use crate::BINARY;
 
 const READY: &str = "Ready to accept connections";
 
@@ -59,11 +57,8 @@ fn the_log_file_has_redis_lines_follows_the_level_and_can_be_rotated() {
     let log = || fs::read_to_string(&path).unwrap_or_default();
     wait_until(|| log().contains(READY));
     let line = log().lines().find(|line| line.contains(READY)).unwrap().to_owned();
-    let (time, _) = line
-        .strip_prefix(&format!("{}:M ", server.process_id()))
-        .unwrap()
-        .split_once(" * ")
-        .unwrap();
+    let rest = line.strip_prefix(&format!("{}:M ", server.process_id())).unwrap();
+    let (time, _) = rest.split_once(" * ").unwrap();
     chrono::NaiveDateTime::parse_from_str(time, "%d %b %Y %H:%M:%S%.3f").unwrap();
 
     let mut client = server.client();
@@ -85,18 +80,13 @@ fn a_directory_or_log_file_that_cannot_be_used_is_named() {
 
 #[test]
 fn a_daemon_is_listening_when_its_command_returns() {
-    struct Daemon(Pid);
-    impl Drop for Daemon {
-        fn drop(&mut self) {
-            let _ = kill(self.0, Signal::SIGKILL);
-        }
-    }
     let arguments = ["--daemonize", "yes", "--pidfile", "pid"];
     let mut parent = Server::spawn(Server::command(BINARY, 2), &arguments);
     assert!(parent.wait_for_exit().success());
     let id = fs::read_to_string(parent.dir().join("pid")).unwrap();
-    let daemon = Daemon(Pid::from_raw(id.trim().parse().unwrap()));
-    assert_eq!(getsid(Some(daemon.0)), Ok(daemon.0));
+    let daemon = Pid::from_raw(id.trim().parse().unwrap());
+    scopeguard::defer!(_ = kill(daemon, Signal::SIGKILL));
+    assert_eq!(getsid(Some(daemon)), Ok(daemon));
     Client::connect(parent.port()).unwrap().check("PING", "+PONG");
 
     let port = parent.port().to_string();
@@ -152,10 +142,10 @@ fn used_memory_follows_a_large_value() {
     const VALUE_BYTES: usize = 8 << 20;
     let server = Server::start(BINARY, 2, &[]);
     let mut client = server.client();
-    let used_bytes = |client: &mut Client| client.info("used_memory").parse::<usize>().unwrap();
-    let before = used_bytes(&mut client);
+
+    let before = client.info_number("used_memory");
     client.call_args(&["SET", "key", &"x".repeat(VALUE_BYTES)]);
-    assert!(used_bytes(&mut client) > before + VALUE_BYTES * 3 / 4);
+    assert!(client.info_number("used_memory") > before + VALUE_BYTES * 3 / 4);
     client.call("DEL key");
-    wait_until(|| used_bytes(&mut client) < before + VALUE_BYTES / 4);
+    wait_until(|| client.info_number("used_memory") < before + VALUE_BYTES / 4);
 }

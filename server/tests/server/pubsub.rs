@@ -1,13 +1,10 @@
 //! Channels, patterns, shard channels and keyspace notifications.
 
-use rondo_testkit::wait_until;
-
-use crate::with_server;
+use crate::support::*;
 
 #[test]
 fn channels_patterns_and_shard_channels_are_apart() {
-    with_server(|server| {
-        let (mut listener, mut speaker) = (server.client(), server.client());
+    with_clients(|[listener, speaker]| {
         listener.check_all(
             "SUBSCRIBE news => [subscribe, news, :1]
              PSUBSCRIBE n* => [psubscribe, n*, :2]
@@ -46,8 +43,7 @@ fn a_client_gets_its_own_message_after_the_reply() {
 
 #[test]
 fn events_of_all_shards_come_in_the_order_of_their_commands() {
-    with_server(|server| {
-        let (mut listener, mut writer) = (server.client(), server.client());
+    with_clients(|[listener, writer]| {
         writer.check_all("CONFIG SET notify-keyspace-events E$x");
         listener.check_all("PSUBSCRIBE __keyevent@0__:*");
         writer.pipeline(
@@ -62,9 +58,7 @@ fn events_of_all_shards_come_in_the_order_of_their_commands() {
 
 #[test]
 fn a_subscriber_over_its_limit_is_dropped_and_the_others_get_everything() {
-    with_server(|server| {
-        let (mut deaf, mut listener, mut speaker) =
-            (server.client(), server.client(), server.client());
+    with_clients(|[deaf, listener, speaker]| {
         speaker.check_all("CONFIG SET client-output-buffer-limit 'pubsub 1mb 0 0'");
         deaf.check_all("SUBSCRIBE news");
         listener.check_all("SUBSCRIBE news");

@@ -1,11 +1,7 @@
 //! `/ready`, in each state in which a server cannot serve the right data.
 
-use std::net::TcpListener;
-
-use rondo_testkit::{Port, Server, wait_until};
-
-use super::BINARY;
 use super::monitoring::http;
+use crate::support::*;
 
 struct Probed {
     server: Server,
@@ -35,8 +31,8 @@ impl Probed {
 
 #[test]
 fn a_replica_is_ready_only_while_it_follows() {
-    let (replica, silent) = (Probed::start(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
-    replica.call(&format!("REPLICAOF 127.0.0.1 {}", silent.local_addr().unwrap().port()));
+    let (replica, silent) = (Probed::start(&[]), MockServer::listen());
+    replica.call(&format!("REPLICAOF 127.0.0.1 {}", silent.port()));
     replica.await_answer("no link to the master");
     let master = Server::redis(&["--repl-diskless-sync-delay", "0"]);
     replica.call(&format!("REPLICAOF 127.0.0.1 {}", master.port()));
@@ -64,7 +60,7 @@ fn a_shutdown_that_waits_for_a_replica_is_not_ready() {
     let master = Probed::start(&["--shutdown-timeout", "100"]);
     let mut replica = master.server.client();
     replica.send("PSYNC ? -1");
-    wait_until(|| master.server.client().info("connected_slaves") == "1");
+    master.server.client().await_info("connected_slaves", 1);
     master.call("SET a 1");
     master.server.signal("SIGTERM");
     master.await_answer("shutting down");

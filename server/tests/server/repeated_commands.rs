@@ -1,8 +1,6 @@
 //! A pipeline takes the planner's and the runner's short cuts, which must change nothing.
 
-use rondo_testkit::{Client, Server};
-
-use crate::BINARY;
+use crate::support::*;
 
 fn random_lines(seed: u64) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -52,18 +50,11 @@ fn a_pipeline_gets_the_replies_and_counts_of_its_commands_sent_singly() {
 
 #[test]
 fn a_pipeline_finds_no_expired_key_and_obeys_no_touch() {
-    let server = Server::start(
-        BINARY,
-        1,
-        &["--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", "0", "--lfu-decay-time", "0"],
-    );
+    let args =
+        ["--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", "0", "--lfu-decay-time", "0"];
+    let server = Server::start(BINARY, 1, &args);
     let mut client = server.client();
-    client.pipeline([
-        "DEBUG SET-ACTIVE-EXPIRE 0",
-        "SET brief 1 PX 1",
-        "SET kept 1",
-        "DEBUG SLEEP 0.01",
-    ]);
+    client.check_all("DEBUG SET-ACTIVE-EXPIRE 0\nSET brief 1 PX 1\nSET kept 1\nDEBUG SLEEP 0.01");
     let replies = client.pipeline(["GET brief", "GET brief", "GET kept", "GET kept"]);
     assert_eq!(replies[..2], [client.call("GET missing"), client.call("GET missing")]);
     assert_eq!(client.info("expired_keys"), "1");

@@ -3,12 +3,9 @@
 use std::process::Command;
 use std::{fs, thread};
 
-use rondo_testkit::{
-    Authority, Client, Port, Server, call_on, cannot_run, startup_error, wait_until,
-};
+use crate::support::*;
+use crate::tls;
 use serde_json::{Value, json};
-
-use crate::{BINARY, tls};
 
 const EPERM: u32 = 1;
 const URING_CALLS: [&str; 3] = ["io_uring_setup", "io_uring_enter", "io_uring_register"];
@@ -107,13 +104,18 @@ fn the_shipped_seccomp_profile_allows_all_that_the_server_does() {
     let names = groups.filter(is_ours).flat_map(|group| group["names"].as_array().unwrap());
     let rules = names.map(|name| json!({ "syscall": name })).collect();
     let (ours, port) = (Authority::generate(), Port::reserve());
-    let arguments = format!(
-        "--unixsocket socket --pidfile pid --tls-port {} --tls-ca-cert-dir {} {}",
-        port.number(),
-        ours.path(""),
-        ours.arguments().join(" ")
-    );
-    let start = || Server::start(BINARY, 2, &Vec::from_iter(arguments.split(' ')));
+    let (number, dir) = (port.number().to_string(), ours.path(""));
+    let own = [
+        "--unixsocket",
+        "socket",
+        "--pidfile",
+        "pid",
+        "--tls-port",
+        &number,
+        "--tls-ca-cert-dir",
+        &dir,
+    ];
+    let start = || Server::start(BINARY, 2, &ours.arguments(&own));
     let mut server = under_filter(rules, json!("allow"), json!("kill_process"), start);
     assert_serves(&server);
     let mut secure = tls::open(&port, &tls::trusting(&ours, Some(&ours)));
@@ -135,9 +137,7 @@ fn maxclients_fits_the_hard_limit_on_open_files() {
 fn without_descriptors_new_clients_are_refused_and_old_ones_kept() {
     let server = Server::start(BINARY, 2, &[]);
     let id = server.process_id().to_string();
-    assert!(
-        Command::new("prlimit").args(["--pid", &id, "--nofile=24"]).status().unwrap().success()
-    );
+    output_of(Command::new("prlimit").args(["--pid", &id, "--nofile=24"]));
     let admit = || {
         let mut client = server.client();
         client.send("PING");

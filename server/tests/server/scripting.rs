@@ -1,8 +1,6 @@
 //! Scripts and functions.
 
-use rondo_testkit::{Client, Frame, Server, wait_until};
-
-use crate::{BINARY, check_transcript, with_client, with_server};
+use crate::support::*;
 
 const SPIN: &str = "while true do pcall(function() while true do end end) end";
 
@@ -63,19 +61,12 @@ fn bad_calls_get_redis_errors() {
 
 #[test]
 fn flags_in_a_shebang_are_kept_to() {
-    with_client(|client| {
-        let reader = "#!lua flags=no-writes\nreturn redis.pcall('set', 'a', 1)";
-        let refusal = client.call_args(&["EVAL", reader, "0"]).to_string();
-        assert_eq!(refusal, "-ERR Write commands are not allowed from read-only scripts.");
-        let refusal = client.call_args(&["EVAL_RO", "#!lua\nreturn 1", "0"]).to_string();
-        assert_eq!(refusal, "-ERR Can not execute a script with write flag using *_ro command.");
-
-        client.check("CLIENT PAUSE 600000 WRITE", "+OK");
-        assert_eq!(
-            client.call_args(&["EVAL", "#!lua flags=no-writes\nreturn 1", "0"]).integer(),
-            1
-        );
-    });
+    check_transcript(
+        r##"EVAL "#!lua flags=no-writes\nreturn redis.pcall('set', 'a', 1)" 0 => -ERR Write commands are not allowed from read-only scripts.
+         EVAL_RO "#!lua\nreturn 1" 0 => -ERR Can not execute a script with write flag using *_ro command.
+         CLIENT PAUSE 600000 WRITE => +OK
+         EVAL "#!lua flags=no-writes\nreturn 1" 0 => :1"##,
+    );
 }
 
 #[test]
@@ -110,7 +101,7 @@ fn only_the_least_recently_used_eval_scripts_are_evicted() {
 
         assert_ne!(client.info("used_memory_lua"), "0");
         client.check("SCRIPT FLUSH ASYNC", "+OK");
-        wait_until(|| client.info("used_memory_lua") == "0");
+        client.await_info("used_memory_lua", 0);
     });
 }
 
@@ -184,7 +175,7 @@ fn libraries_are_loaded_replaced_and_removed() {
 #[test]
 fn a_slow_script_makes_all_cores_busy_until_it_is_killed() {
     with_server(|server| {
-        let mut others: Vec<_> = (0..6).map(|_| server.client()).collect();
+        let mut others = server.clients::<6>();
         others[0].check("CONFIG SET busy-reply-threshold 5", "+OK");
         let mut caller = server.client();
         // With all shards when it is new, and then with one.
@@ -204,7 +195,7 @@ fn a_slow_script_makes_all_cores_busy_until_it_is_killed() {
 #[test]
 fn a_slow_function_is_shown_and_killed() {
     with_server(|server| {
-        let (mut caller, mut other) = (server.client(), server.client());
+        let [mut caller, mut other] = server.clients();
         other.check("CONFIG SET busy-reply-threshold 5", "+OK");
         other.check(&format!("FUNCTION LOAD \"{}\"", library("slow", "spin", SPIN)), "slow");
         caller.send("FCALL spin 0 argument");
@@ -221,10 +212,10 @@ fn a_slow_function_is_shown_and_killed() {
 #[test]
 fn only_a_shutdown_ends_a_script_that_has_written() {
     let mut server = Server::start(BINARY, 3, &["--busy-reply-threshold", "5"]);
-    let (mut caller, mut other) = (server.client(), server.client());
+    let [mut caller, mut other] = server.clients();
     caller.send(&format!("EVAL \"redis.call('set', KEYS[1], 1) {SPIN}\" 1 key"));
     wait_for_busy(&server, 1, &mut other);
-    assert!(other.call("SCRIPT KILL").to_string().starts_with("-UNKILLABLE"));
+    other.check_start("SCRIPT KILL", "-UNKILLABLE");
     other.send("SHUTDOWN NOSAVE");
     assert!(server.wait_for_exit().success());
 }
@@ -237,7 +228,7 @@ fn a_script_on_its_own_keys_leaves_other_shards_free() {
     let script =
         "redis.log(redis.LOG_WARNING, 'spinning') while not redis.call('get', KEYS[1]) do end";
     let name = caller.call_args(&["SCRIPT", "LOAD", script]).text();
-    let mut callers: Vec<_> = (0..32).map(|_| server.client()).collect();
+    let mut callers = server.clients::<32>();
     callers.iter_mut().for_each(|caller| caller.check("PING", "+PONG"));
     for (number, caller) in callers.iter_mut().enumerate() {
         caller.send(&format!("EVALSHA {name} 1 key{number}"));
@@ -250,16 +241,12 @@ fn transfers_by_script_keep_their_sum() {
     let transfer = "redis.call('decrby', KEYS[1], 7) redis.call('incrby', KEYS[2], 7)";
     let sum = "local sum = 0 for i = 0, 7 do sum = sum + (redis.call('get', 'k' .. i) or 0) end return sum";
     let server = Server::start(BINARY, 4, &[]);
-    std::thread::scope(|scope| {
-        for offset in 1..=4 {
-            let mut client = server.client();
-            scope.spawn(move || {
-                for round in 0..100 {
-                    let (from, to) = (round % 8, (round + offset) % 8);
-                    client.check(&format!("EVAL \"{transfer}\" 2 k{from} k{to}"), "nil");
-                    client.check(&format!("EVAL \"{sum}\" 0"), ":0");
-                }
-            });
+    in_parallel(4, |index| {
+        let mut client = server.client();
+        for round in 0..100 {
+            let (from, to) = (round % 8, (round + index + 1) % 8);
+            client.check(&format!("EVAL \"{transfer}\" 2 k{from} k{to}"), "nil");
+            client.check(&format!("EVAL \"{sum}\" 0"), ":0");
         }
     });
 }
@@ -279,19 +266,15 @@ fn a_variable_of_a_library_counts_the_calls_of_all_clients_in_order() {
         end)";
     let mut client = server.client();
     client.call_args(&["FUNCTION", "LOAD", code]);
-    let call_often = |index: i64| {
+    let call_often = |index| {
         let mut client = server.client();
         Vec::from_iter((0..CALLS).map(|_| client.call(&format!("FCALL next 1 {index}")).integer()))
     };
-    let mut ids: Vec<_> = std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..CLIENTS).map(|at| scope.spawn(move || call_often(at))));
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    });
+    let mut ids = in_parallel(CLIENTS as usize, call_often).concat();
     ids.sort();
     assert_eq!(ids, Vec::from_iter(1..=CLIENTS * CALLS));
 
-    let heap =
-        |client: &mut Client| client.info("used_memory_vm_functions").parse::<i64>().unwrap();
+    let heap = |client: &mut Client| client.info_number("used_memory_vm_functions") as i64;
     let heap_bytes = heap(&mut client);
     client.call_args(&["FUNCTION", "LOAD", "REPLACE", code]);
     assert!(heap_bytes - heap(&mut client) > CLIENTS * CALLS * 900);
@@ -301,7 +284,7 @@ fn a_variable_of_a_library_counts_the_calls_of_all_clients_in_order() {
 #[test]
 fn a_seed_holds_for_the_later_scripts_of_every_client_as_in_redis() {
     let draws = |server: Server| {
-        let mut clients = [(); 5].map(|()| server.client());
+        let mut clients = server.clients::<5>();
         clients[0].call("EVAL 'math.randomseed(7) math.random()' 0");
         clients[1]
             .call(&format!(r#"FUNCTION LOAD "{}""#, library("l", "f", "return math.random(1e6)")));
@@ -316,7 +299,7 @@ fn a_seed_holds_for_the_later_scripts_of_every_client_as_in_redis() {
 #[test]
 fn watch_and_reset_during_a_busy_script_hold_after_it() {
     let server = Server::start(BINARY, 3, &["--busy-reply-threshold", "5"]);
-    let [mut runner, mut watcher, mut resetter] = [(); 3].map(|()| server.client());
+    let [mut runner, mut watcher, mut resetter] = server.clients();
     resetter.check_all("SELECT 1\nWATCH key");
     runner.send(r#"EVAL "while true do end" 0"#);
     wait_for_busy(&server, 1, &mut watcher);

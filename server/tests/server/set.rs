@@ -1,8 +1,7 @@
 //! Sets.
 
+use crate::support::*;
 use std::collections::HashSet;
-
-use crate::{check_transcript, with_client};
 
 #[test]
 fn sets_combine_wherever_they_lie() {

@@ -1,6 +1,6 @@
 //! `SORT` and `SORT_RO`.
 
-use crate::check_transcript;
+use crate::support::*;
 
 #[test]
 fn patterns_reach_keys_on_any_shard() {

@@ -1,8 +1,6 @@
 //! Sorted sets.
 
-use rondo_testkit::wait_until;
-
-use crate::{check_transcript, with_client, with_server};
+use crate::support::*;
 
 #[test]
 fn options_decide_which_scores_change() {
@@ -150,12 +148,9 @@ fn a_large_set_is_paged_scanned_and_cut() {
 #[test]
 fn waiters_are_served_in_the_order_that_they_came() {
     with_server(|server| {
-        let (mut writer, mut first, mut second) =
-            (server.client(), server.client(), server.client());
-        first.send("BZPOPMIN a b c 0");
-        wait_until(|| writer.info("blocked_clients") == "1");
-        second.send("BZMPOP 0 1 b MIN COUNT 5");
-        wait_until(|| writer.info("blocked_clients") == "2");
+        let mut writer = server.client();
+        let [mut first, mut second] =
+            server.blocked_clients(["BZPOPMIN a b c 0", "BZMPOP 0 1 b MIN COUNT 5"]);
         writer.check("ZADD b 1 x 2 y 3 z", ":3");
         first.expect("[b, x, 1]");
         second.expect("[b, [[y, 2], [z, 3]]]");

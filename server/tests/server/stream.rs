@@ -1,8 +1,15 @@
 //! Streams, without consumer groups.
 
-use rondo_testkit::wait_until;
+use crate::support::*;
 
-use crate::{check_transcript, with_client, with_server};
+/// A transcript that gives the stream `s` the entries `1 f 1`, `2 f 2` and so on.
+fn numbered_entries(count: usize) -> String {
+    (1..=count).map(|id| format!("XADD s {id} f {id}\n")).collect()
+}
+
+pub fn check_on_stream(entry_count: usize, transcript: &str) {
+    check_transcript(&(numbered_entries(entry_count) + transcript));
+}
 
 #[test]
 fn ids_only_grow() {
@@ -27,11 +34,9 @@ fn ids_only_grow() {
 
 #[test]
 fn ranges_include_their_ends_unless_told_otherwise() {
-    check_transcript(
-        "XADD s 1 f 1
-         XADD s 2 f 2
-         XADD s 3 f 3
-         XRANGE s 2 + => [[2-0, [f, 2]], [3-0, [f, 3]]]
+    check_on_stream(
+        3,
+        "XRANGE s 2 + => [[2-0, [f, 2]], [3-0, [f, 3]]]
          XRANGE s (1 (3-0 => [[2-0, [f, 2]]]
          XREVRANGE s + - COUNT 1 => [[3-0, [f, 3]]]
          XRANGE s 3 1 => []
@@ -45,17 +50,10 @@ fn ranges_include_their_ends_unless_told_otherwise() {
 
 #[test]
 fn an_approximate_trim_takes_whole_nodes() {
-    check_transcript(
+    let entries = numbered_entries(9);
+    check_transcript(&format!(
         "CONFIG SET stream-node-max-entries 3
-         XADD s 1 f 1
-         XADD s 2 f 2
-         XADD s 3 f 3
-         XADD s 4 f 4
-         XADD s 5 f 5
-         XADD s 6 f 6
-         XADD s 7 f 7
-         XADD s 8 f 8
-         XADD s 9 f 9
+         {entries}
          XTRIM s MAXLEN ~ 7 => :0
          XTRIM s MAXLEN ~ 0 LIMIT 5 => :3
          XTRIM s MINID 5 => :1
@@ -65,17 +63,13 @@ fn an_approximate_trim_takes_whole_nodes() {
          XTRIM s MAXLEN -1 => -ERR The MAXLEN argument must be >= 0.
          XTRIM s MAXLEN 1 LIMIT 1 => -ERR syntax error, LIMIT cannot be used without the special ~ option
          XTRIM s MAXLEN 0 => :1
-         EXISTS s => :1",
-    );
+         EXISTS s => :1"
+    ));
 }
 
 #[test]
 fn the_last_id_can_be_set_but_not_below_an_entry() {
-    check_transcript(
-        "XADD s 1 f 1
-         XADD s 2 f 2
-         XADD s 3 f 3
-         XSETID s 2 => -ERR The ID specified in XSETID is smaller than the target stream top item
+    check_on_stream(3, "XSETID s 2 => -ERR The ID specified in XSETID is smaller than the target stream top item
          XSETID s 9 ENTRIESADDED 2 => -ERR The entries_added specified in XSETID is smaller than the target stream length
          XSETID s 9 MAXDELETEDID 10 => -ERR The ID specified in XSETID is smaller than the provided max_deleted_entry_id
          XSETID s 9 ENTRIESADDED 7 MAXDELETEDID 8 => +OK
@@ -131,10 +125,9 @@ fn info_describes_the_log() {
 #[test]
 fn every_waiting_reader_gets_what_was_added_since_it_asked() {
     with_server(|server| {
-        let (mut writer, mut readers) = (server.client(), [server.client(), server.client()]);
+        let mut writer = server.client();
         writer.check("XADD b 1 f old", "1-0");
-        readers.iter_mut().for_each(|reader| reader.send("XREAD BLOCK 0 STREAMS a b c $ $ $"));
-        wait_until(|| writer.info("blocked_clients") == "2");
+        let mut readers = server.blocked_clients(["XREAD BLOCK 0 STREAMS a b c $ $ $"; 2]);
         writer.pipeline(["MULTI", "XADD b 2 f x", "XADD b 3 f y", "EXEC"]);
         for reader in &mut readers {
             reader.expect("[[b, [[2-0, [f, x]], [3-0, [f, y]]]]]");

@@ -1,16 +1,7 @@
 //! Consumer groups.
 
-use rondo_testkit::{Client, Server, wait_until};
-
-use crate::{check_transcript, with_client, with_server};
-
-/// A client that has sent `line`, and is the `place`th to wait.
-fn waiting(server: &Server, line: &str, place: usize) -> Client {
-    let (mut waiter, mut observer) = (server.client(), server.client());
-    waiter.send(line);
-    wait_until(|| observer.info("blocked_clients") == place.to_string());
-    waiter
-}
+use crate::stream::check_on_stream;
+use crate::support::*;
 
 #[test]
 fn groups_and_consumers_come_and_go() {
@@ -33,12 +24,9 @@ fn groups_and_consumers_come_and_go() {
 
 #[test]
 fn an_entry_is_pending_until_it_is_acknowledged() {
-    check_transcript(
-        "XADD s 1 f 1
-         XADD s 2 f 2
-         XADD s 3 f 3
-         XADD s 4 f 4
-         XGROUP CREATE s g 0
+    check_on_stream(
+        4,
+        "XGROUP CREATE s g 0
          XREADGROUP GROUP g ann COUNT 2 STREAMS s > => [[s, [[1-0, [f, 1]], [2-0, [f, 2]]]]]
          XREADGROUP GROUP g bob COUNT 1 STREAMS s > => [[s, [[3-0, [f, 3]]]]]
          XREADGROUP GROUP g bob NOACK STREAMS s > => [[s, [[4-0, [f, 4]]]]]
@@ -64,12 +52,9 @@ fn a_group_may_be_named_like_an_option() {
 
 #[test]
 fn claims_move_entries_and_drop_deleted_ones() {
-    check_transcript(
-        "XADD s 1 f 1
-         XADD s 2 f 2
-         XADD s 3 f 3
-         XADD s 4 f 4
-         XGROUP CREATE s g 0
+    check_on_stream(
+        4,
+        "XGROUP CREATE s g 0
          XREADGROUP GROUP g ann COUNT 3 STREAMS s >
          XCLAIM s g bob 3600000 1 => []
          XCLAIM s g bob 0 1 4 IDLE 7200000 => [[1-0, [f, 1]]]
@@ -85,13 +70,9 @@ fn claims_move_entries_and_drop_deleted_ones() {
 
 #[test]
 fn deletions_can_mind_the_groups() {
-    check_transcript(
-        "XADD s 1 f 1
-         XADD s 2 f 2
-         XADD s 3 f 3
-         XADD s 4 f 4
-         XADD s 5 f 5
-         XGROUP CREATE s g 0
+    check_on_stream(
+        5,
+        "XGROUP CREATE s g 0
          XGROUP CREATE s h 0
          XREADGROUP GROUP g ann STREAMS s >
          XREADGROUP GROUP h bob COUNT 4 STREAMS s >
@@ -126,8 +107,10 @@ fn waiting_consumers_are_served_in_turn() {
     with_server(|server| {
         let mut writer = server.client();
         writer.pipeline(["a", "b", "c"].map(|key| format!("XGROUP CREATE {key} g $ MKSTREAM")));
-        let mut first = waiting(server, "XREADGROUP GROUP g ann BLOCK 0 STREAMS a b c > > >", 1);
-        let mut second = waiting(server, "XREADGROUP GROUP g bob BLOCK 0 STREAMS b >", 2);
+        let [mut first, mut second] = server.blocked_clients([
+            "XREADGROUP GROUP g ann BLOCK 0 STREAMS a b c > > >",
+            "XREADGROUP GROUP g bob BLOCK 0 STREAMS b >",
+        ]);
         writer.check("XADD b 1 f x", "1-0");
         first.expect("[[b, [[1-0, [f, x]]]]]");
         writer.check("XADD b 2 f y", "2-0");
@@ -146,7 +129,8 @@ fn losing_the_key_or_the_group_ends_a_wait() {
             [("XGROUP DESTROY s g", NO_GROUP), ("DEL s", NO_GROUP), ("SET s x", WRONG_TYPE)]
         {
             writer.check("XGROUP CREATE s g $ MKSTREAM", "+OK");
-            let mut reader = waiting(server, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >", 1);
+            let [mut reader] =
+                server.blocked_clients(["XREADGROUP GROUP g ann BLOCK 0 STREAMS s >"]);
             assert_eq!(writer.info("total_blocking_keys_on_nokey"), "1");
             writer.call(loss);
             reader.expect(error);
@@ -160,7 +144,7 @@ fn a_deleted_consumer_stays_deleted_while_it_waits() {
     with_server(|server| {
         let mut writer = server.client();
         writer.check("XGROUP CREATE s g $ MKSTREAM", "+OK");
-        let _reader = waiting(server, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >", 1);
+        let [_reader] = server.blocked_clients(["XREADGROUP GROUP g ann BLOCK 0 STREAMS s >"]);
         writer.check("XGROUP DELCONSUMER s g ann", ":0");
         writer.check("XINFO CONSUMERS s g", "[]");
     });
@@ -171,7 +155,8 @@ fn a_waiting_consumer_claims_an_entry_once_it_is_idle() {
     with_server(|server| {
         let mut writer = server.client();
         writer.check("XGROUP CREATE s g $ MKSTREAM", "+OK");
-        let mut heir = waiting(server, "XREADGROUP GROUP g bob BLOCK 0 CLAIM 30 STREAMS s >", 1);
+        let [mut heir] =
+            server.blocked_clients(["XREADGROUP GROUP g bob BLOCK 0 CLAIM 30 STREAMS s >"]);
         writer.pipeline(["MULTI", "XADD s 1 f v", "XREADGROUP GROUP g ann STREAMS s >", "EXEC"]);
         let streams = heir.read();
         let entry = streams.items()[0].items()[1].items()[0].items();
@@ -200,7 +185,7 @@ fn a_released_entry_goes_to_one_who_waits_to_claim() {
         let mut holder = server.client();
         holder.check_all("XADD s 1 f v\nXGROUP CREATE s g 0\nXREADGROUP GROUP g ann STREAMS s >");
         let line = "XREADGROUP GROUP g bob BLOCK 0 CLAIM 900000 STREAMS s >";
-        let mut waiter = waiting(server, line, 1);
+        let [mut waiter] = server.blocked_clients([line]);
         holder.check("XNACK s g FAIL IDS 1 1", ":1");
         assert!(waiter.read().to_string().starts_with("[[s, [[1-0, [f, v], "));
         holder.check("XPENDING s g", "[:1, 1-0, 1-0, [[bob, 1]]]");

@@ -1,8 +1,6 @@
 //! Strings.
 
-use rondo_testkit::Frame;
-
-use crate::{check_transcript, with_client, with_server};
+use crate::support::*;
 
 #[test]
 fn set_obeys_its_conditions() {

@@ -5,22 +5,15 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
+use crate::support::*;
 use openssl::ssl::{Ssl, SslContext, SslFiletype, SslMethod, SslStream, SslVerifyMode};
-use rondo_testkit::{
-    Authority, Frame, PATIENCE, Port, Server, call_on, encode, startup_error, wait_until,
-};
-
-use crate::BINARY;
 
 pub type Stream = SslStream<TcpStream>;
 
 /// A server that shows the identity of `authority` and trusts it.
 fn command(authority: &Authority, port: &Port) -> Command {
     let mut command = Server::command(BINARY, 2);
-    command.args(["--tls-port", &port.number().to_string()]);
-    command.args(["--tls-cert-file", &authority.path("cert.pem")]);
-    command.args(["--tls-key-file", &authority.path("key.pem")]);
-    command.args(["--tls-ca-cert-file", &authority.path("ca.pem")]);
+    command.args(authority.arguments(&["--tls-port", &port.number().to_string()]));
     command
 }
 
@@ -77,7 +70,7 @@ fn the_cluster_bus_demands_a_certificate_although_clients_need_none() {
 
     // With one it gets as far as the parser.
     call_on(&mut open(&bus_port, &trusting(&authority, Some(&authority))), "PING").unwrap_err();
-    wait_until(|| server.log().contains("bad packet"));
+    server.await_log("bad packet");
 }
 
 #[test]
@@ -129,13 +122,11 @@ fn a_backlog_of_large_and_small_replies_arrives_whole_before_an_orderly_end() {
 fn redis_cli_connects_on_both_versions() {
     for version in ["TLSv1.2", "tlsv1.3"] {
         let (ours, port, _server) = start(&["--tls-protocols", version]);
-        let output = Command::new(Server::peer("redis/bin/redis-cli"))
-            .args(["-h", "127.0.0.1", "-p", &port.number().to_string(), "--tls"])
-            .args(["--cacert", &ours.path("ca.pem"), "--cert", &ours.path("cert.pem")])
-            .args(["--key", &ours.path("key.pem"), "PING"])
-            .output()
-            .unwrap();
-        assert_eq!(output.stdout, b"PONG\n", "{output:?}");
+        let words = "--tls --cacert ca.pem --cert cert.pem --key key.pem PING".split(' ');
+        assert_eq!(
+            output_of(redis_cli(port.number()).args(words).current_dir(ours.path(""))),
+            "PONG\n"
+        );
     }
 }
 
@@ -287,10 +278,8 @@ fn config_set_reads_the_same_files_again_and_a_bad_one_changes_nothing() {
 
     fs::copy(new.path("key.pem"), old.path("key.pem")).unwrap();
     assert_eq!(reload().to_string(), "+OK");
-    assert!(
-        connect(&port, &trusting(&new, None)).is_ok()
-            && connect(&port, &trusting(&old, None)).is_err()
-    );
+    assert!(connect(&port, &trusting(&new, None)).is_ok());
+    assert!(connect(&port, &trusting(&old, None)).is_err());
     assert_eq!(call_on(&mut earlier, "PING").unwrap().text(), "PONG");
 }
 
@@ -314,7 +303,7 @@ fn plain_text_and_abandoned_handshakes_leave_no_client_behind() {
     let _ = abandoned.do_handshake();
     drop(abandoned);
     let mut client = server.client();
-    wait_until(|| client.info("connected_clients") == "1");
+    client.await_info("connected_clients", 1);
     assert_eq!(client.call("GET key"), client.call("GET never-set"));
 }
 

@@ -1,11 +1,7 @@
 //! Which certificates get in. Each case runs on Redis too, so the table is Redis's behaviour.
 
+use crate::support::*;
 use std::fs;
-use std::process::Command;
-
-use rondo_testkit::{Authority, Port, Server, wait_until};
-
-use crate::BINARY;
 
 const AUTHORITY: &str = "basicConstraints=critical,CA:TRUE";
 const LEAF: &str = "basicConstraints=CA:FALSE";
@@ -82,8 +78,7 @@ fn the_certificates_that_redis_trusts_get_in_and_no_others() {
     };
     let (target, first_port) = (Server::redis(&["--tls-auth-clients", "no"]), Port::reserve());
     listen(&target, &first_port);
-    let cluster = format!("--tls-cluster yes {}", files.arguments().join(" "));
-    let cluster = Vec::from_iter(cluster.split(' '));
+    let cluster = files.arguments(&["--tls-cluster", "yes"]);
     for server in [Server::redis(&cluster), Server::start(BINARY, 1, &cluster)] {
         let (port, mut client) = (Port::reserve(), server.client());
         listen(&server, &port);
@@ -93,9 +88,16 @@ fn the_certificates_that_redis_trusts_get_in_and_no_others() {
             fs::write(&ca_file, Vec::from_iter(trusted)).unwrap();
             client.check(&format!("CONFIG SET tls-ca-cert-file {ca_file}"), "+OK");
 
-            let ping = Command::new(Server::peer("redis/bin/redis-cli"))
-                .args(["-h", "127.0.0.1", "-p", &port.number().to_string(), "--tls", "--insecure"])
-                .args(["--cert", shown, "--key", &format!("{shown}.key"), "PING"])
+            let ping = redis_cli(port.number())
+                .args([
+                    "--tls",
+                    "--insecure",
+                    "--cert",
+                    shown,
+                    "--key",
+                    &format!("{shown}.key"),
+                    "PING",
+                ])
                 .current_dir(files.path(""))
                 .output();
             let is_client_let_in = ping.unwrap().stdout == b"PONG\n";
@@ -119,13 +121,11 @@ fn one_self_signed_certificate_serves_for_replication() {
     files
         .openssl("req -x509 -nodes -newkey rsa:2048 -subj /CN=cache -keyout key.pem -out cert.pem");
     fs::copy(files.path("cert.pem"), files.path("ca.pem")).unwrap();
-    let start = |more: String| {
-        let shared = "--tls-replication yes --repl-diskless-sync-delay 0";
-        let line = format!("{} {shared} {more}", files.arguments().join(" "));
-        Server::start(BINARY, 1, &Vec::from_iter(line.split(' ')))
-    };
-    let master = start(format!("--tls-port {}", port.number()));
+    let shared = files.arguments(&["--tls-replication", "yes", "--repl-diskless-sync-delay", "0"]);
+    let start = |more: &[&str]| Server::start(BINARY, 1, &[&shared, more].concat());
+    let number = port.number().to_string();
+    let master = start(&["--tls-port", &number]);
     master.client().check("SET greeting hello", "+OK");
-    let replica = start(format!("--replicaof 127.0.0.1 {}", port.number()));
+    let replica = start(&["--replicaof", "127.0.0.1", &number]);
     wait_until(|| replica.client().call("GET greeting") == master.client().call("GET greeting"));
 }

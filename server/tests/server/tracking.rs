@@ -1,8 +1,6 @@
 //! `CLIENT TRACKING` in all its modes.
 
-use rondo_testkit::wait_until;
-
-use crate::with_server;
+use crate::support::*;
 
 #[test]
 fn a_read_key_is_invalidated_once() {
@@ -74,7 +72,7 @@ fn a_waiter_gets_its_answer_before_the_invalidation_that_it_causes() {
         for (from, to) in [("{a}from", "{a}to"), ("from", "to")] {
             cache.check_all(&format!("CLIENT TRACKING ON\nLLEN {to}"));
             cache.send(&format!("BLMOVE {from} {to} LEFT LEFT 0"));
-            wait_until(|| writer.info("blocked_clients") == "1");
+            writer.await_info("blocked_clients", 1);
             writer.check_all(&format!("RPUSH {from} job"));
             cache.expect("job");
             cache.expect(&format!(">[invalidate, [{to}]]"));

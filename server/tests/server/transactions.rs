@@ -1,8 +1,6 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
-use rondo_testkit::wait_until;
-
-use crate::{check_transcript, with_client, with_server};
+use crate::support::*;
 
 #[test]
 fn an_error_while_running_undoes_nothing() {
@@ -58,8 +56,7 @@ fn a_select_inside_holds_for_the_rest_of_the_pipeline() {
 
 #[test]
 fn every_kind_of_change_to_a_watched_key_stops_exec() {
-    with_server(|server| {
-        let (mut watcher, mut other) = (server.client(), server.client());
+    with_clients(|[watcher, other]| {
         let changes = [
             ("SET b 1", "*nil"),
             ("DEL a", "*nil"),
@@ -84,7 +81,7 @@ fn a_watched_key_that_expires_unseen_stops_exec() {
     with_client(|client| {
         client.check_all("DEBUG SET-ACTIVE-EXPIRE 0");
         client.pipeline(["MULTI", "SET a 1 PX 500", "SET clock 1 PX 500", "EXEC", "WATCH a"]);
-        wait_until(|| client.call("EXISTS clock").integer() == 0);
+        client.await_reply("EXISTS clock", ":0");
         client.check_all("MULTI\nPING\nEXEC => *nil");
     });
 }
@@ -98,7 +95,7 @@ fn marks_end_with_exec_discard_unwatch_reset_and_the_connection() {
             client.check_all("WATCH a b c d");
             assert_eq!(observer.info("total_watched_keys"), "4");
             client.check_all(ending);
-            wait_until(|| observer.info("total_watched_keys") == "0");
+            observer.await_info("total_watched_keys", 0);
         }
     });
 }

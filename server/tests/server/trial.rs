@@ -1,13 +1,10 @@
 //! The trial start, as the manual gives it.
 
 use std::fs;
-use std::net::TcpListener;
 use std::process::Command;
 
-use rondo_testkit::{Client, Port, Server, startup_error, words};
+use crate::support::*;
 use tempfile::TempDir;
-
-use super::BINARY;
 
 /// The manual's arguments after the name of the file.
 fn documented_arguments() -> Vec<String> {
@@ -18,8 +15,8 @@ fn documented_arguments() -> Vec<String> {
 
 #[test]
 fn it_keeps_clear_of_the_live_server() {
-    let (master, taken) = (Server::redis(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (master_port, taken) = (master.port(), taken.local_addr().unwrap().port());
+    let (master, taken) = (Server::redis(&[]), MockServer::listen());
+    let (master_port, taken) = (master.port(), taken.port());
     let roles = [
         format!("replicaof 127.0.0.1 {master_port}"),
         format!("cluster-enabled yes\ncluster-port {taken}\ncluster-config-file LIVE/nodes.conf"),
@@ -52,15 +49,16 @@ fn it_keeps_clear_of_the_live_server() {
             .check_all("GET copied => 1\nSET a 1 => +OK\nSAVE => +OK\nACL USERS => [app, default]");
         assert_eq!([client.info("role"), client.info("cluster_enabled")], ["master", "0"]);
         for line in ["CONFIG REWRITE", "ACL SAVE"] {
-            assert!(client.call(line).to_string().starts_with("-ERR"));
+            client.check_start(line, "-ERR");
         }
         assert_eq!(fs::read_dir(live.path()).unwrap().count(), 2);
         assert_eq!(fs::read_to_string(&file).unwrap(), lines);
         assert_eq!(master.client().info("connected_slaves"), "0");
 
-        let mut command = Command::new(BINARY);
-        command.arg(&file);
-        let refusal = startup_error(command, &["--trial", "--dir", live.path().to_str().unwrap()]);
+        let refusal = startup_error(
+            with_config_file(&file),
+            &["--trial", "--dir", live.path().to_str().unwrap()],
+        );
         assert!(refusal.contains("A trial needs a --dir"), "{refusal}");
     }
 }

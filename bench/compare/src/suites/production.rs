@@ -55,9 +55,8 @@ fn epoll(bench: &Benchmark) -> Result<()> {
 /// `redis-benchmark` can be the bottleneck, so this counts the work for each CPU second.
 fn tls(bench: &Benchmark) -> Result<()> {
     let authority = Authority::generate();
-    let (files, ca) = (authority.arguments(), authority.path("ca.pem"));
-    let directives =
-        Vec::from_iter(files.iter().map(String::as_str).chain(["--tls-auth-clients", "no"]));
+    let (directives, ca) =
+        (authority.arguments(&["--tls-auth-clients", "no"]), authority.path("ca.pem"));
     let keys = bench.size(KEYS);
     let servers =
         bench.start_all(Setup { directives: &directives, ..Setup::PINNED }, |server| {

@@ -1,9 +1,6 @@
 //! Rules hold wherever and whenever a command runs.
 
-use rondo_testkit::{Client, wait_until};
-
-use super::{NO_CHANNEL, NO_KEY, log_in};
-use crate::with_server;
+use super::*;
 
 const CHANGED: &str = "-NOPERM ACLs rules changed between the moment the transaction was \
     accumulated and the EXEC call. This command is no longer allowed for the following reason: \
@@ -124,7 +121,7 @@ fn a_waiter_that_lost_its_right_takes_nothing() {
     with_server(|server| {
         let (mut admin, mut user) = (server.client(), log_in(server, "u", "+@all ~*"));
         user.send("BLPOP a b c 0");
-        wait_until(|| admin.info("blocked_clients") == "1");
+        admin.await_info("blocked_clients", 1);
         admin.check_all("ACL SETUSER u resetkeys\n RPUSH b job");
         user.expect(NO_KEY);
         admin.check("LLEN b", ":1");

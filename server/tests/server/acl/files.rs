@@ -3,18 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use rondo_testkit::{Server, startup_error};
-use tempfile::NamedTempFile;
-
-use super::{NO_KEY, log_in};
-use crate::BINARY;
-
-fn acl_file(content: &str) -> (NamedTempFile, String) {
-    let file = NamedTempFile::new().unwrap();
-    fs::write(&file, content).unwrap();
-    let path = file.path().display().to_string();
-    (file, path)
-}
+use super::*;
 
 #[test]
 fn user_lines_apply_after_all_other_directives() {
@@ -32,9 +21,9 @@ fn user_lines_apply_after_all_other_directives() {
 
 #[test]
 fn loading_keeps_the_clients_of_the_users_that_stay() {
-    let (_file, path) = acl_file("\u{feff}# users\r\n\r\nUSER  u\ton >p ~a +get\r\n");
+    let (_file, path) = temporary_file("\u{feff}# users\r\n\r\nUSER  u\ton >p ~a +get\r\n");
     let server = Server::start(BINARY, 3, &["--aclfile", &path]);
-    let (mut admin, mut kept) = (server.client(), server.client());
+    let [mut admin, mut kept] = server.clients();
     kept.check_all(&format!("AUTH u p\n GET b => {NO_KEY}"));
     let mut removed = log_in(&server, "v", "");
     fs::write(&path, "user u on >p ~b +get").unwrap();
@@ -45,7 +34,7 @@ fn loading_keeps_the_clients_of_the_users_that_stay() {
 
 #[test]
 fn a_bad_file_changes_nothing_and_shows_no_password() {
-    let (_file, path) = acl_file("user u on");
+    let (_file, path) = temporary_file("user u on");
     let server = Server::start(BINARY, 1, &["--aclfile", &path]);
     for (line, cause) in [
         ("user v >hunter2 hunter2", "Syntax error"),
@@ -68,7 +57,7 @@ fn a_bad_file_changes_nothing_and_shows_no_password() {
 
 #[test]
 fn redis_reads_a_saved_file_as_the_same_users() {
-    let (_file, path) = acl_file("");
+    let (_file, path) = temporary_file("");
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     let server = Server::start(BINARY, 2, &["--aclfile", &path]);
     let mut admin = server.client();
@@ -90,7 +79,7 @@ fn redis_reads_a_saved_file_as_the_same_users() {
 
 #[test]
 fn a_file_without_the_default_user_leaves_its_password_required() {
-    let (_file, path) = acl_file("user u on");
+    let (_file, path) = temporary_file("user u on");
     let server = Server::start(BINARY, 1, &["--aclfile", &path, "--requirepass", "p"]);
     server.client().check_all("PING => -NOAUTH Authentication required.\n AUTH p => +OK");
 }

@@ -1,11 +1,10 @@
 //! Users and their rights.
 
+use crate::support::*;
 mod checks;
 mod files;
 mod reports;
 mod rules;
-
-use rondo_testkit::{Client, Server};
 
 const NO_KEY: &str = "-NOPERM No permissions to access a key";
 const NO_CHANNEL: &str = "-NOPERM No permissions to access a channel";

@@ -1,11 +1,10 @@
 //! Reports that name keys.
 
-use crate::with_server;
+use super::*;
 
 #[test]
 fn a_report_names_only_keys_that_the_user_may_read() {
-    with_server(|server| {
-        let (mut admin, mut user) = (server.client(), server.client());
+    with_clients(|[admin, user]| {
         admin.check_all(&format!(
             "ACL SETUSER app on nopass +@all ~mine:* %W~drop:* (%R~shared:*)
             HOTKEYS START METRICS 2 CPU NET

@@ -1,8 +1,6 @@
 //! Rules, compared with what Redis makes of them.
 
-use rondo_testkit::Server;
-
-use crate::{BINARY, check_transcript};
+use super::*;
 
 const RULES: &str = "\
     on; OFF; nopass; resetpass; >a; >b; <a; #abc; reset; ''; nonsense; \
@@ -66,7 +64,7 @@ fn new_users_follow_the_default_for_channels() {
 
 #[test]
 fn categories_list_their_commands() {
-    crate::with_client(|client| {
+    with_client(|client| {
         assert_eq!(client.call("ACL CAT").texts()[..3], ["keyspace", "read", "write"]);
         client.check_sorted("ACL CAT Transaction", "[discard, exec, multi, unwatch, watch]");
         client.check(
@@ -79,7 +77,7 @@ fn categories_list_their_commands() {
 
 #[test]
 fn passwords_are_random_and_as_long_as_asked() {
-    crate::with_client(|client| {
+    with_client(|client| {
         assert_ne!(client.call("ACL GENPASS").text(), client.call("ACL GENPASS").text());
         for (bits, len) in [("", 64), ("1", 1), ("5", 2), ("4096", 1024)] {
             let password = client.call(&format!("ACL GENPASS {bits}")).text();

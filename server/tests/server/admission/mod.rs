@@ -4,9 +4,8 @@
 mod probe;
 mod side;
 
+use crate::support::*;
 use side::Side;
-
-use crate::BINARY;
 
 /// A state of the server or of a connection. The lines are split as `redis-cli` would.
 #[derive(Clone, Copy)]
@@ -84,7 +83,7 @@ states! {
 fn compare(state: State) {
     let mut outcomes = Vec::new();
     for is_renamed in [false, true] {
-        let mut sides = [Side::redis(state, is_renamed), Side::rondo(BINARY, state, is_renamed)];
+        let mut sides = [Kind::Redis, Kind::Rondo].map(|kind| Side::start(kind, state, is_renamed));
         outcomes.extend(probe::all(&mut sides));
     }
     assert!(outcomes.iter().any(|outcome| outcome.of_redis.contains(state.sign)));

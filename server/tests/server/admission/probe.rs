@@ -2,10 +2,10 @@
 
 use rondo_admin::install_commands;
 use rondo_model::{Command, Flags};
-use rondo_testkit::{Client, Frame, encode, wait_until};
 
 use super::Staging;
 use super::side::{Side, shared_names};
+use crate::support::*;
 
 pub const RAN: &str = "ran";
 pub const HELD: &str = "held";
@@ -240,7 +240,7 @@ impl<'a> Prober<'a> {
     fn try_new_script(&mut self, source: &str) {
         for in_transaction in [false, true] {
             let source = format!("\"{source} -- {in_transaction}\"");
-            let body = String::from_utf8(rondo_testkit::words(&source).remove(0)).unwrap();
+            let body = String::from_utf8(words(&source).remove(0)).unwrap();
             let digest = redis::Script::new(&body).get_hash().to_owned();
             let (load, call) = (format!("SCRIPT LOAD {source}"), format!("EVALSHA {digest} 0"));
             let lines = if in_transaction {

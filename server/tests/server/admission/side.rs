@@ -4,9 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use rondo_admin::install_commands;
-use rondo_testkit::{Client, Frame, Port, Server, encode, wait_until, words};
 
 use super::{Staging, State};
+use crate::support::*;
 
 /// What `rename-command` adds to every name. A name that looks like `EVAL_RO` must not mislead.
 const RENAMED_SUFFIX: &str = "_x9";
@@ -15,30 +15,16 @@ pub struct Side {
     pub state: State,
     pub is_renamed: bool,
     server: Server,
-    program: Command,
+
     arguments: Vec<String>,
-    is_redis: bool,
-    pub operator: Option<Client>,
+    kind: Kind,
+    operator: Client,
     /// The cluster bus, or the master that never answers.
     spare_port: Port,
 }
 
 impl Side {
-    pub fn redis(state: State, is_renamed: bool) -> Side {
-        let program = || Command::new(Server::peer("redis/bin/redis-server"));
-        Side::start(program, true, state, is_renamed)
-    }
-
-    pub fn rondo(binary: &str, state: State, is_renamed: bool) -> Side {
-        Side::start(|| Server::command(binary, 3), false, state, is_renamed)
-    }
-
-    fn start(
-        program: impl Fn() -> Command,
-        is_redis: bool,
-        state: State,
-        is_renamed: bool,
-    ) -> Side {
+    pub fn start(kind: Kind, state: State, is_renamed: bool) -> Side {
         let spare_port = Port::reserve();
         let mut arguments = Vec::from_iter(state.arguments.iter().map(|word| word.to_string()));
         if state.staging == Staging::Cluster {
@@ -53,12 +39,10 @@ impl Side {
                 format!("{name}{RENAMED_SUFFIX}"),
             ]);
         }
-        let server =
-            Server::from_command(program(), &Vec::from_iter(arguments.iter().map(String::as_str)));
-        let operator = Some(server.client());
-        let program = program();
-        let mut side =
-            Side { state, is_renamed, server, program, arguments, is_redis, operator, spare_port };
+        let server = kind.start(&Vec::from_iter(arguments.iter().map(String::as_str)));
+        let operator = server.client();
+
+        let mut side = Side { state, is_renamed, server, arguments, kind, operator, spare_port };
         side.order("ACL SETUSER app on nopass ~* &* +@all");
         side
     }
@@ -80,7 +64,7 @@ impl Side {
     #[track_caller]
     pub fn order(&mut self, line: &str) -> Frame {
         let request = self.spell(line);
-        let reply = self.operator.as_mut().expect("the operator is connected").call_args(&request);
+        let reply = self.operator.call_args(&request);
         assert!(!matches!(reply, Frame::Error(_)), "{line}: {reply}");
         reply
     }
@@ -109,7 +93,7 @@ impl Side {
             }
             Staging::BusyScript => {
                 let request = encode(&self.spell("EVAL 'while true do end' 0"));
-                self.operator.as_mut().unwrap().send_raw(request);
+                self.operator.send_raw(request);
                 return self.await_refusal("BUSY");
             }
             Staging::Loading => return self.restart_with_endless_load(),
@@ -131,7 +115,7 @@ impl Side {
     fn restart_with_endless_load(&mut self) {
         let path = self.server.dir().join("dump.rdb");
         let mut arguments = Vec::from_iter(self.arguments.clone());
-        if self.is_redis {
+        if self.kind == Kind::Redis {
             for line in ["CONFIG SET rdbcompression no", "DEBUG POPULATE 40000 key 1024", "SAVE"] {
                 self.order(line);
             }
@@ -140,10 +124,11 @@ impl Side {
         } else {
             assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
         }
-        let program = std::mem::replace(&mut self.program, Command::new("false"));
-        self.server.respawn(program, &Vec::from_iter(arguments.iter().map(String::as_str)));
+
+        self.server
+            .respawn(self.kind.command(), &Vec::from_iter(arguments.iter().map(String::as_str)));
         wait_until(|| Client::connect(self.server.port()).is_ok());
-        self.operator = None;
+
         self.await_refusal("LOADING");
     }
 }

@@ -1,10 +1,7 @@
 //! What travels on the bus besides gossip, TLS on it, bad packets, and a real partition.
 
+use super::*;
 use rondo_testkit::namespace::{EAST, WEST, linked_namespaces};
-use rondo_testkit::{Authority, Client, Port, wait_until};
-
-use super::support::Kind::{Redis, Rondo, Valkey};
-use super::support::{KEYS, Node, cluster, join, lose_patience, regain_patience};
 
 #[test]
 fn messages_reach_every_node_or_the_shard_once_and_in_order() {
@@ -66,7 +63,7 @@ fn subscribers_that_would_miss_messages_are_disconnected() {
     for _ in 0..18 {
         client.call_args(&[&b"PUBLISH"[..], b"large", &message]);
     }
-    wait_until(|| nodes[1].server.log().contains("Disconnecting all subscribers"));
+    nodes[1].server.await_log("Disconnecting all subscribers");
     nodes[1].check("SCRIPT KILL", "+OK");
     listener.expect_closed();
 }
@@ -78,7 +75,7 @@ fn protected_mode_keeps_other_hosts_off_the_bus() {
     let arguments = ["--bind", EAST, "--protected-mode", "no"];
     let stranger = Node::from_command(east.enter(Rondo.command()), &arguments);
     stranger.meet(&guarded);
-    wait_until(|| guarded.server.log().contains("Protected mode keeps"));
+    guarded.server.await_log("Protected mode keeps");
     assert!(guarded.shows("CLUSTER INFO", "cluster_stats_messages_received:0"));
 
     guarded.check("CONFIG SET requirepass secret", "+OK");
@@ -106,14 +103,10 @@ fn a_malformed_packet_costs_only_its_link() {
 #[test]
 fn the_bus_and_replication_run_over_tls() {
     let (authority, ports) = (Authority::generate(), [(); 3].map(|()| Port::reserve()));
-    let [cert, key, ca] = ["cert.pem", "key.pem", "ca.pem"].map(|name| authority.path(name));
     let nodes = [Rondo, Redis, Rondo].into_iter().zip(&ports).map(|(kind, port)| {
-        let arguments = format!(
-            "--tls-port {} --tls-cluster yes --tls-replication yes --tls-cert-file {cert} \
-             --tls-key-file {key} --tls-ca-cert-file {ca}",
-            port.number()
-        );
-        Node::start(kind, &Vec::from_iter(arguments.split(' ')))
+        let port = port.number().to_string();
+        let own = ["--tls-port", &port, "--tls-cluster", "yes", "--tls-replication", "yes"];
+        Node::start(kind, &authority.arguments(&own))
     });
     let nodes = Vec::from_iter(nodes);
     join(&nodes, 2);

@@ -1,13 +1,8 @@
 //! A replica takes its master's place, because that one has died or because it is told to.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use super::*;
 use std::thread;
 use std::time::Duration;
-
-use rondo_testkit::{Client, Frame, wait_until};
-
-use super::support::Kind::{Redis, Redis7, Rondo, Valkey};
-use super::support::{KEYS, Kind, Node, cluster, lose_patience, regain_patience};
 
 fn has_taken_over(nodes: &[Node], heir: &Node) -> bool {
     let owns = |fields: Vec<String>| fields.last().is_some_and(|slots| slots == "0-5460");
@@ -51,38 +46,16 @@ fn rondo_replaces_a_dead_redis7_with_valkeys_vote() {
     survive_a_death(Redis7, Rondo, Valkey);
 }
 
-/// Counts up on whichever of the two is the master, and checks every acknowledged count.
-fn count_up(pair: [&Node; 2], count: &AtomicI64, is_over: &AtomicBool) {
-    let mut clients: [Client; 2] = pair.map(|node| node.server.client());
-    while !is_over.load(Ordering::Relaxed) {
-        match clients[0].call(&format!("INCR {}", KEYS[0])) {
-            Frame::Integer(new) => assert_eq!(new, count.fetch_add(1, Ordering::Relaxed) + 1),
-            refusal => {
-                assert!(refusal.to_string().starts_with("-MOVED"), "{refusal}");
-                clients.swap(0, 1);
-            }
-        }
-    }
-}
-
 fn hand_over_and_back(master: Kind, replica: Kind) {
     let nodes = cluster(&[master, Rondo, Redis], &[replica], &[]);
-    let (count, is_over) = (AtomicI64::new(0), AtomicBool::new(false));
-    thread::scope(|scope| {
-        let writer = scope.spawn(|| count_up([&nodes[0], &nodes[3]], &count, &is_over));
-        let (nodes, count) = (&nodes, &count);
-        let driver = scope.spawn(move || {
-            for (old, new) in [(&nodes[0], &nodes[3]), (&nodes[3], &nodes[0])] {
-                new.fail_over("");
-                wait_until(|| has_taken_over(nodes, new) && old.follows(new));
-                wait_until(|| nodes.iter().all(|node| node.sees_replica(old, new)));
-                let goal = count.load(Ordering::Relaxed) + 20;
-                wait_until(|| count.load(Ordering::Relaxed) > goal || writer.is_finished());
-            }
-        });
-        let outcome = driver.join();
-        is_over.store(true, Ordering::Relaxed);
-        outcome.unwrap();
+    let pair = [&nodes[0].server, &nodes[3].server];
+    while_counting(pair, &format!("INCR {}", KEYS[0]), "MOVED", |await_writes| {
+        for (old, new) in [(&nodes[0], &nodes[3]), (&nodes[3], &nodes[0])] {
+            new.fail_over("");
+            wait_until(|| has_taken_over(&nodes, new) && old.follows(new));
+            wait_until(|| nodes.iter().all(|node| node.sees_replica(old, new)));
+            await_writes(20);
+        }
     });
 }
 

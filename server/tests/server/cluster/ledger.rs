@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::*;
 use rondo_resp::slot::slot_of;
-use rondo_testkit::{Client, Frame, PATIENCE, wait_until};
 
 const WRITER_COUNT: usize = 3;
 
@@ -79,15 +79,6 @@ impl Progress {
     }
 }
 
-/// Ends the writers even if the test fails.
-struct Stopper<'a>(&'a Progress);
-
-impl Drop for Stopper<'_> {
-    fn drop(&mut self) {
-        self.0.is_over.store(true, Relaxed);
-    }
-}
-
 /// Runs `scene` while writers append to lists under `tags`, then checks that each list holds just
 /// what was acknowledged, in order. Returns how many keys there are.
 pub fn under_load(ports: &[u16], tags: &[String], scene: impl FnOnce(&Progress)) -> i64 {
@@ -95,7 +86,8 @@ pub fn under_load(ports: &[u16], tags: &[String], scene: impl FnOnce(&Progress))
     let ledgers: Vec<_> = thread::scope(|scope| {
         let start = |writer| scope.spawn(move || write(writer, ports, tags, progress));
         let writers = Vec::from_iter((0..WRITER_COUNT).map(start));
-        let stopper = Stopper(progress);
+        // The writers have to end even if the test fails.
+        let stopper = scopeguard::guard((), |()| progress.is_over.store(true, Relaxed));
         progress.await_more();
         scene(progress);
         progress.await_more();

@@ -1,12 +1,8 @@
 //! The keys of a slot that another master has taken never come back. A pause of the writes holds
 //! their deletion, which lets a test act in the middle of it.
 
+use super::*;
 use std::time::Duration;
-
-use rondo_testkit::wait_until;
-
-use super::support::Kind::Rondo;
-use super::support::{KEY_SLOT, Node, cluster};
 
 const KEY_COUNT: i64 = 1000;
 
@@ -21,14 +17,9 @@ fn lose_slot(nodes: &[Node]) {
     wait_until(|| nodes[0].shows(&format!("MSET{pairs}"), "+OK"));
     wait_until(|| nodes[2].slot_len() == KEY_COUNT);
     nodes[0].check("CLIENT PAUSE 600000 WRITE", "+OK");
-    take_slot(&nodes[1], &nodes[0]);
+    nodes[1].take_slot(&nodes[0]);
     wait_until(|| nodes.iter().all(|node| node.sees_owner(&nodes[1])));
     assert_eq!(nodes[0].slot_len(), KEY_COUNT);
-}
-
-fn take_slot(new: &Node, old: &Node) {
-    new.check(&format!("CLUSTER SETSLOT {KEY_SLOT} IMPORTING {}", old.id), "+OK");
-    new.check(&format!("CLUSTER SETSLOT {KEY_SLOT} NODE {}", new.id), "+OK");
 }
 
 #[test]
@@ -60,7 +51,7 @@ fn the_deletion_goes_on_after_a_restart() {
     lose_slot(&nodes);
     nodes[0].check("CLUSTER SAVECONFIG", "+OK");
     nodes[0].restart(Rondo);
-    take_slot(&nodes[0], &nodes[1]);
+    nodes[0].take_slot(&nodes[1]);
     assert_eq!(nodes[0].slot_len(), 0);
     wait_until(|| nodes[2].follows(&nodes[0]) && nodes[2].slot_len() == 0);
 }
@@ -77,7 +68,7 @@ fn the_deletion_goes_on_after_a_failover() {
         assert_eq!(nodes[2].slot_len(), KEY_COUNT);
         nodes[0].server.kill();
         nodes[2].fail_over("TAKEOVER");
-        take_slot(&nodes[2], &nodes[1]);
+        nodes[2].take_slot(&nodes[1]);
         assert_eq!(nodes[2].slot_len(), 0);
     }
 }
@@ -88,12 +79,12 @@ fn a_promoted_replica_keeps_what_was_imported_into_a_lost_slot() {
     lose_slot(&nodes);
     nodes[0].check("CLIENT UNPAUSE", "+OK");
     nodes[1].check("SET b new", "+OK");
-    nodes[0].check(&format!("CLUSTER SETSLOT {KEY_SLOT} IMPORTING {}", nodes[1].id), "+OK");
+    nodes[0].set_slot(KEY_SLOT, "IMPORTING", &nodes[1]);
     nodes[1].check(&format!("MIGRATE 127.0.0.1 {} b 0 9000", nodes[0].server.port()), "+OK");
     let keys = format!("CLUSTER GETKEYSINSLOT {KEY_SLOT} 2");
     wait_until(|| nodes[2].call(&keys).texts() == ["b"]);
     nodes[0].server.kill();
     nodes[2].fail_over("TAKEOVER");
-    take_slot(&nodes[2], &nodes[1]);
+    nodes[2].take_slot(&nodes[1]);
     assert_eq!(nodes[2].call(&keys).texts(), ["b"]);
 }

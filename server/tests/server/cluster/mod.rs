@@ -1,19 +1,21 @@
 //! Clusters of real processes: Rondo alone, and beside Redis and Valkey.
 
+use crate::support::Kind::*;
+use crate::support::*;
+use node::*;
 mod bus;
 mod clients;
 mod failover;
 mod ledger;
 mod lost_slots;
+mod node;
 mod peer_moves;
 mod redirects;
 mod resharding;
 mod restart;
-mod support;
+
 mod tools;
 mod topology;
-
-use crate::with_client;
 
 /// Clients look for these words.
 #[test]

@@ -1,10 +1,6 @@
 //! Rondo as the replica of Redis and Valkey masters that move slots, and on their files.
 
-use rondo_testkit::{Server, wait_until};
-
-use super::support::Kind::{Redis, Rondo, Valkey};
-use super::support::{KEY_SLOT, Kind, Node, cluster};
-use crate::BINARY;
+use super::*;
 
 const KEY_COUNT: i64 = 200;
 /// A key of the second of two masters.
@@ -133,8 +129,7 @@ fn a_valkey_replica_forgets_the_import_when_its_sibling_is_promoted() {
 
 /// Opens the slot, and moves one key.
 fn begin_moving_keys(nodes: &[Node]) {
-    nodes[1].check(&format!("CLUSTER SETSLOT {KEY_SLOT} IMPORTING {}", nodes[0].id), "+OK");
-    nodes[0].check(&format!("CLUSTER SETSLOT {KEY_SLOT} MIGRATING {}", nodes[1].id), "+OK");
+    nodes[0].open_slot(KEY_SLOT, &nodes[1]);
     nodes[0].check(&format!("MIGRATE 127.0.0.1 {} {{b}}0 0 9000", nodes[1].server.port()), "+OK");
     wait_until(|| nodes[2].slot_len() == KEY_COUNT - 1 && nodes[3].slot_len() == 1);
 }
@@ -145,9 +140,8 @@ fn a_move_between_valkey_masters_goes_on_after_both_are_replaced() {
     nodes[0].check(&format!("CLUSTER SETSLOT 7 MIGRATING {} TIMEOUT 9000", nodes[1].id), "+OK");
     assert!(nodes[2].shows("CLUSTER NODES", "[7->-"));
     nodes[0].check("CLUSTER SETSLOT 7 STABLE", "+OK");
-    nodes[1].check(&format!("CLUSTER SETSLOT 8 IMPORTING {}", nodes[0].id), "+OK");
-    nodes[0].check(&format!("CLUSTER SETSLOT 8 MIGRATING {}", nodes[1].id), "+OK");
-    nodes[1].check(&format!("CLUSTER SETSLOT 8 NODE {}", nodes[1].id), "+OK");
+    nodes[0].open_slot(8, &nodes[1]);
+    nodes[1].set_slot(8, "NODE", &nodes[1]);
     wait_until(|| nodes[2..].iter().all(|node| !node.shows("CLUSTER NODES", " [")));
 
     begin_moving_keys(&nodes);

@@ -1,11 +1,7 @@
 //! What a node answers for keys that are here, elsewhere or on the move.
 
+use super::*;
 use std::collections::HashMap;
-
-use rondo_testkit::{Server, startup_error, wait_until};
-
-use super::support::{Kind, Node, cluster};
-use crate::BINARY;
 
 const SCENE: &str = include_str!("redirects.txt");
 const LETTERS: [&str; 3] = ["a", "b", "r"];
@@ -43,8 +39,8 @@ fn play(kind: Kind) -> Vec<String> {
 
 #[test]
 fn every_reply_is_that_of_redis() {
-    let theirs = std::thread::spawn(|| play(Kind::Redis));
-    let pairs = play(Kind::Rondo).into_iter().zip(theirs.join().unwrap());
+    let theirs = std::thread::spawn(|| play(Redis));
+    let pairs = play(Rondo).into_iter().zip(theirs.join().unwrap());
     let differing = pairs.filter(|(ours, theirs)| ours != theirs);
     let report: String =
         differing.map(|(ours, theirs)| format!("Rondo: {ours}\nRedis: {theirs}\n")).collect();
@@ -53,10 +49,10 @@ fn every_reply_is_that_of_redis() {
 
 #[test]
 fn a_pipeline_is_redirected_command_by_command() {
-    let nodes = cluster(&[Kind::Rondo; 2], &[], &[]);
-    nodes[1].check(&format!("CLUSTER SETSLOT 7365 IMPORTING {}", nodes[0].id), "+OK");
+    let nodes = cluster(&[Rondo; 2], &[], &[]);
+    nodes[1].set_slot(7365, "IMPORTING", &nodes[0]);
     nodes[0].check("SET c 1", "+OK");
-    nodes[0].check(&format!("CLUSTER SETSLOT 7365 MIGRATING {}", nodes[1].id), "+OK");
+    nodes[0].set_slot(7365, "MIGRATING", &nodes[1]);
     let lines = ["INCR b", "INCR a", "INCR c", "DEL c", "INCR c", "INCR b"];
     let replies = nodes[0].server.client().pipeline(lines);
     let to = nodes[1].address();
@@ -71,20 +67,21 @@ fn a_pipeline_is_redirected_command_by_command() {
 
 #[test]
 fn the_keys_of_a_slot_that_is_taken_away_go_on_the_replica_too() {
-    let nodes = cluster(&[Kind::Rondo; 2], &[Kind::Rondo], &[]);
-    let mut client = nodes[0].server.client();
-    client.pipeline((0..3000).map(|number| format!("SET {{b}}{number} 1")));
-    client.check_all("SET c 1\nWAIT 1 0 => :1");
-    nodes[2].check("CLUSTER COUNTKEYSINSLOT 3300", ":3000");
-    nodes[1].check(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", nodes[0].id), "+OK");
-    nodes[1].check(&format!("CLUSTER SETSLOT 3300 NODE {}", nodes[1].id), "+OK");
-    wait_until(|| [0, 2].iter().all(|&index| nodes[index].call("DBSIZE").integer() == 1));
-    client.check("CLUSTER GETKEYSINSLOT 3300 10", "[]");
+    for taker in [Rondo, Redis] {
+        let nodes = cluster(&[Rondo, taker], &[Rondo], &[]);
+        let mut client = nodes[0].server.client();
+        client.pipeline((0..3000).map(|number| format!("SET {{b}}{number} 1")));
+        client.check_all("SET c 1\nWAIT 1 0 => :1");
+        nodes[2].check("CLUSTER COUNTKEYSINSLOT 3300", ":3000");
+        nodes[1].take_slot(&nodes[0]);
+        wait_until(|| [0, 2].iter().all(|&index| nodes[index].call("DBSIZE").integer() == 1));
+        client.check("CLUSTER GETKEYSINSLOT 3300 10", "[]");
+    }
 }
 
 #[test]
 fn a_node_says_what_it_is_and_counts_what_it_has_loaded() {
-    let mut node = cluster(&[Kind::Rondo], &[], &[]).remove(0);
+    let mut node = cluster(&[Rondo], &[], &[]).remove(0);
     let mut client = node.server.client();
     assert_eq!(client.call("HELLO 3").field("mode").text(), "cluster");
     assert_eq!(client.info("redis_mode"), "cluster");
@@ -97,7 +94,7 @@ fn a_node_says_what_it_is_and_counts_what_it_has_loaded() {
     assert!(
         node.shows("CLUSTER MIGRATION STATUS ALL", "-ERR atomic slot migration is not supported")
     );
-    node.restart(Kind::Rondo);
+    node.restart(Rondo);
     node.check("CLUSTER COUNTKEYSINSLOT 3300", ":2");
     node.check("CLUSTER GETKEYSINSLOT 7365 9", "[c]");
 }
@@ -112,30 +109,27 @@ fn what_a_cluster_cannot_hold_stops_the_start() {
         (["--replicaof", "127.0.0.1 1"], "replicaof directive not allowed in cluster mode"),
         (["--cluster-announce-hostname", "a,b"], "Hostnames may only contain"),
     ] {
-        let bus_port = rondo_testkit::Port::reserve();
+        let bus_port = Port::reserve();
         let own = ["--cluster-enabled", "yes", "--cluster-port", &bus_port.number().to_string()];
-        let log = startup_error(Kind::Rondo.command(), &[&own[..], &arguments].concat());
+        let log = startup_error(Rondo.command(), &[&own[..], &arguments].concat());
         assert!(log.contains(cause), "{log}");
     }
 }
 
 #[test]
 fn a_replica_writes_a_configuration_file_that_it_can_start_from() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("rondo.conf");
-    std::fs::write(&file, "").unwrap();
-    let mut command = std::process::Command::new(BINARY);
-    command.arg(&file);
-    let nodes = [Node::start(Kind::Rondo, &[]), Node::from_command(command, &[])];
-    super::support::join(&nodes, 1);
+    let (_file, path) = temporary_file("");
+
+    let nodes = [Node::start(Rondo, &[]), Node::from_command(with_config_file(&path), &[])];
+    join(&nodes, 1);
     nodes[1].check("CONFIG REWRITE", "+OK");
-    let text = std::fs::read_to_string(file).unwrap();
+    let text = std::fs::read_to_string(path).unwrap();
     assert!(text.contains("cluster-enabled yes") && !text.contains("replicaof"), "{text}");
 }
 
 #[test]
 fn a_lease_does_not_outlast_the_absence_of_its_slot() {
-    let nodes = cluster(&[Kind::Rondo], &[], &[]);
+    let nodes = cluster(&[Rondo], &[], &[]);
     let token = nodes[0].call("LEASE.GET foo 100000").items()[1].text();
     nodes[0].check("CLUSTER DELSLOTS 12182", "+OK");
     nodes[0].check("CLUSTER ADDSLOTS 12182", "+OK");

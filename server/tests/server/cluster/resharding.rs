@@ -1,10 +1,7 @@
 //! Moves slots and replaces nodes with stock tools, while every acknowledged write is recorded.
 
-use rondo_testkit::wait_until;
-
 use super::ledger::{tags_of, under_load};
-use super::support::Kind::{self, Redis, Rondo};
-use super::support::{Node, cluster, manage, wait_for_mesh};
+use super::*;
 
 const MOVED_SLOTS: usize = 12;
 
@@ -45,13 +42,10 @@ fn move_slots_both_ways(kinds: [Kind; 2]) {
 
         // A move that was given up half-way.
         wait_until(|| first.call("CLUSTER COUNTKEYSINSLOT 0").integer() > 4);
-        second.check(&format!("CLUSTER SETSLOT 0 IMPORTING {from}"), "+OK");
-        first.check(&format!("CLUSTER SETSLOT 0 MIGRATING {to}"), "+OK");
+        first.open_slot(0, second);
         let keys = first.call("CLUSTER GETKEYSINSLOT 0 2").texts().join(" ");
-        first.check(
-            &format!("MIGRATE 127.0.0.1 {} '' 0 30000 KEYS {keys}", second.server.port()),
-            "+OK",
-        );
+        let port = second.server.port();
+        first.check(&format!("MIGRATE 127.0.0.1 {port} '' 0 30000 KEYS {keys}"), "+OK");
         progress.await_more();
         // The tool closes the slot before it brings the keys together, which is unsafe under writes.
         progress.end_writes();
@@ -91,14 +85,8 @@ fn every_node_of_a_redis_cluster_is_replaced() {
         for (leaving, heir) in old.iter().zip(new) {
             heir.replicate(leaving);
             wait_until(|| nodes.iter().all(|node| node.sees_replica(heir, leaving)));
-            // A failover that a slow machine has not finished in five seconds is given up.
-            while !leaving.sees_replica(leaving, heir) {
-                heir.call("CLUSTER FAILOVER");
-                let start = std::time::Instant::now();
-                wait_until(|| {
-                    leaving.sees_replica(leaving, heir) || start.elapsed().as_secs() > 10
-                });
-            }
+
+            heir.fail_over("");
             wait_until(|| nodes.iter().all(|node| node.sees_replica(leaving, heir)));
             progress.await_more();
         }

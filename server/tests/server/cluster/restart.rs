@@ -1,12 +1,8 @@
 //! `nodes.conf`: a node comes back as itself, under either server, and one file has one node.
 
+use super::*;
 use std::fs;
 use std::net::Shutdown;
-
-use rondo_testkit::{startup_error, wait_until};
-
-use super::support::Kind::{Redis, Rondo};
-use super::support::{KEYS, Node, cluster, wait_for_mesh};
 
 fn file_of(node: &Node) -> String {
     fs::read_to_string(node.server.dir().join("nodes.conf")).unwrap()
@@ -30,8 +26,7 @@ fn each_server_takes_up_the_others_files() {
         ["--cluster-announce-hostname", "a.example", "--cluster-announce-human-nodename", "n"];
     let mut nodes = cluster(&[Rondo, Redis], &[Redis, Rondo], &names);
     nodes[0].check(&format!("SET {} 1", KEYS[0]), "+OK");
-    nodes[0].check(&format!("CLUSTER SETSLOT 7 MIGRATING {}", nodes[1].id), "+OK");
-    nodes[1].check(&format!("CLUSTER SETSLOT 7 IMPORTING {}", nodes[0].id), "+OK");
+    nodes[0].open_slot(7, &nodes[1]);
     let has_names = |node: &Node| topology(node).iter().all(|line| line.contains("a.example"));
     wait_until(|| nodes.iter().all(has_names) && file_of(&nodes[0]).contains("[7->-"));
     let before = Vec::from_iter(nodes.iter().map(topology));
@@ -64,11 +59,9 @@ fn a_change_is_in_the_file_when_it_is_answered() {
         assert!(file.contains(part), "{line}: {file}");
     };
     change("SET-CONFIG-EPOCH 7", "currentEpoch 7");
-    for slot in 1..20 {
-        change(
-            &format!("ADDSLOTSRANGE {} {slot}", if slot == 1 { 0 } else { slot }),
-            &format!(" 0-{slot}\n"),
-        );
+    change("ADDSLOTSRANGE 0 1", " 0-1\n");
+    for slot in 2..20 {
+        change(&format!("ADDSLOTSRANGE {slot} {slot}"), &format!(" 0-{slot}\n"));
     }
     change("DELSLOTS 19", " 0-18\n");
     node.meet(&other);
@@ -127,10 +120,8 @@ fn a_file_that_is_in_use_or_damaged_stops_the_start_and_is_kept() {
 fn a_node_that_cannot_write_its_file_says_nothing_until_it_can() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("nodes.conf");
-    let (mute, other) = (
-        Node::start(Rondo, &["--cluster-config-file", path.to_str().unwrap()]),
-        Node::start(Rondo, &[]),
-    );
+    let mute = Node::start(Rondo, &["--cluster-config-file", path.to_str().unwrap()]);
+    let other = Node::start(Rondo, &[]);
     mute.meet(&other);
     wait_until(|| other.view_of(&mute).is_some() && mute.view_of(&other).is_some());
     let away = dir.path().with_extension("away");

@@ -1,9 +1,6 @@
 //! Stock `redis-cli --cluster` makes, inspects, grows and shrinks a cluster.
 
-use rondo_testkit::wait_until;
-
-use super::support::Kind::{Redis, Rondo};
-use super::support::{KEYS, Kind, Node, manage, wait_for_mesh};
+use super::*;
 
 fn manage_a_cluster(kinds: [Kind; 7], arguments: &[&str], login: &str) {
     let mut nodes = Vec::from(kinds.map(|kind| Node::start(kind, arguments)));

@@ -1,9 +1,6 @@
 //! The subcommands about nodes and slots give Redis's replies.
 
-use rondo_testkit::{Frame, wait_until};
-
-use super::support::Kind::{Redis, Rondo};
-use super::support::{KEYS, Node, cluster, wait_for_mesh};
+use super::*;
 
 /// `<me>`, `<other>` and `<replica>` stand for ids.
 const ON_A_MASTER: &str = "MEET x 1|MEET 127.0.0.1 x|MEET 127.0.0.1 1 x|MEET 127.0.0.1 70000|\
@@ -71,17 +68,6 @@ fn both_servers_describe_one_cluster_alike() {
         Vec::from_iter(node.call("CLUSTER INFO").text().lines().take(8).map(String::from))
     };
     assert_eq!(facts(&nodes[0]), facts(&nodes[1]));
-}
-
-#[test]
-fn the_keys_of_a_lost_slot_are_deleted_on_the_master_and_its_replica() {
-    let nodes = cluster(&[Rondo, Redis], &[Rondo], &[]);
-    nodes[0].check(&format!("MSET {0} 1 {{{0}}}2 2", KEYS[0]), "+OK");
-    nodes[0].check(&format!("SET {} 1", KEYS[1]), "+OK");
-    wait_until(|| nodes[2].shows("DBSIZE", ":3"));
-    nodes[1].check(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", nodes[0].id), "+OK");
-    nodes[1].check(&format!("CLUSTER SETSLOT 3300 NODE {}", nodes[1].id), "+OK");
-    wait_until(|| nodes[0].shows("DBSIZE", ":1") && nodes[2].shows("DBSIZE", ":1"));
 }
 
 #[test]

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use rondo_testkit::{Client, Frame, Server, encode};
-
 use super::replies::agree;
 use super::request::Request;
 use super::vocabulary::DATABASES;
+use crate::support::*;
 
 /// Describes a difference.
 pub type Outcome<T = ()> = Result<T, String>;
@@ -168,7 +167,5 @@ fn change_count(client: &mut Client) -> i64 {
 
 #[track_caller]
 fn reply_to(request: &Request, client: &mut Client) -> Frame {
-    let reply = client.try_read();
-    assert!(reply.is_ok(), "no reply to {request}: {reply:?}");
-    reply.unwrap()
+    client.try_read().unwrap_or_else(|error| panic!("no reply to {request}: {error}"))
 }

@@ -1,13 +1,12 @@
 //! One seed's run: from empty servers, through pipelines, transactions, scripts and messages, to
 //! a comparison of all that they hold.
 
-use rondo_testkit::{Client, Frame, Server, encode};
-
 use super::comparison::{Comparison, Outcome};
 use super::exclusions::is_unrepeatable;
 use super::generator::Generator;
 use super::request::Request;
 use super::undefined::{has_own_events, special_check};
+use crate::support::*;
 
 const OPENING_WRITES: usize = 40;
 const MARK: &[u8] = b"all is heard";

@@ -19,10 +19,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::{env, fs};
 
+use crate::support::*;
 use episode::Episode;
-use rondo_testkit::Server;
-
-use crate::BINARY;
 
 const SEEDS: Range<u64> = 0..24;
 const COMMANDS_PER_SEED: usize = 900;

@@ -1,9 +1,8 @@
 //! Decides whether two replies to a request say the same.
 
-use rondo_testkit::Frame;
-
 use super::request::Request;
 use super::vocabulary::{FAR_FUTURE_S, TIME_STEP_S};
+use crate::support::*;
 
 /// How far the two servers' clocks may be apart when they run the same command.
 const SLACK_S: u64 = TIME_STEP_S as u64 / 10;

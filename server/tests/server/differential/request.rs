@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use crate::support::*;
 use rondo_admin::install_commands;
 use rondo_model::Command;
-use rondo_testkit::words;
 
 #[derive(Clone)]
 pub struct Request {

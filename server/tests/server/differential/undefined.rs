@@ -3,12 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use rondo_testkit::{Client, Frame};
-
 use super::comparison::{Comparison, Outcome};
 use super::replies::agree;
 use super::request::Request;
 use super::vocabulary::FAR_FUTURE_S;
+use crate::support::*;
 
 type Check = fn(&mut Comparison, Request) -> Outcome;
 

@@ -1,8 +1,7 @@
 //! A real server whose wall clock steps. The simulator checks timers and pauses more closely.
 
-use std::time::SystemTime;
-
 use super::*;
+use std::time::SystemTime;
 
 /// Adds as many seconds to the wall clock as the target of the link `$CLOCK_OFFSET` says.
 const SHIM: &str = r#"
@@ -26,8 +25,7 @@ fn time_follows_the_wall_and_timeouts_and_save_rules_do_not() {
     let [source, shim, link, draft] =
         ["shim.c", "shim.so", "offset", "new"].map(|it| folder.path(it));
     std::fs::write(&source, SHIM).unwrap();
-    let built = Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&shim, &source]).status();
-    assert!(built.unwrap().success());
+    output_of(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&shim, &source]));
     let mut command = Server::command(BINARY, 3);
     command.env("LD_PRELOAD", &shim).env("CLOCK_OFFSET", &link);
     let server = Server::from_command(command, &["--save", "1 1"]);

@@ -1,10 +1,7 @@
 //! Files that are torn or damaged, at the start and under `--check`.
 
+use super::*;
 use std::fs;
-
-use rondo_testkit::{encode, words};
-
-use super::{FIRST_INCREMENT, Folder, LOGGED, MANIFEST};
 
 /// A folder whose log sets `a`, and that log's bytes.
 pub fn logged_folder() -> (Folder, Vec<u8>) {

@@ -1,7 +1,6 @@
 //! Whatever state commands reach, at whatever settings, the server lives and loads its own data.
 
 use rondo_model::Flags;
-use rondo_testkit::Frame;
 
 use super::*;
 use crate::differential::chosen_seeds;
@@ -74,9 +73,9 @@ fn assert_reloads(client: &mut Client) {
 
 #[test]
 fn extreme_arguments_leave_data_that_loads() {
-    let (folder, args) = (Folder::new(), [LOGGED, &["--enable-debug-command", "yes"]].concat());
+    let folder = Folder::new();
     for seed in chosen_seeds().unwrap_or(0..12) {
-        let mut server = folder.start(2, &args);
+        let mut server = folder.start(2, LOGGED);
         let (mut generator, mut rng) = (Generator::new(seed), fastrand::Rng::with_seed(seed));
         let client = &mut server.client();
         client.check("FLUSHALL", "+OK");
@@ -87,7 +86,7 @@ fn extreme_arguments_leave_data_that_loads() {
             let request = extreme_request(&mut generator, &mut rng);
             let Request { command, words, .. } = &request;
             if !command.flags.contains(Flags::BLOCKING) && !command.name.ends_with("subscribe") {
-                client.send_raw(rondo_testkit::encode(words));
+                client.send_raw(encode(words));
                 assert!(client.try_read().is_ok(), "seed {seed}: no reply to {request}");
             }
         }
@@ -100,8 +99,7 @@ fn extreme_arguments_leave_data_that_loads() {
 
 #[test]
 fn counters_stop_at_their_greatest_value() {
-    let folder = Folder::new();
-    let server = folder.start(2, &["--enable-debug-command", "yes"]);
+    let server = Server::start(BINARY, 2, &[]);
     let client = &mut server.client();
     client.check_all(&format!(
         "XADD s 1 f v
@@ -120,8 +118,7 @@ fn counters_stop_at_their_greatest_value() {
 
 #[test]
 fn no_limit_lets_a_value_outgrow_its_form() {
-    let folder = Folder::new();
-    let server = folder.start(2, &["--enable-debug-command", "yes"]);
+    let server = Server::start(BINARY, 2, &[]);
     let client = &mut server.client();
     lift_limits(client);
     client.check_all(

@@ -1,11 +1,8 @@
 //! Faults that the kernel can stage. `rondo-persist` has more, on a simulated disk.
 
+use super::*;
 use std::fs;
 use std::process::Command;
-
-use rondo_testkit::{Frame, Server, wait_until};
-
-use super::{BINARY, Folder, LOGGED, MANIFEST, await_jobs};
 
 #[test]
 fn a_failed_save_refuses_writes_until_one_succeeds() {
@@ -17,10 +14,7 @@ fn a_failed_save_refuses_writes_until_one_succeeds() {
     await_jobs(client);
     assert_eq!(client.info("rdb_last_bgsave_status"), "err");
     for line in ["SET a 2", "PING", "EVAL \"return redis.call('set', 'a', 2)\" 0"] {
-        assert!(
-            client.call(line).to_string().starts_with("-MISCONF Redis is configured"),
-            "{line}"
-        );
+        client.check_start(line, "-MISCONF Redis is configured");
     }
     assert!(client.call("SAVE").to_string().ends_with("dump.rdb: Is a directory (os error 21)"));
     client.check_all(
@@ -31,10 +25,10 @@ fn a_failed_save_refuses_writes_until_one_succeeds() {
         CONFIG SET stop-writes-on-bgsave-error yes",
     );
     server.signal("SIGTERM");
-    wait_until(|| server.log().contains("Errors trying to shut down"));
+    server.await_log("Errors trying to shut down");
 
     fs::remove_dir(folder.path("dump.rdb")).unwrap();
-    wait_until(|| client.call("SET a 4").to_string() == "+OK");
+    client.await_reply("SET a 4", "+OK");
     assert_eq!(folder.names(""), ["dump.rdb"]);
     client.send("SHUTDOWN");
     assert!(server.wait_for_exit().success());
@@ -62,7 +56,7 @@ fn a_file_that_cannot_grow_refuses_writes_and_loses_none() {
 
     // The values compress, so the new base fits.
     client.check_all("BGREWRITEAOF");
-    wait_until(|| client.call("SET a 1").to_string() == "+OK");
+    client.await_reply("SET a 1", "+OK");
     drop(server);
     assert_eq!(folder.start(2, LOGGED).client().call("DBSIZE").integer(), count as i64 + 1);
 }
@@ -98,7 +92,7 @@ fn a_second_server_on_the_same_files_is_refused() {
     }
     folder.start(1, &["--save", "9 9", "--dbfilename", "other.rdb"]).client().check("SAVE", "+OK");
     let reader = folder.start(1, &[]);
-    assert!(reader.client().call("SAVE").to_string().starts_with("-ERR Another server is using"));
+    reader.client().check_start("SAVE", "-ERR Another server is using");
     drop(first);
     reader.client().check("SAVE", "+OK");
 }

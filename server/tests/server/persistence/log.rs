@@ -3,11 +3,8 @@
 use std::fs;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-use rondo_testkit::{Client, Frame, Server, encode, wait_until, words};
-
-use super::{
-    BINARY, FIRST_INCREMENT, Folder, LOGGED, MANIFEST, assert_holds, await_jobs, contents, fill,
-};
+use super::damage::frames;
+use super::*;
 
 #[test]
 fn the_log_repeats_every_write_on_any_number_of_shards() {
@@ -123,8 +120,8 @@ fn a_rewrite_replaces_the_old_files() {
     assert_eq!(fs::read_to_string(folder.path(MANIFEST)).unwrap(), manifest);
     let size_of = |name| fs::metadata(folder.path("appendonlydir").join(name)).unwrap().len();
     assert_eq!(
-        client.info("aof_current_size"),
-        (size_of(names[0]) + size_of(names[1])).to_string()
+        client.info_number("aof_current_size") as u64,
+        size_of(names[0]) + size_of(names[1])
     );
     let expected = contents(client);
     drop(server);
@@ -167,8 +164,7 @@ fn the_log_starts_from_the_snapshot_and_then_wins_over_it() {
 
 #[test]
 fn a_legacy_file_becomes_the_base() {
-    let commands = ["SELECT 0", "SET a 1", "MULTI", "INCR a", "MSET b 1 c 2 d 3", "EXEC"];
-    let commands = commands.map(|line| encode(&words(line))).concat();
+    let commands = frames(&["SELECT 0", "SET a 1", "MULTI", "INCR a", "MSET b 1 c 2 d 3", "EXEC"]);
     for has_preamble in [false, true] {
         let folder = Folder::new();
         folder.start(1, &[]).client().check_all("SET saved 1\nSAVE");
@@ -201,8 +197,7 @@ fn nothing_expires_or_blocks_in_a_replay() {
         "BLPOP nothing 0",
         "EVAL \"return redis.call('incr', 'kept')\" 0",
     ];
-    fs::write(folder.path("appendonly.aof"), lines.map(|line| encode(&words(line))).concat())
-        .unwrap();
+    fs::write(folder.path("appendonly.aof"), frames(&lines)).unwrap();
     let server = folder.start(3, LOGGED);
     server.client().check_all("GET kept => 3\nEXISTS gone => :0\nHGET hash f => 2");
 }

@@ -1,9 +1,6 @@
 //! `DUMP`, `RESTORE` and their twins for functions.
 
-use rondo_testkit::Client;
-
-use super::{Folder, LOGGED};
-use crate::with_client;
+use super::*;
 
 /// Runs `line` with `payload` in place of its `#`.
 fn send(client: &mut Client, line: &str, payload: &[u8]) -> String {

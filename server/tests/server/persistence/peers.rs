@@ -4,13 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use rondo_testkit::{Client, Server};
-
-use super::{BINARY, Folder, LOGGED, MANIFEST, assert_holds, await_jobs, contents, fill};
-
-type Start = fn(&[&str]) -> Server;
-
-const PEERS: [(&str, Start); 2] = [("redis", Server::redis), ("valkey", Server::valkey)];
+use super::*;
+use crate::support::Kind::{Redis, Valkey};
 
 fn change(client: &mut Client) {
     client.check_all(
@@ -26,7 +21,7 @@ fn change(client: &mut Client) {
 
 #[test]
 fn a_folder_goes_from_a_peer_to_rondo_and_back() {
-    for (name, start_peer) in PEERS {
+    for (name, kind) in [("redis", Redis), ("valkey", Valkey)] {
         for (args, command) in [(&[][..], "SAVE"), (LOGGED, "PING"), (LOGGED, "BGREWRITEAOF")] {
             let folder = Folder::new();
             let hand_over = |server: Server| {
@@ -36,7 +31,7 @@ fn a_folder_goes_from_a_peer_to_rondo_and_back() {
                 await_jobs(client);
                 contents(client)
             };
-            let peer = start_peer(&folder.args(args));
+            let peer = kind.start(&folder.args(args));
             fill(&mut peer.client());
             let expected = hand_over(peer);
 
@@ -46,16 +41,13 @@ fn a_folder_goes_from_a_peer_to_rondo_and_back() {
             let (tool, file) =
                 if args.is_empty() { ("rdb", "dump.rdb") } else { ("aof", MANIFEST) };
             let tool = Server::peer(&format!("{name}/bin/{name}-check-{tool}"));
-            let output = Command::new(tool).arg(folder.path(file)).output().unwrap();
-            // Valkey's tool takes a base in Valkey's own format for commands, and refuses it.
-            let is_beyond_tool = name == "valkey" && !args.is_empty();
-            assert!(
-                output.status.success() || is_beyond_tool,
-                "{name}: {}",
-                String::from_utf8_lossy(&output.stdout)
-            );
 
-            assert_holds(&mut start_peer(&folder.args(args)).client(), &expected);
+            // Valkey's tool takes a base in Valkey's own format for commands, and refuses it.
+            if kind == Redis || args.is_empty() {
+                output_of(Command::new(tool).arg(folder.path(file)));
+            }
+
+            assert_holds(&mut kind.start(&folder.args(args)).client(), &expected);
         }
     }
 }
@@ -74,8 +66,8 @@ fn payloads_go_both_ways() {
         assert_eq!(to.call_args(&[b"FUNCTION", &b"RESTORE"[..], payload.bytes()]).text(), "OK");
         from.check_all("FLUSHALL\nFUNCTION FLUSH");
     };
-    for (_, start_peer) in PEERS {
-        let (server, peer) = (Server::start(BINARY, 3, &[]), start_peer(&[]));
+    for kind in [Redis, Valkey] {
+        let (server, peer) = (Server::start(BINARY, 3, &[]), kind.start(&[]));
         let (ours, theirs) = (&mut server.client(), &mut peer.client());
         fill(ours);
         ours.check_all("SELECT 3\nFLUSHDB");
@@ -94,15 +86,7 @@ fn the_files_of_every_version_open() {
     for version in fs::read_dir(fixtures).unwrap().map(|entry| entry.unwrap().path()) {
         for args in [&[][..], LOGGED] {
             let folder = Folder::new();
-            let mut copy = Command::new("cp");
-            assert!(
-                copy.arg("-r")
-                    .arg(version.join("."))
-                    .arg(folder.path(""))
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            output_of(Command::new("cp").arg("-r").arg(version.join(".")).arg(folder.path("")));
             let transcript = fs::read_to_string(version.join("transcript.txt")).unwrap();
             folder.start(3, args).client().check_all(&transcript);
         }

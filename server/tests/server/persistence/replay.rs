@@ -2,10 +2,8 @@
 
 use std::fs;
 
-use rondo_testkit::Server;
-
 use super::damage::{frames, logged_folder};
-use super::{FIRST_INCREMENT, Folder, LOGGED, MANIFEST, assert_holds, await_jobs, contents, fill};
+use super::*;
 
 #[test]
 fn a_record_that_cannot_run_is_named_and_never_cut() {

@@ -1,8 +1,7 @@
 //! The last snapshot is saved once, whatever comes together with the request to shut down.
 
-use std::io::Write;
-
 use super::*;
+use std::io::Write;
 
 const ARGS: &[&str] = &["--save", "3600 1", "--busy-reply-threshold", "1"];
 /// It is past the busy threshold for most of its 30 ms.
@@ -32,7 +31,7 @@ fn further_signals_during_the_last_save_change_nothing() {
     let server = folder.start(2, ARGS);
     server.client().check_all("DEBUG POPULATE 50000\nSET last 1");
     server.signal("SIGTERM");
-    wait_until(|| server.log().contains("Saving the final RDB"));
+    server.await_log("Saving the final RDB");
     ["SIGTERM", "SIGINT", "SIGINT"].into_iter().for_each(|name| server.signal(name));
     assert_saved_once(server, &folder, "last");
 }

@@ -1,10 +1,7 @@
 //! When snapshots are written, and what they hold.
 
+use super::*;
 use std::fs;
-
-use rondo_testkit::{Client, Server, encode, wait_until};
-
-use super::{BINARY, Folder, assert_holds, await_jobs, contents, fill};
 
 const RULE: &[&str] = &["--save", "3600 1"];
 
@@ -75,19 +72,19 @@ fn a_background_snapshot_is_one_point_in_time() {
 fn writes_wait_while_too_many_old_states_are_unwritten() {
     let stuck = ["--snapshot-buffer-limit", "64kb", "--rdb-key-save-delay", "100000000"];
     let server = Server::start(BINARY, 2, &[&stuck[..], &["--rdbcompression", "no"]].concat());
-    let (client, writer) = (&mut server.client(), &mut server.client());
+    let [client, writer] = &mut server.clients();
     set_keys(client, 2000, |_| "v".repeat(500));
     client.check_all("BGSAVE");
     writer.send_raw(Vec::from_iter((0..2000).flat_map(|n| encode(&["DEL", &format!("key{n}")]))));
-    wait_until(|| client.info("blocked_clients") == "1");
+    client.await_info("blocked_clients", 1);
     assert!(client.call("DBSIZE").integer() > 1500);
-    assert!(client.info("current_cow_size").parse::<usize>().unwrap() < 256 << 10);
+    assert!(client.info_number("current_cow_size") < 256 << 10);
 
     // The portion in hand stops waiting only when its snapshot is cancelled.
     client.check_all("CONFIG SET rdb-key-save-delay 0\nDEBUG RELOAD");
     (0..2000).for_each(|_| writer.expect(":1"));
     client.check_all("BGSAVE SCHEDULE");
-    wait_until(|| client.info("rdb_saves") == "3");
+    client.await_info("rdb_saves", 3);
 }
 
 #[test]
@@ -99,7 +96,7 @@ fn a_cancelled_snapshot_leaves_no_mark_for_the_next() {
     client.check_all("CONFIG SET rdb-key-save-delay 100000000\nBGSAVE");
     set_keys(client, 300, |_| "changed".to_owned());
     client.check_all("DEBUG RELOAD NOFLUSH MERGE\nCONFIG SET rdb-key-save-delay 0\nBGSAVE");
-    wait_until(|| client.info("rdb_saves") == "3");
+    client.await_info("rdb_saves", 3);
     await_jobs(client);
     folder.start(1, &[]).client().check("DBSIZE", ":3000");
 }
@@ -122,7 +119,7 @@ fn jobs_take_turns() {
     assert_eq!(client.info("aof_rewrites"), "1");
     assert!(!server.dir().join("dump.rdb").exists());
     client.check_all("MULTI\nBGSAVE\nSET b 2\nEXEC => [+Background saving scheduled, +OK]");
-    wait_until(|| client.info("rdb_saves") == "2");
+    client.await_info("rdb_saves", 2);
     await_jobs(client);
     client.check_all("DEL b\nDEBUG RELOAD NOSAVE\nGET b => 2");
 }
@@ -160,11 +157,8 @@ fn stopping_and_flushing_save_as_in_redis() {
             _ => client.send(action),
         }
         assert_eq!(server.wait_for_exit().success(), action != "FLUSHALL");
-        assert_eq!(
-            folder.start(1, &[]).client().call("DBSIZE").integer().to_string(),
-            key_count,
-            "{action}"
-        );
+        let loaded = folder.start(1, &[]).client().call("DBSIZE").integer();
+        assert_eq!(loaded.to_string(), key_count, "{action}");
     }
 }
 

@@ -37,9 +37,7 @@ fn field_deadlines_pass_through_each_peer_with_and_without_a_file() {
 fn redis_cli_fetches_a_snapshot() {
     let master = rondo(2, &[]);
     fill(&mut master.client());
-    let mut command = Command::new(Server::peer("redis/bin/redis-cli"));
-    command.args(["-p", &master.port().to_string(), "--rdb", "copy.rdb"]).current_dir(master.dir());
-    assert!(command.output().unwrap().status.success());
+    output_of(redis_cli(master.port()).args(["--rdb", "copy.rdb"]).current_dir(master.dir()));
     let copy = redis(&["--dir", master.dir().to_str().unwrap(), "--dbfilename", "copy.rdb"]);
     assert_holds(&mut copy.client(), &contents(&mut master.client()));
 }
@@ -49,13 +47,13 @@ fn a_replica_that_does_not_read_is_dropped_at_its_limit() {
     // The first has its snapshot when the writes begin, and the second never gets all of it.
     for key_count in [0, 30] {
         let master = rondo(2, &["--snapshot-buffer-limit", "1mb", "--rdbcompression", "no"]);
-        let (mut writer, mut idler) = (master.client(), master.client());
+        let [mut writer, mut idler] = master.clients();
         writer.check("CONFIG SET client-output-buffer-limit \"replica 2mb 0 0\"", "+OK");
         let value = vec![b'v'; 1 << 20];
         let mut set = |key: usize| writer.call_args(&[b"SET", key.to_string().as_bytes(), &value]);
         (0..key_count).for_each(|key| _ = set(key));
         idler.send_raw("REPLCONF capa eof\r\nPSYNC ? -1\r\n");
-        await_log(&master, "Starting BGSAVE for SYNC");
+        master.await_log("Starting BGSAVE for SYNC");
         let mut keys = (0..30).cycle();
         wait_until(|| {
             assert_eq!(set(keys.next().unwrap()).to_string(), "+OK");
@@ -80,12 +78,12 @@ fn writes_wait_for_replicas_and_need_enough_of_them() {
     writer.check_all("SET a 1\nWAIT 1 0 => :1\nWAITAOF 0 1 0 => [:0, :1]\nWAIT 2 10 => :1");
     await_info(&replica, "aof_rewrite_in_progress:0");
     replica.client().check_all("DEBUG LOADAOF\nEXISTS a => :1");
-    assert!(is_error(&replica.client().call("WAIT 0 0"), "ERR WAIT cannot be used"));
+    replica.client().check_start("WAIT 0 0", "-ERR WAIT cannot be used");
 
     replica.signal("SIGSTOP");
     wait_until(|| writer.pipeline(["SET a 2", "WAIT 1 20"])[1].integer() == 0);
     writer.check("CONFIG SET repl-timeout 1", "+OK");
-    await_log(&master, "it has reached repl-timeout");
+    master.await_log("it has reached repl-timeout");
     wait_until(|| is_error(&writer.call("SET a 3"), "NOREPLICAS"));
     writer.check("CONFIG SET repl-backlog-ttl 1", "+OK");
     await_info(&master, "repl_backlog_active:0");
@@ -122,10 +120,7 @@ fn evictions_leases_and_bloom_filters_reach_replicas() {
     writer.check("CONFIG SET maxmemory 0", "+OK");
     let token = lease(&mut writer, "filled");
     writer.check(&format!("LEASE.SET filled {token} value EX 1000"), "+OK");
-    for replica in [&old, &own] {
-        catch_up(replica, &master);
-        assert!(state::everything(replica, true) == state::everything(&master, true));
-    }
+    [&old, &own].into_iter().for_each(|replica| assert_exactly_same(replica, &master));
     drop(old);
     writer.check_all("BF.RESERVE seen 0.01 2\nBF.MADD seen a b c d e\nBF.INSERT other ITEMS a");
     let late = rondo(1, &[]);
@@ -169,13 +164,12 @@ fn bad_requests_are_refused() {
         FAILOVER TIMEOUT 0 => -ERR FAILOVER timeout must be greater than 0
         FAILOVER TO => -ERR syntax error",
     );
-    assert!(is_error(&server.client().call("REPLCONF ip-address a,port=1"), "ERR Invalid host"));
+    server.client().check_start("REPLCONF ip-address a,port=1", "-ERR Invalid host");
 }
 
 #[test]
 fn redis7_follows_a_trim_that_spares_entries() {
-    let (master, replica) = (rondo(2, &[]), redis7(&[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(2, &[]), redis7(&[]));
     let mut writer = master.client();
     writer.pipeline((1..=5).map(|id| format!("XADD s {id} f v")));
     writer.check_all(
@@ -203,8 +197,6 @@ fn redis7_takes_idle_consumers_and_payloads_of_a_newer_version() {
     let [value, functions] = ["DUMP set", "FUNCTION DUMP"].map(|line| source.call(line));
     writer.call_args(&[&b"RESTORE"[..], b"set", b"0", value.bytes()]);
     writer.call_args(&[&b"FUNCTION"[..], b"RESTORE", functions.bytes()]);
-    catch_up(&replica, &master);
-    let expected = state::everything(&master, true);
-    assert_eq!(Vec::from_iter(expected.keys()), ["0 s", "0 set", "library a"]);
-    assert_eq!(state::everything(&replica, true), expected);
+    assert_exactly_same(&replica, &master);
+    assert_eq!(Vec::from_iter(everything(&master, true).keys()), ["0 s", "0 set", "library a"]);
 }

@@ -1,10 +1,5 @@
 //! Rondo follows real masters, and masters that a test plays.
 
-use std::io::{BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-
-use rondo_testkit::{Authority, Port, encode, words};
-
 use super::*;
 
 const READONLY: &str = "-READONLY You can't write against a read only replica.";
@@ -34,77 +29,72 @@ fn it_follows_each_peer_through_a_full_sync_and_a_cut() {
 }
 
 /// The master's end of a link.
-pub struct Stage(BufReader<TcpStream>);
+pub struct MockMaster(Client);
 
-impl Stage {
+impl MockMaster {
     /// Answers the handshake, and returns the arguments of `PSYNC`.
-    pub fn accept(listener: &TcpListener) -> (Stage, String) {
-        let mut stage = Stage(BufReader::new(listener.accept().unwrap().0));
+    pub fn accept(listener: &MockServer) -> (MockMaster, String) {
+        let mut link = MockMaster(listener.accept());
         loop {
-            let request = Frame::read(&mut stage.0).unwrap().texts();
+            let request = link.0.read().texts();
             if request[0] == "PSYNC" {
-                return (stage, request[1..].join(" "));
+                return (link, request[1..].join(" "));
             }
-            stage.send_raw(b"+OK\r\n");
+            link.0.send_raw(b"+OK\r\n");
         }
     }
 
     pub fn send_snapshot(&mut self, snapshot: &[u8]) {
         let head = format!("\n+FULLRESYNC {} 0\r\n\n${}\r\n", "a".repeat(40), snapshot.len());
-        self.send_raw(&[head.as_bytes(), snapshot].concat());
-    }
-
-    fn send_raw(&mut self, bytes: &[u8]) {
-        self.0.get_mut().write_all(bytes).unwrap();
+        self.0.send_raw([head.as_bytes(), snapshot].concat());
     }
 
     pub fn send(&mut self, lines: &str) {
-        self.send_raw(&Vec::from_iter(lines.split("; ").flat_map(|line| encode(&words(line)))));
+        self.0.send_raw(Vec::from_iter(lines.split("; ").flat_map(|line| encode(&words(line)))));
     }
 }
 
 pub const EMPTY_SNAPSHOT: &[u8] = b"REDIS0010\xff\0\0\0\0\0\0\0\0";
 
-pub fn listen_for(replica: &Server) -> TcpListener {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    point_at(replica, listener.local_addr().unwrap().port());
+pub fn listen_for(replica: &Server) -> MockServer {
+    let listener = MockServer::listen();
+    point_at(replica, listener.port());
     listener
 }
 
-pub fn staged(replica: &Server) -> (TcpListener, Stage) {
-    let listener = listen_for(replica);
-    let (mut stage, _) = Stage::accept(&listener);
-    stage.send_snapshot(EMPTY_SNAPSHOT);
-    await_info(replica, "master_link_status:up");
-    (listener, stage)
+/// Has `replica` follow a master that the test plays, and which has no keys.
+pub fn follow_mock(replica: Server) -> (Server, MockServer, MockMaster) {
+    let listener = listen_for(&replica);
+    let (mut link, _) = MockMaster::accept(&listener);
+    link.send_snapshot(EMPTY_SNAPSHOT);
+    await_info(&replica, "master_link_status:up");
+    (replica, listener, link)
 }
 
 #[test]
 fn it_hides_expired_keys_and_leaves_their_removal_to_the_master() {
-    let replica = rondo(5, &[]);
-    let (_listener, mut stage) = staged(&replica);
-    stage.send("SET n 1 PXAT 5; SET m 1 PXAT 5; HSET h f 1 g 2; HPEXPIREAT h 5 FIELDS 1 f");
+    let (replica, _listener, mut link) = follow_mock(rondo(5, &[]));
+    link.send("SET n 1 PXAT 5; SET m 1 PXAT 5; HSET h f 1 g 2; HPEXPIREAT h 5 FIELDS 1 f");
     await_info(&replica, "db0:keys=3");
     let mut client = replica.client();
-    wait_until(|| client.call("HLEN h").integer() == 1);
+    client.await_reply("HLEN h", ":1");
     client.check_all("EXISTS n m => :0\nTTL n => :-2\nHEXISTS h f => :0\nDBSIZE => :3");
     assert_eq!(client.call("KEYS *").texts(), ["h"]);
-    stage.send("INCR n; PERSIST n");
-    wait_until(|| client.call("EXISTS n").integer() == 1);
+    link.send("INCR n; PERSIST n");
+    client.await_reply("EXISTS n", ":1");
     assert_eq!(client.call("GET n").text(), "2");
     client.check("SET n 3", READONLY);
-    assert!(is_error(&client.call("EVAL \"return redis.call('del', 'n')\" 0"), "READONLY"));
+    client.check_start("EVAL \"return redis.call('del', 'n')\" 0", "-READONLY");
     client.check("REPLICAOF NO ONE", "+OK");
-    wait_until(|| client.call("DBSIZE").integer() == 2);
+    client.await_reply("DBSIZE", ":2");
 }
 
 #[test]
 fn it_removes_the_expired_keys_that_its_own_clients_wrote() {
-    let replica = rondo(3, &["--replica-read-only", "no"]);
-    let (_listener, mut stage) = staged(&replica);
+    let (replica, _listener, mut link) = follow_mock(rondo(3, &["--replica-read-only", "no"]));
     let mut client = replica.client();
     client.check_all("SET taken 1 PX 50");
-    stage.send("SET taken 1 PXAT 5; SET theirs 1 PXAT 5");
+    link.send("SET taken 1 PXAT 5; SET theirs 1 PXAT 5");
     await_info(&replica, "db0:keys=2");
     client.check_all(
         "MULTI
@@ -117,15 +107,14 @@ fn it_removes_the_expired_keys_that_its_own_clients_wrote() {
         PERSIST kept
         EXEC",
     );
-    wait_until(|| client.call("DBSIZE").integer() == 3);
-    stage.send("PERSIST taken; PERSIST theirs");
-    wait_until(|| client.call("EXISTS taken theirs kept").integer() == 3);
+    client.await_reply("DBSIZE", ":3");
+    link.send("PERSIST taken; PERSIST theirs");
+    client.await_reply("EXISTS taken theirs kept", ":3");
 }
 
 #[test]
 fn a_pause_holds_the_stream() {
-    let (master, replica) = (rondo(1, &[]), rondo(3, &[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(1, &[]), rondo(3, &[]));
     let mut client = replica.client();
     client.check("CLIENT PAUSE 100000 WRITE", "+OK");
     master.client().check_all("SET a 1\nWAIT 1 300 => :0");
@@ -136,8 +125,7 @@ fn a_pause_holds_the_stream() {
 
 #[test]
 fn no_round_of_the_stream_lands_after_a_pause_is_answered() {
-    let (master, replica) = (rondo(1, &[]), rondo(3, &[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(1, &[]), rondo(3, &[]));
     let (mut writer, mut client) = (master.client(), replica.client());
     for _ in 0..15 {
         writer.pipeline((0..3000).map(|job| format!("RPUSH list{} {job}", job % 3)));
@@ -152,48 +140,32 @@ fn no_round_of_the_stream_lands_after_a_pause_is_answered() {
 }
 
 #[test]
-fn no_shard_runs_past_a_command_that_meets_a_replicas_own_key() {
-    let replica = rondo(5, &[]);
-    let (_listener, mut stage) = staged(&replica);
-    let mut client = replica.client();
-    client
-        .check_all("CONFIG SET replica-read-only no\nSET own 1\nCONFIG SET replica-read-only yes");
-    let sets = |name: &str| String::from_iter((0..50).map(|key| format!("SET {name}{key} 1; ")));
-    stage.send(&format!("{}RPUSH own 1; {}PING", sets("before"), sets("after")));
-    await_info(&replica, "master_link_stop_reason");
-    client.check_all("KEYS after* => []\nDBSIZE => :51");
-}
-
-#[test]
 fn it_takes_stream_commands_that_a_client_would_be_refused() {
-    let replica = rondo(2, &[]);
-    let (_listener, mut stage) = staged(&replica);
-    stage.send("XADD s 1 f v; XADD s 2 f v; XADD s MAXLEN = 1 LIMIT 1 3 f v");
-    stage.send("XADD s 9 f v; XDEL s 9; XSETID s 5; SET over 1");
+    let (replica, _listener, mut link) = follow_mock(rondo(2, &[]));
+    link.send("XADD s 1 f v; XADD s 2 f v; XADD s MAXLEN = 1 LIMIT 1 3 f v");
+    link.send("XADD s 9 f v; XDEL s 9; XSETID s 5; SET over 1");
     await_info(&replica, "db0:keys=2");
     replica.client().check("XLEN s", ":1");
 }
 
 #[test]
 fn half_a_transaction_is_neither_shown_nor_counted() {
-    let replica = rondo(5, &[]);
-    let (listener, mut stage) = staged(&replica);
-    stage.send("SET a 0; MULTI; SELECT 1; SET a 1; SET b 1");
+    let (replica, listener, mut link) = follow_mock(rondo(5, &[]));
+    link.send("SET a 0; MULTI; SELECT 1; SET a 1; SET b 1");
     await_info(&replica, "slave_repl_offset:27\r");
-    drop(stage);
-    let (mut stage, wanted) = Stage::accept(&listener);
+    drop(link);
+    let (mut link, wanted) = MockMaster::accept(&listener);
     assert_eq!(wanted, format!("{} 28", "a".repeat(40)));
     replica.client().check_all("EXISTS a => :1\nSELECT 1\nDBSIZE => :0");
-    stage.send_raw(b"+CONTINUE\r\n");
-    stage.send("SET b 0");
+    link.0.send_raw(b"+CONTINUE\r\n");
+    link.send("SET b 0");
     await_info(&replica, "db0:keys=2");
 }
 
 #[test]
 fn readers_see_whole_transactions_and_scripts_and_are_woken() {
     const KEYS: &str = "a b c d e f";
-    let (master, replica) = (rondo(2, &[]), rondo(5, &[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(2, &[]), rondo(5, &[]));
     let (mut writer, mut reader, mut waiter) =
         (master.client(), replica.client(), replica.client());
     waiter.send("XREAD BLOCK 0 STREAMS events 0");
@@ -215,17 +187,16 @@ fn readers_see_whole_transactions_and_scripts_and_are_woken() {
 fn a_command_that_cannot_run_stops_the_link_until_it_is_asked_for_again() {
     let cases = [("JSON.SET a $ 1", "unknown command 'JSON.SET'"), ("SET a 1 ODD", "syntax error")];
     for (command, reason) in cases {
-        let replica = rondo(2, &[]);
-        let (listener, mut stage) = staged(&replica);
-        stage.send(&format!("SET before 1; {command}"));
+        let (replica, listener, mut link) = follow_mock(rondo(2, &[]));
+        link.send(&format!("SET before 1; {command}"));
         await_info(&replica, "master_link_stop_reason");
         let mut client = replica.client();
         assert!(client.info("master_link_stop_reason").contains(reason));
         assert!(replica.log().contains(reason));
         assert_eq!(client.info("master_link_status"), "down");
         client.check("EXISTS before", ":1");
-        point_at(&replica, listener.local_addr().unwrap().port());
-        assert_eq!(Stage::accept(&listener).1, "? -1");
+        point_at(&replica, listener.port());
+        assert_eq!(MockMaster::accept(&listener).1, "? -1");
     }
 }
 
@@ -238,7 +209,7 @@ fn a_broken_transfer_leaves_the_data_and_the_files() {
     let wrong_checksum = b"REDIS0010\xff12345678";
     let in_database_five = b"REDIS0010\xfe\x05\x00\x01k\x01v\xff\0\0\0\0\0\0\0\0";
     for snapshot in [&EMPTY_SNAPSHOT[..12], wrong_checksum, in_database_five] {
-        Stage::accept(&listener).0.send_snapshot(snapshot);
+        MockMaster::accept(&listener).0.send_snapshot(snapshot);
     }
     await_info(&replica, "master_link_stop_reason");
     assert_eq!(replica.client().call("KEYS *").texts(), ["old"]);
@@ -247,42 +218,40 @@ fn a_broken_transfer_leaves_the_data_and_the_files() {
 
 #[test]
 fn a_silent_master_is_left_and_stale_data_can_be_withheld() {
-    let replica = rondo(2, &["--replica-serve-stale-data", "no"]);
-    let (listener, _silent) = staged(&replica);
+    let (replica, listener, _silent) = follow_mock(rondo(2, &["--replica-serve-stale-data", "no"]));
     let mut client = replica.client();
     client.check_all("EXISTS a => :0\nCONFIG SET repl-timeout 1");
-    await_log(&replica, "silent for repl-timeout");
-    let _next = Stage::accept(&listener);
-    assert!(is_error(&client.call("GET a"), "MASTERDOWN"));
+    replica.await_log("silent for repl-timeout");
+    let _next = MockMaster::accept(&listener);
+    client.check_start("GET a", "-MASTERDOWN");
     client.check_all("CONFIG SET replica-serve-stale-data yes\nEXISTS a => :0");
 }
 
 #[test]
 fn it_logs_in_over_tls_and_announces_itself() {
     let authority = Authority::generate();
-    let tls = authority.arguments();
-    let tls = Vec::from_iter(tls.iter().map(String::as_str));
+
     let [ours, theirs]: [fn(&[&str]) -> Server; 2] = [|args| rondo(2, args), redis];
     for (start_master, start_replica) in [(ours, ours), (ours, theirs), (theirs, ours)] {
         let port = Port::reserve();
         let master =
-            start_master(&[&tls[..], &["--tls-port", &port.number().to_string()]].concat());
+            start_master(&authority.arguments(&["--tls-port", &port.number().to_string()]));
         let mut writer = master.client();
         writer.check_all(
             "SET a 1
             ACL SETUSER copier on >secret +psync +replconf +ping
             CONFIG SET requirepass x",
         );
-        let replica = start_replica(&[&tls[..], &["--tls-replication", "yes"]].concat());
+        let replica = start_replica(&authority.arguments(&["--tls-replication", "yes"]));
         replica.client().check_all(
             "CONFIG SET masteruser copier masterauth wrong
             CONFIG SET replica-announce-ip copy.test replica-announce-port 7",
         );
         point_at(&replica, port.number());
-        await_log(&replica, "WRONGPASS");
+        replica.await_log("WRONGPASS");
         replica.client().check("CONFIG SET masterauth secret", "+OK");
         writer.check_all("SET b 2\nWAIT 1 0 => :1");
-        wait_until(|| replica.client().call("EXISTS a b").to_string() == ":2");
+        replica.client().await_reply("EXISTS a b", ":2");
         assert!(writer.info("slave0").starts_with("ip=copy.test,port=7,state=online"));
     }
 }

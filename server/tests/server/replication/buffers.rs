@@ -3,12 +3,10 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::*;
-use crate::eviction::number;
 
 #[test]
 fn replicas_that_lag_share_one_copy_of_the_stream_and_catch_up_from_it() {
-    let (master, relay) = (rondo(2, &[]), rondo(1, &[]));
-    follow(&relay, &master);
+    let (master, relay) = linked(rondo(2, &[]), rondo(1, &[]));
     let sources = [&master, &relay, &master, &relay];
     let replicas = sources.map(|source| {
         let replica = rondo(1, &[]);
@@ -17,7 +15,7 @@ fn replicas_that_lag_share_one_copy_of_the_stream_and_catch_up_from_it() {
         replica
     });
     let (mut writer, value) = (master.client(), "v".repeat(10_000));
-    let before = [&master, &relay].map(|source| number(&mut source.client(), "used_memory"));
+    let before = [&master, &relay].map(|source| source.client().info_number("used_memory"));
     for _ in 0..40 {
         writer.pipeline((0..100).map(|key| format!("SET {key} {value}")));
     }
@@ -30,7 +28,7 @@ fn replicas_that_lag_share_one_copy_of_the_stream_and_catch_up_from_it() {
             "mem_replication_backlog",
             "mem_clients_slaves",
         ]
-        .map(|field| number(&mut source.client(), field));
+        .map(|field| source.client().info_number(field));
         assert!((20_000_000..41_000_000).contains(&total), "{total} bytes of buffers");
         assert_eq!(backlog, 1 << 20);
         assert!(lag > 19_000_000);
@@ -46,15 +44,15 @@ fn replicas_that_lag_share_one_copy_of_the_stream_and_catch_up_from_it() {
 #[test]
 fn a_snapshot_that_waits_for_its_replica_takes_neither_its_limit_nor_memory() {
     let master = rondo(2, &["--snapshot-buffer-limit", "1mb", "--rdbcompression", "no"]);
-    let (mut writer, mut reader) = (master.client(), master.client());
+    let [mut writer, mut reader] = master.clients();
     writer.check("CONFIG SET client-output-buffer-limit \"replica 2mb 0 0\"", "+OK");
     let (keys, value) = (0..4000, "v".repeat(10_000));
     writer.pipeline(keys.clone().map(|key| format!("SET {key} {value}")));
     reader.send_raw("REPLCONF capa eof\r\nREPLCONF rdb-only 1\r\nPSYNC ? -1\r\n");
-    await_log(&master, "Starting BGSAVE for SYNC");
+    master.await_log("Starting BGSAVE for SYNC");
     // Each of these makes the snapshot save a key at once.
     writer.pipeline(keys.map(|key| format!("EXPIRE {key} 1000")));
-    assert!(number(&mut writer, "mem_snapshot_buffers") < 20_000_000);
+    assert!(writer.info_number("mem_snapshot_buffers") < 20_000_000);
 
     let mut input = BufReader::new(reader.stream());
     input.by_ref().lines().find(|line| line.as_ref().unwrap().starts_with("$EOF:"));

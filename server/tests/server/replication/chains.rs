@@ -8,7 +8,6 @@ use std::path::Path;
 
 use rondo_model::Flags;
 
-use super::state::everything;
 use super::workload::Workload;
 use super::*;
 use crate::differential::chosen_seeds;

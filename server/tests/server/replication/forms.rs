@@ -1,6 +1,5 @@
 //! Commands and numbers that only some servers know, on their way to the others.
 
-use super::state::everything;
 use super::*;
 
 /// The ids are ahead of the clock, so that every server gives the same and forgets none.
@@ -58,8 +57,7 @@ fn producers_and_released_entries_reach_every_replica() {
             follow_all();
         }
         for replica in &replicas {
-            catch_up(replica, &master);
-            assert_eq!(everything(replica, true), everything(&master, true));
+            assert_exactly_same(replica, &master);
             assert!(!replica.log().contains("== CRITICAL =="));
         }
         let info = replicas[0].client().call("XINFO STREAM s");
@@ -88,45 +86,44 @@ fn producers_and_released_entries_come_from_redis() {
 
 #[test]
 fn producers_and_released_entries_are_kept_in_files() {
-    type Start = fn(&[&str]) -> Server;
-    let own: Start = |args| rondo(2, args);
+    use Kind::{Redis, Rondo};
     let logged: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
-    let cases: [(Start, Start, &[&str], &str); _] = [
-        (own, own, &[], "SAVE"),
-        (own, own, &["--rdb-flavor", "valkey"], "SAVE"),
-        (own, redis, &[], "SAVE"),
-        (redis, own, &[], "SAVE"),
-        (own, own, logged, "PING"),
-        (own, redis, logged, "PING"),
-        (redis, own, logged, "PING"),
+    let cases: [(Kind, Kind, &[&str], &str); _] = [
+        (Rondo, Rondo, &[], "SAVE"),
+        (Rondo, Rondo, &["--rdb-flavor", "valkey"], "SAVE"),
+        (Rondo, Redis, &[], "SAVE"),
+        (Redis, Rondo, &[], "SAVE"),
+        (Rondo, Rondo, logged, "PING"),
+        (Rondo, Redis, logged, "PING"),
+        (Redis, Rondo, logged, "PING"),
     ];
     for (writer, reader, settings, last_command) in cases {
-        let dir = tempfile::TempDir::new().unwrap();
-        let args = [&["--dir", dir.path().to_str().unwrap()], settings].concat();
-        let mut server = writer(&args);
+        let folder = Folder::new();
+        let args = folder.args(settings);
+        let mut server = writer.start(&args);
         server.client().check_all(&format!("{STREAM_WRITES}\n{last_command}"));
         server.kill();
-        assert_keeps_stream_state(&reader(&args));
+        assert_keeps_stream_state(&reader.start(&args));
     }
 }
 
 #[test]
 fn a_log_that_redis_has_rewritten_as_commands_keeps_them_too() {
-    let dir = tempfile::TempDir::new().unwrap();
-    let args = ["--dir", dir.path().to_str().unwrap(), "--appendonly", "yes"];
+    let folder = Folder::new();
+    let args = folder.args(LOGGED);
     let mut server = redis(&[&args[..], &["--aof-use-rdb-preamble", "no"]].concat());
     // Redis leaves out the record of an entry that is gone.
     let writes = STREAM_WRITES.replace(" MAXLEN 0", "");
     server.client().check_all(&format!("{writes}\nBGREWRITEAOF"));
-    await_log(&server, "Background AOF rewrite finished successfully");
+    server.await_log("Background AOF rewrite finished successfully");
     server.kill();
     assert_keeps_stream_state(&rondo(2, &args));
 }
 
 #[test]
 fn a_restored_hash_reaches_both_peers_with_its_field_deadlines() {
-    let dir = tempfile::TempDir::new().unwrap();
-    let logged = ["--dir", dir.path().to_str().unwrap(), "--appendonly", "yes"];
+    let folder = Folder::new();
+    let logged = folder.args(LOGGED);
     let master = rondo(2, &logged);
     let replicas = [rondo(3, &[]), redis(&[]), valkey(&[])];
     replicas.iter().for_each(|replica| follow(replica, &master));
@@ -143,18 +140,14 @@ fn a_restored_hash_reaches_both_peers_with_its_field_deadlines() {
     }
     let expected = everything(&master, true);
     assert_eq!(expected.len(), 3);
-    for replica in &replicas {
-        catch_up(replica, &master);
-        assert_eq!(everything(replica, true), expected);
-    }
+    replicas.iter().for_each(|replica| assert_exactly_same(replica, &master));
     drop(master);
     assert_eq!(everything(&rondo(2, &logged), true), expected);
 }
 
 #[test]
 fn numbers_that_valkey_refuses_reach_it_as_their_outcome() {
-    let (master, replica) = (rondo(2, &[]), valkey(&[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(2, &[]), valkey(&[]));
     master.client().check_all(
         r#"ZADD z 0x10 a 2 b 3 c 40 d 50 e => :5
         ZINCRBY z 0x1p1 a => 18
@@ -167,8 +160,7 @@ fn numbers_that_valkey_refuses_reach_it_as_their_outcome() {
         RPUSH list 0x10 2 => :2
         SORT list STORE sorted => :2"#,
     );
-    catch_up(&replica, &master);
-    assert_eq!(everything(&replica, true), everything(&master, true));
+    assert_exactly_same(&replica, &master);
 }
 
 /// Each of these is propagated in a form that Rondo refuses from a client.
@@ -192,10 +184,8 @@ fn forms_that_only_a_peer_accepts_are_followed() {
     for (master, own) in
         [(redis(&[]), of_redis), (valkey(&[]), of_valkey), (redis7(&[]), of_redis7)]
     {
-        let replica = rondo(2, &[]);
-        follow(&replica, &master);
+        let (master, replica) = linked(master, rondo(2, &[]));
         master.client().check_all(&format!("{common}\n{own}"));
-        catch_up(&replica, &master);
-        assert_eq!(everything(&replica, false), everything(&master, false));
+        assert_same(&replica, &master);
     }
 }

@@ -1,5 +1,7 @@
 //! Replication between Rondo, real Redis and real Valkey.
 
+use crate::leases::lease;
+use crate::support::*;
 mod as_master;
 mod as_replica;
 mod buffers;
@@ -9,16 +11,9 @@ mod moves;
 mod renames;
 mod roles;
 mod shutdown;
-mod state;
+
 mod stopped;
 mod workload;
-
-use std::process::Command;
-
-use rondo_testkit::{Client, Frame, Server, wait_until};
-
-use super::BINARY;
-use super::persistence::{assert_holds, contents, fill};
 
 /// No transfer waits for more replicas, and no ping moves an offset under a test's feet.
 const PROMPT: &[&str] = &["--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "50"];
@@ -35,8 +30,7 @@ fn redis(extra_args: &[&str]) -> Server {
 
 #[track_caller]
 fn redis7(extra_args: &[&str]) -> Server {
-    let command = Command::new(Server::peer("redis7/bin/redis-server"));
-    Server::from_command(command, &[PROMPT, &["--hz", "100"], extra_args].concat())
+    Kind::Redis7.start(&[PROMPT, &["--hz", "100"], extra_args].concat())
 }
 
 #[track_caller]
@@ -53,6 +47,13 @@ fn point_at(replica: &Server, port: u16) {
 fn follow(replica: &Server, master: &Server) {
     point_at(replica, master.port());
     catch_up(replica, master);
+}
+
+/// Has `replica` follow `master`, and returns both once they are in step.
+#[track_caller]
+fn linked(master: Server, replica: Server) -> (Server, Server) {
+    follow(&replica, &master);
+    (master, replica)
 }
 
 /// Waits until `replica` has run all that `source` has, and `source` sends it what follows.
@@ -76,29 +77,24 @@ fn await_info(server: &Server, text: &str) {
     wait_until(|| client.call("INFO everything").text().contains(text));
 }
 
-#[track_caller]
-fn await_log(server: &Server, text: &str) {
-    wait_until(|| server.log().contains(text));
-}
-
 /// How many full and partial syncs it has served.
 #[track_caller]
-fn syncs(server: &Server) -> [u64; 2] {
-    ["sync_full", "sync_partial_ok"].map(|field| server.client().info(field).parse().unwrap())
+fn syncs(server: &Server) -> [usize; 2] {
+    ["sync_full", "sync_partial_ok"].map(|field| server.client().info_number(field))
 }
 
 #[track_caller]
 fn assert_same(replica: &Server, master: &Server) {
     catch_up(replica, master);
-    // Only a writable replica runs `SORT`, with which sets are read.
-    replica.client().check("CONFIG SET replica-read-only no", "+OK");
+
     assert_holds(&mut replica.client(), &contents(&mut master.client()));
-    replica.client().check("CONFIG SET replica-read-only yes", "+OK");
 }
 
-/// Takes a lease on a missing key, and returns its token.
-fn lease(client: &mut Client, key: &str) -> String {
-    client.call(&format!("LEASE.GET {key} 600000")).items()[1].to_string().replace(':', "")
+/// Like [`assert_same`], with what only Rondo as a master always propagates.
+#[track_caller]
+fn assert_exactly_same(replica: &Server, master: &Server) {
+    catch_up(replica, master);
+    assert_eq!(everything(replica, true), everything(master, true));
 }
 
 fn is_error(reply: &Frame, code: &str) -> bool {

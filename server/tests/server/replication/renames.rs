@@ -1,18 +1,15 @@
 //! `rename-command` in the stream and in the append-only file.
 
-use tempfile::TempDir;
-
 use super::*;
 
-const LOGGED: &[&str] = &["--appendonly", "yes"];
 const SWAP: &[(&str, &str)] = &[("LPUSH", "spare"), ("RPUSH", "LPUSH"), ("spare", "RPUSH")];
 
 fn lines<'a>(pairs: &[(&'a str, &'a str)]) -> Vec<&'a str> {
     pairs.iter().flat_map(|(old, new)| ["--rename-command", old, new]).collect()
 }
 
-fn logged_in<'a>(dir: &'a TempDir, renames: &[&'a str]) -> Vec<&'a str> {
-    [LOGGED, &["--dir", dir.path().to_str().unwrap()], renames].concat()
+fn logged_in<'a>(dir: &'a Folder, renames: &[&'a str]) -> Vec<&'a str> {
+    dir.args(&[LOGGED, renames].concat())
 }
 
 #[test]
@@ -28,7 +25,7 @@ fn a_peer_with_the_same_lines_runs_all_that_rondo_writes() {
         ("DEL", ""),
         ("UNLINK", "drop"),
     ];
-    let (renames, dir) = (lines(&[&own, SWAP].concat()), TempDir::new().unwrap());
+    let (renames, dir) = (lines(&[&own, SWAP].concat()), Folder::new());
     let master = rondo(3, &logged_in(&dir, &renames));
     let strict = [&renames[..], &["--propagation-error-behavior", "panic"]].concat();
     let replicas = [redis(&strict), valkey(&strict), rondo(2, &renames)];
@@ -82,10 +79,7 @@ fn commands_that_travel_inside_a_script_take_their_new_names() {
     );
     let payload = writer.call("DUMP s");
     writer.call_args(&[b"put", b"copy".as_slice(), b"0", payload.bytes()]);
-    for replica in &replicas {
-        catch_up(replica, &master);
-        assert_eq!(state::everything(replica, true), state::everything(&master, true));
-    }
+    replicas.iter().for_each(|replica| assert_exactly_same(replica, &master));
     for (replica, key) in replicas[..2].iter().flat_map(|it| [(it, "s"), (it, "copy")]) {
         let info = replica.client().call(&format!("XINFO STREAM {key}"));
         let names = ["idmp-maxsize", "iids-tracked"];
@@ -98,9 +92,8 @@ fn commands_that_travel_inside_a_script_take_their_new_names() {
 #[test]
 fn rondo_runs_what_redis_writes_under_new_and_original_names() {
     let own = [("SET", "put"), ("DEL", ""), ("MULTI", "begin")];
-    let (renames, dir) = (lines(&[&own, SWAP].concat()), TempDir::new().unwrap());
-    let (master, replica) = (redis(&logged_in(&dir, &renames)), rondo(3, &renames));
-    follow(&replica, &master);
+    let (renames, dir) = (lines(&[&own, SWAP].concat()), Folder::new());
+    let (master, replica) = linked(redis(&logged_in(&dir, &renames)), rondo(3, &renames));
     master.client().check_all(
         "LPUSH list a b
         put gone 1
@@ -121,7 +114,7 @@ fn rondo_runs_what_redis_writes_under_new_and_original_names() {
 /// A base that lists no renames is also what version 0.1.0 wrote, whatever its lines were.
 #[test]
 fn a_file_with_original_names_keeps_its_meaning_when_names_are_swapped() {
-    let (swap, dir) = (lines(SWAP), TempDir::new().unwrap());
+    let (swap, dir) = (lines(SWAP), Folder::new());
     rondo(2, &logged_in(&dir, &[])).client().check_all("RPUSH list a b");
     rondo(2, &logged_in(&dir, &swap)).client().check_all("LPUSH list c");
     for renames in [&swap[..], &[]] {

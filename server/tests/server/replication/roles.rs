@@ -16,7 +16,7 @@ fn the_others_resume_from_a_promoted_replica() {
     new.client().check_all("REPLICAOF NO ONE\nRPUSH queue x");
     assert_eq!(new.client().info("master_replid2"), old.client().info("master_replid"));
     for replica in [&old, &other] {
-        follow(replica, &new);
+        point_at(replica, new.port());
         assert_same(replica, &new);
     }
     assert!(is_error(&waiter.read(), "UNBLOCKED"));
@@ -25,8 +25,7 @@ fn the_others_resume_from_a_promoted_replica() {
 
 #[test]
 fn a_master_with_writes_of_its_own_needs_a_full_sync() {
-    let (old, new) = (rondo(2, &[]), rondo(2, &[]));
-    follow(&new, &old);
+    let (old, new) = linked(rondo(2, &[]), rondo(2, &[]));
     new.client().check_all("REPLICAOF NO ONE\nSET kept a-longer-value");
     old.client().check("SET lost 1", "+OK");
     follow(&old, &new);
@@ -63,11 +62,10 @@ fn either_side_resumes_after_a_clean_restart() {
 
 #[test]
 fn failover_swaps_roles_with_redis_and_back() {
-    let (ours, theirs) = (rondo(5, &[]), redis(&[]));
-    follow(&theirs, &ours);
+    let (ours, theirs) = linked(rondo(5, &[]), redis(&[]));
     for (old, new) in [(&ours, &theirs), (&theirs, &ours)] {
         old.client().check_all("INCR n\nFAILOVER");
-        assert!(is_error(&old.client().call("INCR n"), "READONLY"));
+        old.client().check_start("INCR n", "-READONLY");
         catch_up(old, new);
         await_info(old, "master_failover_state:no-failover");
     }
@@ -77,10 +75,9 @@ fn failover_swaps_roles_with_redis_and_back() {
 
 #[test]
 fn a_failover_that_is_given_up_lets_the_writes_go_on() {
-    let (master, replica) = (rondo(2, &[]), rondo(1, &[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(2, &[]), rondo(1, &[]));
     replica.signal("SIGSTOP");
-    let (mut admin, mut writer) = (master.client(), master.client());
+    let [mut admin, mut writer] = master.clients();
     wait_until(|| admin.pipeline(["SET a 1", "WAIT 1 20"])[1].integer() == 0);
     admin.check_all("FAILOVER TIMEOUT 20\nINCR n => :1\nFAILOVER");
     writer.send("INCR n");

@@ -4,8 +4,7 @@ use super::*;
 
 /// A master with a write that its replica, which is suspended, has not acknowledged.
 fn lagging_pair(timeout_s: &str) -> (Server, Server) {
-    let (master, replica) = (rondo(2, &["--shutdown-timeout", timeout_s]), rondo(1, &[]));
-    follow(&replica, &master);
+    let (master, replica) = linked(rondo(2, &["--shutdown-timeout", timeout_s]), rondo(1, &[]));
     replica.signal("SIGSTOP");
     let mut writer = master.client();
     wait_until(|| writer.pipeline(["SET last 1", "WAIT 1 20"])[1].integer() == 0);
@@ -15,7 +14,7 @@ fn lagging_pair(timeout_s: &str) -> (Server, Server) {
 #[test]
 fn a_signal_holds_the_writes_until_the_replica_has_them_all() {
     let (mut master, replica) = lagging_pair("600");
-    let (mut reader, mut writer) = (master.client(), master.client());
+    let [mut reader, mut writer] = master.clients();
     // More than the sockets between the two can hold.
     writer.call_args(&[&b"SET"[..], b"large", &vec![b'v'; 32 << 20]]);
     master.signal("SIGTERM");
@@ -33,7 +32,7 @@ fn a_signal_holds_the_writes_until_the_replica_has_them_all() {
 fn it_can_be_given_up_and_can_fail() {
     const FAILED: &str = "-ERR Errors trying to SHUTDOWN. Check logs.";
     let (mut master, replica) = lagging_pair("600");
-    let [mut caller, mut admin, mut writer] = [(); 3].map(|()| master.client());
+    let [mut caller, mut admin, mut writer] = master.clients();
     caller.send_raw("SHUTDOWN\r\nPING\r\n");
     await_info(&master, "shutdown_in_milliseconds");
     writer.send("INCR n");

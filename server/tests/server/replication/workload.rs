@@ -1,9 +1,8 @@
 //! The differential test's random commands, with scripts, transactions, waiters and short deadlines.
 
-use rondo_testkit::{Client, Frame, Server, encode};
-
 use crate::differential::generator::Generator;
 use crate::differential::request::Request;
+use crate::support::*;
 
 const BATCH_LEN: usize = 25;
 const WAITS_PER_WAITER: usize = 12;

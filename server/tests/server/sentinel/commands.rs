@@ -1,12 +1,9 @@
 //! A Sentinel's replies and its file, held against a stock Sentinel's.
 
+use super::*;
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
-
-use rondo_testkit::{Frame, startup_error, wait_until};
-
-use super::{Member, PASSWORD, monitor, redis, rondo, wait_for_discovery};
 
 const SAME_REPLIES: &str = "\
 PING
@@ -160,12 +157,11 @@ fn clients_log_in_and_are_held_to_their_rules() {
 #[test]
 fn it_does_not_start_without_a_sound_file() {
     assert!(startup_error(rondo(), &["--sentinel"]).contains("needs a file for its state"));
-    let file = tempfile::NamedTempFile::new().unwrap();
+
     let content = "\nsentinel auth-pass none hidden\n";
-    fs::write(&file, content).unwrap();
-    let mut command = rondo();
-    command.arg(file.path());
-    let error = startup_error(command, &["--sentinel"]);
+    let (file, _) = temporary_file(content);
+
+    let error = startup_error(with_config_file(&file), &["--sentinel"]);
     assert!(error.contains("line 2: No such master") && !error.contains("hidden"), "{error}");
     assert_eq!(fs::read_to_string(&file).unwrap(), content);
 }
@@ -200,5 +196,5 @@ fn a_stranger_cannot_pile_up_replies() {
     // The replies are more than the kernel's buffers hold, and less than a user's limit. The write
     // fails if the connection is closed first.
     _ = stream.write_all(&b"PING\n".repeat(600_000));
-    wait_until(|| sentinel.server.log().contains("does not read its replies"));
+    sentinel.server.await_log("does not read its replies");
 }

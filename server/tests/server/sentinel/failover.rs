@@ -3,14 +3,10 @@
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
-use rondo_testkit::{Authority, Port, wait_until};
-
-use super::{
-    Member, PASSWORD, lose_patience, monitor, redis, rondo, wait_for_discovery, wait_for_switch,
-};
+use super::*;
+use crate::libraries::clients_folder;
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -80,21 +76,14 @@ fn a_stock_sentinel_leads_with_rondos_vote() {
 fn a_failover_runs_over_tls() {
     let (authority, ports) = (Authority::generate(), [(); 4].map(|()| Port::reserve()));
     let [old, new, first, second] = ports.each_ref().map(|port| port.number().to_string());
-    let files = authority.arguments();
-    let tls = |port| {
-        let own = ["--tls-replication", "yes", "--tls-port", port];
-        Vec::from_iter(files.iter().map(String::as_str).chain(own))
-    };
+    let tls = |port| authority.arguments(&["--tls-replication", "yes", "--tls-port", port]);
     let [master, heir] = [&old, &new].map(|port| Member::data_server(rondo(), &tls(port)));
     heir.call(&format!("REPLICAOF {LOOPBACK} {old}"));
     wait_until(|| heir.shows("ROLE", "connected"));
     let sentinels = [(rondo(), &first, 2), (redis(), &second, 9)].map(|(command, port, quorum)| {
         let statements = monitor(LOOPBACK, &master, quorum);
-        Member::sentinel(
-            command,
-            &statements.replacen(&master.port().to_string(), &old, 1),
-            &tls(port),
-        )
+        let statements = statements.replacen(&master.port().to_string(), &old, 1);
+        Member::sentinel(command, &statements, &tls(port))
     });
     wait_for_discovery(&sentinels, 1);
     drop(master);
@@ -132,8 +121,7 @@ const LIBRARIES: [(&str, &str, &str); 2] = [
 
 #[test]
 fn client_libraries_follow_a_failover() {
-    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/clients");
-    let clients = std::env::var_os("RONDO_CLIENTS").map_or_else(default, Into::into);
+    let clients = clients_folder();
     let [master, heir] = [(); 2].map(|()| Member::data_server(rondo(), &[]));
     heir.follow(LOOPBACK, &master);
     let sentinels = [Member::sentinel(rondo(), &monitor(LOOPBACK, &master, 1), &[])];

@@ -5,14 +5,11 @@ mod failover;
 mod partition;
 
 use std::fs;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rondo_testkit::{Frame, PATIENCE, Server, call_on, wait_until};
+use crate::support::*;
 use tempfile::TempDir;
-
-use crate::BINARY;
 
 const FILE: &str = "member.conf";
 const PASSWORD: &str = "secret";
@@ -25,7 +22,7 @@ fn rondo() -> Command {
 }
 
 fn redis() -> Command {
-    Command::new(Server::peer("redis/bin/redis-server"))
+    Kind::Redis.command()
 }
 
 /// Gives it a file of `lines` in a new directory, and before them `own_lines` if it runs Rondo.
@@ -47,8 +44,7 @@ struct Member {
 
 impl Member {
     fn start(command: Command, dir: TempDir, arguments: &[&str]) -> Member {
-        let socket = dir.path().join("socket");
-        let own = ["--requirepass", PASSWORD, "--unixsocket", socket.to_str().unwrap()];
+        let own = ["--requirepass", PASSWORD, "--unixsocket", "socket"];
         let member = Member { server: Server::spawn(command, &[&own, arguments].concat()), dir };
         wait_until(|| member.try_call("PING").is_some());
         member
@@ -77,10 +73,7 @@ impl Member {
     }
 
     fn try_call(&self, line: &str) -> Option<Frame> {
-        let mut stream = UnixStream::connect(self.dir.path().join("socket")).ok()?;
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        call_on(&mut stream, &format!("AUTH {PASSWORD}")).ok()?;
-        call_on(&mut stream, line).ok()
+        self.server.call_by_socket(Some(PASSWORD), line).ok()
     }
 
     #[track_caller]

@@ -1,9 +1,7 @@
 //! A real partition, between two network namespaces that have no other way out.
 
+use super::*;
 use rondo_testkit::namespace::{EAST, WEST, linked_namespaces};
-use rondo_testkit::wait_until;
-
-use super::{Member, lose_patience, monitor, rondo, wait_for_discovery, wait_for_switch};
 
 #[test]
 fn the_majority_replaces_a_master_that_is_cut_off() {

@@ -1,12 +1,8 @@
 //! Starts cluster nodes of any kind, and joins them.
 
-use std::os::unix::net::UnixStream;
+use crate::support::*;
 use std::process::Command;
 use std::time::{Duration, Instant};
-
-use rondo_testkit::{Client, Frame, PATIENCE, Port, Server, call_on, wait_until};
-
-use crate::BINARY;
 
 const SLOT_COUNT: usize = 16384;
 /// So long that a slow machine starts no failover. See [`lose_patience`].
@@ -16,29 +12,13 @@ pub const KEYS: [&str; 3] = ["b", "c", "a"];
 /// The slot of the first of them, which is the first master's in a cluster of two as well.
 pub const KEY_SLOT: usize = 3300;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Rondo,
-    Redis,
-    Redis7,
-    Valkey,
-}
-
-impl Kind {
-    pub fn command(self) -> Command {
-        let peer = |program| {
-            let mut command = Command::new(Server::peer(program));
-            // Otherwise they tell of a change only a fraction of the timeout later.
-            command.args(["--cluster-ping-interval", "200"]);
-            command
-        };
-        match self {
-            Kind::Rondo => Server::command(BINARY, 2),
-            Kind::Redis => peer("redis/bin/redis-server"),
-            Kind::Redis7 => Command::new(Server::peer("redis7/bin/redis-server")),
-            Kind::Valkey => peer("valkey/bin/valkey-server"),
-        }
+/// Without the argument, Redis and Valkey tell of a change only a fraction of the timeout later.
+fn node_command(kind: Kind) -> Command {
+    let mut command = kind.command();
+    if matches!(kind, Kind::Redis | Kind::Valkey) {
+        command.args(["--cluster-ping-interval", "200"]);
     }
+    command
 }
 
 /// The test steers it by a Unix socket, which needs no TLS and reaches any network namespace.
@@ -52,7 +32,7 @@ pub struct Node {
 impl Node {
     #[track_caller]
     pub fn start(kind: Kind, extra_args: &[&str]) -> Node {
-        Node::from_command(kind.command(), extra_args)
+        Node::from_command(node_command(kind), extra_args)
     }
 
     #[track_caller]
@@ -75,7 +55,7 @@ impl Node {
     #[track_caller]
     pub fn restart(&mut self, kind: Kind) {
         let arguments = Vec::from_iter(self.arguments.iter().map(String::as_str));
-        self.server.restart(kind.command(), &arguments);
+        self.server.restart(node_command(kind), &arguments);
     }
 
     pub fn address(&self) -> String {
@@ -85,12 +65,7 @@ impl Node {
     /// One command on a new connection.
     #[track_caller]
     pub fn call(&self, line: &str) -> Frame {
-        let mut stream = UnixStream::connect(self.server.dir().join("socket")).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        if let Some(password) = self.argument("--requirepass") {
-            call_on(&mut stream, &format!("AUTH {password}")).unwrap();
-        }
-        call_on(&mut stream, line).unwrap()
+        self.server.call_by_socket(self.argument("--requirepass"), line).unwrap()
     }
 
     #[track_caller]
@@ -155,6 +130,25 @@ impl Node {
     pub fn replicate(&self, master: &Node) {
         self.check(&format!("CLUSTER REPLICATE {}", master.id), "+OK");
         wait_until(|| self.follows(master));
+    }
+
+    #[track_caller]
+    pub fn set_slot(&self, slot: usize, state: &str, node: &Node) {
+        self.check(&format!("CLUSTER SETSLOT {slot} {state} {}", node.id), "+OK");
+    }
+
+    /// Opens a slot on both sides, for moving its keys to `target`.
+    #[track_caller]
+    pub fn open_slot(&self, slot: usize, target: &Node) {
+        target.set_slot(slot, "IMPORTING", self);
+        self.set_slot(slot, "MIGRATING", target);
+    }
+
+    /// Claims [`KEY_SLOT`] without moving the keys that `owner` has in it.
+    #[track_caller]
+    pub fn take_slot(&self, owner: &Node) {
+        self.set_slot(KEY_SLOT, "IMPORTING", owner);
+        self.set_slot(KEY_SLOT, "NODE", self);
     }
 
     /// Has a replica join again, and so load a new snapshot.
@@ -262,15 +256,7 @@ pub fn regain_patience<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
 /// Runs stock `redis-cli --cluster` with these words, which must succeed, and gives its output.
 #[track_caller]
 pub fn manage(words: &str) -> String {
-    let output = Command::new("timeout")
-        .arg((2 * PATIENCE.as_secs()).to_string())
-        .arg(Server::peer("redis/bin/redis-cli"))
-        .arg("--cluster")
-        .args(words.split_whitespace())
-        .arg("--cluster-yes")
-        .output()
-        .unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "redis-cli --cluster {words}:\n{text}");
-    text
+    let mut command = Command::new("timeout");
+    command.arg((2 * PATIENCE.as_secs()).to_string()).arg(Server::peer("redis/bin/redis-cli"));
+    output_of(command.arg("--cluster").args(words.split_whitespace()).arg("--cluster-yes"))
 }
