@@ -61,3 +61,17 @@ fn a_pipeline_finds_no_expired_key_and_obeys_no_touch() {
     client.pipeline(["CLIENT NO-TOUCH ON", "GET kept", "GET kept"]);
     client.check("OBJECT FREQ kept", ":7");
 }
+
+#[test]
+fn subscribers_hear_of_each_miss_and_write_in_a_pipeline() {
+    with_server(|server| {
+        let (mut client, mut subscriber) = (server.client(), server.client());
+        subscriber.call("PSUBSCRIBE __keyevent@0__:*");
+        let keys = Vec::from_iter((0..100).map(|number| format!("key:{number}")));
+        for (classes, command) in [("Em", "GET"), ("E$", "INCR")] {
+            client.check(&format!("CONFIG SET notify-keyspace-events {classes}"), "+OK");
+            client.pipeline(keys.iter().map(|key| format!("{command} {key}")));
+            keys.iter().for_each(|key| assert_eq!(&subscriber.read().texts()[3], key));
+        }
+    });
+}

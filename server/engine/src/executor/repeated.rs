@@ -1,6 +1,7 @@
 //! The fast path for consecutive calls of one brief, plain command that nobody observes. It does
 //! what `run` would for each call, but makes the checks that they have in common only once.
 
+use rondo_model::Event;
 use rondo_shard::keys::CHARGED_REPLY_BYTES;
 
 use super::Context;
@@ -38,9 +39,12 @@ impl<'a> Context<'a> {
         (is_simple && self.is_unobserved() && !self.has_grown()).then_some(command)
     }
 
+    /// Writes pass the gate here too, so subscribers matter only if they can hear of reads.
     #[inline(always)]
     fn is_unobserved(&self) -> bool {
-        self.subscriber_table().is_none() && self.shards[0].hot_keys.is_none()
+        let shows_misses = || self.config().notify_keyspace_events.contains(Event::MISS.class);
+        self.subscriber_table().is_none_or(|table| table.monitors.is_empty() && !shows_misses())
+            && self.shards[0].hot_keys.is_none()
     }
 
     /// Answers a piece of `MGET` without its handler if it can, and returns whether it has.
