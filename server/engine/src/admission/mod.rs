@@ -120,7 +120,7 @@ impl Admission<'_> {
             return Err(in_call.unwrap_or_else(|| ReplicationError::Stale.into()));
         }
         if let Some((user, context)) = self.user.zip(source.acl_context())
-            && let Some((command, arguments)) = request.whole()
+            && let Some((command, arguments)) = request.for_user_check()
         {
             user.check(command, arguments).map_err(|denial| denial.deny(user, context))?;
         }
@@ -247,6 +247,7 @@ impl Admission<'_> {
     }
 
     /// Whether the client's user may run a whole request.
+    #[inline]
     pub fn is_allowed(&self, command: &'static Command, request: &Arguments) -> bool {
         self.user.is_none_or(|user| user.check(command, request).is_ok())
     }

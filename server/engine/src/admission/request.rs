@@ -22,6 +22,10 @@ pub(crate) trait AdmissionInput {
 
     fn whole(&self) -> Option<(&'static Command, &Arguments<'_>)>;
 
+    fn for_user_check(&self) -> Option<(&'static Command, &Arguments<'_>)> {
+        self.whole()
+    }
+
     fn name(&self) -> &'static str {
         self.whole().map_or("", |(command, _)| command.name)
     }
@@ -82,6 +86,8 @@ impl AdmissionInput for Request<'_> {
 pub(crate) struct Mask {
     flags: Flags,
     catches_all: bool,
+    /// The user's rules have to be checked for every command.
+    checks_user: bool,
 }
 
 impl Mask {
@@ -96,7 +102,13 @@ impl Mask {
 
     #[inline]
     pub fn catches(self, flags: Flags) -> bool {
-        self.catches_all || self.flags.intersects(flags)
+        self.checks_user || !self.leaves_to_user(flags)
+    }
+
+    /// Whether nothing but the user's rules can stop such a command.
+    #[inline]
+    pub fn leaves_to_user(self, flags: Flags) -> bool {
+        !(self.catches_all || self.flags.intersects(flags))
     }
 }
 
@@ -127,6 +139,12 @@ impl AdmissionInput for Probe {
     #[inline]
     fn whole(&self) -> Option<(&'static Command, &Arguments<'_>)> {
         self.catch_all();
+        None
+    }
+
+    #[inline]
+    fn for_user_check(&self) -> Option<(&'static Command, &Arguments<'_>)> {
+        self.0.update(|mask| Mask { checks_user: true, ..mask });
         None
     }
 

@@ -51,8 +51,11 @@ impl<'a> FastPath<'a> {
         {
             return None;
         }
-        (!self.mask.catches(command.flags) || is_admitted(admission, command, arguments))
-            .then_some(shard)
+        if self.mask.leaves_to_user(command.flags) {
+            admission.is_allowed(command, &arguments).then_some(shard)
+        } else {
+            is_admitted(admission, command, arguments).then_some(shard)
+        }
     }
 }
 
