@@ -42,3 +42,22 @@ pub fn use_built_in_dh_groups(context: &mut SslContextBuilder) {
     // SAFETY: the builder is the context's only owner.
     unsafe { SSL_CTX_set_dh_auto(context.as_ptr(), 1) };
 }
+
+/// Completes a lone certificate's chain from the trusted authorities. OpenSSL would otherwise do
+/// that at each handshake, at the cost of checking a signature.
+pub fn complete_chain(context: &mut SslContextBuilder) {
+    const GET_CHAIN_CERTS: i32 = 115;
+    const BUILD_CERT_CHAIN: i32 = 105;
+    /// A chain that cannot be verified is sent as far as it goes, as it would be at a handshake.
+    const IGNORE_ERROR: std::ffi::c_long = 0x8;
+    let mut chain = std::ptr::null_mut::<std::ffi::c_void>();
+    // SAFETY: the builder is the context's only owner. The first call writes one pointer to
+    // `chain`, which is only compared, and the second takes none.
+    unsafe {
+        openssl_sys::SSL_CTX_ctrl(context.as_ptr(), GET_CHAIN_CERTS, 0, (&raw mut chain).cast());
+        if chain.is_null() {
+            let none = std::ptr::null_mut();
+            openssl_sys::SSL_CTX_ctrl(context.as_ptr(), BUILD_CERT_CHAIN, IGNORE_ERROR, none);
+        }
+    }
+}

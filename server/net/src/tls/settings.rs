@@ -114,6 +114,7 @@ fn context(
     });
     set_identity(&mut builder, identity)?;
     set_authorities(&mut builder, tls)?;
+    ffi::complete_chain(&mut builder);
     set_versions_and_ciphers(&mut builder, tls, skipped);
     set_session_cache(&mut builder, tls)?;
     let dh_outcome = given(&tls.dh_params_file).map(|path| {
