@@ -27,7 +27,7 @@ pub fn run(bench: &Benchmark) -> Result<()> {
         row(&name, &RONDO_AND_REDIS, FOUR_SHARDS, target, &|server| hit_rate(server, policy))?;
     }
     row(
-        "used_memory off the limit",
+        "counted memory off the limit",
         &RONDO_AND_REDIS,
         FOUR_SHARDS,
         at_most(2.0),
@@ -69,7 +69,11 @@ fn worst_deviation(server: &Server) -> Result<Sample> {
     thread::scope(|scope| {
         let (writer, mut worst) = (scope.spawn(|| load::run(&load)), 0f64);
         while !writer.is_finished() {
-            worst = worst.max((client.info("used_memory")? / limit_bytes - 1.0).abs());
+            let info = client.text("INFO memory")?;
+            let bytes = |field| rondo_harness::info_field(&info, field)?.parse::<f64>().ok();
+            let counted = bytes("used_memory").zip(bytes("mem_not_counted_for_evict"));
+            let (used_bytes, buffer_bytes) = counted.context("INFO lacks its memory figures")?;
+            worst = worst.max(((used_bytes - buffer_bytes) / limit_bytes - 1.0).abs());
             thread::sleep(Duration::from_millis(5));
         }
         writer.join().expect("the load does not panic")?;
