@@ -3,6 +3,7 @@
 use rondo_resp::slot::SLOT_COUNT;
 
 use crate::error::excerpt;
+use crate::stream::Connector;
 use crate::{Error, Options, Result, handshake};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,9 +53,10 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub fn discover(options: &Options) -> Result<Self> {
+    pub fn discover(connector: &Connector) -> Result<Self> {
+        let options = connector.options;
         let (server, mut nodes) = (Address::of(options), Vec::new());
-        handshake::open(options, &server, 0, "CLUSTER NODES", |text| nodes = text.to_vec())?;
+        handshake::open(connector, &server, 0, "CLUSTER NODES", |text| nodes = text.to_vec())?;
         let topology = Self::parse(&String::from_utf8_lossy(&nodes), options);
         topology.ok_or_else(|| Error::Malformed(excerpt(&nodes)))
     }

@@ -11,8 +11,10 @@ pub enum Error {
     Options(String),
     #[error("bad command template {template:?}: {reason}")]
     Template { template: String, reason: &'static str },
-    #[error("cannot connect to {host}:{port}: {cause}")]
-    Connect { host: String, port: u16, cause: io::Error },
+    #[error("cannot connect to {address}: {cause}")]
+    Connect { address: String, cause: io::Error },
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] openssl::error::ErrorStack),
     #[error("cannot start io_uring, which needs Linux 6.1 and a host that allows it: {0}")]
     Ring(io::Error),
     #[error("the server refused a new connection's first commands: {0}")]

@@ -1,26 +1,27 @@
 //! Opens a connection and readies it with plain blocking calls, before the clock starts.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::ErrorKind;
 
 use crate::cluster::Address;
 use crate::error::excerpt;
 use crate::pattern::digits;
 use crate::scanner::{Reply, Scanner};
+use crate::stream::{Connector, Stream};
 use crate::template::Template;
-use crate::{Error, Options, Result};
+use crate::{Error, Result};
 
 /// Connects, sends the setup commands and then `last`, and waits for each reply.
 ///
 /// It returns the scanner too, which may already hold the start of a subscriber's first message.
 /// `on_text` is given each reply that is a string.
 pub fn open(
-    options: &Options,
+    connector: &Connector,
     to: &Address,
     number: u64,
     last: &str,
     mut on_text: impl FnMut(&[u8]),
-) -> Result<(TcpStream, Scanner)> {
+) -> Result<(Stream, Scanner)> {
+    let options = connector.options;
     let templates = options.setup.iter().map(String::as_str).chain([last]);
     let mut request = Vec::new();
     let mut pending_replies = 0;
@@ -30,17 +31,15 @@ pub fn open(
         pending_replies += template.commands.len();
     }
 
-    let mut stream = connect(options, to).map_err(|cause| Error::Connect {
-        host: to.host.clone(),
-        port: to.port,
-        cause,
+    let mut stream = connector.connect(to).map_err(|cause| {
+        let path = options.socket.as_ref().map(|path| path.display().to_string());
+        Error::Connect { address: path.unwrap_or(format!("{}:{}", to.host, to.port)), cause }
     })?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(options.timeout()))?;
     stream.write_all(&request)?;
 
     let mut scanner = Scanner::default();
-    let mut buffer = [0; 1024];
+    // This holds a whole TLS record, so that no text is left behind in the session.
+    let mut buffer = [0; 16 * 1024];
     while pending_replies > 0 {
         let length = match stream.read(&mut buffer) {
             Ok(0) => return Err(Error::Closed),
@@ -60,13 +59,4 @@ pub fn open(
         })?;
     }
     Ok((stream, scanner))
-}
-
-/// Tries each of the host's addresses in turn.
-fn connect(options: &Options, to: &Address) -> io::Result<TcpStream> {
-    let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-    for address in (to.host.as_str(), to.port).to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, options.timeout()));
-    }
-    outcome
 }

@@ -12,6 +12,8 @@ mod report;
 mod ring;
 mod scanner;
 mod schedule;
+mod shape;
+mod stream;
 mod template;
 mod worker;
 mod workload;
@@ -25,6 +27,8 @@ use cluster::Topology;
 pub use error::{Error, Result};
 pub use options::{Distribution, Options};
 pub use report::Report;
+pub use shape::{SHAPES, Shape};
+use stream::Connector;
 use worker::Worker;
 use workload::Mix;
 
@@ -52,9 +56,10 @@ pub fn run_until(options: &Options, progress: &AtomicU64, stop: &AtomicBool) -> 
     let mix = Mix::new(options)?;
     raise_open_file_limit()?;
 
-    let topology = options.cluster.then(|| Topology::discover(options)).transpose()?;
+    let connector = Connector::new(options)?;
+    let topology = options.cluster.then(|| Topology::discover(&connector)).transpose()?;
     let workers = (0..options.threads)
-        .map(|thread| Worker::connect(options, &mix, topology.clone(), thread))
+        .map(|thread| Worker::connect(&connector, &mix, topology.clone(), thread))
         .collect::<Result<Vec<_>>>()?;
     thread::scope(|scope| {
         let threads: Vec<_> =

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
@@ -39,6 +40,15 @@ pub struct Options {
     /// The server's port
     #[arg(short, long, default_value_t = 6379)]
     pub port: u16,
+    /// The server's Unix socket, in place of its host and port
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["host", "port", "cluster", "tls"])]
+    pub socket: Option<PathBuf>,
+    /// Connect with TLS, and check that the certificate names the host
+    #[arg(long)]
+    pub tls: bool,
+    /// Trust the certificates in this file, beside the system's
+    #[arg(long, value_name = "PATH", requires = "tls")]
+    pub cacert: Option<PathBuf>,
     /// Find the masters of the server's cluster, and send each operation to the one for its key
     #[arg(long, conflicts_with = "subscribers")]
     pub cluster: bool,

@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use std::{mem, process};
 use io_uring::types::{BufRingEntry, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
+use crate::stream::Stream;
 use crate::{Error, Result};
 
 const QUEUE_ENTRIES: u32 = 1024;
@@ -37,10 +38,12 @@ pub struct Ring {
     /// Requests that have not had their last completion.
     requests: usize,
     unsubmitted_bytes: usize,
+    /// The text of the TLS records that came last.
+    decrypted: Vec<u8>,
 }
 
 struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     output: Vec<u8>,
     /// The kernel reads these bytes, so they must not change until the send completes.
     sending: Vec<u8>,
@@ -49,7 +52,8 @@ struct Socket {
 
 impl Ring {
     /// Starts receiving on `streams`, which are then known by their index.
-    pub fn new(streams: Vec<TcpStream>) -> io::Result<Self> {
+    pub fn new(mut streams: Vec<Stream>) -> io::Result<Self> {
+        streams.iter_mut().for_each(Stream::end_blocking);
         let uring =
             IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(QUEUE_ENTRIES)?;
         let mut buffers = Buffers::new();
@@ -67,8 +71,15 @@ impl Ring {
             .into_iter()
             .map(|stream| Socket { stream, output: Vec::new(), sending: Vec::new(), sent: 0 })
             .collect();
-        let mut ring =
-            Self { uring, sockets, buffers, handed_out: None, requests: 0, unsubmitted_bytes: 0 };
+        let mut ring = Self {
+            uring,
+            sockets,
+            buffers,
+            handed_out: None,
+            requests: 0,
+            unsubmitted_bytes: 0,
+            decrypted: Vec::new(),
+        };
         (0..ring.sockets.len()).try_for_each(|socket| ring.push_receive(socket))?;
         Ok(ring)
     }
@@ -80,11 +91,12 @@ impl Ring {
 
     /// Queues the socket's output, to leave at the next `wait` at the latest.
     pub fn send(&mut self, socket: usize) -> io::Result<()> {
-        let Socket { output, sending, .. } = &mut self.sockets[socket];
+        let Socket { stream, output, sending, .. } = &mut self.sockets[socket];
         if !sending.is_empty() || output.is_empty() {
             return Ok(());
         }
         mem::swap(output, sending);
+        stream.tls.iter_mut().try_for_each(|tls| tls.encrypt(sending))?;
         self.unsubmitted_bytes += sending.len();
         self.push_send(socket)?;
         if self.unsubmitted_bytes >= SUBMIT_BYTES {
@@ -127,7 +139,13 @@ impl Ring {
             }
             self.handed_out = cqueue::buffer_select(completion.flags());
             if let Some(buffer) = self.handed_out {
-                return Ok(Some((socket, &self.buffers.memory[usize::from(buffer)][..length])));
+                let bytes = &self.buffers.memory[usize::from(buffer)][..length];
+                let Some(tls) = &mut self.sockets[socket].stream.tls else {
+                    return Ok(Some((socket, bytes)));
+                };
+                self.decrypted.clear();
+                tls.decrypt(bytes, &mut self.decrypted)?;
+                return Ok(Some((socket, &self.decrypted)));
             }
         }
         Ok(None)
@@ -154,13 +172,15 @@ impl Ring {
         let Socket { stream, sending, sent, .. } = &self.sockets[socket];
         let bytes = &sending[*sent..];
         let length = bytes.len().min(i32::MAX as usize) as u32;
-        let send = opcode::Send::new(Fd(stream.as_raw_fd()), bytes.as_ptr(), length);
+        let send = opcode::Send::new(Fd(stream.socket.as_raw_fd()), bytes.as_ptr(), length);
         self.push(&send.flags(libc::MSG_NOSIGNAL).build().user_data(socket as u64 | SEND_TAG))
     }
 
     fn push_receive(&mut self, socket: usize) -> io::Result<()> {
-        let receive =
-            opcode::RecvMulti::new(Fd(self.sockets[socket].stream.as_raw_fd()), BUFFER_GROUP);
+        let receive = opcode::RecvMulti::new(
+            Fd(self.sockets[socket].stream.socket.as_raw_fd()),
+            BUFFER_GROUP,
+        );
         self.push(&receive.build().user_data(socket as u64))
     }
 
@@ -179,7 +199,7 @@ impl Drop for Ring {
     fn drop(&mut self) {
         // This ends every request on the socket. It fails only if the connection has ended already.
         for socket in &self.sockets {
-            let _ = socket.stream.shutdown(Shutdown::Both);
+            let _ = socket.stream.socket.shutdown(Shutdown::Both);
         }
         while self.requests > 0 {
             if self.wait(Duration::from_secs(1)).is_err() {

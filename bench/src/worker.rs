@@ -3,7 +3,6 @@
 //! In a cluster, what the options call a connection is a *client* with one connection to each master.
 
 use std::collections::VecDeque;
-use std::net::TcpStream;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -15,6 +14,7 @@ use crate::connection::{ClusterRequest, Connection, Redirected};
 use crate::ring::Ring;
 use crate::scanner::{Reply, Scanner};
 use crate::schedule::Schedule;
+use crate::stream::{Connector, Stream};
 use crate::workload::{Mix, Workload};
 use crate::{Error, Options, Report, Result, handshake};
 
@@ -27,7 +27,7 @@ pub struct Worker<'a> {
     workload: Workload<'a>,
     schedule: Schedule,
     /// The sockets of `connections` and then those of `subscribers`, until the ring takes them.
-    streams: Vec<TcpStream>,
+    streams: Vec<Stream>,
     /// Each client has `node_count` of them in a row.
     connections: Vec<Connection<'a>>,
     node_count: usize,
@@ -45,15 +45,16 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn connect(
-        options: &'a Options,
+        connector: &Connector<'a>,
         mix: &'a Mix,
         topology: Option<Topology>,
         thread: u64,
     ) -> Result<Self> {
+        let options = connector.options;
         let (mut streams, server) = (Vec::new(), [Address::of(options)]);
         let nodes = topology.as_ref().map_or(&server[..], |topology| &topology.masters);
         let mut open = |node, number, last: &str| {
-            let (stream, scanner) = handshake::open(options, node, number, last, |_| ())?;
+            let (stream, scanner) = handshake::open(connector, node, number, last, |_| ())?;
             streams.push(stream);
             Ok(scanner)
         };

@@ -66,12 +66,11 @@ impl Benchmark {
         setup: Setup,
         prepare: impl Fn(&Server) -> Result<()>,
     ) -> Result<Vec<Server<'_>>> {
-        let start = |product| {
+        each_product(|product| {
             let server = Server::start(self, product, setup)?;
             prepare(&server).context(product)?;
             Ok(server)
-        };
-        Product::ALL.into_iter().map(start).collect()
+        })
     }
 
     /// Measures each server `--repeats` times, and prints the row.
@@ -99,6 +98,10 @@ impl Benchmark {
         };
         measure_products(products, repeats, on_new_server)
     }
+}
+
+pub fn each_product<'a>(start: impl Fn(Product) -> Result<Server<'a>>) -> Result<Vec<Server<'a>>> {
+    Product::ALL.into_iter().map(start).collect()
 }
 
 /// Takes `repeats` samples of each running server, in interleaved order.

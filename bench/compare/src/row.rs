@@ -71,6 +71,22 @@ impl Row {
         Some(self.statistics(product, |sample| Some(sample.value))?.median)
     }
 
+    /// Rondo's median over that of the fastest peer that the row has.
+    pub fn lead(&self) -> Option<f64> {
+        let peers = [Product::Redis, Product::Valkey].map(|peer| self.median(peer));
+        Some(self.median(Product::Rondo)? / peers.into_iter().flatten().reduce(f64::max)?)
+    }
+
+    /// The geometric mean of the rows' leads.
+    pub fn mean_lead(rows: &[Self]) -> Self {
+        let leads = rows.iter().filter_map(|row| Some(Self::of_rondo(row.lead()?, "x both")));
+        Self::geometric_mean(&Vec::from_iter(leads))
+    }
+
+    pub fn least_lead(rows: &[Self]) -> Self {
+        Self::of_rondo(rows.iter().filter_map(Self::lead).fold(f64::NAN, f64::min), "x both")
+    }
+
     /// One row that holds each product's geometric mean of its medians in `rows`.
     pub fn geometric_mean(rows: &[Self]) -> Self {
         let mean = |product| {
@@ -91,5 +107,14 @@ mod tests {
         let mean = Row::geometric_mean(&[2.0, 8.0].map(|value| Row::of_rondo(value, "k/s")));
         assert!((mean.median(Product::Rondo).unwrap() - 4.0).abs() < 1e-9);
         assert_eq!(mean.median(Product::Redis), None);
+    }
+
+    #[test]
+    fn takes_each_lead_over_the_faster_peer_of_its_row() {
+        let rows = [[8.0, 4.0, 1.0], [8.0, 0.5, 1.0]].map(|values| {
+            Product::ALL.into_iter().zip(values.map(|value| Sample::new(value, "k/s"))).collect()
+        });
+        assert!((Row::mean_lead(&rows).median(Product::Rondo).unwrap() - 4.0).abs() < 1e-9);
+        assert_eq!(Row::least_lead(&rows).median(Product::Rondo), Some(2.0));
     }
 }

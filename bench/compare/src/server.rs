@@ -108,6 +108,14 @@ impl<'a> Server<'a> {
         Ok(Self { bench, product, started })
     }
 
+    /// Makes its port take only TLS. It must have been started with a certificate.
+    pub fn switch_to_tls(&self) -> Result<()> {
+        // The plain listener has to close before the TLS listener can take its port.
+        let mut client = self.client()?;
+        client.call("CONFIG SET port 0")?;
+        client.call(&format!("CONFIG SET tls-port {}", self.port)).map(drop)
+    }
+
     pub fn settled_resident_bytes(&self) -> Result<f64> {
         self.resident_bytes_at_rest(self.bench.duration(0.25))
     }

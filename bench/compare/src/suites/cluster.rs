@@ -28,7 +28,7 @@ pub fn run(bench: &Benchmark) -> Result<()> {
 }
 
 /// Starts masters that share the slots evenly, and then nodes without slots.
-fn start_cluster<'a>(
+pub fn start_cluster<'a>(
     bench: &'a Benchmark,
     product: Product,
     setup: Setup,

@@ -33,13 +33,11 @@ const TESTS: [(&str, u64, &str); 20] = [
 ];
 
 pub fn run(bench: &Benchmark) -> Result<()> {
-    let mut rows = Vec::new();
-    let mut compare = |name: &str, servers: &[Server], work: &dyn Fn(&Server) -> Result<Work>| {
-        let row = measure(servers, bench.repeats, |server| work(server).map(Sample::efficiency))?;
-        let printed = bench.table.print(name, &row, AtLeast(0.9, Valkey));
-        rows.push(row);
-        printed
-    };
+    let compare =
+        |name: &str, servers: &[Server], target, work: &dyn Fn(&Server) -> Result<Work>| {
+            bench.compare(name, servers, target, |server| work(server).map(Sample::efficiency))
+        };
+    let level = AtLeast(1.0, Valkey);
     let fill = |server: &Server| {
         server.fill(Options { keys: bench.size(KEYS), ..server.standard_load() }).map(drop)
     };
@@ -48,16 +46,14 @@ pub fn run(bench: &Benchmark) -> Result<()> {
         LIST.build(server, "range", 1000 / GROUP)
     })?;
     for (name, requests, arguments) in TESTS {
-        compare(name, &servers, &|server| server.redis_benchmark(16, requests, arguments))?;
+        compare(name, &servers, level, &|server| server.redis_benchmark(16, requests, arguments))?;
     }
-    compare("MGET", &servers, &mget)?;
+    compare("MGET", &servers, level, &mget)?;
     drop(servers);
     let servers = bench.start_all(Setup::TWO_SHARDS, fill)?;
-    compare("MGET, two shards", &servers, &mget)?;
-    compare("declared script, two shards", &servers, &scripts::lock)?;
-    compare("undeclared script, two shards", &servers, &scripts::undeclared)?;
-    let target = AtLeast(2.5, Valkey);
-    bench.table.print("geometric mean", &Row::geometric_mean(&rows), target)
+    compare("MGET, two shards", &servers, AtLeast(2.0, FasterPeer), &mget)?;
+    compare("declared script, two shards", &servers, level, &scripts::lock)?;
+    compare("undeclared script, two shards", &servers, level, &scripts::undeclared)
 }
 
 /// Reads ten keys, as many as in the `MSET` test.

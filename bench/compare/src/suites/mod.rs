@@ -6,6 +6,7 @@ mod cache;
 mod cluster;
 mod commands;
 mod complexity;
+mod everyday;
 mod failover;
 mod instructions;
 mod maxmemory;
@@ -15,9 +16,11 @@ mod persistence;
 mod production;
 mod replication;
 mod scripts;
+mod shapes;
 mod stalls;
 mod throughput;
 mod unused;
+mod ways;
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -29,7 +32,7 @@ use rondo_tune::server::{Product, Work};
 use rondo_tune::target::Baseline::{Absolute, FasterPeer, Redis, Valkey};
 use rondo_tune::target::Target::{AtLeast, AtMost};
 
-use crate::benchmark::{Benchmark, measure, measure_products};
+use crate::benchmark::{Benchmark, each_product, measure, measure_products};
 use crate::load::{self, expect_count};
 use crate::row::{Row, Sample};
 use crate::server::{Server, Setup};
@@ -46,6 +49,7 @@ type Suite = (&'static str, fn(&Benchmark) -> Result<()>, &'static str);
 
 #[rustfmt::skip]
 pub const SUITES: &[Suite] = &[
+    ("shapes", shapes::run, "Twitter's cache clusters, with deadlines, a limit and a subscriber"),
     ("throughput", throughput::one_shard, "GET and SET, the server on one CPU and the load on the other"),
     ("shards", throughput::two_shards, "two shards against io-threads 2, sharing both CPUs with the load"),
     ("instructions", instructions::run,
@@ -59,6 +63,8 @@ pub const SUITES: &[Suite] = &[
     ("idle", unused::idle, "CPU use with keys but no requests, four shards"),
     ("big-keys", big_keys::run, "the worst stall on removing a set of 2 million members"),
     ("commands", commands::run, "each test of redis-benchmark, MGET and scripts, at depth 16"),
+    ("everyday", everyday::run, "sessions, rate limits, locks, feeds, leaderboards, tags and events, at depth 16"),
+    ("ways", ways::run, "the main commands through each protocol, socket and kind of client"),
     ("collection-memory", memory::collections,
         "resident bytes for each element, in many small collections and in one large"),
     ("complexity", complexity::run, "how CPU time for each operation grows from 100,000 elements to 1 million"),

@@ -46,7 +46,7 @@ fn overwrites(bench: &Benchmark) -> Result<()> {
         rate.add(product, Sample::new(mean_rate / usual_rate, "times"));
     }
     bench.table.print("BGSAVE: peak memory", &memory, AtMost(1.1, Absolute))?;
-    bench.table.print("BGSAVE: write rate", &rate, AtLeast(0.5, Absolute))
+    bench.table.print("BGSAVE: write rate", &rate, AtLeast(0.6, Absolute))
 }
 
 fn latency(bench: &Benchmark) -> Result<()> {

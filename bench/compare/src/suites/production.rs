@@ -8,7 +8,6 @@ use super::*;
 const RESTRICTED_USER: &str =
     "ACL SETUSER app on >secret +@read +@write +ping -@dangerous ~other:* ~key:*";
 const KEYS: u64 = 200_000;
-const TLS_REQUESTS: u64 = 200_000;
 const IDLE_CONNECTIONS: u64 = 10_000;
 
 pub fn run(bench: &Benchmark) -> Result<()> {
@@ -42,35 +41,32 @@ fn supervision(bench: &Benchmark) -> Result<()> {
 
 fn epoll(bench: &Benchmark) -> Result<()> {
     let on_epoll = Setup { directives: &["--io-backend", "epoll"], ..Setup::PINNED };
-    let servers = [
-        Server::start(bench, Product::Rondo, on_epoll)?,
-        Server::start(bench, Product::Valkey, Setup::PINNED)?,
-    ];
+    let servers = each_product(|product| {
+        let setup = if product == Product::Rondo { on_epoll } else { Setup::PINNED };
+        Server::start(bench, product, setup)
+    })?;
     servers.iter().try_for_each(Server::fill_standard)?;
-    bench.compare("epoll, depth 16", &servers, AtLeast(2.0, Valkey), |server| {
-        server.run(&server.standard_load()).map(Sample::throughput)
+    bench.compare("epoll, depth 16", &servers, AtLeast(2.0, FasterPeer), |server| {
+        server.run(&server.standard_load()).map(Sample::efficiency)
     })
 }
 
-/// `redis-benchmark` can be the bottleneck, so this counts the work for each CPU second.
 fn tls(bench: &Benchmark) -> Result<()> {
     let authority = Authority::generate();
-    let (directives, ca) =
-        (authority.arguments(&["--tls-auth-clients", "no"]), authority.path("ca.pem"));
-    let keys = bench.size(KEYS);
-    let servers =
-        bench.start_all(Setup { directives: &directives, ..Setup::PINNED }, |server| {
-            server.fill(Options { keys, ..server.standard_load() })?;
-            // The plain listener has to close before the TLS listener can take its port.
-            let mut client = server.client()?;
-            client.call("CONFIG SET port 0")?;
-            client.call(&format!("CONFIG SET tls-port {}", server.port)).map(drop)
-        })?;
-    let target = AtLeast(1.5, FasterPeer);
-    bench.compare("TLS GET, depth 16", &servers, target, |server| {
-        let arguments = format!("--tls --cacert {ca} -t GET -r {keys}");
-        server.redis_benchmark(16, TLS_REQUESTS, &arguments).map(Sample::efficiency)
+    let directives = &authority.arguments(&["--tls-auth-clients", "no"]);
+    let load = |server: &Server| Options { keys: bench.size(KEYS), ..server.standard_load() };
+    let servers = bench.start_all(Setup { directives, ..Setup::PINNED }, |server| {
+        server.fill(load(server))?;
+        server.switch_to_tls()
+    })?;
+    bench.compare("TLS, depth 16", &servers, AtLeast(1.5, FasterPeer), |server| {
+        server.run(&over_tls(load(server), &authority)).map(Sample::efficiency)
     })
+}
+
+pub fn over_tls(load: Options, authority: &Authority) -> Options {
+    let cacert = Some(authority.path("ca.pem").into());
+    Options { host: "localhost".into(), tls: true, cacert, ..load }
 }
 
 fn idle_connections(bench: &Benchmark) -> Result<()> {

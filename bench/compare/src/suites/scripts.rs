@@ -34,6 +34,6 @@ pub fn lock(server: &Server) -> Result<Work> {
 }
 
 /// Loads a script, and gives the start of the command that calls it.
-fn evalsha(server: &Server, script: &str) -> Result<String> {
+pub fn evalsha(server: &Server, script: &str) -> Result<String> {
     Ok(format!("EVALSHA {}", server.client()?.text(&format!("SCRIPT LOAD \"{script}\""))?))
 }

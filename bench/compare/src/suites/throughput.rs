@@ -52,7 +52,7 @@ fn chart(rows: &[Row]) -> Result<String> {
     Bars {
         title: "one CPU, 64 connections, 90% GET",
         groups: DEPTHS.map(|(depth, ..)| format!("pipeline depth {depth}")).into(),
-        y: Scale::linear("thousand operations a second", values, 1.0, show),
+        y: Scale::linear("thousand operations a CPU second", values, 1.0, show),
         show,
         has_legend: true,
     }

@@ -1,0 +1,134 @@
+//! A connection's socket, which is TCP or Unix, and the TLS on top of it.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use openssl::ssl::{SslConnector, SslMethod, SslStream};
+use socket2::Socket;
+
+use crate::cluster::Address;
+use crate::{Options, Result};
+
+pub struct Stream {
+    pub socket: Socket,
+    pub tls: Option<Tls>,
+}
+
+/// Opens the streams of a run. It reads the trusted certificates once, since that is slow.
+pub struct Connector<'a> {
+    pub options: &'a Options,
+    tls: Option<SslConnector>,
+}
+
+impl<'a> Connector<'a> {
+    pub fn new(options: &'a Options) -> Result<Self> {
+        let tls = || {
+            let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+            options.cacert.iter().try_for_each(|file| builder.set_ca_file(file))?;
+            Result::Ok(builder.build())
+        };
+        Ok(Self { options, tls: options.tls.then(tls).transpose()? })
+    }
+
+    pub fn connect(&self, to: &Address) -> io::Result<Stream> {
+        let socket = Socket::from(match &self.options.socket {
+            Some(path) => OwnedFd::from(UnixStream::connect(path)?),
+            None => self.connect_by_tcp(to)?.into(),
+        });
+        socket.set_read_timeout(Some(self.options.timeout()))?;
+        let handshake = |connector: &SslConnector| {
+            let records = Records { socket: Some(socket.try_clone()?), ..Records::default() };
+            let session = connector.connect(&to.host, records);
+            session.map(Tls).map_err(|error| io::Error::other(error.to_string()))
+        };
+        Ok(Stream { tls: self.tls.as_ref().map(handshake).transpose()?, socket })
+    }
+
+    /// Tries each of the host's addresses in turn.
+    fn connect_by_tcp(&self, to: &Address) -> io::Result<TcpStream> {
+        let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
+        for address in (to.host.as_str(), to.port).to_socket_addrs()? {
+            outcome =
+                outcome.or_else(|_| TcpStream::connect_timeout(&address, self.options.timeout()));
+        }
+        outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+    }
+}
+
+impl Stream {
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(Tls(session)) => session.read(buffer),
+            None => self.socket.read(buffer),
+        }
+    }
+
+    pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match &mut self.tls {
+            Some(Tls(session)) => session.write_all(bytes),
+            None => self.socket.write_all(bytes),
+        }
+    }
+
+    /// Ends the blocking calls. Whoever then moves the socket's bytes passes them through [`Tls`].
+    pub fn end_blocking(&mut self) {
+        if let Some(Tls(session)) = &mut self.tls {
+            session.get_mut().socket = None;
+        }
+    }
+}
+
+pub struct Tls(SslStream<Records>);
+
+impl Tls {
+    /// Replaces `bytes` with the records that carry them.
+    pub fn encrypt(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        self.0.write_all(bytes)?;
+        bytes.clear();
+        std::mem::swap(bytes, &mut self.0.get_mut().written);
+        Ok(())
+    }
+
+    /// Appends to `text` what the records hold that `bytes` complete.
+    pub fn decrypt(&mut self, bytes: &[u8], text: &mut Vec<u8>) -> io::Result<()> {
+        self.0.get_mut().received.extend(bytes);
+        match self.0.read_to_end(text) {
+            Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Where OpenSSL reads and writes: the socket while calls may block, and after that two buffers.
+#[derive(Debug, Default)]
+struct Records {
+    socket: Option<Socket>,
+    received: VecDeque<u8>,
+    written: Vec<u8>,
+}
+
+impl Read for Records {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.socket {
+            Some(socket) => socket.read(buffer),
+            None if self.received.is_empty() => Err(ErrorKind::WouldBlock.into()),
+            None => self.received.read(buffer),
+        }
+    }
+}
+
+impl Write for Records {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.socket {
+            Some(socket) => socket.write(bytes),
+            None => self.written.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
