@@ -1,9 +1,9 @@
 //! The HyperLogLog commands. A HyperLogLog, called a sketch here, is a string from which the number
 //! of distinct elements added can be estimated.
 
+use rondo_derived::hyperloglog::{self, Sketch, Union};
 use rondo_model::error::{HyperLogLogError, Quoted};
 use rondo_shard::keys::Edit;
-use rondo_store::hyperloglog::{self, Sketch, Union};
 use rondo_store::rope::CHUNK_BYTES;
 use rondo_store::{Rope, Text};
 

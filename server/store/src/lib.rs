@@ -1,18 +1,15 @@
 //! The key table and the data types that it holds.
 
-pub mod bits;
 pub mod bloom;
 pub mod chunk_map;
 mod content;
 mod databases;
 mod entry;
-pub mod geo;
 mod groups;
 pub mod hash;
-pub mod hyperloglog;
 mod keyspace;
 pub mod list;
-mod murmur;
+pub mod murmur;
 pub mod packed;
 pub mod rope;
 pub mod set;

@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use rondo_derived::bits;
 use rondo_model::error::BitmapError;
 use rondo_resp::number::parse_i64;
-use rondo_store::{Rope, Text, bits};
+use rondo_store::{Rope, Text};
 use smallvec::SmallVec;
 
 use super::{SETBIT, parse_offset};

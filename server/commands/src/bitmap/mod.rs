@@ -3,11 +3,11 @@
 mod field;
 mod search;
 
+use rondo_derived::bits::{self, Operator};
 use rondo_model::error::BitmapError;
 use rondo_resp::number::parse_i64;
 use rondo_shard::keys::FreeReason;
 use rondo_store::Rope;
-use rondo_store::bits::{self, Operator};
 
 use super::string::SET;
 use crate::common::rows::*;

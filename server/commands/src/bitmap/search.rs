@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use rondo_derived::bits;
 use rondo_model::error::BitmapError;
-use rondo_store::{Text, bits};
+use rondo_store::Text;
 
 use crate::prelude::*;
 use crate::string::Span;

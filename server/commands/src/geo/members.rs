@@ -1,6 +1,6 @@
 //! Adding positions and reading them back.
 
-use rondo_store::geo::Point;
+use rondo_derived::geo::Point;
 use rondo_store::sorted_set::Entry;
 use smallvec::SmallVec;
 

@@ -1,6 +1,6 @@
 //! Valkey's `BYPOLYGON`, which it propagates as it was given. Only a replay may use it.
 
-use rondo_store::geo::{Area, Point, Shape};
+use rondo_derived::geo::{Area, Point, Shape};
 
 use super::values::parse_point;
 use crate::prelude::*;

@@ -1,9 +1,9 @@
 //! The arguments of a search, in all its forms.
 
+use rondo_derived::geo::{Area, Point, Shape};
 use rondo_model::error::GeoError;
 use rondo_resp::Arguments;
 use rondo_store::SortedSet;
-use rondo_store::geo::{Area, Point, Shape};
 use rondo_store::sorted_set::Order;
 
 use super::polygon::Polygon;

@@ -1,7 +1,7 @@
 //! Finding the members within an area, to reply or to store.
 
+use rondo_derived::geo::{Area, Found, Point};
 use rondo_store::SortedSet;
-use rondo_store::geo::{Area, Found, Point};
 use rondo_store::sorted_set::Order;
 
 use super::query::{Details, Form, GeoQuery};

@@ -1,9 +1,9 @@
 //! Positions, distances and shapes, as arguments and in replies.
 
+use rondo_derived::geo::{Point, Shape};
 use rondo_model::error::GeoError;
 use rondo_resp::number::parse_f64;
 use rondo_store::SortedSet;
-use rondo_store::geo::{Point, Shape};
 
 use crate::prelude::*;
 

@@ -1,6 +1,6 @@
 //! The errors of the commands for HyperLogLog sketches.
 
-use rondo_store::hyperloglog;
+use rondo_derived::hyperloglog;
 
 use super::{Error, Quoted};
 

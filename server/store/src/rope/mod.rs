@@ -27,7 +27,7 @@ fn chunk_of(bytes: impl AsRef<[u8]> + Into<Vec<u8>>) -> Chunk {
 
 impl Rope {
     /// None is empty, and all but the last are full.
-    pub(crate) fn from_chunks(chunks: impl ExactSizeIterator<Item = Vec<u8>>) -> Self {
+    pub fn from_chunks(chunks: impl ExactSizeIterator<Item = Vec<u8>>) -> Self {
         let _data = DataScope::enter();
         let mut rope = Rope::default();
         rope.0.extend(chunks.map(chunk_of));

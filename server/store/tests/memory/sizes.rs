@@ -2,7 +2,6 @@
 //! and compaction.
 
 use fastrand::Rng;
-use rondo_store::bits::{self, Operator};
 use rondo_store::bloom::Design;
 use rondo_store::hash::Field;
 use rondo_store::heap::Mover;
@@ -137,7 +136,7 @@ fn a_string_knows_its_size() {
     let change = |rope: &mut Rope, grows: bool, bytes: &[u8], rng: &mut Rng| match rng.u16(..500) {
         _ if grows => rope.append(bytes),
         0..4 => rope.grow_to(rope.len() + rng.usize(..3 * CHUNK_BYTES)),
-        4 => *rope = bits::combine(Operator::Or, rope.text(), &[]),
+        4 => *rope = Rope::from_chunks(rope.text().contiguous().chunks(CHUNK_BYTES).map(Vec::from)),
         _ => rope.write_at(rng.usize(..=rope.len()), bytes),
     };
     check(Rope::default, change, |rope| vec![rope.text().contiguous().into()]);

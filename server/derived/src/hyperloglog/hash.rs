@@ -1,7 +1,7 @@
 //! From an element to the register that it raises.
 
 use super::{INDEX_BITS, REGISTER_COUNT};
-use crate::murmur::murmur_64a;
+use rondo_store::murmur::murmur_64a;
 
 const SEED: u64 = 0xadc8_3b19;
 /// The rank of a hash whose bits above the index are all zero.

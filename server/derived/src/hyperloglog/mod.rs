@@ -17,7 +17,7 @@ use estimate::Histogram;
 use hash::Observation;
 pub use self_test::self_test;
 
-use crate::heap::DataScope;
+use rondo_store::heap::DataScope;
 
 const INDEX_BITS: u32 = 14;
 pub const REGISTER_COUNT: usize = 1 << INDEX_BITS;

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Point;
 use super::cell::{Cell, FULL_DEPTH};
 use super::point::EARTH_RADIUS_M;
-use crate::sorted_set::{Order, SortedSet};
+use rondo_store::sorted_set::{Order, SortedSet};
 
 /// Half the width of the Web Mercator map.
 const HALF_MAP_M: f64 = 20_037_726.37;
@@ -146,7 +146,7 @@ impl Area {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Limits;
+    use rondo_store::Limits;
 
     #[test]
     fn the_cells_hold_all_that_a_full_scan_finds() {

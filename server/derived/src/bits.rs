@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::rope::CHUNK_BYTES;
-use crate::{Rope, Text};
+use rondo_store::rope::CHUNK_BYTES;
+use rondo_store::{Rope, Text};
 
 /// The `width` bits from `offset` on, as a number. `width` is from 1 to 64.
 #[inline]
