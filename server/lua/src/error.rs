@@ -50,6 +50,10 @@ pub struct RunError {
 }
 
 impl RunError {
+    pub(crate) fn killed() -> Self {
+        RunError::new("ERR Script killed by user with SCRIPT KILL...")
+    }
+
     pub(crate) fn new(text: impl Into<Vec<u8>>) -> Self {
         RunError { text: text.into(), is_counted: false }
     }
@@ -73,6 +77,16 @@ pub(crate) enum LuaError {
     /// The value on top of the stack.
     Top,
     OutOfMemory,
+    Stopped,
+}
+
+/// The script has been killed, or has run out of time.
+pub(crate) struct Stopped;
+
+impl From<Stopped> for LuaError {
+    fn from(_: Stopped) -> Self {
+        LuaError::Stopped
+    }
 }
 
 impl LuaError {

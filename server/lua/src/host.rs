@@ -16,7 +16,8 @@ pub trait ScriptHost {
     /// Chooses where the effects of later commands go.
     fn set_propagation(&mut self, propagation: Propagation);
 
-    /// Called every thousand Lua instructions. An error ends the script, whatever it catches.
+    /// Called every thousand Lua instructions, or as much other work. An error ends the script,
+    /// whatever it catches.
     fn poll(&mut self) -> Result<(), Killed>;
 }
 

@@ -339,7 +339,7 @@ fn run(
     let outcome = sandbox.state.call(&mut session, argument_count);
     let lua = &mut sandbox.state.lua();
     let outcome = match outcome {
-        Ok(()) => write_result(lua, reply, session.protocol),
+        Ok(()) => write_result(lua, reply, &mut session),
         Err(failure) => Err(describe_failure(lua, failure, &session, name)),
     };
     if session.changed_settings {
@@ -364,7 +364,7 @@ fn describe_failure(lua: &mut Lua, failure: Failure, session: &Session, name: &[
     let name = lossy(name);
     let mut error = match failure {
         Failure::Raised => raised_error(lua),
-        Failure::Stopped => RunError::new("ERR Script killed by user with SCRIPT KILL..."),
+        Failure::Stopped => RunError::killed(),
         Failure::OutOfMemory => {
             return RunError::new(format!("ERR Error running script {name}, not enough memory"));
         }

@@ -5,10 +5,13 @@ use std::time::Instant;
 
 use rondo_resp::{Output, Protocol, Requests};
 
-use crate::binding::{Location, Reference};
-use crate::error::LuaError;
+use crate::binding::{Location, Lua, Reference};
+use crate::error::{LuaError, Stopped};
 use crate::libraries::Random;
 use crate::{Function, ScriptHost};
+
+/// The steps that converting one value counts as.
+pub const VALUE_STEPS: usize = 4;
 
 /// What an interpreter keeps from one run to the next.
 pub struct Scratch {
@@ -83,8 +86,23 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Counts work that is done outside Lua's instructions, and polls when enough has gathered. A
+    /// step takes about as long as an instruction.
+    #[inline]
+    pub fn spend(&mut self, lua: &mut Lua, steps: usize) -> Result<(), Stopped> {
+        if lua.is_poll_due(steps) { self.poll(lua) } else { Ok(()) }
+    }
+
+    /// Lets the server see that the script still runs.
+    pub fn poll(&mut self, lua: &Lua) -> Result<(), Stopped> {
+        if !self.is_stopped && self.must_stop() {
+            (self.is_stopped, self.location) = (true, lua.location(0));
+        }
+        if self.is_stopped { Err(Stopped) } else { Ok(()) }
+    }
+
     /// Whether the script has been killed or has run out of time.
-    pub fn must_stop(&mut self) -> bool {
+    fn must_stop(&mut self) -> bool {
         match &mut self.task {
             CallKind::Run(host) => host.poll().is_err(),
             CallKind::Load { deadline, .. } => deadline.is_some_and(|limit| Instant::now() > limit),

@@ -27,5 +27,6 @@ pub use state::{Failure, Native, State};
 unsafe extern "C-unwind" {
     fn rondo_setfrozen(state: *mut lua_State, index: c_int, frozen: c_int);
     fn rondo_recycle(state: *mut lua_State, index: c_int) -> c_int;
+    fn rondo_ishookdue(state: *mut lua_State, steps: usize) -> c_int;
     fn rondo_abort(state: *mut lua_State) -> !;
 }

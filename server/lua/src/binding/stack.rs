@@ -127,6 +127,9 @@ impl Lua<'_> {
         }
         /// Empties a table if it is a small plain array.
         fn recycle(state, table: i32) -> bool { super::rondo_recycle(state, table) != 0 }
+        /// Counts work toward the next poll, in steps of about one instruction, and returns whether
+        /// that poll is due. The caller must then make it.
+        fn is_poll_due(state, steps: usize) -> bool { super::rondo_ishookdue(state, steps) != 0 }
         /// Pops a key, and pushes the next key and its value unless the table has no more.
         fn next(state, table: i32) -> bool where pops 1 { ffi::lua_next(state, table) != 0 }
         /// The `#` of a table.
@@ -301,7 +304,7 @@ impl Lua<'_> {
     }
 
     /// Where the function at `level` of the call stack is, or its caller if it is native.
-    pub fn location(&mut self, level: i32) -> Option<Location> {
+    pub fn location(&self, level: i32) -> Option<Location> {
         let mut record = self.describe(level)?;
         // SAFETY: `describe` has set both strings, and the running functions keep them alive.
         unsafe {
@@ -322,7 +325,7 @@ impl Lua<'_> {
         }
     }
 
-    fn describe(&mut self, level: i32) -> Option<ffi::lua_Debug> {
+    fn describe(&self, level: i32) -> Option<ffi::lua_Debug> {
         // SAFETY: the record is plain data, and is filled in only for a level that exists.
         unsafe {
             let mut record = mem::zeroed();

@@ -228,14 +228,24 @@ unsafe extern "C" fn allocate(
 }
 
 /// # Safety
+/// `state` must be alive for `'a`.
+#[inline]
+unsafe fn heap_of<'a>(state: *mut ffi::lua_State) -> &'a HeapState {
+    let mut shared = ptr::null_mut();
+    // SAFETY: the allocator's user data is the heap's state, which outlives the Lua state.
+    unsafe {
+        ffi::lua_getallocf(state, &mut shared);
+        &*shared.cast::<HeapState>()
+    }
+}
+
+/// # Safety
 /// `state` must be running under [`State::call`], with no other native function or hook active.
 #[inline]
 unsafe fn enter<'a>(state: *mut ffi::lua_State) -> (Lua<'a>, &'a mut Session<'a>) {
     // SAFETY: `State::call` has handed over its session, and only one frame at a time borrows it.
     unsafe {
-        let mut shared = ptr::null_mut();
-        ffi::lua_getallocf(state, &mut shared);
-        let shared = &*shared.cast::<HeapState>();
+        let shared = heap_of(state);
         let lua = Lua { state, shared, argument_count: ffi::lua_gettop(state) };
         (lua, &mut *shared.session.get().cast())
     }
@@ -265,6 +275,7 @@ pub(super) unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) ->
             }
             Err(Jump::Raise) => ffi::lua_error(state),
             Err(Jump::Abort) => rondo_abort(state),
+            Err(Jump::Stop) => stop(state),
         }
     }
 }
@@ -273,6 +284,7 @@ enum Jump {
     Raise,
     /// A memory error, for which no error handler runs.
     Abort,
+    Stop,
 }
 
 #[cold]
@@ -282,6 +294,7 @@ fn push_fault(lua: &mut Lua, fault: LuaError) -> Jump {
     }
     let message = match fault {
         LuaError::OutOfMemory => return Jump::Abort,
+        LuaError::Stopped => return Jump::Stop,
         LuaError::Top => return Jump::Raise,
         LuaError::Reply(text) => {
             push_error(lua, format!("ERR {text}").as_bytes());
@@ -301,18 +314,27 @@ fn push_fault(lua: &mut Lua, fault: LuaError) -> Jump {
     Jump::Raise
 }
 
-/// Once stopped, a thread fails again at its every instruction, so `pcall` cannot keep it going.
 unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
-    // SAFETY: hooks run only in Lua code, and nothing with a destructor is alive at the jump.
+    // SAFETY: hooks never run under a native function, and nothing with a destructor is alive at
+    // the jump. The compiler calls the hook too, and may be running outside any session.
     unsafe {
-        let (mut lua, session) = enter(state);
-        if !session.is_stopped {
-            if !session.must_stop() {
-                return;
-            }
-            session.is_stopped = true;
-            session.location = lua.location(0);
+        if heap_of(state).session.get().is_null() {
+            return;
         }
+        let (lua, session) = enter(state);
+        if session.poll(&lua).is_err() {
+            stop(state)
+        }
+    }
+}
+
+/// Once stopped, a thread fails again at its every instruction, so `pcall` cannot keep it going.
+///
+/// # Safety
+/// `state` must be running, and no frame that the jump crosses may have anything to drop.
+unsafe fn stop(state: *mut ffi::lua_State) -> ! {
+    // SAFETY: the caller's promise.
+    unsafe {
         poll_every(state, 1);
         rondo_abort(state)
     }

@@ -6,13 +6,17 @@ use super::COUNTED_FIELD;
 use crate::RunError;
 use crate::binding::{Lua, Value};
 use crate::libraries::MAX_NESTING;
+use crate::session::{Session, VALUE_STEPS};
 
 /// A long reply is made of chunks, which are neither moved as it grows nor copied on its way out.
 const CHUNK_BYTES: usize = 64 * 1024;
 
 /// Writes the value on top of the stack, unless it is an error or passes the script's allowance.
-/// `protocol` is the one that the script chose with `redis.setresp`.
-pub fn write_result(lua: &mut Lua, reply: &mut Reply, protocol: Protocol) -> Result<(), RunError> {
+pub fn write_result(
+    lua: &mut Lua,
+    reply: &mut Reply,
+    session: &mut Session,
+) -> Result<(), RunError> {
     if lua.get(-1) == Value::Table {
         if let Value::Text(_) = lua.push_field(-1, "err") {
             lua.pop(1);
@@ -23,12 +27,14 @@ pub fn write_result(lua: &mut Lua, reply: &mut Reply, protocol: Protocol) -> Res
     let start = reply.mark();
     let end_bytes = reply.output().len().saturating_add(lua.room_bytes().max(CHUNK_BYTES));
     let chunked_from = reply.output().len() + CHUNK_BYTES;
-    Writer { lua, reply, protocol, end_bytes, chunked_from, chunk_start: None }.value(0).map_err(
-        |TooLarge| {
-            reply.output().truncate(start);
-            RunError::new("ERR the script's reply is too large")
-        },
-    )
+    let mut writer = Writer { lua, reply, session, end_bytes, chunked_from, chunk_start: None };
+    writer.value(0).map_err(|cause| {
+        reply.output().truncate(start);
+        match cause {
+            Unfinished::TooLarge => RunError::new("ERR the script's reply is too large"),
+            Unfinished::Stopped => RunError::killed(),
+        }
+    })
 }
 
 /// The error that the table on top of the stack stands for.
@@ -43,26 +49,30 @@ pub fn error_of_table(lua: &mut Lua) -> RunError {
     RunError { text, is_counted }
 }
 
-/// A few tables that refer to each other can unfold into a reply of any size.
-struct TooLarge;
+enum Unfinished {
+    /// A few tables that refer to each other can unfold into a reply of any size.
+    TooLarge,
+    Stopped,
+}
 
-struct Writer<'a, 'frame, 'output> {
+struct Writer<'a, 'frame, 'output, 'host> {
     lua: &'a mut Lua<'frame>,
     reply: &'a mut Reply<'output>,
-    protocol: Protocol,
+    session: &'a mut Session<'host>,
     end_bytes: usize,
     /// The length at which the next chunk is cut, and where that chunk starts.
     chunked_from: usize,
     chunk_start: Option<Mark>,
 }
 
-impl Writer<'_, '_, '_> {
+impl Writer<'_, '_, '_, '_> {
     /// Writes and pops the value on top of the stack.
-    fn value(&mut self, depth: usize) -> Result<(), TooLarge> {
+    fn value(&mut self, depth: usize) -> Result<(), Unfinished> {
+        self.session.spend(self.lua, VALUE_STEPS).or(Err(Unfinished::Stopped))?;
         match self.lua.get(-1) {
             Value::Text(text) if text.len() < CHUNK_BYTES => self.reply.bulk(text),
             Value::Text(text) if self.reply.output().len() + text.len() > self.end_bytes => {
-                return Err(TooLarge);
+                return Err(Unfinished::TooLarge);
             }
             Value::Text(text) => {
                 let chunk = Chunk::new(text.to_vec());
@@ -71,7 +81,9 @@ impl Writer<'_, '_, '_> {
                 self.chunk_start = Some(self.reply.output().mark());
             }
             Value::Number(number) => self.reply.integer(truncate(number)),
-            Value::Boolean(value) if self.protocol == Protocol::Resp3 => self.reply.boolean(value),
+            Value::Boolean(value) if self.session.protocol == Protocol::Resp3 => {
+                self.reply.boolean(value)
+            }
             Value::Boolean(true) => self.reply.integer(1),
             Value::Table => self.table(depth)?,
             _ => self.reply.null(),
@@ -83,7 +95,7 @@ impl Writer<'_, '_, '_> {
         // An output that has reached its client's limit no longer grows.
         let output = self.reply.output();
         if output.len() > self.end_bytes || output.has_overflowed() {
-            Err(TooLarge)
+            Err(Unfinished::TooLarge)
         } else {
             Ok(())
         }
@@ -101,7 +113,7 @@ impl Writer<'_, '_, '_> {
         (self.chunk_start, self.chunked_from) = (Some(output.mark()), output.len() + CHUNK_BYTES);
     }
 
-    fn table(&mut self, depth: usize) -> Result<(), TooLarge> {
+    fn table(&mut self, depth: usize) -> Result<(), Unfinished> {
         if depth >= MAX_NESTING || !self.lua.reserve() {
             self.reply.error("ERR reached lua stack limit");
             return Ok(());
@@ -119,7 +131,7 @@ impl Writer<'_, '_, '_> {
     }
 
     /// Writes the value on top of the stack if it has the type that `field` calls for.
-    fn tagged(&mut self, field: &str, depth: usize) -> Result<bool, TooLarge> {
+    fn tagged(&mut self, field: &str, depth: usize) -> Result<bool, Unfinished> {
         match (self.lua.get(-1), field) {
             (Value::Text(text), "err") => self.reply.error(until_zero(text)),
             (Value::Text(text), "ok") => self.reply.status(until_zero(text)),
@@ -153,7 +165,7 @@ impl Writer<'_, '_, '_> {
         true
     }
 
-    fn pairs(&mut self, is_map: bool, depth: usize) -> Result<(), TooLarge> {
+    fn pairs(&mut self, is_map: bool, depth: usize) -> Result<(), Unfinished> {
         let table = self.lua.top();
         let len = crate::libraries::count_pairs(self.lua, table);
         if is_map {
@@ -171,7 +183,7 @@ impl Writer<'_, '_, '_> {
     }
 
     /// An array ends at its first nil.
-    fn array(&mut self, table: i32, depth: usize) -> Result<(), TooLarge> {
+    fn array(&mut self, table: i32, depth: usize) -> Result<(), Unfinished> {
         let len = (1..i32::MAX)
             .take_while(|position| {
                 self.lua.push_item(table, *position);

@@ -3,7 +3,7 @@
 use super::{MAX_NESTING, array_shape, count_pairs, push_library, set_texts};
 use crate::binding::{Lua, Native, Value};
 use crate::error::LuaError;
-use crate::session::Session;
+use crate::session::{Session, VALUE_STEPS};
 
 /// A table deeper than this is packed as nil, which also ends a cycle.
 const MAX_PACKED_DEPTH: usize = 16;
@@ -26,10 +26,10 @@ const SHORT_STRING: u8 = 0xa0;
 
 const FUNCTIONS: &[(&str, Native)] = &[
     ("pack", pack),
-    ("unpack", |lua, _| unpack(lua, 0, 0)),
-    ("unpack_one", |lua, _| unpack(lua, 1, lua.integer_argument_or(2, 0)?)),
-    ("unpack_limit", |lua, _| {
-        unpack(lua, lua.integer_argument(2)?, lua.integer_argument_or(3, 0)?)
+    ("unpack", |lua, session| unpack(lua, session, 0, 0)),
+    ("unpack_one", |lua, session| unpack(lua, session, 1, lua.integer_argument_or(2, 0)?)),
+    ("unpack_limit", |lua, session| {
+        unpack(lua, session, lua.integer_argument(2)?, lua.integer_argument_or(3, 0)?)
     }),
 ];
 
@@ -38,14 +38,14 @@ pub fn push_module(lua: &mut Lua) {
     set_texts(lua, &[("_NAME", "cmsgpack"), ("_VERSION", "lua-cmsgpack 0.4.0")]);
 }
 
-fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+fn pack(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     if lua.argument_count() == 0 {
         return Err(LuaError::argument(0, "MessagePack pack needs input."));
     }
     let mut packer = MsgpackWriter(Vec::with_capacity(128));
     for position in 1..=lua.argument_count() {
         lua.push_copy(position);
-        packer.value(lua, 0)?;
+        packer.value(lua, session, 0)?;
     }
     lua.push_text(&packer.0);
     Ok(1)
@@ -55,7 +55,13 @@ struct MsgpackWriter(Vec<u8>);
 
 impl MsgpackWriter {
     /// Writes and pops the value on top of the stack.
-    fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
+    fn value(
+        &mut self,
+        lua: &mut Lua,
+        session: &mut Session,
+        depth: usize,
+    ) -> Result<(), LuaError> {
+        session.spend(lua, VALUE_STEPS)?;
         match lua.get(-1) {
             Value::Text(text) => {
                 lua.check_buffer(self.0.len() + text.len())?;
@@ -64,14 +70,19 @@ impl MsgpackWriter {
             }
             Value::Number(number) => self.number(number),
             Value::Boolean(value) => self.0.push(if value { TRUE } else { FALSE }),
-            Value::Table if depth < MAX_PACKED_DEPTH => self.table(lua, depth + 1)?,
+            Value::Table if depth < MAX_PACKED_DEPTH => self.table(lua, session, depth + 1)?,
             _ => self.0.push(NIL),
         }
         lua.pop(1);
         lua.check_buffer(self.0.len())
     }
 
-    fn table(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
+    fn table(
+        &mut self,
+        lua: &mut Lua,
+        session: &mut Session,
+        depth: usize,
+    ) -> Result<(), LuaError> {
         reserve(lua, depth)?;
         let table = lua.top();
         match array_shape(lua, table) {
@@ -79,7 +90,7 @@ impl MsgpackWriter {
                 self.header(len, (SHORT_ARRAY, 16), (ARRAY_16, 2));
                 for position in 1..=len as i32 {
                     lua.push_item(table, position);
-                    self.value(lua, depth)?;
+                    self.value(lua, session, depth)?;
                 }
             }
             _ => {
@@ -87,8 +98,8 @@ impl MsgpackWriter {
                 lua.push_nil();
                 while lua.next(table) {
                     lua.push_copy(-2);
-                    self.value(lua, depth)?;
-                    self.value(lua, depth)?;
+                    self.value(lua, session, depth)?;
+                    self.value(lua, session, depth)?;
                 }
             }
         }
@@ -130,7 +141,7 @@ impl MsgpackWriter {
 
 /// With no limit and no offset, returns all values. Otherwise returns the next offset, or -1 at
 /// the end, and then up to `limit` values.
-fn unpack(lua: &mut Lua, limit: i64, offset: i64) -> Result<i32, LuaError> {
+fn unpack(lua: &mut Lua, session: &mut Session, limit: i64, offset: i64) -> Result<i32, LuaError> {
     let whole = lua.text_argument(1)?;
     let len = whole.len();
     if offset < 0 || limit < 0 {
@@ -147,7 +158,7 @@ fn unpack(lua: &mut Lua, limit: i64, offset: i64) -> Result<i32, LuaError> {
     let mut count = 0;
     while !input.is_empty() && (wants_all || i64::from(count) < limit) {
         count += 1;
-        push_value(lua, &mut input, 0)?;
+        push_value(lua, session, &mut input, 0)?;
         lua.set_item(values, count);
     }
     lua.push_number(if input.is_empty() { -1.0 } else { (len - input.len()) as f64 });
@@ -158,14 +169,22 @@ fn unpack(lua: &mut Lua, limit: i64, offset: i64) -> Result<i32, LuaError> {
     Ok(count + i32::from(!wants_all))
 }
 
-fn push_value(lua: &mut Lua, input: &mut &[u8], depth: usize) -> Result<(), LuaError> {
+fn push_value(
+    lua: &mut Lua,
+    session: &mut Session,
+    input: &mut &[u8],
+    depth: usize,
+) -> Result<(), LuaError> {
+    session.spend(lua, VALUE_STEPS)?;
     let marker = take_unsigned(input, 1)? as u8;
     let mut take_sized = |first: u8, width: usize| take_unsigned(input, width << (marker - first));
     match marker {
-        SHORT_ARRAY..SHORT_STRING => push_array(lua, (marker - SHORT_ARRAY).into(), input, depth),
-        ARRAY_16..MAP_16 => push_array(lua, take_sized(ARRAY_16, 2)?, input, depth),
-        SHORT_MAP..SHORT_ARRAY => push_map(lua, (marker - SHORT_MAP).into(), input, depth),
-        MAP_16..0xe0 => push_map(lua, take_sized(MAP_16, 2)?, input, depth),
+        SHORT_ARRAY..SHORT_STRING => {
+            push_array(lua, session, (marker - SHORT_ARRAY).into(), input, depth)
+        }
+        ARRAY_16..MAP_16 => push_array(lua, session, take_sized(ARRAY_16, 2)?, input, depth),
+        SHORT_MAP..SHORT_ARRAY => push_map(lua, session, (marker - SHORT_MAP).into(), input, depth),
+        MAP_16..0xe0 => push_map(lua, session, take_sized(MAP_16, 2)?, input, depth),
         _ => push_scalar(lua, marker, input),
     }
 }
@@ -194,22 +213,34 @@ fn push_scalar(lua: &mut Lua, marker: u8, input: &mut &[u8]) -> Result<(), LuaEr
     lua.check_memory(0)
 }
 
-fn push_array(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<(), LuaError> {
+fn push_array(
+    lua: &mut Lua,
+    session: &mut Session,
+    len: u64,
+    input: &mut &[u8],
+    depth: usize,
+) -> Result<(), LuaError> {
     reserve(lua, depth)?;
     lua.push_table(0, 0);
     for position in (1..i32::MAX).take(len as usize) {
-        push_value(lua, input, depth + 1)?;
+        push_value(lua, session, input, depth + 1)?;
         lua.set_item(-2, position);
     }
     Ok(())
 }
 
-fn push_map(lua: &mut Lua, len: u64, input: &mut &[u8], depth: usize) -> Result<(), LuaError> {
+fn push_map(
+    lua: &mut Lua,
+    session: &mut Session,
+    len: u64,
+    input: &mut &[u8],
+    depth: usize,
+) -> Result<(), LuaError> {
     reserve(lua, depth)?;
     lua.push_table(0, 0);
     for _ in 0..len {
-        push_value(lua, input, depth + 1)?;
-        push_value(lua, input, depth + 1)?;
+        push_value(lua, session, input, depth + 1)?;
+        push_value(lua, session, input, depth + 1)?;
         lua.set_pair(-3)?;
     }
     Ok(())

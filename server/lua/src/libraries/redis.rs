@@ -16,6 +16,9 @@ const VERSION_NUMBER: u32 = 0x08_08_00;
 /// A command of up to this size is too small to count against a script's memory.
 const UNMEASURED_BYTES: usize = 64 * 1024;
 
+/// A command may take any time, so only a few run between two polls.
+const COMMAND_STEPS: usize = 200;
+
 /// In the order of their numbers.
 const LOG_LEVELS: [(&str, log::Level); 4] = [
     ("LOG_DEBUG", log::Level::Trace),
@@ -90,6 +93,7 @@ fn give(lua: &mut Lua, value: bool) -> Result<i32, LuaError> {
 }
 
 fn call(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
+    session.spend(lua, COMMAND_STEPS)?;
     let scratch = &mut *session.scratch;
     read_command(lua, &mut scratch.command)?;
     scratch.reply.clear();

@@ -2,7 +2,7 @@
 
 use crate::binding::{Lua, Native, Value};
 use crate::error::LuaError;
-use crate::session::Session;
+use crate::session::{Session, VALUE_STEPS};
 
 pub const FUNCTIONS: &[(&str, Native)] = &[("pack", pack), ("unpack", unpack), ("size", size)];
 
@@ -127,11 +127,12 @@ impl<'a> StructFormat<'a> {
     }
 }
 
-fn pack(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+fn pack(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     let mut format = StructFormat::new(lua)?;
     let mut output = Vec::new();
     let mut position = 1;
     while let Some(Field { kind, size, gap }) = format.next(output.len())? {
+        session.spend(lua, VALUE_STEPS)?;
         output.resize(output.len() + gap, 0);
         position += i32::from(kind != FieldKind::Padding);
         match kind {
@@ -175,7 +176,7 @@ fn from_bits(kind: FieldKind, bits: u64, size: usize) -> f64 {
 }
 
 /// Returns the values, and then the position after them.
-fn unpack(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+fn unpack(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     let mut format = StructFormat::new(lua)?;
     let data = lua.text_argument(2)?;
     let mut offset = match lua.integer_argument_or(3, 1)? {
@@ -184,6 +185,7 @@ fn unpack(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     };
     let too_short = || LuaError::argument(2, "data string too short");
     while let Some(Field { kind, mut size, gap }) = format.next(offset)? {
+        session.spend(lua, VALUE_STEPS)?;
         offset += gap;
         let rest = data.get(offset..).ok_or_else(too_short)?;
         if kind == FieldKind::ZeroEnded {
@@ -220,10 +222,11 @@ fn pop_size(lua: &mut Lua) -> Result<usize, LuaError> {
     Ok(if size < 0.0 { usize::MAX } else { size as usize })
 }
 
-fn size(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+fn size(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     let mut format = StructFormat::new(lua)?;
     let mut total = 0;
     while let Some(field) = format.next(total)? {
+        session.spend(lua, VALUE_STEPS)?;
         match (field.kind, field.size) {
             (FieldKind::ZeroEnded, _) => {
                 return Err(LuaError::argument(1, "option 's' has no fixed size"));

@@ -27,6 +27,61 @@ fn nothing_survives_a_kill() {
     }
 }
 
+/// Each script runs a few instructions after its command, so only the work inside them can poll.
+#[test]
+fn work_inside_an_instruction_or_a_reply_can_be_killed() {
+    let prelude = "
+        local text, numbers, cycle = (' '):rep(1e5), {}, {}
+        for i = 1, 2e4 do numbers[i] = -i end
+        cycle[1], cycle[2] = cycle, cycle
+        local json, packed, padding = cjson.encode(numbers), cmsgpack.pack(numbers), ('x'):rep(2e4)
+        local class, code = '^[' .. ('a'):rep(1e3) .. ' ]*', 'return ' .. ('a or '):rep(500) .. 'a'
+        local emptied = {} for i = 1, 1e4 do emptied[i] = i end
+        for i = 1, 1e4 do emptied[i] = nil end
+        redis.call('echo', 1)";
+    let single = [
+        "return cycle",
+        "return numbers",
+        "cmsgpack.pack(cycle)",
+        "pcall(cmsgpack.pack, cycle)",
+        "cmsgpack.unpack(packed)",
+        "cjson.encode(numbers)",
+        "cjson.decode(json)",
+        "struct.pack(padding)",
+        "struct.unpack(padding, text)",
+        "struct.size(padding)",
+        "string.rep('a', 1e6)",
+        "text:upper()",
+        "text:find(class)",
+        "text:find('%b x')",
+        "text:gsub('.', '')",
+        "table.sort(numbers)",
+        "table.concat(numbers)",
+        "table.remove(numbers, 1)",
+        "table.maxn(numbers)",
+        "table.foreach(numbers, coroutine.running)",
+        "loadstring(code)",
+    ];
+    let repeated = [
+        "text .. 'a'",
+        "text < text",
+        "text:find('a', 1, true)",
+        "redis.sha1hex(text)",
+        "next(emptied)",
+        "collectgarbage()",
+    ];
+    let repeated = repeated.map(|work| format!("for i = 1, 20 do local _ = {work} end"));
+    let mut core = Core::new();
+    core.server.poll_count_max = Some(10);
+    for work in single.into_iter().chain(repeated.iter().map(String::as_str)) {
+        core.server.call_count = 0;
+        let reply = core.eval(&format!("{prelude} do {work} end"));
+        assert!(reply.starts_with("-ERR Script killed"), "{work}: {reply:.80}");
+    }
+    core.server.call_count = 0;
+    assert_eq!(core.eval(&format!("{prelude} return #numbers")), r":20000\r\n");
+}
+
 #[test]
 fn running_out_of_memory_is_an_error_and_frees_it() {
     let mut core = Core::new();

@@ -21,11 +21,15 @@ struct Server {
     call_count: usize,
     propagation: Option<Propagation>,
     is_killing: bool,
+    /// The polls since the last command.
+    poll_count: usize,
+    /// It kills at this many, once a command has run.
+    poll_count_max: Option<usize>,
 }
 
 impl ScriptHost for Server {
     fn call(&mut self, command: Arguments, reply: &mut Reply) {
-        self.call_count += 1;
+        (self.call_count, self.poll_count) = (self.call_count + 1, 0);
         match command.collect::<Vec<_>>()[..] {
             [b"echo", text] => reply.bulk(text),
             [b"raw", frames] => reply.output().push(frames),
@@ -51,7 +55,9 @@ impl ScriptHost for Server {
     }
 
     fn poll(&mut self) -> Result<(), Killed> {
-        if self.is_killing { Err(Killed) } else { Ok(()) }
+        self.poll_count += 1;
+        let is_overdue = self.call_count > 0 && Some(self.poll_count) == self.poll_count_max;
+        if self.is_killing || is_overdue { Err(Killed) } else { Ok(()) }
     }
 }
 

@@ -3,15 +3,16 @@
 use super::{ARRAY_MARK, ON, Setting, expect_one_argument, max_depth};
 use crate::binding::{Lua, parse_number_prefix};
 use crate::error::LuaError;
-use crate::session::Session;
+use crate::session::{Session, VALUE_STEPS};
 
-pub fn decode(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+pub fn decode(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     expect_one_argument(lua)?;
     let input = lua.text_argument(1)?;
     if let [0, _, ..] | [_, 0, ..] = input {
         return Err(LuaError::message("JSON parser does not support UTF-16 or UTF-32"));
     }
     let mut decoder = Decoder {
+        session,
         input,
         offset: 0,
         token_start: 0,
@@ -59,7 +60,8 @@ impl Token {
     }
 }
 
-struct Decoder<'a> {
+struct Decoder<'a, 'host> {
+    session: &'a mut Session<'host>,
     input: &'a [u8],
     offset: usize,
     /// Where the last token starts or, if it is invalid, where it goes wrong.
@@ -70,9 +72,10 @@ struct Decoder<'a> {
     marks_arrays: bool,
 }
 
-impl<'a> Decoder<'a> {
+impl<'a> Decoder<'a, '_> {
     /// Pushes the value that starts with `token`.
     fn value(&mut self, lua: &mut Lua, token: Token, depth: usize) -> Result<(), LuaError> {
+        self.session.spend(lua, VALUE_STEPS)?;
         match token {
             Token::Text => lua.push_text(&self.text),
             Token::Number(number) => lua.push_number(number),

@@ -4,11 +4,12 @@ use super::{ARRAY_MARK, OFF, ON, Setting, expect_one_argument, max_depth};
 use crate::binding::{Lua, Value, write_number};
 use crate::error::LuaError;
 use crate::libraries::array_shape;
-use crate::session::Session;
+use crate::session::{Session, VALUE_STEPS};
 
-pub fn encode(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
+pub fn encode(lua: &mut Lua, session: &mut Session) -> Result<i32, LuaError> {
     expect_one_argument(lua)?;
     let mut encoder = Encoder {
+        session,
         output: Vec::with_capacity(128),
         max_depth: max_depth(lua, Setting::EncodeMaxDepth),
         precision: Setting::Precision.get(lua) as u8,
@@ -19,15 +20,17 @@ pub fn encode(lua: &mut Lua, _: &mut Session) -> Result<i32, LuaError> {
     Ok(1)
 }
 
-struct Encoder {
+struct Encoder<'a, 'host> {
+    session: &'a mut Session<'host>,
     output: Vec<u8>,
     max_depth: usize,
     precision: u8,
 }
 
-impl Encoder {
+impl Encoder<'_, '_> {
     /// Writes and pops the value on top of the stack.
     fn value(&mut self, lua: &mut Lua, depth: usize) -> Result<(), LuaError> {
+        self.session.spend(lua, VALUE_STEPS)?;
         match lua.get(-1) {
             Value::Text(text) => self.string(lua, text)?,
             Value::Number(number) => self.number(lua, number)?,
@@ -46,6 +49,9 @@ impl Encoder {
         self.output.push(b'"');
         for piece in text.chunks(PIECE_BYTES) {
             lua.check_buffer(self.output.len())?;
+            if piece.len() == PIECE_BYTES {
+                self.session.poll(lua)?;
+            }
             self.escape(piece);
         }
         self.output.push(b'"');
