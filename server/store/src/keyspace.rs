@@ -38,6 +38,9 @@ impl Opened {
 }
 
 impl Keyspace {
+    /// The most entries that [`Keyspace::scan_segment`] visits.
+    pub const SEGMENT_LEN_MAX: usize = crate::table::SEGMENT_LEN_MAX;
+
     /// Allocates nothing.
     pub fn new(seed: u64) -> Self {
         let table = Table::new(seed);
@@ -251,6 +254,11 @@ impl Keyspace {
     /// Cursors only grow, so a scan never repeats a key, nor misses one that is there throughout.
     pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(EntryRef<'a>)) -> u64 {
         self.table.scan(cursor, visit)
+    }
+
+    /// A longer step of [`Keyspace::scan`], which takes less time for each entry.
+    pub fn scan_segment<'a>(&'a self, cursor: u64, visit: impl FnMut(EntryRef<'a>)) -> u64 {
+        self.table.scan_segment(cursor, visit)
     }
 
     /// Has the next sweep pass over an entry. The mark stays through all changes until then.

@@ -194,7 +194,13 @@ fn a_scan_sees_each_lasting_key_once_while_the_table_grows_and_shrinks() {
         (0..LASTING).for_each(|number| add(&mut keys, &key(number)));
         let (mut seen, mut cursor, mut resize_count) = (BTreeSet::new(), 0, 0);
         loop {
-            let next = keys.scan(cursor, |entry| assert!(seen.insert(entry.key().to_vec())));
+            let visit = |entry: EntryRef| assert!(seen.insert(entry.key().to_vec()));
+            let takes_segment = keys.len() > 10_000 && cursor >> (CURSOR_BITS - 3) == 2;
+            let next = if takes_segment {
+                keys.scan_segment(cursor, visit)
+            } else {
+                keys.scan(cursor, visit)
+            };
             if next == 0 {
                 break;
             }
@@ -208,7 +214,7 @@ fn a_scan_sees_each_lasting_key_once_while_the_table_grows_and_shrinks() {
             }
             cursor = next;
         }
-        assert!(resize_count >= 15);
+        assert!(resize_count >= 12);
         assert!((0..LASTING).all(|number| seen.contains(&key(number))));
     }
 }

@@ -53,3 +53,4 @@ mod tls_trust;
 mod tracking;
 mod transactions;
 mod trial;
+mod walks;

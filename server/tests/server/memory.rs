@@ -59,6 +59,10 @@ fn big_keys_are_listed_largest_first() {
         client.check_all(&format!(
             "MEMORY BIGKEYS COUNT 2 => {both}
              MEMORY BIGKEYS min-bytes 1000 => {both}
+             SELECT 0
+             MEMORY BIGKEYS => []
+             MEMORY BIGKEYS ALLDBS COUNT 1 => [[hash, hash, :300, {hash}, :1]]
+             SELECT 1
              MULTI
              MEMORY BIGKEYS COUNT 2
              EXEC => [{both}]

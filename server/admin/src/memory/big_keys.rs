@@ -1,18 +1,14 @@
-//! `MEMORY BIGKEYS`: a scan of one shard after another, in slices between other commands.
+//! `MEMORY BIGKEYS`: a walk that keeps the largest keys.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rondo_config::acl::User;
-use rondo_engine::{Deferral, Task};
-use rondo_sequence::ShardSet;
-use rondo_store::{Content, EntryRef, Value};
+use rondo_shard::keys::{Keys, WalkCursor, Walker};
+use rondo_store::{Content, Value};
 
 use crate::prelude::*;
 
 const COUNT_MAX: i64 = 10_000;
-/// About 0.2 ms of work.
-const SLICE_BUCKETS: usize = 256;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct BigKey {
@@ -20,103 +16,70 @@ struct BigKey {
     key: Box<[u8]>,
     kind: &'static str,
     len: u64,
+    db: usize,
 }
 
 struct Search {
-    /// The caller's user, unless it may do everything.
-    user: Option<User>,
-    db: usize,
+    cursor: WalkCursor,
+    covers_all_dbs: bool,
     count: usize,
     least_bytes: usize,
-    shard: usize,
-    cursor: u64,
     /// The largest keys so far, with the smallest of them on top, where it is replaced.
     found: BinaryHeap<BigKey>,
 }
 
 pub fn big_keys(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (user, found) = (cx.restricted_user().cloned(), BinaryHeap::new());
-    let mut search =
-        Search { user, db: cx.db(), count: 10, least_bytes: 0, shard: 0, cursor: 0, found };
+    let (mut count, mut least_bytes, mut covers_all_dbs) = (10, 0, false);
     while !args.is_empty() {
         if args.flag("COUNT") {
-            search.count = args.integer_between(1, COUNT_MAX)? as usize;
+            count = args.integer_between(1, COUNT_MAX)? as usize;
         } else if args.flag("MIN-BYTES") {
-            search.least_bytes = args.count()?;
+            least_bytes = args.count()?;
+        } else if args.flag("ALLDBS") {
+            covers_all_dbs = true;
         } else {
             return Err(Error::Syntax);
         }
     }
-    if cx.is_nested() {
-        while search.shard < cx.server.shard_count() {
-            search.scan_slice(cx);
-        }
-        search.reply(reply);
-    } else {
-        let deferral = cx.defer();
-        search.continue_later(deferral, cx);
-    }
+    let cursor = WalkCursor::new(cx, (!covers_all_dbs).then(|| cx.db()));
+    cx.walk(Search { cursor, covers_all_dbs, count, least_bytes, found: BinaryHeap::new() }, reply);
     Ok(())
 }
 
-impl Search {
-    fn continue_later(mut self, deferral: Deferral, cx: &Context) {
-        let task = if self.shard == cx.server.shard_count() {
-            Task::new(deferral.shards(), move |cx| cx.resume(&deferral, |reply| self.reply(reply)))
-        } else {
-            Task::new(ShardSet::of(self.shard), move |cx| {
-                if deferral.is_awaited() {
-                    self.scan_slice(cx);
-                    self.continue_later(deferral, cx);
-                }
-            })
-        };
-        cx.server.submit(task);
+impl Walker for Search {
+    fn next_shard(&self) -> Option<usize> {
+        self.cursor.shard()
     }
 
-    fn scan_slice(&mut self, cx: &Context) {
-        let shard = cx.shards().find(|shard| shard.index == self.shard);
-        let keyspace = shard.and_then(|shard| shard.databases.get(self.db));
-        for _ in 0..SLICE_BUCKETS {
-            self.cursor = keyspace.map_or(0, |keyspace| {
-                keyspace.scan(self.cursor, |entry| {
-                    if cx.is_live(entry) {
-                        self.consider(entry);
-                    }
-                })
-            });
-            if self.cursor == 0 {
-                self.shard += 1;
+    fn advance(&mut self, cx: &mut Keys) {
+        let user = cx.restricted_user();
+        cx.scan_slice(&mut self.cursor, usize::MAX, |db, entry| {
+            let bytes = entry.memory_bytes();
+            if bytes < self.least_bytes || user.is_some_and(|user| !user.may_read(entry.key())) {
                 return;
             }
-        }
+            let (key, content) = (entry.key().into(), entry.content());
+            let (kind, len) = (content.kind().name(), length(content));
+            self.found.push(BigKey { bytes: Reverse(bytes), key, kind, len, db });
+            if self.found.len() > self.count
+                && let Some(smallest) = self.found.pop()
+            {
+                self.least_bytes = smallest.bytes.0 + 1;
+            }
+        });
     }
 
-    fn consider(&mut self, entry: EntryRef) {
-        let bytes = entry.memory_bytes();
-        if bytes < self.least_bytes
-            || self.user.as_ref().is_some_and(|it| !it.may_read(entry.key()))
-        {
-            return;
-        }
-        let (key, content) = (entry.key().into(), entry.content());
-        let (kind, len) = (content.kind().name(), length(content));
-        self.found.push(BigKey { bytes: Reverse(bytes), key, kind, len });
-        if self.found.len() > self.count
-            && let Some(smallest) = self.found.pop()
-        {
-            self.least_bytes = smallest.bytes.0 + 1;
-        }
-    }
-
-    fn reply(self, reply: &mut Reply) {
+    fn reply(self: Box<Self>, reply: &mut Reply) {
         reply.array(self.found.len());
-        for BigKey { bytes, key, kind, len } in self.found.into_sorted_vec() {
-            reply.array(4);
+        for BigKey { bytes, key, kind, len, db } in self.found.into_sorted_vec() {
+            reply.array(4 + usize::from(self.covers_all_dbs));
             reply.bulk(key);
             reply.bulk(kind);
             reply.integer(len);
             reply.integer(bytes.0);
+            if self.covers_all_dbs {
+                reply.integer(db);
+            }
         }
     }
 }

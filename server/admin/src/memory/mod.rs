@@ -33,8 +33,8 @@ pub fn family() -> Family {
         all_shards_row("memory|bigkeys", -2, big_keys::big_keys)
             .about(
                 "8.0.0",
-                "[COUNT count:int] [MIN-BYTES bytes:int]",
-                "Lists the database's largest keys, while other commands go on.",
+                "[COUNT count:int] [MIN-BYTES bytes:int] [ALLDBS]",
+                "Lists the largest keys, while other commands go on.",
             )
             .flags(Flags::READONLY | Flags::BLOCKING)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)

@@ -2,6 +2,7 @@
 
 use rondo_model::error::GenericError;
 use rondo_resp::glob;
+use rondo_store::EntryRef;
 
 use crate::prelude::*;
 
@@ -25,9 +26,14 @@ pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
     pattern == b"*" || glob::matches(pattern, name)
 }
 
+/// Whether a key passes the option `TYPE`.
+pub fn has_type(entry: EntryRef, type_name: Option<&[u8]>) -> bool {
+    type_name.is_none_or(|name| name.eq_ignore_ascii_case(entry.content().kind().name().as_bytes()))
+}
+
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
-    pattern: &'a [u8],
+    pub pattern: &'a [u8],
     pub count: usize,
     pub type_name: Option<&'a [u8]>,
     has_values: bool,
@@ -105,7 +111,7 @@ impl Page<'_, '_> {
     }
 }
 
-fn reply_head(reply: &mut Reply, cursor: u64, len: usize) {
+pub fn reply_head(reply: &mut Reply, cursor: u64, len: usize) {
     reply.array(2);
     reply.bulk(itoa::Buffer::new().format(cursor));
     reply.array(len);

@@ -3,6 +3,7 @@
 
 use rondo_store::{CURSOR_BITS, EntryRef, Keyspace};
 
+use super::long_scan::{LongScan, SHORT_COUNT_MAX};
 use crate::common::scan;
 use crate::database;
 use crate::prelude::*;
@@ -24,20 +25,22 @@ pub fn keys(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 /// The cursor's high bits are a shard's number, and its low bits a cursor into that shard's table.
 pub fn scan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (cursor, mut options) = (scan::cursor(args)?, scan::Options::parse(args)?);
-    match database::key_count(cx) {
+    let (key_count, is_long) = (database::key_count(cx), options.count > SHORT_COUNT_MAX);
+    match key_count {
         0 => {
             scan::reply_empty(reply);
             return Ok(());
         }
         // A small database is returned in one call, as in Redis, however many shards it is spread
         // over.
-        key_count if key_count <= options.count => options.count = usize::MAX,
+        _ if key_count <= options.count => options.count = usize::MAX,
         _ => {}
     }
-    let is_wanted = |entry: EntryRef| {
-        let kind = entry.content().kind().name().as_bytes();
-        cx.is_live(entry) && options.type_name.is_none_or(|name| name.eq_ignore_ascii_case(kind))
-    };
+    if is_long && key_count > SHORT_COUNT_MAX {
+        cx.walk(LongScan::new(cx, cursor, options), reply);
+        return Ok(());
+    }
+    let is_wanted = |entry| cx.is_live(entry) && scan::has_type(entry, options.type_name);
     let mut keyspaces =
         cx.keyspaces().filter(|&(shard, _)| shard as u64 >= cursor >> CURSOR_BITS).peekable();
     options.reply(reply, cursor, |cursor, page| {
@@ -54,7 +57,7 @@ pub fn scan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-fn first_cursor(shard: usize) -> u64 {
+pub fn first_cursor(shard: usize) -> u64 {
     (shard as u64) << CURSOR_BITS
 }
 

@@ -27,9 +27,7 @@ impl Context<'_> {
     /// Makes the caller wait, in place of a reply. The command is `BLOCKING` or `ALONE`, and not
     /// nested.
     pub fn defer(&mut self) -> Deferral {
-        let keys = Requests::default();
-        let wait = Wait { keys, kind: None, deadline_ms: None, retry_ms: None, arguments: None };
-        self.waiting.wait_request = Some(Box::new(wait));
+        self.wait_for_no_key();
         let client = Arc::clone(self.client());
         Deferral { client, round: self.position.round, shard: self.shards[0].index }
     }

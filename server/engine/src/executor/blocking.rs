@@ -8,6 +8,8 @@
 
 use std::ops::Bound;
 
+use rondo_shard::state::Walking;
+
 use super::Context;
 use crate::AllShards;
 use crate::admission::{CallSource, NotAdmitted};
@@ -61,6 +63,7 @@ impl Context<'_> {
             kind: wait.kind,
             deadline_ms: wait.deadline_ms.map(|deadline_ms| self.steady_ms(deadline_ms)),
             ticket: self.position,
+            walking: self.waiting.walker.take().map(Walking::start),
         });
         for key in waiter.keys.all() {
             self.keys.shards[self.keys.local_index_of(key)].blocked.join(key, &waiter);
@@ -71,11 +74,12 @@ impl Context<'_> {
         // The call counts when it is answered.
         self.stats().commands[command.id].calls -= 1;
         self.server.set_blocked(self.client(), true);
+        self.resume_walk(&waiter);
         self.follow_up.blocked.push(waiter);
         self.set_alarm(wait.retry_ms);
     }
 
-    fn set_alarm(&mut self, retry_ms: Option<u64>) {
+    pub(super) fn set_alarm(&mut self, retry_ms: Option<u64>) {
         if let Some(retry_ms) = retry_ms {
             let address = self.client().address;
             let alarm = Delivery::Alarm(address, self.steady_ms(retry_ms));
@@ -86,8 +90,7 @@ impl Context<'_> {
     /// Ends a wait with `error` or a timeout, unless it has ended. The waiter's shards must be
     /// held.
     pub(crate) fn cancel(&mut self, waiter: &Arc<Waiter>, error: Option<Error>) {
-        if !self.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(&known, waiter))
-        {
+        if !self.still_waits(waiter) {
             return;
         }
         let mut answer = Output::default();
@@ -113,6 +116,10 @@ impl Context<'_> {
         }
         self.answer(waiter, answer);
         self.signal_keys(waiter, false);
+    }
+
+    pub(super) fn still_waits(&self, waiter: &Arc<Waiter>) -> bool {
+        self.waiter(waiter.caller.client.id()).is_some_and(|known| Arc::ptr_eq(&known, waiter))
     }
 
     pub(crate) fn answer(&mut self, waiter: &Waiter, answer: Output) {
@@ -219,9 +226,11 @@ impl Context<'_> {
 }
 
 impl AllShards<'_, '_> {
-    /// Ends a client's wait with `error`, or else as a timeout. Returns whether it waited.
+    /// Ends a client's wait with `error`, or else as a timeout. Returns whether it waited. A
+    /// command that walks the keyspace is running, and goes on.
     pub fn unblock(&mut self, id: ClientId, error: Option<Error>) -> bool {
-        self.waiter(id).inspect(|waiter| self.cancel(waiter, error)).is_some()
+        let waiter = self.waiter(id).filter(|waiter| waiter.walking.is_none());
+        waiter.inspect(|waiter| self.cancel(waiter, error)).is_some()
     }
 
     /// Tries the postponed waiters again, since new settings may admit them.

@@ -12,6 +12,7 @@ mod prefetcher;
 mod redirect;
 mod repeated;
 mod run;
+mod walks;
 
 use rondo_sequence::Executor;
 

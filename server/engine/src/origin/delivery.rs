@@ -235,6 +235,7 @@ impl Origin {
             }
             self.outbox.push(Task::new(waiter.shards, move |cx| match timer {
                 Timer::Timeout(_) => cx.cancel(&waiter, None),
+                Timer::Retry(_) if waiter.walking.is_some() => cx.resume_walk(&waiter),
                 Timer::Retry(_) => cx.signal_keys(&waiter, true),
             }));
         }

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 
+use super::Walker;
 use crate::prelude::*;
 use crate::state::Waiter;
 
@@ -34,6 +35,8 @@ impl Wait {
 pub struct Waiting {
     /// What the running handler has asked for.
     pub wait_request: Option<Box<Wait>>,
+    /// The work that ends that wait, if it is a walk.
+    pub walker: Option<Box<dyn Walker>>,
     /// The position at which the waiter that is being run again had blocked.
     pub served: Option<Position>,
     /// The local index, the database and the name of each key whose waiters are to be served.
@@ -49,6 +52,13 @@ impl Keys<'_> {
         } else {
             self.waiting.wait_request = Some(Box::new(wait));
         }
+    }
+
+    /// Makes the caller wait until a task answers it.
+    pub fn wait_for_no_key(&mut self) {
+        let keys = Requests::default();
+        let wait = Wait { keys, kind: None, deadline_ms: None, retry_ms: None, arguments: None };
+        self.waiting.wait_request = Some(Box::new(wait));
     }
 
     /// Whether a blocking command may take from `key`. It may not while the key is kept for a

@@ -67,15 +67,21 @@ impl Keys<'_> {
         }
     }
 
+    /// Disconnects the caller if one reply may not take this much memory.
+    pub fn check_reply_size(&self, byte_count: usize) {
+        let (client, max_bytes) = (self.client(), self.caller.reply_max_bytes);
+        let hard_bytes = self.config().client_output_buffer_limit.of(client.flags()).hard_bytes;
+        if byte_count > max_bytes && hard_bytes == max_bytes {
+            self.shared.disconnect_for_output(client);
+        } else if byte_count > max_bytes {
+            self.shared.evict_client(client, max_bytes);
+        }
+    }
+
     #[cold]
     fn charge_large_reply(&mut self, replies: &mut Output, start: ReplyStart, is_cut: bool) {
         if is_cut {
-            let (client, max_bytes) = (self.client(), self.caller.reply_max_bytes);
-            if self.config().client_output_buffer_limit.of(client.flags()).hard_bytes == max_bytes {
-                self.shared.disconnect_for_output(client);
-            } else {
-                self.shared.evict_client(client, max_bytes);
-            }
+            self.check_reply_size(usize::MAX);
         }
         let usage = Usage {
             total_bytes: replies.len() - start.len,

@@ -18,6 +18,7 @@ mod slots;
 mod snapshot;
 mod subkeys;
 mod tracking;
+mod walker;
 mod watch;
 mod write;
 
@@ -40,6 +41,7 @@ pub use call::CallState;
 pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
 pub use edit::Edit;
 pub use read::typed;
+pub use walker::{WalkCursor, Walker};
 pub use write::{Deadline, Detached, FreeReason};
 
 /// The held shards, at one position. The public fields are for the engine, which moves this from

@@ -3,8 +3,10 @@
 use std::ops::Bound;
 
 use rondo_model::client::Caller;
+use rondo_sequence::AtomicBox;
 
 use super::key_map::KeyMap;
+use crate::keys::Walker;
 use crate::prelude::*;
 
 /// A blocked command. It waits for as long as it stands in the queues of its keys.
@@ -24,6 +26,21 @@ pub struct Waiter {
     pub deadline_ms: Option<u64>,
     /// Where it blocked, which is its place in every queue.
     pub ticket: Position,
+    /// Set if the command walks the keyspace. It holds the walk while no task does.
+    pub walking: Option<AtomicBox<Walking>>,
+}
+
+/// A walk that is under way.
+pub struct Walking {
+    pub walker: Box<dyn Walker>,
+    /// The time that its slices have taken.
+    pub elapsed_ns: u64,
+}
+
+impl Walking {
+    pub fn start(walker: Box<dyn Walker>) -> AtomicBox<Walking> {
+        Box::new(Walking { walker, elapsed_ns: 0 }).into()
+    }
 }
 
 #[derive(Default)]

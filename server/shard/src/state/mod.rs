@@ -20,7 +20,7 @@ use crate::prelude::*;
 use crate::snapshot::Walk;
 use crate::subscriber_table::SubscriberTable;
 pub(crate) use blocked::BlockedClients;
-pub use blocked::Waiter;
+pub use blocked::{Waiter, Walking};
 pub use foreign_slots::ForeignSlots;
 pub(crate) use leases::Lease;
 use leases::Leases;

@@ -28,6 +28,8 @@ use crate::{Contents, EntryRef, Value, Visit};
 
 /// Scan cursors are below two to this power.
 pub const CURSOR_BITS: u32 = 44;
+const CURSOR_SHIFT: u32 = u64::BITS - CURSOR_BITS;
+pub const SEGMENT_LEN_MAX: usize = segment::BUCKETS_MAX * LANES;
 
 /// Where an entry lies, until the next insert or removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -217,7 +219,6 @@ impl Table {
     /// Visits the entries whose hashes lie between `cursor` and the end of the next bucket that is
     /// in use, or of the segment.
     pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(EntryRef<'a>)) -> u64 {
-        const CURSOR_SHIFT: u32 = u64::BITS - CURSOR_BITS;
         let Some(first) = cursor.checked_mul(1 << CURSOR_SHIFT) else { return 0 };
         let Some((_, segment)) = self.directory.locate(first) else { return 0 };
         let is_in_use = |&number: &u8| {
@@ -238,6 +239,20 @@ impl Table {
             None::<()>
         });
         last.wrapping_add(1) >> CURSOR_SHIFT
+    }
+
+    /// Like [`Table::scan`], up to the end of the segment. From a segment's start it hashes no key.
+    pub fn scan_segment<'a>(&'a self, cursor: u64, mut visit: impl FnMut(EntryRef<'a>)) -> u64 {
+        let Some(first) = cursor.checked_mul(1 << CURSOR_SHIFT) else { return 0 };
+        let Some((_, segment)) = self.directory.locate(first) else { return 0 };
+        segment.addresses().for_each(|address| {
+            // SAFETY: these are the addresses in occupied lanes.
+            let entry = unsafe { EntryRef::at(address) };
+            if first == segment.first_hash || self.hash(entry.key()).0 >= first {
+                visit(entry);
+            }
+        });
+        segment.hashes_of(segment.last_number()).end().wrapping_add(1) >> CURSOR_SHIFT
     }
 
     /// Visits the entries whose hashes have this fingerprint.
