@@ -52,6 +52,20 @@ pub fn run(options: &Options, progress: &AtomicU64) -> Result<Report> {
 
 /// Like [`run`], but also ends soon after `stop` is set.
 pub fn run_until(options: &Options, progress: &AtomicU64, stop: &AtomicBool) -> Result<Report> {
+    connect_and_run(options, progress, stop, || ())
+}
+
+/// Like [`run`], but calls `on_connected` between the last handshake and the first operation.
+pub fn run_with_start(options: &Options, on_connected: impl FnOnce()) -> Result<Report> {
+    connect_and_run(options, &AtomicU64::new(0), &AtomicBool::new(false), on_connected)
+}
+
+fn connect_and_run(
+    options: &Options,
+    progress: &AtomicU64,
+    stop: &AtomicBool,
+    on_connected: impl FnOnce(),
+) -> Result<Report> {
     options.check()?;
     let mix = Mix::new(options)?;
     raise_open_file_limit()?;
@@ -61,6 +75,7 @@ pub fn run_until(options: &Options, progress: &AtomicU64, stop: &AtomicBool) -> 
     let workers = (0..options.threads)
         .map(|thread| Worker::connect(&connector, &mix, topology.clone(), thread))
         .collect::<Result<Vec<_>>>()?;
+    on_connected();
     thread::scope(|scope| {
         let threads: Vec<_> =
             workers.into_iter().map(|worker| scope.spawn(|| worker.run(progress, stop))).collect();

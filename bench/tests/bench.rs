@@ -33,18 +33,18 @@ fn check_failure(port: u16, arguments: &str, expected: &str) {
 
 #[test]
 fn loads_a_server_through_tls_and_through_its_unix_socket() {
-    let (authority, port) = (Authority::generate(), Port::reserve(0).unwrap());
-    let (number, socket) = (port.number.to_string(), authority.path("socket"));
+    let (authority, port) = (Authority::generate(), Port::reserve());
+    let (number, socket) = (port.number().to_string(), authority.path("socket"));
     let more = ["--tls-port", &number, "--tls-auth-clients", "no", "--unixsocket", &socket];
     let server = Server::redis(&authority.arguments(&more));
     let tls = format!("--tls --cacert {} -c 3 -P 4 --keys 30 -d 40000", authority.path("ca.pem"));
     for load in ["--fill", "-n 100"] {
-        let output = bench(port.number, &format!("{tls} --host localhost {load}"));
+        let output = bench(port.number(), &format!("{tls} --host localhost {load}"));
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
     server.client().check("STRLEN key:000000000029", ":40000");
-    check_failure(port.number, &tls, "certificate verify failed");
-    check_failure(port.number, "--tls --host localhost", "certificate verify failed");
+    check_failure(port.number(), &tls, "certificate verify failed");
+    check_failure(port.number(), "--tls --host localhost", "certificate verify failed");
 
     let mut command = Command::new(env!("CARGO_BIN_EXE_rondo-bench"));
     let output = command.args(["--socket", &socket, "--fill", "--keys", "50"]).output().unwrap();

@@ -74,7 +74,17 @@ impl Server<'_> {
     }
 
     pub fn run(&self, load: &Options) -> Result<Work> {
-        self.measure(|| run(load))
+        let work = self.run_with_misses(load)?;
+        expect_count("null replies", work.report.misses, 0).map(|()| work)
+    }
+
+    /// Leaves out the time of opening the connections, which under TLS is much of a short run.
+    pub fn run_with_misses(&self, load: &Options) -> Result<Work> {
+        self.pin_load()?;
+        let mut before = Ok(Duration::ZERO);
+        let report = rondo_bench::run_with_start(load, || before = self.cpu_time())?;
+        report.check()?;
+        Ok(Work { report, cpu_time: self.cpu_time()?.saturating_sub(before?) })
     }
 
     pub fn expect_keys(&self, count: u64) -> Result<()> {

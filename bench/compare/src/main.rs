@@ -38,6 +38,9 @@ struct Arguments {
     /// Shrink sizes and run times to this share, to try a suite out
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..=100))]
     size_percent: u64,
+    /// Time only this command in every-command; may be repeated
+    #[arg(long = "command", value_name = "NAME")]
+    commands: Vec<String>,
     /// The rondo-server to measure
     #[arg(long, value_name = "PATH")]
     rondo: PathBuf,

@@ -6,6 +6,7 @@ mod cache;
 mod cluster;
 mod commands;
 mod complexity;
+mod every_command;
 mod everyday;
 mod failover;
 mod instructions;
@@ -64,6 +65,7 @@ pub const SUITES: &[Suite] = &[
     ("big-keys", big_keys::run, "the worst stall on removing a set of 2 million members"),
     ("commands", commands::run, "each test of redis-benchmark, MGET and scripts, at depth 16"),
     ("everyday", everyday::run, "sessions, rate limits, locks, feeds, leaderboards, tags and events, at depth 16"),
+    ("every-command", every_command::run, "each data command with small and large arguments, the worst first"),
     ("ways", ways::run, "the main commands through each protocol, socket and kind of client"),
     ("collection-memory", memory::collections,
         "resident bytes for each element, in many small collections and in one large"),
