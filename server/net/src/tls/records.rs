@@ -33,6 +33,8 @@ const CLOSE_NOTIFY: u8 = 0;
 const UNEXPECTED_MESSAGE: u8 = 10;
 const BAD_RECORD_MAC: u8 = 20;
 const RECORD_OVERFLOW: u8 = 22;
+const ILLEGAL_PARAMETER: u8 = 47;
+const DECODE_ERROR: u8 = 50;
 const USER_CANCELED: u8 = 90;
 
 #[derive(Clone, Copy)]
@@ -139,6 +141,11 @@ pub struct RecordCodec {
     writing: TrafficKeys,
     /// The start of a record. Between records it holds no buffer.
     unfinished: Vec<u8>,
+    /// The start of a `KeyUpdate` that is split over records.
+    key_update: Vec<u8>,
+    /// The peer has asked for one. It goes ahead of the next data, and answers any number of
+    /// requests, so a peer that reads nothing cannot make answers pile up.
+    owes_key_update: bool,
 }
 
 impl RecordCodec {
@@ -160,6 +167,8 @@ impl RecordCodec {
             reading: TrafficKeys::new(suite, peer_secret),
             writing,
             unfinished: Vec::new(),
+            key_update: Vec::new(),
+            owes_key_update: false,
         })
     }
 
@@ -183,21 +192,26 @@ impl RecordCodec {
                 }
                 Err(alert) => Err(alert),
             };
-            match opened {
-                Ok((APPLICATION_DATA, []) | (ALERT, [_, USER_CANCELED])) => {}
-                Ok((APPLICATION_DATA, content)) => deliver(content),
-                Ok((ALERT, [_, CLOSE_NOTIFY])) => return Err(InputEnd::Closed),
-                Ok((ALERT, [_, alert])) => {
+            let outcome = opened.and_then(|record| match record {
+                (HANDSHAKE, content) => self.read_key_update(content).map(|()| None),
+                // No other record may come between the fragments of a handshake message.
+                _ if !self.key_update.is_empty() => Err(UNEXPECTED_MESSAGE),
+                (APPLICATION_DATA, []) | (ALERT, [_, USER_CANCELED]) => Ok(None),
+                (APPLICATION_DATA, content) => {
+                    deliver(content);
+                    Ok(None)
+                }
+                (ALERT, &[_, alert]) => Ok(Some(alert)),
+                (ALERT, [_, ..]) => Err(DECODE_ERROR),
+                _ => Err(UNEXPECTED_MESSAGE),
+            });
+            match outcome {
+                Ok(None) => {}
+                Ok(Some(CLOSE_NOTIFY)) => return Err(InputEnd::Closed),
+                Ok(Some(alert)) => {
                     return Err(InputEnd::Failed(format!("the peer sent alert {alert}")));
                 }
-                Ok((HANDSHAKE, [head @ .., asks_back @ (0 | 1)])) if head == KEY_UPDATE => {
-                    self.reading.update();
-                    if *asks_back == 1 {
-                        self.update_own_keys(outgoing);
-                    }
-                }
-                refused => {
-                    let alert = refused.err().unwrap_or(UNEXPECTED_MESSAGE);
+                Err(alert) => {
                     self.writing.seal(ALERT, &mut vec![2, alert], outgoing);
                     return Err(InputEnd::Failed(format!(
                         "a record is refused with alert {alert}"
@@ -208,9 +222,30 @@ impl RecordCodec {
         Ok(())
     }
 
+    /// Takes a `KeyUpdate` or a fragment of one. The keys change after it, so it must end its
+    /// record (sections 4.6.3 and 5.1).
+    #[cold]
+    fn read_key_update(&mut self, content: &[u8]) -> Result<(), u8> {
+        self.key_update.extend_from_slice(content);
+        let (head, body) = self.key_update.split_at(self.key_update.len().min(KEY_UPDATE.len()));
+        match body {
+            _ if content.is_empty() || head[0] != KEY_UPDATE[0] => Err(UNEXPECTED_MESSAGE),
+            _ if !KEY_UPDATE.starts_with(head) => Err(DECODE_ERROR),
+            [] => Ok(()),
+            [asks_back @ (0 | 1)] => {
+                self.owes_key_update |= *asks_back == 1;
+                self.key_update = Vec::new();
+                self.reading.update();
+                Ok(())
+            }
+            [_] => Err(ILLEGAL_PARAMETER),
+            _ => Err(UNEXPECTED_MESSAGE),
+        }
+    }
+
     /// Sends at most [`CONTENT_BYTES`], which are overwritten.
     pub fn write(&mut self, content: &mut Vec<u8>, outgoing: &mut Output) {
-        if self.writing.record_count >= RECORDS_PER_KEY {
+        if mem::take(&mut self.owes_key_update) || self.writing.record_count >= RECORDS_PER_KEY {
             self.update_own_keys(outgoing);
         }
         self.writing.seal(APPLICATION_DATA, content, outgoing);
@@ -283,6 +318,67 @@ mod tests {
         assert_eq!(receive(&mut pair()[1], &[23, 3, 3, 0, 0], 9), (Vec::new(), false));
         let long = sealed(&mut pair()[0], &[&[1; CONTENT_BYTES + 1]]);
         assert_eq!(receive(&mut pair()[1], &long, 9), (Vec::new(), false));
+    }
+
+    /// The alert with which the records are refused.
+    fn refusal(records: &[(u8, &[u8])]) -> Option<u8> {
+        let [mut sender, mut receiver] = pair();
+        let (mut sent, mut answer) = (Output::default(), Output::default());
+        for (kind, content) in records {
+            sender.writing.seal(*kind, &mut content.to_vec(), &mut sent);
+        }
+        receiver.read(&sent.contiguous(), &mut Vec::new(), &mut answer, &mut |_| {}).err()?;
+        match sender.reading.open(&mut answer.contiguous().into_owned()) {
+            Ok((ALERT, &[2, alert])) => Some(alert),
+            other => panic!("{other:?} is no fatal alert"),
+        }
+    }
+
+    #[test]
+    fn key_updates_may_be_split_anywhere_and_get_one_answer_before_the_next_data() {
+        for cuts in 0..16 {
+            let [mut client, mut server] = pair();
+            let (mut sent, mut fragment) = (Output::default(), Vec::new());
+            for _ in 0..3 {
+                for (index, byte) in KEY_UPDATE.into_iter().chain([1]).enumerate() {
+                    fragment.push(byte);
+                    if (cuts | 16) >> index & 1 == 1 {
+                        client.writing.seal(HANDSHAKE, &mut mem::take(&mut fragment), &mut sent);
+                    }
+                }
+                client.writing.update();
+            }
+            client.write(&mut b"request".to_vec(), &mut sent);
+            assert_eq!(receive(&mut server, &sent.contiguous(), 7), (b"request".into(), true));
+
+            let answer = sealed(&mut server, &[b"re", b"ply"]);
+            assert_eq!(answer.len(), 3 * (HEADER_BYTES + 1 + TAG_BYTES) + 5 + b"reply".len());
+            assert_eq!(receive(&mut client, &answer, 7), (b"reply".into(), true));
+            assert!(!client.owes_key_update);
+        }
+    }
+
+    #[test]
+    fn a_malformed_message_gets_the_alert_that_the_rfc_names() {
+        let start = (HANDSHAKE, &KEY_UPDATE[..2]);
+        assert_eq!(refusal(&[(APPLICATION_DATA, &[]), (ALERT, &[1, USER_CANCELED]), start]), None);
+        for (records, alert) in [
+            (&[start, (APPLICATION_DATA, b"between")][..], UNEXPECTED_MESSAGE),
+            (&[start, (ALERT, &[1, USER_CANCELED])], UNEXPECTED_MESSAGE),
+            (&[start, (HANDSHAKE, &[])], UNEXPECTED_MESSAGE),
+            (&[(HANDSHAKE, &[])], UNEXPECTED_MESSAGE),
+            (&[(HANDSHAKE, &[4, 0, 0, 1, 0])], UNEXPECTED_MESSAGE),
+            (&[(HANDSHAKE, &[24, 0, 0, 1, 0, 24])], UNEXPECTED_MESSAGE),
+            (&[(HANDSHAKE, &[24, 0, 0, 2, 0, 0])], DECODE_ERROR),
+            (&[(HANDSHAKE, &[24, 0, 0, 1, 2])], ILLEGAL_PARAMETER),
+            (&[(ALERT, &[])], UNEXPECTED_MESSAGE),
+            (&[(ALERT, &[1])], DECODE_ERROR),
+            (&[(ALERT, &[1, CLOSE_NOTIFY, 1, CLOSE_NOTIFY])], DECODE_ERROR),
+            (&[(20, &[1])], UNEXPECTED_MESSAGE),
+            (&[(0, &[0; 9])], UNEXPECTED_MESSAGE),
+        ] {
+            assert_eq!(refusal(records), Some(alert), "{records:?}");
+        }
     }
 
     #[test]
