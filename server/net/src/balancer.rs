@@ -11,6 +11,9 @@ use rondo_engine::io::Waker;
 use rondo_model::Endpoints;
 use socket2::Socket;
 
+/// A storm of connections is taken a few at a time, between the rounds of those that are open.
+const ACCEPTED_PER_POLL: usize = 16;
+
 /// How other threads give connections to one core, and wake it. Clones name the same core.
 #[derive(Clone)]
 pub struct CoreHandle(Arc<CoreState>);
@@ -39,8 +42,13 @@ impl CoreHandle {
         self.0.event_fd.as_fd()
     }
 
-    pub(crate) fn take_accepted(&self) -> Option<(Socket, Endpoints)> {
-        self.0.accepted.pop()
+    /// Takes some of the new connections. If it leaves any, the core is woken again for those.
+    pub(crate) fn take_accepted(&self) -> Vec<(Socket, Endpoints)> {
+        let taken = std::iter::from_fn(|| self.0.accepted.pop()).take(ACCEPTED_PER_POLL).collect();
+        if !self.0.accepted.is_empty() {
+            self.wake();
+        }
+        taken
     }
 
     pub(crate) fn note_opened(&self) {

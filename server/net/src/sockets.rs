@@ -116,7 +116,7 @@ impl<State: Default> Sockets<State> {
     }
 
     pub fn adopt_accepted(&mut self, events: &mut dyn Events) {
-        while let Some((stream, endpoints)) = self.handle.take_accepted() {
+        for (stream, endpoints) in self.handle.take_accepted() {
             events.opened(self.insert(stream), endpoints);
         }
     }

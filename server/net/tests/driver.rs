@@ -10,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use openssl::ssl::{ErrorCode, Ssl, SslContext, SslMethod, SslStream};
 use rondo_config::{Config, TlsConfig};
 use rondo_engine::io::{Driver, Events, Waker};
 use rondo_model::{Endpoints, SocketId};
@@ -51,7 +52,14 @@ impl Events for Log {
     }
 }
 
-type Backend = fn(CoreHandle) -> Box<dyn Driver>;
+type Backend = fn(CoreHandle, Option<TlsContext>) -> Box<dyn Driver>;
+
+fn layered(driver: impl Driver + 'static, tls: Option<TlsContext>) -> Box<dyn Driver> {
+    match tls {
+        Some(context) => Box::new(TlsDriver::new(driver, context)),
+        None => Box::new(driver),
+    }
+}
 
 /// Runs each scenario as a test on each back end.
 macro_rules! on_both_backends {
@@ -64,12 +72,12 @@ macro_rules! on_both_backends {
                 if let Err(error) = UringDriver::probe() {
                     return rondo_testkit::cannot_run(&error.to_string());
                 }
-                $scenario(|handle| Box::new(UringDriver::new(handle).unwrap()));
+                $scenario(|handle, tls| layered(UringDriver::new(handle).unwrap(), tls));
             }
 
             #[test]
             fn epoll() {
-                $scenario(|handle| Box::new(EpollDriver::new(handle).unwrap()));
+                $scenario(|handle, tls| layered(EpollDriver::new(handle).unwrap(), tls));
             }
         }
     )*};
@@ -87,6 +95,8 @@ on_both_backends! {
     a_half_closed_peer_that_reads_nothing_ends_no_wait,
     a_reused_id_hears_nothing_of_its_last_connection,
     a_connection_goes_to_the_core_with_the_fewest,
+    a_storm_of_connections_is_opened_over_several_polls,
+    a_connected_client_is_read_while_handshakes_wait_their_turn,
     every_wake_ends_a_wait,
     an_outbound_connection_sends_what_was_queued_before_it_was_made,
     an_outbound_connection_that_is_refused_fails_once,
@@ -101,7 +111,7 @@ fn listen(backend: Backend, core_count: usize) -> Vec<Core> {
     let cores = balancer.handles().iter().map(|handle| Core {
         port: port.number(),
         _listeners: Some(Rc::clone(&listeners)),
-        ..Core::new(backend(handle.clone()))
+        ..Core::new(backend(handle.clone(), None))
     });
     cores.collect()
 }
@@ -318,10 +328,60 @@ fn a_connection_goes_to_the_core_with_the_fewest(backend: Backend) {
     let _refilled = [cores[1].connect(), cores[1].connect(), cores[0].connect()];
 }
 
+fn a_storm_of_connections_is_opened_over_several_polls(backend: Backend) {
+    let mut core = one_core(backend);
+    let storm = [(); 100].map(|()| TcpStream::connect(("127.0.0.1", core.port)).unwrap());
+    while core.log.opened.len() < storm.len() {
+        let opened_count = core.log.opened.len();
+        core.poll_until(|log| log.opened.len() > opened_count);
+        assert!(core.log.opened.len() - opened_count <= 16);
+    }
+}
+
+fn a_connected_client_is_read_while_handshakes_wait_their_turn(backend: Backend) {
+    let (authority, context) = (Authority::generate(), TlsContext::default());
+    let settings = TlsSettings::load(&TlsConfig {
+        cert_file: authority.path("cert.pem").into(),
+        key_file: authority.path("key.pem").into(),
+        ca_cert_file: authority.path("ca.pem").into(),
+        ..TlsConfig::default()
+    });
+    context.replace(Some(settings.unwrap().0));
+    let ([port, tls_port], balancer) =
+        ([(); 2].map(|()| Port::reserve()), Balancer::new(1).unwrap());
+    let mut config =
+        Config { bind: vec!["127.0.0.1".into()], port: port.number(), ..Config::default() };
+    config.tls.port = tls_port.number();
+    let mut listeners = Listeners::new(balancer.clone());
+    listeners.apply(&config).unwrap();
+    let driver = backend(balancer.handles()[0].clone(), Some(context));
+    let mut core = Core { port: port.number(), ..Core::new(driver) };
+    let (mut connected, socket) = core.connect();
+
+    core.port = tls_port.number();
+    let client_context = SslContext::builder(SslMethod::tls()).unwrap().build();
+    let newcomers = [(); 40].map(|()| core.connect().0).map(|stream| {
+        stream.set_nonblocking(true).unwrap();
+        let mut newcomer = SslStream::new(Ssl::new(&client_context).unwrap(), stream).unwrap();
+        assert_eq!(newcomer.connect().unwrap_err().code(), ErrorCode::WANT_READ);
+        newcomer
+    });
+    let is_answered = |newcomer: &SslStream<TcpStream>| newcomer.get_ref().peek(&mut [0]).is_ok();
+    for count in 1..=3 {
+        connected.write_all(b"x").unwrap();
+        core.poll_until(|log| log.received[&socket].len() == count);
+    }
+    assert!(!newcomers.iter().all(is_answered));
+    rondo_testkit::wait_until(|| {
+        core.poll_briefly();
+        newcomers.iter().all(is_answered)
+    });
+}
+
 fn every_wake_ends_a_wait(backend: Backend) {
     let balancer = Balancer::new(1).unwrap();
     let handle = &balancer.handles()[0];
-    let mut driver = backend(handle.clone());
+    let mut driver = backend(handle.clone(), None);
     let start = Instant::now();
     for _ in 0..100 {
         thread::scope(|scope| {

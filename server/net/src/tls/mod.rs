@@ -2,13 +2,14 @@
 
 mod context;
 mod ffi;
+mod handshakes;
 mod records;
 mod session;
 mod settings;
 mod stream;
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use openssl::ssl::{self, SslRef};
@@ -18,6 +19,7 @@ use rondo_model::{Endpoints, SocketId, Transport};
 use rondo_resp::Output;
 
 pub use self::context::TlsContext;
+use self::handshakes::HandshakeQueue;
 use self::session::{Scratch, TlsSession};
 pub use self::settings::{TlsError, TlsSettings};
 
@@ -57,6 +59,8 @@ struct TlsLayer {
     kinds: Vec<SocketKind>,
     /// The sessions that may have something to send, or whose need for input has changed.
     changed: Vec<SocketId>,
+    /// The sessions that hold input for their handshakes. An entry may outlive its session.
+    handshakes: HandshakeQueue,
     scratch: Scratch,
 }
 
@@ -65,12 +69,33 @@ impl TlsLayer {
         self.kinds.resize_with(self.kinds.len().max(socket + 1), || SocketKind::Plain);
         self.kinds[socket] = kind;
     }
+
+    /// Runs a slice of the waiting handshakes, if it is their turn.
+    #[cold]
+    fn shake_hands(&mut self, is_busy: bool, events: &mut dyn Events) {
+        let start = Instant::now();
+        if !self.handshakes.is_due(start, is_busy) {
+            return;
+        }
+        let mut now = start;
+        while now - start < handshakes::SLICE
+            && let Some(socket) = self.handshakes.pop()
+        {
+            if let SocketKind::Secure(session) = &mut self.kinds[socket] {
+                session.continue_handshake(socket, &mut self.scratch, events);
+                self.changed.push(socket);
+            }
+            now = Instant::now();
+        }
+        self.handshakes.end_slice(start, now);
+    }
 }
 
 impl<D: Driver> TlsDriver<D> {
     pub fn new(inner: D, context: TlsContext) -> Self {
         let (kinds, changed) = (Vec::new(), Vec::new());
-        let layer = TlsLayer { context, kinds, changed, scratch: Scratch::default() };
+        let handshakes = HandshakeQueue::new(Instant::now());
+        let layer = TlsLayer { context, kinds, changed, handshakes, scratch: Scratch::default() };
         TlsDriver { inner, layer, closing: Vec::new() }
     }
 }
@@ -84,8 +109,13 @@ impl<D: Driver> Driver for TlsDriver<D> {
                 self.inner.set_receiving(socket, session.settle_receiving());
             }
         }
-        let wait = if self.closing.is_empty() { wait } else { Some(Duration::ZERO) };
-        self.inner.poll(wait, &mut Decrypting { layer: &mut self.layer, events });
+        let may_wait = self.closing.is_empty() && self.layer.handshakes.is_empty();
+        let mut decrypting = Decrypting { layer: &mut self.layer, events, has_input: false };
+        self.inner.poll(if may_wait { wait } else { Some(Duration::ZERO) }, &mut decrypting);
+        let is_busy = decrypting.has_input || wait == Some(Duration::ZERO);
+        if !self.layer.handshakes.is_empty() {
+            self.layer.shake_hands(is_busy, events);
+        }
         for socket in self.closing.drain(..) {
             self.layer.kinds[socket] = SocketKind::Plain;
             self.inner.close(socket);
@@ -167,6 +197,8 @@ impl<D: Driver> Driver for TlsDriver<D> {
 struct Decrypting<'a> {
     layer: &'a mut TlsLayer,
     events: &'a mut dyn Events,
+    /// Whether anything but a handshake has been received.
+    has_input: bool,
 }
 
 impl Events for Decrypting<'_> {
@@ -188,8 +220,20 @@ impl Events for Decrypting<'_> {
 
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
         match self.layer.kinds.get_mut(socket) {
-            None | Some(SocketKind::Plain) => self.events.received(socket, bytes),
+            None | Some(SocketKind::Plain) => {
+                self.has_input = true;
+                self.events.received(socket, bytes);
+            }
+            Some(SocketKind::Secure(session)) if session.is_handshaking() => {
+                if session.hold(bytes) {
+                    self.layer.handshakes.push(socket, session.is_under_way());
+                }
+                if session.holds_too_much() {
+                    self.layer.changed.push(socket);
+                }
+            }
             Some(SocketKind::Secure(session)) => {
+                self.has_input = true;
                 session.decrypt(socket, bytes, &mut self.layer.scratch, self.events);
                 if session.has_work() {
                     self.layer.changed.push(socket);
@@ -215,7 +259,11 @@ impl Events for Decrypting<'_> {
     fn ended(&mut self, socket: SocketId) {
         match self.layer.kinds.get_mut(socket) {
             None | Some(SocketKind::Plain) => self.events.ended(socket),
-            Some(SocketKind::Secure(session)) => session.end(socket, self.events),
+            Some(SocketKind::Secure(session)) => {
+                session.settle_handshake(socket, &mut self.layer.scratch, self.events);
+                session.end(socket, self.events);
+                self.layer.changed.push(socket);
+            }
             Some(SocketKind::Silent) => {}
         }
     }
@@ -223,7 +271,10 @@ impl Events for Decrypting<'_> {
     fn failed(&mut self, socket: SocketId) {
         match self.layer.kinds.get_mut(socket) {
             None | Some(SocketKind::Plain) => self.events.failed(socket),
-            Some(SocketKind::Secure(session)) => session.fail(socket, self.events),
+            Some(SocketKind::Secure(session)) => {
+                session.settle_handshake(socket, &mut self.layer.scratch, self.events);
+                session.fail(socket, self.events);
+            }
             Some(SocketKind::Silent) => {}
         }
     }

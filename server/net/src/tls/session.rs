@@ -16,6 +16,11 @@ use crate::send_queue::SendQueue;
 /// and is encrypted a slice at a time. A send this large is reported promptly, which resumes it.
 const WINDOW_BYTES: usize = 8 * PROMPT_SEND_BYTES;
 
+/// A session stops receiving while this much waits for its handshake's turn.
+const HELD_BYTES_MAX: usize = 32 << 10;
+/// An honest peer's handshake takes no more steps than this, unless the network cuts it up.
+const HANDSHAKE_STEPS_MAX: u8 = 4;
+
 /// Buffers that all sessions of a core share.
 #[derive(Default)]
 pub struct Scratch {
@@ -41,8 +46,11 @@ enum Codec {
 
 pub struct TlsSession {
     codec: Codec,
-    /// Records that reading has made: those of the handshake, key updates and alerts.
+    /// Records that reading has made: those of the handshake, and alerts.
     answers: Output,
+    /// What has been received during the handshake, and waits for its turn.
+    held: Vec<u8>,
+    handshake_steps: u8,
     /// Plain bytes that are not encrypted yet.
     send_queue: SendQueue,
     /// Encrypted bytes that the driver below has yet to send.
@@ -71,6 +79,8 @@ impl TlsSession {
         Ok(Box::new(TlsSession {
             codec: Codec::OpenSsl(stream),
             answers,
+            held: Vec::new(),
+            handshake_steps: is_client.into(),
             send_queue: SendQueue::default(),
             unsent_record_bytes: 0,
             unreported_bytes: 0,
@@ -82,15 +92,64 @@ impl TlsSession {
         }))
     }
 
+    #[inline]
+    pub fn is_handshaking(&self) -> bool {
+        self.is_handshaking
+    }
+
+    /// Whether its handshake has begun, and should be finished before others begin.
+    pub fn is_under_way(&self) -> bool {
+        (1..HANDSHAKE_STEPS_MAX).contains(&self.handshake_steps)
+    }
+
+    /// Keeps input for [`TlsSession::continue_handshake`]. Returns whether it held none before.
+    pub fn hold(&mut self, bytes: &[u8]) -> bool {
+        self.held.extend_from_slice(bytes);
+        self.held.len() == bytes.len()
+    }
+
+    pub fn holds_too_much(&self) -> bool {
+        self.held.len() >= HELD_BYTES_MAX
+    }
+
+    pub fn continue_handshake(
+        &mut self,
+        socket: SocketId,
+        scratch: &mut Scratch,
+        events: &mut dyn Events,
+    ) {
+        let held = mem::take(&mut self.held);
+        if !held.is_empty() {
+            self.handshake_steps = self.handshake_steps.saturating_add(1);
+            self.decrypt(socket, &held, scratch, events);
+        }
+    }
+
+    /// Call this when the peer sends no more. Requests may follow its last handshake message. But
+    /// a peer that has had no answer yet cannot finish, so its hello is not worth one.
+    pub fn settle_handshake(
+        &mut self,
+        socket: SocketId,
+        scratch: &mut Scratch,
+        events: &mut dyn Events,
+    ) {
+        if self.handshake_steps == 0 {
+            self.held = Vec::new();
+        }
+        self.continue_handshake(socket, scratch, events);
+    }
+
     /// Decides whether the driver below should receive.
     ///
-    /// During a handshake it always does, since no queued reply can leave before that is over.
-    /// Afterwards it stops while many records are unsent, or a peer that asks for key updates and
-    /// reads nothing would make them pile up.
+    /// During a handshake it does so even against the core's wish, since no queued reply can leave
+    /// before that is over. It stops while many records are unsent, or a peer that asks OpenSSL for
+    /// answers and reads none would make them pile up.
     pub fn settle_receiving(&mut self) -> bool {
         let is_wanted = self.wants_input || self.is_handshaking;
-        self.is_paused =
-            !is_wanted || self.has_ended || self.unsent_record_bytes > 4 * WINDOW_BYTES;
+        self.is_paused = !is_wanted
+            || self.has_ended
+            || self.holds_too_much()
+            || self.unsent_record_bytes > 4 * WINDOW_BYTES;
         !self.is_paused
     }
 
