@@ -6,6 +6,7 @@ use std::fmt::{Display, Write};
 use rondo_engine::{AllShards, Server};
 
 use crate::info::Report;
+use crate::monitoring::latency_events;
 
 /// A field of `INFO`, and its metric.
 const PLAIN: &[(&str, &str)] = &[
@@ -75,13 +76,28 @@ const LABELLED: &[Labelled] = &[
             ("commands", "rondo_shard_commands_total"),
             ("busy_usec", "rondo_shard_busy_seconds_total"),
             ("wakeups", "rondo_shard_wakeups_total"),
+            ("stalls", "rondo_shard_stalls_total"),
+            ("stalled_usec", "rondo_shard_stalled_seconds_total"),
         ],
     },
 ];
 
 pub fn of_shards(cx: &AllShards) -> String {
     let report = Report::new(cx, |title, _| title != "Latencystats");
-    from_info(report.text())
+    from_info(report.text()) + &of_latency_events(cx)
+}
+
+/// The time and the length of each event's last spike.
+fn of_latency_events(cx: &AllShards) -> String {
+    let (events, mut text) = (latency_events(cx), String::new());
+    let spikes = events.iter().filter_map(|(event, series)| {
+        Some((format!("{{event_name=\"{event}\"}}"), series.samples.last_key_value()?))
+    });
+    let times = spikes.clone().map(|(labels, (time_s, _))| (labels, time_s));
+    write_metric(&mut text, "redis_latency_spike_last", times);
+    let lengths = spikes.map(|(labels, (_, elapsed_ms))| (labels, *elapsed_ms as f64 / 1e3));
+    write_metric(&mut text, "redis_latency_spike_duration_seconds", lengths);
+    text
 }
 
 /// The metrics that any thread can read at any time.

@@ -6,6 +6,7 @@ use crate::executor::Worker;
 use crate::io::Driver;
 use crate::origin::Origin;
 use crate::prelude::*;
+use crate::stalls::{self, TurnTimer};
 use crate::{Server, Task};
 
 /// Nothing wakes a core when a full ring has room again, so a stalled core checks this often.
@@ -16,6 +17,7 @@ pub struct Core {
     index: usize,
     origin: Origin,
     worker: Worker,
+    turn_timer: TurnTimer,
     /// An expiry task for this core's shard is published and has not yet run.
     is_expiring: Arc<AtomicBool>,
 }
@@ -27,6 +29,7 @@ impl Core {
             index,
             origin: Origin::new(server, index),
             worker: Worker::new(index, server.seed),
+            turn_timer: TurnTimer::default(),
             is_expiring: Arc::default(),
         }
     }
@@ -65,6 +68,8 @@ impl Core {
         traffic.busy_ns.add(busy_ns as usize, self.origin.now_ms());
         traffic.turns.add(1, self.origin.now_ms());
         traffic.wakeups.add(usize::from(wait != Some(Duration::ZERO)));
+        let turn_ns = self.turn_timer.end_turn(wait, started_ns..started_ns + busy_ns);
+        stalls::record_turn(turn_ns, self.index, traffic, &mut self.origin);
     }
 
     /// Whether another turn would find nothing to do but wait.

@@ -23,6 +23,7 @@ pub mod scripts;
 mod server;
 pub mod services;
 pub mod snapshot;
+mod stalls;
 
 pub use context::{AllShards, Context, Deferral, Task};
 pub use core_loop::Core;

@@ -57,6 +57,7 @@ fn a_slow_command_shows_in_the_log_and_as_a_spike() {
         assert!(spikes.items().iter().any(|spike| spike.items()[1].integer() >= 30));
         assert!(client.call("LATENCY GRAPH command").text().starts_with("command - high "));
         assert!(client.call("LATENCY DOCTOR").text().contains("command: "));
+        wait_until(|| client.call("LATENCY DOCTOR").text().contains("event-loop: "));
         client.check_all(
             "CONFIG SET latency-monitor-threshold 0
              LATENCY RESET command nothing => :1
@@ -113,6 +114,29 @@ pub fn http(port: &Port, request: &str) -> String {
     let _ = client.stream().write_all(request.as_bytes());
     let _ = client.stream().read_to_string(&mut response);
     response
+}
+
+#[test]
+fn a_stall_that_no_command_caused_shows_as_a_spike_and_in_the_metrics() {
+    let port = Port::reserve();
+    let number = port.number().to_string();
+    let server =
+        Server::start(BINARY, 1, &["--metrics-port", &number, "--latency-monitor-threshold", "30"]);
+    let mut client = server.client();
+    // The deadline bounds the core's wait, so the rest of the stop cannot pass for idleness.
+    wait_until(|| {
+        client.check("SET key value PX 30", "+OK");
+        server.signal("SIGSTOP");
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        server.signal("SIGCONT");
+        !client.call("LATENCY HISTORY event-loop").items().is_empty()
+    });
+    wait_until(|| {
+        let metrics = http(&port, "GET /metrics HTTP/1.1\r\n\r\n");
+        metrics.contains("\nredis_latency_spike_duration_seconds{event_name=\"event-loop\"} ")
+            && metrics.contains("\nrondo_shard_stalled_seconds_total{shard=\"0\"} ")
+            && !metrics.contains("\nrondo_shard_stalls_total{shard=\"0\"} 0\n")
+    });
 }
 
 #[test]

@@ -25,10 +25,11 @@ pub fn shards(cx: &Context, _: &Stats, report: &mut Report) {
         let keys = shard.databases.totals().key_count;
         let commands = shard.stats.call_count();
         let (busy_us, wakeups) = (core.busy_ns.total() / 1000, core.wakeups.get());
+        let (stalls, stalled_us) = (core.stalls.get(), core.stalled_us.get());
         let load = (core.busy_ns.per_second(cx.now_ms()) as f64 / 1e9).min(1.0);
         report.field(
             format_args!("shard{}", shard.index),
-            format_args!("keys={keys},commands={commands},load={load:.2},busy_usec={busy_us},wakeups={wakeups}"),
+            format_args!("keys={keys},commands={commands},load={load:.2},busy_usec={busy_us},wakeups={wakeups},stalls={stalls},stalled_usec={stalled_us}"),
         );
     }
 }

@@ -32,7 +32,7 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn latency_events(cx: &Context) -> LatencyEvents {
+pub fn latency_events(cx: &Context) -> LatencyEvents {
     let mut merged = LatencyEvents::new();
     for (event, series) in cx.shards().flat_map(|shard| &shard.latency_events) {
         merged.entry(event).or_default().add(series);
@@ -109,6 +109,7 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
 fn advice(event: &str) -> &'static str {
     match event {
         "command" => "SLOWLOG GET shows the commands. Prefer SCAN and ranges to whole collections.",
+        "event-loop" => "A core was held up. If no other event shows why, check the host's CPUs.",
         "expire-cycle" => "Many keys expire together: spread their deadlines.",
         "eviction-cycle" => "Lower maxmemory-eviction-tenacity, or write smaller values.",
         _ => "This work is brief, so check whether the host takes the CPUs away or swaps.",

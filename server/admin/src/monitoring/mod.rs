@@ -2,6 +2,8 @@
 
 mod latency;
 
+pub(crate) use latency::latency_events;
+
 use crate::prelude::*;
 
 const ADMIN: Flags = Flags::ADMIN.union(Flags::LOADING).union(Flags::STALE);

@@ -86,6 +86,9 @@ pub struct Traffic {
     /// Time outside the poll.
     pub busy_ns: RateCounter,
     pub wakeups: Gauge,
+    /// The turns that took long, and their time.
+    pub stalls: Gauge,
+    pub stalled_us: Gauge,
     pub evicted_clients: Gauge,
     pub input_limit_disconnections: Gauge,
     pub output_limit_disconnections: Gauge,
@@ -97,6 +100,8 @@ impl Traffic {
             &self.connections_received,
             &self.connections_rejected,
             &self.wakeups,
+            &self.stalls,
+            &self.stalled_us,
             &self.evicted_clients,
             &self.input_limit_disconnections,
             &self.output_limit_disconnections,
