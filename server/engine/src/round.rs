@@ -96,6 +96,8 @@ pub(crate) struct Outcome {
     pub ends: Vec<Mark>,
     pub effects: Effects,
     pub follow_up: FollowUp,
+    /// How long the part took to run.
+    pub elapsed_ns: u64,
 }
 
 #[derive(Default)]

@@ -17,6 +17,7 @@ mod concurrency;
 mod config_file;
 mod differential;
 mod eviction;
+mod floods;
 mod generic;
 mod geo;
 mod hang_ups;

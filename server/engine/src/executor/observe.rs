@@ -19,7 +19,7 @@ const SHARED_TIMING_THRESHOLD_US: i64 = 1000;
 /// The steps since the clock was last read.
 pub(super) struct CommandTimer {
     first_step: usize,
-    started_ns: u64,
+    pub started_ns: u64,
     steps_max: usize,
 }
 

@@ -17,7 +17,7 @@ impl<'a> Context<'a> {
         Published { number, time_us, round }: &'a Published<Round>,
         part: usize,
         shards: &'a mut [&'a mut Shard],
-        Outcome { replies, ends, effects, follow_up }: &'a mut Outcome,
+        Outcome { replies, ends, effects, follow_up, elapsed_ns }: &'a mut Outcome,
     ) -> ShardSet {
         let Worker { core, rng, lua } = worker;
         let mut keys =
@@ -29,7 +29,7 @@ impl<'a> Context<'a> {
         if !is_outside_sequence {
             cx.watch_growth();
         }
-        cx.run_steps(round, &round.parts[part].steps, replies, ends);
+        *elapsed_ns = cx.run_steps(round, &round.parts[part].steps, replies, ends);
         // The stand-in shard used during a busy script holds no data to count.
         if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
             cx.publish_memory();
@@ -37,15 +37,17 @@ impl<'a> Context<'a> {
         cx.cores_to_wake
     }
 
+    /// Returns how long they took.
     fn run_steps(
         &mut self,
         round: &'a Round,
         steps: &'a [Step],
         replies: &mut Output,
         ends: &mut Vec<Mark>,
-    ) {
+    ) -> u64 {
         let mut prefetcher = Prefetcher::new(round, steps, self.shards);
         let (mut timer, mut number) = (self.start_timer(), 0);
+        let started_ns = timer.started_ns;
         let mut batch = UnchargedReplies::default();
         while let Some(step) = steps.get(number) {
             if let Some(prefetcher) = &mut prefetcher {
@@ -83,6 +85,7 @@ impl<'a> Context<'a> {
                 self.stop_timer(&mut timer, round, &steps[..number], is_large);
             }
         }
+        timer.started_ns.saturating_sub(started_ns)
     }
 
     #[inline(always)]

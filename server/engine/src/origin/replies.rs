@@ -55,13 +55,18 @@ impl Origin {
             "a round is answered only when all of its parts have run"
         );
         self.traffic().requests.add(pending.plan.command_count as usize, self.now_ms());
+        let mut longest_ns = 0;
         for part in pending.round.used_parts() {
             let outcome = pending.round.parts[part].outcome.take();
+            longest_ns = longest_ns.max(outcome.as_ref().map_or(0, |outcome| outcome.elapsed_ns));
             self.readers[part] = PartReplies { outcome, ..PartReplies::default() };
         }
+        let command_ns = longest_ns / u64::from(pending.plan.command_count.max(1));
         let paces = self.budget.limit != ClientLimit::None;
         for batch in &pending.plan.batches {
             let reply_bytes = self.assemble_replies(&pending, batch);
+            let workload = &mut self.connections.at(batch.socket).workload;
+            workload.record(batch.command_count, batch.consumed_bytes + reply_bytes, command_ns);
             if paces {
                 let now_ms = self.steady_ms();
                 let pacing = &mut self.connections.at(batch.socket).pacing;

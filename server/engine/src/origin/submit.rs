@@ -3,7 +3,7 @@
 use rondo_sequence::Full;
 
 use super::Origin;
-use super::connection::{ConnectionState, Quota};
+use super::connection::{ConnectionState, Quota, RoundBudget};
 use super::pending_round::PendingRound;
 use super::planner::{BatchEnd, Planner};
 use crate::Task;
@@ -103,7 +103,10 @@ impl Origin {
         (round.is_out_of_memory, round.is_outside_sequence) = (headroom.is_exhausted, is_busy);
         let (limit, steady_ms) = (self.budget.limit, self.steady_ms());
         let (is_pressed, mut expected_bytes) = (self.is_under_pressure(), 0);
+        let mut time = RoundBudget::new(&self.settings.config);
+        self.connections.ready.start_round();
         while plan.step_count < ROUND_STEPS_MAX
+            && time.has_room()
             && expected_bytes < ROUND_REPLY_BYTES
             && round.requests.byte_len() < ROUND_BYTES_MAX.min(headroom.round_bytes)
             && let Some(socket) = self.connections.next_ready()
@@ -133,6 +136,7 @@ impl Origin {
                 ClientLimit::None => Quota::FULL,
                 _ => connection.pacing.quota(steady_ms, is_pressed),
             };
+            let quota = time.limit(&connection.workload, quota);
             let admission = Admission {
                 settings,
                 client: &caller.client,
@@ -160,6 +164,7 @@ impl Origin {
                 connection.holds += 1;
                 connection.is_in_flight = true;
                 expected_bytes += connection.pacing.expected_bytes(batch.command_count);
+                time.spend(&connection.workload, batch.command_count);
                 round.callers.push(caller);
                 plan.has_reply_modes |= batch.has_reply_modes;
                 plan.batches.push(batch);

@@ -2,11 +2,14 @@
 //! attention.
 
 mod account;
+mod fairness;
 mod input;
 mod pacing;
 mod transaction;
 
 pub(crate) use account::{BufferAccount, LARGE_REQUEST_BYTES, ReceivePermit};
+pub(crate) use fairness::RoundBudget;
+use fairness::{ReadyQueue, Workload};
 pub(crate) use input::SMALL_BYTES;
 use input::{Input, InputPool};
 use pacing::Pacing;
@@ -43,6 +46,7 @@ pub struct Connection {
     pub idle_check: IdleCheck,
     pub account: BufferAccount,
     pub pacing: Pacing,
+    pub workload: Workload,
     pub state: ConnectionState,
     /// The peer has gone. What it sent still runs, and the replies are dropped.
     pub is_broken: bool,
@@ -90,8 +94,7 @@ impl Connection {
 #[derive(Default)]
 pub struct Connections {
     sockets: Vec<Option<Box<Connection>>>,
-    /// Those that may have commands to plan.
-    ready: VecDeque<SocketId>,
+    pub ready: ReadyQueue,
     /// Those that may have output to send, or be due to close.
     pub dirty: Vec<SocketId>,
     pub input_pool: InputPool,
@@ -107,8 +110,11 @@ impl Connections {
     }
 
     pub fn remove(&mut self, socket: SocketId) -> Option<Box<Connection>> {
-        self.ready.retain(|&ready| ready != socket);
-        self.sockets[socket].take()
+        let connection = self.sockets[socket].take()?;
+        if connection.is_ready {
+            self.ready.remove(socket);
+        }
+        Some(connection)
     }
 
     /// A connection that is known to be open.
@@ -153,7 +159,7 @@ impl Connections {
 
     #[inline]
     pub fn next_ready(&mut self) -> Option<SocketId> {
-        let socket = self.ready.pop_front()?;
+        let socket = self.ready.pop()?;
         self.at(socket).is_ready = false;
         Some(socket)
     }
@@ -161,13 +167,13 @@ impl Connections {
     /// Queues a connection for planning, if it has input and nothing holds it.
     #[inline]
     pub fn offer(&mut self, socket: SocketId) {
-        let connection = self.at(socket);
+        let connection = self.sockets[socket].as_mut().expect("the socket is open");
         let may_submit = connection.holds == 0 && connection.state < ConnectionState::Draining;
         if may_submit
             && !connection.is_starved
             && !std::mem::replace(&mut connection.is_ready, true)
         {
-            self.ready.push_back(socket);
+            self.ready.push(socket, &connection.workload);
         }
     }
 
