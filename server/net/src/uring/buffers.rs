@@ -17,6 +17,9 @@ const BUFFER_BYTES: usize = 16 << 10;
 /// Most requests fill only a buffer's first cache line. One line of padding keeps those lines from
 /// all falling into the same cache set.
 const STRIDE_BYTES: usize = BUFFER_BYTES + 64;
+/// The kernel takes buffers in order. Once it has taken this many it starts from the first again,
+/// which is still in the cache, and the last are touched only by a poll that brings that much.
+const RECYCLED_COUNT: usize = 16;
 
 #[repr(C, align(4096))]
 struct RingMemory {
@@ -34,7 +37,10 @@ pub fn receive_buffer_bytes() -> usize {
 pub struct BufferRing {
     /// Shared with the kernel, so no reference to the whole is ever made.
     memory: NonNull<RingMemory>,
+    /// Every buffer is in the ring between polls, so this is also where the kernel takes the next.
     tail: u16,
+    /// The buffer in that place. Those that follow it have the next numbers.
+    next_id: usize,
 }
 
 impl BufferRing {
@@ -51,37 +57,41 @@ impl BufferRing {
             memory
         };
         RING_COUNT.fetch_add(1, Ordering::Relaxed);
-        let mut buffers = BufferRing { memory, tail: 0 };
+        let mut buffers = BufferRing { memory, tail: 0, next_id: 0 };
         let entries = memory.as_ptr() as u64;
         // SAFETY: the entries are page-aligned, and by this function's contract the kernel uses
         // them only while they live.
         unsafe { ring.submitter().register_buf_ring_with_flags(entries, COUNT as u16, GROUP, 0)? };
-        (0..COUNT as u16).for_each(|id| buffers.give_back(id));
-        buffers.publish();
+        // SAFETY: no request has been made.
+        unsafe { buffers.give_back(COUNT) };
         Ok(buffers)
     }
 
-    /// # Safety A completion must have said that buffer `id` holds `len` bytes, since it was last
-    /// given back.
+    /// # Safety
+    /// A completion must have said that buffer `id` holds `len` bytes, since it was last given back.
     pub unsafe fn filled(&self, id: u16, len: usize) -> &[u8] {
         // SAFETY: the kernel wrote these bytes, and leaves them alone until `give_back`, which
         // ends this borrow.
         unsafe { std::slice::from_raw_parts(self.start_of(id), len) }
     }
 
-    /// The kernel sees the buffer again after [`BufferRing::publish`].
-    pub fn give_back(&mut self, id: u16) {
-        let start = self.start_of(id);
-        // SAFETY: the entries are initialised, and the kernel reads them only during this
-        // thread's calls. The setters leave the tail, which overlays the first entry, alone.
-        let entry = unsafe { &mut (*self.memory.as_ptr()).entries[usize::from(self.tail) % COUNT] };
-        entry.set_addr(start as u64);
-        entry.set_len(BUFFER_BYTES as u32);
-        entry.set_bid(id);
-        self.tail = self.tail.wrapping_add(1);
-    }
-
-    pub fn publish(&mut self) {
+    /// # Safety
+    /// The kernel has taken `count` buffers since the last call, and all of them have been read.
+    pub unsafe fn give_back(&mut self, count: usize) {
+        self.tail = self.tail.wrapping_add(count as u16);
+        self.next_id += count;
+        if self.next_id >= RECYCLED_COUNT {
+            self.next_id = 0;
+            for id in 0..COUNT as u16 {
+                let (start, place) = (self.start_of(id), usize::from(self.tail.wrapping_add(id)));
+                // SAFETY: the entries are initialised, and the kernel reads them only during this
+                // thread's calls. The setters leave the tail, which overlays the first, alone.
+                let entry = unsafe { &mut (*self.memory.as_ptr()).entries[place % COUNT] };
+                entry.set_addr(start as u64);
+                entry.set_len(BUFFER_BYTES as u32);
+                entry.set_bid(id);
+            }
+        }
         // SAFETY: the memory starts with the first entry, which holds the aligned tail.
         let tail = unsafe {
             AtomicU16::from_ptr(BufRingEntry::tail(self.memory.as_ptr().cast()).cast_mut())

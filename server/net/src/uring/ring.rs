@@ -130,6 +130,7 @@ impl Ring {
 
     /// Reports every completion that there is.
     pub fn drain(&mut self, mut report: impl FnMut(Completion)) {
+        let mut taken_count = 0;
         loop {
             for entry in self.ring.completion() {
                 let (tag, result) = (entry.user_data(), entry.result());
@@ -143,14 +144,13 @@ impl Ring {
                     continues: cqueue::more(entry.flags()),
                     received,
                 });
-                if let Some(id) = buffer {
-                    self.buffers.give_back(id);
-                }
+                taken_count += usize::from(buffer.is_some());
             }
             // A failed send may be among the completions that the queue had no room for. No
-            // buffer is published meanwhile, so new input cannot keep this loop going.
+            // buffer is given back meanwhile, so new input cannot keep this loop going.
             if !self.ring.submission().cq_overflow() {
-                return self.buffers.publish();
+                // SAFETY: each buffer that the kernel takes is named by one completion.
+                return unsafe { self.buffers.give_back(taken_count) };
             }
             self.submit(Some(Duration::ZERO));
         }
