@@ -78,7 +78,7 @@ impl Step {
 
     /// The key to prefetch.
     #[inline(always)]
-    pub fn first_key<'a>(&self, all: &Arguments<'a>) -> Option<&'a [u8]> {
+    pub fn first_key<'a>(&self, all: &'a Requests) -> Option<&'a [u8]> {
         match &self.action {
             Action::Run(call) => all.get(call.request.start + call.command.first_key?),
             Action::Piece { call, arguments, .. } => {

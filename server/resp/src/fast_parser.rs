@@ -90,15 +90,11 @@ impl<'a> FastParser<'a> {
         Some((request, verdict))
     }
 
-    /// Copies the kept requests in one piece, and returns their length in bytes.
+    /// Keeps the requests in one piece, and returns their length in bytes.
     #[inline(always)]
     pub fn finish(self) -> usize {
-        let Requests { bytes, spans } = self.requests;
-        spans.truncate(self.kept_spans);
-        for span in &mut spans[self.first_span..] {
-            (span.start, span.end) = (span.start + bytes.len(), span.end + bytes.len());
-        }
-        bytes.extend_from_slice(&self.input[..self.kept_bytes]);
+        self.requests.spans.truncate(self.kept_spans);
+        self.requests.keep(&self.input[..self.kept_bytes], self.first_span);
         self.kept_bytes
     }
 }

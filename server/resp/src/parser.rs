@@ -128,16 +128,14 @@ impl Parser {
         }
         *self = Parser { checked_bytes: start, arguments_left: count.max(0) as usize };
 
-        // The frame is copied whole, which is cheaper than copying its arguments one by one.
-        let (base, span_count) = (requests.bytes.len(), requests.spans.len());
-        let walked = self.walk(input, bulk_max_bytes, |span| {
-            requests.spans.push(Span { start: base + span.start, end: base + span.end });
-        });
+        let span_count = requests.spans.len();
+        let walked = self.walk(input, bulk_max_bytes, |span| requests.spans.push(span));
         if walked != Ok(true) {
             requests.spans.truncate(span_count);
             return walked.map(|_| None);
         }
-        requests.bytes.extend_from_slice(&input[..self.checked_bytes]);
+        // The frame is kept whole, which is cheaper than copying its arguments one by one.
+        requests.keep(&input[..self.checked_bytes], span_count);
         Ok(Some(self.checked_bytes))
     }
 
@@ -172,7 +170,7 @@ pub(crate) fn next_bulk(input: &[u8], at: usize, max_bytes: usize) -> Parsed<Spa
     }
 }
 
-/// A whole argument of less than 100 bytes, which is below every limit. Most are such.
+/// A whole argument of less than 10,000 bytes, which is below every limit. Most are such.
 #[inline(always)]
 fn short_bulk(input: &[u8], at: usize) -> Option<Span> {
     let digit = |byte: u8| usize::from(byte - b'0');
@@ -180,6 +178,14 @@ fn short_bulk(input: &[u8], at: usize) -> Option<Span> {
         [b'$', ones @ b'0'..=b'9', b'\r', _] => (at + 4, digit(ones)),
         [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r'] => {
             (at + 5, digit(tens) * 10 + digit(ones))
+        }
+        [b'$', hundreds @ b'1'..=b'9', tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
+            let len = digit(hundreds) * 100 + digit(tens) * 10 + digit(ones);
+            match *input.get(at + 4..)?.first_chunk()? {
+                [b'\r', _] => (at + 6, len),
+                [last @ b'0'..=b'9', b'\r'] => (at + 7, len * 10 + digit(last)),
+                _ => return None,
+            }
         }
         _ => return None,
     };

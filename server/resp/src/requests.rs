@@ -1,19 +1,46 @@
-//! The arguments of many requests in one buffer, so that a request allocates nothing.
+//! The arguments of many requests, so that a request allocates nothing. Short input is copied into
+//! one buffer. Long input stays in the buffer that it was received into, which is then shared.
 
 use std::ops::Range;
 
-/// Where one argument lies in its buffer.
+use crate::Chunk;
+
+const BUFFER_SHIFT: u32 = 48;
+
+/// Where one argument lies.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     pub start: usize,
+    /// The top bits number the shared buffers from 1, and are 0 for the requests' own.
     pub end: usize,
+}
+
+impl Span {
+    /// `origin` is the empty span at the place that this one was counted from.
+    #[inline(always)]
+    pub fn counted_from(self, origin: Span) -> Span {
+        Span { start: origin.start + self.start, end: origin.end + self.end }
+    }
+
+    #[inline(always)]
+    fn buffer(self) -> usize {
+        self.end >> BUFFER_SHIFT
+    }
+
+    #[inline(always)]
+    fn range(self) -> Range<usize> {
+        self.start..self.end & ((1 << BUFFER_SHIFT) - 1)
+    }
 }
 
 /// A growing list of arguments. A request is a range of it.
 #[derive(Clone, Debug, Default)]
 pub struct Requests {
-    pub(crate) bytes: Vec<u8>,
+    bytes: Vec<u8>,
     pub(crate) spans: Vec<Span>,
+    shared: Vec<Chunk>,
+    /// How much of the shared buffers holds arguments.
+    shared_bytes: usize,
 }
 
 impl Requests {
@@ -28,12 +55,13 @@ impl Requests {
     }
 
     pub fn byte_len(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len() + self.shared_bytes
     }
 
     /// The heap bytes reserved.
     pub fn capacity(&self) -> usize {
-        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+        let shared_bytes: usize = self.shared.iter().map(|buffer| buffer.capacity()).sum();
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>() + shared_bytes
     }
 
     #[inline]
@@ -48,23 +76,87 @@ impl Requests {
         self.bytes.reserve_exact(byte_count);
     }
 
-    /// Keeps the first `len` arguments.
+    /// Takes back the last request, which starts with argument `len`.
     pub fn truncate(&mut self, len: usize) {
-        self.spans.truncate(len);
-        self.bytes.truncate(self.spans.last().map_or(0, |span| span.end));
-    }
-
-    pub fn clear(&mut self) {
-        self.truncate(0);
+        if let Some(first) = self.spans.drain(len..).next().filter(|first| first.buffer() == 0) {
+            self.bytes.truncate(first.start);
+        }
     }
 
     #[inline]
-    pub fn slice(&self, range: Range<usize>) -> Arguments<'_> {
-        Arguments { bytes: &self.bytes, spans: &self.spans[range] }
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+        self.shared.clear();
+        self.shared_bytes = 0;
     }
 
+    /// Empties it, and gives the buffers that it shared.
+    pub fn drain_shared(&mut self) -> impl Iterator<Item = Chunk> {
+        self.spans.clear();
+        self.shared.drain(..)
+    }
+
+    /// From now on, requests that are parsed from `buffer` are not copied.
+    pub fn share(&mut self, buffer: &Chunk) {
+        debug_assert!(self.shared.len() < usize::MAX >> BUFFER_SHIFT);
+        self.shared.push(Chunk::clone(buffer));
+    }
+
+    /// Undoes the last [`Requests::share`], which came before argument `first`. `read` is the part
+    /// of that buffer that holds requests, and is copied after all.
+    pub fn unshare(&mut self, first: usize, read: Range<usize>) {
+        let number = self.shared.len();
+        let Some(buffer) = self.shared.pop() else { return };
+        let base = self.bytes.len();
+        self.bytes.extend_from_slice(&buffer[read.clone()]);
+        self.shared_bytes = self.shared_bytes.saturating_sub(read.len());
+        for span in self.spans[first..].iter_mut().filter(|span| span.buffer() == number) {
+            let Range { start, end } = span.range();
+            *span = Span { start: start - read.start + base, end: end - read.start + base };
+        }
+    }
+
+    /// Keeps the requests that `input` starts with, whose spans are those from `first_span` on and
+    /// are counted from the start of `input`.
+    #[inline(always)]
+    pub(crate) fn keep(&mut self, input: &[u8], first_span: usize) {
+        let origin = match self.shared.last() {
+            Some(buffer) if buffer.as_ptr_range().contains(&input.as_ptr()) => {
+                self.shared_bytes += input.len();
+                let start = input.as_ptr().addr() - buffer.as_ptr().addr();
+                Span { start, end: start | self.shared.len() << BUFFER_SHIFT }
+            }
+            _ => {
+                let start = self.bytes.len();
+                self.bytes.extend_from_slice(input);
+                Span { start, end: start }
+            }
+        };
+        self.spans[first_span..].iter_mut().for_each(|span| *span = span.counted_from(origin));
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&[u8]> {
+        self.spans.get(index).map(|span| &self.buffer_of(*span)[span.range()])
+    }
+
+    /// `range` lies within one request.
+    #[inline]
+    pub fn slice(&self, range: Range<usize>) -> Arguments<'_> {
+        let spans = &self.spans[range];
+        Arguments { bytes: spans.first().map_or(&[], |first| self.buffer_of(*first)), spans }
+    }
+
+    /// For a list that shares no buffer.
     pub fn all(&self) -> Arguments<'_> {
+        debug_assert!(self.shared.is_empty(), "a run of arguments lies in one buffer");
         self.slice(0..self.len())
+    }
+
+    #[inline(always)]
+    fn buffer_of(&self, span: Span) -> &[u8] {
+        self.shared.get(span.buffer().wrapping_sub(1)).map_or(&self.bytes, |buffer| buffer)
     }
 }
 
@@ -92,13 +184,13 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     #[inline]
     pub fn get(&self, index: usize) -> Option<&'a [u8]> {
-        self.spans.get(index).map(|span| &self.bytes[span.start..span.end])
+        self.spans.get(index).map(|span| &self.bytes[span.range()])
     }
 
     /// Two at a time, without an odd last one.
     #[inline]
     pub fn pairs(self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {
-        let bytes = move |span: &Span| &self.bytes[span.start..span.end];
+        let bytes = move |span: &Span| &self.bytes[span.range()];
         self.spans.as_chunks().0.iter().map(move |[first, second]| (bytes(first), bytes(second)))
     }
 
@@ -116,7 +208,7 @@ impl<'a> Iterator for Arguments<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        self.spans.split_off_first().map(|span| &self.bytes[span.start..span.end])
+        self.spans.split_off_first().map(|span| &self.bytes[span.range()])
     }
 
     #[inline]

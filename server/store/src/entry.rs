@@ -139,6 +139,22 @@ impl<'a> EntryRef<'a> {
         unsafe { slice::from_raw_parts(self.part(shape.key_offset()), shape.key_len) }
     }
 
+    /// Most keys are compared in two or three loads, for less than a call of `memcmp` costs.
+    #[inline(always)]
+    pub fn has_key(self, key: &[u8]) -> bool {
+        #[inline(always)]
+        fn ends_agree<const N: usize>(own: &[u8], key: &[u8]) -> bool {
+            own.first_chunk::<N>() == key.first_chunk() && own.last_chunk::<N>() == key.last_chunk()
+        }
+        let own = self.key();
+        own.len() == key.len()
+            && match key.len() {
+                8..16 => ends_agree::<8>(own, key),
+                16..=32 => ends_agree::<16>(own, key),
+                _ => own == key,
+            }
+    }
+
     #[inline(always)]
     pub fn content(self) -> Content<'a> {
         let shape = self.shape();

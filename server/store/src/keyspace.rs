@@ -120,19 +120,31 @@ impl Keyspace {
         self.table.entry_lines(hash)
     }
 
+    /// What to prefetch last. This reads the entry.
+    #[inline]
+    pub fn prefetch_body(&self, hash: KeyHash) {
+        self.table.prefetch_body(hash);
+    }
+
+    /// Whether the mean key takes more memory than [`Keyspace::entry_lines`] covers.
+    #[inline]
+    pub fn has_bodies(&self) -> bool {
+        self.table.heap_bytes() + self.value_bytes > 112 * self.len()
+    }
+
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Slot> {
-        self.table.find(hash, |entry| entry.key() == key)
+        self.table.find(hash, |entry| entry.has_key(key))
     }
 
     #[inline(always)]
     pub fn find_entry(&self, hash: KeyHash, key: &[u8]) -> Option<(Slot, EntryRef<'_>)> {
-        self.table.find_entry(hash, |entry| entry.key() == key)
+        self.table.find_entry(hash, |entry| entry.has_key(key))
     }
 
     #[inline(always)]
     pub fn visit(&mut self, hash: KeyHash, key: &[u8]) -> Option<Visit<'_>> {
-        self.table.visit(hash, |entry| entry.key() == key)
+        self.table.visit(hash, |entry| entry.has_key(key))
     }
 
     /// An entry whose key has this hash.

@@ -41,6 +41,11 @@ impl Packed {
     }
 
     #[inline]
+    pub fn block(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         block_bytes(self.0.len())
     }

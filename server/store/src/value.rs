@@ -27,6 +27,11 @@ pub trait Object: Clone + Default + Send + Sync {
     /// more for each 4 KiB.
     fn drop_cost(&self) -> usize;
 
+    /// The block that every command on a small value reads, for a prefetch.
+    fn first_block(&self) -> &[u8] {
+        &[]
+    }
+
     /// The earliest deadline of an element, in Unix milliseconds.
     fn next_deadline_ms(&self) -> Option<u64> {
         None
@@ -111,6 +116,13 @@ macro_rules! values {
             pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
                 match self {
                     $(Value::$variant(object) => object.compact(mover, cursor),)*
+                }
+            }
+
+            #[inline]
+            pub fn first_block(&self) -> &[u8] {
+                match self {
+                    $(Value::$variant(object) => object.first_block(),)*
                 }
             }
 

@@ -31,7 +31,7 @@ impl Context<'_> {
                 &round.queued[queued.clone()]
             }
             Action::Piece { arguments, .. } => {
-                keys.extend(step.first_key(&round.requests.all()));
+                keys.extend(step.first_key(&round.requests));
                 bytes += wire_bytes(round.requests.slice(arguments.clone()));
                 &[]
             }

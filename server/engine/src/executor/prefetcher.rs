@@ -2,7 +2,8 @@
 //!
 //! A lookup misses the cache twice, for its bucket and then for its entry, and mostly misses the
 //! TLB too. A processor overlaps TLB misses only if they stand close together, so loads are asked
-//! for in bursts: the buckets of the batch after next, and the entries of the next batch.
+//! for in bursts: the buckets of the batch after next, and the entries of the next batch. What
+//! lies past an entry's first lines is too much for a burst, and is asked for a few steps ahead.
 
 use rondo_store::Lines;
 
@@ -11,6 +12,7 @@ use crate::round::{Round, Step};
 
 const BATCH_LEN: usize = 16;
 const BATCH_COUNT: usize = 4;
+const BODY_LEAD: usize = 3;
 
 /// The first keys of some steps, and their hashes, which are the same in every database.
 #[derive(Clone, Copy, Default)]
@@ -20,6 +22,7 @@ struct PrefetchBatch<'a> {
     len: usize,
     /// The first step's database. A step in another one only misses the prefetch.
     db: usize,
+    has_bodies: bool,
 }
 
 pub struct Prefetcher<'a> {
@@ -45,8 +48,19 @@ impl<'a> Prefetcher<'a> {
         if place == 0 {
             self.load(batch, shard);
         }
-        let PrefetchBatch { keys, hashes, .. } = &self.window[batch % BATCH_COUNT];
+        let PrefetchBatch { keys, hashes, has_bodies, .. } = &self.window[batch % BATCH_COUNT];
+        if *has_bodies {
+            self.load_body(number + BODY_LEAD, shard);
+        }
         Some((keys[place]?, hashes[place]))
+    }
+
+    #[inline(never)]
+    fn load_body(&self, number: usize, shard: &Shard) {
+        let (batch, place) = (&self.window[number / BATCH_LEN % BATCH_COUNT], number % BATCH_LEN);
+        if number < self.steps.len() && batch.keys[place].is_some() {
+            shard.databases[batch.db].prefetch_body(batch.hashes[place]);
+        }
     }
 
     #[inline(never)]
@@ -64,9 +78,10 @@ impl<'a> Prefetcher<'a> {
             (&self.steps[number * BATCH_LEN..], &mut self.window[number % BATCH_COUNT]);
         batch.len = steps.len().min(BATCH_LEN);
         batch.db = self.round.callers[steps[0].caller as usize].db;
-        let (keyspace, arguments) = (&shard.databases[batch.db], self.round.requests.all());
+        let keyspace = &shard.databases[batch.db];
+        batch.has_bodies = keyspace.has_bodies();
         for ((step, key), hash) in steps.iter().zip(&mut batch.keys).zip(&mut batch.hashes) {
-            *key = step.first_key(&arguments);
+            *key = step.first_key(&self.round.requests);
             *hash = key.map(|key| keyspace.hash(key)).unwrap_or_default();
         }
         let hashes = batch.hashes.iter().take(batch.len);

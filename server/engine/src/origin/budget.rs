@@ -71,7 +71,7 @@ impl Connection {
     fn holds_much(&self) -> bool {
         self.unsent_bytes + self.output.len() >= PROMPT_SEND_BYTES
             || self.input.capacity() > SMALL_BYTES
-                && (!self.is_in_flight || self.input.unread().len() > SMALL_BYTES)
+                && (!self.is_in_flight || self.input.len() > SMALL_BYTES)
             || self.client.buffers.lasting_bytes() > SMALL_BYTES as u64
     }
 
@@ -79,7 +79,7 @@ impl Connection {
     /// input instead, so it waits only if its replies are larger than its requests.
     pub(super) fn must_read_first(&self) -> bool {
         let output_bytes = self.unsent_bytes + self.output.len();
-        output_bytes > UNREAD_BYTES.max(self.input.unread().len() / 8)
+        output_bytes > UNREAD_BYTES.max(self.input.len() / 8)
             && self.pacing.replies_outgrow_requests()
             && !self.is_broken
             && !self.client.flags().intersects(ClientFlags::UNBUDGETED)
@@ -147,7 +147,7 @@ impl Origin {
         let sent_ms = account.sends.unchanged_since_ms(connection.sent_bytes, now_ms);
         let received_bytes = connection.client.activity.received_bytes.get();
         let received_ms = account.receives.unchanged_since_ms(received_bytes, now_ms);
-        let is_receiving = connection.is_starved && connection.input.unread().len() > SMALL_BYTES;
+        let is_receiving = connection.is_starved && connection.input.len() > SMALL_BYTES;
         buffers.stalls_at_ms.set(if is_sending && flags.intersects(ClientFlags::LISTENING) {
             sent_ms + LISTENER_STALL_MS
         } else if is_sending || is_receiving && !connection.is_in_flight {
@@ -170,8 +170,8 @@ impl Origin {
         let connection = self.connections.at(socket);
         let request_bytes = connection.announced_bytes();
         let is_large = request_bytes >= LARGE_REQUEST_BYTES;
-        let is_unread = connection.input.unread().is_empty() || !connection.is_starved;
-        let has_much_input = connection.input.unread().len() >= LARGE_REQUEST_BYTES;
+        let is_unread = connection.input.len() == 0 || !connection.is_starved;
+        let has_much_input = connection.input.len() >= LARGE_REQUEST_BYTES;
         let has_queue = !self.budget.waiting.is_empty();
         let needs_permit =
             (is_pressed || has_queue || now_ms < self.budget.returned_ms + PERMITS_LAST_MS)

@@ -1,6 +1,6 @@
 //! What an origin keeps about a round, in order to put its replies back together.
 
-use super::connection::Phase;
+use super::connection::{InputPool, Phase};
 use crate::prelude::*;
 use crate::round::{Part, PlannedCall, Round, Step};
 
@@ -107,7 +107,10 @@ impl RoundPool {
         self.0.iter().map(round_bytes).sum()
     }
 
-    pub fn put(&mut self, pending: PendingRound) {
+    pub fn put(&mut self, mut pending: PendingRound, input_pool: &mut InputPool) {
+        if let Some(round) = Arc::get_mut(&mut pending.round) {
+            input_pool.reclaim(&mut round.requests);
+        }
         if self.0.len() < POOL_LEN && pending.round.requests.capacity() <= POOLED_BYTES {
             self.0.push(pending);
         }

@@ -48,7 +48,7 @@ impl Origin {
     pub(super) fn finish_round(&mut self, pending: PendingRound) {
         if pending.round.state.is_void() {
             pending.plan.batches.iter().for_each(|batch| self.take_back(batch));
-            return self.round_pool.put(pending);
+            return self.round_pool.put(pending, &mut self.connections.input_pool);
         }
         debug_assert!(
             pending.round.is_outside_sequence || self.is_complete(&pending),
@@ -85,11 +85,12 @@ impl Origin {
         for batch in &pending.plan.batches {
             self.commit(&pending, batch);
         }
-        self.round_pool.put(pending);
+        self.round_pool.put(pending, &mut self.connections.input_pool);
     }
 
     fn take_back(&mut self, batch: &ClientBatch) {
         let connection = self.connections.at(batch.socket);
+        connection.input.take_back();
         (connection.parser, connection.is_starved, connection.is_in_flight) = Default::default();
         self.connections.release(batch.socket);
     }

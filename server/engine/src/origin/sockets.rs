@@ -52,7 +52,7 @@ impl Events for Origin {
         connection.input.push(bytes, pool);
         connection.client.activity.received_bytes.raise(bytes.len());
         let was_starved = std::mem::take(&mut connection.is_starved);
-        let held_bytes = connection.input.unread().len() + connection.transaction.byte_len();
+        let held_bytes = connection.input.len() + connection.transaction.byte_len();
         if held_bytes > self.settings.config.client_query_buffer_limit {
             let id = connection.client.id();
             log::warn!("Closing client {id}, which reached client-query-buffer-limit");
@@ -167,7 +167,7 @@ impl Origin {
         let backlog_bytes = if must_log_in { UNAUTHENTICATED_BACKLOG_BYTES } else { BACKLOG_BYTES };
         // A blocked client's socket is still read, so that a disconnection is noticed.
         let reads_on = flags.contains(ClientFlags::BLOCKED) || connection.account.needs_input_read;
-        let has_backlog = connection.input.unread().len() > backlog_bytes
+        let has_backlog = connection.input.len() > backlog_bytes
             && !connection.is_starved
             && (must_log_in || !reads_on);
         let throttles = has_backlog
@@ -243,7 +243,7 @@ impl Connection {
     #[inline]
     pub(super) fn publish_buffers(&self) {
         let buffers = &self.client.buffers;
-        buffers.input_bytes.set(self.input.unread().len() as u64);
+        buffers.input_bytes.set(self.input.len() as u64);
         buffers.input_capacity.set(self.input.capacity() as u64);
         buffers.output_capacity.set((self.output.capacity() + self.queue_bytes) as u64);
         self.publish_output();

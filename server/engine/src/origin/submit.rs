@@ -153,13 +153,13 @@ impl Origin {
                 &self.server,
                 admission,
                 (round, plan),
-                connection,
+                (connection, pool),
                 &mut parser,
                 (quota, headroom.round_bytes),
             );
             connection.parser = parser;
-            connection.is_starved = stop == BatchEnd::Starved
-                || batch.consumed_bytes == connection.input.unread().len();
+            connection.is_starved =
+                stop == BatchEnd::Starved || batch.consumed_bytes == connection.input.len();
             if batch.command_count > 0 {
                 connection.holds += 1;
                 connection.is_in_flight = true;
@@ -183,7 +183,7 @@ impl Origin {
             }
         }
         if plan.batches.is_empty() {
-            self.round_pool.put(pending);
+            self.round_pool.put(pending, &mut self.connections.input_pool);
             return None;
         }
         if round.shards.is_empty() {

@@ -147,6 +147,11 @@ impl Hash {
 }
 
 impl Object for Hash {
+    #[inline]
+    fn first_block(&self) -> &[u8] {
+        self.0.as_ref().left().map_or(&[], SmallHash::block)
+    }
+
     fn encoding(&self) -> &'static str {
         match &self.0 {
             Either::Left(small) if small.has_held_long() => "hashtable",

@@ -16,6 +16,11 @@ pub struct SmallHash(Packed);
 
 impl SmallHash {
     #[inline]
+    pub fn block(&self) -> &[u8] {
+        self.0.block()
+    }
+
+    #[inline]
     pub fn is_timed(&self) -> bool {
         self.0.flags() & TIMED != 0
     }

@@ -205,6 +205,11 @@ impl List {
 }
 
 impl Object for List {
+    #[inline]
+    fn first_block(&self) -> &[u8] {
+        if let Form::Small(node) = &self.0 { node.block() } else { &[] }
+    }
+
     fn encoding(&self) -> &'static str {
         match self.0 {
             Form::Small(_) => "listpack",

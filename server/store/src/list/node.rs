@@ -79,6 +79,11 @@ impl<'a> Reader<'a> {
 
 impl Node {
     #[inline]
+    pub fn block(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.header().len.into()
     }

@@ -18,6 +18,11 @@ fn width_of(value: i64) -> usize {
 
 impl IntSet {
     #[inline]
+    pub fn block(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[inline]
     fn width(&self) -> usize {
         self.0.first().map_or(2, |&width| width.into())
     }

@@ -192,6 +192,15 @@ fn longest_text(integers: &IntSet) -> usize {
 }
 
 impl Object for Set {
+    #[inline]
+    fn first_block(&self) -> &[u8] {
+        match &self.0 {
+            Form::Integers(integers) => integers.block(),
+            Form::Packed(packed) => packed.block(),
+            Form::Large(_) => &[],
+        }
+    }
+
     fn encoding(&self) -> &'static str {
         match &self.0 {
             Form::Integers(_) => "intset",

@@ -245,6 +245,11 @@ fn stays_small(len: usize, member_len: usize, limits: &Limits) -> bool {
 }
 
 impl Object for SortedSet {
+    #[inline]
+    fn first_block(&self) -> &[u8] {
+        if let Form::Small(small) = &self.0 { small.block() } else { &[] }
+    }
+
     fn encoding(&self) -> &'static str {
         match self.0 {
             Form::Small(_) => "listpack",

@@ -13,6 +13,11 @@ use crate::packed::{self, Packed};
 pub(super) struct Small(Packed);
 
 impl Small {
+    #[inline]
+    pub fn block(&self) -> &[u8] {
+        self.0.block()
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -24,7 +24,7 @@ pub use hasher::{Fingerprint, KeyHash};
 use segment::{Place, Segment};
 
 use crate::entry::EntryMut;
-use crate::{Contents, EntryRef, Value, Visit};
+use crate::{Content, Contents, EntryRef, Value, Visit};
 
 /// Scan cursors are below two to this power.
 pub const CURSOR_BITS: u32 = 44;
@@ -103,6 +103,25 @@ impl Table {
         });
         // The hasher is in the cache already, where address 0 would cost a walk of the page tables.
         Lines::of_entry(address.unwrap_or(std::ptr::from_ref(&self.hasher).addr()))
+    }
+
+    /// Asks for the rest of the entry whose first lines have arrived, or for its value's block.
+    #[inline]
+    pub fn prefetch_body(&self, hash: KeyHash) {
+        const LINE_BYTES: usize = 64;
+        /// Past this the processor has noticed that the bytes are read in order.
+        const STRING_BYTES_MAX: usize = 1536;
+        const BLOCK_BYTES_MAX: usize = 256;
+        let Some((_, entry)) = self.find_entry(hash, |_| true) else { return };
+        let (body, most_bytes) = match entry.content() {
+            Content::Inline(bytes) => (bytes, STRING_BYTES_MAX),
+            Content::Value(value) => (value.first_block(), BLOCK_BYTES_MAX),
+        };
+        let start = body.as_ptr().addr();
+        let lines = start & !(LINE_BYTES - 1)..start + body.len().min(most_bytes);
+        if !body.is_empty() {
+            lines.step_by(LINE_BYTES).for_each(prefetch);
+        }
     }
 
     /// The first entry that `is_wanted`, among those that may have this hash.

@@ -1,5 +1,11 @@
 //! Received bytes whose commands have not yet run, and the pool that their buffers come from.
 
+use rondo_resp::Chunk;
+
+use crate::prelude::*;
+
+/// From this much input on, lending its buffer to a round is cheaper than a copy.
+const LENT_BYTES_MIN: usize = 2048;
 /// A buffer up to this size is neither charged nor shrunk.
 pub const SMALL_BYTES: usize = 4096;
 
@@ -28,6 +34,11 @@ impl InputPool {
         buffer
     }
 
+    /// Takes back the buffers that were lent to a round which has run.
+    pub fn reclaim(&mut self, requests: &mut Requests) {
+        requests.drain_shared().filter_map(Arc::into_inner).for_each(|buffer| self.give(buffer));
+    }
+
     #[inline]
     fn give(&mut self, mut buffer: Vec<u8>) {
         if buffer.capacity() <= POOLED_BUFFER_BYTES.min(POOL_BYTES - self.capacity_bytes)
@@ -44,17 +55,82 @@ impl InputPool {
 pub struct Input {
     bytes: Vec<u8>,
     start: usize,
+    /// The batch in flight, if its round reads it in place. It comes before `bytes`.
+    lent: Option<Box<LentInput>>,
+}
+
+/// A buffer that a round shares, and the part of it that is input.
+pub struct LentInput {
+    buffer: Chunk,
+    range: Range<usize>,
+    /// How many arguments the round had before.
+    first_argument: usize,
+}
+
+impl LentInput {
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.range.clone()]
+    }
 }
 
 impl Input {
+    /// The input that is not lent.
     #[inline]
     pub fn unread(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
 
     #[inline]
+    pub fn len(&self) -> usize {
+        self.unread().len() + self.lent.as_ref().map_or(0, |lent| lent.range.len())
+    }
+
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        self.lent.is_some()
+    }
+
+    #[inline]
     pub fn capacity(&self) -> usize {
-        self.bytes.capacity()
+        self.bytes.capacity() + self.lent.as_ref().map_or(0, |lent| lent.buffer.capacity())
+    }
+
+    /// Has `requests` share all of the input, if that is long. [`Input::settle`] must follow.
+    #[inline]
+    pub fn lend(&mut self, requests: &mut Requests) -> Option<LentInput> {
+        if self.unread().len() < LENT_BYTES_MIN {
+            return None;
+        }
+        let Input { bytes, start, .. } = std::mem::take(self);
+        let (range, buffer) = (start..bytes.len(), Arc::new(bytes));
+        requests.share(&buffer);
+        Some(LentInput { buffer, range, first_argument: requests.len() })
+    }
+
+    /// The round keeps `read_bytes` of what was lent. Of that and the rest, the shorter is copied.
+    pub fn settle(
+        &mut self,
+        LentInput { buffer, range, first_argument }: LentInput,
+        read_bytes: usize,
+        requests: &mut Requests,
+        pool: &mut InputPool,
+    ) {
+        let (read, rest) = (range.start..range.start + read_bytes, range.start + read_bytes..);
+        if read_bytes < range.len() - read_bytes {
+            requests.unshare(first_argument, read);
+            return (self.bytes, self.start) = (Arc::unwrap_or_clone(buffer), range.start);
+        }
+        if read_bytes < range.len() {
+            self.push(&buffer[rest], pool);
+        }
+        self.lent = Some(Box::new(LentInput { buffer, range: read, first_argument }));
+    }
+
+    /// Puts the batch of a void round back in front.
+    pub fn take_back(&mut self) {
+        if let Some(lent) = self.lent.take() {
+            *self = Input { bytes: [lent.bytes(), self.unread()].concat(), ..Input::default() };
+        }
     }
 
     /// Whether it has a buffer, and that is too small for `byte_count` more.
@@ -89,7 +165,7 @@ impl Input {
     }
 
     pub fn shrink(&mut self) {
-        *self = Input { bytes: self.unread().to_vec(), start: 0 };
+        (self.bytes, self.start) = (self.unread().to_vec(), 0);
     }
 
     /// The most that is reserved for an announced length. It leaps ahead because every step of
@@ -111,6 +187,9 @@ impl Input {
 
     #[inline]
     pub fn consume(&mut self, byte_count: usize, pool: &mut InputPool) {
+        if self.lent.take().is_some() {
+            return;
+        }
         self.start += byte_count;
         if self.start == self.bytes.len() {
             pool.give(std::mem::take(self).bytes);

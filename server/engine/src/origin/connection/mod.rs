@@ -10,8 +10,9 @@ mod transaction;
 pub(crate) use account::{BufferAccount, LARGE_REQUEST_BYTES, ReceivePermit};
 pub(crate) use fairness::RoundBudget;
 use fairness::{ReadyQueue, Workload};
+use input::Input;
+pub(crate) use input::InputPool;
 pub(crate) use input::SMALL_BYTES;
-use input::{Input, InputPool};
 use pacing::Pacing;
 pub(crate) use pacing::Quota;
 use rondo_resp::OutputPool;
@@ -65,16 +66,19 @@ pub struct Connection {
 impl Connection {
     /// The least that the unfinished request at the start of its input will take, or 0.
     pub fn announced_bytes(&self) -> usize {
-        // During a round, the parser has already moved past the start.
-        let input = if self.is_in_flight { &[] } else { self.input.unread() };
-        self.parser.announced_len(input).unwrap_or(0)
+        self.parser.announced_len(self.unparsed_input()).unwrap_or(0)
+    }
+
+    /// It is unknown while the batch in flight lies in front of it.
+    fn unparsed_input(&self) -> &[u8] {
+        if self.is_in_flight && !self.input.is_lent() { &[] } else { self.input.unread() }
     }
 
     /// Looks ahead for the request's length, since one poll may bring all of it before it is
     /// planned.
     #[cold]
     pub fn grow_input(&mut self, byte_count: usize, bulk_max_bytes: usize) {
-        let input = if self.is_in_flight { &[] } else { self.input.unread() };
+        let input = self.unparsed_input();
         let parser = self.parser.skip_arguments(input, bulk_max_bytes);
         let announced_bytes = parser.and_then(|parser| parser.announced_len(input));
         self.input.grow(byte_count, announced_bytes.unwrap_or(0));

@@ -6,7 +6,7 @@ mod transaction;
 
 use plain::FastPath;
 
-use super::connection::{Connection, Quota, Transaction};
+use super::connection::{Connection, InputPool, Quota, Transaction};
 use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
 use crate::Server;
 use crate::admission::{Admission, CallSource, NotAdmitted, Request, Slot, is_http};
@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         server: &'a Server,
         admission: Admission<'a>,
         (round, plan): (&'a mut Round, &'a mut Plan),
-        connection: &'a Connection,
+        (connection, pool): (&'a mut Connection, &mut InputPool),
         parser: &mut Parser,
         (quota, bytes_max): (Quota, usize),
     ) -> (ClientBatch, BatchEnd) {
@@ -79,6 +79,7 @@ impl<'a> Planner<'a> {
         };
         let (shard_count, home) =
             if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.origin) };
+        let lent = connection.input.lend(&mut round.requests);
         let mut planner = Planner {
             server,
             admission,
@@ -95,8 +96,13 @@ impl<'a> Planner<'a> {
             is_guarded: false,
             piece: 0,
         };
-        let stop = planner.read_requests(connection.input.unread(), parser, bytes_max);
-        let Planner { mut batch, plan, .. } = planner;
+        let input = lent.as_ref().map_or(connection.input.unread(), |lent| lent.bytes());
+        let stop = planner.read_requests(input, parser, bytes_max);
+        let Planner { mut batch, round, plan, .. } = planner;
+        if let Some(lent) = lent {
+            let read_bytes = if batch.command_count > 0 { batch.consumed_bytes } else { 0 };
+            connection.input.settle(lent, read_bytes, &mut round.requests, pool);
+        }
         (batch.reply_ranges.end, batch.queued.end) = (plan.reply_ranges.len(), plan.queued.len());
         (batch, stop)
     }

@@ -34,7 +34,7 @@ impl Planner<'_> {
             Route::Split { stride, merge } => {
                 let piece = |planner: &Self, number: usize| {
                     let start = arguments.start + number * stride;
-                    let key = planner.round.requests.all().get(start).unwrap_or_default();
+                    let key = planner.round.requests.get(start).unwrap_or_default();
                     (shard_of(key, planner.shard_count), start..start + stride)
                 };
                 let len = arguments.len() / stride;
