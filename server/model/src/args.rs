@@ -72,8 +72,13 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the next argument if it is one of the words, and gives that word's meaning.
+    #[inline]
     pub fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
-        choices.iter().find(|(word, _)| self.flag(word)).map(|(_, meaning)| *meaning)
+        let next = self.peek()?;
+        let (_, meaning) =
+            choices.iter().find(|(word, _)| next.eq_ignore_ascii_case(word.as_bytes()))?;
+        self.rest.next();
+        Some(*meaning)
     }
 
     #[inline]

@@ -195,9 +195,24 @@ impl<'a> Reply<'a> {
     }
 
     fn long_header(&mut self, kind: u8, value: i64) {
-        self.output.push(&[kind]);
-        self.output.push(itoa::Buffer::new().format(value).as_bytes());
-        self.output.push(b"\r\n");
+        let digit = |unit: i64| b'0' + (value / unit % 10) as u8;
+        match value {
+            100..1000 => self.output.push(&[kind, digit(100), digit(10), digit(1), b'\r', b'\n']),
+            1000..10_000 => self.output.push(&[
+                kind,
+                digit(1000),
+                digit(100),
+                digit(10),
+                digit(1),
+                b'\r',
+                b'\n',
+            ]),
+            _ => {
+                self.output.push(&[kind]);
+                self.output.push(itoa::Buffer::new().format(value).as_bytes());
+                self.output.push(b"\r\n");
+            }
+        }
     }
 
     /// Line breaks become spaces, so that quoted user text cannot forge a frame.
@@ -237,7 +252,7 @@ mod tests {
 
     #[test]
     fn integers_of_every_width() {
-        for value in [i64::MIN, -1, 0, 9, 10, 99, 100, i64::MAX] {
+        for value in [i64::MIN, -1, 0, 9, 10, 99, 100, 987, 1000, 9876, 10_000, i64::MAX] {
             assert_eq!(
                 written(Protocol::Resp2, |reply| reply.integer(value)),
                 format!(":{value}\r\n")

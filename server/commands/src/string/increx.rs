@@ -197,5 +197,5 @@ fn store(cx: &mut Keys, key: &[u8], text: &[u8], deadline: Deadline, event: Even
         Deadline::Never => cx.notify(key, Event::PERSIST),
         Deadline::Keep => {}
     }
-    propagate(cx, key, text, deadline);
+    propagate(cx, key, text.into(), deadline);
 }

@@ -39,6 +39,7 @@ pub struct Options<'a> {
 impl<'a> Options<'a> {
     /// An option may be repeated, and its last value counts. As in Redis, `NX` or `XX` may follow
     /// a comparison but not come before one.
+    #[inline(always)]
     pub fn parse(cx: &Keys, args: &mut Args<'a>, command: OptionsOf) -> Result<Self> {
         let mut options = Options::default();
         while !args.is_empty() {
@@ -56,6 +57,7 @@ impl<'a> Options<'a> {
     }
 
     /// The deadline that was asked for, if any was.
+    #[inline(always)]
     pub fn deadline(&self, cx: &mut Keys, args: &Args) -> Result<Option<Deadline>> {
         let Some((word, amount)) = self.lifetime else { return Ok(None) };
         Ok(Some(match word {

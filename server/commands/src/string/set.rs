@@ -2,7 +2,7 @@
 
 use rondo_model::error::StringError;
 use rondo_shard::keys::Deadline;
-use rondo_store::Contents;
+use rondo_store::{Contents, INLINE_MAX, Rope, Text};
 
 use super::get::reply_string;
 use super::options::{Options, OptionsOf};
@@ -13,7 +13,7 @@ pub const SET: Event = Event::new(EventClasses::STRING, "set");
 
 pub fn set(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, value) = (args.key(), args.bytes());
-    if !args.is_empty() {
+    if !args.is_empty() || value.len() > INLINE_MAX {
         return set_with_options(cx, key, value, args, reply);
     }
     store(cx, key, value);
@@ -111,7 +111,7 @@ pub fn msetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
             } else {
                 cx.overwrite(key, Contents::Bytes(value), deadline, SET);
             }
-            propagate(cx, key, value, deadline);
+            propagate(cx, key, value.into(), deadline);
         }
     }
     reply.integer(is_allowed);
@@ -139,17 +139,20 @@ pub fn store_until(cx: &mut Keys, key: &[u8], value: &[u8], deadline: Deadline) 
         cx.stats().expired_keys += 1;
         return deadline::expire_now(cx, key);
     }
-    cx.overwrite(key, Contents::Bytes(value), deadline, SET);
+    // A long string's effect shares the stored chunks.
+    let rope = (value.len() > INLINE_MAX).then(|| Rope::from(value));
+    let contents = rope.clone().map_or(Contents::Bytes(value), |rope| Contents::Value(rope.into()));
+    cx.overwrite(key, contents, deadline, SET);
     if let Deadline::AtMs(_) = deadline {
         cx.notify(key, Event::EXPIRE);
     }
-    propagate(cx, key, value, deadline);
+    propagate(cx, key, rope.as_ref().map_or(Text::Bytes(value), Rope::text), deadline);
 }
 
 /// Propagates a `SET` with no condition and an absolute deadline, whatever the command was.
-pub fn propagate(cx: &mut Keys, key: &[u8], value: &[u8], deadline: Deadline) {
+pub fn propagate(cx: &mut Keys, key: &[u8], value: Text, deadline: Deadline) {
     cx.effect(|effect| {
-        effect.arg("SET").arg(key).arg(value);
+        effect.arg("SET").arg(key).text(value);
         match deadline {
             Deadline::Never => {}
             Deadline::Keep => _ = effect.arg("KEEPTTL"),
