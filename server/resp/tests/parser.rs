@@ -151,3 +151,30 @@ fn an_unfinished_request_announces_its_length() {
         assert_eq!(announced(input.as_bytes()), None, "{input}");
     }
 }
+
+#[test]
+fn requests_read_the_same_from_a_shared_buffer_and_after_it_is_given_back() {
+    let long = "x".repeat(12_345);
+    let frames =
+        format!("--*2\r\n$4\r\nECHO\r\n$12345\r\n{long}\r\nPING a\r\n*1\r\n$4\r\nQUIT\r\n");
+    let buffer = std::sync::Arc::new(frames.into_bytes());
+    let mut requests = Requests::from_iter(["earlier"]);
+    requests.share(&buffer);
+    let mut end = 2;
+    while let Some(len) = Parser::default().parse(&buffer[end..], 1 << 20, &mut requests).unwrap() {
+        end += len;
+    }
+    let expected = ["earlier", "ECHO", &long, "PING", "a", "QUIT"].map(str::as_bytes);
+    let check = |requests: &Requests| {
+        assert!((0..requests.len()).filter_map(|index| requests.get(index)).eq(expected));
+        assert!(requests.slice(1..3).eq(expected[1..3].iter().copied()));
+    };
+    check(&requests);
+    assert_eq!(requests.get(2).unwrap().as_ptr(), buffer[24..].as_ptr());
+
+    requests.unshare(1, 2..end);
+    assert_eq!(std::sync::Arc::strong_count(&buffer), 1);
+    requests.push(b"taken back");
+    requests.truncate(expected.len());
+    check(&requests);
+}

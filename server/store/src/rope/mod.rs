@@ -154,7 +154,8 @@ impl Object for Rope {
         self.0.compact(mover, cursor)
     }
 
+    /// A chunk is two blocks, and freeing them gives no memory to the system.
     fn drop_cost(&self) -> usize {
-        self.chunks().len() + self.heap_bytes() / 4096
+        2 * self.chunks().len()
     }
 }
