@@ -1,23 +1,27 @@
 //! Which cluster slot a key belongs to. Servers and cluster clients must agree on it.
 
-use std::sync::LazyLock;
-
-use crc16::{State, XMODEM};
-
 pub const SLOT_COUNT: usize = 16384;
 const STRIDE: usize = 8;
+/// That of CRC-16/XMODEM.
+const POLYNOMIAL: u16 = 0x1021;
 
 /// `[n][byte]` is the checksum of `byte` followed by `n` zeros. A checksum is linear, so eight
 /// bytes are summed by eight independent lookups where the plain loop needs eight dependent ones.
-static CHECKSUMS: LazyLock<[[u16; 256]; STRIDE]> = LazyLock::new(|| {
-    std::array::from_fn(|zero_count| {
-        std::array::from_fn(|byte| {
-            let mut bytes = [0; STRIDE];
-            bytes[0] = byte as u8;
-            State::<XMODEM>::calculate(&bytes[..=zero_count])
-        })
-    })
-});
+/// Above its 16 bits, the entry of `{` has a bit that no other table's has.
+static CHECKSUMS: [[u32; 256]; STRIDE] = {
+    let (mut checksums, mut byte) = ([[0; 256]; STRIDE], 0);
+    while byte < 256 {
+        let (mut sum, mut bit) = ((byte as u16) << 8, 0);
+        while bit < 8 * STRIDE {
+            sum = sum << 1 ^ if sum >> 15 == 1 { POLYNOMIAL } else { 0 };
+            checksums[bit / 8][byte] =
+                sum as u32 | ((byte == b'{' as usize) as u32) << (16 + bit / 8);
+            bit += 1;
+        }
+        byte += 1;
+    }
+    checksums
+};
 
 #[inline]
 pub fn slot_of(key: &[u8]) -> usize {
@@ -48,28 +52,26 @@ fn hashed_bytes(key: &[u8]) -> &[u8] {
 /// Also tells whether there is a `{`, which costs less here than in a pass of its own.
 #[inline]
 fn checksum(bytes: &[u8]) -> (u16, bool) {
-    const ONES: u64 = u64::from_le_bytes([1; STRIDE]);
-    let checksums = &*CHECKSUMS;
-    let (strides, rest) = bytes.as_chunks::<STRIDE>();
-    let (mut sum, mut braces) = (0, 0);
-    for &stride in strides {
-        let others = u64::from_le_bytes(stride) ^ (ONES * u64::from(b'{'));
-        braces |= others.wrapping_sub(ONES) & !others & (ONES << 7);
-        let bytes = (u64::from_be_bytes(stride) ^ u64::from(sum) << 48).to_le_bytes();
-        sum = bytes
-            .iter()
-            .zip(checksums)
-            .fold(0, |sum, (&byte, table)| sum ^ table[usize::from(byte)]);
+    let look_up = |bytes: &[u8]| {
+        let entries = bytes.iter().rev().zip(&CHECKSUMS);
+        entries.fold(0, |sum, (&byte, table)| sum ^ table[usize::from(byte)])
+    };
+    // Leading zeros leave a checksum at zero, so the odd bytes are taken as the end of a stride.
+    let (first, strides) = bytes.as_rchunks::<STRIDE>();
+    let mut braces = look_up(first);
+    let mut sum = braces as u16;
+    for stride in strides {
+        let (own, [high, low]) = (look_up(stride), sum.to_be_bytes().map(usize::from));
+        braces |= own;
+        sum = (own ^ CHECKSUMS[STRIDE - 1][high] ^ CHECKSUMS[STRIDE - 2][low]) as u16;
     }
-    for &byte in rest {
-        braces |= u64::from(byte == b'{');
-        sum = sum << 8 ^ checksums[0][usize::from((sum >> 8) as u8 ^ byte)];
-    }
-    (sum, braces != 0)
+    (sum, braces >> 16 != 0)
 }
 
 #[cfg(test)]
 mod tests {
+    use crc16::{State, XMODEM};
+
     use super::*;
 
     #[test]

@@ -1,14 +1,18 @@
 //! The index that counts and lists the keys of one group, such as a cluster's slot.
 //!
 //! It keeps a four-byte fingerprint of each key, which leads to the key's bucket. Adding and
-//! removing a key only append to a list, so neither waits for memory; the lists cancel each other
-//! out in batches. A group of any size is cut into bags, which bounds the work of a batch.
+//! removing a key only append to a list, and the lists cancel each other out in batches. A group of
+//! any size is cut into bags, which bounds the work of a batch. Changes reach their groups some
+//! dozens at a time, so that their cache misses overlap.
 
 use smallvec::SmallVec;
 
 use crate::table::Fingerprint;
 
 const BAG_MAX_LEN: usize = 2048;
+const PENDING_MAX_LEN: usize = 32;
+/// A short-lived key, such as a lock, is mostly among the last few that were added.
+const RECENT_LEN: usize = 8;
 
 /// How keys are put into groups.
 #[derive(Clone, Copy)]
@@ -22,7 +26,12 @@ pub struct Groups {
     pub grouping: Grouping,
     groups: Vec<Group>,
     len: usize,
+    added: Pending,
+    removed: Pending,
 }
+
+/// The numbers of groups, each with a fingerprint that has yet to reach it.
+type Pending = SmallVec<[(u32, Fingerprint); PENDING_MAX_LEN]>;
 
 #[derive(Default)]
 struct Group {
@@ -42,11 +51,22 @@ struct Bag {
 
 impl Groups {
     pub fn new(grouping: Grouping) -> Self {
-        Groups { grouping, groups: Vec::new(), len: 0 }
+        Groups {
+            grouping,
+            groups: Vec::new(),
+            len: 0,
+            added: Pending::new(),
+            removed: Pending::new(),
+        }
     }
 
     pub fn len_of(&self, number: usize) -> usize {
-        self.groups.get(number / self.grouping.stride).map_or(0, |group| group.len)
+        let stride = self.grouping.stride;
+        let in_group = number / stride * stride..(number / stride + 1) * stride;
+        let count =
+            |list: &Pending| list.iter().filter(|it| in_group.contains(&(it.0 as usize))).count();
+        let len = self.groups.get(number / stride).map_or(0, |group| group.len);
+        len + count(&self.added) - count(&self.removed)
     }
 
     /// An estimate, for lists that have room to grow by a quarter.
@@ -57,38 +77,40 @@ impl Groups {
 
     pub fn add(&mut self, key: &[u8], fingerprint: Fingerprint) {
         self.len += 1;
-        let group = self.group_mut((self.grouping.group_of)(key));
-        group.len += 1;
-        if group.bags.is_empty() {
-            group.bags.push(Bag::default());
-        }
-        let index = group.bag_for(fingerprint);
-        let bag = &mut group.bags[index];
-        push(&mut bag.added, fingerprint);
-        if bag.added.len() >= BAG_MAX_LEN
-            && let Some(upper) = bag.split()
-        {
-            group.bags.insert(index + 1, upper);
+        self.added.push(((self.grouping.group_of)(key) as u32, fingerprint));
+        if self.added.len() == PENDING_MAX_LEN {
+            self.apply_pending();
         }
     }
 
     pub fn remove(&mut self, key: &[u8], fingerprint: Fingerprint) {
         self.len -= 1;
-        let group = self.group_mut((self.grouping.group_of)(key));
-        group.len -= 1;
-        let index = group.bag_for(fingerprint);
-        let bag = &mut group.bags[index];
-        bag.remove(fingerprint);
-        if bag.removed.len() == bag.added.len() {
-            group.bags.remove(index);
-            group.bags.shrink_to_fit();
-        } else if bag.removed.len() > bag.added.len() / 4 + 4 {
-            bag.settle();
+        let change = ((self.grouping.group_of)(key) as u32, fingerprint);
+        match place_among_recent(&self.added, &change) {
+            Some(place) => _ = self.added.swap_remove(place),
+            None => self.removed.push(change),
         }
+        if self.removed.len() == PENDING_MAX_LEN {
+            self.apply_pending();
+        }
+    }
+
+    /// The lengths change in loops of their own, which are short enough for the processor to load
+    /// all of the groups at once.
+    #[cold]
+    fn apply_pending(&mut self) {
+        let (added, removed) = (std::mem::take(&mut self.added), std::mem::take(&mut self.removed));
+        added.iter().for_each(|&(number, _)| self.group_mut(number).len += 1);
+        removed.iter().for_each(|&(number, _)| self.group_mut(number).len -= 1);
+        added.iter().for_each(|&(number, fingerprint)| self.group_mut(number).add(fingerprint));
+        removed
+            .iter()
+            .for_each(|&(number, fingerprint)| self.group_mut(number).remove(fingerprint));
     }
 
     /// Each fingerprint of a group once, though several of its keys may have it.
     pub fn fingerprints(&mut self, number: usize) -> impl Iterator<Item = Fingerprint> {
+        self.apply_pending();
         let group = self.groups.get_mut(number / self.grouping.stride);
         group.into_iter().flat_map(|group| &mut group.bags).flat_map(|bag| {
             bag.settle();
@@ -96,8 +118,8 @@ impl Groups {
         })
     }
 
-    fn group_mut(&mut self, number: usize) -> &mut Group {
-        let index = number / self.grouping.stride;
+    fn group_mut(&mut self, number: u32) -> &mut Group {
+        let index = (number / self.grouping.stride as u32) as usize;
         if index >= self.groups.len() {
             self.groups.reserve_exact((index + 1).next_multiple_of(256) - self.groups.len());
             self.groups.resize_with(index + 1, Group::default);
@@ -107,21 +129,41 @@ impl Groups {
 }
 
 impl Group {
+    fn add(&mut self, fingerprint: Fingerprint) {
+        if self.bags.is_empty() {
+            self.bags.push(Bag::default());
+        }
+        let index = self.bag_for(fingerprint);
+        let bag = &mut self.bags[index];
+        push(&mut bag.added, fingerprint);
+        if bag.added.len() >= BAG_MAX_LEN
+            && let Some(upper) = bag.split()
+        {
+            self.bags.insert(index + 1, upper);
+        }
+    }
+
+    fn remove(&mut self, fingerprint: Fingerprint) {
+        let index = self.bag_for(fingerprint);
+        let bag = &mut self.bags[index];
+        match place_among_recent(&bag.added, &fingerprint) {
+            Some(place) => _ = bag.added.swap_remove(place),
+            None => push(&mut bag.removed, fingerprint),
+        }
+        if bag.removed.len() == bag.added.len() {
+            self.bags.remove(index);
+            self.bags.shrink_to_fit();
+        } else if bag.removed.len() > bag.added.len() / 4 + 4 {
+            bag.settle();
+        }
+    }
+
     fn bag_for(&self, fingerprint: Fingerprint) -> usize {
         self.bags[1..].partition_point(|bag| bag.first <= fingerprint)
     }
 }
 
 impl Bag {
-    /// A short-lived key, such as a lock, is mostly among the last few and leaves no trace.
-    fn remove(&mut self, fingerprint: Fingerprint) {
-        const RECENT_LEN: usize = 8;
-        match self.added.iter().rev().take(RECENT_LEN).position(|&added| added == fingerprint) {
-            Some(age) => _ = self.added.swap_remove(self.added.len() - 1 - age),
-            None => push(&mut self.removed, fingerprint),
-        }
-    }
-
     /// Sorts what was added, and takes out what was removed.
     fn settle(&mut self) {
         // The stable sort gains from the part that is in order already.
@@ -144,6 +186,12 @@ impl Bag {
         self.added.shrink_to_fit();
         Some(Bag { first, added, removed: Vec::new() })
     }
+}
+
+#[inline]
+fn place_among_recent<T: PartialEq>(list: &[T], item: &T) -> Option<usize> {
+    let age = list.iter().rev().take(RECENT_LEN).position(|recent| recent == item)?;
+    Some(list.len() - 1 - age)
 }
 
 /// Grows by a quarter, where doubling would waste up to four bytes for each key.
