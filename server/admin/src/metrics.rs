@@ -84,7 +84,7 @@ const LABELLED: &[Labelled] = &[
 
 pub fn of_shards(cx: &AllShards) -> String {
     let report = Report::new(cx, |title, _| title != "Latencystats");
-    from_info(report.text()) + &of_latency_events(cx)
+    report.map(|report| from_info(report.text())).unwrap_or_default() + &of_latency_events(cx)
 }
 
 /// The time and the length of each event's last spike.

@@ -4,7 +4,7 @@
 //! back. The settings hold that sum, and handlers see steady time minus it. The wall clock
 //! therefore steps back at one position, for all shards alike.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use rondo_atomic::{AtomicU64, Ordering::SeqCst};
 
 #[derive(Default)]
 pub(crate) struct Clock {

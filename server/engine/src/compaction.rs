@@ -4,10 +4,10 @@
 //! keys. A walk runs in short slices between other commands. The slices grow longer only while
 //! sparse pages push the memory further past the limit, which slows the writes that cause it.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rondo_atomic::AtomicBool;
+use rondo_atomic::Ordering::Relaxed;
 use rondo_store::DatabasesCursor;
 use rondo_store::heap::{self, Mover};
 

@@ -1,6 +1,6 @@
 //! One turn of a core: poll, publish, advance, reply, and sleep only when nothing is left.
 
-use std::sync::atomic::AtomicBool;
+use rondo_atomic::AtomicBool;
 
 use crate::executor::Worker;
 use crate::io::Driver;
@@ -53,7 +53,7 @@ impl Core {
 
         let to_advance = self.origin.submit();
         self.advance(ShardSet::of(self.index), driver);
-        let to_advance = to_advance.union(self.origin.overdue_shards());
+        let to_advance = to_advance.union(self.origin.shards_to_help());
         self.advance(to_advance, driver);
         self.origin.collect();
 

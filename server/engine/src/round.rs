@@ -1,8 +1,8 @@
 //! A round: the commands that one core has gathered, sorted by the shards that run them.
 
-use std::sync::atomic::AtomicBool;
-
+use rondo_atomic::AtomicBool;
 use rondo_sequence::AtomicBox;
+use rondo_shard::keys::Gathering;
 
 use crate::context::{FollowUp, Job};
 use crate::prelude::*;
@@ -120,6 +120,8 @@ pub(crate) struct Round {
     pub requests: Requests,
     pub callers: Vec<Caller>,
     pub queued: Vec<PlannedCall>,
+    /// For each gathered call, by the start of its request.
+    pub gatherings: BTreeMap<usize, Gathering>,
     /// One for each shard, and then the tail, which runs last and under one loan.
     pub parts: Box<[Part]>,
     /// The shards that have a part or are lent.
@@ -128,6 +130,13 @@ pub(crate) struct Round {
     /// Whether a part has handed anything to the journal.
     pub has_effects: AtomicBool,
     pub state: RoundState<Round, Shard>,
+}
+
+impl AsRef<RoundState<Round, Shard>> for Round {
+    #[inline]
+    fn as_ref(&self) -> &RoundState<Round, Shard> {
+        &self.state
+    }
 }
 
 impl Round {
@@ -158,6 +167,9 @@ impl Round {
         self.requests.clear();
         self.callers.clear();
         self.queued.clear();
+        if !self.gatherings.is_empty() {
+            self.gatherings.clear();
+        }
         (self.version, self.shards, self.lenders) = Default::default();
         *self.has_effects.get_mut() = false;
     }

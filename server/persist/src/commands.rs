@@ -143,8 +143,8 @@ impl Storage for Persistence {
         Ok(())
     }
 
-    fn report(&self, cx: &Context) -> Vec<(&'static str, String)> {
-        self.fields(cx)
+    fn report(&self, cx: &Context, changes: u64) -> Vec<(&'static str, String)> {
+        self.fields(cx, changes)
     }
 
     fn reset_stats(&self) {

@@ -6,7 +6,6 @@ use rondo_engine::Context;
 use rondo_shard::snapshot::SnapshotProgress;
 
 use crate::Persistence;
-use crate::persistence::changes;
 use crate::state::{AofState, JobKind, LoadStatus, State};
 
 #[derive(Default)]
@@ -83,12 +82,12 @@ impl Fields {
 }
 
 impl Persistence {
-    pub(crate) fn fields(&self, cx: &Context) -> Vec<(&'static str, String)> {
+    pub(crate) fn fields(&self, cx: &Context, changes: u64) -> Vec<(&'static str, String)> {
         let (state, aof, mut fields) = (self.state(), self.aof.status(), Fields::default());
         fields.flag("loading", cx.settings().is_loading);
         fields.flag("async_loading", false);
         fields.snapshot(state.job.as_ref().and_then(|job| job.progress.get()));
-        fields.saves(&state, changes(cx));
+        fields.saves(&state, changes);
         fields.flag("aof_enabled", cx.config().appendonly);
         fields.rewrites(&state);
         fields.status("aof_last_write_status", aof.fault.is_none());

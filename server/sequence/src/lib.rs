@@ -11,12 +11,12 @@ mod shard_set;
 
 pub use atomic_box::AtomicBox;
 pub use frontier::FrontierReader;
-pub use ring::{Cursor, Full, Published, Sequence};
-pub use round::{Executor, RoundState};
-pub use scheduler::{HeldShard, NEVER, Scheduler};
+pub use ring::{Full, Sequence};
+pub use round::{Executor, Published, RoundState};
+pub use scheduler::{NEVER, Scheduler};
 pub use shard_set::{MAX_SHARDS, ShardSet};
 
 #[cfg(loom)]
 use loom::sync::atomic;
 #[cfg(not(loom))]
-use std::sync::atomic;
+use rondo_atomic as atomic;

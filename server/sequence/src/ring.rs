@@ -1,9 +1,8 @@
 //! The sequence: a bounded ring that any core publishes to and every shard reads in order.
 //!
 //! A slot holds its time and its shard set by value, so a shard with no part in a round passes
-//! it without touching the round. A slot is free again once every cursor has passed it.
-
-#![allow(unsafe_code)]
+//! it without touching the round. A slot is free again once every cursor has passed it. The ring only
+//! carries each round's address: `round.rs` decides how long a round lives.
 
 use std::marker::PhantomData;
 use std::ptr;
@@ -21,7 +20,6 @@ struct RingSlot<R> {
     /// One more than the number of the latest round in this slot that is complete.
     completed: AtomicU64,
     clock_us: AtomicU64,
-    /// The publisher leaks one strong count of the round for each shard in the set.
     round: AtomicPtr<R>,
     shards: [AtomicU64; WORDS],
 }
@@ -43,16 +41,15 @@ pub struct Full {
 }
 
 /// A round as a shard meets it.
-pub struct Published<R> {
+pub(crate) struct Visit<R> {
     pub number: u64,
-    /// The greater of the publisher's clock reading and the time of the round before.
     pub time_us: u64,
-    pub round: Arc<R>,
+    pub round: *const R,
 }
 
 impl<R> Sequence<R> {
     /// Makes a ring of `capacity` slots, a power of two, and the one cursor of each shard.
-    pub fn new(capacity: usize, shard_count: usize) -> (Arc<Self>, Vec<Cursor<R>>) {
+    pub(crate) fn new(capacity: usize, shard_count: usize) -> (Arc<Self>, Vec<Cursor<R>>) {
         assert!(capacity.is_power_of_two() && (1..=MAX_SHARDS).contains(&shard_count));
         let slot = |_| RingSlot {
             written: AtomicU64::new(0),
@@ -74,7 +71,15 @@ impl<R> Sequence<R> {
     }
 
     /// Gives `round` the next number and shows it to `shards`. This never waits.
-    pub fn publish(&self, round: &Arc<R>, shards: ShardSet, clock_us: u64) -> Result<u64, Full> {
+    ///
+    /// No shard can pass a slot that is claimed and not yet written, so only the slot's own stores
+    /// lie between the two.
+    pub(crate) fn publish(
+        &self,
+        round: *const R,
+        shards: ShardSet,
+        clock_us: u64,
+    ) -> Result<u64, Full> {
         debug_assert!(!shards.is_empty(), "a round without shards would never complete");
         let mut number = self.head();
         loop {
@@ -86,10 +91,7 @@ impl<R> Sequence<R> {
             }
         }
         let slot = self.slot(number);
-        for _ in shards.iter() {
-            std::mem::forget(Arc::clone(round));
-        }
-        slot.round.store(Arc::as_ptr(round).cast_mut(), Ordering::Relaxed);
+        slot.round.store(round.cast_mut(), Ordering::Relaxed);
         slot.clock_us.store(clock_us, Ordering::Relaxed);
         for (word, bits) in slot.shards.iter().zip(shards.0).take(self.cursors.len().div_ceil(64)) {
             word.store(bits, Ordering::Relaxed);
@@ -148,6 +150,15 @@ impl<R> Sequence<R> {
         number
     }
 
+    /// The rounds that were published and are not complete.
+    pub(crate) fn incomplete_rounds(&self) -> impl Iterator<Item = *const R> {
+        let is_incomplete = |slot: &&RingSlot<R>| {
+            slot.written.load(Ordering::Acquire) > slot.completed.load(Ordering::Acquire)
+        };
+        let slots = self.slots.iter().filter(is_incomplete);
+        slots.map(|slot| slot.round.load(Ordering::Relaxed).cast_const())
+    }
+
     #[inline]
     fn slot(&self, number: u64) -> &RingSlot<R> {
         &self.slots[number as usize & (self.slots.len() - 1)]
@@ -155,7 +166,7 @@ impl<R> Sequence<R> {
 }
 
 /// One shard's place in the sequence.
-pub struct Cursor<R> {
+pub(crate) struct Cursor<R> {
     sequence: Arc<Sequence<R>>,
     shard: usize,
     next: u64,
@@ -167,37 +178,35 @@ impl<R> Cursor<R> {
         self.shard
     }
 
-    /// Moves past the round returned last, and returns the next that has a part for this shard.
-    pub fn advance(&mut self) -> Option<Published<R>> {
-        loop {
-            let (number, slot) = (self.next, self.sequence.slot(self.next));
+    /// Moves past the round returned last, and returns the next that has a part for this shard. Its
+    /// slot stays taken until the next [`Cursor::release`].
+    #[inline]
+    pub fn advance(&mut self) -> Option<Visit<R>> {
+        let slots = &*self.sequence.slots;
+        let (word, bit) = (self.shard / 64 % WORDS, 1 << (self.shard % 64));
+        let (mut number, mut time_us) = (self.next, self.time_us);
+        let slot = loop {
+            let slot = &slots[number as usize & (slots.len() - 1)];
             if slot.written.load(Ordering::Acquire) != number + 1 {
-                self.release();
-                return None;
+                break None;
             }
-            self.time_us = self.time_us.max(slot.clock_us.load(Ordering::Relaxed));
-            if slot.shards[self.shard / 64].load(Ordering::Relaxed) >> (self.shard % 64) & 1 == 0 {
-                self.next += 1;
-                continue;
+            time_us = time_us.max(slot.clock_us.load(Ordering::Relaxed));
+            if slot.shards[word].load(Ordering::Relaxed) & bit != 0 {
+                break Some(slot);
             }
-            self.release();
-            self.next += 1;
-            // SAFETY: the publisher left one strong count for this shard, the slot is not reused
-            // before this cursor passes it, and the shard's only cursor reads each slot once.
-            let round = unsafe { Arc::from_raw(slot.round.load(Ordering::Relaxed)) };
-            return Some(Published { number, time_us: self.time_us, round });
-        }
+            number += 1;
+        };
+        (self.next, self.time_us) = (number, time_us);
+        let round = slot?.round.load(Ordering::Relaxed).cast_const();
+        self.release();
+        self.next += 1;
+        Some(Visit { number, time_us, round })
     }
 
     /// Passes all rounds returned so far, which frees their slots.
-    pub(crate) fn release(&self) {
+    #[inline]
+    pub fn release(&self) {
         self.sequence.cursors[self.shard].store(self.next, Ordering::Release);
-    }
-}
-
-impl<R> Drop for Cursor<R> {
-    fn drop(&mut self) {
-        while self.advance().is_some() {}
     }
 }
 
@@ -208,26 +217,25 @@ mod tests {
     #[test]
     fn a_full_ring_names_its_laggards_even_if_they_have_no_part() {
         let (sequence, mut cursors) = Sequence::new(2, 70);
-        let round = Arc::new(());
         for number in 0..2 {
-            assert_eq!(sequence.publish(&round, ShardSet::of(69), 0), Ok(number));
+            assert_eq!(sequence.publish(&(), ShardSet::of(69), 0), Ok(number));
         }
         for cursor in &mut cursors[1..] {
             while cursor.advance().is_some() {}
+            cursor.release();
         }
         let full = Full { laggards: ShardSet::of(0) };
-        assert_eq!(sequence.publish(&round, ShardSet::of(69), 0), Err(full));
+        assert_eq!(sequence.publish(&(), ShardSet::of(69), 0), Err(full));
         assert!(cursors[0].advance().is_none());
-        assert_eq!(sequence.publish(&round, ShardSet::of(69), 0), Ok(2));
-        drop(cursors);
-        assert_eq!(Arc::strong_count(&round), 1);
+        cursors[0].release();
+        assert_eq!(sequence.publish(&(), ShardSet::of(69), 0), Ok(2));
     }
 
     #[test]
     fn time_never_goes_back_even_across_rounds_of_other_shards() {
         let (sequence, mut cursors) = Sequence::new(4, 2);
-        sequence.publish(&Arc::new(()), ShardSet::of(0), 50).unwrap();
-        sequence.publish(&Arc::new(()), ShardSet::of(1), 40).unwrap();
+        sequence.publish(&(), ShardSet::of(0), 50).unwrap();
+        sequence.publish(&(), ShardSet::of(1), 40).unwrap();
         assert_eq!(cursors[1].advance().unwrap().time_us, 50);
     }
 
@@ -235,7 +243,7 @@ mod tests {
     fn the_frontier_stops_at_the_first_incomplete_round() {
         let (sequence, _cursors) = Sequence::new(4, 1);
         for _ in 0..3 {
-            sequence.publish(&Arc::new(()), ShardSet::of(0), 0).unwrap();
+            sequence.publish(&(), ShardSet::of(0), 0).unwrap();
         }
         sequence.mark_complete(0);
         sequence.mark_complete(2);

@@ -16,15 +16,16 @@ use std::sync::Arc;
 use crossbeam::utils::CachePadded;
 
 use crate::atomic::{AtomicU64, Ordering, fence};
+use crate::ring::Cursor;
 use crate::shard_set::WORDS;
-use crate::{AtomicBox, Cursor, Full, Sequence, ShardSet};
+use crate::{AtomicBox, Sequence, ShardSet};
 
 /// A time that never comes.
 pub const NEVER: u64 = u64::MAX;
 const AWAKE: u64 = 0;
 
 /// A shard with its cursor, as a core holds it. Only the holder may advance it.
-pub struct HeldShard<R, S> {
+pub(crate) struct HeldShard<R, S> {
     pub cursor: Cursor<R>,
     pub shard: S,
 }
@@ -33,14 +34,15 @@ struct ShardCell<R, S> {
     held: AtomicBox<HeldShard<R, S>>,
     /// When the shard next has background work.
     due_ms: AtomicU64,
-    /// When the sleeping owner will wake by itself, or `AWAKE`.
-    alarm_ms: AtomicU64,
 }
 
 /// The sequence of rounds `R` and the cells of shards `S`. Core `n` owns shard `n`.
 pub struct Scheduler<R, S> {
     sequence: Arc<Sequence<R>>,
     cells: Box<[CachePadded<ShardCell<R, S>>]>,
+    /// When each sleeping core will wake by itself, or `AWAKE`. Every publisher reads these, so they
+    /// lie apart from the cells, which change in every turn.
+    alarms_ms: Box<[CachePadded<AtomicU64>]>,
     /// The cores to wake when any round completes.
     watchers: CachePadded<[AtomicU64; WORDS]>,
     waker: Box<dyn Fn(usize) + Send + Sync>,
@@ -52,33 +54,28 @@ impl<R, S> Scheduler<R, S> {
         let (sequence, cursors) = Sequence::new(capacity, shards.len());
         let cell = |(cursor, shard)| {
             let held = AtomicBox::from(Box::new(HeldShard { cursor, shard }));
-            let (due_ms, alarm_ms) = (AtomicU64::new(NEVER), AtomicU64::new(AWAKE));
-            CachePadded::new(ShardCell { held, due_ms, alarm_ms })
+            CachePadded::new(ShardCell { held, due_ms: AtomicU64::new(NEVER) })
         };
+        let alarms_ms = shards.iter().map(|_| CachePadded::new(AtomicU64::new(AWAKE))).collect();
         let cells = cursors.into_iter().zip(shards).map(cell).collect();
         let watchers = CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
-        Scheduler { sequence, cells, watchers, waker }
+        Scheduler { sequence, cells, alarms_ms, watchers, waker }
     }
 
     pub fn sequence(&self) -> &Sequence<R> {
         &self.sequence
     }
 
-    /// Publishes a round, and returns its number and those of its shards whose owners sleep. The
-    /// caller must take each of them or wake its owner.
-    pub fn publish(
-        &self,
-        round: &Arc<R>,
-        shards: ShardSet,
-        clock_us: u64,
-    ) -> Result<(u64, ShardSet), Full> {
-        let number = self.sequence.publish(round, shards, clock_us)?;
+    /// Those of `shards` whose owners sleep, after a round has been published to them.
+    #[inline]
+    pub(crate) fn sleepers(&self, shards: ShardSet) -> ShardSet {
         fence(Ordering::SeqCst);
-        Ok((number, shards.iter().filter(|&shard| self.alarm_ms(shard) != AWAKE).collect()))
+        shards.filter(|shard| self.alarm_ms(shard) != AWAKE)
     }
 
     /// Takes a shard that has rounds to run. If another core holds it, the caller need do nothing,
     /// because that core looks for new rounds when it puts the shard back.
+    #[inline]
     pub(crate) fn take(&self, shard: usize) -> Option<Box<HeldShard<R, S>>> {
         if self.has_work(shard) { self.cells[shard].held.take() } else { None }
     }
@@ -90,12 +87,14 @@ impl<R, S> Scheduler<R, S> {
 
     /// Returns a shard to its cell, and wakes its owner if it has rounds left or is due before
     /// the owner's alarm.
+    #[inline]
     pub(crate) fn put_back(&self, held: Box<HeldShard<R, S>>, due_ms: u64) {
         let shard = held.cursor.shard();
         held.cursor.release();
-        debug_assert!(!self.cells[shard].held.is_full(), "a shard has one holder");
-        self.cells[shard].due_ms.store(due_ms, Ordering::Relaxed);
-        self.cells[shard].held.put(held);
+        let cell = &self.cells[shard];
+        debug_assert!(!cell.held.is_full(), "a shard has one holder");
+        cell.due_ms.store(due_ms, Ordering::Relaxed);
+        cell.held.put(held);
         fence(Ordering::SeqCst);
         let alarm_ms = self.alarm_ms(shard);
         if alarm_ms != AWAKE && (due_ms < alarm_ms || self.sequence.is_behind(shard)) {
@@ -153,7 +152,7 @@ impl<R, S> Scheduler<R, S> {
         alarm_ms: u64,
         has_other_work: impl FnOnce() -> bool,
     ) -> bool {
-        self.cells[core].alarm_ms.store(alarm_ms, Ordering::Relaxed);
+        self.alarms_ms[core].store(alarm_ms, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         let busy = self.has_work(core) || has_other_work();
         if busy {
@@ -164,16 +163,18 @@ impl<R, S> Scheduler<R, S> {
 
     /// Ends the sleep that [`Scheduler::try_sleep`] announced.
     pub fn woke(&self, core: usize) {
-        self.cells[core].alarm_ms.store(AWAKE, Ordering::Relaxed);
+        if self.alarm_ms(core) != AWAKE {
+            self.alarms_ms[core].store(AWAKE, Ordering::Relaxed);
+        }
     }
 
     fn alarm_ms(&self, core: usize) -> u64 {
-        self.cells[core].alarm_ms.load(Ordering::Relaxed)
+        self.alarms_ms[core].load(Ordering::Relaxed)
     }
 
     /// Several threads may find the core asleep. Only the first makes the system call.
     fn wake_after_fence(&self, core: usize) {
-        let alarm = &self.cells[core].alarm_ms;
+        let alarm = &self.alarms_ms[core];
         let awaken = |alarm_ms| (alarm_ms != AWAKE).then_some(AWAKE);
         if alarm.fetch_update(Ordering::AcqRel, Ordering::Relaxed, awaken).is_ok() {
             (self.waker)(core);

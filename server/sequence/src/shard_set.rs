@@ -48,15 +48,30 @@ impl ShardSet {
     /// The members in ascending order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = usize> + use<> {
-        let (mut words, mut word) = (self.0, 0);
+        let [mut bits, mut second, mut third, mut fourth] = self.0;
+        let mut first_shard = 0;
+        // The words move down, since indexing them would keep them out of registers.
         std::iter::from_fn(move || {
-            while *words.get(word)? == 0 {
-                word += 1;
+            while bits == 0 {
+                if second | third | fourth == 0 {
+                    return None;
+                }
+                (bits, second, third, fourth) = (second, third, fourth, 0);
+                first_shard += 64;
             }
-            let bit = words[word].trailing_zeros() as usize;
-            words[word] &= words[word] - 1;
-            Some(word * 64 + bit)
+            let shard = first_shard + bits.trailing_zeros() as usize;
+            bits &= bits - 1;
+            Some(shard)
         })
+    }
+
+    #[inline]
+    #[must_use]
+    pub fn filter(mut self, mut keeps: impl FnMut(usize) -> bool) -> Self {
+        for shard in self.iter().filter(|&shard| !keeps(shard)) {
+            self.0[shard / 64] &= !(1 << (shard % 64));
+        }
+        self
     }
 }
 

@@ -10,17 +10,34 @@ use loom::cell::Cell;
 use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
-use rondo_sequence::{
-    Executor, FrontierReader, NEVER, Published, RoundState, Scheduler, Sequence, ShardSet,
-};
+use rondo_sequence::{Executor, FrontierReader, NEVER, Published, RoundState, Scheduler, ShardSet};
 
 struct Round {
     state: RoundState<Round, Shard>,
     due_ms: u64,
     is_stale: bool,
+    is_alive: Cell<bool>,
+    /// The number and the time of this round, as each shard has seen them.
+    seen: std::sync::Mutex<Vec<(u64, u64)>>,
     /// How many parts and tails have run. It is relaxed, so only the protocol orders its readers.
     runs: AtomicUsize,
 }
+
+impl AsRef<RoundState<Round, Shard>> for Round {
+    fn as_ref(&self) -> &RoundState<Round, Shard> {
+        &self.state
+    }
+}
+
+impl Drop for Round {
+    fn drop(&mut self) {
+        self.is_alive.set(false);
+    }
+}
+
+// SAFETY: only `drop` writes the cell, and loom fails the model if that races with a reader.
+#[allow(unsafe_code)]
+unsafe impl Sync for Round {}
 
 impl Round {
     fn runs(&self) -> usize {
@@ -33,6 +50,7 @@ impl Round {
 struct Plan {
     shards: &'static [usize],
     lenders: &'static [usize],
+    clock_us: u64,
     due_ms: u64,
     is_stale: bool,
 }
@@ -40,7 +58,7 @@ struct Plan {
 const LOAN: Plan = Plan { lenders: &[0, 1], ..parts(&[0, 1]) };
 
 const fn parts(shards: &'static [usize]) -> Plan {
-    Plan { shards, lenders: &[], due_ms: NEVER, is_stale: false }
+    Plan { shards, lenders: &[], clock_us: 0, due_ms: NEVER, is_stale: false }
 }
 
 struct Shard {
@@ -55,16 +73,14 @@ impl Shard {
         let run = Some((published.number, is_tail));
         assert!(self.last_run.replace(run) < run);
         self.due_ms = self.due_ms.min(published.round.due_ms);
+        assert!(published.round.is_alive.get());
+        published.round.seen.lock().unwrap().push((published.number, published.time_us));
     }
 }
 
 struct Recorder;
 
 impl Executor<Round, Shard> for Recorder {
-    fn state(round: &Round) -> &RoundState<Round, Shard> {
-        &round.state
-    }
-
     fn is_stale(round: &Round, _: &Shard) -> bool {
         round.is_stale
     }
@@ -122,9 +138,10 @@ impl World {
         let mut state = RoundState::default();
         state.prepare(origin, shards, plan.lenders.iter().copied().collect());
         let Plan { due_ms, is_stale, .. } = plan;
-        let round = Arc::new(Round { state, due_ms, is_stale, runs: AtomicUsize::new(0) });
+        let (is_alive, seen, runs) = (Cell::new(true), Default::default(), AtomicUsize::new(0));
+        let mut round = Arc::new(Round { state, due_ms, is_stale, is_alive, seen, runs });
         loop {
-            match self.scheduler.publish(&round, shards, 0) {
+            match self.scheduler.publish(&mut round, plan.clock_us) {
                 Ok((number, sleepers)) => {
                     for shard in sleepers.iter() {
                         if take { self.advance(shard) } else { self.scheduler.wake(shard) }
@@ -199,21 +216,41 @@ fn check(model: impl Fn() + Send + Sync + 'static) {
 #[test]
 fn racing_publishers_give_every_reader_one_order_and_rising_time() {
     check(|| {
-        let (sequence, mut cursors) = Sequence::new(2, 2);
-        let both: ShardSet = (0..2).collect();
-        let other = Arc::clone(&sequence);
-        let publisher = thread::spawn(move || other.publish(&Arc::new('a'), both, 20).unwrap());
-        let number = sequence.publish(&Arc::new('b'), both, 10).unwrap();
-        let mut seen = [Vec::new(), Vec::new()];
-        seen[0].extend(cursors[0].advance().map(|next| (*next.round, next.time_us)));
-        assert_eq!(publisher.join().unwrap(), 1 - number);
-        for (cursor, seen) in cursors.iter_mut().zip(&mut seen) {
-            while let Some(next) = cursor.advance() {
-                seen.push((*next.round, next.time_us));
-            }
-        }
-        let expected = if number == 0 { [('b', 10), ('a', 20)] } else { [('a', 20), ('b', 20)] };
-        assert_eq!(seen, [expected, expected]);
+        let world = World::new(2);
+        let plan = |clock_us| Plan { clock_us, ..parts(&[0, 1]) };
+        let other = Arc::clone(&world);
+        let publisher = thread::spawn(move || other.publish(1, plan(20), false));
+        let (number, early) = world.publish(0, plan(10), false);
+        world.advance(0);
+        let (other_number, late) = publisher.join().unwrap();
+        assert_eq!(other_number, 1 - number);
+        (0..2).for_each(|shard| world.advance(shard));
+        assert_eq!(*early.seen.lock().unwrap(), [(number, if number == 0 { 10 } else { 20 }); 2]);
+        assert_eq!(*late.seen.lock().unwrap(), [(other_number, 20); 2]);
+    });
+}
+
+#[test]
+fn the_last_shard_frees_a_round_that_its_origin_has_dropped() {
+    for plan in [parts(&[0, 1]), LOAN] {
+        check(move || {
+            let world = World::new(2);
+            let round = Arc::downgrade(&world.publish(0, plan, false).1);
+            world.on_both_cores(|world, core| world.advance(core));
+            assert!(world.scheduler.sequence().is_complete(0) && round.strong_count() == 0);
+        });
+    }
+}
+
+#[test]
+fn an_incomplete_round_is_freed_with_the_scheduler() {
+    check(|| {
+        let world = World::new(2);
+        let round = Arc::downgrade(&world.publish(0, LOAN, false).1);
+        world.advance(0);
+        assert_eq!(round.strong_count(), 1);
+        drop(world);
+        assert_eq!(round.strong_count(), 0);
     });
 }
 

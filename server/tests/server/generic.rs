@@ -129,6 +129,29 @@ fn a_small_database_is_listed_in_one_call() {
 }
 
 #[test]
+fn a_scan_keeps_to_its_count_and_finds_keys_on_any_shards() {
+    with_client(|client| {
+        for (key_count, tag) in [(1, "{a}"), (10, ""), (11, ""), (60, ""), (60, "{b}")] {
+            client.check("FLUSHALL", "+OK");
+            client.pipeline((0..key_count).map(|number| format!("SET {tag}{number} 1")));
+            let (mut page_lens, mut seen, mut cursor) =
+                (Vec::new(), HashSet::new(), "0".to_owned());
+            while page_lens.is_empty() || cursor != "0" {
+                let page = client.call(&format!("SCAN {cursor}"));
+                seen.extend(page.items()[1].texts());
+                page_lens.push(page.items()[1].items().len());
+                cursor = page.items()[0].text();
+            }
+            assert_eq!((seen.len(), page_lens.iter().sum()), (key_count, key_count));
+            assert!(page_lens[0] > 0 && page_lens.iter().all(|&len| len < 40), "{page_lens:?}");
+            assert!(key_count > 10 || page_lens.len() == 1, "{page_lens:?}");
+        }
+        client.check_all("CONFIG RESETSTAT\nSCAN 0 COUNT 0 => -ERR syntax error");
+        assert_eq!(client.info("total_error_replies"), "1");
+    });
+}
+
+#[test]
 fn a_scan_meets_every_lasting_key_while_tables_grow_and_shrink() {
     with_client(|client| {
         client.pipeline((0..1000).map(|number| format!("SET lasting:{number} 1")));

@@ -3,7 +3,7 @@
 use super::filter::{Class, Filter};
 use crate::prelude::*;
 
-pub fn info(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+pub fn info(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.verbatim(cx.describe_client(cx.client(), args.command().name));
     Ok(())
 }

@@ -49,7 +49,8 @@ pub fn family() -> Family {
             )
             .flags(direct)
             .tips(ON_ALL_NODES),
-        all_shards_row("client|info", 2, listing::info)
+        session_row("client|info", 2, listing::info)
+            .route(Route::Connection)
             .about("6.2.0", "", "Describes the connection.")
             .flags(direct)
             .tips("nondeterministic_output"),

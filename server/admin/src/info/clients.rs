@@ -1,14 +1,12 @@
 //! The section about connections.
 
-use super::Report;
+use super::{Report, Totals};
 use crate::prelude::*;
 
-pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn clients(cx: &Context, totals: &Totals, report: &mut Report) {
     let clients: Vec<_> = cx.server.clients.iter().map(|entry| entry.value().clone()).collect();
     let most = |measure: fn(&Client) -> u64| clients.iter().map(|c| measure(c)).max().unwrap_or(0);
     let count = |holds: fn(&Client) -> bool| clients.iter().filter(|c| holds(c)).count();
-    let watched_keys: usize = cx.shards().map(|shard| shard.watches.key_count()).sum();
-    let awaited_keys: usize = cx.shards().map(|shard| shard.blocked.key_count()).sum();
     report.field("connected_clients", clients.len());
     report.field("cluster_connections", cx.server.cluster().map_or(0, |bus| bus.link_count()));
     report.field("maxclients", cx.config().maxclients);
@@ -18,9 +16,7 @@ pub fn clients(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("tracking_clients", count(|c| c.flags().contains(ClientFlags::TRACKING)));
     report.field("pubsub_clients", count(|c| c.flags().contains(ClientFlags::SUBSCRIBED)));
     report.field("watching_clients", count(|c| c.activity.watched_keys.get() > 0));
-    report.field("total_watched_keys", watched_keys);
-    report.field("total_blocking_keys", awaited_keys);
-    let any_change_keys: usize =
-        cx.shards().map(|shard| shard.blocked.any_change_key_count()).sum();
-    report.field("total_blocking_keys_on_nokey", any_change_keys);
+    report.field("total_watched_keys", totals.sum(|shard| shard.watched_keys));
+    report.field("total_blocking_keys", totals.sum(|shard| shard.awaited_keys));
+    report.field("total_blocking_keys_on_nokey", totals.sum(|shard| shard.any_change_keys));
 }

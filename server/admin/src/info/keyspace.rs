@@ -1,16 +1,19 @@
 //! The sections that count keys: by database, and by shard.
 
-use rondo_store::Keyspace;
+use std::collections::BTreeMap;
 
-use super::Report;
+use super::{Report, Totals};
 use crate::prelude::*;
 
-pub fn keyspace(cx: &Context, _: &Stats, report: &mut Report) {
-    for db in cx.database_numbers() {
-        let parts = || cx.shards().filter_map(|shard| shard.databases.get(db));
-        let keys: usize = parts().map(Keyspace::len).sum();
-        let expires: usize = parts().map(Keyspace::deadline_count).sum();
-        let deadline_sum_ms: u128 = parts().map(Keyspace::deadline_sum_ms).sum();
+pub fn keyspace(cx: &Context, totals: &Totals, report: &mut Report) {
+    let mut sums = BTreeMap::<_, (usize, usize, u128)>::new();
+    for share in totals.databases() {
+        let (keys, expires, deadline_sum_ms) = sums.entry(share.db).or_default();
+        *keys += share.key_count;
+        *expires += share.deadline_count;
+        *deadline_sum_ms += share.deadline_sum_ms;
+    }
+    for (db, (keys, expires, deadline_sum_ms)) in sums {
         let ttl_ms = (deadline_sum_ms / expires.max(1) as u128).saturating_sub(cx.now_ms().into());
         report.field(
             format_args!("db{db}"),
@@ -19,16 +22,16 @@ pub fn keyspace(cx: &Context, _: &Stats, report: &mut Report) {
     }
 }
 
-pub fn shards(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn shards(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("shards", cx.server.shard_count());
-    for (shard, core) in cx.shards().zip(cx.server.traffic()) {
-        let keys = shard.databases.totals().key_count;
-        let commands = shard.stats.call_count();
+    for (index, (shard, core)) in totals.shards.iter().zip(cx.server.traffic()).enumerate() {
+        let keys: usize = shard.databases.iter().map(|share| share.key_count).sum();
+        let commands = shard.call_count;
         let (busy_us, wakeups) = (core.busy_ns.total() / 1000, core.wakeups.get());
         let (stalls, stalled_us) = (core.stalls.get(), core.stalled_us.get());
         let load = (core.busy_ns.per_second(cx.now_ms()) as f64 / 1e9).min(1.0);
         report.field(
-            format_args!("shard{}", shard.index),
+            format_args!("shard{index}"),
             format_args!("keys={keys},commands={commands},load={load:.2},busy_usec={busy_us},wakeups={wakeups},stalls={stalls},stalled_usec={stalled_us}"),
         );
     }

@@ -1,13 +1,15 @@
 //! The sections about memory and hot keys.
 
-use super::Report;
+use super::{Report, Totals};
 use crate::hotkeys::active_session;
 use crate::memory::{Buffers, KeyStats, Scripts};
 use crate::prelude::*;
 
-pub fn memory(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn memory(cx: &Context, totals: &Totals, report: &mut Report) {
     let (facts, lazyfree) = (cx.server.platform.facts(), cx.server.lazyfree());
-    let (key_stats, config) = (KeyStats::of(cx, report.allocated_bytes), &cx.config().memory);
+    let data_bytes = totals.sum(|shard| shard.data_bytes);
+    let key_stats = KeyStats::of(cx, totals.databases(), data_bytes, report.allocated_bytes);
+    let config = &cx.config().memory;
     report.bytes("used_memory", key_stats.used_bytes);
     report.bytes("used_memory_rss", key_stats.resident_bytes);
     report.bytes("used_memory_peak", key_stats.peak_bytes);
@@ -67,7 +69,7 @@ fn scripts(cx: &Context, report: &mut Report) {
     report.bytes("used_memory_scripts", scripts.source_bytes() + library_bytes);
 }
 
-pub fn hotkeys(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn hotkeys(cx: &Context, _: &Totals, report: &mut Report) {
     if cx.hotkeys_session().is_some() {
         report.field("hotkeys-tracking-active", u8::from(active_session(cx).is_some()));
     }

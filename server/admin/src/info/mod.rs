@@ -5,8 +5,11 @@ mod keyspace;
 mod memory;
 mod server;
 mod stats;
+mod totals;
 
 use std::fmt::{Display, Write};
+
+use totals::{ShardFigures, Totals};
 
 use crate::prelude::*;
 
@@ -14,7 +17,7 @@ struct Section {
     title: &'static str,
     /// Whether `INFO` without arguments shows it.
     is_default: bool,
-    write: fn(&Context, &Stats, &mut Report),
+    write: fn(&Context, &Totals, &mut Report),
 }
 
 const SECTIONS: &[Section] = &[
@@ -43,16 +46,24 @@ pub struct Report {
 }
 
 impl Report {
-    /// `is_wanted` gets each section's title, and whether it is shown by default.
-    pub fn new(cx: &AllShards, is_wanted: impl Fn(&str, bool) -> bool) -> Self {
+    /// `is_wanted` gets each section's title, and whether it is shown by default. Of the pieces of
+    /// a gathered command, only the last gets a report.
+    pub fn new(cx: &Context, is_wanted: impl Fn(&str, bool) -> bool) -> Option<Self> {
         let allocated_bytes = cx.server.platform.allocated_bytes();
-        let (totals, mut report) =
-            (cx.total_stats(), Report { text: String::new(), allocated_bytes });
-        for section in SECTIONS.iter().filter(|s| is_wanted(s.title, s.is_default)) {
+        let sections = || SECTIONS.iter().filter(|it| is_wanted(it.title, it.is_default));
+        let shows = |title: &str| sections().any(|section| section.title == title);
+        let figures = Vec::from_iter(cx.shards().map(|shard| ShardFigures::of(shard, shows)));
+        let (readings, figures): (Vec<_>, Vec<_>) =
+            cx.gather((allocated_bytes, figures))?.into_iter().unzip();
+        // Later pieces have measured the figures of earlier ones too.
+        let allocated_bytes = readings.into_iter().min()?;
+        let totals = Totals::new(figures.into_iter().flatten().collect());
+        let mut report = Report { text: String::new(), allocated_bytes };
+        for section in sections() {
             report.begin_section(section.title);
             (section.write)(cx, &totals, &mut report);
         }
-        report
+        Some(report)
     }
 
     pub fn text(&self) -> &str {
@@ -73,7 +84,8 @@ impl Report {
 
 pub fn family() -> Family {
     let commands = vec![
-        all_shards_row("info", -1, info)
+        session_row("info", -1, info)
+            .route(Route::Gathered)
             .about("1.0.0", "[section...]", "Reports the server's state and counters.")
             .flags(Flags::LOADING | Flags::STALE)
             .categories(Categories::DANGEROUS)
@@ -82,7 +94,7 @@ pub fn family() -> Family {
     Family { group: "server", categories: Categories::empty(), commands }
 }
 
-fn info(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+fn info(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let names = args.rest();
     let is_named = |name: &str| names.clone().any(|own| own.eq_ignore_ascii_case(name.as_bytes()));
     let wants_all = is_named("all") || is_named("everything");
@@ -90,6 +102,8 @@ fn info(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let report = Report::new(cx, |title, is_default| {
         wants_all || wants_default && is_default || is_named(title)
     });
-    reply.verbatim(report.text());
+    if let Some(report) = report {
+        reply.verbatim(report.text());
+    }
     Ok(())
 }

@@ -4,10 +4,10 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use rondo_config::given;
 
-use super::Report;
+use super::{Report, Totals};
 use crate::prelude::*;
 
-pub fn server(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn server(cx: &Context, _: &Totals, report: &mut Report) {
     let (facts, config) = (cx.server.platform.facts(), cx.config());
     let uptime_s = cx.now_ms().saturating_sub(cx.server.started_ms.get()) / 1000;
     report.field("redis_version", REDIS_VERSION);
@@ -58,17 +58,18 @@ fn run_id(cx: &Context) -> String {
     (0..5).map(|part| format!("{:08x}", hash((salt, part)) as u32)).collect()
 }
 
-pub fn persistence(cx: &Context, _: &Stats, report: &mut Report) {
-    let fields = cx.server.storage().map(|storage| storage.report(cx));
+pub fn persistence(cx: &Context, totals: &Totals, report: &mut Report) {
+    let changes = totals.sum(|shard| shard.changes);
+    let fields = cx.server.storage().map(|storage| storage.report(cx, changes));
     fields.into_iter().flatten().for_each(|(name, value)| report.field(name, value));
 }
 
-pub fn replication(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn replication(cx: &Context, _: &Totals, report: &mut Report) {
     let fields = cx.server.replication().map(|replication| replication.report(cx));
     fields.into_iter().flatten().for_each(|(name, value)| report.field(name, value));
 }
 
-pub fn cpu(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn cpu(cx: &Context, _: &Totals, report: &mut Report) {
     let times = cx.server.platform.cpu_times();
     report.field("used_cpu_sys", format_args!("{:.6}", times.system.as_secs_f64()));
     report.field("used_cpu_user", format_args!("{:.6}", times.user.as_secs_f64()));
@@ -77,6 +78,6 @@ pub fn cpu(cx: &Context, _: &Stats, report: &mut Report) {
     report.field("used_cpu_user_children", "0.000000");
 }
 
-pub fn cluster(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn cluster(cx: &Context, _: &Totals, report: &mut Report) {
     report.field("cluster_enabled", u8::from(cx.config().cluster.is_enabled));
 }

@@ -4,10 +4,10 @@ use rondo_model::client::Gauge;
 use rondo_model::error::Reason;
 use rondo_shard::monitoring::{Latencies, RateCounter, Traffic};
 
-use super::Report;
+use super::{Report, Totals};
 use crate::prelude::*;
 
-pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
+pub fn stats(cx: &Context, totals: &Totals, report: &mut Report) {
     let traffic = |gauge: fn(&Traffic) -> &Gauge| -> u64 {
         cx.server.traffic().map(|traffic| gauge(traffic).get()).sum()
     };
@@ -23,7 +23,6 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     let names = |topic| {
         cx.subscriber_table().map_or(0, |subscriber_table| subscriber_table.topic(topic).len())
     };
-    let tracked = cx.shards().flat_map(|shard| shard.tracked.values());
     report.field("total_connections_received", traffic(|t| &t.connections_received));
     report.field("total_commands_processed", totals.call_count());
     report.field("instantaneous_ops_per_sec", rate(|t| &t.requests));
@@ -43,7 +42,7 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     let (current_ms, total_ms) = cx.server.memory.exceeded_ms(cx.now_ms());
     report.field("total_eviction_exceeded_time", total_ms);
     report.field("current_eviction_exceeded_time", current_ms);
-    report.field("active_leases", cx.shards().map(|shard| shard.leases.count()).sum::<usize>());
+    report.field("active_leases", totals.sum(|shard| shard.leases));
     report.field("keyspace_hits", totals.keyspace_hits);
     report.field("keyspace_misses", totals.keyspace_misses);
     report.field("pubsub_channels", names(Topic::Channel));
@@ -54,7 +53,7 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
         cx.server.migrate_client().map_or(0, |it| it.connection_count()),
     );
     report.field("tracking_total_keys", cx.server.tracked_keys.get());
-    report.field("tracking_total_items", tracked.map(|clients| clients.len()).sum::<usize>());
+    report.field("tracking_total_items", totals.sum(|shard| shard.tracked_items));
     report
         .field("tracking_total_prefixes", cx.subscriber_table().map_or(0, |a| a.prefixes().len()));
     report.field("total_error_replies", totals.error_replies);
@@ -75,7 +74,7 @@ pub fn stats(cx: &Context, totals: &Stats, report: &mut Report) {
     report.field("acl_access_denied_channel", cx.server.acl_log.count(Reason::Channel));
 }
 
-pub fn commands(_: &Context, totals: &Stats, report: &mut Report) {
+pub fn commands(_: &Context, totals: &Totals, report: &mut Report) {
     let rows = COMMANDS.iter().zip(&totals.commands);
     for (command, stats) in rows.filter(|(_, s)| s.calls + s.rejected_calls + s.failed_calls > 0) {
         report.field(
@@ -92,20 +91,20 @@ pub fn commands(_: &Context, totals: &Stats, report: &mut Report) {
     }
 }
 
-pub fn errors(_: &Context, totals: &Stats, report: &mut Report) {
+pub fn errors(_: &Context, totals: &Totals, report: &mut Report) {
     for (code, count) in &totals.errors {
         let code = code.replace(['#', ':'], "_");
         report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
     }
 }
 
-pub fn latencies(cx: &Context, _: &Stats, report: &mut Report) {
+pub fn latencies(cx: &Context, totals: &Totals, report: &mut Report) {
     let percentiles = &cx.config().latency_percentiles;
     if !cx.config().latency_tracking || percentiles.is_empty() {
         return;
     }
     for command in COMMANDS.iter() {
-        let shards = cx.shards().map(|shard| &shard.stats.latencies);
+        let shards = totals.shards.iter().map(|shard| &shard.latencies);
         let Some(histogram) = Latencies::merged(shards, command.id) else { continue };
         let values = percentiles.iter().map(|percentile| {
             let elapsed_ns = histogram.value_at_percentile(percentile.percent());

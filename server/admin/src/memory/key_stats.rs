@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rondo_shard::Shard;
 use rondo_store::heap;
 
 use crate::prelude::*;
@@ -21,18 +22,49 @@ pub struct KeyStats {
     pub tables: BTreeMap<usize, (usize, usize)>,
 }
 
+/// One shard's share of a database.
+#[derive(Clone, Copy)]
+pub struct DatabaseSize {
+    pub db: usize,
+    pub key_count: usize,
+    pub deadline_count: usize,
+    pub deadline_sum_ms: u128,
+    overhead_bytes: (usize, usize),
+}
+
+impl DatabaseSize {
+    pub fn list(shard: &Shard) -> impl Iterator<Item = DatabaseSize> {
+        shard.databases.iter().map(|(db, keyspace)| DatabaseSize {
+            db,
+            key_count: keyspace.len(),
+            deadline_count: keyspace.deadline_count(),
+            deadline_sum_ms: keyspace.deadline_sum_ms(),
+            overhead_bytes: keyspace.overhead_bytes(),
+        })
+    }
+}
+
 impl KeyStats {
     pub fn take(cx: &AllShards) -> Self {
-        KeyStats::of(cx, cx.server.platform.allocated_bytes())
+        let shares = cx.shards().flat_map(DatabaseSize::list);
+        let data_bytes = cx.shards().map(|shard| shard.databases.totals().bytes).sum();
+        KeyStats::of(cx, shares, data_bytes, cx.server.platform.allocated_bytes())
     }
 
-    pub fn of(cx: &Context, used_bytes: usize) -> Self {
+    pub fn of(
+        cx: &Context,
+        shares: impl Iterator<Item = DatabaseSize>,
+        data_bytes: usize,
+        used_bytes: usize,
+    ) -> Self {
         let (server, budget) = (cx.server, &cx.server.memory);
         let mut tables = BTreeMap::<_, (usize, usize)>::new();
-        for (db, keyspace) in cx.shards().flat_map(|shard| shard.databases.iter()) {
+        let mut key_count = 0;
+        for share in shares {
             let (sums, (main_bytes, expires_bytes)) =
-                (tables.entry(db).or_default(), keyspace.overhead_bytes());
+                (tables.entry(share.db).or_default(), share.overhead_bytes);
             *sums = (sums.0 + main_bytes, sums.1 + expires_bytes);
+            key_count += share.key_count;
         }
         KeyStats {
             used_bytes,
@@ -41,8 +73,8 @@ impl KeyStats {
             peak_bytes: budget.note_peak(used_bytes),
             startup_bytes: budget.startup_bytes.get() as usize,
             client_bytes: server.client_bytes(),
-            data_bytes: cx.shards().map(|shard| shard.databases.totals().bytes).sum(),
-            key_count: cx.key_count(),
+            data_bytes,
+            key_count,
             tables,
         }
     }

@@ -8,7 +8,7 @@ use rondo_store::heap::{self, Mover};
 
 use crate::prelude::*;
 pub use buffers::{Buffers, Scripts};
-pub use key_stats::KeyStats;
+pub use key_stats::{DatabaseSize, KeyStats};
 
 /// `MEMORY DOCTOR` ignores ratios below this size, where fixed costs would dominate them.
 const EXAMINED_LEAST_BYTES: usize = 16 << 20;

@@ -12,8 +12,11 @@ const STEPS_FOR_EACH_COUNT: usize = 10;
 
 /// Reads a cursor, which may have leading spaces, a plus sign and leading zeros.
 pub fn cursor(args: &mut Args) -> Result<u64> {
-    let text = str::from_utf8(args.bytes().trim_ascii_start()).ok();
-    Ok(text.and_then(|text| text.parse().ok()).ok_or(GenericError::Cursor)?)
+    Ok(parse_cursor(args.bytes()).ok_or(GenericError::Cursor)?)
+}
+
+pub fn parse_cursor(text: &[u8]) -> Option<u64> {
+    str::from_utf8(text.trim_ascii_start()).ok()?.parse().ok()
 }
 
 /// The reply for a missing key.
@@ -66,13 +69,19 @@ impl<'a> Options<'a> {
 
     /// Writes the whole reply. `step` adds the elements at one cursor to the page, and returns the
     /// next cursor, which is 0 at the end.
-    pub fn reply(
+    pub fn reply(self, reply: &mut Reply, cursor: u64, step: impl FnMut(u64, &mut Page) -> u64) {
+        let mark = reply.mark();
+        let (cursor, len) = self.elements(reply, cursor, step);
+        reply.prepend(mark, |reply| reply_head(reply, cursor, len));
+    }
+
+    /// Writes only the elements, and returns the next cursor and their number.
+    pub fn elements(
         self,
         reply: &mut Reply,
         mut cursor: u64,
         mut step: impl FnMut(u64, &mut Page) -> u64,
-    ) {
-        let mark = reply.mark();
+    ) -> (u64, usize) {
         let mut page = Page { options: self, reply, visited_count: 0, len: 0 };
         for _ in 0..self.count.saturating_mul(STEPS_FOR_EACH_COUNT) {
             cursor = step(cursor, &mut page);
@@ -80,8 +89,7 @@ impl<'a> Options<'a> {
                 break;
             }
         }
-        let len = page.len;
-        reply.prepend(mark, |reply| reply_head(reply, cursor, len));
+        (cursor, page.len)
     }
 }
 

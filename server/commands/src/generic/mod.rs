@@ -148,7 +148,7 @@ fn listings() -> Vec<Row> {
                 "Lists keys, a few at a time.",
             )
             .flags(Flags::READONLY)
-            .route(Route::Inspected(long_scan::inspect))
+            .route(Route::Cursor(listing::shard_of_cursor, long_scan::inspect))
             .tips("nondeterministic_output request_policy:special response_policy:special"),
         Row::new("randomkey", 1, listing::randomkey)
             .about("1.0.0", "", "Picks any key.")

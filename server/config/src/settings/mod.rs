@@ -97,10 +97,12 @@ impl Settings {
     pub fn inspect(&self, command: &Command, request: Arguments) -> EffectiveFlags {
         let flags = command.flags;
         match command.route {
-            Route::Inspected(inspector) => inspector(request),
+            Route::Inspected(inspector) | Route::Cursor(_, inspector) => inspector(request),
             Route::Script(name) => self.scripts.inspect(command, name, request),
-            Route::Keys | Route::Split { .. } => EffectiveFlags { keeps_to_its_keys: true, flags },
-            Route::EachShard(_) | Route::AllShards => {
+            Route::Keys | Route::Split { .. } | Route::Connection => {
+                EffectiveFlags { keeps_to_its_keys: true, flags }
+            }
+            Route::EachShard(_) | Route::Gathered | Route::AllShards => {
                 EffectiveFlags { keeps_to_its_keys: false, flags }
             }
         }

@@ -102,7 +102,10 @@ impl CoreExecutor<'_> {
                 "effects reach the journal before the frontier passes their round"
             );
             effects.round = *number;
-            round.has_effects.store(true, Ordering::Relaxed);
+            // Only the first part writes, since every part reads the fields beside it.
+            if !round.has_effects.load(Ordering::Relaxed) {
+                round.has_effects.store(true, Ordering::Relaxed);
+            }
             self.server.journal.hand_in(effects, markers);
         }
         slot.outcome.put(outcome);
@@ -111,10 +114,6 @@ impl CoreExecutor<'_> {
 }
 
 impl Executor<Round, Shard> for CoreExecutor<'_> {
-    fn state(round: &Round) -> &RoundState<Round, Shard> {
-        &round.state
-    }
-
     fn is_stale(round: &Round, shard: &Shard) -> bool {
         round.is_stale(&shard.settings)
     }

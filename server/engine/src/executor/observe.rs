@@ -73,10 +73,10 @@ impl Context<'_> {
         let is_later_piece =
             |step: &&Step| matches!(step.action, Action::Piece { is_first: false, .. });
         let call_count = match command.route {
-            Route::Split { .. } | Route::EachShard(_) => {
+            Route::Split { .. } | Route::EachShard(_) | Route::Gathered | Route::Cursor(..) => {
                 steps.len() - steps.iter().filter(is_later_piece).count()
             }
-            Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => steps.len(),
+            _ => steps.len(),
         };
         if self.count_time(command, elapsed_ns, call_count as u64) {
             let suspects = if is_large { &steps[steps.len() - 1..] } else { steps };

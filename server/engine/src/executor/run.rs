@@ -14,14 +14,13 @@ impl<'a> Context<'a> {
     /// Runs one part of a round on `shards`, and returns the cores that have new deliveries.
     pub(super) fn run_part(
         CoreExecutor { server, worker, poll_sockets }: CoreExecutor<'a>,
-        Published { number, time_us, round }: &'a Published<Round>,
+        &Published { number, time_us, round }: &Published<'a, Round>,
         part: usize,
         shards: &'a mut [&'a mut Shard],
         Outcome { replies, ends, effects, follow_up, elapsed_ns }: &'a mut Outcome,
     ) -> ShardSet {
         let Worker { core, rng, lua } = worker;
-        let mut keys =
-            Keys::new(server, rng, shards, effects, &round.callers[0], *number, *time_us);
+        let mut keys = Keys::new(server, rng, shards, effects, &round.callers[0], number, time_us);
         keys.is_out_of_memory = round.is_out_of_memory;
         let (core, is_outside_sequence) = (*core, round.is_outside_sequence);
         let mut cx =
@@ -105,15 +104,16 @@ impl<'a> Context<'a> {
                 self.block_if_requested(call.command, || round.request(call));
             }
             Action::Piece { call, arguments, is_first } => {
-                self.stats().commands[call.command.id].calls += u64::from(*is_first);
-                if self.answer_piece(call.command, reply) {
-                    return;
+                if !self.answer_piece(call.command, reply) {
+                    // The pieces of a command without keys all do the same, so only one counts.
+                    let counts = *is_first || call.command.first_key.is_some();
+                    let arguments = round.requests.slice(arguments.clone());
+                    self.gathering = round.gatherings.get(&call.request.start);
+                    self.invoke(call.command, || None, arguments, counts, reply);
+                    self.gathering = None;
                 }
-                // The pieces of a command without keys all do the same, so only one is propagated.
-                let is_propagated = *is_first || call.command.first_key.is_some();
-                let arguments = round.requests.slice(arguments.clone());
-                self.invoke(call.command, || None, arguments, is_propagated, reply);
                 if *is_first {
+                    self.stats().commands[call.command.id].calls += 1;
                     self.show(call.command, || round.request(call), true);
                 }
             }
@@ -207,13 +207,14 @@ impl<'a> Context<'a> {
     }
 
     /// Unless the handler gives its own effects, its changes are propagated as its arguments.
+    /// Neither they nor its error are recorded unless the call `counts`.
     #[inline(always)]
     pub(crate) fn invoke<'r>(
         &mut self,
         command: &'static Command,
         subcommand: impl FnOnce() -> Option<&'r [u8]>,
         arguments: Arguments,
-        is_propagated: bool,
+        counts: bool,
         reply: &mut Reply,
     ) {
         let tracks_reads =
@@ -225,9 +226,11 @@ impl<'a> Context<'a> {
         let handler = self.server.handlers[command.id].handler;
         if let Err(error) = handler.run(self, &mut Args::new(command, arguments.clone()), reply) {
             reply.output().truncate(start);
-            self.fail(command, &error.spelled(subcommand()), reply);
+            if counts {
+                self.fail(command, &error.spelled(subcommand()), reply);
+            }
         }
-        if self.call.has_changed && !self.call.has_effects && is_propagated {
+        if self.call.has_changed && !self.call.has_effects && counts {
             self.side_effect(|effect| effect.request(command, arguments));
         }
         self.call = outer;

@@ -23,7 +23,7 @@ impl Origin {
         self.withdraw_rounds();
         if let Some(pending) = self.plan_round(true) {
             let published =
-                Published { number: 0, time_us: self.steady_us, round: Arc::clone(&pending.round) };
+                Published { number: 0, time_us: self.steady_us, round: &*pending.round };
             responder.worker.run_unpublished(&self.server, &published, &mut responder.shard);
             self.finish_round(pending);
         }

@@ -7,6 +7,8 @@ use crate::round::{Part, PlannedCall, Round, Step};
 /// A round that has grown past this is not kept for reuse.
 const POOLED_BYTES: usize = 1 << 20;
 const POOL_LEN: usize = 8;
+/// A sleeping core is woken for a part this long. A shorter one is cheaper to run in its place.
+pub const WAKE_WORTHY_STEPS: usize = 128;
 
 /// What becomes of a command's reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +69,9 @@ pub struct PendingRound {
     pub plan: Plan,
     pub number: u64,
     /// Its shards' owners have had a turn in which to run it.
-    pub is_overdue: bool,
+    pub has_waited: bool,
+    /// When its origin stops waiting for those owners, or 0 once it has.
+    pub late_us: u64,
     /// Its few steps are long, so it is worth waking their shards' owners.
     pub is_heavy: bool,
 }
@@ -84,7 +88,7 @@ impl RoundPool {
                 round: Arc::new(Round::new(origin, shard_count)),
                 ..PendingRound::default()
             });
-        (pending.is_overdue, pending.is_heavy) = (false, false);
+        (pending.has_waited, pending.is_heavy) = (false, false);
         let (round, plan) = pending.split_mut();
         round.reset();
         plan.batches.clear();
@@ -118,6 +122,12 @@ impl RoundPool {
 }
 
 impl PendingRound {
+    /// Whether running all of it costs less than waking a core.
+    #[inline]
+    pub fn is_small(&self) -> bool {
+        self.plan.step_count < WAKE_WORTHY_STEPS && !self.is_heavy
+    }
+
     pub fn split_mut(&mut self) -> (&mut Round, &mut Plan) {
         (Arc::get_mut(&mut self.round).expect("the round is not yet published"), &mut self.plan)
     }

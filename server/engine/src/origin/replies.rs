@@ -244,7 +244,7 @@ impl Pieces<'_, '_> {
     fn merge(self, merge: Merge, output: &mut Output) {
         let (mark, mut total, mut is_decided) = (output.mark(), 0, false);
         self.for_each(|(replies, start, end)| match number_line(replies.own_bytes(start, end)) {
-            _ if is_decided => {}
+            _ if is_decided || start == end => {}
             Some((number, line_len)) if !matches!(merge, Merge::First) => {
                 total += number;
                 output.push_range(replies, start.skip(line_len), end);
@@ -258,7 +258,8 @@ impl Pieces<'_, '_> {
         let mut reply = Reply::new(output, Protocol::Resp2);
         match merge {
             _ if is_decided => {}
-            Merge::Sum | Merge::First => reply.integer(total),
+            Merge::First => {}
+            Merge::Sum => reply.integer(total),
             _ => reply.prepend(mark, |reply| reply.array(total as usize)),
         }
     }

@@ -10,7 +10,7 @@ impl Origin {
         let can_submit = !self.is_stalled() || self.busy_responder.is_some();
         self.connections.has_ready() && can_submit
             || !self.outbox.is_empty() && !self.is_stalled()
-            || self.pending_rounds.iter().any(|pending| !pending.is_overdue)
+            || self.pending_rounds.iter().any(|pending| pending.late_us > 0 && pending.is_small())
     }
 
     /// Asks to be woken when the frontier moves, if anything here waits for that. Returns whether

@@ -4,7 +4,7 @@ use rondo_sequence::Full;
 
 use super::Origin;
 use super::connection::{ConnectionState, Quota, RoundBudget};
-use super::pending_round::PendingRound;
+use super::pending_round::{PendingRound, WAKE_WORTHY_STEPS};
 use super::planner::{BatchEnd, Planner};
 use crate::Task;
 use crate::admission::Admission;
@@ -14,9 +14,13 @@ use crate::round::{Action, Step};
 /// No further connection joins a round of this size, so that its first replies leave early.
 const ROUND_STEPS_MAX: usize = 1024;
 pub const ROUND_BYTES_MAX: usize = 512 * 1024;
+/// With many shards the bounds are these for each, so that handing a part over costs as little for
+/// each command as it does with two.
+const STEPS_FOR_EACH_SHARD: usize = 512;
+const BYTES_FOR_EACH_SHARD: usize = 32 * 1024;
 const ROUND_REPLY_BYTES: usize = 2 << 20;
-/// A sleeping core is woken for a part this long. A shorter one is cheaper to run in its place.
-const WAKE_WORTHY_STEPS: usize = 128;
+/// An owner that has not run its part after this long is descheduled or deep in other work.
+const LATE_US: u64 = 200;
 /// Room for a task to give each of its changes a position of its own.
 const INDEXES_PER_TASK: usize = 1 << 16;
 const TASKS_MAX: usize = Position::TAIL as usize / INDEXES_PER_TASK;
@@ -103,12 +107,15 @@ impl Origin {
         (round.is_out_of_memory, round.is_outside_sequence) = (headroom.is_exhausted, is_busy);
         let (limit, steady_ms) = (self.budget.limit, self.steady_ms());
         let (is_pressed, mut expected_bytes) = (self.is_under_pressure(), 0);
+        let shard_count = self.server.shard_count();
+        let steps_max = ROUND_STEPS_MAX.max(STEPS_FOR_EACH_SHARD * shard_count);
+        let bytes_max = ROUND_BYTES_MAX.max(BYTES_FOR_EACH_SHARD * shard_count);
         let mut time = RoundBudget::new(&self.settings.config);
         self.connections.ready.start_round();
-        while plan.step_count < ROUND_STEPS_MAX
+        while plan.step_count < steps_max
             && time.has_room()
             && expected_bytes < ROUND_REPLY_BYTES
-            && round.requests.byte_len() < ROUND_BYTES_MAX.min(headroom.round_bytes)
+            && round.requests.byte_len() < bytes_max.min(headroom.round_bytes)
             && let Some(socket) = self.connections.next_ready()
         {
             let (connection, pool) = self.connections.with_pool(socket);
@@ -196,18 +203,21 @@ impl Origin {
     fn publish(&mut self) -> ShardSet {
         let (scheduler, mut to_advance) = (&self.server.scheduler, ShardSet::default());
         while let Some(mut pending) = self.unpublished.pop_front() {
-            match scheduler.publish(&pending.round, pending.round.shards, self.steady_us) {
+            match scheduler.publish(&mut pending.round, self.steady_us) {
                 Ok((number, sleepers)) => {
-                    for shard in sleepers.iter() {
-                        if pending.round.parts[shard].steps.len() < WAKE_WORTHY_STEPS
-                            && !pending.is_heavy
-                        {
-                            to_advance.insert(shard);
-                        } else {
-                            scheduler.wake(shard);
-                        }
-                    }
-                    pending.number = number;
+                    to_advance = to_advance.union(if pending.is_small() {
+                        sleepers
+                    } else {
+                        sleepers.filter(|shard| {
+                            let is_worthy = pending.is_heavy
+                                || pending.round.parts[shard].steps.len() >= WAKE_WORTHY_STEPS;
+                            if is_worthy {
+                                scheduler.wake(shard);
+                            }
+                            !is_worthy
+                        })
+                    });
+                    (pending.number, pending.late_us) = (number, self.steady_us + LATE_US);
                     self.pending_rounds.push(pending);
                 }
                 Err(Full { laggards }) => {
@@ -219,11 +229,22 @@ impl Origin {
         to_advance
     }
 
-    /// The shards of this core's rounds that are still pending after a whole turn.
-    pub fn overdue_shards(&mut self) -> ShardSet {
-        let overdue = self.pending_rounds.iter_mut().filter_map(|pending| {
-            std::mem::replace(&mut pending.is_overdue, true).then_some(pending.round.shards)
-        });
-        overdue.fold(ShardSet::default(), ShardSet::union)
+    /// The shards of this core's rounds that it should run in their owners' place. A shard that
+    /// changes cores loses its cache, so a round must be late. A small one is also taken by a core
+    /// that has published nothing in this turn, for which it costs less than a sleep.
+    pub fn shards_to_help(&mut self) -> ShardSet {
+        let sequence = self.server.scheduler.sequence();
+        let is_idle = self.pending_rounds.iter().all(|pending| pending.has_waited);
+        let mut shards = ShardSet::default();
+        for pending in &mut self.pending_rounds {
+            let has_waited = std::mem::replace(&mut pending.has_waited, true);
+            if has_waited && (self.steady_us >= pending.late_us || is_idle && pending.is_small()) {
+                pending.late_us = 0;
+                if !sequence.is_complete(pending.number) {
+                    shards = shards.union(pending.round.shards);
+                }
+            }
+        }
+        shards
     }
 }

@@ -57,8 +57,8 @@ pub trait Storage: Send + Sync {
     /// Saves what has to be saved. After an error the server has to go on.
     fn prepare_to_stop(&self, cx: &mut AllShards, options: ShutdownOptions) -> Result<()>;
 
-    /// The fields of `INFO persistence`.
-    fn report(&self, cx: &Context) -> Vec<(&'static str, String)>;
+    /// The fields of `INFO persistence`. `changes` counts all that the shards have ever made.
+    fn report(&self, cx: &Context, changes: u64) -> Vec<(&'static str, String)>;
 
     fn reset_stats(&self);
 }

@@ -42,6 +42,15 @@ pub enum Route {
     Split { stride: usize, merge: Merge },
     /// The handler may be run on each shard apart.
     EachShard(Merge),
+    /// The handler runs on each shard apart, and gives its share to `Keys::gather`. The last to do
+    /// so answers for all.
+    Gathered,
+    /// The first function reads the first argument, and names the one shard that the call needs. If
+    /// it names none, the call is gathered. A call to which the second gives `SESSION` may start a
+    /// walk, and borrows all shards.
+    Cursor(fn(&[u8]) -> Option<usize>, FlagsFromArgs),
+    /// The command describes its connection, so it needs the shards of the keys that it watches.
+    Connection,
     /// The command borrows all shards.
     AllShards,
     /// The function reads the request, and says whether its keys' shards are enough.
@@ -61,6 +70,7 @@ pub enum ScriptName {
 /// How the replies of a command's pieces become one. An error of the first piece stands for all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merge {
+    /// The first reply that any piece has written stands for all.
     First,
     /// The replies are integers, which are added.
     Sum,

@@ -10,6 +10,7 @@ mod databases;
 mod edit;
 mod eviction;
 mod expiry;
+mod gathering;
 mod growth;
 mod leases;
 mod messages;
@@ -40,6 +41,7 @@ pub use blocking::Wait;
 pub use call::CallState;
 pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
 pub use edit::Edit;
+pub use gathering::Gathering;
 pub use read::typed;
 pub use walker::{WalkCursor, Walker};
 pub use write::{Deadline, Detached, FreeReason};
@@ -64,6 +66,8 @@ pub struct Keys<'a> {
     pub position: Position,
     /// The step's first key and its hash, from prefetching.
     pub hashed: Option<(&'a [u8], KeyHash)>,
+    /// Where the running piece leaves its share, if its command is gathered.
+    pub gathering: Option<&'a Gathering>,
     /// Whether the command runs within a transaction or a script.
     pub is_nested: bool,
     pub is_scripted: bool,
@@ -120,6 +124,7 @@ impl<'a> Keys<'a> {
             expiry_clock_ms: wall_us / 1000,
             position: Position { round, ..Position::default() },
             hashed: None,
+            gathering: None,
             is_nested: false,
             is_scripted: false,
             targets: Targets::all(),
@@ -211,6 +216,10 @@ impl<'a> Keys<'a> {
     #[inline]
     pub fn stats(&mut self) -> &mut Stats {
         &mut self.shards[0].stats
+    }
+
+    pub fn shard_count(&self) -> usize {
+        self.shared.shard_count()
     }
 
     pub fn holds_all_shards(&self) -> bool {
@@ -315,12 +324,5 @@ impl<'a> Keys<'a> {
         } else {
             self.config().proto_max_bulk_len.min(u32::MAX as usize)
         }
-    }
-
-    /// The sum over the held shards.
-    pub fn total_stats(&self) -> Stats {
-        let mut total = Stats::default();
-        self.shards().for_each(|shard| total.add(&shard.stats));
-        total
     }
 }

@@ -5,10 +5,9 @@
 //! part. Each origin's memory limiter reads the sum before it plans a round, puts evictions on the
 //! best shards ahead of it, and has commands refused only when nothing can be evicted.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
 use crossbeam::utils::CachePadded;
+use rondo_atomic::AtomicU64;
+use rondo_atomic::Ordering::Relaxed;
 use rondo_store::heap;
 
 use crate::eviction::{Rank, evictable_count};

@@ -1,5 +1,7 @@
 //! Chooses among the three ways to run a command: on one shard, in pieces, or under a loan.
 
+use rondo_shard::keys::Gathering;
+
 use super::Planner;
 use crate::origin::pending_round::ReplyRange;
 use crate::prelude::*;
@@ -13,7 +15,6 @@ impl Planner<'_> {
             && !self.in_tail
             && self.shard_count > 1
             && for_waiters.is_empty()
-            && call.can_split()
             && let Some(shards) = self.split(&call)
         {
             return shards;
@@ -31,7 +32,7 @@ impl Planner<'_> {
     fn split(&mut self, call: &PlannedCall) -> Option<ShardSet> {
         let arguments = call.request.start + call.command.depth..call.request.end;
         match call.command.route {
-            Route::Split { stride, merge } => {
+            Route::Split { stride, merge } if call.can_split() => {
                 let piece = |planner: &Self, number: usize| {
                     let start = arguments.start + number * stride;
                     let key = planner.round.requests.get(start).unwrap_or_default();
@@ -42,12 +43,42 @@ impl Planner<'_> {
                 let is_spread = (1..len).any(|number| piece(self, number).0 != first_shard);
                 is_spread.then(|| self.push_pieces(call, merge, len, piece))
             }
-            Route::EachShard(merge) => {
-                let piece = |_: &Self, shard| (shard, arguments.clone());
-                Some(self.push_pieces(call, merge, self.shard_count, piece))
+            Route::EachShard(merge) => Some(self.push_to_each(call, merge)),
+            Route::Gathered => {
+                self.end_batch_after_report();
+                Some(self.gather(call))
             }
-            Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => None,
+            Route::Cursor(shard_of_cursor, inspect)
+                if !inspect(self.round.request(call)).flags.contains(Flags::SESSION) =>
+            {
+                let cursor = self.round.requests.all().get(arguments.start)?;
+                let Some(shard) = shard_of_cursor(cursor) else { return Some(self.gather(call)) };
+                let shard = shard.min(self.shard_count - 1);
+                self.push_to(shard, Action::Run(call.clone()));
+                Some(ShardSet::of(shard))
+            }
+            Route::Connection => {
+                self.end_batch_after_report();
+                None
+            }
+            _ => None,
         }
+    }
+
+    /// A report also shows what lies outside the shards, such as the allocator's total. The
+    /// connection's later commands could change that first, on a shard that is ahead.
+    fn end_batch_after_report(&mut self) {
+        self.quota.commands_max = 0;
+    }
+
+    fn gather(&mut self, call: &PlannedCall) -> ShardSet {
+        self.round.gatherings.insert(call.request.start, Gathering::new(self.shard_count));
+        self.push_to_each(call, Merge::First)
+    }
+
+    fn push_to_each(&mut self, call: &PlannedCall, merge: Merge) -> ShardSet {
+        let arguments = call.request.start + call.command.depth..call.request.end;
+        self.push_pieces(call, merge, self.shard_count, |_, shard| (shard, arguments.clone()))
     }
 
     /// `piece` gives the shard and the arguments of each.
@@ -83,6 +114,11 @@ impl Planner<'_> {
         if self.shard_count == 1 {
             return ShardSet::of(0);
         }
+        if let Route::Connection = call.command.route {
+            // A batch that has ended a transaction may still be unwatching keys on any shard.
+            let own = self.batch.phase.watched.union(ShardSet::of(self.home));
+            return if self.batch.ends_queue { self.server.all_shards() } else { own };
+        }
         let request = self.round.request(call);
         if !self.admission.settings.inspect(call.command, request.clone()).keeps_to_its_keys {
             return self.server.all_shards();
@@ -94,15 +130,15 @@ impl Planner<'_> {
 }
 
 impl PlannedCall {
-    /// A request with a key that lacks its value is not split, so that the handler refuses all of
-    /// it.
+    /// Whether it may be split even within a transaction. A request with a key that lacks its value
+    /// is not split, so that the handler refuses all of it.
     pub(super) fn can_split(&self) -> bool {
         match self.command.route {
             Route::Split { stride, .. } => {
                 (self.request.len() - self.command.depth).is_multiple_of(stride)
             }
             Route::EachShard(_) => true,
-            Route::Keys | Route::AllShards | Route::Inspected(_) | Route::Script(_) => false,
+            _ => false,
         }
     }
 }
