@@ -1,6 +1,6 @@
 //! What an entry holds, as it goes in and as it is read.
 
-use crate::{Kind, Rope, Text, Value};
+use crate::{Compressed, Kind, Rope, Text, Value};
 
 /// The longest string that lies in its entry. Longer ones are ropes, which replies share.
 pub const INLINE_MAX: usize = 16 * 1024;
@@ -10,6 +10,9 @@ pub const INLINE_MAX: usize = 16 * 1024;
 pub enum Content<'a> {
     Inline(&'a [u8]),
     Value(&'a Value),
+    /// The gate never gives this to a handler that reads a value. Whoever walks a table and needs
+    /// more than a type or a length goes through [`crate::Keyspace::with_expanded`].
+    Compressed(Compressed<'a>),
 }
 
 impl<'a> Content<'a> {
@@ -18,6 +21,7 @@ impl<'a> Content<'a> {
         match self {
             Content::Inline(_) => Kind::String,
             Content::Value(value) => value.kind(),
+            Content::Compressed(compressed) => compressed.kind(),
         }
     }
 
@@ -27,7 +31,7 @@ impl<'a> Content<'a> {
         match self {
             Content::Inline(bytes) => Some(bytes.into()),
             Content::Value(Value::String(rope)) => Some(rope.into()),
-            Content::Value(_) => None,
+            Content::Value(_) | Content::Compressed(_) => None,
         }
     }
 }

@@ -16,7 +16,7 @@ use std::{mem, slice};
 use rondo_resp::number::parse_i64;
 
 use crate::heap::{DataScope, Mover, block_bytes};
-use crate::{Content, Contents, Rope, Text, Typed, Value};
+use crate::{Compressed, Content, Contents, Rope, Text, Typed, Value};
 
 const HAS_DEADLINE: u8 = 1;
 const HOLDS_VALUE: u8 = 2;
@@ -24,6 +24,11 @@ const HOLDS_VALUE: u8 = 2;
 const WIDE: u8 = 4;
 /// See [`crate::Keyspace::mark`]. It is no part of the shape, and outlasts any change.
 const MARKED: u8 = 8;
+/// The body is a [`Compressed`].
+const COMPRESSED: u8 = 16;
+/// See [`crate::Keyspace::set_queued`]. It outlasts any change, like the mark.
+const QUEUED: u8 = 32;
+const LASTING: u8 = MARKED | QUEUED;
 
 const WORD: usize = 8;
 /// Redis calls a string `embstr` if it fits in one cache line with its key and their headers.
@@ -160,12 +165,27 @@ impl<'a> EntryRef<'a> {
         let shape = self.shape();
         // SAFETY: the shape says where the body lies and what it is.
         unsafe {
-            if shape.has(HOLDS_VALUE) {
+            let body = || slice::from_raw_parts(self.part(shape.body_offset()), shape.body_len);
+            if !shape.has(HOLDS_VALUE | COMPRESSED) {
+                Content::Inline(body())
+            } else if shape.has(HOLDS_VALUE) {
                 Content::Value(&*self.part(shape.body_offset()))
             } else {
-                let body = self.part(shape.body_offset());
-                Content::Inline(slice::from_raw_parts(body, shape.body_len))
+                Content::Compressed(Compressed(body()))
             }
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_compressed(self) -> bool {
+        self.header().flags & COMPRESSED != 0
+    }
+
+    #[inline(always)]
+    pub fn compressed(self) -> Option<Compressed<'a>> {
+        match self.is_compressed().then(|| self.content()) {
+            Some(Content::Compressed(compressed)) => Some(compressed),
+            _ => None,
         }
     }
 
@@ -174,7 +194,7 @@ impl<'a> EntryRef<'a> {
     pub fn inline(self) -> Option<&'a [u8]> {
         match self.content() {
             Content::Inline(bytes) => Some(bytes),
-            Content::Value(_) => None,
+            Content::Value(_) | Content::Compressed(_) => None,
         }
     }
 
@@ -205,7 +225,7 @@ impl<'a> EntryRef<'a> {
             return None;
         }
         match self.content() {
-            Content::Inline(_) => self.deadline_ms(),
+            Content::Inline(_) | Content::Compressed(_) => self.deadline_ms(),
             Content::Value(value) => value.due_ms(self.deadline_ms()),
         }
     }
@@ -213,6 +233,11 @@ impl<'a> EntryRef<'a> {
     #[inline]
     pub fn is_marked(self) -> bool {
         self.header().flags & MARKED != 0
+    }
+
+    #[inline]
+    pub fn is_queued(self) -> bool {
+        self.header().flags & QUEUED != 0
     }
 
     #[inline]
@@ -233,6 +258,7 @@ impl<'a> EntryRef<'a> {
             Content::Inline(bytes) if self.key().len() + bytes.len() <= EMBEDDED_MAX => "embstr",
             Content::Inline(_) => "raw",
             Content::Value(value) => value.encoding(),
+            Content::Compressed(compressed) => compressed.encoding(),
         }
     }
 
@@ -243,7 +269,7 @@ impl<'a> EntryRef<'a> {
 
     pub(crate) fn heap_bytes(self) -> usize {
         let outside = match self.content() {
-            Content::Inline(_) => 0,
+            Content::Inline(_) | Content::Compressed(_) => 0,
             Content::Value(value) => value.heap_bytes(),
         };
         self.shape().block_bytes() + outside
@@ -269,6 +295,34 @@ impl<'a> EntryRef<'a> {
     #[inline]
     fn part<T>(self, offset: usize) -> *mut T {
         self.start.as_ptr().wrapping_add(offset).cast()
+    }
+}
+
+/// A copy of a compressed entry with its plain value, outside any table.
+pub struct Expanded {
+    address: usize,
+    bytes: usize,
+}
+
+impl Expanded {
+    pub(crate) fn new(original: EntryRef, contents: Contents) -> Self {
+        let mut bytes = 0;
+        let mut copy = EntryMut::new(&mut bytes, original.key(), contents, original.deadline_ms());
+        copy.set_access(original.access());
+        Expanded { address: copy.address(), bytes }
+    }
+
+    #[inline]
+    pub fn entry(&self) -> EntryRef<'_> {
+        // SAFETY: this owns the entry, and never changes it.
+        unsafe { EntryRef::at(self.address) }
+    }
+}
+
+impl Drop for Expanded {
+    fn drop(&mut self) {
+        // SAFETY: this owns the entry, and no view of it is left.
+        unsafe { EntryMut::at(self.address, &mut self.bytes) }.release();
     }
 }
 
@@ -364,7 +418,34 @@ impl<'a> EntryMut<'a> {
 
     #[inline]
     pub fn set_marked(&mut self, is_marked: bool) {
-        let flags = self.entry.header().flags & !MARKED | if is_marked { MARKED } else { 0 };
+        self.set_flags(MARKED, if is_marked { MARKED } else { 0 });
+    }
+
+    #[inline]
+    pub fn set_queued(&mut self, is_queued: bool) {
+        self.set_flags(QUEUED, if is_queued { QUEUED } else { 0 });
+    }
+
+    /// Makes `body` the compressed value, and gives back the old one, unless that was inline.
+    pub fn replace_compressed(&mut self, body: &[u8]) -> Option<Value> {
+        let value = self.replace(Contents::Bytes(body), self.entry.deadline_ms());
+        self.set_flags(COMPRESSED, COMPRESSED);
+        value
+    }
+
+    /// Counts a read of a compressed value, and returns how many there have been.
+    pub fn count_read(&mut self) -> u8 {
+        let shape = self.entry.shape();
+        assert!(shape.has(COMPRESSED));
+        let body = self.entry.part(shape.body_offset());
+        // SAFETY: a compressed body is plain bytes, and access is sole.
+        Compressed::count_read(unsafe { slice::from_raw_parts_mut(body, shape.body_len) })
+    }
+
+    /// `mask` has no flag that decides where the parts lie.
+    #[inline]
+    fn set_flags(&mut self, mask: u8, flags: u8) {
+        let flags = self.entry.header().flags & !mask | flags & mask;
         // SAFETY: access is sole.
         unsafe { (*self.entry.part::<Header>(0)).flags = flags }
     }
@@ -394,7 +475,9 @@ impl<'a> EntryMut<'a> {
             (true, Some(new)) => unsafe { *self.entry.part(shape.deadline_offset()) = new },
             _ => {
                 let contents = match self.entry.content() {
-                    Content::Inline(bytes) => Contents::Bytes(bytes),
+                    Content::Inline(bytes) | Content::Compressed(Compressed(bytes)) => {
+                        Contents::Bytes(bytes)
+                    }
                     Content::Value(_) => {
                         // SAFETY: the body is a value, and access is sole.
                         let value = unsafe { &mut *self.entry.part(shape.body_offset()) };
@@ -402,6 +485,7 @@ impl<'a> EntryMut<'a> {
                     }
                 };
                 self.relocate(contents, deadline_ms);
+                self.set_flags(COMPRESSED, shape.flags);
             }
         }
     }
@@ -440,7 +524,7 @@ impl<'a> EntryMut<'a> {
         self.entry.start =
             EntryMut::new(self.owner_bytes, old.key(), contents, deadline_ms).entry.start;
         self.set_access(old.access());
-        self.set_marked(old.is_marked());
+        self.set_flags(LASTING, old.header().flags);
         EntryMut { entry: old, owner_bytes: self.owner_bytes }.release()
     }
 
@@ -450,7 +534,7 @@ impl<'a> EntryMut<'a> {
         shape.has(HOLDS_VALUE).then(|| self.entry.part(shape.body_offset()))
     }
 
-    /// Writes all but the key, the mark and the access field.
+    /// Writes all but the key, the lasting flags and the access field.
     ///
     /// # Safety
     /// `shape` was made from these arguments and fits the block, and `contents` lies elsewhere.
@@ -460,7 +544,7 @@ impl<'a> EntryMut<'a> {
         // SAFETY: every part lies within the shape, aligned as its type needs.
         unsafe {
             let header = &mut *entry.part::<Header>(0);
-            header.flags = shape.flags | header.flags & MARKED;
+            header.flags = shape.flags | header.flags & LASTING;
             if shape.has(WIDE) {
                 *entry.part(WORD) = [shape.key_len as u32, shape.body_len as u32];
             } else {

@@ -1,10 +1,14 @@
 //! One database's keys on one shard: the table, and sums over its entries.
 
+mod compression;
+
+use crate::compressed::Dictionaries;
 use crate::groups::{Grouping, Groups};
 use crate::heap::Mover;
 use crate::table::Table;
 use crate::{
-    CompactionCursor, Contents, EntryRef, KeyHash, Lines, Object, Slot, Typed, Value, Visit,
+    CompactionCursor, Contents, EntryRef, Expanded, KeyHash, Lines, Object, Slot, Typed, Value,
+    Visit,
 };
 
 /// It has no clock: an entry stays, due or not, until it is removed.
@@ -15,6 +19,7 @@ pub struct Keyspace {
     deadline_count: usize,
     deadline_sum_ms: u128,
     groups: Option<Box<Groups>>,
+    dictionaries: Dictionaries,
 }
 
 /// Is shown each sampled entry, and a way to its hash, which few of them need.
@@ -43,8 +48,15 @@ impl Keyspace {
 
     /// Allocates nothing.
     pub fn new(seed: u64) -> Self {
-        let table = Table::new(seed);
-        Keyspace { table, value_bytes: 0, deadline_count: 0, deadline_sum_ms: 0, groups: None }
+        let (table, dictionaries) = (Table::new(seed), Dictionaries::default());
+        Keyspace {
+            table,
+            value_bytes: 0,
+            deadline_count: 0,
+            deadline_sum_ms: 0,
+            groups: None,
+            dictionaries,
+        }
     }
 
     /// One that can count and list the keys of each group.
@@ -197,9 +209,10 @@ impl Keyspace {
         deadline_ms: Option<u64>,
     ) -> Option<Value> {
         let (due_ms, contents) = (contents.due_ms(deadline_ms), self.admit(contents));
-        let (_, (old_ms, value)) = self
-            .table
-            .edit(slot, |entry| (entry.view().deadline_ms(), entry.replace(contents, deadline_ms)));
+        let (_, (old_ms, value)) = self.table.edit(slot, |entry| {
+            self.dictionaries.dismiss(entry.view());
+            (entry.view().deadline_ms(), entry.replace(contents, deadline_ms))
+        });
         self.recount_deadlines(old_ms, deadline_ms);
         self.follow_due(slot, old_ms, due_ms);
         self.dismiss(value)
@@ -215,7 +228,9 @@ impl Keyspace {
     /// Gives back the value, unless that was inline.
     #[inline]
     pub fn remove(&mut self, slot: Slot) -> Option<Value> {
-        self.recount_deadlines(self.entry(slot).deadline_ms(), None);
+        let entry = self.table.entry(slot);
+        self.dictionaries.dismiss(entry);
+        self.recount_deadlines(entry.deadline_ms(), None);
         if let Some(groups) = &mut self.groups {
             groups.remove(self.table.entry(slot).key(), slot.hash().fingerprint());
         }
@@ -227,10 +242,17 @@ impl Keyspace {
     /// [`Keyspace::close`] must follow, before any other change to the keyspace.
     #[inline(always)]
     pub fn open<T: Typed>(&mut self, slot: Slot) -> Opened {
-        self.entry(slot).object::<T>().map(Opened::of).unwrap_or_else(|| {
-            self.table.edit(slot, |entry| entry.unpack());
-            Opened { bytes: 0, next_deadline_ms: None }
-        })
+        self.entry(slot).object::<T>().map(Opened::of).unwrap_or_else(|| self.unpack::<T>(slot))
+    }
+
+    #[cold]
+    fn unpack<T: Typed>(&mut self, slot: Slot) -> Opened {
+        if self.entry(slot).is_compressed() {
+            self.decompress(slot);
+            return self.open::<T>(slot);
+        }
+        self.table.edit(slot, |entry| entry.unpack());
+        Opened { bytes: 0, next_deadline_ms: None }
     }
 
     /// The value of an entry that is open.
@@ -279,9 +301,12 @@ impl Keyspace {
         self.table.mark(slot);
     }
 
-    /// Like [`Keyspace::scan`], but clears the mark of a marked entry in place of visiting it.
-    pub fn sweep(&mut self, cursor: u64, visit: impl FnMut(EntryRef)) -> u64 {
-        self.table.sweep(cursor, visit)
+    /// Like [`Keyspace::scan`], but clears the mark of a marked entry in place of visiting it,
+    /// and expands what is compressed.
+    pub fn sweep(&mut self, cursor: u64, mut visit: impl FnMut(EntryRef)) -> u64 {
+        self.table.sweep(cursor, |entry| {
+            visit(self.dictionaries.expand(entry).as_ref().map_or(entry, Expanded::entry))
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_>> {

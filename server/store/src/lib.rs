@@ -2,6 +2,7 @@
 
 pub mod bloom;
 pub mod chunk_map;
+mod compressed;
 mod content;
 mod databases;
 mod entry;
@@ -21,9 +22,10 @@ pub mod varint;
 
 pub use bloom::Bloom;
 pub use chunk_map::ChunkMap;
+pub use compressed::{Compressed, CompressedTotals, Dictionary};
 pub use content::{Content, Contents, INLINE_MAX};
 pub use databases::{Databases, DatabasesCursor, Totals};
-pub use entry::{ACCESS_BITS, EntryRef, Visit};
+pub use entry::{ACCESS_BITS, EntryRef, Expanded, Visit};
 pub use groups::Grouping;
 pub use hash::Hash;
 pub use keyspace::{Keyspace, Opened};

@@ -20,6 +20,17 @@ const LONG_MAX_BYTES: usize = 16 * 1024;
 pub struct Packed(Box<[u8]>);
 
 impl Packed {
+    /// `bytes` came from [`Packed::as_bytes`].
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        let _data = DataScope::enter();
+        Packed(bytes.into())
+    }
+
+    #[inline]
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {

@@ -45,6 +45,7 @@ impl Digest {
         match entry.content() {
             Content::Inline(bytes) => self.chain(bytes),
             Content::Value(value) => self.take_elements(value),
+            Content::Compressed(_) => unreachable!("a value is expanded before it is read"),
         }
         if entry.deadline_ms().is_some() {
             self.add(b"!!expire!!");
@@ -111,9 +112,12 @@ pub fn all(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let mut digest = Digest::default();
     for db in cx.database_numbers() {
         let keyspaces = cx.shards().filter_map(|shard| shard.databases.get(db));
-        let entries = keyspaces.flat_map(|keyspace| keyspace.iter());
         digest.chain(&(db as u32).to_be_bytes());
-        entries.for_each(|entry| digest.add(&Digest::of(&[entry.key()]).with_value(entry).0));
+        for keyspace in keyspaces {
+            let mut add =
+                |entry: EntryRef| digest.add(&Digest::of(&[entry.key()]).with_value(entry).0);
+            keyspace.iter().for_each(|entry| keyspace.with_expanded(entry, &mut add));
+        }
     }
     digest.reply(reply);
     Ok(())
@@ -122,7 +126,7 @@ pub fn all(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
 pub fn values(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     reply.array(args.len());
     for key in args.rest() {
-        let digest = cx.inspect(key).map(|entry| Digest::default().with_value(entry));
+        let digest = cx.inspect_value(key).map(|entry| Digest::default().with_value(entry));
         digest.unwrap_or_default().reply(reply);
     }
     Ok(())

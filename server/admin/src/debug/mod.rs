@@ -140,7 +140,9 @@ fn log(_: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
 fn object(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     /// The type before the value, and the version and checksum after it.
     const FRAME_BYTES: usize = 11;
-    let entry = cx.peek(args.key()).ok_or(Error::NoSuchKey)?;
+    let key = args.key();
+    cx.peek(key).ok_or(Error::NoSuchKey)?;
+    let entry = cx.inspect_value(key).ok_or(Error::NoSuchKey)?;
     let (encoding, access) = (entry.encoding(), entry.access());
     let payload = rondo_rdb::dump(entry.content(), rondo_rdb::Options::default());
     let len = payload.map_or(0, |payload| payload.len() - FRAME_BYTES);

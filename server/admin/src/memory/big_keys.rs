@@ -88,6 +88,7 @@ impl Walker for Search {
 fn length(content: Content) -> u64 {
     match content {
         Content::Inline(bytes) => bytes.len() as u64,
+        Content::Compressed(compressed) => compressed.length() as u64,
         Content::Value(Value::String(rope)) => rope.len() as u64,
         Content::Value(Value::List(list)) => list.len() as u64,
         Content::Value(Value::Set(set)) => set.len() as u64,

@@ -45,11 +45,14 @@ impl AllShards<'_, '_> {
         let head = self.snapshot_head(self.config().disk.rdb);
         let (mut file, mut encoder) = (head.open(sink, Version::BASE)?, Encoder::new(head.options));
         for (db, table) in self.shards().flat_map(|shard| shard.databases.iter()) {
-            for entry in table.iter().map(|entry| entry_to_save(db, entry, &self.access_tracker)) {
-                match large_value(entry.content) {
-                    Some(_) => file.entry(entry)?,
-                    None => encoder.push(entry)?,
-                }
+            for entry in table.iter() {
+                table.with_expanded(entry, |entry| {
+                    let entry = entry_to_save(db, entry, &self.access_tracker);
+                    match large_value(entry.content) {
+                        Some(_) => file.entry(entry),
+                        None => encoder.push(entry),
+                    }
+                })?;
                 if encoder.piece().len() >= PIECE_BYTES {
                     file.piece(&encoder.take())?;
                 }

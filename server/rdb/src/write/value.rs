@@ -69,6 +69,7 @@ impl<W: Write> RdbWriter<'_, W> {
             Content::Value(Value::Hash(hash)) => self.hash(code, hash),
             Content::Value(Value::Stream(stream)) => self.stream(code, stream),
             Content::Value(Value::Bloom(bloom)) => self.bloom(bloom),
+            Content::Compressed(_) => unreachable!("a value is expanded before it is saved"),
         }
     }
 

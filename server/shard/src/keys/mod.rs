@@ -6,6 +6,7 @@
 mod blocking;
 mod call;
 mod charges;
+mod compression;
 mod databases;
 mod edit;
 mod eviction;

@@ -10,10 +10,11 @@ impl Keys<'_> {
     pub fn lookup(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.place(key);
         let slot = self.find_to_read(place)?;
-        Some(self.touch(place, slot))
+        Some(self.use_value(place, slot))
     }
 
     /// Like [`Keys::lookup`], but not a use of the key: for `EXISTS`, `TYPE` and the like.
+    /// The value may be compressed.
     pub fn peek(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.place(key);
         let slot = self.find_to_read(place)?;
@@ -35,7 +36,7 @@ impl Keys<'_> {
     pub fn existing(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.place(key);
         let slot = self.find(place)?;
-        Some(self.touch(place, slot))
+        Some(self.use_value(place, slot))
     }
 
     /// Reads a collection.
@@ -71,11 +72,7 @@ impl Keys<'_> {
                 break;
             }
         }
-        let entry = |place: Option<KeyLocation>| {
-            let (place, keyspace) = (place?, self.keyspace(place?));
-            keyspace.find(place.hash, place.key).map(|slot| keyspace.entry(slot))
-        };
-        places.into_iter().map(entry).collect()
+        self.plain_entries(&places)
     }
 
     /// Reads several collections of one type, to be held at once.
@@ -136,6 +133,14 @@ impl Keys<'_> {
             self.remember_read(place);
         }
         slot
+    }
+
+    #[inline(always)]
+    fn use_value(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
+        if self.keyspace(place).entry(slot).is_compressed() {
+            return self.use_compressed(place, slot);
+        }
+        self.touch(place, slot)
     }
 
     #[inline(always)]

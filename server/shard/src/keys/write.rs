@@ -40,7 +40,7 @@ impl Detached {
     /// A large value shares its chunks with the copy.
     pub fn copy_of(entry: EntryRef) -> Self {
         match entry.content() {
-            Content::Inline(_) => Detached::without_value(entry),
+            Content::Inline(_) | Content::Compressed(_) => Detached::without_value(entry),
             Content::Value(value) => {
                 Detached { value: Some(value.clone()), ..Detached::without_value(entry) }
             }
@@ -55,6 +55,7 @@ impl Detached {
         let short_string = match entry.content() {
             Content::Inline(bytes) => SmallVec::from_slice(bytes),
             Content::Value(_) => SmallVec::new(),
+            Content::Compressed(_) => unreachable!("a value is expanded before it is detached"),
         };
         Detached { short_string, value: None, deadline_ms: entry.deadline_ms() }
     }
@@ -114,6 +115,8 @@ impl Keys<'_> {
         let place = self.place(key);
         let slot = self.find(place)?;
         self.preserve(place, slot);
+        // The value may be bound for another database, which must not share this one's dictionary.
+        self.keyspace_mut(place).decompress(slot);
         let mut detached = Detached::without_value(self.keyspace(place).entry(slot));
         detached.value = self.keyspace_mut(place).remove(slot);
         self.announce_changes(place, 0, []);

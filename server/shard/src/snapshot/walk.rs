@@ -57,7 +57,9 @@ impl Walk {
         if let Some(table_cursor) = self.route_to(db, slot)
             && !table.entry(slot).is_marked()
         {
-            self.writer.save(entry_to_save(table_cursor.db, table.entry(slot), access_tracker));
+            table.with_expanded(table.entry(slot), |entry| {
+                self.writer.save(entry_to_save(table_cursor.db, entry, access_tracker))
+            });
             table.mark(slot);
         }
     }

@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use rondo_config::settings::Settings;
 use rondo_resp::slot::slot_of;
-use rondo_store::Grouping;
+use rondo_store::{Expanded, Grouping};
 
 use crate::eviction::EvictionPool;
 use crate::monitoring::hotkeys::ShardHotKeys;
@@ -53,6 +53,8 @@ pub struct Shard {
     pub(crate) new_deadlines: usize,
     pub(crate) local_deadlines: LocalDeadlines,
     pub databases: Databases,
+    /// Plain copies of the compressed values that a command is reading.
+    pub(crate) expanded: Vec<Expanded>,
     /// What this shard has added to the memory budget's total.
     pub(crate) published_bytes: usize,
     /// This shard's progress through the snapshot that is being taken.
@@ -83,6 +85,7 @@ impl Shard {
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
             databases: Databases::new(seed, config.cluster.is_enabled.then_some(grouping)),
+            expanded: Vec::new(),
             published_bytes: 0,
             walk: None,
         }

@@ -15,7 +15,7 @@ use either::{Either, for_both};
 use smallvec::SmallVec;
 
 use crate::heap::{DataScope, Mover};
-use crate::{Limits, Object};
+use crate::{Limits, Object, Packed};
 use large::LargeHash;
 use small::SmallHash;
 
@@ -40,6 +40,17 @@ impl Default for Hash {
 }
 
 impl Hash {
+    /// All of a small hash in one piece, unless a field has a deadline.
+    #[inline]
+    pub(crate) fn packed(&self) -> Option<&[u8]> {
+        let small = self.0.as_ref().left().filter(|small| small.next_due().is_none())?;
+        Some(small.0.as_bytes())
+    }
+
+    pub(crate) fn from_packed(bytes: &[u8]) -> Self {
+        Hash(Either::Left(SmallHash(Packed::from_bytes(bytes))))
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         for_both!(&self.0, form => form.len())

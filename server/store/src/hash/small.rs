@@ -12,7 +12,7 @@ const TIMED: u8 = 1;
 const HAS_HELD_LONG: u8 = 2;
 
 #[derive(Clone, Default)]
-pub struct SmallHash(Packed);
+pub struct SmallHash(pub(super) Packed);
 
 impl SmallHash {
     #[inline]

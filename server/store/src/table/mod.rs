@@ -114,7 +114,9 @@ impl Table {
         const BLOCK_BYTES_MAX: usize = 256;
         let Some((_, entry)) = self.find_entry(hash, |_| true) else { return };
         let (body, most_bytes) = match entry.content() {
-            Content::Inline(bytes) => (bytes, STRING_BYTES_MAX),
+            Content::Inline(bytes) | Content::Compressed(crate::Compressed(bytes)) => {
+                (bytes, STRING_BYTES_MAX)
+            }
             Content::Value(value) => (value.first_block(), BLOCK_BYTES_MAX),
         };
         let start = body.as_ptr().addr();

@@ -112,7 +112,7 @@ fn walks_empty_the_pages_that_deletions_have_left_sparse() {
                 Content::Inline(text) => text.to_vec(),
                 Content::Value(Value::Hash(hash)) => hash.get(b"f").unwrap().value.to_vec(),
                 Content::Value(Value::List(list)) => list.get(0).unwrap().to_vec(),
-                Content::Value(_) => panic!("no other type was stored"),
+                _ => panic!("no other type was stored"),
             };
             assert!(text[0] == number as u8 && is_intact(&text));
         }
