@@ -16,6 +16,7 @@ mod memory;
 pub mod metrics;
 mod monitoring;
 mod persistence;
+mod prefixes;
 mod prelude;
 mod pubsub;
 pub mod readiness;
@@ -52,6 +53,7 @@ fn families() -> Vec<prelude::Family> {
         persistence::generic_family(),
         persistence::server_family(),
         memory::family(),
+        prefixes::family(),
         pubsub::family(),
         replication::generic_family(),
         replication::server_family(),

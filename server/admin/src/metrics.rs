@@ -4,6 +4,7 @@
 use std::fmt::{Display, Write};
 
 use rondo_engine::{AllShards, Server};
+use rondo_shard::keys::PrefixStats;
 
 use crate::info::Report;
 use crate::monitoring::latency_events;
@@ -83,8 +84,43 @@ const LABELLED: &[Labelled] = &[
 ];
 
 pub fn of_shards(cx: &AllShards) -> String {
-    let report = Report::new(cx, |title, _| title != "Latencystats");
-    report.map(|report| from_info(report.text())).unwrap_or_default() + &of_latency_events(cx)
+    let report = Report::new(cx, |title, _| !matches!(title, "Latencystats" | "Keysizes"));
+    report.map(|report| from_info(report.text())).unwrap_or_default()
+        + &of_latency_events(cx)
+        + &of_prefixes(cx)
+}
+
+fn of_prefixes(cx: &AllShards) -> String {
+    const METRICS: [&str; 8] = [
+        "rondo_prefix_keys",
+        "rondo_prefix_bytes",
+        "rondo_prefix_hits_total",
+        "rondo_prefix_misses_total",
+        "rondo_prefix_expired_keys_total",
+        "rondo_prefix_evicted_keys_total",
+        "rondo_prefix_reserve_bytes",
+        "rondo_prefix_limit_bytes",
+    ];
+    let rows = Vec::from_iter(cx.settings().prefixes.table.all().iter().map(|prefix| {
+        let mut stats = PrefixStats::default();
+        cx.shards().for_each(|shard| stats.add_shard(shard, prefix));
+        // A label has to be UTF-8, and no two prefixes may get the same labels.
+        let labels = match str::from_utf8(&prefix.name) {
+            Ok(name) => format!("{{prefix=\"{}\"}}", label_text(name)),
+            Err(_) => format!("{{prefix_hex=\"{}\"}}", hex::encode(&prefix.name)),
+        };
+        (labels, stats.fields(prefix))
+    }));
+    let mut text = String::new();
+    for (place, metric) in METRICS.into_iter().enumerate() {
+        let samples = rows.iter().map(|(labels, fields)| (labels.clone(), fields[place].1));
+        write_metric(&mut text, metric, samples);
+    }
+    text
+}
+
+fn label_text(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }
 
 /// The time and the length of each event's last spike.
@@ -129,7 +165,7 @@ fn from_info(info: &str) -> String {
     for Labelled { prefix, label: (label, lead), parts } in LABELLED {
         for (part, metric) in *parts {
             let sample = |(name, value): (&str, &str)| {
-                let thing = name.strip_prefix(prefix)?.replace('\\', r"\\").replace('"', "\\\"");
+                let thing = label_text(name.strip_prefix(prefix)?);
                 let mut pairs = value.split(',').filter_map(|pair| pair.split_once('='));
                 let number: f64 = pairs.find(|(own, _)| own == part)?.1.parse().ok()?;
                 let divisor = if metric.contains("_seconds") { 1e6 } else { 1.0 };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rondo_model::command::Renames;
 use rondo_model::{Endpoints, EventClasses};
@@ -93,6 +94,7 @@ pub struct Config {
     pub declared_users: Vec<Declaration>,
     pub users: Users,
     pub renamed_commands: Renames,
+    pub prefixes: Arc<rondo_prefix::Declarations>,
     pub slowlog: SlowLogConfig,
     pub latency_monitor_threshold_ms: u64,
     #[default(true)]

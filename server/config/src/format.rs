@@ -60,6 +60,14 @@ pub enum ValueError {
     LongAddress,
     #[error("Announced human node name contained invalid character")]
     NodeName,
+    #[error("a prefix takes the options RESERVE bytes and LIMIT bytes")]
+    PrefixOption,
+    #[error("a prefix's reserve cannot be above its limit")]
+    ReserveOverLimit,
+    #[error("a prefix has at most {0} bytes")]
+    LongPrefix(usize),
+    #[error("at most {0} prefixes can be declared")]
+    TooManyPrefixes(usize),
 }
 
 /// How a setting of type `T` is written.

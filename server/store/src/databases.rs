@@ -5,9 +5,11 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 use indexmap::IndexMap;
+use rondo_prefix::{Prefix, PrefixTable};
 
 use crate::heap::Mover;
 use crate::{CompactionCursor, Grouping, Keyspace};
@@ -63,6 +65,9 @@ pub struct Databases {
     empty: Keyspace,
     seed: u64,
     grouping: Option<Grouping>,
+    prefix_table: Arc<PrefixTable>,
+    /// The place in `closed` of the last keyspace that had to be counted again.
+    recounted_place: usize,
 }
 
 impl Databases {
@@ -76,6 +81,8 @@ impl Databases {
             empty: Keyspace::new(seed),
             seed,
             grouping,
+            prefix_table: Arc::default(),
+            recounted_place: 0,
         }
     }
 
@@ -100,7 +107,7 @@ impl Databases {
 
     /// Empties a database, and gives back what it held.
     pub fn take(&mut self, db: usize) -> Keyspace {
-        let empty = new_keyspace(self.seed, self.grouping);
+        let empty = self.fresh_keyspace();
         std::mem::replace(&mut self[db], empty)
     }
 
@@ -142,6 +149,44 @@ impl Databases {
         pending.is_empty()
     }
 
+    /// Sets the table under which [`Databases::recount_prefixes`] is to count all keys. `changed`
+    /// has a new quota.
+    pub fn follow_prefixes(&mut self, table: &Arc<PrefixTable>, changed: Option<&Prefix>) {
+        self.prefix_table = Arc::clone(table);
+        if self.open.is_empty() {
+            self.open.begin_tally(table);
+        }
+        if let Some(prefix) = changed {
+            let keyspaces = self.closed.values_mut().chain([&mut self.open]);
+            keyspaces.filter_map(Keyspace::tally_mut).for_each(|tally| tally.publish(prefix));
+        }
+    }
+
+    pub fn are_prefixes_counted(&self) -> bool {
+        self.closed.values().chain([&self.open]).all(|it| it.follows(&self.prefix_table))
+    }
+
+    /// Counts one more segment's keys by prefix, and returns whether there was one left.
+    pub fn recount_prefixes(&mut self) -> bool {
+        if self.open.follows(&self.prefix_table) {
+            // Starting at the last find keeps the search short among thousands of databases.
+            let len = self.closed.len();
+            let mut places = (0..len).map(|step| (self.recounted_place + step) % len);
+            let place = places.find(|&place| !self.closed[place].follows(&self.prefix_table));
+            let Some(place) = place else { return false };
+            self.recounted_place = place;
+            self.switch_to(self.closed.keys()[place]);
+        }
+        self.open.recount_segment(&self.prefix_table);
+        true
+    }
+
+    fn fresh_keyspace(&self) -> Keyspace {
+        let mut keyspace = new_keyspace(self.seed, self.grouping);
+        keyspace.begin_tally(&self.prefix_table);
+        keyspace
+    }
+
     #[inline(never)]
     fn closed(&self, db: usize) -> &Keyspace {
         self.closed.get(&db).unwrap_or(&self.empty)
@@ -150,7 +195,7 @@ impl Databases {
     #[inline(never)]
     fn switch_to(&mut self, db: usize) {
         let new = self.closed.swap_remove(&db);
-        let new = new.unwrap_or_else(|| new_keyspace(self.seed, self.grouping));
+        let new = new.unwrap_or_else(|| self.fresh_keyspace());
         self.closed_totals = self.closed_totals.combine(Totals::of(&new), usize::wrapping_sub);
         if let Some(bound_ms) = new.due_bound_ms() {
             self.closed_due.remove(&(bound_ms, db));

@@ -1,14 +1,17 @@
 //! One database's keys on one shard: the table, and sums over its entries.
 
 mod compression;
+mod prefixes;
+
+use rondo_prefix::{Tally, Weight};
 
 use crate::compressed::Dictionaries;
 use crate::groups::{Grouping, Groups};
 use crate::heap::Mover;
+use crate::key_sizes::{KeySizes, SizeBin};
 use crate::table::Table;
 use crate::{
-    CompactionCursor, Contents, EntryRef, Expanded, KeyHash, Lines, Object, Slot, Typed, Value,
-    Visit,
+    CompactionCursor, Contents, EntryRef, Expanded, KeyHash, Lines, Slot, Typed, Value, Visit,
 };
 
 /// It has no clock: an entry stays, due or not, until it is removed.
@@ -20,6 +23,8 @@ pub struct Keyspace {
     deadline_sum_ms: u128,
     groups: Option<Box<Groups>>,
     dictionaries: Dictionaries,
+    sizes: KeySizes,
+    tally: Option<Box<Tally<KeyHash>>>,
 }
 
 /// Is shown each sampled entry, and a way to its hash, which few of them need.
@@ -33,12 +38,14 @@ impl<F: FnMut(EntryRef, &dyn Fn() -> KeyHash)> Sampler for F {}
 pub struct Opened {
     bytes: usize,
     next_deadline_ms: Option<u64>,
+    size_bin: SizeBin,
 }
 
 impl Opened {
     #[inline(always)]
-    fn of(object: &impl Object) -> Opened {
-        Opened { bytes: object.heap_bytes(), next_deadline_ms: object.next_deadline_ms() }
+    fn of<T: Typed>(object: &T) -> Opened {
+        let size_bin = SizeBin::new(T::KIND, object.length());
+        Opened { bytes: object.heap_bytes(), next_deadline_ms: object.next_deadline_ms(), size_bin }
     }
 }
 
@@ -56,6 +63,8 @@ impl Keyspace {
             deadline_sum_ms: 0,
             groups: None,
             dictionaries,
+            sizes: KeySizes::default(),
+            tally: None,
         }
     }
 
@@ -79,6 +88,10 @@ impl Keyspace {
         self.deadline_count
     }
 
+    pub fn sizes(&self) -> &KeySizes {
+        &self.sizes
+    }
+
     pub fn deadline_sum_ms(&self) -> u128 {
         self.deadline_sum_ms
     }
@@ -91,18 +104,18 @@ impl Keyspace {
     /// The memory of the entries, their values, the table and its indexes.
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.table.heap_bytes() + self.value_bytes + self.group_index_bytes()
+        self.table.heap_bytes() + self.value_bytes + self.index_bytes()
     }
 
     /// What [`Keyspace::heap_bytes`] must be, from a visit to every entry.
     pub fn recount_bytes(&self) -> usize {
-        self.table.recount_bytes() + self.group_index_bytes()
+        self.table.recount_bytes() + self.index_bytes()
     }
 
     /// The memory that it takes to find entries by key or group, and that to find those that are due.
     pub fn overhead_bytes(&self) -> (usize, usize) {
         let (bucket_bytes, bound_bytes) = self.table.overhead_bytes();
-        (bucket_bytes + self.group_index_bytes(), bound_bytes)
+        (bucket_bytes + self.index_bytes(), bound_bytes)
     }
 
     /// Shows all blocks to `mover` until that is spent, and returns where to go on unless it is
@@ -195,6 +208,8 @@ impl Keyspace {
             groups.add(key, hash.fingerprint());
         }
         let slot = self.table.insert(hash, key, contents, deadline_ms);
+        self.sizes.add(SizeBin::of(self.table.entry(slot).content()));
+        self.tally_entry(slot, |new| (None, Some(new)));
         self.recount_deadlines(None, deadline_ms);
         self.follow_due(slot, None, due_ms);
         slot
@@ -209,18 +224,24 @@ impl Keyspace {
         deadline_ms: Option<u64>,
     ) -> Option<Value> {
         let (due_ms, contents) = (contents.due_ms(deadline_ms), self.admit(contents));
+        let old_weight = self.tallied_weight(slot);
         let (_, (old_ms, value)) = self.table.edit(slot, |entry| {
             self.dictionaries.dismiss(entry.view());
-            (entry.view().deadline_ms(), entry.replace(contents, deadline_ms))
+            let old_bin = SizeBin::of(entry.view().content());
+            let old = (entry.view().deadline_ms(), entry.replace(contents, deadline_ms));
+            self.sizes.replace(old_bin, SizeBin::of(entry.view().content()));
+            old
         });
+        self.tally_change(slot, old_weight);
         self.recount_deadlines(old_ms, deadline_ms);
         self.follow_due(slot, old_ms, due_ms);
         self.dismiss(value)
     }
 
     pub fn set_deadline(&mut self, slot: Slot, deadline_ms: Option<u64>) {
-        let old_ms = self.entry(slot).deadline_ms();
+        let (old_ms, old_weight) = (self.entry(slot).deadline_ms(), self.tallied_weight(slot));
         self.table.set_deadline(slot, deadline_ms);
+        self.tally_change(slot, old_weight);
         self.recount_deadlines(old_ms, deadline_ms);
         self.follow_due(slot, old_ms, deadline_ms);
     }
@@ -234,6 +255,8 @@ impl Keyspace {
         if let Some(groups) = &mut self.groups {
             groups.remove(self.table.entry(slot).key(), slot.hash().fingerprint());
         }
+        self.sizes.remove(SizeBin::of(self.table.entry(slot).content()));
+        self.tally_entry(slot, |old| (Some(old), None));
         let value = self.table.remove(slot);
         self.dismiss(value)
     }
@@ -251,8 +274,12 @@ impl Keyspace {
             self.decompress(slot);
             return self.open::<T>(slot);
         }
+        let old_weight = self.tallied_weight(slot);
         self.table.edit(slot, |entry| entry.unpack());
-        Opened { bytes: 0, next_deadline_ms: None }
+        self.tally_change(slot, old_weight);
+        let opened = Opened::of(self.entry(slot).object::<T>().expect("opening checked the type"));
+        self.value_bytes += opened.bytes;
+        opened
     }
 
     /// The value of an entry that is open.
@@ -268,6 +295,10 @@ impl Keyspace {
         let object = self.entry(slot).object::<T>().expect("an open entry keeps its type");
         let (new, is_spent) = (Opened::of(object), object.is_spent());
         self.value_bytes = self.value_bytes + new.bytes - old.bytes;
+        self.sizes.replace(old.size_bin, new.size_bin);
+        self.tally_entry(slot, |now| {
+            (Some(Weight { bytes: now.bytes + old.bytes - new.bytes, ..now }), Some(now))
+        });
         self.follow_due(slot, old.next_deadline_ms, new.next_deadline_ms);
         (is_spent, new.next_deadline_ms)
     }
@@ -380,8 +411,9 @@ impl Keyspace {
     }
 
     #[inline]
-    fn group_index_bytes(&self) -> usize {
+    fn index_bytes(&self) -> usize {
         self.groups.as_ref().map_or(0, |groups| groups.heap_bytes())
+            + self.tally.as_ref().map_or(0, |tally| tally.index_bytes())
     }
 
     #[inline(always)]

@@ -39,7 +39,7 @@ pub trait Object: Clone + Default + Send + Sync {
 }
 
 /// A type's place in [`Value`].
-pub trait Typed: Object + Into<Value> {
+pub trait Typed: Object + crate::Length + Into<Value> {
     const KIND: Kind;
 
     fn of(value: &Value) -> Option<&Self>;

@@ -34,6 +34,7 @@ mod memory;
 mod migrate;
 mod monitoring;
 mod persistence;
+mod prefixes;
 mod process;
 mod pubsub;
 mod readiness;

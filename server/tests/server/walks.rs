@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::eviction::for_each;
+use crate::leases::lease;
 use crate::support::*;
 
 fn populate(client: &mut Client, count: usize, name: &str) {
@@ -50,5 +52,47 @@ fn a_long_scan_is_held_to_the_output_limit() {
         client.check("CONFIG SET client-output-buffer-limit \"normal 50kb 0 0\"", "+OK");
         client.send("SCAN 0 COUNT 99999");
         client.expect_closed();
+    });
+}
+
+#[test]
+fn matching_keys_are_removed_here_and_in_the_log() {
+    let folder = Folder::new();
+    let server = folder.start(3, LOGGED);
+    let client = &mut server.client();
+    for_each(client, 0..3000, |n| format!("SET {}:{n} v", ["gone", "kept"][n % 2]));
+    client.check_all(
+        "COPY gone:0 gone:0 DB 1
+         MULTI
+         UNLINK.MATCH gone:1?
+         EXEC => [:5]
+         EVAL \"return redis.call('UNLINK.MATCH', 'gone:2?')\" 0 => :5",
+    );
+    let replies = client.pipeline(["UNLINK.MATCH gone:*", "SET gone:new v", "DBSIZE"]);
+    assert_eq!(Vec::from_iter(replies.iter().map(Frame::to_string)), [":1490", "+OK", ":1501"]);
+    drop(server);
+    let server = folder.start(2, LOGGED);
+    server.client().await_reply("KEYS gone*", "[gone:new]");
+    server.client().check_all("DBSIZE => :1501\nSELECT 1\nDBSIZE => :1");
+}
+
+#[test]
+fn a_removal_voids_the_leases_that_match_and_keeps_to_the_users_keys() {
+    with_server(|server| {
+        let client = &mut server.client();
+        let [own, foreign, other] = ["a:own", "a:foreign", "b:own"].map(|key| lease(client, key));
+        let [mut waiter] = server.blocked_clients(["LEASE.GET a:own 100000 WAIT 0"]);
+        client.check_all(&format!(
+            "MSET a:own1 v a:read v a:get v
+             ACL SETUSER app on nopass +@all ~*own* %R~a:read (+get ~a:get)
+             AUTH app x
+             UNLINK.MATCH a:* => :1
+             AUTH default x
+             LEASE.SET a:own {own} v => nil
+             LEASE.SET a:foreign {foreign} v => +OK
+             LEASE.SET b:own {other} v => +OK
+             EXISTS a:read a:get => :2"
+        ));
+        assert_eq!(waiter.read().items()[0].text(), "fill");
     });
 }

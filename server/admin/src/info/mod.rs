@@ -1,6 +1,7 @@
 //! `INFO`: one function for each section, with Redis's field names, summed over the shards.
 
 mod clients;
+mod key_sizes;
 mod keyspace;
 mod memory;
 mod server;
@@ -36,6 +37,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Latencystats", is_default: false, write: stats::latencies },
     Section { title: "Cluster", is_default: true, write: server::cluster },
     Section { title: "Keyspace", is_default: true, write: keyspace::keyspace },
+    Section { title: "Keysizes", is_default: true, write: key_sizes::key_sizes },
 ];
 
 /// The text of the reply, as it grows.

@@ -7,6 +7,7 @@ use std::ops::Deref;
 
 use rondo_shard::Shard;
 use rondo_shard::monitoring::Latencies;
+use rondo_store::KeySizes;
 
 use crate::memory::DatabaseSize;
 use crate::prelude::*;
@@ -18,6 +19,8 @@ pub struct ShardFigures {
     pub changes: u64,
     pub data_bytes: usize,
     pub databases: Vec<DatabaseSize>,
+    /// By database.
+    pub key_sizes: Vec<(usize, KeySizes)>,
     pub watched_keys: usize,
     pub awaited_keys: usize,
     pub any_change_keys: usize,
@@ -34,12 +37,14 @@ impl ShardFigures {
         stats.add(&shard.stats);
         let tracked_items = shard.tracked.values().map(|clients| clients.len());
         let latencies = shows("Latencystats").then(|| shard.stats.latencies.clone());
+        let key_sizes = shard.databases.iter().map(|(db, keyspace)| (db, keyspace.sizes().clone()));
         ShardFigures {
             call_count: stats.call_count(),
             stats,
             changes: shard.changes,
             data_bytes: shard.databases.totals().bytes,
             databases: DatabaseSize::list(shard).collect(),
+            key_sizes: if shows("Keysizes") { key_sizes.collect() } else { Vec::new() },
             watched_keys: shard.watches.key_count(),
             awaited_keys: shard.blocked.key_count(),
             any_change_keys: shard.blocked.any_change_key_count(),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rondo_shard::keys::{Keys, WalkCursor, Walker};
-use rondo_store::{Content, Value};
+use rondo_store::Length;
 
 use crate::prelude::*;
 
@@ -15,7 +15,7 @@ struct BigKey {
     bytes: Reverse<usize>,
     key: Box<[u8]>,
     kind: &'static str,
-    len: u64,
+    len: usize,
     db: usize,
 }
 
@@ -59,7 +59,7 @@ impl Walker for Search {
                 return;
             }
             let (key, content) = (entry.key().into(), entry.content());
-            let (kind, len) = (content.kind().name(), length(content));
+            let (kind, len) = (content.kind().name(), content.length());
             self.found.push(BigKey { bytes: Reverse(bytes), key, kind, len, db });
             if self.found.len() > self.count
                 && let Some(smallest) = self.found.pop()
@@ -81,20 +81,5 @@ impl Walker for Search {
                 reply.integer(db);
             }
         }
-    }
-}
-
-/// The bytes of a string, or the elements of anything else.
-fn length(content: Content) -> u64 {
-    match content {
-        Content::Inline(bytes) => bytes.len() as u64,
-        Content::Compressed(compressed) => compressed.length() as u64,
-        Content::Value(Value::String(rope)) => rope.len() as u64,
-        Content::Value(Value::List(list)) => list.len() as u64,
-        Content::Value(Value::Set(set)) => set.len() as u64,
-        Content::Value(Value::Hash(hash)) => hash.len() as u64,
-        Content::Value(Value::SortedSet(set)) => set.len() as u64,
-        Content::Value(Value::Stream(stream)) => stream.entries().len() as u64,
-        Content::Value(Value::Bloom(bloom)) => bloom.item_count(),
     }
 }

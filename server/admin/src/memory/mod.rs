@@ -3,6 +3,7 @@
 mod big_keys;
 mod buffers;
 mod key_stats;
+mod prefixes;
 
 use rondo_store::heap::{self, Mover};
 
@@ -35,6 +36,15 @@ pub fn family() -> Family {
                 "8.0.0",
                 "[COUNT count:int] [MIN-BYTES bytes:int] [ALLDBS]",
                 "Lists the largest keys, while other commands go on.",
+            )
+            .flags(Flags::READONLY | Flags::BLOCKING)
+            .categories(Categories::KEYSPACE | Categories::DANGEROUS)
+            .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
+        all_shards_row("memory|prefixes", -2, prefixes::prefixes)
+            .about(
+                "8.0.0",
+                "[DEPTH depth:int] [COUNT count:int] [SEPARATOR separator]",
+                "Lists the prefixes that take the most memory, while other commands go on.",
             )
             .flags(Flags::READONLY | Flags::BLOCKING)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)

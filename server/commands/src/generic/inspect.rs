@@ -50,7 +50,6 @@ pub fn refcount(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
 /// `OBJECT` counts its hit or miss, but publishes no `keymiss`.
 fn object<'c>(cx: &'c mut Keys, key: &[u8]) -> Option<EntryRef<'c>> {
     let is_hit = cx.inspect(key).is_some();
-    cx.stats().keyspace_hits += u64::from(is_hit);
-    cx.stats().keyspace_misses += u64::from(!is_hit);
+    cx.count_read(key, is_hit);
     cx.inspect(key)
 }

@@ -5,6 +5,7 @@ mod inspect;
 mod listing;
 mod long_scan;
 mod transfer;
+mod unlink_match;
 
 pub(super) use expire::Conditions;
 use rondo_shard::keys::FreeReason;
@@ -150,6 +151,12 @@ fn listings() -> Vec<Row> {
             .flags(Flags::READONLY)
             .route(Route::Cursor(listing::shard_of_cursor, long_scan::inspect))
             .tips("nondeterministic_output request_policy:special response_policy:special"),
+        Row::new("unlink.match", 2, unlink_match::unlink_match)
+            .about("8.0.0", "pattern:pattern", "Removes the keys that match, while others go on.")
+            .flags(Flags::WRITE | Flags::SESSION)
+            .categories(Categories::DANGEROUS)
+            .route(Route::AllShards)
+            .tips("request_policy:all_shards response_policy:agg_sum"),
         Row::new("randomkey", 1, listing::randomkey)
             .about("1.0.0", "", "Picks any key.")
             .flags(Flags::READONLY)

@@ -136,7 +136,7 @@ fn store(cx: &mut Keys, key: &[u8], value: &[u8]) {
 
 pub fn store_until(cx: &mut Keys, key: &[u8], value: &[u8], deadline: Deadline) {
     if matches!(deadline, Deadline::AtMs(deadline_ms) if deadline::has_passed(cx, deadline_ms)) {
-        cx.stats().expired_keys += 1;
+        cx.count_expired(key);
         return deadline::expire_now(cx, key);
     }
     // A long string's effect shares the stored chunks.

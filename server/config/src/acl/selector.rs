@@ -151,8 +151,8 @@ impl Selector {
         self.channels.as_ref().is_none_or(|patterns| patterns.iter().any(allows))
     }
 
-    pub(super) fn allows_reading(&self, key: &[u8]) -> bool {
-        self.keys.as_ref().is_none_or(|patterns| covers(patterns, key, Rights::READ))
+    pub(super) fn allows_key(&self, key: &[u8], needed: Rights) -> bool {
+        self.keys.as_ref().is_none_or(|patterns| covers(patterns, key, needed))
     }
 
     pub(super) fn allows_all_keys(&self, needed: Rights) -> bool {

@@ -149,7 +149,14 @@ impl User {
 
     /// Whether a report, such as `HOTKEYS GET`, may show this key's name to the user.
     pub fn may_read(&self, key: &[u8]) -> bool {
-        self.all_selectors().any(|selector| selector.allows_reading(key))
+        self.all_selectors().any(|selector| selector.allows_key(key, Rights::READ))
+    }
+
+    /// Whether one selector allows both the request and a write to a key that it does not name.
+    pub fn may_write(&self, command: &'static Command, request: &Arguments, key: &[u8]) -> bool {
+        self.all_selectors().any(|selector| {
+            selector.allows_key(key, Rights::WRITE) && selector.check(command, request).is_ok()
+        })
     }
 
     pub fn allows_channel(&self, name: &[u8], is_pattern: bool) -> bool {

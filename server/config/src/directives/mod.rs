@@ -9,6 +9,7 @@ use crate::prelude::*;
 pub const INCLUDE: &str = "include";
 pub const USER: &str = "user";
 pub const RENAME_COMMAND: &str = "rename-command";
+pub const PREFIX: &str = "prefix";
 const LONGEST_NAME: usize = 64;
 
 /// Whether `CONFIG SET` may change a directive.
@@ -42,8 +43,12 @@ impl Directive {
     /// The known name that takes the fewest edits to reach from `name`.
     pub(crate) fn nearest_name(name: &[u8]) -> &'static str {
         let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).to_lowercase();
-        let names =
-            DIRECTIVES.iter().flat_map(Directive::names).chain([INCLUDE, USER, RENAME_COMMAND]);
+        let names = DIRECTIVES.iter().flat_map(Directive::names).chain([
+            INCLUDE,
+            USER,
+            RENAME_COMMAND,
+            PREFIX,
+        ]);
         names.min_by_key(|known| strsim::osa_distance(known, &name)).unwrap_or(INCLUDE)
     }
 

@@ -9,7 +9,7 @@ use rondo_model::command::RenameError;
 use rondo_model::error::LineError;
 use rondo_resp::words;
 
-use crate::directives::{INCLUDE, RENAME_COMMAND, USER};
+use crate::directives::{INCLUDE, PREFIX, RENAME_COMMAND, USER};
 use crate::{Config, Directive, ValueError};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -154,6 +154,10 @@ impl Reader<'_> {
         if name.eq_ignore_ascii_case(RENAME_COMMAND.as_bytes()) {
             let [old, new] = values else { return Err(Cause::ArgumentCount) };
             return Ok(self.config.renamed_commands.rename(old, new)?);
+        }
+        if name.eq_ignore_ascii_case(PREFIX.as_bytes()) {
+            let [prefix, options @ ..] = values else { return Err(Cause::ArgumentCount) };
+            return Ok(self.config.declare_prefix(prefix, options)?);
         }
         let unknown = || Cause::UnknownDirective { nearest: Directive::nearest_name(name) };
         let directive = Directive::find(name).ok_or_else(unknown)?;

@@ -8,4 +8,5 @@ pub mod host;
 pub mod memory;
 pub mod monitoring;
 pub mod output_limits;
+mod prefixes;
 pub mod replication;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use rondo_model::command::{EffectiveFlags, Route, ScriptName};
 use rondo_model::error::{ClusterError, PersistenceError};
 use rondo_model::{Result, Targets};
+use rondo_prefix::Prefixes;
 
 use crate::prelude::*;
 pub use cross_shard::CrossShardKeys;
@@ -56,14 +57,19 @@ pub struct Settings {
     /// The keys that `MIGRATE` is sending.
     pub migrating_keys: Option<Arc<MigratingKeys>>,
     pub cross_shard_keys: CrossShardKeys,
+    /// What `config.prefixes` declares, ready for matching.
+    pub prefixes: Prefixes,
     /// The sum of all steps by which the wall clock has been set back.
     pub clock_set_back_ms: u64,
 }
 
 impl Settings {
     pub fn new(config: Config, scripts: Arc<dyn Scripts>) -> Self {
+        let mut prefixes = Prefixes::default();
+        prefixes.declare(&config.prefixes, config.shards, true);
         Settings {
             version: 0,
+            prefixes,
             routing: config.cluster.is_enabled.then(|| Routing::new(SlotMap::default()).into()),
             config: Arc::new(config),
             pause: Pause::default(),

@@ -88,6 +88,7 @@ impl AllShards<'_, '_> {
 
     pub fn reset_stats(&mut self) {
         self.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+        self.shards.iter_mut().for_each(|shard| shard.prefix_counters.reset());
     }
 
     /// The slow log as of this position.

@@ -136,7 +136,7 @@ impl<'a> Context<'a> {
             (&mut *self.keys.shards[0], &self.keys.access_tracker, &mut *self.keys.rng);
         let clock_ms = self.keys.expiry_clock_ms;
         let Some(mut found) = shard.databases[db].visit(hash, key) else {
-            shard.stats.keyspace_misses += 1;
+            shard.count_read(key, false);
             reply.null();
             return true;
         };
@@ -150,7 +150,7 @@ impl<'a> Context<'a> {
         reply.bulk(text);
         // A store is cheaper than a branch that nothing can predict.
         found.set_access(access_tracker.used(entry.access(), rng));
-        shard.stats.keyspace_hits += 1;
+        shard.count_read(key, true);
         true
     }
 }

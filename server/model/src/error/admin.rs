@@ -62,6 +62,8 @@ pub enum AdminError {
     NoConfigFile,
     #[error("ERR Rewriting config file: {0}")]
     Rewrite(Box<str>),
+    #[error("ERR {0}")]
+    Prefix(Box<str>),
 
     #[error("ERR unknown subcommand or wrong number of arguments for '{0}'. Try DEBUG HELP.")]
     DebugSubcommand(Quoted),

@@ -1,4 +1,4 @@
-//! The errors of the memory limit, Bloom filters, leases and hot keys.
+//! The errors of the memory limit, prefixes, Bloom filters, leases and hot keys.
 
 const SWITCH: &str = "Please note that when switching between policies at runtime LRU and LFU data \
                       will take some time to adjust.";
@@ -13,6 +13,13 @@ pub enum CacheError {
     IdleTimeNotTracked,
     #[error("ERR JITTER must be a number of milliseconds that is not negative")]
     Jitter,
+
+    #[error("OOM command not allowed when a prefix's memory > its 'limit'.")]
+    PrefixOutOfMemory,
+    #[error("ERR no such prefix")]
+    NoSuchPrefix,
+    #[error("ERR the separator cannot be empty")]
+    EmptySeparator,
 
     #[error("ERR item exists")]
     FilterExists,

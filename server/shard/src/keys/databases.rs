@@ -21,7 +21,8 @@ impl Keys<'_> {
             let shard = &self.shards[local_index];
             let in_use = || shard.leases.databases().into_iter().chain(shard.databases.numbers());
             for db in only_db.map_or_else(|| in_use().collect(), |db| BTreeSet::from([db])) {
-                let old = self.shards[local_index].databases.take(db);
+                let mut old = self.shards[local_index].databases.take(db);
+                old.tally_mut().into_iter().for_each(|tally| tally.withdraw());
                 self.announce_swap(local_index, db, &old);
                 let (drop_cost, len) = (old.drop_cost(), old.len());
                 self.shards[local_index].changes += len as u64;

@@ -173,6 +173,7 @@ impl Keys<'_> {
         let place = KeyLocation { key: &key, local_index, hash: slot.hash() };
         self.erase(place, slot, FreeReason::Eviction);
         self.shards[local_index].stats.evicted_keys += 1;
+        self.shards[local_index].prefix_counters.note(&key, |counts| counts.evicted += 1);
         self.propagate_removal(place.key);
         self.notify(place.key, Event::EVICTED);
         self.tell_observers(place, false);

@@ -46,7 +46,7 @@ impl Keys<'_> {
             return self.expire_fields(place, slot, field_limit);
         }
         self.erase(place, slot, FreeReason::Expiry);
-        self.shards[place.local_index].stats.expired_keys += 1;
+        self.shards[place.local_index].count_expired(place.key);
         self.propagate_removal(place.key);
         self.notify(place.key, Event::EXPIRED);
         self.tell_observers(place, false);

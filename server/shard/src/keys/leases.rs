@@ -21,7 +21,7 @@ impl Keys<'_> {
     pub fn grant_lease(&mut self, key: &[u8], lapses_ms: u64) -> u64 {
         let (place, token) = (self.place(key), self.rng.u64(..) >> 1);
         let shard = &mut *self.shards[place.local_index];
-        shard.leases.grant((self.db, place.hash), Lease { token, lapses_ms });
+        shard.leases.grant((self.db, place.hash), Some(key), Lease { token, lapses_ms });
         shard.note_due(Some(lapses_ms));
         token
     }
@@ -40,6 +40,18 @@ impl Keys<'_> {
         }
     }
 
+    /// Voids a held shard's leases on those keys of the current database that are picked.
+    pub fn void_leases_if(&mut self, shard: usize, is_picked: impl Fn(&Keys, &[u8]) -> bool) {
+        let local_index = self.local_index(shard).expect("a slice holds its shard");
+        let picked = self.shards[local_index].leases.picked(self.db, |key| is_picked(self, key));
+        for &subject in &picked {
+            self.shards[local_index].leases.void(subject);
+        }
+        if !picked.is_empty() {
+            self.signal_database(local_index, self.db);
+        }
+    }
+
     #[inline]
     pub(super) fn note_missing(&mut self, place: KeyLocation) {
         if self.call.voids_leases && self.shards[place.local_index].leases.count() > 0 {
@@ -50,9 +62,13 @@ impl Keys<'_> {
     pub(super) fn void_database(&mut self, local_index: usize, db: usize) {
         if self.shards[local_index].leases.count() > 0 {
             self.shards[local_index].leases.void_database(db);
-            for key in self.shards[local_index].blocked.keys(db) {
-                self.signal(local_index, db, &key, true);
-            }
+            self.signal_database(local_index, db);
+        }
+    }
+
+    fn signal_database(&mut self, local_index: usize, db: usize) {
+        for key in self.shards[local_index].blocked.keys(db) {
+            self.signal(local_index, db, &key, true);
         }
     }
 

@@ -122,11 +122,8 @@ impl Keys<'_> {
     #[inline(always)]
     fn find_to_read(&mut self, place: KeyLocation) -> Option<Slot> {
         let slot = self.find(place);
-        let stats = &mut self.shards[place.local_index].stats;
-        if slot.is_some() {
-            stats.keyspace_hits += 1;
-        } else {
-            stats.keyspace_misses += 1;
+        self.shards[place.local_index].count_read(place.key, slot.is_some());
+        if slot.is_none() {
             self.notify(place.key, Event::MISS);
         }
         if self.call.tracks_reads {

@@ -67,20 +67,26 @@ impl Keys<'_> {
     /// Leaves the command's reply to `walker`. A transaction or a script runs it in place.
     /// Otherwise the caller waits, so the command must end its batch, as `SESSION` makes it do.
     pub fn walk(&mut self, walker: impl Walker + 'static, reply: &mut Reply) {
-        let mut walker = Box::new(walker);
-        if self.walks_in_place() {
-            while walker.next_shard().is_some() {
-                walker.advance(self);
-            }
-            walker.reply(reply);
+        if self.is_nested || self.is_replayed() {
+            self.walk_in_place(walker, reply);
         } else {
             self.wait_for_no_key();
-            self.waiting.walker = Some(walker);
+            self.waiting.walker = Some(Box::new(walker));
         }
     }
 
-    pub(super) fn walks_in_place(&self) -> bool {
-        self.is_nested || self.is_replayed()
+    /// Runs all slices at once. The caller holds all shards.
+    pub fn walk_in_place(&mut self, mut walker: impl Walker, reply: &mut Reply) {
+        while walker.next_shard().is_some() {
+            walker.advance(self);
+        }
+        Box::new(walker).reply(reply);
+    }
+
+    /// Gives a slice's later effects a record of their own, so that none spans two slots. A walk
+    /// that runs in place stays one record.
+    pub fn end_record_of_slice(&mut self) {
+        self.position.index += u32::from(!(self.is_nested || self.is_replayed()));
     }
 
     /// Calls `step` until it returns false or the slice is over, and returns the time taken.

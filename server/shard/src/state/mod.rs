@@ -30,6 +30,7 @@ pub use watches::Watches;
 pub struct Shard {
     pub index: usize,
     pub stats: Stats,
+    pub prefix_counters: rondo_prefix::Counters,
     pub slow_log: SlowLog,
     pub latency_events: LatencyEvents,
     /// The number of changes ever made on this shard, for the `save` rules.
@@ -65,9 +66,12 @@ impl Shard {
     pub fn new(index: usize, seed: u64, settings: &Arc<Settings>) -> Self {
         let config = &settings.config;
         let grouping = Grouping { group_of: slot_of, stride: config.shards };
+        let mut databases = Databases::new(seed, config.cluster.is_enabled.then_some(grouping));
+        databases.follow_prefixes(&settings.prefixes.table, None);
         Shard {
             index,
             stats: Stats::default(),
+            prefix_counters: rondo_prefix::Counters::new(&settings.prefixes.table),
             slow_log: SlowLog::default(),
             latency_events: LatencyEvents::default(),
             changes: 0,
@@ -84,7 +88,7 @@ impl Shard {
             earliest_due_ms: NEVER,
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
-            databases: Databases::new(seed, config.cluster.is_enabled.then_some(grouping)),
+            databases,
             expanded: Vec::new(),
             published_bytes: 0,
             walk: None,
@@ -94,6 +98,18 @@ impl Shard {
     #[inline]
     pub fn database(&mut self, db: usize) -> &mut Keyspace {
         &mut self.databases[db]
+    }
+
+    #[inline(always)]
+    pub fn count_read(&mut self, key: &[u8], is_hit: bool) {
+        *(if is_hit { &mut self.stats.keyspace_hits } else { &mut self.stats.keyspace_misses }) +=
+            1;
+        self.prefix_counters.note_read(key, is_hit);
+    }
+
+    pub(crate) fn count_expired(&mut self, key: &[u8]) {
+        self.stats.expired_keys += 1;
+        self.prefix_counters.note(key, |counts| counts.expired += 1);
     }
 
     #[inline]

@@ -3,9 +3,10 @@
 mod memory;
 mod one_order;
 mod waiters;
+mod walks;
 
 use rondo_simulator::{Simulation, Socket};
-use rondo_testkit::{encode, words};
+use rondo_testkit::{Frame, encode, words};
 
 /// Shard counts and ring capacities. A ring of two is nearly always full.
 const MACHINES: [(usize, usize); 4] = [(2, 2), (5, 4), (5, 1024), (70, 8)];
@@ -26,6 +27,24 @@ fn on_machines(machines: &[(usize, usize)], test: impl Fn(&mut Simulation)) {
 
 fn frames(lines: &[String]) -> Vec<u8> {
     lines.iter().flat_map(|line| encode(&words(line))).collect()
+}
+
+fn replies(simulation: &mut Simulation, socket: Socket) -> Vec<Frame> {
+    let bytes = simulation.read(socket);
+    let mut rest = bytes.as_slice();
+    std::iter::from_fn(|| Frame::read(&mut rest).ok()).collect()
+}
+
+fn send(simulation: &mut Simulation, line: &str) -> Socket {
+    let socket = simulation.connect();
+    simulation.write(socket, &frames(&[line.to_owned()]));
+    simulation.settle();
+    socket
+}
+
+fn ask(simulation: &mut Simulation, line: &str) -> Frame {
+    let socket = send(simulation, line);
+    replies(simulation, socket).remove(0)
 }
 
 /// Sends each client's commands in packets of any size, with the cores running in between.

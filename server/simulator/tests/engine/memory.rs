@@ -39,6 +39,7 @@ fn audited(
     simulation.server().auditor.get_or_init(|| {
         Box::new(move |server, shard| {
             assert_eq!(shard.databases.totals(), shard.databases.recount());
+            shard.databases.iter().for_each(|(_, keyspace)| keyspace.audit());
             let count = shard.stats.evicted_keys;
             if evicted_counts.lock().unwrap().insert(shard.index, count).unwrap_or(0) < count {
                 record.lock().unwrap().push(server.memory.counted_bytes());
@@ -77,6 +78,9 @@ fn the_sum_of_data_equals_a_recount_whatever_the_commands() {
         "HSETEX h# PX N FIELDS 1 N N",
         "ZADD z N #",
         "XADD x MAXLEN 5 * N N; XGROUP CREATE x N 0; XREADGROUP GROUP N c STREAMS x >",
+        "PREFIX SET K; PREFIX SET h RESERVE 2000; PREFIX SET L LIMIT 900",
+        "PREFIX DEL K; PREFIX DEL L",
+        "PREFIX SET \"\" LIMIT 5000; UNLINK.MATCH K; EXPIRE L 9; PERSIST L",
         "MULTI; PFADD p #; BF.ADD b #; EXEC",
     ];
     on_machines(&MACHINES[..2], |simulation| drop(audited(simulation, 12_000, &templates)));

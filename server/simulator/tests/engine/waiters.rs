@@ -1,27 +1,9 @@
 //! Waiters that time out, hang up or come in crowds, where one shard's replies are no guide.
 
-use rondo_simulator::{Simulation, Socket};
+use rondo_simulator::Simulation;
 use rondo_testkit::Frame;
 
-use crate::{fill, for_each_simulation, frames, play, program};
-
-fn replies(simulation: &mut Simulation, socket: Socket) -> Vec<Frame> {
-    let bytes = simulation.read(socket);
-    let mut rest = bytes.as_slice();
-    std::iter::from_fn(|| Frame::read(&mut rest).ok()).collect()
-}
-
-fn send(simulation: &mut Simulation, line: &str) -> Socket {
-    let socket = simulation.connect();
-    simulation.write(socket, &frames(&[line.to_owned()]));
-    simulation.settle();
-    socket
-}
-
-fn ask(simulation: &mut Simulation, line: &str) -> Frame {
-    let socket = send(simulation, line);
-    replies(simulation, socket).remove(0)
-}
+use crate::{ask, fill, for_each_simulation, play, program, replies, send};
 
 #[test]
 fn no_element_is_lost_doubled_or_left_beside_a_waiter() {

@@ -39,7 +39,9 @@ impl Keyspace {
         let entry = self.table.entry(slot);
         let Some(body) = self.dictionaries.admit(entry, dictionary, payload) else { return };
         self.dictionaries.dismiss(entry);
+        let old_weight = self.tallied_weight(slot);
         let (_, value) = self.table.edit(slot, |entry| entry.replace_compressed(&body));
+        self.tally_change(slot, old_weight);
         self.dismiss(value);
     }
 

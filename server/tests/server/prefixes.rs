@@ -1,0 +1,178 @@
+//! Finding, counting and governing the keys of a prefix.
+
+use std::fs;
+
+use crate::eviction::for_each;
+use crate::monitoring::http;
+use crate::support::*;
+
+fn stat(client: &mut Client, prefix: &str, name: &str) -> i64 {
+    let stats = client.call(&format!("PREFIX STATS {prefix}"));
+    let pair = stats.items().chunks(2).find(|pair| pair[0].text() == name);
+    pair.expect("the field is there")[1].integer()
+}
+
+/// The keys that match, and their bytes.
+fn usage(client: &mut Client, pattern: &str) -> [i64; 2] {
+    let keys = client.call(&format!("KEYS {pattern}")).texts();
+    let sizes = for_each(client, 0..keys.len(), |n| format!("MEMORY USAGE {}", keys[n]));
+    [keys.len() as i64, sizes.iter().map(Frame::integer).sum()]
+}
+
+fn holding(client: &mut Client, prefix: &str) -> [i64; 2] {
+    ["keys", "bytes"].map(|name| stat(client, prefix, name))
+}
+
+#[test]
+fn a_key_belongs_to_its_longest_prefix_whenever_that_is_declared() {
+    with_client(|client| {
+        client.check_all(
+            "DEBUG POPULATE 5000 a:x
+             PREFIX SET a: => +OK
+             DEBUG POPULATE 300 a:y
+             SET b 1",
+        );
+        assert_eq!(holding(client, "a:"), usage(client, "a:*"));
+        client.check_all("PREFIX SET a:y => +OK\nPREFIX LIST => [a:, a:y]");
+        assert_eq!(stat(client, "a:", "keys"), 5000);
+        assert_eq!(holding(client, "a:y"), usage(client, "a:y*"));
+        client.check_all(
+            "MULTI
+             PREFIX DEL a:y
+             PREFIX DEL a:y
+             PREFIX SET b
+             EXEC => [:1, :0, +OK]
+             PREFIX STATS a:y => -ERR no such prefix
+             DEBUG RELOAD",
+        );
+        assert_eq!([stat(client, "a:", "keys"), stat(client, "b", "keys")], [5300, 1]);
+        client.check_all("MOVE b 1\nSWAPDB 0 2\nFLUSHDB");
+        assert_eq!([stat(client, "a:", "keys"), stat(client, "b", "keys")], [5300, 1]);
+        client.check("FLUSHALL", "+OK");
+        assert_eq!(holding(client, "a:"), [0, 0]);
+    });
+}
+
+#[test]
+fn hits_misses_and_expiries_are_counted_by_every_path() {
+    with_client(|client| {
+        client.check_all("PREFIX SET a:\nPREFIX SET b:\nSET a:1 v\nHSET a:h f v\nSET a:2 v PX 1");
+        wait_until(|| stat(client, "a:", "expired") == 1);
+        client.pipeline(["GET a:1", "GET a:1", "GET a:2", "GET other", "GET b:1"]);
+        client.check_all("MGET a:1 a:3 b:1\nHGET a:h f\nOBJECT ENCODING a:1\nPREFIX SET c:");
+        let reads = |client: &mut Client, name| ["hits", "misses"].map(|it| stat(client, name, it));
+        assert_eq!([reads(client, "a:"), reads(client, "b:")], [[5, 2], [0, 2]]);
+        client.check("CONFIG RESETSTAT", "+OK");
+        assert_eq!((reads(client, "a:"), stat(client, "a:", "keys")), ([0, 0], 2));
+    });
+}
+
+#[test]
+fn a_bad_declaration_changes_nothing() {
+    let server = Server::start(BINARY, 2, &[]);
+    let mut client = server.client();
+    client.check_all(
+        "PREFIX SET a LIMIT => -ERR a prefix takes the options RESERVE bytes and LIMIT bytes
+         PREFIX SET a LIMIT -1 => -ERR argument must be a memory value
+         PREFIX SET a LIMIT 1kb RESERVE 2kb => -ERR a prefix's reserve cannot be above its limit
+         PREFIX LIST => []",
+    );
+    let lines = String::from_iter((0..1024).map(|n| format!("prefix p{n}:\n")));
+    let (_file, path) = temporary_file(&lines);
+    Server::from_command(with_config_file(&path), &[]).client().check_all(
+        "PREFIX SET more => -ERR at most 1024 prefixes can be declared
+         PREFIX SET p7: RESERVE 1mb => +OK",
+    );
+}
+
+#[test]
+fn declarations_are_rewritten_and_stay_text_in_the_metrics() {
+    let (_file, path) = temporary_file("prefix old:\nprefix kept: limit 1mb\n");
+    let (port, odd) = (Port::reserve(), r#""a \"b\"\n\\é""#);
+    let arguments = ["--metrics-port", &port.number().to_string()];
+    let mut server = Server::from_command(with_config_file(&path), &arguments);
+    server.client().check_all(&format!(
+        "PREFIX DEL old: => :1
+         PREFIX SET {odd} RESERVE 5 => +OK
+         PREFIX SET \"\\xff\" => +OK
+         SET kept:1 v
+         SAVE
+         CONFIG REWRITE => +OK"
+    ));
+    assert!(fs::read_to_string(&path).unwrap().contains("\nprefix kept: limit 1048576\n"));
+    server.restart(with_config_file(&path), &arguments);
+    let client = &mut server.client();
+    client.await_reply("DBSIZE", ":1");
+    assert_eq!(client.call("PREFIX LIST").items().len(), 3);
+    let samples = [
+        r#"rondo_prefix_reserve_bytes{prefix="a \"b\"\n\\é"} 5"#,
+        r#"rondo_prefix_keys{prefix="kept:"} 1"#,
+        r#"rondo_prefix_hits_total{prefix_hex="ff"} 0"#,
+    ];
+    wait_until(|| {
+        let metrics = http(&port, "GET /metrics HTTP/1.1\r\n\r\n");
+        samples.iter().all(|sample| metrics.lines().any(|line| line == *sample))
+    });
+}
+
+#[test]
+fn the_largest_prefixes_are_found_with_no_declaration() {
+    with_client(|client| {
+        client.check_all(
+            "MEMORY PREFIXES => []
+             DEBUG POPULATE 3000 user:name
+             DEBUG POPULATE 100 user:mail
+             EXPIRE user:mail:1 1000
+             SET plain 1",
+        );
+        let [[_, names], [_, mails], [_, plain]] =
+            ["user:name*", "user:mail*", "plain"].map(|pattern| usage(client, pattern));
+        client.check_all(&format!(
+            "SELECT 1
+             MEMORY PREFIXES => [[user:, :3100, :{}, :3099], [\"\", :1, :{plain}, :1]]
+             MEMORY PREFIXES DEPTH 9 COUNT 1 => [[user:name:, :3000, :{names}, :3000]]
+             MEMORY PREFIXES SEPARATOR il: => [[\"\", :3001, :{}, :3001], [user:mail:, :100, :{mails}, :99]]
+             MEMORY PREFIXES SEPARATOR \"\" => -ERR the separator cannot be empty",
+            names + mails,
+            names + plain,
+        ));
+    });
+}
+
+#[test]
+fn a_user_sees_only_the_prefixes_of_its_keys() {
+    check_transcript(
+        "MSET a:1 v b:1 v
+         PREFIX SET a:
+         PREFIX SET b:
+         ACL SETUSER app on nopass ~a:* +@all -@admin
+         AUTH app x
+         PREFIX LIST => [a:]
+         PREFIX STATS b: => -ERR no such prefix
+         PREFIX DEL b: => -NOPERM User app has no permissions to run the 'prefix|del' command
+         DEL a:1
+         MEMORY PREFIXES => []",
+    );
+}
+
+#[test]
+fn key_sizes_are_those_of_redis() {
+    let steps = [
+        "SET a \"\"\nSET b 123\nSETRANGE c 1023 x\nSETRANGE d 2100000 x\nPFADD p a\nXADD x * a b",
+        "RPUSH l a b c\nSADD s a\nZADD z 1 a 2 b\nHSET h a 1 b 2 c 3 d 4\nAPPEND b 4\nLPOP l 2",
+        "RENAME l h\nCOPY z y DB 3\nSUNIONSTORE a s\nSET d 1\nSPOP s\nINCRBY b 99999999",
+        "SWAPDB 0 5\nHSET h a 1 b 2\nHPEXPIRE h 0 FIELDS 1 a\nSADD h x\nLPOP none",
+        "SELECT 5\nFLUSHDB",
+    ];
+    with_client(|client| {
+        let redis = Server::redis(&[]);
+        let mut clients = [client, &mut redis.client()];
+        for lines in steps {
+            let [own, expected] = clients.each_mut().map(|client| {
+                client.pipeline(lines.lines());
+                client.call("INFO keysizes").text()
+            });
+            assert_eq!(own, expected, "{lines}");
+        }
+    });
+}
