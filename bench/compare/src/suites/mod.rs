@@ -9,6 +9,7 @@ mod complexity;
 mod every_command;
 mod everyday;
 mod failover;
+mod floods;
 mod instructions;
 mod maxmemory;
 mod memory;
@@ -76,6 +77,7 @@ pub const SUITES: &[Suite] = &[
     ("messaging", messaging::run, "pub/sub and blocking pops at depth 16, two shards"),
     ("persistence", persistence::run, "memory and latency during snapshots, SET with the AOF on, and loading"),
     ("stalls", stalls::run, "p99.9 at half of Redis's top rate, while saving, rewriting, expiring and deleting"),
+    ("floods", floods::run, "a light client's p99 beside bulk pipelines, and in storms of connections and handshakes"),
     ("unused-features", unused::features,
         "GET and SET after scripts, WATCH, pub/sub and BLPOP, over a server that saw none"),
     ("replication", replication::run, "SET with one replica, and a full sync under writes"),
