@@ -15,6 +15,7 @@ use crate::backend::Backend;
 use crate::error::Error;
 use crate::platform::{Network, Process};
 use crate::threads::{self, Cores};
+use crate::workers::Workers;
 
 pub fn run(path: &Path, fixes: bool, config: Config) -> Result<(), Error> {
     let (disk, server): (Arc<dyn Disk>, _) = (Arc::new(SystemDisk), start_server(config)?);
@@ -33,7 +34,7 @@ fn start_server(mut config: Config) -> Result<Arc<Server>, Error> {
     let waker: Box<dyn Waker> = Box::new(balancer.handles()[0].clone());
     let settings =
         Settings { is_loading: true, ..Server::first_settings(Config { shards: 1, ..config }) };
-    let process = Box::new(Process::new(network, backend.name(), 0));
+    let process = Box::new(Process::new(network, Workers::start(1, false)?, backend.name(), 0));
     let server = Server::new(settings, vec![waker], process, crate::random_seed());
     threads::start_lazyfree(&server)?;
     cores.start(&server);

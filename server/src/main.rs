@@ -19,6 +19,7 @@ mod sentinel;
 mod service;
 mod threads;
 mod trial;
+mod workers;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
@@ -91,6 +92,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     platform::settle_maxmemory(&mut config);
     let client_capacity = limits::make_room_for_clients(&mut config)?;
     let placement = limits::place_shards(&config);
+    let may_lower_priority = workers::may_lower_priority();
     let mut backend = Backend::first_choice(config.io_backend)?;
     threads::block_signals()?;
 
@@ -113,7 +115,8 @@ fn serve(mut config: Config) -> Result<(), Error> {
     service.write_pid_file(&config);
 
     let wakers = balancer.handles().iter().map(|handle| Box::new(handle.clone()) as Box<dyn Waker>);
-    let process = Process::new(network.clone(), backend.name(), client_capacity);
+    let workers = workers::Workers::start(config.shards, may_lower_priority)?;
+    let process = Process::new(network.clone(), workers, backend.name(), client_capacity);
     let ready_line = format!("Ready to accept connections {}", transports(&config));
     let is_loading = persistence.needs_load(&config)?;
     let settings = Settings { is_loading, ..Server::first_settings(config) };

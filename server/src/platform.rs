@@ -11,9 +11,10 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
 use rondo_config::Config;
 use rondo_net::{Balancer, Listeners, TlsContext, TlsSettings};
-use rondo_shard::shared::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
+use rondo_shard::shared::{CpuTimes, Job, Platform, ProcessInfo, ReconfigureError};
 
 use crate::error::Error;
+use crate::workers::Workers;
 use crate::{allocator, files, logger};
 
 /// The listeners and their certificates. Clones name the same ones.
@@ -121,6 +122,7 @@ pub fn log_ignored<'a>(names: impl Iterator<Item = &'a str>) {
 pub struct Process {
     facts: ProcessInfo,
     network: Network,
+    workers: Arc<Workers>,
     /// The processor's own counter where it is steady, which takes a third of the system clock's
     /// time to read.
     clock: quanta::Clock,
@@ -128,7 +130,12 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(network: Network, multiplexing_api: &str, client_capacity: usize) -> Process {
+    pub fn new(
+        network: Network,
+        workers: Arc<Workers>,
+        multiplexing_api: &str,
+        client_capacity: usize,
+    ) -> Process {
         let operating_system = uname().map(|name| {
             [name.sysname(), name.release(), name.machine()]
                 .map(|field| field.to_string_lossy())
@@ -144,7 +151,7 @@ impl Process {
             client_capacity,
         };
         let clock = quanta::Clock::new();
-        Process { facts, network, started: clock.raw(), clock }
+        Process { facts, network, workers, started: clock.raw(), clock }
     }
 }
 
@@ -228,6 +235,14 @@ impl Platform for Process {
 
     fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         files::replace(path, content)
+    }
+
+    fn run_in_worker(&self, job: Job) {
+        self.workers.run(job);
+    }
+
+    fn wait_in_worker(&self, wait: &dyn Fn()) {
+        self.workers.wait(wait);
     }
 
     fn sleep(&self, duration: Duration) {

@@ -1,5 +1,5 @@
 //! The server's threads: a core for each shard, lazyfree, two for the files, one for
-//! replication, and one that waits for signals.
+//! replication, and one that waits for signals. `workers` has those for slow commands.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};

@@ -6,7 +6,7 @@ pub use rondo_engine::handler::{AllShardsHandler, Handler, SessionHandler};
 pub use rondo_engine::scripts::HasPrograms;
 pub use rondo_engine::{AllShards, Context};
 pub use rondo_model::client::{Client, ClientFlags};
-pub use rondo_model::command::{COMMANDS, Categories, KeyFlags, KeySpec, Route};
+pub use rondo_model::command::{COMMANDS, Categories, Cost, KeyFlags, KeySpec, Route};
 pub use rondo_model::error::{
     AclError, AdminError, ClusterError, PersistenceError, Quoted, ReplicationError, ScriptError,
     SessionError,

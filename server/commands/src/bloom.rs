@@ -25,24 +25,30 @@ pub fn family() -> Family {
         |name, arity, handler| writer(name, arity, handler, READ_AND_UPDATE).flags(Flags::DENYOOM);
     let reader = |name, arity, handler| reader(name, arity, handler).flags(Flags::FAST);
     let commands = vec![
-        writer("bf.reserve", -4, reserve).about(
-            "8.0.0",
-            "key error-rate:double capacity:int [EXPANSION expansion:int] [NONSCALING]",
-            "Creates an empty Bloom filter.",
-        ),
-        writer("bf.add", 3, add).about("8.0.0", "key item", "Adds an item to a Bloom filter."),
-        writer("bf.madd", -3, madd).about("8.0.0", "key item...", "Adds items to a Bloom filter."),
-        writer("bf.insert", -4, insert).about(
-            "8.0.0",
-            "key [CAPACITY capacity:int] [ERROR error-rate:double] [EXPANSION expansion:int] \
+        writer("bf.reserve", -4, reserve)
+            .about(
+                "8.0.0",
+                "key error-rate:double capacity:int [EXPANSION expansion:int] [NONSCALING]",
+                "Creates an empty Bloom filter.",
+            )
+            .cost(Cost::Bounded),
+        writer("bf.add", 3, add)
+            .about("8.0.0", "key item", "Adds an item to a Bloom filter.")
+            .cost(Cost::Bounded),
+        writer("bf.madd", -3, madd)
+            .about("8.0.0", "key item...", "Adds items to a Bloom filter.")
+            .cost(Cost::Bounded),
+        writer("bf.insert", -4, insert)
+            .about(
+                "8.0.0",
+                "key [CAPACITY capacity:int] [ERROR error-rate:double] [EXPANSION expansion:int] \
              [NOCREATE] [NONSCALING] ITEMS item...",
-            "Adds items to a Bloom filter, which is created as described if it is missing.",
-        ),
-        writer("bf.loadchunk", 4, load_chunk).about(
-            "8.0.0",
-            "key iterator:int data",
-            "Restores one piece that `BF.SCANDUMP` gave.",
-        ),
+                "Adds items to a Bloom filter, which is created as described if it is missing.",
+            )
+            .cost(Cost::Bounded),
+        writer("bf.loadchunk", 4, load_chunk)
+            .about("8.0.0", "key iterator:int data", "Restores one piece that `BF.SCANDUMP` gave.")
+            .cost(Cost::Bounded),
         reader("bf.exists", 3, exists).about(
             "8.0.0",
             "key item",

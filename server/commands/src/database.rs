@@ -21,14 +21,16 @@ pub fn family() -> Family {
             .tips("request_policy:all_shards response_policy:agg_sum"),
         changes("flushdb", -1, |cx, args, reply| flush(Some(cx.db()), cx, args, reply))
             .about("1.0.0", "[ASYNC|SYNC]", "Removes all keys of the database.")
-            .tips(to_all_shards),
+            .tips(to_all_shards)
+            .cost(Cost::Bounded),
         changes("swapdb", 3, swapdb)
             .about("4.0.0", "index1:int index2:int", "Exchanges the keys of two databases.")
             .flags(Flags::FAST),
         Row::new("memory|usage", -3, memory_usage)
             .about("4.0.0", "key [SAMPLES count:int]", "Counts the bytes of a key and its value.")
             .flags(Flags::READONLY)
-            .keys(KeySpec::at(2, KeyFlags::RO)),
+            .keys(KeySpec::at(2, KeyFlags::RO))
+            .cost(Cost::Bounded),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }

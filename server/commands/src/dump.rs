@@ -6,7 +6,7 @@ use rondo_model::Targets;
 use rondo_model::error::PersistenceError;
 use rondo_rdb::{AccessInfo, Checksum, Decoder, Payload, Version};
 use rondo_resp::Requests;
-use rondo_store::{Content, Contents, Hash, Value};
+use rondo_store::{Content, Contents, Hash, INLINE_MAX, Rope, Value};
 
 use crate::common::deadline::{expire_now, has_passed};
 use crate::common::rows::*;
@@ -14,6 +14,9 @@ use crate::prelude::*;
 use crate::stream::via_script;
 
 const RESTORE: Event = Event::new(EventClasses::GENERIC, "restore");
+/// The work for one byte, with its compression and its checksum.
+const ENCODED_BYTE_NS: usize = 3;
+const DECODED_BYTE_NS: usize = 8;
 
 pub fn generic_family() -> Family {
     let commands = vec![
@@ -22,8 +25,10 @@ pub fn generic_family() -> Family {
             .flags(Flags::READONLY)
             .categories(Categories::KEYSPACE)
             .keys(KeySpec::at(1, READ))
-            .tips("nondeterministic_output"),
-        restore_row("restore", "2.6.0", "Makes a key from a payload of `DUMP`."),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
+        restore_row("restore", "2.6.0", "Makes a key from a payload of `DUMP`.")
+            .cost(Cost::LargeWrite),
     ];
     Family { group: "generic", categories: Categories::empty(), commands }
 }
@@ -31,7 +36,8 @@ pub fn generic_family() -> Family {
 pub fn server_family() -> Family {
     let commands = vec![
         restore_row("restore-asking", "3.0.0", "`RESTORE` for a slot that is being imported.")
-            .flags(Flags::ASKING),
+            .flags(Flags::ASKING)
+            .cost(Cost::LargeWrite),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }
@@ -46,8 +52,12 @@ fn restore_row(name: &'static str, since: &'static str, summary: &'static str) -
 }
 
 fn dump(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let options = cx.config().disk.rdb;
-    let payload = cx.lookup(args.key()).map(|entry| rondo_rdb::dump(entry.content(), options));
+    let (options, budget) = (cx.config().disk.rdb, cx.budget());
+    let content = cx.lookup(args.key()).map(|entry| entry.content());
+    if let Some(Content::Value(value)) = content {
+        budget.spend(value.heap_bytes() * ENCODED_BYTE_NS)?;
+    }
+    let payload = content.map(|content| rondo_rdb::dump(content, options));
     reply.bulk_or_null(payload.transpose().map_err(PersistenceError::failed)?);
     Ok(())
 }
@@ -83,6 +93,37 @@ impl Options {
     }
 }
 
+/// The value in a payload, and what it takes to propagate it.
+struct Parsed {
+    short_string: Vec<u8>,
+    value: Option<Value>,
+    portable: Option<Vec<u8>>,
+    newest: Option<Vec<u8>>,
+    field_deadlines: BTreeMap<u64, Requests>,
+}
+
+impl Parsed {
+    fn new(cx: &Keys, bytes: &[u8], budget: Budget) -> Result<Parsed> {
+        budget.spend(bytes.len() * DECODED_BYTE_NS)?;
+        let payload =
+            Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
+        let mut decoder = Decoder::new(cx.limits());
+        let contents = payload.decode(&mut decoder).or(Err(PersistenceError::PayloadBody))?;
+        let portable = portable_form(cx, payload, &contents);
+        let newest = newest_stream_form(cx, &contents);
+        let field_deadlines = match (&portable, &contents) {
+            (Some(_), Contents::Value(Value::Hash(hash))) => fields_by_deadline(hash),
+            _ => BTreeMap::new(),
+        };
+        let (short_string, value) = match contents {
+            Contents::Bytes(bytes) if bytes.len() <= INLINE_MAX => (bytes.to_vec(), None),
+            Contents::Bytes(bytes) => (Vec::new(), Some(Rope::from(bytes).into())),
+            Contents::Value(value) => (Vec::new(), Some(value)),
+        };
+        Ok(Parsed { short_string, value, portable, newest, field_deadlines })
+    }
+}
+
 fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, mut ttl, bytes) =
         (args.key(), Args::new(args.command(), args.split(1)), args.bytes());
@@ -91,9 +132,9 @@ fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(PersistenceError::BusyKey.into());
     }
     let ttl_ms = u64::try_from(ttl.integer()?).or(Err(PersistenceError::NegativeTtl))?;
-    let payload = Payload::open(bytes, Checksum::Verify).or(Err(PersistenceError::PayloadSeal))?;
-    let mut decoder = Decoder::new(cx.limits());
-    let contents = payload.decode(&mut decoder).or(Err(PersistenceError::PayloadBody))?;
+    let Parsed { short_string, value, portable, newest, field_deadlines } =
+        cx.compute(|cx, budget| Parsed::new(cx, bytes, budget))?;
+    let contents = value.map_or(Contents::Bytes(&short_string), Contents::Value);
     let base_ms = if options.is_absolute { 0 } else { cx.now_ms() };
     let deadline_ms = (ttl_ms > 0).then_some(base_ms + ttl_ms);
     if deadline_ms > Some(i64::MAX as u64) {
@@ -102,12 +143,6 @@ fn restore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if deadline_ms.is_some_and(|deadline_ms| has_passed(cx, deadline_ms)) {
         expire_now(cx, key);
     } else {
-        let portable = portable_form(cx, payload, &contents);
-        let newest = newest_stream_form(cx, &contents);
-        let field_deadlines = match (&portable, &contents) {
-            (Some(_), Contents::Value(Value::Hash(hash))) => fields_by_deadline(hash),
-            _ => BTreeMap::new(),
-        };
         let bytes = portable.as_deref().unwrap_or(bytes);
         cx.overwrite(key, contents, deadline_ms.into(), RESTORE);
         options.usage.into_iter().for_each(|usage| cx.set_usage(key, usage));

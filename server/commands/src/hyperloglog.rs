@@ -24,16 +24,19 @@ pub fn family() -> Family {
         Row::new("pfcount", -2, pfcount)
             .about("2.8.9", "key...", "Estimates how many different elements sketches have seen.")
             .flags(Flags::READONLY | Flags::MAY_REPLICATE)
-            .keys(KeySpec::from(1, refreshes)),
+            .keys(KeySpec::from(1, refreshes))
+            .cost(Cost::Bounded),
         Row::new("pfmerge", -2, pfmerge)
             .about("2.8.9", "destkey:key [sourcekey:key...]", "Adds sketches to another.")
             .flags(writes)
             .keys(KeySpec::at(1, refreshes | KeyFlags::INSERT))
-            .keys(KeySpec::from(2, READ)),
+            .keys(KeySpec::from(2, READ))
+            .cost(Cost::Bounded),
         Row::new("pfdebug", 3, pfdebug)
             .about("2.8.9", "(GETREG|DECODE|ENCODING|TODENSE) key", "Looks inside a sketch.")
             .flags(writes | Flags::ADMIN)
-            .keys(KeySpec::at(2, refreshes)),
+            .keys(KeySpec::at(2, refreshes))
+            .cost(Cost::Bounded),
         Row::new("pfselftest", 1, pfselftest)
             .about("2.8.9", "", "Checks the encodings and the estimates of sketches.")
             .flags(Flags::ADMIN),

@@ -26,7 +26,8 @@ pub fn family() -> Family {
             .keys(KeySpec::at(1, READ_AND_UPDATE))
             .route(Route::Inspected(inspect_get))
             .on_timeout(time_out)
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::Bounded),
         Row::new("lease.set", -4, set)
             .about(
                 "8.0.0",
@@ -35,11 +36,13 @@ pub fn family() -> Family {
                 "Stores a string, if the lease on it still holds.",
             )
             .flags(FLAGS | Flags::DENYOOM)
-            .keys(KeySpec::at(1, KeyFlags::OW | KeyFlags::INSERT)),
+            .keys(KeySpec::at(1, KeyFlags::OW | KeyFlags::INSERT))
+            .cost(Cost::Bounded),
         Row::new("lease.release", 3, release)
             .about("8.0.0", "key token", "Gives up a lease.")
             .flags(FLAGS)
-            .keys(KeySpec::at(1, UPDATE)),
+            .keys(KeySpec::at(1, UPDATE))
+            .cost(Cost::Bounded),
     ];
     Family { group: "string", categories: Categories::STRING, commands }
 }

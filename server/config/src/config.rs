@@ -56,6 +56,8 @@ pub struct Config {
     pub disable_thp: bool,
     #[default(50)]
     pub busy_poll_us: u64,
+    #[default(200)]
+    pub offload_threshold_us: i64,
     pub daemonize: bool,
     #[default(Supervisor::No)]
     pub supervised: Supervisor,

@@ -16,6 +16,7 @@ pub mod handler;
 pub mod io;
 pub mod journal;
 pub mod loading;
+mod offload;
 mod origin;
 mod prelude;
 mod round;

@@ -19,6 +19,7 @@ use crate::compaction::Compaction;
 use crate::handler::Handlers;
 use crate::io::Waker;
 use crate::journal::Journal;
+use crate::offload::Progress;
 use crate::prelude::*;
 use crate::round::Round;
 use crate::scripts::{Programs, ScriptStatus};
@@ -35,6 +36,8 @@ pub(crate) struct CoreInbox {
     pub feeds: SegQueue<(Address, Feed)>,
     pub tasks: SegQueue<Task>,
     pub rounds: SegQueue<Vec<Task>>,
+    /// What offloaded commands have made, each with its client and its id.
+    pub progress: SegQueue<(Address, u64, Progress)>,
 }
 
 /// A callback that gets the position, the time and the client of each step that runs.
@@ -57,6 +60,7 @@ pub struct Server {
     pub scripts: ScriptStatus,
     pub acl_log: AclLog,
     pub(crate) last_client_id: Gauge,
+    pub(crate) last_offload_id: Gauge,
     /// When the first core began to serve.
     pub started_ms: Gauge,
     pub(crate) tracer: OnceLock<Tracer>,
@@ -126,6 +130,7 @@ impl Server {
             acl_log: AclLog::default(),
             scripts: ScriptStatus::new(shard_count),
             last_client_id: Gauge::default(),
+            last_offload_id: Gauge::default(),
             started_ms: Gauge::default(),
             tracer: OnceLock::new(),
             auditor: OnceLock::new(),

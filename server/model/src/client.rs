@@ -1,8 +1,10 @@
 //! What every core may know about a connection.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::ops::{AddAssign, SubAssign};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
 use rondo_resp::Protocol;
@@ -162,6 +164,8 @@ pub struct Buffers {
     pub request_bytes: Gauge,
     /// Its watches, subscriptions and tracking prefixes, which the shards keep.
     pub registered_bytes: Gauge,
+    /// The values that offloaded reads hold while they wait for the client, or for earlier replies.
+    pub handle_bytes: Gauge,
     /// The steady-clock time at which the client counts as stalled, or 0 if it is not waiting.
     pub stalls_at_ms: Gauge,
 }
@@ -186,6 +190,20 @@ pub fn registration_bytes(name: &[u8]) -> usize {
     2 * name.len() + 192
 }
 
+/// A place where one thread leaves a value of any type for another.
+#[derive(Debug, Default)]
+pub struct Attachment(Mutex<Option<Box<dyn Any + Send>>>);
+
+impl Attachment {
+    pub fn put(&self, value: Box<dyn Any + Send>) {
+        *self.0.lock().expect("a panic ends the process") = Some(value);
+    }
+
+    pub fn take(&self) -> Option<Box<dyn Any + Send>> {
+        self.0.lock().expect("a panic ends the process").take()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Client {
     pub address: Address,
@@ -197,6 +215,8 @@ pub struct Client {
     pub labels: ArcSwap<Labels>,
     pub activity: Activity,
     pub buffers: Buffers,
+    /// What was computed off the shard for the client's next request.
+    pub computed: Attachment,
     flags: AtomicU32,
     /// The size of the core's own state for this connection.
     connection_bytes: usize,
@@ -237,7 +257,7 @@ impl Client {
         Usage {
             total_bytes: other_bytes
                 + output_bytes.max(output_capacity)
-                + buffers.delivery_bytes.get() as usize,
+                + (buffers.delivery_bytes.get() + buffers.handle_bytes.get()) as usize,
             private_bytes: other_bytes + output_capacity,
         }
     }
@@ -260,6 +280,8 @@ pub struct Caller {
     pub flags: ClientFlags,
     /// The memory that one reply may take while it is made.
     pub reply_max_bytes: usize,
+    /// The client has only one command in the round, so that one can be put off.
+    pub is_lone_command: bool,
 }
 
 impl Default for Caller {
@@ -276,6 +298,7 @@ impl Caller {
             db: client.db.get() as usize,
             flags: client.flags(),
             reply_max_bytes: usize::MAX,
+            is_lone_command: false,
         }
     }
 }
@@ -286,6 +309,20 @@ impl Caller {
 pub struct Usage {
     pub total_bytes: usize,
     pub private_bytes: usize,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Usage) {
+        self.total_bytes += other.total_bytes;
+        self.private_bytes += other.private_bytes;
+    }
+}
+
+impl SubAssign for Usage {
+    fn sub_assign(&mut self, other: Usage) {
+        self.total_bytes -= other.total_bytes;
+        self.private_bytes -= other.private_bytes;
+    }
 }
 
 /// A [`Usage`] that any thread may read.

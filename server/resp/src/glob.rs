@@ -5,10 +5,15 @@
 
 /// Whether `pattern` matches all of `text`.
 ///
-/// As in Redis, only the empty pattern matches an empty text. Commands that let a lone `*` find
-/// the empty key, as `KEYS` and `SCAN` do, test for that pattern first.
+/// As in Redis, only the empty pattern matches an empty text.
 pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
     matches_folded(pattern, text, |byte| byte)
+}
+
+/// Like [`matches()`], for `KEYS` and the scans, where a lone `*` also finds the empty name.
+#[inline]
+pub fn matches_name(pattern: &[u8], name: &[u8]) -> bool {
+    pattern == b"*" || matches(pattern, name)
 }
 
 /// Like [`matches()`], with ASCII letters equal to their other case.

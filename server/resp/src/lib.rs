@@ -14,7 +14,7 @@ pub mod slot;
 pub mod words;
 
 pub use fast_parser::{FastParser, RequestPrefix, name_word};
-pub use output::{Chunk, Mark, Output};
+pub use output::{Chunk, Drain, Mark, Output};
 pub use parser::{Parser, ProtocolError};
 pub use pool::OutputPool;
 pub use reply::{Protocol, Reply};

@@ -21,6 +21,25 @@ impl Mark {
     }
 }
 
+/// An output with a [`Drain`] hands over its bytes in blocks of about this size.
+const BLOCK_BYTES: usize = 128 << 10;
+
+/// Takes the blocks of a long reply as it is made, and returns whether more are wanted.
+#[derive(Clone)]
+pub struct Drain(Arc<Box<dyn Fn(Output) -> bool + Send + Sync>>);
+
+impl Drain {
+    pub fn new(take: impl Fn(Output) -> bool + Send + Sync + 'static) -> Self {
+        Drain(Arc::new(Box::new(take)))
+    }
+}
+
+impl std::fmt::Debug for Drain {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("Drain")
+    }
+}
+
 /// A byte buffer with shared chunks spliced in.
 #[derive(Clone, Debug)]
 pub struct Output {
@@ -30,6 +49,7 @@ pub struct Output {
     chunk_bytes: usize,
     /// The length that `bytes` may not grow past, or 0 once something was dropped for that.
     ceiling_bytes: usize,
+    drain: Option<Drain>,
 }
 
 const SPLICE_BYTES: usize = size_of::<(usize, Chunk)>();
@@ -37,11 +57,39 @@ const SPLICE_BYTES: usize = size_of::<(usize, Chunk)>();
 impl Default for Output {
     #[inline]
     fn default() -> Self {
-        Output { bytes: Vec::new(), chunks: Vec::new(), chunk_bytes: 0, ceiling_bytes: usize::MAX }
+        Output {
+            bytes: Vec::new(),
+            chunks: Vec::new(),
+            chunk_bytes: 0,
+            ceiling_bytes: usize::MAX,
+            drain: None,
+        }
     }
 }
 
 impl Output {
+    /// An output that keeps no more than a block, unless [`Output::stop_draining`] is called.
+    pub fn drained_by(drain: Drain) -> Self {
+        Output { drain: Some(drain), ..Output::default() }
+    }
+
+    #[inline]
+    pub fn is_drained(&self) -> bool {
+        self.drain.is_some()
+    }
+
+    /// Keeps all that follows, so that marks stay valid.
+    #[inline]
+    pub fn stop_draining(&mut self) {
+        self.drain = None;
+    }
+
+    /// What the drain has not taken, unless something was dropped.
+    pub fn take_rest(mut self) -> Option<Output> {
+        self.stop_draining();
+        (!self.lift_limit()).then_some(self)
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.bytes.len() + self.chunk_bytes
@@ -94,8 +142,14 @@ impl Output {
 
     #[cold]
     #[inline(never)]
-    fn grow_and_push(&mut self, bytes: &[u8]) {
+    fn grow_and_push(&mut self, mut bytes: &[u8]) {
         const LEAST_BYTES: usize = 32;
+        if self.is_drained() {
+            bytes = self.drain_blocks(bytes);
+            if bytes.len() <= self.bytes.capacity() - self.bytes.len() {
+                return self.bytes.extend_from_slice(bytes);
+            }
+        }
         let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
         if len + bytes.len() > self.ceiling_bytes {
             return self.ceiling_bytes = 0;
@@ -104,6 +158,21 @@ impl Output {
         // The extra bytes leave room for the `\r\n` that follows a long string.
         self.bytes.reserve_exact((ample - len).max(bytes.len() + LEAST_BYTES));
         self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Hands over as many blocks as `bytes` fill, and returns the rest of them.
+    fn drain_blocks<'b>(&mut self, mut bytes: &'b [u8]) -> &'b [u8] {
+        while self.bytes.len() + bytes.len() > BLOCK_BYTES && !self.has_overflowed() {
+            let (head, rest) = bytes.split_at(BLOCK_BYTES.saturating_sub(self.bytes.len()));
+            self.bytes.extend_from_slice(head);
+            let (drain, ceiling_bytes) = (self.drain.take(), self.ceiling_bytes);
+            let block = std::mem::take(self);
+            let is_wanted = drain.as_ref().is_some_and(|drain| drain.0(block));
+            (self.drain, self.ceiling_bytes) = (drain, if is_wanted { ceiling_bytes } else { 0 });
+            self.bytes.reserve_exact(BLOCK_BYTES);
+            bytes = rest;
+        }
+        bytes
     }
 
     pub fn push_chunk(&mut self, chunk: &Chunk) {
@@ -228,6 +297,25 @@ mod tests {
         output.truncate(start);
         output.push(&[0; 5000]);
         assert_eq!((output.len(), output.has_overflowed()), (5004, false));
+    }
+
+    #[test]
+    fn a_drain_gets_every_byte_in_bounded_blocks() {
+        let taken = Arc::new(std::sync::Mutex::new(Vec::new()));
+        let sink = Arc::clone(&taken);
+        let mut output = Output::drained_by(Drain::new(move |block| {
+            assert!(block.len() <= 2 * BLOCK_BYTES);
+            sink.lock().unwrap().extend_from_slice(&block.contiguous());
+            true
+        }));
+        let mut given = Vec::new();
+        for (byte, len) in (0..200).zip([7, 5000, 0, 3 * BLOCK_BYTES + 1, 90].into_iter().cycle()) {
+            given.resize(given.len() + len, byte);
+            output.push(&vec![byte; len]);
+            assert!(output.capacity() <= 3 * BLOCK_BYTES);
+        }
+        let rest = output.take_rest().unwrap();
+        assert!([&taken.lock().unwrap()[..], &rest.contiguous()].concat() == given);
     }
 
     #[test]

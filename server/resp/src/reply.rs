@@ -168,9 +168,11 @@ impl<'a> Reply<'a> {
         self.header(if self.is_resp3() { b'>' } else { b'*' }, len as i64);
     }
 
-    /// Where the next frame will start, for [`Reply::prepend`].
+    /// Where the next frame will start, for [`Reply::prepend`]. The rest of the reply is then kept
+    /// whole, even off the shard.
     #[inline]
-    pub fn mark(&self) -> Mark {
+    pub fn mark(&mut self) -> Mark {
+        self.output.stop_draining();
         self.output.mark()
     }
 

@@ -148,9 +148,27 @@ impl Requests {
         Arguments { bytes: spans.first().map_or(&[], |first| self.buffer_of(*first)), spans }
     }
 
-    /// For a list that shares no buffer.
+    /// One request by itself. A long one that lies in a shared buffer is not copied.
+    pub fn excerpt(&self, request: Range<usize>) -> Requests {
+        const COPIED_BYTES_MAX: usize = 64 << 10;
+        let (arguments, spans) = (self.slice(request.clone()), &self.spans[request]);
+        let shared_bytes = arguments.clone().map(<[u8]>::len).sum();
+        let buffer =
+            spans.first().and_then(|first| self.shared.get(first.buffer().wrapping_sub(1)));
+        let Some(buffer) = buffer.filter(|_| shared_bytes > COPIED_BYTES_MAX) else {
+            return arguments.collect();
+        };
+        let renumbered = |span: &Span| Span { end: span.range().end | 1 << BUFFER_SHIFT, ..*span };
+        let (spans, shared) = (spans.iter().map(renumbered).collect(), vec![Chunk::clone(buffer)]);
+        Requests { bytes: Vec::new(), spans, shared, shared_bytes }
+    }
+
+    /// For a list that lies in one buffer.
     pub fn all(&self) -> Arguments<'_> {
-        debug_assert!(self.shared.is_empty(), "a run of arguments lies in one buffer");
+        debug_assert!(
+            self.shared.len() + usize::from(!self.bytes.is_empty()) <= 1,
+            "a run of arguments lies in one buffer"
+        );
         self.slice(0..self.len())
     }
 

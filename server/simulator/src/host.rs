@@ -1,14 +1,14 @@
 //! The process that a simulated server believes it runs in.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rondo_config::settings::Settings;
 use rondo_config::{Config, Permission};
 use rondo_engine::Server;
 use rondo_engine::io::Waker;
-use rondo_shard::shared::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
+use rondo_shard::shared::{CpuTimes, Job, Platform, ProcessInfo, ReconfigureError};
 
 use crate::driver::MemoryDriver;
 use crate::scheduler;
@@ -23,12 +23,34 @@ pub struct SimulatedServer {
     /// How far the wall clock, which the server reads, is ahead of that.
     pub wall_offset_us: Arc<AtomicI64>,
     pub drivers: Vec<MemoryDriver>,
+    /// The jobs that wait for a worker.
+    pub jobs: Jobs,
+}
+
+#[derive(Clone, Default)]
+pub struct Jobs(Arc<Mutex<Vec<Job>>>);
+
+impl Jobs {
+    /// Runs the job that `choose` picks, given their number, and returns whether there was any.
+    pub fn run_one(&self, choose: impl FnOnce(usize) -> usize) -> bool {
+        let mut jobs = self.0.lock().expect("no core panics with the lock");
+        let index = (!jobs.is_empty()).then(|| choose(jobs.len()));
+        let job = index.map(|index| jobs.remove(index));
+        drop(jobs);
+        job.map(|job| job()).is_some()
+    }
 }
 
 impl SimulatedServer {
-    pub fn new(shards: usize, ring_capacity: usize, seed: u64) -> SimulatedServer {
+    pub fn new(
+        shards: usize,
+        offload_threshold_us: i64,
+        ring_capacity: usize,
+        seed: u64,
+    ) -> SimulatedServer {
         let config = Config {
             shards,
+            offload_threshold_us,
             save: Vec::new(),
             enable_debug_command: Permission::Yes,
             ..Config::default()
@@ -46,13 +68,14 @@ impl SimulatedServer {
         let wakers =
             drivers.iter().map(|driver| Box::new(driver.clone()) as Box<dyn Waker>).collect();
         let facts = ProcessInfo { client_capacity: usize::MAX, ..ProcessInfo::default() };
-        let server =
-            Server::with_ring(settings, wakers, Box::new(Process(facts)), seed, ring_capacity);
-        SimulatedServer { server, clock_us, wall_offset_us, drivers }
+        let jobs = Jobs::default();
+        let process = Box::new(Process(facts, jobs.clone()));
+        let server = Server::with_ring(settings, wakers, process, seed, ring_capacity);
+        SimulatedServer { server, clock_us, wall_offset_us, drivers, jobs }
     }
 }
 
-struct Process(ProcessInfo);
+struct Process(ProcessInfo, Jobs);
 
 impl Platform for Process {
     fn facts(&self) -> &ProcessInfo {
@@ -88,6 +111,13 @@ impl Platform for Process {
     fn replace_file(&self, _: &std::path::Path, _: &[u8]) -> std::io::Result<()> {
         Err(std::io::ErrorKind::Unsupported.into())
     }
+
+    fn run_in_worker(&self, job: Job) {
+        self.1.0.lock().expect("no core panics with the lock").push(job);
+    }
+
+    /// A job runs within one step, so it cannot wait.
+    fn wait_in_worker(&self, _: &dyn Fn()) {}
 
     fn sleep(&self, _: Duration) {
         scheduler::yield_now();

@@ -34,8 +34,9 @@ pub struct Simulation {
 }
 
 impl Simulation {
+    /// Every command that can leave its shard does.
     pub fn new(seed: u64, shards: usize, ring_capacity: usize) -> Simulation {
-        Simulation::on(SimulatedServer::new(shards, ring_capacity, seed), seed)
+        Simulation::on(SimulatedServer::new(shards, 0, ring_capacity, seed), seed)
     }
 
     pub fn with_settings(seed: u64, settings: Settings, ring_capacity: usize) -> Simulation {
@@ -104,7 +105,7 @@ impl Simulation {
         self.host.wall_offset_us.fetch_add(step_ms * 1000, Ordering::Relaxed);
     }
 
-    /// Runs one core up to its next chance to be interrupted. Returns false if all sleep.
+    /// Runs one core up to its next chance to be interrupted, or a worker's job. Returns false if all sleep.
     pub fn step(&mut self) -> bool {
         let now_us = self.host.clock_us.fetch_add(self.rng.u64(..20), Ordering::Relaxed);
         if self.rng.u8(..) == 0 {
@@ -114,6 +115,11 @@ impl Simulation {
         let mut runnable: Vec<_> = (0..self.cores.len()).filter(is_runnable).collect();
         if runnable.len() > 1 && self.rng.u8(..16) > 0 {
             runnable.retain(|&core| core != self.laggard);
+        }
+        if (runnable.is_empty() || self.rng.u8(..32) == 0)
+            && self.host.jobs.run_one(|count| self.rng.usize(..count))
+        {
+            return true;
         }
         self.rng.choice(runnable).inspect(|&core| self.cores[core].resume()).is_some()
     }

@@ -1,4 +1,4 @@
-//! One core on the calling thread.
+//! One core on the calling thread, which runs every command in place.
 
 use std::sync::atomic::Ordering;
 
@@ -14,7 +14,7 @@ pub struct SingleCore {
 
 impl Default for SingleCore {
     fn default() -> Self {
-        let host = SimulatedServer::new(1, 64, 0);
+        let host = SimulatedServer::new(1, -1, 64, 0);
         SingleCore { core: Core::new(&host.server, 0), host }
     }
 }

@@ -4,6 +4,7 @@ pub mod bloom;
 pub mod chunk_map;
 mod compressed;
 mod content;
+mod cow_box;
 mod databases;
 mod entry;
 mod groups;

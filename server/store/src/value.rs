@@ -7,7 +7,7 @@ use crate::{Bloom, Hash, List, Rope, Set, SortedSet, Stream};
 
 /// What every data type tells the table and the engine about itself.
 ///
-/// A clone shares the chunks of a large value copy-on-write, so it costs only the spine.
+/// A clone shares the chunks of a large value copy-on-write, so it costs at most the spine.
 pub trait Object: Clone + Default + Send + Sync {
     /// The name that `OBJECT ENCODING` gives.
     fn encoding(&self) -> &'static str;

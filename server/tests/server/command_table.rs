@@ -3,6 +3,7 @@
 use crate::support::*;
 use rondo_admin::install_commands;
 use rondo_model::command::syntax::Syntax;
+use rondo_model::command::{Categories, Cost, Flags};
 
 fn with_redis(test: impl FnOnce(&mut Client, &mut Client)) {
     let (rondo, redis) = (Server::start(BINARY, 1, &[]), Server::redis(&[]));
@@ -97,4 +98,19 @@ fn every_row_parses() {
     for command in install_commands() {
         assert_eq!(Syntax::parse(command.syntax).err(), None, "{}", command.name);
     }
+}
+
+#[test]
+fn every_row_that_reads_or_writes_keys_says_how_its_work_grows() {
+    let mut missing = Vec::new();
+    for command in install_commands() {
+        let uses_keys = command.flags.intersects(Flags::READONLY | Flags::WRITE)
+            && !command.categories.contains(Categories::SCRIPTING);
+        missing.extend((uses_keys && command.cost.is_none()).then_some(command.name));
+        let may_leave =
+            matches!(command.cost, Some(Cost::LargeRead | Cost::LargeWrite | Cost::Listing));
+        let is_timed_alone = !command.flags.contains(Flags::BRIEF);
+        assert!(is_timed_alone || !may_leave, "{} is brief, and yet may be slow", command.name);
+    }
+    assert!(missing.is_empty(), "these rows have no cost: {missing:?}");
 }

@@ -33,6 +33,7 @@ mod manual;
 mod memory;
 mod migrate;
 mod monitoring;
+mod offload;
 mod persistence;
 mod prefixes;
 mod process;

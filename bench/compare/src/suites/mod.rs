@@ -19,6 +19,7 @@ mod production;
 mod replication;
 mod scripts;
 mod shapes;
+mod slow_commands;
 mod stalls;
 mod throughput;
 mod unused;
@@ -64,6 +65,8 @@ pub const SUITES: &[Suite] = &[
     ("growth", stalls::growth, "the longest pause while the keyspace grows"),
     ("idle", unused::idle, "CPU use with keys but no requests, four shards"),
     ("big-keys", big_keys::run, "the worst stall on removing a set of 2 million members"),
+    ("slow-commands", slow_commands::run,
+        "another client's worst wait in each slow command, its own time, and the memory of an unread reply"),
     ("commands", commands::run, "each test of redis-benchmark, MGET and scripts, at depth 16"),
     ("everyday", everyday::run, "sessions, rate limits, locks, feeds, leaderboards, tags and events, at depth 16"),
     ("every-command", every_command::run, "each data command with small and large arguments, the worst first"),

@@ -29,6 +29,7 @@ pub fn server_family() -> Family {
                 "Deletes the keys of slots that this node does not serve.",
             )
             .flags(Flags::WRITE)
+            .cost(Cost::InPlace)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
@@ -125,7 +126,7 @@ fn about_keys() -> Vec<Row> {
             .tips(VARIES),
         all_shards_row("cluster|flushslot", -3, peers::flush_slot)
             .about("9.0.0", "slot:int [ASYNC|SYNC]", "Deletes this node's keys in a slot.")
-            .flags(Flags::WRITE | Flags::ADMIN | Flags::NO_ASYNC_LOADING)
+            .flags(Flags::WRITE | Flags::ADMIN | Flags::NO_ASYNC_LOADING).cost(Cost::InPlace)
             .categories(Categories::KEYSPACE),
         all_shards_row("cluster|slot-stats", -4, stats::slot_stats)
             .about(

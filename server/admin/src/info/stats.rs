@@ -38,6 +38,7 @@ pub fn stats(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("expired_keys", totals.expired_keys);
     report.field("evicted_keys", totals.evicted_keys);
     report.field("evicted_clients", traffic(|t| &t.evicted_clients));
+    report.field("offloaded_commands", traffic(|t| &t.offloaded_commands));
     report.field("active_defrag_hits", cx.server.compaction.moved_blocks.get());
     let (current_ms, total_ms) = cx.server.memory.exceeded_ms(cx.now_ms());
     report.field("total_eviction_exceeded_time", total_ms);

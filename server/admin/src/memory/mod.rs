@@ -38,6 +38,7 @@ pub fn family() -> Family {
                 "Lists the largest keys, while other commands go on.",
             )
             .flags(Flags::READONLY | Flags::BLOCKING)
+            .cost(Cost::Sliced)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)
             .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
         all_shards_row("memory|prefixes", -2, prefixes::prefixes)
@@ -47,6 +48,7 @@ pub fn family() -> Family {
                 "Lists the prefixes that take the most memory, while other commands go on.",
             )
             .flags(Flags::READONLY | Flags::BLOCKING)
+            .cost(Cost::Sliced)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)
             .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
     ];

@@ -27,6 +27,7 @@ pub fn row() -> Row {
             "Moves keys to another server. With `KEYS`, the single key is empty.",
         )
         .flags(Flags::WRITE | Flags::ALONE)
+        .cost(Cost::InPlace)
         .categories(Categories::KEYSPACE | Categories::DANGEROUS)
         .keys(KeySpec::at(3, TAKES))
         .keys(listed)

@@ -15,6 +15,7 @@ pub fn server_family() -> Family {
         all_shards_row("flushall", -1, files::flush_all)
             .about("1.0.0", "[ASYNC|SYNC]", "Removes all keys of all databases.")
             .flags(Flags::WRITE)
+            .cost(Cost::Bounded)
             .categories(Categories::KEYSPACE | Categories::DANGEROUS)
             .tips(ON_ALL_MASTERS),
         saves("save", 1, files::save)

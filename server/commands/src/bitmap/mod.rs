@@ -35,17 +35,18 @@ pub fn family() -> Family {
             .flags(Flags::FAST),
         row("setbit", 4, setbit)
             .about("2.2.0", "key offset:int value:int", "Sets or clears one bit.")
-            .keys(KeySpec::at(1, READ_AND_UPDATE)),
-        reader("bitcount", -2, search::bitcount).about(
-            "2.6.0",
-            "key [start:int end:int [BYTE|BIT]]",
-            "Counts the bits that are set.",
-        ),
-        reader("bitpos", -3, search::bitpos).about(
-            "2.8.7",
-            "key bit:int [start:int [end:int [BYTE|BIT]]]",
-            "Finds the first bit that is set, or clear.",
-        ),
+            .keys(KeySpec::at(1, READ_AND_UPDATE))
+            .cost(Cost::Bounded),
+        reader("bitcount", -2, search::bitcount)
+            .about("2.6.0", "key [start:int end:int [BYTE|BIT]]", "Counts the bits that are set.")
+            .cost(Cost::LargeRead),
+        reader("bitpos", -3, search::bitpos)
+            .about(
+                "2.8.7",
+                "key bit:int [start:int [end:int [BYTE|BIT]]]",
+                "Finds the first bit that is set, or clear.",
+            )
+            .cost(Cost::LargeRead),
         row("bitop", -4, bitop)
             .about(
                 "2.6.0",
@@ -53,7 +54,8 @@ pub fn family() -> Family {
                 "Combines strings bit by bit, and stores the result.",
             )
             .keys(KeySpec::at(2, OVERWRITE))
-            .keys(KeySpec::from(3, READ)),
+            .keys(KeySpec::from(3, READ))
+            .cost(Cost::LargeWrite),
         row("bitfield", -2, field::bitfield)
             .about(
                 "3.2.0",
@@ -62,7 +64,8 @@ pub fn family() -> Family {
                 "Reads and changes integers of any width within a string.",
             )
             .keys(KeySpec::at(1, READ_AND_UPDATE | KeyFlags::VARIABLE_FLAGS))
-            .key_use(bitfield_key_use),
+            .key_use(bitfield_key_use)
+            .cost(Cost::Bounded),
         reader("bitfield_ro", -2, field::bitfield)
             .about(
                 "6.0.0",
@@ -117,8 +120,12 @@ fn bitop(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         }
         _ => {}
     }
-    let sources = cx.read_each_text(keys)?;
-    let result = bits::combine(operator, sources[0], &sources[1..]);
+    let result = cx.compute(|cx, budget| {
+        let sources = cx.read_each_text(keys)?;
+        let result_len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
+        budget.spend(work::of_bytes(result_len * sources.len()))?;
+        Ok(bits::combine(operator, sources[0], &sources[1..]))
+    })?;
     reply.integer(result.len());
     // Redis 7.0 lacks the other operators, so it is given their result.
     let is_new = !matches!(operator, Operator::And | Operator::Or | Operator::Xor | Operator::Not);

@@ -18,9 +18,10 @@ pub fn bitcount(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
         2 | 3 => Span { first: args.integer()?, last: args.integer()? },
         _ => return Err(Error::Syntax),
     };
-    let unit_bits = parse_unit(args)?;
+    let (unit_bits, budget) = (parse_unit(args)?, cx.budget());
     let text = cx.read_text(key)?.unwrap_or_default();
     let range = if span.is_backwards() { 0..0 } else { bit_range(span, unit_bits, text) };
+    budget.spend(work::of_bytes(range.len() / BYTE_BITS))?;
     reply.integer(bits::count(text, range));
     Ok(())
 }
@@ -38,17 +39,33 @@ pub fn bitpos(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     // Redis reports a bad unit before a bad end, so this error is kept for later.
     let last = (!args.is_empty()).then(|| args.integer());
     let (unit_bits, last) = (parse_unit(args)?, last.transpose()?);
+    let budget = cx.budget();
     let position = match cx.read_text(key)? {
         Some(text) => {
             let range = bit_range(Span { first, last: last.unwrap_or(-1) }, unit_bits, text);
             // With no end given, the string counts as padded with zeros.
             let padding = (!bit && last.is_none() && !range.is_empty()).then_some(range.end);
-            bits::position(text, range, bit).or(padding)
+            find_bit(text, range, bit, budget)?.or(padding)
         }
         None => (!bit).then_some(0),
     };
     reply.integer(position.map_or(-1, |position| position as i64));
     Ok(())
+}
+
+/// Searches a stretch at a time, since the bit may come long before the end of a large range.
+fn find_bit(
+    text: Text,
+    range: Range<usize>,
+    bit: bool,
+    mut budget: Budget,
+) -> Result<Option<usize>> {
+    const STRETCH_BITS: usize = 64 * 1024 * BYTE_BITS;
+    let position = (range.clone().step_by(STRETCH_BITS))
+        .map(|start| start..range.end.min(start + STRETCH_BITS))
+        .take_while(|stretch| budget.allows(work::of_bytes(stretch.len() / BYTE_BITS)))
+        .find_map(|stretch| bits::position(text, stretch, bit));
+    budget.check().map(|()| position)
 }
 
 /// How many bits each index of a range stands for.

@@ -5,6 +5,7 @@ pub mod multi_pop;
 pub mod rows;
 pub mod sampling;
 pub mod scan;
+pub mod work;
 
 use rondo_model::error::CollectionError;
 

@@ -47,7 +47,11 @@ pub fn random_members<T: Sampled>(cx: &mut Keys, args: &mut Args, reply: &mut Re
         return Ok(());
     }
     let sample = Sample::parse(args, T::WITH_VALUES)?;
-    match T::read(cx, key)?.as_deref() {
+    let (budget, collection) = (cx.budget(), T::read(cx, key)?);
+    if let Some(collection) = collection.as_deref() {
+        budget.spend(sample.work_ns(collection))?;
+    }
+    match collection.as_deref() {
         Some(collection) if sample.may_repeat => sample.reply_repeating(collection, rng, reply)?,
         Some(collection) => sample.reply_distinct(collection, rng, reply),
         None => reply.array(0),
@@ -83,6 +87,12 @@ impl Sample {
         Ok(Sample { count: count.unsigned_abs() as usize, may_repeat: count < 0, has_values })
     }
 
+    fn work_ns<T: Sampled>(&self, collection: &T) -> usize {
+        let size = collection.size();
+        let count = if self.may_repeat { self.count } else { self.count.min(size) };
+        work::of_elements(collection, size, count, work::BUILD_NS)
+    }
+
     fn reply_repeating<T: Sampled>(
         &self,
         collection: &T,
@@ -101,7 +111,11 @@ impl Sample {
         self.reply_header(self.count, reply);
         for item in std::iter::from_fn(draw).take(self.count) {
             self.reply_item::<T>(&item, reply);
+            // Only what is still in memory counts, so a reply that is sent as it is made passes.
             check_repeated_bytes(reply.output().len() - start_len)?;
+            if reply.output().has_overflowed() {
+                break;
+            }
         }
         Ok(())
     }

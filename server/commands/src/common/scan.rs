@@ -2,7 +2,7 @@
 
 use rondo_model::error::GenericError;
 use rondo_resp::glob;
-use rondo_store::EntryRef;
+use rondo_store::{EntryRef, Object};
 
 use crate::prelude::*;
 
@@ -22,11 +22,6 @@ pub fn parse_cursor(text: &[u8]) -> Option<u64> {
 /// The reply for a missing key.
 pub fn reply_empty(reply: &mut Reply) {
     reply_head(reply, 0, 0);
-}
-
-/// Matches a glob. As in Redis, a lone `*` is special, since it also matches the empty name.
-pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
-    pattern == b"*" || glob::matches(pattern, name)
 }
 
 /// Whether a key passes the option `TYPE`.
@@ -67,6 +62,12 @@ impl<'a> Options<'a> {
         Ok(options)
     }
 
+    /// Spends `budget` on a page of a collection that has `len` elements.
+    pub fn within(self, budget: Budget, collection: &impl Object, len: usize) -> Result<Self> {
+        budget.spend(work::of_elements(collection, len, self.count.min(len), work::LOOKUP_NS))?;
+        Ok(self)
+    }
+
     /// Writes the whole reply. `step` adds the elements at one cursor to the page, and returns the
     /// next cursor, which is 0 at the end.
     pub fn reply(self, reply: &mut Reply, cursor: u64, step: impl FnMut(u64, &mut Page) -> u64) {
@@ -105,7 +106,7 @@ impl Page<'_, '_> {
     /// Adds an element if it matches, and its value or score if that is wanted.
     pub fn visit(&mut self, name: &[u8], value: Option<&[u8]>) {
         self.visited_count += 1;
-        if matches(self.options.pattern, name) {
+        if glob::matches_name(self.options.pattern, name) {
             for item in [name].into_iter().chain(value.filter(|_| self.options.has_values)) {
                 self.reply.bulk(item);
                 self.len += 1;

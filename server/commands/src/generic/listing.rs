@@ -1,7 +1,7 @@
 //! `KEYS`, `SCAN` and `RANDOMKEY`. They skip expired keys, and leave their removal to active
 //! expiry.
 
-use rondo_resp::{Output, Protocol};
+use rondo_resp::{Output, Protocol, glob};
 use rondo_store::{CURSOR_BITS, EntryRef, Keyspace};
 
 use super::long_scan::{LongScan, SHORT_COUNT_MAX};
@@ -14,8 +14,9 @@ const DRAWS_MAX: usize = 100;
 
 pub fn keys(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (pattern, mark) = (args.bytes(), reply.mark());
+    cx.budget().spend(database::key_count(cx).saturating_mul(work::LOOKUP_NS + pattern.len()))?;
     let mut len = 0;
-    for key in live_keys(cx).filter(|key| scan::matches(pattern, key)) {
+    for key in live_keys(cx).filter(|key| glob::matches_name(pattern, key)) {
         reply.bulk(key);
         len += 1;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rondo_model::command::EffectiveFlags;
 use rondo_resp::number::parse_i64;
-use rondo_resp::{Arguments, Chunk, Output, Protocol};
+use rondo_resp::{Arguments, Chunk, Output, Protocol, glob};
 use rondo_shard::keys::{WalkCursor, Walker};
 use rondo_store::CURSOR_BITS;
 
@@ -61,7 +61,7 @@ impl Walker for LongScan {
         let mut keys = Reply::new(&mut output, Protocol::Resp2);
         let count = cx.scan_slice(&mut self.cursor, self.left_count, |_, entry| {
             if scan::has_type(entry, self.type_name.as_deref())
-                && scan::matches(&self.pattern, entry.key())
+                && glob::matches_name(&self.pattern, entry.key())
             {
                 keys.bulk(entry.key());
                 self.len += 1;

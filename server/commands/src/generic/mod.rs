@@ -28,7 +28,10 @@ fn counting() -> Vec<Row> {
             .tips("request_policy:multi_shard response_policy:agg_sum")
     };
     vec![
-        row("del", del, removes).about("1.0.0", "key...", "Removes keys.").flags(Flags::WRITE),
+        row("del", del, removes)
+            .about("1.0.0", "key...", "Removes keys.")
+            .flags(Flags::WRITE)
+            .cost(Cost::Bounded),
         row("unlink", unlink, removes)
             .about("4.0.0", "key...", "Removes keys, and frees them in the background.")
             .flags(Flags::WRITE | Flags::FAST),
@@ -49,7 +52,8 @@ fn transfers() -> Vec<Row> {
             .about("1.0.0", "key newkey:key", "Gives a key a new name.")
             .flags(Flags::WRITE)
             .keys(source)
-            .keys(destination),
+            .keys(destination)
+            .cost(Cost::Bounded),
         Row::new("renamenx", 3, transfer::renamenx)
             .about("1.0.0", "key newkey:key", "Gives a key a new name, if that is free.")
             .flags(Flags::WRITE | Flags::FAST)
@@ -61,7 +65,8 @@ fn transfers() -> Vec<Row> {
         writer("copy", -3, transfer::copy, READ)
             .about("6.2.0", "source:key destination:key [DB db:int] [REPLACE]", "Copies a key.")
             .flags(Flags::DENYOOM)
-            .keys(destination),
+            .keys(destination)
+            .cost(Cost::Bounded),
     ]
 }
 
@@ -126,11 +131,15 @@ fn inspections() -> Vec<Row> {
             "Names the type of a key's value.",
         ),
         Row::container("object", "2.2.3", "Inspects how a value is kept."),
-        object("object|encoding", inspect::encoding, "Names the form in which a value is kept."),
+        object("object|encoding", inspect::encoding, "Names the form in which a value is kept.")
+            .cost(Cost::Bounded),
         object("object|freq", inspect::freq, "Gives a key's logarithmic count of uses.")
-            .since("4.0.0"),
-        object("object|idletime", inspect::idletime, "Gives the seconds since a key's last use."),
-        object("object|refcount", inspect::refcount, "Counts the keys that hold a value: one."),
+            .since("4.0.0")
+            .cost(Cost::Bounded),
+        object("object|idletime", inspect::idletime, "Gives the seconds since a key's last use.")
+            .cost(Cost::Bounded),
+        object("object|refcount", inspect::refcount, "Counts the keys that hold a value: one.")
+            .cost(Cost::Bounded),
     ]
 }
 
@@ -140,8 +149,9 @@ fn listings() -> Vec<Row> {
             .about("1.0.0", "pattern:pattern", "Lists all keys that match a pattern.")
             .flags(Flags::READONLY)
             .categories(Categories::DANGEROUS)
-            .route(Route::EachShard(Merge::Concatenate))
-            .tips("request_policy:all_shards nondeterministic_output_order"),
+            .route(Route::AllShards)
+            .tips("request_policy:all_shards nondeterministic_output_order")
+            .cost(Cost::Listing),
         Row::new("scan", -2, listing::scan)
             .about(
                 "2.8.0",
@@ -150,18 +160,21 @@ fn listings() -> Vec<Row> {
             )
             .flags(Flags::READONLY)
             .route(Route::Cursor(listing::shard_of_cursor, long_scan::inspect))
-            .tips("nondeterministic_output request_policy:special response_policy:special"),
+            .tips("nondeterministic_output request_policy:special response_policy:special")
+            .cost(Cost::Sliced),
         Row::new("unlink.match", 2, unlink_match::unlink_match)
             .about("8.0.0", "pattern:pattern", "Removes the keys that match, while others go on.")
             .flags(Flags::WRITE | Flags::SESSION)
             .categories(Categories::DANGEROUS)
             .route(Route::AllShards)
-            .tips("request_policy:all_shards response_policy:agg_sum"),
+            .tips("request_policy:all_shards response_policy:agg_sum")
+            .cost(Cost::Sliced),
         Row::new("randomkey", 1, listing::randomkey)
             .about("1.0.0", "", "Picks any key.")
             .flags(Flags::READONLY)
             .route(Route::AllShards)
-            .tips("request_policy:all_shards response_policy:special nondeterministic_output"),
+            .tips("request_policy:all_shards response_policy:special nondeterministic_output")
+            .cost(Cost::InPlace),
     ]
 }
 

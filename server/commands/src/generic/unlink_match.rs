@@ -2,9 +2,9 @@
 
 use rondo_model::Command;
 use rondo_resp::Requests;
+use rondo_resp::glob;
 use rondo_shard::keys::{FreeReason, WalkCursor, Walker};
 
-use crate::common::scan;
 use crate::prelude::*;
 
 /// About as much work as a slice of the walk.
@@ -40,7 +40,7 @@ impl Removal {
     fn scan(&mut self, cx: &mut Keys) {
         let request = Requests::from_iter([self.command.name.as_bytes(), &self.pattern]);
         let is_wanted = |cx: &Keys, key: &[u8]| {
-            scan::matches(&self.pattern, key)
+            glob::matches_name(&self.pattern, key)
                 && cx
                     .restricted_user()
                     .is_none_or(|it| it.may_write(self.command, &request.all(), key))

@@ -28,6 +28,7 @@ fn storer<const OPTIONS: usize>(name: &'static str, handler: Handler) -> Row {
         .keys(after("STORE"))
         .keys(after("STOREDIST"))
         .key_finder(query::find_keys::<OPTIONS>)
+        .cost(Cost::LargeWrite)
 }
 
 fn member_rows() -> Vec<Row> {
@@ -38,34 +39,35 @@ fn member_rows() -> Vec<Row> {
                 "key [NX|XX] [CH] (longitude:double latitude:double member)...",
                 "Adds members at positions, or moves them.",
             )
-            .flags(Flags::DENYOOM),
-        reader("geodist", -4, members::geodist).about(
-            "3.2.0",
-            "key member1 member2 [M|KM|FT|MI]",
-            "Measures the distance between two members.",
-        ),
-        reader("geohash", -2, members::geohash).about(
-            "3.2.0",
-            "key [member...]",
-            "Reads positions as geohashes.",
-        ),
-        reader("geopos", -2, members::geopos).about(
-            "3.2.0",
-            "key [member...]",
-            "Reads positions as longitudes and latitudes.",
-        ),
+            .flags(Flags::DENYOOM)
+            .cost(Cost::Bounded),
+        reader("geodist", -4, members::geodist)
+            .about(
+                "3.2.0",
+                "key member1 member2 [M|KM|FT|MI]",
+                "Measures the distance between two members.",
+            )
+            .cost(Cost::Bounded),
+        reader("geohash", -2, members::geohash)
+            .about("3.2.0", "key [member...]", "Reads positions as geohashes.")
+            .cost(Cost::Bounded),
+        reader("geopos", -2, members::geopos)
+            .about("3.2.0", "key [member...]", "Reads positions as longitudes and latitudes.")
+            .cost(Cost::Bounded),
     ]
 }
 
 fn search_rows() -> Vec<Row> {
     vec![
-        reader("geosearch", -7, search::geosearch).about(
-            "6.2.0",
-            "key (FROMMEMBER member|FROMLONLAT longitude:double latitude:double) \
+        reader("geosearch", -7, search::geosearch)
+            .about(
+                "6.2.0",
+                "key (FROMMEMBER member|FROMLONLAT longitude:double latitude:double) \
              (BYRADIUS radius:double (M|KM|FT|MI)|BYBOX width:double height:double (M|KM|FT|MI)) \
              [ASC|DESC] [COUNT count:int [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
-            "Finds the members within a circle or a box.",
-        ),
+                "Finds the members within a circle or a box.",
+            )
+            .cost(Cost::LargeRead),
         writer("geosearchstore", -8, search::geosearchstore, OVERWRITE)
             .about(
                 "6.2.0",
@@ -76,7 +78,8 @@ fn search_rows() -> Vec<Row> {
                 "Stores the members within a circle or a box.",
             )
             .flags(Flags::DENYOOM)
-            .keys(KeySpec::at(2, READ)),
+            .keys(KeySpec::at(2, READ))
+            .cost(Cost::LargeWrite),
     ]
 }
 
@@ -89,23 +92,27 @@ fn radius_rows() -> Vec<Row> {
              [STORE destination:key|STOREDIST destination:key]",
             "Finds or stores the members near a position.",
         ),
-        reader("georadius_ro", -6, search::georadius).about(
-            "3.2.10",
-            "key longitude:double latitude:double radius:double (M|KM|FT|MI) [WITHCOORD] \
+        reader("georadius_ro", -6, search::georadius)
+            .about(
+                "3.2.10",
+                "key longitude:double latitude:double radius:double (M|KM|FT|MI) [WITHCOORD] \
              [WITHDIST] [WITHHASH] [COUNT count:int [ANY]] [ASC|DESC]",
-            "Finds the members near a position.",
-        ),
+                "Finds the members near a position.",
+            )
+            .cost(Cost::LargeRead),
         storer::<5>("georadiusbymember", search::georadiusbymember).about(
             "3.2.0",
             "key member radius:double (M|KM|FT|MI) [WITHCOORD] [WITHDIST] [WITHHASH] \
              [COUNT count:int [ANY]] [ASC|DESC] [STORE destination:key|STOREDIST destination:key]",
             "Finds or stores the members near a member.",
         ),
-        reader("georadiusbymember_ro", -5, search::georadiusbymember).about(
-            "3.2.10",
-            "key member radius:double (M|KM|FT|MI) [WITHCOORD] [WITHDIST] [WITHHASH] \
+        reader("georadiusbymember_ro", -5, search::georadiusbymember)
+            .about(
+                "3.2.10",
+                "key member radius:double (M|KM|FT|MI) [WITHCOORD] [WITHDIST] [WITHHASH] \
              [COUNT count:int [ANY]] [ASC|DESC]",
-            "Finds the members near a member.",
-        ),
+                "Finds the members near a member.",
+            )
+            .cost(Cost::LargeRead),
     ]
 }

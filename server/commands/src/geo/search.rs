@@ -1,6 +1,7 @@
 //! Finding the members within an area, to reply or to store.
 
-use rondo_derived::geo::{Area, Found, Point};
+use rondo_derived::geo::{Found, Point};
+use rondo_shard::keys::typed;
 use rondo_store::SortedSet;
 use rondo_store::sorted_set::Order;
 
@@ -34,24 +35,26 @@ fn search<'a>(
     form: Form,
     destination: Option<&'a [u8]>,
 ) -> Result<()> {
-    let (limits, is_replayed) = (cx.limits(), cx.is_replayed());
+    let (limits, is_replayed, budget) = (cx.limits(), cx.is_replayed(), cx.budget());
     let has_portable_numbers = are_portable(args.clone().rest());
-    let set = cx.read::<SortedSet>(args.key())?;
+    let key = args.key();
+    let set = cx.read::<SortedSet>(key)?;
     let query = GeoQuery::parse(args, set, form, destination, is_replayed)?;
-    let (found, unit) = match set.zip(query.area()) {
-        Some((set, (area, unit))) => (find(set, area, &query), unit),
-        None => (Vec::new(), DistanceUnit::METRE),
-    };
+    let unit = query.area().map_or(DistanceUnit::METRE, |(_, unit)| unit);
     let Some(destination) = query.destination else {
+        let found = find(set, &query, budget)?;
         reply.array(found.len());
         found.into_iter().for_each(|found| reply_found(found, query.details, unit, reply));
         return Ok(());
     };
 
-    let entry = |Found { member, score, distance_m }| {
-        (member, if query.stores_distances { unit.measure(distance_m) } else { score })
-    };
-    let result = SortedSet::from_entries(found.into_iter().map(entry).collect(), &limits);
+    let result = cx.compute(|cx, budget| {
+        let found = find(cx.existing(key).map(typed).transpose()?, &query, budget)?;
+        let entry = |Found { member, score, distance_m }| {
+            (member, if query.stores_distances { unit.measure(distance_m) } else { score })
+        };
+        Ok(SortedSet::from_entries(found.into_iter().map(entry).collect(), &limits))
+    })?;
     reply.integer(result.len());
     cx.count_elements(result.len());
     // A replica could find other members, so it gets the result instead. With `COUNT`, for example,
@@ -64,7 +67,12 @@ fn search<'a>(
     Ok(())
 }
 
-fn find<'s>(set: &'s SortedSet, area: Area, query: &GeoQuery) -> Vec<Found<'s>> {
+fn find<'s>(
+    set: Option<&'s SortedSet>,
+    query: &GeoQuery,
+    mut budget: Budget,
+) -> Result<Vec<Found<'s>>> {
+    let Some((set, (area, _))) = set.zip(query.area()) else { return Ok(Vec::new()) };
     let count = query.count.unwrap_or(usize::MAX);
     let wants_nearest = query.count.is_some() && !query.takes_any;
     let is_within = |found: &Found| {
@@ -74,17 +82,18 @@ fn find<'s>(set: &'s SortedSet, area: Area, query: &GeoQuery) -> Vec<Found<'s>> 
             .is_none_or(|polygon| polygon.contains(Point::from_score(found.score)))
     };
     let mut found: Vec<_> = area
-        .search(set)
+        .search(set, || budget.allows(work::BUILD_NS))
         .filter(is_within)
         .take(if wants_nearest { usize::MAX } else { count })
         .collect();
+    budget.check()?;
     match query.order.or(wants_nearest.then_some(Order::Ascending)) {
         Some(Order::Ascending) => found.sort_by(|a, b| a.distance_m.total_cmp(&b.distance_m)),
         Some(Order::Descending) => found.sort_by(|a, b| b.distance_m.total_cmp(&a.distance_m)),
         None => {}
     }
     found.truncate(count);
-    found
+    Ok(found)
 }
 
 fn reply_found(found: Found, details: Details, unit: DistanceUnit, reply: &mut Reply) {

@@ -36,8 +36,9 @@ impl<'a> LiveHash<'a> {
         self.get(name).map(|field| field.value)
     }
 
-    pub fn exists(self) -> bool {
-        self.hash.is_some()
+    /// With the expired fields.
+    pub fn stored(self) -> Option<&'a Hash> {
+        self.hash
     }
 
     /// Like [`Hash::scan`], with `None` for each hidden field.

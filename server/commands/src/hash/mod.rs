@@ -105,19 +105,24 @@ fn listings() -> Vec<Row> {
             .tips("nondeterministic_output_order")
     };
     vec![
-        whole("hgetall", read::hgetall, "Reads all fields of a hash with their values."),
-        whole("hkeys", read::hkeys, "Reads the names of all fields of a hash."),
-        whole("hvals", read::hvals, "Reads the values of all fields of a hash."),
+        whole("hgetall", read::hgetall, "Reads all fields of a hash with their values.")
+            .cost(Cost::LargeRead),
+        whole("hkeys", read::hkeys, "Reads the names of all fields of a hash.")
+            .cost(Cost::LargeRead),
+        whole("hvals", read::hvals, "Reads the values of all fields of a hash.")
+            .cost(Cost::LargeRead),
         reader("hrandfield", -2, random_members::<Hash>)
             .about("6.2.0", "key [count:int [WITHVALUES]]", "Reads random fields of a hash.")
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
         reader("hscan", -3, read::hscan)
             .about(
                 "2.8.0",
                 "key cursor:int [MATCH pattern:pattern] [COUNT count:int] [NOVALUES]",
                 "Reads the fields of a hash, some at a time.",
             )
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
     ]
 }
 

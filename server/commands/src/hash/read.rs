@@ -1,5 +1,8 @@
 //! Reading the fields of a hash.
 
+use std::borrow::Cow;
+
+use rondo_store::Hash;
 use rondo_store::hash::Field;
 
 use super::LiveHash;
@@ -34,7 +37,7 @@ pub fn hlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn hgetall(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let hash = LiveHash::read(cx, args.key())?.whole().unwrap_or_default();
+    let hash = read_whole(cx, args.key())?;
     reply.map(hash.len());
     hash.iter().for_each(|field| {
         reply.bulk(field.name);
@@ -53,18 +56,31 @@ pub fn hvals(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn hscan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, cursor) = (args.key(), scan::cursor(args)?);
-    let hash = LiveHash::read(cx, key)?;
-    if !hash.exists() {
+    let (budget, hash) = (cx.budget(), LiveHash::read(cx, key)?);
+    let Some(stored) = hash.stored() else {
         scan::reply_empty(reply);
         return Ok(());
-    }
-    scan::Options::parse(args)?.reply(reply, cursor, |cursor, page| {
-        hash.scan(cursor, |field| match field {
-            Some(field) => page.visit(field.name, Some(field.value)),
-            None => page.skip(),
-        })
-    });
+    };
+    scan::Options::parse(args)?.within(budget, stored, stored.len())?.reply(
+        reply,
+        cursor,
+        |cursor, page| {
+            hash.scan(cursor, |field| match field {
+                Some(field) => page.visit(field.name, Some(field.value)),
+                None => page.skip(),
+            })
+        },
+    );
     Ok(())
+}
+
+#[inline]
+fn read_whole<'c>(cx: &'c mut Keys, key: &[u8]) -> Result<Cow<'c, Hash>> {
+    let (budget, hash) = (cx.budget(), LiveHash::read(cx, key)?);
+    if let Some(hash) = hash.stored() {
+        budget.spend(work::of_whole(hash, hash.len(), 2 * work::REPLY_NS))?;
+    }
+    Ok(hash.whole().unwrap_or_default())
 }
 
 fn reply_each(
@@ -73,7 +89,7 @@ fn reply_each(
     reply: &mut Reply,
     pick: impl Fn(Field<'_>) -> &[u8],
 ) -> Result<()> {
-    let hash = LiveHash::read(cx, key)?.whole().unwrap_or_default();
+    let hash = read_whole(cx, key)?;
     reply.array(hash.len());
     hash.iter().for_each(|field| reply.bulk(pick(field)));
     Ok(())

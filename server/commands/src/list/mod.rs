@@ -47,10 +47,12 @@ fn pops() -> Vec<Row> {
             .keys(KeySpec::range(1, -2, 1, READ_AND_DELETE))
     };
     vec![
-        pop("lpop", ends::lpop, "Takes elements from the front of a list."),
-        pop("rpop", ends::rpop, "Takes elements from the back of a list."),
-        blocking_pop("blpop", ends::blpop, "Takes the first element of a list, or waits for one."),
-        blocking_pop("brpop", ends::brpop, "Takes the last element of a list, or waits for one."),
+        pop("lpop", ends::lpop, "Takes elements from the front of a list.").cost(Cost::InPlace),
+        pop("rpop", ends::rpop, "Takes elements from the back of a list.").cost(Cost::InPlace),
+        blocking_pop("blpop", ends::blpop, "Takes the first element of a list, or waits for one.")
+            .cost(Cost::Bounded),
+        blocking_pop("brpop", ends::brpop, "Takes the last element of a list, or waits for one.")
+            .cost(Cost::Bounded),
         Row::new("lmpop", -4, ends::lmpop)
             .about(
                 "7.0.0",
@@ -58,7 +60,8 @@ fn pops() -> Vec<Row> {
                 "Takes elements from the first list that has any.",
             )
             .flags(Flags::WRITE)
-            .keys(KeySpec::counted(1, READ_AND_DELETE)),
+            .keys(KeySpec::counted(1, READ_AND_DELETE))
+            .cost(Cost::InPlace),
         Row::new("blmpop", -5, ends::blmpop)
             .about(
                 "7.0.0",
@@ -66,7 +69,8 @@ fn pops() -> Vec<Row> {
                 "Takes elements from the first list that has any, or waits for some.",
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
-            .keys(KeySpec::counted(2, READ_AND_DELETE)),
+            .keys(KeySpec::counted(2, READ_AND_DELETE))
+            .cost(Cost::InPlace),
     ]
 }
 
@@ -77,47 +81,55 @@ fn transfers() -> Vec<Row> {
             .keys(KeySpec::at(2, INSERT))
     };
     vec![
-        transfer("lmove", 5, transfer::lmove).about(
-            "6.2.0",
-            "source:key destination:key (LEFT|RIGHT) (LEFT|RIGHT)",
-            "Moves an element from an end of one list to an end of another.",
-        ),
-        transfer("blmove", 6, transfer::blmove).flags(Flags::BLOCKING).about(
-            "6.2.0",
-            "source:key destination:key (LEFT|RIGHT) (LEFT|RIGHT) timeout:double",
-            "Moves an element from one list to another, or waits for one.",
-        ),
-        transfer("rpoplpush", 3, transfer::rpoplpush).about(
-            "1.2.0",
-            "source:key destination:key",
-            "Moves the last element of one list to the front of another.",
-        ),
-        transfer("brpoplpush", 4, transfer::brpoplpush).flags(Flags::BLOCKING).about(
-            "2.2.0",
-            "source:key destination:key timeout:double",
-            "Moves the last element of one list to the front of another, or waits for one.",
-        ),
+        transfer("lmove", 5, transfer::lmove)
+            .about(
+                "6.2.0",
+                "source:key destination:key (LEFT|RIGHT) (LEFT|RIGHT)",
+                "Moves an element from an end of one list to an end of another.",
+            )
+            .cost(Cost::Bounded),
+        transfer("blmove", 6, transfer::blmove)
+            .flags(Flags::BLOCKING)
+            .about(
+                "6.2.0",
+                "source:key destination:key (LEFT|RIGHT) (LEFT|RIGHT) timeout:double",
+                "Moves an element from one list to another, or waits for one.",
+            )
+            .cost(Cost::Bounded),
+        transfer("rpoplpush", 3, transfer::rpoplpush)
+            .about(
+                "1.2.0",
+                "source:key destination:key",
+                "Moves the last element of one list to the front of another.",
+            )
+            .cost(Cost::Bounded),
+        transfer("brpoplpush", 4, transfer::brpoplpush)
+            .flags(Flags::BLOCKING)
+            .about(
+                "2.2.0",
+                "source:key destination:key timeout:double",
+                "Moves the last element of one list to the front of another, or waits for one.",
+            )
+            .cost(Cost::Bounded),
     ]
 }
 
 fn reads() -> Vec<Row> {
     vec![
         fact_reader("llen", 2, read::llen).about("1.0.0", "key", "Counts the elements of a list."),
-        reader("lindex", 3, read::lindex).about(
-            "1.0.0",
-            "key index:int",
-            "Reads the element at an index.",
-        ),
-        reader("lrange", 4, read::lrange).about(
-            "1.0.0",
-            "key start:int stop:int",
-            "Reads the elements between two indexes.",
-        ),
-        reader("lpos", -3, read::lpos).about(
-            "6.0.6",
-            "key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]",
-            "Finds the indexes at which an element stands.",
-        ),
+        reader("lindex", 3, read::lindex)
+            .about("1.0.0", "key index:int", "Reads the element at an index.")
+            .cost(Cost::Bounded),
+        reader("lrange", 4, read::lrange)
+            .about("1.0.0", "key start:int stop:int", "Reads the elements between two indexes.")
+            .cost(Cost::LargeRead),
+        reader("lpos", -3, read::lpos)
+            .about(
+                "6.0.6",
+                "key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]",
+                "Finds the indexes at which an element stands.",
+            )
+            .cost(Cost::LargeRead),
     ]
 }
 
@@ -125,20 +137,18 @@ fn changes() -> Vec<Row> {
     vec![
         writer("linsert", 5, change::linsert, INSERT)
             .about("2.2.0", "key (BEFORE|AFTER) pivot element", "Adds an element beside another.")
-            .flags(Flags::DENYOOM),
+            .flags(Flags::DENYOOM)
+            .cost(Cost::InPlace),
         writer("lset", 4, change::lset, UPDATE)
             .about("1.0.0", "key index:int element", "Replaces the element at an index.")
-            .flags(Flags::DENYOOM),
-        writer("lrem", 4, change::lrem, DELETE).about(
-            "1.0.0",
-            "key count:int element",
-            "Removes elements that equal a given one.",
-        ),
-        writer("ltrim", 4, change::ltrim, DELETE).about(
-            "1.0.0",
-            "key start:int stop:int",
-            "Keeps the elements between two indexes.",
-        ),
+            .flags(Flags::DENYOOM)
+            .cost(Cost::Bounded),
+        writer("lrem", 4, change::lrem, DELETE)
+            .about("1.0.0", "key count:int element", "Removes elements that equal a given one.")
+            .cost(Cost::InPlace),
+        writer("ltrim", 4, change::ltrim, DELETE)
+            .about("1.0.0", "key start:int stop:int", "Keeps the elements between two indexes.")
+            .cost(Cost::InPlace),
     ]
 }
 

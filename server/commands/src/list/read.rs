@@ -3,6 +3,7 @@
 use rondo_model::error::CollectionError;
 use rondo_store::List;
 use rondo_store::list::{Element, End};
+use smallvec::SmallVec;
 
 use super::{place_of, places_between, reply_element, starting_end};
 use crate::prelude::*;
@@ -26,11 +27,13 @@ pub fn lindex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn lrange(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, start, stop) = (args.key(), args.integer()?, args.integer()?);
+    let budget = cx.budget();
     let Some(list) = cx.read::<List>(key)? else {
         reply.array(0);
         return Ok(());
     };
     let elements = list.range(places_between(start, stop, list.len()));
+    budget.spend(work::of_elements(list, list.len(), elements.len(), work::REPLY_NS))?;
     reply.array(elements.len());
     elements.for_each(|element| reply_element(element, reply));
     Ok(())
@@ -38,13 +41,15 @@ pub fn lrange(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn lpos(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, needle) = (args.key(), Element::new(args.bytes()));
-    let search = Search::parse(args)?;
-    let mut places = cx.read::<List>(key)?.into_iter().flat_map(|list| search.run(list, needle));
-    if let Some(count) = search.count {
-        let places: Vec<_> = places.take(count).collect();
+    let (search, mut budget) = (Search::parse(args)?, cx.budget());
+    let places = cx.read::<List>(key)?.map(|list| search.run(list, needle, &mut budget));
+    let places: SmallVec<[_; 4]> =
+        places.into_iter().flatten().take(search.count.unwrap_or(1)).collect();
+    budget.check()?;
+    if search.count.is_some() {
         reply.array(places.len());
         places.into_iter().for_each(|place| reply.integer(place));
-    } else if let Some(place) = places.next() {
+    } else if let Some(&place) = places.first() {
         reply.integer(place);
     } else {
         reply.null();
@@ -83,9 +88,15 @@ impl Search {
         Ok(search)
     }
 
-    fn run(&self, list: &List, needle: Element) -> impl Iterator<Item = usize> {
+    fn run(
+        &self,
+        list: &List,
+        needle: Element,
+        budget: &mut Budget,
+    ) -> impl Iterator<Item = usize> {
         let from = starting_end(self.rank);
         (list.walk(from, 0, self.max_len).enumerate())
+            .take_while(move |_| budget.allows(work::COMPARE_NS))
             .filter(move |(_, element)| *element == needle)
             .skip(self.rank.unsigned_abs() as usize - 1)
             .map(move |(steps, _)| if from == End::Front { steps } else { list.len() - 1 - steps })

@@ -11,27 +11,30 @@ use crate::prelude::*;
 type Operands<'a> = Vec<Option<&'a Set>>;
 
 pub fn sinter(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let members: Vec<_> = intersection(cx.read_each(args.rest())?).collect();
+    let budget = cx.budget();
+    let members: Vec<_> = intersection(cx.read_each(args.rest())?, budget)?.collect();
     reply_members(members.len(), members.into_iter(), reply);
     Ok(())
 }
 
 pub fn sunion(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let limits = cx.limits();
-    let set = union(cx.read_each(args.rest())?, &limits);
+    let (limits, budget) = (cx.limits(), cx.budget());
+    let set = union(cx.read_each(args.rest())?, &limits, budget)?;
     reply_members(set.len(), set.iter(), reply);
     Ok(())
 }
 
 pub fn sdiff(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let limits = cx.limits();
-    let members = difference(cx.read_each(args.rest())?, &limits);
+    let (limits, budget) = (cx.limits(), cx.budget());
+    let members = difference(cx.read_each(args.rest())?, &limits, budget)?;
     reply_members(members.len(), members.into_iter(), reply);
     Ok(())
 }
 
 pub fn sinterstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    store(cx, args, reply, |operands, limits| set_of(intersection(operands), limits))
+    store(cx, args, reply, |operands, limits, budget| {
+        Ok(set_of(intersection(operands, budget)?, limits))
+    })
 }
 
 pub fn sunionstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -39,7 +42,9 @@ pub fn sunionstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<
 }
 
 pub fn sdiffstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    store(cx, args, reply, |operands, limits| set_of(difference(operands, limits), limits))
+    store(cx, args, reply, |operands, limits, budget| {
+        Ok(set_of(difference(operands, limits, budget)?, limits))
+    })
 }
 
 pub fn sintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -48,7 +53,8 @@ pub fn sintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
         return Err(CollectionError::TooFewKeys.into());
     }
     let (keys, limit) = (args.split(key_count), cardinality_limit(args)?);
-    reply.integer(intersection(cx.read_each(keys)?).take(limit).count());
+    let budget = cx.budget();
+    reply.integer(intersection(cx.read_each(keys)?, budget)?.take(limit).count());
     Ok(())
 }
 
@@ -56,36 +62,53 @@ fn store(
     cx: &mut Keys,
     args: &mut Args,
     reply: &mut Reply,
-    combine: fn(Operands, &Limits) -> Set,
+    combine: fn(Operands, &Limits, Budget) -> Result<Set>,
 ) -> Result<()> {
     let (destination, limits) = (args.key(), cx.limits());
-    let set = combine(cx.read_each(args.rest())?, &limits);
+    let set = cx.compute(|cx, budget| combine(cx.read_each(args.rest())?, &limits, budget))?;
     reply.integer(set.len());
     cx.store_result(destination, set, event(args.command().name));
     Ok(())
 }
 
-fn intersection(operands: Operands<'_>) -> impl Iterator<Item = Member<'_>> {
+fn intersection(
+    operands: Operands<'_>,
+    budget: Budget,
+) -> Result<impl Iterator<Item = Member<'_>>> {
     let mut sets: Vec<_> = operands.into_iter().collect::<Option<_>>().unwrap_or_default();
     // The smallest set has the fewest candidates, and the next smallest rules out the most.
     sets.sort_by_key(|set| set.len());
+    let each_ns = sets.len() * work::LOOKUP_NS;
+    budget.spend(sets.first().map_or(0, |set| work::of_whole(*set, set.len(), each_ns)))?;
     let candidates = sets.first().copied().into_iter().flat_map(Set::iter);
-    candidates.filter(move |member| sets[1..].iter().all(|set| set.contains(member)))
+    Ok(candidates.filter(move |member| sets[1..].iter().all(|set| set.contains(member))))
 }
 
-fn union(operands: Operands, limits: &Limits) -> Set {
-    set_of(operands.into_iter().flatten().flat_map(Set::iter), limits)
+fn union(operands: Operands, limits: &Limits, budget: Budget) -> Result<Set> {
+    budget.spend(operands.iter().flatten().copied().map(building_ns).sum())?;
+    Ok(set_of(operands.into_iter().flatten().flat_map(Set::iter), limits))
 }
 
-fn difference<'a>(operands: Operands<'a>, limits: &Limits) -> Vec<Member<'a>> {
-    let Some((Some(first), others)) = operands.split_first() else { return Vec::new() };
+fn difference<'a>(
+    operands: Operands<'a>,
+    limits: &Limits,
+    budget: Budget,
+) -> Result<Vec<Member<'a>>> {
+    let Some((Some(first), others)) = operands.split_first() else { return Ok(Vec::new()) };
     // Looking each member up in many tiny sets would be quadratic, so those are merged first.
     let (small, large): (Vec<&Set>, Vec<&Set>) =
         others.iter().flatten().partition(|other| other.len() < first.len() / 8);
+    let merging_ns: usize = small.iter().copied().map(building_ns).sum();
+    let each_ns = work::BUILD_NS + large.len() * work::LOOKUP_NS;
+    budget.spend(merging_ns + work::of_whole(*first, first.len(), each_ns))?;
     let merged = set_of(small.into_iter().flat_map(Set::iter), limits);
     let is_elsewhere =
         |member: &Member| merged.contains(member) || large.iter().any(|set| set.contains(member));
-    first.iter().filter(|member| !is_elsewhere(member)).collect()
+    Ok(first.iter().filter(|member| !is_elsewhere(member)).collect())
+}
+
+fn building_ns(set: &Set) -> usize {
+    work::of_whole(set, set.len(), work::BUILD_NS)
 }
 
 fn set_of<'a>(members: impl IntoIterator<Item = Member<'a>>, limits: &Limits) -> Set {

@@ -53,19 +53,25 @@ pub fn smismember(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
 }
 
 pub fn smembers(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let budget = cx.budget();
     match cx.read::<Set>(args.key())? {
-        Some(set) => reply_members(set.len(), set.iter(), reply),
+        Some(set) => {
+            budget.spend(work::of_whole(set, set.len(), work::REPLY_NS))?;
+            reply_members(set.len(), set.iter(), reply)
+        }
         None => reply.set(0),
     }
     Ok(())
 }
 
 pub fn sscan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, cursor) = (args.key(), scan::cursor(args)?);
+    let (key, cursor, budget) = (args.key(), scan::cursor(args)?, cx.budget());
     match cx.read::<Set>(key)? {
-        Some(set) => scan::Options::parse(args)?.reply(reply, cursor, |cursor, page| {
-            set.scan(cursor, |member| page.visit(member, None))
-        }),
+        Some(set) => scan::Options::parse(args)?.within(budget, set, set.len())?.reply(
+            reply,
+            cursor,
+            |cursor, page| set.scan(cursor, |member| page.visit(member, None)),
+        ),
         None => scan::reply_empty(reply),
     }
     Ok(())

@@ -31,7 +31,8 @@ fn changes() -> Vec<Row> {
         writer("spop", -2, random::spop, READ_AND_DELETE)
             .about("1.0.0", "key [count:int]", "Takes random members from a set.")
             .flags(Flags::FAST)
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::InPlace),
     ]
 }
 
@@ -52,17 +53,20 @@ fn reads() -> Vec<Row> {
             .flags(Flags::FAST),
         reader("smembers", 2, members::smembers)
             .about("1.0.0", "key", "Reads all members of a set.")
-            .tips("nondeterministic_output_order"),
+            .tips("nondeterministic_output_order")
+            .cost(Cost::LargeRead),
         reader("srandmember", -2, random_members::<Set>)
             .about("1.0.0", "key [count:int]", "Reads random members of a set.")
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
         reader("sscan", -3, members::sscan)
             .about(
                 "2.8.0",
                 "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",
                 "Reads the members of a set, some at a time.",
             )
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
     ]
 }
 
@@ -81,12 +85,18 @@ fn combinations() -> Vec<Row> {
             .keys(KeySpec::from(2, READ))
     };
     vec![
-        read("sinter", algebra::sinter, "Reads the members that all the sets have."),
-        read("sunion", algebra::sunion, "Reads the members that any of the sets has."),
-        read("sdiff", algebra::sdiff, "Reads the members that only the first set has."),
-        store("sinterstore", algebra::sinterstore, "Stores the members that all the sets have."),
-        store("sunionstore", algebra::sunionstore, "Stores the members that any of the sets has."),
-        store("sdiffstore", algebra::sdiffstore, "Stores the members that only the first set has."),
+        read("sinter", algebra::sinter, "Reads the members that all the sets have.")
+            .cost(Cost::LargeRead),
+        read("sunion", algebra::sunion, "Reads the members that any of the sets has.")
+            .cost(Cost::LargeRead),
+        read("sdiff", algebra::sdiff, "Reads the members that only the first set has.")
+            .cost(Cost::LargeRead),
+        store("sinterstore", algebra::sinterstore, "Stores the members that all the sets have.")
+            .cost(Cost::LargeWrite),
+        store("sunionstore", algebra::sunionstore, "Stores the members that any of the sets has.")
+            .cost(Cost::LargeWrite),
+        store("sdiffstore", algebra::sdiffstore, "Stores the members that only the first set has.")
+            .cost(Cost::LargeWrite),
         Row::new("sintercard", -3, algebra::sintercard)
             .about(
                 "7.0.0",
@@ -94,7 +104,8 @@ fn combinations() -> Vec<Row> {
                 "Counts the members that all the sets have.",
             )
             .flags(Flags::READONLY)
-            .keys(KeySpec::counted(1, READ)),
+            .keys(KeySpec::counted(1, READ))
+            .cost(Cost::LargeRead),
     ]
 }
 

@@ -39,7 +39,8 @@ pub fn family() -> Family {
             .keys(anywhere(READ))
             .keys(anywhere(OVERWRITE))
             .key_finder(find_keys)
-            .route(Route::Inspected(|request| inspect(request, SORT_FLAGS))),
+            .route(Route::Inspected(|request| inspect(request, SORT_FLAGS)))
+            .cost(Cost::LargeWrite),
         reader("sort_ro", -2, sort)
             .about(
                 "7.0.0",
@@ -48,7 +49,8 @@ pub fn family() -> Family {
                 "Reads the elements of a list, set or sorted set in order.",
             )
             .keys(anywhere(READ))
-            .route(Route::Inspected(|request| inspect(request, Flags::READONLY))),
+            .route(Route::Inspected(|request| inspect(request, Flags::READONLY)))
+            .cost(Cost::LargeRead),
     ];
     let types = Categories::SET | Categories::SORTEDSET | Categories::LIST;
     Family { group: "generic", categories: types | Categories::DANGEROUS, commands }
@@ -69,14 +71,20 @@ fn sort(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let key = args.key();
     let slot = (cx.slot_map().is_some() && !cx.is_replayed()).then(|| slot_of(key));
     let options = Options::parse(args, may_read_all_keys, slot)?;
-    let (elements, kind) = read_elements(cx, key, &options)?;
-    let (ordered, is_portable) = order::arrange(cx, elements.all(), kind, &options)?;
     let Some(destination) = options.destination else {
+        let (elements, kind) = read_elements(cx, key, &options, cx.budget())?;
+        let (ordered, _) = order::arrange(cx, elements.all(), kind, &options)?;
         reply.array(ordered.len() * options.gets.len().max(1));
         return project(cx, &ordered, &options, |value| reply.bulk_or_null(value));
     };
-    let (mut list, limits) = (List::default(), cx.limits());
-    project(cx, &ordered, &options, |value| list.push(End::Back, value.unwrap_or(b""), &limits))?;
+    let (list, is_portable) = cx.compute(|cx, budget| {
+        let (elements, kind) = read_elements(cx, key, &options, budget)?;
+        let (ordered, is_portable) = order::arrange(cx, elements.all(), kind, &options)?;
+        let (mut list, limits) = (List::default(), cx.limits());
+        let push = |value: Option<&[u8]>| list.push(End::Back, value.unwrap_or(b""), &limits);
+        project(cx, &ordered, &options, push)?;
+        Ok((list, is_portable))
+    })?;
     reply.integer(list.len());
     cx.count_elements(list.len());
     if !is_portable {
@@ -102,7 +110,15 @@ fn propagate_result(cx: &mut Keys, key: &[u8], list: &List) {
 
 /// Copies the elements, so that other keys can be read meanwhile. Where the collection's own order
 /// is kept, this copies only those within the limit.
-fn read_elements(cx: &mut Keys, key: &[u8], options: &Options) -> Result<(Requests, Kind)> {
+fn read_elements(
+    cx: &mut Keys,
+    key: &[u8],
+    options: &Options,
+    budget: Budget,
+) -> Result<(Requests, Kind)> {
+    // Off the shard, the keys that a pattern names could not be read.
+    let has_patterns = options.by.is_some() || !options.gets.is_empty();
+    let budget = if has_patterns { Budget::UNLIMITED } else { budget };
     let mut elements = Requests::default();
     let Some(content) = cx.lookup(key).map(|entry| entry.content()) else {
         return Ok((elements, Kind::List));
@@ -116,14 +132,19 @@ fn read_elements(cx: &mut Keys, key: &[u8], options: &Options) -> Result<(Reques
     };
     match content {
         Content::Value(Value::List(list)) => {
+            budget.spend(work::of_whole(list, list.len(), work::BUILD_NS))?;
             let range = list.range(wanted(list.len()));
             range.for_each(|element| element.with_bytes(|bytes| elements.push(bytes)));
         }
         Content::Value(Value::SortedSet(set)) => {
+            budget.spend(work::of_whole(set, set.len(), work::BUILD_NS))?;
             let range = set.range(wanted(set.len()), Order::Ascending);
             elements.extend(range.map(|(member, _)| member));
         }
-        Content::Value(Value::Set(set)) => elements.extend(set.iter()),
+        Content::Value(Value::Set(set)) => {
+            budget.spend(work::of_whole(set, set.len(), work::BUILD_NS))?;
+            elements.extend(set.iter());
+        }
         _ => return Err(Error::WrongType),
     }
     Ok((elements, content.kind()))

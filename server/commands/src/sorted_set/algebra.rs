@@ -58,12 +58,17 @@ impl<'c> Combination<'c> {
     }
 
     /// Computes the result, in no particular order.
-    fn entries(self) -> Vec<Scored<'c>> {
-        match self.operation {
+    fn entries(self, budget: Budget) -> Result<Vec<Scored<'c>>> {
+        budget.spend(match self.operation {
+            Operation::Union => inputs::union_ns(&self.inputs),
+            Operation::Intersection => inputs::intersection_ns(&self.inputs),
+            Operation::Difference => inputs::difference_ns(&self.inputs),
+        })?;
+        Ok(match self.operation {
             Operation::Union => inputs::union(self.inputs, self.aggregate),
             Operation::Intersection => inputs::intersection(self.inputs, self.aggregate).collect(),
             Operation::Difference => inputs::difference(&self.inputs),
-        }
+        })
     }
 }
 
@@ -94,9 +99,9 @@ pub fn zdiff(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn read(cx: &mut Keys, args: &mut Args, reply: &mut Reply, operation: Operation) -> Result<()> {
-    let combination = Combination::parse(cx, args, operation, false)?;
+    let (budget, combination) = (cx.budget(), Combination::parse(cx, args, operation, false)?);
     let layout = Layout::of_range(combination.has_scores, reply);
-    let mut entries = combination.entries();
+    let mut entries = combination.entries(budget)?;
     sorted_set::sort(&mut entries);
     layout.reply(entries.iter().map(|(name, score)| (name.as_ref(), *score)), reply);
     Ok(())
@@ -117,9 +122,10 @@ pub fn zdiffstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
 fn store(cx: &mut Keys, args: &mut Args, reply: &mut Reply, operation: Operation) -> Result<()> {
     let (destination, limits) = (args.key(), cx.limits());
     let is_portable = are_portable(args.clone().rest());
-    let combination = Combination::parse(cx, args, operation, true)?;
-    let aggregate = combination.aggregate;
-    let result = SortedSet::from_entries(combination.entries(), &limits);
+    let (aggregate, result) = cx.compute(|cx, budget| {
+        let combination = Combination::parse(cx, args, operation, true)?;
+        Ok((combination.aggregate, SortedSet::from_entries(combination.entries(budget)?, &limits)))
+    })?;
     reply.integer(result.len());
     // Redis before 8.8 does not know `AGGREGATE COUNT`, so replicas get the result instead.
     if aggregate == Aggregate::Count || !is_portable {
@@ -130,7 +136,8 @@ fn store(cx: &mut Keys, args: &mut Args, reply: &mut Reply, operation: Operation
 }
 
 pub fn zintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (inputs, limit) = (read_inputs(cx, args)?, cardinality_limit(args)?);
+    let (budget, inputs, limit) = (cx.budget(), read_inputs(cx, args)?, cardinality_limit(args)?);
+    budget.spend(inputs::intersection_ns(&inputs))?;
     reply.integer(inputs::intersection(inputs, Aggregate::Count).take(limit).count());
     Ok(())
 }

@@ -11,6 +11,8 @@ use rondo_shard::keys::typed;
 use rondo_store::set::Member;
 use rondo_store::{EntryRef, Set, SortedSet};
 
+use crate::common::work;
+
 /// A member of either kind of set, compared by its bytes.
 #[derive(Clone, Copy)]
 pub struct MemberKey<'a>(Member<'a>);
@@ -56,6 +58,12 @@ impl<'a> Input<'a> {
         self.sorted.map_or(0, SortedSet::len) + self.plain.map_or(0, Set::len)
     }
 
+    /// The work of going through it.
+    fn work_ns(&self, each_ns: usize) -> usize {
+        self.sorted.map_or(0, |set| work::of_whole(set, set.len(), each_ns))
+            + self.plain.map_or(0, |set| work::of_whole(set, set.len(), each_ns))
+    }
+
     fn score(&self, name: MemberKey) -> Option<f64> {
         match self.plain {
             Some(set) => set.contains(name.as_ref()).then_some(1.0),
@@ -99,6 +107,21 @@ impl Aggregate {
 /// Infinities of opposite signs add up to zero, and zero times an infinity is zero.
 fn zero_if_nan(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
+}
+
+pub fn union_ns(inputs: &[Input]) -> usize {
+    inputs.iter().map(|input| input.work_ns(2 * work::BUILD_NS)).sum()
+}
+
+pub fn intersection_ns(inputs: &[Input]) -> usize {
+    let each_ns = work::BUILD_NS + inputs.len() * work::LOOKUP_NS;
+    inputs.iter().map(|input| input.work_ns(each_ns)).min().unwrap_or(0)
+}
+
+pub fn difference_ns(inputs: &[Input]) -> usize {
+    let Some((first, others)) = inputs.split_first() else { return 0 };
+    let step_count: usize = others.iter().map(|other| other.len().min(first.len())).sum();
+    first.work_ns(work::BUILD_NS) + step_count * work::LOOKUP_NS
 }
 
 pub fn union(mut inputs: Vec<Input<'_>>, aggregate: Aggregate) -> Vec<Scored<'_>> {

@@ -73,16 +73,20 @@ pub fn zrem(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn zscan(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, cursor) = (args.key(), scan::cursor(args)?);
+    let (key, cursor, budget) = (args.key(), scan::cursor(args)?, cx.budget());
     let Some(set) = cx.read::<SortedSet>(key)? else {
         scan::reply_empty(reply);
         return Ok(());
     };
-    scan::Options::parse(args)?.reply(reply, cursor, |cursor, page| {
-        set.scan(cursor, |(member, score)| {
-            page.visit(member, Some(DoubleText::new(score).as_ref()))
-        })
-    });
+    scan::Options::parse(args)?.within(budget, set, set.len())?.reply(
+        reply,
+        cursor,
+        |cursor, page| {
+            set.scan(cursor, |(member, score)| {
+                page.visit(member, Some(DoubleText::new(score).as_ref()))
+            })
+        },
+    );
     Ok(())
 }
 

@@ -147,9 +147,11 @@ impl<'a> RangeQuery<'a> {
         })
     }
 
-    fn entries<'s>(&self, set: &'s SortedSet) -> Iter<'s> {
-        let ranks = self.interval.ranks(set, self.order);
-        set.range(sub_range(ranks, self.page.clone(), self.order), self.order)
+    /// Spends `each_ns` of the budget on each.
+    fn entries<'s>(&self, set: &'s SortedSet, budget: Budget, each_ns: usize) -> Result<Iter<'s>> {
+        let ranks = sub_range(self.interval.ranks(set, self.order), self.page.clone(), self.order);
+        budget.spend(work::of_elements(set, set.len(), ranks.len(), each_ns))?;
+        Ok(set.range(ranks, self.order))
     }
 }
 
@@ -184,8 +186,9 @@ fn read(
     fixed: Option<(By, Order)>,
 ) -> Result<()> {
     let (key, query) = (args.key(), RangeQuery::parse(args, fixed, false)?);
+    let (budget, layout) = (cx.budget(), Layout::of_range(query.has_scores, reply));
     match cx.read::<SortedSet>(key)? {
-        Some(set) => Layout::of_range(query.has_scores, reply).reply(query.entries(set), reply),
+        Some(set) => layout.reply(query.entries(set, budget, 2 * work::REPLY_NS)?, reply),
         None => reply.array(0),
     }
     Ok(())
@@ -194,8 +197,10 @@ fn read(
 pub fn zrangestore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (destination, source, limits) = (args.key(), args.key(), cx.limits());
     let (mut bounds, query) = (args.clone(), RangeQuery::parse(args, None, true)?);
-    let entries = cx.read::<SortedSet>(source)?.map(|set| query.entries(set).collect());
-    let result = SortedSet::from_entries(entries.unwrap_or_default(), &limits);
+    let result = cx.compute(|cx, budget| {
+        let Some(set) = cx.read::<SortedSet>(source)? else { return Ok(SortedSet::default()) };
+        Ok(SortedSet::from_entries(query.entries(set, budget, work::BUILD_NS)?.collect(), &limits))
+    })?;
     reply.integer(result.len());
     if !query.interval.is_portable(bounds.bytes(), bounds.bytes()) {
         propagate_result(cx, destination, &result);

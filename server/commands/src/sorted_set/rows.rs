@@ -30,21 +30,15 @@ fn change_rows() -> Vec<Row> {
         writer("zrem", -3, members::zrem, DELETE)
             .about("1.2.0", "key member...", "Removes members from a sorted set.")
             .flags(Flags::FAST),
-        writer("zremrangebyrank", 4, range::zremrangebyrank, DELETE).about(
-            "2.0.0",
-            "key start:int stop:int",
-            "Removes the members between two ranks.",
-        ),
-        writer("zremrangebyscore", 4, range::zremrangebyscore, DELETE).about(
-            "1.2.0",
-            "key min:double max:double",
-            "Removes the members between two scores.",
-        ),
-        writer("zremrangebylex", 4, range::zremrangebylex, DELETE).about(
-            "2.8.9",
-            "key min max",
-            "Removes the members between two strings.",
-        ),
+        writer("zremrangebyrank", 4, range::zremrangebyrank, DELETE)
+            .about("2.0.0", "key start:int stop:int", "Removes the members between two ranks.")
+            .cost(Cost::InPlace),
+        writer("zremrangebyscore", 4, range::zremrangebyscore, DELETE)
+            .about("1.2.0", "key min:double max:double", "Removes the members between two scores.")
+            .cost(Cost::InPlace),
+        writer("zremrangebylex", 4, range::zremrangebylex, DELETE)
+            .about("2.8.9", "key min max", "Removes the members between two strings.")
+            .cost(Cost::InPlace),
     ]
 }
 
@@ -69,14 +63,16 @@ fn member_rows() -> Vec<Row> {
             .flags(Flags::FAST),
         reader("zrandmember", -2, random_members::<SortedSet>)
             .about("6.2.0", "key [count:int [WITHSCORES]]", "Picks members at random.")
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
         reader("zscan", -3, members::zscan)
             .about(
                 "2.8.0",
                 "key cursor:int [MATCH pattern:pattern] [COUNT count:int]",
                 "Lists members and scores, a few at a time.",
             )
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
     ]
 }
 
@@ -88,42 +84,56 @@ fn range_rows() -> Vec<Row> {
         reader("zlexcount", 4, range::zlexcount)
             .about("2.8.9", "key min max", "Counts the members between two strings.")
             .flags(Flags::FAST),
-        reader("zrange", -4, range::zrange).about(
-            "1.2.0",
-            "key start stop [BYSCORE|BYLEX] [REV] [LIMIT offset:int count:int] [WITHSCORES]",
-            "Reads the members between two ranks, scores or strings.",
-        ),
-        storer("zrangestore", -5, range::zrangestore, KeySpec::at(2, READ)).about(
-            "6.2.0",
-            "destination:key source:key start stop [BYSCORE|BYLEX] [REV] \
+        reader("zrange", -4, range::zrange)
+            .about(
+                "1.2.0",
+                "key start stop [BYSCORE|BYLEX] [REV] [LIMIT offset:int count:int] [WITHSCORES]",
+                "Reads the members between two ranks, scores or strings.",
+            )
+            .cost(Cost::LargeRead),
+        storer("zrangestore", -5, range::zrangestore, KeySpec::at(2, READ))
+            .about(
+                "6.2.0",
+                "destination:key source:key start stop [BYSCORE|BYLEX] [REV] \
              [LIMIT offset:int count:int]",
-            "Stores the members between two ranks, scores or strings.",
-        ),
-        reader("zrevrange", -4, range::zrevrange).about(
-            "1.2.0",
-            "key start:int stop:int [WITHSCORES]",
-            "Reads the members between two ranks, counted from the highest.",
-        ),
-        reader("zrangebyscore", -4, range::zrangebyscore).about(
-            "1.0.5",
-            "key min:double max:double [WITHSCORES] [LIMIT offset:int count:int]",
-            "Reads the members between two scores.",
-        ),
-        reader("zrevrangebyscore", -4, range::zrevrangebyscore).about(
-            "2.2.0",
-            "key max:double min:double [WITHSCORES] [LIMIT offset:int count:int]",
-            "Reads the members between two scores, highest first.",
-        ),
-        reader("zrangebylex", -4, range::zrangebylex).about(
-            "2.8.9",
-            "key min max [LIMIT offset:int count:int]",
-            "Reads the members between two strings.",
-        ),
-        reader("zrevrangebylex", -4, range::zrevrangebylex).about(
-            "2.8.9",
-            "key max min [LIMIT offset:int count:int]",
-            "Reads the members between two strings, highest first.",
-        ),
+                "Stores the members between two ranks, scores or strings.",
+            )
+            .cost(Cost::LargeWrite),
+        reader("zrevrange", -4, range::zrevrange)
+            .about(
+                "1.2.0",
+                "key start:int stop:int [WITHSCORES]",
+                "Reads the members between two ranks, counted from the highest.",
+            )
+            .cost(Cost::LargeRead),
+        reader("zrangebyscore", -4, range::zrangebyscore)
+            .about(
+                "1.0.5",
+                "key min:double max:double [WITHSCORES] [LIMIT offset:int count:int]",
+                "Reads the members between two scores.",
+            )
+            .cost(Cost::LargeRead),
+        reader("zrevrangebyscore", -4, range::zrevrangebyscore)
+            .about(
+                "2.2.0",
+                "key max:double min:double [WITHSCORES] [LIMIT offset:int count:int]",
+                "Reads the members between two scores, highest first.",
+            )
+            .cost(Cost::LargeRead),
+        reader("zrangebylex", -4, range::zrangebylex)
+            .about(
+                "2.8.9",
+                "key min max [LIMIT offset:int count:int]",
+                "Reads the members between two strings.",
+            )
+            .cost(Cost::LargeRead),
+        reader("zrevrangebylex", -4, range::zrevrangebylex)
+            .about(
+                "2.8.9",
+                "key max min [LIMIT offset:int count:int]",
+                "Reads the members between two strings, highest first.",
+            )
+            .cost(Cost::LargeRead),
     ]
 }
 
@@ -131,10 +141,12 @@ fn pop_rows() -> Vec<Row> {
     vec![
         writer("zpopmin", -2, pop::zpopmin, READ_AND_DELETE)
             .about("5.0.0", "key [count:int]", "Takes the lowest members.")
-            .flags(Flags::FAST),
+            .flags(Flags::FAST)
+            .cost(Cost::InPlace),
         writer("zpopmax", -2, pop::zpopmax, READ_AND_DELETE)
             .about("5.0.0", "key [count:int]", "Takes the highest members.")
-            .flags(Flags::FAST),
+            .flags(Flags::FAST)
+            .cost(Cost::InPlace),
         Row::new("bzpopmin", -3, pop::bzpopmin)
             .about("5.0.0", "key... timeout:double", "Takes the lowest member, or waits for one.")
             .flags(Flags::WRITE | Flags::BLOCKING | Flags::FAST)
@@ -150,7 +162,8 @@ fn pop_rows() -> Vec<Row> {
                 "Takes members from the first sorted set that exists.",
             )
             .flags(Flags::WRITE)
-            .keys(KeySpec::counted(1, READ_AND_DELETE)),
+            .keys(KeySpec::counted(1, READ_AND_DELETE))
+            .cost(Cost::InPlace),
         Row::new("bzmpop", -5, pop::bzmpop)
             .about(
                 "7.0.0",
@@ -158,7 +171,8 @@ fn pop_rows() -> Vec<Row> {
                 "Takes members from the first sorted set that exists, or waits for one.",
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
-            .keys(KeySpec::counted(2, READ_AND_DELETE)),
+            .keys(KeySpec::counted(2, READ_AND_DELETE))
+            .cost(Cost::InPlace),
     ]
 }
 
@@ -172,28 +186,38 @@ fn algebra_rows() -> Vec<Row> {
     };
     let store = |name, handler: Handler| storer(name, -4, handler, KeySpec::counted(2, READ));
     vec![
-        read("zunion", algebra::zunion).about("6.2.0", WEIGHED, "Reads a union."),
-        read("zinter", algebra::zinter).about("6.2.0", WEIGHED, "Reads an intersection."),
-        read("zdiff", algebra::zdiff).about(
-            "6.2.0",
-            "numkeys:int key... [WITHSCORES]",
-            "Reads the members that only the first sorted set has.",
-        ),
-        read("zintercard", algebra::zintercard).about(
-            "7.0.0",
-            "numkeys:int key... [LIMIT limit:int]",
-            "Counts the members of an intersection.",
-        ),
-        store("zunionstore", algebra::zunionstore).about("2.0.0", WEIGHED_STORE, "Stores a union."),
-        store("zinterstore", algebra::zinterstore).about(
-            "2.0.0",
-            WEIGHED_STORE,
-            "Stores an intersection.",
-        ),
-        store("zdiffstore", algebra::zdiffstore).about(
-            "6.2.0",
-            "destination:key numkeys:int key...",
-            "Stores the members that only the first sorted set has.",
-        ),
+        read("zunion", algebra::zunion)
+            .about("6.2.0", WEIGHED, "Reads a union.")
+            .cost(Cost::LargeRead),
+        read("zinter", algebra::zinter)
+            .about("6.2.0", WEIGHED, "Reads an intersection.")
+            .cost(Cost::LargeRead),
+        read("zdiff", algebra::zdiff)
+            .about(
+                "6.2.0",
+                "numkeys:int key... [WITHSCORES]",
+                "Reads the members that only the first sorted set has.",
+            )
+            .cost(Cost::LargeRead),
+        read("zintercard", algebra::zintercard)
+            .about(
+                "7.0.0",
+                "numkeys:int key... [LIMIT limit:int]",
+                "Counts the members of an intersection.",
+            )
+            .cost(Cost::LargeRead),
+        store("zunionstore", algebra::zunionstore)
+            .about("2.0.0", WEIGHED_STORE, "Stores a union.")
+            .cost(Cost::LargeWrite),
+        store("zinterstore", algebra::zinterstore)
+            .about("2.0.0", WEIGHED_STORE, "Stores an intersection.")
+            .cost(Cost::LargeWrite),
+        store("zdiffstore", algebra::zdiffstore)
+            .about(
+                "6.2.0",
+                "destination:key numkeys:int key...",
+                "Stores the members that only the first sorted set has.",
+            )
+            .cost(Cost::LargeWrite),
     ]
 }

@@ -15,7 +15,7 @@ const DEFAULT_FULL_COUNT: usize = 10;
 const COMMON_FIELD_COUNT: usize = 13;
 
 pub fn stream(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let now_ms = cx.now_ms();
+    let (now_ms, budget) = (cx.now_ms(), cx.budget());
     let stream = cx.read::<Stream>(args.key())?.ok_or(Error::NoSuchKey)?;
     if args.is_empty() {
         describe_briefly(stream, now_ms, reply);
@@ -29,12 +29,19 @@ pub fn stream(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         },
         _ => return Err(args.wrong_subcommand()),
     };
+    let len = stream.entries().len();
+    let groups = stream.groups().iter();
+    let item_count: usize =
+        groups.map(|(_, group)| 1 + group.pending_len() + group.consumer_count()).sum();
+    let entries_ns = work::of_elements(stream, len, count.min(len), work::BUILD_NS);
+    budget.spend(entries_ns + item_count * work::BUILD_NS)?;
     describe_fully(stream, now_ms, count, reply);
     Ok(())
 }
 
 pub fn groups(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let stream = cx.read::<Stream>(args.key())?.ok_or(Error::NoSuchKey)?;
+    let (budget, stream) = (cx.budget(), cx.read::<Stream>(args.key())?.ok_or(Error::NoSuchKey)?);
+    budget.spend(stream.groups().len() * work::BUILD_NS)?;
     reply.array(stream.groups().len());
     for (name, group) in stream.groups().iter() {
         reply.map(6);
@@ -48,8 +55,9 @@ pub fn groups(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn consumers(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, name, now_ms) = (args.key(), args.bytes(), cx.now_ms());
-    let stream = cx.read::<Stream>(key)?.ok_or(Error::NoSuchKey)?;
+    let (budget, stream) = (cx.budget(), cx.read::<Stream>(key)?.ok_or(Error::NoSuchKey)?);
     let group = stream.groups().get(name).ok_or_else(|| StreamError::no_group(key, name))?;
+    budget.spend(group.consumer_count() * work::BUILD_NS)?;
     reply.array(group.consumer_count());
     for (name, consumer) in group.consumers() {
         reply.map(4);
@@ -80,7 +88,8 @@ fn describe_fully(stream: &Stream, now_ms: u64, count: usize, reply: &mut Reply)
     let entries = stream.entries();
     reply.map(COMMON_FIELD_COUNT + 2);
     common_fields(stream, now_ms, reply);
-    replies::list(field(reply, "entries"), entries.range(ALL_IDS).take(count), replies::entry);
+    let budget = &mut { Budget::UNLIMITED };
+    replies::entries(field(reply, "entries"), stream, budget, |all| all.range(ALL_IDS).take(count));
     field(reply, "groups").array(stream.groups().len());
     for (name, group) in stream.groups().iter() {
         reply.map(8);

@@ -60,7 +60,8 @@ fn write_rows() -> Vec<Row> {
                  [KEEPREF|DELREF|ACKED]",
                 "Removes a stream's oldest entries.",
             )
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::InPlace),
         writer("xdel", -3, delete::xdel, DELETE)
             .about("5.0.0", "key id...", "Deletes entries of a stream.")
             .flags(Flags::FAST),
@@ -99,16 +100,12 @@ fn producer_rows() -> Vec<Row> {
 fn read_rows() -> Vec<Row> {
     vec![
         fact_reader("xlen", 2, read::xlen).about("5.0.0", "key", "Counts a stream's entries."),
-        reader("xrange", -4, read::xrange).about(
-            "5.0.0",
-            "key start end [COUNT count:int]",
-            "Reads entries, oldest first.",
-        ),
-        reader("xrevrange", -4, read::xrevrange).about(
-            "5.0.0",
-            "key end start [COUNT count:int]",
-            "Reads entries, newest first.",
-        ),
+        reader("xrange", -4, read::xrange)
+            .about("5.0.0", "key start end [COUNT count:int]", "Reads entries, oldest first.")
+            .cost(Cost::LargeRead),
+        reader("xrevrange", -4, read::xrevrange)
+            .about("5.0.0", "key end start [COUNT count:int]", "Reads entries, newest first.")
+            .cost(Cost::LargeRead),
         Row::new("xread", -4, read::xread)
             .about(
                 "5.0.0",
@@ -118,7 +115,8 @@ fn read_rows() -> Vec<Row> {
             .flags(Flags::READONLY | Flags::BLOCKING)
             .keys(streams_keyword(1))
             .route(Route::Inspected(|request| read::inspect(request, Flags::READONLY)))
-            .key_finder(read::find_keys),
+            .key_finder(read::find_keys)
+            .cost(Cost::LargeRead),
     ]
 }
 
@@ -134,7 +132,8 @@ fn consumer_rows() -> Vec<Row> {
             .flags(Flags::WRITE | Flags::BLOCKING)
             .keys(streams_keyword(4))
             .route(Route::Inspected(|request| read::inspect(request, Flags::WRITE)))
-            .key_finder(read::find_keys),
+            .key_finder(read::find_keys)
+            .cost(Cost::InPlace),
         writer("xack", -4, pending::xack, UPDATE)
             .about("5.0.0", "key group id...", "Takes entries off a group's pending list.")
             .flags(Flags::FAST),
@@ -158,7 +157,8 @@ fn consumer_rows() -> Vec<Row> {
                 "key group [[IDLE min-idle-time:int] start end count:int [consumer]]",
                 "Sums up or lists the entries that a group has not acknowledged.",
             )
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
         writer("xclaim", -6, claim::xclaim, UPDATE)
             .about(
                 "5.0.0",
@@ -176,7 +176,8 @@ fn consumer_rows() -> Vec<Row> {
                 "Scans for idle pending entries and hands them to a consumer.",
             )
             .flags(Flags::FAST)
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::InPlace),
     ]
 }
 
@@ -190,7 +191,8 @@ fn group_rows() -> Vec<Row> {
                 "Creates a group that reads what follows an id.",
             )
             .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(2, INSERT)),
+            .keys(KeySpec::at(2, INSERT))
+            .cost(Cost::Bounded),
         Row::new("xgroup|setid", -5, groups::set_id)
             .about(
                 "5.0.0",
@@ -198,19 +200,23 @@ fn group_rows() -> Vec<Row> {
                 "Sets the id after which a group goes on reading.",
             )
             .flags(Flags::WRITE)
-            .keys(KeySpec::at(2, UPDATE)),
+            .keys(KeySpec::at(2, UPDATE))
+            .cost(Cost::Bounded),
         Row::new("xgroup|destroy", 4, groups::destroy)
             .about("5.0.0", "key group", "Removes a group.")
             .flags(Flags::WRITE)
-            .keys(KeySpec::at(2, DELETE)),
+            .keys(KeySpec::at(2, DELETE))
+            .cost(Cost::Bounded),
         Row::new("xgroup|createconsumer", 5, groups::create_consumer)
             .about("6.2.0", "key group consumer", "Adds a consumer to a group.")
             .flags(Flags::WRITE | Flags::DENYOOM)
-            .keys(KeySpec::at(2, INSERT)),
+            .keys(KeySpec::at(2, INSERT))
+            .cost(Cost::Bounded),
         Row::new("xgroup|delconsumer", 5, groups::delete_consumer)
             .about("5.0.0", "key group consumer", "Removes a consumer and its pending entries.")
             .flags(Flags::WRITE)
-            .keys(KeySpec::at(2, DELETE)),
+            .keys(KeySpec::at(2, DELETE))
+            .cost(Cost::InPlace),
     ]
 }
 
@@ -220,15 +226,18 @@ fn info_rows() -> Vec<Row> {
         Row::new("xinfo|stream", -3, info::stream)
             .about("5.0.0", "key [FULL [COUNT count:int]]", "Describes a stream.")
             .flags(Flags::READONLY)
-            .keys(KeySpec::at(2, READ)),
+            .keys(KeySpec::at(2, READ))
+            .cost(Cost::LargeRead),
         Row::new("xinfo|groups", 3, info::groups)
             .about("5.0.0", "key", "Describes a stream's groups.")
             .flags(Flags::READONLY)
-            .keys(KeySpec::at(2, READ)),
+            .keys(KeySpec::at(2, READ))
+            .cost(Cost::LargeRead),
         Row::new("xinfo|consumers", 4, info::consumers)
             .about("5.0.0", "key group", "Describes a group's consumers.")
             .flags(Flags::READONLY)
             .keys(KeySpec::at(2, READ))
-            .tips("nondeterministic_output"),
+            .tips("nondeterministic_output")
+            .cost(Cost::LargeRead),
     ]
 }

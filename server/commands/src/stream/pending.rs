@@ -60,12 +60,12 @@ impl<'a> Selection<'a> {
         Ok(Selection { min_idle_ms, start, end, count, consumer: args.optional() })
     }
 
-    fn reply(&self, group: &Group, now_ms: u64, reply: &mut Reply) {
+    fn reply(&self, group: &Group, now_ms: u64, budget: &mut Budget, reply: &mut Reply) {
         let from_start = self.start..=StreamId::MAX;
         match self.consumer.map(|name| group.consumer(name)) {
-            None => self.list(group.pending(from_start), now_ms, reply),
+            None => self.list(group.pending(from_start), now_ms, budget, reply),
             Some(Some(consumer)) => {
-                self.list(group.pending_of(consumer, from_start), now_ms, reply)
+                self.list(group.pending_of(consumer, from_start), now_ms, budget, reply)
             }
             Some(None) => reply.array(0),
         }
@@ -75,10 +75,11 @@ impl<'a> Selection<'a> {
         &self,
         pending: impl Iterator<Item = (StreamId, &'g Delivery)>,
         now_ms: u64,
+        budget: &mut Budget,
         reply: &mut Reply,
     ) {
         let chosen = pending
-            .take_while(|(id, _)| *id <= self.end)
+            .take_while(|(id, _)| *id <= self.end && budget.allows(work::LOOKUP_NS))
             .filter(|(_, delivery)| delivery.has_idled(self.min_idle_ms, now_ms));
         replies::list(reply, chosen.take(self.count), |reply, (id, delivery)| {
             reply.array(4);
@@ -95,13 +96,17 @@ impl<'a> Selection<'a> {
 pub fn xpending(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, name, now_ms) = (args.key(), args.bytes(), cx.now_ms());
     let selection = (!args.is_empty()).then(|| Selection::parse(args)).transpose()?;
+    let mut budget = cx.budget();
     let group = cx.read::<Stream>(key)?.and_then(|stream| stream.groups().get(name));
     let group = group.ok_or_else(|| StreamError::no_key_or_group(key, name))?;
     match selection {
-        Some(selection) => selection.reply(group, now_ms, reply),
-        None => summarize(group, reply),
+        Some(selection) => selection.reply(group, now_ms, &mut budget, reply),
+        None => {
+            budget.spend(group.consumer_count() * work::LOOKUP_NS)?;
+            summarize(group, reply)
+        }
     }
-    Ok(())
+    budget.check()
 }
 
 fn summarize(group: &Group, reply: &mut Reply) {

@@ -34,15 +34,20 @@ fn range(cx: &mut Keys, args: &mut Args, reply: &mut Reply, is_reversed: bool) -
         count = args.integer()?.max(0) as usize;
     }
     args.finish()?;
-    match cx.read::<Stream>(key)?.map(Stream::entries) {
+    let budget = &mut cx.budget();
+    match cx.read::<Stream>(key)? {
         None => reply.array(0),
         Some(_) if count == 0 => reply.null_array(),
-        Some(entries) if is_reversed => {
-            replies::list(reply, entries.range_reversed(ids).take(count), replies::entry);
+        Some(stream) if is_reversed => {
+            replies::entries(reply, stream, budget, |all| {
+                all.range_reversed(ids.clone()).take(count)
+            });
         }
-        Some(entries) => _ = replies::list(reply, entries.range(ids).take(count), replies::entry),
+        Some(stream) => {
+            replies::entries(reply, stream, budget, |all| all.range(ids.clone()).take(count));
+        }
     }
-    Ok(())
+    budget.check()
 }
 
 #[derive(Default)]
@@ -122,16 +127,16 @@ pub fn xread(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         .map(|(key, id)| cursor(cx.read(key)?, id))
         .collect::<Result<SmallVec<[StreamId; 4]>>>()?;
 
-    let streams = options.keys.clone().zip(&cursors);
+    let (streams, budget) = (options.keys.clone().zip(&cursors), &mut cx.budget());
     let has_entries = replies::streams(reply, streams, |reply, key, cursor| {
         let Some((stream, start)) = cx.read::<Stream>(key)?.zip(cursor.successor()) else {
             return Ok(false);
         };
-        let entries = stream.entries().range(start..=StreamId::MAX).take(options.count);
-        Ok(replies::list(reply, entries, replies::entry) > 0)
+        let ids = || start..=StreamId::MAX;
+        Ok(replies::entries(reply, stream, budget, |all| all.range(ids()).take(options.count)) > 0)
     })?;
     if has_entries {
-        return Ok(());
+        return budget.check();
     }
     if !options.blocks {
         reply.null_array();

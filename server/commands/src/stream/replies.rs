@@ -1,8 +1,9 @@
 //! The replies that several stream commands share.
 
-use rondo_model::Result;
-use rondo_resp::Reply;
-use rondo_store::stream::{Entry, Fields};
+use rondo_store::Stream;
+use rondo_store::stream::{Entries, Entry, Fields};
+
+use crate::prelude::*;
 
 /// A `COUNT` of which zero or less means all.
 pub fn count_or_all(count: i64) -> usize {
@@ -22,6 +23,25 @@ pub fn list<T>(
     });
     reply.prepend(mark, |reply| reply.array(len));
     len
+}
+
+/// Like [`list`] for the entries that `select` gives of `stream`, as far as the budget lasts. Off the
+/// shard they are counted first, so that they can be sent as they are written.
+pub fn entries<'s, I: Iterator<Item = Entry<'s>>>(
+    reply: &mut Reply,
+    stream: &'s Stream,
+    budget: &mut Budget,
+    select: impl Fn(&'s Entries) -> I,
+) -> usize {
+    let all = stream.entries();
+    if reply.output().is_drained() {
+        let len = select(all).count();
+        reply.array(len);
+        select(all).for_each(|item| entry(reply, item));
+        return len;
+    }
+    let each_ns = work::of_elements(stream, all.len(), 1, work::BUILD_NS);
+    list(reply, select(all).take_while(|_| budget.allows(each_ns)), entry)
 }
 
 pub fn entry(reply: &mut Reply, entry: Entry) {

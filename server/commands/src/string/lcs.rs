@@ -30,7 +30,7 @@ struct Match {
 }
 
 pub fn lcs(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let max_cells = cx.string_max_bytes() / REDIS_CELL_BYTES;
+    let (max_cells, budget) = (cx.string_max_bytes() / REDIS_CELL_BYTES, cx.budget());
     let entries = cx.lookup_each([args.key(), args.key()], Kind::ALL);
     let text = |index: usize| {
         entries[index]
@@ -42,6 +42,9 @@ pub fn lcs(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if (first.len() + 1).saturating_mul(second.len() + 1) > max_cells {
         return Err(StringError::LcsTooLarge.into());
     }
+    // A word of the table takes a few nanoseconds, and so does a byte for each of the masks.
+    let mask_bytes = first.len().min(256) * second.len();
+    budget.spend(4 * first.len() * second.len().div_ceil(WORD_BITS) + mask_bytes + second.len())?;
     let (first, second) = (first.contiguous(), second.contiguous());
     let matches = find_matches(&first, &second)?;
     let len: usize = matches.iter().map(|found| found.len).sum();

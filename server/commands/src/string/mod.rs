@@ -29,17 +29,14 @@ fn reads() -> Vec<Row> {
         reader("get", 2, get::get).about("1.0.0", "key", "Reads a string.").flags(Flags::FAST),
         reader("digest", 2, comparison::digest)
             .about("8.4.0", "key", "Gives the XXH3 hash of a string, in hexadecimal.")
-            .flags(Flags::FAST),
-        reader("getrange", 4, range::getrange).about(
-            "2.4.0",
-            "key start:int end:int",
-            "Reads part of a string.",
-        ),
-        reader("substr", 4, range::getrange).about(
-            "1.0.0",
-            "key start:int end:int",
-            "The old name of GETRANGE.",
-        ),
+            .flags(Flags::FAST)
+            .cost(Cost::InPlace),
+        reader("getrange", 4, range::getrange)
+            .about("2.4.0", "key start:int end:int", "Reads part of a string.")
+            .cost(Cost::Bounded),
+        reader("substr", 4, range::getrange)
+            .about("1.0.0", "key start:int end:int", "The old name of GETRANGE.")
+            .cost(Cost::Bounded),
         fact_reader("strlen", 2, range::strlen).about(
             "2.2.0",
             "key",
@@ -58,7 +55,8 @@ fn reads() -> Vec<Row> {
                 "Finds the longest common subsequence of two strings.",
             )
             .flags(Flags::READONLY)
-            .keys(KeySpec::range(1, 1, 1, READ)),
+            .keys(KeySpec::range(1, 1, 1, READ))
+            .cost(Cost::LargeRead),
     ]
 }
 
@@ -99,10 +97,12 @@ fn stores() -> Vec<Row> {
             .about("1.0.1", "(key value)...", "Stores several strings at once.")
             .keys(KeySpec::range(1, -1, 2, OVERWRITE))
             .route(Route::Split { stride: 2, merge: Merge::First })
-            .tips(to_all_shards),
+            .tips(to_all_shards)
+            .cost(Cost::Bounded),
         row("msetnx", -3, set::msetnx)
             .about("1.0.1", "(key value)...", "Stores several strings if all keys are missing.")
-            .keys(KeySpec::range(1, -1, 2, inserts)),
+            .keys(KeySpec::range(1, -1, 2, inserts))
+            .cost(Cost::Bounded),
         row("msetex", -4, set::msetex)
             .about(
                 "8.4.0",
@@ -111,7 +111,8 @@ fn stores() -> Vec<Row> {
                 "Stores several strings with one condition and one deadline.",
             )
             .keys(KeySpec { find: Find::Counted { step: 2 }, ..KeySpec::counted(1, OVERWRITE) })
-            .tips(to_all_shards),
+            .tips(to_all_shards)
+            .cost(Cost::Bounded),
     ]
 }
 
@@ -149,7 +150,8 @@ fn edits() -> Vec<Row> {
             .flags(Flags::DENYOOM | Flags::FAST),
         writer("setrange", 4, range::setrange, UPDATE)
             .about("2.2.0", "key offset:int value", "Overwrites part of a string.")
-            .flags(Flags::DENYOOM),
+            .flags(Flags::DENYOOM)
+            .cost(Cost::Bounded),
         writer("getex", -2, get::getex, READ_AND_UPDATE)
             .about(
                 "6.2.0",

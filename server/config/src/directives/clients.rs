@@ -19,6 +19,8 @@ pub const ROWS: &[Directive] = directives! {
         "`class hard soft seconds`: a client is disconnected when its unsent replies reach `hard`, or stay at `soft` for `seconds`. 0 is no limit, and any other is at least 16 KiB.";
     "busy-reply-threshold" | "lua-time-limit" => busy_reply_threshold_ms: COUNT, Mutable,
         "Milliseconds that a script may run before other clients are answered `BUSY`. 0 is never.";
+    "offload-threshold" => offload_threshold_us: Integer(-1, 1_000_000_000), Mutable,
+        "Microseconds of estimated work past which a command leaves its shard, so that other clients do not wait for it. -1 is never.";
     "script-memory-limit" => script_memory_limit: BUFFER_BYTES, Mutable,
         "The memory that one run of a script may take, with its reply and its effects.";
     "tracking-table-max-keys" => tracking_table_max_keys: COUNT, Mutable,

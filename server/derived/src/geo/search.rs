@@ -54,12 +54,17 @@ pub struct Found<'a> {
 
 impl Area {
     /// Does its work as it is advanced, so taking only the first few is cheap.
-    pub fn search(self, set: &SortedSet) -> impl Iterator<Item = Found<'_>> {
+    /// It asks `goes_on` before it looks at each candidate.
+    pub fn search(
+        self,
+        set: &SortedSet,
+        mut goes_on: impl FnMut() -> bool,
+    ) -> impl Iterator<Item = Found<'_>> {
         let candidates = self
             .covering_cells()
             .into_iter()
             .flat_map(|cell| set.range(set.ranks_by_score(cell.scores()), Order::Ascending));
-        candidates.filter_map(move |(member, score)| {
+        candidates.take_while(move |_| goes_on()).filter_map(move |(member, score)| {
             let distance_m = self.distance_if_within(Point::from_score(score))?;
             Some(Found { member, score, distance_m })
         })

@@ -22,6 +22,7 @@ pub(crate) use import::task_for_aux;
 
 use crate::Server;
 use crate::journal::{Marker, StreamTargets};
+use crate::offload::{Offload, Work};
 use crate::prelude::*;
 use crate::scripts::ScriptEngine;
 
@@ -114,4 +115,5 @@ pub(crate) struct FollowUp {
     /// What commands that ran outside the sequence have left for the real shards.
     pub tasks: Vec<Task>,
     pub markers: Vec<Marker>,
+    pub offloads: Vec<(Arc<Offload>, Work)>,
 }

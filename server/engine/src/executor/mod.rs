@@ -8,6 +8,7 @@ mod blocking;
 mod growth;
 mod hotkeys;
 mod observe;
+mod offload;
 mod prefetcher;
 mod redirect;
 mod repeated;
@@ -74,14 +75,7 @@ impl CoreExecutor<'_> {
             round.version.is_none_or(|version| version == settings.version),
             "a round that was planned under stale settings runs nowhere"
         );
-        if let Some(tracer) = self.server.tracer.get().filter(|_| round.version.is_some()) {
-            let wall_us = time_us - settings.clock_set_back_ms * 1000;
-            for step in &slot.steps {
-                let position =
-                    Position { round: *number, index: step.index, ..Position::default() };
-                tracer(position, wall_us, round.callers[step.caller as usize].client.address);
-            }
-        }
+        let wall_us = time_us - settings.clock_set_back_ms * 1000;
         let mut outcome = slot.outcome.take().unwrap_or_default();
         let CoreExecutor { server, worker, poll_sockets } = self;
         let executor = CoreExecutor { server, worker, poll_sockets: *poll_sockets };
@@ -92,6 +86,16 @@ impl CoreExecutor<'_> {
                 Context::run_part(executor, published, part, &mut shards, &mut outcome)
             }
         };
+        if let Some(tracer) = self.server.tracer.get().filter(|_| round.version.is_some()) {
+            let offloads = outcome.follow_up.offloads.iter().map(|(offload, _)| offload);
+            let put_off =
+                Vec::from_iter(offloads.filter(|it| it.is_write).map(|it| it.position.index));
+            for step in slot.steps.iter().filter(|step| !put_off.contains(&step.index)) {
+                let position =
+                    Position { round: *number, index: step.index, ..Position::default() };
+                tracer(position, wall_us, round.callers[step.caller as usize].client.address);
+            }
+        }
         if let Some(auditor) = self.server.auditor.get() {
             shards.iter().for_each(|shard| auditor(self.server, shard));
         }

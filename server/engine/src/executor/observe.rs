@@ -65,6 +65,11 @@ impl Context<'_> {
         let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut timer.started_ns, now_ns));
         let steps = &steps[std::mem::replace(&mut timer.first_step, steps.len())..];
         let Some(PlannedCall { command, .. }) = steps[0].call() else { return };
+        let elapsed_ns = elapsed_ns + std::mem::take(&mut self.offload.elapsed_ns);
+        // An offloaded call is accounted for when its work is done.
+        if let Some(offload) = self.offload_at(steps[0].index) {
+            return offload.elapsed_ns.set(elapsed_ns);
+        }
         // A call that waits is accounted for when it is answered.
         if self.follow_up.blocked.last().is_some_and(|waiter| waiter.ticket.index == steps[0].index)
         {
@@ -82,6 +87,23 @@ impl Context<'_> {
             let suspects = if is_large { &steps[steps.len() - 1..] } else { steps };
             self.log_slowest(round, suspects, elapsed_ns);
             timer.started_ns = self.clock_ns();
+        }
+    }
+
+    /// Accounts for all the work on an offloaded read.
+    pub(crate) fn count_offloaded(
+        &mut self,
+        command: &Command,
+        entry: SlowCall,
+        elapsed_ns: u64,
+        failure: Option<Error>,
+    ) {
+        if let Some(error) = failure {
+            self.stats().commands[command.id].failed_calls += 1;
+            self.stats().count_error(&error.to_string());
+        }
+        if self.count_time(command, elapsed_ns, 1) {
+            self.note_slow(SlowCall { elapsed_us: elapsed_ns / 1000, ..entry });
         }
     }
 
@@ -141,7 +163,7 @@ impl Context<'_> {
     }
 
     #[cold]
-    fn slow_call(
+    pub(super) fn slow_call(
         &self,
         caller: &Caller,
         command: &Command,
@@ -179,7 +201,7 @@ impl Context<'_> {
             } else {
                 has_run && !command.flags.contains(Flags::ADMIN)
             };
-            if is_shown {
+            if is_shown && !self.offload.is_write {
                 self.tell_monitors(command, request());
             }
         }

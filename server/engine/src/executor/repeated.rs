@@ -58,7 +58,7 @@ impl<'a> Context<'a> {
         if !self.is_unobserved() || self.caller.flags.intersects(UNUSUAL_READERS) {
             return false;
         }
-        let start = reply.mark();
+        let start = reply.output().mark();
         reply.array(1);
         self.get(self.db, hashed, reply) || {
             reply.output().truncate(start);

@@ -102,6 +102,7 @@ impl<'a> Context<'a> {
                 }
                 self.run_call(call.command, round.request(call), reply);
                 self.block_if_requested(call.command, || round.request(call));
+                self.offload_if_requested(round, call, reply);
             }
             Action::Piece { call, arguments, is_first } => {
                 if !self.answer_piece(call.command, reply) {
@@ -143,6 +144,7 @@ impl<'a> Context<'a> {
             Guarded::Run => {
                 self.run_call(call.command, round.request(call), reply);
                 self.block_if_requested(call.command, || round.request(call));
+                self.offload_if_requested(round, call, reply);
             }
             Guarded::Exec => self.run_exec(round, call, queued, reply),
             Guarded::Queueing => reply.status("QUEUED"),
@@ -222,11 +224,13 @@ impl<'a> Context<'a> {
         let voids_leases = command.flags.contains(Flags::WRITE);
         let call = CallState { tracks_reads, voids_leases, ..CallState::default() };
         let outer = std::mem::replace(&mut self.call, call);
-        let start = reply.mark();
+        let start = reply.output().mark();
         let handler = self.server.handlers[command.id].handler;
         if let Err(error) = handler.run(self, &mut Args::new(command, arguments.clone()), reply) {
             reply.output().truncate(start);
-            if counts {
+            if let Error::TooSlow = error {
+                self.offload.is_requested = true;
+            } else if counts {
                 self.fail(command, &error.spelled(subcommand()), reply);
             }
         }

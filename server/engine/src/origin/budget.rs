@@ -72,6 +72,7 @@ impl Connection {
         self.unsent_bytes + self.output.len() >= PROMPT_SEND_BYTES
             || self.input.capacity() > SMALL_BYTES
                 && (!self.is_in_flight || self.input.len() > SMALL_BYTES)
+            || self.client.buffers.handle_bytes.get() > 0
             || self.client.buffers.lasting_bytes() > SMALL_BYTES as u64
     }
 
@@ -79,8 +80,9 @@ impl Connection {
     /// input instead, so it waits only if its replies are larger than its requests.
     pub(super) fn must_read_first(&self) -> bool {
         let output_bytes = self.unsent_bytes + self.output.len();
-        output_bytes > UNREAD_BYTES.max(self.input.len() / 8)
-            && self.pacing.replies_outgrow_requests()
+        let has_unread = output_bytes > UNREAD_BYTES.max(self.input.len() / 8)
+            && self.pacing.replies_outgrow_requests();
+        (has_unread || self.client.buffers.handle_bytes.get() > 0)
             && !self.is_broken
             && !self.client.flags().intersects(ClientFlags::UNBUDGETED)
     }
@@ -142,6 +144,8 @@ impl Origin {
         // A driver may report a short send late, so only a long one counts as unfinished.
         let is_sending = connection.unsent_bytes >= PROMPT_SEND_BYTES;
         connection.queue_bytes = if is_sending { driver.queue_bytes(socket) } else { 0 };
+        connection.queue_bytes +=
+            connection.lazy_output.as_ref().map_or(0, |lazy| lazy.queued.private_bytes);
 
         let account = &mut connection.account;
         let sent_ms = account.sends.unchanged_since_ms(connection.sent_bytes, now_ms);

@@ -2,6 +2,7 @@
 
 use super::Origin;
 use super::connection::{ConnectionState, IdleCheck};
+use crate::io::PROMPT_SEND_BYTES;
 use crate::prelude::*;
 
 /// A periodic sweep keeps timers off the path of commands. None runs while `timeout` is 0.
@@ -25,7 +26,14 @@ impl Origin {
             let (client, idle_check) = (&connection.client, &mut connection.idle_check);
             let byte_count = client.activity.received_bytes.get() + connection.sent_bytes;
             let listens = client.flags().intersects(NEVER_IDLE);
-            if listens || connection.holds > 0 || byte_count != idle_check.byte_count {
+            let is_awaiting_reply = connection.lazy_output.as_ref().is_some_and(|lazy| {
+                connection.unsent_bytes - lazy.queued.total_bytes < PROMPT_SEND_BYTES
+            });
+            if listens
+                || connection.holds > 0
+                || is_awaiting_reply
+                || byte_count != idle_check.byte_count
+            {
                 *idle_check = IdleCheck { byte_count, since_ms: None };
             }
             if now_ms.saturating_sub(*idle_check.since_ms.get_or_insert(now_ms)) >= timeout_ms {

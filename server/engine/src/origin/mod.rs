@@ -13,6 +13,7 @@ mod delivery;
 mod idle;
 mod idle_trimmer;
 mod memory_limiter;
+mod offloads;
 mod pending_round;
 mod planner;
 mod replies;
@@ -157,6 +158,11 @@ impl Origin {
             (&self.server.mailboxes[self.core].traffic, &self.server.inboxes[self.core]);
         traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
         traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
+        // An offloaded command that ends leaves a task, which has to precede its client's next.
+        if !inbox.progress.is_empty() {
+            self.take_progress();
+        }
+        let inbox = &self.server.inboxes[self.core];
         if !inbox.tasks.is_empty() {
             self.outbox.extend(std::iter::from_fn(|| inbox.tasks.pop()));
         }

@@ -150,6 +150,9 @@ impl Origin {
         for waiter in outcome.follow_up.blocked.drain(..) {
             self.begin_wait(waiter);
         }
+        while let Some((offload, work)) = outcome.follow_up.offloads.pop() {
+            self.begin_offload(offload, work);
+        }
         self.outbox.append(&mut outcome.follow_up.tasks);
         let reruns = &mut outcome.follow_up.reruns;
         if reruns.is_empty() {
@@ -167,6 +170,11 @@ impl Origin {
     /// Moves a connection past the commands of its batch.
     #[inline]
     fn commit(&mut self, pending: &PendingRound, batch: &ClientBatch) {
+        if self.connections.at(batch.socket).deferred_write.is_some()
+            && self.is_write_pending(batch.socket)
+        {
+            return self.take_back(batch);
+        }
         let now_ms = self.now_ms();
         let (connection, pool) = self.connections.with_pool(batch.socket);
         connection.input.consume(batch.consumed_bytes, pool);
@@ -243,32 +251,22 @@ impl Pieces<'_, '_> {
 
     fn merge(self, merge: Merge, output: &mut Output) {
         let (mark, mut total, mut is_decided) = (output.mark(), 0, false);
-        self.for_each(|(replies, start, end)| match number_line(replies.own_bytes(start, end)) {
+        self.for_each(|(replies, start, end)| match integer_of(replies.own_bytes(start, end)) {
             _ if is_decided || start == end => {}
-            Some((number, line_len)) if !matches!(merge, Merge::First) => {
-                total += number;
-                output.push_range(replies, start.skip(line_len), end);
-            }
+            Some(number) if merge == Merge::Sum => total += number,
             _ => {
                 output.truncate(mark);
                 output.push_range(replies, start, end);
                 is_decided = true;
             }
         });
-        let mut reply = Reply::new(output, Protocol::Resp2);
-        match merge {
-            _ if is_decided => {}
-            Merge::First => {}
-            Merge::Sum => reply.integer(total),
-            _ => reply.prepend(mark, |reply| reply.array(total as usize)),
+        if merge == Merge::Sum && !is_decided {
+            Reply::new(output, Protocol::Resp2).integer(total);
         }
     }
 }
 
-/// The number on the first line of an integer or an array, and the length of that line.
 #[inline]
-fn number_line(reply: &[u8]) -> Option<(i64, usize)> {
-    let [b':' | b'*', rest @ ..] = reply else { return None };
-    let digits = &rest[..rest.iter().position(|&byte| byte == b'\r')?];
-    Some((parse_i64(digits)?, digits.len() + 3))
+fn integer_of(reply: &[u8]) -> Option<i64> {
+    parse_i64(reply.strip_prefix(b":")?.strip_suffix(b"\r\n")?)
 }

@@ -35,6 +35,7 @@ impl Origin {
             || !mailbox.disconnections.is_empty()
             || !inbox.feeds.is_empty()
             || !inbox.tasks.is_empty()
+            || !inbox.progress.is_empty()
             || !inbox.rounds.is_empty() && !self.is_stalled()
             || !self.paused.is_empty() && self.may_resume()
             || self.deliveries.peek().is_some_and(is_deliverable)

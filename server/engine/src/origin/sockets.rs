@@ -72,7 +72,10 @@ impl Events for Origin {
         connection.unsent_bytes -= byte_count;
         connection.sent_bytes += byte_count as u64;
         connection.publish_output();
-        if connection.state != ConnectionState::Open || connection.account.is_large {
+        if connection.state != ConnectionState::Open
+            || connection.account.is_large
+            || connection.lazy_output.is_some()
+        {
             self.connections.offer(socket);
             self.connections.mark_dirty(socket);
         }
@@ -121,6 +124,10 @@ impl Origin {
         if connection.is_broken {
             connection.output.clear();
         }
+        if connection.lazy_output.is_some() {
+            self.send_lazily(socket, driver);
+        }
+        let connection = self.connections.at(socket);
         let needs_review =
             connection.needs_review() || matches!(self.budget.limit, ClientLimit::Fixed(_));
         if needs_review && !connection.is_broken {
@@ -156,6 +163,9 @@ impl Origin {
     fn discard_buffers(&mut self, socket: SocketId) {
         let connection = self.connections.at(socket);
         connection.output = Output::default();
+        if let Some(lazy) = connection.lazy_output.take() {
+            connection.unsent_bytes -= lazy.queued.total_bytes;
+        }
         let mut account = std::mem::take(&mut connection.account);
         self.close_account(&mut account);
     }
@@ -213,6 +223,9 @@ impl Origin {
         self.close_account(&mut connection.account);
         let client = connection.client;
         client.set_flags(ClientFlags::CLOSING, true);
+        if let Some(unused) = client.computed.take() {
+            self.server.lazyfree().dispose_large(unused);
+        }
         self.server.clients.remove(&client.id());
         self.server.set_blocked(&client, false);
         if let Some(waiter) = waiter {

@@ -143,7 +143,10 @@ impl Origin {
                 ClientLimit::None => Quota::FULL,
                 _ => connection.pacing.quota(steady_ms, is_pressed),
             };
-            let quota = time.limit(&connection.workload, quota);
+            let mut quota = time.limit(&connection.workload, quota);
+            if connection.deferred_write.is_some() {
+                quota.commands_max = 1;
+            }
             let admission = Admission {
                 settings,
                 client: &caller.client,
@@ -172,6 +175,7 @@ impl Origin {
                 connection.is_in_flight = true;
                 expected_bytes += connection.pacing.expected_bytes(batch.command_count);
                 time.spend(&connection.workload, batch.command_count);
+                caller.is_lone_command = batch.command_count == 1;
                 round.callers.push(caller);
                 plan.has_reply_modes |= batch.has_reply_modes;
                 plan.batches.push(batch);

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 
 use super::row::SUBCOMMAND;
-use super::{Begin, Categories, Command, Family, Find, Flags, KeyFlags, Route, Row};
+use super::{Begin, Categories, Command, Cost, Family, Find, Flags, KeyFlags, Route, Row};
 
 /// All commands and subcommands, each at its id. Reading it before [`install`] panics.
 pub static COMMANDS: Commands = Commands(OnceLock::new());
@@ -58,6 +58,9 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
     }
     if row.flags.contains(Flags::FAST) {
         row.flags |= Flags::BRIEF;
+    }
+    if row.flags.contains(Flags::BRIEF) {
+        row.cost.get_or_insert(Cost::Bounded);
     }
     if let Some(spec) = row.keys.first().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
         && let (Begin::Index(index), Find::Range { last, .. }) = (spec.begin, spec.find)

@@ -67,6 +67,23 @@ pub enum ScriptName {
     Function,
 }
 
+/// How a command's work grows, and what keeps it from holding up a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// It follows the size of the request, or the logarithm of a value's. `BRIEF` implies this.
+    Bounded,
+    /// A read that leaves the shard when its handler's budget runs out.
+    LargeRead,
+    /// A write whose result is computed off the shard when its handler's budget runs out.
+    LargeWrite,
+    /// It lists the keys that match its first argument, in slices if they are many.
+    Listing,
+    /// It walks the keyspace in slices, and is not atomic.
+    Sliced,
+    /// It follows the size of a value or a count, and still runs in place.
+    InPlace,
+}
+
 /// How the replies of a command's pieces become one. An error of the first piece stands for all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merge {
@@ -74,8 +91,6 @@ pub enum Merge {
     First,
     /// The replies are integers, which are added.
     Sum,
-    /// The replies are arrays, which are joined.
-    Concatenate,
     /// Each reply is an array of one string or null, as in `MGET`.
     Strings,
 }
@@ -106,6 +121,8 @@ pub struct Command {
     /// What a whole request does with the keys whose flags are `VARIABLE_FLAGS`.
     pub key_use: Option<fn(Arguments) -> KeyFlags>,
     pub route: Route,
+    /// Every command that reads or writes keys has one.
+    pub cost: Option<Cost>,
     pub control: Option<Control>,
     /// The arguments: `TOKEN`, `name` or `name:type`, `[optional]`, `(a|choice)` and `more...`.
     /// The types are `key`, `int`, `double`, `time` and `pattern`; the name `key` is of type `key`.

@@ -2,7 +2,7 @@
 
 use rondo_resp::Arguments;
 
-use super::{Categories, Command, Control, Flags, KeyFinder, KeyFlags, KeySpec, Route};
+use super::{Categories, Command, Control, Cost, Flags, KeyFinder, KeyFlags, KeySpec, Route};
 
 /// The syntax of a command that has subcommands.
 pub(super) const SUBCOMMAND: &str = "subcommand";
@@ -90,6 +90,11 @@ impl<H> Row<H> {
 
     pub fn route(mut self, route: Route) -> Self {
         self.command.route = route;
+        self
+    }
+
+    pub fn cost(mut self, cost: Cost) -> Self {
+        self.command.cost = Some(cost);
         self
     }
 

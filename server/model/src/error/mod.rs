@@ -92,6 +92,9 @@ pub enum Error {
     TimeoutNegative,
     #[error("ERR timeout is out of range")]
     TimeoutOutOfRange,
+    /// A handler's way to ask that it be run off its shard. No client sees it.
+    #[error("ERR the command is too slow to run in place")]
+    TooSlow,
 
     #[error(transparent)]
     Cache(#[from] CacheError),

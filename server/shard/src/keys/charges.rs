@@ -69,12 +69,9 @@ impl Keys<'_> {
 
     /// Disconnects the caller if one reply may not take this much memory.
     pub fn check_reply_size(&self, byte_count: usize) {
-        let (client, max_bytes) = (self.client(), self.caller.reply_max_bytes);
-        let hard_bytes = self.config().client_output_buffer_limit.of(client.flags()).hard_bytes;
-        if byte_count > max_bytes && hard_bytes == max_bytes {
-            self.shared.disconnect_for_output(client);
-        } else if byte_count > max_bytes {
-            self.shared.evict_client(client, max_bytes);
+        let max_bytes = self.caller.reply_max_bytes;
+        if byte_count > max_bytes {
+            self.shared.close_for_long_reply(self.client(), self.config(), max_bytes);
         }
     }
 

@@ -26,9 +26,13 @@ impl Keys<'_> {
                 self.announce_swap(local_index, db, &old);
                 let (drop_cost, len) = (old.drop_cost(), old.len());
                 self.shards[local_index].changes += len as u64;
-                let unneeded = match &mut self.shards[local_index].walk {
-                    Some(walk) => walk.retire(db, old),
-                    None => Some(old),
+                let shard = &mut *self.shards[local_index];
+                let unneeded = match &mut shard.walk {
+                    Some(walk) => {
+                        shard.listings.finish(db, &old);
+                        walk.retire(db, old)
+                    }
+                    None => shard.listings.retire(db, old),
                 };
                 if let Some(old) = unneeded {
                     self.shared.lazyfree().dispose(old, drop_cost, len, is_lazy);
@@ -51,6 +55,7 @@ impl Keys<'_> {
             }
             self.shards[local_index].databases[first] = old_second;
             self.shards[local_index].databases[second] = old_first;
+            self.shards[local_index].listings.swap(first, second);
             if let Some(walk) = &mut self.shards[local_index].walk {
                 walk.swap(first, second);
             }

@@ -15,6 +15,7 @@ mod gathering;
 mod growth;
 mod leases;
 mod messages;
+mod offload;
 mod prefixes;
 mod read;
 mod slots;
@@ -44,6 +45,7 @@ pub use call::CallState;
 pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
 pub use edit::Edit;
 pub use gathering::Gathering;
+pub use offload::{Budget, Computed, Handles};
 pub use prefixes::PrefixStats;
 pub use read::typed;
 pub use walker::{WalkCursor, Walker};
@@ -78,6 +80,7 @@ pub struct Keys<'a> {
     pub targets: Targets,
     pub call: CallState,
     pub waiting: blocking::Waiting,
+    pub offload: offload::OffloadState,
     /// The cores that have new deliveries.
     pub cores_to_wake: ShardSet,
 }
@@ -133,6 +136,7 @@ impl<'a> Keys<'a> {
             targets: Targets::all(),
             call: CallState::default(),
             waiting: Default::default(),
+            offload: Default::default(),
             cores_to_wake: ShardSet::default(),
         }
     }
@@ -260,7 +264,7 @@ impl<'a> Keys<'a> {
 
     #[inline(always)]
     pub fn local_index_of(&self, key: &[u8]) -> usize {
-        if self.shards.len() == 1 && !cfg!(debug_assertions) {
+        if self.shards.len() == 1 && (!cfg!(debug_assertions) || self.offload.is_stand_in) {
             return 0;
         }
         let local_index = self.local_index(shard_of(key, self.shared.shard_count()));

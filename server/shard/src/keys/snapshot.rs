@@ -1,4 +1,4 @@
-//! Keeps a snapshot at one point in time, by saving each entry before it changes.
+//! Keeps a snapshot or a `KEYS` at one point in time, by showing it each entry before that changes.
 
 use crate::prelude::*;
 
@@ -20,9 +20,34 @@ impl Keys<'_> {
         }
     }
 
+    /// Starts to list the keys that match `pattern` now, on each held shard.
+    pub fn begin_listing(&mut self, id: u64, pattern: &[u8]) {
+        for shard in self.shards.iter_mut() {
+            shard.listings.begin(id, self.db, pattern, self.expiry_clock_ms);
+        }
+    }
+
+    /// Lists the next slice of the held shard's keys, and returns whether another has to follow.
+    pub fn list_slice(&mut self) -> bool {
+        let (shard, shared) = (&mut *self.shards[0], self.shared);
+        shard
+            .listings
+            .advance(&shard.databases, shared.lazyfree(), || shared.platform.monotonic_ns())
+    }
+
+    #[inline(always)]
+    fn show_to_listings(&mut self, place: KeyLocation, slot: Slot, existed: bool) {
+        let shard = &mut *self.shards[place.local_index];
+        if !shard.listings.is_empty() {
+            let entry = shard.databases[self.db].entry(slot);
+            shard.listings.note_change(self.db, entry, slot.hash(), existed);
+        }
+    }
+
     /// Must be called before an entry is changed or removed, so that a snapshot gets its old state.
     #[inline]
     pub(super) fn preserve(&mut self, place: KeyLocation, slot: Slot) {
+        self.show_to_listings(place, slot, true);
         let shard = &mut *self.shards[place.local_index];
         if let Some(walk) = &mut shard.walk {
             walk.preserve(self.db, &mut shard.databases[self.db], slot, &self.access_tracker);
@@ -32,6 +57,7 @@ impl Keys<'_> {
     /// Must be called after an entry is created, so that a running snapshot leaves it out.
     #[inline]
     pub(super) fn exclude_from_snapshot(&mut self, place: KeyLocation, slot: Slot) {
+        self.show_to_listings(place, slot, false);
         let shard = &mut *self.shards[place.local_index];
         if let Some(walk) = &shard.walk {
             walk.exclude(self.db, &mut shard.databases[self.db], slot);

@@ -51,6 +51,14 @@ impl Detached {
         self.value.as_ref().map_or(Content::Inline(&self.short_string), Content::Value)
     }
 
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.value.as_ref().map_or(self.short_string.len(), Value::heap_bytes)
+    }
+
+    pub(super) fn take_contents(&mut self) -> Contents<'_> {
+        self.value.take().map_or(Contents::Bytes(&self.short_string), Contents::Value)
+    }
+
     fn without_value(entry: EntryRef) -> Self {
         let short_string = match entry.content() {
             Content::Inline(bytes) => SmallVec::from_slice(bytes),
@@ -125,11 +133,10 @@ impl Keys<'_> {
 
     /// Overwrites a key with a detached value and its deadline. `notify` publishes the command's
     /// own events, which Redis puts between `new` and `overwritten`.
-    pub fn attach(&mut self, key: &[u8], detached: Detached, notify: impl FnOnce(&mut Self)) {
-        let contents =
-            detached.value.map_or(Contents::Bytes(&detached.short_string), Contents::Value);
+    pub fn attach(&mut self, key: &[u8], mut detached: Detached, notify: impl FnOnce(&mut Self)) {
+        let (deadline, contents) = (detached.deadline_ms.into(), detached.take_contents());
         let (place, kind) = (self.place(key), contents.kind());
-        let old_kind = self.store(place, contents, detached.deadline_ms.into());
+        let old_kind = self.store(place, contents, deadline);
         self.announce_at(place, [Event::NEW]);
         notify(self);
         for &event in old_kind.map_or(&[][..], |old_kind| overwrite_events(old_kind, kind)) {

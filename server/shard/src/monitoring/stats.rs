@@ -90,6 +90,7 @@ pub struct Traffic {
     pub stalls: Gauge,
     pub stalled_us: Gauge,
     pub evicted_clients: Gauge,
+    pub offloaded_commands: Gauge,
     pub input_limit_disconnections: Gauge,
     pub output_limit_disconnections: Gauge,
 }
@@ -103,6 +104,7 @@ impl Traffic {
             &self.stalls,
             &self.stalled_us,
             &self.evicted_clients,
+            &self.offloaded_commands,
             &self.input_limit_disconnections,
             &self.output_limit_disconnections,
         ];

@@ -23,6 +23,20 @@ pub struct ClientBudget {
 }
 
 impl Shared {
+    /// Closes a client whose reply has outgrown `max_bytes`, in the name of the limit that set them.
+    pub fn close_for_long_reply(
+        &self,
+        client: &Client,
+        config: &rondo_config::Config,
+        max_bytes: usize,
+    ) {
+        if config.client_output_buffer_limit.of(client.flags()).hard_bytes == max_bytes {
+            self.disconnect_for_output(client);
+        } else {
+            self.evict_client(client, max_bytes);
+        }
+    }
+
     /// All that is held for clients other than replicas, with the cores' pools of buffers.
     pub fn client_bytes(&self) -> usize {
         let clients = self.clients.iter();

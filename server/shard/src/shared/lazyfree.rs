@@ -59,6 +59,11 @@ impl Lazyfree {
         }
     }
 
+    /// Drops `garbage`, which is no key's value and may be of any size, on the worker.
+    pub fn dispose_large(&self, garbage: impl Send + 'static) {
+        self.hand_over(Box::new(garbage), 0, 0);
+    }
+
     /// Asks the worker to give memory back to the system soon.
     #[inline]
     pub fn note_freed(&self) {

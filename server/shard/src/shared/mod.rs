@@ -18,7 +18,7 @@ use crate::prelude::*;
 pub use client_budget::ClientBudget;
 pub use lazyfree::Lazyfree;
 pub use memory::MemoryBudget;
-pub use platform::{CpuTimes, Platform, ProcessInfo, ReconfigureError};
+pub use platform::{CpuTimes, Job, Platform, ProcessInfo, ReconfigureError};
 
 /// What shards leave for one core's connections, and what that core shows them.
 #[derive(Default)]

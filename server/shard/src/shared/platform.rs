@@ -36,6 +36,8 @@ pub struct ReconfigureError {
     pub reason: String,
 }
 
+pub type Job = Box<dyn FnOnce() + Send>;
+
 /// The process that the server runs in, as `INFO` reports it.
 pub trait Platform: Send + Sync {
     fn facts(&self) -> &ProcessInfo;
@@ -68,6 +70,12 @@ pub trait Platform: Send + Sync {
 
     /// Gives a file new content, durably, and wholly or not at all.
     fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+
+    /// Has `job` run soon, on a thread that is no core.
+    fn run_in_worker(&self, job: Job);
+
+    /// Calls `wait`, which blocks until a client has read, if the calling job may block.
+    fn wait_in_worker(&self, wait: &dyn Fn());
 
     /// Holds up the calling thread, for `DEBUG SLEEP`.
     fn sleep(&self, duration: Duration);

@@ -4,6 +4,7 @@ mod blocked;
 mod foreign_slots;
 mod key_map;
 mod leases;
+mod listings;
 mod local_deadlines;
 mod watches;
 
@@ -24,6 +25,7 @@ pub use blocked::{Waiter, Walking};
 pub use foreign_slots::ForeignSlots;
 pub(crate) use leases::Lease;
 use leases::Leases;
+pub use listings::{Listed, Listings};
 use local_deadlines::LocalDeadlines;
 pub use watches::Watches;
 
@@ -60,6 +62,7 @@ pub struct Shard {
     pub(crate) published_bytes: usize,
     /// This shard's progress through the snapshot that is being taken.
     pub walk: Option<Box<Walk>>,
+    pub listings: Listings,
 }
 
 impl Shard {
@@ -92,6 +95,7 @@ impl Shard {
             expanded: Vec::new(),
             published_bytes: 0,
             walk: None,
+            listings: Listings::default(),
         }
     }
 

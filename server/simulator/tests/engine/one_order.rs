@@ -42,6 +42,28 @@ const SCRIPTS: &[&str] = &[
     r#"EVAL "return redis.call('publish',ARGV[1],redis.call('exists',KEYS[1]))" 1 K C"#,
 ];
 const DEADLINES: &[&str] = &["SET K N PX N", "PEXPIRE K N", "PEXPIRE L N", "PTTL K", "PERSIST K"];
+/// Their replies are in one order on any number of shards, so `KEYS` finds at most one key.
+const OFFLOADED: &[&str] = &[
+    "LRANGE L 0 -1",
+    "SORT L",
+    "SORT L DESC STORE L",
+    "SORT K STORE L",
+    "ZADD K N N",
+    "ZRANGE K 0 -1 WITHSCORES",
+    "ZUNION 2 K K",
+    "ZUNIONSTORE K 3 K K K",
+    "ZRANGESTORE K K 0 N",
+    "SADD K N",
+    "SINTER K K",
+    "SUNIONSTORE K K K",
+    "BITOP XOR K K K",
+    "BITCOUNT K",
+    "LCS K K",
+    "KEYS K",
+    "KEYS L",
+    "CLIENT REPLY SKIP; SORT L STORE L",
+    "CLIENT REPLY SKIP; KEYS K",
+];
 const MESSAGES: &[&str] = &["PUBLISH C N", "PUBSUB NUMSUB C C"];
 const BATCHES: &[&str] = &["MULTI; PUBLISH C N; SET K N; DEL K K; PUBLISH C N; EXEC"];
 const LISTENING: &[&str] =
@@ -111,10 +133,23 @@ fn transactions_scripts_and_deadlines() {
 }
 
 #[test]
+fn offloaded_commands_take_effect_at_one_position() {
+    for_each_simulation(|simulation| {
+        let others = [SINGLE, SPLIT, LOANS, WHOLE, SETTINGS, DEADLINES].concat();
+        let programs = programs(simulation, 6, &[OFFLOADED, OFFLOADED, &others]);
+        check(simulation, &programs);
+        let counts = simulation.server().traffic().map(|it| it.offloaded_commands.get());
+        assert!(counts.sum::<u64>() > 20);
+    });
+}
+
+#[test]
 fn messages_and_invalidations_among_replies() {
     for_each_simulation(|simulation| {
         let mut all = programs(simulation, 3, &[SINGLE, SPLIT, LOANS, MESSAGES, BATCHES, SCRIPTS]);
-        for listener in programs(simulation, 3, &[SINGLE, SPLIT, MESSAGES, LISTENING]) {
+        for listener in
+            programs(simulation, 3, &[SINGLE, SPLIT, MESSAGES, LISTENING, &OFFLOADED[..4]])
+        {
             let opening = ["HELLO 3", "CONFIG SET notify-keyspace-events KEA"].map(String::from);
             all.push([&["CLIENT REPLY SKIP".to_owned()], &opening[..], &listener].concat());
         }
@@ -131,6 +166,7 @@ fn waiters_are_served_right_after_the_write() {
             "LMOVE L L LEFT LEFT",
             "RENAME L L",
             r#"EVAL "return redis.call('rpush',KEYS[1],1)" 1 L"#,
+            "SORT L STORE L",
             "LPOP L",
             "LLEN L",
         ];

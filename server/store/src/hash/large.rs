@@ -7,7 +7,8 @@ use super::deadline_index::{DeadlineIndex, Due};
 use super::{Field, Scratch};
 use crate::ChunkMap;
 use crate::chunk_map::Pair;
-use crate::heap::{Mover, block_bytes};
+use crate::cow_box::CowBox;
+use crate::heap::Mover;
 
 const TIMED_TRAILER_BYTES: usize = size_of::<u64>() + 1;
 
@@ -43,7 +44,7 @@ impl LargeHash {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        block_bytes(size_of::<Self>()) + self.fields.heap_bytes() + self.deadlines.heap_bytes()
+        CowBox::<Self>::block_bytes() + self.fields.heap_bytes() + self.deadlines.heap_bytes()
     }
 
     pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {

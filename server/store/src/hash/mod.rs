@@ -14,6 +14,7 @@ mod tests;
 use either::{Either, for_both};
 use smallvec::SmallVec;
 
+use crate::cow_box::CowBox;
 use crate::heap::{DataScope, Mover};
 use crate::{Limits, Object, Packed};
 use large::LargeHash;
@@ -31,7 +32,7 @@ pub struct Field<'a> {
 }
 
 #[derive(Clone)]
-pub struct Hash(Either<SmallHash, Box<LargeHash>>);
+pub struct Hash(Either<SmallHash, CowBox<LargeHash>>);
 
 impl Default for Hash {
     fn default() -> Self {
@@ -148,11 +149,11 @@ impl Hash {
     fn enlarge(&mut self) {
         let _data = DataScope::enter();
         if let Either::Left(small) = &self.0 {
-            let mut large = Box::<LargeHash>::default();
+            let mut large = LargeHash::default();
             for field in small.iter() {
                 large.insert(field);
             }
-            self.0 = Either::Right(large);
+            self.0 = Either::Right(CowBox::new(large));
         }
     }
 }
@@ -184,7 +185,7 @@ impl Object for Hash {
     fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
         match &mut self.0 {
             Either::Left(small) => small.compact(mover),
-            Either::Right(large) => return mover.boxed(large).compact(mover, cursor),
+            Either::Right(large) => return large.relocate(mover)?.compact(mover, cursor),
         }
         None
     }

@@ -13,6 +13,7 @@ use super::fill::Fill;
 use super::node::Node;
 use super::{End, Iter};
 use crate::Garbage;
+use crate::cow_box::CowBox;
 use crate::heap::{DataScope, Mover, arc_bytes, block_bytes};
 
 #[derive(Clone, Default)]
@@ -48,7 +49,7 @@ impl Chain {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        block_bytes(size_of::<Chain>())
+        CowBox::<Self>::block_bytes()
             + block_bytes(self.links.capacity() * size_of::<Link>())
             + self.links.len() * arc_bytes::<Node>()
             + self.bytes

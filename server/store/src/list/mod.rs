@@ -17,6 +17,7 @@ pub use element::Element;
 use fill::Fill;
 use node::{MAX_NODE_BYTES, Node, Reader};
 
+use crate::cow_box::CowBox;
 use crate::heap::{DataScope, Mover};
 use crate::{Garbage, Limits, Object};
 
@@ -44,7 +45,7 @@ pub struct List(Form);
 #[derive(Clone)]
 enum Form {
     Small(Node),
-    Large(Box<Chain>),
+    Large(CowBox<Chain>),
 }
 
 impl Default for List {
@@ -190,7 +191,7 @@ impl List {
             || node.size() + bytes + count * MAX_OVERHEAD_BYTES > MAX_NODE_BYTES
         {
             let _data = DataScope::enter();
-            self.0 = Form::Large(Box::new(Chain::new(std::mem::take(node))));
+            self.0 = Form::Large(CowBox::new(Chain::new(std::mem::take(node))));
         }
     }
 
@@ -233,7 +234,7 @@ impl Object for List {
     fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
         match &mut self.0 {
             Form::Small(node) => node.compact(mover),
-            Form::Large(chain) => return mover.boxed(chain).compact(mover, cursor),
+            Form::Large(chain) => return chain.relocate(mover)?.compact(mover, cursor),
         }
         None
     }

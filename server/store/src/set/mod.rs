@@ -11,7 +11,8 @@ mod tests;
 use either::Either::{Left, Right};
 use rondo_resp::number::parse_i64;
 
-use crate::heap::{DataScope, Mover, block_bytes};
+use crate::cow_box::CowBox;
+use crate::heap::{DataScope, Mover};
 use crate::packed::Packed;
 use crate::{ChunkMap, Limits, Object};
 use int_set::IntSet;
@@ -28,7 +29,7 @@ enum Form {
     Integers(IntSet),
     /// In the order of insertion.
     Packed(Packed),
-    Large(Box<ChunkMap>),
+    Large(CowBox<ChunkMap>),
 }
 
 impl Default for Set {
@@ -172,11 +173,11 @@ impl Set {
 
     fn enlarge(&mut self) {
         let _data = DataScope::enter();
-        let mut map = Box::<ChunkMap>::default();
+        let mut map = ChunkMap::default();
         for member in self.iter() {
             map.insert(&member, &[]);
         }
-        self.0 = Form::Large(map);
+        self.0 = Form::Large(CowBox::new(map));
     }
 }
 
@@ -218,7 +219,7 @@ impl Object for Set {
         match &self.0 {
             Form::Integers(integers) => integers.heap_bytes(),
             Form::Packed(packed) => packed.heap_bytes(),
-            Form::Large(map) => block_bytes(size_of::<ChunkMap>()) + map.heap_bytes(),
+            Form::Large(map) => CowBox::<ChunkMap>::block_bytes() + map.heap_bytes(),
         }
     }
 
@@ -226,7 +227,7 @@ impl Object for Set {
         match &mut self.0 {
             Form::Integers(integers) => integers.compact(mover),
             Form::Packed(packed) => packed.compact(mover),
-            Form::Large(map) => return mover.boxed(map).compact(mover, cursor),
+            Form::Large(map) => return map.relocate(mover)?.compact(mover, cursor),
         }
         None
     }

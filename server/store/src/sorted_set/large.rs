@@ -9,7 +9,8 @@ use std::ops::Range;
 use super::score::{EncodedScore, split_score};
 use super::tree::Tree;
 use super::{Entry, precedes};
-use crate::heap::{DataScope, Mover, block_bytes};
+use crate::cow_box::CowBox;
+use crate::heap::{DataScope, Mover};
 use crate::{ChunkMap, Garbage};
 
 #[derive(Clone, Default)]
@@ -20,9 +21,9 @@ pub(super) struct Large {
 
 impl Large {
     /// No member may come twice.
-    pub fn of<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Box<Large> {
+    pub fn of<'a>(entries: impl Iterator<Item = Entry<'a>>) -> CowBox<Large> {
         let _data = DataScope::enter();
-        let mut large = Box::<Large>::default();
+        let mut large = CowBox::new(Large::default());
         entries.for_each(|entry| large.put(entry, None));
         large
     }
@@ -90,7 +91,7 @@ impl Large {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        block_bytes(size_of::<Self>()) + self.tree.heap_bytes() + self.scores.heap_bytes()
+        CowBox::<Self>::block_bytes() + self.tree.heap_bytes() + self.scores.heap_bytes()
     }
 
     pub fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {

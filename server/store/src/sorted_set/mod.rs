@@ -19,6 +19,7 @@ pub use iter::{Iter, Order};
 use large::Large;
 use small::Small;
 
+use crate::cow_box::CowBox;
 use crate::heap::Mover;
 use crate::{Garbage, Limits, Object};
 
@@ -44,7 +45,7 @@ pub struct SortedSet(Form);
 #[derive(Clone)]
 enum Form {
     Small(Small),
-    Large(Box<Large>),
+    Large(CowBox<Large>),
 }
 
 impl Default for Form {
@@ -272,7 +273,7 @@ impl Object for SortedSet {
     fn compact(&mut self, mover: &mut Mover, cursor: u64) -> Option<u64> {
         match &mut self.0 {
             Form::Small(small) => small.compact(mover),
-            Form::Large(large) => return mover.boxed(large).compact(mover, cursor),
+            Form::Large(large) => return large.relocate(mover)?.compact(mover, cursor),
         }
         None
     }

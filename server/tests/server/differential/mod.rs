@@ -49,6 +49,9 @@ fn random_commands_do_what_they_do_in_redis() {
     let mut unaccepted_rows = BTreeSet::from_iter(exclusions::generated_rows().map(|row| row.name));
     let (mut command_count, mut failure_count) = (0, 0);
     for seed in chosen_seeds().unwrap_or(SEEDS) {
+        // With every other seed, each command that can leave its shard does.
+        let threshold = format!("CONFIG SET offload-threshold {}", [200, 0][seed as usize % 2]);
+        subjects.iter().for_each(|subject| subject.client().check(&threshold, "+OK"));
         let mut episode = Episode::new(seed, &oracle, &subjects);
         let outcome = episode.run(chosen_length().unwrap_or(COMMANDS_PER_SEED));
         let history = &episode.comparison.history;

@@ -4,6 +4,7 @@
 mod account;
 mod fairness;
 mod input;
+mod lazy_output;
 mod pacing;
 mod transaction;
 
@@ -13,10 +14,12 @@ use fairness::{ReadyQueue, Workload};
 use input::Input;
 pub(crate) use input::InputPool;
 pub(crate) use input::SMALL_BYTES;
+pub(crate) use lazy_output::{LazyOutput, LazyReply};
 use pacing::Pacing;
 pub(crate) use pacing::Quota;
 use rondo_resp::OutputPool;
 
+use super::offloads::DeferredWrite;
 use crate::prelude::*;
 pub(crate) use transaction::{Phase, Transaction};
 
@@ -39,7 +42,9 @@ pub struct Connection {
     pub parser: Parser,
     pub transaction: Transaction,
     pub output: Output,
-    /// What the driver has taken and not yet sent.
+    pub lazy_output: Option<Box<LazyOutput>>,
+    pub deferred_write: Option<Box<DeferredWrite>>,
+    /// What the driver or the lazy output has taken, and is not yet sent.
     pub unsent_bytes: usize,
     pub sent_bytes: u64,
     /// The memory that the driver holds for those unsent bytes, or 0 if it is little.

@@ -5,6 +5,7 @@ mod route;
 mod transaction;
 
 use plain::FastPath;
+use rondo_model::command::Cost;
 
 use super::connection::{Connection, InputPool, Quota, Transaction};
 use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
@@ -182,6 +183,12 @@ impl<'a> Planner<'a> {
         };
         if command.may_read_collection() && !self.batch.phase.is_open {
             self.quota.count_collection_read();
+        }
+        if command.cost == Some(Cost::LargeWrite) && self.may_be_put_off(command, &arguments) {
+            if self.batch.command_count > 0 {
+                return PlanOutcome::Left(BatchEnd::Batch);
+            }
+            self.quota.commands_max = 1;
         }
         if command.is_plain
             && !self.batch.phase.is_open

@@ -1,5 +1,6 @@
 //! Chooses among the three ways to run a command: on one shard, in pieces, or under a loan.
 
+use rondo_model::command::KeyFlags;
 use rondo_shard::keys::Gathering;
 
 use super::Planner;
@@ -100,6 +101,22 @@ impl Planner<'_> {
         }
         self.sealed_ranges = self.plan.reply_ranges.len();
         shards
+    }
+
+    /// Whether a write may turn out to be large, and so needs a batch of its own. One with no
+    /// sources, such as `RESTORE`, can be large only if its request is.
+    #[inline(never)]
+    pub fn may_be_put_off(&self, command: &Command, request: &Arguments) -> bool {
+        const PARSED_BYTES_PER_US: usize = 128;
+        let threshold_us = usize::try_from(self.admission.settings.config.offload_threshold_us);
+        let (mut stores, mut has_sources) = (false, false);
+        command.for_each_key(request.clone(), |_, flags| {
+            *(if flags.contains(KeyFlags::OW) { &mut stores } else { &mut has_sources }) = true
+        });
+        let parsing_us = || request.clone().map(<[u8]>::len).sum::<usize>() / PARSED_BYTES_PER_US;
+        stores
+            && !self.batch.phase.is_open
+            && threshold_us.is_ok_and(|threshold_us| has_sources || parsing_us() >= threshold_us)
     }
 
     pub fn shards_for_waiters(&self, call: &PlannedCall) -> ShardSet {
