@@ -7,6 +7,7 @@ use rondo_engine::{AllShards, Server};
 use rondo_shard::keys::PrefixStats;
 
 use crate::info::Report;
+use crate::memory::curve_points;
 use crate::monitoring::latency_events;
 
 /// A field of `INFO`, and its metric.
@@ -88,6 +89,7 @@ pub fn of_shards(cx: &AllShards) -> String {
     report.map(|report| from_info(report.text())).unwrap_or_default()
         + &of_latency_events(cx)
         + &of_prefixes(cx)
+        + &of_curve(cx)
 }
 
 fn of_prefixes(cx: &AllShards) -> String {
@@ -133,6 +135,18 @@ fn of_latency_events(cx: &AllShards) -> String {
     write_metric(&mut text, "redis_latency_spike_last", times);
     let lengths = spikes.map(|(labels, (_, elapsed_ms))| (labels, *elapsed_ms as f64 / 1e3));
     write_metric(&mut text, "redis_latency_spike_duration_seconds", lengths);
+    text
+}
+
+/// The points are labelled by their ratio to today's size, since their bytes may change at any time.
+fn of_curve(cx: &AllShards) -> String {
+    let (points, mut text) = (curve_points(cx), String::new());
+    let labelled =
+        || points.iter().map(|point| (format!("{{size=\"{:.3}\"}}", point.ratio), point));
+    let limits = labelled().map(|(label, point)| (label, point.limit_bytes));
+    write_metric(&mut text, "rondo_curve_maxmemory_bytes", limits);
+    let hit_rates = labelled().map(|(label, point)| (label, point.hit_rate));
+    write_metric(&mut text, "rondo_curve_hit_ratio", hit_rates);
     text
 }
 

@@ -111,7 +111,9 @@ impl Server {
         let shard_count = settings.config.shards;
         assert_eq!(wakers.len(), shard_count);
         let commands = Table::new(&settings.config.renamed_commands);
-        let shards = (0..shard_count).map(|index| Shard::new(index, seed, &settings)).collect();
+        let mut shards: Vec<_> =
+            (0..shard_count).map(|index| Shard::new(index, seed, &settings)).collect();
+        rondo_shard::eviction::follow_policy(shards.iter_mut(), 0);
         let wake = |this: Weak<Server>| {
             move |core| this.upgrade().iter().for_each(|server| server.scheduler.wake(core))
         };

@@ -188,10 +188,10 @@ impl Keyspace {
         self.table.set_access(slot, access);
     }
 
-    /// Gives an entry the access field that `used` makes of its old one.
+    /// Gives an entry the access field that `used` makes of it.
     #[inline(always)]
-    pub fn touch(&mut self, slot: Slot, used: impl FnOnce(u32) -> u32) -> EntryRef<'_> {
-        self.table.edit(slot, |entry| entry.set_access(used(entry.view().access()))).0.into_view()
+    pub fn touch(&mut self, slot: Slot, used: impl FnOnce(EntryRef) -> u32) -> EntryRef<'_> {
+        self.table.edit(slot, |entry| entry.set_access(used(entry.view()))).0.into_view()
     }
 
     /// Adds a key that is absent.

@@ -31,7 +31,7 @@ pub use entry::{ACCESS_BITS, EntryRef, Expanded, Visit};
 pub use groups::Grouping;
 pub use hash::Hash;
 pub use key_sizes::{KeySizes, Length};
-pub use keyspace::{Keyspace, Opened};
+pub use keyspace::{Keyspace, Opened, Sampler};
 pub use list::List;
 pub use packed::Packed;
 pub use rondo_heap as heap;

@@ -38,7 +38,7 @@ pub fn fill_keys(client: &mut Client, prefix: &str, numbers: Range<usize>, optio
     replies.iter().for_each(|reply| assert_eq!(reply.to_string(), "+OK"));
 }
 
-fn survivors(client: &mut Client, prefix: &str, numbers: Range<usize>) -> i64 {
+pub fn survivors(client: &mut Client, prefix: &str, numbers: Range<usize>) -> i64 {
     for_each(client, numbers, |n| format!("EXISTS {prefix}{n}")).iter().map(Frame::integer).sum()
 }
 
@@ -51,7 +51,7 @@ fn let_the_clock_tick(client: &mut Client) {
 fn every_policy_keeps_the_limit_and_its_scope() {
     with_client(|client| {
         for scope in ["allkeys", "volatile"] {
-            for basis in ["lru", "lfu", "lrm", "random", "ttl"] {
+            for basis in ["lru", "lfu", "lrm", "random", "ttl", "adaptive"] {
                 if (scope, basis) == ("allkeys", "ttl") {
                     continue;
                 }

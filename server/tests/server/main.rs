@@ -2,6 +2,7 @@
 
 mod accounting;
 mod acl;
+mod adaptive_eviction;
 mod admin;
 mod admission;
 mod auth;
@@ -22,6 +23,7 @@ mod generic;
 mod geo;
 mod hang_ups;
 mod hash;
+mod hit_rate_curve;
 mod hyperloglog;
 mod leases;
 mod libraries;

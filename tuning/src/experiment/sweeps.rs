@@ -13,7 +13,7 @@ const MAX_SWEEPS: usize = 100;
 const MAX_BYTES: u64 = 1 << 50;
 const MAX_BYTES_IN_FLIGHT: u64 = 2 << 30;
 
-const POLICIES: [&str; 10] = [
+const POLICIES: [&str; 12] = [
     "noeviction",
     "allkeys-lru",
     "allkeys-lfu",
@@ -24,6 +24,8 @@ const POLICIES: [&str; 10] = [
     "volatile-lrm",
     "volatile-random",
     "volatile-ttl",
+    "allkeys-adaptive",
+    "volatile-adaptive",
 ];
 
 /// Holds what a sweep can refer to.

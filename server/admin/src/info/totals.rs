@@ -42,7 +42,7 @@ impl ShardFigures {
             call_count: stats.call_count(),
             stats,
             changes: shard.changes,
-            data_bytes: shard.databases.totals().bytes,
+            data_bytes: shard.data_bytes(),
             databases: DatabaseSize::list(shard).collect(),
             key_sizes: if shows("Keysizes") { key_sizes.collect() } else { Vec::new() },
             watched_keys: shard.watches.key_count(),

@@ -15,7 +15,7 @@ pub struct KeyStats {
     pub peak_bytes: usize,
     pub startup_bytes: usize,
     pub client_bytes: usize,
-    /// The keys, their values and their tables.
+    /// The keys, their values and their tables, and what is remembered of evicted keys.
     pub data_bytes: usize,
     pub key_count: usize,
     /// For each database with keys, the bytes of its table and of its bounds on deadlines.
@@ -47,7 +47,7 @@ impl DatabaseSize {
 impl KeyStats {
     pub fn take(cx: &AllShards) -> Self {
         let shares = cx.shards().flat_map(DatabaseSize::list);
-        let data_bytes = cx.shards().map(|shard| shard.databases.totals().bytes).sum();
+        let data_bytes = cx.shards().map(|shard| shard.data_bytes()).sum();
         KeyStats::of(cx, shares, data_bytes, cx.server.platform.allocated_bytes())
     }
 

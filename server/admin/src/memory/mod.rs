@@ -2,13 +2,16 @@
 
 mod big_keys;
 mod buffers;
+mod curve;
 mod key_stats;
 mod prefixes;
 
+use rondo_config::{Basis, Scope};
 use rondo_store::heap::{self, Mover};
 
 use crate::prelude::*;
 pub use buffers::{Buffers, Scripts};
+pub use curve::curve_points;
 pub use key_stats::{DatabaseSize, KeyStats};
 
 /// `MEMORY DOCTOR` ignores ratios below this size, where fixed costs would dominate them.
@@ -28,6 +31,13 @@ pub fn family() -> Family {
             "",
             "Shows what the allocator holds.",
         ),
+        all_shards_row("memory|curve", -2, curve::curve)
+            .about(
+                "8.0.0",
+                "[RESET]",
+                "Shows the hit rate that recent reads would get at other limits.",
+            )
+            .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
         all_shards_row("memory|purge", 2, purge)
             .about("4.0.0", "", "Compacts the data, and returns free memory to the system.")
             .tips(ON_ALL_MASTERS),
@@ -112,11 +122,20 @@ fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
 fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key_stats, limit_bytes) = (KeyStats::take(cx), cx.config().memory.limit_bytes);
     let is_large = key_stats.peak_bytes >= EXAMINED_LEAST_BYTES;
+    let policy = cx.config().memory.policy;
     let findings = [
         (
             cx.is_out_of_memory(),
             "The limit is passed and no key can be evicted, so commands that need memory are \
              refused. Raise maxmemory, delete keys, or choose another maxmemory-policy.",
+        ),
+        (
+            cx.shards().any(|shard| shard.stats.evicted_keys > 0)
+                && policy.scope != Scope::NoKeys
+                && policy.basis != Basis::HitDensity,
+            "Keys are being evicted. maxmemory-policy allkeys-adaptive or volatile-adaptive \
+             usually gets more hits from the same memory, and MEMORY CURVE shows what more \
+             memory would bring.",
         ),
         (
             limit_bytes > cx.server.platform.facts().system_memory_bytes,

@@ -10,7 +10,7 @@ pub const ROWS: &[Directive] = directives! {
     "maxmemory-policy" => memory.policy: POLICIES, Mutable,
         "Which keys are evicted at the limit. With `noeviction`, commands that need memory are refused.";
     "maxmemory-samples" => memory.samples: Integer(1, 64), Mutable,
-        "How many keys are looked at for each one that is evicted.";
+        "How many keys are looked at for each one that is evicted. The `adaptive` policies look at four times as many.";
     "maxmemory-eviction-tenacity" => memory.tenacity: Integer(0, 100), Mutable,
         "How long a slice of eviction may take: 0.5 ms at 10, and 15% more for each step above.";
     "maxmemory-clients" => memory.clients: AutoOrAllowance, Mutable,

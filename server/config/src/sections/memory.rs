@@ -11,6 +11,8 @@ pub enum Basis {
     Modification,
     Deadline,
     Chance,
+    /// The hits to expect from each byte, as learned from the traffic.
+    HitDensity,
 }
 
 /// Which keys may be evicted.
@@ -44,6 +46,8 @@ pub const POLICIES: Choice<Policy> = Choice(&[
     ("allkeys-random", policy(Scope::AllKeys, Basis::Chance)),
     ("allkeys-lrm", policy(Scope::AllKeys, Basis::Modification)),
     ("noeviction", policy(Scope::NoKeys, Basis::Recency)),
+    ("volatile-adaptive", policy(Scope::Volatile, Basis::HitDensity)),
+    ("allkeys-adaptive", policy(Scope::AllKeys, Basis::HitDensity)),
 ]);
 
 impl Policy {

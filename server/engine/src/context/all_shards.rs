@@ -3,7 +3,6 @@
 use std::ops::{Deref, DerefMut};
 
 use rondo_config::settings::StreamPermit;
-use rondo_shard::eviction::AccessTracker;
 use rondo_shard::monitoring::hotkeys::ShardHotKeys;
 use rondo_shard::monitoring::{SlowLog, Stats};
 use rondo_shard::subscriber_table::SubscriberTable;
@@ -66,10 +65,9 @@ impl AllShards<'_, '_> {
         let mut settings = Settings::clone(self.settings());
         change(&mut settings);
         settings.stream_permit = StreamPermit::after_change(self.settings(), &settings);
-        self.access_tracker =
-            AccessTracker::new(&settings.config.memory, self.now_ms + settings.clock_set_back_ms);
         let settings = Arc::new(settings);
         self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
+        self.follow_policy();
         self.server.settings.store(settings);
     }
 

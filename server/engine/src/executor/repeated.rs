@@ -2,6 +2,7 @@
 //! what `run` would for each call, but makes the checks that they have in common only once.
 
 use rondo_model::Event;
+use rondo_shard::eviction::KeyId;
 use rondo_shard::keys::CHARGED_REPLY_BYTES;
 
 use super::Context;
@@ -134,9 +135,11 @@ impl<'a> Context<'a> {
     fn get(&mut self, db: usize, (key, hash): (&[u8], KeyHash), reply: &mut Reply) -> bool {
         let (shard, access_tracker, rng) =
             (&mut *self.keys.shards[0], &self.keys.access_tracker, &mut *self.keys.rng);
-        let clock_ms = self.keys.expiry_clock_ms;
+        let (clock_ms, shared, id) =
+            (self.keys.expiry_clock_ms, self.keys.shared, KeyId::new(db, hash));
         let Some(mut found) = shard.databases[db].visit(hash, key) else {
             shard.count_read(key, false);
+            shard.recorder.miss(shared, id);
             reply.null();
             return true;
         };
@@ -149,7 +152,7 @@ impl<'a> Context<'a> {
         }
         reply.bulk(text);
         // A store is cheaper than a branch that nothing can predict.
-        found.set_access(access_tracker.used(entry.access(), rng));
+        found.set_access(shard.recorder.hit(shared, access_tracker, id, entry, rng));
         shard.count_read(key, true);
         true
     }

@@ -96,9 +96,7 @@ impl Context<'_> {
             self.erase(place, slot, FreeReason::Replacement);
         }
         let slot = self.insert(place, contents, record.deadline_ms);
-        if let Some(access) = record.usage.map(|usage| self.access_tracker.restored(usage)) {
-            self.keyspace_mut(place).set_access(slot, access);
-        }
+        self.note_loaded(place, slot, record.usage);
         let due_ms = self.keyspace(place).entry(slot).due_ms();
         self.shards[place.local_index].note_due(due_ms);
         self.tell_observers(place, false);

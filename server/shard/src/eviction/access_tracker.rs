@@ -3,7 +3,9 @@
 //! The field is the time of the last use in 32nds of a second, and wraps after four years. A busy
 //! cache replaces all its keys within seconds, so a coarser clock could not order them. Under a
 //! policy by frequency, a logarithmic count of uses takes the place of the lowest eight bits.
+//! Under an adaptive policy the field is a [`Usage`], which only the shard's learner writes.
 
+use rondo_adaptive::Usage;
 use rondo_config::{Basis, MemoryConfig, Scope};
 use rondo_rdb::AccessInfo;
 use rondo_store::{ACCESS_BITS, EntryRef};
@@ -17,9 +19,19 @@ const COUNT_MASK: u64 = 0xff;
 const FIRST_COUNT: u8 = 5;
 /// A rank by frequency has the count above this many bits of time.
 const COUNT_SHIFT: u32 = 48;
+/// A rank by density has the bits of an `f32` above this many bits of age.
+const DENSITY_SHIFT: u32 = 24;
+/// Densities whose bits differ by this much are at most a quarter apart.
+const DENSITY_TOLERANCE: Rank = 1 << (f32::MANTISSA_DIGITS - 3 + DENSITY_SHIFT);
 
 /// The key with the lowest rank goes first. Ranks of different shards and times can be compared.
 pub type Rank = u64;
+
+/// Of two keys with the same density the older goes first.
+#[inline]
+pub(super) fn density_rank(density: f32, age: u32) -> Rank {
+    (Rank::from(density.to_bits()) + 1) * (1 << DENSITY_SHIFT) - Rank::from(age)
+}
 
 /// Reads and writes access fields at one moment.
 #[derive(Clone, Copy)]
@@ -65,7 +77,7 @@ impl AccessTracker {
 
     /// The field after a use.
     #[inline]
-    pub fn used(&self, access: u32, rng: &mut fastrand::Rng) -> u32 {
+    pub(crate) fn used(&self, access: u32, rng: &mut fastrand::Rng) -> u32 {
         match self.basis {
             Basis::Frequency => self.counted(access, rng),
             Basis::Modification => access,
@@ -73,7 +85,17 @@ impl AccessTracker {
         }
     }
 
+    /// Where an adaptive policy's clock starts, so that it finds the fields that another policy has
+    /// written to be in the past, and in their order.
+    pub(crate) fn first_adaptive_tick(&self) -> u32 {
+        (self.now_ticks >> COUNT_MASK.count_ones()) as u32
+    }
+
+    /// An adaptive policy keeps no time, and gives 0.
     pub(crate) fn idle_seconds(&self, access: u32) -> u64 {
+        if self.basis == Basis::HitDensity {
+            return 0;
+        }
         let now_seconds = self.now_ticks / TICKS_PER_SECOND;
         now_seconds.saturating_sub(self.last_ticks(access) / TICKS_PER_SECOND)
     }
@@ -81,6 +103,7 @@ impl AccessTracker {
     pub(crate) fn usage(&self, access: u32) -> AccessInfo {
         match self.basis {
             Basis::Frequency => AccessInfo::Frequency(self.frequency(access)),
+            Basis::HitDensity => AccessInfo::Frequency(Usage(access).count()),
             _ => AccessInfo::IdleSeconds(self.idle_seconds(access)),
         }
     }
@@ -92,7 +115,7 @@ impl AccessTracker {
     }
 
     /// The field of a restored key. An idle time is ignored under LFU, and a frequency under LRU.
-    pub fn restored(&self, usage: AccessInfo) -> u32 {
+    pub(crate) fn restored(&self, usage: AccessInfo) -> u32 {
         match (usage, self.basis == Basis::Frequency) {
             (AccessInfo::Frequency(count), true) => self.stamp(count),
             (AccessInfo::IdleSeconds(seconds), false) => {
@@ -103,7 +126,7 @@ impl AccessTracker {
         }
     }
 
-    /// How good a victim the entry is. Under a random policy all ranks are equal.
+    /// How good a victim the entry is, unless the policy is adaptive. Under a random policy all ranks are equal.
     #[inline]
     pub(crate) fn rank(&self, entry: EntryRef) -> Rank {
         let access = entry.access();
@@ -113,7 +136,7 @@ impl AccessTracker {
                 u64::from(self.frequency(access)) << COUNT_SHIFT | self.last_ticks(access)
             }
             Basis::Deadline => entry.deadline_ms().unwrap_or(Rank::MAX),
-            Basis::Chance => 0,
+            Basis::Chance | Basis::HitDensity => 0,
         }
     }
 
@@ -125,6 +148,7 @@ impl AccessTracker {
             Basis::Frequency => !best & ((1 << COUNT_SHIFT) - 1),
             Basis::Deadline => best.saturating_sub(self.now_ms) / 4,
             Basis::Chance => Rank::MAX,
+            Basis::HitDensity => DENSITY_TOLERANCE,
         })
     }
 

@@ -2,9 +2,13 @@
 
 mod access_tracker;
 mod pool;
+mod recorder;
 
 pub use access_tracker::{AccessTracker, Rank};
-pub(crate) use pool::{EvictionPool, evictable_count};
+use pool::sample_scope;
+pub(crate) use pool::{EvictionPool, Ranking, evictable_count};
+pub(crate) use recorder::discard;
+pub use recorder::{KeyId, UsageRecorder, follow_policy};
 
 /// The bounds of one slice of eviction, which also ends once the limit is kept.
 #[derive(Clone, Copy)]

@@ -1,13 +1,48 @@
 //! A shard's best victims among the keys that it has sampled.
 
+use rondo_adaptive::{Learner, Usage};
 use rondo_config::{Basis, MemoryConfig, Policy, Scope};
-use rondo_store::{Databases, EntryRef, KeyHash, Slot};
+use rondo_store::{Databases, EntryRef, KeyHash, Keyspace, Sampler, Slot};
 
-use super::{AccessTracker, Rank};
+use super::access_tracker::density_rank;
+use super::{AccessTracker, Rank, UsageRecorder};
 
 const POOL_LEN: usize = 64;
 /// Keys are sampled for this many evictions at once, so that their cache misses overlap.
 const BATCH_LEN: usize = 8;
+/// Densities differ far more than ages do, so a wider search for the lowest pays.
+const ADAPTIVE_SAMPLES_FACTOR: usize = 4;
+
+/// Ranks one shard's keys at one moment.
+#[derive(Clone, Copy)]
+pub struct Ranking<'a> {
+    access_tracker: &'a AccessTracker,
+    learner: Option<&'a Learner>,
+}
+
+impl<'a> Ranking<'a> {
+    #[inline]
+    pub fn new(access_tracker: &'a AccessTracker, recorder: &'a UsageRecorder) -> Self {
+        Ranking { access_tracker, learner: recorder.learner.as_deref() }
+    }
+
+    /// How good a victim the entry is. Its top bits are always 0, except under `volatile-ttl`.
+    #[inline]
+    fn rank(self, entry: EntryRef) -> Rank {
+        let Some(learner) = self.learner else { return self.access_tracker.rank(entry) };
+        let usage = Usage(entry.access());
+        density_rank(learner.density(usage, entry.memory_bytes()), learner.age(usage))
+    }
+
+    /// Whether an entry is still as good a victim as when it was sampled. A density also drifts a
+    /// little whenever the model learns.
+    #[inline]
+    fn has_kept(self, entry: EntryRef, rank: Rank) -> bool {
+        let highest =
+            if self.learner.is_some() { self.access_tracker.tolerated(rank) } else { rank };
+        self.rank(entry) <= highest
+    }
+}
 
 /// A sampled key. It is remembered by its hash, since entries move.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +78,21 @@ pub fn evictable_count(scope: Scope, key_count: usize, deadline_count: usize) ->
     }
 }
 
+/// Visits about `wanted` of the keys that the policy's scope allows to be evicted.
+#[inline]
+pub(super) fn sample_scope(
+    keyspace: &mut Keyspace,
+    scope: Scope,
+    wanted: usize,
+    rng: &mut fastrand::Rng,
+    visit: impl Sampler,
+) {
+    match scope {
+        Scope::Volatile => keyspace.sample_expiring(wanted, rng, visit),
+        _ => keyspace.sample(wanted, rng, visit),
+    }
+}
+
 impl EvictionPool {
     /// The rank of the best victim, as it was when it was sampled.
     #[inline]
@@ -59,7 +109,7 @@ impl EvictionPool {
         &mut self,
         databases: &mut Databases,
         config: &MemoryConfig,
-        access_tracker: &AccessTracker,
+        ranking: Ranking,
         rng: &mut fastrand::Rng,
     ) {
         let Policy { scope, basis } = config.policy;
@@ -82,20 +132,21 @@ impl EvictionPool {
         });
         let soonest = databases.due_bound_ms().map(|(_, db)| db);
         let soonest = soonest.filter(|db| basis == Basis::Deadline && !draws.contains(db));
-        let samples = if basis == Basis::Chance { 2 } else { config.samples };
+        let samples = match basis {
+            Basis::Chance => 2,
+            Basis::HitDensity => ADAPTIVE_SAMPLES_FACTOR * config.samples,
+            _ => config.samples,
+        };
         for same in draws.chunk_by(usize::eq).chain(soonest.as_slice().chunks(1)) {
             let (db, wanted, mut lots) = (same[0], same.len() * samples, rng.fork());
             let mut offer = |entry: EntryRef, hash: &dyn Fn() -> KeyHash| {
                 let lot = if basis == Basis::Chance { lots.u32(..) } else { 0 };
-                offer(&mut self.candidates, (access_tracker.rank(entry), lot), db as u32, hash);
+                offer(&mut self.candidates, (ranking.rank(entry), lot), db as u32, hash);
             };
             if basis == Basis::Deadline && databases[db].first_expiring(BATCH_LEN, &mut offer) {
                 continue;
             }
-            match scope {
-                Scope::Volatile => databases[db].sample_expiring(wanted, rng, offer),
-                _ => databases[db].sample(wanted, rng, offer),
-            }
+            sample_scope(&mut databases[db], scope, wanted, rng, offer);
         }
     }
 
@@ -111,17 +162,13 @@ impl EvictionPool {
     }
 
     /// Takes the best victim, unless that is gone or has been used since it was sampled.
-    pub fn take(
-        &mut self,
-        databases: &Databases,
-        access_tracker: &AccessTracker,
-    ) -> Option<(usize, Slot)> {
+    pub fn take(&mut self, databases: &Databases, ranking: Ranking) -> Option<(usize, Slot)> {
         let Candidate { rank, db, hash, .. } = self.candidates.pop()?;
         let keyspace = databases.get(db as usize)?;
         let slot = keyspace.find_hashed(hash)?;
         let entry = keyspace.entry(slot);
         let is_in_scope = self.policy.scope == Scope::AllKeys || entry.deadline_ms().is_some();
-        (is_in_scope && access_tracker.rank(entry) <= rank).then(|| {
+        (is_in_scope && ranking.has_kept(entry, rank)).then(|| {
             self.credit = self.credit.saturating_sub(1);
             (db as usize, slot)
         })

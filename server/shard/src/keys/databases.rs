@@ -39,6 +39,7 @@ impl Keys<'_> {
                 }
             }
         }
+        self.note_emptied(only_db);
         self.call.has_changed = true;
         self.invalidate_all();
     }
@@ -46,6 +47,9 @@ impl Keys<'_> {
     pub fn swap_databases(&mut self, first: usize, second: usize) {
         // Every shard runs this command, but only the first counts it as a change.
         self.count_changes(0, usize::from(self.shards[0].index == 0));
+        if first != second {
+            [first, second].into_iter().for_each(|db| self.note_emptied(Some(db)));
+        }
         for local_index in (0..self.shards.len()).filter(|_| first != second) {
             let old_first = self.shards[local_index].databases.take(first);
             let old_second = self.shards[local_index].databases.take(second);

@@ -36,6 +36,9 @@ impl<'a> Keys<'a> {
     pub fn write_or_create<'e, T: Typed>(&'e mut self, key: &'e [u8]) -> Result<Edit<'e, 'a, T>> {
         let place = self.place(key);
         let found = self.find(place);
+        if found.is_none() {
+            self.note_needed(place);
+        }
         let slot =
             found.unwrap_or_else(|| self.create(place, Contents::Value(T::default().into()), None));
         self.open(place, slot, found.is_none())
@@ -160,6 +163,7 @@ impl<T: Typed> Drop for Edit<'_, '_, T> {
         self.cx.shards[self.place.local_index].note_due(due_ms);
         if is_spent || self.is_new {
             self.cx.erase(self.place, self.slot, FreeReason::Replacement);
+            self.cx.note_use(self.place);
         }
         if is_spent && !self.is_new {
             self.cx.notify(self.place.key, Event::DEL);

@@ -5,7 +5,7 @@ use rondo_rdb::AccessInfo;
 use rondo_store::DatabasesCursor;
 use rondo_store::heap::Mover;
 
-use crate::eviction::{EvictionSlice, Rank};
+use crate::eviction::{EvictionSlice, KeyId, Rank, Ranking};
 use crate::prelude::*;
 
 /// Each eviction takes a position of its own, and a task has only this many.
@@ -32,7 +32,7 @@ impl Keys<'_> {
     /// Gives a key that has just been restored the usage that it had.
     pub fn set_usage(&mut self, key: &[u8], usage: AccessInfo) {
         let place = self.place(key);
-        self.set_access(place, self.access_tracker.restored(usage));
+        self.set_access(place, self.recorder(place).restored(&self.access_tracker, usage));
     }
 
     #[inline]
@@ -149,7 +149,8 @@ impl Keys<'_> {
             });
             let (_, _, local_index) = turns.min()?;
             let shard = &mut *self.shards[local_index];
-            let victim = shard.victims.take(&shard.databases, &self.access_tracker);
+            let ranking = Ranking::new(&self.access_tracker, &shard.recorder);
+            let victim = shard.victims.take(&shard.databases, ranking);
             if shard.victims.needs_samples() {
                 self.sample(local_index);
             }
@@ -162,13 +163,17 @@ impl Keys<'_> {
     fn sample(&mut self, local_index: usize) {
         let shard = &mut *self.shards[local_index];
         let config = &shard.settings.config.memory;
-        shard.victims.sample(&mut shard.databases, config, &self.access_tracker, &mut *self.rng);
+        shard.recorder.learn(self.shared, &mut shard.databases, self.rng);
+        let ranking = Ranking::new(&self.access_tracker, &shard.recorder);
+        shard.victims.sample(&mut shard.databases, config, ranking, self.rng);
     }
 
     /// Returns about how many bytes that frees.
     fn evict_key(&mut self, local_index: usize, db: usize, slot: Slot) -> usize {
         self.db = db;
-        let entry = self.shards[local_index].databases[db].entry(slot);
+        let shard = &mut *self.shards[local_index];
+        let entry = shard.databases[db].entry(slot);
+        shard.recorder.evicted(KeyId::new(db, slot.hash()), entry.access());
         let (key, bytes) = (SmallVec::<[u8; 64]>::from_slice(entry.key()), entry.memory_bytes());
         let place = KeyLocation { key: &key, local_index, hash: slot.hash() };
         self.erase(place, slot, FreeReason::Eviction);

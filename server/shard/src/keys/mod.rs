@@ -22,6 +22,7 @@ mod slots;
 mod snapshot;
 mod subkeys;
 mod tracking;
+mod usage;
 mod walker;
 mod watch;
 mod write;
@@ -54,7 +55,7 @@ pub use write::{Deadline, Detached, FreeReason};
 /// The held shards, at one position. The public fields are for the engine, which moves this from
 /// command to command. Handlers use only the methods.
 pub struct Keys<'a> {
-    shared: &'a Shared,
+    pub shared: &'a Shared,
     pub rng: &'a mut fastrand::Rng,
     effects: &'a mut Effects,
     /// The shards that this part holds, sorted by index. A *local index* is a place in this slice.
@@ -115,6 +116,9 @@ impl<'a> Keys<'a> {
             "one version of the settings is in force at a position"
         );
         let wall_us = steady_us - shards[0].settings.clock_set_back_ms * 1000;
+        for shard in shards.iter_mut() {
+            shard.recorder.begin(shared, &shard.settings.config.memory, round, wall_us / 1000);
+        }
         Keys {
             shared,
             rng,

@@ -2,6 +2,7 @@
 
 use rondo_store::Text;
 
+use crate::Shard;
 use crate::prelude::*;
 
 impl Keys<'_> {
@@ -35,7 +36,11 @@ impl Keys<'_> {
     #[inline]
     pub fn existing(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.place(key);
-        let slot = self.find(place)?;
+        let Some(slot) = self.find(place) else {
+            self.note_needed(place);
+            return None;
+        };
+        self.note_use(place);
         Some(self.use_value(place, slot))
     }
 
@@ -122,6 +127,7 @@ impl Keys<'_> {
     #[inline(always)]
     fn find_to_read(&mut self, place: KeyLocation) -> Option<Slot> {
         let slot = self.find(place);
+        self.note_read(place, slot);
         self.shards[place.local_index].count_read(place.key, slot.is_some());
         if slot.is_none() {
             self.notify(place.key, Event::MISS);
@@ -157,8 +163,20 @@ impl Keys<'_> {
 
     #[inline(always)]
     fn record_use(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
-        let keyspace = &mut self.shards[place.local_index].databases[self.db];
-        keyspace.touch(slot, |access| self.access_tracker.used(access, &mut *self.rng))
+        let Shard { databases, recorder, .. } = &mut *self.shards[place.local_index];
+        databases[self.db].touch(slot, |entry| recorder.used(&self.access_tracker, entry, self.rng))
+    }
+
+    /// Like [`Keys::touch`], for a key whose value is about to be replaced unread.
+    #[inline(always)]
+    pub(super) fn touch_to_overwrite(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
+        let Shard { databases, recorder, .. } = &mut *self.shards[place.local_index];
+        if self.caller.flags.contains(ClientFlags::NO_TOUCH) {
+            return databases[self.db].entry(slot);
+        }
+        databases[self.db].touch(slot, |entry| {
+            recorder.overwritten(&self.access_tracker, entry.access(), self.rng)
+        })
     }
 }
 

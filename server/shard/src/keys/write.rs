@@ -3,6 +3,7 @@
 use rondo_store::{Content, Contents, Garbage, Value};
 
 use crate::effects::Effect;
+use crate::eviction::KeyId;
 use crate::prelude::*;
 
 /// What a key's deadline is to be when its value is replaced.
@@ -111,7 +112,11 @@ impl Keys<'_> {
     #[inline]
     pub fn remove(&mut self, key: &[u8], free_reason: FreeReason) -> bool {
         let place = self.place(key);
-        let Some(slot) = self.find(place) else { return false };
+        let Some(slot) = self.find(place) else {
+            // A larger cache might still have had the key.
+            self.note_use(place);
+            return false;
+        };
         self.erase(place, slot, free_reason);
         self.announce_at(place, [Event::DEL]);
         true
@@ -171,7 +176,7 @@ impl Keys<'_> {
         let (slot, mut old_kind) = (self.find(place), None);
         let mut deadline_ms = if let Deadline::AtMs(ms) = deadline { Some(ms) } else { None };
         if let Some(slot) = slot {
-            let old = self.touch(place, slot);
+            let old = self.touch_to_overwrite(place, slot);
             old_kind = Some(old.content().kind());
             if deadline == Deadline::Keep {
                 deadline_ms = old.deadline_ms();
@@ -214,7 +219,8 @@ impl Keys<'_> {
         contents: Contents,
         deadline_ms: Option<u64>,
     ) -> Slot {
-        let access = self.access_tracker.fresh();
+        let recorder = &mut self.shards[place.local_index].recorder;
+        let access = recorder.inserted(&self.access_tracker, KeyId::new(self.db, place.hash));
         let keyspace = self.keyspace_mut(place);
         debug_assert!(keyspace.find(place.hash, place.key).is_none(), "a key is stored once");
         let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
@@ -288,6 +294,7 @@ impl Keys<'_> {
     ) {
         self.count_changes(place.local_index, count);
         self.note_modification(place);
+        self.note_use(place);
         if self.settings().is_replica() && !self.is_replayed() {
             self.note_local_change(place);
         }

@@ -50,12 +50,13 @@ impl MemoryBudget {
     #[inline]
     pub(crate) fn publish(&self, shard: &mut Shard, is_exact: bool) {
         let (config, totals) = (&shard.settings.config.memory, shard.databases.totals());
-        let drift_bytes = totals.bytes.abs_diff(shard.published_bytes);
+        let bytes = shard.data_bytes();
+        let drift_bytes = bytes.abs_diff(shard.published_bytes);
         let has_drifted = drift_bytes > DRIFT_MAX_BYTES
             || drift_bytes * DRIFT_DIVISOR * self.per_shard.len() > config.limit_bytes;
         if has_drifted || is_exact && drift_bytes > 0 {
-            self.data_bytes.add(totals.bytes.wrapping_sub(shard.published_bytes));
-            shard.published_bytes = totals.bytes;
+            self.data_bytes.add(bytes.wrapping_sub(shard.published_bytes));
+            shard.published_bytes = bytes;
         }
         let (shard_memory, policy) = (&self.per_shard[shard.index], config.policy);
         let count = evictable_count(policy.scope, totals.key_count, totals.deadline_count);

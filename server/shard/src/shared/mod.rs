@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
+use rondo_curve::Curve;
 
 use crate::delivery::QueuedDelivery;
 use crate::monitoring::Traffic;
@@ -36,6 +37,7 @@ pub struct Mailbox {
 pub struct Shared {
     pub mailboxes: Box<[CachePadded<Mailbox>]>,
     pub memory: MemoryBudget,
+    pub(crate) curve: Curve,
     pub client_budget: ClientBudget,
     pub platform: Box<dyn Platform>,
     pub clients: SkipMap<ClientId, Arc<Client>>,
@@ -58,6 +60,7 @@ impl Shared {
         Shared {
             mailboxes: (0..shard_count).map(|_| CachePadded::default()).collect(),
             memory: MemoryBudget::new(shard_count),
+            curve: Curve::default(),
             client_budget: ClientBudget::default(),
             platform,
             clients: SkipMap::new(),

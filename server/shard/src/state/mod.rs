@@ -14,7 +14,7 @@ use rondo_config::settings::Settings;
 use rondo_resp::slot::slot_of;
 use rondo_store::{Expanded, Grouping};
 
-use crate::eviction::EvictionPool;
+use crate::eviction::{EvictionPool, UsageRecorder};
 use crate::monitoring::hotkeys::ShardHotKeys;
 use crate::monitoring::{LatencyEvents, SlowLog, Stats};
 use crate::prelude::*;
@@ -45,6 +45,7 @@ pub struct Shard {
     /// `None` unless `HOTKEYS` has something to show.
     pub hot_keys: Option<Box<ShardHotKeys>>,
     pub(crate) victims: EvictionPool,
+    pub recorder: UsageRecorder,
     pub blocked: BlockedClients,
     pub foreign_slots: ForeignSlots,
     pub settings: Arc<Settings>,
@@ -84,6 +85,7 @@ impl Shard {
             leases: Leases::default(),
             hot_keys: None,
             victims: EvictionPool::default(),
+            recorder: UsageRecorder::default(),
             blocked: BlockedClients::default(),
             foreign_slots: ForeignSlots::default(),
             settings: Arc::clone(settings),
@@ -114,6 +116,12 @@ impl Shard {
     pub(crate) fn count_expired(&mut self, key: &[u8]) {
         self.stats.expired_keys += 1;
         self.prefix_counters.note(key, |counts| counts.expired += 1);
+    }
+
+    /// What counts against the memory limit.
+    #[inline]
+    pub fn data_bytes(&self) -> usize {
+        self.databases.totals().bytes + self.recorder.data_bytes()
     }
 
     #[inline]

@@ -11,6 +11,7 @@ use crate::{MACHINES, on_machines, play, program};
 
 /// Shards that evict side by side may each take a key or two too many.
 const OVERSHOOT_BYTES: usize = 6000;
+const POLICIES: [&str; 2] = ["allkeys-lru", "allkeys-adaptive"];
 
 /// Moves every block of every shard, `count` times, with the clients' rounds in between.
 fn compact_repeatedly(server: &Server, count: usize) {
@@ -29,7 +30,7 @@ fn compact_repeatedly(server: &Server, count: usize) {
 /// limit, and the counted bytes just after each part that evicted.
 fn audited(
     simulation: &mut Simulation,
-    room_bytes: usize,
+    (room_bytes, policy): (usize, &str),
     templates: &[&str],
 ) -> (usize, Vec<usize>) {
     simulation.settle();
@@ -46,7 +47,7 @@ fn audited(
             }
         })
     });
-    let limit = format!("CONFIG SET maxmemory {limit_bytes} maxmemory-policy allkeys-lru");
+    let limit = format!("CONFIG SET maxmemory {limit_bytes} maxmemory-policy {policy}");
     play(simulation, &[vec![limit]]);
     for turn in 0..12 {
         let programs = [0, 1, 2].map(|client| {
@@ -83,14 +84,24 @@ fn the_sum_of_data_equals_a_recount_whatever_the_commands() {
         "PREFIX SET \"\" LIMIT 5000; UNLINK.MATCH K; EXPIRE L 9; PERSIST L",
         "MULTI; PFADD p #; BF.ADD b #; EXEC",
     ];
-    on_machines(&MACHINES[..2], |simulation| drop(audited(simulation, 12_000, &templates)));
+    for policy in POLICIES {
+        on_machines(&MACHINES[..2], |simulation| {
+            drop(audited(simulation, (12_000, policy), &templates))
+        });
+    }
 }
 
 #[test]
 fn keys_are_evicted_only_down_to_the_limit() {
-    on_machines(&MACHINES[..2], |simulation| {
-        let (limit_bytes, counts) = audited(simulation, 60_000, &["SETRANGE # 500 N", "RPUSH # N"]);
-        let least_bytes = *counts.iter().min().expect("nothing was evicted");
-        assert!(least_bytes >= limit_bytes - OVERSHOOT_BYTES, "{limit_bytes}: {counts:?}");
-    });
+    let templates = ["SETRANGE # 500 N; EXPIRE # 1000", "RPUSH # N; EXPIRE # 1000"];
+    for policy in [POLICIES[0], POLICIES[1], "volatile-adaptive"] {
+        on_machines(&MACHINES[..2], |simulation| {
+            let (limit_bytes, counts) = audited(simulation, (60_000, policy), &templates);
+            let least_bytes = *counts.iter().min().expect("nothing was evicted");
+            assert!(
+                least_bytes >= limit_bytes - OVERSHOOT_BYTES,
+                "{policy}, {limit_bytes}: {counts:?}"
+            );
+        });
+    }
 }
