@@ -186,29 +186,29 @@ impl<'a> Reply<'a> {
 
     #[inline]
     fn header(&mut self, kind: u8, value: i64) {
-        let digit = |value: i64| b'0' + value as u8;
         match value {
-            0..10 => self.output.push(&[kind, digit(value), b'\r', b'\n']),
-            10..100 => {
-                self.output.push(&[kind, digit(value / 10), digit(value % 10), b'\r', b'\n'])
-            }
+            0..10 => self.short_header::<1>(kind, value as u32),
+            10..100 => self.short_header::<2>(kind, value as u32),
             _ => self.long_header(kind, value),
         }
     }
 
+    /// The line is put together in a register. Bytes that are stored one by one and then loaded
+    /// together would stall the processor.
+    #[inline(always)]
+    fn short_header<const DIGITS: usize>(&mut self, kind: u8, mut value: u32) {
+        let mut line = u64::from(u16::from_le_bytes(*b"\r\n"));
+        for _ in 0..DIGITS {
+            line = line << 8 | u64::from(b'0' + (value % 10) as u8);
+            value /= 10;
+        }
+        self.output.push(&(line << 8 | u64::from(kind)).to_le_bytes()[..DIGITS + 3]);
+    }
+
     fn long_header(&mut self, kind: u8, value: i64) {
-        let digit = |unit: i64| b'0' + (value / unit % 10) as u8;
         match value {
-            100..1000 => self.output.push(&[kind, digit(100), digit(10), digit(1), b'\r', b'\n']),
-            1000..10_000 => self.output.push(&[
-                kind,
-                digit(1000),
-                digit(100),
-                digit(10),
-                digit(1),
-                b'\r',
-                b'\n',
-            ]),
+            100..1000 => self.short_header::<3>(kind, value as u32),
+            1000..10_000 => self.short_header::<4>(kind, value as u32),
             _ => {
                 self.output.push(&[kind]);
                 self.output.push(itoa::Buffer::new().format(value).as_bytes());
