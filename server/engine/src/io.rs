@@ -15,6 +15,10 @@ pub trait Events {
     /// Bytes arrived. They are only lent, so that nothing pins a receive buffer.
     fn received(&mut self, socket: SocketId, bytes: &[u8]);
 
+    /// May follow [`Events::received`]. Each call of `read` appends what else has arrived to a
+    /// buffer, up to its capacity, which saves a copy.
+    fn receive_directly(&mut self, _socket: SocketId, _read: &mut dyn FnMut(&mut Vec<u8>)) {}
+
     /// The kernel took this many more bytes of what [`Driver::send`] was given.
     fn sent(&mut self, socket: SocketId, byte_count: usize);
 

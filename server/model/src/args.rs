@@ -1,7 +1,7 @@
 //! The cursor through which every handler reads its arguments.
 
-use rondo_resp::Arguments;
 use rondo_resp::number::{parse_f64, parse_i64};
+use rondo_resp::{Arguments, Chunk};
 
 use crate::{Command, Error, Result};
 
@@ -43,6 +43,12 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn key(&mut self) -> &'a [u8] {
         self.bytes()
+    }
+
+    /// Takes the next argument if it came in chunks, which only a row that `takes_chunks` gets.
+    #[inline]
+    pub fn chunks(&mut self) -> Option<&'a [Chunk]> {
+        self.rest.next_chunks()
     }
 
     /// The next argument, whose absence is a syntax error.

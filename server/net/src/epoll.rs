@@ -92,7 +92,12 @@ impl EpollDriver {
             return;
         }
         match recv(connection.stream.as_raw_fd(), &mut self.buffer, MsgFlags::MSG_DONTWAIT) {
-            Ok(len @ 1..) => events.received(socket, &self.buffer[..len]),
+            Ok(len @ 1..) => {
+                events.received(socket, &self.buffer[..len]);
+                if len == RECEIVE_BYTES {
+                    connection.receive_directly(events);
+                }
+            }
             Err(Errno::EAGAIN) => {}
             end => self.sockets.mark_changed(socket).stop_receiving(end.is_err(), events),
         }

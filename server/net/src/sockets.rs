@@ -7,6 +7,8 @@ use std::{io, mem};
 use rondo_engine::io::{Events, PROMPT_SEND_BYTES};
 use rondo_model::SocketId;
 use rondo_resp::{Output, OutputPool};
+use rustix::buffer::spare_capacity;
+use rustix::net::{RecvFlags, recv};
 use slab::Slab;
 use socket2::{Domain, Socket, Type};
 
@@ -60,6 +62,14 @@ impl<State> Connection<State> {
         self.has_ended = true;
         self.is_broken |= has_failed;
         if self.is_broken { events.failed(self.id) } else { events.ended(self.id) }
+    }
+
+    /// Lets the core read on by itself. No receive may be under way in the kernel. The end of the
+    /// input, or a failure, is left for the next receive to find.
+    pub fn receive_directly(&self, events: &mut dyn Events) {
+        events.receive_directly(self.id, &mut |buffer| {
+            _ = recv(&self.stream, spare_capacity(buffer), RecvFlags::DONTWAIT);
+        });
     }
 
     fn shut_down(&self) {

@@ -85,7 +85,8 @@ impl<'a> FastParser<'a> {
         }
         let request = self.kept_spans..spans.len();
         let end = Some(span.end + 2).filter(|&end| end <= self.input.len())?;
-        let verdict = judge(Arguments { bytes: self.input, spans: &spans[request.clone()] })?;
+        let verdict =
+            judge(Arguments { bytes: self.input, spans: &spans[request.clone()], requests: None })?;
         (self.kept_spans, self.kept_bytes) = (request.end, end);
         Some((request, verdict))
     }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod chunked;
 mod fast_parser;
 pub mod glob;
 pub mod number;
@@ -15,7 +16,7 @@ pub mod words;
 
 pub use fast_parser::{FastParser, RequestPrefix, name_word};
 pub use output::{Chunk, Drain, Mark, Output};
-pub use parser::{Parser, ProtocolError};
+pub use parser::{Parser, ProtocolError, UnfinishedArgument};
 pub use pool::OutputPool;
 pub use reply::{Protocol, Reply};
 pub use requests::{Arguments, Requests};

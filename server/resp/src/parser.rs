@@ -1,5 +1,7 @@
 //! Reads requests, as arrays of bulk strings or as inline lines, however they are cut.
 
+use std::ops::Range;
+
 use crate::number::parse_i64;
 use crate::requests::Span;
 use crate::{Requests, words};
@@ -38,6 +40,38 @@ const ARRAY_ERRORS: [ProtocolError; 2] =
     [ProtocolError::ArrayHeaderTooLong, ProtocolError::ArrayLength];
 
 type Parsed<T> = Result<Option<T>, ProtocolError>;
+
+/// An argument of which the length has arrived, but not all else.
+#[derive(Debug, PartialEq, Eq)]
+pub struct UnfinishedArgument<'a> {
+    pub command_name: &'a [u8],
+    /// Its place in the request, where the name is 0.
+    pub index: usize,
+    /// Where the line with its length lies in the input.
+    pub header: Range<usize>,
+    pub len: usize,
+}
+
+impl<'a> UnfinishedArgument<'a> {
+    /// Looks among the first few arguments of the request at the start of `input`.
+    pub fn find(input: &'a [u8], bulk_max_bytes: usize) -> Option<Self> {
+        const INDEX_MAX: usize = 3;
+        let is_array = input.starts_with(b"*");
+        let (count, start) = is_array.then(|| header(input, 0, ARRAY_ERRORS))?.ok()??;
+        let name = next_bulk(input, start, bulk_max_bytes).ok()??;
+        let mut at = name.end + 2;
+        for index in (1..usize::try_from(count).ok()?).take(INDEX_MAX) {
+            if let Some(whole) = next_bulk(input, at, bulk_max_bytes).ok()? {
+                at = whole.end + 2;
+                continue;
+            }
+            let (len, end) = header(input, at, ARRAY_ERRORS).ok()??;
+            let (command_name, len) = (&input[name.start..name.end], len.try_into().ok()?);
+            return Some(UnfinishedArgument { command_name, index, header: at..end, len });
+        }
+        None
+    }
+}
 
 /// Remembers how much of an unfinished request is known to be sound, so that a request that comes
 /// in many packets is still read in linear time. Nothing is reserved for an announced length.

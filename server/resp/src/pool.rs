@@ -2,7 +2,7 @@
 
 use crate::Output;
 
-const BUFFER_MAX_BYTES: usize = 256 << 10;
+const BUFFER_MAX_BYTES: usize = 576 << 10;
 const POOL_MAX_BYTES: usize = 4 << 20;
 
 #[derive(Default)]

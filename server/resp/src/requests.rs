@@ -4,8 +4,12 @@
 use std::ops::Range;
 
 use crate::Chunk;
+use crate::chunked::ChunkedArgument;
 
 const BUFFER_SHIFT: u32 = 48;
+/// A span that starts this far on, outside any buffer, numbers a chunked argument. So the check of
+/// its bounds is all that other arguments pay.
+const FIRST_CHUNKED: usize = 1 << BUFFER_SHIFT;
 
 /// Where one argument lies.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +32,22 @@ impl Span {
     }
 
     #[inline(always)]
+    fn read<'a>(self, buffer: &'a [u8], requests: Option<&'a Requests>) -> &'a [u8] {
+        #[cold]
+        #[inline(never)]
+        fn join(span: Span, requests: Option<&Requests>) -> &[u8] {
+            span.chunked(requests).expect("a span lies in its buffer or in chunks").contiguous()
+        }
+        buffer.get(self.range()).unwrap_or_else(|| join(self, requests))
+    }
+
+    #[inline(always)]
+    fn chunked(self, requests: Option<&Requests>) -> Option<&ChunkedArgument> {
+        let number = self.start.checked_sub(FIRST_CHUNKED)?;
+        requests?.chunked.get(number)
+    }
+
+    #[inline(always)]
     fn range(self) -> Range<usize> {
         self.start..self.end & ((1 << BUFFER_SHIFT) - 1)
     }
@@ -39,7 +59,8 @@ pub struct Requests {
     bytes: Vec<u8>,
     pub(crate) spans: Vec<Span>,
     shared: Vec<Chunk>,
-    /// How much of the shared buffers holds arguments.
+    chunked: Vec<ChunkedArgument>,
+    /// How much of the shared buffers and the chunks holds arguments.
     shared_bytes: usize,
 }
 
@@ -60,7 +81,9 @@ impl Requests {
 
     /// The heap bytes reserved.
     pub fn capacity(&self) -> usize {
-        let shared_bytes: usize = self.shared.iter().map(|buffer| buffer.capacity()).sum();
+        let shared = self.shared.iter().map(|buffer| buffer.capacity());
+        let shared_bytes: usize =
+            shared.chain(self.chunked.iter().map(ChunkedArgument::capacity)).sum();
         self.bytes.capacity() + self.spans.capacity() * size_of::<Span>() + shared_bytes
     }
 
@@ -88,12 +111,14 @@ impl Requests {
         self.bytes.clear();
         self.spans.clear();
         self.shared.clear();
+        self.chunked.clear();
         self.shared_bytes = 0;
     }
 
     /// Empties it, and gives the buffers that it shared.
     pub fn drain_shared(&mut self) -> impl Iterator<Item = Chunk> {
         self.spans.clear();
+        self.chunked.clear();
         self.shared.drain(..)
     }
 
@@ -117,6 +142,14 @@ impl Requests {
         }
     }
 
+    /// Makes `chunks` the content of an argument that is not its request's first.
+    pub fn attach(&mut self, index: usize, chunks: Vec<Chunk>) {
+        let argument = ChunkedArgument::new(chunks);
+        self.spans[index] = Span { start: FIRST_CHUNKED + self.chunked.len(), end: 0 };
+        self.shared_bytes += argument.byte_len();
+        self.chunked.push(argument);
+    }
+
     /// Keeps the requests that `input` starts with, whose spans are those from `first_span` on and
     /// are counted from the start of `input`.
     #[inline(always)]
@@ -138,14 +171,15 @@ impl Requests {
 
     #[inline]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
-        self.spans.get(index).map(|span| &self.buffer_of(*span)[span.range()])
+        self.spans.get(index).map(|span| span.read(self.buffer_of(*span), Some(self)))
     }
 
     /// `range` lies within one request.
     #[inline]
     pub fn slice(&self, range: Range<usize>) -> Arguments<'_> {
         let spans = &self.spans[range];
-        Arguments { bytes: spans.first().map_or(&[], |first| self.buffer_of(*first)), spans }
+        let bytes = spans.first().map_or(&[][..], |first| self.buffer_of(*first));
+        Arguments { bytes, spans, requests: Some(self) }
     }
 
     /// One request by itself. A long one that lies in a shared buffer is not copied.
@@ -160,7 +194,7 @@ impl Requests {
         };
         let renumbered = |span: &Span| Span { end: span.range().end | 1 << BUFFER_SHIFT, ..*span };
         let (spans, shared) = (spans.iter().map(renumbered).collect(), vec![Chunk::clone(buffer)]);
-        Requests { bytes: Vec::new(), spans, shared, shared_bytes }
+        Requests { spans, shared, shared_bytes, ..Requests::default() }
     }
 
     /// For a list that lies in one buffer.
@@ -197,18 +231,28 @@ impl<A: AsRef<[u8]>> FromIterator<A> for Requests {
 pub struct Arguments<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) spans: &'a [Span],
+    /// Where its chunked arguments are.
+    pub(crate) requests: Option<&'a Requests>,
 }
 
 impl<'a> Arguments<'a> {
     #[inline]
     pub fn get(&self, index: usize) -> Option<&'a [u8]> {
-        self.spans.get(index).map(|span| &self.bytes[span.range()])
+        self.spans.get(index).map(|span| span.read(self.bytes, self.requests))
+    }
+
+    /// Takes the next argument if it was received in chunks.
+    #[inline]
+    pub fn next_chunks(&mut self) -> Option<&'a [Chunk]> {
+        let argument = self.spans.first()?.chunked(self.requests)?;
+        self.spans = &self.spans[1..];
+        Some(argument.chunks())
     }
 
     /// Two at a time, without an odd last one.
     #[inline]
     pub fn pairs(self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {
-        let bytes = move |span: &Span| &self.bytes[span.range()];
+        let bytes = move |span: &Span| span.read(self.bytes, self.requests);
         self.spans.as_chunks().0.iter().map(move |[first, second]| (bytes(first), bytes(second)))
     }
 
@@ -217,7 +261,7 @@ impl<'a> Arguments<'a> {
     pub fn split_front(&mut self, count: usize) -> Arguments<'a> {
         let (spans, rest) = self.spans.split_at(count.min(self.spans.len()));
         self.spans = rest;
-        Arguments { bytes: self.bytes, spans }
+        Arguments { spans, ..*self }
     }
 }
 
@@ -226,7 +270,7 @@ impl<'a> Iterator for Arguments<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        self.spans.split_off_first().map(|span| &self.bytes[span.range()])
+        self.spans.split_off_first().map(|span| span.read(self.bytes, self.requests))
     }
 
     #[inline]

@@ -31,6 +31,7 @@ mod linearizability;
 mod list;
 mod list_blocking;
 mod listeners;
+mod long_strings;
 mod manual;
 mod memory;
 mod migrate;

@@ -76,17 +76,20 @@ fn stores() -> Vec<Row> {
             )
             .flags(Flags::BRIEF)
             .keys(KeySpec::at(1, READ_AND_UPDATE | KeyFlags::VARIABLE_FLAGS))
-            .key_use(set_key_use),
+            .key_use(set_key_use)
+            .takes_chunks(),
         row("setnx", 3, set::setnx)
             .about("1.0.0", "key value", "Stores a string if the key is missing.")
             .flags(Flags::FAST)
             .keys(KeySpec::at(1, inserts)),
         row("setex", 4, |cx, args, reply| set::setex(cx, args, reply, Unit::Seconds))
             .about("2.0.0", "key seconds:int value", "Stores a string for some seconds.")
+            .takes_chunks()
             .flags(Flags::BRIEF)
             .keys(KeySpec::at(1, OVERWRITE)),
         row("psetex", 4, |cx, args, reply| set::setex(cx, args, reply, Unit::Milliseconds))
             .about("2.6.0", "key milliseconds:int value", "Stores a string for some milliseconds.")
+            .takes_chunks()
             .flags(Flags::BRIEF)
             .keys(KeySpec::at(1, OVERWRITE)),
         row("getset", 3, set::getset)

@@ -11,12 +11,38 @@ use crate::prelude::*;
 
 pub const SET: Event = Event::new(EventClasses::STRING, "set");
 
-pub fn set(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let (key, value) = (args.key(), args.bytes());
-    if !args.is_empty() || value.len() > INLINE_MAX {
-        return set_with_options(cx, key, value, args, reply);
+/// A string to store. The chunks of a long one are shared with its effect.
+pub enum NewString<'a> {
+    Short(&'a [u8]),
+    Long(Rope),
+}
+
+impl<'a> NewString<'a> {
+    #[inline(always)]
+    fn next(args: &mut Args<'a>) -> Self {
+        match args.chunks() {
+            Some(chunks) => NewString::Long(Rope::sharing(chunks)),
+            None => args.bytes().into(),
+        }
     }
-    store(cx, key, value);
+}
+
+impl<'a> From<&'a [u8]> for NewString<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        if bytes.len() > INLINE_MAX {
+            NewString::Long(bytes.into())
+        } else {
+            NewString::Short(bytes)
+        }
+    }
+}
+
+pub fn set(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    match (args.key(), NewString::next(args)) {
+        (key, NewString::Short(value)) if args.is_empty() => store(cx, key, value),
+        (key, value) => return set_with_options(cx, key, value, args, reply),
+    }
     reply.ok();
     Ok(())
 }
@@ -25,7 +51,7 @@ pub fn set(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 fn set_with_options(
     cx: &mut Keys,
     key: &[u8],
-    value: &[u8],
+    value: NewString,
     args: &mut Args,
     reply: &mut Reply,
 ) -> Result<()> {
@@ -57,9 +83,9 @@ pub fn setnx(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn setex(cx: &mut Keys, args: &mut Args, reply: &mut Reply, unit: Unit) -> Result<()> {
-    let (key, time, value) = (args.key(), Time { unit, amount: args.bytes() }, args.bytes());
+    let (key, time) = (args.key(), Time { unit, amount: args.bytes() });
     let deadline_ms = time.positive_deadline_ms(cx, args)?;
-    store_until(cx, key, value, Deadline::AtMs(deadline_ms));
+    store_until(cx, key, NewString::next(args), Deadline::AtMs(deadline_ms));
     reply.ok();
     Ok(())
 }
@@ -134,19 +160,26 @@ fn store(cx: &mut Keys, key: &[u8], value: &[u8]) {
     cx.overwrite(key, Contents::Bytes(value), Deadline::Never, SET);
 }
 
-pub fn store_until(cx: &mut Keys, key: &[u8], value: &[u8], deadline: Deadline) {
+pub fn store_until<'a>(
+    cx: &mut Keys,
+    key: &[u8],
+    value: impl Into<NewString<'a>>,
+    deadline: Deadline,
+) {
     if matches!(deadline, Deadline::AtMs(deadline_ms) if deadline::has_passed(cx, deadline_ms)) {
         cx.count_expired(key);
         return deadline::expire_now(cx, key);
     }
-    // A long string's effect shares the stored chunks.
-    let rope = (value.len() > INLINE_MAX).then(|| Rope::from(value));
-    let contents = rope.clone().map_or(Contents::Bytes(value), |rope| Contents::Value(rope.into()));
+    let value = value.into();
+    let (contents, text) = match &value {
+        NewString::Short(bytes) => (Contents::Bytes(bytes), Text::Bytes(bytes)),
+        NewString::Long(rope) => (Contents::Value(rope.clone().into()), rope.text()),
+    };
     cx.overwrite(key, contents, deadline, SET);
     if let Deadline::AtMs(_) = deadline {
         cx.notify(key, Event::EXPIRE);
     }
-    propagate(cx, key, rope.as_ref().map_or(Text::Bytes(value), Rope::text), deadline);
+    propagate(cx, key, text, deadline);
 }
 
 /// Propagates a `SET` with no condition and an absolute deadline, whatever the command was.

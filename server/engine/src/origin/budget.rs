@@ -164,12 +164,12 @@ impl Origin {
             self.budget.review_by(sent_ms + REVIEW_PERIOD_MS);
         }
 
-        self.review_permit(socket, is_pressed, driver);
+        self.review_permit(socket, is_pressed);
         self.charge(socket);
     }
 
     /// Updates a connection's permit. Only a request that is known to be large waits for one.
-    fn review_permit(&mut self, socket: SocketId, is_pressed: bool, driver: &mut dyn Driver) {
+    fn review_permit(&mut self, socket: SocketId, is_pressed: bool) {
         let now_ms = self.steady_ms();
         let connection = self.connections.at(socket);
         let request_bytes = connection.announced_bytes();
@@ -203,9 +203,6 @@ impl Origin {
             _ => ReceivePermit::Unneeded,
         };
         self.budget.set_permit(account, permit);
-        if (old == ReceivePermit::Expected) != (permit == ReceivePermit::Expected) {
-            driver.set_receiving_in_pieces(socket, permit == ReceivePermit::Expected);
-        }
     }
 
     /// Publishes what a connection holds, and disconnects the largest clients if that is too much.

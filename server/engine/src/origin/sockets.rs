@@ -9,6 +9,8 @@ use crate::prelude::*;
 
 /// With this much input not yet run, the rest is left in the kernel.
 const BACKLOG_BYTES: usize = 1 << 20;
+/// Once a poll has brought this much, the other connections get only one piece each.
+const DIRECT_BYTES_MAX: usize = 4 << 20;
 /// What a client that has yet to log in may have waiting, in each direction.
 const UNAUTHENTICATED_BACKLOG_BYTES: usize = 16 * 1024;
 const UNAUTHENTICATED_OUTPUT: OutputLimit =
@@ -40,29 +42,25 @@ impl Events for Origin {
 
     #[inline]
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
-        self.received_bytes += bytes.len();
         self.busy_poll.received(socket);
         let (connection, pool) = self.connections.with_pool(socket);
-        if connection.state >= ConnectionState::Draining {
-            return;
+        if connection.state < ConnectionState::Draining {
+            connection.receive(bytes, &self.settings.config, &self.server.commands, pool);
         }
-        if connection.input.must_grow_for(bytes.len()) {
-            connection.grow_input(bytes.len(), self.settings.config.proto_max_bulk_len);
+        self.note_input(socket, bytes.len());
+    }
+
+    fn receive_directly(&mut self, socket: SocketId, read: &mut dyn FnMut(&mut Vec<u8>)) {
+        let connection = self.connections.at(socket);
+        if connection.input.long_string.is_some()
+            && connection.state < ConnectionState::Draining
+            && self.received_bytes < DIRECT_BYTES_MAX
+        {
+            let old_len = connection.input.len();
+            connection.receive_directly(read);
+            let byte_count = connection.input.len() - old_len;
+            self.note_input(socket, byte_count);
         }
-        connection.input.push(bytes, pool);
-        connection.client.activity.received_bytes.raise(bytes.len());
-        let was_starved = std::mem::take(&mut connection.is_starved);
-        let held_bytes = connection.input.len() + connection.transaction.byte_len();
-        if held_bytes > self.settings.config.client_query_buffer_limit {
-            let id = connection.client.id();
-            log::warn!("Closing client {id}, which reached client-query-buffer-limit");
-            self.traffic().input_limit_disconnections.add(1);
-            return self.connections.wind_down(socket, ConnectionState::Dead);
-        }
-        if !was_starved || held_bytes > PROMPT_SEND_BYTES {
-            self.connections.mark_dirty(socket);
-        }
-        self.connections.offer(socket);
     }
 
     #[inline]
@@ -93,6 +91,28 @@ impl Events for Origin {
 }
 
 impl Origin {
+    #[inline]
+    fn note_input(&mut self, socket: SocketId, byte_count: usize) {
+        self.received_bytes += byte_count;
+        let connection = self.connections.at(socket);
+        if connection.state >= ConnectionState::Draining {
+            return;
+        }
+        connection.client.activity.received_bytes.raise(byte_count);
+        let was_starved = std::mem::take(&mut connection.is_starved);
+        let held_bytes = connection.input.len() + connection.transaction.byte_len();
+        if held_bytes > self.settings.config.client_query_buffer_limit {
+            let id = connection.client.id();
+            log::warn!("Closing client {id}, which reached client-query-buffer-limit");
+            self.traffic().input_limit_disconnections.add(1);
+            return self.connections.wind_down(socket, ConnectionState::Dead);
+        }
+        if !was_starved || held_bytes > PROMPT_SEND_BYTES {
+            self.connections.mark_dirty(socket);
+        }
+        self.connections.offer(socket);
+    }
+
     /// Sends what has gathered, and closes the connections that are done.
     pub fn flush(&mut self, driver: &mut dyn Driver) {
         let mut dirty = std::mem::take(&mut self.connections.dirty);
@@ -151,6 +171,10 @@ impl Origin {
         }
         let connection = self.connections.at(socket);
         connection.publish_buffers();
+        if connection.receives_in_pieces != connection.wants_pieces() {
+            connection.receives_in_pieces = connection.wants_pieces();
+            driver.set_receiving_in_pieces(socket, connection.receives_in_pieces);
+        }
         if needs_review || connection.is_throttled || connection.state == ConnectionState::Draining
         {
             self.settle_receiving(socket, driver);

@@ -110,7 +110,7 @@ impl Origin {
         let shard_count = self.server.shard_count();
         let steps_max = ROUND_STEPS_MAX.max(STEPS_FOR_EACH_SHARD * shard_count);
         let bytes_max = ROUND_BYTES_MAX.max(BYTES_FOR_EACH_SHARD * shard_count);
-        let mut time = RoundBudget::new(&self.settings.config);
+        let mut time = RoundBudget::new(&self.settings.config, shard_count);
         self.connections.ready.start_round();
         while plan.step_count < steps_max
             && time.has_room()

@@ -146,6 +146,7 @@ pub struct Command {
     pub is_plain: bool,
     /// Marks `GET`, since runs of it have a fast path that bypasses the handler.
     pub is_get: bool,
+    pub takes_chunks: bool,
 }
 
 impl Command {

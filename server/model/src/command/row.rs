@@ -61,6 +61,12 @@ impl<H> Row<H> {
         self
     }
 
+    /// Has a long argument received straight into the chunks of a string.
+    pub fn takes_chunks(mut self) -> Self {
+        self.command.takes_chunks = true;
+        self
+    }
+
     pub fn flags(mut self, flags: Flags) -> Self {
         self.command.flags |= flags;
         self

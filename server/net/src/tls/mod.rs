@@ -218,6 +218,12 @@ impl Events for Decrypting<'_> {
         }
     }
 
+    fn receive_directly(&mut self, socket: SocketId, read: &mut dyn FnMut(&mut Vec<u8>)) {
+        if let None | Some(SocketKind::Plain) = self.layer.kinds.get(socket) {
+            self.events.receive_directly(socket, read);
+        }
+    }
+
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
         match self.layer.kinds.get_mut(socket) {
             None | Some(SocketKind::Plain) => {

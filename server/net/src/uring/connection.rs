@@ -96,6 +96,9 @@ impl Connection<SocketRequests> {
                     return false;
                 }
                 state.receiver = ReceiveState::Idle;
+                if result > 0 && self.wants_input {
+                    self.receive_directly(events);
+                }
             }
             (Operation::Send, result) if result >= 0 || result == -libc::EAGAIN => {
                 state.sent_bytes = result.max(0) as usize;

@@ -34,6 +34,14 @@ impl Rope {
         rope
     }
 
+    /// The same, for chunks that were received as such, and stay shared with their request.
+    pub fn sharing(chunks: &[Chunk]) -> Self {
+        let _data = DataScope::enter();
+        let mut rope = Rope::default();
+        rope.0.extend(chunks.iter().map(|it| Arc::clone(if *it == *ZEROS { &ZEROS } else { it })));
+        rope
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.chunks().split_last().map_or(0, |(last, full)| full.len() * CHUNK_BYTES + last.len())

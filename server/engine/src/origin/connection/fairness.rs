@@ -11,8 +11,10 @@ use crate::prelude::*;
 
 /// How long a round should hold a shard. A round of the cheapest commands is full before that.
 const ROUND_NS: u64 = 400_000;
+/// The requests and replies of a round, for each two shards. More would leave a core's cache.
+const ROUND_BYTES: usize = 256 * 1024;
 /// Where every round waits for a sync of the AOF, short rounds would only mean more syncs.
-const SYNCED_ROUND_NS: u64 = 10 * ROUND_NS;
+const SYNCED_ROUND_FACTOR: usize = 10;
 
 /// A batch within all of these bounds is light.
 const LIGHT_COMMANDS_MAX: usize = 32;
@@ -30,6 +32,7 @@ const CHEAP_COMMAND_NS: u32 = 200;
 #[derive(Default)]
 pub struct Workload {
     command_ns: u32,
+    byte_count: usize,
     /// The light batches that it must still send to count as light.
     light_batches_due: u8,
 }
@@ -40,6 +43,7 @@ impl Workload {
     pub fn record(&mut self, command_count: usize, byte_count: usize, command_ns: u64) {
         let most_ns = self.command_ns.max(CHEAP_COMMAND_NS).saturating_mul(GROWTH_MAX);
         self.command_ns = command_ns.min(most_ns.into()) as u32;
+        self.byte_count = byte_count;
         let is_light = command_count <= LIGHT_COMMANDS_MAX
             && byte_count <= LIGHT_BYTES_MAX
             && self.expected_ns(command_count) <= LIGHT_NS_MAX;
@@ -53,22 +57,25 @@ impl Workload {
     }
 }
 
-/// The time that a round in planning may take, and what its batches are expected to.
+/// The time and the bytes that a round in planning may take, and what its batches are expected to.
 pub struct RoundBudget {
     limit_ns: u64,
     spent_ns: u64,
+    bytes_left: usize,
 }
 
 impl RoundBudget {
     #[inline]
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, shard_count: usize) -> Self {
         let awaits_sync = config.appendonly && config.disk.appendfsync == Fsync::Always;
-        RoundBudget { limit_ns: if awaits_sync { SYNCED_ROUND_NS } else { ROUND_NS }, spent_ns: 0 }
+        let factor = if awaits_sync { SYNCED_ROUND_FACTOR } else { 1 };
+        let bytes_left = ROUND_BYTES * shard_count.div_ceil(2) * factor;
+        RoundBudget { limit_ns: ROUND_NS * factor as u64, spent_ns: 0, bytes_left }
     }
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.spent_ns < self.limit_ns
+        self.spent_ns < self.limit_ns && self.bytes_left > 0
     }
 
     /// Cuts a batch down to what fills one round.
@@ -83,6 +90,7 @@ impl RoundBudget {
     #[inline]
     pub fn spend(&mut self, workload: &Workload, command_count: usize) {
         self.spent_ns += workload.expected_ns(command_count);
+        self.bytes_left = self.bytes_left.saturating_sub(workload.byte_count);
     }
 }
 
@@ -156,7 +164,7 @@ mod tests {
 
     #[test]
     fn batches_shrink_while_commands_are_costly_and_grow_at_once() {
-        let (mut workload, budget) = (Workload::default(), RoundBudget::new(&Config::default()));
+        let (mut workload, budget) = (Workload::default(), RoundBudget::new(&Config::default(), 1));
         let batch = |command_ns| {
             let count = budget.limit(&workload, Quota::FULL).commands_max;
             workload.record(count, 0, command_ns);

@@ -2,6 +2,7 @@
 
 use rondo_resp::Chunk;
 
+use super::LongString;
 use crate::prelude::*;
 
 /// From this much input on, lending its buffer to a round is cheaper than a copy.
@@ -57,6 +58,8 @@ pub struct Input {
     start: usize,
     /// The batch in flight, if its round reads it in place. It comes before `bytes`.
     lent: Option<Box<LentInput>>,
+    /// It is left out of `bytes`, and counted in all lengths.
+    pub long_string: Option<Box<LongString>>,
 }
 
 /// A buffer that a round shares, and the part of it that is input.
@@ -82,7 +85,8 @@ impl Input {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.unread().len() + self.lent.as_ref().map_or(0, |lent| lent.range.len())
+        let long_bytes = self.long_string.as_deref().map_or(0, LongString::received_bytes);
+        self.unread().len() + self.lent.as_ref().map_or(0, |lent| lent.range.len()) + long_bytes
     }
 
     #[inline]
@@ -92,13 +96,31 @@ impl Input {
 
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.bytes.capacity() + self.lent.as_ref().map_or(0, |lent| lent.buffer.capacity())
+        let lent_bytes = self.lent.as_ref().map_or(0, |lent| lent.buffer.capacity());
+        self.bytes.capacity()
+            + lent_bytes
+            + self.long_string.as_deref().map_or(0, LongString::capacity)
+    }
+
+    /// Takes the unfinished argument behind `header` out of the first request, to go on in chunks.
+    pub fn begin_long_string(&mut self, header: Range<usize>, mut long_string: LongString) {
+        // At most the first byte of the line break can follow it.
+        let rest = long_string.take_from(&self.unread()[header.end..]).first().copied();
+        self.bytes.truncate(self.start + header.start);
+        self.bytes.extend(b"$0\r\n".iter().copied().chain(rest));
+        self.long_string = Some(Box::new(long_string));
+    }
+
+    /// Has `read` append to the buffer, which has room for at least `byte_count` more.
+    pub fn fill(&mut self, byte_count: usize, read: impl FnOnce(&mut Vec<u8>)) {
+        self.bytes.reserve(byte_count);
+        read(&mut self.bytes);
     }
 
     /// Has `requests` share all of the input, if that is long. [`Input::settle`] must follow.
     #[inline]
     pub fn lend(&mut self, requests: &mut Requests) -> Option<LentInput> {
-        if self.unread().len() < LENT_BYTES_MIN {
+        if self.unread().len() < LENT_BYTES_MIN || self.long_string.is_some() {
             return None;
         }
         let Input { bytes, start, .. } = std::mem::take(self);
@@ -129,7 +151,8 @@ impl Input {
     /// Puts the batch of a void round back in front.
     pub fn take_back(&mut self) {
         if let Some(lent) = self.lent.take() {
-            *self = Input { bytes: [lent.bytes(), self.unread()].concat(), ..Input::default() };
+            (self.bytes, self.start) = ([lent.bytes(), self.unread()].concat(), 0);
+            self.long_string.iter_mut().for_each(|it| it.request_start += lent.range.len());
         }
     }
 
@@ -186,9 +209,14 @@ impl Input {
     }
 
     #[inline]
-    pub fn consume(&mut self, byte_count: usize, pool: &mut InputPool) {
+    pub fn consume(&mut self, mut byte_count: usize, pool: &mut InputPool) {
         if self.lent.take().is_some() {
             return;
+        }
+        if let Some(long_string) = self.long_string.take_if(|it| it.request_start < byte_count) {
+            byte_count -= long_string.len;
+        } else if let Some(long_string) = &mut self.long_string {
+            long_string.request_start -= byte_count;
         }
         self.start += byte_count;
         if self.start == self.bytes.len() {

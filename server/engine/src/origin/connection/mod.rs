@@ -5,7 +5,9 @@ mod account;
 mod fairness;
 mod input;
 mod lazy_output;
+mod long_string;
 mod pacing;
+mod receive;
 mod transaction;
 
 pub(crate) use account::{BufferAccount, LARGE_REQUEST_BYTES, ReceivePermit};
@@ -15,6 +17,7 @@ use input::Input;
 pub(crate) use input::InputPool;
 pub(crate) use input::SMALL_BYTES;
 pub(crate) use lazy_output::{LazyOutput, LazyReply};
+pub(crate) use long_string::LongString;
 use pacing::Pacing;
 pub(crate) use pacing::Quota;
 use rondo_resp::OutputPool;
@@ -64,6 +67,9 @@ pub struct Connection {
     /// Its input holds no whole request.
     pub is_starved: bool,
     pub is_throttled: bool,
+    /// How many more receives are taken in pieces, because the last long string was not long ago.
+    pub piecewise_receives: u8,
+    pub receives_in_pieces: bool,
     pub is_ready: bool,
     pub is_dirty: bool,
 }
@@ -71,7 +77,10 @@ pub struct Connection {
 impl Connection {
     /// The least that the unfinished request at the start of its input will take, or 0.
     pub fn announced_bytes(&self) -> usize {
-        self.parser.announced_len(self.unparsed_input()).unwrap_or(0)
+        match &self.input.long_string {
+            Some(long_string) if !long_string.is_whole() => long_string.len,
+            _ => self.parser.announced_len(self.unparsed_input()).unwrap_or(0),
+        }
     }
 
     /// It is unknown while the batch in flight lies in front of it.
@@ -82,7 +91,7 @@ impl Connection {
     /// Looks ahead for the request's length, since one poll may bring all of it before it is
     /// planned.
     #[cold]
-    pub fn grow_input(&mut self, byte_count: usize, bulk_max_bytes: usize) {
+    fn grow_input(&mut self, byte_count: usize, bulk_max_bytes: usize) {
         let input = self.unparsed_input();
         let parser = self.parser.skip_arguments(input, bulk_max_bytes);
         let announced_bytes = parser.and_then(|parser| parser.announced_len(input));

@@ -7,7 +7,7 @@ mod transaction;
 use plain::FastPath;
 use rondo_model::command::Cost;
 
-use super::connection::{Connection, InputPool, Quota, Transaction};
+use super::connection::{Connection, InputPool, LongString, Quota, Transaction};
 use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
 use crate::Server;
 use crate::admission::{Admission, CallSource, NotAdmitted, Request, Slot, is_http};
@@ -98,7 +98,12 @@ impl<'a> Planner<'a> {
             piece: 0,
         };
         let input = lent.as_ref().map_or(connection.input.unread(), |lent| lent.bytes());
-        let stop = planner.read_requests(input, parser, bytes_max);
+        let stop = planner.read_requests(
+            input,
+            connection.input.long_string.as_deref(),
+            parser,
+            bytes_max,
+        );
         let Planner { mut batch, round, plan, .. } = planner;
         if let Some(lent) = lent {
             let read_bytes = if batch.command_count > 0 { batch.consumed_bytes } else { 0 };
@@ -109,7 +114,13 @@ impl<'a> Planner<'a> {
     }
 
     #[inline]
-    fn read_requests(&mut self, input: &[u8], parser: &mut Parser, bytes_max: usize) -> BatchEnd {
+    fn read_requests(
+        &mut self,
+        input: &[u8],
+        long_string: Option<&LongString>,
+        parser: &mut Parser,
+        bytes_max: usize,
+    ) -> BatchEnd {
         let bulk_max_bytes = self.admission.settings.config.proto_max_bulk_len;
         let fast_path = FastPath::new(&self.admission, self.shard_count);
         let must_log_in = self.admission.must_log_in();
@@ -118,10 +129,12 @@ impl<'a> Planner<'a> {
             self.quota.commands_max = 1;
         }
         let bytes_max = BATCH_BYTES_MAX.min(bytes_max);
-        let uses_fast_parser = !(must_log_in || self.batch.has_reply_modes);
+        let uses_fast_parser =
+            !(must_log_in || self.batch.has_reply_modes) && long_string.is_none();
         let mut may_use_fast_parser = uses_fast_parser;
         loop {
-            let rest = &input[self.batch.consumed_bytes..];
+            let passed = long_string.filter(|it| it.request_start < self.batch.consumed_bytes);
+            let rest = &input[self.batch.consumed_bytes - passed.map_or(0, |it| it.len)..];
             if rest.is_empty() {
                 return BatchEnd::Starved;
             }
@@ -144,7 +157,7 @@ impl<'a> Planner<'a> {
             } else {
                 parser.parse(rest, bulk_max_bytes, &mut self.round.requests)
             };
-            let byte_count = match parsed {
+            let mut byte_count = match parsed {
                 Ok(Some(byte_count)) => byte_count,
                 Ok(None) => return BatchEnd::Starved,
                 Err(error) => {
@@ -153,6 +166,12 @@ impl<'a> Planner<'a> {
                     return BatchEnd::Batch;
                 }
             };
+            if let Some(string) =
+                long_string.filter(|it| it.request_start == self.batch.consumed_bytes)
+            {
+                self.round.requests.attach(start + string.index, string.chunks.clone());
+                byte_count += string.len;
+            }
             match self.consider(start..self.round.requests.len(), fast_path) {
                 PlanOutcome::Taken(stop) => {
                     self.batch.consumed_bytes += byte_count;
