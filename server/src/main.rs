@@ -128,6 +128,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
         cluster_setup.map(|it| it.attach(&server, backend, network.tls.clone())).transpose()?;
     threads::start_persistence(&persistence, backend)?;
     threads::start_lazyfree(&server)?;
+    threads::start_trainer(&server)?;
     threads::start_migrate_worker(&server, network.tls.clone())?;
     threads::start_signal_handler(&server)?;
     metrics::start(metrics_listeners, &server)?;

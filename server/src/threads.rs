@@ -1,5 +1,6 @@
 //! The server's threads: a core for each shard, lazyfree, two for the files, one for
-//! replication, and one that waits for signals. `workers` has those for slow commands.
+//! replication, one that trains dictionaries, and one that waits for signals. `workers` has those
+//! for slow commands.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -89,6 +90,11 @@ impl Cores {
 pub fn start_lazyfree(server: &Arc<Server>) -> Result<(), Error> {
     let server = Arc::clone(server);
     spawn("lazyfree".to_owned(), move || server.free_lazily())
+}
+
+pub fn start_trainer(server: &Arc<Server>) -> Result<(), Error> {
+    let server = Arc::clone(server);
+    spawn("compression".to_owned(), move || server.train_dictionaries())
 }
 
 pub fn start_persistence(persistence: &Arc<Persistence>, backend: Backend) -> Result<(), Error> {

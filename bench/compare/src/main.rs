@@ -7,6 +7,7 @@ mod collections;
 mod experiment;
 mod latency;
 mod load;
+mod records;
 mod row;
 mod server;
 mod suites;
@@ -41,6 +42,9 @@ struct Arguments {
     /// Time only this command in every-command; may be repeated
     #[arg(long = "command", value_name = "NAME")]
     commands: Vec<String>,
+    /// A file of real JSON records or of text, for compression; may be repeated
+    #[arg(long, value_name = "PATH")]
+    records: Vec<PathBuf>,
     /// The rondo-server to measure
     #[arg(long, value_name = "PATH")]
     rondo: PathBuf,

@@ -37,6 +37,14 @@ const PLAIN: &[(&str, &str)] = &[
     ("pubsub_patterns", "redis_pubsub_patterns"),
     ("connected_slaves", "redis_connected_slaves"),
     ("master_repl_offset", "redis_master_repl_offset"),
+    ("compressed_values", "rondo_compressed_values"),
+    ("compressed_bytes_before", "rondo_compressed_before_bytes"),
+    ("compressed_bytes_after", "rondo_compressed_after_bytes"),
+    ("compression_dictionary_bytes", "rondo_compression_dictionary_bytes"),
+    ("compressed_reads", "rondo_compressed_reads_total"),
+    ("used_cpu_compression", "rondo_compression_seconds_total"),
+    ("used_cpu_decompression", "rondo_decompression_seconds_total"),
+    ("used_cpu_compression_training", "rondo_compression_training_seconds_total"),
 ];
 
 /// Fields such as `db0:keys=1,expires=0`, one for each of several things.

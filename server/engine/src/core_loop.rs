@@ -111,6 +111,7 @@ impl Core {
                 let started_ns = cx.clock_ns();
                 cx.expire_slice();
                 cx.keys.note_latency("expire-cycle", cx.keys.clock_ns().saturating_sub(started_ns));
+                cx.compress_slice();
                 is_expiring.store(false, Ordering::Release);
             }));
         }

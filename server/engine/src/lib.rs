@@ -9,6 +9,7 @@
 mod admission;
 mod clock;
 mod compaction;
+mod compression;
 pub mod context;
 mod core_loop;
 mod executor;

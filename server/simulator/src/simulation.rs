@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rondo_config::settings::Settings;
 use rondo_engine::io::Driver;
-use rondo_engine::{Core, Server};
+use rondo_engine::{Core, Server, Task};
 use rondo_model::SocketId;
 
 use crate::host::SimulatedServer;
@@ -68,6 +68,16 @@ impl Simulation {
 
     pub fn server(&self) -> &Arc<Server> {
         &self.host.server
+    }
+
+    /// Has every value compressed from the next round on, under dictionaries that keep changing.
+    pub fn force_compression(&mut self) {
+        self.server().submit(Task::with_all_shards(self.server(), |cx| {
+            cx.change_settings(|settings| {
+                Arc::make_mut(&mut settings.config).memory.compresses_values = true;
+                settings.forces_compression = true;
+            });
+        }));
     }
 
     /// Opens a connection on any core.

@@ -14,6 +14,7 @@ mod client_buffers;
 mod client_control;
 mod cluster;
 mod command_table;
+mod compression;
 mod concurrency;
 mod config_file;
 mod differential;

@@ -6,6 +6,7 @@ mod cache;
 mod cluster;
 mod commands;
 mod complexity;
+mod compression;
 mod every_command;
 mod everyday;
 mod failover;
@@ -89,5 +90,7 @@ pub const SUITES: &[Suite] = &[
     ("cache", cache::run, "hit rates, memory at the limit, mass expiry, leases, Bloom filters and --pipe"),
     ("maxmemory", maxmemory::run,
         "resident memory at the limit and for each key, evictions by buffers, and compaction"),
+    ("compression", compression::run,
+        "records held in a limit and CPU with value-compression, on the files of --records"),
     ("production", production::run, "access control and the slow log, epoll, TLS and idle connections"),
 ];

@@ -39,6 +39,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Replies with this error.",
     },
     Subcommand {
+        usage: "FORCE-COMPRESSION (0|1)",
+        argument_count: 1..=1,
+        handler: force_compression,
+        summary: "With 1, value-compression takes every value, and keeps replacing dictionaries.",
+    },
+    Subcommand {
         usage: "LOADAOF",
         argument_count: 0..=0,
         handler: super::persistence::reload_log,
@@ -157,6 +163,13 @@ fn object(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> 
 fn set_active_expire(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let is_on = parse_i64(args.bytes()).ok_or(Error::NotInteger)? != 0;
     cx.change_settings(|settings| settings.expires_actively = is_on);
+    reply.ok();
+    Ok(())
+}
+
+fn force_compression(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let is_on = args.integer()? != 0;
+    cx.change_settings(|settings| settings.forces_compression = is_on);
     reply.ok();
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! `INFO`: one function for each section, with Redis's field names, summed over the shards.
 
 mod clients;
+mod compression;
 mod key_sizes;
 mod keyspace;
 mod memory;
@@ -30,6 +31,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Replication", is_default: true, write: server::replication },
     Section { title: "CPU", is_default: true, write: server::cpu },
     Section { title: "Shards", is_default: true, write: keyspace::shards },
+    Section { title: "Compression", is_default: true, write: compression::compression },
     Section { title: "Hotkeys", is_default: true, write: memory::hotkeys },
     Section { title: "Modules", is_default: true, write: |_, _, _| () },
     Section { title: "Commandstats", is_default: false, write: stats::commands },

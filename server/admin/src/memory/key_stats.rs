@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rondo_shard::Shard;
-use rondo_store::heap;
+use rondo_store::{CompressedTotals, heap};
 
 use crate::prelude::*;
 
@@ -15,7 +15,7 @@ pub struct KeyStats {
     pub peak_bytes: usize,
     pub startup_bytes: usize,
     pub client_bytes: usize,
-    /// The keys, their values and their tables, and what is remembered of evicted keys.
+    /// The keys, their values, tables and dictionaries, and what is remembered of evicted keys.
     pub data_bytes: usize,
     pub key_count: usize,
     /// For each database with keys, the bytes of its table and of its bounds on deadlines.
@@ -29,6 +29,7 @@ pub struct DatabaseSize {
     pub key_count: usize,
     pub deadline_count: usize,
     pub deadline_sum_ms: u128,
+    pub compressed: CompressedTotals,
     overhead_bytes: (usize, usize),
 }
 
@@ -39,6 +40,7 @@ impl DatabaseSize {
             key_count: keyspace.len(),
             deadline_count: keyspace.deadline_count(),
             deadline_sum_ms: keyspace.deadline_sum_ms(),
+            compressed: keyspace.compressed_totals(),
             overhead_bytes: keyspace.overhead_bytes(),
         })
     }
@@ -73,7 +75,7 @@ impl KeyStats {
             peak_bytes: budget.note_peak(used_bytes),
             startup_bytes: budget.startup_bytes.get() as usize,
             client_bytes: server.client_bytes(),
-            data_bytes,
+            data_bytes: data_bytes + budget.dictionaries.bytes(),
             key_count,
             tables,
         }

@@ -2,6 +2,7 @@
 
 mod big_keys;
 mod buffers;
+mod compression;
 mod curve;
 mod key_stats;
 mod prefixes;
@@ -159,7 +160,9 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
         ),
     ];
     let found = findings.iter().filter(|(applies, _)| *applies);
-    let text: String = found.flat_map(|(_, advice)| ["* ", advice, "\n"]).collect();
+    let saving = compression::advice(cx);
+    let found = found.map(|(_, advice)| *advice).chain(saving.as_deref());
+    let text: String = found.flat_map(|advice| ["* ", advice, "\n"]).collect();
     reply.verbatim(if text.is_empty() { "No problem with memory was found.\n" } else { &text });
     Ok(())
 }

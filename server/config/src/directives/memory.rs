@@ -1,7 +1,7 @@
 //! The memory limit, and how it is kept.
 
 use super::{Directive, NATURAL};
-use crate::format::Integer;
+use crate::format::{Integer, YesNo};
 use crate::sections::memory::{AutoOrAllowance, MemoryLimit, POLICIES};
 
 pub const ROWS: &[Directive] = directives! {
@@ -15,6 +15,8 @@ pub const ROWS: &[Directive] = directives! {
         "How long a slice of eviction may take: 0.5 ms at 10, and 15% more for each step above.";
     "maxmemory-clients" => memory.clients: AutoOrAllowance, Mutable,
         "The bytes, or the percentage of `maxmemory`, that all clients' buffers may hold before the largest are disconnected. 0 is no limit, and `auto` follows `maxmemory`.";
+    "value-compression" => memory.compresses_values: YesNo, Mutable,
+        "Compress strings and small hashes in memory, with dictionaries that are trained on them. Hot values stay plain.";
     "lfu-log-factor" => memory.lfu_log_factor: NATURAL, Mutable,
         "The higher this is, the more uses it takes to raise a key's frequency.";
     "lfu-decay-time" => memory.lfu_decay_minutes: NATURAL, Mutable,

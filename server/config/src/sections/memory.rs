@@ -140,6 +140,7 @@ pub struct MemoryConfig {
     #[default(10)]
     pub tenacity: u32,
     pub clients: Option<Allowance>,
+    pub compresses_values: bool,
     #[default(10)]
     pub lfu_log_factor: u32,
     #[default(1)]

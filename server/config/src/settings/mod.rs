@@ -44,6 +44,8 @@ pub struct Settings {
     pub scripts: Arc<dyn Scripts>,
     /// Whether keys expire without being looked at.
     pub expires_actively: bool,
+    /// `DEBUG FORCE-COMPRESSION` sets it.
+    pub forces_compression: bool,
     /// Who takes the effects of commands. While anyone does, replies wait for the journal.
     pub effect_targets: Targets,
     /// While the shards are being filled, clients get `LOADING` and no key expires.
@@ -75,6 +77,7 @@ impl Settings {
             pause: Pause::default(),
             scripts,
             expires_actively: true,
+            forces_compression: false,
             effect_targets: Targets::empty(),
             is_loading: false,
             write_fault: None,

@@ -69,6 +69,7 @@ impl AllShards<'_, '_> {
         self.shards.iter_mut().for_each(|shard| shard.settings = Arc::clone(&settings));
         self.follow_policy();
         self.server.settings.store(settings);
+        self.follow_compression_mode();
     }
 
     /// Changes the table in place. The shards' references are dropped first, so nothing is copied.

@@ -123,7 +123,7 @@ impl Executor<Round, Shard> for CoreExecutor<'_> {
     }
 
     fn due_ms(shard: &Shard) -> u64 {
-        shard.due_ms()
+        shard.due_ms().min(shard.compressor.due_ms())
     }
 
     fn execute_part(&mut self, published: &Published<Round>, shard: &mut Shard) {

@@ -30,6 +30,9 @@ impl<'a> Context<'a> {
         }
         *elapsed_ns = cx.run_steps(round, &round.parts[part].steps, replies, ends);
         cx.finish_recording();
+        if !is_outside_sequence {
+            cx.compress_owed();
+        }
         // The stand-in shard used during a busy script holds no data to count.
         if cx.config().memory.limit_bytes > 0 && !round.is_outside_sequence {
             cx.publish_memory();

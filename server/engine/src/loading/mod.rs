@@ -4,6 +4,7 @@
 //! takes its own keys.
 
 mod apply;
+mod compression;
 mod incoming_names;
 mod options;
 mod replay;
@@ -79,6 +80,9 @@ impl TaskRunner for AllShards<'_, '_> {
 
     fn run(&mut self, tasks: Vec<Task>) {
         tasks.into_iter().for_each(|task| (task.job.0)(self));
+        if self.config().memory.compresses_values {
+            self.compress_loaded();
+        }
     }
 }
 
@@ -95,6 +99,7 @@ struct WindowPermit(Arc<Window>);
 impl Window {
     fn admit(self: &Arc<Self>, server: &Server) -> Result<Arc<WindowPermit>, LoadError> {
         self.wait_for_fewer(BATCHES_IN_FLIGHT, server)?;
+        server.review_samples();
         self.state().0 += 1;
         Ok(Arc::new(WindowPermit(Arc::clone(self))))
     }

@@ -56,7 +56,7 @@ pub fn replay(
         }
         Ok(reader.finish(&runner.server().commands)?)
     };
-    let outcome = read();
+    let outcome = read().and_then(|()| window.finish_compressing(runner));
     window.close(runner.server(), outcome)
 }
 

@@ -108,6 +108,7 @@ impl Load {
             }
             runner.run(tasks);
         }
+        self.window.finish_compressing(runner)?;
         let size_bytes = splitter.offset();
         Ok(Loaded { size_bytes, aux, rest: splitter.finish()?, ..Loaded::default() })
     }

@@ -1,10 +1,106 @@
-//! Keeps compressed values from handlers, which read plain copies of them.
+//! Keeps compressed values from handlers, which read plain copies of them, and tells each shard's
+//! compressor what commands do. Compressing a value is no change, so nobody else hears of it.
 
+use rondo_compression::{Conditions, Mode};
+use rondo_config::settings::Settings;
 use rondo_store::Expanded;
 
 use crate::prelude::*;
 
+/// About 100 µs.
+const SLICE_EFFORT: usize = 16 * 1024;
+/// Nobody is served during a load, so its slices are longer.
+const LOAD_SLICE_EFFORT: usize = 1 << 20;
+
+pub(crate) fn compression_mode(settings: &Settings) -> Mode {
+    match settings.config.memory.compresses_values {
+        false => Mode::Off,
+        true if settings.forces_compression => Mode::Forced,
+        true => Mode::On,
+    }
+}
+
 impl Keys<'_> {
+    /// Must follow each change of the settings.
+    pub fn follow_compression_mode(&mut self) {
+        let mode = compression_mode(self.settings());
+        self.shards.iter_mut().for_each(|shard| shard.compressor.note_mode(mode));
+    }
+
+    /// Does the compression that the commands so far owe. It ends each part, so the memory limit
+    /// sees values at their stored size.
+    #[inline(always)]
+    pub fn compress_owed(&mut self) {
+        if self.shards().any(|shard| shard.compressor.is_active()) {
+            self.compress(0, self.settings().is_loading);
+        }
+    }
+
+    /// One slice of the compression that is due on the held shards.
+    pub fn compress_slice(&mut self) {
+        if self.shards().any(|shard| shard.compressor.due_ms() <= self.now_ms) {
+            self.compress(SLICE_EFFORT, self.settings().is_loading);
+        }
+    }
+
+    /// Compresses what a load has brought so far, or a good part of that.
+    pub fn compress_loaded(&mut self) {
+        self.compress(LOAD_SLICE_EFFORT, true);
+    }
+
+    /// The same after a load's last key. Returns whether there is more to do, once the samples that
+    /// this has taken are reviewed.
+    pub fn finish_compressing_loaded(&mut self) -> bool {
+        self.shards.iter_mut().for_each(|shard| shard.compressor.inspect_now());
+        self.compress_loaded();
+        self.shards().any(|shard| shard.compressor.is_behind())
+    }
+
+    #[inline(never)]
+    fn compress(&mut self, effort: usize, is_loading: bool) {
+        let conditions = Conditions {
+            trainer: &self.shared.trainer,
+            mode: compression_mode(self.settings()),
+            now_ms: self.now_ms,
+            shard_count: self.shared.shard_count(),
+            limit_bytes: self.config().memory.limit_bytes,
+            counted_bytes: self.shared.memory.counted_bytes(),
+            is_loading,
+        };
+        let (started_ns, mut has_worked) = (self.clock_ns(), false);
+        for shard in self.shards.iter_mut() {
+            shard.expanded.clear();
+            has_worked |= shard.compressor.advance(&mut shard.databases, &conditions, effort);
+        }
+        if has_worked {
+            let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
+            self.stats().compression_ns += elapsed_ns;
+            self.note_latency("compression-cycle", elapsed_ns);
+        }
+    }
+
+    /// Must follow each change that may have left a plain string or hash in an entry.
+    #[inline(always)]
+    pub(super) fn offer_to_compress(&mut self, place: KeyLocation, slot: Slot) {
+        let shard = &mut *self.shards[place.local_index];
+        if shard.compressor.is_on() {
+            shard.compressor.note_written(
+                self.db,
+                &mut shard.databases[self.db],
+                slot,
+                self.now_ms,
+            );
+        }
+    }
+
+    /// Where nothing can be evicted, reads must not take the last of the memory from writes.
+    fn has_room_for_hot_value(&self) -> bool {
+        let (budget, limit_bytes) = (&self.shared.memory, self.config().memory.limit_bytes);
+        limit_bytes == 0
+            || budget.counted_bytes() < limit_bytes - limit_bytes / 64
+            || budget.can_evict() && !self.settings().is_replica()
+    }
+
     /// Like [`Keys::inspect`], with a value that is never compressed.
     pub fn inspect_value(&mut self, key: &[u8]) -> Option<EntryRef<'_>> {
         let place = self.inspect(key).is_some().then(|| self.place(key));
@@ -14,10 +110,18 @@ impl Keys<'_> {
     #[inline(never)]
     pub(super) fn use_compressed(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
         self.touch(place, slot);
-        let shard = &mut *self.shards[place.local_index];
-        let keyspace = &shard.databases[self.db];
+        let may_be_hot =
+            !self.caller.flags.contains(ClientFlags::NO_TOUCH) && self.has_room_for_hot_value();
+        let (started_ns, shard) = (self.clock_ns(), &mut *self.shards[place.local_index]);
+        let keyspace = &mut shard.databases[self.db];
+        if may_be_hot {
+            shard.compressor.note_read(self.db, keyspace, slot, self.now_ms);
+        }
         shard.expanded.clear();
         shard.expanded.extend(keyspace.expand(keyspace.entry(slot)));
+        shard.stats.compressed_reads += 1;
+        shard.stats.decompression_ns +=
+            self.shared.platform.monotonic_ns().saturating_sub(started_ns);
         shard.expanded.first().map_or(keyspace.entry(slot), Expanded::entry)
     }
 

@@ -18,6 +18,7 @@ impl Keys<'_> {
     pub fn flush(&mut self, only_db: Option<usize>, is_lazy: Option<bool>) {
         let is_lazy = is_lazy.unwrap_or(self.config().lazyfree_lazy_user_flush);
         for local_index in 0..self.shards.len() {
+            self.shards[local_index].compressor.note_flush(only_db);
             let shard = &self.shards[local_index];
             let in_use = || shard.leases.databases().into_iter().chain(shard.databases.numbers());
             for db in only_db.map_or_else(|| in_use().collect(), |db| BTreeSet::from([db])) {
@@ -60,6 +61,7 @@ impl Keys<'_> {
             self.shards[local_index].databases[first] = old_second;
             self.shards[local_index].databases[second] = old_first;
             self.shards[local_index].listings.swap(first, second);
+            self.shards[local_index].compressor.note_swap(first, second);
             if let Some(walk) = &mut self.shards[local_index].walk {
                 walk.swap(first, second);
             }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use rondo_model::{Error, Event, Result, Targets};
-use rondo_store::{Contents, Garbage, Opened, Slot, Typed};
+use rondo_store::{Contents, Garbage, Kind, Opened, Slot, Typed};
 
 use super::{FreeReason, KeyLocation, Keys, typed};
 use crate::effects::Effect;
@@ -164,6 +164,8 @@ impl<T: Typed> Drop for Edit<'_, '_, T> {
         if is_spent || self.is_new {
             self.cx.erase(self.place, self.slot, FreeReason::Replacement);
             self.cx.note_use(self.place);
+        } else if matches!(T::KIND, Kind::String | Kind::Hash) {
+            self.cx.offer_to_compress(self.place, self.slot);
         }
         if is_spent && !self.is_new {
             self.cx.notify(self.place.key, Event::DEL);

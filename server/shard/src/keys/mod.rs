@@ -44,6 +44,7 @@ use crate::{Shard, Shared};
 pub use blocking::Wait;
 pub use call::CallState;
 pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
+pub(crate) use compression::compression_mode;
 pub use edit::Edit;
 pub use gathering::Gathering;
 pub use offload::{Budget, Computed, Handles};

@@ -188,6 +188,7 @@ impl Keys<'_> {
                 self.preserve(place, slot);
                 let value = self.keyspace_mut(place).replace(slot, contents, deadline_ms);
                 self.dispose(value, FreeReason::Replacement);
+                self.offer_to_compress(place, slot);
             }
             None => _ = self.create(place, contents, deadline_ms),
         }
@@ -226,6 +227,7 @@ impl Keys<'_> {
         let slot = keyspace.insert(place.hash, place.key, contents, deadline_ms);
         keyspace.set_access(slot, access);
         self.exclude_from_snapshot(place, slot);
+        self.offer_to_compress(place, slot);
         slot
     }
 

@@ -34,6 +34,9 @@ pub struct Stats {
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
     pub evicted_scripts: u64,
+    pub compression_ns: u64,
+    pub decompression_ns: u64,
+    pub compressed_reads: u64,
 }
 
 impl Stats {
@@ -67,6 +70,9 @@ impl Stats {
         self.error_replies += other.error_replies;
         self.keyspace_hits += other.keyspace_hits;
         self.keyspace_misses += other.keyspace_misses;
+        self.compression_ns += other.compression_ns;
+        self.decompression_ns += other.decompression_ns;
+        self.compressed_reads += other.compressed_reads;
         self.expired_keys += other.expired_keys;
         self.expired_subkeys += other.expired_subkeys;
         self.evicted_keys += other.evicted_keys;

@@ -32,6 +32,8 @@ pub struct MemoryBudget {
     data_bytes: CachePadded<Gauge>,
     per_shard: Box<[CachePadded<ShardMemory>]>,
     pub startup_bytes: Gauge,
+    /// The dictionaries of compressed values, which are data too.
+    pub dictionaries: Arc<rondo_compression::Footprint>,
     peak_bytes: AtomicU64,
     /// When the limit was passed, or 0 while it is kept.
     exceeded_since_ms: AtomicU64,
@@ -67,7 +69,7 @@ impl MemoryBudget {
     /// The bytes that count against `maxmemory`. Shards publish them only while there is a limit.
     #[inline]
     pub fn counted_bytes(&self) -> usize {
-        (self.startup_bytes.get() + self.data_bytes.get()) as usize
+        (self.startup_bytes.get() + self.data_bytes.get()) as usize + self.dictionaries.bytes()
     }
 
     pub fn can_evict(&self) -> bool {

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
+use rondo_compression::Trainer;
 use rondo_curve::Curve;
 
 use crate::delivery::QueuedDelivery;
@@ -45,6 +46,8 @@ pub struct Shared {
     pub tracked_keys: Gauge,
     /// What snapshots hold until it is written.
     pub snapshot_bytes: Gauge,
+    pub trainer: Trainer,
+    pub training_ns: Gauge,
     lazyfree: Lazyfree,
     hold_count: AtomicUsize,
     /// Ends the sleep of a core.
@@ -57,10 +60,13 @@ impl Shared {
         platform: Box<dyn Platform>,
         wake: Box<dyn Fn(usize) + Send + Sync>,
     ) -> Self {
+        let memory = MemoryBudget::new(shard_count);
         Shared {
             mailboxes: (0..shard_count).map(|_| CachePadded::default()).collect(),
-            memory: MemoryBudget::new(shard_count),
             curve: Curve::default(),
+            trainer: Trainer::new(Arc::clone(&memory.dictionaries)),
+            training_ns: Gauge::default(),
+            memory,
             client_budget: ClientBudget::default(),
             platform,
             clients: SkipMap::new(),

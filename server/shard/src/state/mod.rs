@@ -10,6 +10,7 @@ mod watches;
 
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
+use rondo_compression::Compressor;
 use rondo_config::settings::Settings;
 use rondo_resp::slot::slot_of;
 use rondo_store::{Expanded, Grouping};
@@ -57,6 +58,7 @@ pub struct Shard {
     pub(crate) new_deadlines: usize,
     pub(crate) local_deadlines: LocalDeadlines,
     pub databases: Databases,
+    pub compressor: Compressor,
     /// Plain copies of the compressed values that a command is reading.
     pub(crate) expanded: Vec<Expanded>,
     /// What this shard has added to the memory budget's total.
@@ -93,6 +95,7 @@ impl Shard {
             earliest_due_ms: NEVER,
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
+            compressor: Compressor::new(crate::keys::compression_mode(settings), seed),
             databases,
             expanded: Vec::new(),
             published_bytes: 0,

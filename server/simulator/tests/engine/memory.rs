@@ -89,6 +89,10 @@ fn the_sum_of_data_equals_a_recount_whatever_the_commands() {
             drop(audited(simulation, (12_000, policy), &templates))
         });
     }
+    on_machines(&MACHINES[..1], |simulation| {
+        simulation.force_compression();
+        audited(simulation, (400_000, POLICIES[0]), &templates);
+    });
 }
 
 #[test]

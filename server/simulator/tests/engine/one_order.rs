@@ -115,6 +115,31 @@ fn programs(simulation: &mut Simulation, count: usize, templates: &[&[&str]]) ->
     (0..count).map(|_| program(&templates.concat(), 40, &mut simulation.rng)).collect()
 }
 
+/// The one shard that it is compared with compresses nothing.
+#[test]
+fn every_value_compressed() {
+    const VALUES: &[&str] = &[
+        "APPEND K the-same-words-again-and-the-same-words-again",
+        "SETRANGE K 300 N",
+        "HSET L N the-same-words-again-and-the-same-words-again",
+        "HGETALL L",
+        "HPEXPIRE L N FIELDS 1 N",
+        "OBJECT ENCODING K",
+        "LCS K K LEN",
+        "MOVE K 1",
+        "COPY K L DB 1 REPLACE",
+        "RENAME L L",
+        "CONFIG SET value-compression no; GET K; CONFIG SET value-compression yes",
+    ];
+    crate::on_machines(&crate::MACHINES[..3], |simulation| {
+        simulation.force_compression();
+        let kinds = [VALUES, VALUES, SINGLE, SPLIT, LOANS, WHOLE, TRANSACTIONS, SCRIPTS, DEADLINES];
+        let programs = programs(simulation, 6, &kinds);
+        check(simulation, &programs);
+        assert!(simulation.server().trainer.change_count() > 3);
+    });
+}
+
 #[test]
 fn single_split_and_loan_commands() {
     for_each_simulation(|simulation| {

@@ -74,6 +74,9 @@ impl World {
         // Its thread is not started, so a replica never connects to its master.
         Replicator::attach(machine.simulation.server(), rondo_net::TlsContext::default(), seed);
         machine.await_load();
+        if seed.is_multiple_of(2) {
+            machine.simulation.force_compression();
+        }
         machine.check(&requests::library(), "calls");
         for stream in STREAMS {
             machine.check(&format!("XGROUP CREATE {stream} workers 0 MKSTREAM"), "+OK");

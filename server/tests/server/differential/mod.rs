@@ -1,5 +1,5 @@
-//! Sends seeded random commands to a real Redis and to Rondo on one shard and on five, and compares
-//! their replies, their messages and their final contents.
+//! Sends seeded random commands to a real Redis and to Rondo on one shard, on five, and on three with
+//! every value compressed, and compares their replies, their messages and their final contents.
 //!
 //! The commands come from the command table, so a new row is tested unless `exclusions` names it.
 //! `RONDO_DIFFERENTIAL_SEEDS` (`7` or `100..500`) chooses the seeds, and
@@ -45,7 +45,8 @@ fn random_commands_do_what_they_do_in_redis() {
     let layout = ["--stream-node-max-bytes", "0"];
     // Redis notices a timeout only `hz` times a second.
     let oracle = Server::redis(&[&layout[..], &["--hz", "500", "--locale-collate", "C"]].concat());
-    let subjects = [1, 5].map(|shards| Server::start(BINARY, shards, &layout));
+    let [one, five] = [1, 5].map(|shards| Server::start(BINARY, shards, &layout));
+    let subjects = [one, five, compressing_all(3, &layout)];
     let mut unaccepted_rows = BTreeSet::from_iter(exclusions::generated_rows().map(|row| row.name));
     let (mut command_count, mut failure_count) = (0, 0);
     for seed in chosen_seeds().unwrap_or(SEEDS) {
@@ -67,6 +68,7 @@ fn random_commands_do_what_they_do_in_redis() {
     }
     println!("Compared {command_count} commands.");
     assert_eq!(failure_count, 0, "some seeds differ");
+    assert!(subjects[2].client().info_number("compressed_reads") > 0);
     if chosen_seeds().is_none() && chosen_length().is_none() {
         assert!(unaccepted_rows.is_empty(), "no valid request was made of {unaccepted_rows:?}");
     }

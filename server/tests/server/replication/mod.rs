@@ -6,6 +6,7 @@ mod as_master;
 mod as_replica;
 mod buffers;
 mod chains;
+mod compressed;
 mod forms;
 mod moves;
 mod renames;

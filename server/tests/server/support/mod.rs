@@ -14,6 +14,14 @@ pub use threads::{in_parallel, while_counting};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rondo-server");
 pub const LOGGED: &[&str] = &["--appendonly", "yes"];
 
+/// A server that compresses every value at once, and keeps replacing its dictionaries.
+pub fn compressing_all(shards: usize, extra_args: &[&str]) -> Server {
+    let own = ["--value-compression", "yes", "--enable-debug-command", "yes"];
+    let server = Server::start(BINARY, shards, &[&own, extra_args].concat());
+    server.client().check("DEBUG FORCE-COMPRESSION 1", "+OK");
+    server
+}
+
 /// Runs `test` on a new server with one shard, and again on one with five.
 pub fn with_server(test: impl Fn(&Server)) {
     on_shard_counts(BINARY, &[], test);
