@@ -21,7 +21,7 @@ const STORM_CONNECTIONS: u64 = 400;
 const LIGHT_PAUSE: Duration = Duration::from_micros(500);
 
 enum Flood<'a> {
-    Pipelines(Options),
+    Pipelines(Box<Options>),
     /// Bursts of connections, which each send `greeting` and leave once they are answered.
     Storm {
         port: u16,
@@ -37,7 +37,7 @@ pub fn run(bench: &Benchmark) -> Result<()> {
         server.fill(Options { keys, ..server.standard_load() }).map(drop)
     })?;
     let seconds = bench.duration(0.6).as_secs_f64();
-    let bulk = |load| Options { connections: 16, depth: 1000, keys, seconds, ..load };
+    let bulk = |load| Box::new(Options { connections: 16, depth: 1000, keys, seconds, ..load });
 
     compare(bench, &servers, "bulk", 0.125, AtLeast(2.0, FasterPeer), |server| {
         Ok(Flood::Pipelines(bulk(server.standard_load())))
