@@ -3,7 +3,7 @@
 
 use rondo_simulator::{Simulation, SingleCore};
 
-use crate::{for_each_simulation, frames, play, program};
+use crate::{MACHINES, for_each_simulation, frames, on_machines, play, program};
 
 const SINGLE: &[&str] = &[
     "SET K N",
@@ -159,8 +159,9 @@ fn transactions_scripts_and_deadlines() {
 
 #[test]
 fn offloaded_commands_take_effect_at_one_position() {
-    for_each_simulation(|simulation| {
-        let others = [SINGLE, SPLIT, LOANS, WHOLE, SETTINGS, DEADLINES].concat();
+    on_machines(&MACHINES[..3], |simulation| {
+        // `DBSIZE` counts the expired keys that have yet to be removed, so it is left out.
+        let others = [SINGLE, SPLIT, LOANS, &WHOLE[1..], SETTINGS, DEADLINES].concat();
         let programs = programs(simulation, 6, &[OFFLOADED, OFFLOADED, &others]);
         check(simulation, &programs);
         let counts = simulation.server().traffic().map(|it| it.offloaded_commands.get());

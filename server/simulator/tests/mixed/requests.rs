@@ -63,10 +63,12 @@ fn command(line: String, kind: Kind, timeout_ms: Option<u64>) -> Request {
 /// `name` is unique.
 pub fn producer(name: &str, rng: &mut Rng) -> Request {
     let (key, ms) = (rng.u8(..4), rng.u8(1..30));
-    match rng.u8(..10) {
+    match rng.u8(..12) {
         0 => command("TIME".into(), Kind::Time, None),
         1 => command(format!("SET brief{key} 1 PX {ms}"), Kind::Other, None),
         2 => command(format!("GET brief{key}"), Kind::Other, None),
+        3 => command(format!("LRANGE l{key} 0 -1"), Kind::Other, None),
+        4 => command(format!("SORT l{key} ALPHA STORE sorted{key}"), Kind::Other, None),
         _ => write(name, rng),
     }
 }

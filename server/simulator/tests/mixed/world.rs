@@ -61,6 +61,7 @@ impl World {
         let (shards, ring_capacity) = rng.choice([(1, 64), (2, 2), (3, 4), (5, 64)]).unwrap();
         let mut config =
             Config { shards, appendonly: true, dir: "/data".into(), ..Config::default() };
+        config.offload_threshold_us = 0;
         config.disk.appendfsync =
             rng.choice([Fsync::Always, Fsync::EverySecond, Fsync::No]).unwrap();
         let renamed = Vec::from_iter(RENAMABLE.into_iter().filter(|_| rng.bool()));
