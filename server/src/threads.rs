@@ -1,4 +1,4 @@
-//! The server's threads: a core for each shard, lazyfree, two for the files, one for
+//! The server's threads: a core for each shard, lazyfree, three for the files, one for
 //! replication, one that trains dictionaries, and one that waits for signals. `workers` has those
 //! for slow commands.
 
@@ -109,7 +109,10 @@ pub fn start_persistence(persistence: &Arc<Persistence>, backend: Backend) -> Re
             work(&persistence);
         })
     };
-    start("storage", Persistence::run_storage).and(start("sync", Persistence::run_sync))
+    start("storage", Persistence::run_storage).and(start("sync", Persistence::run_sync))?;
+    // Replies wait for this thread, and a plain call is the shortest way to the page cache.
+    let persistence = Arc::clone(persistence);
+    spawn("append".to_owned(), move || persistence.run_append())
 }
 
 pub fn start_migrate_worker(server: &Server, tls: TlsContext) -> Result<(), Error> {

@@ -5,10 +5,12 @@
 //! file, or the way to a replica.
 
 use std::io::{self, Write};
+use std::time::Instant;
 
 use rondo_lua::Library;
 use rondo_rdb::{FileWriter, Finished, Flavor, Options, Version};
-use rondo_shard::snapshot::{Queue, SnapshotChunk, SnapshotProgress};
+pub use rondo_shard::snapshot::SnapshotProgress;
+use rondo_shard::snapshot::{Queue, SnapshotChunk};
 
 use crate::Server;
 use crate::prelude::*;
@@ -61,11 +63,15 @@ impl Snapshot {
     fn fill<W: Write>(&self, sink: W, declared: Version) -> io::Result<FileWriter<W>> {
         let mut file = self.head.open(sink, declared)?;
         while let Some(chunk) = self.queue.take()? {
+            let started = Instant::now();
             match &chunk {
                 SnapshotChunk::EncodedKeys { piece, .. } => file.piece(piece)?,
                 SnapshotChunk::LargeKey(large) => file.entry(large.entry())?,
             }
             self.delay(chunk.key_count());
+            if self.queue.holds_writes() {
+                self.server.note_latency("snapshot-buffer-full", started.elapsed());
+            }
             self.queue.settle(chunk);
         }
         Ok(file)

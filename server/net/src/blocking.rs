@@ -1,7 +1,7 @@
 //! Connections to other servers, for threads that may wait.
 
 use std::io::{self, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use rondo_config::HostPort;
@@ -20,6 +20,15 @@ pub fn dial(to: &HostPort, timeout: Duration) -> io::Result<TcpStream> {
     let socket = outcome?;
     socket.set_nodelay(true)?;
     set_timeouts(&socket, timeout).map(|()| socket)
+}
+
+/// Sends a few bytes from a thread that must not wait. If the socket has no room for them, its peer
+/// has long stopped reading, and the connection is shut down.
+pub fn send_without_waiting(socket: &TcpStream, bytes: &[u8]) {
+    let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+    if socket2::SockRef::from(socket).send_with_flags(bytes, flags).ok() != Some(bytes.len()) {
+        _ = socket.shutdown(Shutdown::Both);
+    }
 }
 
 pub(crate) fn set_timeouts(socket: &TcpStream, timeout: Duration) -> io::Result<()> {

@@ -13,7 +13,7 @@ mod tls;
 mod uring;
 
 pub use balancer::{Balancer, CoreHandle};
-pub use blocking::{BlockingStream, dial};
+pub use blocking::{BlockingStream, dial, send_without_waiting};
 pub use epoll::EpollDriver;
 pub use listen::{ListenError, Listeners};
 pub use migrate::migrate_worker;

@@ -86,6 +86,7 @@ impl Storage for Persistence {
         }
         let config = Arc::clone(&cx.settings().config);
         cx.drain_journal();
+        drop(self.aof.flush(cx.server));
         let loaded = self.with_rename_lock(None, || self.reload_aof_files(&config, cx));
         self.state().saved_changes = changes(cx);
         loaded.inspect_err(|error| log::warn!("{error}")).or(Err(PersistenceError::ReloadLog))?;

@@ -1,4 +1,4 @@
-//! Owns a server's files, and runs the storage and sync threads.
+//! Owns a server's files, and runs the storage, append and sync threads.
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
@@ -85,6 +85,11 @@ impl Persistence {
         self.aof.work(self.server(), || self.in_sequence(Persistence::reconcile));
     }
 
+    /// Makes the calling thread the append thread, until the server stops.
+    pub fn run_append(&self) {
+        self.aof.write_queued(self.server());
+    }
+
     /// Call this after the cores have stopped.
     pub fn close(&self) -> Result<(), Error> {
         let (job, phase) = {
@@ -99,7 +104,9 @@ impl Persistence {
         }
         let AofState::On(layout) = phase else { return Ok(()) };
         log::info!("Calling fsync() on the AOF file");
-        self.aof.close().map_err(Error::io("finish the append-only file in", &layout.dir))
+        self.aof
+            .close(self.server())
+            .map_err(Error::io("finish the append-only file in", &layout.dir))
     }
 
     fn remove_temp_files(&self, kind: JobKind) {

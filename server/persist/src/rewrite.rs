@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::Instant;
 
 use rondo_config::Config;
 use rondo_engine::AllShards;
@@ -11,7 +12,6 @@ use rondo_engine::journal::StreamTargets;
 use rondo_engine::snapshot::Snapshot;
 use rondo_model::Targets;
 use rondo_model::command::OutgoingNames;
-use rondo_rdb::Version;
 
 use crate::aof::{AofLayout, AofSink, Manifest};
 use crate::disk::{File, TempFile};
@@ -51,8 +51,10 @@ impl Persistence {
         let file = increment.as_ref().map(|temp| Arc::clone(&temp.file));
         let outcome = self.await_snapshot(job, file).and_then(|mut snapshot| {
             snapshot.head.aux.push(("aof-base", "1".to_owned()));
-            base.fill(|temp| snapshot.write_to(temp, Version::BASE))?;
-            self.aof.sync_next_file().map_err(Error::io("write", &layout.temp("incr")))?;
+            base.fill_in_background(snapshot)?;
+            self.aof
+                .sync_next_file(self.server())
+                .map_err(Error::io("write", &layout.temp("incr")))?;
             self.with_rename_lock(Some(job), || {
                 self.switch(job, &layout, &old, base, increment.as_mut())
             })
@@ -121,10 +123,10 @@ impl Persistence {
 
     pub(crate) fn close_aof(&self, cx: &mut AllShards) {
         cx.change_settings(|settings| settings.effect_targets -= Targets::AOF);
-        let aof = Arc::clone(&self.aof);
+        let (aof, server) = (Arc::clone(&self.aof), Arc::clone(self.server()));
         cx.mark_stream(move |stream_targets: &mut StreamTargets| {
             stream_targets.aof.replace(None);
-            if let Err(error) = aof.close() {
+            if let Err(error) = aof.close(&server) {
                 log::warn!("The append-only file may lack its last writes: {error}");
             }
         });
@@ -139,7 +141,7 @@ impl Persistence {
         mut base: TempFile,
         increment: Option<&mut TempFile>,
     ) -> Result<(), Error> {
-        let mut new = Manifest::default();
+        let (mut new, started) = (Manifest::default(), Instant::now());
         let publish = || {
             let entry = layout.unused_name(&*self.disk, "base.rdb", old.base_seq())?;
             base.rename(&layout.dir.join(&new.base.insert(entry).name))?;
@@ -155,6 +157,7 @@ impl Persistence {
             new.files().for_each(|unused| self.disk.discard(&layout.dir.join(&unused.name)));
         })?;
         let synced = self.disk.sync_parent(&base.path);
+        self.server().note_latency("aof-rename", started.elapsed());
         self.aof.switch_to_next_file(synced.as_ref().err().map(|error| error as _));
 
         let mut state = self.state();

@@ -1,13 +1,11 @@
 //! Writing the snapshot file: a temporary file, a sync, a rename, and a sync of the directory.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rondo_config::Config;
 use rondo_engine::AllShards;
-use rondo_rdb::{Finished, Version};
 
 use crate::disk::{Disk, TempFile};
 use crate::persistence::changes;
@@ -22,7 +20,8 @@ impl Persistence {
             return Err(Error::Cancelled);
         }
         self.cancel(JobKind::Save);
-        let outcome = self.write_snapshot(cx.config(), None, |temp| cx.write_snapshot(temp));
+        let outcome =
+            self.write_snapshot(cx.config(), None, |temp| temp.fill(|it| cx.write_snapshot(it)));
         outcome.inspect_err(|error| log::warn!("{error}"))?;
         let mut state = self.state();
         (state.saved_changes, state.last_save) = (changes(cx), SaveTime::default());
@@ -42,7 +41,7 @@ impl Persistence {
         let (config, changes) = (Arc::clone(&cx.settings().config), changes(cx));
         self.on_storage_thread(move |persistence| {
             let outcome = persistence
-                .write_snapshot(&config, Some(&job), |temp| snapshot.write_to(temp, Version::BASE));
+                .write_snapshot(&config, Some(&job), |temp| temp.fill_in_background(snapshot));
             persistence.in_sequence(move |persistence, cx| {
                 if outcome.is_ok() && !job.is_cancelled() {
                     let mut state = persistence.state();
@@ -58,12 +57,12 @@ impl Persistence {
         &self,
         config: &Config,
         job: Option<&Job>,
-        write: impl FnOnce(&mut TempFile) -> io::Result<Finished<&mut TempFile>>,
+        fill: impl FnOnce(&mut TempFile) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.lock_snapshot(config)?;
         let mut temp = TempFile::create(&self.disk, temp_path(config, job.is_some()))?;
         temp.syncs_in_steps = config.disk.syncs_snapshot_in_steps;
-        temp.fill(write)?;
+        fill(&mut temp)?;
         self.with_rename_lock(job, || temp.rename(&snapshot_path(config)))?;
         self.disk.sync_parent(&temp.path)?;
         log::info!("DB saved on disk");

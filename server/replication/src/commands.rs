@@ -166,6 +166,7 @@ impl Replication for Replicator {
             ("sync_partial_ok", counts.resumptions),
             ("sync_partial_err", counts.refused_resumptions),
             ("replica_output_buffer_limit_disconnections", counts.limit_disconnections),
+            ("total_repl_throttled_ms", counts.throttled.as_millis() as u64),
         ]
     }
 

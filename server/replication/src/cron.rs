@@ -46,7 +46,8 @@ impl Replicator {
         let has_lag = stream.wants_flush();
         stream.tick(self.now_ms());
         self.is_flush_due.store(has_lag, Ordering::Relaxed);
-        if has_lag { FLUSH_PERIOD } else { TICK }
+        let rest = if has_lag { FLUSH_PERIOD } else { TICK };
+        self.throttle(&mut stream).map_or(rest, |pause| pause.min(rest))
     }
 
     /// Returns whether all that this change of master needs is done. The master may be that of a

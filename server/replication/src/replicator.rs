@@ -12,6 +12,7 @@ use rondo_engine::services::replication::Feed;
 use rondo_engine::{AllShards, Server, Task};
 use rondo_model::client::{Client, ClientFlags, ClientId};
 use rondo_net::TlsContext;
+use rondo_shard::write_hold::WriteHold;
 
 use crate::failover::PendingFailover;
 use crate::protocol::{Peer, ReplicationStream, ResumePoint, StreamRules};
@@ -70,6 +71,8 @@ pub struct Replicator {
     stream: Mutex<ReplicationStream<ClientConnection>>,
     state: Mutex<State>,
     started: Instant,
+    /// Since when writes wait for a slow replica. It is taken under the stream's lock.
+    throttled_since: Mutex<Option<(Instant, WriteHold)>>,
     /// The replication thread will flush the stream soon. It changes under the stream's lock.
     pub(crate) is_flush_due: AtomicBool,
 }
@@ -88,6 +91,7 @@ impl Replicator {
             stream: Mutex::new(ReplicationStream::new(StreamRules::of(&config), seed)),
             state: Mutex::new(State { link, ..State::default() }),
             started: Instant::now(),
+            throttled_since: Mutex::default(),
             is_flush_due: AtomicBool::new(false),
         });
         server.set_replication(Arc::clone(&replicator) as _);
@@ -118,9 +122,32 @@ impl Replicator {
     ) {
         let mut stream = self.stream();
         append(&mut stream);
+        self.throttle(&mut stream);
         if stream.wants_flush() && !self.is_flush_due.swap(true, Ordering::Relaxed) {
             self.wake_cron();
         }
+    }
+
+    /// Holds or releases the writes as the stream asks, and returns how much longer they wait.
+    pub(crate) fn throttle(
+        &self,
+        stream: &mut ReplicationStream<ClientConnection>,
+    ) -> Option<Duration> {
+        let pause_ms = stream.throttle(self.now_ms());
+        let mut throttled_since = self.throttled_since.lock().expect("a panic ends the process");
+        match (throttled_since.as_ref().map(|(since, _)| *since), pause_ms) {
+            (None, Some(_)) => {
+                *throttled_since = Some((Instant::now(), self.server.delay_writes()));
+                self.wake_cron();
+            }
+            (Some(since), None) => {
+                *throttled_since = None;
+                stream.counts.throttled += since.elapsed();
+                self.server.note_latency("repl-throttle", since.elapsed());
+            }
+            _ => {}
+        }
+        pause_ms.map(Duration::from_millis)
     }
 
     /// Wakes the replication thread, so that it need not wait for its next tick.

@@ -95,8 +95,7 @@ impl<'a> ReplicaWriter<'a> {
     /// A snapshot whose buffer fills up holds the master's writes, so before that the bytes go to
     /// the overflow.
     fn may_wait(&self) -> bool {
-        let limit_bytes = self.replicator.server.config().disk.snapshot_buffer_limit as u64;
-        self.source.as_ref().is_none_or(|source| source.held_bytes() < limit_bytes / 2)
+        self.source.as_ref().is_none_or(SnapshotProgress::may_wait)
     }
 
     /// Sends what the window takes of the overflow. Returns whether a new piece can follow at once.

@@ -90,6 +90,19 @@ impl Output {
         (!self.lift_limit()).then_some(self)
     }
 
+    pub fn with_capacity(byte_count: usize) -> Output {
+        Output { bytes: Vec::with_capacity(byte_count), ..Output::default() }
+    }
+
+    /// Turns a buffer without chunks into one chunk, so that its copies share the bytes. Its marks
+    /// are then void.
+    pub fn share(&mut self) {
+        if self.chunks.is_empty() {
+            let chunk = Chunk::from(std::mem::take(&mut self.bytes));
+            self.push_chunk(&chunk);
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.bytes.len() + self.chunk_bytes

@@ -10,7 +10,8 @@ use crate::subscriber_table::Recipients;
 
 pub enum Delivery {
     /// A published message: its frame without the first byte, which depends on the protocol.
-    Message(Arc<Recipients>, Chunk),
+    /// It names the client whose command has sent it, unless that is a script.
+    Message(Arc<Recipients>, Chunk, Option<ClientId>),
     /// A key that a client may have cached has changed. `None` is all of them.
     Invalidation(Address, Option<Box<[u8]>>),
     /// A key has changed under a `BCAST` prefix. Such keys are sent together for each prefix.
@@ -40,7 +41,7 @@ impl Delivery {
     pub fn byte_count(&self) -> usize {
         size_of::<QueuedDelivery>()
             + match self {
-                Delivery::Message(_, body) => body.capacity(),
+                Delivery::Message(_, body, _) => body.capacity(),
                 Delivery::Invalidation(_, key) => key.as_ref().map_or(0, |key| key.len()),
                 Delivery::Broadcast { prefix, key, .. } => prefix.len() + key.len(),
                 Delivery::Push(_, frames)
@@ -53,7 +54,7 @@ impl Delivery {
     /// The clients whose output this adds to.
     pub fn recipients(&self) -> impl Iterator<Item = Address> {
         let (many, one) = match self {
-            Delivery::Message(recipients, _) => (Some(recipients.iter()), None),
+            Delivery::Message(recipients, ..) => (Some(recipients.iter()), None),
             Delivery::Invalidation(to, _)
             | Delivery::Broadcast { to, .. }
             | Delivery::Push(to, _)

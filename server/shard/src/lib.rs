@@ -16,6 +16,7 @@ pub mod shared;
 pub mod snapshot;
 pub mod state;
 pub mod subscriber_table;
+pub mod write_hold;
 
 pub use keys::Keys;
 pub use shared::Shared;

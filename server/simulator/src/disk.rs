@@ -25,6 +25,7 @@ pub struct Faults {
     pub is_full: bool,
     pub fails_syncs: bool,
     pub stalls_syncs: bool,
+    pub stalls_writes: bool,
     pub stalls_reads: bool,
 }
 
@@ -218,7 +219,8 @@ impl File for MemoryFile {
     /// Half of all writes are short. A full disk still takes the rest of a block.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         const BLOCK_BYTES: usize = 16;
-        let (mut state, start) = (self.disk.state(), offset as usize);
+        let (mut state, start) =
+            (self.disk.state_after(|faults| faults.stalls_writes), offset as usize);
         state.count_change();
         let mut len = if state.rng.bool() { bytes.len() } else { state.rng.usize(1..=bytes.len()) };
         if state.faults.is_full {

@@ -42,7 +42,7 @@ impl Machine {
         let settings = Settings { is_loading: true, ..Server::first_settings(config) };
         let simulation = Simulation::with_settings(seed, settings, ring_capacity);
         persistence.attach(simulation.server());
-        for work in [Persistence::run_storage, Persistence::run_sync] {
+        for work in [Persistence::run_storage, Persistence::run_append, Persistence::run_sync] {
             let persistence = Arc::clone(&persistence);
             thread::spawn(move || work(&persistence));
         }

@@ -44,23 +44,21 @@ pub fn server_family() -> Family {
 }
 
 pub fn generic_family() -> Family {
-    // These are session rows, since a blocked command runs again on only one shard.
     let waits = |name, arity, handler| {
         session_row(name, arity, handler)
-            .flags(Flags::BLOCKING | Flags::ALONE)
-            .route(Route::AllShards)
+            .flags(Flags::BLOCKING)
             .tips("request_policy:all_shards response_policy:agg_min")
     };
     let commands = vec![
         waits("wait", 3, wait::wait_for_replicas)
-            .on_timeout(Handler::Session(wait::give_up_on_replicas))
+            .on_timeout(Handler::Session(wait::answer_for_replicas))
             .about(
                 "3.0.0",
                 "numreplicas:int timeout:int",
                 "Waits until replicas have run the earlier writes.",
             ),
         waits("waitaof", 4, wait::wait_for_logs)
-            .on_timeout(Handler::Session(wait::give_up_on_logs))
+            .on_timeout(Handler::Session(wait::answer_for_logs))
             .about(
                 "7.2.0",
                 "numlocal:int numreplicas:int timeout:int",

@@ -98,6 +98,6 @@ fn acknowledge(cx: &mut Context, args: &mut Args) -> Result<()> {
     let acknowledgement =
         Acknowledgement { offset: offset as u64, synced_offset: synced_offset.map(|n| n as u64) };
     cx.server.replication()?.acknowledge(cx.client().id(), acknowledgement);
-    cx.server.recount_replicas();
+    cx.review_waits();
     Ok(())
 }

@@ -44,6 +44,8 @@ pub const ROWS: &[Directive] = directives! {
         "The seconds that a diskless transfer waits for more replicas to share it.";
     "repl-diskless-sync-max-replicas" => replication.diskless_max_replicas: NATURAL, Mutable,
         "How many waiting replicas end that delay early. 0 for no number.";
+    "repl-throttle-writes" => replication.throttles_writes: YesNo, Mutable,
+        "Whether writers are slowed for a live replica that nears its output buffer limit.";
     "min-replicas-to-write" | "min-slaves-to-write" => replication.min_replicas: NATURAL, Mutable,
         "A master with fewer good replicas refuses writes.";
     "min-replicas-max-lag" | "min-slaves-max-lag" => replication.max_lag_s: NATURAL, Mutable,

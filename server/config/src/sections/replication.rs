@@ -55,6 +55,8 @@ pub struct ReplicationConfig {
     #[default(5)]
     pub diskless_delay_s: u64,
     pub diskless_max_replicas: usize,
+    #[default(true)]
+    pub throttles_writes: bool,
     pub min_replicas: usize,
     #[default(10)]
     pub max_lag_s: u64,

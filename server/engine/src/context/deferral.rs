@@ -4,6 +4,7 @@ use super::Context;
 use crate::prelude::*;
 
 /// The right to answer a command later.
+#[derive(Clone)]
 pub struct Deferral {
     client: Arc<Client>,
     /// Tells this wait from the client's later ones.
@@ -15,6 +16,14 @@ impl Deferral {
     /// What a task needs for [`Context::resume`].
     pub fn shards(&self) -> ShardSet {
         ShardSet::of(self.shard)
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(crate) fn id(&self) -> (u64, ClientId) {
+        (self.round, self.client.id())
     }
 
     /// Whether the client still waits. If it does not, the work can stop.
@@ -30,6 +39,19 @@ impl Context<'_> {
         self.wait_for_no_key();
         let client = Arc::clone(self.client());
         Deferral { client, round: self.position.round, shard: self.shards[0].index }
+    }
+
+    /// At the deadline the command's timeout handler answers, and gets `arguments`.
+    pub(crate) fn defer_until(
+        &mut self,
+        deadline_ms: Option<u64>,
+        arguments: Requests,
+    ) -> Deferral {
+        let deferral = self.defer();
+        if let Some(wait) = &mut self.waiting.wait_request {
+            (wait.deadline_ms, wait.arguments) = (deadline_ms, Some(arguments));
+        }
+        deferral
     }
 
     /// Gives the reply, unless the wait has ended otherwise.
@@ -48,7 +70,7 @@ impl Context<'_> {
         }
     }
 
-    fn deferred_waiter(&self, deferral: &Deferral) -> Option<Arc<Waiter>> {
+    pub(crate) fn deferred_waiter(&self, deferral: &Deferral) -> Option<Arc<Waiter>> {
         self.waiter(deferral.client.id()).filter(|waiter| waiter.ticket.round == deferral.round)
     }
 }

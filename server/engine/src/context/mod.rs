@@ -94,6 +94,8 @@ impl Context<'_> {
 pub struct Task {
     pub(crate) shards: ShardSet,
     pub(crate) job: Box<Job>,
+    /// A round of its own with only such tasks is not worth waking their shards' owners.
+    pub is_brief: bool,
 }
 
 pub(crate) struct Job(pub Box<dyn FnOnce(&mut Context) + Send>);
@@ -101,7 +103,7 @@ pub(crate) struct Job(pub Box<dyn FnOnce(&mut Context) + Send>);
 impl Task {
     /// `job` runs once, holding all of `shards`.
     pub fn new(shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Self {
-        Task { shards, job: Box::new(Job(Box::new(job))) }
+        Task { shards, job: Box::new(Job(Box::new(job))), is_brief: false }
     }
 }
 

@@ -176,12 +176,9 @@ impl Context<'_> {
         }
     }
 
-    /// `WAIT` names no key and only counts replicas, which no state forbids.
     fn admit_again(&mut self, waiter: &Waiter) -> Result<(), NotAdmitted> {
         let Waiter { command, request, .. } = waiter;
-        if !command.keys.is_empty() {
-            self.admit(CallSource::Waiter, command, &request.all(), command.flags)?;
-        }
+        self.admit(CallSource::Waiter, command, &request.all(), command.flags)?;
         Ok(())
     }
 

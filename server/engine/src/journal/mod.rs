@@ -7,33 +7,42 @@
 
 mod merger;
 mod stream_target;
+mod unreleased;
+mod waits;
 
 use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard};
 
 use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
 use rondo_sequence::FrontierReader;
+use rondo_shard::effects::{BLOCK_BYTES, EffectBlock};
 pub(crate) use stream_target::Marker;
 pub use stream_target::{Commit, Sink, StreamTarget, StreamTargets};
+pub(crate) use unreleased::{Frontiers, Unreleased};
+pub use waits::{WaitDemand, WaitGoal};
 
-use crate::Server;
 use crate::prelude::*;
+use crate::{Server, Task};
 
 const SPARE_COUNT: usize = 64;
 /// A buffer that has grown past this is not kept for reuse.
-const SPARE_BYTES: usize = 128 * 1024;
+const SPARE_BYTES: usize = 4 * BLOCK_BYTES;
 
 #[derive(smart_default::SmartDefault)]
 pub struct Journal {
-    inbox: SegQueue<Effects>,
+    inbox: SegQueue<EffectBlock>,
     markers: SegQueue<Marker>,
     #[default(ArrayQueue::new(SPARE_COUNT))]
-    spares: ArrayQueue<Effects>,
+    spares: ArrayQueue<EffectBlock>,
     merger: FrontierReader<Merger>,
-    /// The replies of all rounds before this one may leave.
+    /// Only the merger waits for this lock.
+    unreleased: Mutex<Unreleased>,
+    /// The writes of all rounds before this one may be acknowledged.
     released: AtomicU64,
-    /// The same for rounds that changed nothing.
+    /// Other clients may be shown the writes of all rounds before this one.
     released_to_readers: AtomicU64,
+    waits: waits::Waits,
     pub aof_buffer_bytes: Gauge,
 }
 
@@ -41,13 +50,27 @@ impl Journal {
     /// Takes a part's effects, and leaves an empty buffer.
     pub(crate) fn hand_in(&self, effects: &mut Effects, markers: &mut Vec<Marker>) {
         markers.drain(..).for_each(|marker| self.markers.push(marker));
-        self.inbox.push(std::mem::replace(effects, self.spares.pop().unwrap_or_default()));
+        let spare = || self.spares.pop().unwrap_or_default();
+        effects.take(spare).for_each(|block| self.inbox.push(block));
     }
 
-    /// The first round whose replies have to wait.
+    /// The first round whose replies may have to wait.
     #[inline]
     pub fn released(&self, has_effects: bool) -> u64 {
         if has_effects { &self.released } else { &self.released_to_readers }.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn frontiers(&self) -> Frontiers {
+        let (released, shown) = (self.released(true), self.released(false));
+        Frontiers { merged: self.merger.next_round(), shown, released }
+    }
+
+    /// The unreleased effects of all parts that have run, unless another thread is using them.
+    pub(crate) fn unreleased(&self) -> Option<MutexGuard<'_, Unreleased>> {
+        let mut unreleased = self.unreleased.try_lock().ok()?;
+        unreleased.take_in(std::iter::from_fn(|| self.inbox.pop()));
+        Some(unreleased)
     }
 
     /// Merges all rounds before `round`, which are complete, waiting for whoever else is merging.
@@ -66,26 +89,19 @@ impl Journal {
     /// Merges up to the frontier. If someone else is merging, they wake the watchers after it.
     pub fn advance(&self, server: &Server) {
         let Some((mut merger, frontier)) = self.merger.take(&server.scheduler) else { return };
-        merger.waiting.extend(std::iter::from_fn(|| self.inbox.pop()));
         // Markers are rare, and finding none is much cheaper than a pop that fails.
         if !self.markers.is_empty() {
             merger.markers.extend(std::iter::from_fn(|| self.markers.pop()));
         }
-        merger.merge(frontier, |mut effects| {
-            if effects.heap_bytes() <= SPARE_BYTES {
-                effects.frames.clear();
-                effects.entries.clear();
-                let _ = self.spares.push(effects);
-            }
-        });
+        let mut unreleased = self.unreleased.lock().expect("a panic ends the process");
+        unreleased.take_in(std::iter::from_fn(|| self.inbox.pop()));
+        merger.merge(unreleased.merge_before(frontier), frontier);
+        // The disk may hold up the commit, and readers have to look at the effects meanwhile.
+        drop(unreleased);
         let commit = merger.stream_targets.commit(frontier);
         merger.trim();
-        self.aof_buffer_bytes.set(merger.stream_targets.aof.records.capacity() as u64);
-        match commit {
-            Commit::Done => self.release(frontier),
-            Commit::Pending => {}
-            Commit::Failing => _ = self.released_to_readers.fetch_max(frontier, Ordering::AcqRel),
-        }
+        self.aof_buffer_bytes.set(merger.stream_targets.aof.heap_bytes() as u64);
+        self.settle(frontier, commit);
         self.merger.put_back(&server.scheduler, merger, frontier);
     }
 
@@ -94,18 +110,50 @@ impl Journal {
         self.merger.end_before(round);
     }
 
+    fn settle(&self, frontier: u64, commit: Commit) {
+        match commit {
+            Commit::Done => self.release(frontier),
+            Commit::Failing => self.release_to_readers(frontier),
+            Commit::Pending => {}
+        }
+    }
+
+    fn release_to_readers(&self, frontier: u64) {
+        self.released_to_readers.fetch_max(frontier, Ordering::AcqRel);
+    }
+
     fn release(&self, frontier: u64) {
         // Readers go first, because an origin takes `released` as the frontier of all its rounds.
-        self.released_to_readers.fetch_max(frontier, Ordering::AcqRel);
+        self.release_to_readers(frontier);
         self.released.fetch_max(frontier, Ordering::AcqRel);
+        // If the lock is taken, the next release forgets these effects.
+        let Ok(mut unreleased) = self.unreleased.try_lock() else { return };
+        unreleased.forget_before(frontier, |mut block| {
+            // A block that was shared has given its buffer away.
+            let has_buffer = block.frames.len() <= block.frames.capacity();
+            if has_buffer && block.heap_bytes() <= SPARE_BYTES {
+                block.frames.clear();
+                block.entries.clear();
+                let _ = self.spares.push(block);
+            }
+        });
     }
 }
 
 impl Server {
-    /// Lets the replies of all rounds before `frontier` leave, after [`Commit::Pending`] or
-    /// [`Commit::Failing`]. Any thread may call this.
-    pub fn release_replies(&self, frontier: u64) {
-        self.journal.release(frontier);
+    /// Tells the latency monitor of a wait for a disk or a replica. Any thread may call this.
+    pub fn note_latency(&self, event: &'static str, elapsed: Duration) {
+        let threshold_ms = self.settings.load().config.latency_monitor_threshold_ms;
+        if (1..=elapsed.as_millis() as u64).contains(&threshold_ms) {
+            let elapsed_ns = elapsed.as_nanos() as u64;
+            self.submit(Task::new(ShardSet::of(0), move |cx| cx.note_latency(event, elapsed_ns)));
+        }
+    }
+
+    /// Lets the replies of the rounds before `frontier` leave, as far as `commit` allows, after a
+    /// sink has held them back. Any thread may call this.
+    pub fn release_replies(&self, frontier: u64, commit: Commit) {
+        self.journal.settle(frontier, commit);
         self.scheduler.wake_watchers();
     }
 }

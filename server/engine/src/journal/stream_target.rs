@@ -2,6 +2,8 @@
 
 use std::any::Any;
 
+use rondo_shard::effects::{BLOCK_BYTES, is_full_block, share_block};
+
 use crate::prelude::*;
 
 /// Whether replies may leave, as far as one sink is concerned.
@@ -10,7 +12,7 @@ pub enum Commit {
     Done,
     /// Rounds that changed something wait for [`crate::Server::release_replies`].
     Failing,
-    /// All rounds wait for that call.
+    /// So do the reads of what they changed.
     Pending,
 }
 
@@ -28,7 +30,10 @@ pub struct StreamTarget {
     sink: Option<Box<dyn Sink>>,
     /// The database that the stream has selected.
     db: Option<usize>,
-    pub(super) records: Output,
+    /// What the sink has yet to get, with the full blocks by reference.
+    records: Output,
+    /// The block that follows those records, while single effects are copied into it.
+    open: Output,
 }
 
 impl StreamTarget {
@@ -56,12 +61,68 @@ impl StreamTarget {
     #[inline]
     pub(super) fn select(&mut self, db: usize) {
         if self.db.replace(db) != Some(db) {
-            Reply::new(&mut self.records, Protocol::Resp2)
+            Reply::new(&mut self.open, Protocol::Resp2)
                 .bulks(["SELECT", itoa::Buffer::new().format(db)]);
         }
     }
 
+    #[inline]
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.open.push(bytes);
+    }
+
+    #[inline]
+    pub(super) fn push_range(&mut self, frames: &Output, start: Mark, end: Mark) {
+        self.open.push_range(frames, start, end);
+        if is_full_block(&self.open, frames.own_bytes(start, end).len()) {
+            self.end_block();
+        }
+    }
+
+    pub(super) fn push_block(&mut self, frames: &Output) {
+        self.end_block();
+        self.records.push_all(frames);
+    }
+
+    /// Takes on all that `other` has been given since the two were in step.
+    pub(super) fn follow(&mut self, other: &mut StreamTarget) {
+        other.end_block();
+        self.records.push_all(&other.records);
+        self.db = other.db;
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.records.capacity() + self.open.capacity()
+    }
+
+    pub(super) fn trim(&mut self, kept_bytes: usize) {
+        if self.heap_bytes() > kept_bytes || !self.is_open() {
+            (self.records, self.open) = Default::default();
+        }
+    }
+
+    fn end_block(&mut self) {
+        if self.open.is_empty() {
+            return;
+        }
+        if self.records.is_empty() && self.open.len() < BLOCK_BYTES / 2 {
+            return std::mem::swap(&mut self.records, &mut self.open);
+        }
+        let capacity = self.open.capacity();
+        share_block(&mut self.open);
+        self.records.push_all(&self.open);
+        self.open.clear();
+        if self.open.capacity() < capacity {
+            self.open = Output::with_capacity(BLOCK_BYTES);
+        }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.records.is_empty() && self.open.is_empty()
+    }
+
     fn drain(&mut self) {
+        self.end_block();
         if let Some(sink) = self.sink.as_mut().filter(|_| !self.records.is_empty()) {
             sink.append(&mut self.records);
             self.records.clear();
@@ -78,6 +139,12 @@ pub struct StreamTargets {
 impl StreamTargets {
     pub(super) fn each(&mut self) -> [(Targets, &mut StreamTarget); 2] {
         [(Targets::AOF, &mut self.aof), (Targets::REPLICAS, &mut self.replicas)]
+    }
+
+    /// Whether the same effects would give both targets the same bytes.
+    pub(super) fn are_in_step(&self) -> bool {
+        let is_ready = |target: &StreamTarget| target.is_open() && target.is_drained();
+        is_ready(&self.aof) && is_ready(&self.replicas) && self.aof.db == self.replicas.db
     }
 
     /// Gives the sinks all that is merged so far.

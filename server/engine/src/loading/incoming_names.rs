@@ -12,7 +12,7 @@ use crate::prelude::*;
 const AUX_NAME: &str = "rondo-renames";
 
 /// The commands under their own names.
-static ORIGINALS: LazyLock<Table> = LazyLock::new(Table::default);
+pub(crate) static ORIGINALS: LazyLock<Table> = LazyLock::new(Table::default);
 
 /// The default is for a stream from Redis or Valkey, which is assumed to rename as this server
 /// does.

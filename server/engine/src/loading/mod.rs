@@ -15,6 +15,7 @@ use std::io;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 pub use incoming_names::IncomingNames;
+pub(crate) use incoming_names::ORIGINALS;
 pub use replay::{ReplayObserver, replay};
 use snapshot::ShardKeys;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};

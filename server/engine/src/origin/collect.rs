@@ -25,6 +25,9 @@ impl Origin {
             self.finish_round(pending);
         }
         self.deliver();
+        if self.may_find_journal_late() {
+            self.pass_late_journal();
+        }
         self.feed_replicas();
     }
 
@@ -58,10 +61,16 @@ impl Origin {
         }
     }
 
+    #[inline]
+    pub(super) fn has_unreleased_round(&self) -> bool {
+        self.pending_rounds.iter().any(|it| self.is_complete(it) && !self.may_reply(it))
+    }
+
     /// Whether anything here waits for the journal to move on.
     #[inline]
     pub(super) fn awaits_journal(&self) -> bool {
-        let waits = |pending| self.is_complete(pending) && !self.may_reply(pending);
-        self.is_journaling() && !self.deliveries.is_empty() || self.pending_rounds.iter().any(waits)
+        self.is_journaling() && !self.deliveries.is_empty()
+            || self.has_unreleased_round()
+            || self.withholds_for_journal()
     }
 }

@@ -18,6 +18,10 @@ const CHECKED_BYTES: usize = 32 * 1024;
 /// The queue of deliveries shrinks to this capacity after a burst.
 const KEPT_DELIVERIES: usize = 1024;
 
+/// A pipeline of commands that each end their batch, such as `SELECT`, takes a round for each. While
+/// more are ready, the replicas get what those rounds have written this often, in one send.
+const FEED_PERIOD_US: u64 = 100;
+
 /// The keys to announce to each client, for each of its prefixes.
 type Broadcasts = BTreeMap<(Address, Box<[u8]>), BTreeSet<Box<[u8]>>>;
 
@@ -40,8 +44,9 @@ impl Origin {
             if queued.charged == Charged::CoreAndRecipients {
                 self.refund(&queued.delivery);
             }
+            self.withhold_delivery(&queued);
             match queued.delivery {
-                Delivery::Message(recipients, body) => {
+                Delivery::Message(recipients, body, _) => {
                     let is_shared = body.len() > COPIED_BYTES
                         || body.len() > PRESSED_COPIED_BYTES && self.is_under_pressure();
                     recipients.iter().for_each(|to| self.push_message(*to, &body, is_shared))
@@ -93,9 +98,13 @@ impl Origin {
 
     #[inline]
     pub(super) fn feed_replicas(&mut self) {
-        while !self.server.inboxes[self.core].feeds.is_empty()
-            && let Some((to, feed)) = self.server.inboxes[self.core].feeds.pop()
+        if self.server.inboxes[self.core].feeds.is_empty()
+            || self.connections.has_ready() && self.steady_us < self.fed_us + FEED_PERIOD_US
         {
+            return;
+        }
+        self.fed_us = self.steady_us;
+        while let Some((to, feed)) = self.server.inboxes[self.core].feeds.pop() {
             match feed {
                 _ if self.connections.find(to).is_none() => {}
                 Feed::Bytes(bytes) => self.write(to, |output, _| {

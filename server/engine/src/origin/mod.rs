@@ -20,6 +20,7 @@ mod replies;
 mod sleep;
 mod sockets;
 mod submit;
+mod withheld;
 
 use std::collections::BinaryHeap;
 
@@ -59,6 +60,9 @@ pub(crate) struct Origin {
     deliveries: BinaryHeap<QueuedDelivery>,
     /// All rounds before this one are complete.
     frontier: u64,
+    withheld: withheld::Withheld,
+    /// When the replicas on this core were last fed.
+    fed_us: u64,
     timers: BTreeSet<(u64, Timer)>,
     busy_responder: Option<Box<busy_responder::BusyResponder>>,
     /// When idle connections were last looked for.
@@ -92,6 +96,8 @@ impl Origin {
             readers: (0..=server.shard_count()).map(|_| replies::PartReplies::default()).collect(),
             deliveries: BinaryHeap::new(),
             frontier: 0,
+            withheld: Default::default(),
+            fed_us: 0,
             timers: BTreeSet::new(),
             busy_responder: None,
             swept_ms: 0,
@@ -208,11 +214,10 @@ impl Origin {
         !self.unpublished.is_empty() || self.connections.has_ready() && self.awaits_deliveries()
     }
 
-    /// Deliveries pile up behind a slow command, so new commands wait until they drain. With a
-    /// journal they already do, since their replies wait for the frontier.
+    /// Deliveries pile up behind a slow command, so new commands wait until they drain.
     #[inline]
     fn awaits_deliveries(&self) -> bool {
-        self.server.client_budget.congested_cores.get() != 0 && !self.is_journaling()
+        self.server.client_budget.congested_cores.get() != 0
     }
 
     fn unwatch_later(&mut self, client: Arc<Client>, shards: ShardSet) {

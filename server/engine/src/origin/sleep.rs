@@ -31,6 +31,7 @@ impl Origin {
             |queued: &QueuedDelivery| queued.position.round < self.answerable_frontier();
         self.pending_rounds.iter().any(|pending| self.may_reply(pending))
             || self.awaits_journal() && (!watches_frontier || server.journal.has_work(server))
+            || self.has_withheld_news()
             || !mailbox.deliveries.is_empty()
             || !mailbox.disconnections.is_empty()
             || !inbox.feeds.is_empty()
@@ -56,7 +57,12 @@ impl Origin {
     /// The Unix time at which the first timer or pause ends.
     pub fn alarm_ms(&self) -> u64 {
         let timer_ms = self.timers.first().map_or(NEVER, |(due_ms, _)| due_ms.saturating_add(1));
-        let others = [self.sweep_due_ms(), self.idle_trimmer.due_ms(), self.budget.review_due_ms];
+        let others = [
+            self.late_journal_due_ms(),
+            self.sweep_due_ms(),
+            self.idle_trimmer.due_ms(),
+            self.budget.review_due_ms,
+        ];
         let timer_ms = match others.into_iter().fold(timer_ms, u64::min) {
             NEVER => NEVER,
             // The scheduler takes an alarm of 0 for a core that is awake.

@@ -115,6 +115,9 @@ impl Origin {
 
     /// Sends what has gathered, and closes the connections that are done.
     pub fn flush(&mut self, driver: &mut dyn Driver) {
+        if self.has_withheld_news() {
+            self.release_withheld(driver);
+        }
         let mut dirty = std::mem::take(&mut self.connections.dirty);
         for socket in dirty.drain(..) {
             self.connections.at(socket).is_dirty = false;
@@ -144,7 +147,8 @@ impl Origin {
         if connection.is_broken {
             connection.output.clear();
         }
-        if connection.lazy_output.is_some() {
+        let is_withheld = self.withheld.has(connection);
+        if connection.lazy_output.is_some() && !is_withheld {
             self.send_lazily(socket, driver);
         }
         let connection = self.connections.at(socket);
@@ -158,7 +162,7 @@ impl Origin {
             return self.discard_buffers(socket);
         }
         let gathers = connection.is_ready && connection.output.len() < GATHERED_BYTES;
-        if !connection.output.is_empty() && !gathers {
+        if !connection.output.is_empty() && !gathers && !is_withheld {
             connection.unsent_bytes += connection.output.len();
             driver.send(socket, &mut connection.output);
             if connection.output.capacity() > KEPT_OUTPUT_BYTES {
@@ -222,13 +226,16 @@ impl Origin {
         // is not blocked in Redis. It is answered, and the commands behind it run.
         let waits = match &connection.waiter {
             Some(waiter) => {
-                !waiter.keys.is_empty() || waiter.command.flags.contains(Flags::BLOCKING)
+                !waiter.keys.is_empty()
+                    || waiter.command.flags.contains(Flags::BLOCKING)
+                        && connection.client.flags().contains(ClientFlags::BLOCKED)
             }
             None => {
                 !connection.is_in_flight && connection.client.flags().contains(ClientFlags::BLOCKED)
             }
         };
-        let is_sending = connection.unsent_bytes > 0 && !connection.is_broken;
+        let is_sending =
+            (connection.unsent_bytes > 0 || self.withheld.has(connection)) && !connection.is_broken;
         if waits || connection.state == ConnectionState::Dead {
             connection.client.set_flags(ClientFlags::CLOSING, true);
         } else if connection.holds > 0 || connection.is_ready || is_sending {

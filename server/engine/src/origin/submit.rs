@@ -71,7 +71,8 @@ impl Origin {
             self.unpublished.push_back(pending);
         }
         while let Some(tasks) = self.server.inboxes[self.core].rounds.pop() {
-            let pending = PendingRound { is_heavy: true, ..self.plan_tasks(tasks) };
+            let is_heavy = !tasks.iter().all(|task| task.is_brief);
+            let pending = PendingRound { is_heavy, ..self.plan_tasks(tasks) };
             self.unpublished.push_back(pending);
         }
         self.publish()
@@ -82,7 +83,7 @@ impl Origin {
         let (round, _) = pending.split_mut();
         round.callers.push(Caller::default());
         round.is_out_of_memory = self.memory_limiter.headroom.is_exhausted;
-        for (number, Task { shards, job }) in tasks.into_iter().enumerate() {
+        for (number, Task { shards, job, .. }) in tasks.into_iter().enumerate() {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
             round.shards = round.shards.union(shards);

@@ -2,13 +2,11 @@
 //! `rondo-replication` implements it.
 
 use rondo_config::settings::ReplicationState;
+use rondo_shard::write_hold::WriteHold;
 
 use crate::context::Deferral;
 use crate::prelude::*;
-use crate::{AllShards, Context, Server, Task};
-
-/// `WAIT` and `WAITAOF` block on this key, which is never read.
-pub const WAIT_KEY: &[u8] = b"\0wait";
+use crate::{AllShards, Context, Server};
 
 /// The arguments of `PSYNC`.
 #[derive(Clone, Debug)]
@@ -147,15 +145,11 @@ impl Server {
         self.scheduler.wake(to.core);
     }
 
-    pub fn replication_state(&self) -> ReplicationState {
-        self.settings.load().replication_state
+    pub fn delay_writes(&self) -> WriteHold {
+        WriteHold::new(&self.shared)
     }
 
-    /// Has the clients that wait for replicas count them again.
-    pub fn recount_replicas(&self) {
-        if self.blocked_clients.get() > 0 {
-            let shard = shard_of(WAIT_KEY, self.shard_count());
-            self.submit(Task::new(ShardSet::of(shard), |cx| cx.signal_everywhere(WAIT_KEY)));
-        }
+    pub fn replication_state(&self) -> ReplicationState {
+        self.settings.load().replication_state
     }
 }

@@ -5,7 +5,7 @@ mod system;
 mod temp;
 
 use std::any::Any;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -44,6 +44,11 @@ pub trait File: Send + Sync {
     /// May take only some of the bytes.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
 
+    /// Like [`File::write_at`], for consecutive slices, of which there is at least one.
+    fn write_vectored_at(&self, slices: &[IoSlice], offset: u64) -> io::Result<usize> {
+        self.write_at(&slices[0], offset)
+    }
+
     fn size(&self) -> io::Result<u64>;
 
     fn truncate(&self, size: u64) -> io::Result<()>;
@@ -53,11 +58,23 @@ pub trait File: Send + Sync {
 }
 
 impl dyn File {
-    pub(crate) fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
-        while !bytes.is_empty() {
-            match self.write_at(bytes, offset) {
+    pub(crate) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.write_slices_at(&mut [IoSlice::new(bytes)], offset)
+    }
+
+    pub(crate) fn write_slices_at(
+        &self,
+        mut slices: &mut [IoSlice],
+        mut offset: u64,
+    ) -> io::Result<()> {
+        IoSlice::advance_slices(&mut slices, 0);
+        while !slices.is_empty() {
+            match self.write_vectored_at(slices, offset) {
                 Ok(0) => return Err(ErrorKind::WriteZero.into()),
-                Ok(len) => (bytes, offset) = (&bytes[len..], offset + len as u64),
+                Ok(len) => {
+                    IoSlice::advance_slices(&mut slices, len);
+                    offset += len as u64;
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }

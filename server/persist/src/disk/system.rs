@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -84,6 +84,13 @@ impl File for fs::File {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         ring::run(self, async |file| file.write_at(bytes.to_vec(), offset).await)
             .unwrap_or_else(|| FileExt::write_at(self, bytes, offset))
+    }
+
+    fn write_vectored_at(&self, slices: &[IoSlice], offset: u64) -> io::Result<usize> {
+        match &slices[..slices.len().min(libc::UIO_MAXIOV as usize)] {
+            [bytes] => File::write_at(self, bytes, offset),
+            slices => Ok(nix::sys::uio::pwritev(self, slices, offset as _)?),
+        }
     }
 
     fn size(&self) -> io::Result<u64> {

@@ -1,5 +1,7 @@
 //! What survives a loss of power, and what a faulty disk does to a running server.
 
+mod stalls;
+
 use rondo_config::Fsync;
 use rondo_persist::disk::Disk;
 use rondo_simulator::{Faults, Machine, MemoryDisk};

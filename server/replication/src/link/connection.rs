@@ -18,6 +18,7 @@ pub struct MasterConnection<'a> {
     stream: Box<dyn BlockingStream>,
     /// The socket under the stream.
     socket: TcpStream,
+    uses_tls: bool,
     buffer: Box<[u8]>,
     /// What has arrived and is not yet used.
     pub input: Vec<u8>,
@@ -29,16 +30,17 @@ impl<'a> MasterConnection<'a> {
         let socket = dial(&link.master, timeout_of(link))?;
         let (handle, plain) = (socket.try_clone()?, socket.try_clone()?);
         link.update(|status| status.socket = Some(handle));
-        let stream: Box<dyn BlockingStream> =
-            match link.replicator.server.config().replication.uses_tls {
-                true => Box::new(link.replicator.tls.secure(plain)?),
-                false => Box::new(plain),
-            };
+        let uses_tls = link.replicator.server.config().replication.uses_tls;
+        let stream: Box<dyn BlockingStream> = match uses_tls {
+            true => Box::new(link.replicator.tls.secure(plain)?),
+            false => Box::new(plain),
+        };
         let buffer = vec![0; READ_BYTES].into();
         let connection = MasterConnection {
             link,
             stream,
             socket,
+            uses_tls,
             buffer,
             input: Vec::new(),
             heard: Instant::now(),
@@ -50,6 +52,11 @@ impl<'a> MasterConnection<'a> {
     /// Sets how long [`MasterConnection::receive`] waits.
     pub fn set_read_timeout(&self, timeout: Duration) -> Result<()> {
         Ok(self.socket.set_read_timeout(Some(timeout))?)
+    }
+
+    /// A second handle for other threads to send on, unless the link carries TLS.
+    pub fn plain_socket(&self) -> Result<Option<TcpStream>> {
+        Ok((!self.uses_tls).then(|| self.socket.try_clone()).transpose()?)
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {

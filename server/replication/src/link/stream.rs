@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::net::TcpStream;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -12,6 +13,7 @@ use rondo_config::settings::StreamPermit;
 use rondo_engine::loading::{RecordBatch, RecordError, ReplayObserver};
 use rondo_engine::{Context, Task};
 use rondo_model::Targets;
+use rondo_resp::Output;
 use rondo_sequence::ShardSet;
 
 use super::{MasterConnection, MasterLink, Result};
@@ -21,13 +23,18 @@ use crate::replicator::TICK;
 
 /// This many rounds keep the shards busy. The rest of the stream waits in the master's buffer.
 const ROUNDS_IN_FLIGHT: usize = 8;
+/// One core runs this many commands for less than it costs to wake another.
+const BRIEF_COMMANDS: usize = 32;
 const ACKNOWLEDGEMENT_PERIOD: Duration = Duration::from_millis(900);
 const HOLD_POLL: Duration = Duration::from_millis(10);
+/// This is more than a failing append-only file keeps, with which the stream goes on.
+const UNWRITTEN_MAX_BYTES: usize = 32 << 20;
 const SYNC_POLL: Duration = Duration::from_millis(2);
 
 impl MasterLink {
     pub(super) fn run_stream(&self, connection: &mut MasterConnection) -> Result<Infallible> {
-        let shared = SessionState { link: self.clone(), failure: OnceLock::new() };
+        let socket = connection.plain_socket()?;
+        let shared = SessionState { link: self.clone(), failure: OnceLock::new(), socket };
         let mut session = StreamSession {
             link: self,
             connection,
@@ -50,10 +57,38 @@ struct SessionState {
     link: MasterLink,
     /// The first command that has failed.
     failure: OnceLock<RecordError>,
+    /// The link's socket, unless it carries TLS.
+    socket: Option<TcpStream>,
+}
+
+impl SessionState {
+    /// Passes on the bytes of records that have run. The core that has run them answers the master
+    /// itself, since waking the link's thread would cost more than all the rest of a `WAIT`.
+    fn pass_on(&self, records: ParsedRecords) {
+        let mut offset = 0;
+        self.link.replicator.extend_stream(|stream| {
+            records.raw.pass_on(stream);
+            offset = stream.history.point.offset;
+        });
+        if let Some(socket) = self.socket.as_ref().filter(|_| records.are_acknowledged) {
+            rondo_net::send_without_waiting(socket, &acknowledgement(offset, None).contiguous());
+        }
+    }
 }
 
 /// Whole records of the stream, parsed and as bytes.
-type ParsedRecords = (Arc<RecordBatch>, RawRecords);
+struct ParsedRecords {
+    batch: Arc<RecordBatch>,
+    raw: RawRecords,
+    /// Whether the master is told at once when they have run.
+    are_acknowledged: bool,
+}
+
+fn acknowledgement(offset: u64, synced_offset: Option<u64>) -> Output {
+    let mut words = vec!["REPLCONF".to_owned(), "ACK".to_owned(), offset.to_string()];
+    words.extend(synced_offset.iter().flat_map(|at| ["FACK".to_owned(), at.to_string()]));
+    request(&words)
+}
 
 struct CommandGuard {
     shared: Arc<SessionState>,
@@ -113,13 +148,17 @@ impl StreamSession<'_, '_> {
             let parsed = master_reader.feed(&self.connection.input, &server.commands);
             self.link.update(|status| status.read_offset += self.connection.input.len() as u64);
             self.connection.input.clear();
-            if let Some((record_batch, raw)) = master_reader.take() {
-                self.submit(Some((Arc::new(record_batch), raw)));
+            let mut is_asked = master_reader.take_question();
+            if let Some((batch, raw)) = master_reader.take() {
+                // With an append-only file, the question also starts a sync.
+                let may_delegate = self.shared.socket.is_some() && !server.config().appendonly;
+                let are_acknowledged = may_delegate && std::mem::take(&mut is_asked);
+                self.submit(Some(ParsedRecords { batch: Arc::new(batch), raw, are_acknowledged }));
             }
             self.resubmit_postponed()?;
             self.wait_for_fewer(ROUNDS_IN_FLIGHT)?;
             parsed?;
-            let is_asked = master_reader.take_question();
+            self.wait_for_disk();
             if is_asked || self.acknowledged.elapsed() >= ACKNOWLEDGEMENT_PERIOD {
                 self.acknowledge(is_asked)?;
             } else if self.has_newly_synced()? {
@@ -172,24 +211,25 @@ impl StreamSession<'_, '_> {
     fn submit(&mut self, records: Option<ParsedRecords>) {
         let server = &self.link.replicator.server;
         let guard = || CommandGuard { shared: Arc::clone(&self.shared), permit: self.permit };
-        let mut tasks = records.as_ref().map_or_else(Vec::new, |(record_batch, _)| {
-            Arc::clone(record_batch).into_tasks(server, Targets::AOF, guard())
+        let mut tasks = records.as_ref().map_or_else(Vec::new, |records| {
+            Arc::clone(&records.batch).into_tasks(server, Targets::AOF, guard())
         });
+        let is_brief =
+            records.as_ref().is_none_or(|it| it.batch.commands().len() <= BRIEF_COMMANDS);
         let (guard, (sender, passed)) = (guard(), mpsc::channel());
         tasks.push(Task::new(ShardSet::of(0), move |cx| {
             let records = records.filter(|_| guard.shared.link.is_in_force(cx));
             let (is_permitted, shared) = (guard.is_permitted(cx), guard.shared);
             cx.mark_stream(move |_| {
                 match records.filter(|_| shared.failure.get().is_none()) {
-                    Some((_, raw)) if is_permitted => {
-                        shared.link.replicator.extend_stream(|stream| raw.pass_on(stream));
-                    }
+                    Some(records) if is_permitted => shared.pass_on(records),
                     Some(postponed) => _ = sender.send(postponed),
                     None => {}
                 }
                 drop(sender);
             });
         }));
+        tasks.iter_mut().for_each(|task| task.is_brief = is_brief);
         server.submit_round(tasks);
         self.in_flight.push_back(passed);
     }
@@ -203,10 +243,23 @@ impl StreamSession<'_, '_> {
         self.shared.failure.get().map_or(Ok(()), |failure| Err(failure.clone().into()))
     }
 
-    /// Waits until all that was submitted has run and is in the append-only file. A round's own
-    /// marker may come before some of its effects, so an empty round follows.
+    /// While the disk stalls, the rest of the stream waits in the master's buffer.
+    fn wait_for_disk(&mut self) {
+        let server = &self.link.replicator.server;
+        while server.storage().is_ok_and(|it| it.unwritten_bytes() > UNWRITTEN_MAX_BYTES)
+            && self.link.is_wanted()
+        {
+            thread::sleep(HOLD_POLL);
+            self.connection.reset_timeout();
+        }
+    }
+
+    /// Waits until all that was submitted has run, and has been given to the append-only file. A
+    /// round's own marker may come before some of its effects, so an empty round follows.
     fn settle(&mut self) -> Result<()> {
-        self.submit(None);
+        if self.link.replicator.server.config().appendonly {
+            self.submit(None);
+        }
         self.wait_for_fewer(1)
     }
 
@@ -247,9 +300,7 @@ impl StreamSession<'_, '_> {
         if !self.link.is_wanted() {
             return Err(LinkError::Superseded);
         }
-        let mut words = vec!["REPLCONF".to_owned(), "ACK".to_owned(), offset.to_string()];
-        words.extend(self.synced_offset.iter().flat_map(|at| ["FACK".to_owned(), at.to_string()]));
         self.acknowledged = Instant::now();
-        self.connection.send(&request(&words).contiguous())
+        self.connection.send(&acknowledgement(offset, self.synced_offset).contiguous())
     }
 }

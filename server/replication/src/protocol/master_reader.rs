@@ -2,9 +2,9 @@
 
 use rondo_engine::loading::{IncomingNames, RecordBatch, RecordError, StreamReader};
 use rondo_model::command::Table;
-use rondo_resp::Output;
+use rondo_resp::{Chunk, Output};
 
-use super::{Peer, ReplicationStream, ResumePoint, output_of};
+use super::{Peer, ReplicationStream, ResumePoint};
 
 /// The bytes of some whole records, and the database that is selected after them.
 pub struct RawRecords {
@@ -50,7 +50,9 @@ impl MasterReader {
         let len = (end - std::mem::replace(&mut self.offset, end)) as usize;
         (len > 0).then(|| {
             let rest = self.untaken.split_off(len);
-            let bytes = output_of(std::mem::replace(&mut self.untaken, rest));
+            self.untaken.shrink_to_fit();
+            let mut bytes = Output::default();
+            bytes.push_chunk(&Chunk::from(std::mem::replace(&mut self.untaken, rest)));
             (self.reader.take(), RawRecords { bytes, db: self.reader.whole_db() })
         })
     }

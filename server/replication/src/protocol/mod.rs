@@ -7,6 +7,7 @@ mod master_reader;
 mod payload;
 mod replica;
 mod stream;
+mod throttle;
 
 use backlog::Backlog;
 pub use handshake::{Handshake, PsyncReply};

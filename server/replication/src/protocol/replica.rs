@@ -6,6 +6,7 @@ use rondo_model::client::{ClientId, ReplConf};
 use rondo_resp::Output;
 
 use super::Backlog;
+use super::throttle::{Allowance, Observation, Pace};
 
 /// How far a transfer runs ahead of a replica's socket. No output limit counts this much.
 pub const WINDOW_BYTES: u64 = 4 << 20;
@@ -49,6 +50,7 @@ pub struct Replica<P> {
     pub acknowledged: Acknowledgement,
     /// When it last acknowledged, or else when it connected.
     pub acknowledged_ms: u64,
+    pub(super) has_acknowledged: bool,
     /// How much of the stream's end it has yet to be fed. The backlog keeps that.
     pub(super) held_bytes: usize,
     fed_bytes: u64,
@@ -57,6 +59,7 @@ pub struct Replica<P> {
     /// A count that grows while it is alive, and when that last grew.
     last_activity: (u64, u64),
     over_soft_limit_since_ms: Option<u64>,
+    pace: Pace,
 }
 
 impl<P: Peer> Replica<P> {
@@ -69,11 +72,13 @@ impl<P: Peer> Replica<P> {
             phase: ReplicaState::Waiting,
             acknowledged: Acknowledgement::default(),
             acknowledged_ms: now_ms,
+            has_acknowledged: false,
             held_bytes: 0,
             fed_bytes: 0,
             snapshot_end: 0,
             last_activity: (0, now_ms),
             over_soft_limit_since_ms: None,
+            pace: Pace::default(),
         }
     }
 
@@ -145,8 +150,31 @@ impl<P: Peer> Replica<P> {
         (1..=self.lag_bytes().max(snapshot_bytes)).contains(&limit.hard_bytes)
     }
 
+    /// How far the writers have to be slowed for it. A client that only listens to the stream, such
+    /// as `redis-cli --replica`, is not worth that.
+    pub(super) fn allowance(&mut self, limit: OutputLimit, now_ms: u64) -> Option<Allowance> {
+        if !self.acknowledges || !self.takes_stream() {
+            return None;
+        }
+        let (lag_bytes, sent_bytes) = (self.lag_bytes(), self.peer.sent_bytes());
+        let is_streaming = self.is_online() && (self.snapshot_end == 0 || self.has_acknowledged);
+        let progress = match self.phase {
+            _ if is_streaming => sent_bytes,
+            // It is the master that has yet to send something.
+            ReplicaState::Preparing | ReplicaState::Receiving if self.unsent_bytes() == 0 => now_ms,
+            _ => sent_bytes + self.peer.received_bytes(),
+        };
+        self.pace.review(
+            Observation { lag_bytes, sent_bytes, is_streaming, progress },
+            limit,
+            now_ms,
+        )
+    }
+
+    /// The time does not run for a replica that the writers are slowed for.
     pub(super) fn outstays_soft_limit(&mut self, limit: OutputLimit, now_ms: u64) -> bool {
-        let is_over = (1..=self.lag_bytes()).contains(&limit.soft_bytes);
+        let is_over =
+            (1..=self.lag_bytes()).contains(&limit.soft_bytes) && !self.pace.is_alive(now_ms);
         let since_ms = is_over.then(|| self.over_soft_limit_since_ms.unwrap_or(now_ms));
         self.over_soft_limit_since_ms = since_ms;
         since_ms.is_some_and(|since_ms| now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds)

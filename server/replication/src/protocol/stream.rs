@@ -1,11 +1,14 @@
 //! A server's replication stream and its replicas: who gets which bytes, and who is dropped.
 
+use std::time::Duration;
+
 use rondo_config::{Config, OutputLimit, ReplicationConfig};
 use rondo_engine::services::replication::{Acknowledgement, Feed, Memory, PsyncArgs};
 use rondo_model::client::ClientId;
 use rondo_model::command::OutgoingNames;
 use rondo_resp::{Chunk, Output};
 
+use super::throttle::Throttle;
 use super::{Backlog, History, Peer, Replica, ReplicaState, ResumePoint, output_of, request};
 
 const BACKLOG_MIN_BYTES: usize = 16 * 1024;
@@ -38,6 +41,7 @@ pub struct SyncStats {
     pub resumptions: u64,
     pub refused_resumptions: u64,
     pub limit_disconnections: u64,
+    pub throttled: Duration,
 }
 
 /// A snapshot for the replicas that were waiting.
@@ -62,6 +66,7 @@ pub struct ReplicationStream<P> {
     pub written_offset: u64,
     /// The `written_offset` at the last `REPLCONF GETACK`.
     asked_offset: Option<u64>,
+    throttle: Throttle,
     pinged_ms: u64,
     kept_alive_ms: u64,
     /// When it last had a replica or a master.
@@ -79,6 +84,7 @@ impl<P: Peer> ReplicationStream<P> {
             is_frozen: false,
             written_offset: 0,
             asked_offset: None,
+            throttle: Throttle::default(),
             pinged_ms: 0,
             kept_alive_ms: 0,
             needed_ms: 0,
@@ -130,6 +136,16 @@ impl<P: Peer> ReplicationStream<P> {
         self.replicas.iter_mut().for_each(|replica| replica.catch_up(backlog));
         let lags = self.replicas.iter().map(Replica::lag_bytes);
         backlog.trim(lags.fold(self.rules.backlog_bytes, usize::max));
+    }
+
+    /// For how many more milliseconds new writes have to wait, so that slow replicas keep up.
+    pub fn throttle(&mut self, now_ms: u64) -> Option<u64> {
+        let (limit, is_on) =
+            (self.rules.limit, self.is_master && self.rules.config.throttles_writes);
+        let replicas = self.replicas.iter_mut().filter(|_| is_on);
+        let allowances = replicas.filter_map(|replica| replica.allowance(limit, now_ms));
+        let least = allowances.reduce(|least, other| if other < least { other } else { least });
+        self.throttle.charge(self.history.point.offset, least, now_ms)
     }
 
     pub fn memory(&self) -> Memory {
@@ -210,7 +226,7 @@ impl<P: Peer> ReplicationStream<P> {
         let Acknowledgement { offset, synced_offset } = &mut replica.acknowledged;
         (*offset, *synced_offset) =
             (news.offset.max(*offset), news.synced_offset.max(*synced_offset));
-        replica.acknowledged_ms = now_ms;
+        (replica.acknowledged_ms, replica.has_acknowledged) = (now_ms, true);
         if replica.phase == ReplicaState::Loading {
             replica.phase = ReplicaState::Online;
             self.flush();

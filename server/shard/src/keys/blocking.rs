@@ -79,12 +79,6 @@ impl Keys<'_> {
         }
     }
 
-    /// Marks `key` as ready in all databases. The caller must hold its shard.
-    pub fn signal_everywhere(&mut self, key: &[u8]) {
-        let local_index = self.local_index_of(key);
-        (0..self.config().databases).for_each(|db| self.signal(local_index, db, key, true));
-    }
-
     /// Marks all keys of a waiter as ready. The caller must hold their shards.
     pub fn signal_keys(&mut self, waiter: &Waiter, has_changed: bool) {
         for key in waiter.keys.all() {

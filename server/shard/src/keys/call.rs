@@ -63,7 +63,8 @@ impl Keys<'_> {
     pub fn side_effect(&mut self, write: impl FnOnce(&mut Effect)) {
         if self.settings().effect_targets.intersects(self.targets) {
             self.position.serial += 1;
-            self.effects.record(self.position, self.db, self.targets, write);
+            let source = (self.client().id(), self.db);
+            self.effects.record(self.position, source, self.targets, write);
         }
     }
 

@@ -31,8 +31,9 @@ impl Keys<'_> {
         let mut frame = Output::default();
         Reply::new(&mut frame, Protocol::Resp2).bulks(fields);
         let body = Arc::new(frame.contiguous()[1..].to_vec());
+        let sender = (!self.is_scripted).then(|| self.client().id());
         for (core, recipients) in subscribers.by_core() {
-            self.post(*core, Delivery::Message(Arc::clone(recipients), Arc::clone(&body)));
+            self.post(*core, Delivery::Message(Arc::clone(recipients), Arc::clone(&body), sender));
         }
         subscribers.count()
     }

@@ -14,6 +14,7 @@ use rondo_store::{Content, Value};
 use super::PIECE_BYTES;
 use crate::Shared;
 use crate::prelude::*;
+use crate::write_hold::WriteHold;
 
 /// The writer's buffer, and its sink's copy of that.
 const WRITER_BYTES: usize = 2 * WRITE_MAX_BYTES;
@@ -70,7 +71,7 @@ struct State {
     reported_bytes: usize,
     walk_count: usize,
     paused: ShardSet,
-    holds_writes: bool,
+    write_hold: Option<WriteHold>,
     error: Option<io::Error>,
 }
 
@@ -174,6 +175,10 @@ impl Queue {
         Ok(state.chunks.pop_front())
     }
 
+    pub fn holds_writes(&self) -> bool {
+        self.state().write_hold.is_some()
+    }
+
     pub fn settle(&self, chunk: SnapshotChunk) {
         let (byte_count, spare_bytes) = (self.charged_bytes(&chunk), chunk.spare_bytes());
         self.written_keys.add(chunk.key_count());
@@ -205,17 +210,14 @@ impl Queue {
         reported.add(total_bytes);
         reported.subtract(std::mem::replace(&mut state.reported_bytes, total_bytes));
         let holds_writes = held_bytes >= self.limit_bytes && state.walk_count > 0;
-        let held_writes = std::mem::replace(&mut state.holds_writes, holds_writes);
-        if holds_writes && !held_writes {
-            self.shared.hold_writes(true);
+        if holds_writes && state.write_hold.is_none() {
+            state.write_hold = Some(WriteHold::new(&self.shared));
         }
+        let released_hold = state.write_hold.take_if(|_| !holds_writes);
         let has_room = held_bytes < self.limit_bytes / 4;
         let resumed =
             if has_room { std::mem::take(&mut state.paused) } else { ShardSet::default() };
-        drop(state);
-        if held_writes && !holds_writes {
-            self.shared.hold_writes(false);
-        }
+        drop((state, released_hold));
         resumed.iter().for_each(&self.walk_later);
     }
 
@@ -240,6 +242,11 @@ impl SnapshotProgress {
     /// The memory that waits to be written.
     pub fn held_bytes(&self) -> u64 {
         self.0.state().held_bytes as u64
+    }
+
+    /// Whether the writer can wait for its sink, and is still far from holding writes.
+    pub fn may_wait(&self) -> bool {
+        self.held_bytes() < self.0.limit_bytes as u64 / 2
     }
 
     pub fn peak_bytes(&self) -> u64 {

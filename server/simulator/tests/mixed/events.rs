@@ -16,6 +16,7 @@ const EVENTS: &[fn(&mut World)] = &[
     World::save,
     World::rewrite,
     World::break_disk,
+    World::stall_disk,
     World::repair_disk,
     World::repair_disk,
     World::step_clock,
@@ -76,6 +77,7 @@ impl World {
     fn break_disk(&mut self) {
         let is_full = self.rng.bool();
         println!("  the disk {}", if is_full { "is full" } else { "fails to sync" });
+        self.history.is_disk_broken = true;
         self.disk.set_faults(Faults { is_full, fails_syncs: !is_full, ..Faults::default() });
         self.disk_heals_at_us = Some(self.now().us + self.rng.u64(5_000..100_000));
     }
@@ -96,6 +98,19 @@ impl World {
             }
             None
         });
+        self.history.is_disk_broken = false;
+    }
+
+    /// A read of a key that nobody writes is answered meanwhile, and no reply shows too much.
+    fn stall_disk(&mut self) {
+        self.repair_disk();
+        println!("  the disk stalls");
+        self.disk_heals_at_us = None;
+        self.disk.set_faults(Faults { stalls_syncs: true, ..Faults::default() });
+        self.serve_clients();
+        self.check("GET unwritten", "nil");
+        self.take_image();
+        self.disk.set_faults(Faults::default());
     }
 
     /// A step forward may cut short what began before it, as in Redis. A step back may not.

@@ -39,6 +39,9 @@ pub struct History {
     refused_count: usize,
     popped: BTreeMap<String, Range<Moment>>,
     delivered: BTreeSet<String>,
+    /// When a reader was first shown each token, while the disk was sound.
+    shown: BTreeMap<String, Moment>,
+    pub is_disk_broken: bool,
 }
 
 impl History {
@@ -87,6 +90,11 @@ impl History {
                 assert!(earlier.is_none(), "{reply} was popped twice");
             }
             Kind::ReadGroup => reply.items().iter().for_each(|stream| self.note_entries(stream)),
+            Kind::ReadHash if self.is_disk_broken => {}
+            Kind::ReadHash => reply
+                .items()
+                .iter()
+                .for_each(|it| _ = self.shown.entry(it.text()).or_insert(span.end)),
             Kind::Time if steps_ms.is_empty() => {
                 let [seconds, us] =
                     [0, 1].map(|at| reply.items()[at].text().parse::<u64>().unwrap());
@@ -119,6 +127,9 @@ impl History {
     /// Looks for one moment, from `earliest` to `latest`, at which the server held `contents`.
     pub fn check_past_state(&self, contents: &Contents, earliest: Option<Moment>, latest: Moment) {
         let (mut from, mut until) = (earliest.map_or(0, |it| it.number), latest.number);
+        for (token, _) in self.shown.iter().filter(|(_, shown)| shown.number <= from) {
+            assert!(contents.tokens.contains(token), "a reader was shown {token}, which is lost");
+        }
         let mut unexplained = contents.tokens.clone();
         let mut cut_off_clients = BTreeSet::new();
         for Write { client, tokens, span } in &self.writes {

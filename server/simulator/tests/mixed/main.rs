@@ -1,6 +1,6 @@
 //! All features at once. Under each seed, clients write and wait under renamed commands, while an
-//! operator pauses, saves and changes the role, the disk fails and the wall clock steps. Under
-//! even seeds every value is compressed, and dictionaries keep retiring.
+//! operator pauses, saves and changes the role, the disk fails or stalls, and the wall clock steps.
+//! Under even seeds every value is compressed, and dictionaries keep retiring.
 //!
 //! | To add | Edit |
 //! |---|---|

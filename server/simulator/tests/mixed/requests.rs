@@ -40,6 +40,8 @@ pub enum Kind {
         lists: String,
     },
     ReadGroup,
+    /// It shows the tokens in a hash.
+    ReadHash,
     Time,
     Other,
 }
@@ -93,6 +95,10 @@ fn write(name: &str, rng: &mut Rng) -> Request {
         lines = [vec!["MULTI".into()], lines, vec!["EXEC".into()]].concat();
     }
     Request { lines, kind: Kind::Write(tokens), timeout_ms: None }
+}
+
+pub fn reader(_: &str, rng: &mut Rng) -> Request {
+    command(format!("HKEYS {}", pick(&HASHES, rng)), Kind::ReadHash, None)
 }
 
 /// Waits for a short while.

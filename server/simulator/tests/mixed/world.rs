@@ -16,8 +16,12 @@ use crate::requests::{self, Kind, RENAMABLE, Request, STREAMS};
 type Workload = fn(&str, &mut Rng) -> Request;
 
 /// What clients send, how many such clients there are, and how many requests each has open at most.
-const CLIENTS: [(Workload, usize, usize); 3] =
-    [(requests::producer, 3, 4), (requests::consumer, 5, 2), (requests::patient_consumer, 2, 1)];
+const CLIENTS: [(Workload, usize, usize); 4] = [
+    (requests::producer, 3, 4),
+    (requests::consumer, 5, 2),
+    (requests::patient_consumer, 2, 1),
+    (requests::reader, 2, 1),
+];
 
 struct Client {
     connection: Connection,

@@ -14,6 +14,7 @@ mod roles;
 mod shutdown;
 
 mod stopped;
+mod waits;
 mod workload;
 
 /// No transfer waits for more replicas, and no ping moves an offset under a test's feet.
