@@ -1,5 +1,9 @@
 //! A master with one replica of its own kind.
 
+use std::io::Write;
+
+use rondo_harness::{Frame, encode};
+
 use super::*;
 use crate::server::wait_for;
 
@@ -20,6 +24,35 @@ pub fn run(bench: &Benchmark) -> Result<()> {
     row("SET, depth 16", bench.repeats, AtLeast(2.0, Redis), &|master| {
         let _replica = synced_replica(master)?;
         master.run(&writes(master)).map(Sample::efficiency)
+    })?;
+    let logged =
+        [DIRECTIVES, &["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"]].concat();
+    let large = bench.measure_fresh(
+        &Product::ALL,
+        Setup { directives: &logged, ..SETUP },
+        bench.repeats,
+        |master| {
+            let load = Options { keys: bench.size(100_000), value_size: 1024, ..writes(master) };
+            let _replica = synced_replica_with(master, load.clone(), SETUP)?;
+            master.run(&load).map(Sample::efficiency)
+        },
+    )?;
+    bench.table.print("SET of 1 KB, with the AOF", &large, AtLeast(1.8, FasterPeer))?;
+    for (shards, factor) in [(1, 1.0), (4, 2.0)] {
+        let setup = Setup { shards, ..SETUP };
+        let row = bench.measure_fresh(&RONDO_AND_REDIS, setup, bench.repeats, |master| {
+            cpu_of_wait(master, setup)
+        })?;
+        bench.table.print(
+            &format!("SET and WAIT 1, shards {shards}"),
+            &row,
+            AtMost(factor, Redis),
+        )?;
+    }
+    row("SELECT and SET, depth 16", 1, AtLeast(1.0, FasterPeer), &|master| {
+        let _replica = synced_replica(master)?;
+        let commands = vec!["SELECT 0 => OK".into(), "SET __key__ __value__ => OK".into()];
+        master.run(&Options { commands, ..writes(master) }).map(Sample::efficiency)
     })?;
     let keeps_up = AtMost(1.0, Absolute);
     row("replica's CPU over master's", bench.repeats, keeps_up, &|master| {
@@ -48,10 +81,31 @@ fn writes(master: &Server) -> Options {
 }
 
 fn synced_replica<'a>(master: &Server<'a>) -> Result<Server<'a>> {
-    master.fill(writes(master))?;
-    let replica = master.start_replica(SETUP)?;
+    synced_replica_with(master, writes(master), SETUP)
+}
+
+fn synced_replica_with<'a>(master: &Server<'a>, fill: Options, setup: Setup) -> Result<Server<'a>> {
+    master.fill(fill)?;
+    let replica = master.start_replica(setup)?;
     wait_for([&replica], "INFO replication", "master_link_status:up")?;
     Ok(replica)
+}
+
+/// The CPU time of master and replica together, for each write that one client waits for.
+fn cpu_of_wait(master: &Server, setup: Setup) -> Result<Sample> {
+    let replica = synced_replica_with(master, Options { keys: 1000, ..writes(master) }, setup)?;
+    let (mut client, count) = (master.client()?, master.bench.size(3000));
+    client.count("WAIT 1 0")?;
+    let cpu_time = || anyhow::Ok(master.cpu_time()? + replica.cpu_time()?);
+    let before = cpu_time()?;
+    for number in 0..count {
+        let requests =
+            [encode(&["SET", &format!("lock:{number}"), "1"]), encode(&["WAIT", "1", "0"])];
+        client.reader.get_mut().write_all(&requests.concat())?;
+        let replies = [Frame::read(&mut client.reader)?, Frame::read(&mut client.reader)?];
+        ensure!(replies[1] == Frame::Integer(1), "WAIT got {}", replies[1]);
+    }
+    Ok(Sample::new((cpu_time()? - before).as_secs_f64() * 1e6 / count as f64, "µs"))
 }
 
 /// Gives the time of a full sync, and the master's peak memory over what it held before.

@@ -22,7 +22,14 @@ pub fn run(bench: &Benchmark) -> Result<()> {
 
     // This row is the floor for the rows that follow.
     bench.compare("p99.9, undisturbed", &servers, None, |server| around(server, "PING"))?;
+    let over_undisturbed = |name, job| {
+        bench.compare(name, &servers[..1], AtMost(2.0, Absolute), |server| {
+            let usual = around(server, "PING")?;
+            Ok(Sample::new(around(server, job)?.value / usual.value, "times"))
+        })
+    };
     compare("p99.9 in BGSAVE", &|server| around(server, "BGSAVE"))?;
+    over_undisturbed("BGSAVE over undisturbed", "BGSAVE")?;
     compare("p99.9 in DEL of a big set", &|server| {
         SET.build(server, "big", bench.size(1_000_000 / GROUP))?;
         around(server, "DEL big")
@@ -34,7 +41,8 @@ pub fn run(bench: &Benchmark) -> Result<()> {
         Ok(sample)
     })?;
     servers.iter().try_for_each(start_aof)?;
-    compare("p99.9 in rewrite", &|server| around(server, "BGREWRITEAOF"))
+    compare("p99.9 in rewrite", &|server| around(server, "BGREWRITEAOF"))?;
+    over_undisturbed("rewrite over undisturbed", "BGREWRITEAOF")
 }
 
 /// Checks that a growing table never holds a client up.
