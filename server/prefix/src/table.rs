@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::trie::Trie;
 use crate::{Quota, Usage};
@@ -68,6 +68,8 @@ pub struct Prefixes {
     /// No table so far has had an id this high.
     id_end: usize,
     over_count: Arc<AtomicUsize>,
+    /// Set while a task to evict from the prefixes that are past their limits is waiting.
+    pub is_trimming: Arc<AtomicBool>,
 }
 
 impl Prefixes {

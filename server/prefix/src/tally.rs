@@ -77,7 +77,7 @@ impl<H: TableHash> Index<H> {
 #[derive(Default)]
 struct Row<H> {
     holding: Holding,
-    /// What this row has added to the prefix's usage.
+    /// What this row has added to the prefix's usage. It errs upwards, so that a limit is kept.
     published_bytes: usize,
     /// The keys without a deadline, and those with one.
     indexes: Option<Box<[Index<H>; 2]>>,
@@ -112,9 +112,12 @@ impl<H: TableHash> Rows<H> {
         let row = &mut self.rows[prefix.id];
         old.into_iter().for_each(|old| row.holding.subtract(old));
         new.into_iter().for_each(|new| row.holding.add(new));
-        let bytes = row.holding.bytes;
-        if bytes == 0 || bytes.abs_diff(row.published_bytes) > prefix.usage.drift_bytes() {
-            row.publish(prefix, bytes);
+        match (row.holding.bytes, prefix.usage.drift_bytes()) {
+            (0, _) => row.publish(prefix, 0),
+            (bytes, Some(drift)) if !(bytes..=bytes + drift).contains(&row.published_bytes) => {
+                row.publish(prefix, bytes + drift / 2)
+            }
+            _ => {}
         }
         let [old, new] = [old, new].map(|weight| weight.map(|it| usize::from(it.has_deadline)));
         if prefix.is_indexed && old != new {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// All shards together may hold back this fraction of a quota, so that they seldom write the sum.
+/// All shards together may overstate their bytes by this fraction of a quota, so that they seldom write the sum.
 const DRIFT_DIVISOR: usize = 1024;
 const DRIFT_MAX_BYTES: usize = 16 * 1024;
 
@@ -20,7 +20,7 @@ pub struct Quota {
 pub struct Usage {
     reserve_bytes: AtomicUsize,
     limit_bytes: AtomicUsize,
-    /// How far a tally may be from what it has added to `bytes`.
+    /// How far a tally may be from what it has added to `bytes`, or `usize::MAX` for any.
     drift_bytes: AtomicUsize,
     bytes: AtomicUsize,
     /// How many keyspaces have indexed a key of the prefix that has a deadline.
@@ -48,7 +48,7 @@ impl Usage {
     #[inline]
     pub fn is_within_reserve(&self) -> bool {
         let reserve_bytes = self.reserve_bytes.load(Relaxed);
-        reserve_bytes > 0 && self.bytes() <= reserve_bytes
+        reserve_bytes > 0 && self.bytes() <= reserve_bytes + reserve_bytes / DRIFT_DIVISOR
     }
 
     #[inline]
@@ -72,8 +72,8 @@ impl Usage {
     }
 
     #[inline]
-    pub(crate) fn drift_bytes(&self) -> usize {
-        self.drift_bytes.load(Relaxed)
+    pub(crate) fn drift_bytes(&self) -> Option<usize> {
+        Some(self.drift_bytes.load(Relaxed)).filter(|&bytes| bytes != usize::MAX)
     }
 
     /// Replaces one tally's share of the sum.

@@ -1,9 +1,10 @@
-//! Runs the examples in `docs/caching.md`, each on an empty server.
+//! Runs the examples in `docs/caching.md` and `docs/prefixes.md`, each on an empty server.
 
 use crate::support::*;
 use std::collections::HashMap;
 
-const MANUAL: &str = include_str!("../../../docs/caching.md");
+const MANUAL: &str =
+    concat!(include_str!("../../../docs/caching.md"), include_str!("../../../docs/prefixes.md"));
 
 /// A reply as the manual writes it: without the marks of its type.
 fn words(frame: &Frame) -> Vec<String> {

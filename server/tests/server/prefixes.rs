@@ -2,14 +2,12 @@
 
 use std::fs;
 
-use crate::eviction::for_each;
+use crate::eviction::{fill_keys, for_each, limit};
 use crate::monitoring::http;
 use crate::support::*;
 
 fn stat(client: &mut Client, prefix: &str, name: &str) -> i64 {
-    let stats = client.call(&format!("PREFIX STATS {prefix}"));
-    let pair = stats.items().chunks(2).find(|pair| pair[0].text() == name);
-    pair.expect("the field is there")[1].integer()
+    client.call(&format!("PREFIX STATS {prefix}")).field(name).integer()
 }
 
 /// The keys that match, and their bytes.
@@ -175,4 +173,76 @@ fn key_sizes_are_those_of_redis() {
             assert_eq!(own, expected, "{lines}");
         }
     });
+}
+
+const PREFIX_OOM: &str = "-OOM command not allowed when a prefix's memory > its 'limit'.";
+
+#[test]
+fn a_prefix_past_its_limit_evicts_only_its_own_keys() {
+    with_client(|client| {
+        client.check_all(
+            "CONFIG SET maxmemory-policy allkeys-lfu lfu-log-factor 0
+             DEBUG POPULATE 5000 other
+             SET a:hot v
+             PREFIX SET a: LIMIT 200000",
+        );
+        client.pipeline(["GET a:hot"; 5]);
+        fill_keys(client, "a:", 0..600, "");
+        let [key_count, bytes] = holding(client, "a:");
+        assert!((190_000..=200_000).contains(&bytes), "{bytes}");
+        assert_eq!(key_count + stat(client, "a:", "evicted"), 601);
+        client.check_all(&format!("DBSIZE => :{}\nEXISTS a:hot => :1", 5000 + key_count));
+
+        // Few keys are left on each shard, and a lower limit is reached with no further write.
+        client.check("PREFIX SET a: LIMIT 3000", "+OK");
+        wait_until(|| stat(client, "a:", "bytes") <= 3000);
+        fill_keys(client, "a:new", 0..20, "");
+        wait_until(|| stat(client, "a:", "bytes") <= 3000);
+        client.check_all("EXISTS a:hot => :1\nDBSIZE => :5003");
+    });
+}
+
+#[test]
+fn a_prefix_with_nothing_to_evict_is_refused_alone() {
+    with_client(|client| {
+        client.check_all("PREFIX SET a: LIMIT 20000\nSET b:1 v");
+        let replies = client.pipeline((0..200).map(|n| format!("SETRANGE a:{{x}}{n} 999 v")));
+        assert_eq!(replies[199].to_string(), PREFIX_OOM);
+        assert!((20_000..23_000).contains(&stat(client, "a:", "bytes")));
+        client.check_all(&format!(
+            "MSET b:2 v a:2 v => {PREFIX_OOM}
+             COPY b:1 a:1 => {PREFIX_OOM}
+             COPY a:{{x}}0 b:2 => :1
+             MULTI
+             SET a:1 v => {PREFIX_OOM}
+             DISCARD
+             CONFIG SET maxmemory-policy volatile-lru
+             SET a:1 v => {PREFIX_OOM}"
+        ));
+        client.check_start("EVAL \"return redis.call('SET', 'a:1', 1)\" 0", "-OOM");
+        client.check_all("EXPIRE a:{x}0 1000\nEXPIRE a:{x}1 1000\nEXPIRE a:{x}2 1000");
+        wait_until(|| stat(client, "a:", "bytes") <= 20_000);
+        client.check_all("CONFIG SET maxmemory-policy noeviction\nSETRANGE a:big 50000 v");
+        client.check_all(&format!("SET a:1 v => {PREFIX_OOM}\nFLUSHALL\nSET a:1 v => +OK"));
+    });
+}
+
+#[test]
+fn reserved_keys_are_evicted_last() {
+    let policies = ["allkeys-lru", "allkeys-random", "volatile-ttl", "allkeys-adaptive"];
+    for (policy, shards) in policies.into_iter().zip([5, 1, 2, 2]) {
+        let server = Server::start(BINARY, shards, &["--prefix", "kept:", "reserve", "400000"]);
+        let client = &mut server.client();
+        client.check(&format!("CONFIG SET maxmemory-policy {policy}"), "+OK");
+        for_each(client, 0..2000, |n| format!("SET kept:{n} v EX 1000"));
+        limit(client, 60_000, policy);
+        fill_keys(client, "flood:", 0..500, "EX 2000");
+        assert_eq!(stat(client, "kept:", "keys"), 2000, "{policy}");
+        assert!(client.info_number("evicted_keys") > 400);
+
+        // With nothing else left, reserved keys go, and no write is refused.
+        fill_keys(client, "kept:large", 0..200, "EX 1000");
+        wait_until(|| stat(client, "kept:", "evicted") > 0);
+        client.check("KEYS flood:*", "[]");
+    }
 }

@@ -16,6 +16,7 @@ mod maxmemory;
 mod memory;
 mod messaging;
 mod persistence;
+mod prefixes;
 mod production;
 mod replication;
 mod scripts;
@@ -92,5 +93,6 @@ pub const SUITES: &[Suite] = &[
         "resident memory at the limit and for each key, evictions by buffers, and compaction"),
     ("compression", compression::run,
         "records held in a limit and CPU with value-compression, on the files of --records"),
+    ("prefixes", prefixes::run, "the cost of declared prefixes, a reserve under a flood, and UNLINK.MATCH"),
     ("production", production::run, "access control and the slow log, epoll, TLS and idle connections"),
 ];

@@ -6,6 +6,7 @@
 mod cross_shard;
 mod migrating_keys;
 mod permit;
+mod prefix_limits;
 mod redirect;
 mod replication_state;
 mod slot_map;

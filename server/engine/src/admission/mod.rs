@@ -140,6 +140,13 @@ impl Admission<'_> {
         {
             return Err(CacheError::OutOfMemory.into());
         }
+        if settings.may_have_full_prefix()
+            && !script.is_some_and(|script| script.ignores_maxmemory)
+            && request.has(Flags::DENYOOM)
+            && request.calls().any(|(command, call)| settings.adds_to_full_prefix(command, call))
+        {
+            return Err(CacheError::PrefixOutOfMemory.into());
+        }
         // `PING` fails with the writes, so that health checks notice.
         if let Some(fault) = &settings.write_fault
             && (request.has(Flags::WRITE) || is_sent && request.name() == "ping")

@@ -1,6 +1,8 @@
-//! Refuses the commands of a round that has filled the memory while it ran.
+//! Refuses the commands of a round that has filled the memory while it ran, and keeps the limits
+//! of prefixes.
 
 use super::Context;
+use crate::Task;
 use crate::admission::{CallSource, NotAdmitted};
 use crate::prelude::*;
 use crate::round::{Action, Guarded, Round, Step};
@@ -20,22 +22,39 @@ impl Context<'_> {
             _ => return true,
         };
         self.review_growth();
-        let calls = queued.unwrap_or(std::slice::from_ref(call));
-        let denied_on_oom = calls.iter().find(|call| call.command.flags.contains(Flags::DENYOOM));
-        let Some(denied_on_oom) = denied_on_oom.filter(|_| self.is_out_of_memory) else {
+        if !self.may_refuse_for_memory() {
             return true;
-        };
-        let (command, request) = (denied_on_oom.command, round.request(denied_on_oom));
-        let Err(NotAdmitted::Refused(mut error @ Error::Cache(_))) =
-            self.admit(CallSource::Waiter, command, &request, command.flags)
-        else {
-            return true;
-        };
+        }
+        let calls = queued.unwrap_or(std::slice::from_ref(call)).iter();
+        let mut growing = calls.filter(|call| call.command.flags.contains(Flags::DENYOOM));
+        let refusal = growing.find_map(|call| {
+            let (command, request) = (call.command, round.request(call));
+            match self.admit(CallSource::Waiter, command, &request, command.flags) {
+                Err(NotAdmitted::Refused(error @ Error::Cache(_))) => Some(error),
+                _ => None,
+            }
+        });
+        let Some(mut error) = refusal else { return true };
         if queued.is_some() {
             self.unwatch_caller();
             error = SessionError::ExecRefused(Box::new(error)).into();
         }
         self.refuse(Some(call.command), &error, reply);
         false
+    }
+
+    /// Ends a part. What its shards cannot evict from a prefix is left to a task with all shards.
+    #[cold]
+    pub(super) fn keep_prefix_limits(&mut self) {
+        self.trim_grown_prefixes();
+        self.serve_waiters();
+        if self.must_trim_prefixes()
+            && !self.settings().prefixes.is_trimming.swap(true, Ordering::Relaxed)
+        {
+            self.follow_up.tasks.push(Task::with_all_shards(self.server, |cx| {
+                cx.settings().prefixes.is_trimming.store(false, Ordering::Relaxed);
+                cx.trim_prefixes(usize::MAX);
+            }));
+        }
     }
 }

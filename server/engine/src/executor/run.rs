@@ -29,6 +29,9 @@ impl<'a> Context<'a> {
             cx.watch_growth();
         }
         *elapsed_ns = cx.run_steps(round, &round.parts[part].steps, replies, ends);
+        if cx.settings().prefixes.is_any_over_limit() && !is_outside_sequence {
+            cx.keep_prefix_limits();
+        }
         cx.finish_recording();
         if !is_outside_sequence {
             cx.compress_owed();

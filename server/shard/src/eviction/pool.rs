@@ -2,33 +2,53 @@
 
 use rondo_adaptive::{Learner, Usage};
 use rondo_config::{Basis, MemoryConfig, Policy, Scope};
-use rondo_store::{Databases, EntryRef, KeyHash, Keyspace, Sampler, Slot};
+use rondo_prefix::Prefixes;
+use rondo_store::{Databases, EntryRef, KeyHash, Keyspace, Sampler, Slot, Totals};
 
 use super::access_tracker::density_rank;
 use super::{AccessTracker, Rank, UsageRecorder};
+use crate::shared::MemoryBudget;
 
 const POOL_LEN: usize = 64;
 /// Keys are sampled for this many evictions at once, so that their cache misses overlap.
 const BATCH_LEN: usize = 8;
 /// Densities differ far more than ages do, so a wider search for the lowest pays.
 const ADAPTIVE_SAMPLES_FACTOR: usize = 4;
+/// Where most keys are reserved, a sampling is repeated up to this often to find the others.
+const REPEATS_MAX: usize = 128;
 
 /// Ranks one shard's keys at one moment.
 #[derive(Clone, Copy)]
 pub struct Ranking<'a> {
     access_tracker: &'a AccessTracker,
     learner: Option<&'a Learner>,
+    /// The prefixes whose reserved keys are no victims at present.
+    spared: Option<&'a Prefixes>,
 }
 
 impl<'a> Ranking<'a> {
     #[inline]
     pub fn new(access_tracker: &'a AccessTracker, recorder: &'a UsageRecorder) -> Self {
-        Ranking { access_tracker, learner: recorder.learner.as_deref() }
+        Ranking { access_tracker, learner: recorder.learner.as_deref(), spared: None }
+    }
+
+    /// Leaves out the keys within a reserve, for as long as any shard has another to evict.
+    #[inline]
+    pub fn sparing(self, prefixes: &'a Prefixes, budget: &MemoryBudget) -> Self {
+        Ranking {
+            spared: (prefixes.has_reserves && budget.spares_reserves()).then_some(prefixes),
+            ..self
+        }
+    }
+
+    #[inline]
+    fn spares(self, entry: EntryRef) -> bool {
+        self.spared.is_some_and(|prefixes| prefixes.is_reserved(entry.key()))
     }
 
     /// How good a victim the entry is. Its top bits are always 0, except under `volatile-ttl`.
     #[inline]
-    fn rank(self, entry: EntryRef) -> Rank {
+    pub fn rank(self, entry: EntryRef) -> Rank {
         let Some(learner) = self.learner else { return self.access_tracker.rank(entry) };
         let usage = Usage(entry.access());
         density_rank(learner.density(usage, entry.memory_bytes()), learner.age(usage))
@@ -40,7 +60,7 @@ impl<'a> Ranking<'a> {
     fn has_kept(self, entry: EntryRef, rank: Rank) -> bool {
         let highest =
             if self.learner.is_some() { self.access_tracker.tolerated(rank) } else { rank };
-        self.rank(entry) <= highest
+        self.rank(entry) <= highest && !self.spares(entry)
     }
 }
 
@@ -66,6 +86,8 @@ pub struct EvictionPool {
     running_counts: Vec<(usize, usize)>,
     /// The samplings left before `running_counts` is rebuilt.
     samplings_until_recount: usize,
+    /// How many evictable keys were within a reserve at the last sampling.
+    pub(crate) reserved_count: usize,
 }
 
 /// How many keys the policy's scope allows to be evicted.
@@ -105,7 +127,35 @@ impl EvictionPool {
         self.credit == 0 || self.candidates.is_empty()
     }
 
+    pub fn count_reserved(&mut self, databases: &Databases, prefixes: &Prefixes, scope: Scope) {
+        let declared = if prefixes.has_reserves { prefixes.table.all() } else { &[] };
+        let reserved = declared.iter().filter(|prefix| prefix.usage.is_within_reserve());
+        let holdings = reserved.flat_map(|prefix| {
+            databases.iter().filter_map(|(_, keyspace)| Some(keyspace.tally()?.holding(prefix)))
+        });
+        self.reserved_count =
+            holdings.map(|it| evictable_count(scope, it.key_count, it.deadline_count)).sum();
+    }
+
+    /// Samples about as many keys that are not spared, however many are.
     pub fn sample(
+        &mut self,
+        databases: &mut Databases,
+        config: &MemoryConfig,
+        ranking: Ranking,
+        rng: &mut fastrand::Rng,
+    ) {
+        let mut repeats = 1;
+        if ranking.spared.is_some() {
+            let Totals { key_count, deadline_count, .. } = databases.totals();
+            let count = evictable_count(config.policy.scope, key_count, deadline_count);
+            let unreserved_count = count.saturating_sub(self.reserved_count);
+            repeats = count.checked_div(unreserved_count).map_or(1, |it| it.min(REPEATS_MAX));
+        }
+        (0..repeats).for_each(|_| self.sample_once(databases, config, ranking, rng));
+    }
+
+    fn sample_once(
         &mut self,
         databases: &mut Databases,
         config: &MemoryConfig,
@@ -140,10 +190,17 @@ impl EvictionPool {
         for same in draws.chunk_by(usize::eq).chain(soonest.as_slice().chunks(1)) {
             let (db, wanted, mut lots) = (same[0], same.len() * samples, rng.fork());
             let mut offer = |entry: EntryRef, hash: &dyn Fn() -> KeyHash| {
+                if ranking.spares(entry) {
+                    return;
+                }
                 let lot = if basis == Basis::Chance { lots.u32(..) } else { 0 };
                 offer(&mut self.candidates, (ranking.rank(entry), lot), db as u32, hash);
             };
-            if basis == Basis::Deadline && databases[db].first_expiring(BATCH_LEN, &mut offer) {
+            // The keys that are due first may all be spared.
+            if basis == Basis::Deadline
+                && databases[db].first_expiring(BATCH_LEN, &mut offer)
+                && ranking.spared.is_none()
+            {
                 continue;
             }
             sample_scope(&mut databases[db], scope, wanted, rng, offer);

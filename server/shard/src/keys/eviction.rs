@@ -149,7 +149,8 @@ impl Keys<'_> {
             });
             let (_, _, local_index) = turns.min()?;
             let shard = &mut *self.shards[local_index];
-            let ranking = Ranking::new(&self.access_tracker, &shard.recorder);
+            let ranking = Ranking::new(&self.access_tracker, &shard.recorder)
+                .sparing(&shard.settings.prefixes, budget);
             let victim = shard.victims.take(&shard.databases, ranking);
             if shard.victims.needs_samples() {
                 self.sample(local_index);
@@ -162,14 +163,21 @@ impl Keys<'_> {
 
     fn sample(&mut self, local_index: usize) {
         let shard = &mut *self.shards[local_index];
+        let (prefixes, scope) =
+            (&shard.settings.prefixes, shard.settings.config.memory.policy.scope);
+        shard.victims.count_reserved(&shard.databases, prefixes, scope);
+        if prefixes.has_reserves {
+            self.shared.memory.publish(shard, false);
+        }
         let config = &shard.settings.config.memory;
         shard.recorder.learn(self.shared, &mut shard.databases, self.rng);
-        let ranking = Ranking::new(&self.access_tracker, &shard.recorder);
+        let ranking = Ranking::new(&self.access_tracker, &shard.recorder)
+            .sparing(&shard.settings.prefixes, &self.shared.memory);
         shard.victims.sample(&mut shard.databases, config, ranking, self.rng);
     }
 
     /// Returns about how many bytes that frees.
-    fn evict_key(&mut self, local_index: usize, db: usize, slot: Slot) -> usize {
+    pub(super) fn evict_key(&mut self, local_index: usize, db: usize, slot: Slot) -> usize {
         self.db = db;
         let shard = &mut *self.shards[local_index];
         let entry = shard.databases[db].entry(slot);

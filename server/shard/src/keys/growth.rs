@@ -1,9 +1,10 @@
-//! Keeps the memory limit within a round.
+//! Keeps the memory limit, and those of prefixes, within a round.
 //!
 //! An origin bounds a round by the size of its requests, but a short command such as `BITOP` can
 //! store any amount. So between commands a part looks at how much its shards have grown.
 
 use super::Keys;
+use super::prefix_limits::MARGIN_DIVISOR;
 use crate::eviction::Rank;
 
 /// The limit is looked at again after this much growth.
@@ -26,14 +27,13 @@ pub(super) struct Growth {
 impl Keys<'_> {
     #[inline]
     pub fn watch_growth(&mut self) {
-        let limit_bytes = self.config().memory.limit_bytes;
-        if limit_bytes == 0 || !self.settings().may_expire(self.now_ms) {
+        if !self.settings().has_memory_limit() || !self.settings().may_expire(self.now_ms) {
             return;
         }
         let bytes = self.data_bytes();
         // Rounds that were planned together with this one may have filled the memory.
         let is_due = !self.is_out_of_memory && self.is_exhausted();
-        let due_bytes = if is_due { 0 } else { bytes + REVIEW_BYTES };
+        let due_bytes = if is_due { 0 } else { bytes + self.review_bytes() };
         self.growth = Some(Growth {
             first_bytes: bytes,
             reviewed_bytes: bytes,
@@ -50,6 +50,39 @@ impl Keys<'_> {
 
     pub fn review_growth(&mut self) {
         let Some(mut growth) = self.growth else { return };
+        self.trim_grown_prefixes();
+        if self.config().memory.limit_bytes > 0 {
+            self.evict_for(&mut growth);
+        }
+        growth.reviewed_bytes = self.data_bytes();
+        growth.due_bytes = if self.may_refuse_for_memory() {
+            0
+        } else {
+            growth.reviewed_bytes + self.review_bytes()
+        };
+        self.growth = Some(growth);
+    }
+
+    /// Whether the server or a prefix may be past its limit, with nothing to evict.
+    pub fn may_refuse_for_memory(&self) -> bool {
+        self.is_out_of_memory || self.settings().may_have_full_prefix()
+    }
+
+    /// Evicts from the prefixes past their limits, for the growth since the last review.
+    pub fn trim_grown_prefixes(&mut self) {
+        if let Some(growth) = self.growth {
+            self.trim_prefixes(2 * self.data_bytes().saturating_sub(growth.reviewed_bytes));
+        }
+    }
+
+    #[inline]
+    fn review_bytes(&self) -> usize {
+        self.settings().prefixes.least_limit_bytes.map_or(REVIEW_BYTES, |limit_bytes| {
+            (limit_bytes / MARGIN_DIVISOR / self.shared.shard_count()).clamp(1, REVIEW_BYTES)
+        })
+    }
+
+    fn evict_for(&mut self, growth: &mut Growth) {
         let (bytes, limit_bytes) = (self.data_bytes(), self.config().memory.limit_bytes);
         let added_bytes = bytes.saturating_sub(growth.reviewed_bytes);
         let [first, second] = growth.largest_bytes;
@@ -66,16 +99,13 @@ impl Keys<'_> {
 
         self.publish_memory();
         self.is_out_of_memory = self.is_exhausted();
-        growth.reviewed_bytes = self.data_bytes();
-        growth.due_bytes =
-            if self.is_out_of_memory { 0 } else { growth.reviewed_bytes + REVIEW_BYTES };
-        self.growth = Some(growth);
     }
 
     #[inline]
     fn is_exhausted(&self) -> bool {
         let budget = &self.shared.memory;
-        budget.counted_bytes() > self.config().memory.limit_bytes && !budget.can_evict()
+        (1..budget.counted_bytes()).contains(&self.config().memory.limit_bytes)
+            && !budget.can_evict()
     }
 
     #[inline(always)]

@@ -16,6 +16,7 @@ mod growth;
 mod leases;
 mod messages;
 mod offload;
+mod prefix_limits;
 mod prefixes;
 mod read;
 mod slots;

@@ -24,6 +24,8 @@ const DRIFT_MAX_BYTES: usize = 64 * 1024;
 #[derive(Default)]
 struct ShardMemory {
     evictable_count: Gauge,
+    /// Those of them that are in no prefix's reserve.
+    unreserved_count: Gauge,
     best_rank: Gauge,
 }
 
@@ -63,6 +65,9 @@ impl MemoryBudget {
         let (shard_memory, policy) = (&self.per_shard[shard.index], config.policy);
         let count = evictable_count(policy.scope, totals.key_count, totals.deadline_count);
         shard_memory.evictable_count.set(count as u64);
+        shard_memory
+            .unreserved_count
+            .set(count.saturating_sub(shard.victims.reserved_count) as u64);
         shard_memory.best_rank.set(shard.victims.best_rank(policy).unwrap_or(UNRANKED));
     }
 
@@ -73,7 +78,7 @@ impl MemoryBudget {
     }
 
     pub fn can_evict(&self) -> bool {
-        self.evictable().next().is_some()
+        self.per_shard.iter().any(|shard_memory| shard_memory.evictable_count.get() > 0)
     }
 
     /// The best rank among the shards for which `is_asked` is true.
@@ -89,9 +94,17 @@ impl MemoryBudget {
         ((1.0 - rng.f64()).ln().abs() / count as f64).to_bits()
     }
 
+    /// Whether any shard has a key to evict that is in no reserve.
+    pub(crate) fn spares_reserves(&self) -> bool {
+        self.per_shard.iter().any(|shard_memory| shard_memory.unreserved_count.get() > 0)
+    }
+
     fn evictable(&self) -> impl Iterator<Item = (usize, &ShardMemory)> {
+        let spares_reserves = self.spares_reserves();
         let per_shard = self.per_shard.iter().map(|shard_memory| &**shard_memory).enumerate();
-        per_shard.filter(|(_, shard_memory)| shard_memory.evictable_count.get() > 0)
+        per_shard.filter(move |(_, it)| {
+            (if spares_reserves { &it.unreserved_count } else { &it.evictable_count }).get() > 0
+        })
     }
 
     /// Raises the peak to `used_bytes` if that is higher, and returns the peak.

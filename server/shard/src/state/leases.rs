@@ -13,6 +13,7 @@ const KEPT_KEY_BYTES: usize = 128;
 
 /// A database's number and a key's hash.
 pub type LeaseKey = (usize, KeyHash);
+type KeptKey = Option<Box<[u8]>>;
 
 #[derive(Clone, Copy)]
 pub struct Lease {
@@ -23,7 +24,7 @@ pub struct Lease {
 
 #[derive(Default)]
 pub struct Leases {
-    by_subject: HashMap<LeaseKey, (Lease, Option<Box<[u8]>>)>,
+    by_subject: HashMap<LeaseKey, (Lease, KeptKey)>,
     by_lapse: BTreeSet<(u64, LeaseKey)>,
 }
 

@@ -266,7 +266,9 @@ impl<'a> Planner<'a> {
     fn admit(&self, call: &PlannedCall, flags: Flags) -> Result<Option<Slot>, NotAdmitted> {
         let settings = self.admission.settings;
         let lists_queue = call.command.control == Some(Control::Exec)
-            && (settings.routing.is_some() || settings.migrating_keys.is_some());
+            && (settings.routing.is_some()
+                || settings.migrating_keys.is_some()
+                || settings.may_have_full_prefix());
         let queue = lists_queue.then(|| Vec::from_iter(self.queue()));
         let request = Request::new(call.command, self.round.request(call), flags);
         let source =

@@ -98,7 +98,7 @@ impl Planner<'_> {
         let Phase { watched, flags, .. } = self.batch.phase;
         let mut is_whole =
             self.in_tail || !watched.is_empty() || flags.intersects(Flags::SESSION | Flags::ALONE);
-        let is_limited = self.admission.settings.config.memory.limit_bytes > 0;
+        let is_limited = self.admission.settings.has_memory_limit();
         let mut shards = watched;
         for call in &self.round.queued[queued.clone()] {
             let for_waiters = self.shards_for_waiters(call);
