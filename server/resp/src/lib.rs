@@ -16,7 +16,7 @@ pub mod words;
 
 pub use fast_parser::{FastParser, RequestPrefix, name_word};
 pub use output::{Chunk, Drain, Mark, Output};
-pub use parser::{Parser, ProtocolError, UnfinishedArgument};
+pub use parser::{Parser, ProtocolError, UnfinishedArgument, whole_requests_len};
 pub use pool::OutputPool;
 pub use reply::{Protocol, Reply};
 pub use requests::{Arguments, Requests};

@@ -43,8 +43,9 @@ type Parsed<T> = Result<Option<T>, ProtocolError>;
 
 /// An argument of which the length has arrived, but not all else.
 #[derive(Debug, PartialEq, Eq)]
-pub struct UnfinishedArgument<'a> {
-    pub command_name: &'a [u8],
+pub struct UnfinishedArgument {
+    /// See [`crate::name_word`].
+    pub command_word: u64,
     /// Its place in the request, where the name is 0.
     pub index: usize,
     /// Where the line with its length lies in the input.
@@ -52,9 +53,9 @@ pub struct UnfinishedArgument<'a> {
     pub len: usize,
 }
 
-impl<'a> UnfinishedArgument<'a> {
+impl UnfinishedArgument {
     /// Looks among the first few arguments of the request at the start of `input`.
-    pub fn find(input: &'a [u8], bulk_max_bytes: usize) -> Option<Self> {
+    pub fn find(input: &[u8], bulk_max_bytes: usize) -> Option<Self> {
         const INDEX_MAX: usize = 3;
         let is_array = input.starts_with(b"*");
         let (count, start) = is_array.then(|| header(input, 0, ARRAY_ERRORS))?.ok()??;
@@ -66,11 +67,23 @@ impl<'a> UnfinishedArgument<'a> {
                 continue;
             }
             let (len, end) = header(input, at, ARRAY_ERRORS).ok()??;
-            let (command_name, len) = (&input[name.start..name.end], len.try_into().ok()?);
-            return Some(UnfinishedArgument { command_name, index, header: at..end, len });
+            let (command_word, len) =
+                (crate::name_word(&input[name.start..name.end])?, len.try_into().ok()?);
+            return Some(UnfinishedArgument { command_word, index, header: at..end, len });
         }
         None
     }
+}
+
+/// The length of the run of whole array requests that `input` starts with.
+pub fn whole_requests_len(input: &[u8], bulk_max_bytes: usize) -> usize {
+    let mut len = 0;
+    while let Some(parser) = Parser::default().skip_arguments(&input[len..], bulk_max_bytes)
+        && parser.is_between_requests()
+    {
+        len += parser.checked_bytes;
+    }
+    len
 }
 
 /// Remembers how much of an unfinished request is known to be sound, so that a request that comes

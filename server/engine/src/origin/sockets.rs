@@ -1,7 +1,7 @@
 //! Opens, reads, writes and closes a core's connections.
 
 use super::Origin;
-use super::connection::{Connection, ConnectionState, ReceivePermit};
+use super::connection::{Connection, ConnectionState, ReceivePermit, Receiving};
 use crate::Task;
 use crate::admission::welcome;
 use crate::io::{Driver, Events, PROMPT_SEND_BYTES};
@@ -45,19 +45,21 @@ impl Events for Origin {
         self.busy_poll.received(socket);
         let (connection, pool) = self.connections.with_pool(socket);
         if connection.state < ConnectionState::Draining {
-            connection.receive(bytes, &self.settings.config, &self.server.commands, pool);
+            let (config, commands) = (&self.settings.config, &self.server.commands);
+            connection.receive(bytes, &mut Receiving { config, commands, pool });
         }
         self.note_input(socket, bytes.len());
     }
 
     fn receive_directly(&mut self, socket: SocketId, read: &mut dyn FnMut(&mut Vec<u8>)) {
-        let connection = self.connections.at(socket);
-        if connection.input.long_string.is_some()
+        let (connection, pool) = self.connections.with_pool(socket);
+        if connection.input.long_strings.is_some()
             && connection.state < ConnectionState::Draining
             && self.received_bytes < DIRECT_BYTES_MAX
         {
             let old_len = connection.input.len();
-            connection.receive_directly(read);
+            let (config, commands) = (&self.settings.config, &self.server.commands);
+            connection.receive_directly(read, &mut Receiving { config, commands, pool });
             let byte_count = connection.input.len() - old_len;
             self.note_input(socket, byte_count);
         }

@@ -1,8 +1,8 @@
 //! Received bytes whose commands have not yet run, and the pool that their buffers come from.
 
-use rondo_resp::Chunk;
+use rondo_resp::{Chunk, UnfinishedArgument};
 
-use super::LongString;
+use super::LongStrings;
 use crate::prelude::*;
 
 /// From this much input on, lending its buffer to a round is cheaper than a copy.
@@ -58,8 +58,7 @@ pub struct Input {
     start: usize,
     /// The batch in flight, if its round reads it in place. It comes before `bytes`.
     lent: Option<Box<LentInput>>,
-    /// It is left out of `bytes`, and counted in all lengths.
-    pub long_string: Option<Box<LongString>>,
+    pub long_strings: Option<Box<LongStrings>>,
 }
 
 /// A buffer that a round shares, and the part of it that is input.
@@ -85,7 +84,7 @@ impl Input {
 
     #[inline]
     pub fn len(&self) -> usize {
-        let long_bytes = self.long_string.as_deref().map_or(0, LongString::received_bytes);
+        let long_bytes = self.long_strings.as_deref().map_or(0, LongStrings::received_bytes);
         self.unread().len() + self.lent.as_ref().map_or(0, |lent| lent.range.len()) + long_bytes
     }
 
@@ -99,28 +98,24 @@ impl Input {
         let lent_bytes = self.lent.as_ref().map_or(0, |lent| lent.buffer.capacity());
         self.bytes.capacity()
             + lent_bytes
-            + self.long_string.as_deref().map_or(0, LongString::capacity)
+            + self.long_strings.as_deref().map_or(0, LongStrings::capacity)
     }
 
-    /// Takes the unfinished argument behind `header` out of the first request, to go on in chunks.
-    pub fn begin_long_string(&mut self, header: Range<usize>, mut long_string: LongString) {
+    /// Has an unfinished argument of the request at `offset` go on in chunks.
+    pub fn begin_long_string(&mut self, offset: usize, argument: UnfinishedArgument) {
+        let strings = self.long_strings.get_or_insert_default();
+        let (string, start) =
+            (strings.push(offset, argument.index, argument.len), self.start + offset);
         // At most the first byte of the line break can follow it.
-        let rest = long_string.take_from(&self.unread()[header.end..]).first().copied();
-        self.bytes.truncate(self.start + header.start);
+        let rest = string.take_from(&self.bytes[start + argument.header.end..]).first().copied();
+        self.bytes.truncate(start + argument.header.start);
         self.bytes.extend(b"$0\r\n".iter().copied().chain(rest));
-        self.long_string = Some(Box::new(long_string));
-    }
-
-    /// Has `read` append to the buffer, which has room for at least `byte_count` more.
-    pub fn fill(&mut self, byte_count: usize, read: impl FnOnce(&mut Vec<u8>)) {
-        self.bytes.reserve(byte_count);
-        read(&mut self.bytes);
     }
 
     /// Has `requests` share all of the input, if that is long. [`Input::settle`] must follow.
     #[inline]
     pub fn lend(&mut self, requests: &mut Requests) -> Option<LentInput> {
-        if self.unread().len() < LENT_BYTES_MIN || self.long_string.is_some() {
+        if self.unread().len() < LENT_BYTES_MIN || self.long_strings.is_some() {
             return None;
         }
         let Input { bytes, start, .. } = std::mem::take(self);
@@ -152,7 +147,7 @@ impl Input {
     pub fn take_back(&mut self) {
         if let Some(lent) = self.lent.take() {
             (self.bytes, self.start) = ([lent.bytes(), self.unread()].concat(), 0);
-            self.long_string.iter_mut().for_each(|it| it.request_start += lent.range.len());
+            self.long_strings.iter_mut().for_each(|strings| strings.shift(lent.range.len()));
         }
     }
 
@@ -213,10 +208,9 @@ impl Input {
         if self.lent.take().is_some() {
             return;
         }
-        if let Some(long_string) = self.long_string.take_if(|it| it.request_start < byte_count) {
-            byte_count -= long_string.len;
-        } else if let Some(long_string) = &mut self.long_string {
-            long_string.request_start -= byte_count;
+        if let Some(strings) = &mut self.long_strings {
+            byte_count = strings.consume(byte_count);
+            self.long_strings.take_if(|strings| strings.is_empty());
         }
         self.start += byte_count;
         if self.start == self.bytes.len() {

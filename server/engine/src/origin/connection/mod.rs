@@ -17,9 +17,11 @@ use input::Input;
 pub(crate) use input::InputPool;
 pub(crate) use input::SMALL_BYTES;
 pub(crate) use lazy_output::{LazyOutput, LazyReply};
-pub(crate) use long_string::LongString;
+pub(crate) use long_string::LongStrings;
 use pacing::Pacing;
 pub(crate) use pacing::Quota;
+use receive::LastLongString;
+pub(crate) use receive::Receiving;
 use rondo_resp::OutputPool;
 
 use super::offloads::DeferredWrite;
@@ -67,8 +69,7 @@ pub struct Connection {
     /// Its input holds no whole request.
     pub is_starved: bool,
     pub is_throttled: bool,
-    /// How many more receives are taken in pieces, because the last long string was not long ago.
-    pub piecewise_receives: u8,
+    pub last_long_string: LastLongString,
     pub receives_in_pieces: bool,
     pub is_ready: bool,
     pub is_dirty: bool,
@@ -77,8 +78,8 @@ pub struct Connection {
 impl Connection {
     /// The least that the unfinished request at the start of its input will take, or 0.
     pub fn announced_bytes(&self) -> usize {
-        match &self.input.long_string {
-            Some(long_string) if !long_string.is_whole() => long_string.len,
+        match self.input.long_strings.as_deref().and_then(LongStrings::unfinished) {
+            Some(string) => string.len,
             _ => self.parser.announced_len(self.unparsed_input()).unwrap_or(0),
         }
     }

@@ -7,7 +7,7 @@ mod transaction;
 use plain::FastPath;
 use rondo_model::command::Cost;
 
-use super::connection::{Connection, InputPool, LongString, Quota, Transaction};
+use super::connection::{Connection, InputPool, LongStrings, Quota, Transaction};
 use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
 use crate::Server;
 use crate::admission::{Admission, CallSource, NotAdmitted, Request, Slot, is_http};
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
         let input = lent.as_ref().map_or(connection.input.unread(), |lent| lent.bytes());
         let stop = planner.read_requests(
             input,
-            connection.input.long_string.as_deref(),
+            connection.input.long_strings.as_deref(),
             parser,
             bytes_max,
         );
@@ -117,7 +117,7 @@ impl<'a> Planner<'a> {
     fn read_requests(
         &mut self,
         input: &[u8],
-        long_string: Option<&LongString>,
+        long_strings: Option<&LongStrings>,
         parser: &mut Parser,
         bytes_max: usize,
     ) -> BatchEnd {
@@ -130,11 +130,11 @@ impl<'a> Planner<'a> {
         }
         let bytes_max = BATCH_BYTES_MAX.min(bytes_max);
         let uses_fast_parser =
-            !(must_log_in || self.batch.has_reply_modes) && long_string.is_none();
-        let mut may_use_fast_parser = uses_fast_parser;
+            !(must_log_in || self.batch.has_reply_modes) && long_strings.is_none();
+        let (mut may_use_fast_parser, mut long_bytes) = (uses_fast_parser, 0);
         loop {
-            let passed = long_string.filter(|it| it.request_start < self.batch.consumed_bytes);
-            let rest = &input[self.batch.consumed_bytes - passed.map_or(0, |it| it.len)..];
+            let offset = self.batch.consumed_bytes - long_bytes;
+            let rest = &input[offset..];
             if rest.is_empty() {
                 return BatchEnd::Starved;
             }
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
             } else {
                 parser.parse(rest, bulk_max_bytes, &mut self.round.requests)
             };
-            let mut byte_count = match parsed {
+            let byte_count = match parsed {
                 Ok(Some(byte_count)) => byte_count,
                 Ok(None) => return BatchEnd::Starved,
                 Err(error) => {
@@ -166,15 +166,12 @@ impl<'a> Planner<'a> {
                     return BatchEnd::Batch;
                 }
             };
-            if let Some(string) =
-                long_string.filter(|it| it.request_start == self.batch.consumed_bytes)
-            {
-                self.round.requests.attach(start + string.index, string.chunks.clone());
-                byte_count += string.len;
-            }
+            let attached_bytes = long_strings
+                .map_or(0, |strings| strings.attach(offset, &mut self.round.requests, start));
             match self.consider(start..self.round.requests.len(), fast_path) {
                 PlanOutcome::Taken(stop) => {
-                    self.batch.consumed_bytes += byte_count;
+                    self.batch.consumed_bytes += byte_count + attached_bytes;
+                    long_bytes += attached_bytes;
                     may_use_fast_parser = uses_fast_parser;
                     if let Some(stop) = stop {
                         return stop;
