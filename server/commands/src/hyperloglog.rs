@@ -70,8 +70,10 @@ fn pfadd(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn pfcount(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let estimate =
-        if args.len() == 1 { estimate(cx, args.key())? } else { union(cx, args)?.estimate() };
+    let estimate = match args.len() {
+        1 => estimate(cx, args.key())?,
+        _ => merge(cx, args, &mut Union::default())?.estimate(),
+    };
     reply.integer(estimate as i64);
     Ok(())
 }
@@ -90,7 +92,8 @@ fn estimate(cx: &mut Keys, key: &[u8]) -> Result<u64> {
 
 fn pfmerge(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (destination, sparse_max_bytes) = (args.clone().key(), sparse_max_bytes(cx));
-    let union = union(cx, args)?;
+    let mut union = Union::default();
+    merge(cx, args, &mut union)?;
     let mut rope = open(cx, destination)?;
     sketch_mut(&mut rope)?.absorb(&union, sparse_max_bytes)?;
     rope.changed(PFADD);
@@ -98,9 +101,8 @@ fn pfmerge(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
-/// Merges the sketches of all remaining arguments.
-fn union(cx: &mut Keys, args: &mut Args) -> Result<Union> {
-    let mut union = Union::default();
+/// Merges the sketches of all remaining arguments into `union`, which is too large to move.
+fn merge<'u>(cx: &mut Keys, args: &mut Args, union: &'u mut Union) -> Result<&'u Union> {
     for key in args.rest() {
         if let Some(text) = cx.read_text(key)? {
             union.include(&sketch(text)?)?;

@@ -109,7 +109,13 @@ impl<'a> Reply<'a> {
     }
 
     pub fn double(&mut self, value: f64) {
-        self.double_text(DoubleText::new(value));
+        // Most scores are small whole numbers, whose digits need no further layout.
+        match value as u32 {
+            whole if f64::from(whole).to_bits() == value.to_bits() => {
+                self.double_text(itoa::Buffer::new().format(whole))
+            }
+            _ => self.double_text(DoubleText::new(value)),
+        }
     }
 
     /// A double that the caller has formatted.

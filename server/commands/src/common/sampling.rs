@@ -124,6 +124,12 @@ impl Sample {
         let size = collection.size();
         let mut wanted = self.count.min(size);
         self.reply_header(wanted, reply);
+        if wanted == 1 {
+            return collection
+                .draw(rng)
+                .into_iter()
+                .for_each(|it| self.reply_item::<T>(&it, reply));
+        }
         if wanted < size / FULL_READ_DIVISOR {
             let mut seen = HashSet::<SmallVec<[u8; 32]>>::default();
             std::iter::from_fn(|| collection.draw(rng))
@@ -134,6 +140,9 @@ impl Sample {
         }
         // This is Knuth's selection sampling, which gives every subset the same chance.
         for (item, remaining) in collection.items().zip((1..=size).rev()) {
+            if wanted == 0 {
+                break;
+            }
             if rng.usize(..remaining) < wanted {
                 self.reply_item::<T>(&item, reply);
                 wanted -= 1;

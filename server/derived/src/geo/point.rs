@@ -22,9 +22,14 @@ impl Point {
     }
 
     /// The middle of the cell that a score names. Any score gives some point.
+    #[inline]
     pub fn from_score(score: f64) -> Point {
-        let number = score as i128;
-        let cell = Cell::from_number(if number > u64::MAX.into() { 0 } else { number as u64 });
+        // Only a score that no position has needs the wide conversion, which is slow.
+        let number = match score as i64 {
+            i64::MIN | i64::MAX => Some(score as i128).filter(|wide| *wide <= u64::MAX.into()),
+            narrow => Some(narrow.into()),
+        };
+        let cell = Cell::from_number(number.unwrap_or(0) as u64);
         Point { longitude: LONGITUDE.middle(cell.column), latitude: LATITUDE.middle(cell.row) }
     }
 

@@ -64,10 +64,35 @@ impl Area {
             .covering_cells()
             .into_iter()
             .flat_map(|cell| set.range(set.ranks_by_score(cell.scores()), Order::Ascending));
+        let (east_max, north_max) = self.reach();
         candidates.take_while(move |_| goes_on()).filter_map(move |(member, score)| {
-            let distance_m = self.distance_if_within(Point::from_score(score))?;
-            Some(Found { member, score, distance_m })
+            let point = Point::from_score(score);
+            let east = (point.longitude() - self.centre.longitude()).abs();
+            let north = (point.latitude() - self.centre.latitude()).abs();
+            if north > north_max || east.min(360.0 - east) > east_max {
+                return None;
+            }
+            Some(Found { member, score, distance_m: self.distance_if_within(point)? })
         })
+    }
+
+    /// No point within is more degrees east or north of the centre than this. The cells hold
+    /// several times the shape, and this rules most of that out without trigonometry.
+    fn reach(self) -> (f64, f64) {
+        /// Rounding cannot rule out a point on the edge with this much to spare.
+        const MARGIN_M: f64 = 1.0;
+        let (east_m, north_m) = match self.shape {
+            Shape::Cover { .. } => return (f64::INFINITY, f64::INFINITY),
+            Shape::Circle { radius_m } => (radius_m, radius_m),
+            Shape::Box { width_m, height_m } => (width_m / 2.0, height_m / 2.0),
+        };
+        let [east, north] = [east_m, north_m].map(|metres| (metres + MARGIN_M) / EARTH_RADIUS_M);
+        // By the haversine formula, two points whose latitudes have at least the cosine `c` are an
+        // angle `a` apart only if the sine of half their longitudes' difference is within `a / 2c`.
+        let narrowing = (self.centre.latitude().abs().to_radians() + north).min(PI / 2.0).cos();
+        let half_sine = east / 2.0 / narrowing;
+        let east = if half_sine < 0.9 { 2.0 * half_sine.asin() } else { f64::INFINITY };
+        (east.to_degrees(), north.to_degrees())
     }
 
     fn distance_if_within(self, point: Point) -> Option<f64> {
@@ -171,7 +196,7 @@ mod tests {
                 let area = Area { centre: Point::new(longitude, latitude).unwrap(), shape };
                 let is_within = |score| area.distance_if_within(Point::from_score(score)).is_some();
                 let expected = set.iter().filter(|(_, score)| is_within(*score)).count();
-                assert_eq!(area.search(&set).count(), expected, "{area:?}");
+                assert_eq!(area.search(&set, || true).count(), expected, "{area:?}");
                 found_count += expected;
             }
         }

@@ -22,6 +22,9 @@ use rondo_store::heap::DataScope;
 const INDEX_BITS: u32 = 14;
 pub const REGISTER_COUNT: usize = 1 << INDEX_BITS;
 
+/// Most registers of a union of small sketches are zero, and are passed over this many at a time.
+const BLOCK_LEN: usize = 32;
+
 const MAGIC: &[u8] = b"HYLL";
 const HEADER_BYTES: usize = 16;
 const ENCODING_AT: usize = 4;
@@ -112,7 +115,8 @@ impl Sketch<&mut Vec<u8>> {
         }
         // Each search for a run resumes near the last one, so that this takes linear time.
         let mut resume = sparse::Place::default();
-        for (index, &rank) in union.ranks.iter().enumerate().filter(|(_, rank)| **rank > 0) {
+        let ranks = union.blocks_in_use().flat_map(|(first, block)| (first..).zip(block));
+        for (index, &rank) in ranks.filter(|(_, rank)| **rank > 0) {
             self.raise_from(&mut resume, Observation { index, rank }, sparse_max_bytes)?;
         }
         self.mark_stale();
@@ -202,7 +206,18 @@ impl Union {
 
     pub fn estimate(&self) -> u64 {
         let mut histogram = Histogram::default();
-        self.ranks.as_chunks().0.iter().for_each(|group| histogram.add_group(*group));
+        let mut zero_count = REGISTER_COUNT;
+        for (_, block) in self.blocks_in_use() {
+            block.as_chunks().0.iter().for_each(|group| histogram.add_group(*group));
+            zero_count -= BLOCK_LEN;
+        }
+        histogram.add_run(0, zero_count);
         histogram.estimate()
+    }
+
+    /// The blocks of registers that are not all zero, each behind the index of its first.
+    fn blocks_in_use(&self) -> impl Iterator<Item = (usize, &[u8; BLOCK_LEN])> {
+        let blocks = (0..).step_by(BLOCK_LEN).zip(self.ranks.as_chunks().0);
+        blocks.filter(|(_, block)| block.iter().fold(0, |any, rank| any | rank) != 0)
     }
 }

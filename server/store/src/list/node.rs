@@ -264,7 +264,36 @@ impl Node {
                 }
                 header
             }
+            _ if (needed + needed / 32..=(2 * needed).min(MAX_NODE_BYTES))
+                .contains(&self.0.len()) =>
+            {
+                self.slide(before, size, after, side)
+            }
             _ => self.reallocate(before, size, after, side),
+        }
+    }
+
+    /// Moves `before` and `after`, `size` bytes apart, so that most of the node's room lies at
+    /// `side`. A list of fixed length, such as a feed, gains at one end what it loses at the other.
+    fn slide(
+        &mut self,
+        before: Range<usize>,
+        size: usize,
+        after: Range<usize>,
+        side: End,
+    ) -> Header {
+        let spare = self.0.len() - (HEADER_BYTES + before.len() + size + after.len());
+        let front_gap = if side == End::Front { spare - spare / 8 } else { spare / 8 };
+        let start = HEADER_BYTES + front_gap;
+        let mut moves = [(after, start + before.len() + size), (before, start)];
+        if start < moves[1].0.start {
+            moves.reverse();
+        }
+        moves.into_iter().for_each(|(span, to)| self.0.copy_within(span, to));
+        Header {
+            front_gap: front_gap as u16,
+            back_gap: (spare - front_gap) as u16,
+            ..self.header()
         }
     }
 
