@@ -4,7 +4,7 @@ pub use rondo_model::command::{Categories, Cost, KeyFlags, KeySpec, Merge, Route
 pub use rondo_model::{Args, Error, Event, EventClasses, Flags, Result};
 pub use rondo_resp::Reply;
 pub use rondo_shard::Keys;
-pub use rondo_shard::keys::Budget;
+pub use rondo_shard::keys::{Budget, PopBudget};
 
 pub use crate::common::work;
 

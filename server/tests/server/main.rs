@@ -26,6 +26,7 @@ mod hang_ups;
 mod hash;
 mod hit_rate_curve;
 mod hyperloglog;
+mod large_removals;
 mod leases;
 mod libraries;
 mod linearizability;

@@ -24,8 +24,13 @@ const REQUESTS: &str = "\
     GEOSEARCHSTORE d z FROMMEMBER m BYRADIUS 1 km; GEORADIUS z 1 1 1 km STORE d; \
     GEORADIUS_RO z 1 1 1 km; GEORADIUSBYMEMBER z m 1 km; GEORADIUSBYMEMBER_RO z m 1 km; \
     XRANGE x - +; XREVRANGE x + -; XREAD STREAMS x 0; XPENDING x g; XINFO STREAM x FULL; \
-    XINFO GROUPS x; XINFO CONSUMERS x g; KEYS h*; RESTORE r 0 bad; RESTORE-ASKING r 0 bad";
-const SMALL_DATA: [&str; 7] = [
+    XINFO GROUPS x; XINFO CONSUMERS x g; KEYS h*; RESTORE r 0 bad; RESTORE-ASKING r 0 bad; \
+    LPOP q 2; RPOP q 2; LMPOP 2 none q LEFT COUNT 2; BLMPOP 0 1 q RIGHT COUNT 9; SPOP p 2; \
+    ZPOPMIN b 2; ZPOPMAX b 2; ZMPOP 1 b MIN COUNT 2; BZMPOP 0 2 none b MAX COUNT 9";
+const SMALL_DATA: [&str; 10] = [
+    "RPUSH q 1 2 3 4 5 6 7 8",
+    "SADD p 1 2",
+    "ZADD b 1 a 2 b 3 c 4 d 5 e 6 f 7 g 8 h",
     "HSET h f v",
     "SADD s 1",
     "RPUSH l 3 2 1",
@@ -61,7 +66,9 @@ fn each_such_command_leaves_its_shard_and_counts_as_it_does_in_place() {
         let name = request.to_lowercase().replace("xinfo ", "xinfo|");
         named.extend(name.split(' ').next().map(str::to_owned));
     }
-    let may_leave = |cost| matches!(cost, Some(Cost::LargeRead | Cost::LargeWrite | Cost::Listing));
+    let may_leave = |cost| {
+        matches!(cost, Some(Cost::LargeRead | Cost::LargeWrite | Cost::LargePop | Cost::Listing))
+    };
     let rows = rondo_admin::install_commands().iter().filter(|row| may_leave(row.cost));
     assert_eq!(named, rows.map(|row| row.name.to_owned()).collect());
 

@@ -50,14 +50,13 @@ impl<'a, E: Copy> MultiPop<'a, E> {
         &self,
         cx: &mut Keys,
         reply: &mut Reply,
-        pop: impl FnOnce(&[u8], &mut Edit<T>, &mut Reply),
+        pop: impl FnOnce(&[u8], &mut Edit<T>, &mut Reply) -> Result<()>,
     ) -> Result<()> {
         for key in self.keys.clone() {
             if cx.may_take(key)
                 && let Some(mut collection) = cx.write::<T>(key)?
             {
-                pop(key, &mut collection, reply);
-                return Ok(());
+                return pop(key, &mut collection, reply);
             }
         }
         if self.is_blocking {

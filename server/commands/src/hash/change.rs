@@ -39,6 +39,7 @@ impl Change {
     ) -> Result<()> {
         match cx.write::<Hash>(key)? {
             Some(mut hash) => {
+                hash.expire_fields(names.clone());
                 let changed = self.apply(&mut hash, names, admit);
                 let count = if self == Change::PersistAsOne { 1 } else { changed.len() };
                 self.report(&mut hash, key, &changed, count);
@@ -115,6 +116,7 @@ impl Change {
 pub fn hdel(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, mut removed) = (args.key(), SmallVec::<[_; 16]>::new());
     if let Some(mut hash) = cx.write::<Hash>(key)? {
+        hash.expire_fields(args.clone().rest());
         removed.extend(args.rest().filter(|name| hash.remove(name)));
         Change::Remove.report(&mut hash, key, &removed, removed.len());
     }

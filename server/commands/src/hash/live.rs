@@ -1,7 +1,7 @@
 //! A view of a hash that hides its expired fields.
 //!
 //! A lookup normally removes expired fields before a handler gets the hash. It cannot while writes
-//! are paused or on a replica, so every read goes through this view.
+//! are paused or on a replica, and does not if they are many, so every read goes through this view.
 
 use std::borrow::Cow;
 
@@ -34,6 +34,14 @@ impl<'a> LiveHash<'a> {
     #[inline]
     pub fn value(self, name: &'a [u8]) -> Option<&'a [u8]> {
         self.get(name).map(|field| field.value)
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.hash.map_or(0, |hash| match self.shows(hash.next_deadline_ms()) {
+            true => hash.len(),
+            false => hash.len() - hash.count_due(self.now_ms, usize::MAX),
+        })
     }
 
     /// With the expired fields.
@@ -70,6 +78,7 @@ impl Sampled for Hash {
     const WITH_VALUES: Option<&'static str> = Some("WITHVALUES");
 
     fn read<'c>(cx: &'c mut Keys, key: &[u8]) -> Result<Option<Cow<'c, Hash>>> {
+        cx.expire_all_fields(key);
         Ok(LiveHash::read(cx, key)?.whole())
     }
 

@@ -32,7 +32,7 @@ pub fn hstrlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> 
 }
 
 pub fn hlen(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(LiveHash::read(cx, args.key())?.whole().map_or(0, |hash| hash.len()));
+    reply.integer(LiveHash::read(cx, args.key())?.len());
     Ok(())
 }
 

@@ -27,7 +27,7 @@ pub fn hmset(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn hsetnx(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, name, value, limits) = (args.key(), args.bytes(), args.bytes(), cx.limits());
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = open(cx, key, [name])?;
     let is_new = hash.get(name).is_none();
     if is_new {
         hash.insert(Field { name, value, deadline_ms: None }, &limits);
@@ -43,7 +43,7 @@ pub fn hsetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         FieldOptions::parse_set(cx, args)?;
     let change = deadline_ms.map(|deadline_ms| Change::for_deadline(cx, deadline_ms));
     let names = fields.clone().step_by(2);
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = open(cx, key, names.clone())?;
     let is_allowed =
         presence.is_none_or(|wanted| names.clone().all(|name| hash.get(name).is_some() == wanted));
     reply.integer(is_allowed);
@@ -59,7 +59,7 @@ pub fn hsetex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn hincrby(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key, name, increment, limits) = (args.key(), args.bytes(), args.integer()?, cx.limits());
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = open(cx, key, [name])?;
     let (old, deadline_ms) = number_in(&hash, name, parse_i64).ok_or(HashError::NotInteger)?;
     let sum = old.checked_add(increment).ok_or(Error::Overflow)?;
     let mut digits = itoa::Buffer::new();
@@ -75,7 +75,7 @@ pub fn hincrbyfloat(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result
     if !increment.is_finite() {
         return Err(HashError::InfiniteIncrement.into());
     }
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = open(cx, key, [name])?;
     let (old, deadline_ms) =
         number_in(&hash, name, LongDouble::parse).ok_or(HashError::NotFloat)?;
     let sum = Some(old + increment).filter(|sum| sum.is_finite()).ok_or(Error::NotFinite)?;
@@ -94,7 +94,20 @@ fn set_pairs(cx: &mut Keys, args: &mut Args) -> Result<usize> {
     if args.len() % 2 == 1 {
         return Err(args.wrong_arity());
     }
-    Ok(store(&mut cx.write_or_create::<Hash>(key)?, args.rest(), false, &limits))
+    let pairs = args.rest();
+    Ok(store(&mut open(cx, key, pairs.clone().step_by(2))?, pairs, false, &limits))
+}
+
+/// Opens a hash in order to set the fields with these names.
+#[inline]
+fn open<'e, 'a, 'n>(
+    cx: &'e mut Keys<'a>,
+    key: &'e [u8],
+    names: impl IntoIterator<Item = &'n [u8]>,
+) -> Result<Edit<'e, 'a, Hash>> {
+    let mut hash = cx.write_or_create::<Hash>(key)?;
+    hash.expire_fields(names);
+    Ok(hash)
 }
 
 /// Stores names and values that alternate, and returns how many of the names are new.

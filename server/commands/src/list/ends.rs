@@ -81,7 +81,7 @@ fn push_if_present(cx: &mut Keys, args: &mut Args, reply: &mut Reply, end: End) 
 
 #[inline]
 fn pop(cx: &mut Keys, args: &mut Args, reply: &mut Reply, end: End) -> Result<()> {
-    let (key, limits) = (args.key(), cx.limits());
+    let (key, limits, budget) = (args.key(), cx.limits(), cx.pop_budget());
     let count = match args.len() {
         0 => None,
         1 => Some(args.count()?),
@@ -91,43 +91,58 @@ fn pop(cx: &mut Keys, args: &mut Args, reply: &mut Reply, end: End) -> Result<()
         (None, None) => reply.null(),
         (None, Some(_)) => reply.null_array(),
         (Some(_), Some(0)) => reply.array(0),
-        (Some(mut list), None) => take(&mut list, end, 1, &limits, reply),
+        (Some(mut list), None) => take(&mut list, end, 1, &limits, budget, reply)?,
         (Some(mut list), Some(count)) => {
             reply.array(count.min(list.len()));
-            take(&mut list, end, count, &limits, reply);
+            take(&mut list, end, count, &limits, budget, reply)?;
         }
     }
     Ok(())
 }
 
 fn pop_or_wait(cx: &mut Keys, args: &mut Args, reply: &mut Reply, end: End) -> Result<()> {
-    let limits = cx.limits();
+    let (limits, budget) = (cx.limits(), cx.pop_budget());
     MultiPop::parse_single(args, end, cx.now_ms())?.run::<List>(cx, reply, |key, list, reply| {
         reply.array(2);
         reply.bulk(key);
-        take(list, end, 1, &limits, reply);
+        take(list, end, 1, &limits, budget, reply)?;
         list.effect(|effect| _ = effect.arg(pop_command(end)).arg(key));
+        Ok(())
     })
 }
 
 fn pop_several(cx: &mut Keys, pop: &MultiPop<End>, reply: &mut Reply) -> Result<()> {
-    let limits = cx.limits();
+    let (limits, budget) = (cx.limits(), cx.pop_budget());
     pop.run::<List>(cx, reply, |key, list, reply| {
         let count = pop.count.min(list.len());
         reply.array(2);
         reply.bulk(key);
         reply.array(count);
-        take(list, pop.end, count, &limits, reply);
+        take(list, pop.end, count, &limits, budget, reply)?;
         list.effect(|effect| _ = effect.arg(pop_command(pop.end)).arg(key).integer(count));
+        Ok(())
     })
 }
 
 /// Moves up to `count` elements from a list to the reply.
 #[inline]
-fn take(list: &mut Edit<List>, end: End, count: usize, limits: &Limits, reply: &mut Reply) {
-    let count = count.min(list.len());
-    list.walk(end, 0, count).for_each(|element| reply_element(element, reply));
-    let garbage = list.remove_end(end, count, limits);
-    list.discard(garbage);
-    list.changed_by(pop_event(end), count);
+fn take(
+    list: &mut Edit<List>,
+    end: End,
+    count: usize,
+    limits: &Limits,
+    budget: PopBudget,
+    reply: &mut Reply,
+) -> Result<()> {
+    let (len, count) = (list.len(), count.min(list.len()));
+    let duty = budget.spend(count, || work::of_elements(&**list, len, count, work::REPLY_NS))?;
+    if duty.replies {
+        list.walk(end, 0, count).for_each(|element| reply_element(element, reply));
+    }
+    if duty.removes {
+        let garbage = list.remove_end(end, count, limits);
+        list.discard(garbage);
+        list.changed_by(pop_event(end), count);
+    }
+    Ok(())
 }

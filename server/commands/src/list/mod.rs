@@ -47,8 +47,8 @@ fn pops() -> Vec<Row> {
             .keys(KeySpec::range(1, -2, 1, READ_AND_DELETE))
     };
     vec![
-        pop("lpop", ends::lpop, "Takes elements from the front of a list.").cost(Cost::InPlace),
-        pop("rpop", ends::rpop, "Takes elements from the back of a list.").cost(Cost::InPlace),
+        pop("lpop", ends::lpop, "Takes elements from the front of a list.").cost(Cost::LargePop),
+        pop("rpop", ends::rpop, "Takes elements from the back of a list.").cost(Cost::LargePop),
         blocking_pop("blpop", ends::blpop, "Takes the first element of a list, or waits for one.")
             .cost(Cost::Bounded),
         blocking_pop("brpop", ends::brpop, "Takes the last element of a list, or waits for one.")
@@ -61,7 +61,7 @@ fn pops() -> Vec<Row> {
             )
             .flags(Flags::WRITE)
             .keys(KeySpec::counted(1, READ_AND_DELETE))
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
         Row::new("blmpop", -5, ends::blmpop)
             .about(
                 "7.0.0",
@@ -70,7 +70,7 @@ fn pops() -> Vec<Row> {
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
             .keys(KeySpec::counted(2, READ_AND_DELETE))
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
     ]
 }
 
@@ -148,7 +148,7 @@ fn changes() -> Vec<Row> {
             .cost(Cost::InPlace),
         writer("ltrim", 4, change::ltrim, DELETE)
             .about("1.0.0", "key start:int stop:int", "Keeps the elements between two indexes.")
-            .cost(Cost::InPlace),
+            .cost(Cost::Bounded),
     ]
 }
 

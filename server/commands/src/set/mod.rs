@@ -32,7 +32,7 @@ fn changes() -> Vec<Row> {
             .about("1.0.0", "key [count:int]", "Takes random members from a set.")
             .flags(Flags::FAST)
             .tips("nondeterministic_output")
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
     ]
 }
 

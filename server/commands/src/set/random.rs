@@ -3,8 +3,9 @@
 use fastrand::Rng;
 use rondo_resp::Requests;
 use rondo_shard::keys::{Edit, FreeReason};
-use rondo_store::Set;
+use rondo_store::chunk_map::Chunk;
 use rondo_store::set::Member;
+use rondo_store::{Garbage, Set};
 use smallvec::SmallVec;
 
 use super::{event, reply_members};
@@ -63,17 +64,25 @@ fn pop_several(
     rng: &mut Rng,
     reply: &mut Reply,
 ) -> Result<()> {
+    let budget = cx.pop_budget();
     let Some(mut set) = cx.write::<Set>(key)?.filter(|_| count > 0) else {
         reply.set(0);
         return Ok(());
     };
-    if count < set.len() {
-        pop_some(&mut set, key, count, rng, reply);
+    let (len, count) = (set.len(), count.min(set.len()));
+    let duty = budget.spend(count, || work::of_elements(&*set, len, count, work::REPLY_NS))?;
+    if count < len {
+        // Only removing members shows which they are, so the run that replies does that too.
+        pop_some(&mut set, key, count, rng, duty.replies.then_some(reply));
         return Ok(());
     }
-    reply_members(set.len(), set.iter(), reply);
+    if duty.replies {
+        reply_members(len, set.iter(), reply);
+    }
+    if !duty.removes {
+        return Ok(());
+    }
     set.notify(SPOP);
-    let len = set.len();
     drop(set);
     cx.remove(key, FreeReason::Replacement);
     cx.count_elements(len);
@@ -81,16 +90,43 @@ fn pop_several(
     Ok(())
 }
 
-fn pop_some(set: &mut Edit<Set>, key: &[u8], count: usize, rng: &mut Rng, reply: &mut Reply) {
-    reply.set(count);
+fn pop_some(
+    set: &mut Edit<Set>,
+    key: &[u8],
+    count: usize,
+    rng: &mut Rng,
+    mut reply: Option<&mut Reply>,
+) {
+    reply.iter_mut().for_each(|reply| reply.set(count));
+    let (chunks, mut rest) = (set.pop_chunks(count, rng), count);
+    for batch in chunks.chunks(EFFECT_BATCH_LEN.div_ceil(Chunk::MAX_LEN)) {
+        rest -= batch.iter().map(Chunk::len).sum::<usize>();
+        let members = batch.iter().flat_map(Chunk::iter).map(|(member, _)| member);
+        report(set, key, members, reply.as_deref_mut());
+    }
+    if !chunks.is_empty() {
+        let drop_cost = chunks.iter().map(Chunk::allocations).sum();
+        set.discard(Garbage::new(chunks, drop_cost));
+    }
     let mut popped = Requests::default();
-    for done in (0..count).step_by(EFFECT_BATCH_LEN) {
+    for done in (0..rest).step_by(EFFECT_BATCH_LEN) {
         popped.clear();
-        for _ in 0..EFFECT_BATCH_LEN.min(count - done) {
+        for _ in 0..EFFECT_BATCH_LEN.min(rest - done) {
             set.pop(rng, |member| popped.push(member));
         }
-        popped.all().for_each(|member| reply.bulk(member));
-        set.effect(|effect| _ = effect.arg("SREM").arg(key).args(popped.all()));
+        report(set, key, popped.all(), reply.as_deref_mut());
     }
     set.changed_by(SPOP, count);
+}
+
+fn report<'m>(
+    set: &mut Edit<Set>,
+    key: &[u8],
+    members: impl Iterator<Item = &'m [u8]> + Clone,
+    reply: Option<&mut Reply>,
+) {
+    if let Some(reply) = reply {
+        members.clone().for_each(|member| reply.bulk(member));
+    }
+    set.effect(|effect| _ = effect.arg("SREM").arg(key).args(members));
 }

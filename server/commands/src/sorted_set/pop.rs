@@ -20,14 +20,16 @@ pub fn zpopmax(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> 
 }
 
 fn pop(cx: &mut Keys, args: &mut Args, reply: &mut Reply, order: Order) -> Result<()> {
-    let key = args.key();
+    let (key, budget) = (args.key(), cx.pop_budget());
     let (count, layout) = match args.len() {
         0 => (1, Layout::Flat),
         1 => (args.count()?, Layout::of_range(true, reply)),
         _ => return Err(Error::Syntax),
     };
     match cx.write::<SortedSet>(key)?.filter(|_| count > 0) {
-        Some(mut set) => _ = take(&mut set, order, count, |taken| layout.reply(taken, reply)),
+        Some(mut set) => {
+            _ = take(&mut set, order, count, budget, |taken| layout.reply(taken, reply))?
+        }
         None => reply.array(0),
     }
     Ok(())
@@ -42,16 +44,18 @@ pub fn bzpopmax(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()>
 }
 
 fn pop_one(cx: &mut Keys, pop: MultiPop<Order>, reply: &mut Reply) -> Result<()> {
+    let budget = cx.pop_budget();
     pop.run::<SortedSet>(cx, reply, |key, set, reply| {
         reply.array(3);
         reply.bulk(key);
-        take(set, pop.end, 1, |taken| {
+        take(set, pop.end, 1, budget, |taken| {
             for (member, score) in taken {
                 reply.bulk(member);
                 reply.double(score);
             }
-        });
+        })?;
         set.effect(|effect| _ = effect.arg(command_name(pop.end)).arg(key));
+        Ok(())
     })
 }
 
@@ -64,19 +68,35 @@ pub fn bzmpop(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn pop_many(cx: &mut Keys, pop: MultiPop<Order>, reply: &mut Reply) -> Result<()> {
+    let budget = cx.pop_budget();
     pop.run::<SortedSet>(cx, reply, |key, set, reply| {
         reply.array(2);
         reply.bulk(key);
-        let count = take(set, pop.end, pop.count, |taken| Layout::Pairs.reply(taken, reply));
+        let count =
+            take(set, pop.end, pop.count, budget, |taken| Layout::Pairs.reply(taken, reply))?;
         set.effect(|effect| _ = effect.arg(command_name(pop.end)).arg(key).integer(count));
+        Ok(())
     })
 }
 
 /// Passes up to `count` entries to `read`, removes them, and returns their number.
-fn take(set: &mut Edit<SortedSet>, order: Order, count: usize, read: impl FnOnce(Iter)) -> usize {
+fn take(
+    set: &mut Edit<SortedSet>,
+    order: Order,
+    count: usize,
+    budget: PopBudget,
+    read: impl FnOnce(Iter),
+) -> Result<usize> {
     let ranks = range::sub_range(0..set.len(), 0..count, order);
-    read(set.range(ranks.clone(), order));
-    range::remove(set, ranks, event(command_name(order)))
+    let (len, count) = (set.len(), ranks.len());
+    let duty = budget.spend(count, || work::of_elements(&**set, len, count, 2 * work::REPLY_NS))?;
+    if duty.replies {
+        read(set.range(ranks.clone(), order));
+    }
+    if duty.removes {
+        range::remove(set, ranks, event(command_name(order)));
+    }
+    Ok(count)
 }
 
 /// The command that pops from this end without blocking. Its name is also the keyspace event's.

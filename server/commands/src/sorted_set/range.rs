@@ -95,8 +95,7 @@ pub fn sub_range(ranks: Range<usize>, places: Range<usize>, order: Order) -> Ran
 pub fn remove(set: &mut Edit<SortedSet>, ranks: Range<usize>, event: Event) -> usize {
     let len = ranks.len();
     if len > 0 {
-        let garbage = set.remove_range(ranks);
-        set.discard(garbage);
+        set.cut(ranks);
         set.changed_by(event, len);
     }
     len

@@ -32,13 +32,13 @@ fn change_rows() -> Vec<Row> {
             .flags(Flags::FAST),
         writer("zremrangebyrank", 4, range::zremrangebyrank, DELETE)
             .about("2.0.0", "key start:int stop:int", "Removes the members between two ranks.")
-            .cost(Cost::InPlace),
+            .cost(Cost::Bounded),
         writer("zremrangebyscore", 4, range::zremrangebyscore, DELETE)
             .about("1.2.0", "key min:double max:double", "Removes the members between two scores.")
-            .cost(Cost::InPlace),
+            .cost(Cost::Bounded),
         writer("zremrangebylex", 4, range::zremrangebylex, DELETE)
             .about("2.8.9", "key min max", "Removes the members between two strings.")
-            .cost(Cost::InPlace),
+            .cost(Cost::Bounded),
     ]
 }
 
@@ -142,11 +142,11 @@ fn pop_rows() -> Vec<Row> {
         writer("zpopmin", -2, pop::zpopmin, READ_AND_DELETE)
             .about("5.0.0", "key [count:int]", "Takes the lowest members.")
             .flags(Flags::FAST)
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
         writer("zpopmax", -2, pop::zpopmax, READ_AND_DELETE)
             .about("5.0.0", "key [count:int]", "Takes the highest members.")
             .flags(Flags::FAST)
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
         Row::new("bzpopmin", -3, pop::bzpopmin)
             .about("5.0.0", "key... timeout:double", "Takes the lowest member, or waits for one.")
             .flags(Flags::WRITE | Flags::BLOCKING | Flags::FAST)
@@ -163,7 +163,7 @@ fn pop_rows() -> Vec<Row> {
             )
             .flags(Flags::WRITE)
             .keys(KeySpec::counted(1, READ_AND_DELETE))
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
         Row::new("bzmpop", -5, pop::bzmpop)
             .about(
                 "7.0.0",
@@ -172,7 +172,7 @@ fn pop_rows() -> Vec<Row> {
             )
             .flags(Flags::WRITE | Flags::BLOCKING)
             .keys(KeySpec::counted(2, READ_AND_DELETE))
-            .cost(Cost::InPlace),
+            .cost(Cost::LargePop),
     ]
 }
 

@@ -21,13 +21,16 @@ impl Context<'_> {
         }
     }
 
-    /// A read takes effect here, and leaves a placeholder for its reply. A write leaves no trace
+    /// A read or a pop takes effect here, and leaves a placeholder for its reply. A write leaves no trace
     /// but the watches on its sources.
     #[cold]
     fn send_off(&mut self, round: &Round, call: &PlannedCall, reply: &mut Reply) {
         let (command, request) = (call.command, round.request(call));
         debug_assert!(
-            matches!(command.cost, Some(Cost::LargeRead | Cost::LargeWrite | Cost::Listing)),
+            matches!(
+                command.cost,
+                Some(Cost::LargeRead | Cost::LargeWrite | Cost::LargePop | Cost::Listing)
+            ),
             "the row of {} does not say that it may leave its shard",
             command.name
         );
@@ -41,7 +44,15 @@ impl Context<'_> {
             Work::Listing(write_placeholder(reply))
         } else {
             let watcher = is_write.then(|| offload.watcher());
-            let handles = self.take_handles(command, request, watcher);
+            let handles = self.take_handles(command, request.clone(), watcher);
+            if command.cost == Some(Cost::LargePop) {
+                let (mut arguments, mut unsent) = (request, Output::default());
+                arguments.split_front(command.depth);
+                self.leave_reply_to(Some(&handles));
+                let unsent = &mut Reply::new(&mut unsent, reply.protocol());
+                self.invoke(command, || None, arguments, true, unsent);
+                self.leave_reply_to(None);
+            }
             let request = round.requests.excerpt(call.request.clone());
             let call = DetachedCall { server: self.server.to_arc(), request, handles };
             if is_write { Work::Write(call) } else { Work::Read(write_placeholder(reply), call) }

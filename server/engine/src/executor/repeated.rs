@@ -126,7 +126,9 @@ impl<'a> Context<'a> {
         let arguments = round.requests.slice(call.request.start + 1..call.request.end);
         self.invoke(call.command, || None, arguments, true, reply);
         self.block_if_requested(call.command, || round.request(call));
-        self.end_reply(reply.output(), start)
+        let is_offloaded = self.offload.is_requested;
+        self.offload_if_requested(round, call, reply);
+        self.end_reply(reply.output(), start) || is_offloaded
     }
 
     /// Answers the commonest request of all without its handler, unless the key is due or holds

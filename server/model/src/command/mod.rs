@@ -76,6 +76,9 @@ pub enum Cost {
     LargeRead,
     /// A write whose result is computed off the shard when its handler's budget runs out.
     LargeWrite,
+    /// A removal that answers with what it removes. When its handler's budget runs out, it takes
+    /// effect in place, and its reply is made off the shard.
+    LargePop,
     /// It lists the keys that match its first argument, in slices if they are many.
     Listing,
     /// It walks the keyspace in slices, and is not atomic.

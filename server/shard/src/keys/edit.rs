@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use rondo_model::{Error, Event, Result, Targets};
-use rondo_store::{Contents, Garbage, Kind, Opened, Slot, Typed};
+use rondo_resp::Requests;
+use rondo_store::{Contents, Garbage, Hash, Kind, Object, Opened, Slot, Typed};
 
 use super::{FreeReason, KeyLocation, Keys, typed};
 use crate::effects::Effect;
@@ -14,8 +15,8 @@ use crate::effects::Effect;
 /// When this is dropped, a collection that has become empty is removed, with the event `del`. So
 /// is a key that was created and never changed, without a trace.
 pub struct Edit<'e, 'a, T: Typed> {
-    cx: &'e mut Keys<'a>,
-    place: KeyLocation<'e>,
+    pub(super) cx: &'e mut Keys<'a>,
+    pub(super) place: KeyLocation<'e>,
     slot: Slot,
     opened: Opened,
     /// The key was created by opening it, and its `new` event has not been published yet.
@@ -135,6 +136,34 @@ impl<T: Typed> Edit<'_, '_, T> {
     /// See [`Keys::effect_for`].
     pub fn effect_for(&mut self, targets: Targets, write: impl FnOnce(&mut Effect)) {
         self.cx.effect_for(targets, write);
+    }
+}
+
+impl Edit<'_, '_, Hash> {
+    /// Removes those of the named fields that are due. A hash with many due fields still has them
+    /// when it is opened, so a handler calls this for the fields that it is about to use.
+    #[inline]
+    pub fn expire_fields<'n>(&mut self, names: impl IntoIterator<Item = &'n [u8]>) {
+        let now_ms = self.cx.expiry_clock_ms;
+        if self.next_deadline_ms().is_some_and(|deadline_ms| deadline_ms < now_ms) {
+            self.remove_due_fields(&mut names.into_iter(), now_ms);
+        }
+    }
+
+    #[cold]
+    fn remove_due_fields(&mut self, names: &mut dyn Iterator<Item = &[u8]>, now_ms: u64) {
+        if !self.cx.settings().may_expire(self.cx.now_ms) {
+            return;
+        }
+        let due_names = names.filter(|name| {
+            let deadline_ms = self.get(name).and_then(|field| field.deadline_ms);
+            deadline_ms.is_some_and(|deadline_ms| deadline_ms < now_ms) && self.remove(name)
+        });
+        let due_names = Requests::from_iter(due_names);
+        if !due_names.is_empty() {
+            self.cx.announce_expired_fields(self.place, &due_names);
+            self.cx.tell_observers(self.place, false);
+        }
     }
 }
 

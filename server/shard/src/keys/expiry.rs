@@ -22,7 +22,7 @@ impl Keys<'_> {
         &mut self,
         place: KeyLocation,
         slot: Slot,
-        field_limit: usize,
+        field_limit: Option<usize>,
     ) -> Option<Slot> {
         let is_live = self.is_live(self.keyspace(place).entry(slot));
         if !is_live {
@@ -34,13 +34,24 @@ impl Keys<'_> {
         self.remove_due(place, slot, is_live, field_limit)
     }
 
+    /// Removes all due fields of a hash, for a command that could not hide them any faster.
+    pub fn expire_all_fields(&mut self, key: &[u8]) {
+        let place = self.place(key);
+        if let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, key)
+            && self.is_live(entry)
+            && entry.due_ms().is_some_and(|due_ms| due_ms < self.expiry_clock_ms)
+        {
+            self.expire(place, slot, Some(usize::MAX));
+        }
+    }
+
     /// Removes the key, or if it `is_live` its fields that are due.
     fn remove_due(
         &mut self,
         place: KeyLocation,
         slot: Slot,
         is_live: bool,
-        field_limit: usize,
+        field_limit: Option<usize>,
     ) -> Option<Slot> {
         if is_live {
             return self.expire_fields(place, slot, field_limit);
@@ -53,25 +64,49 @@ impl Keys<'_> {
         None
     }
 
-    fn expire_fields(&mut self, place: KeyLocation, slot: Slot, limit: usize) -> Option<Slot> {
-        self.preserve(place, slot);
-        let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
-        let opened = keyspace.open::<Hash>(slot);
-        let hash = Hash::of_mut(keyspace.value_mut(slot)).expect("only fields have deadlines");
-        let mut names = Requests::default();
-        hash.remove_expired(now_ms, limit, |name| names.push(name));
-        let (is_spent, _) = keyspace.close::<Hash>(slot, opened);
-
-        self.shards[place.local_index].stats.expired_subkeys += names.len() as u64;
-        self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
-        self.notify(place.key, Event::FIELDS_EXPIRED);
-        self.notify_subkeys(place.key, Event::FIELDS_EXPIRED, names.all());
+    /// Removes up to `limit` due fields. Without a limit this is for a command, which removes them
+    /// only if they are few. Otherwise handlers hide them, and the slices remove them.
+    fn expire_fields(
+        &mut self,
+        place: KeyLocation,
+        slot: Slot,
+        limit: Option<usize>,
+    ) -> Option<Slot> {
+        let hash = self.keyspace(place).entry(slot).object::<Hash>();
+        let hash = hash.expect("only fields have deadlines");
+        let (due_count, len) = (hash.count_due(self.now_ms, SLICE_LEN), hash.len());
+        let is_spent =
+            if due_count == len && len > SLICE_LEN && !self.names_subkeys(Event::FIELDS_EXPIRED) {
+                self.shards[place.local_index].stats.expired_subkeys += len as u64;
+                self.propagate_removal(place.key);
+                self.notify(place.key, Event::FIELDS_EXPIRED);
+                true
+            } else if limit.is_none() && (SLICE_LEN + 1..len).contains(&due_count) {
+                return Some(slot);
+            } else {
+                self.preserve(place, slot);
+                let (now_ms, keyspace) = (self.now_ms, self.keyspace_mut(place));
+                let opened = keyspace.open::<Hash>(slot);
+                let hash = Hash::of_mut(keyspace.value_mut(slot)).expect("it is a hash");
+                let mut names = Requests::default();
+                hash.remove_expired(now_ms, limit.unwrap_or(usize::MAX), |name| names.push(name));
+                let (is_spent, _) = keyspace.close::<Hash>(slot, opened);
+                self.announce_expired_fields(place, &names);
+                is_spent
+            };
         if is_spent {
             self.erase(place, slot, FreeReason::Expiry);
             self.notify(place.key, Event::DEL);
         }
         self.tell_observers(place, false);
         (!is_spent).then_some(slot)
+    }
+
+    pub(super) fn announce_expired_fields(&mut self, place: KeyLocation, names: &Requests) {
+        self.shards[place.local_index].stats.expired_subkeys += names.len() as u64;
+        self.side_effect(|effect| _ = effect.arg("HDEL").arg(place.key).args(names.all()));
+        self.notify(place.key, Event::FIELDS_EXPIRED);
+        self.notify_subkeys(place.key, Event::FIELDS_EXPIRED, names.all());
     }
 
     /// Records the deadline of a key that a client wrote to a replica, since no master expires it.
@@ -93,7 +128,7 @@ impl Keys<'_> {
             if let Some((slot, entry)) = self.keyspace(place).find_entry(place.hash, place.key)
                 && entry.due_ms() == Some(due_ms)
             {
-                self.remove_due(place, slot, self.is_live(entry), SLICE_LEN);
+                self.remove_due(place, slot, self.is_live(entry), Some(SLICE_LEN));
                 self.note_local_change(place);
                 self.position.index += 1;
             }
@@ -102,7 +137,8 @@ impl Keys<'_> {
 
     /// Removes a bounded number of the due keys of the one held shard.
     pub fn expire_slice(&mut self) {
-        if self.shards[0].due_ms() > self.now_ms {
+        self.clear_backlog_slice();
+        if self.shards[0].expiry_due_ms() > self.now_ms {
             return;
         }
         let mut budget =
@@ -131,8 +167,13 @@ impl Keys<'_> {
             let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
             let fields_before = self.stats().expired_subkeys;
             self.db = db;
-            self.expire(KeyLocation { key: &key, local_index: 0, hash: slot.hash() }, slot, budget);
-            budget -= (self.stats().expired_subkeys - fields_before).max(1) as usize;
+            self.expire(
+                KeyLocation { key: &key, local_index: 0, hash: slot.hash() },
+                slot,
+                Some(budget),
+            );
+            let removed_count = self.stats().expired_subkeys - fields_before;
+            budget -= (removed_count as usize).clamp(1, budget);
             // Each removal is a record of its own.
             self.position.index += 1;
         }

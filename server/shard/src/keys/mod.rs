@@ -3,6 +3,7 @@
 //! A handler names keys and does not know how many shards are behind them. The gate sees to
 //! expiry, `WATCH`, waiters, notifications, tracking, effects and lazy freeing.
 
+mod backlog;
 mod blocking;
 mod call;
 mod charges;
@@ -48,7 +49,7 @@ pub use charges::{CHARGED_REPLY_BYTES, UnchargedReplies};
 pub(crate) use compression::compression_mode;
 pub use edit::Edit;
 pub use gathering::Gathering;
-pub use offload::{Budget, Computed, Handles};
+pub use offload::{Budget, Computed, Handles, PopBudget};
 pub use prefixes::PrefixStats;
 pub use read::typed;
 pub use walker::{WalkCursor, Walker};

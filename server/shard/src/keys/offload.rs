@@ -5,7 +5,8 @@
 //! the same handler again on another thread, on a stand-in shard that holds only those.
 //!
 //! That is all that a read needs. A write puts its work in [`Keys::compute`], and runs a third
-//! time, on its shard again, where it gets the result.
+//! time, on its shard again, where it gets the result. A pop runs on its shard again at once, only
+//! to remove, and on the stand-in only to reply: see [`PopBudget`].
 
 use std::any::Any;
 
@@ -51,6 +52,29 @@ impl Budget {
     }
 }
 
+/// The budget of a handler that removes elements and answers with them.
+#[derive(Clone, Copy)]
+pub struct PopBudget(Budget, PopDuty);
+
+/// Which parts of a pop a run of its handler is to do.
+#[derive(Clone, Copy)]
+pub struct PopDuty {
+    pub replies: bool,
+    pub removes: bool,
+}
+
+impl PopBudget {
+    /// Spends the work of replying with `count` elements. Nothing may have been changed yet.
+    #[inline]
+    pub fn spend(self, count: usize, reply_ns: impl FnOnce() -> usize) -> Result<PopDuty> {
+        let PopBudget(budget, duty) = self;
+        if count > 1 && duty.replies {
+            budget.spend(reply_ns())?;
+        }
+        Ok(duty)
+    }
+}
+
 /// The result of the work in [`Keys::compute`], of a type that only the handler knows.
 pub type Computation = Box<dyn Any + Send>;
 
@@ -68,6 +92,8 @@ pub struct Computed {
 #[derive(Default)]
 pub struct OffloadState {
     pub(super) is_stand_in: bool,
+    /// The running pop's reply is made elsewhere.
+    only_removes: bool,
     /// The handler that has just run was too slow.
     pub is_requested: bool,
     /// It was that in [`Keys::compute`], so it has yet to take effect.
@@ -133,6 +159,19 @@ impl Keys<'_> {
         } else {
             Budget { left_ns: threshold_us * 1000 }
         }
+    }
+
+    #[inline]
+    pub fn pop_budget(&self) -> PopBudget {
+        let OffloadState { only_removes, is_stand_in, .. } = self.offload;
+        PopBudget(self.budget(), PopDuty { replies: !only_removes, removes: !is_stand_in })
+    }
+
+    /// Has the next pop leave its reply to the run on `handles`, or with `None` ends that. Both runs
+    /// then draw the same random numbers.
+    pub fn leave_reply_to(&mut self, handles: Option<&Handles>) {
+        self.offload.only_removes = handles.is_some();
+        handles.inspect(|handles| self.rng.seed(handles.seed));
     }
 
     /// Does the work of a write: here, or off the shard if it runs out of its budget. `work` may

@@ -69,7 +69,7 @@ impl Keys<'_> {
         keys: impl IntoIterator<Item = &'k [u8]>,
         kinds: &[Kind],
     ) -> Vec<Option<EntryRef<'_>>> {
-        let mut places = Vec::new();
+        let mut places = SmallVec::<[_; 4]>::new();
         for key in keys {
             let kind = self.lookup(key).map(|entry| entry.content().kind());
             places.push(kind.map(|_| self.place(key)));
@@ -119,7 +119,7 @@ impl Keys<'_> {
             return None;
         };
         match entry.due_ms() {
-            Some(due_ms) if due_ms < self.expiry_clock_ms => self.expire(place, slot, usize::MAX),
+            Some(due_ms) if due_ms < self.expiry_clock_ms => self.expire(place, slot, None),
             _ => Some(slot),
         }
     }

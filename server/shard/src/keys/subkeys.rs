@@ -19,12 +19,18 @@ impl Keys<'_> {
         event: Event,
         subkeys: impl IntoIterator<Item = &'s [u8]>,
     ) {
-        if self.subscriber_table().is_some()
-            && let classes = self.config().notify_keyspace_events
-            && classes.contains(event.class)
-            && classes.intersects(CHANNEL_CLASSES)
-        {
+        if self.names_subkeys(event) {
+            let classes = self.config().notify_keyspace_events;
             self.publish_subkeys(classes, key, event.name.as_bytes(), &Vec::from_iter(subkeys));
+        }
+    }
+
+    /// Whether anybody may hear which fields this event touches.
+    #[inline]
+    pub(super) fn names_subkeys(&self, event: Event) -> bool {
+        self.subscriber_table().is_some() && {
+            let classes = self.config().notify_keyspace_events;
+            classes.contains(event.class) && classes.intersects(CHANNEL_CLASSES)
         }
     }
 

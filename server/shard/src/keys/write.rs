@@ -139,6 +139,7 @@ impl Keys<'_> {
     /// Overwrites a key with a detached value and its deadline. `notify` publishes the command's
     /// own events, which Redis puts between `new` and `overwritten`.
     pub fn attach(&mut self, key: &[u8], mut detached: Detached, notify: impl FnOnce(&mut Self)) {
+        self.follow_backlog(key, detached.value.as_ref());
         let (deadline, contents) = (detached.deadline_ms.into(), detached.take_contents());
         let (place, kind) = (self.place(key), contents.kind());
         let old_kind = self.store(place, contents, deadline);

@@ -57,6 +57,8 @@ pub struct Shard {
     /// Deadlines set since the last slice of expiry, which the next one must keep up with.
     pub(crate) new_deadlines: usize,
     pub(crate) local_deadlines: LocalDeadlines,
+    /// The keys of sorted sets that have removed members left to free.
+    pub(crate) backlog_keys: IndexSet<Box<[u8]>, RandomState>,
     pub databases: Databases,
     pub compressor: Compressor,
     /// Plain copies of the compressed values that a command is reading.
@@ -96,6 +98,7 @@ impl Shard {
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
             compressor: Compressor::new(crate::keys::compression_mode(settings), seed),
+            backlog_keys: IndexSet::default(),
             databases,
             expanded: Vec::new(),
             published_bytes: 0,
@@ -135,10 +138,16 @@ impl Shard {
         }
     }
 
+    /// When the shard next has a slice of expiry or of freeing to run.
+    #[inline]
+    pub fn due_ms(&self) -> u64 {
+        if self.backlog_keys.is_empty() { self.expiry_due_ms() } else { 1 }
+    }
+
     /// When the shard next has a key to remove. A key lasts through the millisecond of its
     /// deadline.
     #[inline]
-    pub fn due_ms(&self) -> u64 {
+    pub(crate) fn expiry_due_ms(&self) -> u64 {
         let settings = &self.settings;
         let due_ms = match settings.keeps_expired() {
             _ if !settings.expires_actively => NEVER,

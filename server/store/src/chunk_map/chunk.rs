@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::page::{MAX_PAIRS, Page};
+use super::page::{MAX_PAIRS, Page, is_short};
 use super::{KeyHash, Pair, Parts};
 use crate::heap::{Mover, arc_bytes, shared_bytes, vec_bytes};
 
@@ -56,12 +56,21 @@ pub struct Chunk {
     page: Page,
     long: Option<Arc<LongPairs>>,
     /// The lowest position that belongs here.
-    pub start: u32,
+    pub(super) start: u32,
     /// How many leading bits all positions here share.
-    pub depth: u8,
+    pub(super) depth: u8,
 }
 
 impl Chunk {
+    /// Only keys that were chosen to collide can make a chunk longer.
+    pub const MAX_LEN: usize = MAX_PAIRS;
+
+    /// Moves all pairs to another chunk.
+    pub(super) fn take(&mut self) -> Chunk {
+        let (start, depth) = (self.start, self.depth);
+        std::mem::replace(self, Chunk { start, depth, ..Chunk::default() })
+    }
+
     fn of<'a>(
         start: u32,
         depth: u8,
@@ -73,6 +82,23 @@ impl Chunk {
         chunk
     }
 
+    /// A chunk of pairs with different keys, all of which belong here.
+    pub(super) fn with_pairs<'a>(
+        start: u32,
+        depth: u8,
+        pairs: impl Iterator<Item = (KeyHash, Pair<'a>)>,
+    ) -> Chunk {
+        let (mut short, mut long) = (TaggedPairs::new(), Vec::new());
+        for (hash, pair @ (key, value)) in pairs {
+            if short.len() < MAX_PAIRS && is_short(key, value.into()) {
+                short.push((hash.tag(), pair));
+            } else {
+                long.push(LongPair::new(hash, key, value.into()));
+            }
+        }
+        Chunk::of(start, depth, &short, long.iter())
+    }
+
     #[inline]
     fn long(&self) -> &[LongPair] {
         self.long.as_ref().map_or(&[], |long| &long.pairs)
@@ -82,20 +108,26 @@ impl Chunk {
         self.page.tags().iter().copied().zip(self.page.iter())
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.page.len() + self.long().len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// How many positions belong here.
-    pub fn width(&self) -> u64 {
+    pub(super) fn width(&self) -> u64 {
         1 << (u32::BITS - u32::from(self.depth))
     }
 
-    pub fn heap_bytes(&self) -> usize {
+    #[inline]
+    pub(super) fn heap_bytes(&self) -> usize {
         self.page.heap_bytes() + self.long.as_ref().map_or(0, |long| long.heap_bytes())
     }
 
-    pub fn compact(&mut self, mover: &mut Mover) {
+    pub(super) fn compact(&mut self, mover: &mut Mover) {
         self.page.compact(mover);
         if let Some(long) = self.long.as_mut().and_then(|long| mover.arc(long)) {
             mover.vec(&mut long.pairs);
@@ -107,20 +139,21 @@ impl Chunk {
         1 + self.long().len()
     }
 
-    pub fn pair(&self, slot: usize) -> Pair<'_> {
+    pub(super) fn pair(&self, slot: usize) -> Pair<'_> {
         match slot.checked_sub(self.page.len()) {
             None => self.page.pair(slot),
             Some(index) => self.long()[index].pair(),
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> + Clone {
         self.page.iter().chain(self.long().iter().map(LongPair::pair))
     }
 
     /// The slot and the value of `key`.
     #[inline]
-    pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(usize, &[u8])> {
+    pub(super) fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(usize, &[u8])> {
         self.page.find(hash.tag(), key).or_else(|| {
             let long = self.long();
             let index = long
@@ -131,7 +164,7 @@ impl Chunk {
     }
 
     /// The pairs that may have this hash.
-    pub fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = Pair<'_>> {
+    pub(super) fn candidates(&self, hash: KeyHash) -> impl Iterator<Item = Pair<'_>> {
         let short = self.page.slots_tagged(hash.tag()).map(|slot| self.page.pair(slot));
         short.chain(
             self.long()
@@ -141,7 +174,7 @@ impl Chunk {
         )
     }
 
-    pub fn value_mut(&mut self, slot: usize) -> &mut [u8] {
+    pub(super) fn value_mut(&mut self, slot: usize) -> &mut [u8] {
         match (slot.checked_sub(self.page.len()), &mut self.long) {
             (Some(index), Some(long)) => {
                 let pair = &mut Arc::make_mut(long).pairs[index];
@@ -152,7 +185,7 @@ impl Chunk {
     }
 
     /// Adds a key that is not here yet.
-    pub fn push(&mut self, hash: KeyHash, key: &[u8], value: Parts) {
+    pub(super) fn push(&mut self, hash: KeyHash, key: &[u8], value: Parts) {
         if self.page.has_room_for(key, value) {
             self.page.push(hash.tag(), key, value);
         } else {
@@ -170,7 +203,7 @@ impl Chunk {
     }
 
     /// Gives a new value to `key`, which lies in `slot` with a value of `old_len` bytes.
-    pub fn replace(
+    pub(super) fn replace(
         &mut self,
         slot: usize,
         old_len: usize,
@@ -186,7 +219,7 @@ impl Chunk {
         }
     }
 
-    pub fn remove(&mut self, slot: usize) {
+    pub(super) fn remove(&mut self, slot: usize) {
         match (slot.checked_sub(self.page.len()), &mut self.long) {
             (Some(index), Some(long)) if long.pairs.len() > 1 => {
                 let long = Arc::make_mut(long);
@@ -198,7 +231,7 @@ impl Chunk {
     }
 
     /// The lower and the upper half of this chunk's positions.
-    pub fn split(&self, hash_of: impl Fn(&[u8]) -> KeyHash) -> [Chunk; 2] {
+    pub(super) fn split(&self, hash_of: impl Fn(&[u8]) -> KeyHash) -> [Chunk; 2] {
         let middle = self.start + (self.width() / 2) as u32;
         let half_of = |position: u32| usize::from(position >= middle);
         let mut short = [TaggedPairs::new(), TaggedPairs::new()];
@@ -212,7 +245,7 @@ impl Chunk {
     }
 
     /// Undoes a split. The two together must fit a page.
-    pub fn merge(&self, other: &Chunk) -> Chunk {
+    pub(super) fn merge(&self, other: &Chunk) -> Chunk {
         let short: TaggedPairs = self.tagged_pairs().chain(other.tagged_pairs()).collect();
         let long = self.long().iter().chain(other.long());
         Chunk::of(self.start.min(other.start), self.depth - 1, &short, long)

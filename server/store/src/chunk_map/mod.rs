@@ -16,7 +16,7 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::quality::RandomState;
 
 use crate::heap::{DataScope, Mover, vec_bytes};
-use chunk::Chunk;
+pub use chunk::Chunk;
 use page::MAX_PAIRS;
 
 /// A key and its value.
@@ -119,11 +119,50 @@ impl Default for ChunkMap {
 }
 
 impl ChunkMap {
-    /// An empty map in which this one's scan cursors stay valid.
-    pub fn empty_with_same_seed(&self) -> ChunkMap {
-        ChunkMap { seed: self.seed.clone(), ..ChunkMap::default() }
+    /// A map of pairs with different keys. It writes each chunk once, where inserting the pairs
+    /// would copy each several times as its page grew and split.
+    pub fn of(pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)]) -> ChunkMap {
+        ChunkMap::default().filled(pairs)
     }
 
+    fn filled(self, pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)]) -> ChunkMap {
+        let mut map = self;
+        let hashes = pairs.iter().map(|(key, _)| map.hash(key.as_ref()));
+        let mut hashed = Vec::from_iter(hashes.zip(pairs));
+        hashed.sort_unstable_by_key(|(hash, _)| hash.position());
+        let depth_max = (pairs.len() | 1).ilog2() as u8;
+        let mut pending = vec![(0, 0, &hashed[..])];
+
+        let _data = DataScope::enter();
+        (map.chunks, map.totals) = Default::default();
+        while let Some((start, depth, hashed)) = pending.pop() {
+            if hashed.len() > MAX_PAIRS && depth < depth_max {
+                let middle = start + (1 << (u32::BITS - 1 - u32::from(depth)));
+                let (lower, upper) =
+                    hashed.split_at(hashed.partition_point(|(hash, _)| hash.position() < middle));
+                pending.extend([(middle, depth + 1, upper), (start, depth + 1, lower)]);
+                continue;
+            }
+            let pairs =
+                hashed.iter().map(|(hash, (key, value))| (*hash, (key.as_ref(), value.as_ref())));
+            let chunk = Chunk::with_pairs(start, depth, pairs);
+            map.totals.add(&chunk);
+            map.fullest = map.fullest.max(chunk.len());
+            map.chunks.push(chunk);
+        }
+        let depth = map.chunks.iter().map(|chunk| chunk.depth).max().unwrap_or(0);
+        map.directory = vec![0; 1 << depth];
+        map.deepest_chunks = map.chunks.iter().filter(|chunk| chunk.depth == depth).count();
+        (0..map.chunks.len()).for_each(|index| map.enter(index));
+        map
+    }
+
+    /// Like [`ChunkMap::of`], but this map's scan cursors stay valid in the new one.
+    pub fn successor(&self, pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)]) -> ChunkMap {
+        ChunkMap { seed: self.seed.clone(), ..ChunkMap::default() }.filled(pairs)
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.totals.pairs
     }
@@ -133,6 +172,7 @@ impl ChunkMap {
     }
 
     /// Heap bytes held, in constant time.
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.totals.heap_bytes + vec_bytes(&self.directory) + vec_bytes(&self.chunks)
     }
@@ -228,6 +268,21 @@ impl ChunkMap {
         let result = read(self.chunks[index].pair(slot).0);
         self.remove_slot(index, slot);
         Some(result)
+    }
+
+    /// Removes chunks, each with the same chance, until one would bring their pairs above `most`.
+    pub fn remove_random_chunks(&mut self, most: usize, rng: &mut fastrand::Rng) -> Vec<Chunk> {
+        let (mut removed, least_len) = (Vec::new(), self.len().saturating_sub(most));
+        while self.len() > least_len {
+            let index = rng.usize(..self.chunks.len());
+            match self.chunks[index].len() {
+                0 => continue,
+                len if self.len() - len < least_len => break,
+                _ => self.edit(index, |chunk| removed.push(chunk.take())),
+            }
+            self.merge_sparse(index);
+        }
+        removed
     }
 
     /// The pairs whose keys have this hash.
@@ -329,9 +384,15 @@ impl ChunkMap {
         self.enter(self.chunks.len() - 1);
     }
 
-    fn remove_slot(&mut self, mut index: usize, slot: usize) {
+    fn remove_slot(&mut self, index: usize, slot: usize) {
         let _data = DataScope::enter();
         self.edit(index, |chunk| chunk.remove(slot));
+        self.merge_sparse(index);
+    }
+
+    #[inline]
+    fn merge_sparse(&mut self, mut index: usize) {
+        let _data = DataScope::enter();
         while let Some(other) = self.half_to_merge_with(index) {
             index = self.merge(index.min(other), index.max(other));
         }

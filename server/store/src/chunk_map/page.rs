@@ -12,10 +12,18 @@ use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
+use wide::u8x16;
+
 use super::{Pair, Parts};
 use crate::heap::{Mover, roomy_bytes, shared_bytes};
 
 pub const MAX_PAIRS: usize = 64;
+
+/// The lengths of a full page.
+const LENGTHS_BYTES: usize = 2 * MAX_PAIRS;
+
+/// A window into this keeps any number of leading lengths, and clears the others.
+static LEADING: [[u8; LENGTHS_BYTES]; 2] = [[u8::MAX; _], [0; _]];
 
 #[derive(Clone, Default)]
 pub struct Page {
@@ -24,7 +32,12 @@ pub struct Page {
     len: u8,
 }
 
+pub fn is_short(key: &[u8], value: Parts) -> bool {
+    key.len().max(value.len()) <= u8::MAX.into()
+}
+
 /// Where the lengths of the pair in `slot` lie.
+#[inline]
 fn lengths_at(slot: usize) -> usize {
     MAX_PAIRS + 2 * slot
 }
@@ -35,6 +48,7 @@ fn allocate(needed: usize) -> Arc<[u8]> {
 }
 
 /// Writes a pair into `slot`, so that it ends at `end`, and returns where it starts.
+#[inline]
 fn write(bytes: &mut [u8], slot: usize, end: usize, tag: u8, key: &[u8], value: Parts) -> usize {
     let value_start = end - value.len();
     let start = value_start - key.len();
@@ -62,10 +76,12 @@ impl Page {
         Page { bytes: shared, pair_bytes: pair_bytes as u16, len: pairs.len() as u8 }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.len.into()
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         if self.bytes.is_empty() { 0 } else { shared_bytes(self.bytes.len()) }
     }
@@ -75,7 +91,7 @@ impl Page {
     }
 
     pub fn has_room_for(&self, key: &[u8], value: Parts) -> bool {
-        self.len() < MAX_PAIRS && key.len().max(value.len()) <= u8::MAX.into()
+        self.len() < MAX_PAIRS && is_short(key, value)
     }
 
     pub fn tags(&self) -> &[u8] {
@@ -85,8 +101,15 @@ impl Page {
     /// Where the key and the value in `slot` lie.
     #[inline]
     fn spans(&self, slot: usize) -> (Range<usize>, Range<usize>) {
-        let before: u16 =
-            self.bytes[MAX_PAIRS..lengths_at(slot)].iter().map(|&length| u16::from(length)).sum();
+        let lengths = &self.bytes[MAX_PAIRS..];
+        // Adding up all of them under a mask is quicker than a loop whose end cannot be predicted.
+        let before: u16 = match lengths.first_chunk::<LENGTHS_BYTES>() {
+            Some(all) => {
+                let mask = &LEADING.as_flattened()[LENGTHS_BYTES - 2 * slot..][..LENGTHS_BYTES];
+                all.iter().zip(mask).map(|(length, mask)| u16::from(length & mask)).sum()
+            }
+            None => lengths[..2 * slot].iter().map(|&length| u16::from(length)).sum(),
+        };
         self.spans_ending_at(slot, self.bytes.len() - usize::from(before))
     }
 
@@ -103,7 +126,8 @@ impl Page {
         (&self.bytes[key], &self.bytes[value])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> {
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = Pair<'_>> + Clone {
         let mut end = self.bytes.len();
         (0..self.len()).map(move |slot| {
             let (key, value) = self.spans_ending_at(slot, end);
@@ -114,7 +138,16 @@ impl Page {
 
     #[inline]
     pub fn slots_tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
-        memchr::memchr_iter(tag, self.tags())
+        let tags = self.bytes.first_chunk::<MAX_PAIRS>().unwrap_or(&[0; _]);
+        let mut slots = tags.as_chunks().0.iter().rfold(0, |later, &some| {
+            later << 16 | u64::from(u8x16::from(some).simd_eq(u8x16::splat(tag)).to_bitmask())
+        });
+        slots &= !u64::MAX.unbounded_shl(self.len.into());
+        std::iter::from_fn(move || {
+            let slot = std::num::NonZero::new(slots)?.trailing_zeros();
+            slots &= slots - 1;
+            Some(slot as usize)
+        })
     }
 
     /// The slot and the value of `key`.

@@ -32,11 +32,27 @@ impl Run {
 pub struct DeadlineIndex {
     runs: Vec<Run>,
     run_bytes: usize,
+    len: usize,
 }
 
 impl DeadlineIndex {
     pub fn first(&self) -> Option<Due> {
         self.runs.first()?.entries.first().copied()
+    }
+
+    /// The number of deadlines before `now_ms`. It may stop counting once it has passed `enough`.
+    pub fn count_before(&self, now_ms: u64, enough: usize) -> usize {
+        if self.runs.last().is_none_or(|run| run.last.deadline_ms < now_ms) {
+            return self.len;
+        }
+        let mut count = 0;
+        for Run { last, entries } in &self.runs {
+            if last.deadline_ms >= now_ms || count > enough {
+                return count + entries.partition_point(|due| due.deadline_ms < now_ms);
+            }
+            count += entries.len();
+        }
+        count
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -58,6 +74,7 @@ impl DeadlineIndex {
 
     pub fn insert(&mut self, due: Due) {
         let _data = DataScope::enter();
+        self.len += 1;
         let Some(last_index) = self.runs.len().checked_sub(1) else {
             return self.insert_run(0, vec![due]);
         };
@@ -83,6 +100,7 @@ impl DeadlineIndex {
     /// Removes one entry equal to `due`, which must be here.
     pub fn remove(&mut self, due: Due) {
         let _data = DataScope::enter();
+        self.len -= 1;
         let index = self.run_reaching(due);
         if self.runs[index].entries.len() == 1 {
             self.remove_run(index);

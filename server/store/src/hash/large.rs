@@ -63,6 +63,10 @@ impl LargeHash {
         self.deadlines.first().map(|due| due.deadline_ms)
     }
 
+    pub fn count_due(&self, now_ms: u64, enough: usize) -> usize {
+        self.deadlines.count_before(now_ms, enough)
+    }
+
     #[inline]
     pub fn get<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
         self.fields.get(name).map(|stored| decode((name, stored)))

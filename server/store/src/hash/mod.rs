@@ -125,6 +125,16 @@ impl Hash {
         for_both!(&mut self.0, form => form.remove(name))
     }
 
+    /// The number of fields whose deadline is before `now_ms`. If that is more than `enough`, but
+    /// not all, it may give any number between the two.
+    pub fn count_due(&self, now_ms: u64, enough: usize) -> usize {
+        let is_due = |field: &Field| field.deadline_ms.is_some_and(|ms| ms < now_ms);
+        match &self.0 {
+            Either::Left(small) => small.iter().take_while(is_due).count(),
+            Either::Right(large) => large.count_due(now_ms, enough),
+        }
+    }
+
     /// Removes up to `limit` fields whose deadline is before `now_ms`, earliest first. Shows their
     /// names to `removed`, and returns how many there were.
     pub fn remove_expired(

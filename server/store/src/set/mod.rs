@@ -11,6 +11,7 @@ mod tests;
 use either::Either::{Left, Right};
 use rondo_resp::number::parse_i64;
 
+use crate::chunk_map::Chunk;
 use crate::cow_box::CowBox;
 use crate::heap::{DataScope, Mover};
 use crate::packed::Packed;
@@ -168,6 +169,16 @@ impl Set {
                 result
             }
             Form::Large(map) => map.remove_random(rng, read),
+        }
+    }
+
+    /// Removes most of `count` random members, if those are thousands, in a time that follows the
+    /// number of their chunks. Each member has the same chance, but a chunk's members go together.
+    pub fn pop_chunks(&mut self, count: usize, rng: &mut fastrand::Rng) -> Vec<Chunk> {
+        const LEAST_COUNT: usize = 4096;
+        match &mut self.0 {
+            Form::Large(map) if count >= LEAST_COUNT => map.remove_random_chunks(count, rng),
+            _ => Vec::new(),
         }
     }
 

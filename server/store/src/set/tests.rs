@@ -17,6 +17,25 @@ fn texts(set: &Set) -> Vec<String> {
 }
 
 #[test]
+fn popping_whole_chunks_favours_no_member_and_leaves_a_sound_set() {
+    let (mut whole, mut rng) = (Set::default(), fastrand::Rng::with_seed(1));
+    let members = Vec::from_iter((0..8_400).map(|number| format!("m{number}").into_bytes()));
+    members.iter().for_each(|member| _ = whole.insert(member, &Limits::default()));
+    let mut stays = [0; 100];
+    for _ in 0..60 {
+        let mut set = whole.clone();
+        let popped: usize = set.pop_chunks(4_200, &mut rng).iter().map(Chunk::len).sum();
+        assert!((4_200 - Chunk::MAX_LEN..=4_200).contains(&popped));
+        assert_eq!([set.len(), set.iter().count()], [8_400 - popped; 2]);
+        stays.iter_mut().zip(&members).for_each(|(count, it)| *count += u8::from(set.contains(it)));
+    }
+    assert!(stays.iter().all(|count| (5..=55).contains(count)), "{stays:?}");
+    whole.pop_chunks(8_399, &mut rng);
+    while whole.pop(&mut rng, |_| ()).is_some() {}
+    assert_eq!(whole.iter().count(), 0);
+}
+
+#[test]
 fn integers_stay_sorted_as_they_widen() {
     let set = set_of([5, -3, 70_000, i64::MIN, 5, i64::MAX]);
     assert_eq!(set.encoding(), "intset");

@@ -1,10 +1,10 @@
-//! A leaf of the tree: a bounded run of entries, packed in order into one buffer.
+//! A leaf of the tree: a bounded run of entries, whose members are packed in order into one buffer.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Entry;
-use super::score::{EncodedScore, split_score};
+use super::boundary::{self, Boundary, MemberTest};
 use crate::heap::{Mover, roomy_bytes, shared_bytes, vec_bytes};
 
 /// One entry for each bit of [`Leaf::long_mask`].
@@ -15,7 +15,7 @@ const MAX_INLINE_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Leaf {
-    /// Each entry's score, followed by its member unless that is long.
+    /// The members that are not long.
     bytes: Vec<u8>,
     len: usize,
     /// Bit `i` is set if the member of entry `i` is long.
@@ -24,6 +24,8 @@ pub(super) struct Leaf {
     long_bytes: usize,
     /// Entry `i` lies between offsets `i` and `i + 1`.
     offsets: [u16; LEAF_CAPACITY + 1],
+    /// Those past the last entry are infinite.
+    scores: [f64; LEAF_CAPACITY],
 }
 
 impl Default for Leaf {
@@ -36,6 +38,7 @@ impl Default for Leaf {
             long_members: Vec::new(),
             long_bytes: 0,
             offsets,
+            scores: [f64::INFINITY; LEAF_CAPACITY],
         }
     }
 }
@@ -45,25 +48,51 @@ impl Leaf {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Entry<'_> {
-        let (score, member) = split_score(&self.bytes[self.span(index..index + 1)]);
-        if self.long_mask >> index & 1 == 0 {
-            (member, score)
+        let member = if self.long_mask >> index & 1 == 0 {
+            &self.bytes[self.span(index..index + 1)]
         } else {
-            (&self.long_members[self.long_count_before(index)], score)
-        }
+            &*self.long_members[self.long_count_before(index)]
+        };
+        (member, self.scores[index])
     }
 
-    /// The number of leading entries for which `is_before` holds.
+    /// The number of entries before `boundary`.
     #[inline]
-    pub fn partition_point(&self, is_before: impl Fn(Entry) -> bool) -> usize {
+    pub fn rank_of(&self, boundary: Boundary<impl MemberTest>) -> usize {
         let (mut low, mut high) = (0, self.len);
+        if let Some(score) = boundary.score {
+            low = self.count_scores(|other| other < score);
+            if self.scores.get(low) != Some(&score) {
+                return low;
+            }
+            high = high.min(self.count_scores(|other| other <= score));
+        }
         while low < high {
             let middle = (low + high) / 2;
-            if is_before(self.get(middle)) { low = middle + 1 } else { high = middle }
+            if (boundary.follows)(self.get(middle).0) { low = middle + 1 } else { high = middle }
         }
         low
+    }
+
+    /// The index of an entry that is here. If no other has its score, no member is read.
+    #[inline]
+    pub fn index_of(&self, entry @ (_, score): Entry) -> usize {
+        let first = self.count_scores(|other| other < score);
+        let is_alone = self.scores.get(first + 1) != Some(&score);
+        if is_alone { first } else { self.rank_of(boundary::before(entry)) }
+    }
+
+    /// The number of leading scores that are `low`. It takes two steps whose loads overlap, where a
+    /// binary search would wait for six cache misses in turn.
+    #[inline(always)]
+    fn count_scores(&self, is_low: impl Fn(f64) -> bool) -> usize {
+        const GROUP_LEN: usize = 8;
+        let (groups, _) = self.scores.as_chunks::<GROUP_LEN>();
+        let earlier = groups[..groups.len() - 1].iter();
+        let group = earlier.filter(|group| is_low(group[GROUP_LEN - 1])).count();
+        group * GROUP_LEN + groups[group].iter().filter(|score| is_low(**score)).count()
     }
 
     /// The leaf must have room.
@@ -76,19 +105,29 @@ impl Leaf {
         let later_bits = self.long_mask & !bits_below(index);
         self.long_mask ^= later_bits ^ later_bits << 1 ^ u64::from(is_long) << index;
 
-        let score = EncodedScore::new(score);
-        let (score, inline) = (score.as_bytes(), if is_long { &[] } else { member });
-        let (start, size) = (usize::from(self.offsets[index]), score.len() + inline.len());
-        let old_end = self.bytes.len();
+        let inline = if is_long { &[] } else { member };
+        let (start, size, old_end) = (self.offsets[index].into(), inline.len(), self.bytes.len());
         self.reserve(size);
-        self.bytes.resize(old_end + size, 0);
-        self.bytes.copy_within(start..old_end, start + size);
-        self.bytes[start..][..score.len()].copy_from_slice(score);
-        self.bytes[start + score.len()..start + size].copy_from_slice(inline);
+        self.bytes.extend_from_slice(inline);
+        if start < old_end {
+            self.bytes.copy_within(start..old_end, start + size);
+            self.bytes[start..][..size].copy_from_slice(inline);
+        }
 
+        self.scores.copy_within(index..self.len, index + 1);
+        self.scores[index] = score;
         self.offsets.copy_within(index..=self.len, index + 1);
         self.len += 1;
-        self.offsets[index + 1..=self.len].iter_mut().for_each(|offset| *offset += size as u16);
+        self.shift_offsets(index, size as u16);
+    }
+
+    /// Adds to the offsets after the one at `index`. Going over all of them takes a few vector
+    /// instructions and no branch.
+    #[inline]
+    fn shift_offsets(&mut self, index: usize, change: u16) {
+        for (offset, place) in self.offsets[1..].iter_mut().zip(0i16..) {
+            *offset = offset.wrapping_add(if place >= index as i16 { change } else { 0 });
+        }
     }
 
     /// Removes some entries, and gives their long members to `discard`.
@@ -109,9 +148,12 @@ impl Leaf {
             self.bytes.shrink_to_fit();
         }
 
-        self.offsets.copy_within(end..=self.len, start);
-        self.len -= end - start;
-        self.offsets[start..=self.len].iter_mut().for_each(|offset| *offset -= size);
+        let len = self.len - (end - start);
+        self.scores.copy_within(end..self.len, start);
+        self.scores[len..self.len].fill(f64::INFINITY);
+        self.offsets.copy_within(end + 1..=self.len, start + 1);
+        self.shift_offsets(start, size.wrapping_neg());
+        self.len = len;
     }
 
     /// Copies some entries of `other` to the end of this leaf, which must have room.
@@ -126,6 +168,7 @@ impl Leaf {
         self.reserve(span.len());
         self.bytes.extend_from_slice(&other.bytes[span]);
 
+        self.scores[self.len..][..end - start].copy_from_slice(&other.scores[start..end]);
         let base = self.offsets[self.len];
         for offset in &other.offsets[start + 1..=end] {
             self.len += 1;

@@ -3,6 +3,7 @@
 //! An entry's *rank* is the number of entries before it. Every kind of range is first turned into a
 //! range of ranks, so counting, paging, reading and removing are each written once. No score is NaN.
 
+mod boundary;
 mod iter;
 mod large;
 mod leaf;
@@ -15,6 +16,7 @@ mod tree;
 use std::mem;
 use std::ops::{Bound, Range, RangeBounds};
 
+use boundary::{Boundary, MemberTest};
 pub use iter::{Iter, Order};
 use large::Large;
 use small::Small;
@@ -107,20 +109,21 @@ impl SortedSet {
     }
 
     pub fn ranks_by_score(&self, scores: impl RangeBounds<f64>) -> Range<usize> {
-        let from_min = (scores.start_bound(), Bound::Unbounded);
-        let to_max = (Bound::Unbounded, scores.end_bound());
-        self.ranks_between(
-            |(_, score)| !from_min.contains(&score),
-            |(_, score)| to_max.contains(&score),
-        )
+        let beside = |bound, unbounded: f64, is_end: bool| match bound {
+            Bound::Included(&score) => boundary::beside(score, is_end),
+            Bound::Excluded(&score) => boundary::beside(score, !is_end),
+            Bound::Unbounded => boundary::beside(unbounded, is_end),
+        };
+        let from = beside(scores.start_bound(), f64::NEG_INFINITY, false);
+        self.ranks_between(from, beside(scores.end_bound(), f64::INFINITY, true))
     }
 
     /// Meant for a set whose scores are all equal. In any other, the ranks are valid but arbitrary.
     pub fn ranks_by_member(&self, min: Bound<&[u8]>, max: Bound<&[u8]>) -> Range<usize> {
         let (from_min, to_max) = ((min, Bound::Unbounded), (Bound::Unbounded, max));
         self.ranks_between(
-            |(member, _)| !RangeBounds::<[u8]>::contains(&from_min, member),
-            |(member, _)| RangeBounds::<[u8]>::contains(&to_max, member),
+            boundary::among_members(|member| !RangeBounds::<[u8]>::contains(&from_min, member)),
+            boundary::among_members(|member| RangeBounds::<[u8]>::contains(&to_max, member)),
         )
     }
 
@@ -162,7 +165,7 @@ impl SortedSet {
         }
     }
 
-    /// Takes time in proportion to the members that go or to those that stay, whichever are fewer.
+    /// Takes a bounded time, and may leave the rest of its work to [`SortedSet::clear_backlog`].
     /// `ranks` must lie within the set.
     pub fn remove_range(&mut self, ranks: Range<usize>) -> Garbage {
         let len = self.len();
@@ -177,6 +180,19 @@ impl SortedSet {
                 let drop_cost = large.drop_cost();
                 Garbage::new(mem::take(self), drop_cost)
             }
+        }
+    }
+
+    /// Whether removed members still take memory.
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        matches!(&self.0, Form::Large(large) if large.has_backlog())
+    }
+
+    /// Frees up to `count` removed members. No reader can tell.
+    pub fn clear_backlog(&mut self, count: usize) {
+        if let Form::Large(large) = &mut self.0 {
+            large.clear_backlog(count);
         }
     }
 
@@ -211,31 +227,32 @@ impl SortedSet {
                 small.insert(entry);
             }
             Form::Small(small) => {
-                self.0 = Form::Large(Large::of(small.iter().chain([entry])));
+                let mut large = Large::of(small.iter());
+                large.put(entry, None);
+                self.0 = Form::Large(large);
             }
         }
     }
 
-    /// The run that starts where `is_below` stops holding and ends where `is_within` does.
     fn ranks_between(
         &self,
-        is_below: impl Fn(Entry) -> bool,
-        is_within: impl Fn(Entry) -> bool,
+        from: Boundary<impl MemberTest>,
+        to: Boundary<impl MemberTest>,
     ) -> Range<usize> {
         match &self.0 {
             Form::Small(small) => {
                 let mut start = 0;
                 let rest = small.iter().skip_while(|entry| {
-                    let skips = is_below(*entry);
+                    let skips = from.is_after(*entry);
                     start += usize::from(skips);
                     skips
                 });
-                let len = rest.take_while(|entry| is_within(*entry)).count();
+                let len = rest.take_while(|entry| to.is_after(*entry)).count();
                 start..start + len
             }
             Form::Large(large) => {
-                let start = large.tree().partition_point(is_below);
-                start..large.tree().partition_point(is_within).max(start)
+                let start = large.tree().rank_of(from);
+                start..large.tree().rank_of(to).max(start)
             }
         }
     }

@@ -48,6 +48,13 @@ impl EncodedScore {
     }
 }
 
+impl AsRef<[u8]> for EncodedScore {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
 /// Reads the score that `bytes` starts with, and gives it with the bytes that follow.
 #[inline]
 pub(super) fn split_score(bytes: &[u8]) -> (f64, &[u8]) {

@@ -127,6 +127,71 @@ fn ranges_of_any_size_leave_a_deep_tree_sound() {
 }
 
 #[test]
+fn members_that_wait_to_leave_the_map_are_gone_for_every_reader() {
+    let (mut set, mut model) = numbered(20_000, |n| (n / 3) as f64);
+    let (mut rng, full_bytes) = (Rng::with_seed(1), set.heap_bytes());
+    let mut removed = Model::new();
+    for ranks in [3_000..8_000, 0..2_500] {
+        drop(set.remove_range(ranks.clone()));
+        removed.extend(model.drain(ranks));
+    }
+    for (place, (member, score)) in removed.iter().step_by(250).enumerate() {
+        assert!(set.rank_and_score(member).is_none());
+        let score = score + (place % 2) as f64;
+        if place % 3 == 0 {
+            assert!(!set.remove(member));
+        }
+        assert_eq!(set.insert(member, score, &Limits::default()), None);
+        model.push((member.clone(), score));
+    }
+    sort(&mut model);
+    while set.has_backlog() {
+        check_reads(&set, &model, &mut rng);
+        let (member, score) = set.random(&mut rng).unwrap();
+        assert!(model.contains(&(member.to_vec(), score)));
+        assert_eq!(scanned(&set, 0), model);
+        set.clear_backlog(3_000);
+    }
+    assert_eq!(scanned(&set, 0), model);
+    assert!(set.heap_bytes() < full_bytes * 9 / 10);
+}
+
+fn scanned(set: &SortedSet, mut cursor: u64) -> Model {
+    let mut found = Model::new();
+    while {
+        cursor = set.scan(cursor, |(member, score)| found.push((member.to_vec(), score)));
+        cursor != 0
+    } {}
+    sort(&mut found);
+    found
+}
+
+#[test]
+fn a_scan_goes_on_after_most_members_have_gone() {
+    let (mut set, model) = numbered(4_000, |n| n as f64);
+    let cursor = (0..40).fold(0, |cursor, _| set.scan(cursor, |_| ()));
+    let mut to_come = scanned(&set, cursor);
+    drop(set.remove_range(0..3_000));
+    to_come.retain(|entry| model[3_000..].contains(entry));
+    assert_eq!(scanned(&set, cursor), to_come);
+}
+
+#[test]
+fn a_set_that_is_built_at_once_equals_one_that_grew() {
+    let mut rng = Rng::with_seed(1);
+    for len in [129, 192, 2_049, 5_000] {
+        let (_, mut model) = numbered(len, |n| (n * 7 % 1_000) as f64);
+        model[0].0.resize(300, b'x');
+        let mut set = SortedSet::from_entries(model.clone(), &Limits::default());
+        assert_eq!(scanned(&set, 0), model);
+        while model.len() > 100 {
+            check_reads(&set, &model, &mut rng);
+            assert!(model.drain(model.len() - 70..).all(|(member, _)| set.remove(&member)));
+        }
+    }
+}
+
+#[test]
 fn members_with_one_score_are_found_by_their_bytes() {
     for len in [50, 5_000] {
         let (set, model) = numbered(len, |_| 7.0);
@@ -153,9 +218,9 @@ fn the_limits_decide_the_encoding() {
 fn memory_follows_the_number_of_members() {
     assert_eq!(numbered(10, |n| n as f64).0.heap_bytes(), 96);
     let (mut set, model) = numbered(20_000, |n| (n * 7_919 % 20_000) as f64);
-    assert!(set.heap_bytes() < 20_000 * 40, "{}", set.heap_bytes());
+    assert!(set.heap_bytes() < 20_000 * 48, "{}", set.heap_bytes());
     for (_, (member, _)) in model.iter().enumerate().filter(|(rank, _)| rank % 20 != 0) {
         set.remove(member);
     }
-    assert!(set.heap_bytes() < 1_000 * 70, "{}", set.heap_bytes());
+    assert!(set.heap_bytes() < 1_000 * 90, "{}", set.heap_bytes());
 }

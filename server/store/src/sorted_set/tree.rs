@@ -9,9 +9,11 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Entry;
+use super::boundary::{self, Boundary, MemberTest};
 use super::leaf::{LEAF_CAPACITY, Leaf};
-use super::{Entry, precedes};
-use crate::heap::{DataScope, Mover, arc_bytes, shared_bytes, vec_bytes};
+use crate::cow_box::CowBox;
+use crate::heap::{DataScope, Mover, shared_bytes, vec_bytes};
 
 const BRANCH_CAPACITY: usize = 32;
 
@@ -28,8 +30,8 @@ impl Default for Tree {
 
 #[derive(Clone)]
 enum Node {
-    Leaf(Arc<Leaf>),
-    Branch(Arc<Vec<Child>>),
+    Leaf(CowBox<Leaf>),
+    Branch(CowBox<Vec<Child>>),
 }
 
 /// A node, with what its parent needs to know without visiting it.
@@ -85,19 +87,59 @@ impl Cuttings {
 }
 
 impl Tree {
+    /// The entries must come in order.
+    pub fn of<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Tree {
+        let _data = DataScope::enter();
+        let (mut entries, mut level, mut previous) = (entries.peekable(), Vec::new(), None);
+        while let Some(&first) = entries.peek() {
+            let floor = previous.map(|last| Floor::between(last, first)).unwrap_or_default();
+            let mut leaf = Leaf::default();
+            for entry in entries.by_ref().take(LEAF_CAPACITY) {
+                leaf.insert(leaf.len(), entry);
+                previous = Some(entry);
+            }
+            level.push(Child::leaf(floor, leaf));
+        }
+        while level.len() > 1 {
+            let branches = level.chunks(BRANCH_CAPACITY);
+            level = branches.map(|children| Child::branch(children.to_vec())).collect();
+        }
+        level.pop().map(|root| Tree { root }).unwrap_or_default()
+    }
+
     pub fn len(&self) -> usize {
         self.root.len
     }
 
-    /// The number of leading entries for which `is_before` holds.
+    /// The number of entries before `boundary`.
     #[inline]
-    pub fn partition_point(&self, is_before: impl Fn(Entry) -> bool) -> usize {
+    pub fn rank_of(&self, boundary: Boundary<impl MemberTest>) -> usize {
+        let (leaf, first_rank) = self.leaf_with(boundary);
+        first_rank + leaf.rank_of(boundary)
+    }
+
+    /// The tree must hold the entry.
+    #[inline]
+    pub fn rank_of_entry(&self, entry: Entry) -> usize {
+        let (leaf, first_rank) = self.leaf_with(boundary::after(entry));
+        first_rank + leaf.index_of(entry)
+    }
+
+    pub fn contains(&self, entry: Entry) -> bool {
+        let (leaf, _) = self.leaf_with(boundary::after(entry));
+        let index = leaf.rank_of(boundary::before(entry));
+        index < leaf.len() && leaf.get(index) == entry
+    }
+
+    /// The leaf that `boundary` lies in, and the rank of its first entry.
+    #[inline(always)]
+    fn leaf_with(&self, boundary: Boundary<impl MemberTest>) -> (&Leaf, usize) {
         let (mut node, mut rank) = (&self.root.node, 0);
         loop {
             match node {
-                Node::Leaf(leaf) => return rank + leaf.partition_point(is_before),
+                Node::Leaf(leaf) => return (leaf, rank),
                 Node::Branch(children) => {
-                    let index = route(children, &is_before);
+                    let index = route(children, boundary);
                     rank += total_len(&children[..index]);
                     node = &children[index].node;
                 }
@@ -130,12 +172,30 @@ impl Tree {
         cuttings
     }
 
+    /// Moves the entries at `ranks` to a tree of their own, in logarithmic time. `ranks` must take
+    /// some entries and leave some.
+    pub fn split_off(&mut self, ranks: Range<usize>) -> Tree {
+        let mut taken = self.clone();
+        for others in [ranks.end..self.len(), 0..ranks.start] {
+            if !others.is_empty() {
+                taken.remove_range(others);
+            }
+        }
+        self.remove_range(ranks);
+        taken
+    }
+
     pub fn range(&self, ranks: Range<usize>) -> TreeIter<'_> {
         TreeIter { tree: self, ranks, current: None }
     }
 
     pub fn heap_bytes(&self) -> usize {
         self.root.bytes + self.root.floor.heap_bytes()
+    }
+
+    /// About one for each allocation, and one more for each 4 KiB.
+    pub fn drop_cost(&self) -> usize {
+        4 * self.len().div_ceil(LEAF_CAPACITY) + self.heap_bytes() / 4096
     }
 
     /// The cursor is a rank.
@@ -170,12 +230,22 @@ impl Tree {
 
 impl Child {
     fn leaf(floor: Floor, leaf: Leaf) -> Child {
-        Child { floor, len: leaf.len(), bytes: leaf_bytes(&leaf), node: Node::Leaf(Arc::new(leaf)) }
+        Child {
+            floor,
+            len: leaf.len(),
+            bytes: leaf_bytes(&leaf),
+            node: Node::Leaf(CowBox::new(leaf)),
+        }
     }
 
     fn branch(mut children: Vec<Child>) -> Child {
         let (floor, len) = (mem::take(&mut children[0].floor), total_len(&children));
-        Child { floor, len, bytes: branch_bytes(&children), node: Node::Branch(Arc::new(children)) }
+        Child {
+            floor,
+            len,
+            bytes: branch_bytes(&children),
+            node: Node::Branch(CowBox::new(children)),
+        }
     }
 
     /// Returns a new sibling if this node had to split. `is_last` says that no node of its height
@@ -183,9 +253,9 @@ impl Child {
     fn insert(&mut self, entry: Entry, is_last: bool) -> Option<Child> {
         self.len += 1;
         let upper = match &mut self.node {
-            Node::Leaf(leaf) => insert_in_leaf(Arc::make_mut(leaf), entry, is_last),
+            Node::Leaf(leaf) => insert_in_leaf(leaf, entry, is_last),
             Node::Branch(children) => {
-                let index = route(children, |floor| !precedes(entry, floor));
+                let index = route(children, boundary::after(entry));
                 let is_last = is_last && index + 1 == children.len();
                 let (children, sibling) = edit_child(children, index, &mut self.bytes, |child| {
                     child.insert(entry, is_last)
@@ -202,18 +272,12 @@ impl Child {
         self.len -= 1;
         match &mut self.node {
             Node::Leaf(leaf) => {
-                let index = leaf.partition_point(|other| precedes(other, entry));
-                Arc::make_mut(leaf).remove(index..index + 1, drop);
+                let index = leaf.index_of(entry);
+                leaf.remove(index..index + 1, drop);
             }
             Node::Branch(children) => {
-                let index = route(children, |floor| !precedes(entry, floor));
-                let child_count = children.len();
-                let (children, ()) =
-                    edit_child(children, index, &mut self.bytes, |child| child.remove(entry));
-                mend(children, index);
-                if children.len() == child_count {
-                    return;
-                }
+                let index = route(children, boundary::after(entry));
+                return shrink_child(children, index, &mut self.bytes, |child| child.remove(entry));
             }
         }
         self.recount();
@@ -222,9 +286,17 @@ impl Child {
     fn remove_range(&mut self, ranks: Range<usize>, cuttings: &mut Cuttings) {
         self.len -= ranks.len();
         match &mut self.node {
-            Node::Branch(children) => remove_from_branch(Arc::make_mut(children), ranks, cuttings),
+            Node::Branch(children) => {
+                let (index, offset) = locate(children, ranks.start);
+                let within = offset..offset + ranks.len();
+                if within.end <= children[index].len && within.len() < children[index].len {
+                    let remove = |child: &mut Child| child.remove_range(within, cuttings);
+                    return shrink_child(children, index, &mut self.bytes, remove);
+                }
+                remove_from_branch(children, ranks, cuttings);
+            }
             Node::Leaf(leaf) => {
-                Arc::make_mut(leaf).remove(ranks, |member| cuttings.long_members.push(member));
+                leaf.remove(ranks, |member| cuttings.long_members.push(member));
             }
         }
         self.recount();
@@ -244,9 +316,11 @@ impl Child {
             mover.shared_bytes(member);
         }
         match &mut self.node {
-            Node::Leaf(leaf) => mover.arc(leaf).into_iter().for_each(|leaf| leaf.compact(mover)),
+            Node::Leaf(leaf) => {
+                leaf.relocate(mover).into_iter().for_each(|leaf| leaf.compact(mover))
+            }
             Node::Branch(children) => {
-                let Some(children) = mover.arc(children) else { return self.len };
+                let Some(children) = children.relocate(mover) else { return self.len };
                 mover.vec(children);
                 let mut start = 0;
                 for child in children {
@@ -276,12 +350,11 @@ impl Child {
         self.len += next.len;
         match (&mut self.node, next.node) {
             (Node::Leaf(leaf), Node::Leaf(next_leaf)) => {
-                Arc::make_mut(leaf).extend_from(&next_leaf, 0..next.len);
+                leaf.extend_from(&next_leaf, 0..next.len);
             }
-            (Node::Branch(children), Node::Branch(adopted)) => {
-                let mut adopted = Arc::unwrap_or_clone(adopted);
+            (Node::Branch(children), Node::Branch(mut adopted)) => {
                 adopted[0].floor = next.floor;
-                Arc::make_mut(children).append(&mut adopted);
+                children.append(&mut adopted);
             }
             _ => unreachable!("siblings have the same height"),
         }
@@ -290,27 +363,43 @@ impl Child {
 }
 
 fn leaf_bytes(leaf: &Leaf) -> usize {
-    arc_bytes::<Leaf>() + leaf.heap_bytes()
+    CowBox::<Leaf>::block_bytes() + leaf.heap_bytes()
 }
 
 fn branch_bytes(children: &Vec<Child>) -> usize {
     let beneath: usize = children.iter().map(|child| child.bytes + child.floor.heap_bytes()).sum();
-    arc_bytes::<Vec<Child>>() + vec_bytes(children) + beneath
+    CowBox::<Vec<Child>>::block_bytes() + vec_bytes(children) + beneath
 }
 
 /// Changes one child of a branch, and has the branch's `bytes` follow.
 #[inline]
 fn edit_child<'a, T>(
-    children: &'a mut Arc<Vec<Child>>,
+    children: &'a mut CowBox<Vec<Child>>,
     index: usize,
     bytes: &mut usize,
     change: impl FnOnce(&mut Child) -> T,
 ) -> (&'a mut Vec<Child>, T) {
     *bytes -= vec_bytes(children) + children[index].bytes;
-    let children = Arc::make_mut(children);
+    let children = &mut **children;
     let result = change(&mut children[index]);
     *bytes += vec_bytes(children) + children[index].bytes;
     (children, result)
+}
+
+/// Like [`edit_child`], for a change that removes entries.
+#[inline]
+fn shrink_child(
+    children: &mut CowBox<Vec<Child>>,
+    index: usize,
+    bytes: &mut usize,
+    remove: impl FnOnce(&mut Child),
+) {
+    let child_count = children.len();
+    let (children, ()) = edit_child(children, index, bytes, remove);
+    mend(children, index);
+    if children.len() != child_count {
+        *bytes = branch_bytes(children);
+    }
 }
 
 fn remove_from_branch(children: &mut Vec<Child>, ranks: Range<usize>, cuttings: &mut Cuttings) {
@@ -330,7 +419,7 @@ fn remove_from_branch(children: &mut Vec<Child>, ranks: Range<usize>, cuttings: 
 }
 
 fn insert_in_leaf(leaf: &mut Leaf, entry: Entry, is_last: bool) -> Option<Child> {
-    let index = leaf.partition_point(|other| precedes(other, entry));
+    let index = leaf.rank_of(boundary::before(entry));
     if leaf.len() < LEAF_CAPACITY {
         leaf.insert(index, entry);
         return None;
@@ -375,10 +464,23 @@ fn mend(children: &mut Vec<Child>, index: usize) {
     }
 }
 
-/// The last child whose floor satisfies `is_before`, or else the first.
-#[inline]
-fn route(children: &[Child], is_before: impl Fn(Entry) -> bool) -> usize {
-    children[1..].partition_point(|child| is_before(child.floor.as_entry()))
+/// The last child whose floor lies before `boundary`, or else the first.
+#[inline(always)]
+fn route(children: &[Child], boundary: Boundary<impl MemberTest>) -> usize {
+    const GROUP_LEN: usize = BRANCH_CAPACITY.isqrt() + 1;
+    let last = children.len() - 1;
+    let is_before = |child: &Child| boundary.is_after(child.floor.as_entry());
+    // Two steps whose loads overlap take less time than the five of a binary search.
+    let lower_count = boundary.score.map_or(0, |score| {
+        let is_lower = |index: &usize| children[(*index).min(last)].floor.score < score;
+        let group =
+            (1..GROUP_LEN).map(|group| group * GROUP_LEN).filter(is_lower).count() * GROUP_LEN;
+        (group + (1..GROUP_LEN).map(|step| group + step).filter(is_lower).count()).min(last)
+    });
+    match &children[1 + lower_count..] {
+        [next, rest @ ..] if is_before(next) => lower_count + 1 + rest.partition_point(is_before),
+        _ => lower_count,
+    }
 }
 
 /// The child that holds `rank`, and the rank within it.
@@ -407,7 +509,7 @@ pub(super) struct TreeIter<'a> {
 }
 
 impl<'a> TreeIter<'a> {
-    #[inline]
+    #[inline(always)]
     fn entry_at(&mut self, rank: usize) -> Entry<'a> {
         let (leaf, first_rank) = match self.current {
             Some((leaf, first)) if (first..first + leaf.len()).contains(&rank) => (leaf, first),
