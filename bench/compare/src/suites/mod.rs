@@ -18,6 +18,7 @@ mod messaging;
 mod persistence;
 mod prefixes;
 mod production;
+mod removals;
 mod replication;
 mod scripts;
 mod shapes;
@@ -67,6 +68,7 @@ pub const SUITES: &[Suite] = &[
     ("growth", stalls::growth, "the longest pause while the keyspace grows"),
     ("idle", unused::idle, "CPU use with keys but no requests, four shards"),
     ("big-keys", big_keys::run, "the worst stall on removing a set of 2 million members"),
+    ("removals", removals::run, "another client's worst wait while half of a million elements go"),
     ("slow-commands", slow_commands::run,
         "another client's worst wait in each slow command, its own time, and the memory of an unread reply"),
     ("commands", commands::run, "each test of redis-benchmark, MGET and scripts, at depth 16"),

@@ -4,6 +4,7 @@ use std::io::{BufRead, Read, Write};
 use std::net::Shutdown;
 
 use rondo_harness::{Client, encode};
+use rondo_tune::target::Target;
 
 use super::*;
 use crate::collections::{GROUP, HASH, LIST, SET, SORTED_SET, STREAM};
@@ -43,15 +44,17 @@ pub fn run(bench: &Benchmark) -> Result<()> {
             own_times.add(server.product, Sample::new(own_time.as_secs_f64() * 1e3, "ms"));
             waits.add(server.product, Sample::new(worst_wait.as_secs_f64() * 1e3, "ms"));
         }
-        let redis_ms = waits.median(Product::Redis).unwrap_or(0.0);
-        let target = AtMost(WAIT_MAX_MS.max(redis_ms / 20.0), Absolute);
         let name = command.split(' ').take(2).collect::<Vec<_>>().join(" ");
-        bench.table.print(&format!("wait in {name}"), &waits, target)?;
+        bench.table.print(&format!("wait in {name}"), &waits, wait_target(&waits))?;
         bench.table.print(&format!("time of {name}"), &own_times, AtMost(1.0, Redis))?;
     }
     drop(servers);
     let row = bench.measure_fresh(&RONDO_AND_REDIS, Setup::TWO_SHARDS, 1, unread_reply_memory)?;
     bench.table.print("memory of an unread reply", &row, AtMost(16.0, Absolute))
+}
+
+pub fn wait_target(waits: &Row) -> Target {
+    AtMost(WAIT_MAX_MS.max(waits.median(Product::Redis).unwrap_or(0.0) / 20.0), Absolute)
 }
 
 fn fill(server: &Server) -> Result<()> {
@@ -63,7 +66,7 @@ fn fill(server: &Server) -> Result<()> {
 
 /// The time until the last byte of the reply, and the longest that an `MGET` took meanwhile. The
 /// probe's keys lie on both shards.
-fn time_beside_probe(server: &Server, request: &[u8]) -> Result<(Duration, Duration)> {
+pub fn time_beside_probe(server: &Server, request: &[u8]) -> Result<(Duration, Duration)> {
     let (mut slow, mut probe) = (server.client()?, server.client()?);
     probe.call("UNLINK result")?;
     let times = thread::scope(|scope| {

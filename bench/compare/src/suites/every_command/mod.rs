@@ -11,7 +11,7 @@ use requests::{SIZES, Size, field};
 
 const RUN_SECONDS: f64 = 0.025;
 /// Deep pipelines keep the kernel's share small, which is the same for every command.
-const CONNECTIONS: u64 = 4;
+const CONNECTIONS: u64 = 8;
 const DEPTH: u64 = 64;
 
 #[rustfmt::skip]

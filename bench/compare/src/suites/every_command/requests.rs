@@ -43,6 +43,7 @@ const OPERATIONS: &[(&str, &str)] = &[
     ("incrby decrby incrbyfloat", "$name @own 5"),
     ("increx", "INCREX @own BYINT 5"),
     ("lcs", "SETRANGE @own 31 x ; LCS @own @5"),
+    ("scan hscan sscan zscan", "$ COUNT 100"),
     ("copy", "$ REPLACE"),
     ("rename renamenx", "$name @5 @own ; $name @own @5"),
     ("move", "SET @own __value__ ; MOVE @own 1 ; SELECT 1 ; DEL @own ; SELECT 0"),
