@@ -52,7 +52,7 @@ pub fn run(bench: &Benchmark) -> Result<()> {
     row("SELECT and SET, depth 16", 1, AtLeast(1.0, FasterPeer), &|master| {
         let _replica = synced_replica(master)?;
         let commands = vec!["SELECT 0 => OK".into(), "SET __key__ __value__ => OK".into()];
-        master.run(&Options { commands, ..writes(master) }).map(Sample::efficiency)
+        master.run(&Options { commands, connections: 1, ..writes(master) }).map(Sample::efficiency)
     })?;
     let keeps_up = AtMost(1.0, Absolute);
     row("replica's CPU over master's", bench.repeats, keeps_up, &|master| {

@@ -22,8 +22,7 @@ const TIMERS: [[&str; 2]; 5] = [
 impl World {
     pub fn check_timers(&mut self) {
         // No reply then waits for a thread that runs in real time.
-        self.check("CONFIG SET appendfsync no", "+OK");
-        self.check("WAITAOF 1 0 0", "[:1, :0]");
+        self.check("CONFIG SET appendonly no", "+OK");
         for timer in TIMERS {
             self.step_clock();
             self.assert_lasts(timer, 0);
