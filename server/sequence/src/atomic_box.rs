@@ -36,12 +36,14 @@ impl<T> AtomicBox<T> {
         self.pointer.store(Box::into_raw(content), Ordering::Release);
     }
 
+    /// Finding the cell empty writes nothing, and so leaves its line with the holder.
     #[inline]
     pub fn take(&self) -> Option<Box<T>> {
-        let old = self.pointer.swap(ptr::null_mut(), Ordering::AcqRel);
-        // SAFETY: a pointer that is not null came from `Box::into_raw`, and the swap gave it to
+        let empty = |old: *mut T| (!old.is_null()).then(ptr::null_mut);
+        let old = self.pointer.fetch_update(Ordering::AcqRel, Ordering::Acquire, empty).ok()?;
+        // SAFETY: a pointer that is not null came from `Box::into_raw`, and the exchange gave it to
         // this thread alone.
-        (!old.is_null()).then(|| unsafe { Box::from_raw(old) })
+        Some(unsafe { Box::from_raw(old) })
     }
 
     #[inline]

@@ -17,6 +17,6 @@ pub use scheduler::{NEVER, Scheduler};
 pub use shard_set::{MAX_SHARDS, ShardSet};
 
 #[cfg(loom)]
-use loom::sync::atomic;
+use loom::sync::{Arc, atomic};
 #[cfg(not(loom))]
-use rondo_atomic as atomic;
+use {rondo_atomic as atomic, std::sync::Arc};

@@ -10,14 +10,12 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
-
 use crossbeam::utils::CachePadded;
 
 use crate::atomic::{AtomicU8, AtomicUsize, Ordering};
 use crate::ring::Visit;
 use crate::scheduler::HeldShard;
-use crate::{AtomicBox, Full, Scheduler, ShardSet};
+use crate::{Arc, AtomicBox, Full, Scheduler, ShardSet};
 
 /// After this many rounds a core returns to its sockets, however fast the others publish.
 const ROUNDS_PER_TAKE: usize = 64;

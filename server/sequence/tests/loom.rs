@@ -1,6 +1,7 @@
 //! Model checks of the sequence, the shard cells, loans, the frontier, and sleep and wake-up.
 //!
-//! A lost wake-up leaves a thread asleep for ever, which loom reports as a deadlock.
+//! A lost wake-up leaves a thread asleep for ever, which loom reports as a deadlock. It also reports a
+//! round that leaks, or that is freed while a shard may read it.
 
 #![cfg(loom)]
 
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use loom::cell::Cell;
 use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use loom::sync::{Condvar, Mutex};
+use loom::sync::{Arc as RoundArc, Condvar, Mutex};
 use loom::thread;
 use rondo_sequence::{Executor, FrontierReader, NEVER, Published, RoundState, Scheduler, ShardSet};
 
@@ -133,13 +134,13 @@ impl World {
     }
 
     /// Publishes one round, and takes or wakes the sleepers among its shards.
-    fn publish(&self, origin: usize, plan: Plan, take: bool) -> (u64, Arc<Round>) {
+    fn publish(&self, origin: usize, plan: Plan, take: bool) -> (u64, RoundArc<Round>) {
         let shards: ShardSet = plan.shards.iter().copied().collect();
         let mut state = RoundState::default();
         state.prepare(origin, shards, plan.lenders.iter().copied().collect());
         let Plan { due_ms, is_stale, .. } = plan;
         let (is_alive, seen, runs) = (Cell::new(true), Default::default(), AtomicUsize::new(0));
-        let mut round = Arc::new(Round { state, due_ms, is_stale, is_alive, seen, runs });
+        let mut round = RoundArc::new(Round { state, due_ms, is_stale, is_alive, seen, runs });
         loop {
             match self.scheduler.publish(&mut round, plan.clock_us) {
                 Ok((number, sleepers)) => {
@@ -235,9 +236,9 @@ fn the_last_shard_frees_a_round_that_its_origin_has_dropped() {
     for plan in [parts(&[0, 1]), LOAN] {
         check(move || {
             let world = World::new(2);
-            let round = Arc::downgrade(&world.publish(0, plan, false).1);
+            world.publish(0, plan, false);
             world.on_both_cores(|world, core| world.advance(core));
-            assert!(world.scheduler.sequence().is_complete(0) && round.strong_count() == 0);
+            assert!(world.scheduler.sequence().is_complete(0));
         });
     }
 }
@@ -246,11 +247,11 @@ fn the_last_shard_frees_a_round_that_its_origin_has_dropped() {
 fn an_incomplete_round_is_freed_with_the_scheduler() {
     check(|| {
         let world = World::new(2);
-        let round = Arc::downgrade(&world.publish(0, LOAN, false).1);
+        let (_, round) = world.publish(0, LOAN, false);
         world.advance(0);
-        assert_eq!(round.strong_count(), 1);
+        assert_eq!(RoundArc::strong_count(&round), 2);
         drop(world);
-        assert_eq!(round.strong_count(), 0);
+        assert_eq!(RoundArc::strong_count(&round), 1);
     });
 }
 
