@@ -9,6 +9,7 @@ mod growth;
 mod hotkeys;
 mod observe;
 mod offload;
+mod pieces;
 mod prefetcher;
 mod redirect;
 mod repeated;

@@ -34,7 +34,7 @@ impl CommandTimer {
     /// Whether `next`, the step with this `number`, is timed together with `step`. Nothing is timed
     /// with a large reply before it, so that the slow log names the right call.
     #[inline]
-    pub fn admits(&self, step: &Step, next: &Step, number: usize, is_large: bool) -> bool {
+    fn admits(&self, step: &Step, next: &Step, number: usize, is_large: bool) -> bool {
         let Some((call, next)) = step.call().zip(next.call()) else { return false };
         let has_room = !is_large && number - self.first_step < self.steps_max;
         std::ptr::eq(call.command, next.command)
@@ -49,6 +49,22 @@ impl Context<'_> {
             (0..SHARED_TIMING_THRESHOLD_US).contains(&self.config().slowlog.threshold_us);
         let steps_max = if is_exact { 1 } else { TIMED_STEPS_MAX };
         CommandTimer { first_step: 0, started_ns: self.clock_ns(), steps_max }
+    }
+
+    /// Stops the timer before the step with this `number`, unless that is timed with the last.
+    #[inline(always)]
+    pub(super) fn stop_timer_unless_shared(
+        &mut self,
+        timer: &mut CommandTimer,
+        round: &Round,
+        steps: &[Step],
+        number: usize,
+        is_large: bool,
+    ) {
+        let admits = |next| timer.admits(&steps[number - 1], next, number, is_large);
+        if !steps.get(number).is_some_and(admits) {
+            self.stop_timer(timer, round, &steps[..number], is_large);
+        }
     }
 
     /// Accounts for the time up to the last of `steps`, and restarts the timer. `is_large` says

@@ -10,7 +10,7 @@ use super::prefetcher::Prefetcher;
 use crate::prelude::*;
 use crate::round::{Action, PlannedCall, Round, Step};
 
-const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
+pub(super) const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
 
 /// The steps that may repeat a command, and where their replies go.
 pub(super) struct RepeatedCommand<'s, 'a> {
@@ -42,29 +42,10 @@ impl<'a> Context<'a> {
 
     /// Writes pass the gate here too, so subscribers matter only if they can hear of reads.
     #[inline(always)]
-    fn is_unobserved(&self) -> bool {
+    pub(super) fn is_unobserved(&self) -> bool {
         let shows_misses = || self.config().notify_keyspace_events.contains(Event::MISS.class);
         self.subscriber_table().is_none_or(|table| table.monitors.is_empty() && !shows_misses())
             && self.shards[0].hot_keys.is_none()
-    }
-
-    /// Answers a piece of `MGET` without its handler if it can, and returns whether it has.
-    #[inline(never)]
-    pub(super) fn answer_piece(&mut self, command: &Command, reply: &mut Reply) -> bool {
-        let (Route::Split { merge: Merge::Strings, .. }, Some(hashed)) =
-            (command.route, self.hashed)
-        else {
-            return false;
-        };
-        if !self.is_unobserved() || self.caller.flags.intersects(UNUSUAL_READERS) {
-            return false;
-        }
-        let start = reply.output().mark();
-        reply.array(1);
-        self.get(self.db, hashed, reply) || {
-            reply.output().truncate(start);
-            false
-        }
     }
 
     /// Returns the number of the next step, and whether the last reply was large.
@@ -134,7 +115,12 @@ impl<'a> Context<'a> {
     /// Answers the commonest request of all without its handler, unless the key is due or holds
     /// anything but a short string. Returns whether it has.
     #[inline(always)]
-    fn get(&mut self, db: usize, (key, hash): (&[u8], KeyHash), reply: &mut Reply) -> bool {
+    pub(super) fn get(
+        &mut self,
+        db: usize,
+        (key, hash): (&[u8], KeyHash),
+        reply: &mut Reply,
+    ) -> bool {
         let (shard, access_tracker, rng) =
             (&mut *self.keys.shards[0], &self.keys.access_tracker, &mut *self.keys.rng);
         let (clock_ms, shared, id) =

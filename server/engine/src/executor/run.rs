@@ -2,6 +2,7 @@
 
 use rondo_shard::keys::{CallState, UnchargedReplies};
 
+use super::pieces::string_piece;
 use super::prefetcher::Prefetcher;
 use super::redirect::GuardedCall;
 use super::repeated::RepeatedCommand;
@@ -66,6 +67,16 @@ impl<'a> Context<'a> {
                     self.stop_timer(&mut timer, round, &steps[..number], is_large);
                     continue;
                 }
+                if string_piece(step).is_some() {
+                    let (first, timed) = (number, &steps[..steps.len().min(timer.end(number))]);
+                    let pieces =
+                        RepeatedCommand { round, steps: timed, first, prefetcher, replies, ends };
+                    number = self.answer_pieces(pieces, &mut batch);
+                    if number > first {
+                        self.stop_timer_unless_shared(&mut timer, round, steps, number, false);
+                        continue;
+                    }
+                }
                 self.hashed = prefetcher.advance(number, self.shards[0]);
             }
             let start_len = replies.len();
@@ -83,13 +94,10 @@ impl<'a> Context<'a> {
             ends.push(replies.mark());
 
             number += 1;
-            let next = steps.get(number);
-            if next.is_none_or(|next| next.index != step.index) {
+            if steps.get(number).is_none_or(|next| next.index != step.index) {
                 self.serve_waiters();
             }
-            if !next.is_some_and(|next| timer.admits(step, next, number, is_large)) {
-                self.stop_timer(&mut timer, round, &steps[..number], is_large);
-            }
+            self.stop_timer_unless_shared(&mut timer, round, steps, number, is_large);
         }
         timer.started_ns.saturating_sub(started_ns)
     }
@@ -112,14 +120,12 @@ impl<'a> Context<'a> {
                 self.offload_if_requested(round, call, reply);
             }
             Action::Piece { call, arguments, is_first } => {
-                if !self.answer_piece(call.command, reply) {
-                    // The pieces of a command without keys all do the same, so only one counts.
-                    let counts = *is_first || call.command.first_key.is_some();
-                    let arguments = round.requests.slice(arguments.clone());
-                    self.gathering = round.gatherings.get(&call.request.start);
-                    self.invoke(call.command, || None, arguments, counts, reply);
-                    self.gathering = None;
-                }
+                // The pieces of a command without keys all do the same, so only one counts.
+                let counts = *is_first || call.command.first_key.is_some();
+                let arguments = round.requests.slice(arguments.clone());
+                self.gathering = round.gatherings.get(&call.request.start);
+                self.invoke(call.command, || None, arguments, counts, reply);
+                self.gathering = None;
                 if *is_first {
                     self.stats().commands[call.command.id].calls += 1;
                     self.show(call.command, || round.request(call), true);

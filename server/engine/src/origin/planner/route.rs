@@ -6,7 +6,7 @@ use rondo_shard::keys::Gathering;
 use super::Planner;
 use crate::origin::pending_round::ReplyRange;
 use crate::prelude::*;
-use crate::round::{Action, Guarded, PlannedCall};
+use crate::round::{Action, Guarded, PlannedCall, Round, Step};
 
 impl Planner<'_> {
     /// Adds the steps of a command, and returns the shards that it needs.
@@ -34,14 +34,15 @@ impl Planner<'_> {
         let arguments = call.request.start + call.command.depth..call.request.end;
         match call.command.route {
             Route::Split { stride, merge } if call.can_split() => {
-                let piece = |planner: &Self, number: usize| {
+                let (len, shard_count) = (arguments.len() / stride, self.shard_count);
+                let piece = |requests: &Requests, number: usize| {
                     let start = arguments.start + number * stride;
-                    let key = planner.round.requests.get(start).unwrap_or_default();
-                    (shard_of(key, planner.shard_count), start..start + stride)
+                    let key = requests.get(start).unwrap_or_default();
+                    (shard_of(key, shard_count), start..start + stride)
                 };
-                let len = arguments.len() / stride;
-                let first_shard = (len > 1).then(|| piece(self, 0).0)?;
-                let is_spread = (1..len).any(|number| piece(self, number).0 != first_shard);
+                let requests = &self.round.requests;
+                let first_shard = (len > 1).then(|| piece(requests, 0).0)?;
+                let is_spread = (1..len).any(|number| piece(requests, number).0 != first_shard);
                 is_spread.then(|| self.push_pieces(call, merge, len, piece))
             }
             Route::EachShard(merge) => Some(self.push_to_each(call, merge)),
@@ -89,16 +90,25 @@ impl Planner<'_> {
         call: &PlannedCall,
         merge: Merge,
         len: usize,
-        piece: impl Fn(&Self, usize) -> (usize, Range<usize>),
+        piece: impl Fn(&Requests, usize) -> (usize, Range<usize>),
     ) -> ShardSet {
-        let mut shards = ShardSet::default();
-        self.plan.reply_ranges.push(ReplyRange::Merge { merge, len: len as u32 });
-        for number in 0..len {
-            let (shard, arguments) = piece(self, number);
+        let (Round { requests, parts, .. }, ranges) =
+            (&mut *self.round, &mut self.plan.reply_ranges);
+        let (caller, in_transaction) = (self.plan.batches.len() as u32, self.batch.phase.is_open);
+        let (index, first_piece, mut shards) = (self.index, self.piece + 1, ShardSet::default());
+        ranges.push(ReplyRange::Merge { merge, len: len as u32 });
+        // Each piece gets a range of its own, since no processor can predict which would join.
+        ranges.extend((0..len).map(|number| {
+            let (shard, arguments) = piece(requests, number);
             shards.insert(shard);
-            let is_first = number == 0;
-            self.push_to(shard, Action::Piece { call: call.clone(), arguments, is_first });
-        }
+            let action = Action::Piece { call: call.clone(), arguments, is_first: number == 0 };
+            let piece = first_piece + number as u32;
+            parts[shard].steps.push(Step { action, caller, index, piece, in_transaction });
+            ReplyRange::Run { part: shard as u32, len: 1 }
+        }));
+        self.round.shards = self.round.shards.union(shards);
+        self.piece += len as u32;
+        self.plan.step_count += len;
         self.sealed_ranges = self.plan.reply_ranges.len();
         shards
     }
