@@ -83,7 +83,8 @@ impl Core {
     /// wait.
     fn announce_sleep(&mut self, driver: &dyn Driver) -> Option<Duration> {
         let (scheduler, origin) = (&self.server.scheduler, &self.origin);
-        if origin.has_work() || origin.busy_poll.is_on() {
+        // Every publisher reads the alarm, so a core with work leaves it alone.
+        if origin.has_work() || origin.busy_poll.is_on() || scheduler.has_work(self.index) {
             return Some(Duration::ZERO);
         }
         // A pending expiry task needs no alarm, since its completion wakes this core.

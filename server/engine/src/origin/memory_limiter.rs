@@ -55,7 +55,6 @@ pub struct MemoryLimiter {
     limit_bytes: usize,
     /// The least that was in use since the limit was passed.
     floor_bytes: usize,
-    peak_due_ms: u64,
     purges: u64,
     slices: PendingEvictions,
     loans: PendingEvictions,
@@ -79,8 +78,9 @@ impl Origin {
     pub(super) fn review_memory(&mut self) {
         let (now_ms, limit_bytes) = (self.now_ms(), self.settings.config.memory.limit_bytes);
         let (server, limiter) = (&*self.server, &mut self.memory_limiter);
-        if now_ms >= limiter.peak_due_ms {
-            limiter.peak_due_ms = now_ms + PEAK_INTERVAL_MS;
+        // The total is a sum over all threads, so one core reads it for all.
+        if now_ms.abs_diff(server.memory.peak_read_ms.get()) >= PEAK_INTERVAL_MS {
+            server.memory.peak_read_ms.set(now_ms);
             server.memory.note_peak(server.used_bytes());
         }
         server.compaction.review(server, limit_bytes, now_ms);
@@ -128,6 +128,10 @@ impl Origin {
         let time_ns = self.settings.config.memory.slice_ns();
         let growth_bytes = counted_bytes.saturating_sub(limiter.floor_bytes);
         let is_tolerated = growth_bytes <= limiter.limit_bytes / GROWTH_DIVISOR;
+        // The ranks of all shards are read only when there is something to decide.
+        if is_tolerated && !limiter.slices.is_idle() {
+            return;
+        }
         if is_tolerated && !server.memory.has_unranked_shard() {
             self.evict_in_parallel(counted_bytes - limiter.limit_bytes, time_ns);
         } else if limiter.loans.is_idle() {
@@ -140,9 +144,6 @@ impl Origin {
     /// Has the shards with the best victims evict, and one random shard sample its keys.
     fn evict_in_parallel(&mut self, excess_bytes: usize, time_ns: u64) {
         let (server, limiter) = (&*self.server, &mut self.memory_limiter);
-        if !limiter.slices.is_idle() {
-            return;
-        }
         let best = server.memory.best_shards(excess_bytes.div_ceil(BATCH_BYTES), &mut limiter.rng);
         // A shard that is never the best would otherwise never notice that it has become so.
         let inspected = limiter.rng.usize(..server.shard_count());

@@ -37,6 +37,8 @@ pub struct MemoryBudget {
     /// The dictionaries of compressed values, which are data too.
     pub dictionaries: Arc<rondo_compression::Footprint>,
     peak_bytes: AtomicU64,
+    /// When a core last compared the memory in use with the peak.
+    pub peak_read_ms: Gauge,
     /// When the limit was passed, or 0 while it is kept.
     exceeded_since_ms: AtomicU64,
     exceeded_before_ms: Gauge,
