@@ -11,7 +11,7 @@ pub fn family() -> Family {
     let leaves = |name, arity, handler| {
         let flags =
             Flags::NOSCRIPT | Flags::SESSION | Flags::ALLOW_SUBSCRIBED | Flags::ALWAYS_REPLIES;
-        all_shards_row(name, arity, handler).flags(anytime | flags)
+        session_row(name, arity, handler).route(Route::Gathered).flags(anytime | flags)
     };
     let joins = |name, handler| leaves(name, -2, handler).flags(Flags::DENYOOM);
     let commands = vec![
@@ -68,12 +68,12 @@ pub fn family() -> Family {
     Family { group: "pubsub", categories: Categories::empty(), commands }
 }
 
-fn subscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+fn subscribe(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
     if topic == Topic::ShardChannel && cx.is_nested() {
         return Err(SessionError::ShardSubscribeInTransaction.into());
     }
     let (client, kind) = (cx.client().clone(), args.command().name);
-    cx.change_subscribers(|subscriber_table| {
+    cx.change_subscriber_table(|subscriber_table| {
         for name in args.rest() {
             subscriber_table.subscribe(&client, topic, name);
             confirm(reply, kind, Some(name), subscriber_table.recount(&client, topic));
@@ -82,10 +82,10 @@ fn subscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topi
     Ok(())
 }
 
-fn unsubscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
+fn unsubscribe(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -> Result<()> {
     let (client, kind) = (cx.client().clone(), args.command().name);
-    cx.change_subscribers(|subscriber_table| {
-        let names: Vec<Box<[u8]>> = if args.is_empty() {
+    cx.change_subscriber_table(|subscriber_table| {
+        let names: Vec<Arc<[u8]>> = if args.is_empty() {
             subscriber_table
                 .subscriptions(client.id(), topic)
                 .into_iter()
@@ -93,7 +93,7 @@ fn unsubscribe(cx: &mut AllShards, args: &mut Args, reply: &mut Reply, topic: To
                 .cloned()
                 .collect()
         } else {
-            args.rest().map(Box::from).collect()
+            args.rest().map(Arc::from).collect()
         };
         for name in &names {
             subscriber_table.unsubscribe(client.address, topic, name);

@@ -1,16 +1,19 @@
 //! Who listens: subscribers, tracking clients and monitors.
 //!
-//! All shards share one subscriber table, which changes only under a loan of all of them. So any
-//! shard can publish, and knows exactly who listens at its position.
+//! All shards share one subscriber table, which changes at one position for all of them. So any
+//! shard can publish, and knows exactly who listens. A changed copy shares nearly all of its memory
+//! with the original, so `SUBSCRIBE` need not wait for the shards that still use that.
 
 use foldhash::fast::RandomState;
+use imbl::{OrdMap, OrdSet};
 use indexmap::{IndexMap, IndexSet};
 use rondo_model::client::registration_bytes;
 
 use crate::prelude::*;
 
 /// The subscribers of one name on one core.
-pub type Recipients = IndexSet<Address, RandomState>;
+pub type Recipients = OrdSet<Address>;
+pub type TopicNames = OrdSet<Arc<[u8]>>;
 pub type Names = IndexSet<Box<[u8]>, RandomState>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,90 +60,97 @@ pub struct Tracker {
 #[derive(Clone, Default)]
 struct Subscriptions {
     client: Arc<Client>,
-    names: [Names; 3],
+    names: [TopicNames; 3],
 }
 
 #[derive(Clone, Default)]
 pub struct SubscriberTable {
     pub monitors: Vec<Address>,
-    topics: [IndexMap<Box<[u8]>, Subscribers, RandomState>; 3],
-    subscriptions: HashMap<ClientId, Subscriptions>,
+    topics: [OrdMap<Arc<[u8]>, Subscribers>; 3],
+    subscriptions: OrdMap<ClientId, Arc<Subscriptions>>,
+    tracking: Arc<Tracking>,
+}
+
+#[derive(Clone, Default)]
+struct Tracking {
     trackers: IndexMap<ClientId, Tracker, RandomState>,
     prefixes: IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState>,
 }
 
 impl SubscriberTable {
     pub fn is_empty(&self) -> bool {
-        self.subscriptions.is_empty() && self.trackers.is_empty() && self.monitors.is_empty()
+        self.subscriptions.is_empty() && self.trackers().is_empty() && self.monitors.is_empty()
     }
 
-    pub fn topic(&self, topic: Topic) -> &IndexMap<Box<[u8]>, Subscribers, RandomState> {
+    pub fn topic(&self, topic: Topic) -> &OrdMap<Arc<[u8]>, Subscribers> {
         &self.topics[topic as usize]
     }
 
-    pub fn subscriptions(&self, id: ClientId, topic: Topic) -> Option<&Names> {
+    pub fn subscriptions(&self, id: ClientId, topic: Topic) -> Option<&TopicNames> {
         self.subscriptions.get(&id).map(|own| &own.names[topic as usize])
     }
 
     pub fn subscribe(&mut self, client: &Arc<Client>, topic: Topic, name: &[u8]) {
         let address = client.address;
         let new = || Subscriptions { client: Arc::clone(client), names: Default::default() };
-        let own = self.subscriptions.entry(address.id).or_insert_with(new);
-        if own.names[topic as usize].insert(name.into()) {
-            client.buffers.registered_bytes.add(registration_bytes(name));
-            let subscribers = self.topics[topic as usize].entry(name.into()).or_default();
+        let own = self.subscriptions.entry(address.id).or_insert_with(|| Arc::new(new()));
+        let name = Arc::<[u8]>::from(name);
+        if Arc::make_mut(own).names[topic as usize].insert(Arc::clone(&name)).is_none() {
+            client.buffers.registered_bytes.add(registration_bytes(&name));
+            let subscribers = self.topics[topic as usize].entry(name).or_default();
             subscribers.on_core(address.core).insert(address);
         }
     }
 
     pub fn unsubscribe(&mut self, address: Address, topic: Topic, name: &[u8]) {
-        let Some(Subscriptions { client, names }) = self.subscriptions.get_mut(&address.id) else {
-            return;
-        };
-        if !names[topic as usize].swap_remove(name) {
+        let Some(own) = self.subscriptions.get_mut(&address.id) else { return };
+        let Subscriptions { client, names } = Arc::make_mut(own);
+        if names[topic as usize].remove(name).is_none() {
             return;
         }
         client.buffers.registered_bytes.subtract(registration_bytes(name));
-        if names.iter().all(Names::is_empty) {
+        if names.iter().all(TopicNames::is_empty) {
             self.subscriptions.remove(&address.id);
         }
         let topics = &mut self.topics[topic as usize];
         let subscribers = &mut topics[name];
-        subscribers.on_core(address.core).swap_remove(&address);
+        subscribers.on_core(address.core).remove(&address);
         subscribers.0.retain(|(_, recipients)| !recipients.is_empty());
         if subscribers.0.is_empty() {
-            topics.swap_remove(name);
+            topics.remove(name);
         }
     }
 
     pub fn trackers(&self) -> &IndexMap<ClientId, Tracker, RandomState> {
-        &self.trackers
+        &self.tracking.trackers
     }
 
     /// Each broadcast prefix, with the clients that asked for it.
     pub fn prefixes(&self) -> &IndexMap<Box<[u8]>, IndexSet<ClientId, RandomState>, RandomState> {
-        &self.prefixes
+        &self.tracking.prefixes
     }
 
     pub fn track(&mut self, client: &Arc<Client>, prefixes: &[&[u8]]) {
         let new = || Tracker { client: Arc::clone(client), prefixes: Names::default() };
-        let tracker = self.trackers.entry(client.id()).or_insert_with(new);
+        let tracking = Arc::make_mut(&mut self.tracking);
+        let tracker = tracking.trackers.entry(client.id()).or_insert_with(new);
         for &prefix in prefixes {
             if tracker.prefixes.insert(prefix.into()) {
                 client.buffers.registered_bytes.add(registration_bytes(prefix));
             }
-            self.prefixes.entry(prefix.into()).or_default().insert(client.id());
+            tracking.prefixes.entry(prefix.into()).or_default().insert(client.id());
         }
     }
 
     pub fn untrack(&mut self, id: ClientId) {
-        let Some(Tracker { client, prefixes }) = self.trackers.swap_remove(&id) else { return };
+        let tracking = Arc::make_mut(&mut self.tracking);
+        let Some(Tracker { client, prefixes }) = tracking.trackers.swap_remove(&id) else { return };
         for prefix in prefixes {
             client.buffers.registered_bytes.subtract(registration_bytes(&prefix));
-            let clients = &mut self.prefixes[&prefix];
+            let clients = &mut tracking.prefixes[&prefix];
             clients.swap_remove(&id);
             if clients.is_empty() {
-                self.prefixes.swap_remove(&prefix);
+                tracking.prefixes.swap_remove(&prefix);
             }
         }
     }

@@ -89,7 +89,8 @@ fn ping(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         return Err(args.wrong_arity());
     };
     match message {
-        _ if cx.client().flags().contains(ClientFlags::SUBSCRIBED) && !reply.is_resp3() => {
+        // A later `SUBSCRIBE` may already have changed the client itself, on another shard.
+        _ if cx.caller.flags.contains(ClientFlags::SUBSCRIBED) && !reply.is_resp3() => {
             reply.bulks([b"pong", message.unwrap_or_default()]);
         }
         Some(message) => reply.bulk(message),

@@ -72,17 +72,10 @@ impl AllShards<'_, '_> {
         self.follow_compression_mode();
     }
 
-    /// Changes the table in place. The shards' references are dropped first, so nothing is copied.
     pub fn change_subscribers<T>(&mut self, change: impl FnOnce(&mut SubscriberTable) -> T) -> T {
-        let held = self.shards.iter_mut().fold(None, |_, shard| shard.subscriber_table.take());
-        let mut table = held.unwrap_or_default();
-        let result = change(Arc::make_mut(&mut table));
-        if !table.is_empty() {
-            self.shards
-                .iter_mut()
-                .for_each(|shard| shard.subscriber_table = Some(Arc::clone(&table)));
-        }
-        result
+        let mut result = None;
+        self.change_subscriber_table(|table| result = Some(change(table)));
+        result.expect("a call that holds all shards is not in pieces")
     }
 
     pub fn reset_stats(&mut self) {

@@ -42,8 +42,8 @@ pub enum Route {
     Split { stride: usize, merge: Merge },
     /// The handler may be run on each shard apart.
     EachShard(Merge),
-    /// The handler runs on each shard apart, and gives its share to `Keys::gather`. The last to do
-    /// so answers for all.
+    /// The handler runs on each shard apart, and the pieces meet in `Keys::gather` or
+    /// `Keys::change_subscriber_table`. One of them answers for all.
     Gathered,
     /// The first function reads the first argument, and names the one shard that the call needs. If
     /// it names none, the call is gathered. A call to which the second gives `SESSION` may start a

@@ -16,8 +16,9 @@ impl Keys<'_> {
             let kind: &[u8] = if topic == Topic::Channel { b"message" } else { b"smessage" };
             count += self.fan_out(subscribers, &[kind, channel, message]);
         }
-        if topic == Topic::Channel {
-            for (pattern, subscribers) in subscriber_table.topic(Topic::Pattern) {
+        let patterns = subscriber_table.topic(Topic::Pattern);
+        if topic == Topic::Channel && !patterns.is_empty() {
+            for (pattern, subscribers) in patterns {
                 if glob::matches(pattern, channel) {
                     count += self.fan_out(subscribers, &[b"pmessage", pattern, channel, message]);
                 }
