@@ -10,5 +10,10 @@ pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
 
 #[inline]
 pub fn shard_of_slot(slot: usize, shard_count: usize) -> usize {
-    (slot as u32 % shard_count as u32) as usize
+    // A division takes as long as the checksum of a short key.
+    if shard_count.is_power_of_two() {
+        slot & (shard_count - 1)
+    } else {
+        (slot as u32 % shard_count as u32) as usize
+    }
 }

@@ -29,21 +29,17 @@ impl Planner<'_> {
         shards
     }
 
-    /// Adds the pieces of a command and returns their shards, unless one shard has all its keys.
+    /// Adds the steps of a command whose route can do without a loan, and returns their shards.
     fn split(&mut self, call: &PlannedCall) -> Option<ShardSet> {
         let arguments = call.request.start + call.command.depth..call.request.end;
         match call.command.route {
             Route::Split { stride, merge } if call.can_split() => {
                 let (len, shard_count) = (arguments.len() / stride, self.shard_count);
-                let piece = |requests: &Requests, number: usize| {
-                    let start = arguments.start + number * stride;
-                    let key = requests.get(start).unwrap_or_default();
-                    (shard_of(key, shard_count), start..start + stride)
+                let start = |number| arguments.start + number * stride;
+                let shard = |requests: &Requests, number| {
+                    shard_of(requests.get(start(number)).unwrap_or_default(), shard_count)
                 };
-                let requests = &self.round.requests;
-                let first_shard = (len > 1).then(|| piece(requests, 0).0)?;
-                let is_spread = (1..len).any(|number| piece(requests, number).0 != first_shard);
-                is_spread.then(|| self.push_pieces(call, merge, len, piece))
+                Some(self.push_pieces(call, merge, len, shard, |it| start(it)..start(it + 1)))
             }
             Route::EachShard(merge) => Some(self.push_to_each(call, merge)),
             Route::Gathered => {
@@ -80,32 +76,43 @@ impl Planner<'_> {
 
     fn push_to_each(&mut self, call: &PlannedCall, merge: Merge) -> ShardSet {
         let arguments = call.request.start + call.command.depth..call.request.end;
-        self.push_pieces(call, merge, self.shard_count, |_, shard| (shard, arguments.clone()))
+        self.push_pieces(call, merge, self.shard_count, |_, shard| shard, |_| arguments.clone())
     }
 
-    /// `piece` gives the shard and the arguments of each.
+    /// Adds `len` pieces, each with its `shard` and its `arguments`, and returns their shards. If
+    /// that is only one, it adds the whole call there.
     #[inline]
     fn push_pieces(
         &mut self,
         call: &PlannedCall,
         merge: Merge,
         len: usize,
-        piece: impl Fn(&Requests, usize) -> (usize, Range<usize>),
+        shard: impl Fn(&Requests, usize) -> usize,
+        arguments: impl Fn(usize) -> Range<usize>,
     ) -> ShardSet {
         let (Round { requests, parts, .. }, ranges) =
             (&mut *self.round, &mut self.plan.reply_ranges);
-        let (caller, in_transaction) = (self.plan.batches.len() as u32, self.batch.phase.is_open);
-        let (index, first_piece, mut shards) = (self.index, self.piece + 1, ShardSet::default());
+        let (first_range, mut shards) = (ranges.len(), ShardSet::default());
         ranges.push(ReplyRange::Merge { merge, len: len as u32 });
         // Each piece gets a range of its own, since no processor can predict which would join.
         ranges.extend((0..len).map(|number| {
-            let (shard, arguments) = piece(requests, number);
+            let shard = shard(requests, number);
             shards.insert(shard);
-            let action = Action::Piece { call: call.clone(), arguments, is_first: number == 0 };
-            let piece = first_piece + number as u32;
-            parts[shard].steps.push(Step { action, caller, index, piece, in_transaction });
             ReplyRange::Run { part: shard as u32, len: 1 }
         }));
+        if shards.iter().nth(1).is_none() {
+            ranges.truncate(first_range);
+            self.push(shards, Action::Run(call.clone()));
+            return shards;
+        }
+        let (caller, in_transaction) = (self.plan.batches.len() as u32, self.batch.phase.is_open);
+        for (number, range) in ranges[first_range + 1..].iter().enumerate() {
+            let ReplyRange::Run { part, .. } = *range else { continue };
+            let (call, arguments, is_first) = (call.clone(), arguments(number), number == 0);
+            let action = Action::Piece { call, arguments, is_first };
+            let (index, piece) = (self.index, self.piece + 1 + number as u32);
+            parts[part as usize].steps.push(Step { action, caller, index, piece, in_transaction });
+        }
         self.round.shards = self.round.shards.union(shards);
         self.piece += len as u32;
         self.plan.step_count += len;
