@@ -151,6 +151,18 @@ fn a_scan_keeps_to_its_count_and_finds_keys_on_any_shards() {
     });
 }
 
+/// A loan is counted on its first shard, so the count shows where a call has run.
+#[test]
+fn a_scan_goes_on_with_only_the_shard_of_its_cursor() {
+    with_client(|client| {
+        let last = client.info("shards").parse::<u64>().unwrap() - 1;
+        client.call("CONFIG RESETSTAT");
+        client.pipeline((0..50).map(|_| format!("SCAN {}", last << 44 | 1)));
+        let shard = client.info(&format!("shard{last}"));
+        assert!(shard.contains("commands=50,") || last == 0, "{shard}");
+    });
+}
+
 #[test]
 fn a_scan_meets_every_lasting_key_while_tables_grow_and_shrink() {
     with_client(|client| {

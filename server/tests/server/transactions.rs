@@ -99,3 +99,19 @@ fn marks_end_with_exec_discard_unwatch_reset_and_the_connection() {
         }
     });
 }
+
+#[test]
+fn client_info_sees_the_watched_keys_of_every_shard_in_order() {
+    with_client(|client| {
+        for key in ["a", "b", "c", "d", "e"] {
+            let lines =
+                format!("CLIENT INFO;WATCH {key};SET {key} 1;CLIENT INFO;UNWATCH;CLIENT INFO");
+            let replies = client.pipeline(lines.split(';'));
+            for (place, flags, count) in [(0, 'N', 0), (3, 'd', 1), (5, 'N', 0)] {
+                let line = replies[place].text();
+                let fields = [format!(" flags={flags} "), format!(" watch={count} ")];
+                assert!(fields.iter().all(|field| line.contains(field)), "{line}");
+            }
+        }
+    });
+}

@@ -20,7 +20,8 @@ const SPLIT: &[&str] =
     &["MSET K N K N K N", "MGET K K K K", "DEL K K L", "EXISTS K K L", "MSET K N K"];
 const LOANS: &[&str] =
     &["RENAME K K", "MSETNX K N K N", "LMOVE L L LEFT RIGHT", "COPY K K REPLACE"];
-const WHOLE: &[&str] = &["DBSIZE", "FLUSHDB", "SWAPDB 0 1", "SELECT 1", "SELECT 0", "SELECT 0"];
+const WHOLE: &[&str] =
+    &["DBSIZE", "INFO keyspace", "FLUSHDB", "SWAPDB 0 1", "SELECT 1", "SELECT 0", "SELECT 0"];
 const TRANSACTIONS: &[&str] = &[
     "MULTI; INCR K; MGET K K K; DEL K K; EXEC",
     "MULTI; GET K; RENAME K K; GET K; EXEC",
@@ -66,8 +67,15 @@ const OFFLOADED: &[&str] = &[
 ];
 const MESSAGES: &[&str] = &["PUBLISH C N", "PUBSUB NUMSUB C C"];
 const BATCHES: &[&str] = &["MULTI; PUBLISH C N; SET K N; DEL K K; PUBLISH C N; EXEC"];
-const LISTENING: &[&str] =
-    &["SUBSCRIBE C C", "UNSUBSCRIBE C", "PSUBSCRIBE *[12]", "PUNSUBSCRIBE", "CLIENT TRACKING ON"];
+const LISTENING: &[&str] = &[
+    "SUBSCRIBE C C",
+    "PING; SUBSCRIBE C",
+    "PING; UNSUBSCRIBE",
+    "UNSUBSCRIBE C",
+    "PSUBSCRIBE *[12]",
+    "PUNSUBSCRIBE",
+    "CLIENT TRACKING ON",
+];
 
 fn check(simulation: &mut Simulation, programs: &[Vec<String>]) {
     let sockets = play(simulation, programs);
