@@ -57,7 +57,11 @@ pub fn run(bench: &Benchmark) -> Result<()> {
 }
 
 /// Reads ten keys, as many as in the `MSET` test.
+pub fn mget_template() -> String {
+    format!("MGET{}", " key:__random__".repeat(10))
+}
+
 fn mget(server: &Server) -> Result<Work> {
-    let load = server.load_of(&format!("MGET{}", " key:__random__".repeat(10)));
+    let load = server.load_of(&mget_template());
     server.run(&Options { keys: server.bench.size(KEYS), ..load })
 }

@@ -12,6 +12,7 @@ mod everyday;
 mod failover;
 mod floods;
 mod instructions;
+mod light_load;
 mod maxmemory;
 mod memory;
 mod messaging;
@@ -62,6 +63,8 @@ pub const SUITES: &[Suite] = &[
         "instructions for each command by callgrind, on epoll; no measure of contention"),
     ("one-connection", |bench| bench.run_experiment(ONE_CONNECTION).map(drop),
         "one connection with no pipeline, two shards"),
+    ("light-load", light_load::run,
+        "CPU time and p99 of 32 connections with no pipeline at 10,000 a second, two and four shards"),
     ("extremes", |bench| bench.run_experiment(EXTREMES).map(drop),
         "values of 1 KB to 1 MB, one hot key, and 5,000 connections"),
     ("memory", memory::strings, "resident bytes for each key of 16 bytes with a 32-byte value"),

@@ -24,13 +24,15 @@ pub fn undeclared(server: &Server) -> Result<Work> {
     server.run(&Options { keys: 10_000, ..server.load_of(&template) })
 }
 
-/// Each connection takes locks of its own, so that every reply is known.
 pub fn lock(server: &Server) -> Result<Work> {
+    server.run(&server.load_of(&lock_template(server)?))
+}
+
+/// Each connection takes locks of its own, so that every reply is known.
+pub fn lock_template(server: &Server) -> Result<String> {
     let (lock, unlock) = (evalsha(server, LOCK)?, evalsha(server, UNLOCK)?);
     let arguments = "1 lock:__connection__:__index__ __value__";
-    server.run(
-        &server.load_of(&format!("{lock} {arguments} 30000 => OK ; {unlock} {arguments} => 1")),
-    )
+    Ok(format!("{lock} {arguments} 30000 => OK ; {unlock} {arguments} => 1"))
 }
 
 /// Loads a script, and gives the start of the command that calls it.
