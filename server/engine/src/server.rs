@@ -1,12 +1,12 @@
 //! What all cores share.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{OnceLock, Weak};
 
 use arc_swap::ArcSwap;
-use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
+use rondo_atomic::SegQueue;
+use rondo_atomic::{AtomicBool, AtomicUsize};
 use rondo_config::acl::AclLog;
 use rondo_model::command::Table;
 use rondo_sequence::Scheduler;

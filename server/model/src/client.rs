@@ -2,11 +2,11 @@
 
 use std::any::Any;
 use std::ops::{AddAssign, SubAssign};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
+use rondo_atomic::Ordering::Relaxed;
+use rondo_atomic::{AtomicU32, AtomicU64};
 use rondo_resp::Protocol;
 
 use crate::{Endpoints, SocketId};

@@ -10,11 +10,10 @@ mod stream_target;
 mod unreleased;
 mod waits;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard};
 
-use crossbeam::queue::{ArrayQueue, SegQueue};
 use merger::Merger;
+use rondo_atomic::{ArrayQueue, AtomicU64, SegQueue};
 use rondo_sequence::FrontierReader;
 use rondo_shard::effects::{BLOCK_BYTES, EffectBlock};
 pub(crate) use stream_target::Marker;

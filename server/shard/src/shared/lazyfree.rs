@@ -1,11 +1,11 @@
 //! Drops big values off the cores, and gives freed memory back to the system.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crossbeam::queue::ArrayQueue;
+use rondo_atomic::ArrayQueue;
+use rondo_atomic::{AtomicBool, Ordering};
 use rondo_model::client::Gauge;
 use rondo_store::heap;
 use smart_default::SmartDefault;

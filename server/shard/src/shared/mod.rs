@@ -6,11 +6,9 @@ mod lazyfree;
 mod memory;
 mod platform;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 use crossbeam_skiplist::SkipMap;
+use rondo_atomic::{AtomicUsize, Ordering, SegQueue};
 use rondo_compression::Trainer;
 use rondo_curve::Curve;
 
