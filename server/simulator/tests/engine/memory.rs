@@ -7,7 +7,7 @@ use rondo_engine::{Server, Task};
 use rondo_simulator::Simulation;
 use rondo_store::heap::Mover;
 
-use crate::{MACHINES, on_machines, play, program};
+use crate::{MACHINES, ask, on_machines, play, program};
 
 /// Shards that evict side by side may each take a key or two too many.
 const OVERSHOOT_BYTES: usize = 6000;
@@ -52,9 +52,9 @@ fn audited(
     for turn in 0..12 {
         let programs = [0, 1, 2].map(|client| {
             let lines = program(templates, 8, &mut simulation.rng).into_iter().enumerate();
-            lines
-                .map(|(index, line)| line.replace('#', &format!("{turn}:{client}:{index}")))
-                .collect()
+            // The two commands of a pair name the same key.
+            let name = |index: usize| format!("{turn}:{client}:{}", index / 2);
+            lines.map(|(index, line)| line.replace('#', &name(index))).collect()
         });
         compact_repeatedly(simulation.server(), 3);
         play(simulation, &programs);
@@ -100,6 +100,8 @@ fn keys_are_evicted_only_down_to_the_limit() {
     let templates = ["SETRANGE # 500 N; EXPIRE # 1000", "RPUSH # N; EXPIRE # 1000"];
     for policy in [POLICIES[0], POLICIES[1], "volatile-adaptive"] {
         on_machines(&MACHINES[..2], |simulation| {
+            // Settling lets time pass until every deadline, which would leave nothing to evict.
+            ask(simulation, "DEBUG SET-ACTIVE-EXPIRE 0");
             let (limit_bytes, counts) = audited(simulation, (60_000, policy), &templates);
             let least_bytes = *counts.iter().min().expect("nothing was evicted");
             assert!(
