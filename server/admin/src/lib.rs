@@ -12,6 +12,7 @@ mod debug;
 mod hotkeys;
 mod info;
 mod introspection;
+mod lease;
 mod memory;
 pub mod metrics;
 mod monitoring;
@@ -49,6 +50,7 @@ fn families() -> Vec<prelude::Family> {
         hotkeys::family(),
         info::family(),
         introspection::family(),
+        lease::family(),
         monitoring::family(),
         persistence::generic_family(),
         persistence::server_family(),

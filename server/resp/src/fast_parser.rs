@@ -17,6 +17,14 @@ pub fn name_word(name: &[u8]) -> Option<u64> {
     (1..=8).contains(&name.len()).then(word)
 }
 
+/// The argument count and the name of a request with up to nine arguments and a name of nine bytes.
+#[inline(always)]
+fn split_long_head(input: &[u8]) -> Option<(usize, &[u8])> {
+    let (lines, name) = input.first_chunk::<17>()?.split_at(8);
+    let is_long = lines[2..] == *b"\r\n$9\r\n" && matches!(lines, [b'*', b'1'..=b'9', ..]);
+    is_long.then(|| (usize::from(lines[1] - b'0'), name))
+}
+
 /// The start of a request, up to its name.
 #[derive(Clone, Copy)]
 pub struct RequestPrefix {
@@ -65,6 +73,20 @@ impl<'a> FastParser<'a> {
             let word = (name | LOWER_CASE) & u64::MAX >> (64 - 8 * name_len);
             RequestPrefix { word, argument_count, name_len }
         })
+    }
+
+    /// Like [`FastParser::head`] for a name of nine bytes, such as `SISMEMBER` or `LEASE.GET`. That
+    /// fits no word, so it is returned too.
+    #[inline(always)]
+    pub fn long_head(&self) -> Option<(RequestPrefix, &'a [u8])> {
+        let (argument_count, name) = split_long_head(self.input.get(self.kept_bytes..)?)?;
+        Some((RequestPrefix { word: 0, argument_count, name_len: name.len() }, name))
+    }
+
+    /// Whether `input` starts with what [`FastParser::long_head`] reads.
+    #[inline(always)]
+    pub fn has_long_head(input: &[u8]) -> bool {
+        split_long_head(input).is_some()
     }
 
     /// Reads the request that starts with `head`. If it is whole and `judge` has a verdict on it,

@@ -30,6 +30,13 @@ fn read(input: &[u8], cuts: impl IntoIterator<Item = usize>, uses_fast_parser: b
                     assert_eq!((head.word, head.argument_count), (word, request.len()));
                     kept.push(request);
                 }
+                while let Some((head, name)) = fast_parser.long_head()
+                    && let Some((request, is_named)) =
+                        fast_parser.read(head, 1000, |request| Some(request.get(0)? == name))
+                {
+                    assert!(is_named && head.argument_count == request.len());
+                    kept.push(request);
+                }
                 start += fast_parser.finish();
                 found.extend(
                     kept.into_iter()

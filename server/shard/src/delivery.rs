@@ -28,6 +28,11 @@ pub enum Delivery {
     Answer(Address, Output),
     /// When to run a blocked connection's command again.
     Alarm(Address, u64),
+    /// Clients on this shard wait for a connection's lease, so it has to hear when that closes.
+    LeaseAwaited {
+        holder: Address,
+        shard: usize,
+    },
     Close(Address),
 }
 
@@ -47,7 +52,7 @@ impl Delivery {
                 Delivery::Push(_, frames)
                 | Delivery::Reply(_, frames)
                 | Delivery::Answer(_, frames) => frames.capacity(),
-                Delivery::Alarm(..) | Delivery::Close(_) => 0,
+                Delivery::Alarm(..) | Delivery::LeaseAwaited { .. } | Delivery::Close(_) => 0,
             }
     }
 
@@ -60,7 +65,9 @@ impl Delivery {
             | Delivery::Push(to, _)
             | Delivery::Reply(to, _)
             | Delivery::Answer(to, _) => (None, Some(to)),
-            Delivery::Alarm(..) | Delivery::Close(_) => (None, None),
+            Delivery::Alarm(..) | Delivery::LeaseAwaited { .. } | Delivery::Close(_) => {
+                (None, None)
+            }
         };
         many.into_iter().flatten().chain(one).copied()
     }

@@ -94,6 +94,13 @@ fn the_whole_table_is_well_formed() {
 }
 
 #[test]
+fn only_lease_get_is_taken_for_it() {
+    for command in install_commands() {
+        assert_eq!(command.is_lease_get(), command.name == "lease.get", "{}", command.name);
+    }
+}
+
+#[test]
 fn every_row_parses() {
     for command in install_commands() {
         assert_eq!(Syntax::parse(command.syntax).err(), None, "{}", command.name);

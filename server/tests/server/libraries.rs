@@ -19,7 +19,7 @@ fn run_tests(interpreter: &str, file: &str) {
     with_server(|server| run_tests_on(server, interpreter, file));
 }
 
-/// Runs a file of tests, which finds the server at `RONDO_PORT`.
+/// Runs a file of tests, which finds the server at `RONDO_PORT` and the manual at `RONDO_DOCS`.
 pub fn run_tests_on(server: &Server, interpreter: &str, file: &str) {
     let (project, clients) = (Path::new(PROJECT), clients_folder());
     let program = clients.join(interpreter);
@@ -28,7 +28,9 @@ pub fn run_tests_on(server: &Server, interpreter: &str, file: &str) {
     let folder = tempfile::tempdir_in(&clients).unwrap();
     let copy = folder.path().join(file);
     fs::copy(project.join("server/tests/libraries").join(file), &copy).unwrap();
-    output_of(Command::new(&program).arg(copy).env("RONDO_PORT", server.port().to_string()));
+    let mut command = Command::new(&program);
+    command.arg(copy).env("RONDO_DOCS", project.join("docs"));
+    output_of(command.env("RONDO_PORT", server.port().to_string()));
 }
 
 #[test]
@@ -44,6 +46,13 @@ fn node_redis_and_ioredis_work() {
 #[test]
 fn redis_py_works() {
     run_tests("python/bin/python", "test_redis_py.py");
+}
+
+#[test]
+fn the_manuals_recipes_for_leases_work() {
+    let server = Server::start(BINARY, 2, &[]);
+    run_tests_on(&server, "bin/node", "leases.test.mjs");
+    run_tests_on(&server, "python/bin/python", "test_leases.py");
 }
 
 #[test]

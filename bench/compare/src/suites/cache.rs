@@ -36,6 +36,8 @@ pub fn run(bench: &Benchmark) -> Result<()> {
     let target = AtMost(0.25, Redis);
     row("p99.9 in mass expiry", &RONDO_AND_REDIS, Setup::PINNED, target, &mass_expiry)?;
     row("fills for 50 clients", alone, FOUR_SHARDS, at_most(1.0), &stampede)?;
+    let hits = bench.measure_fresh(alone, Setup::PINNED, bench.repeats, lease_hits)?;
+    bench.table.print("LEASE.GET hits over GETs", &hits, AtLeast(0.8, Absolute))?;
     row("Bloom false positives", alone, Setup::PINNED, at_most(1.2), &false_positives)?;
     row("--pipe", &RONDO_AND_REDIS, Setup::PINNED, AtMost(0.5, Redis), &pipe)
 }
@@ -107,6 +109,15 @@ fn stampede(server: &Server) -> Result<Sample> {
         fills.sum::<Result<u32>>()
     })?;
     Ok(Sample::new(fill_count.into(), "fills"))
+}
+
+/// Compares the two by their CPU time, since a client spends more on the longer reply too.
+fn lease_hits(server: &Server) -> Result<Sample> {
+    server.fill_standard()?;
+    let efficiency = |template| server.run(&server.load_of(template)).map(Sample::efficiency);
+    let (plain, leased) = (efficiency("GET __key__")?, efficiency("LEASE.GET __key__ 5000")?);
+    ensure!(server.client()?.info("keyspace_misses")? == 0.0, "a key was missing");
+    Ok(Sample::new(leased.value / plain.value, "x GET"))
 }
 
 /// A filter that cannot grow has no margin, so it is the hard case.

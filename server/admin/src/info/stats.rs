@@ -44,6 +44,10 @@ pub fn stats(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("total_eviction_exceeded_time", total_ms);
     report.field("current_eviction_exceeded_time", current_ms);
     report.field("active_leases", totals.sum(|shard| shard.leases));
+    report.field("granted_leases", totals.granted_leases);
+    report.field("lease_waits", totals.lease_waits);
+    report.field("lease_fills", totals.lease_fills);
+    report.field("refused_lease_fills", totals.refused_lease_fills);
     report.field("keyspace_hits", totals.keyspace_hits);
     report.field("keyspace_misses", totals.keyspace_misses);
     report.field("pubsub_channels", names(Topic::Channel));

@@ -60,6 +60,16 @@ impl Context<'_> {
         })
     }
 
+    /// Fails as a whole request of the caller's would. Nothing runs, and it is no obstacle that the
+    /// request would have to wait, or lack memory.
+    pub fn check_admissible(&self, command: &'static Command, request: Arguments) -> Result<()> {
+        let request = Request::new(command, request, command.flags - Flags::DENYOOM);
+        match self.admission().admit(CallSource::Waiter, &request) {
+            Err(NotAdmitted::Refused(error)) => Err(error),
+            Ok(_) | Err(NotAdmitted::Postponed) => Ok(()),
+        }
+    }
+
     /// Logs `error` if it is a denial. This happens as it is answered, since a round may be planned
     /// more than once.
     pub(super) fn acl_log(&self, command: &Command, error: &Error) {

@@ -61,6 +61,7 @@ impl Context<'_> {
             keys: wait.keys,
             shards,
             kind: wait.kind,
+            stops_queue: wait.stops_queue,
             deadline_ms: wait.deadline_ms.map(|deadline_ms| self.steady_ms(deadline_ms)),
             ticket: self.position,
             walking: self.waiting.walker.take().map(Walking::start),
@@ -115,7 +116,8 @@ impl Context<'_> {
             self.count_answer(waiter, self.clock_ns());
         }
         self.answer(waiter, answer);
-        self.signal_keys(waiter, false);
+        // If it kept its queue's alarm, the next waiter has to run again to take that over.
+        self.signal_keys(waiter, waiter.stops_queue);
     }
 
     pub(super) fn still_waits(&self, waiter: &Arc<Waiter>) -> bool {
@@ -172,7 +174,9 @@ impl Context<'_> {
                 Err(NotAdmitted::Postponed) => return self.postpone(local_index, key, waiter),
             };
             self.shards[local_index].blocked.mark_tried(key, &waiter);
-            self.run_again(&waiter, refusal);
+            if !self.run_again(&waiter, refusal) && waiter.stops_queue {
+                return;
+            }
         }
     }
 
@@ -191,7 +195,8 @@ impl Context<'_> {
         self.set_alarm((self.now_ms < pause.until_ms).then(|| pause.until_ms - 1));
     }
 
-    fn run_again(&mut self, waiter: &Waiter, refusal: Option<Error>) {
+    /// Returns whether the waiter is answered.
+    fn run_again(&mut self, waiter: &Waiter, refusal: Option<Error>) -> bool {
         self.waiting.served = Some(waiter.ticket);
         let started_ns = self.clock_ns();
         // The position is taken first, so that the answer precedes any push that the command
@@ -209,16 +214,16 @@ impl Context<'_> {
             Some(error) => self.refuse(Some(waiter.command), &error, &mut reply),
         }
         self.waiting.served = None;
-        match self.waiting.wait_request.take() {
-            Some(wait) => self.set_alarm(wait.retry_ms),
-            None => {
-                self.answer_at(position, waiter, answer);
-                // Its other queues may have stopped for it.
-                if waiter.shards.len() > 1 {
-                    self.signal_keys(waiter, false);
-                }
-            }
+        if let Some(wait) = self.waiting.wait_request.take() {
+            self.set_alarm(wait.retry_ms);
+            return false;
         }
+        self.answer_at(position, waiter, answer);
+        // Its other queues may have stopped for it.
+        if waiter.shards.len() > 1 {
+            self.signal_keys(waiter, false);
+        }
+        true
     }
 }
 

@@ -61,6 +61,10 @@ impl Origin {
                 Delivery::Reply(to, reply) => self.push_reply(to, &reply),
                 Delivery::Answer(to, answer) => self.push_answer(to, answer),
                 Delivery::Alarm(to, retry_ms) => self.set_alarm(to, retry_ms),
+                Delivery::LeaseAwaited { holder, shard } => match self.connections.find(holder) {
+                    Some(connection) => connection.awaited_lease_shards.insert(shard),
+                    None => self.wake_lease_waiters(holder.id, ShardSet::of(shard)),
+                },
                 Delivery::Close(to) if self.connections.find(to).is_some() => {
                     self.connections.wind_down(to.socket, ConnectionState::Dead)
                 }
@@ -215,6 +219,12 @@ impl Origin {
             due_ms.inspect(|&due_ms| _ = self.timers.remove(&(due_ms, timer)));
         }
         Some(waiter)
+    }
+
+    /// Has these shards serve the clients that wait for the leases of a closed connection.
+    pub(super) fn wake_lease_waiters(&mut self, holder: ClientId, shards: ShardSet) {
+        let task = |shard| Task::new(ShardSet::of(shard), move |cx| cx.wake_lease_waiters(holder));
+        self.outbox.extend(shards.iter().map(task));
     }
 
     fn set_alarm(&mut self, to: Address, retry_ms: u64) {

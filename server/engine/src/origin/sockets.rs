@@ -270,6 +270,7 @@ impl Origin {
                 cx.change_subscribers(|table| table.forget(address));
             }));
         }
+        self.wake_lease_waiters(client.id(), connection.awaited_lease_shards);
         self.unwatch_later(client, connection.transaction.phase.watched);
     }
 }

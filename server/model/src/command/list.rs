@@ -78,3 +78,17 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
     }
     row
 }
+
+impl Command {
+    /// Whether a request with this many arguments is plain. That of `LEASE.GET` is without `WAIT`.
+    #[inline(always)]
+    pub fn is_plain_with(&self, argument_count: usize) -> bool {
+        self.is_plain || argument_count == 3 && self.is_lease_get()
+    }
+
+    /// No other brief read can block, and flags are quicker to compare than names.
+    #[inline(always)]
+    pub fn is_lease_get(&self) -> bool {
+        self.flags.contains(Flags::READONLY.union(Flags::BRIEF).union(Flags::BLOCKING))
+    }
+}

@@ -18,6 +18,8 @@ pub struct Wait {
     pub retry_ms: Option<u64>,
     /// Other arguments to run it again with, without the command's name.
     pub arguments: Option<Requests>,
+    /// While it has to go on waiting, so have all behind it, and they are not run again.
+    pub stops_queue: bool,
 }
 
 impl Wait {
@@ -27,7 +29,14 @@ impl Wait {
         deadline_ms: Option<u64>,
     ) -> Self {
         let keys = keys.into_iter().collect();
-        Wait { keys, kind: Some(kind), deadline_ms, retry_ms: None, arguments: None }
+        Wait {
+            keys,
+            kind: Some(kind),
+            deadline_ms,
+            retry_ms: None,
+            arguments: None,
+            stops_queue: false,
+        }
     }
 }
 
@@ -57,7 +66,14 @@ impl Keys<'_> {
     /// Makes the caller wait until a task answers it.
     pub fn wait_for_no_key(&mut self) {
         let keys = Requests::default();
-        let wait = Wait { keys, kind: None, deadline_ms: None, retry_ms: None, arguments: None };
+        let wait = Wait {
+            keys,
+            kind: None,
+            deadline_ms: None,
+            retry_ms: None,
+            arguments: None,
+            stops_queue: false,
+        };
         self.waiting.wait_request = Some(Box::new(wait));
     }
 

@@ -3,7 +3,9 @@
 //! A key has a lease only while it is missing, so whatever writes or deletes it first fails to find
 //! it. That is where the lease is voided, whether or not the command goes on to change anything.
 
-use super::{KeyLocation, Keys};
+use super::Wait;
+use crate::delivery::Delivery;
+use crate::prelude::*;
 use crate::state::Lease;
 
 impl Keys<'_> {
@@ -12,23 +14,79 @@ impl Keys<'_> {
         self.call.voids_leases = false;
     }
 
-    pub fn lease(&mut self, key: &[u8]) -> Option<Lease> {
+    /// The lease that keeps other callers from filling a key. That ends with its holder's connection.
+    pub fn exclusive_lease(&mut self, key: &[u8]) -> Option<Lease> {
         let place = self.place(key);
-        self.shards[place.local_index].leases.get((self.db, place.hash), self.now_ms)
+        let leases = &self.shards[place.local_index].leases;
+        let newest = leases.valid((self.db, place.hash), self.now_ms).next_back().copied();
+        newest.filter(|lease| self.shared.client(lease.holder.id).is_some())
     }
 
     /// Returns the token. It is random, so that none from another run or server matches.
     pub fn grant_lease(&mut self, key: &[u8], lapses_ms: u64) -> u64 {
-        let (place, token) = (self.place(key), self.rng.u64(..) >> 1);
+        let (place, token, holder) =
+            (self.place(key), self.rng.u64(..) >> 1, self.client().address);
         let shard = &mut *self.shards[place.local_index];
-        shard.leases.grant((self.db, place.hash), Some(key), Lease { token, lapses_ms });
+        shard.leases.grant((self.db, place.hash), key, Lease { token, lapses_ms, holder });
         shard.note_due(Some(lapses_ms));
+        shard.stats.granted_leases += 1;
         token
     }
 
-    pub fn release_lease(&mut self, key: &[u8]) {
+    /// Blocks the caller if another connection is to fill the key, and returns whether it has. The
+    /// caller's own connection could not send its fill during the wait.
+    pub fn wait_for_lease(
+        &mut self,
+        key: &[u8],
+        deadline_ms: Option<u64>,
+        reply: &mut Reply,
+    ) -> bool {
+        let Some(lease) = self.exclusive_lease(key) else { return false };
+        let (place, holder) = (self.place(key), lease.holder);
+        if self.is_nested || holder.id == self.client().id() || self.find(place).is_some() {
+            return false;
+        }
+        let shard = &mut *self.shards[place.local_index];
+        shard.stats.lease_waits += u64::from(self.waiting.served.is_none());
+        if shard.leases.note_awaited(lease, self.db, key) {
+            let notice = Delivery::LeaseAwaited { holder, shard: shard.index };
+            self.post(holder.core, notice);
+        }
+        let (wait, retry_ms) = (Wait::new([key], Kind::String, deadline_ms), Some(lease.lapses_ms));
+        self.block(Wait { kind: None, retry_ms, stops_queue: true, ..wait }, reply);
+        true
+    }
+
+    /// Serves those who wait for the leases of a client that has gone, on the one held shard.
+    pub fn wake_lease_waiters(&mut self, holder: ClientId) {
+        for (db, key) in self.shards[0].leases.take_awaited(holder) {
+            self.signal(0, db, &key, true);
+        }
+    }
+
+    /// Counts a fill, and returns whether it may be stored. Storing it voids the key's leases.
+    pub fn redeem_lease(&mut self, key: &[u8], token: Option<u64>) -> bool {
         let place = self.place(key);
-        self.void_lease(place);
+        let is_valid = token.is_some_and(|token| self.has_lease(place, token));
+        let stats = self.stats();
+        *(if is_valid { &mut stats.lease_fills } else { &mut stats.refused_lease_fills }) += 1;
+        is_valid
+    }
+
+    /// Returns whether the lease still held.
+    pub fn release_lease(&mut self, key: &[u8], token: u64) -> bool {
+        let place = self.place(key);
+        let is_valid = self.has_lease(place, token);
+        if is_valid {
+            self.shards[place.local_index].leases.remove((self.db, place.hash), token);
+            self.signal(place.local_index, self.db, key, true);
+        }
+        is_valid
+    }
+
+    fn has_lease(&self, place: KeyLocation, token: u64) -> bool {
+        let leases = &self.shards[place.local_index].leases;
+        leases.valid((self.db, place.hash), self.now_ms).any(|lease| lease.token == token)
     }
 
     /// Voids all leases on the held shards, as a server must that stops being a master.

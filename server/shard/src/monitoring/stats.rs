@@ -34,6 +34,10 @@ pub struct Stats {
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
     pub evicted_scripts: u64,
+    pub granted_leases: u64,
+    pub lease_waits: u64,
+    pub lease_fills: u64,
+    pub refused_lease_fills: u64,
     pub compression_ns: u64,
     pub decompression_ns: u64,
     pub compressed_reads: u64,
@@ -70,6 +74,10 @@ impl Stats {
         self.error_replies += other.error_replies;
         self.keyspace_hits += other.keyspace_hits;
         self.keyspace_misses += other.keyspace_misses;
+        self.granted_leases += other.granted_leases;
+        self.lease_waits += other.lease_waits;
+        self.lease_fills += other.lease_fills;
+        self.refused_lease_fills += other.refused_lease_fills;
         self.compression_ns += other.compression_ns;
         self.decompression_ns += other.decompression_ns;
         self.compressed_reads += other.compressed_reads;

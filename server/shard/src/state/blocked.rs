@@ -22,6 +22,8 @@ pub struct Waiter {
     pub shards: ShardSet,
     /// The type of value that ends the wait. With `None`, any change runs the command again.
     pub kind: Option<Kind>,
+    /// Those behind it are not run again while it waits, so it keeps the alarm for all of them.
+    pub stops_queue: bool,
     /// On the steady clock.
     pub deadline_ms: Option<u64>,
     /// Where it blocked, which is its place in every queue.

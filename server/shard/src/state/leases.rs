@@ -2,30 +2,47 @@
 //!
 //! A lease names its key by hash, so that it is small however long the key. Should two keys share a
 //! hash, one waits for the other or voids it, and neither is ever filled wrongly.
+//!
+//! A key has several leases when their holders have disconnected. Only the newest keeps other
+//! callers out, but any may fill the key, since a client may do so through another connection.
 
 use crate::prelude::*;
 
 /// Past this many leases, the one that lapses first is voided, which costs only a second fill.
 const LEASES_MAX: usize = 100_000;
 
+/// Past this many on one key, each new lease replaces the newest. The oldest are kept, or else a
+/// flood of short connections could void every lease before its fill arrives.
+const LEASES_PER_KEY_MAX: usize = 16;
+
 /// A lease keeps a key up to this long, for `UNLINK.MATCH`. A longer one matches every pattern.
 const KEPT_KEY_BYTES: usize = 128;
 
 /// A database's number and a key's hash.
 pub type LeaseKey = (usize, KeyHash);
-type KeptKey = Option<Box<[u8]>>;
 
 #[derive(Clone, Copy)]
 pub struct Lease {
     pub token: u64,
     /// The first moment at which it no longer holds.
     pub lapses_ms: u64,
+    pub holder: Address,
+}
+
+#[derive(Default)]
+struct LeasedKey {
+    name: Option<Box<[u8]>>,
+    /// Oldest first, and never empty.
+    leases: SmallVec<[Lease; 1]>,
 }
 
 #[derive(Default)]
 pub struct Leases {
-    by_subject: HashMap<LeaseKey, (Lease, KeptKey)>,
-    by_lapse: BTreeSet<(u64, LeaseKey)>,
+    by_subject: HashMap<LeaseKey, LeasedKey>,
+    /// The last member is the token.
+    by_lapse: BTreeSet<(u64, LeaseKey, u64)>,
+    /// The database and the key of each lease that someone has waited for, by holder and token.
+    awaited: BTreeMap<(ClientId, u64), (usize, Box<[u8]>)>,
 }
 
 impl Leases {
@@ -35,27 +52,63 @@ impl Leases {
         self.by_lapse.len()
     }
 
-    pub fn get(&self, subject: LeaseKey, now_ms: u64) -> Option<Lease> {
-        self.by_subject
-            .get(&subject)
-            .map(|(lease, _)| *lease)
-            .filter(|lease| now_ms < lease.lapses_ms)
+    /// A key's leases that have not lapsed, oldest first.
+    pub(crate) fn valid(
+        &self,
+        subject: LeaseKey,
+        now_ms: u64,
+    ) -> impl DoubleEndedIterator<Item = &Lease> {
+        let leases = self.by_subject.get(&subject).into_iter().flat_map(|key| &key.leases);
+        leases.filter(move |lease| now_ms < lease.lapses_ms)
     }
 
-    pub(crate) fn grant(&mut self, subject: LeaseKey, key: Option<&[u8]>, lease: Lease) {
-        self.void(subject);
-        if self.count() >= LEASES_MAX {
+    pub(crate) fn grant(&mut self, subject: LeaseKey, key: &[u8], lease: Lease) {
+        let surplus =
+            self.by_subject.get(&subject).and_then(|key| key.leases.get(LEASES_PER_KEY_MAX - 1));
+        if let Some(&Lease { token, .. }) = surplus {
+            self.remove(subject, token);
+        } else if self.count() >= LEASES_MAX {
             self.forget_lapsed(u64::MAX, 1);
         }
-        self.by_subject
-            .insert(subject, (lease, key.filter(|key| key.len() <= KEPT_KEY_BYTES).map(Box::from)));
-        self.by_lapse.insert((lease.lapses_ms, subject));
+        let leased = self.by_subject.entry(subject).or_default();
+        leased.name = (key.len() <= KEPT_KEY_BYTES).then(|| key.into());
+        leased.leases.push(lease);
+        self.by_lapse.insert((lease.lapses_ms, subject, lease.token));
     }
 
-    /// Returns whether there was one.
+    /// Notes that someone waits for a lease, and returns whether that is news.
+    pub(crate) fn note_awaited(&mut self, lease: Lease, db: usize, key: &[u8]) -> bool {
+        let id = (lease.holder.id, lease.token);
+        !self.awaited.contains_key(&id) && self.awaited.insert(id, (db, key.into())).is_none()
+    }
+
+    /// The databases and keys for which others have waited on a client.
+    pub(crate) fn take_awaited(&mut self, holder: ClientId) -> Vec<(usize, Box<[u8]>)> {
+        let own = self.awaited.extract_if((holder, 0)..=(holder, u64::MAX), |_, _| true);
+        own.map(|(_, key)| key).collect()
+    }
+
+    /// Ends one of a key's leases.
+    pub(crate) fn remove(&mut self, subject: LeaseKey, token: u64) {
+        let Some(LeasedKey { leases, .. }) = self.by_subject.get_mut(&subject) else { return };
+        let Some(index) = leases.iter().position(|lease| lease.token == token) else { return };
+        let lease = leases.remove(index);
+        if leases.is_empty() {
+            self.by_subject.remove(&subject);
+        }
+        self.unlist(subject, lease);
+    }
+
+    /// Ends all of a key's leases, and returns whether it had any.
     pub(crate) fn void(&mut self, subject: LeaseKey) -> bool {
-        let lease = self.by_subject.remove(&subject);
-        lease.is_some_and(|(lease, _)| self.by_lapse.remove(&(lease.lapses_ms, subject)))
+        let Some(key) = self.by_subject.remove(&subject) else { return false };
+        key.leases.into_iter().for_each(|lease| self.unlist(subject, lease));
+        true
+    }
+
+    fn unlist(&mut self, subject: LeaseKey, lease: Lease) {
+        self.by_lapse.remove(&(lease.lapses_ms, subject, lease.token));
+        self.awaited.remove(&(lease.holder.id, lease.token));
     }
 
     /// The databases that have leases.
@@ -65,32 +118,38 @@ impl Leases {
 
     pub(crate) fn void_database(&mut self, db: usize) {
         self.by_subject.retain(|subject, _| subject.0 != db);
-        self.by_lapse.retain(|(_, subject)| subject.0 != db);
+        self.by_lapse.retain(|(_, subject, _)| subject.0 != db);
+        self.awaited.retain(|_, (own_db, _)| *own_db != db);
     }
 
     /// The leases in a database whose keys may be among those that are picked.
     pub(crate) fn picked(&self, db: usize, is_picked: impl Fn(&[u8]) -> bool) -> Vec<LeaseKey> {
         let in_db = self.by_subject.iter().filter(|(subject, _)| subject.0 == db);
-        let picked = in_db.filter(|(_, (_, key))| key.as_deref().is_none_or(&is_picked));
+        let picked = in_db.filter(|(_, key)| key.name.as_deref().is_none_or(&is_picked));
         picked.map(|(subject, _)| *subject).collect()
     }
 
     /// Moves all leases back after the clock has stepped back, so that none lasts longer.
     pub fn set_back(&mut self, step_ms: u64) {
-        for (subject, (lease, key)) in std::mem::take(self).by_subject {
-            let lapses_ms = lease.lapses_ms.saturating_sub(step_ms);
-            self.grant(subject, key.as_deref(), Lease { lapses_ms, ..lease });
+        self.by_lapse.clear();
+        for (&subject, key) in &mut self.by_subject {
+            for lease in &mut key.leases {
+                lease.lapses_ms = lease.lapses_ms.saturating_sub(step_ms);
+                self.by_lapse.insert((lease.lapses_ms, subject, lease.token));
+            }
         }
     }
 
     pub fn next_lapse_ms(&self) -> Option<u64> {
-        self.by_lapse.first().map(|(lapses_ms, _)| *lapses_ms)
+        self.by_lapse.first().map(|(lapses_ms, ..)| *lapses_ms)
     }
 
     pub(crate) fn forget_lapsed(&mut self, now_ms: u64, most: usize) {
         for _ in 0..most {
             match self.by_lapse.first() {
-                Some(&(lapses_ms, subject)) if lapses_ms <= now_ms => self.void(subject),
+                Some(&(lapses_ms, subject, token)) if lapses_ms <= now_ms => {
+                    self.remove(subject, token)
+                }
                 Some(_) => return,
                 None => return self.by_subject.shrink_to_fit(),
             };
@@ -102,13 +161,32 @@ impl Leases {
 mod tests {
     use super::*;
 
+    fn lease(number: usize) -> Lease {
+        Lease { token: number as u64, lapses_ms: 10 + number as u64, holder: Address::default() }
+    }
+
+    fn tokens(leases: &Leases, db: usize) -> Vec<u64> {
+        leases.valid((db, KeyHash::default()), 0).map(|lease| lease.token).collect()
+    }
+
     #[test]
     fn past_the_limit_the_lease_that_lapses_first_goes() {
-        let (mut leases, subject) = (Leases::default(), |db| (db, KeyHash::default()));
-        for db in 0..=LEASES_MAX {
-            leases.grant(subject(db), None, Lease { token: 1, lapses_ms: 10 + db as u64 });
-        }
+        let mut leases = Leases::default();
+        (0..=LEASES_MAX).for_each(|db| leases.grant((db, KeyHash::default()), b"", lease(db)));
         assert_eq!(leases.count(), LEASES_MAX);
-        assert!(leases.get(subject(0), 0).is_none() && leases.get(subject(1), 0).is_some());
+        assert_eq!((tokens(&leases, 0), tokens(&leases, 1)), (vec![], vec![1]));
+    }
+
+    #[test]
+    fn a_key_keeps_its_oldest_leases_and_the_newest_and_leaves_nothing_behind() {
+        let mut leases = Leases::default();
+        for number in 0..100 {
+            leases.grant((0, KeyHash::default()), b"k", lease(number));
+            assert!(leases.note_awaited(lease(number), 0, b"k"));
+        }
+        assert_eq!(tokens(&leases, 0), Vec::from_iter((0..15).chain([99])));
+        leases.set_back(5);
+        leases.forget_lapsed(104, usize::MAX);
+        assert!(leases.by_subject.is_empty() && leases.awaited.is_empty() && leases.count() == 0);
     }
 }

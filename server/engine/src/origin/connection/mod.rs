@@ -66,6 +66,8 @@ pub struct Connection {
     pub is_in_flight: bool,
     pub waiter: Option<Arc<Waiter>>,
     pub retry_ms: Option<u64>,
+    /// The shards on which other clients have waited for its leases.
+    pub awaited_lease_shards: ShardSet,
     /// Its input holds no whole request.
     pub is_starved: bool,
     pub is_throttled: bool,

@@ -206,7 +206,7 @@ impl<'a> Planner<'a> {
             }
             self.quota.commands_max = 1;
         }
-        if command.is_plain
+        if command.is_plain_with(arguments.len())
             && !self.batch.phase.is_open
             && let Some(shard) = fast_path.shard_of(&self.admission, command, arguments)
         {

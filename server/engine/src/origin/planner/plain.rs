@@ -2,7 +2,8 @@
 //! their connection. All others are left to [`Planner::consider_fully`].
 
 use rondo_config::settings::CrossShardKeys;
-use rondo_resp::FastParser;
+use rondo_model::command::Table;
+use rondo_resp::{FastParser, RequestPrefix};
 
 use super::Planner;
 use crate::admission::{Admission, CallSource, Mask, Request};
@@ -65,10 +66,41 @@ fn is_admitted(admission: &Admission, command: &'static Command, arguments: Argu
     admission.admit(CallSource::Direct, &request).is_ok()
 }
 
+/// The start of the next request and its command, if that is plain.
+#[inline(always)]
+fn plain_head<const HAS_LONG_NAME: bool>(
+    parser: &FastParser,
+    table: &Table,
+) -> Option<(RequestPrefix, &'static Command)> {
+    if HAS_LONG_NAME {
+        let (head, name) = parser.long_head()?;
+        Some((head, table.find(name).filter(|command| command.is_plain_with(head.argument_count))?))
+    } else {
+        let head = parser.head()?;
+        Some((head, table.by_word(head.word).filter(|command| command.is_plain)?))
+    }
+}
+
 impl Planner<'_> {
     /// Plans a run of small, whole requests in one tight loop, up to the bounds of the batch.
-    #[inline(never)]
+    #[inline(always)]
     pub fn plan_fast(&mut self, path: FastPath, input: &[u8], parser: &Parser, bytes_max: usize) {
+        if FastParser::has_long_head(input) {
+            self.plan_run::<true>(path, input, parser, bytes_max)
+        } else {
+            self.plan_run::<false>(path, input, parser, bytes_max)
+        }
+    }
+
+    /// Names of nine bytes have a copy of the loop, so that the shorter ones pay nothing for them.
+    #[inline(never)]
+    fn plan_run<const HAS_LONG_NAMES: bool>(
+        &mut self,
+        path: FastPath,
+        input: &[u8],
+        parser: &Parser,
+        bytes_max: usize,
+    ) {
         let Round { requests, parts, shards, .. } = &mut *self.round;
         let Some(mut fast_parser) = FastParser::new(parser, input, requests) else { return };
         let (admission, plan, batch) = (&self.admission, &mut *self.plan, &mut self.batch);
@@ -82,9 +114,7 @@ impl Planner<'_> {
         let (mut run_part, mut run_start) = (usize::MAX, index);
         while index < index_end
             && fast_parser.kept_bytes() < bytes_left
-            && let Some(head) = fast_parser.head()
-            && let Some(command) = table.by_word(head.word)
-            && command.is_plain
+            && let Some((head, command)) = plain_head::<HAS_LONG_NAMES>(&fast_parser, table)
             && command.accepts(head.argument_count)
             && let Some((request, part)) =
                 fast_parser.read(head, bulk_max_bytes, |arguments: Arguments| {
