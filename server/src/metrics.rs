@@ -5,13 +5,13 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rondo_admin::{metrics, readiness};
 use rondo_config::Config;
-use rondo_engine::{Server, Task};
+use rondo_engine::{AllShards, Server, Task};
 
 use crate::error::Error;
 use crate::threads::spawn;
@@ -35,9 +35,12 @@ pub fn listen(config: &Config) -> Result<Vec<TcpListener>, Error> {
 }
 
 pub fn start(listeners: Vec<TcpListener>, server: &Arc<Server>) -> Result<(), Error> {
-    let server = Arc::clone(server);
-    let source =
-        Arc::new(MetricsSource { server, report: Mutex::default(), answered: Condvar::new() });
+    let format_later = |cx: &mut AllShards| Some(Arc::new(LazyLock::new(metrics::of_shards(cx))));
+    let source = Arc::new(MetricsSource {
+        server: Arc::clone(server),
+        metrics: ShardQuery::new(format_later),
+        obstacle: ShardQuery::new(|cx| readiness::obstacle(cx)),
+    });
     for listener in listeners.into_iter().map(Arc::new) {
         for _ in 0..THREAD_COUNT {
             let (listener, source) = (Arc::clone(&listener), Arc::clone(&source));
@@ -55,40 +58,51 @@ pub fn start(listeners: Vec<TcpListener>, server: &Arc<Server>) -> Result<(), Er
     Ok(())
 }
 
+/// The text is made by the first thread that needs it, and not by the core that holds the shards.
+type LazyText = LazyLock<String, Box<dyn FnOnce() -> String + Send>>;
+
 struct MetricsSource {
     server: Arc<Server>,
-    report: Mutex<ShardReport>,
+    metrics: Arc<ShardQuery<Option<Arc<LazyText>>>>,
+    obstacle: Arc<ShardQuery<Option<&'static str>>>,
+}
+
+/// Something that is read from the shards, and their last answer.
+struct ShardQuery<T> {
+    read: fn(&mut AllShards) -> T,
+    answer: Mutex<ShardAnswer<T>>,
     answered: Condvar,
 }
 
-/// The shards' last answer.
 #[derive(Clone, Default)]
-struct ShardReport {
-    metrics: String,
-    obstacle: Option<&'static str>,
-    /// A newer report has been asked for and has not come. Only one such task is ever queued.
+struct ShardAnswer<T> {
+    value: T,
+    /// A newer answer has been asked for and has not come. Only one such task is ever queued.
     is_late: bool,
 }
 
-impl MetricsSource {
-    fn report(self: &Arc<Self>) -> ShardReport {
-        let mut report = self.report.lock().expect(POISONED);
-        if !std::mem::replace(&mut report.is_late, true) {
-            let source = Arc::clone(self);
-            self.server.submit(Task::with_all_shards(&self.server, move |cx| {
-                let (metrics, obstacle) = (metrics::of_shards(cx), readiness::obstacle(cx));
-                let report = ShardReport { metrics, obstacle, is_late: false };
-                *source.report.lock().expect(POISONED) = report;
-                source.answered.notify_all();
+impl<T: Clone + Default + Send + 'static> ShardQuery<T> {
+    fn new(read: fn(&mut AllShards) -> T) -> Arc<Self> {
+        Arc::new(ShardQuery { read, answer: Mutex::default(), answered: Condvar::new() })
+    }
+
+    fn ask(self: &Arc<Self>, server: &Server) -> ShardAnswer<T> {
+        let mut answer = self.answer.lock().expect(POISONED);
+        if !std::mem::replace(&mut answer.is_late, true) {
+            let query = Arc::clone(self);
+            server.submit(Task::with_all_shards(server, move |cx| {
+                let answer = ShardAnswer { value: (query.read)(cx), is_late: false };
+                *query.answer.lock().expect(POISONED) = answer;
+                query.answered.notify_all();
             }));
         }
         let waited =
-            self.answered.wait_timeout_while(report, SHARD_TIMEOUT, |report| report.is_late);
+            self.answered.wait_timeout_while(answer, SHARD_TIMEOUT, |answer| answer.is_late);
         waited.expect(POISONED).0.clone()
     }
 }
 
-fn serve(mut stream: TcpStream, source: &Arc<MetricsSource>) -> io::Result<()> {
+fn serve(mut stream: TcpStream, source: &MetricsSource) -> io::Result<()> {
     let head = read_head(&mut stream)?;
     let mut words = head.split(' ');
     let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
@@ -124,18 +138,19 @@ fn read_head(stream: &mut TcpStream) -> io::Result<String> {
     }
 }
 
-fn page(path: &str, source: &Arc<MetricsSource>) -> (&'static str, String) {
+fn page(path: &str, source: &MetricsSource) -> (&'static str, String) {
     const OK: &str = "200 OK";
     const UNAVAILABLE: &str = "503 Service Unavailable";
     match path {
         "/metrics" => {
-            let report = source.report();
-            (OK, metrics::of_process(&source.server, !report.is_late) + &report.metrics)
+            let ShardAnswer { value, is_late } = source.metrics.ask(&source.server);
+            let of_shards = value.as_ref().map_or("", |text| text.as_str());
+            (OK, metrics::of_process(&source.server, !is_late) + of_shards)
         }
         "/health" => (OK, "alive\n".to_owned()),
-        "/ready" => match source.report() {
-            ShardReport { is_late: true, .. } => (UNAVAILABLE, "busy\n".to_owned()),
-            ShardReport { obstacle: Some(reason), .. } => (UNAVAILABLE, format!("{reason}\n")),
+        "/ready" => match source.obstacle.ask(&source.server) {
+            ShardAnswer { is_late: true, .. } => (UNAVAILABLE, "busy\n".to_owned()),
+            ShardAnswer { value: Some(reason), .. } => (UNAVAILABLE, format!("{reason}\n")),
             _ => (OK, "ready\n".to_owned()),
         },
         _ => ("404 Not Found", "The pages are /metrics, /health and /ready.\n".to_owned()),

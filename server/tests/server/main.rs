@@ -42,6 +42,7 @@ mod offload;
 mod persistence;
 mod prefixes;
 mod process;
+mod prometheus;
 mod pubsub;
 mod readiness;
 mod repeated_commands;

@@ -113,6 +113,10 @@ impl Cluster for ClusterRuntime {
         answer.ok_or_else(|| args.wrong_subcommand())?(&mut self.informed_bus(), cx, args, reply)
     }
 
+    fn info(&self, cx: &Context) -> String {
+        reports::info_text(&self.informed_bus(), cx)
+    }
+
     fn execute(&self, cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
         if cx.is_replayed() {
             self.copy_change(cx, args, reply)

@@ -64,8 +64,13 @@ fn replicas(bus: &mut Bus, cx: &Context, args: &mut Args, reply: &mut Reply) -> 
     Ok(())
 }
 
-/// The state is the one that commands are admitted by, which may be a moment behind the bus's.
 fn info(bus: &mut Bus, cx: &Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
+    reply.verbatim(info_text(bus, cx));
+    Ok(())
+}
+
+/// The state is the one that commands are admitted by, which may be a moment behind the bus's.
+pub fn info_text(bus: &Bus, cx: &Context) -> String {
     let (health_counts, is_up) = (bus.health_counts(), cx.slot_map().is_some_and(|map| map.is_up));
     let mut text = format!("cluster_state:{}\r\n", if is_up { "ok" } else { "fail" });
     let mut add = |name: &str, value: u64| text += &format!("{name}:{value}\r\n");
@@ -86,8 +91,7 @@ fn info(bus: &mut Bus, cx: &Context, _: &mut Args, reply: &mut Reply) -> Result<
         add(&format!("cluster_stats_messages_{way}"), counts.iter().sum());
     }
     add("total_cluster_links_buffer_limit_exceeded", bus.counts.overflows);
-    reply.verbatim(text);
-    Ok(())
+    text
 }
 
 fn links(bus: &mut Bus, _: &Context, _: &mut Args, reply: &mut Reply) -> Result<()> {

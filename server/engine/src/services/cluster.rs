@@ -21,6 +21,9 @@ pub trait Cluster: Send + Sync {
     /// Gives a replica the open slots that its master's snapshot lists, in place of its own.
     fn copy_open_slots(&self, states: &[u8]);
 
+    /// The text of `CLUSTER INFO`.
+    fn info(&self, cx: &Context) -> String;
+
     /// For `cluster_connections` in `INFO clients`.
     fn link_count(&self) -> usize;
 

@@ -85,6 +85,11 @@ impl SlowLog {
         entries.map(|(age, call)| (self.next_id - 1 - age as u64, call))
     }
 
+    /// How many calls have ever been logged, up to the last merge.
+    pub fn call_count(&self) -> u64 {
+        self.next_id
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
     }
