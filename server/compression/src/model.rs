@@ -11,7 +11,7 @@ use crate::zstd::Codec;
 pub struct Method {
     /// `None` leaves the values alone.
     pub codec: Option<Arc<Codec>>,
-    /// Stored bytes over plain bytes.
+    /// Stored bytes over plain bytes. Without a codec it is that of many values put together.
     pub ratio: f64,
     /// About how many plain bytes of this kind there were, and how many have been written since.
     pub population_bytes: f64,
@@ -29,6 +29,23 @@ pub struct Model {
 impl Model {
     pub fn codec(&self, kind: Option<ValueKind>) -> Option<&Arc<Codec>> {
         self.methods.get(&kind).or_else(|| self.methods.get(&None))?.codec.as_ref()
+    }
+
+    /// Returns whether that changes how values are compressed.
+    pub fn set(&mut self, kind: Option<ValueKind>, method: Method) -> bool {
+        let address = |codec: Option<&Arc<Codec>>| codec.map(Arc::as_ptr);
+        let is_change = address(self.codec(kind)) != address(method.codec.as_ref());
+        let old = self.methods.insert(kind, method).and_then(|old| old.codec);
+        // The rare kinds must not keep a dictionary alive that they have only borrowed.
+        if is_change
+            && kind.is_some()
+            && old.is_some()
+            && address(self.codec(None)) == address(old.as_ref())
+        {
+            self.methods.remove(&None);
+        }
+        self.generation += u64::from(is_change);
+        is_change
     }
 
     pub fn codecs(&self) -> impl Iterator<Item = &Arc<Codec>> {

@@ -23,6 +23,8 @@ const DRIFT: f64 = 0.12;
 const TURNOVER: f64 = 4.0;
 /// A change of method must save this share, since it means compressing every value again.
 const CHANGE_LEAST_GAIN: f64 = 0.03;
+/// Values that keep more than this share of their bytes are left alone.
+const USELESS_RATIO: f64 = 0.95;
 /// Values that keep more than this share of their bytes get the deep search, if that helps.
 const DEEP_SEARCH_RATIO: f64 = 1.0 / 3.0;
 /// Twice the dictionary saves about 3% of the stored bytes, and takes six times its size in memory.
@@ -70,20 +72,13 @@ impl Review<'_> {
                 method.written_bytes +=
                     self.written_bytes as f64 * group.population_bytes / total_bytes;
             }
-            let current = model.codec(*kind).cloned();
             if model.methods.get(kind).is_none_or(|method| self.is_outdated(method, group)) {
-                let method = if current.is_none() && self.is_incompressible(group) {
-                    group.method(None, 1.0)
-                } else if self.is_full_sample || !self.sample.is_partial() {
-                    self.choose(group, &current, &commonest)
-                } else {
+                let Some(method) = self.choose(group, model.codec(*kind), &commonest) else {
                     return Verdict::NeedsFullSample;
                 };
-                // A new method for the rare kinds is also one for every kind that has none yet.
-                if method.codec.as_ref().map(Arc::as_ptr) != current.as_ref().map(Arc::as_ptr) {
-                    (verdict, model.generation) = (Verdict::Changed, model.generation + 1);
+                if model.set(*kind, method) {
+                    verdict = Verdict::Changed;
                 }
-                model.methods.insert(*kind, method);
             }
             commonest = commonest.or_else(|| model.codec(*kind).cloned());
         }
@@ -125,31 +120,42 @@ impl Review<'_> {
         if group.values.len() < JUDGED_LEAST_LEN && self.sample.is_partial() {
             return false;
         }
-        let Some(codec) = &method.codec else { return true };
-        let could_grow = codec.dictionary_bytes() < DICTIONARY_MAX_BYTES;
+        let codec = method.codec.as_deref();
+        let could_grow = codec.is_none_or(|codec| codec.dictionary_bytes() < DICTIONARY_MAX_BYTES);
+        let ratio =
+            codec.map_or_else(|| self.joined_ratio(group), |_| ratio(codec, group.split().0));
         could_grow && group.population_bytes >= 2.0 * method.population_bytes
             || method.written_bytes >= TURNOVER * group.population_bytes
-            || (ratio(Some(codec), group.split().0) - method.ratio).abs() > DRIFT * method.ratio
+            || (ratio - method.ratio).abs() > DRIFT * method.ratio
     }
 
     /// No dictionary will help values that do not even shrink when they are put together.
-    fn is_incompressible(&self, group: &Group) -> bool {
+    fn joined_ratio(&self, group: &Group) -> f64 {
         let joined = join(group.values.iter().copied(), 32 * 1024);
-        !is_worthwhile(self.without_dictionary.compress(&joined).len(), joined.len())
+        self.without_dictionary.compress(&joined).len() as f64 / joined.len() as f64
     }
 
-    /// The method under which the values and their dictionary take the least memory.
+    /// `None` if that takes a full sample.
     fn choose(
         &self,
         group: &Group,
-        current: &Option<Arc<Codec>>,
+        current: Option<&Arc<Codec>>,
         commonest: &Option<Arc<Codec>>,
-    ) -> Method {
-        let (trial, training) = group.split();
-        let tried = |codec: Option<Arc<Codec>>| {
-            let ratio = ratio(codec.as_deref(), trial);
-            group.method(codec, ratio)
+    ) -> Option<Method> {
+        let (current, joined_ratio) = (group.tried(current.cloned()), self.joined_ratio(group));
+        let best = if current.ratio.min(joined_ratio) > USELESS_RATIO {
+            current
+        } else if self.is_full_sample || !self.sample.is_partial() {
+            self.smallest(group, current, commonest)
+        } else {
+            return None;
         };
+        Some(if best.ratio > USELESS_RATIO { group.method(None, joined_ratio) } else { best })
+    }
+
+    /// The method under which the values and their dictionary take the least memory.
+    fn smallest(&self, group: &Group, current: Method, commonest: &Option<Arc<Codec>>) -> Method {
+        let tried = |codec| group.tried(codec);
         let bytes = |method: &Method| {
             let is_shared = |codec| commonest.as_ref().is_some_and(|it| Arc::ptr_eq(it, codec));
             let own = method.codec.as_ref().filter(|&codec| !is_shared(codec));
@@ -160,9 +166,8 @@ impl Review<'_> {
         };
         let mut best = better(tried(None), tried(Some(Arc::clone(self.without_dictionary))));
         best = better(best, tried(commonest.clone()));
-        let current = tried(current.clone());
 
-        let training = Vec::from_iter(training.iter().map(|value| &*value.bytes));
+        let training = Vec::from_iter(group.split().1.iter().map(|value| &*value.bytes));
         let stored_bytes = group.population_bytes * best.ratio.min(current.ratio);
         let sampled_bytes: usize = training.iter().map(|value| value.len()).sum();
         let dictionary_bytes = ((stored_bytes / STORED_PER_DICTIONARY_BYTE) as usize)
@@ -186,6 +191,11 @@ impl Group<'_> {
     fn split(&self) -> (&[&SampledValue], &[&SampledValue]) {
         let len = self.values.len();
         self.values.split_at((len / 4).clamp(JUDGED_LEAST_LEN, TRIAL_MAX_LEN).min(len))
+    }
+
+    fn tried(&self, codec: Option<Arc<Codec>>) -> Method {
+        let ratio = ratio(codec.as_deref(), self.split().0);
+        self.method(codec, ratio)
     }
 
     fn method(&self, codec: Option<Arc<Codec>>, ratio: f64) -> Method {

@@ -184,8 +184,8 @@ impl Compressor {
         if self.mode != now.mode {
             self.change_mode(keyspaces, now.mode);
         }
-        self.follow_reviews(now.trainer);
-        if has_written || self.inspected != (totals.key_count, now.limit_bytes) {
+        let has_news = self.follow_reviews(now.trainer);
+        if has_written || has_news || self.inspected != (totals.key_count, now.limit_bytes) {
             self.inspection_ms.get_or_insert(now.now_ms + INSPECTION_DELAY_MS);
         }
         if self.inspection_ms.take_if(|due_ms| *due_ms <= now.now_ms).is_some() {
@@ -218,20 +218,24 @@ impl Compressor {
 
     fn change_mode(&mut self, keyspaces: &Databases, mode: Mode) {
         self.mode = mode;
+        self.inspect_now();
         let with_keys = keyspaces.iter().filter(|_| mode != Mode::Off);
         self.databases = with_keys.map(|(db, keyspace)| (db, Database::of(keyspace))).collect();
         self.busy = self.databases.keys().copied().collect();
     }
 
-    fn follow_reviews(&mut self, trainer: &Trainer) {
+    /// Returns whether any review has ended since the last call.
+    fn follow_reviews(&mut self, trainer: &Trainer) -> bool {
         let count = trainer.review_count();
-        if std::mem::replace(&mut self.seen_review_count, count) != count {
-            for (&db, database) in &mut self.databases {
-                if database.follow_review() {
-                    self.busy.insert(db);
-                }
+        if std::mem::replace(&mut self.seen_review_count, count) == count {
+            return false;
+        }
+        for (&db, database) in &mut self.databases {
+            if database.follow_review() {
+                self.busy.insert(db);
             }
         }
+        true
     }
 
     /// Lets go of the models of empty databases, and reviews those that have changed a little.
@@ -283,7 +287,7 @@ impl Compressor {
             });
             if is_done {
                 self.busy.remove(&db);
-                // A database that could not get the permit for a sample asks again then.
+                // One that could not get the permit for a full sample tries again at an inspection.
                 if self.databases.get(&db).is_some_and(Database::awaits_review) {
                     self.inspection_ms.get_or_insert(now.now_ms + INSPECTION_DELAY_MS);
                 }
