@@ -59,9 +59,11 @@ impl Conditions<'_> {
         if self.mode != Mode::On || self.is_loading {
             return (0, 0);
         }
-        let hot_bytes = data_bytes / 32;
-        let spare_bytes = (self.room_bytes(4) / 4).min(1 << 20) / self.shard_count;
-        (spare_bytes.max(hot_bytes / 16), spare_bytes.max(hot_bytes))
+        // Far from the limit, plain values displace nothing.
+        let (spare_bytes, least_bytes) =
+            (self.room_bytes(4) / 4 / self.shard_count, (1 << 20) / self.shard_count);
+        let written_bytes = spare_bytes.min(least_bytes).max(data_bytes / 512);
+        (written_bytes, spare_bytes.min(least_bytes.max(data_bytes / 8)).max(data_bytes / 32))
     }
 }
 
