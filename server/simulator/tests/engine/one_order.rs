@@ -141,7 +141,9 @@ fn every_value_compressed() {
     ];
     crate::on_machines(&crate::MACHINES[..3], |simulation| {
         simulation.force_compression();
-        let kinds = [VALUES, VALUES, SINGLE, SPLIT, LOANS, WHOLE, TRANSACTIONS, SCRIPTS, DEADLINES];
+        // `DBSIZE` is left out, since it counts expired keys until a slice has removed them.
+        let whole = &WHOLE[1..];
+        let kinds = [VALUES, VALUES, SINGLE, SPLIT, LOANS, whole, TRANSACTIONS, SCRIPTS, DEADLINES];
         let programs = programs(simulation, 6, &kinds);
         check(simulation, &programs);
         assert!(simulation.server().trainer.change_count() > 3);
