@@ -49,7 +49,7 @@ impl Planner<'_> {
             Route::Cursor(shard_of_cursor, inspect)
                 if !inspect(self.round.request(call)).flags.contains(Flags::SESSION) =>
             {
-                let cursor = self.round.requests.all().get(arguments.start)?;
+                let cursor = self.round.requests.get(arguments.start)?;
                 let Some(shard) = shard_of_cursor(cursor) else { return Some(self.gather(call)) };
                 let shard = shard.min(self.shard_count - 1);
                 self.push_to(shard, Action::Run(call.clone()));
