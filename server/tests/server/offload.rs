@@ -212,3 +212,23 @@ fn a_write_is_admitted_again_and_reaches_the_log_once() {
     server.client().await_reply("SCARD copy", &format!(":{}", len - 1));
     server.client().check("EXISTS refused", &format!(":{}", u8::from(was_stored)));
 }
+
+#[test]
+fn a_large_payload_is_dumped_and_restored_in_the_middle_of_a_pipeline() {
+    let server = Server::start(BINARY, 2, &[]);
+    let mut client = server.client();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut element = || String::from_iter((0..10_000).map(|_| rng.alphanumeric()));
+    let elements = Vec::from_iter((0..100).map(|_| element()));
+    client.call(&format!("RPUSH big {}", elements.join(" ")));
+    let payload = client.call("DUMP big");
+    let restore = encode(&[b"RESTORE", &b"copy"[..], b"0", payload.bytes()]);
+    client.send_raw(
+        [b"SET copy 1\r\nDEL copy\r\n", &restore[..], &restore, b"RPOP copy\r\n"].concat(),
+    );
+    ["+OK", ":1", "+OK"].iter().for_each(|reply| client.expect(reply));
+    assert!(client.read().to_string().contains("BUSYKEY"));
+    assert!(client.read().text() == elements[99]);
+    assert!(client.call("LRANGE copy 0 -1").texts() == elements[..99]);
+    assert!(client.info_number("offloaded_commands") >= 2);
+}

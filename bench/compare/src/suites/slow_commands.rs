@@ -54,7 +54,8 @@ pub fn run(bench: &Benchmark) -> Result<()> {
 }
 
 pub fn wait_target(waits: &Row) -> Target {
-    AtMost(WAIT_MAX_MS.max(waits.median(Product::Redis).unwrap_or(0.0) / 20.0), Absolute)
+    let redis_ms = waits.median(Product::Redis).unwrap_or(0.0);
+    AtMost(WAIT_MAX_MS.max((redis_ms / 20.0).floor()), Absolute)
 }
 
 fn fill(server: &Server) -> Result<()> {
