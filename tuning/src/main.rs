@@ -9,7 +9,7 @@ use rondo_tune::experiment::{Defaults, Experiment};
 use rondo_tune::host::Host;
 use rondo_tune::server::{Product, stop_servers_on_signal};
 use rondo_tune::trials::Trials;
-use rondo_tune::{capacity, doctor, sweep};
+use rondo_tune::{capacity, doctor, inspect, sweep};
 
 const INTERRUPTED: &str = "\nrondo-tune: interrupted. The same command resumes.\n";
 
@@ -26,6 +26,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Read a live server or cluster, change nothing, and write a page about its memory and keys
+    Inspect(inspect::Settings),
     /// Measure each case of an experiment's sweeps
     Run {
         #[command(flatten)]
@@ -101,6 +103,7 @@ fn run(command: Command) -> Result<()> {
     let host = Host::read()?;
     match command {
         Command::Doctor { dir, json } => doctor::print(&host, &dir, json),
+        Command::Inspect(settings) => inspect::run(&settings),
         Command::Run { common, allow_writes, dry_run } => {
             let experiment = common.load(&host)?;
             sweep::require_sweeps(&experiment)?;

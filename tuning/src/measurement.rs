@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nix::time::ClockId;
 use rondo_bench::Options;
-use rondo_harness::{Client, info_field};
 use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
+use crate::info::Info;
 use crate::server::{Server, run_load};
 
 pub const PERCENTILES: [f64; 9] = [50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.95, 99.99];
@@ -47,17 +47,18 @@ impl Measurement {
     /// `io_threads` is what a peer was started with.
     pub fn take(server: &Server, load: &Options, host: &Host, io_threads: u64) -> Result<Self> {
         let mut client = server.client()?;
-        let before = Info::of(&mut client)?;
+        let before = Info(client.text("INFO everything")?);
         let host_start = host.busy_seconds();
         let (start, own_start) = (Instant::now(), own_cpu_time()?);
         let work = server.measure(|| run_load(load))?;
         let (seconds, own_time) = (start.elapsed().as_secs_f64(), own_cpu_time()? - own_start);
         let host_seconds = host.busy_seconds() - host_start;
-        let after = Info::of(&mut client)?;
+        let after = Info(client.text("INFO everything")?);
 
         let growth = |field: &str| Some(after.number(field)? - before.number(field)?);
-        let shard = |number| {
-            let growth = |name| Some(after.shard(number, name)? - before.shard(number, name)?);
+        let shard = |number: usize| {
+            let field = format!("shard{number}");
+            let growth = |name| Some(after.part(&field, name)? - before.part(&field, name)?);
             let commands_per_second = growth("commands")? / seconds;
             Some(ShardLoad { commands_per_second, busy: growth("busy_usec")? / 1e6 / seconds })
         };
@@ -92,34 +93,4 @@ impl Measurement {
 
 fn own_cpu_time() -> Result<Duration> {
     Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
-}
-
-struct Info(String);
-
-impl Info {
-    fn of(client: &mut Client) -> Result<Self> {
-        Ok(Self(client.text("INFO everything")?))
-    }
-
-    fn number(&self, field: &str) -> Option<f64> {
-        info_field(&self.0, field).and_then(finite)
-    }
-
-    fn shard(&self, number: usize, name: &str) -> Option<f64> {
-        let mut pairs = info_field(&self.0, &format!("shard{number}"))?.split(',');
-        pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).and_then(finite)
-    }
-
-    /// Redis is tried last, because Rondo and Valkey report a `redis_version` too.
-    fn version(&self) -> String {
-        let named = |product: &&str| {
-            let version = info_field(&self.0, &format!("{}_version", product.to_lowercase()))?;
-            Some(format!("{product} {version}"))
-        };
-        ["Rondo", "Valkey", "Redis"].iter().find_map(named).unwrap_or_default()
-    }
-}
-
-fn finite(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite())
 }

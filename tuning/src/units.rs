@@ -24,6 +24,35 @@ pub fn parse_bytes(text: &str) -> Option<u64> {
     })
 }
 
+/// Reads `0.95` or `95%`.
+pub fn parse_share(text: &str) -> Result<f64, &'static str> {
+    let (digits, whole) = text.strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
+    let share = digits.trim().parse().ok().map(|number: f64| number / whole);
+    share.filter(|&share| share > 0.0 && share < 1.0).ok_or("write it as 0.95 or 95%, below 100%")
+}
+
+/// Text that is safe on a terminal: control characters and bytes that are not UTF-8 are escaped.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            match letter {
+                '"' | '\'' => text.push(letter),
+                _ => text.extend(letter.escape_debug()),
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+pub fn duration(seconds: f64) -> String {
+    let units = [(86_400.0, "days"), (3600.0, "h"), (60.0, "min")];
+    let (length, unit) =
+        units.into_iter().find(|unit| seconds >= 2.0 * unit.0).unwrap_or((1.0, "s"));
+    format!("{:.0} {unit}", seconds / length)
+}
+
 pub fn bytes(count: f64) -> String {
     scaled(count, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"])
 }

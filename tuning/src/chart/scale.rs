@@ -49,6 +49,22 @@ impl Scale {
         Self { is_logarithmic: true, ..Self::of_ticks(title, ticks) }
     }
 
+    /// A logarithmic scale whose ticks are powers of two, for sizes in bytes.
+    pub fn doubling(
+        title: &str,
+        values: impl Iterator<Item = f64>,
+        show: impl Fn(f64) -> String,
+    ) -> Self {
+        let powers = Vec::from_iter(values.map(|value| value.max(1.0).log2()));
+        let first = powers.iter().copied().reduce(f64::min).unwrap_or(0.0).floor() as i32;
+        let last = (powers.iter().copied().fold(0.0, f64::max).ceil() as i32).max(first + 1);
+        let stride = ((last - first) as usize).div_ceil(5);
+        let ticks = (first..=last).step_by(stride).map(|power| 2f64.powi(power));
+        let ticks = ticks.map(|tick| (tick, show(tick))).collect();
+        let span = 2f64.powi(first)..2f64.powi(last);
+        Self { title: title.into(), ticks, span, is_logarithmic: true }
+    }
+
     /// From the first tick to the last.
     pub fn of_ticks(title: &str, ticks: Vec<(f64, String)>) -> Self {
         let span =

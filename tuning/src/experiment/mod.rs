@@ -21,6 +21,7 @@ use crate::server::Product;
 use crate::target::Target;
 
 pub use case::{Axis, Case, Value};
+pub(crate) use servers::split_address;
 
 use anyhow::{Context, Result, anyhow, ensure};
 

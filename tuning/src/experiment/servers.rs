@@ -108,16 +108,18 @@ fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<ServerSpec> 
     Ok(ServerSpec { name: table.read("name", Field::line)?.unwrap_or(name), kind })
 }
 
+pub fn split_address(text: &str) -> Option<(&str, u16)> {
+    let (host, port) = text.rsplit_once(':')?;
+    let host = host.trim_matches(['[', ']']);
+    (!host.is_empty() && !host.contains(['/', '@'])).then_some((host, port.parse().ok()?))
+}
+
 fn address(table: &Table) -> Parsed<Address> {
     let field = table.need("address")?;
     let text = field.line()?;
-    let (host, port) = text
-        .rsplit_once(':')
-        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
-        .filter(|(host, _)| !host.is_empty() && !host.contains(['/', '@']))
-        .ok_or_else(|| {
-            field.error("address must be a host and a port, such as \"127.0.0.1:6379\"")
-        })?;
+    let (host, port) = split_address(&text).ok_or_else(|| {
+        field.error("address must be a host and a port, such as \"127.0.0.1:6379\"")
+    })?;
     let user = table.read("user", Field::line)?;
     if user.is_some() {
         table.need("password_env")?;

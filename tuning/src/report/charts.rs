@@ -155,6 +155,19 @@ pub fn memory(plan: &Plan, keys: u64) -> Result<Markup> {
     line_figures("Memory against keys", note, &series, (x, y))
 }
 
+pub fn curve(curve: &crate::curve::Curve, goal: f64) -> Result<Markup> {
+    let (points, (most_bytes, _)) = (curve.points().to_vec(), curve.last());
+    let goal_line = vec![(points[0].0, goal), (most_bytes, goal)];
+    let series = [
+        Series { name: "LRU".into(), points },
+        Series { name: format!("the goal, {}", units::percent(goal)), points: goal_line },
+    ];
+    let x = Scale::doubling("maxmemory", xs(&series), units::bytes);
+    let y = Scale::between("hit rate", ys(&series).fold(0.95, f64::min)..1.0, 1.0, units::percent);
+    let note = "Clients are taken to fill what they miss.";
+    line_figures("What the reads would get", note, &series, (x, y))
+}
+
 fn line_figures(
     title: &str,
     note: &str,

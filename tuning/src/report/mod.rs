@@ -1,6 +1,6 @@
 //! Writes results as JSON, as CSV and as one HTML page.
 
-mod charts;
+pub mod charts;
 mod data;
 mod page;
 
@@ -8,6 +8,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+
+pub use page::document;
 
 use crate::capacity::Plan;
 use crate::sweep_result::SweepResult;

@@ -18,36 +18,41 @@ pub fn render(
     findings: &[Finding],
     results: &Results,
 ) -> Result<String> {
+    let body = html! {
+        header {
+            p.quiet {
+                "rondo-tune · " (host.cpu_model) " · " (host.usable_cpus) " CPUs · "
+                (bytes(host.memory_bytes as f64))
+            }
+            h1 { (experiment.name) }
+            @if let Some(about) = &experiment.about { p { (about) } }
+        }
+        @if let Some((plan, needs)) = results.plan.zip(experiment.capacity.as_ref()) {
+            (capacity(plan, needs.keys)?)
+        }
+        @for sweep in results.sweeps.iter().filter(|all| !all.results.is_empty()) {
+            (sweep_section(sweep)?)
+        }
+        (settings(experiment, results))
+        (machine(host, findings))
+    };
+    Ok(document(&experiment.name, body))
+}
+
+pub fn document(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (experiment.name) " · rondo-tune" }
+                title { (title) " · rondo-tune" }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body {
-                header {
-                    p.quiet {
-                        "rondo-tune · " (host.cpu_model) " · " (host.usable_cpus) " CPUs · "
-                        (bytes(host.memory_bytes as f64))
-                    }
-                    h1 { (experiment.name) }
-                    @if let Some(about) = &experiment.about { p { (about) } }
-                }
-                @if let Some((plan, needs)) = results.plan.zip(experiment.capacity.as_ref()) {
-                    (capacity(plan, needs.keys)?)
-                }
-                @for sweep in results.sweeps.iter().filter(|all| !all.results.is_empty()) {
-                    (sweep_section(sweep)?)
-                }
-                (settings(experiment, results))
-                (machine(host, findings))
-            }
+            body { (body) }
         }
     };
-    Ok(page.into_string())
+    page.into_string()
 }
 
 fn capacity(plan: &Plan, keys: u64) -> Result<Markup> {
@@ -99,7 +104,7 @@ fn sweep_section(sweep: &SweepResult) -> Result<Markup> {
                             @for (_, figure) in figures(result) {
                                 td.number { (figure.unwrap_or("–".into())) }
                             }
-                            td {
+                            td.verdict {
                                 (verdict.unwrap_or_default())
                                 @for caveat in result.caveats() { small.caveat { (caveat) } }
                             }
