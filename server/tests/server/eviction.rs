@@ -42,7 +42,7 @@ pub fn survivors(client: &mut Client, prefix: &str, numbers: Range<usize>) -> i6
     for_each(client, numbers, |n| format!("EXISTS {prefix}{n}")).iter().map(Frame::integer).sum()
 }
 
-/// Until access times differ from all before, which are kept in 32nds of a second.
+/// Until access times differ from all before, which are kept in 256ths of a second.
 fn let_the_clock_tick(client: &mut Client) {
     client.call("BLPOP nothing 0.04");
 }

@@ -1,8 +1,9 @@
 //! What an entry's access field says, and how good a victim that makes the entry.
 //!
-//! The field is the time of the last use in 32nds of a second, and wraps after four years. A busy
-//! cache replaces all its keys within seconds, so a coarser clock could not order them. Under a
-//! policy by frequency, a logarithmic count of uses takes the place of the lowest eight bits.
+//! The field is the time of the last use in 256ths of a second, and wraps after 194 days, as
+//! Redis's does. A small, busy cache replaces all its keys within a second, so a coarser clock could
+//! not order them. Under a policy by frequency, a logarithmic count of uses takes the place of the
+//! lowest eight bits.
 //! Under an adaptive policy the field is a [`Usage`], which only the shard's learner writes.
 
 use rondo_adaptive::Usage;
@@ -10,10 +11,10 @@ use rondo_config::{Basis, MemoryConfig, Scope};
 use rondo_rdb::AccessInfo;
 use rondo_store::{ACCESS_BITS, EntryRef};
 
-const TICKS_PER_SECOND: u64 = 32;
+const TICKS_PER_SECOND: u64 = 256;
 const FIELD_MASK: u64 = (1 << ACCESS_BITS) - 1;
 /// A restored idle time stays well short of the wrap, which would make the oldest keys the newest.
-const RESTORED_IDLE_MAX_SECONDS: u64 = 1000 * 86_400;
+const RESTORED_IDLE_MAX_SECONDS: u64 = 150 * 86_400;
 const COUNT_MASK: u64 = 0xff;
 /// A new key starts with this count, so that it is not evicted before it can be used again.
 const FIRST_COUNT: u8 = 5;
@@ -133,7 +134,12 @@ impl AccessTracker {
         match self.basis {
             Basis::Recency | Basis::Modification => self.last_ticks(access),
             Basis::Frequency => {
-                u64::from(self.frequency(access)) << COUNT_SHIFT | self.last_ticks(access)
+                // The time is only good to a second, so many keys tie. The largest goes first,
+                // which makes the most room for the same loss.
+                let smallness = u64::from(entry.memory_bytes().leading_zeros());
+                u64::from(self.frequency(access)) << COUNT_SHIFT
+                    | self.last_ticks(access)
+                    | smallness
             }
             Basis::Deadline => entry.deadline_ms().unwrap_or(Rank::MAX),
             Basis::Chance | Basis::HitDensity => 0,
