@@ -121,6 +121,8 @@ fn serve(mut config: Config) -> Result<(), Error> {
     let is_loading = persistence.needs_load(&config)?;
     let settings = Settings { is_loading, ..Server::first_settings(config) };
     let server = Server::new(settings, wakers.collect(), Box::new(process), random_seed());
+    // This counts against `maxmemory`, so it must not depend on how far other threads have got.
+    server.memory.startup_bytes.set(server.used_bytes() as u64);
     logger::follow(&server);
     persistence.attach(&server);
     let replicator = Replicator::attach(&server, network.tls.clone(), random_seed());

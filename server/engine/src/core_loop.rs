@@ -36,7 +36,6 @@ impl Core {
 
     pub fn turn(&mut self, driver: &mut dyn Driver) {
         if self.server.started_ms.get() == 0 {
-            self.server.memory.startup_bytes.set(self.server.used_bytes() as u64);
             self.server.started_ms.set(driver.now_us() / 1000);
         }
         let wait = self.announce_sleep(driver);
