@@ -12,6 +12,7 @@ mod row;
 mod server;
 mod suites;
 mod table;
+mod traces;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -45,6 +46,9 @@ struct Arguments {
     /// A file of real JSON records or of text, for compression; may be repeated
     #[arg(long, value_name = "PATH")]
     records: Vec<PathBuf>,
+    /// A trace of real requests, or a folder of them, for eviction and curve
+    #[arg(long, value_name = "PATH")]
+    traces: Option<PathBuf>,
     /// The rondo-server to measure
     #[arg(long, value_name = "PATH")]
     rondo: PathBuf,

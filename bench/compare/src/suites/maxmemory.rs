@@ -186,8 +186,12 @@ fn evicting_throughput(bench: &Benchmark) -> Result<()> {
         limit(server, 48)?;
         churn(server, 64, 32)
     })?;
+    write_new_keys(bench, "SET while evicting", &servers)
+}
+
+pub fn write_new_keys(bench: &Benchmark, name: &str, servers: &[Server]) -> Result<()> {
     let seed = std::cell::Cell::new(1);
-    bench.compare("SET while evicting", &servers, AtLeast(2.0, Redis), |server| {
+    bench.compare(name, servers, AtLeast(2.0, Redis), |server| {
         seed.set(seed.get() + 1);
         let load = Options { keys: ENDLESS_KEYS, seed: seed.get(), ..server.load_of(SET) };
         server.run(&load).map(Sample::throughput)

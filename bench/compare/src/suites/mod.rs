@@ -7,8 +7,10 @@ mod cluster;
 mod commands;
 mod complexity;
 mod compression;
+mod curve;
 mod every_command;
 mod everyday;
+mod eviction;
 mod failover;
 mod floods;
 mod instructions;
@@ -96,6 +98,8 @@ pub const SUITES: &[Suite] = &[
     ("cache", cache::run, "hit rates, memory at the limit, mass expiry, leases, Bloom filters and --pipe"),
     ("maxmemory", maxmemory::run,
         "resident memory at the limit and for each key, evictions by buffers, and compaction"),
+    ("eviction", eviction::run, "each policy's misses on real traces, and SET while evicting adaptively"),
+    ("curve", curve::run, "MEMORY CURVE against servers at a third and at three times the size, on real traces"),
     ("compression", compression::run,
         "records held in a limit and CPU with value-compression, on the files of --records"),
     ("prefixes", prefixes::run, "the cost of declared prefixes, a reserve under a flood, and UNLINK.MATCH"),
