@@ -97,12 +97,17 @@ fn the_sum_of_data_equals_a_recount_whatever_the_commands() {
 
 #[test]
 fn keys_are_evicted_only_down_to_the_limit() {
-    let templates = ["SETRANGE # 500 N; EXPIRE # 1000", "RPUSH # N; EXPIRE # 1000"];
-    for policy in [POLICIES[0], POLICIES[1], "volatile-adaptive"] {
+    let (expiring, lasting) =
+        (format!("SET # {} EX 1000", "v".repeat(500)), ["SETRANGE # 500 N", "RPUSH # N"]);
+    for (room_and_policy @ (_, policy), templates) in [
+        ((60_000, POLICIES[0]), &lasting[..]),
+        ((60_000, POLICIES[1]), &lasting),
+        ((9000, "volatile-adaptive"), &[&expiring]),
+    ] {
         on_machines(&MACHINES[..2], |simulation| {
             // Settling lets time pass until every deadline, which would leave nothing to evict.
             ask(simulation, "DEBUG SET-ACTIVE-EXPIRE 0");
-            let (limit_bytes, counts) = audited(simulation, (60_000, policy), &templates);
+            let (limit_bytes, counts) = audited(simulation, room_and_policy, templates);
             let least_bytes = *counts.iter().min().expect("nothing was evicted");
             assert!(
                 least_bytes >= limit_bytes - OVERSHOOT_BYTES,
