@@ -260,6 +260,26 @@ fn a_pipeline_of_long_names_keeps_its_order_and_its_errors() {
 }
 
 #[test]
+fn runs_of_calls_get_the_answers_that_single_calls_do() {
+    with_client(|client| {
+        client.check_all(&format!("SET k v\nSET long {}\nRPUSH list v", "v".repeat(70_000)));
+        lease(client, "leased");
+        let tails = "k 5;k 0;k x;k 9223372036854775807;long 5;list 5;k 5 WAIT 0;k 5 NOW;leased 5";
+        let lines = Vec::from_iter(tails.split(';').map(|tail| format!("LEASE.GET {tail}")));
+        // The time that a lease has left differs from call to call.
+        let gist = |answer: &Frame| answer.to_string().replace(|it: char| it.is_ascii_digit(), "");
+        for line in &lines {
+            let alone = gist(&client.call(line));
+            let run = client.pipeline(["LEASE.GET k 5", line].repeat(20));
+            assert!(run.iter().step_by(2).all(|answer| gist(answer) == "[hit, v]"), "{line}");
+            assert!(run.iter().skip(1).step_by(2).all(|answer| gist(answer) == alone), "{line}");
+        }
+        assert_eq!(client.info_number("keyspace_misses"), 22);
+        assert!(client.info("cmdstat_lease.get").starts_with("calls=370,"));
+    });
+}
+
+#[test]
 fn another_run_gives_other_tokens() {
     let tokens = std::cell::RefCell::new(BTreeSet::new());
     for _ in 0..2 {

@@ -35,9 +35,10 @@ impl<'a> Context<'a> {
     /// The command of `step`, if the fast path may start there.
     #[inline(always)]
     pub(super) fn repeated_command(&self, step: &Step) -> Option<&'static Command> {
-        let command = lone_call(step)?.command;
-        let is_simple = command.is_plain && command.flags.contains(Flags::BRIEF);
-        (is_simple && self.is_unobserved() && !self.has_grown()).then_some(command)
+        let PlannedCall { command, request } = lone_call(step)?;
+        let is_simple =
+            command.is_plain_with(request.len()) && command.flags.contains(Flags::BRIEF);
+        (is_simple && self.is_unobserved() && !self.has_grown()).then_some(*command)
     }
 
     /// Writes pass the gate here too, so subscribers matter only if they can hear of reads.
@@ -56,14 +57,16 @@ impl<'a> Context<'a> {
         repeated: RepeatedCommand<'_, 'a>,
     ) -> (usize, bool) {
         if command.is_get {
-            self.run_calls::<true>(command, repeated)
+            self.run_calls::<true, false>(command, repeated)
+        } else if command.is_lease_get() {
+            self.run_calls::<false, true>(command, repeated)
         } else {
-            self.run_calls::<false>(command, repeated)
+            self.run_calls::<false, false>(command, repeated)
         }
     }
 
     #[inline(never)]
-    fn run_calls<const IS_GET: bool>(
+    fn run_calls<const IS_GET: bool, const IS_LEASE_GET: bool>(
         &mut self,
         command: &'static Command,
         RepeatedCommand { round, steps, first, prefetcher, replies, ends }: RepeatedCommand<'_, 'a>,
@@ -75,6 +78,7 @@ impl<'a> Context<'a> {
             && (IS_GET || !self.has_grown())
             && let Some(step) = steps.get(number)
             && let Some(call) = lone_call(step).filter(|call| std::ptr::eq(call.command, command))
+            && (!IS_LEASE_GET || command.is_plain_with(call.request.len()))
         {
             if step.caller != place {
                 let caller = &round.callers[step.caller as usize];
@@ -84,7 +88,14 @@ impl<'a> Context<'a> {
             }
             let hashed = prefetcher.advance(number, self.shards[0]);
             let reply = &mut Reply::new(replies, protocol);
-            if !(IS_GET && touches && hashed.is_some_and(|hashed| self.get(db, hashed, reply))) {
+            let is_answered = match hashed {
+                Some(hashed) if IS_GET && touches => self.get(db, hashed, reply),
+                Some(hashed) if IS_LEASE_GET && touches => {
+                    self.answer_lease_hit(round.request(call), db, hashed, reply)
+                }
+                _ => false,
+            };
+            if !is_answered {
                 (self.db, self.hashed) = (db, hashed);
                 (self.position.index, self.position.piece) = (step.index, step.piece);
                 is_large = self.run_repeated_call(round, call, reply);
@@ -115,7 +126,32 @@ impl<'a> Context<'a> {
     /// Answers the commonest request of all without its handler, unless the key is due or holds
     /// anything but a short string. Returns whether it has.
     #[inline(always)]
-    pub(super) fn get(
+    pub(super) fn get(&mut self, db: usize, hashed: (&[u8], KeyHash), reply: &mut Reply) -> bool {
+        self.answer_string::<true>(db, hashed, reply)
+    }
+
+    /// Like [`Context::get`] for `LEASE.GET`, whose handler gets the misses and the bad lengths.
+    #[inline(always)]
+    fn answer_lease_hit(
+        &mut self,
+        request: Arguments,
+        db: usize,
+        hashed: (&[u8], KeyHash),
+        reply: &mut Reply,
+    ) -> bool {
+        let start = reply.output().mark();
+        reply.output().push(b"*2\r\n$3\r\nhit\r\n");
+        let length_ms = request.get(2).and_then(parse_i64);
+        let is_answered = length_ms.is_some_and(|length_ms| (1..i64::MAX / 2).contains(&length_ms))
+            && self.answer_string::<false>(db, hashed, reply);
+        if !is_answered {
+            reply.output().truncate(start);
+        }
+        is_answered
+    }
+
+    #[inline(always)]
+    fn answer_string<const ANSWERS_MISS: bool>(
         &mut self,
         db: usize,
         (key, hash): (&[u8], KeyHash),
@@ -126,10 +162,12 @@ impl<'a> Context<'a> {
         let (clock_ms, shared, id) =
             (self.keys.expiry_clock_ms, self.keys.shared, KeyId::new(db, hash));
         let Some(mut found) = shard.databases[db].visit(hash, key) else {
-            shard.count_read(key, false);
-            shard.recorder.miss(shared, id);
-            reply.null();
-            return true;
+            if ANSWERS_MISS {
+                shard.count_read(key, false);
+                shard.recorder.miss(shared, id);
+                reply.null();
+            }
+            return ANSWERS_MISS;
         };
         let entry = found.entry();
         let Some(text) = entry.inline().filter(|text| text.len() < CHARGED_REPLY_BYTES) else {
