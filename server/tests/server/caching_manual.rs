@@ -43,6 +43,7 @@ fn every_example_gets_the_replies_that_it_shows() {
     with_client(|client| {
         for example in examples() {
             client.check_all("FLUSHALL\nCONFIG SET maxmemory 0 maxmemory-policy noeviction");
+            client.check("CONFIG SET value-compression no", "+OK");
             run(client, example);
         }
     });
