@@ -20,6 +20,8 @@ const KEPT_KEY_BYTES: usize = 128;
 
 /// A database's number and a key's hash.
 pub type LeaseKey = (usize, KeyHash);
+/// A database's number and a whole key, which is what waiters are queued under.
+type AwaitedKey = (usize, Box<[u8]>);
 
 #[derive(Clone, Copy)]
 pub struct Lease {
@@ -41,8 +43,8 @@ pub struct Leases {
     by_subject: HashMap<LeaseKey, LeasedKey>,
     /// The last member is the token.
     by_lapse: BTreeSet<(u64, LeaseKey, u64)>,
-    /// The database and the key of each lease that someone has waited for, by holder and token.
-    awaited: BTreeMap<(ClientId, u64), (usize, Box<[u8]>)>,
+    /// The key of each lease that someone has waited for, by holder and token.
+    awaited: BTreeMap<(ClientId, u64), AwaitedKey>,
 }
 
 impl Leases {
@@ -83,7 +85,7 @@ impl Leases {
     }
 
     /// The databases and keys for which others have waited on a client.
-    pub(crate) fn take_awaited(&mut self, holder: ClientId) -> Vec<(usize, Box<[u8]>)> {
+    pub(crate) fn take_awaited(&mut self, holder: ClientId) -> Vec<AwaitedKey> {
         let own = self.awaited.extract_if((holder, 0)..=(holder, u64::MAX), |_, _| true);
         own.map(|(_, key)| key).collect()
     }
