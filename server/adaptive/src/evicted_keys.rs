@@ -88,15 +88,29 @@ impl EvictedKeys {
         (waiting.map(move |&record| usage_of(record, now)), self.pages.len())
     }
 
+    /// The address of a key's bucket.
+    #[inline]
+    pub fn address_of(&self, hash: u64) -> Option<usize> {
+        let (page, bucket, _) = self.place(hash);
+        Some(self.pages.get(page)?[bucket].as_ptr().addr())
+    }
+
     #[inline]
     fn locate(&mut self, hash: u64) -> Option<(&mut [Record; BUCKET_LEN], Record)> {
+        let (page, bucket, fingerprint) = self.place(hash);
+        Some((&mut self.pages.get_mut(page)?[bucket], fingerprint))
+    }
+
+    /// The numbers of a key's page and bucket, and its fingerprint.
+    #[inline]
+    fn place(&self, hash: u64) -> (usize, usize, Record) {
         // This brings all bits of the hash into the fingerprint.
         let hash = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mask = self.pages.len().next_power_of_two() - 1;
         let number = (hash as usize / PAGE_BUCKETS) & mask;
         let number = if number < self.pages.len() { number } else { number & (mask >> 1) };
-        let bucket = &mut self.pages.get_mut(number)?[hash as usize % PAGE_BUCKETS];
-        Some((bucket, ((hash >> 32) as Record & FINGERPRINT_MASK).max(MISSED << 1)))
+        let fingerprint = ((hash >> 32) as Record & FINGERPRINT_MASK).max(MISSED << 1);
+        (number, hash as usize % PAGE_BUCKETS, fingerprint)
     }
 }
 

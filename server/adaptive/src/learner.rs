@@ -122,6 +122,12 @@ impl Learner {
         self.evicted.add(hash, usage, self.now, REMEMBERED_PER_KEY * self.key_count);
     }
 
+    /// What a miss, an insert or an eviction of this key will read, for a prefetch.
+    #[inline]
+    pub fn address_of(&self, hash: u64) -> Option<usize> {
+        self.evicted.address_of(hash)
+    }
+
     /// The hits to expect for each byte and tick. The key with the fewest is the one to evict.
     #[inline]
     pub fn density(&self, usage: Usage, bytes: usize) -> f32 {

@@ -5,6 +5,7 @@
 //! for in bursts: the buckets of the batch after next, and the entries of the next batch. What
 //! lies past an entry's first lines is too much for a burst, and is asked for a few steps ahead.
 
+use rondo_shard::eviction::KeyId;
 use rondo_store::Lines;
 
 use crate::prelude::*;
@@ -85,7 +86,8 @@ impl<'a> Prefetcher<'a> {
             *hash = key.map(|key| keyspace.hash(key)).unwrap_or_default();
         }
         let hashes = batch.hashes.iter().take(batch.len);
-        hashes.for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
+        hashes.clone().for_each(|&hash| keyspace.bucket_lines(hash).prefetch());
+        shard.recorder.prefetch(hashes.map(|&hash| KeyId::new(batch.db, hash)));
     }
 
     /// Finds all addresses first, so that no mispredicted branch stands between the loads.

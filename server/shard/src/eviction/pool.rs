@@ -6,7 +6,7 @@ use rondo_prefix::Prefixes;
 use rondo_store::{Databases, EntryRef, KeyHash, Keyspace, Sampler, Slot, Totals};
 
 use super::access_tracker::density_rank;
-use super::{AccessTracker, Rank, UsageRecorder};
+use super::{AccessTracker, KeyId, Rank, UsageRecorder};
 use crate::shared::MemoryBudget;
 
 const POOL_LEN: usize = 64;
@@ -125,6 +125,13 @@ impl EvictionPool {
     #[inline]
     pub fn needs_samples(&self) -> bool {
         self.credit == 0 || self.candidates.is_empty()
+    }
+
+    /// Starts loading what the evictions up to the next sampling will read.
+    pub fn prefetch(&self, databases: &Databases, recorder: &UsageRecorder) {
+        let next = || self.candidates.iter().rev().take(BATCH_LEN);
+        recorder.prefetch(next().map(|it| KeyId::new(it.db as usize, it.hash)));
+        next().for_each(|it| databases[it.db as usize].bucket_lines(it.hash).prefetch());
     }
 
     pub fn count_reserved(&mut self, databases: &Databases, prefixes: &Prefixes, scope: Scope) {

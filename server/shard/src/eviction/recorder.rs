@@ -4,7 +4,7 @@ use rondo_adaptive::{Learner, Model, Usage};
 use rondo_config::{Basis, MemoryConfig, Scope};
 use rondo_curve::{Event as CurveEvent, Sampler, Stored};
 use rondo_rdb::AccessInfo;
-use rondo_store::CURSOR_BITS;
+use rondo_store::{CURSOR_BITS, Lines};
 
 use super::{AccessTracker, evictable_count};
 use crate::prelude::*;
@@ -162,6 +162,14 @@ impl UsageRecorder {
     pub(crate) fn evicted(&mut self, id: KeyId, access: u32) {
         if let Some(learner) = &mut self.learner {
             learner.evict(id.0, Usage(access));
+        }
+    }
+
+    /// Starts loading what the adaptive policy remembers of these keys.
+    #[inline]
+    pub fn prefetch(&self, ids: impl Iterator<Item = KeyId>) {
+        if let Some(learner) = &self.learner {
+            ids.filter_map(|id| learner.address_of(id.0)).for_each(|at| Lines::at(at).prefetch());
         }
     }
 

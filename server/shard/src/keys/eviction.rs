@@ -174,6 +174,7 @@ impl Keys<'_> {
         let ranking = Ranking::new(&self.access_tracker, &shard.recorder)
             .sparing(&shard.settings.prefixes, &self.shared.memory);
         shard.victims.sample(&mut shard.databases, config, ranking, self.rng);
+        shard.victims.prefetch(&shard.databases, &shard.recorder);
     }
 
     /// Returns about how many bytes that frees.

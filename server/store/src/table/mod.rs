@@ -405,6 +405,11 @@ unsafe fn inspect(hasher: &KeyHasher, address: usize) -> (u64, Option<u64>) {
 pub struct Lines([usize; 2]);
 
 impl Lines {
+    #[inline(always)]
+    pub fn at(address: usize) -> Lines {
+        Lines([address; 2])
+    }
+
     /// An entry's first 64 bytes mostly straddle two lines.
     #[inline(always)]
     fn of_entry(address: usize) -> Lines {
