@@ -103,6 +103,8 @@ fn every_query_of_the_dashboard_and_the_rules_finds_its_series() {
     let mut command = program("prometheus");
     command.current_dir(folder.path("")).stderr(Stdio::null());
     command.args(["--config.file=prometheus.yml", "--web.listen-address", &address(&port)]);
+    // Debian's build would otherwise keep its data under /var/lib.
+    command.arg("--storage.tsdb.path=data");
     let _prometheus = scopeguard::guard(command.spawn().unwrap(), |mut child| {
         _ = (child.kill(), child.wait());
     });
