@@ -32,6 +32,8 @@ pub enum Caveat {
     RateMissed,
     #[strum(to_string = "other programs used the CPUs")]
     BusyHost,
+    #[strum(to_string = "the hit rate had not settled")]
+    Unsettled,
 }
 
 impl Caveat {
@@ -41,6 +43,7 @@ impl Caveat {
             Self::BothBound => "The server may be able to do more",
             Self::SharedCpus => "With CPUs of its own it can do more",
             Self::RateMissed => "Latency then measures the backlog",
+            Self::Unsettled => "Raise warmup_seconds, and keep warmup_operations above 0",
             Self::BusyHost => "Stop them, and pass --restart",
         }
     }
@@ -82,6 +85,7 @@ impl CaseResult {
             Caveat::GeneratorBound => generator && !server,
             Caveat::BothBound => generator && server,
             Caveat::SharedCpus => self.trials.iter().any(|trial| trial.shares_cpus),
+            Caveat::Unsettled => self.trials.iter().any(|trial| trial.is_unsettled),
             Caveat::BusyHost => self.median(|trial| Some(trial.others_busy)) >= Some(DISTURBED),
             Caveat::RateMissed => self.case.count(Axis::Rate).is_some() && !self.has_reached_rate(),
         }

@@ -1,15 +1,18 @@
 //! `rondo-tune`: finds what a machine can hold, and with which settings.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Parser};
-use rondo_tune::experiment::{Defaults, Experiment};
+use rondo_bench::Shape;
+use rondo_tune::capacity::CacheOptions;
+use rondo_tune::experiment::{Case, Defaults, Experiment};
 use rondo_tune::host::Host;
 use rondo_tune::server::{Product, stop_servers_on_signal};
 use rondo_tune::trials::Trials;
-use rondo_tune::{capacity, doctor, inspect, sweep};
+use rondo_tune::{capacity, doctor, inspect, preset, sweep};
 
 const INTERRUPTED: &str = "\nrondo-tune: interrupted. The same command resumes.\n";
 
@@ -28,8 +31,18 @@ enum Command {
     },
     /// Read a live server or cluster, change nothing, and write a page about its memory and keys
     Inspect(inspect::Settings),
+    /// Compare Rondo with your Redis or Valkey on a preset load, within two minutes
+    Compare {
+        /// The load: one of rondo-bench's shapes
+        #[arg(long, default_value = "twitter-52", value_parser = preset::named)]
+        preset: Shape,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Measure each case of an experiment's sweeps
     Run {
+        /// The experiment, a TOML file
+        experiment: PathBuf,
         #[command(flatten)]
         common: Common,
         /// Let the experiment write to servers that rondo-tune did not start
@@ -41,18 +54,20 @@ enum Command {
     },
     /// Find the rate, memory and nodes for an experiment's [capacity], and print a config file
     Capacity {
+        /// The experiment, a TOML file
+        experiment: PathBuf,
         #[command(flatten)]
         common: Common,
         /// Load the whole data set too, and compare its memory with the forecast
         #[arg(long)]
         verify: bool,
+        #[command(flatten)]
+        cache: CacheOptions,
     },
 }
 
 #[derive(Args)]
 struct Common {
-    /// The experiment, a TOML file
-    experiment: PathBuf,
     /// The folder for results and for the servers' files [default: the file's stem and "-results"]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -62,28 +77,48 @@ struct Common {
     /// Rondo's server [default: rondo-server, on the PATH]
     #[arg(long, value_name = "PROGRAM")]
     rondo: Option<PathBuf>,
-    /// Redis's server. It joins an experiment that names no servers
+    /// Redis's server. It joins the experiment's servers
     #[arg(long, value_name = "PROGRAM")]
     redis: Option<PathBuf>,
-    /// Valkey's server. It joins an experiment that names no servers
+    /// Valkey's server. It joins the experiment's servers
     #[arg(long, value_name = "PROGRAM")]
     valkey: Option<PathBuf>,
+    /// Start the servers with the settings of this redis.conf, but not its ports, files or master
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 impl Common {
-    fn load(&self, host: &Host) -> Result<Experiment> {
+    fn defaults(&self, host: &Host) -> Defaults {
         let given = Product::ALL.into_iter().zip([&self.rondo, &self.redis, &self.valkey]);
         let programs = given.filter_map(|(product, path)| Some((product, path.clone()?))).collect();
-        Experiment::load(&self.experiment, &Defaults { programs, cpus: host.usable_cpus })
+        Defaults { programs, config: self.config.clone(), cpus: host.usable_cpus }
+    }
+
+    /// Refuses to leave out in silence a peer that the command line names.
+    fn require_peers<'a>(
+        &self,
+        experiment: &Experiment,
+        cases: impl Iterator<Item = &'a Case> + Clone,
+    ) -> Result<()> {
+        for (product, program) in [(Product::Redis, &self.redis), (Product::Valkey, &self.valkey)] {
+            let Some(program) = program else { continue };
+            ensure!(
+                cases.clone().any(|case| experiment.server_of(case).runs(product, program)),
+                "{product} is named, but the file's server settings leave it out of every case"
+            );
+        }
+        Ok(())
     }
 
     fn trials<'a>(
         &self,
+        path: &Path,
         experiment: &'a Experiment,
         host: &'a Host,
         task: &str,
     ) -> Result<Trials<'a>> {
-        let mut usual = self.experiment.file_stem().unwrap_or_default().to_owned();
+        let mut usual = path.file_stem().unwrap_or_default().to_owned();
         usual.push("-results");
         stop_servers_on_signal(INTERRUPTED)?;
         let output = self.output.clone().unwrap_or(usual.into());
@@ -104,19 +139,50 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Doctor { dir, json } => doctor::print(&host, &dir, json),
         Command::Inspect(settings) => inspect::run(&settings),
-        Command::Run { common, allow_writes, dry_run } => {
-            let experiment = common.load(&host)?;
+        Command::Compare { preset, common } => compare(&preset, common, &host),
+        Command::Run { experiment: path, common, allow_writes, dry_run } => {
+            let experiment = Experiment::load(&path, &common.defaults(&host))?;
             sweep::require_sweeps(&experiment)?;
+            common.require_peers(
+                &experiment,
+                experiment.sweeps.iter().flat_map(|sweep| &sweep.cases),
+            )?;
             if dry_run {
                 return sweep::list(&experiment);
             }
             sweep::check_servers(&experiment, &host, allow_writes)?;
-            sweep::run(common.trials(&experiment, &host, "run")?)
+            sweep::run(common.trials(&path, &experiment, &host, "run")?)
         }
-        Command::Capacity { common, verify } => {
-            let experiment = common.load(&host)?;
-            let requirements = capacity::requirements(&experiment)?;
-            capacity::run(common.trials(&experiment, &host, "capacity")?, requirements, verify)
+        Command::Capacity { experiment: path, common, verify, cache } => {
+            let experiment = Experiment::load(&path, &common.defaults(&host))?;
+            let needs = capacity::requirements(&experiment)?;
+            common.require_peers(&experiment, needs.peer_cases.iter().chain([&needs.case]))?;
+            capacity::run(
+                common.trials(&path, &experiment, &host, "capacity")?,
+                needs,
+                &cache,
+                verify,
+            )
         }
     }
+}
+
+fn compare(preset: &Shape, mut common: Common, host: &Host) -> Result<()> {
+    if common.redis.is_none() && common.valkey.is_none() {
+        [common.redis, common.valkey] =
+            ["redis-server", "valkey-server"].map(|name| which::which(name).ok());
+    }
+    ensure!(
+        common.redis.is_some() || common.valkey.is_some(),
+        "neither redis-server nor valkey-server is on the PATH; name one with --redis or --valkey"
+    );
+    let (path, text) = (Path::new("compare.toml"), preset::experiment(preset, host.usable_cpus));
+    let experiment = Experiment::parse(text.as_bytes(), path, &common.defaults(host))?;
+    let trials = common.trials(path, &experiment, host, "run")?;
+    // The folder may hold a file of that name which somebody has edited.
+    let copy = trials.output.join(preset.name).with_extension("toml");
+    if !copy.exists() {
+        fs::write(copy, text)?;
+    }
+    sweep::run(trials)
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::Host;
 use crate::info::Info;
 use crate::server::{Server, run_load};
+use crate::warmup::{Warmup, Window};
 
 pub const PERCENTILES: [f64; 9] = [50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.95, 99.99];
 
@@ -23,6 +24,9 @@ pub struct Measurement {
     pub latency_us: [f64; PERCENTILES.len()],
     /// The share of looked-up keys that were found.
     pub hit_rate: Option<f64>,
+    /// Whether the hit rate was still on the move.
+    #[serde(default)]
+    pub is_unsettled: bool,
     pub used_memory_bytes: Option<f64>,
     pub evicted_keys: Option<f64>,
     /// The server's CPU time over the run's time, for each thread that serves clients.
@@ -45,7 +49,13 @@ pub struct ShardLoad {
 
 impl Measurement {
     /// `io_threads` is what a peer was started with.
-    pub fn take(server: &Server, load: &Options, host: &Host, io_threads: u64) -> Result<Self> {
+    pub fn take(
+        server: &Server,
+        load: &Options,
+        warmup: &Warmup,
+        host: &Host,
+        io_threads: u64,
+    ) -> Result<Self> {
         let mut client = server.client()?;
         let before = Info(client.text("INFO everything")?);
         let host_start = host.busy_seconds();
@@ -64,7 +74,7 @@ impl Measurement {
         };
         let shards: Vec<_> = (0..).map_while(shard).collect();
         let threads = if shards.is_empty() { io_threads as f64 } else { shards.len() as f64 };
-        let lookups = growth("keyspace_hits").zip(growth("keyspace_misses"));
+        let window = Window::between(&before, &after);
         let cpu_seconds = Some(work.cpu_time.as_secs_f64()).filter(|&time| time > 0.0);
         let others_seconds = host_seconds - own_time.as_secs_f64() - cpu_seconds.unwrap_or(0.0);
         Ok(Self {
@@ -72,9 +82,8 @@ impl Measurement {
             operations_per_second: work.report.operations_per_second(),
             cpu_us_each: cpu_seconds.map(|_| work.cpu_us_each()),
             latency_us: PERCENTILES.map(|percentile| work.report.latency_us(percentile)),
-            hit_rate: lookups
-                .map(|(hits, misses)| hits / (hits + misses))
-                .filter(|rate| rate.is_finite()),
+            hit_rate: window.hit_rate(),
+            is_unsettled: !warmup.had_settled(&window),
             used_memory_bytes: after.number("used_memory"),
             evicted_keys: growth("evicted_keys"),
             server_busy: cpu_seconds.map(|cpu_seconds| cpu_seconds / seconds / threads),

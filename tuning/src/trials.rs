@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use rondo_bench::Options;
+use rondo_harness::Port;
 use tempfile::TempDir;
 
 use crate::case_result::CaseResult;
@@ -16,6 +17,7 @@ use crate::measurement::Measurement;
 use crate::server::{Placement, Server};
 use crate::trial_log::{TrialLog, digest};
 use crate::units;
+use crate::warmup::Warmup;
 
 pub struct Trials<'a> {
     pub experiment: &'a Experiment,
@@ -40,6 +42,14 @@ impl<'a> Trials<'a> {
         fs::create_dir_all(&output).with_context(|| output.display().to_string())?;
         let path = output.join(format!("{task}.trials"));
         let log = TrialLog::open(&path, digest((experiment, &servers, host)), restart)?;
+        for server in &experiment.servers {
+            if let ServerKind::Started(launch) = &server.kind
+                && !launch.left_out.is_empty()
+            {
+                let names = Vec::from_iter(launch.left_out.iter().map(String::as_str)).join(", ");
+                eprintln!("{} runs without these directives of its file: {names}", server.name);
+            }
+        }
         if log.has_changed {
             eprintln!(
                 "The experiment, a server's program or the host has changed since the last run. \
@@ -77,7 +87,15 @@ impl<'a> Trials<'a> {
             cpus: &self.host.cpus,
             load_cpu_count: if self.shares_cpus(case) { 0 } else { threads },
         };
-        Server::start(Command::new(launch.locate()?), placement, &launch.arguments_for(case))
+        let (command, mut arguments) = (Command::new(launch.locate()?), launch.arguments_for(case));
+        if case.text(Axis::Cluster).is_none() {
+            return Server::start(command, placement, &arguments);
+        }
+        let bus = Port::reserve(0)?;
+        arguments.extend(["--cluster-port".into(), bus.number.to_string()]);
+        let server = Server::start(command, placement, &arguments)?;
+        server.take_all_slots()?;
+        Ok(server)
     }
 
     /// Whether there are too few CPUs to give a started server and the load their own.
@@ -120,10 +138,11 @@ impl<'a> Trials<'a> {
     fn measure(&self, case: &Case, repeat: usize) -> Result<Measurement> {
         let (method, server) = (&self.experiment.method, self.server(case)?);
         let load = server.addressed(self.experiment.load_of(case));
-        server.prepare(&load, &method.fill, method.warmup_operations)?;
+        server.prepare(&load, &method.fill, 0)?;
+        let warmup = Warmup::run(&server, &load, method)?;
         let load = Options { seed: repeat as u64 + 1, ..load };
         let io_threads = case.count(Axis::Shards).unwrap_or(1);
-        let measurement = Measurement::take(&server, &load, self.host, io_threads)?;
+        let measurement = Measurement::take(&server, &load, &warmup, self.host, io_threads)?;
         Ok(Measurement { shares_cpus: self.shares_cpus(case), ..measurement })
     }
 

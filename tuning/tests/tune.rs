@@ -25,8 +25,10 @@ impl Folder {
     fn command(&self, arguments: &str, experiment: &str) -> Command {
         fs::write(self.0.path().join("x.toml"), experiment).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_rondo-tune"));
-        command.args(arguments.split(' ')).args(["x.toml", "--redis"]);
-        command.arg(Server::peer("redis/bin/redis-server")).current_dir(&self.0);
+        command.args(arguments.split(' ')).arg("x.toml").current_dir(&self.0);
+        if experiment.contains(REDIS) {
+            command.arg("--redis").arg(Server::peer("redis/bin/redis-server"));
+        }
         command.env("PASSWORD", "it's a secret");
         command
     }
@@ -58,8 +60,12 @@ impl Folder {
 fn reports_a_sweep_and_keeps_names_as_text() {
     let folder = Folder::new();
     let sweep = "[sweep]\nname = '=<script>'\nmaxmemory = ['50mb', 0]\nconnections = 2";
-    let text =
-        folder.run("run", &format!("repeats = 2\n{QUICK}{FILL}{READS}{REDIS}{sweep}"), 0, "Best: ");
+    let text = folder.run(
+        "run",
+        &format!("repeats = 2\n{QUICK}{FILL}{READS}{REDIS}{sweep}"),
+        0,
+        " instead: ",
+    );
     let order =
         text.lines().filter(|line| line.starts_with('[')).map(|line| line.contains("50 MiB"));
     assert_eq!(Vec::from_iter(order), [true, false, false, true]);
@@ -93,6 +99,19 @@ fn a_target_is_judged_by_the_servers_of_those_names() {
     let verdicts =
         ["meet the target, <= 1000x", "short of the target, >= 1000x", "Valkey, needs a"];
     assert!(verdicts.iter().all(|verdict| text.contains(verdict)), "{text}");
+}
+
+#[test]
+fn warms_up_until_the_hit_rate_has_settled_or_ranks_nothing() {
+    let folder = Folder::new();
+    let experiment = |seconds: u32| {
+        format!(
+            "repeats = 1\nseconds = 0.05\nkeys = 4000\nwarmup_operations = 10\nwarmup_seconds = {seconds}\n\
+             mix.m = 'GET __key__ ; SET __key__ v NX'\n{REDIS}[sweep]\ngoal = 'hit_rate'\nconnections = 1"
+        )
+    };
+    folder.run("run", &experiment(0), 0, "No case is ranked, since a hit rate had not settled");
+    folder.run("run", &experiment(600), 0, "a hit rate of 100%");
 }
 
 #[test]
@@ -130,9 +149,9 @@ fn writes_to_a_running_server_only_when_told_to() {
         let mix = format!("[mix]\nm = \"GET a ; {command}\"\n");
         folder.run("run", &experiment("", &mix), 1, "Pass --allow-writes");
     }
-    folder.run("run", &experiment("", READS), 0, "Best: ");
+    folder.run("run", &experiment("", READS), 0, "operations a second.");
     assert_eq!(client.info("rdb_changes_since_last_save"), "1");
-    folder.run("run --allow-writes", &experiment(FILL, READS), 0, "Best: ");
+    folder.run("run --allow-writes", &experiment(FILL, READS), 0, "operations a second.");
     assert_eq!(client.call("DBSIZE").integer(), 101);
     let statistics = client.call("INFO commandstats").text();
     assert!(!statistics.contains("config") && !statistics.contains("flush"), "{statistics}");

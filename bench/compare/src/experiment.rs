@@ -23,7 +23,7 @@ pub struct Finished<'a> {
 impl Benchmark {
     pub fn read_experiment(&self, text: &str) -> Result<Experiment> {
         let programs = Product::ALL.map(|product| (product, self.server_program(product))).into();
-        let defaults = Defaults { programs, cpus: self.cpus.len() as u64 };
+        let defaults = Defaults { programs, config: None, cpus: self.cpus.len() as u64 };
         Experiment::parse(text.as_bytes(), Path::new("its experiment file"), &defaults)
     }
 

@@ -1,107 +1,88 @@
-//! Turns the measured rate and the memory forecast into nodes and a config file.
+//! Puts the rate, the memory and the nodes into words and a config file.
 
-use anyhow::{Result, bail};
+use std::path::Path;
+
 use rondo_resp::words::quoted;
 use serde::Serialize;
 
 use super::memory::Forecast;
+use super::nodes::{Nodes, Sizing};
 use super::rate::Rate;
-use crate::experiment::{Axis, Experiment, Launch, Requirements, Value};
-use crate::host::Host;
-use crate::server::Product;
+use crate::case_result::CaseResult;
+use crate::experiment::{Axis, Case, Experiment, Launch, Requirements};
 use crate::units::{bytes, count, microseconds, percent};
 
 #[derive(Serialize)]
 pub struct Plan {
+    pub keys: u64,
     pub rate: Option<Rate>,
     pub memory: Forecast,
     pub nodes: Nodes,
     /// The answers in words, each under its heading.
     #[serde(skip)]
-    pub summary: Vec<(&'static str, Vec<String>)>,
+    pub summary: Vec<(String, Vec<String>)>,
     pub config: String,
-}
-
-#[derive(Debug, PartialEq, Serialize)]
-pub struct Nodes {
-    pub node_memory_bytes: u64,
-    pub maxmemory_bytes: u64,
-    pub masters_for_memory: u64,
-    pub masters_for_rate: Option<u64>,
-    pub masters: u64,
-    pub total: u64,
-}
-
-impl Nodes {
-    fn new(
-        needs: &Requirements,
-        node_bytes: u64,
-        product: Product,
-        memory: &Forecast,
-        rate: Option<u64>,
-    ) -> Result<Self> {
-        // The peers fork to save, and the copy can grow as large as the data.
-        let headroom_percent =
-            needs.headroom_percent.unwrap_or(if product == Product::Rondo { 25 } else { 50 });
-        let maxmemory_bytes = node_bytes * (100 - headroom_percent) / 100;
-        let room_bytes = maxmemory_bytes as f64 - memory.fixed_bytes;
-        if room_bytes <= 0.0 {
-            let (node, fixed) = (bytes(node_bytes as f64), bytes(memory.fixed_bytes));
-            bail!("a node of {node} has no room for data: the server itself takes {fixed}");
-        }
-        let data_bytes = memory.resident_bytes - memory.fixed_bytes;
-        let masters_for_memory = ((data_bytes / room_bytes).ceil() as u64).max(1);
-        let masters_for_rate = needs.rate.zip(rate).map(|(needed, each)| needed.div_ceil(each));
-        let masters = masters_for_memory.max(masters_for_rate.unwrap_or(1));
-        Ok(Self {
-            node_memory_bytes: node_bytes,
-            maxmemory_bytes,
-            masters_for_memory,
-            masters_for_rate,
-            masters,
-            total: masters.saturating_mul(1 + needs.replicas),
-        })
-    }
+    /// The plans for the other servers that the command line names.
+    pub peers: Vec<(String, Plan)>,
 }
 
 impl Plan {
+    /// It hands back the rates that were tried. Those of `more` that have sentences are shown.
     pub fn new(
         experiment: &Experiment,
-        host: &Host,
         launch: &Launch,
         needs: &Requirements,
         memory: Forecast,
-        rate: Option<Rate>,
-    ) -> Result<Self> {
-        let node_bytes = needs.node_memory.unwrap_or(host.memory_bytes);
-        let each = rate.as_ref().map(|rate| rate.operations_per_second);
-        let nodes = Nodes::new(needs, node_bytes, launch.product, &memory, each)?;
-        let summary = vec![
-            ("Rate", about_rate(experiment, needs, rate.as_ref())),
+        Sizing { nodes, case, rate, rates_tried }: Sizing,
+        more: [(&str, Vec<String>); 2],
+    ) -> (Self, Vec<CaseResult>) {
+        let answers = [
+            ("Rate", about_rate(&case, needs, rate.as_ref())),
             ("Memory", about_memory(needs, &memory)),
             ("Nodes", about_nodes(needs, &nodes)),
         ];
-        let mut lines =
-            vec![format!("# {}: {}, by rondo-tune capacity", experiment.name, launch.product)];
-        for (heading, sentences) in &summary {
-            lines.push(format!("#\n# {heading}: {}", sentences.join("\n#   ")));
+        let shown = answers.into_iter().chain(more).filter(|answer| !answer.1.is_empty());
+        let summary =
+            Vec::from_iter(shown.map(|(heading, sentences)| (heading.to_owned(), sentences)));
+        let mut config =
+            format!("# {}: {}, by rondo-tune capacity\n", experiment.name, launch.product);
+        config.extend(summary.iter().map(comment));
+        config += "\nbind 127.0.0.1\n";
+        let directives = launch.directives_for(&case);
+        if !directives.iter().any(|(name, _)| name == "save") {
+            config += "# It was measured without snapshots.\nsave \"\"\n";
         }
-        lines.push("\nbind 127.0.0.1".into());
-        let case = needs.case.with(Axis::Maxmemory, Value::Count(nodes.maxmemory_bytes));
-        for (name, value) in launch.directives_for(&case) {
+        for (name, value) in directives {
             let is_plain = !value.is_empty()
                 && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-            lines.push(format!(
-                "{name} {}",
-                if is_plain { value } else { quoted(value.as_bytes()) }
-            ));
+            let value = if is_plain { value } else { quoted(value.as_bytes()) };
+            config += &format!("{name} {value}\n");
         }
-        lines.extend((nodes.masters > 1).then(|| "cluster-enabled yes".into()));
-        Ok(Self { rate, memory, nodes, summary, config: lines.join("\n") + "\n" })
+        (
+            Self { keys: needs.keys, rate, memory, nodes, summary, config, peers: Vec::new() },
+            rates_tried,
+        )
+    }
+
+    pub fn add_peer(&mut self, name: String, other: Self, config_path: &Path) {
+        let answer = |place: usize| other.summary[place].1[0].clone();
+        let file = config_path.file_name().unwrap_or_default().display();
+        let details = format!("Rate: {}. Memory: {}.", answer(0), answer(1));
+        let answer = (
+            format!("With {name}"),
+            vec![answer(2), details, format!("Its configuration is {file}.")],
+        );
+        self.config += &format!("\n{}", comment(&answer));
+        self.summary.push(answer);
+        self.peers.push((name, other));
     }
 }
 
-fn about_rate(experiment: &Experiment, needs: &Requirements, rate: Option<&Rate>) -> Vec<String> {
+fn comment((heading, sentences): &(String, Vec<String>)) -> String {
+    format!("#\n# {heading}: {}\n", sentences.join("\n#   "))
+}
+
+fn about_rate(case: &Case, needs: &Requirements, rate: Option<&Rate>) -> Vec<String> {
     let Some(rate) = rate else {
         return vec![
             "none found".into(),
@@ -117,8 +98,8 @@ fn about_rate(experiment: &Experiment, needs: &Requirements, rate: Option<&Rate>
             count(rate.peak_operations_per_second)
         ),
         format!(
-            "Measured on one node with {} keys, over loopback.",
-            count(experiment.method.keys as f64)
+            "Measured on one node with this configuration and {} keys, over loopback.",
+            count(case.count(Axis::Keys).unwrap_or(0) as f64)
         ),
     ];
     sentences.extend(rate.caveats.iter().map(|caveat| format!("At the peak {caveat}.")));
@@ -162,44 +143,13 @@ fn about_nodes(needs: &Requirements, nodes: &Nodes) -> Vec<String> {
     }));
     let replicas = nodes.total - nodes.masters;
     sentences.extend((replicas > 0).then(|| format!("Replicas: {replicas}.")));
-    sentences.extend(
-        (nodes.masters > 1)
-            .then(|| "Keys and load must spread evenly over a cluster's slots.".into()),
-    );
-    sentences
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn takes_the_greater_need_and_adds_replicas() {
-        let needs = Requirements {
-            case: Default::default(),
-            p99_ms: 1.0,
-            keys: 1,
-            sample_keys: 1,
-            rate: Some(1000),
-            node_memory: None,
-            headroom_percent: None,
-            replicas: 1,
-        };
-        let memory = Forecast {
-            samples: Vec::new(),
-            bytes_per_key: 1450.0,
-            fixed_bytes: 50.0,
-            resident_bytes: 1500.0,
-            is_rough: false,
-            measured_bytes: None,
-        };
-        let nodes = |bytes, product, rate| {
-            let nodes = Nodes::new(&needs, bytes, product, &memory, Some(rate)).ok()?;
-            Some((nodes.maxmemory_bytes, nodes.masters, nodes.total))
-        };
-        assert_eq!(nodes(1000, Product::Rondo, 1000), Some((750, 3, 6)));
-        assert_eq!(nodes(1000, Product::Rondo, 300), Some((750, 4, 8)));
-        assert_eq!(nodes(1000, Product::Redis, 1000), Some((500, 4, 8)));
-        assert_eq!(nodes(60, Product::Rondo, 1000), None);
+    if nodes.masters > 1 {
+        let (keys, size) = (count(nodes.keys_per_master as f64), bytes(nodes.bytes_per_master));
+        sentences.push(format!(
+            "Each of {} masters holds {keys} keys in {size}, with its slot index.",
+            nodes.masters
+        ));
+        sentences.push("A cluster has at least three masters.".into());
     }
+    sentences
 }

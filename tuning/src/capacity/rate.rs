@@ -7,9 +7,6 @@ use crate::case_result::CaseResult;
 use crate::experiment::{Axis, Case, Requirements, Value};
 use crate::trials::Trials;
 
-/// Each halves the interval, so the answer is within 1/128 of the peak.
-const STEPS: usize = 7;
-
 #[derive(Serialize)]
 pub struct Rate {
     pub operations_per_second: u64,
@@ -23,13 +20,14 @@ pub struct Rate {
 /// Gives the result at each rate tried, and the best of them that held.
 pub fn search(
     trials: &mut Trials,
+    case: &Case,
     needs: &Requirements,
 ) -> Result<(Vec<CaseResult>, Option<Rate>)> {
-    trials.start_progress((STEPS + 1) * trials.experiment.repeats);
-    let peak = measure(trials, &needs.case, "closed loop")?;
+    trials.start_progress((needs.rate_steps + 1) * trials.experiment.repeats);
+    let peak = measure(trials, case, "closed loop")?;
     let mut results = Vec::new();
-    let highest = bisect(peak.throughput() as u64, |rate| {
-        let case = needs.case.with(Axis::Rate, Value::Count(rate));
+    let highest = bisect(peak.throughput() as u64, needs.rate_steps, |rate| {
+        let case = case.with(Axis::Rate, Value::Count(rate));
         let result = measure(trials, &case, &case.label(&[Axis::Rate]))?;
         let holds = result.holds(needs.p99_ms);
         results.push(result);
@@ -56,9 +54,14 @@ fn measure(trials: &mut Trials, case: &Case, label: &str) -> Result<CaseResult> 
     Ok(trials.result(case))
 }
 
-fn bisect(peak: u64, mut holds: impl FnMut(u64) -> Result<bool>) -> Result<Option<u64>> {
+/// The highest number below `peak` that holds, if every lower one does too.
+pub fn bisect(
+    peak: u64,
+    steps: usize,
+    mut holds: impl FnMut(u64) -> Result<bool>,
+) -> Result<Option<u64>> {
     let (mut held, mut failed) = (0, peak);
-    for _ in 0..STEPS {
+    for _ in 0..steps {
         match u64::midpoint(held, failed) {
             rate if rate == held => break,
             rate if holds(rate)? => held = rate,
@@ -74,7 +77,7 @@ mod tests {
 
     #[test]
     fn finds_the_highest_rate_that_holds() {
-        let highest = |peak, limit| bisect(peak, |rate| Ok(rate <= limit)).unwrap();
+        let highest = |peak, limit| bisect(peak, 7, |rate| Ok(rate <= limit)).unwrap();
         assert_eq!(highest(128_000, 40_500), Some(40_000));
         assert_eq!(highest(128_000, u64::MAX), Some(127_000));
         assert_eq!(highest(128_000, 999), None);

@@ -28,11 +28,14 @@ pub enum Axis {
     Rate,
     Keys,
     Seconds,
+    /// The server is a cluster node that has all slots. Only `capacity` sets it.
+    Cluster,
 }
 
 impl Axis {
+    /// The axes that a file can set.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::iter()
+        Self::iter().filter(|&axis| axis != Self::Cluster)
     }
 
     pub fn name(self) -> &'static str {
@@ -87,6 +90,10 @@ impl Case {
             (Axis::Rate, Value::Count(rate)) => units::count(*rate as f64) + "/s",
             (_, value) => value.to_string(),
         })
+    }
+
+    pub fn agrees_with(&self, other: &Self, axes: &[Axis]) -> bool {
+        axes.iter().all(|axis| self.0.get(axis) == other.0.get(axis))
     }
 
     /// Names the case by `axes`, as in `Rondo, depth 16`, or by its server if it has none of them.

@@ -1,6 +1,7 @@
 //! An experiment: the servers, the data, the operations, and the settings to try.
 
 mod case;
+mod config_file;
 mod field;
 mod read;
 mod servers;
@@ -8,7 +9,7 @@ mod sweeps;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::fs::File;
 use std::io::Read;
@@ -51,6 +52,8 @@ pub struct Method {
     /// Commands that each connection sends first.
     pub setup: Vec<String>,
     pub warmup_operations: u64,
+    /// How long the warm-up may go on for the hit rate to settle.
+    pub warmup_seconds: f64,
     pub seconds: f64,
     pub load_threads: u64,
 }
@@ -76,6 +79,10 @@ pub struct Launch {
     pub product: Product,
     pub program: PathBuf,
     pub directives: Vec<(String, String)>,
+    /// What its config file sets of the axes. A sweep's own values win.
+    pub settings: Case,
+    /// The directives of its config file that are not passed on.
+    pub left_out: BTreeSet<String>,
 }
 
 /// A server that somebody else runs.
@@ -109,12 +116,17 @@ pub enum Goal {
 }
 
 /// What `capacity` is to provide for.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Requirements {
     pub case: Case,
+    /// The same case for each other server that the command line names.
+    pub peer_cases: Vec<Case>,
     pub p99_ms: f64,
+    /// It is 0 if a hit rate is to decide.
     pub keys: u64,
     pub sample_keys: u64,
+    /// How often the search for a rate halves its range.
+    pub rate_steps: usize,
     pub rate: Option<u64>,
     pub node_memory: Option<u64>,
     pub headroom_percent: Option<u64>,
@@ -122,9 +134,12 @@ pub struct Requirements {
 }
 
 /// What a file may leave to the command line and the host.
+#[derive(Default)]
 pub struct Defaults {
     /// The programs that the command line names.
     pub programs: Vec<(Product, PathBuf)>,
+    /// The config file of each started server that has none of its own.
+    pub config: Option<PathBuf>,
     pub cpus: u64,
 }
 
@@ -185,9 +200,17 @@ impl Address {
 }
 
 impl Launch {
+    fn new(product: Product, program: PathBuf, directives: Vec<(String, String)>) -> Self {
+        Self { product, program, directives, settings: Case::default(), left_out: BTreeSet::new() }
+    }
+
     pub fn locate(&self) -> Result<PathBuf> {
         let (program, option) = (self.program.display(), self.product.to_string().to_lowercase());
-        which::which(&self.program).map_err(|_| {
+        let beside = env::current_exe().map(|own| own.with_file_name(&self.program));
+        let is_usual = self.program.as_os_str() == "rondo-server";
+        let found = which::which(&self.program)
+            .or_else(|error| beside.ok().filter(|path| is_usual && path.is_file()).ok_or(error));
+        found.map_err(|_| {
             anyhow!("cannot find the program {program}; give its path with --{option}")
         })
     }
@@ -205,6 +228,7 @@ impl Launch {
             let name = match axis {
                 Axis::Shards => self.product.threads_directive(),
                 Axis::Backend => "io-backend",
+                Axis::Cluster => "cluster-enabled",
                 Axis::Maxmemory => "maxmemory",
                 Axis::Policy => "maxmemory-policy",
                 Axis::Fsync if case.text(Axis::Fsync) != Some("off") => {

@@ -14,7 +14,7 @@ use super::{Defaults, Experiment, Method, servers};
 /// An index has 12 digits.
 pub const MAX_KEYS: u64 = 1_000_000_000_000;
 
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 14] = [
     "name",
     "about",
     "repeats",
@@ -23,6 +23,7 @@ const SETTINGS: [&str; 13] = [
     "fill",
     "setup",
     "warmup_operations",
+    "warmup_seconds",
     "load_threads",
     "server",
     "mix",
@@ -45,6 +46,9 @@ pub fn experiment(bytes: &[u8], path: &Path, defaults: &Defaults) -> Parsed<Expe
         fill: file.each("fill", |field| operation(field, true))?,
         setup: file.each("setup", |field| operation(field, true))?,
         warmup_operations: count("warmup_operations", 0..=MAX_KEYS)?.unwrap_or(20_000),
+        warmup_seconds: file
+            .read("warmup_seconds", |field| field.number(0.0..=86_400.0))?
+            .unwrap_or(30.0),
         seconds: file.read("seconds", |field| field.number(0.01..=86_400.0))?.unwrap_or(2.0),
         load_threads: count("load_threads", 1..=1024)?.unwrap_or((defaults.cpus / 4).max(1)),
     };
@@ -58,7 +62,7 @@ pub fn experiment(bytes: &[u8], path: &Path, defaults: &Defaults) -> Parsed<Expe
         about: file.read("about", Field::text)?.map(|text| text.replace("\r\n", "\n")),
         repeats: count("repeats", 1..=1000)?.unwrap_or(3) as usize,
         sweeps: reader.sweeps(&file)?,
-        capacity: file.read("capacity", |field| reader.requirements(field, &method))?,
+        capacity: file.read("capacity", |field| reader.requirements(field, &method, defaults))?,
         method,
         servers,
         mixes,

@@ -6,11 +6,11 @@ use super::field::{Field, Parsed, Table};
 use super::{Address, Axis, Case, Defaults, Launch, ServerKind, ServerSpec};
 use crate::server::Product;
 
-const STARTED: [&str; 3] = ["product", "program", "directives"];
+const STARTED: [&str; 4] = ["product", "program", "config", "directives"];
 const EXTERNAL: [&str; 3] = ["address", "user", "password_env"];
 
 /// With one of these a server would leave loopback or its folder, or get out of our reach.
-const RESERVED: [&str; 19] = [
+pub const RESERVED: [&str; 19] = [
     "aclfile",
     "bind",
     "cluster-enabled",
@@ -48,7 +48,7 @@ pub fn of<'a>(servers: &'a [ServerSpec], case: &Case) -> &'a ServerSpec {
     server.expect("every case names a server of its experiment")
 }
 
-/// A file that names no server gets Rondo, and each peer that the command line names.
+/// A file that names no server gets Rondo. Each program that the command line names joins them.
 pub fn read(file: &Table, path: &Path, defaults: &Defaults) -> Parsed<Vec<ServerSpec>> {
     let mut names = Vec::new();
     let mut servers = file.each("server", |field| {
@@ -60,16 +60,31 @@ pub fn read(file: &Table, path: &Path, defaults: &Defaults) -> Parsed<Vec<Server
         names.push(server.name.clone());
         Ok(server)
     })?;
-    if servers.is_empty() {
-        let is_wanted =
-            |&product: &_| product == Product::Rondo || named(product, defaults).is_some();
-        servers.extend(Product::ALL.into_iter().filter(is_wanted).map(|product| {
-            let launch =
-                Launch { product, program: program(product, defaults), directives: Vec::new() };
-            ServerSpec { name: product.to_string(), kind: ServerKind::Started(launch) }
-        }));
+    let has_none = servers.is_empty();
+    for product in Product::ALL {
+        let program = program(product, defaults);
+        let is_wanted = named(product, defaults).is_some() || has_none && product == Product::Rondo;
+        if is_wanted && !servers.iter().any(|server| server.runs(product, &program)) {
+            let mut launch = Launch::new(product, program, Vec::new());
+            if let Some(config) = &defaults.config {
+                launch
+                    .apply_config_file(config)
+                    .map_err(|error| file.whole.error(format!("--config: {error:#}")))?;
+            }
+            let mut name = product.to_string();
+            if names.contains(&name) {
+                name = format!("{name} (--{})", name.to_lowercase());
+            }
+            servers.push(ServerSpec { name, kind: ServerKind::Started(launch) });
+        }
     }
     Ok(servers)
+}
+
+impl ServerSpec {
+    pub fn runs(&self, product: Product, program: &Path) -> bool {
+        matches!(&self.kind, ServerKind::Started(launch) if launch.product == product && launch.program == program)
+    }
 }
 
 fn named(product: Product, defaults: &Defaults) -> Option<PathBuf> {
@@ -83,7 +98,7 @@ fn program(product: Product, defaults: &Defaults) -> PathBuf {
 fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<ServerSpec> {
     let table = field.table(&[&["name"][..], &STARTED, &EXTERNAL].concat())?;
     let [started, external] =
-        [STARTED, EXTERNAL].map(|names| names.iter().find_map(|name| table.get(name)));
+        [&STARTED[..], &EXTERNAL].map(|names| names.iter().find_map(|name| table.get(name)));
     let (name, kind) = match (started, external) {
         (Some(started), Some(external)) => {
             return Err(started.error(format!(
@@ -102,7 +117,15 @@ fn server(field: Field, path: &Path, defaults: &Defaults) -> Parsed<ServerSpec> 
             };
             let entries = table.read("directives", Field::entries)?.unwrap_or_default();
             let directives = entries.into_iter().map(directive).collect::<Parsed<_>>()?;
-            (product.to_string(), ServerKind::Started(Launch { product, program, directives }))
+            let mut launch = Launch::new(product, program, directives);
+            let config =
+                table.read("config", Field::line)?.map(|own| path.with_file_name("").join(own));
+            if let Some(config) = config.or(defaults.config.clone()) {
+                launch.apply_config_file(&config).map_err(|error| {
+                    table.get("config").unwrap_or(field).error(format!("{error:#}"))
+                })?;
+            }
+            (product.to_string(), ServerKind::Started(launch))
         }
     };
     Ok(ServerSpec { name: table.read("name", Field::line)?.unwrap_or(name), kind })
@@ -128,17 +151,20 @@ fn address(table: &Table) -> Parsed<Address> {
     Ok(Address { host: host.into(), port, user, password_env })
 }
 
+pub fn is_name(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+}
+
 fn directive(field: Field) -> Parsed<(String, String)> {
     let (name, value) = (field.name.to_ascii_lowercase(), field.word()?);
-    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
     let cause = if let Some((_, axis)) = SWEPT.iter().find(|entry| entry.0 == name) {
         format!("{name} is not a directive here: set {} in a sweep", axis.name())
     } else if RESERVED.contains(&name.as_str()) {
         format!(
             "{name} cannot be set: rondo-tune keeps its servers to loopback and to their folders"
         )
-    } else if !is_name {
+    } else if !is_name(&name) {
         format!("{name:?} is not the name of a directive")
     } else if value.starts_with("--") {
         format!("the value of {name} would be read as another directive")

@@ -3,7 +3,7 @@
 use super::field::{Field, Parsed, Table};
 use super::read::MAX_KEYS;
 use super::{
-    Axis, Case, Goal, Method, Requirements, ServerKind, ServerSpec, Sweep, Value, servers,
+    Axis, Case, Defaults, Goal, Method, Requirements, ServerKind, ServerSpec, Sweep, Value, servers,
 };
 use crate::server::Product;
 use crate::target::Target;
@@ -63,7 +63,12 @@ impl SweepReader<'_> {
         })
     }
 
-    pub fn requirements(&self, field: Field, method: &Method) -> Parsed<Requirements> {
+    pub fn requirements(
+        &self,
+        field: Field,
+        method: &Method,
+        defaults: &Defaults,
+    ) -> Parsed<Requirements> {
         // It finds the limit and the rate itself, and its `keys` are those of the whole data set.
         let left_out = [Axis::Maxmemory, Axis::Rate, Axis::Keys, Axis::Seconds];
         let axes: Vec<_> = Axis::all().filter(|axis| !left_out.contains(axis)).collect();
@@ -72,6 +77,7 @@ impl SweepReader<'_> {
             "keys",
             "sample_keys",
             "rate",
+            "rate_steps",
             "node_memory",
             "headroom_percent",
             "replicas",
@@ -85,7 +91,14 @@ impl SweepReader<'_> {
                 );
             }
         }
-        let case = self.cases(&table, &axes)?.swap_remove(0);
+        let mut peer_cases = self.cases(&table, &axes)?;
+        let case = peer_cases.remove(0);
+        peer_cases.retain(|other| {
+            let server = servers::of(self.servers, other);
+            let is_named =
+                defaults.programs.iter().any(|(product, path)| server.runs(*product, path));
+            is_named && other.agrees_with(&case, &[Axis::Mix])
+        });
         if let ServerKind::External(_) = servers::of(self.servers, &case).kind {
             return Err(
                 field.error("capacity needs a server with a product, which it can start empty")
@@ -96,9 +109,11 @@ impl SweepReader<'_> {
         let count = |name, range| table.read(name, |field| field.count(range));
         Ok(Requirements {
             case,
+            peer_cases,
             p99_ms: table.need("p99_ms")?.number(0.001..=60_000.0)?,
-            keys: table.need("keys")?.count(1..=MAX_KEYS)?,
+            keys: count("keys", 1..=MAX_KEYS)?.unwrap_or(0),
             sample_keys: count("sample_keys", 100..=MAX_KEYS)?.unwrap_or(1_000_000),
+            rate_steps: count("rate_steps", 1..=20)?.unwrap_or(7) as usize,
             rate: count("rate", 1..=MAX_KEYS)?,
             node_memory: table.read("node_memory", |field| field.bytes(1 << 20..=MAX_BYTES))?,
             headroom_percent: count("headroom_percent", 0..=90)?,
@@ -144,12 +159,14 @@ impl SweepReader<'_> {
         axis: Axis,
         given: &[Value],
     ) -> Parsed<Vec<Value>> {
-        let mut product = None;
+        let (mut product, mut configured) = (None, None);
         if axis.configures_server() {
             let server = servers::of(self.servers, case);
             let io_threads = table.get("io_threads");
             match (&server.kind, table.get(axis.name()).or(io_threads)) {
-                (ServerKind::Started(launch), _) => product = Some(launch.product),
+                (ServerKind::Started(launch), _) => {
+                    (product, configured) = (Some(launch.product), launch.settings.0.get(&axis));
+                }
                 (ServerKind::External(_), None) => return Ok(Vec::new()),
                 (ServerKind::External(_), Some(field)) => {
                     return Err(field.error(format!(
@@ -166,7 +183,17 @@ impl SweepReader<'_> {
             Axis::Shards if !is_rondo && table.get("io_threads").is_some() => {
                 table.each("io_threads", |field| self.value(axis, field))?
             }
+            Axis::Policy if !is_rondo && !given.is_empty() => {
+                let known = given.iter().filter(|policy| !policy.to_string().ends_with("adaptive"));
+                let known = Vec::from_iter(known.cloned());
+                if known.is_empty() {
+                    let cause = "only Rondo has the adaptive policies: add one for the peers, or name the server";
+                    return Err(table.need("policy")?.error(cause));
+                }
+                known
+            }
             _ if !given.is_empty() => given.to_vec(),
+            _ if configured.is_some() => configured.into_iter().cloned().collect(),
             Axis::Server => {
                 self.servers.iter().map(|server| Value::Text(server.name.clone())).collect()
             }
@@ -178,7 +205,7 @@ impl SweepReader<'_> {
             Axis::Depth => vec![Value::Count(1)],
             Axis::Connections => vec![Value::Count(64)],
             Axis::Backend | Axis::Policy | Axis::Maxmemory | Axis::Rate => Vec::new(),
-            Axis::Keys | Axis::Seconds => Vec::new(),
+            Axis::Keys | Axis::Seconds | Axis::Cluster => Vec::new(),
         })
     }
 
@@ -189,6 +216,7 @@ impl SweepReader<'_> {
                 one_of(&self.servers.iter().map(|server| &*server.name).collect::<Vec<_>>())
             }
             Axis::Mix => one_of(&self.mixes.iter().map(|name| name.as_str()).collect::<Vec<_>>()),
+            Axis::Cluster => unreachable!("no file can set it"),
             Axis::Shards => field.count(1..=256).map(Value::Count),
             Axis::Backend => one_of(&["auto", "io_uring", "epoll"]),
             Axis::Fsync => one_of(&["off", "no", "everysec", "always"]),

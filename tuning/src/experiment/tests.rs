@@ -5,7 +5,8 @@ use super::*;
 const MIX: &str = "[mix]\nreads = 'GET __key__'\n";
 
 fn parse(text: &str) -> Result<Experiment> {
-    let defaults = Defaults { programs: vec![(Product::Valkey, "bin/valkey".into())], cpus: 8 };
+    let defaults =
+        Defaults { programs: vec![(Product::Valkey, "bin/valkey".into())], config: None, cpus: 8 };
     Experiment::parse(text.as_bytes(), Path::new("dir/x.toml"), &defaults)
 }
 
@@ -74,6 +75,29 @@ fn a_case_becomes_its_products_directives() {
     let expected =
         "io-threads 2, appendonly yes, appendfsync always, maxclients 21000, hz 50, x yes";
     assert_eq!((lines.join(", ").as_str(), &*launch.program), (expected, Path::new("dir/r")));
+}
+
+#[test]
+fn a_config_file_gives_its_settings_but_not_its_ports_files_or_master() {
+    let dir = tempfile::tempdir().unwrap();
+    let config = "\u{feff}# it's live\r\nDIR /var/lib/redis\nreplicaof 10.0.0.1 1\nmasterauth x\n\
+                  appendonly yes\nmaxmemory 1mb\nhz 5\ninclude more*.conf\nmaxmemory-policy allkeys-lru";
+    std::fs::write(dir.path().join("redis.conf"), config).unwrap();
+    std::fs::write(dir.path().join("more.conf"), "port 1\nmaxmemory 2mb\nio-threads 3\nsave 9 1")
+        .unwrap();
+    let server =
+        format!("[[server]]\nproduct = 'redis'\nconfig = '{}/redis.conf'", dir.path().display());
+    let experiment = parse(&format!("{MIX}{server}\n[sweep]\npolicy = 'allkeys-lfu'")).unwrap();
+    let ServerKind::Started(launch) = &experiment.servers[0].kind else {
+        panic!("it has a product")
+    };
+    assert_eq!(
+        launch.arguments_for(&experiment.sweeps[0].cases[0]).join(" "),
+        "--io-threads 3 --appendonly yes --appendfsync everysec --maxmemory-policy allkeys-lfu \
+         --maxmemory 2097152 --hz 5 --save 9 1"
+    );
+    assert_eq!(Vec::from_iter(&launch.left_out), ["dir", "masterauth", "port", "replicaof"]);
+    assert_eq!(experiment.servers[1].name, "Valkey");
 }
 
 #[test]

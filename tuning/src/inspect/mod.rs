@@ -18,13 +18,13 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
 pub use connection::Access;
+pub(crate) use survey::Survey;
 
 use crate::info::finite;
 use crate::units::parse_share;
 use hot_keys::HotKeys;
 use keys::Keys;
 use node::{Node, Reader};
-use survey::Survey;
 
 /// The rows of each table.
 const LISTED: usize = 10;

@@ -7,7 +7,7 @@ use crate::capacity::Plan;
 use crate::case_result::CaseResult;
 use crate::chart::{self, Bars, COLORS, Scale, Series};
 use crate::experiment::{Axis, Case};
-use crate::measurement::PERCENTILES;
+use crate::measurement::{Measurement, PERCENTILES};
 use crate::sweep_result::SweepResult;
 use crate::units;
 
@@ -30,10 +30,53 @@ pub fn of(sweep: &SweepResult) -> Result<Markup> {
         _ => curves.iter().filter_map(|curve| curve.members.last().copied()).collect(),
     };
     Ok(html! {
+        (servers(sweep)?)
         @if axes.contains(&Axis::Maxmemory) { (hit_rates(sweep)?) }
         (throughput(&curves, along)?)
         (percentiles(&chosen, &axes)?)
         (shard_loads(&chosen, &axes)?)
+    })
+}
+
+/// Sets the servers side by side on each load, if there are few enough loads to name.
+fn servers(sweep: &SweepResult) -> Result<Markup> {
+    let mut axes = sweep.axes();
+    let has_servers = axes.contains(&Axis::Server);
+    axes.retain(|&axis| axis != Axis::Server);
+    let loads = curves(sweep, Some(Axis::Server));
+    let loads = if axes.is_empty() {
+        vec![Curve { name: String::new(), members: sweep.results.iter().collect() }]
+    } else {
+        loads
+    };
+    if !has_servers || loads.len() > 3 || axes.len() > 1 {
+        return Ok(html! {});
+    }
+    let mut names =
+        Vec::from_iter(sweep.results.iter().map(|result| result.case.label(&[Axis::Server])));
+    names.dedup();
+    let chart = |title: &str,
+                 note,
+                 read: fn(&Measurement) -> Option<f64>,
+                 show: fn(f64) -> String| {
+        let bars = |name: &String| {
+            let bar = |(load, place): (&Curve, u8)| {
+                let own =
+                    load.members.iter().find(|one| one.case.text(Axis::Server) == Some(name))?;
+                Some((place.into(), own.median(read)?))
+            };
+            Series { name: name.clone(), points: loads.iter().zip(0..).filter_map(bar).collect() }
+        };
+        let series = Vec::from_iter(names.iter().map(bars));
+        let y = Scale::linear("", ys(&series), 1.0, show);
+        figures(title, note, &series, &|some| {
+            let groups = loads.iter().map(|load| load.name.clone()).collect();
+            Bars { title: "", groups, y: y.clone(), show, has_legend: false }.draw(some)
+        })
+    };
+    Ok(html! {
+        (chart("Operations a second", "Higher is better.", |trial| Some(trial.operations_per_second), units::count)?)
+        (chart("CPU for each operation", "Lower is better.", |trial| trial.cpu_us_each, units::microseconds)?)
     })
 }
 
@@ -129,7 +172,7 @@ fn shard_loads(results: &[&CaseResult], axes: &[Axis]) -> Result<Markup> {
         Series { name: result.case.label(axes), points: points.collect() }
     };
     let mut series: Vec<_> = results.iter().map(bars).collect();
-    series.retain(|series| !series.points.is_empty());
+    series.retain(|series| series.points.len() > 1);
     let shards = series.iter().map(|series| series.points.len()).max().unwrap_or(0);
     let y = Scale::linear("busy", ys(&series), 1.0, units::percent);
     let note = "The share of the time spent on commands, without socket calls.";
@@ -140,8 +183,8 @@ fn shard_loads(results: &[&CaseResult], axes: &[Axis]) -> Result<Markup> {
     })
 }
 
-pub fn memory(plan: &Plan, keys: u64) -> Result<Markup> {
-    let (memory, keys) = (&plan.memory, keys as f64);
+pub fn memory(plan: &Plan) -> Result<Markup> {
+    let (memory, keys) = (&plan.memory, plan.keys as f64);
     let samples = memory.samples.iter().map(|sample| (sample.keys as f64, sample.resident_bytes));
     let line = |name: &str, points| Series { name: name.into(), points };
     let mut series = vec![

@@ -71,6 +71,7 @@ fn row(sweep: &SweepResult, result: &CaseResult, verdict: Option<String>) -> Map
     add("cpu_us_each", json!(result.median(|trial| trial.cpu_us_each)));
     add("verdict", json!(verdict));
     add("caveats", json!(result.caveats().join("; ")));
+    add("ratio", json!(sweep.ratio(result)));
     row
 }
 

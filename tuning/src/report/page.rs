@@ -27,8 +27,8 @@ pub fn render(
             h1 { (experiment.name) }
             @if let Some(about) = &experiment.about { p { (about) } }
         }
-        @if let Some((plan, needs)) = results.plan.zip(experiment.capacity.as_ref()) {
-            (capacity(plan, needs.keys)?)
+        @if let Some(plan) = results.plan {
+            (capacity(plan)?)
         }
         @for sweep in results.sweeps.iter().filter(|all| !all.results.is_empty()) {
             (sweep_section(sweep)?)
@@ -55,7 +55,7 @@ pub fn document(title: &str, body: Markup) -> String {
     page.into_string()
 }
 
-fn capacity(plan: &Plan, keys: u64) -> Result<Markup> {
+fn capacity(plan: &Plan) -> Result<Markup> {
     Ok(html! {
         section {
             div.answers {
@@ -67,7 +67,7 @@ fn capacity(plan: &Plan, keys: u64) -> Result<Markup> {
                 }
             }
             div.charts {
-                (charts::memory(plan, keys)?)
+                (charts::memory(plan)?)
                 div.card { h3 { "Configuration" } pre { (plan.config) } }
             }
         }
@@ -80,14 +80,14 @@ fn sweep_section(sweep: &SweepResult) -> Result<Markup> {
     if axes.is_empty() {
         axes.push(Axis::Server);
     }
-    let best = sweep.best();
+    let has_ratios = sweep.results.iter().any(|result| sweep.ratio(result).is_some());
     Ok(html! {
         section {
             h2 { (sweep.name) }
             p.quiet { (sweep.results[0].case.label(&constant)) }
             ul.findings {
-                @for (place, finding) in sweep.findings().iter().enumerate() {
-                    li.first[place == 0 && best.is_some()] { (finding) }
+                @for finding in sweep.findings() {
+                li.first[finding.starts_with("Best: ")] { (finding) }
                 }
             }
             div.charts { (charts::of(sweep)?) }
@@ -96,14 +96,16 @@ fn sweep_section(sweep: &SweepResult) -> Result<Markup> {
                     tr {
                         @for axis in &axes { th { (axis.name()) } }
                         @for (name, _) in figures(&sweep.results[0]) { th.number { (name) } }
+                        @if has_ratios { th.number { "ratio" } }
                         th { "verdict" }
                     }
                     @for (result, verdict) in sweep.verdicts() {
-                        tr.best[best.is_some_and(|best| best.case == result.case)] {
+                        tr.best[sweep.is_best(result)] {
                             @for &axis in &axes { td { (result.case.show(axis).unwrap_or("–".into())) } }
                             @for (_, figure) in figures(result) {
                                 td.number { (figure.unwrap_or("–".into())) }
                             }
+                            @if has_ratios { td.number { (sweep.ratio(result).map_or("–".into(), |ratio| format!("{ratio:.2}×"))) } }
                             td.verdict {
                                 (verdict.unwrap_or_default())
                                 @for caveat in result.caveats() { small.caveat { (caveat) } }
@@ -116,7 +118,7 @@ fn sweep_section(sweep: &SweepResult) -> Result<Markup> {
     })
 }
 
-fn figures(result: &CaseResult) -> [(&'static str, Option<String>); 9] {
+fn figures(result: &CaseResult) -> [(&'static str, Option<String>); 10] {
     let latency = |percentile| Some(microseconds(result.latency_us(percentile)));
     let whole_percent = |share: f64| format!("{:.0}%", 100.0 * share);
     let rates = result.statistics(|trial| Some(trial.operations_per_second));
@@ -128,6 +130,7 @@ fn figures(result: &CaseResult) -> [(&'static str, Option<String>); 9] {
         ("p99.9", latency(99.9)),
         ("hits", result.median(|trial| trial.hit_rate).map(percent)),
         ("memory", result.median(|trial| trial.used_memory_bytes).map(bytes)),
+        ("CPU each", result.median(|trial| trial.cpu_us_each).map(microseconds)),
         ("server CPU", result.median(|trial| trial.server_busy).map(whole_percent)),
         ("load CPU", result.median(|trial| Some(trial.generator_busy)).map(whole_percent)),
     ]
@@ -150,7 +153,8 @@ fn settings(experiment: &Experiment, results: &Results) -> Markup {
                 dt { "Trials" }
                 dd {
                     (experiment.repeats) " of " (method.seconds) " s for each case, after "
-                    (count(method.warmup_operations as f64)) " operations of warm-up. "
+                    (count(method.warmup_operations as f64)) " operations of warm-up, "
+                    "and up to " (method.warmup_seconds) " s more for the hit rate to settle. "
                     "Figures are medians, and ± is half the range."
                 }
                 dt { "Load threads" } dd { (method.load_threads) }

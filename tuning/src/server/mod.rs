@@ -6,13 +6,14 @@ mod process;
 use std::ffi::OsStr;
 use std::process::Command;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use rondo_bench::{Options, Report};
-use rondo_harness::{Client, Port, ServerProcess};
+use rondo_harness::{Client, PATIENCE, Port, ServerProcess};
 use tempfile::TempDir;
 
 pub use memory::bytes_in;
@@ -76,6 +77,12 @@ pub fn run_load(load: &Options) -> Result<Report> {
     Ok(report)
 }
 
+fn bulk(load: &Options) -> Options {
+    // So few bytes are in flight that they do not show in the server's memory.
+    let depth = ((64 << 10) / load.value_size.max(1)).clamp(1, 64);
+    Options { connections: 2, threads: 1, depth, rate: None, ..load.clone() }
+}
+
 impl Server {
     /// Starts a server and waits until it is ready. This thread is then on the load's CPUs.
     pub fn start(
@@ -130,14 +137,24 @@ impl Server {
     /// load itself. The warm-up is a count, so that slow servers and fast ones start equally warm.
     pub fn prepare(&self, load: &Options, fill: &[String], warmup_operations: u64) -> Result<()> {
         self.pin_load()?;
-        // So few bytes are in flight that they do not show in the server's memory.
-        let depth = ((64 << 10) / load.value_size.max(1)).clamp(1, 64);
-        let bulk = Options { connections: 2, threads: 1, depth, rate: None, ..load.clone() };
         for template in fill {
-            run_load(&Options { fill: true, commands: vec![template.clone()], ..bulk.clone() })?;
+            run_load(&Options { fill: true, commands: vec![template.clone()], ..bulk(load) })?;
         }
-        if warmup_operations > 0 {
-            run_load(&Options { operations: Some(warmup_operations), seed: 0, ..bulk })?;
+        if warmup_operations > 0 { self.warm_up(load, warmup_operations, 0) } else { Ok(()) }
+    }
+
+    /// Runs so many operations of `load`, as fast as they go.
+    pub fn warm_up(&self, load: &Options, operations: u64, seed: u64) -> Result<()> {
+        run_load(&Options { operations: Some(operations), seed, ..bulk(load) }).map(drop)
+    }
+
+    /// Makes a cluster node the master of all slots, and waits until it serves them.
+    pub fn take_all_slots(&self) -> Result<()> {
+        let (mut client, start) = (self.client()?, Instant::now());
+        client.call("CLUSTER ADDSLOTSRANGE 0 16383")?;
+        while !client.text("CLUSTER INFO")?.contains("cluster_state:ok") {
+            ensure!(start.elapsed() < PATIENCE, "the cluster did not come up");
+            thread::sleep(Duration::from_millis(20));
         }
         Ok(())
     }
