@@ -59,6 +59,11 @@ impl Stack {
         self.holes.push(index);
     }
 
+    /// Lowers a key's bytes to `bytes`, and leaves no hole: the keys that it pushed down move back.
+    pub fn shrink_to(&mut self, index: u32, bytes: u64) {
+        self.shrink(index as usize, self.places[index as usize].bytes.saturating_sub(bytes));
+    }
+
     /// Merges neighbouring holes. `review` is given each key with its bytes, its depth and the
     /// index that it will have, and returns its new bytes, or `None` to drop it without a hole.
     pub fn compact(&mut self, mut review: impl FnMut(u64, u64, u64, u32) -> Option<u64>) {

@@ -44,6 +44,8 @@ pub enum Event {
     Read { found: Option<Stored>, batch: Option<u32> },
     /// Any other use, which leaves the key like this.
     Use(Stored),
+    /// The value has been compressed to this many bytes, which is no use of the key.
+    Compression { bytes: u64 },
     /// A deletion, even of a key that this cache has evicted. An eviction is no event.
     Removal,
 }
@@ -166,6 +168,11 @@ impl Tracker {
                 }
             }
             Event::Use(stored) => self.raise(key, stored, None),
+            Event::Compression { bytes } => {
+                if let Some(Followed { index, weight, .. }) = self.keys.get(&key) {
+                    self.stack.shrink_to(*index, (bytes as f64 * f64::from(*weight)) as u64);
+                }
+            }
             Event::Removal => self.remove(key),
         }
     }

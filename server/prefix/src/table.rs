@@ -13,7 +13,7 @@ pub type Declarations = BTreeMap<Box<[u8]>, Quota>;
 #[derive(Clone)]
 pub struct Prefix {
     /// Its place in every tally. It stays for as long as the prefix is declared.
-    pub(crate) id: usize,
+    pub id: usize,
     /// Tallies list the keys of a prefix with a limit, so that victims are found among any number
     /// of other keys.
     pub(crate) is_indexed: bool,

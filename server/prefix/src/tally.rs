@@ -174,6 +174,12 @@ impl<H: TableHash> Tally<H> {
         }
     }
 
+    /// The prefix under which a key is counted.
+    #[inline]
+    pub fn prefix_of(&self, key: &[u8], hash: H) -> Option<&Prefix> {
+        self.tables.prefix_of(key, hash)
+    }
+
     /// Whether all keys are counted under `table`.
     pub fn follows(&self, table: &Arc<PrefixTable>) -> bool {
         self.tables.old.is_none() && Arc::ptr_eq(&self.tables.new, table)

@@ -56,6 +56,14 @@ impl Usage {
         self.exceeds(self.bytes())
     }
 
+    /// Whether this many more bytes leave a sixteenth of the limit free, and of the reserve too
+    /// while that protects the keys.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        let Quota { reserve_bytes, limit_bytes } = self.quota();
+        let bound_bytes = if self.is_within_reserve() { reserve_bytes } else { limit_bytes };
+        bound_bytes == 0 || self.bytes() + bytes <= bound_bytes - bound_bytes / 16
+    }
+
     /// Whether any key has a deadline. This is known only while there is a limit.
     pub fn has_volatile_keys(&self) -> bool {
         self.volatile_count.load(Relaxed) > 0

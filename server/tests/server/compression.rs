@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::eviction::for_each;
+use crate::hit_rate_curve::curve;
 use crate::support::*;
 
 const ON: &[&str] = &["--value-compression", "yes", "--enable-debug-command", "yes"];
@@ -165,4 +167,59 @@ fn a_full_cache_compresses_what_it_keeps() {
     assert!(client.info_number("evicted_keys") > 0);
     let count = client.call("DBSIZE").integer() as usize;
     assert!(client.info_number("compressed_values") > count * 9 / 10);
+}
+
+fn prefix_figure(client: &mut Client, name: &str) -> usize {
+    client.call("PREFIX STATS page:").field(name).integer() as usize
+}
+
+#[test]
+fn a_prefix_that_fits_its_limit_only_compressed_keeps_its_keys() {
+    const COUNT: usize = 1500;
+    let (folder, limit) = (Folder::new(), (COUNT * 300).to_string());
+    let server = folder.start(2, ON);
+    let mut client = server.client();
+    write(&mut client, "SET page:#", 1, 0..COUNT);
+    client.await_info("compressed_values", COUNT);
+    await_compressed(&mut client, &["page:0", "page:1", "page:2"]);
+    client.check("SAVE", "+OK");
+    drop(server);
+
+    let limited = ["--maxmemory-policy", "allkeys-lru", "--prefix", "page:", "limit", &limit];
+    let server = folder.start(2, &[ON, &limited].concat());
+    let mut client = server.client();
+    let check = |client: &mut Client, step: &str| {
+        assert_eq!(prefix_figure(client, "keys"), COUNT, "{step}");
+        assert!(prefix_figure(client, "bytes") <= COUNT * 300, "{step}");
+    };
+    write(&mut client, "SET page:#", 1, 0..1);
+    check(&mut client, "a load");
+    write(&mut client, "SET page:#", 1, 0..COUNT / 2);
+    check(&mut client, "overwrites");
+    for_each(&mut client, 0..16 * COUNT / 2, |n| format!("STRLEN page:{}", n / 16));
+    check(&mut client, "reads");
+
+    write(&mut client, "SET other:#", 1, 0..50);
+    client.check("CONFIG SET value-compression no", "+OK");
+    wait_until(|| prefix_figure(&mut client, "bytes") > COUNT * 270);
+    wait_until(|| (0..50).all(|number| usage(&mut client, &format!("other:{number}")) > 700));
+    check(&mut client, "turning it off");
+    client.check("PREFIX SET page: LIMIT 1gb", "+OK");
+    client.await_info("compressed_values", 0);
+}
+
+#[test]
+fn the_curve_counts_values_at_their_stored_size() {
+    const COUNT: usize = 1200;
+    let server = Server::start(BINARY, 2, &ON[2..]);
+    let mut client = server.client();
+    let empty_bytes = counted_bytes(&mut client);
+    write(&mut client, "SET page:#", 1, 0..COUNT);
+    client.check("CONFIG SET value-compression yes", "+OK");
+    client.await_info("compressed_values", COUNT);
+    await_compressed(&mut client, &["page:0", "page:1", "page:2"]);
+    for_each(&mut client, 0..COUNT, |n| format!("STRLEN page:{n}"));
+    let points = curve(&mut client);
+    let fitting = points.iter().find(|(_, rate)| *rate > 0.99).expect("all keys fit at some size");
+    assert!(fitting.0 < empty_bytes + COUNT * 500, "{points:?}");
 }

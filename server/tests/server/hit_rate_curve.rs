@@ -6,7 +6,7 @@ use crate::support::*;
 
 const KEY_COUNT: usize = 1200;
 
-fn curve(client: &mut Client) -> Vec<(usize, f64)> {
+pub fn curve(client: &mut Client) -> Vec<(usize, f64)> {
     let point = |pair: &Frame| {
         let [bytes, rate] = pair.items() else { panic!("{pair} is not a pair") };
         (bytes.integer() as usize, rate.text().parse().unwrap())

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use rondo_store::{Keyspace, Slot};
 
-use super::{Conditions, VALUE_EFFORT, VISIT_EFFORT, next_slots};
+use super::{Conditions, Observer, VALUE_EFFORT, VISIT_EFFORT, next_slots};
 use crate::model::Model;
 use crate::review::Verdict;
 use crate::sample::Sample;
@@ -113,10 +113,12 @@ impl Database {
     /// Goes on until `effort` is spent, and returns whether nothing is left to do for now.
     pub fn advance(
         &mut self,
+        db: usize,
         keyspace: &mut Keyspace,
         now: &Conditions,
         rng: &mut fastrand::Rng,
         effort: &mut usize,
+        observer: &mut Observer,
     ) -> bool {
         self.plan_review(keyspace, now, rng);
         if let Stage::Sampling(job) = &mut self.stage {
@@ -137,7 +139,11 @@ impl Database {
             let mut cost = VISIT_EFFORT;
             for slot in next_slots(keyspace, &mut cursor) {
                 let is_queued = keyspace.entry(slot).is_queued();
-                cost += if is_queued { VISIT_EFFORT } else { self.compress(keyspace, slot, now) };
+                cost += if is_queued {
+                    VISIT_EFFORT
+                } else {
+                    self.compress(db, keyspace, slot, now, observer)
+                };
             }
             *effort = effort.saturating_sub(cost);
             self.walk_cursor = (cursor != 0).then_some(cursor);
@@ -184,7 +190,14 @@ impl Database {
     }
 
     /// Puts a value in the form that the model wants, and returns the effort that it took.
-    pub fn compress(&self, keyspace: &mut Keyspace, slot: Slot, now: &Conditions) -> usize {
+    pub fn compress(
+        &self,
+        db: usize,
+        keyspace: &mut Keyspace,
+        slot: Slot,
+        now: &Conditions,
+        observer: &mut Observer,
+    ) -> usize {
         let entry = keyspace.entry(slot);
         let is_taken = entry.is_compressed() || now.mode.takes(entry).is_some();
         let Some(plain) = is_taken.then(|| keyspace.plain(entry)).flatten() else {
@@ -205,6 +218,7 @@ impl Database {
         let held_bytes = plain_len.min(entry.memory_bytes());
         if old.is_some() || now.mode == Mode::Forced || is_worthwhile(payload.len(), held_bytes) {
             keyspace.compress(slot, codec.dictionary(), &payload);
+            observer(db, slot.hash(), keyspace.entry(slot));
         }
         reading_effort + VALUE_EFFORT + plain_len
     }

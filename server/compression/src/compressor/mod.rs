@@ -8,16 +8,18 @@
 //! compression keeps up with any rate of writes.
 
 mod database;
+mod expansion;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rondo_store::{Databases, Keyspace, Slot};
+use rondo_store::{Databases, EntryRef, KeyHash, Keyspace, Slot};
 use smallvec::SmallVec;
 
 use crate::identities::Identities;
 use crate::queue::{Queue, Queued};
 use crate::{Mode, Trainer};
 use database::Database;
+use expansion::{Expansion, compressed_dbs};
 
 const NEVER: u64 = u64::MAX;
 const PROMOTING_READS: u8 = 16;
@@ -30,6 +32,9 @@ const VALUE_EFFORT: usize = 256;
 const OWED_MAX_EFFORT: usize = 2 << 20;
 /// How long after a change the databases are looked over.
 const INSPECTION_DELAY_MS: u64 = 1000;
+
+/// Is shown each entry that has just been compressed, with its database and its hash.
+type Observer<'a> = dyn FnMut(usize, KeyHash, EntryRef) + 'a;
 
 /// How things stand outside the shard.
 #[derive(Clone, Copy)]
@@ -75,6 +80,8 @@ pub struct Compressor {
     due_ms: u64,
     owed_effort: usize,
     written: Queue<1000>,
+    /// New values whose prefixes cannot afford to keep them plain.
+    urgent: Queue<0>,
     /// Some policies record a use only every eight seconds.
     hot: Queue<10_000>,
     databases: BTreeMap<usize, Database>,
@@ -85,15 +92,15 @@ pub struct Compressor {
     inspection_ms: Option<u64>,
     /// The number of keys and the limit at the last inspection.
     inspected: (usize, usize),
-    /// Where values are being decompressed, since it was turned off.
-    expansion_cursor: u64,
+    expansion: Expansion,
+    shard_count: usize,
     rng: fastrand::Rng,
 }
 
 impl Compressor {
-    pub fn new(mode: Mode, seed: u64) -> Self {
+    pub fn new(mode: Mode, shard_count: usize, seed: u64) -> Self {
         let (is_active, rng) = (mode != Mode::Off, fastrand::Rng::with_seed(seed));
-        Compressor { mode, is_active, due_ms: NEVER, rng, ..Compressor::default() }
+        Compressor { mode, is_active, due_ms: NEVER, shard_count, rng, ..Compressor::default() }
     }
 
     #[inline(always)]
@@ -136,14 +143,22 @@ impl Compressor {
             self.busy.insert(db);
         }
         self.owed_effort += EFFORT_PER_WRITTEN_BYTE * len + VALUE_EFFORT;
-        if database.compresses() {
+        if !database.compresses() {
+            return;
+        }
+        if self.written.admits(keyspace, slot, self.shard_count) {
             self.written.push(db, keyspace, slot, now_ms);
+        } else {
+            self.urgent.push(db, keyspace, slot, now_ms);
         }
     }
 
     /// Counts a read of a compressed value, and makes that plain if it is hot.
     pub fn note_read(&mut self, db: usize, keyspace: &mut Keyspace, slot: Slot, now_ms: u64) {
-        if keyspace.count_read(slot) >= PROMOTING_READS && self.is_on() {
+        if keyspace.count_read(slot) >= PROMOTING_READS
+            && self.is_on()
+            && self.hot.admits(keyspace, slot, self.shard_count)
+        {
             keyspace.decompress(slot);
             self.hot.push(db, keyspace, slot, now_ms);
             self.owed_effort += 2 * keyspace.entry(slot).memory_bytes() + VALUE_EFFORT;
@@ -155,7 +170,7 @@ impl Compressor {
         self.identities.flush(only_db);
         self.databases.retain(|&db, _| only_db.is_some_and(|flushed| flushed != db));
         if only_db.is_none() {
-            (self.written, self.hot) = Default::default();
+            (self.written, self.urgent, self.hot) = Default::default();
         }
     }
 
@@ -163,6 +178,7 @@ impl Compressor {
     pub fn note_swap(&mut self, first: usize, second: usize) {
         self.identities.swap(first, second);
         self.written.swap_databases(first, second);
+        self.urgent.swap_databases(first, second);
         self.hot.swap_databases(first, second);
         let moved =
             [(first, self.databases.remove(&second)), (second, self.databases.remove(&first))];
@@ -179,7 +195,13 @@ impl Compressor {
 
     /// Does the work that recent commands owe, and up to `effort` more. Returns whether there was
     /// any.
-    pub fn advance(&mut self, keyspaces: &mut Databases, now: &Conditions, effort: usize) -> bool {
+    pub fn advance(
+        &mut self,
+        keyspaces: &mut Databases,
+        now: &Conditions,
+        effort: usize,
+        observer: &mut Observer,
+    ) -> bool {
         let (totals, has_written) = (keyspaces.totals(), self.owed_effort > 0);
         let first_effort = effort + std::mem::take(&mut self.owed_effort).min(OWED_MAX_EFFORT);
         let effort = &mut { first_effort };
@@ -197,16 +219,23 @@ impl Compressor {
 
         let (written_max_bytes, hot_max_bytes) = now.plain_max_bytes(totals.bytes);
         while *effort > 0
-            && let Some(queued) = (self.hot.pop_due(hot_max_bytes, now.now_ms))
+            && let Some(queued) = (self.urgent.pop_due(0, now.now_ms))
+                .or_else(|| self.hot.pop_due(hot_max_bytes, now.now_ms))
                 .or_else(|| self.written.pop_due(written_max_bytes, now.now_ms))
         {
-            *effort =
-                effort.saturating_sub(self.dequeue(queued, keyspaces, now, hot_max_bytes > 0));
+            *effort = effort.saturating_sub(self.dequeue(
+                queued,
+                keyspaces,
+                now,
+                hot_max_bytes > 0,
+                observer,
+            ));
         }
-        self.advance_databases(keyspaces, now, effort);
-        let is_expanding = !self.is_on() && self.expand(keyspaces, now, effort);
+        self.advance_databases(keyspaces, now, effort, observer);
+        let is_expanding = !self.is_on() && self.expansion.advance(keyspaces, now, effort);
 
         let times_ms = [
+            self.urgent.due_ms(0),
             self.written.due_ms(written_max_bytes),
             self.hot.due_ms(hot_max_bytes),
             self.inspection_ms,
@@ -214,12 +243,12 @@ impl Compressor {
         ];
         self.due_ms = times_ms.into_iter().flatten().min().unwrap_or(NEVER);
         self.is_active =
-            self.is_on() || self.due_ms != NEVER || first_compressed(keyspaces).is_some();
+            self.is_on() || self.due_ms != NEVER || compressed_dbs(keyspaces).next().is_some();
         *effort < first_effort
     }
 
     fn change_mode(&mut self, keyspaces: &Databases, mode: Mode) {
-        self.mode = mode;
+        (self.mode, self.expansion) = (mode, Expansion::default());
         self.inspect_now();
         let with_keys = keyspaces.iter().filter(|_| mode != Mode::Off);
         self.databases = with_keys.map(|(db, keyspace)| (db, Database::of(keyspace))).collect();
@@ -258,20 +287,27 @@ impl Compressor {
         keyspaces: &mut Databases,
         now: &Conditions,
         keeps_hot: bool,
+        observer: &mut Observer,
     ) -> usize {
+        let db = db as usize;
         let slot = keyspaces[db].find_hashed(hash);
         let Some(slot) = slot.filter(|&slot| keyspaces[db].entry(slot).is_queued()) else {
             return VISIT_EFFORT;
         };
         let keyspace = &mut keyspaces[db];
         let entry = keyspace.entry(slot);
-        if keeps_hot && entry.access() != access && self.mode.takes(entry).is_some() {
+        if keeps_hot
+            && entry.access() != access
+            && self.mode.takes(entry).is_some()
+            && self.hot.admits(keyspace, slot, self.shard_count)
+        {
             self.hot.push(db, keyspace, slot, now.now_ms);
             return VISIT_EFFORT;
         }
         keyspace.set_queued(slot, false);
         let database = self.databases.get(&db);
-        database.map_or(VISIT_EFFORT, |database| database.compress(keyspace, slot, now))
+        database
+            .map_or(VISIT_EFFORT, |database| database.compress(db, keyspace, slot, now, observer))
     }
 
     fn advance_databases(
@@ -279,13 +315,14 @@ impl Compressor {
         keyspaces: &mut Databases,
         now: &Conditions,
         effort: &mut usize,
+        observer: &mut Observer,
     ) {
         while *effort > 0
             && let Some(&db) = self.busy.first()
         {
             let is_done = self.databases.get_mut(&db).is_none_or(|database| {
                 database.join(|| now.trainer.model_of(self.identities.of(db)));
-                database.advance(&mut keyspaces[db], now, &mut self.rng, effort)
+                database.advance(db, &mut keyspaces[db], now, &mut self.rng, effort, observer)
             });
             if is_done {
                 self.busy.remove(&db);
@@ -296,28 +333,6 @@ impl Compressor {
             }
         }
     }
-
-    /// Decompresses values for as long as that evicts nothing. Returns whether it can go on.
-    fn expand(&mut self, keyspaces: &mut Databases, now: &Conditions, effort: &mut usize) -> bool {
-        let mut room_bytes = now.room_bytes(16) / now.shard_count;
-        let Some(db) = first_compressed(keyspaces) else { return false };
-        let keyspace = &mut keyspaces[db];
-        while *effort > 0 && room_bytes > 0 && keyspace.compressed_totals().count > 0 {
-            let mut cost = VISIT_EFFORT;
-            for slot in next_slots(keyspace, &mut self.expansion_cursor) {
-                let plain_len = keyspace.entry(slot).compressed().map_or(0, |it| it.plain_len());
-                keyspace.decompress(slot);
-                room_bytes = room_bytes.saturating_sub(plain_len);
-                cost += VISIT_EFFORT + plain_len / 4;
-            }
-            *effort = effort.saturating_sub(cost);
-        }
-        now.room_bytes(16) >= now.shard_count
-    }
-}
-
-fn first_compressed(keyspaces: &Databases) -> Option<usize> {
-    keyspaces.iter().find(|(_, it)| it.compressed_totals().count > 0).map(|(db, _)| db)
 }
 
 /// One step of a scan, for a caller that changes the entries.

@@ -11,9 +11,9 @@ impl Window {
         self: &Arc<Self>,
         runner: &mut impl TaskRunner,
     ) -> Result<(), LoadError> {
-        let config = runner.server().config().memory;
-        let is_behind =
-            &Arc::new(AtomicBool::new(config.compresses_values && config.limit_bytes > 0));
+        let settings = runner.server().settings();
+        let compresses = settings.config.memory.compresses_values;
+        let is_behind = &Arc::new(AtomicBool::new(compresses && settings.has_memory_limit()));
         while is_behind.swap(false, Ordering::Relaxed) {
             let permit = self.admit(runner.server())?;
             let task = move |shard| {

@@ -185,6 +185,15 @@ impl UsageRecorder {
         self.sampler.record(&shared.curve, id.0, event);
     }
 
+    /// Tells the curve that a key takes less room than at its last use.
+    #[inline]
+    pub(crate) fn record_compression(&mut self, shared: &Shared, id: KeyId, entry: EntryRef) {
+        if self.follows(id) {
+            let event = CurveEvent::Compression { bytes: stored(entry).bytes };
+            self.sampler.record(&shared.curve, id.0, event);
+        }
+    }
+
     /// The reads of the rest of this part are not of one batch.
     pub(crate) fn end_batch(&mut self) {
         self.batch = None;

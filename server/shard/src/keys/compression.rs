@@ -5,6 +5,7 @@ use rondo_compression::{Conditions, Mode};
 use rondo_config::settings::Settings;
 use rondo_store::Expanded;
 
+use crate::eviction::KeyId;
 use crate::prelude::*;
 
 /// About 100 µs.
@@ -70,7 +71,11 @@ impl Keys<'_> {
         let (started_ns, mut has_worked) = (self.clock_ns(), false);
         for shard in self.shards.iter_mut() {
             shard.expanded.clear();
-            has_worked |= shard.compressor.advance(&mut shard.databases, &conditions, effort);
+            let observer = &mut |db, hash, entry: EntryRef| {
+                shard.recorder.record_compression(self.shared, KeyId::new(db, hash), entry);
+            };
+            has_worked |=
+                shard.compressor.advance(&mut shard.databases, &conditions, effort, observer);
         }
         if has_worked {
             let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
@@ -94,11 +99,16 @@ impl Keys<'_> {
     }
 
     /// Where nothing can be evicted, reads must not take the last of the memory from writes.
-    fn has_room_for_hot_value(&self) -> bool {
+    fn has_room_for_hot_value(&self, place: KeyLocation, slot: Slot) -> bool {
         let (budget, limit_bytes) = (&self.shared.memory, self.config().memory.limit_bytes);
-        limit_bytes == 0
+        let (settings, is_master) = (self.settings(), !self.settings().is_replica());
+        let has_room = limit_bytes == 0
             || budget.counted_bytes() < limit_bytes - limit_bytes / 64
-            || budget.can_evict() && !self.settings().is_replica()
+            || budget.can_evict() && is_master;
+        has_room
+            && self.keyspace(place).prefix_at(slot).is_none_or(|prefix| {
+                prefix.usage.has_room_for(0) || settings.can_evict_from(prefix) && is_master
+            })
     }
 
     /// Like [`Keys::inspect`], with a value that is never compressed.
@@ -110,8 +120,8 @@ impl Keys<'_> {
     #[inline(never)]
     pub(super) fn use_compressed(&mut self, place: KeyLocation, slot: Slot) -> EntryRef<'_> {
         self.touch(place, slot);
-        let may_be_hot =
-            !self.caller.flags.contains(ClientFlags::NO_TOUCH) && self.has_room_for_hot_value();
+        let may_be_hot = !self.caller.flags.contains(ClientFlags::NO_TOUCH)
+            && self.has_room_for_hot_value(place, slot);
         let (started_ns, shard) = (self.clock_ns(), &mut *self.shards[place.local_index]);
         let keyspace = &mut shard.databases[self.db];
         if may_be_hot {

@@ -71,6 +71,10 @@ impl Keys<'_> {
     /// Evicts from the prefixes past their limits, for the growth since the last review.
     pub fn trim_grown_prefixes(&mut self) {
         if let Some(growth) = self.growth {
+            // A prefix must not lose keys, or refuse them, for values that are about to shrink.
+            if self.settings().prefixes.is_any_over_limit() {
+                self.compress_owed();
+            }
             self.trim_prefixes(2 * self.data_bytes().saturating_sub(growth.reviewed_bytes));
         }
     }

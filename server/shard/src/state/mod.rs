@@ -97,7 +97,11 @@ impl Shard {
             earliest_due_ms: NEVER,
             new_deadlines: 0,
             local_deadlines: LocalDeadlines::default(),
-            compressor: Compressor::new(crate::keys::compression_mode(settings), seed),
+            compressor: Compressor::new(
+                crate::keys::compression_mode(settings),
+                settings.config.shards,
+                seed,
+            ),
             backlog_keys: IndexSet::default(),
             databases,
             expanded: Vec::new(),

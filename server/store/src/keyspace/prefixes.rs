@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rondo_prefix::{PrefixTable, TableHash, Tally, Weight};
+use rondo_prefix::{Prefix, PrefixTable, TableHash, Tally, Weight};
 
 use super::Keyspace;
 use crate::{EntryRef, KeyHash, Slot};
@@ -29,6 +29,12 @@ impl Keyspace {
 
     pub fn tally_mut(&mut self) -> Option<&mut Tally<KeyHash>> {
         self.tally.as_deref_mut()
+    }
+
+    /// The prefix under which an entry is counted.
+    #[inline]
+    pub fn prefix_at(&self, slot: Slot) -> Option<&Prefix> {
+        self.tally()?.prefix_of(self.entry(slot).key(), slot.hash())
     }
 
     /// Gives a keyspace without keys its tally.
