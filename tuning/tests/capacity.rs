@@ -11,8 +11,8 @@ use tempfile::TempDir;
 
 const TUNE: &str = env!("CARGO_BIN_EXE_rondo-tune");
 
-/// Gives the folder of results and all that was printed. The exit status is not checked, since
-/// whether any rate is reached depends on the machine's load.
+/// Gives the folder of results with the config and the messages. The exit status is not checked,
+/// since whether any rate is reached depends on the machine's load.
 fn capacity(arguments: &[&str], top: &str, demand: &str) -> (TempDir, String) {
     let folder = tempfile::tempdir().unwrap();
     let experiment = format!(
@@ -26,7 +26,8 @@ fn capacity(arguments: &[&str], top: &str, demand: &str) -> (TempDir, String) {
     let mut command = Command::new(TUNE);
     command.args(["capacity", "x.toml", "-o", "."]).args(arguments).current_dir(&folder);
     let output = command.output().unwrap();
-    (folder, String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let config = fs::read(folder.path().join("capacity.conf")).unwrap_or_default();
+    (folder, String::from_utf8([config, output.stderr].concat()).unwrap())
 }
 
 fn plan(folder: &TempDir, printed: &str) -> Value {

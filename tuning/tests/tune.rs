@@ -201,7 +201,9 @@ fn capacity_forecasts_memory_and_prints_a_file_that_a_server_takes() {
     // Whether any rate is reached depends on the machine's load, so the status is not checked.
     let experiment = format!("repeats = 1\n{QUICK}{FILL}{READS}{server}{demand}");
     let output = folder.command("capacity --verify", &experiment).output().unwrap();
-    assert_eq!(String::from_utf8(output.stdout).unwrap(), folder.read("capacity.conf"));
+    let expected =
+        if output.status.success() { folder.read("capacity.conf") } else { String::new() };
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
     let plan = &serde_json::from_str::<Value>(&folder.read("capacity.json")).unwrap()["capacity"];
     let bytes = |name: &str| plan["memory"][name].as_f64().unwrap();
     assert!((bytes("resident_bytes") / bytes("measured_bytes") - 1.0).abs() < 0.1, "{plan}");

@@ -53,13 +53,13 @@ pub fn run(
         sweeps.push(rates);
     }
     let page = report::write(&trials, &Results { sweeps: &sweeps, plan: Some(&plan) })?;
-    write!(io::stdout(), "{}", plan.config)?;
+
     eprintln!("The report is {}", page.display());
     if plan.rate.is_none() {
         let findings = sweeps[0].findings().join("\n");
         bail!("no rate kept the p99 within {} ms\n{findings}", needs.p99_ms);
     }
-    Ok(())
+    Ok(write!(io::stdout(), "{}", plan.config)?)
 }
 
 fn launch_of<'a>(experiment: &'a Experiment, case: &Case) -> &'a Launch {
