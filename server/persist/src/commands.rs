@@ -53,7 +53,8 @@ impl Storage for Persistence {
     }
 
     fn is_synced(&self, appended_bytes: u64) -> bool {
-        self.aof.is_synced(appended_bytes)
+        let is_closing = self.state().is_aof_closing;
+        !is_closing && self.aof.is_synced(appended_bytes)
     }
 
     fn reload_snapshot(&self, cx: &mut AllShards, steps: Reload) -> Result<()> {

@@ -11,6 +11,7 @@
 
 mod aof;
 mod check;
+mod closing;
 mod commands;
 pub mod disk;
 mod error;

@@ -87,20 +87,23 @@ impl Persistence {
 
     /// Makes the calling thread the append thread, until the server stops.
     pub fn run_append(&self) {
-        self.aof.write_queued(self.server());
+        self.aof.write_queued(self.server(), || self.finish_closing_aof());
     }
 
     /// Call this after the cores have stopped.
     pub fn close(&self) -> Result<(), Error> {
-        let (job, phase) = {
+        let (job, phase, is_aof_closing) = {
             let mut state = self.state();
             state.is_closed = true;
-            (state.job.clone(), state.aof_state.clone())
+            (state.job.clone(), state.aof_state.clone(), state.is_aof_closing)
         };
         if let Some(job) = job {
             job.cancel();
             let _renaming = lock(&self.rename_lock);
             self.remove_temp_files(job.kind);
+        }
+        if is_aof_closing {
+            self.finish_closing_aof();
         }
         let AofState::On(layout) = phase else { return Ok(()) };
         log::info!("Calling fsync() on the AOF file");

@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use rondo_config::Config;
 use rondo_engine::AllShards;
-use rondo_engine::journal::StreamTargets;
 use rondo_engine::snapshot::Snapshot;
 use rondo_model::Targets;
 use rondo_model::command::OutgoingNames;
@@ -72,7 +71,8 @@ impl Persistence {
         self.disk.sync_parent(&layout.dir)
     }
 
-    /// Begins a snapshot as soon as none runs. The stream after it also goes to `file`.
+    /// Begins a snapshot as soon as none runs and no file is being closed. The stream after it also
+    /// goes to `file`.
     fn await_snapshot(
         &self,
         job: &Arc<Job>,
@@ -97,9 +97,8 @@ impl Persistence {
         file: Option<Arc<dyn File>>,
         answer: Sender<Snapshot>,
     ) {
-        let Some(snapshot) = (!job.is_cancelled()).then(|| cx.start_snapshot()).flatten() else {
-            return;
-        };
+        let may_begin = !job.is_cancelled() && !self.state().is_aof_closing;
+        let Some(snapshot) = may_begin.then(|| cx.start_snapshot()).flatten() else { return };
         job.progress.get_or_init(|| snapshot.progress());
         let Some(file) = file else { return drop(answer.send(snapshot)) };
         let aof = Arc::clone(&self.aof);
@@ -119,17 +118,6 @@ impl Persistence {
         let sink =
             AofSink { spelling, aof: Arc::clone(&self.aof), server: Arc::clone(self.server()) };
         cx.mark_stream(|stream_targets| _ = stream_targets.aof.replace(Some(Box::new(sink))));
-    }
-
-    pub(crate) fn close_aof(&self, cx: &mut AllShards) {
-        cx.change_settings(|settings| settings.effect_targets -= Targets::AOF);
-        let (aof, server) = (Arc::clone(&self.aof), Arc::clone(self.server()));
-        cx.mark_stream(move |stream_targets: &mut StreamTargets| {
-            stream_targets.aof.replace(None);
-            if let Err(error) = aof.close(&server) {
-                log::warn!("The append-only file may lack its last writes: {error}");
-            }
-        });
     }
 
     /// Gives the temporary files their names, and puts those in the manifest.

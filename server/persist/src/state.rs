@@ -105,6 +105,8 @@ pub struct State {
     /// The shards' count of changes at the last snapshot that was saved.
     pub saved_changes: u64,
     pub aof_state: AofState,
+    /// The file that was last in use has yet to be written to its end and synced.
+    pub is_aof_closing: bool,
     /// The bytes of the append-only file that are no longer appended to.
     pub sealed_bytes: u64,
     /// Its whole size after the last rewrite or load.

@@ -70,6 +70,7 @@ struct State {
     dirty_since: Option<Instant>,
     syncing_since: Option<Instant>,
     is_sync_wanted: bool,
+    is_close_wanted: bool,
     /// Since when writes wait for a sync under `everysec`.
     late_since: Option<Instant>,
     late_sync_count: u64,
@@ -260,13 +261,22 @@ impl AofWriter {
         drop(next);
     }
 
-    /// Writes what is queued, until the server stops.
-    pub fn write_queued(&self, server: &Server) {
+    /// Tells the append thread that no more records come.
+    pub fn want_close(&self) {
+        self.state().is_close_wanted = true;
+        self.has_records.notify_one();
+    }
+
+    /// Writes what is queued, until the server stops. It calls `close` when that is wanted.
+    pub fn write_queued(&self, server: &Server, close: impl Fn()) {
         while !server.is_stopping() {
-            let is_idle = |state: &mut State| state.queue.is_empty();
+            let is_idle = |state: &mut State| state.queue.is_empty() && !state.is_close_wanted;
             let waited = self.has_records.wait_timeout_while(self.state(), WAIT_MAX, is_idle);
             if !waited.expect("a panic ends the process").1.timed_out() {
                 drop(self.flush(server));
+            }
+            if std::mem::take(&mut self.state().is_close_wanted) {
+                close();
             }
         }
     }

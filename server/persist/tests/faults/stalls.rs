@@ -100,6 +100,43 @@ fn an_append_that_stalls_behind_a_sync_holds_no_core_and_is_reported() {
 }
 
 #[test]
+fn turning_the_log_off_waits_for_its_last_sync_and_holds_no_core() {
+    for seed in 0..3 {
+        let disk = MemoryDisk::new(seed);
+        let machine = &mut Machine::start(seed, &disk, EVERY_SECOND);
+        stall_syncs(&disk);
+        machine.check("SET logged 1", "+OK");
+        let mut operator = sender(machine, &["CONFIG SET appendonly no"]);
+        machine.await_reply("INFO persistence", "aof_enabled:0");
+        machine.check("SET unlogged 1", "+OK");
+        machine.check("GET logged", "1");
+        assert_eq!(machine.try_read(&mut operator), None);
+        disk.set_faults(Faults::default());
+        expect(machine, &mut operator, "+OK");
+        Machine::start(0, &disk.only_synced(), EVERY_SECOND).check("KEYS *", "[logged]");
+    }
+}
+
+#[test]
+fn a_log_that_is_turned_on_while_the_last_one_closes_gets_every_write() {
+    let disk = MemoryDisk::new(1);
+    let machine = &mut Machine::start(1, &disk, EVERY_SECOND);
+    stall_syncs(&disk);
+    machine.check("SET first 1", "+OK");
+    let mut off = sender(machine, &["CONFIG SET appendonly no"]);
+    machine.await_reply("INFO persistence", "aof_enabled:0");
+    let mut on = sender(machine, &["CONFIG SET appendonly yes"]);
+    machine.await_reply("INFO persistence", "aof_enabled:1");
+    machine.check("SET second 1", "+OK");
+    disk.set_faults(Faults::default());
+    [&mut off, &mut on].into_iter().for_each(|operator| expect(machine, operator, "+OK"));
+    machine.await_reply("INFO persistence", "aof_rewrite_in_progress:0");
+    machine.check("SET third 1", "+OK");
+    machine.check("WAITAOF 1 0 0", "[:1, :0]");
+    Machine::start(0, &disk.only_synced(), EVERY_SECOND).check("DBSIZE", ":3");
+}
+
+#[test]
 fn a_background_save_whose_sync_stalls_holds_no_writes() {
     let disk = MemoryDisk::new(1);
     let machine = &mut Machine::start(1, &disk, None);
