@@ -102,6 +102,16 @@ impl Journal {
         self.aof_buffer_bytes.set(merger.stream_targets.aof.heap_bytes() as u64);
         self.settle(frontier, commit);
         self.merger.put_back(&server.scheduler, merger, frontier);
+        // Clients whose effects the file does not get go on while it stalls, so those would pile up.
+        if commit != Commit::Done
+            && let Ok(mut unreleased) = self.unreleased.try_lock()
+        {
+            if server.settings.load().effect_targets.contains(Targets::AOF) {
+                unreleased.forget_unlogged_before(frontier, |block| self.recycle(block));
+            } else {
+                unreleased.forget_before(frontier, |block| self.recycle(block));
+            }
+        }
     }
 
     /// Keeps a round that is still running, and all later ones, out of the stream for good.
@@ -127,15 +137,17 @@ impl Journal {
         self.released.fetch_max(frontier, Ordering::AcqRel);
         // If the lock is taken, the next release forgets these effects.
         let Ok(mut unreleased) = self.unreleased.try_lock() else { return };
-        unreleased.forget_before(frontier, |mut block| {
-            // A block that was shared has given its buffer away.
-            let has_buffer = block.frames.len() <= block.frames.capacity();
-            if has_buffer && block.heap_bytes() <= SPARE_BYTES {
-                block.frames.clear();
-                block.entries.clear();
-                let _ = self.spares.push(block);
-            }
-        });
+        unreleased.forget_before(frontier, |block| self.recycle(block));
+    }
+
+    fn recycle(&self, mut block: EffectBlock) {
+        // A block that was shared has given its buffer away.
+        let has_buffer = block.frames.len() <= block.frames.capacity();
+        if has_buffer && block.heap_bytes() <= SPARE_BYTES {
+            block.frames.clear();
+            block.entries.clear();
+            let _ = self.spares.push(block);
+        }
     }
 }
 

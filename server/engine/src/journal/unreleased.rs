@@ -96,6 +96,31 @@ impl Unreleased {
         }
     }
 
+    /// Like [`Unreleased::forget_before`], but keeps what is for the append-only file.
+    pub(super) fn forget_unlogged_before(
+        &mut self,
+        frontier: u64,
+        mut recycle: impl FnMut(EffectBlock),
+    ) {
+        let (mut index, old_len) = (0, self.blocks.len());
+        while let Some(block) =
+            self.blocks[..self.merged_count].get(index).filter(|block| block.round < frontier)
+        {
+            if block.entries.iter().any(|entry| entry.targets.contains(Targets::AOF)) {
+                index += 1;
+                continue;
+            }
+            recycle(self.blocks.remove(index));
+            self.merged_count -= 1;
+            self.noted_count -= usize::from(index < self.noted_count);
+            self.read_count -= usize::from(index < self.read_count);
+        }
+        if self.blocks.len() < old_len {
+            self.writers
+                .retain(|(round, _), targets| *round >= frontier || targets.contains(Targets::AOF));
+        }
+    }
+
     /// Who gets the effects of a client's commands in a round.
     pub fn targets_of(&mut self, round: u64, client: ClientId) -> Targets {
         self.note_writers();
@@ -161,5 +186,37 @@ impl ChangedKeys {
                 self.all_keys = self.all_keys.max(frontier);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn blocks(round: u64, targets: Targets, words: [&str; 3]) -> Vec<EffectBlock> {
+        let (mut effects, position) =
+            (Effects::default(), Position { round, ..Position::default() });
+        effects.round = round;
+        effects.record(position, (1, 0), targets, |effect| _ = effect.args(words));
+        effects.take(EffectBlock::default).collect()
+    }
+
+    #[test]
+    fn messages_for_replicas_do_not_pile_up_behind_a_write_that_waits_for_the_disk() {
+        let mut unreleased = Unreleased::default();
+        unreleased.take_in(blocks(1, Targets::all(), ["SET", "first", "v"]).into_iter());
+        for round in 2..100 {
+            unreleased.take_in(blocks(round, Targets::REPLICAS, ["PUBLISH", "c", "m"]).into_iter());
+            assert_eq!(unreleased.last_change(), 2);
+            unreleased.merge_before(round);
+            unreleased.forget_unlogged_before(round, drop);
+            assert_eq!(unreleased.targets_of(round, 1), Targets::REPLICAS);
+            assert_eq!((unreleased.blocks.len(), unreleased.writers.len()), (2, 2));
+        }
+        unreleased.take_in(blocks(100, Targets::all(), ["SET", "second", "v"]).into_iter());
+        unreleased.merge_before(101);
+        unreleased.forget_unlogged_before(101, drop);
+        assert_eq!([1, 100].map(|round| unreleased.targets_of(round, 1)), [Targets::all(); 2]);
+        assert_eq!(unreleased.last_change(), 101);
     }
 }
