@@ -62,6 +62,10 @@ pub trait Driver {
     /// the length of a request before most of it is received. Some drivers always do.
     fn set_receiving_in_pieces(&mut self, _socket: SocketId, _in_pieces: bool) {}
 
+    /// Keeps the kernel from taking much more than it can transmit. Otherwise it takes megabytes at
+    /// a time, and [`Events::sent`] is silent for seconds while a slow peer reads them.
+    fn shorten_kernel_queue(&mut self, _socket: SocketId) {}
+
     /// Closes the socket and drops what it has not sent. No event names it afterwards.
     fn close(&mut self, socket: SocketId);
 

@@ -180,6 +180,10 @@ impl Driver for EpollDriver {
         self.sockets.mark_changed(socket).wants_input = receiving;
     }
 
+    fn shorten_kernel_queue(&mut self, socket: SocketId) {
+        self.sockets.table[socket].shorten_kernel_queue();
+    }
+
     fn close(&mut self, socket: SocketId) {
         self.sockets.table[socket].abandon(&self.epoll);
         self.sockets.close(socket);

@@ -15,6 +15,9 @@ use socket2::{Domain, Socket, Type};
 use crate::CoreHandle;
 use crate::send_queue::SendQueue;
 
+/// The kernel asks for more when half of this is left. What is in flight does not count.
+const SHORT_KERNEL_QUEUE_BYTES: u32 = 256 << 10;
+
 /// One socket: what the core wants of it, and in `state` what the kernel has been asked so far.
 pub struct Connection<State> {
     /// The socket is in blocking mode, so every call on it passes `MSG_DONTWAIT`.
@@ -70,6 +73,11 @@ impl<State> Connection<State> {
         events.receive_directly(self.id, &mut |buffer| {
             _ = recv(&self.stream, spare_capacity(buffer), RecvFlags::DONTWAIT);
         });
+    }
+
+    pub fn shorten_kernel_queue(&self) {
+        // This fails for a Unix socket, whose queue is short already.
+        let _ = self.stream.set_tcp_notsent_lowat(SHORT_KERNEL_QUEUE_BYTES);
     }
 
     fn shut_down(&self) {

@@ -149,6 +149,12 @@ impl Origin {
         if connection.is_broken {
             connection.output.clear();
         }
+        // The master tells a slow replica from a frozen one by what its socket takes.
+        if flags.contains(ClientFlags::REPLICA)
+            && !std::mem::replace(&mut connection.has_short_kernel_queue, true)
+        {
+            driver.shorten_kernel_queue(socket);
+        }
         let is_withheld = self.withheld.has(connection);
         if connection.lazy_output.is_some() && !is_withheld {
             self.send_lazily(socket, driver);

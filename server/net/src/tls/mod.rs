@@ -159,6 +159,10 @@ impl<D: Driver> Driver for TlsDriver<D> {
         self.inner.set_receiving_in_pieces(socket, in_pieces);
     }
 
+    fn shorten_kernel_queue(&mut self, socket: SocketId) {
+        self.inner.shorten_kernel_queue(socket);
+    }
+
     fn close(&mut self, socket: SocketId) {
         match self.layer.kinds.get_mut(socket) {
             None | Some(SocketKind::Plain) => self.inner.close(socket),

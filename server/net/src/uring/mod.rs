@@ -126,6 +126,10 @@ impl Driver for UringDriver {
         self.sockets.mark_changed(socket).state.receives_in_pieces = in_pieces;
     }
 
+    fn shorten_kernel_queue(&mut self, socket: SocketId) {
+        self.sockets.table[socket].shorten_kernel_queue();
+    }
+
     fn close(&mut self, socket: SocketId) {
         self.sockets.table[socket].cancel_lasting_request(&mut self.ring);
         self.sockets.close(socket);

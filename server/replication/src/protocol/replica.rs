@@ -159,7 +159,8 @@ impl<P: Peer> Replica<P> {
         let (lag_bytes, sent_bytes) = (self.lag_bytes(), self.peer.sent_bytes());
         let is_streaming = self.is_online() && (self.snapshot_end == 0 || self.has_acknowledged);
         let progress = match self.phase {
-            _ if is_streaming => sent_bytes,
+            // Its own socket may hold seconds of the stream, which it runs without taking more.
+            _ if is_streaming => sent_bytes.wrapping_add(self.acknowledged.offset),
             // It is the master that has yet to send something.
             ReplicaState::Preparing | ReplicaState::Receiving if self.unsent_bytes() == 0 => now_ms,
             _ => sent_bytes + self.peer.received_bytes(),

@@ -43,6 +43,23 @@ fn writers_are_slowed_for_a_slow_replica_unless_that_is_turned_off() {
     assert_eq!(["yes", "no"].map(drops_slow_replica), [false, true]);
 }
 
+/// If the kernel took megabytes at a time, a slow replica would seem frozen in between.
+#[test]
+fn a_replica_s_socket_takes_little_more_than_the_replica_has_read() {
+    for backend in ["auto", "epoll"] {
+        let master = rondo(2, &["--io-backend", backend]);
+        let [mut writer, mut replica] = master.clients();
+        replica.send_raw("PSYNC ? -1\r\n");
+        await_info(&master, "state=online");
+        replica.send_raw("REPLCONF ACK 0\r\n");
+        let value = "v".repeat(100_000);
+        (0..40).for_each(|_| _ = writer.call_args(&["SET", "k", &value]));
+        let listing = writer.call("CLIENT LIST TYPE replica").to_string();
+        let sent = listing.split_whitespace().find_map(|it| it.strip_prefix("tot-net-out="));
+        assert!(sent.unwrap().parse::<usize>().unwrap() < 3 << 19, "{listing}");
+    }
+}
+
 #[test]
 fn wait_counts_the_writes_of_its_own_round_and_answers_a_client_that_has_closed_its_end() {
     let (master, replica) = linked(rondo(4, &[]), rondo(2, &[]));

@@ -73,6 +73,7 @@ pub struct Connection {
     pub is_throttled: bool,
     pub last_long_string: LastLongString,
     pub receives_in_pieces: bool,
+    pub has_short_kernel_queue: bool,
     pub is_ready: bool,
     pub is_dirty: bool,
 }
