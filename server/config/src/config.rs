@@ -56,7 +56,7 @@ pub struct Config {
     pub disable_thp: bool,
     #[default(50)]
     pub busy_poll_us: u64,
-    #[default(200)]
+    #[default(500)]
     pub offload_threshold_us: i64,
     pub daemonize: bool,
     #[default(Supervisor::No)]
