@@ -20,8 +20,9 @@ const SPLIT: &[&str] =
     &["MSET K N K N K N", "MGET K K K K", "DEL K K L", "EXISTS K K L", "MSET K N K"];
 const LOANS: &[&str] =
     &["RENAME K K", "MSETNX K N K N", "LMOVE L L LEFT RIGHT", "COPY K K REPLACE"];
-const WHOLE: &[&str] =
-    &["DBSIZE", "INFO keyspace", "FLUSHDB", "SWAPDB 0 1", "SELECT 1", "SELECT 0", "SELECT 0"];
+const WHOLE: &[&str] = &["FLUSHDB", "SWAPDB 0 1", "SELECT 1", "SELECT 0", "SELECT 0"];
+/// They count an expired key until a slice has removed it, so they are not mixed with deadlines.
+const COUNTS: &[&str] = &["DBSIZE", "INFO keyspace"];
 const TRANSACTIONS: &[&str] = &[
     "MULTI; INCR K; MGET K K K; DEL K K; EXEC",
     "MULTI; GET K; RENAME K K; GET K; EXEC",
@@ -141,9 +142,7 @@ fn every_value_compressed() {
     ];
     crate::on_machines(&crate::MACHINES[..3], |simulation| {
         simulation.force_compression();
-        // `DBSIZE` is left out, since it counts expired keys until a slice has removed them.
-        let whole = &WHOLE[1..];
-        let kinds = [VALUES, VALUES, SINGLE, SPLIT, LOANS, whole, TRANSACTIONS, SCRIPTS, DEADLINES];
+        let kinds = [VALUES, VALUES, SINGLE, SPLIT, LOANS, WHOLE, TRANSACTIONS, SCRIPTS, DEADLINES];
         let programs = programs(simulation, 6, &kinds);
         check(simulation, &programs);
         assert!(simulation.server().trainer.change_count() > 3);
@@ -153,7 +152,7 @@ fn every_value_compressed() {
 #[test]
 fn single_split_and_loan_commands() {
     for_each_simulation(|simulation| {
-        let programs = programs(simulation, 6, &[SINGLE, SPLIT, LOANS, WHOLE, SETTINGS]);
+        let programs = programs(simulation, 6, &[SINGLE, SPLIT, LOANS, WHOLE, COUNTS, SETTINGS]);
         check(simulation, &programs);
     });
 }
@@ -170,8 +169,7 @@ fn transactions_scripts_and_deadlines() {
 #[test]
 fn offloaded_commands_take_effect_at_one_position() {
     on_machines(&MACHINES[..3], |simulation| {
-        // `DBSIZE` counts the expired keys that have yet to be removed, so it is left out.
-        let others = [SINGLE, SPLIT, LOANS, &WHOLE[1..], SETTINGS, DEADLINES].concat();
+        let others = [SINGLE, SPLIT, LOANS, WHOLE, SETTINGS, DEADLINES].concat();
         let programs = programs(simulation, 6, &[OFFLOADED, OFFLOADED, &others]);
         check(simulation, &programs);
         let counts = simulation.server().traffic().map(|it| it.offloaded_commands.get());
