@@ -2,29 +2,31 @@
 
 use std::collections::VecDeque;
 
-use crate::cluster::Redirection;
+use crate::cluster::ClusterRequest;
 use crate::error::excerpt;
 use crate::pattern::{Digits, Source, digits};
 use crate::scanner::{Reply, Scanner};
 use crate::workload::{Operation, Workload};
 use crate::{Error, Report, Result};
 
-const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
-/// An operation that is redirected more often than this counts as a wrong reply.
-const HOPS_MAX: u32 = 10_000;
-
-/// What it takes to send an operation to another node of a cluster.
-pub struct ClusterRequest {
-    pub request: Vec<u8>,
-    pub slot: usize,
-    pub hops: u32,
-    /// `ASKING` goes first, and has yet to be answered.
-    pub asks: bool,
-    pub redirection: Option<Redirection>,
+/// An operation whose replies have all come, but which has more to send.
+pub struct Unfinished<'a> {
+    /// After a miss, this is the write that follows.
+    pub operation: Operation<'a>,
+    pub due_ns: u64,
+    pub redirected: Option<ClusterRequest>,
 }
 
-/// An operation whose replies have all come, and which has to be sent again.
-pub type Redirected<'a> = (Operation<'a>, u64, ClusterRequest);
+impl<'a> Unfinished<'a> {
+    #[cold]
+    fn new(mut operation: Operation<'a>, due_ns: u64, routed: Option<ClusterRequest>) -> Self {
+        let redirected = routed.filter(ClusterRequest::is_redirected);
+        if let (None, Some(write)) = (&redirected, &operation.template.on_miss) {
+            operation.template = write;
+        }
+        Self { operation, due_ns, redirected }
+    }
+}
 
 pub struct Connection<'a> {
     scanner: Scanner,
@@ -61,14 +63,20 @@ impl<'a> Connection<'a> {
         self.number
     }
 
-    /// Sends an operation to this node of a cluster.
-    pub fn route(&mut self, (operation, due_ns, routed): Redirected<'a>, output: &mut Vec<u8>) {
-        if routed.asks {
-            output.extend_from_slice(ASKING);
-        }
-        output.extend_from_slice(&routed.request);
+    /// Awaits the replies of an operation that the caller has written.
+    pub fn expect(
+        &mut self,
+        operation: Operation<'a>,
+        due_ns: u64,
+        routed: Option<ClusterRequest>,
+    ) {
         self.in_flight.push_back((operation, due_ns));
-        self.cluster_requests.push_back(routed);
+        self.cluster_requests.extend(routed);
+    }
+
+    /// Gives up the operations in flight.
+    pub fn abandon(&mut self, now_ns: u64, report: &mut Report) {
+        self.in_flight.drain(..).for_each(|(_, due_ns)| report.count_lost(now_ns - due_ns));
     }
 
     /// Takes bytes from the server, and enters the operations that they finish in `report`.
@@ -77,7 +85,7 @@ impl<'a> Connection<'a> {
         bytes: &[u8],
         now_ns: u64,
         report: &mut Report,
-        redirected: &mut Vec<Redirected<'a>>,
+        unfinished: &mut Vec<Unfinished<'a>>,
     ) -> Result<()> {
         // Operations that were due together and end together are recorded in one step.
         let (mut group_due_ns, mut group_size) = (0, 0);
@@ -89,22 +97,24 @@ impl<'a> Connection<'a> {
             let Some((operation, due_ns)) = self.in_flight.front() else {
                 return Err(Error::Unsolicited);
             };
-            let command = &operation.template.commands[self.answered];
-            let mut is_redirected = false;
+            let mut sent = &operation.template.commands[..];
+            let (mut is_redirected, mut has_more) = (false, false);
             if let Some(routed) = self.cluster_requests.front_mut() {
                 if std::mem::take(&mut routed.asks) {
                     return Ok(());
                 }
-                if let (Reply::Error(text), None, ..HOPS_MAX) =
-                    (&reply, &routed.redirection, routed.hops)
-                {
-                    routed.redirection = Redirection::parse(text);
-                }
-                is_redirected = routed.redirection.is_some();
+                sent = &sent[routed.sent.clone()];
+                is_redirected = routed.note(&reply, &sent[self.answered].group);
+                has_more = routed.is_redirected();
             }
+            let command = &sent[self.answered];
             match (reply, &command.expected) {
                 _ if is_redirected => {}
-                (Reply::Null, _) => report.misses += 1,
+                (Reply::Null, _) => {
+                    report.misses += 1;
+                    has_more |= operation.template.on_miss.is_some();
+                }
+                (Reply::Aggregate { nulls }, None) => report.nested_misses += nulls,
                 (Reply::Error(text), _) => {
                     report.count_wrong(|| {
                         format!("{} got the error {}", command.name, excerpt(text))
@@ -118,23 +128,25 @@ impl<'a> Connection<'a> {
                     };
                     if !matches!(reply, Reply::Text(text) if expected.matches(text, number)) {
                         report.count_wrong(|| {
-                            let mut text = Vec::new();
-                            expected.render(&mut text, |source| *number(source));
-                            mismatch(&command.name, &reply, &text)
+                            mismatch(&command.name, &reply, &expected.text(number))
                         });
                     }
                 }
             }
 
             self.answered += 1;
-            if self.answered == operation.template.commands.len() {
-                if let Some(routed) = self.cluster_requests.pop_front().filter(|_| is_redirected) {
-                    redirected.push((*operation, *due_ns, routed));
-                } else if *due_ns == group_due_ns {
-                    group_size += 1;
+            if self.answered == sent.len() {
+                if has_more {
+                    let routed = self.cluster_requests.pop_front();
+                    unfinished.push(Unfinished::new(*operation, *due_ns, routed));
                 } else {
-                    report.count_operations(now_ns - group_due_ns, group_size);
-                    (group_due_ns, group_size) = (*due_ns, 1);
+                    if *due_ns != group_due_ns {
+                        report.count_operations(now_ns - group_due_ns, group_size);
+                        (group_due_ns, group_size) = (*due_ns, 0);
+                    }
+                    group_size += 1;
+                    self.cluster_requests.pop_front();
+                    report.note_finished(operation.template.tally);
                 }
                 self.answered = 0;
                 self.in_flight.pop_front();

@@ -1,6 +1,7 @@
 //! What can go wrong in a run.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -15,14 +16,18 @@ pub enum Error {
     Connect { address: String, cause: io::Error },
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] openssl::error::ErrorStack),
-    #[error("cannot start io_uring, which needs Linux 6.1 and a host that allows it: {0}")]
-    Ring(io::Error),
+    #[error("{}: {reason}", path.display())]
+    File { path: PathBuf, reason: String },
     #[error("the server refused a new connection's first commands: {0}")]
     Refused(String),
     #[error("a redirection leads to {0}, which was no master when the run began")]
     UnknownNode(String),
     #[error("the server closed a connection")]
     Closed,
+    #[error("the cluster is down")]
+    ClusterDown,
+    #[error("{0} operations were lost with their connections, and may not have run")]
+    Lost(u64),
     #[error("no reply for {0:?}")]
     Timeout(Duration),
     #[error("the server's reply is not RESP: {0}")]
@@ -35,6 +40,17 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error(transparent)]
     System(#[from] nix::Error),
+}
+
+impl Error {
+    pub fn file(path: &Path, reason: impl ToString) -> Self {
+        Self::File { path: path.into(), reason: reason.to_string() }
+    }
+
+    /// Turns down options that cannot be run as they stand.
+    pub fn refuse<T>(reason: &str) -> Result<T> {
+        Err(Self::Options(reason.into()))
+    }
 }
 
 /// The start of some bytes from the server, fit for a message.

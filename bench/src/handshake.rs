@@ -1,35 +1,63 @@
 //! Opens a connection and readies it with plain blocking calls, before the clock starts.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
 
 use crate::cluster::Address;
 use crate::error::excerpt;
 use crate::pattern::digits;
 use crate::scanner::{Reply, Scanner};
 use crate::stream::{Connector, Stream};
-use crate::template::Template;
-use crate::{Error, Result};
+use crate::template::{Command, Template};
+use crate::values::Values;
+use crate::{Error, Options, Result};
+
+/// What each new connection sends first.
+pub fn setup(options: &Options, values: &Arc<Values>) -> Result<Vec<Template>> {
+    let auth = options.password.as_deref().map(|password| {
+        Command::literal(["AUTH"].into_iter().chain(options.user.as_deref()).chain([password]))
+    });
+    let database = options.dbnum.to_string();
+    let select = (options.dbnum != 0).then(|| Command::literal(["SELECT", &database]));
+    let hello = options.resp3.then(|| Command::literal(["HELLO", "3"]));
+    let own = options.setup.iter().map(|text| {
+        let template = Template::parse(text, values)?;
+        if template.words().any(|word| word.is_fresh()) {
+            let reason = "--setup cannot hold a fresh number; use __connection__";
+            return Err(Error::Template { template: text.clone(), reason });
+        }
+        Ok(template)
+    });
+    let first = [auth, select, hello].into_iter().flatten();
+    first.map(|command| Ok(Template::new(vec![command]))).chain(own).collect()
+}
+
+pub struct Opened {
+    pub stream: Stream,
+    /// It may already hold the start of a subscriber's first message.
+    pub scanner: Scanner,
+    /// The last reply that was a string.
+    pub text: String,
+}
 
 /// Connects, sends the setup commands and then `last`, and waits for each reply.
-///
-/// It returns the scanner too, which may already hold the start of a subscriber's first message.
-/// `on_text` is given each reply that is a string.
-pub fn open(
+pub fn open(connector: &Connector, to: &Address, number: u64, last: &[&str]) -> Result<Opened> {
+    open_with(connector, to, &connector.setup, number, last)
+}
+
+pub fn open_with(
     connector: &Connector,
     to: &Address,
+    setup: &[Template],
     number: u64,
-    last: &str,
-    mut on_text: impl FnMut(&[u8]),
-) -> Result<(Stream, Scanner)> {
+    last: &[&str],
+) -> Result<Opened> {
     let options = connector.options;
-    let templates = options.setup.iter().map(String::as_str).chain([last]);
-    let mut request = Vec::new();
-    let mut pending_replies = 0;
-    for text in templates {
-        let template = Template::parse(text, options.value_size as usize)?;
-        template.request.render(&mut request, |_| digits(number));
-        pending_replies += template.commands.len();
-    }
+    let last = Template::new(vec![Command::literal(last.iter().copied())]);
+    let templates = || setup.iter().chain([&last]);
+    let (mut request, number) = (Vec::new(), digits(number));
+    templates().for_each(|template| template.render(&mut request, |_| number));
+    let mut pending = templates().flat_map(|template| &template.commands).peekable();
 
     let mut stream = connector.connect(to).map_err(|cause| {
         let path = options.socket.as_ref().map(|path| path.display().to_string());
@@ -37,10 +65,10 @@ pub fn open(
     })?;
     stream.write_all(&request)?;
 
-    let mut scanner = Scanner::default();
+    let (mut scanner, mut last_text) = (Scanner::default(), String::new());
     // This holds a whole TLS record, so that no text is left behind in the session.
     let mut buffer = [0; 16 * 1024];
-    while pending_replies > 0 {
+    while pending.peek().is_some() {
         let length = match stream.read(&mut buffer) {
             Ok(0) => return Err(Error::Closed),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -49,14 +77,29 @@ pub fn open(
             outcome => outcome?,
         };
         scanner.feed(&buffer[..length], |reply| {
+            let expected = pending.next().and_then(|command| command.expected.as_ref());
             match reply {
                 Reply::Error(text) => return Err(Error::Refused(excerpt(text))),
-                Reply::Text(text) => on_text(text),
+                Reply::Text(text) if expected.is_some_and(|it| !it.matches(text, |_| &number)) => {
+                    return Err(Error::Refused(excerpt(text)));
+                }
+                Reply::Text(text) => last_text = String::from_utf8_lossy(text).into(),
                 _ => {}
             }
-            pending_replies = pending_replies.saturating_sub(1);
             Ok(())
         })?;
     }
-    Ok((stream, scanner))
+    Ok(Opened { stream, scanner, text: last_text })
+}
+
+/// The server to load: the one that the options name, or the master that a Sentinel there names.
+pub fn find_server(connector: &Connector) -> Result<Address> {
+    let (options, given) = (connector.options, Address::of(connector.options));
+    let Some(name) = &options.sentinel else { return Ok(given) };
+    let info = open_with(connector, &given, &[], 0, &["INFO", "sentinel"])?.text;
+    let address = info.lines().find_map(|line| {
+        let (_, fields) = line.split_once(&format!(":name={name},"))?;
+        Address::parse(fields.split(',').find_map(|it| it.strip_prefix("address="))?, options)
+    });
+    address.ok_or_else(|| Error::Options(format!("no Sentinel there knows a master {name:?}")))
 }

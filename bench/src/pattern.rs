@@ -1,9 +1,12 @@
 //! The bytes of a request or a reply, with holes where its placeholders' numbers go.
 //!
-//! Every placeholder has a fixed width, so a request is encoded once, lengths and all, and each use
+//! Where every placeholder has a fixed width, a request is encoded once, lengths and all, and each use
 //! costs one copy and a few patches.
 
-const DIGITS: usize = 12;
+use crate::word::{Piece, Word};
+
+pub const DIGITS: usize = 12;
+pub const TAG_DIGITS: usize = 3;
 
 /// The first number that does not fit a placeholder.
 pub const NUMBER_LIMIT: u64 = 10u64.pow(DIGITS as u32);
@@ -17,6 +20,10 @@ pub fn digits(number: u64) -> Digits {
     digits[..8].copy_from_slice(&eight_digits(number / 10_000));
     digits[8..].copy_from_slice(&eight_digits(number % 10_000)[4..]);
     digits
+}
+
+pub fn number_of(digits: &Digits) -> u64 {
+    digits.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0'))
 }
 
 /// Computes all eight digits in one register, by splitting the number in halves three times.
@@ -38,6 +45,10 @@ pub enum Source {
     Index,
     Random,
     Connection,
+    /// A fresh number from the distribution of the indices.
+    Drawn,
+    /// A hash tag, which is the same throughout an operation.
+    Tag,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,39 +65,31 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// Finds the placeholders in one word of a template.
-    pub fn from_word(word: &str, value_size: usize) -> Self {
-        let value_digits = value_size.min(DIGITS);
-        // Name, prefix, source, width, bytes of filler.
-        let placeholders = [
-            ("__key__", "key:", Source::Index, DIGITS, 0),
-            ("__index__", "", Source::Index, DIGITS, 0),
-            ("__value__", "", Source::Index, value_digits, value_size - value_digits),
-            ("__random__", "", Source::Random, DIGITS, 0),
-            ("__connection__", "", Source::Connection, DIGITS, 0),
-        ];
+    /// Gives `None` if the word varies in more than its digits.
+    pub fn from_word(word: &Word) -> Option<Self> {
         let mut pattern = Self::default();
-        let mut rest = word.as_bytes();
-        while !rest.is_empty() {
-            let found = placeholders.iter().find(|(name, ..)| rest.starts_with(name.as_bytes()));
-            if let Some(&(name, prefix, source, width, filler)) = found {
-                pattern.push_text(prefix);
-                pattern.holes.push(Hole { offset: pattern.len(), width, source });
-                pattern.bytes.resize(pattern.len() + width + filler, b'x');
-                rest = &rest[name.len()..];
-            } else {
-                pattern.bytes.extend(rest.split_off_first());
-            }
+        for piece in &word.0 {
+            let (source, len) = match piece {
+                Piece::Text(text) => {
+                    pattern.bytes.extend_from_slice(text);
+                    continue;
+                }
+                Piece::Padded(source, width) => (*source, *width),
+                Piece::Value(values) => (Source::Index, values.padded_size()?),
+                Piece::Plain(_) | Piece::Ttl(_) => return None,
+            };
+            pattern.holes.push(Hole { offset: pattern.len(), width: len.min(DIGITS), source });
+            pattern.bytes.resize(pattern.len() + len, b'x');
         }
-        pattern
+        Some(pattern)
     }
 
     pub fn len(&self) -> usize {
         self.bytes.len()
     }
 
-    pub fn uses(&self, source: Source) -> bool {
-        self.holes.iter().any(|hole| hole.source == source)
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     pub fn push_text(&mut self, text: &str) {
@@ -140,13 +143,21 @@ impl Pattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::values::Values;
+    use crate::word::Token;
+
+    fn pattern_of(text: &str, value_size: usize) -> Pattern {
+        let token = Token { text: text.into(), is_quoted: true };
+        let word = Word::parse(&token, &Values::padded(value_size).into()).unwrap();
+        Pattern::from_word(&word).unwrap()
+    }
 
     fn rendered(word: &str, value_size: usize) -> String {
         let mut output = Vec::new();
-        Pattern::from_word(word, value_size).render(&mut output, |source| match source {
+        pattern_of(word, value_size).render(&mut output, |source| match source {
             Source::Index => digits(123_456),
             Source::Random => digits(NUMBER_LIMIT - 1),
-            Source::Connection => digits(7),
+            _ => digits(7),
         });
         String::from_utf8(output).unwrap()
     }
@@ -163,7 +174,7 @@ mod tests {
         let number = digits(123_456);
         for value_size in [0, 3, 20] {
             let word = "a__index__b__value__c";
-            let pattern = Pattern::from_word(word, value_size);
+            let pattern = pattern_of(word, value_size);
             let text = rendered(word, value_size).into_bytes();
             assert!(pattern.matches(&text, |_| &number));
             for position in 0..text.len() {

@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -14,8 +14,8 @@ use std::{mem, process};
 use io_uring::types::{BufRingEntry, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
+use crate::sockets::{Received, Sockets};
 use crate::stream::Stream;
-use crate::{Error, Result};
 
 const QUEUE_ENTRIES: u32 = 1024;
 const BUFFER_GROUP: u16 = 0;
@@ -51,9 +51,8 @@ struct Socket {
 }
 
 impl Ring {
-    /// Starts receiving on `streams`, which are then known by their index.
-    pub fn new(mut streams: Vec<Stream>) -> io::Result<Self> {
-        streams.iter_mut().for_each(Stream::end_blocking);
+    /// Fails where the kernel is too old for it, or the host denies it.
+    pub fn new() -> io::Result<Self> {
         let uring =
             IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(QUEUE_ENTRIES)?;
         let mut buffers = Buffers::new();
@@ -67,36 +66,34 @@ impl Ring {
                 0,
             )?;
         }
-        let sockets = streams
-            .into_iter()
-            .map(|stream| Socket { stream, output: Vec::new(), sending: Vec::new(), sent: 0 })
-            .collect();
-        let mut ring = Self {
+        Ok(Self {
             uring,
-            sockets,
+            sockets: Vec::new(),
             buffers,
             handed_out: None,
             requests: 0,
             unsubmitted_bytes: 0,
             decrypted: Vec::new(),
-        };
-        (0..ring.sockets.len()).try_for_each(|socket| ring.push_receive(socket))?;
-        Ok(ring)
+        })
     }
 
-    /// Where to write what `send` is to send.
-    pub fn output(&mut self, socket: usize) -> &mut Vec<u8> {
+    pub fn add(&mut self, stream: Stream) -> io::Result<()> {
+        self.sockets.push(Socket { stream, output: Vec::new(), sending: Vec::new(), sent: 0 });
+        self.push_receive(self.sockets.len() - 1)
+    }
+}
+
+impl Sockets for Ring {
+    fn output(&mut self, socket: usize) -> &mut Vec<u8> {
         &mut self.sockets[socket].output
     }
 
-    /// Queues the socket's output, to leave at the next `wait` at the latest.
-    pub fn send(&mut self, socket: usize) -> io::Result<()> {
+    fn send(&mut self, socket: usize) -> io::Result<()> {
         let Socket { stream, output, sending, .. } = &mut self.sockets[socket];
         if !sending.is_empty() || output.is_empty() {
             return Ok(());
         }
-        mem::swap(output, sending);
-        stream.tls.iter_mut().try_for_each(|tls| tls.encrypt(sending))?;
+        stream.take_output(output, sending)?;
         self.unsubmitted_bytes += sending.len();
         self.push_send(socket)?;
         if self.unsubmitted_bytes >= SUBMIT_BYTES {
@@ -106,8 +103,7 @@ impl Ring {
         Ok(())
     }
 
-    /// Submits what is queued, and waits until something completes or `timeout` has passed.
-    pub fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.unsubmitted_bytes = 0;
         let timeout = Timespec::from(timeout);
         match self.uring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&timeout)) {
@@ -118,39 +114,39 @@ impl Ring {
         }
     }
 
-    /// The next bytes that have come, and their socket.
-    pub fn next_received(&mut self) -> Result<Option<(usize, &[u8])>> {
+    fn next_received(&mut self) -> io::Result<Option<Received<'_>>> {
         if let Some(buffer) = self.handed_out.take() {
             self.buffers.provide(buffer);
         }
         while let Some(completion) = self.next_completion() {
             let socket = (completion.user_data() & !SEND_TAG) as usize;
+            let length = match completion.result() {
+                length @ 1.. => length as usize,
+                // A multishot receive stops when the buffers run out.
+                result if result == -libc::ENOBUFS => 0,
+                // Replies may still follow a failed send, so it is the receive that tells of the end.
+                _ if completion.user_data() & SEND_TAG != 0 => continue,
+                _ => return Ok(Some((socket, None))),
+            };
             if completion.user_data() & SEND_TAG != 0 {
-                self.finish_send(socket, transferred(&completion)?)?;
+                self.finish_send(socket, length)?;
                 continue;
             }
-            // A multishot receive stops when the buffers run out.
-            let length = match completion.result() {
-                result if result == -libc::ENOBUFS => 0,
-                _ => transferred(&completion)?,
-            };
             if !cqueue::more(completion.flags()) {
                 self.push_receive(socket)?;
             }
             self.handed_out = cqueue::buffer_select(completion.flags());
             if let Some(buffer) = self.handed_out {
                 let bytes = &self.buffers.memory[usize::from(buffer)][..length];
-                let Some(tls) = &mut self.sockets[socket].stream.tls else {
-                    return Ok(Some((socket, bytes)));
-                };
-                self.decrypted.clear();
-                tls.decrypt(bytes, &mut self.decrypted)?;
-                return Ok(Some((socket, &self.decrypted)));
+                let text = self.sockets[socket].stream.text_of(bytes, &mut self.decrypted)?;
+                return Ok(Some((socket, Some(text))));
             }
         }
         Ok(None)
     }
+}
 
+impl Ring {
     fn next_completion(&mut self) -> Option<cqueue::Entry> {
         let completion = self.uring.completion().next()?;
         self.requests -= usize::from(!cqueue::more(completion.flags()));
@@ -208,20 +204,6 @@ impl Drop for Ring {
             }
             while self.next_completion().is_some() {}
         }
-    }
-}
-
-/// The bytes that a send or a receive moved.
-fn transferred(completion: &cqueue::Entry) -> Result<usize> {
-    match completion.result() {
-        0 => Err(Error::Closed),
-        length @ 1.. => Ok(length as usize),
-        code => match io::Error::from_raw_os_error(-code) {
-            error if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => {
-                Err(Error::Closed)
-            }
-            error => Err(error.into()),
-        },
     }
 }
 

@@ -15,7 +15,10 @@ pub enum Reply<'a> {
     Null,
     /// An error, or an aggregate with an error inside.
     Error(&'a [u8]),
-    Aggregate,
+    /// An aggregate, with the count of the nulls in it at any depth.
+    Aggregate {
+        nulls: u64,
+    },
     Push,
 }
 
@@ -40,6 +43,7 @@ pub struct Scanner {
     /// Elements left of an attribute that stands before a reply.
     ignored: u64,
     is_push: bool,
+    nulls: u64,
     nested_error: Option<Vec<u8>>,
 }
 
@@ -73,9 +77,8 @@ impl Scanner {
                     if self.missing == 0 {
                         match self.nested_error.take() {
                             Some(text) => visit(Reply::Error(&text))?,
-                            None => {
-                                visit(if self.is_push { Reply::Push } else { Reply::Aggregate })?
-                            }
+                            None if self.is_push => visit(Reply::Push)?,
+                            None => visit(Reply::Aggregate { nulls: self.nulls })?,
                         }
                     }
                 }
@@ -88,8 +91,9 @@ impl Scanner {
     fn enter(&mut self, element: &Element) {
         match *element {
             Element::Opens { is_push, .. } if self.missing == 0 => {
-                (self.is_push, self.missing) = (is_push, 1)
+                (self.is_push, self.missing, self.nulls) = (is_push, 1, 0)
             }
+            Element::Whole(Reply::Null) => self.nulls += 1,
             Element::Whole(Reply::Error(text)) if self.nested_error.is_none() => {
                 self.nested_error = Some(text.to_vec());
             }
@@ -149,11 +153,12 @@ mod tests {
             ("$-1\r\n", Reply::Null),
             ("*-1\r\n", Reply::Null),
             ("_\r\n", Reply::Null),
-            ("*0\r\n", Reply::Aggregate),
+            ("*3\r\n$-1\r\n:1\r\n*1\r\n_\r\n", Reply::Aggregate { nulls: 2 }),
+            ("*0\r\n", Reply::Aggregate { nulls: 0 }),
             ("-ERR no\r\n", Reply::Error(b"ERR no")),
             ("*3\r\n:1\r\n*1\r\n-FIRST\r\n!6\r\nSECOND\r\n", Reply::Error(b"FIRST")),
             (">2\r\n+message\r\n*1\r\n$0\r\n\r\n", Reply::Push),
-            ("%1\r\n+a\r\n|1\r\n+ttl\r\n:3\r\n~2\r\n,1.5\r\n#t\r\n", Reply::Aggregate),
+            ("%1\r\n+a\r\n|1\r\n+ttl\r\n:3\r\n~2\r\n,1.5\r\n#t\r\n", Reply::Aggregate { nulls: 0 }),
             ("|1\r\n+hits\r\n*1\r\n:1\r\n:-7\r\n", Reply::Text(b"-7")),
         ];
         let stream: String = cases.iter().map(|(bytes, _)| *bytes).collect();

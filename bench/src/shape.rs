@@ -48,14 +48,13 @@ impl Shape {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::template::Template;
+    use crate::mix::Mix;
 
     #[test]
     fn keys_have_the_length_of_their_shape() {
         for shape in SHAPES {
-            for command in shape.applied_to(Options::default()).commands {
-                let key = Template::parse(&command, 1).unwrap().key.unwrap();
-                assert_eq!(key.len() as u64, shape.key_bytes, "{command}");
+            for template in Mix::new(&shape.applied_to(Options::default())).unwrap().templates {
+                assert_eq!(template.commands[0].words[1].max_len() as u64, shape.key_bytes);
             }
         }
     }

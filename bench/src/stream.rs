@@ -5,32 +5,50 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
-use openssl::ssl::{SslConnector, SslMethod, SslStream};
+use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslStream, SslVerifyMode};
 use socket2::Socket;
 
 use crate::cluster::Address;
-use crate::{Options, Result};
+use crate::template::Template;
+use crate::values::Values;
+use crate::{Options, Result, handshake};
 
 pub struct Stream {
     pub socket: Socket,
-    pub tls: Option<Tls>,
+    tls: Option<Tls>,
 }
 
 /// Opens the streams of a run. It reads the trusted certificates once, since that is slow.
 pub struct Connector<'a> {
     pub options: &'a Options,
+    pub setup: Vec<Template>,
     tls: Option<SslConnector>,
 }
 
 impl<'a> Connector<'a> {
-    pub fn new(options: &'a Options) -> Result<Self> {
+    pub fn new(options: &'a Options, values: &Arc<Values>) -> Result<Self> {
         let tls = || {
             let mut builder = SslConnector::builder(SslMethod::tls_client())?;
             options.cacert.iter().try_for_each(|file| builder.set_ca_file(file))?;
+            if let Some(folder) = &options.cacertdir {
+                builder.load_verify_locations(None, Some(folder))?;
+            }
+            if let Some(certificate) = &options.cert {
+                builder.set_certificate_chain_file(certificate)?;
+                let key = options.key.as_ref().unwrap_or(certificate);
+                builder.set_private_key_file(key, SslFiletype::PEM)?;
+            }
+            options.tls_ciphers.iter().try_for_each(|list| builder.set_cipher_list(list))?;
+            options.tls_ciphersuites.iter().try_for_each(|list| builder.set_ciphersuites(list))?;
+            if options.insecure {
+                builder.set_verify(SslVerifyMode::NONE);
+            }
             Result::Ok(builder.build())
         };
-        Ok(Self { options, tls: options.tls.then(tls).transpose()? })
+        let setup = handshake::setup(options, values)?;
+        Ok(Self { options, setup, tls: options.tls.then(tls).transpose()? })
     }
 
     pub fn connect(&self, to: &Address) -> io::Result<Stream> {
@@ -41,7 +59,10 @@ impl<'a> Connector<'a> {
         socket.set_read_timeout(Some(self.options.timeout()))?;
         let handshake = |connector: &SslConnector| {
             let records = Records { socket: Some(socket.try_clone()?), ..Records::default() };
-            let session = connector.connect(&to.host, records);
+            let configuration =
+                connector.configure()?.verify_hostname(!self.options.accepts_any_name);
+            let session =
+                configuration.connect(self.options.sni.as_ref().unwrap_or(&to.host), records);
             session.map(Tls).map_err(|error| io::Error::other(error.to_string()))
         };
         Ok(Stream { tls: self.tls.as_ref().map(handshake).transpose()?, socket })
@@ -73,7 +94,28 @@ impl Stream {
         }
     }
 
-    /// Ends the blocking calls. Whoever then moves the socket's bytes passes them through [`Tls`].
+    /// Moves `output` into the empty `sending`, in the form in which it goes to the socket.
+    #[inline]
+    pub fn take_output(&mut self, output: &mut Vec<u8>, sending: &mut Vec<u8>) -> io::Result<()> {
+        std::mem::swap(output, sending);
+        self.tls.iter_mut().try_for_each(|tls| tls.encrypt(sending))
+    }
+
+    /// What the server has said with `bytes`, which came from the socket.
+    #[inline]
+    pub fn text_of<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        decrypted: &'a mut Vec<u8>,
+    ) -> io::Result<&'a [u8]> {
+        let Some(tls) = &mut self.tls else { return Ok(bytes) };
+        decrypted.clear();
+        tls.decrypt(bytes, decrypted)?;
+        Ok(decrypted)
+    }
+
+    /// Ends the blocking calls. Whoever then moves the socket's bytes passes them through `take_output` and
+    /// `text_of`.
     pub fn end_blocking(&mut self) {
         if let Some(Tls(session)) = &mut self.tls {
             session.get_mut().socket = None;
@@ -81,11 +123,11 @@ impl Stream {
     }
 }
 
-pub struct Tls(SslStream<Records>);
+struct Tls(SslStream<Records>);
 
 impl Tls {
     /// Replaces `bytes` with the records that carry them.
-    pub fn encrypt(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+    fn encrypt(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
         self.0.write_all(bytes)?;
         bytes.clear();
         std::mem::swap(bytes, &mut self.0.get_mut().written);
@@ -93,7 +135,7 @@ impl Tls {
     }
 
     /// Appends to `text` what the records hold that `bytes` complete.
-    pub fn decrypt(&mut self, bytes: &[u8], text: &mut Vec<u8>) -> io::Result<()> {
+    fn decrypt(&mut self, bytes: &[u8], text: &mut Vec<u8>) -> io::Result<()> {
         self.0.get_mut().received.extend(bytes);
         match self.0.read_to_end(text) {
             Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),

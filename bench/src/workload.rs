@@ -3,48 +3,11 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::Zipf;
-use rand_distr::weighted::WeightedIndex;
 
+use crate::mix::Mix;
 use crate::pattern::{Digits, Source, digits};
-use crate::template::{MAX_REQUEST_BYTES, Template};
+use crate::template::Template;
 use crate::{Distribution, Error, Options, Result};
-
-const GET: &str = "GET __key__ => __value__";
-const SET: &str = "SET __key__ __value__ => OK";
-
-/// The templates of a run, and their weights.
-pub struct Mix {
-    templates: Vec<Template>,
-    weights: WeightedIndex<u64>,
-}
-
-impl Mix {
-    pub fn new(options: &Options) -> Result<Self> {
-        let sets = if options.fill { 100 } else { options.set_percent };
-        let standard = [format!("{}: {GET}", 100 - sets), format!("{sets}: {SET}")];
-        let texts = if options.commands.is_empty() { &standard[..] } else { &options.commands };
-        let templates = texts
-            .iter()
-            .map(|text| Template::parse(text, options.value_size as usize))
-            .collect::<Result<Vec<_>>>()?;
-
-        let in_flight = (options.connections * options.depth) as usize;
-        if templates.iter().any(|t| t.request.len() > MAX_REQUEST_BYTES / in_flight) {
-            return Err(Error::Options(
-                "over 4 GiB would be in flight: lower --connections, --depth or --value-size"
-                    .into(),
-            ));
-        }
-        let weights = WeightedIndex::new(templates.iter().map(|t| u64::from(t.weight)))
-            .map_err(|_| Error::Options("one --command must have a weight above 0".into()))?;
-        Ok(Self { templates, weights })
-    }
-
-    pub fn command_names(self) -> Vec<String> {
-        let commands = self.templates.into_iter().flat_map(|template| template.commands);
-        commands.map(|command| command.name).collect()
-    }
-}
 
 /// An operation that was sent, with what it takes to check its replies.
 #[derive(Clone, Copy)]
@@ -67,45 +30,83 @@ enum Indices {
 /// One thread's endless supply of operations.
 pub struct Workload<'a> {
     mix: &'a Mix,
+    /// The operations come from a trace or a capture, and `indices` gives places in that.
+    is_recorded: bool,
     keys: u64,
+    /// The distribution of `__drawn__`, unless it is uniform.
+    zipf: Option<Zipf<f64>>,
     indices: Indices,
     random: SmallRng,
 }
 
 impl<'a> Workload<'a> {
     pub fn new(options: &Options, mix: &'a Mix, thread: u64) -> Result<Self> {
-        let indices = match options.distribution {
-            _ if options.fill => Indices::InOrder { next: thread, step: options.threads },
-            Distribution::Uniform => Indices::Uniform,
-            Distribution::Zipf => Zipf::new(options.keys as f64, options.zipf_exponent)
-                .map(Indices::Zipf)
-                .map_err(|error| Error::Options(error.to_string()))?,
+        let is_recorded = mix.recorded_len(options).is_some();
+        let zipf = (options.distribution == Distribution::Zipf)
+            .then(|| Zipf::new(options.keys as f64, options.zipf_exponent))
+            .transpose()
+            .map_err(|error| Error::Options(error.to_string()))?;
+        let indices = if options.fill || is_recorded {
+            Indices::InOrder { next: thread, step: options.threads }
+        } else {
+            zipf.map_or(Indices::Uniform, Indices::Zipf)
         };
         let random = SmallRng::seed_from_u64(options.seed ^ (thread << 48));
-        Ok(Self { mix, keys: options.keys, indices, random })
+        Ok(Self { mix, is_recorded, keys: options.keys, zipf, indices, random })
     }
 
     /// Appends the next operation's request to `output`.
     #[inline]
     pub fn write_next(&mut self, connection: Digits, output: &mut Vec<u8>) -> Operation<'a> {
-        let template = &self.mix.templates[self.random.sample(&self.mix.weights)];
-        let index = digits(self.next_index());
-        template.request.render(output, |source| match source {
-            Source::Index => index,
-            Source::Random => digits(self.random.random_range(0..self.keys)),
-            Source::Connection => connection,
-        });
-        Operation { template, index }
+        let operation = self.next();
+        self.write(&operation, connection, output);
+        operation
     }
 
-    #[inline]
-    fn next_index(&mut self) -> u64 {
-        match &mut self.indices {
+    #[inline(always)]
+    pub fn next(&mut self) -> Operation<'a> {
+        let mut place = self.random.sample(&self.mix.weights);
+        let mut index = match &mut self.indices {
             Indices::Uniform => self.random.random_range(0..self.keys),
-            Indices::Zipf(ranks) => (self.random.sample(*ranks) as u64).clamp(1, self.keys) - 1,
+            Indices::Zipf(ranks) => index_of(self.random.sample(*ranks), self.keys),
             Indices::InOrder { next, step } => std::mem::replace(next, *next + *step),
+        };
+        if self.is_recorded {
+            match &self.mix.trace {
+                Some(trace) => index = trace[index as usize].into(),
+                None => place = index as usize,
+            }
         }
+        Operation { template: &self.mix.templates[place], index: digits(index) }
     }
+
+    #[inline(always)]
+    pub fn write(&mut self, operation: &Operation, connection: Digits, output: &mut Vec<u8>) {
+        let mut tag = None;
+        operation.template.render(output, |source| match source {
+            Source::Index => operation.index,
+            Source::Connection => connection,
+            _ => self.fresh_number(source, &mut tag),
+        });
+    }
+
+    fn fresh_number(&mut self, source: Source, tag: &mut Option<u32>) -> Digits {
+        digits(match (source, self.zipf) {
+            (Source::Drawn, Some(ranks)) => index_of(self.random.sample(ranks), self.keys),
+            (Source::Tag, _) => (*tag.get_or_insert_with(|| self.random.random())).into(),
+            _ => self.random.random_range(0..self.keys),
+        })
+    }
+
+    /// Where to send an operation that has no key.
+    pub fn any_slot(&mut self) -> usize {
+        self.random.random_range(0..rondo_resp::slot::SLOT_COUNT)
+    }
+}
+
+#[inline]
+fn index_of(rank: f64, keys: u64) -> u64 {
+    (rank as u64).clamp(1, keys) - 1
 }
 
 #[cfg(test)]

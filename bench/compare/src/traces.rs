@@ -5,9 +5,8 @@ use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use rondo_harness::{Frame, encode};
 
 use crate::benchmark::Benchmark;
@@ -52,31 +51,14 @@ impl Trace {
         let paths = if path.is_dir() { traces_in(path)? } else { vec![path.clone()] };
         ensure!(!paths.is_empty(), "{} has no *.trace or *.trace.xz", path.display());
         let len = bench.size(REQUESTS_MAX) as usize;
-        let read =
-            |path: &PathBuf| Trace::read(path, len).with_context(|| path.display().to_string());
-        paths.iter().map(read).collect()
+        paths.iter().map(|path| Trace::read(path, len)).collect()
     }
 
     fn read(path: &Path, len: usize) -> Result<Trace> {
-        let bytes = if path.extension().is_some_and(|extension| extension == "xz") {
-            let output = Command::new("xz")
-                .args(["-dc", "--"])
-                .arg(path)
-                .output()
-                .context("cannot run xz")?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-            output.stdout
-        } else {
-            fs::read(path)?
-        };
-        let (numbers @ [_, ..], []) = bytes.as_chunks() else {
-            bail!("a trace is a run of big-endian 32-bit key numbers");
-        };
+        let mut keys = rondo_bench::read_trace(path)?;
+        keys.truncate(len);
         let name = path.file_prefix().unwrap_or_default().to_string_lossy().into();
-        Ok(Trace {
-            name,
-            keys: numbers.iter().take(len).copied().map(u32::from_be_bytes).collect(),
-        })
+        Ok(Trace { name, keys })
     }
 
     /// A `maxmemory` with room for an empty server and about one in `divisor` of the trace's keys.

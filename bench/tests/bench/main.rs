@@ -1,5 +1,9 @@
 //! Runs `rondo-bench` against a real Redis.
 
+mod outages;
+mod redis_benchmark;
+mod traffic;
+
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::{Command, Output};
@@ -8,12 +12,24 @@ use std::thread;
 use rondo_testkit::{Authority, Port, Server, wait_until};
 use serde_json::Value;
 
+fn command(port: u16, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rondo-bench"));
+    command.args(["-p", &port.to_string()]).args(shell_words::split(arguments).unwrap());
+    command
+}
+
 fn bench(port: u16, arguments: &str) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_rondo-bench"))
-        .args(["--port", &port.to_string()])
-        .args(shell_words::split(arguments).unwrap())
-        .output()
-        .unwrap()
+    command(port, arguments).output().unwrap()
+}
+
+/// The lines that `MONITOR` shows while `load` runs.
+fn monitored(server: &Server, load: impl FnOnce()) -> Vec<String> {
+    let mut monitor = server.client();
+    monitor.check("MONITOR", "+OK");
+    load();
+    server.client().call("ECHO end");
+    let lines = std::iter::repeat_with(|| monitor.read().text().to_string());
+    lines.take_while(|line| !line.ends_with(r#""ECHO" "end""#)).collect()
 }
 
 #[track_caller]
@@ -38,7 +54,7 @@ fn loads_a_server_through_tls_and_through_its_unix_socket() {
     let more = ["--tls-port", &number, "--tls-auth-clients", "no", "--unixsocket", &socket];
     let server = Server::redis(&authority.arguments(&more));
     let tls = format!("--tls --cacert {} -c 3 -P 4 --keys 30 -d 40000", authority.path("ca.pem"));
-    for load in ["--fill", "-n 100"] {
+    for load in ["--fill", "-n 100", "-n 100 --no-io-uring"] {
         let output = bench(port.number(), &format!("{tls} --host localhost {load}"));
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
@@ -46,10 +62,16 @@ fn loads_a_server_through_tls_and_through_its_unix_socket() {
     check_failure(port.number(), &tls, "certificate verify failed");
     check_failure(port.number(), "--tls --host localhost", "certificate verify failed");
 
+    for trust in [format!("--cacert {}", authority.path("ca.pem")), "--insecure".into()] {
+        assert!(bench(port.number(), &format!("--tls {trust} -t ping -c 1 -n 1")).status.success());
+    }
+
     let mut command = Command::new(env!("CARGO_BIN_EXE_rondo-bench"));
     let output = command.args(["--socket", &socket, "--fill", "--keys", "50"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     server.client().check("DBSIZE", ":50");
+    assert!(bench(port.number(), &format!("-s {socket} -n 7 incr n")).status.success());
+    server.client().check("GET n", "7");
 }
 
 #[test]
@@ -79,8 +101,10 @@ fn counts_what_the_server_counts() {
 fn carries_values_larger_than_all_its_buffers() {
     let server = Server::redis(&[]);
     let command = "--command 'SET __key__ __value__ ; GET __key__ => __value__'";
-    let report = report(&server, &format!("-c 2 -P 2 -n 4 -d 5000000 {command}"));
-    assert_eq!([&report["operations"], &report["misses"]], [4, 0]);
+    for more in ["", "--no-io-uring"] {
+        let report = report(&server, &format!("-c 2 -P 2 -n 4 -d 5000000 {command} {more}"));
+        assert_eq!([&report["operations"], &report["misses"]], [4, 0]);
+    }
 }
 
 #[test]
@@ -126,7 +150,20 @@ fn says_what_went_wrong() {
         ("-n 1 --command 'MULTI ; INCR key:000000000000 ; EXEC'", "EXEC got the error"),
         ("--setup 'SELECT 99'", "DB index is out of range"),
         ("-c 1 --command 'BLPOP empty 0' --timeout-seconds 0.2", "no reply for 200ms"),
-        ("-c 1 --command QUIT", "the server closed a connection"),
+        ("-c 1 --command QUIT --reconnect-seconds 0", "the server closed a connection"),
+        ("--setup 'PING => no'", "refused a new connection's first commands"),
+        ("--distribution uniform --zipf-exponent 2", "does not go with"),
+        ("--zipf-exponent 2 --command 'GET __random__'", "no command would follow"),
+        ("--ttls 5 --command 'SET a b'", "--ttls needs a command with __ttl__"),
+        ("--incompressible --command 'SET a b'", "need a command with __value__"),
+        ("--read-through --command 'GET __key__'", "needs a lone GET, and a lone SET"),
+        ("--channel news", "--channel needs --subscribers"),
+        ("--cluster --command 'INCR a ; INCR b'", "must share a slot"),
+        ("-t set -k 1", "write --keys N"),
+        ("-t set,gte", "no test \"gte\""),
+        ("-t set --fill", "--fill does not go with"),
+        ("-s 1 -n 1", "-s SECONDS does not go with"),
+        ("-u http://localhost", "-u takes"),
         ("--depth 0", "--depth must be from 1 to 1000000, not 0"),
         ("--rate NaN", "--rate must be from"),
         ("-d 100000000", "over 4 GiB would be in flight"),
@@ -175,5 +212,17 @@ fn follows_a_cluster_whose_slots_are_on_the_move() {
     let report = report(&nodes[0], &format!("--cluster -n 300 -P 4 {counts}"));
     assert_eq!([&report["operations"], &report["redirections"]], [300, 300]);
     target.check_all("ASKING\nGET {b} => 300");
+
+    // Only the command that was redirected may be sent again.
+    source.check("CLUSTER SETSLOT 3300 STABLE", "+OK");
+    source.check("SET {b}old 0", "+OK");
+    source.check(&format!("CLUSTER SETSLOT 3300 MIGRATING {}", target.call("CLUSTER MYID")), "+OK");
+    let three = "INCR {b}:__id__ ; INCR {b}old ; MULTI ; INCR {b}new ; EXEC";
+    self::report(&nodes[0], &format!("--cluster --keys 1 -n 20 -c 2 -P 3 --command '{three}'"));
+    source.check("GET {b}old", "20");
+    target.check_all("ASKING\nGET {b}:0 => 20\nASKING\nGET {b}new => 20");
+    assert!(
+        bench(nodes[0].port(), "--cluster -t ping,mset,lpush -r 9 -n 50 -c 2").status.success()
+    );
     check_failure(Server::redis(&[]).port(), "--cluster", "cluster support disabled");
 }
