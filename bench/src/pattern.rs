@@ -124,7 +124,7 @@ impl Pattern {
     }
 
     /// Appends the bytes to `output`, with each hole filled by `number`.
-    #[inline]
+    #[inline(always)]
     pub fn render(&self, output: &mut Vec<u8>, mut number: impl FnMut(Source) -> Digits) {
         let start = output.len();
         output.extend_from_slice(&self.bytes);

@@ -181,18 +181,24 @@ impl Report {
     }
 
     /// Gives the latency of the operations that were noted since the last call.
+    #[inline(always)]
     pub(crate) fn count_operations(&mut self, latency_ns: u64, count: u64) {
         if count > 0 {
             self.operations += count;
             self.latency_ns.saturating_record_n(latency_ns, count);
-            for tally in self.tallies.iter_mut().filter(|tally| tally.pending > 0) {
-                tally
-                    .latency_ns
-                    .saturating_record_n(latency_ns, std::mem::take(&mut tally.pending));
+            if !self.tallies.is_empty() {
+                self.count_details(latency_ns, count);
             }
-            if let Some(intervals) = &mut self.intervals {
-                intervals.latency_ns.saturating_record_n(latency_ns, count);
-            }
+        }
+    }
+
+    #[inline(never)]
+    fn count_details(&mut self, latency_ns: u64, count: u64) {
+        for tally in self.tallies.iter_mut().filter(|tally| tally.pending > 0) {
+            tally.latency_ns.saturating_record_n(latency_ns, std::mem::take(&mut tally.pending));
+        }
+        if let Some(intervals) = &mut self.intervals {
+            intervals.latency_ns.saturating_record_n(latency_ns, count);
         }
     }
 

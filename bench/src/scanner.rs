@@ -88,6 +88,7 @@ impl Scanner {
     }
 
     /// Accounts for an aggregate's header or for one of its elements.
+    #[inline(always)]
     fn enter(&mut self, element: &Element) {
         match *element {
             Element::Opens { is_push, .. } if self.missing == 0 => {
@@ -114,6 +115,18 @@ impl Element<'_> {
     }
 }
 
+/// Nearly every length has a few digits, which need no check for overflow.
+#[inline(always)]
+fn parse_length(line: &[u8]) -> Option<u64> {
+    let digit = |byte: u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
+    match *line {
+        [ones] => digit(ones),
+        [tens, ones] => Some(10 * digit(tens)? + digit(ones)?),
+        [hundreds, tens, ones] => Some(100 * digit(hundreds)? + 10 * digit(tens)? + digit(ones)?),
+        _ => u64::try_from(parse_i64(line)?).ok(),
+    }
+}
+
 /// Splits off the first element, if all of it is there.
 #[inline(always)]
 fn split_element(bytes: &[u8]) -> Result<Option<(Element<'_>, &[u8])>> {
@@ -122,20 +135,29 @@ fn split_element(bytes: &[u8]) -> Result<Option<(Element<'_>, &[u8])>> {
     let Some(end) = bytes.iter().position(|&byte| byte == b'\n') else { return Ok(None) };
     let [kind, line @ .., b'\r'] = &bytes[..end] else { return Err(malformed()) };
     let mut rest = &bytes[end + 1..];
-    let length = || parse_i64(line).and_then(|n| u64::try_from(n).ok()).ok_or_else(malformed);
     let element = match kind {
         b'+' | b':' | b',' | b'(' | b'#' => Element::Whole(Reply::Text(line)),
         b'-' => Element::Whole(Reply::Error(line)),
         b'_' => Element::Whole(Reply::Null),
         b'$' | b'*' if line == b"-1" => Element::Whole(Reply::Null),
         b'$' | b'=' | b'!' => {
-            let Some(bulk) = rest.split_off(..length()? as usize + 2) else { return Ok(None) };
+            let Some(bulk) =
+                rest.split_off(..parse_length(line).ok_or_else(malformed)? as usize + 2)
+            else {
+                return Ok(None);
+            };
             let text = bulk.strip_suffix(b"\r\n").ok_or_else(malformed)?;
             Element::Whole(if *kind == b'!' { Reply::Error(text) } else { Reply::Text(text) })
         }
-        b'*' | b'~' | b'>' => Element::Opens { children: length()?, is_push: *kind == b'>' },
-        b'%' => Element::Opens { children: 2 * length()?, is_push: false },
-        b'|' => Element::Attribute { children: 2 * length()? },
+        b'*' | b'~' | b'>' => Element::Opens {
+            children: parse_length(line).ok_or_else(malformed)?,
+            is_push: *kind == b'>',
+        },
+        b'%' => Element::Opens {
+            children: 2 * parse_length(line).ok_or_else(malformed)?,
+            is_push: false,
+        },
+        b'|' => Element::Attribute { children: 2 * parse_length(line).ok_or_else(malformed)? },
         _ => return Err(malformed()),
     };
     Ok(Some((element, rest)))

@@ -47,7 +47,7 @@ pub struct Expected {
 }
 
 impl Expected {
-    #[inline]
+    #[inline(always)]
     pub fn matches<'a>(&self, text: &[u8], number: impl Fn(Source) -> &'a Digits) -> bool {
         match &self.fixed {
             Some(pattern) => pattern.matches(text, number),
@@ -171,7 +171,7 @@ impl Template {
         Vec::from_iter(self.commands.iter().map(|command| command.name.as_str())).join("+")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn render(&self, output: &mut Vec<u8>, number: impl FnMut(Source) -> Digits) {
         match &self.fixed {
             Some(pattern) => pattern.render(output, number),

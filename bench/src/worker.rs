@@ -260,16 +260,20 @@ impl<'a> Worker<'a> {
                     let operation = self.workload.next();
                     self.write(sockets, client, operation, due_ns);
                 }
+                if self.is_idle(client) {
+                    break;
+                }
+                self.sockets_of(client).try_for_each(|socket| sockets.send(socket))?;
             } else {
                 let due_times = (0..self.options.depth).map_while(|_| self.schedule.take(now_ns));
                 let (connection, output) = (&mut self.connections[first], sockets.output(first));
                 due_times.for_each(|due_ns| connection.issue(&mut self.workload, due_ns, output));
-            }
-            if self.is_idle(client) {
-                break;
+                if connection.is_idle() {
+                    break;
+                }
+                sockets.send(first)?;
             }
             self.idle.pop_front();
-            self.sockets_of(client).try_for_each(|socket| sockets.send(socket))?;
         }
         Ok(())
     }
@@ -347,11 +351,15 @@ impl<'a> Worker<'a> {
             if let Some(connection) = self.connections.get_mut(socket) {
                 let was_idle = connection.is_idle();
                 connection.receive(bytes, now_ns, &mut self.report, &mut self.unfinished)?;
-                let client = socket / self.node_count;
-                if !self.unfinished.is_empty() {
-                    self.continue_unfinished(sockets, client, now_ns)?;
+                let (mut client, mut is_idle) = (socket, connection.is_idle());
+                if self.node_count > 1 || !self.unfinished.is_empty() {
+                    client = socket / self.node_count;
+                    if !self.unfinished.is_empty() {
+                        self.continue_unfinished(sockets, client, now_ns)?;
+                    }
+                    is_idle = self.is_idle(client);
                 }
-                if self.is_idle(client) && !was_idle {
+                if is_idle && !was_idle {
                     self.idle.push_back(client);
                     self.schedule.end_if_over(now_ns);
                     self.issue(sockets, now_ns)?;

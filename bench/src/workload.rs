@@ -83,19 +83,30 @@ impl<'a> Workload<'a> {
     #[inline(always)]
     pub fn write(&mut self, operation: &Operation, connection: Digits, output: &mut Vec<u8>) {
         let mut tag = None;
-        operation.template.render(output, |source| match source {
-            Source::Index => operation.index,
-            Source::Connection => connection,
-            _ => self.fresh_number(source, &mut tag),
-        });
+        operation.template.render(
+            output,
+            #[inline(always)]
+            |source| match source {
+                Source::Index => operation.index,
+                Source::Connection => connection,
+                Source::Random => digits(self.random.random_range(0..self.keys)),
+                Source::Drawn => self.draw(),
+                Source::Tag => *tag.get_or_insert_with(|| self.draw_tag()),
+            },
+        );
     }
 
-    fn fresh_number(&mut self, source: Source, tag: &mut Option<u32>) -> Digits {
-        digits(match (source, self.zipf) {
-            (Source::Drawn, Some(ranks)) => index_of(self.random.sample(ranks), self.keys),
-            (Source::Tag, _) => (*tag.get_or_insert_with(|| self.random.random())).into(),
-            _ => self.random.random_range(0..self.keys),
+    #[cold]
+    fn draw(&mut self) -> Digits {
+        digits(match self.zipf {
+            Some(ranks) => index_of(self.random.sample(ranks), self.keys),
+            None => self.random.random_range(0..self.keys),
         })
+    }
+
+    #[cold]
+    fn draw_tag(&mut self) -> Digits {
+        digits(self.random.random::<u32>().into())
     }
 
     /// Where to send an operation that has no key.
