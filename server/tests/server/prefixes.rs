@@ -209,6 +209,7 @@ fn a_prefix_with_nothing_to_evict_is_refused_alone() {
         let replies = client.pipeline((0..200).map(|n| format!("SETRANGE a:{{x}}{n} 999 v")));
         assert_eq!(replies[199].to_string(), PREFIX_OOM);
         assert!((20_000..23_000).contains(&stat(client, "a:", "bytes")));
+        assert!(client.call("MEMORY DOCTOR").text().contains("A prefix is past its limit"));
         client.check_all(&format!(
             "MSET b:2 v a:2 v => {PREFIX_OOM}
              COPY b:1 a:1 => {PREFIX_OOM}
@@ -224,6 +225,9 @@ fn a_prefix_with_nothing_to_evict_is_refused_alone() {
         wait_until(|| stat(client, "a:", "bytes") <= 20_000);
         client.check_all("CONFIG SET maxmemory-policy noeviction\nSETRANGE a:big 50000 v");
         client.check_all(&format!("SET a:1 v => {PREFIX_OOM}\nFLUSHALL\nSET a:1 v => +OK"));
+        assert!(!client.call("MEMORY DOCTOR").text().contains("prefix"));
+        client.check_all("CONFIG SET maxmemory 1gb\nPREFIX SET b: RESERVE 2gb");
+        assert!(client.call("MEMORY DOCTOR").text().contains("reserves add up to more"));
     });
 }
 

@@ -124,11 +124,24 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let (key_stats, limit_bytes) = (KeyStats::take(cx), cx.config().memory.limit_bytes);
     let is_large = key_stats.peak_bytes >= EXAMINED_LEAST_BYTES;
     let policy = cx.config().memory.policy;
+    let (settings, prefixes) = (cx.settings(), cx.settings().prefixes.table.all());
+    let reserves = prefixes.iter().map(|prefix| prefix.usage.quota().reserve_bytes);
     let findings = [
         (
             cx.is_out_of_memory(),
             "The limit is passed and no key can be evicted, so commands that need memory are \
              refused. Raise maxmemory, delete keys, or choose another maxmemory-policy.",
+        ),
+        (
+            settings.may_have_full_prefix()
+                && prefixes.iter().any(|prefix| settings.is_prefix_full(prefix)),
+            "A prefix is past its limit and none of its keys can be evicted, so commands that add \
+             to it are refused. PREFIX STATS shows which. Raise its limit, delete its keys, or \
+             choose another maxmemory-policy.",
+        ),
+        (
+            (1..reserves.fold(0, usize::saturating_add)).contains(&limit_bytes),
+            "The prefixes' reserves add up to more than maxmemory, so not all of them can be kept.",
         ),
         (
             cx.shards().any(|shard| shard.stats.evicted_keys > 0)

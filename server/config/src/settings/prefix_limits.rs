@@ -30,10 +30,14 @@ impl Settings {
             && !self.is_replica()
     }
 
-    /// Whether a request may add data to a prefix that is past its limit, with nothing to evict.
+    /// Whether a prefix is past its limit, with nothing to evict.
+    pub fn is_prefix_full(&self, prefix: &Prefix) -> bool {
+        prefix.usage.is_over_limit() && !self.can_evict_from(prefix)
+    }
+
+    /// Whether a request may add data to a full prefix.
     pub fn adds_to_full_prefix(&self, command: &Command, request: Arguments) -> bool {
-        let is_full =
-            |prefix: &Prefix| prefix.usage.is_over_limit() && !self.can_evict_from(prefix);
+        let is_full = |prefix: &Prefix| self.is_prefix_full(prefix);
         let mut adds = false;
         command.for_each_key(request.clone(), |key, flags| {
             adds |= flags.intersects(KeyFlags::INSERT | KeyFlags::UPDATE)
