@@ -41,7 +41,7 @@ pub struct Settings {
     #[arg(long, value_name = "RATE", default_value = "95%", value_parser = parse_share)]
     hit_rate: f64,
     /// How many separators a prefix has
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
     depth: u8,
     /// What ends a prefix
     #[arg(long, default_value = ":", value_parser = NonEmptyStringValueParser::new())]
