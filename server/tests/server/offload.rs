@@ -109,6 +109,40 @@ fn an_unread_reply_keeps_its_instant_and_its_order_and_holds_up_nobody() {
     expect_large_list(&mut stalled[0]);
 }
 
+/// Each of those replies keeps a version of the value alive.
+#[test]
+fn a_pipeline_runs_only_a_little_ahead_of_its_slow_reads() {
+    let server = Server::start(BINARY, 2, ALWAYS);
+    let mut client = server.client();
+    client.call_args(&["MSET", "long", &"ab".repeat(500), "bits", "0"]);
+    let pairs = "APPEND bits 0\r\nBITCOUNT bits\r\n".repeat(1200);
+    client.send_raw(&format!("LCS long long LEN\r\n{pairs}CLIENT INFO\r\n"));
+    client.expect(":1000");
+    for len in 2..1202 {
+        [len, 2 * len].into_iter().for_each(|number| client.expect(&format!(":{number}")));
+    }
+    let info = client.read().text();
+    let sent = info.split_whitespace().find_map(|field| field.strip_prefix("tot-net-out="));
+    assert!(sent.unwrap().parse::<usize>().unwrap() > 7000, "{info}");
+}
+
+#[test]
+fn a_long_pipeline_of_slow_reads_runs_to_its_end_though_nothing_is_read() {
+    let server = Server::start(BINARY, 2, ALWAYS);
+    let [mut other, mut unread] = server.clients();
+    push_large_list(&mut other);
+    other.check("SET bits 0", "+OK");
+    let counts = "BITCOUNT bits\r\n".repeat(900);
+    let pipeline = format!("LRANGE big 0 -1\r\n{counts}INCR done\r\n");
+    unread.send_raw(&pipeline);
+    other.await_reply("GET done", "1");
+    server.client().send_raw(&pipeline);
+    other.await_reply("GET done", "2");
+    expect_large_list(&mut unread);
+    (0..900).for_each(|_| unread.expect(":2"));
+    unread.expect(":1");
+}
+
 #[test]
 fn a_reply_is_held_to_the_output_limit_by_its_own_length() {
     let server = Server::start(BINARY, 2, &["--client-output-buffer-limit", "normal 4mb 0 0"]);

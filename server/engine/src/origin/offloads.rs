@@ -23,7 +23,8 @@ impl Origin {
     #[cold]
     pub(super) fn begin_offload(&mut self, offload: Arc<Offload>, work: Work) {
         self.traffic().offloaded_commands.add(1);
-        let connection = self.connections.at(offload.address.socket);
+        let socket = offload.address.socket;
+        let connection = self.connections.at(socket);
         let reply = match work {
             Work::Read(placeholder, call) => LazyReply::new(offload, placeholder, Some(call), 0),
             Work::Listing(placeholder) => {
@@ -40,6 +41,21 @@ impl Origin {
             }
         };
         connection.lazy_output.get_or_insert_default().expect(reply);
+        self.follow_backlog(socket);
+    }
+
+    /// Holds a connection for as long as too many of its replies wait for the workers.
+    fn follow_backlog(&mut self, socket: SocketId) {
+        let connection = self.connections.at(socket);
+        let waits = connection.lazy_output.as_deref().is_some_and(LazyOutput::is_backlogged);
+        match (std::mem::replace(&mut connection.awaits_workers, waits), waits) {
+            (false, true) => connection.holds += 1,
+            (true, false) => {
+                connection.holds -= 1;
+                self.connections.offer(socket);
+            }
+            _ => {}
+        }
     }
 
     /// Ends a deferred write that has run or was refused. Returns whether it has yet to.
@@ -122,7 +138,7 @@ impl Origin {
         handle_gauge.set(0);
         connection.unsent_bytes -= lazy.queued.total_bytes;
         if connection.is_broken || connection.state == ConnectionState::Dead {
-            return;
+            return self.follow_backlog(socket);
         }
         lazy.absorb(&mut connection.output);
         // Handles count against the limits. A reply may be much shorter than its values, so where
@@ -147,5 +163,6 @@ impl Origin {
         if connection.account.awaits_reader && held_up_bytes == 0 {
             self.connections.offer(socket);
         }
+        self.follow_backlog(socket);
     }
 }

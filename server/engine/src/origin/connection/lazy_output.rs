@@ -7,6 +7,12 @@ use crate::prelude::*;
 
 /// A reply is made only this far ahead of what the kernel has taken.
 const WINDOW_BYTES: usize = 1 << 20;
+/// With more unfinished replies than this, a connection's next commands wait for the workers. Each
+/// reply may keep a version of its value alive, and a pipeline makes those faster than they go.
+const BACKLOG_LEN: usize = 256;
+/// A client may read nothing until it has sent its whole pipeline, so its commands never wait for
+/// that. Each reply past the backlog widens the window by about what such a version costs.
+const VERSION_BYTES: usize = 64 << 10;
 
 /// The reply of an offloaded read.
 pub struct LazyReply {
@@ -69,11 +75,18 @@ pub struct LazyOutput {
     pub queued: Usage,
     /// The values that the unfinished replies hold.
     pub handle_bytes: usize,
+    /// The first unfinished reply has filled its window.
+    awaits_reader: bool,
 }
 
 impl LazyOutput {
     pub fn is_empty(&self) -> bool {
         self.unplaced.is_empty() && self.placed.is_empty()
+    }
+
+    /// Whether the connection's next commands have to wait until more replies are finished.
+    pub fn is_backlogged(&self) -> bool {
+        self.excess_count() > 0 && !self.awaits_reader
     }
 
     pub fn expect(&mut self, reply: LazyReply) {
@@ -141,6 +154,8 @@ impl LazyOutput {
         ignores_reader: bool,
         mut send: impl FnMut(&mut Output),
     ) -> usize {
+        self.awaits_reader = false;
+        let window_bytes = WINDOW_BYTES + self.excess_count() * VERSION_BYTES;
         while let Some(reply) = self.placed.front_mut().filter(|it| it.unlisted_shards == 0) {
             let behind = reply.is_finished.then(|| std::mem::take(&mut reply.behind));
             for mut block in reply.blocks.drain(..).chain(behind) {
@@ -149,8 +164,9 @@ impl LazyOutput {
                 send(&mut block);
             }
             if !reply.is_finished {
-                let room_bytes = WINDOW_BYTES.saturating_sub(unsent_bytes);
+                let room_bytes = window_bytes.saturating_sub(unsent_bytes);
                 let room_bytes = if ignores_reader { usize::MAX } else { room_bytes };
+                self.awaits_reader = room_bytes == 0;
                 reply.offload.allow(reply.received_bytes.saturating_add(room_bytes));
                 if let Some(call) = reply.call.take_if(|_| room_bytes > 0) {
                     call.start(&reply.offload);
@@ -162,6 +178,10 @@ impl LazyOutput {
             self.placed.pop_front();
         }
         self.handle_bytes
+    }
+
+    fn excess_count(&self) -> usize {
+        (self.unplaced.len() + self.placed.len()).saturating_sub(BACKLOG_LEN)
     }
 
     fn append(&mut self, ahead: &mut Output, write: impl FnOnce(&mut Output)) {

@@ -48,6 +48,8 @@ pub struct Connection {
     pub transaction: Transaction,
     pub output: Output,
     pub lazy_output: Option<Box<LazyOutput>>,
+    /// One of its holds is for the backlog of its lazy replies.
+    pub awaits_workers: bool,
     pub deferred_write: Option<Box<DeferredWrite>>,
     /// What the driver or the lazy output has taken, and is not yet sent.
     pub unsent_bytes: usize,
