@@ -116,7 +116,7 @@ fn a_pipeline_runs_only_a_little_ahead_of_its_slow_reads() {
     let mut client = server.client();
     client.call_args(&["MSET", "long", &"ab".repeat(500), "bits", "0"]);
     let pairs = "APPEND bits 0\r\nBITCOUNT bits\r\n".repeat(1200);
-    client.send_raw(&format!("LCS long long LEN\r\n{pairs}CLIENT INFO\r\n"));
+    client.send_raw(format!("LCS long long LEN\r\n{pairs}CLIENT INFO\r\n"));
     client.expect(":1000");
     for len in 2..1202 {
         [len, 2 * len].into_iter().for_each(|number| client.expect(&format!(":{number}")));
