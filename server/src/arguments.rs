@@ -47,6 +47,7 @@ pub enum Mode {
 }
 
 pub fn read() -> Result<Mode, Error> {
+    files::note_start_dir();
     let arguments: Vec<_> = env::args_os().skip(1).map(OsStringExt::into_vec).collect();
     Ok(match arguments.first().map(Vec::as_slice) {
         Some(b"-h" | b"--help") => Mode::Print(USAGE.to_owned()),
@@ -58,9 +59,17 @@ pub fn read() -> Result<Mode, Error> {
         )),
         Some(b"--check") => read_check(&arguments[1..])?,
         _ if arguments.iter().any(|it| it == TRIAL_OPTION) => read_trial(&arguments)?,
-        _ if arguments.iter().any(|it| it == SENTINEL_OPTION) => read_sentinel(&arguments)?,
+        _ if is_sentinel(&arguments) => read_sentinel(&arguments)?,
         _ => Mode::Serve(Box::new(configure(&arguments, Config::default(), <[u8]>::to_vec)?)),
     })
+}
+
+/// Packages and images run a Sentinel through a link named `redis-sentinel` or `valkey-sentinel`.
+fn is_sentinel(arguments: &[Vec<u8>]) -> bool {
+    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let is_option = |it: &Vec<u8>| it.split(|byte| *byte == b' ').next() == Some(SENTINEL_OPTION);
+    program.file_name().is_some_and(|name| name.to_string_lossy().contains("-sentinel"))
+        || arguments.iter().any(is_option)
 }
 
 fn without(option: &[u8], arguments: &[Vec<u8>]) -> Vec<Vec<u8>> {
@@ -91,9 +100,18 @@ fn read_trial(arguments: &[Vec<u8>]) -> Result<Mode, Error> {
 }
 
 fn read_sentinel(arguments: &[Vec<u8>]) -> Result<Mode, Error> {
-    let arguments = without(SENTINEL_OPTION, arguments);
-    let defaults = Config { port: SENTINEL_PORT, protected_mode: false, ..Config::default() };
-    let config = configure(&arguments, defaults, rondo_sentinel::file::without_state)?;
+    // The option may come before the file, as in `--sentinel FILE`.
+    let arguments = match arguments {
+        [option, rest @ ..] if option == SENTINEL_OPTION => rest,
+        _ => arguments,
+    };
+    let defaults = Config {
+        port: SENTINEL_PORT,
+        protected_mode: false,
+        sentinel_statements: Some(Vec::new()),
+        ..Config::default()
+    };
+    let config = configure(arguments, defaults, rondo_sentinel::file::without_state)?;
     Ok(Mode::Sentinel(Box::new(Config { shards: 1, ..config })))
 }
 
@@ -139,18 +157,7 @@ fn configure(
 struct ConfigFiles;
 
 impl Files for ConfigFiles {
-    /// As in Redis, a plain name must exist, and a wildcard may match nothing.
     fn read_matching(&self, pattern: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
-        let wildcard = pattern.to_str().filter(|text| text.contains(['*', '?', '[']));
-        let options =
-            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let paths = match wildcard.filter(|_| !pattern.exists()) {
-            Some(wildcard) => glob::glob_with(wildcard, options)
-                .map_err(io::Error::other)?
-                .collect::<Result<_, _>>()
-                .map_err(io::Error::other)?,
-            None => vec![pattern.to_owned()],
-        };
-        paths.into_iter().map(|path| files::read(&path).map(|content| (path, content))).collect()
+        files::read_included(pattern)
     }
 }

@@ -1,4 +1,4 @@
-//! What the host grants the process: file descriptors and CPUs.
+//! What the host grants the process: file descriptors, CPUs and pages.
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -14,11 +14,21 @@ const RESERVED_DESCRIPTORS: usize = 32;
 const DESCRIPTORS_PER_SHARD: usize = 2;
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
+/// Call this before any thread is started.
+pub fn disable_huge_pages() {
+    let disable = || nix::sys::prctl::set_thp_disable(true);
+    if !sandbox::survives(disable) || disable().is_err() {
+        log::warn!("disable-thp has no effect, since this host refuses PR_SET_THP_DISABLE");
+    }
+}
+
 /// Raises the limit on open files as far as it goes, and lowers `maxclients` to fit. Returns the
 /// most clients that there is room for.
 pub fn make_room_for_clients(config: &mut Config) -> Result<usize, Error> {
-    let (soft, hard) =
-        getrlimit(Resource::RLIMIT_NOFILE).map_err(Error::doing("read the limit on open files"))?;
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else {
+        log::warn!("The limit on open files cannot be read, so maxclients may not fit it");
+        return Ok(usize::MAX);
+    };
     let raise = || setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     let is_raised = soft < hard && sandbox::survives(raise) && raise().is_ok();
     let limit = if is_raised { hard } else { soft } as usize;

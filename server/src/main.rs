@@ -83,7 +83,7 @@ fn start(
 
 fn serve(mut config: Config) -> Result<(), Error> {
     if config.disable_thp {
-        nix::sys::prctl::set_thp_disable(true).map_err(Error::doing("disable huge pages"))?;
+        limits::disable_huge_pages();
     }
     // These steps may fork, so they come before the first thread.
     let mut service = Service::start(&config)?;

@@ -233,6 +233,10 @@ impl Platform for Process {
         files::read(path)
     }
 
+    fn read_included(&self, pattern: &Path) -> io::Result<Vec<(std::path::PathBuf, Vec<u8>)>> {
+        files::read_included(pattern)
+    }
+
     fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         files::replace(path, content)
     }

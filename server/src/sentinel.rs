@@ -83,6 +83,7 @@ fn setup(config: &Config, uses_tls: bool) -> Setup {
         requirepass: config.requirepass.0.clone(),
         renames: renames.map(|(name, command)| (command.name, name.to_vec())).collect(),
         log_level: value_of(config, "loglevel"),
+        statements: config.sentinel_statements.clone().unwrap_or_default(),
         redis_version: rondo_model::REDIS_VERSION,
         facts: vec![
             ("rondo_version", VERSION.to_owned()),

@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
 use nix::sys::signal::{Signal, raise};
 use nix::unistd::{self, ForkResult};
 use rondo_config::{Config, Supervisor, given};
-use sd_notify::NotifyState;
 
 use crate::error::Error;
 
@@ -44,10 +46,7 @@ impl Service {
 
     pub fn announce_ready(&mut self) {
         let outcome = match self.supervisor {
-            Supervisor::Systemd => sd_notify::notify(
-                false,
-                &[NotifyState::Status("Ready to accept connections"), NotifyState::Ready],
-            ),
+            Supervisor::Systemd => notify_systemd("STATUS=Ready to accept connections\nREADY=1\n"),
             Supervisor::Upstart => raise(Signal::SIGSTOP).map_err(io::Error::from),
             _ => self.parent.take().map_or(Ok(()), release_parent),
         };
@@ -61,7 +60,7 @@ impl Drop for Service {
     fn drop(&mut self) {
         // Neither failure can be helped on the way out.
         if self.supervisor == Supervisor::Systemd {
-            let _ = sd_notify::notify(false, &[NotifyState::Stopping]);
+            let _ = notify_systemd("STOPPING=1\n");
         }
         if let Some(path) = &self.pid_file {
             let _ = fs::remove_file(path);
@@ -70,6 +69,16 @@ impl Drop for Service {
         // error is printed.
         std::mem::forget(self.parent.take());
     }
+}
+
+/// As sd_notify(3) specifies, a leading `@` names an abstract socket.
+fn notify_systemd(message: &str) -> io::Result<()> {
+    let name = env::var_os("NOTIFY_SOCKET").unwrap_or_default();
+    let address = match name.as_bytes() {
+        [b'@', name @ ..] => SocketAddr::from_abstract_name(name),
+        _ => SocketAddr::from_pathname(&name),
+    };
+    UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address?).map(drop)
 }
 
 /// A supervisor counts only if it left its mark in the environment.

@@ -95,6 +95,8 @@ pub struct Config {
     /// The `user` lines that are not yet in `users`.
     pub declared_users: Vec<Declaration>,
     pub users: Users,
+    /// For a Sentinel, the place and the words of each `sentinel` statement outside its own file.
+    pub sentinel_statements: Option<Vec<(String, Vec<Vec<u8>>)>>,
     pub renamed_commands: Renames,
     pub prefixes: Arc<rondo_prefix::Declarations>,
     pub slowlog: SlowLogConfig,

@@ -42,6 +42,8 @@ pub enum ValueError {
     CpuList,
     #[error("{reason}, so the only value is \"{only}\"")]
     Unsupported { reason: &'static str, only: &'static str },
+    #[error("modules cannot be loaded; only a Bloom filter module without arguments is accepted")]
+    Module,
     #[error("Invalid save parameters")]
     SavePoints,
     #[error("{0} can't be a path, just a filename")]

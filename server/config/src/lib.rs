@@ -27,4 +27,4 @@ pub use sections::host::{ClientCertificates, IoBackend, LogLevel, Supervisor, Tl
 pub use sections::memory::{Basis, MemoryConfig, Policy, Scope};
 pub use sections::monitoring::{Percentile, SlowLogConfig};
 pub use sections::output_limits::{OutputLimit, OutputLimits};
-pub use sections::replication::{HostPort, ReplicationConfig, parse_host};
+pub use sections::replication::{DisklessLoad, HostPort, ReplicationConfig, parse_host};

@@ -18,7 +18,8 @@ pub fn dial(to: &HostPort, timeout: Duration) -> io::Result<TcpStream> {
         outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
     }
     let socket = outcome?;
-    socket.set_nodelay(true)?;
+    // This only tunes the connection, so a host may refuse it.
+    _ = socket.set_nodelay(true);
     set_timeouts(&socket, timeout).map(|()| socket)
 }
 

@@ -141,7 +141,8 @@ impl<State: Default> Sockets<State> {
 
     pub fn connect(&mut self, address: SocketAddr) -> io::Result<SocketId> {
         let stream = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-        stream.set_tcp_nodelay(true)?;
+        // This only tunes the connection, so a host may refuse it.
+        _ = stream.set_tcp_nodelay(true);
         // Until the handshake is over the socket has no room and no input, and the first send or
         // receive after it reports a failure. So it needs no state of its own.
         match stream.connect(&address.into()) {

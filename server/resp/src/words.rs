@@ -20,6 +20,25 @@ pub fn split(line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
     Ok(words)
 }
 
+/// The lines of a file, which may end in LF, CRLF or CR. A byte order mark is dropped from any of
+/// them, since files are often joined.
+pub fn lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
+    file.split_inclusive(|byte| *byte == b'\n')
+        .map(|line| line.strip_suffix(b"\n").unwrap_or(line))
+        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|byte| *byte == b'\r'))
+        .map(|line| line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))
+}
+
+/// The line ending to write `file` back with. It is never a lone CR, which Redis cannot read.
+pub fn line_ending(file: &[u8]) -> &'static [u8] {
+    if file.ends_with(b"\r\n") { b"\r\n" } else { b"\n" }
+}
+
+/// Whether a zero byte would keep [`split`] from reading all of `line`, as it does in UTF-16.
+pub fn is_cut_short(line: &[u8]) -> bool {
+    line.iter().skip_while(|byte| **byte != 0).any(|byte| *byte != 0)
+}
+
 /// Bytes as one quoted word, which [`split`] reads back. It is printable ASCII on one line.
 pub fn quoted(bytes: &[u8]) -> String {
     let mut text = String::from('"');

@@ -4,9 +4,9 @@ use std::io;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    /// It names the line only by number, since it may hold a password.
-    #[error("line {number}: {}", cause.to_string().trim_start_matches("ERR "))]
-    Line { number: usize, cause: Error },
+    /// It names the statement only by its place, since it may hold a password.
+    #[error("{place}: {}", cause.to_string().trim_start_matches("ERR "))]
+    Statement { place: String, cause: Error },
     #[error("the state cannot be saved there: {0}")]
     Save(#[from] io::Error),
 }

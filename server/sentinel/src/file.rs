@@ -1,6 +1,6 @@
 //! A Sentinel's state as the `sentinel` lines of its configuration file, in Redis's format.
 
-use rondo_resp::words::{self, quoted};
+use rondo_resp::words::{self, lines, quoted};
 
 use crate::Sentinel;
 use crate::address::Address;
@@ -11,10 +11,39 @@ use crate::local::{ID_LEN, LocalSentinel};
 use crate::options::SentinelOptions;
 use crate::text::{self, keyword};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The statements that record what the Sentinel has learnt, and not what it was told to do.
+const LEARNT: [&str; 8] = [
+    "myid",
+    "current-epoch",
+    "monitor",
+    "known-replica",
+    "known-slave",
+    "known-sentinel",
+    "config-epoch",
+    "leader-epoch",
+];
 
-fn lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
-    file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file).split_inclusive(|byte| *byte == b'\n')
+struct Statement {
+    place: String,
+    name: String,
+    values: Vec<Vec<u8>>,
+}
+
+impl Statement {
+    /// `words` are those after `sentinel`.
+    fn new(place: String, words: &[Vec<u8>]) -> Statement {
+        let name = words.first().map(|name| keyword(name)).unwrap_or_default();
+        Statement { place, name, values: words.get(1..).unwrap_or_default().to_vec() }
+    }
+
+    /// Whether this line of the Sentinel's own file shows that the file knows better than `given`.
+    fn supersedes(&self, given: &Statement) -> bool {
+        LEARNT.contains(&&*given.name)
+            && match &*given.values {
+                [master, _, ..] => self.name == "monitor" && self.values.first() == Some(master),
+                _ => self.name == given.name,
+            }
+    }
 }
 
 fn is_directive(line: &[u8], name: &str) -> bool {
@@ -24,8 +53,8 @@ fn is_directive(line: &[u8], name: &str) -> bool {
 
 /// The file with its `sentinel` lines blanked, so that the others keep their numbers.
 pub fn without_state(file: &[u8]) -> Vec<u8> {
-    let kept = lines(file).map(|line| if is_directive(line, "sentinel") { b"\n" } else { line });
-    kept.collect::<Vec<_>>().concat()
+    let kept = lines(file).map(|line| if is_directive(line, "sentinel") { b"" } else { line });
+    kept.collect::<Vec<_>>().join(&b'\n')
 }
 
 /// The file with `state` at its end, in place of the lines that it replaces.
@@ -34,7 +63,7 @@ pub fn with_state(file: &[u8], state: &str) -> Vec<u8> {
     let is_replaced = |line: &[u8]| {
         is_directive(line, "sentinel") || (has_level && is_directive(line, "loglevel"))
     };
-    let kept = lines(file).filter(|line| !is_replaced(line)).collect::<Vec<_>>().concat();
+    let kept = lines(file).filter(|line| !is_replaced(line)).collect::<Vec<_>>().join(&b'\n');
     [kept.trim_ascii_end(), b"\n\n", state.as_bytes()].concat()
 }
 
@@ -43,14 +72,22 @@ impl Sentinel {
     pub(crate) fn load(&mut self, file: &[u8]) -> Result<(), StartError> {
         let mut statements = Vec::new();
         for (line, number) in lines(file).zip(1..).filter(|it| is_directive(it.0, "sentinel")) {
-            let words =
-                words::split(line).map_err(|it| StartError::Line { number, cause: it.into() })?;
-            let name = words.get(1).map(|name| keyword(name)).unwrap_or_default();
-            statements.push((number, name, words.get(2..).unwrap_or_default().to_vec()));
+            let place = format!("line {number}");
+            match words::split(line) {
+                Ok(words) => statements.push(Statement::new(place, &words[1..])),
+                Err(error) => return Err(StartError::Statement { place, cause: error.into() }),
+            }
         }
-        statements.sort_by_key(|(_, name, values)| (values.len() > 1, name != "monitor"));
-        for (number, name, values) in statements {
-            self.apply(name, &values).map_err(|cause| StartError::Line { number, cause })?;
+        let own_count = statements.len();
+        for (place, words) in std::mem::take(&mut self.local.setup.statements) {
+            let given = Statement::new(place, &words);
+            if !statements[..own_count].iter().any(|own| own.supersedes(&given)) {
+                statements.push(given);
+            }
+        }
+        statements.sort_by_key(|it| (it.values.len() > 1, it.name != "monitor"));
+        for Statement { place, name, values } in statements {
+            self.apply(name, &values).map_err(|cause| StartError::Statement { place, cause })?;
         }
         let epochs = self.groups.values().map(|group| group.config_epoch.max(group.vote.epoch));
         self.local.current_epoch = epochs.fold(self.local.current_epoch, u64::max);

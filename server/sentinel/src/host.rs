@@ -42,6 +42,8 @@ pub struct Setup {
     /// What `rename-command` calls each of these commands. An empty name removes it.
     pub renames: BTreeMap<&'static str, Vec<u8>>,
     pub log_level: String,
+    /// The place and the words of each statement in an included file or on the command line.
+    pub statements: Vec<(String, Vec<Vec<u8>>)>,
     pub redis_version: &'static str,
     /// More fields for `INFO server`.
     pub facts: Vec<(&'static str, String)>,

@@ -130,6 +130,8 @@ fn an_error_in_the_configuration_shows_no_secret() {
         (&["--requirepas", "hunter2"], "the nearest is 'requirepass'"),
         (&["--tls-key-file-pass", "hunter2", "hunter2"], "wrong number of arguments"),
         (&["--user", "a", "on", "hunter2"], "Error in user declaration: Syntax error"),
+        (&["--user", "a", ">hunter2", "~*", "+@all", "extra"], "operation 'extra': Syntax error"),
+        (&["--sentinel auth-pass a 'hunter2"], "unbalanced quotes"),
         (&["--user", "a", ">hunter2", "+nope"], "operation '+nope': Unknown command"),
         (&["--rename-command", "nope", "hunter2"], "No such command"),
         (&["--rename-command", "get", "SET"], "already exists"),

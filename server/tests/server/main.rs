@@ -53,6 +53,7 @@ mod sentinel;
 mod set;
 mod sort;
 mod sorted_set;
+mod start_forms;
 mod stream;
 mod stream_groups;
 mod string;

@@ -115,6 +115,21 @@ fn systemd_hears_of_the_start_and_the_stop() {
 }
 
 #[test]
+fn systemd_may_listen_on_an_abstract_socket() {
+    use std::os::linux::net::SocketAddrExt;
+    let name = format!("rondo-notify-{}", fastrand::u64(..));
+    let address = std::os::unix::net::SocketAddr::from_abstract_name(&name).unwrap();
+    let systemd = UnixDatagram::bind_addr(&address).unwrap();
+    systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut command = Server::command(BINARY, 1);
+    command.env("NOTIFY_SOCKET", format!("@{name}"));
+    let _server = Server::from_command(command, &["--supervised", "systemd"]);
+    let mut message = [0; 256];
+    let len = systemd.recv(&mut message).unwrap();
+    assert!(message[..len].ends_with(b"READY=1\n"));
+}
+
+#[test]
 fn upstart_sees_the_server_stop_itself_when_it_is_ready() {
     let mut command = Server::command(BINARY, 1);
     command.env("UPSTART_JOB", "rondo");

@@ -96,6 +96,19 @@ fn a_filter_that_kills_for_pinning_and_limits_is_survived() {
 }
 
 #[test]
+fn calls_that_only_tune_the_server_may_be_refused() {
+    use nix::libc::{IPPROTO_TCP, PR_SET_THP_DISABLE};
+    let with = |call, index, value| json!({ "syscall": call, "args": [{ "index": index, "type": "dword", "op": "eq", "val": value }] });
+    let mut rules = calls(&["prlimit64", "madvise", "setpriority", "sched_setaffinity"]);
+    rules.extend([with("prctl", 0, PR_SET_THP_DISABLE), with("setsockopt", 1, IPPROTO_TCP)]);
+    let start = || Server::spawn(Server::command(BINARY, 2), &[]);
+    let server = under_filter(rules, json!({ "errno": EPERM }), json!("allow"), start);
+    server.await_log("Ready to accept");
+    assert_serves(&server);
+    assert!(server.log().contains("disable-thp has no effect"));
+}
+
+#[test]
 fn the_shipped_seccomp_profile_allows_all_that_the_server_does() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tuning/seccomp.json");
     let profile: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();

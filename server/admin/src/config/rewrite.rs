@@ -30,9 +30,7 @@ fn failure(cause: impl std::error::Error) -> AdminError {
 struct Included<'a>(&'a dyn Platform);
 
 impl Files for Included<'_> {
-    /// A wildcard or an unreadable file counts as empty, so its settings are written to the main
-    /// file.
-    fn read_matching(&self, path: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
-        Ok(Vec::from_iter(self.0.read_file(path).map(|content| (path.to_owned(), content))))
+    fn read_matching(&self, pattern: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+        self.0.read_included(pattern)
     }
 }

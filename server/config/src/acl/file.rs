@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use rondo_model::error::{FileError, LineError, Quoted, UserError};
+use rondo_resp::words;
 
 use super::{Channels, DEFAULT_NAME, Secret, User, Users};
-use crate::file::without_byte_order_mark;
 use crate::given;
 use crate::prelude::*;
 
@@ -18,17 +18,41 @@ use crate::prelude::*;
 pub struct Declaration {
     name: Vec<u8>,
     rules: Vec<Secret>,
+    may_be_replaced: bool,
 }
 
 impl Config {
     pub(crate) fn declare_user(&mut self, name: &[u8], rules: &[Vec<u8>]) -> Result<(), LineError> {
+        self.declared_users.retain(|earlier| earlier.name != name || !earlier.may_be_replaced);
         if self.declared_users.iter().any(|earlier| earlier.name == name) {
             return Err(LineError::Duplicate(name.into()));
         }
         declared(name, rules.iter().map(Vec::as_slice), self.acl_pubsub_default)?;
         let rules = rules.iter().cloned().map(Secret).collect();
-        self.declared_users.push(Declaration { name: name.to_vec(), rules });
+        self.declared_users.push(Declaration {
+            name: name.to_vec(),
+            rules,
+            may_be_replaced: false,
+        });
         Ok(())
+    }
+
+    /// The command line wins over the file, to which `CONFIG REWRITE` may have copied its users.
+    pub(crate) fn let_users_be_redeclared(&mut self) {
+        self.declared_users.iter_mut().for_each(|earlier| earlier.may_be_replaced = true);
+    }
+
+    /// The declarations of the users that `included` does not declare. A user can be declared only
+    /// once, so this fails with the name of one that is no longer as `included` says.
+    pub(crate) fn users_beside(&self, included: &Config) -> Result<Vec<Vec<Vec<u8>>>, Quoted> {
+        let mut declarations = Vec::from_iter(self.users.all().iter().map(|it| it.declaration()));
+        for Declaration { name, rules, .. } in &included.declared_users {
+            let user = declared(name, rules.iter().map(|rule| &*rule.0), self.acl_pubsub_default);
+            let declaration = user.ok().map(|user| user.declaration());
+            let place = declarations.iter().position(|it| Some(it) == declaration.as_ref());
+            declarations.remove(place.ok_or_else(|| Quoted::from(&**name))?);
+        }
+        Ok(declarations)
     }
 
     /// Creates the users of the `user` lines or of the ACL file, once the configuration is read.
@@ -42,7 +66,7 @@ impl Config {
             }
             self.users = load(self, read(path))?;
         }
-        for Declaration { name, rules } in std::mem::take(&mut self.declared_users) {
+        for Declaration { name, rules, .. } in std::mem::take(&mut self.declared_users) {
             let user = declared(&name, rules.iter().map(|rule| &*rule.0), self.acl_pubsub_default);
             self.users.put(user.map_err(|cause| FileError::Declaration((*name).into(), cause))?);
         }
@@ -56,8 +80,7 @@ pub fn load(config: &Config, content: std::io::Result<Vec<u8>>) -> Result<Users,
     let content =
         content.map_err(|cause| FileError::Unreadable(path(), cause.to_string().into()))?;
     let mut found = BTreeMap::new();
-    let lines = without_byte_order_mark(&content).split(|b| *b == b'\n');
-    for (line, number) in lines.zip(1..) {
+    for (line, number) in words::lines(&content).zip(1..) {
         read_line(line, config.acl_pubsub_default, &mut found)
             .map_err(|cause| FileError::Line { path: path(), number, cause })?;
     }
@@ -79,10 +102,16 @@ fn read_line<'a>(
     channels: Channels,
     found: &mut BTreeMap<&'a [u8], User>,
 ) -> Result<(), LineError> {
+    if words::is_cut_short(line) {
+        return Err(LineError::ZeroByte);
+    }
     let mut words = list_words(line);
     let name = match (words.next(), words.next()) {
         (None | Some([b'#', ..]), _) => return Ok(()),
         (Some(keyword), Some(name)) if keyword.eq_ignore_ascii_case(b"user") => name,
+        (Some(word), _) if is_plainly_no_password(word) && !word.eq_ignore_ascii_case(b"user") => {
+            return Err(LineError::FirstWord(word.into()));
+        }
         _ => return Err(LineError::Keyword),
     };
     match found.insert(name, declared(name, words, channels)?) {
@@ -96,12 +125,41 @@ fn declared<'a>(
     rules: impl Iterator<Item = &'a [u8]>,
     channels: Channels,
 ) -> Result<User, LineError> {
-    User::new(name, channels).changed(rules, channels).map_err(|error| match error {
+    let (rules, mut read_count) = (Vec::from_iter(rules), 0);
+    let counted = rules.iter().copied().inspect(|_| read_count += 1);
+    let outcome = User::new(name, channels).changed(counted, channels);
+    outcome.map_err(|error| match error {
         UserError::Name => LineError::Name,
         UserError::OpenSelector(_) => LineError::OpenSelector,
-        UserError::Rule { rule, cause: RuleError::UnknownName } => LineError::UnknownName(rule),
-        UserError::Rule { cause, .. } => LineError::Rule(cause),
+        UserError::Rule { rule, cause } => {
+            let is_safe =
+                !rule.to_string().contains(['>', '<']) && may_show(&rules, read_count - 1);
+            if is_safe {
+                LineError::Rule(rule, cause)
+            } else {
+                LineError::SecretRule(read_count, cause)
+            }
+        }
     })
+}
+
+/// An unknown word may be the rest of a password that has a space, or one that lacks its `>`.
+fn may_show(rules: &[&[u8]], index: usize) -> bool {
+    let is_password = |word: &&[u8]| matches!(word, [b'>' | b'<' | b'#' | b'!', ..]);
+    let has_login =
+        rules.iter().any(|word| is_password(word) || word.eq_ignore_ascii_case(b"nopass"));
+    let is_near_password = rules[index.saturating_sub(1)..=index].iter().any(is_password);
+    is_plainly_no_password(rules[index]) || has_login && !is_near_password
+}
+
+/// Whether it has the form of a permission, or is a keyword with a slip or two.
+fn is_plainly_no_password(word: &[u8]) -> bool {
+    const KEYWORDS: &str = "user on off nopass resetpass reset allkeys resetkeys allchannels \
+        resetchannels allcommands nocommands clearselectors sanitize-payload skip-sanitize-payload";
+    let text = String::from_utf8_lossy(word).to_lowercase();
+    let is_near = |keyword: &str| strsim::osa_distance(keyword, &text) <= 1 + keyword.len() / 8;
+    text.starts_with(['+', '-', '~', '&', '%', '(', '@', '*'])
+        || !text.starts_with(['>', '<']) && KEYWORDS.split(' ').any(is_near)
 }
 
 impl Users {

@@ -153,9 +153,8 @@ pub const ROWS: &[Directive] = ignored! {
         "rdma-completion-vector": number = "-1",
         "rdma-rx-size": number = "1048576",
     }
-    "a snapshot in transfer lies in a file without a name, and is loaded once it is whole" {
+    "a snapshot in transfer is kept under no name, and is loaded once it is whole" {
         "rdb-del-sync-files": flag = "no",
-        "repl-diskless-load": text = "disabled",
         "replica-full-sync-buffer-limit": bytes = "0",
     }
     "a replica stops its link at a command that fails" {

@@ -10,6 +10,7 @@ pub const INCLUDE: &str = "include";
 pub const USER: &str = "user";
 pub const RENAME_COMMAND: &str = "rename-command";
 pub const PREFIX: &str = "prefix";
+pub const SENTINEL: &str = "sentinel";
 const LONGEST_NAME: usize = 64;
 
 /// Whether `CONFIG SET` may change a directive.
@@ -48,6 +49,7 @@ impl Directive {
             USER,
             RENAME_COMMAND,
             PREFIX,
+            SENTINEL,
         ]);
         names.min_by_key(|known| strsim::osa_distance(known, &name)).unwrap_or(INCLUDE)
     }
@@ -55,6 +57,23 @@ impl Directive {
     /// Whether the values of the directive with this name must stay out of every log.
     pub fn is_secret(name: &[u8]) -> bool {
         security::SECRET_NAMES.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
+    }
+
+    /// Whether Redis takes the value as several words. It wants any other list as one quoted word.
+    pub(crate) fn takes_several_words(&self) -> bool {
+        matches!(
+            self.name,
+            "bind"
+                | "client-output-buffer-limit"
+                | "latency-tracking-info-percentiles"
+                | "metrics-bind"
+                | "oom-score-adj-values"
+                | "rdma-bind"
+                | "replicaof"
+                | "save"
+                | "shutdown-on-sigint"
+                | "shutdown-on-sigterm"
+        )
     }
 
     /// The value for `CONFIG GET`. Clients read `maxmemory` as a number, however it was given.
@@ -119,6 +138,7 @@ const SUBJECTS: &[&[Directive]] = &[
     cluster::ROWS,
     monitoring::ROWS,
     ignored::ROWS,
+    &[refused::LOADMODULE],
     refused::ROWS,
 ];
 

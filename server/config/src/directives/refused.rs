@@ -23,10 +23,26 @@ macro_rules! refused {
     };
 }
 
+pub const LOADMODULE: Directive = Directive {
+    name: "loadmodule",
+    aliases: &[],
+    change: Change::Mutable,
+    help: "Refused unless it names a Bloom filter module, without arguments: those filters are built in.",
+    is_list: true,
+    parse: |config, value| {
+        let path = String::from_utf8_lossy(value);
+        let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+        if name.contains("bloom") && name.ends_with(".so") && !name.contains(' ') {
+            config.ignored.insert("loadmodule", path.into());
+        } else if !value.is_empty() {
+            return Err(ValueError::Module);
+        }
+        Ok(())
+    },
+    print: |_| String::new(),
+};
+
 pub const ROWS: &[Directive] = refused! {
-    "modules cannot be loaded" {
-        "loadmodule" = "",
-    }
     "a certificate does not log its client in" {
         "tls-auth-clients-user" = "off",
     }

@@ -1,10 +1,17 @@
 //! Masters and replicas.
 
 use super::{Directive, NATURAL, PORT};
-use crate::format::{Integer, Memory, YesNo};
-use crate::sections::replication::{Credential, Host, Master};
+use crate::format::{Choice, Integer, Memory, YesNo};
+use crate::sections::replication::{Credential, DisklessLoad, Host, Master};
 
 const POSITIVE: Integer = Integer(1, i32::MAX as i64);
+const DISKLESS_LOAD: Choice<DisklessLoad> = Choice(&[
+    ("disabled", DisklessLoad::Disabled),
+    ("on-empty-db", DisklessLoad::OnEmptyDb),
+    ("swapdb", DisklessLoad::SwapDb),
+    ("flushdb", DisklessLoad::FlushDb),
+    ("flush-before-load", DisklessLoad::FlushBeforeLoad),
+]);
 
 pub const ROWS: &[Directive] = directives! {
     "replicaof" | "slaveof" => replication.master: Master, Immutable,
@@ -44,6 +51,8 @@ pub const ROWS: &[Directive] = directives! {
         "The seconds that a diskless transfer waits for more replicas to share it.";
     "repl-diskless-sync-max-replicas" => replication.diskless_max_replicas: NATURAL, Mutable,
         "How many waiting replicas end that delay early. 0 for no number.";
+    "repl-diskless-load" => replication.diskless_load: DISKLESS_LOAD, Mutable,
+        "Unless it is `disabled`, a replica keeps in memory what `dir` cannot take of its master's snapshot, until that is loaded.";
     "repl-throttle-writes" => replication.throttles_writes: YesNo, Mutable,
         "Whether writers are slowed for a live replica that nears its output buffer limit.";
     "min-replicas-to-write" | "min-slaves-to-write" => replication.min_replicas: NATURAL, Mutable,

@@ -20,6 +20,7 @@ pub const SECRET_NAMES: &[&str] = &[
     "tls-client-key-file-pass",
     USER,
     RENAME_COMMAND,
+    super::SENTINEL,
 ];
 
 pub const ROWS: &[Directive] = directives! {

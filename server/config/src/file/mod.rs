@@ -3,5 +3,4 @@
 mod rewrite;
 mod source;
 
-pub(crate) use source::without_byte_order_mark;
 pub use source::{Cause, ConfigError, Files};

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use rondo_resp::words::{self, quoted};
 
-use super::source::without_byte_order_mark;
-use super::{ConfigError, Files};
+use super::{Cause, ConfigError, Files};
 use crate::directives::{PREFIX, USER};
 use crate::{Config, DIRECTIVES, Directive, given};
 
@@ -21,16 +20,18 @@ impl Config {
         content: &[u8],
         files: &dyn Files,
     ) -> Result<Vec<u8>, ConfigError> {
-        let content = without_byte_order_mark(content);
         let holds_users = given(&self.aclfile).is_none();
-        let stale = self.differences(name, content, files)?;
+        let stale = self.differences(&self.read_back(name, content, files)?);
         let (mut lines, mut written) = (Vec::new(), BTreeSet::new());
-        for line in content.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end) {
+        for line in words::lines(content).map(<[u8]>::trim_ascii_end) {
             let first_word = words::split(line).ok().and_then(|words| words.into_iter().next());
             let first_word = first_word.unwrap_or_default();
             match Directive::find(&first_word).filter(|directive| stale.contains(directive.name)) {
+                Some(directive) if self.is_unset_master(directive) => {}
                 Some(directive) if written.insert(directive.name) => {
-                    lines.push(self.line(directive));
+                    // An older server may know only the spelling that the file has.
+                    let spelling = String::from_utf8_lossy(&first_word).to_lowercase();
+                    lines.push(self.line(&spelling, directive));
                 }
                 Some(_) => {}
                 None if holds_users && first_word.eq_ignore_ascii_case(USER.as_bytes()) => {}
@@ -41,31 +42,40 @@ impl Config {
         }
 
         // What is missing, or is overridden by an included file, goes last, where it wins.
-        let missing = self.differences(name, &lines.join(&b'\n'), files)?;
+        let so_far = self.read_back(name, &lines.join(&b'\n'), files)?;
+        let missing = self.differences(&so_far);
         if !lines.iter().any(|line| line == SIGNATURE) {
             lines.push(SIGNATURE.to_vec());
         }
-        lines.extend(
-            DIRECTIVES.iter().filter(|row| missing.contains(row.name)).map(|row| self.line(row)),
-        );
+        if missing.contains("save") && so_far.disk.has_save_line && !self.save.is_empty() {
+            // Lines of rules add to each other, until an empty one.
+            lines.push(line("save", [""]));
+        }
+        let missing_rows = DIRECTIVES.iter().filter(|row| missing.contains(row.name));
+        lines.extend(missing_rows.map(|row| self.line(row.name, row)));
         if missing.contains(PREFIX) {
             lines.extend(self.prefix_declarations().map(|words| line(PREFIX, words)));
         }
         if holds_users {
-            lines.extend(self.users.all().iter().map(|user| line(USER, user.declaration())));
+            let users = self.users_beside(&so_far).map_err(|user| ConfigError {
+                place: name.display().to_string(),
+                text: format!("{USER} {user}"),
+                cause: Cause::IncludedUser,
+            })?;
+            lines.extend(users.into_iter().map(|declaration| line(USER, declaration)));
         }
-        let ending: &[u8] = if content.ends_with(b"\r\n") { b"\r\n" } else { b"\n" };
+        let ending = words::line_ending(content);
         let text = [&lines.join(ending), ending].concat();
-        self.differences(name, &text, files).map(|_| text)
+        self.read_back(name, &text, files).map(|_| text)
     }
 
-    /// The names of the directives to which `content` gives other values.
-    fn differences(
+    /// The settings that a start on `content` would give.
+    fn read_back(
         &self,
         name: &Path,
         content: &[u8],
         files: &dyn Files,
-    ) -> Result<BTreeSet<&'static str>, ConfigError> {
+    ) -> Result<Config, ConfigError> {
         // A file that leaves the number of shards to the host goes on doing so.
         let mut read = Config { shards: self.shards, ..Config::default() };
         read.apply_file(name, content, files)?;
@@ -74,14 +84,27 @@ impl Config {
             read.databases = self.databases;
             read.replication.master.clone_from(&self.replication.master);
         }
-        let differing = DIRECTIVES.iter().filter(|row| (row.print)(&read) != (row.print)(self));
-        let prefixes = (read.prefixes != self.prefixes).then_some(PREFIX);
-        Ok(differing.map(|row| row.name).chain(prefixes).collect())
+        Ok(read)
     }
 
-    fn line(&self, directive: &Directive) -> Vec<u8> {
+    /// The names of the directives to which `read` gives other values.
+    fn differences(&self, read: &Config) -> BTreeSet<&'static str> {
+        let differing = DIRECTIVES.iter().filter(|row| (row.print)(read) != (row.print)(self));
+        let prefixes = (read.prefixes != self.prefixes).then_some(PREFIX);
+        differing.map(|row| row.name).chain(prefixes).collect()
+    }
+
+    /// Redis refuses an empty `replicaof`, and scripts take any such line for a replica's.
+    fn is_unset_master(&self, directive: &Directive) -> bool {
+        directive.name == "replicaof" && self.replication.master.is_none()
+    }
+
+    fn line(&self, spelling: &str, directive: &Directive) -> Vec<u8> {
+        if self.is_unset_master(directive) {
+            return line(spelling, ["no", "one"]);
+        }
         let value = (directive.print)(self);
-        line(directive.name, value.split(|letter| directive.is_list && letter == ' '))
+        line(spelling, value.split(|letter| directive.takes_several_words() && letter == ' '))
     }
 }
 

@@ -9,7 +9,7 @@ use rondo_model::command::RenameError;
 use rondo_model::error::LineError;
 use rondo_resp::words;
 
-use crate::directives::{INCLUDE, PREFIX, RENAME_COMMAND, USER};
+use crate::directives::{INCLUDE, PREFIX, RENAME_COMMAND, SENTINEL, USER};
 use crate::{Config, Directive, ValueError};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -34,6 +34,12 @@ pub enum Cause {
     IncludeDepth,
     #[error(transparent)]
     Included(Box<ConfigError>),
+    #[error("the line has a zero byte; save the file as UTF-8, not UTF-16")]
+    ZeroByte,
+    #[error("only a Sentinel takes this; start it with --sentinel")]
+    NotSentinel,
+    #[error("this user has been changed or deleted, and only the included file can say so")]
+    IncludedUser,
     #[error("wrong number of arguments")]
     ArgumentCount,
     #[error("expected a directive, such as --port; a configuration file must come first")]
@@ -55,11 +61,6 @@ impl Cause {
             cause => ConfigError { place, text: without_secrets(text), cause },
         }
     }
-}
-
-/// Some editors put a byte order mark at the start of a file.
-pub fn without_byte_order_mark(content: &[u8]) -> &[u8] {
-    content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content)
 }
 
 /// Redacts a line for an error message. A misspelt directive is treated as the nearest known one,
@@ -97,10 +98,13 @@ impl Config {
         mut arguments: &[Vec<u8>],
         files: &dyn Files,
     ) -> Result<(), ConfigError> {
+        self.let_users_be_redeclared();
         let mut reader = Reader { config: self, files, depth: 0 };
+        let place = "the command line";
         while let [option, rest @ ..] = arguments {
             // A bare `--save` stands for `--save ""`.
-            let needs_value = !option.contains(&b' ') && !option.eq_ignore_ascii_case(b"--save");
+            let may_be_bare = option.eq_ignore_ascii_case(b"--save") || option == b"--sentinel";
+            let needs_value = !option.contains(&b' ') && !may_be_bare;
             let is_value = |(index, argument): &(usize, &Vec<u8>)| {
                 (needs_value && *index == 0) || !argument.starts_with(b"--")
             };
@@ -109,12 +113,12 @@ impl Config {
             let outcome = match option.strip_prefix(b"--") {
                 Some(b"") | None => Err(Cause::NotDirective),
                 Some(name) if values.is_empty() && name.eq_ignore_ascii_case(b"save") => {
-                    reader.apply_line(name, &[Vec::new()])
+                    reader.apply_line(name, &[Vec::new()], place)
                 }
-                Some(line) => reader.apply_line(line, values),
+                Some(line) => reader.apply_line(line, values, place),
             };
             let text = || arguments[..=values.len()].join(&b' ');
-            outcome.map_err(|cause| cause.at("the command line".to_owned(), &text()))?;
+            outcome.map_err(|cause| cause.at(place.to_owned(), &text()))?;
             arguments = rest;
         }
         Ok(())
@@ -130,16 +134,23 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn apply_file(&mut self, name: &Path, content: &[u8]) -> Result<(), ConfigError> {
-        let content = without_byte_order_mark(content);
-        let lines = content.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).zip(1..);
-        for (line, number) in lines.filter(|(line, _)| !line.starts_with(b"#")) {
-            self.apply_line(line, &[])
-                .map_err(|cause| cause.at(format!("{}, line {number}", name.display()), line))?;
+        for (line, number) in words::lines(content).map(<[u8]>::trim_ascii).zip(1..) {
+            let place = format!("{}, line {number}", name.display());
+            if words::is_cut_short(line) {
+                return Err(Cause::ZeroByte.at(place, b""));
+            } else if !line.starts_with(b"#") {
+                self.apply_line(line, &[], &place).map_err(|cause| cause.at(place, line))?;
+            }
         }
         Ok(())
     }
 
-    fn apply_line(&mut self, line: &[u8], more_values: &[Vec<u8>]) -> Result<(), Cause> {
+    fn apply_line(
+        &mut self,
+        line: &[u8],
+        more_values: &[Vec<u8>],
+        place: &str,
+    ) -> Result<(), Cause> {
         let mut words = words::split(line)?;
         words.extend_from_slice(more_values);
         let [name, values @ ..] = words.as_slice() else { return Ok(()) };
@@ -159,12 +170,22 @@ impl Reader<'_> {
             let [prefix, options @ ..] = values else { return Err(Cause::ArgumentCount) };
             return Ok(self.config.declare_prefix(prefix, options)?);
         }
+        if name.eq_ignore_ascii_case(SENTINEL.as_bytes()) {
+            let statements = self.config.sentinel_statements.as_mut().ok_or(Cause::NotSentinel)?;
+            // Without values it is the option that chooses the mode.
+            statements.extend((!values.is_empty()).then(|| (place.to_owned(), values.to_vec())));
+            return Ok(());
+        }
         let unknown = || Cause::UnknownDirective { nearest: Directive::nearest_name(name) };
         let directive = Directive::find(name).ok_or_else(unknown)?;
         if values.is_empty() || (values.len() > 1 && !directive.is_list) {
             return Err(Cause::ArgumentCount);
         }
-        let mut value = values.join(&b' ');
+        let mut value = match values {
+            // Lists of arguments that no shell has read arrive with their quotes, as in `--save '""'`.
+            [list] if directive.takes_several_words() => words::split(list)?.join(&b' '),
+            _ => values.join(&b' '),
+        };
         if directive.name == "save"
             && std::mem::replace(&mut self.config.disk.has_save_line, true)
             && !value.is_empty()
@@ -256,12 +277,13 @@ mod tests {
 
     #[test]
     fn a_bad_line_gives_its_file_number_and_cause() {
+        let module = ValueError::Module.to_string();
         let cases = [
             ("prot 1", "unknown directive; the nearest is 'port'"),
             ("Inclde x", "unknown directive; the nearest is 'include'"),
             ("include /etc/none.conf", "entity not found"),
             ("hz often", "argument couldn't be parsed into an integer"),
-            ("loadmodule a.so x", "modules cannot be loaded, so the only value is \"\""),
+            ("loadmodule a.so x", &module),
             ("port", "wrong number of arguments"),
             ("port 1 2", "wrong number of arguments"),
             ("port 65536", "argument must be between 0 and 65535 inclusive"),

@@ -26,6 +26,17 @@ pub fn parse_host(text: &[u8]) -> Option<String> {
     is_host.then(|| String::from_utf8_lossy(text).into())
 }
 
+/// All but the first act alike, and are told apart for `CONFIG GET`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DisklessLoad {
+    #[default]
+    Disabled,
+    OnEmptyDb,
+    SwapDb,
+    FlushDb,
+    FlushBeforeLoad,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct ReplicationConfig {
     pub master: Option<HostPort>,
@@ -55,6 +66,7 @@ pub struct ReplicationConfig {
     #[default(5)]
     pub diskless_delay_s: u64,
     pub diskless_max_replicas: usize,
+    pub diskless_load: DisklessLoad,
     #[default(true)]
     pub throttles_writes: bool,
     pub min_replicas: usize,

@@ -97,10 +97,14 @@ pub enum LineError {
     Duplicate(Quoted),
     #[error("Unmatched parenthesis in selector definition")]
     OpenSelector,
-    #[error("Error in applying operation '{0}': {cause}", cause = RuleError::UnknownName)]
-    UnknownName(Quoted),
-    #[error(transparent)]
-    Rule(RuleError),
+    #[error("should start with user keyword followed by the username, not with '{0}'")]
+    FirstWord(Quoted),
+    #[error("the line has a zero byte; save the file as UTF-8, not UTF-16")]
+    ZeroByte,
+    #[error("Error in applying operation '{0}': {1}")]
+    Rule(Quoted, RuleError),
+    #[error("{1}, in word {0} after the username, which is not shown since it may be a password")]
+    SecretRule(usize, RuleError),
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

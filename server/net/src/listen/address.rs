@@ -47,7 +47,9 @@ impl ListenAddress {
             ListenAddress::Internet { host, port, .. } => bind_internet(host, *port)?,
             ListenAddress::Unix(path) => bind_unix(path, config.unixsocketperm)?,
         };
-        self.set_keepalive(&socket, config)?;
+        if let Err(error) = self.set_keepalive(&socket, config) {
+            log::warn!("tcp-keepalive has no effect on this host: {error}");
+        }
         socket.listen(config.tcp_backlog)?;
         Ok(socket)
     }
@@ -89,7 +91,9 @@ fn bind_internet(host: &str, port: u16) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     // Connections inherit this.
-    socket.set_tcp_nodelay(true)?;
+    if let Err(error) = socket.set_tcp_nodelay(true) {
+        log::warn!("Small replies may be delayed, since TCP_NODELAY is refused: {error}");
+    }
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }

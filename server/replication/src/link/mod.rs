@@ -2,6 +2,7 @@
 
 mod connection;
 mod snapshot;
+mod spool;
 mod stream;
 
 use std::sync::Arc;

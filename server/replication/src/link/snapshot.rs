@@ -1,7 +1,6 @@
 //! A full sync. The old data and the old files stay until the new snapshot is here and whole.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use rondo_engine::AllShards;
@@ -9,6 +8,7 @@ use rondo_engine::loading::{IncomingNames, LoadOptions, load_snapshot};
 use rondo_engine::services::storage::Reload;
 use rondo_rdb::{Checksum, Splitter};
 
+use super::spool::Spool;
 use super::{MasterConnection, MasterLink, Result};
 use crate::error::LinkError;
 use crate::protocol::{ResumePoint, SnapshotFraming};
@@ -24,7 +24,7 @@ impl MasterLink {
         point: ResumePoint,
     ) -> Result<()> {
         self.update(|status| (status.stage, status.snapshot_bytes) = (LinkState::Syncing, 0));
-        let file = self.receive_snapshot(connection)?;
+        let spool = self.receive_snapshot(connection)?;
         log::info!("MASTER <-> REPLICA sync: Loading DB in memory");
         self.in_sequence(|this, cx| {
             this.state().is_loading = true;
@@ -34,7 +34,7 @@ impl MasterLink {
             this.in_stream(cx, |this| this.stream().forget());
         })?;
 
-        let source = KeepaliveReader { file, connection, last_keepalive: Instant::now() };
+        let source = KeepaliveReader { spool, connection, last_keepalive: Instant::now() };
         let loaded = load_snapshot(source, LoadOptions::BASE, &mut &*self.replicator.server);
         connection.reset_timeout();
         let database_count = self.replicator.server.config().databases;
@@ -70,15 +70,14 @@ impl MasterLink {
         cx.server.storage().iter().for_each(|storage| storage.follow_config(cx));
     }
 
-    /// Checks the structure and the checksum on the way. The file has no name.
-    fn receive_snapshot(&self, connection: &mut MasterConnection) -> Result<File> {
+    /// Checks the structure and the checksum on the way.
+    fn receive_snapshot(&self, connection: &mut MasterConnection) -> Result<Spool> {
         let mut payload = SnapshotFraming::open(&connection.line()?)?;
-        let file = tempfile::tempfile_in(&self.replicator.server.config().dir);
-        let mut file = file.map_err(LinkError::Disk)?;
+        let mut spool = Spool::new(&self.replicator.server.config()).map_err(LinkError::Disk)?;
         let mut splitter = Splitter::new(Checksum::Verify);
         loop {
             let (bytes, is_last) = payload.take(&mut connection.input);
-            file.write_all(&bytes).map_err(LinkError::Disk)?;
+            spool.append(&bytes).map_err(LinkError::Disk)?;
             if !splitter.is_done() {
                 splitter.feed(&bytes);
                 splitter.split()?;
@@ -86,8 +85,7 @@ impl MasterLink {
             self.update(|status| status.snapshot_bytes += bytes.len() as u64);
             if is_last {
                 splitter.finish()?;
-                file.rewind()?;
-                return Ok(file);
+                return Ok(spool);
             }
             connection.receive()?;
         }
@@ -109,9 +107,9 @@ fn go_back_to_files(cx: &mut AllShards) {
     }
 }
 
-/// A snapshot file whose reader shows the master now and then that the replica is alive.
+/// A snapshot whose reader shows the master now and then that the replica is alive.
 struct KeepaliveReader<'a, 'link> {
-    file: File,
+    spool: Spool,
     connection: &'a mut MasterConnection<'link>,
     last_keepalive: Instant,
 }
@@ -123,6 +121,6 @@ impl Read for KeepaliveReader<'_, '_> {
             // The snapshot is worth loading without the link, whose end is noticed afterwards.
             _ = self.connection.send(b"\n");
         }
-        self.file.read(buffer)
+        self.spool.read(buffer)
     }
 }

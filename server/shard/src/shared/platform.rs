@@ -1,7 +1,7 @@
 //! What the server needs from its process. The binary and the simulator implement it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rondo_config::Config;
@@ -68,7 +68,12 @@ pub trait Platform: Send + Sync {
 
     fn read_file(&self, path: &Path) -> io::Result<Vec<u8>>;
 
-    /// Gives a file new content, durably, and wholly or not at all.
+    /// The name and content of each file that an `include` of `pattern` gives at a start.
+    fn read_included(&self, pattern: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+        Ok(vec![(pattern.to_owned(), self.read_file(pattern)?)])
+    }
+
+    /// Gives a file new content, durably. Where its folder allows, that is done wholly or not at all.
     fn replace_file(&self, path: &Path, content: &[u8]) -> io::Result<()>;
 
     /// Has `job` run soon, on a thread that is no core.

@@ -39,6 +39,14 @@ fn a_bad_file_changes_nothing_and_shows_no_password() {
     for (line, cause) in [
         ("user v >hunter2 hunter2", "Syntax error"),
         ("user v >hunter2 +nope", "Error in applying operation '+nope'"),
+        ("user v >hunter2 allkey", "Error in applying operation 'allkey': Syntax error"),
+        ("user v >hunter2 ~* ~a", "Error in applying operation '~a': Adding a pattern"),
+        ("user v (~a >hunter2)", "Syntax error, in word 2 after the username"),
+        (
+            "usr v >hunter2",
+            "should start with user keyword followed by the username, not with 'usr'",
+        ),
+        ("u\0s\0e\0r\0", "the line has a zero byte"),
         ("user v (>hunter2", "Unmatched parenthesis"),
         ("user w", "Duplicate user 'w'"),
         (">hunter2", "should start with user"),
