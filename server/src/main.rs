@@ -18,6 +18,7 @@ mod sandbox;
 mod sentinel;
 mod service;
 mod threads;
+mod tls_reload;
 mod trial;
 mod workers;
 
@@ -116,7 +117,8 @@ fn serve(mut config: Config) -> Result<(), Error> {
 
     let wakers = balancer.handles().iter().map(|handle| Box::new(handle.clone()) as Box<dyn Waker>);
     let workers = workers::Workers::start(config.shards, may_lower_priority)?;
-    let process = Process::new(network.clone(), workers, backend.name(), client_capacity);
+    let process = Process::new(network.clone(), workers, backend.name(), client_capacity)
+        .supervised_by(service.supervisor_name());
     let ready_line = format!("Ready to accept connections {}", transports(&config));
     let is_loading = persistence.needs_load(&config)?;
     let settings = Settings { is_loading, ..Server::first_settings(config) };

@@ -14,6 +14,7 @@ use rondo_net::{Balancer, Listeners, TlsContext, TlsSettings};
 use rondo_shard::shared::{CpuTimes, Job, Platform, ProcessInfo, ReconfigureError};
 
 use crate::error::Error;
+use crate::tls_reload::TlsReloader;
 use crate::workers::Workers;
 use crate::{allocator, files, logger};
 
@@ -22,23 +23,26 @@ use crate::{allocator, files, logger};
 pub struct Network {
     listeners: Arc<Mutex<Listeners>>,
     pub tls: TlsContext,
+    reloader: Arc<TlsReloader>,
 }
 
 impl Network {
     pub fn open(config: &Config, balancer: Balancer) -> Result<Network, Error> {
-        let tls = TlsContext::default();
-        tls.replace(load_tls(config, &[])?);
+        let (tls, reloader) = (TlsContext::default(), Arc::<TlsReloader>::default());
+        reloader.follow(&config.tls, &tls, || {
+            load_tls(config, &[]).map(|settings| tls.replace(settings)).map(|_| needs_tls(config))
+        })?;
         let mut listeners = Listeners::new(balancer);
         listeners.apply(config)?;
         if listeners.is_empty() {
             return Err(Error::ListensNowhere);
         }
-        Ok(Network { listeners: Arc::new(Mutex::new(listeners)), tls })
+        Ok(Network { listeners: Arc::new(Mutex::new(listeners)), tls, reloader })
     }
 
     pub fn closed(balancer: Balancer) -> Network {
         let listeners = Arc::new(Mutex::new(Listeners::new(balancer)));
-        Network { listeners, tls: TlsContext::default() }
+        Network { listeners, tls: TlsContext::default(), reloader: Arc::default() }
     }
 
     pub fn close(&self) {
@@ -51,6 +55,14 @@ impl Network {
         new: &Config,
         named: &[&str],
     ) -> Result<(), ReconfigureError> {
+        if !named.iter().any(|name| name.starts_with("tls-")) {
+            return self.apply(old, new, named);
+        }
+        self.reloader
+            .follow(&new.tls, &self.tls, || self.apply(old, new, named).map(|()| needs_tls(new)))
+    }
+
+    fn apply(&self, old: &Config, new: &Config, named: &[&str]) -> Result<(), ReconfigureError> {
         let first_named = |is_wanted: fn(&str) -> bool| {
             let mut names = rondo_config::DIRECTIVES.iter().map(|row| row.name);
             names.find(|name| is_wanted(name) && named.contains(name))
@@ -83,10 +95,13 @@ impl Network {
     }
 }
 
+fn needs_tls(config: &Config) -> bool {
+    config.tls.port != 0 || config.replication.uses_tls || config.cluster.uses_tls
+}
+
 /// A directive that TLS is safe without is only warned of, unless a `CONFIG SET` has `named` it.
 fn load_tls(config: &Config, named: &[&str]) -> Result<Option<TlsSettings>, Error> {
-    let is_needed = config.tls.port != 0 || config.replication.uses_tls || config.cluster.uses_tls;
-    if !is_needed {
+    if !needs_tls(config) {
         return Ok(None);
     }
     let (settings, skipped) = TlsSettings::load(&config.tls)?;
@@ -144,6 +159,7 @@ impl Process {
         let facts = ProcessInfo {
             id: process::id(),
             executable: env::current_exe().unwrap_or_default().display().to_string(),
+            supervisor: None,
             operating_system: operating_system.unwrap_or_default(),
             allocator: allocator::name(),
             multiplexing_api: multiplexing_api.to_owned(),
@@ -152,6 +168,11 @@ impl Process {
         };
         let clock = quanta::Clock::new();
         Process { facts, network, workers, started: clock.raw(), clock }
+    }
+
+    pub fn supervised_by(mut self, supervisor: Option<&'static str>) -> Process {
+        self.facts.supervisor = supervisor;
+        self
     }
 }
 

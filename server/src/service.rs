@@ -44,6 +44,14 @@ impl Service {
         }
     }
 
+    pub fn supervisor_name(&self) -> Option<&'static str> {
+        match self.supervisor {
+            Supervisor::Systemd => Some("systemd"),
+            Supervisor::Upstart => Some("upstart"),
+            Supervisor::No | Supervisor::Auto => None,
+        }
+    }
+
     pub fn announce_ready(&mut self) {
         let outcome = match self.supervisor {
             Supervisor::Systemd => notify_systemd("STATUS=Ready to accept connections\nREADY=1\n"),

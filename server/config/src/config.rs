@@ -46,6 +46,7 @@ pub struct Config {
     pub tcp_backlog: i32,
     #[default(300)]
     pub tcp_keepalive_s: u64,
+    pub availability_zone: String,
     pub unixsocket: PathBuf,
     pub unixsocketperm: u32,
     #[default(IoBackend::Auto)]

@@ -188,6 +188,19 @@ impl Format<PathBuf> for FilePath {
     }
 }
 
+pub struct Text;
+
+impl Format<String> for Text {
+    fn parse(&self, text: &[u8], setting: &mut String) -> Result<(), ValueError> {
+        *setting = String::from_utf8_lossy(text).into();
+        Ok(())
+    }
+
+    fn print(&self, setting: &String) -> String {
+        setting.clone()
+    }
+}
+
 pub struct WordList;
 
 impl Format<Vec<String>> for WordList {

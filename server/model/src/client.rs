@@ -47,6 +47,8 @@ bitflags::bitflags! {
         const NO_LOOP = 1 << 17;
         const BROKEN_REDIRECT = 1 << 18;
         const MONITOR = 1 << 19;
+        /// The client has sent `CLIENT CAPA redirect`.
+        const FOLLOWS_REDIRECT = 1 << 20;
         const ASKING_NEXT = 1 << 24;
         const ASKING = 1 << 25;
         /// The client has sent `READONLY`.

@@ -28,6 +28,7 @@ impl Replication for Replicator {
         let client = cx.client();
         let replconf = client.labels.load().replconf.clone();
         let host = replconf.host.clone().unwrap_or_else(|| host_of(client));
+        self.traffic.add_replica(client);
         let connection = ClientConnection::new(&self.server, client);
         let replica = Replica::new(connection, host, replconf, self.now_ms());
         if !cx.settings().is_replica() {
@@ -170,11 +171,20 @@ impl Replication for Replicator {
         ]
     }
 
+    fn traffic(&self) -> [(u64, u64); 2] {
+        let (traffic, now_ms) = (&self.traffic, self.now_ms());
+        traffic.count_sent(now_ms);
+        [&traffic.received_bytes, &traffic.sent_bytes].map(|it| (it.total(), it.per_second(now_ms)))
+    }
+
     fn memory(&self) -> Memory {
         self.stream().memory()
     }
 
     fn reset_stats(&self) {
+        self.traffic.count_sent(self.now_ms());
+        self.traffic.received_bytes.reset();
+        self.traffic.sent_bytes.reset();
         self.stream().counts = Default::default();
     }
 }

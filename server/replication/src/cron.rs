@@ -26,6 +26,7 @@ impl Replicator {
                 started_link = Some(number);
             }
             let rest = self.tick_hub();
+            self.traffic.count_sent(self.now_ms());
             if transfer.as_ref().is_none_or(JoinHandle::is_finished)
                 && self.stream().wants_transfer(self.now_ms())
             {

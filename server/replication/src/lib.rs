@@ -24,6 +24,7 @@ mod report;
 mod roles;
 mod shutdown;
 mod stop_file;
+mod traffic;
 mod transfer;
 
 pub use replicator::Replicator;

@@ -18,6 +18,7 @@ use crate::failover::PendingFailover;
 use crate::protocol::{Peer, ReplicationStream, ResumePoint, StreamRules};
 use crate::shutdown::Shutdown;
 use crate::stop_file::StopFile;
+use crate::traffic::LinkTraffic;
 
 /// How often a thread that waits looks at the clock and at the server.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -67,6 +68,7 @@ pub struct Replicator {
     this: Weak<Replicator>,
     pub(crate) server: Arc<Server>,
     pub(crate) tls: TlsContext,
+    pub(crate) traffic: LinkTraffic,
     pub(crate) cron_thread: OnceLock<Thread>,
     stream: Mutex<ReplicationStream<ClientConnection>>,
     state: Mutex<State>,
@@ -87,6 +89,7 @@ impl Replicator {
             this: this.clone(),
             server: Arc::clone(server),
             tls,
+            traffic: LinkTraffic::default(),
             cron_thread: OnceLock::new(),
             stream: Mutex::new(ReplicationStream::new(StreamRules::of(&config), seed)),
             state: Mutex::new(State { link, ..State::default() }),

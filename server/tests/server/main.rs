@@ -63,4 +63,5 @@ mod tls_trust;
 mod tracking;
 mod transactions;
 mod trial;
+mod valkey_words;
 mod walks;

@@ -165,3 +165,19 @@ fn the_metrics_port_answers_while_a_script_holds_every_core() {
     server.client().check("SCRIPT KILL", "+OK");
     wait_until(|| get("/ready").starts_with("HTTP/1.1 200"));
 }
+
+#[test]
+fn a_plain_info_counts_each_key_once_and_replication_traffic_apart() {
+    let master = Server::start(BINARY, 3, &["--repl-diskless-sync-delay", "0"]);
+    let replica =
+        Server::start(BINARY, 1, &["--replicaof", "127.0.0.1", &master.port().to_string()]);
+    let mut client = master.client();
+    wait_until(|| replica.client().info("master_link_status") == "up");
+    client.call_args(&["SET", "k", &"v".repeat(100_000)]);
+    (0..3).for_each(|_| _ = client.call("GET k"));
+    wait_until(|| client.info_number("total_net_repl_output_bytes") > 100_000);
+    assert!(client.info_number("total_net_repl_output_bytes") < 110_000);
+    assert_eq!(client.call("INFO").text().matches("keys=").count(), 1);
+    client.check("CONFIG RESETSTAT", "+OK");
+    assert!(client.info_number("total_net_repl_output_bytes") < 100_000);
+}

@@ -123,7 +123,8 @@ fn systemd_may_listen_on_an_abstract_socket() {
     systemd.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut command = Server::command(BINARY, 1);
     command.env("NOTIFY_SOCKET", format!("@{name}"));
-    let _server = Server::from_command(command, &["--supervised", "systemd"]);
+    let server = Server::from_command(command, &["--supervised", "systemd"]);
+    assert_eq!(server.client().info("process_supervised"), "systemd");
     let mut message = [0; 256];
     let len = systemd.recv(&mut message).unwrap();
     assert!(message[..len].ends_with(b"READY=1\n"));

@@ -109,6 +109,7 @@ fn a_diskless_replica_syncs_in_a_folder_that_it_cannot_write() {
     let own = ["--repl-diskless-load", "swapdb", "--replicaof", "127.0.0.1", &port];
     let replica = Server::from_command(barred_from(&folder), &folder.args(&own));
     replica.client().await_reply("DBSIZE", ":20000");
+    assert!(replica.client().info_number("total_net_repl_input_bytes") > 20000 * 10);
     set_mode(&folder, 0o700);
 }
 

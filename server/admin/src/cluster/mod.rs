@@ -175,7 +175,10 @@ fn refuse_migration(cx: &mut Context, _: &mut Args, _: &mut Reply) -> Result<()>
 }
 
 fn set_mode(cx: &Context, mode: ClientFlags, is_on: bool, reply: &mut Reply) -> Result<()> {
-    require_cluster(cx)?;
+    let is_redirected = cx.client().flags().contains(ClientFlags::FOLLOWS_REDIRECT);
+    if !is_redirected || mode != ClientFlags::READS_REPLICA {
+        require_cluster(cx)?;
+    }
     cx.client().set_flags(mode, is_on);
     reply.ok();
     Ok(())

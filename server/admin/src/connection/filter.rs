@@ -18,6 +18,7 @@ impl Class {
         let names = [
             ("normal", Class::Normal),
             ("master", Class::Master),
+            ("primary", Class::Master),
             ("replica", Class::Replica),
             ("slave", Class::Replica),
             ("pubsub", Class::Subscriber),

@@ -41,13 +41,26 @@ pub fn hello(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()>
 }
 
 fn describe_server(cx: &Context, reply: &mut Reply) {
-    reply.map(7);
+    let zone = &cx.config().availability_zone;
+    reply.map(7 + usize::from(!zone.is_empty()));
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| reply.bulk(text));
     reply.integer(if reply.is_resp3() { 3 } else { 2 });
     reply.field("id").integer(cx.client().id());
     let role = if cx.settings().is_replica() { "replica" } else { "master" };
     ["mode", cx.config().mode(), "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
+    if !zone.is_empty() {
+        reply.field("availability_zone").bulk(zone);
+    }
+}
+
+/// As in Valkey, a capability that the server does not know is passed over.
+pub fn declare_capabilities(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    if args.rest().any(|name| name.eq_ignore_ascii_case(b"redirect")) {
+        cx.client().set_flags(ClientFlags::FOLLOWS_REDIRECT, true);
+    }
+    reply.ok();
+    Ok(())
 }
 
 pub fn set_name(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {

@@ -30,7 +30,8 @@ const SECTIONS: &[Section] = &[
     Section { title: "Stats", is_default: true, write: stats::stats },
     Section { title: "Replication", is_default: true, write: server::replication },
     Section { title: "CPU", is_default: true, write: server::cpu },
-    Section { title: "Shards", is_default: true, write: keyspace::shards },
+    // A monitor that sums every `keys=` of a plain `INFO` would count each key twice.
+    Section { title: "Shards", is_default: false, write: keyspace::shards },
     Section { title: "Compression", is_default: true, write: compression::compression },
     Section { title: "Hotkeys", is_default: true, write: memory::hotkeys },
     Section { title: "Modules", is_default: true, write: |_, _, _| () },

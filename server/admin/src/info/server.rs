@@ -21,6 +21,7 @@ pub fn server(cx: &Context, _: &Totals, report: &mut Report) {
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", &facts.multiplexing_api);
     report.field("process_id", facts.id);
+    report.field("process_supervised", facts.supervisor.unwrap_or("no"));
     report.field("run_id", run_id(cx));
     report.field("tcp_port", if config.port == 0 { config.tls.port } else { config.port });
     report.field("server_time_usec", cx.now_us());
@@ -28,6 +29,9 @@ pub fn server(cx: &Context, _: &Totals, report: &mut Report) {
     report.field("uptime_in_days", uptime_s / (24 * 60 * 60));
     report.field("executable", &facts.executable);
     report.field("config_file", config.file.clone().unwrap_or_default().display());
+    if !config.availability_zone.is_empty() {
+        report.field("availability_zone", &config.availability_zone);
+    }
     if let Some(left_ms) = cx.server.replication().ok().and_then(|it| it.shutdown_in_ms()) {
         report.field("shutdown_in_milliseconds", left_ms);
     }

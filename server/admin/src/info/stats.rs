@@ -19,17 +19,24 @@ pub fn stats(cx: &Context, totals: &Totals, report: &mut Report) {
             .map(|rate_counter| rate_counter.per_second(cx.now_ms()))
             .sum::<u64>()
     };
-    let kbps = |rate_counter| format!("{:.2}", rate(rate_counter) as f64 / 1024.0);
+    let kbps = |bytes: u64| format!("{:.2}", bytes as f64 / 1024.0);
+    // A master's link has a thread of its own, so the cores have not counted its bytes.
+    let [(link_bytes, link_rate), (fed_bytes, fed_rate)] =
+        cx.server.replication().map(|replication| replication.traffic()).unwrap_or_default();
     let names = |topic| {
         cx.subscriber_table().map_or(0, |subscriber_table| subscriber_table.topic(topic).len())
     };
     report.field("total_connections_received", traffic(|t| &t.connections_received));
     report.field("total_commands_processed", totals.call_count());
     report.field("instantaneous_ops_per_sec", rate(|t| &t.requests));
-    report.field("total_net_input_bytes", total(|t| &t.received_bytes));
+    report.field("total_net_input_bytes", total(|t| &t.received_bytes) + link_bytes);
     report.field("total_net_output_bytes", total(|t| &t.sent_bytes));
-    report.field("instantaneous_input_kbps", kbps(|t| &t.received_bytes));
-    report.field("instantaneous_output_kbps", kbps(|t| &t.sent_bytes));
+    report.field("total_net_repl_input_bytes", link_bytes);
+    report.field("total_net_repl_output_bytes", fed_bytes);
+    report.field("instantaneous_input_kbps", kbps(rate(|t| &t.received_bytes) + link_rate));
+    report.field("instantaneous_output_kbps", kbps(rate(|t| &t.sent_bytes)));
+    report.field("instantaneous_input_repl_kbps", kbps(link_rate));
+    report.field("instantaneous_output_repl_kbps", kbps(fed_rate));
     report.field("rejected_connections", traffic(|t| &t.connections_rejected));
     let syncs = cx.server.replication().map(|replication| replication.stats());
     syncs.into_iter().flatten().for_each(|(name, count)| report.field(name, count));
@@ -53,6 +60,9 @@ pub fn stats(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("pubsub_channels", names(Topic::Channel));
     report.field("pubsub_patterns", names(Topic::Pattern));
     report.field("pubsubshard_channels", names(Topic::ShardChannel));
+    // The server never forks to do its work.
+    report.field("latest_fork_usec", 0);
+    report.field("total_forks", 0);
     report.field(
         "migrate_cached_sockets",
         cx.server.migrate_client().map_or(0, |it| it.connection_count()),

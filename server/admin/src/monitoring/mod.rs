@@ -1,4 +1,4 @@
-//! Watching the server work: `SLOWLOG`, `LATENCY` and `MONITOR`.
+//! Watching the server work: `SLOWLOG`, `COMMANDLOG`, `LATENCY` and `MONITOR`.
 
 mod latency;
 
@@ -24,6 +24,20 @@ pub fn family() -> Family {
         row("slowlog|reset", 2, slowlog_reset)
             .about("2.2.12", "", "Removes all entries.")
             .tips(ON_ALL_NODES),
+        Row::container("commandlog", "8.1.0", "Shows the slow log, in Valkey's words."),
+        row("commandlog|get", 4, commandlog_get)
+            .about("8.1.0", "count:int SLOW", "Returns the newest entries, or all for -1.")
+            .tips("request_policy:all_nodes nondeterministic_output"),
+        row("commandlog|len", 3, |cx, args, reply| {
+            expect_slow(args).and_then(|()| slowlog_len(cx, args, reply))
+        })
+        .about("8.1.0", "SLOW", "Counts the entries.")
+        .tips("request_policy:all_nodes response_policy:agg_sum nondeterministic_output"),
+        row("commandlog|reset", 3, |cx, args, reply| {
+            expect_slow(args).and_then(|()| slowlog_reset(cx, args, reply))
+        })
+        .about("8.1.0", "SLOW", "Removes all entries.")
+        .tips(ON_ALL_NODES),
     ];
     commands.extend(latency::rows());
     Family { group: "server", categories: Categories::empty(), commands }
@@ -45,10 +59,29 @@ fn monitor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
 fn slowlog_get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let count = match args.len() {
         0 => 10,
-        1 if args.flag("-1") => usize::MAX,
-        1 => args.integer_or(AdminError::SlowLogCount)?,
+        1 => entry_count(args)?,
         _ => return Err(args.wrong_subcommand()),
     };
+    write_entries(cx, count, reply);
+    Ok(())
+}
+
+fn commandlog_get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let count = entry_count(args)?;
+    expect_slow(args)?;
+    write_entries(cx, count, reply);
+    Ok(())
+}
+
+fn entry_count(args: &mut Args) -> Result<usize> {
+    if args.flag("-1") { Ok(usize::MAX) } else { args.integer_or(AdminError::SlowLogCount) }
+}
+
+fn expect_slow(args: &mut Args) -> Result<()> {
+    args.flag("slow").then_some(()).ok_or(AdminError::CommandLogType.into())
+}
+
+fn write_entries(cx: &mut AllShards, count: usize, reply: &mut Reply) {
     let entries = cx.slow_log().entries().take(count);
     reply.array(entries.len());
     for (id, call) in entries {
@@ -58,7 +91,6 @@ fn slowlog_get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result
         reply.bulk(&call.peer);
         reply.bulk(&call.client_name);
     }
-    Ok(())
 }
 
 fn slowlog_len(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {

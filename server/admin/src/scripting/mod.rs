@@ -71,6 +71,9 @@ fn script_rows() -> Vec<Row> {
             .about("2.6.0", "sha1...", "Tells which scripts are cached.")
             .flags(Flags::NOSCRIPT)
             .tips("request_policy:all_shards response_policy:agg_logical_and"),
+        session_row("script|show", 3, script::show)
+            .about("8.0.0", "sha1", "Returns the source of a cached script.")
+            .flags(Flags::NOSCRIPT | Flags::STALE),
         all_shards_row("script|flush", -2, script::flush)
             .about("2.6.0", FLUSH_SYNTAX, "Empties the script cache.")
             .flags(Flags::NOSCRIPT | Flags::ALONE)

@@ -25,6 +25,12 @@ pub fn exists(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()
     Ok(())
 }
 
+pub fn show(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let cached = cx.settings().programs().scripts.named(args.bytes());
+    reply.bulk(&cached.ok_or(ScriptError::NoScript)?.script().source);
+    Ok(())
+}
+
 pub fn flush(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if !skip_flush_mode(args) {
         return Err(ScriptError::ScriptFlushMode.into());

@@ -61,12 +61,26 @@ pub fn delex(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
         2 => passes_comparison(cx, key, args)?,
         _ => return Err(args.wrong_arity()),
     };
-    let is_removed = passes && cx.remove(key, FreeReason::Replacement);
+    reply.integer(passes && remove(cx, key));
+    Ok(())
+}
+
+pub fn delifeq(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    let (key, value) = (args.key(), args.bytes());
+    let passes = match cx.lookup(key) {
+        Some(entry) => entry.text().ok_or(Error::WrongType)? == value,
+        None => false,
+    };
+    reply.integer(passes && remove(cx, key));
+    Ok(())
+}
+
+fn remove(cx: &mut Keys, key: &[u8]) -> bool {
+    let is_removed = cx.remove(key, FreeReason::Replacement);
     if is_removed {
         cx.effect(|effect| _ = effect.arg("DEL").arg(key));
     }
-    reply.integer(is_removed);
-    Ok(())
+    is_removed
 }
 
 fn passes_comparison(cx: &mut Keys, key: &[u8], args: &mut Args) -> Result<bool> {

@@ -166,6 +166,9 @@ fn edits() -> Vec<Row> {
         writer("getdel", 2, get::getdel, READ_AND_DELETE)
             .about("6.2.0", "key", "Reads a string and removes it.")
             .flags(Flags::FAST),
+        writer("delifeq", 3, comparison::delifeq, DELETE)
+            .about("9.0.0", "key value", "Removes a key if it holds this string.")
+            .flags(Flags::FAST),
         writer("delex", -2, comparison::delex, DELETE | KeyFlags::VARIABLE_FLAGS)
             .key_use(|request| {
                 KeyFlags::DELETE | if request.len() > 2 { KeyFlags::RW } else { KeyFlags::RM }

@@ -7,7 +7,9 @@ use crate::prelude::*;
 
 /// Commands and categories of Redis and its modules that this server lacks. A rule for one is kept
 /// and governs nothing, so that users written for Redis load as they are.
-const ABSENT: &str = "sentinel @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
+const ABSENT: &str = "sentinel cluster|cancelslotmigrations cluster|getslotmigrations \
+    cluster|migrateslots cluster|migration cluster|syncslots \
+    @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandSet {
@@ -100,7 +102,7 @@ pub fn category(name: &[u8]) -> Option<Categories> {
 
 fn is_absent(subject: &[u8]) -> bool {
     let name = subject.split(|byte| *byte == b'|').next().unwrap_or_default();
-    is_word(subject) && ABSENT.split(' ').any(|absent| absent.as_bytes() == name)
+    is_word(subject) && ABSENT.split(' ').any(|absent| [name, subject].contains(&absent.as_bytes()))
 }
 
 /// Rules name commands as they were before any `rename-command`.

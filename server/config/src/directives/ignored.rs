@@ -119,7 +119,6 @@ pub const ROWS: &[Directive] = ignored! {
         "extended-redis-compatibility": flag = "no",
     }
     "it tunes a feature that only Valkey has" {
-        "availability-zone": text = "",
         "dual-channel-replication-enabled": flag = "no",
         "commandlog-large-reply-max-len": number = "128",
         "commandlog-large-request-max-len": number = "128",

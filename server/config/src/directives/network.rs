@@ -1,7 +1,7 @@
 //! Where the server listens, and TLS.
 
 use super::{Directive, NATURAL, PORT};
-use crate::format::{Choice, FilePath, Integer, WordList, YesNo};
+use crate::format::{Choice, FilePath, Integer, Text, WordList, YesNo};
 use crate::sections::host::{FileMode, TlsVersions};
 use crate::sections::replication::Credential;
 use crate::{ClientCertificates, IoBackend};
@@ -31,6 +31,8 @@ pub const ROWS: &[Directive] = directives! {
         "A Unix socket to listen on.";
     "unixsocketperm" => unixsocketperm: FileMode, Immutable,
         "The Unix socket's permissions, in octal. 0 leaves them to the umask.";
+    "availability-zone" => availability_zone: Text, Mutable,
+        "A name for where the server runs, which `INFO` and `HELLO` give to clients that read from a near replica.";
     "io-backend" => io_backend: BACKEND, Immutable,
         "`io_uring`, `epoll`, or `auto` for io_uring where the host allows it.";
     "tls-port" => tls.port: PORT, Mutable,
@@ -53,6 +55,8 @@ pub const ROWS: &[Directive] = directives! {
         "The authorities that may sign the certificates of clients and peers, in PEM.";
     "tls-ca-cert-dir" => tls.ca_cert_dir: FilePath, Mutable,
         "A directory of such files, under the names that `openssl rehash` gives them.";
+    "tls-auto-reload-interval" => tls.auto_reload_interval_s: NATURAL, Mutable,
+        "Seconds between looks at the certificates, keys and authorities, which are read again if they have changed. 0 is never.";
     "tls-auth-clients" => tls.auth_clients: CLIENT_CERTIFICATES, Mutable,
         "Whether clients must show a certificate: `yes`, `no`, or `optional` to check one if shown.";
     "tls-protocols" => tls.protocols: TlsVersions, Mutable,

@@ -46,9 +46,6 @@ pub const ROWS: &[Directive] = refused! {
     "a certificate does not log its client in" {
         "tls-auth-clients-user" = "off",
     }
-    "certificates are read again only by `CONFIG SET`" {
-        "tls-auto-reload-interval" = "0",
-    }
     "the kernel alone chooses how packets leave" {
         "bind-source-addr" = "",
         "socket-mark-id" = "0",

@@ -63,6 +63,7 @@ pub struct TlsConfig {
     pub dh_params_file: PathBuf,
     pub ca_cert_file: PathBuf,
     pub ca_cert_dir: PathBuf,
+    pub auto_reload_interval_s: u64,
     #[default(ClientCertificates::Yes)]
     pub auth_clients: ClientCertificates,
     pub protocols: Vec<String>,

@@ -133,6 +133,9 @@ impl Admission<'_> {
 
         // Can this server carry it out?
         let slot = if is_scripted { None } else { self.check_slot(request)? };
+        if is_sent && client_flags.contains(ClientFlags::FOLLOWS_REDIRECT) {
+            self.check_role(request)?;
+        }
         if self.is_out_of_memory
             && self.busy_scripts.is_none()
             && !script.is_some_and(|script| script.ignores_maxmemory)
@@ -239,6 +242,24 @@ impl Admission<'_> {
         let Some((router, flags)) = router.zip(request.unsettled_flags()) else { return Ok(None) };
         let Some(slot_request) = SlotRequest::of(request.calls())? else { return Ok(None) };
         Ok(Some(Slot { number: slot_request.slot, is_moving: router.judge(slot_request, flags)? }))
+    }
+
+    /// Outside a cluster, a replica sends a client to its master for writes, and for reads too
+    /// until it has sent `READONLY`.
+    #[cold]
+    fn check_role(&self, request: &impl AdmissionInput) -> Result<(), NotAdmitted> {
+        let config = &self.settings.config;
+        let master = config.replication.master.as_ref().filter(|_| !config.cluster.is_enabled);
+        let reads_here = self.client_flags.contains(ClientFlags::READS_REPLICA);
+        let redirected = if reads_here { Flags::WRITE } else { Flags::WRITE | Flags::READONLY };
+        match master.filter(|_| request.has(redirected)) {
+            None => Ok(()),
+            // The new master may not have taken over yet, and would send the client back.
+            Some(_) if self.settings.replication_state.is_failing_over => {
+                Err(NotAdmitted::Postponed)
+            }
+            Some(master) => Err(ReplicationError::Redirect(master.to_string().into()).into()),
+        }
     }
 
     #[cold]

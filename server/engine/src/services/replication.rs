@@ -125,6 +125,9 @@ pub trait Replication: Send + Sync {
     /// Its fields of `INFO stats`.
     fn stats(&self) -> Vec<(&'static str, u64)>;
 
+    /// The bytes received from masters, and those sent to replicas: in all, and in the last second.
+    fn traffic(&self) -> [(u64, u64); 2];
+
     fn memory(&self) -> Memory;
 
     fn reset_stats(&self);

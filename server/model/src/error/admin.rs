@@ -44,6 +44,8 @@ pub enum AdminError {
     MonitorInTransaction,
     #[error("ERR count should be greater than or equal to -1")]
     SlowLogCount,
+    #[error("ERR type should be slow; large requests and replies are not logged")]
+    CommandLogType,
     #[error("ERR No samples available for event '{0}'")]
     NoSamples(Quoted),
     #[error("ERR Error loading the extension. Rondo does not load modules.")]

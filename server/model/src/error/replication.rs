@@ -6,6 +6,8 @@ use super::Quoted;
 pub enum ReplicationError {
     #[error("READONLY You can't write against a read only replica.")]
     ReadOnly,
+    #[error("REDIRECT {0}")]
+    Redirect(Box<str>),
     #[error("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.")]
     Stale,
     #[error("NOREPLICAS Not enough good replicas to write.")]

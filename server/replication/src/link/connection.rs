@@ -80,7 +80,9 @@ impl<'a> MasterConnection<'a> {
             Ok(len) => {
                 self.input.extend_from_slice(&self.buffer[..len]);
                 self.heard = Instant::now();
-                self.link.update(|status| status.heard_ms = self.link.replicator.now_ms());
+                let now_ms = self.link.replicator.now_ms();
+                self.link.replicator.traffic.received_bytes.add(len, now_ms);
+                self.link.update(|status| status.heard_ms = now_ms);
             }
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error.into()),

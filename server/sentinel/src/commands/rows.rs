@@ -51,16 +51,22 @@ pub(super) const ROWS: &[Row] = &[
     row("sentinel|flushconfig", 2, change::save).about("", "Saves the state."),
     row("sentinel|get-master-addr-by-name", 3, inspect::master_address)
         .about("<name>", "Says where the master is."),
+    row("sentinel|get-primary-addr-by-name", 3, inspect::master_address)
+        .about("<name>", "The same as GET-MASTER-ADDR-BY-NAME."),
     row("sentinel|info-cache", -2, inspect::info_cache)
         .about("[<name> ...]", "Gives the last INFO replies."),
     row("sentinel|is-master-down-by-addr", 6, change::is_master_down)
         .about("<ip> <port> <epoch> <id>|*", "Gives this Sentinel's opinion, and its vote."),
+    row("sentinel|is-primary-down-by-addr", 6, change::is_master_down)
+        .about("<ip> <port> <epoch> <id>|*", "The same as IS-MASTER-DOWN-BY-ADDR."),
     row("sentinel|master", 3, inspect::master).about("<name>", "Describes a master."),
     row("sentinel|masters", 2, inspect::masters).about("", "Describes all masters."),
     row("sentinel|monitor", 6, change::monitor)
         .about("<name> <ip> <port> <quorum>", "Starts to watch a master."),
     row("sentinel|myid", 2, inspect::id).about("", "Gives this Sentinel's id."),
     row("sentinel|pending-scripts", 2, inspect::scripts).about("", "Lists the queued scripts."),
+    row("sentinel|primaries", 2, inspect::masters).about("", "The same as MASTERS."),
+    row("sentinel|primary", 3, inspect::master).about("<name>", "The same as MASTER."),
     row("sentinel|remove", 3, change::remove).about("<name>", "Stops watching a master."),
     row("sentinel|replicas", 3, inspect::replicas).about("<name>", "Describes the replicas."),
     row("sentinel|reset", 3, change::reset).about("<pattern>", "Forgets what was discovered."),

@@ -37,7 +37,7 @@ impl RateCounter {
         }
     }
 
-    pub(crate) fn reset(&self) {
+    pub fn reset(&self) {
         [&self.total, &self.in_second, &self.in_second_before].iter().for_each(|part| part.set(0));
     }
 }

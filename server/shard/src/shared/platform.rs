@@ -18,6 +18,8 @@ pub struct CpuTimes {
 pub struct ProcessInfo {
     pub id: u32,
     pub executable: String,
+    /// The service manager that is told when the server is ready.
+    pub supervisor: Option<&'static str>,
     /// The kernel's name, release and machine type.
     pub operating_system: String,
     pub allocator: String,
