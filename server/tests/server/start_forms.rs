@@ -86,7 +86,8 @@ fn a_rewritten_file_starts_both_rondo_and_redis() {
            CONFIG REWRITE"#,
     );
     let text = fs::read_to_string(&path).unwrap();
-    assert!(!text.contains("replicaof") && text.contains("save \"\"\nsave 60 5\n"), "{text}");
+    let rules = Vec::from_iter(text.lines().filter(|line| line.starts_with("save")));
+    assert!(!text.contains("replicaof") && rules == ["save \"\"", "save 60 5"], "{text}");
     let redis = Server::peer("redis/bin/redis-server");
     for next in [start(BINARY.as_ref(), &own), start(redis.as_ref(), &[])] {
         for line in ["ACL USERS", "CONFIG GET tls-protocols", "CONFIG GET proc-title-template"] {
@@ -142,4 +143,41 @@ fn a_sentinel_takes_statements_from_anywhere_and_keeps_what_it_has_learnt() {
     set_mode(&folder, 0o700);
     let error = startup_error(with_config_file(&included), &[]);
     assert!(error.contains("start it with --sentinel"), "{error}");
+}
+
+/// Bitnami's charts give a server arguments and two included files, and a Sentinel a file that a
+/// script has appended to.
+#[test]
+fn a_group_starts_and_is_probed_as_in_bitnamis_charts() {
+    let (folder, peer) = (Folder::new(), Port::reserve());
+    let common = write(&folder, "common", "appendonly yes\nsave \"\"\nrepl-diskless-sync-delay 0");
+    let own = write(&folder, "own", "rename-command FLUSHDB \"\"\nrename-command FLUSHALL \"\"");
+    let shared =
+        ["--requirepass", "a", "--primaryauth", "a", "--include", &common, "--include", &own];
+    let master = Server::start(BINARY, 2, &shared);
+    let port = master.port().to_string();
+    let replica =
+        Server::start(BINARY, 2, &[&["--replicaof", "127.0.0.1", &port], &shared[..]].concat());
+    let text = format!(
+        "sentinel monitor main 127.0.0.1 {port} 2\nsentinel auth-pass main a\nrequirepass a\n\
+         sentinel myid {}\nsentinel known-sentinel main 127.0.0.1 {} {}\n\
+         sentinel known-replica main 127.0.0.1 {}\n\
+         sentinel announce-hostnames yes\nsentinel resolve-hostnames yes",
+        "1".repeat(40),
+        peer.number(),
+        "2".repeat(40),
+        replica.port()
+    );
+    let sentinel = Server::spawn(with_config_file(write(&folder, "conf", &text)), &["--sentinel"]);
+    sentinel.await_log("Ready to accept");
+    let ask = |server: &Server, line: &str| {
+        output_of(redis_cli(server.port()).env("REDISCLI_AUTH", "a").args(line.split(' ')))
+    };
+    wait_until(|| ask(&replica, "role").contains("connected"));
+    for server in [&master, &replica, &sentinel] {
+        assert_eq!(ask(server, "ping"), "PONG\n");
+    }
+    let address = ask(&sentinel, "sentinel get-primary-addr-by-name main");
+    assert_eq!(address, format!("127.0.0.1\n{port}\n"));
+    assert_eq!(ask(&master, "CLIENT PAUSE 22000 WRITE"), "OK\n");
 }

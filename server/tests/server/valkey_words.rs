@@ -68,18 +68,18 @@ fn changed_certificates_are_read_again_and_bad_ones_are_not() {
     let own = ["--tls-port", &number, "--tls-auto-reload-interval", "1"];
     let server = Server::start(BINARY, 1, &old.arguments(&own));
     let file = |name| server.client().call_args(&["CONFIG", "GET", name]).texts().remove(1);
-    let assert_trusts = |authority| {
-        let mut secure = crate::tls::open(&port, &crate::tls::trusting(authority, Some(authority)));
-        assert_eq!(call_on(&mut secure, "PING").unwrap().text(), "PONG");
+    let [old_client, new_client] = [&old, &new].map(|it| crate::tls::trusting(it, Some(it)));
+    let assert_trusts = |client| {
+        assert_eq!(call_on(&mut crate::tls::open(&port, client), "PING").unwrap().text(), "PONG");
     };
     fs::write(file("tls-key-file"), "half a key").unwrap();
     server.await_log("The old TLS files stay in use");
-    assert_trusts(&old);
+    assert_trusts(&old_client);
     for path in ["tls-ca-cert-file", "tls-cert-file", "tls-key-file"].map(file) {
         fs::copy(new.path(path.rsplit('/').next().unwrap()), &path).unwrap();
     }
     server.await_log("were read again");
-    assert_trusts(&new);
+    assert_trusts(&new_client);
 }
 
 /// The users, directives and commands are those with which the operator forms a cluster.
