@@ -37,6 +37,8 @@ pub struct Compaction {
     stuck_until_ms: Gauge,
     pass: Mutex<Pass>,
     pub moved_blocks: Gauge,
+    /// The length of the passes that have ended.
+    pub finished_ms: Gauge,
 }
 
 #[derive(Default)]
@@ -70,6 +72,11 @@ impl Pass {
 impl Compaction {
     pub fn is_running(&self) -> bool {
         self.is_running.load(Relaxed)
+    }
+
+    /// How long the present pass has run, or 0 if there is none.
+    pub fn running_ms(&self, now_ms: u64) -> u64 {
+        if self.is_running() { now_ms.saturating_sub(self.pass().started_ms) } else { 0 }
     }
 
     /// Begins a pass if one is due.
@@ -112,6 +119,7 @@ impl Compaction {
             self.stuck_until_ms.set(now_ms + rest_ms.max(REST_LEAST_MS));
             pass.fruitless_count = 0;
         }
+        self.finished_ms.add(now_ms.saturating_sub(pass.started_ms) as usize);
         self.is_running.store(false, Relaxed);
     }
 

@@ -109,8 +109,14 @@ impl Core {
             let is_expiring = Arc::clone(&self.is_expiring);
             self.origin.outbox.push(Task::new(ShardSet::of(self.index), move |cx| {
                 let started_ns = cx.clock_ns();
+                let (keys, subkeys) = (cx.stats().expired_keys, cx.stats().expired_subkeys);
                 cx.expire_slice();
-                cx.keys.note_latency("expire-cycle", cx.keys.clock_ns().saturating_sub(started_ns));
+                let elapsed_ns = cx.clock_ns().saturating_sub(started_ns);
+                let stats = cx.stats();
+                stats.actively_expired_keys += stats.expired_keys - keys;
+                stats.actively_expired_subkeys += stats.expired_subkeys - subkeys;
+                stats.expiry_ns += elapsed_ns;
+                cx.keys.note_latency("expire-cycle", elapsed_ns);
                 cx.compress_slice();
                 is_expiring.store(false, Ordering::Release);
             }));

@@ -181,3 +181,16 @@ fn a_plain_info_counts_each_key_once_and_replication_traffic_apart() {
     client.check("CONFIG RESETSTAT", "+OK");
     assert!(client.info_number("total_net_repl_output_bytes") < 100_000);
 }
+
+#[test]
+fn info_tells_of_background_expiry_timeouts_and_the_peak() {
+    let server = Server::start(BINARY, 3, &[]);
+    let mut client = server.client();
+    client.check_all("SET a 1 PX 1\nHSET h f 1 g 2 => :2\nHPEXPIRE h 20 FIELDS 1 f => [:1]");
+    client.await_info("expired_keys_active", 1);
+    client.await_info("expired_subkeys_active", 1);
+    let _blocked = server.blocked_clients(["BLPOP b c d e 100", "BLPOP b 0"]);
+    assert_eq!(client.info("clients_in_timeout_table"), "1");
+    let peak_s = client.info_number("used_memory_peak_time");
+    assert!(peak_s.abs_diff(client.info_number("server_time_usec") / 1_000_000) < 600);
+}

@@ -129,6 +129,7 @@ fn reset_stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()
     cx.server.cluster().iter().for_each(|cluster| cluster.reset_stats());
     cx.server.memory.reset_stats();
     cx.server.compaction.moved_blocks.set(0);
+    cx.server.compaction.finished_ms.set(0);
     cx.server.traffic().for_each(Traffic::reset);
     cx.server.lazyfree().freed_objects.set(0);
     reply.ok();

@@ -1,5 +1,7 @@
 //! The section about connections.
 
+use std::collections::HashSet;
+
 use super::{Report, Totals};
 use crate::prelude::*;
 
@@ -16,6 +18,8 @@ pub fn clients(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("tracking_clients", count(|c| c.flags().contains(ClientFlags::TRACKING)));
     report.field("pubsub_clients", count(|c| c.flags().contains(ClientFlags::SUBSCRIBED)));
     report.field("watching_clients", count(|c| c.activity.watched_keys.get() > 0));
+    let timed: HashSet<_> = totals.shards.iter().flat_map(|shard| &shard.timed_waiters).collect();
+    report.field("clients_in_timeout_table", timed.len());
     report.field("total_watched_keys", totals.sum(|shard| shard.watched_keys));
     report.field("total_blocking_keys", totals.sum(|shard| shard.awaited_keys));
     report.field("total_blocking_keys_on_nokey", totals.sum(|shard| shard.any_change_keys));

@@ -13,6 +13,7 @@ pub fn memory(cx: &Context, totals: &Totals, report: &mut Report) {
     report.bytes("used_memory", key_stats.used_bytes);
     report.bytes("used_memory_rss", key_stats.resident_bytes);
     report.bytes("used_memory_peak", key_stats.peak_bytes);
+    report.field("used_memory_peak_time", cx.server.memory.peak_ms.get() / 1000);
     report.field("used_memory_peak_perc", format_args!("{:.2}%", key_stats.peak_percent()));
     report.field("used_memory_overhead", key_stats.overhead_bytes());
     report.field("used_memory_startup", key_stats.startup_bytes);

@@ -43,10 +43,16 @@ pub fn stats(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("expired_subkeys", totals.expired_subkeys);
     report.field("evicted_scripts", totals.evicted_scripts);
     report.field("expired_keys", totals.expired_keys);
+    report.field("expired_keys_active", totals.actively_expired_keys);
+    report.field("expired_subkeys_active", totals.actively_expired_subkeys);
+    report.field("expire_cycle_cpu_milliseconds", totals.expiry_ns / 1_000_000);
     report.field("evicted_keys", totals.evicted_keys);
     report.field("evicted_clients", traffic(|t| &t.evicted_clients));
     report.field("offloaded_commands", traffic(|t| &t.offloaded_commands));
     report.field("active_defrag_hits", cx.server.compaction.moved_blocks.get());
+    let pass_ms = cx.server.compaction.running_ms(cx.now_ms());
+    report.field("total_active_defrag_time", cx.server.compaction.finished_ms.get() + pass_ms);
+    report.field("current_active_defrag_time", pass_ms);
     let (current_ms, total_ms) = cx.server.memory.exceeded_ms(cx.now_ms());
     report.field("total_eviction_exceeded_time", total_ms);
     report.field("current_eviction_exceeded_time", current_ms);

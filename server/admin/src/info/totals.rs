@@ -25,6 +25,8 @@ pub struct ShardFigures {
     pub awaited_keys: usize,
     pub any_change_keys: usize,
     pub leases: usize,
+    /// The blocked clients that have a timeout. One that waits on several shards is listed by each.
+    pub timed_waiters: Vec<rondo_model::client::ClientId>,
     /// This takes a walk, so it is counted only for the section that shows it.
     pub tracked_items: usize,
     /// These are large, so they are copied only for the section that shows them.
@@ -38,7 +40,10 @@ impl ShardFigures {
         let tracked_items = shard.tracked.values().map(|clients| clients.len());
         let latencies = shows("Latencystats").then(|| shard.stats.latencies.clone());
         let key_sizes = shard.databases.iter().map(|(db, keyspace)| (db, keyspace.sizes().clone()));
+        let timed_waiters = shard.blocked.waiters().filter(|waiter| waiter.deadline_ms.is_some());
+        let timed_waiters = timed_waiters.map(|waiter| waiter.caller.client.id());
         ShardFigures {
+            timed_waiters: if shows("Clients") { timed_waiters.collect() } else { Vec::new() },
             call_count: stats.call_count(),
             stats,
             changes: shard.changes,

@@ -102,7 +102,7 @@ fn read_line<'a>(
     channels: Channels,
     found: &mut BTreeMap<&'a [u8], User>,
 ) -> Result<(), LineError> {
-    if words::is_cut_short(line) {
+    if line.contains(&0) && !line.trim_ascii_start().starts_with(b"#") {
         return Err(LineError::ZeroByte);
     }
     let mut words = list_words(line);

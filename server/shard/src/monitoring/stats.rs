@@ -32,6 +32,10 @@ pub struct Stats {
     pub keyspace_misses: u64,
     pub expired_keys: u64,
     pub expired_subkeys: u64,
+    /// Those of the last two that background slices removed, and the time of those slices.
+    pub actively_expired_keys: u64,
+    pub actively_expired_subkeys: u64,
+    pub expiry_ns: u64,
     pub evicted_keys: u64,
     pub evicted_scripts: u64,
     pub granted_leases: u64,
@@ -83,6 +87,9 @@ impl Stats {
         self.compressed_reads += other.compressed_reads;
         self.expired_keys += other.expired_keys;
         self.expired_subkeys += other.expired_subkeys;
+        self.actively_expired_keys += other.actively_expired_keys;
+        self.actively_expired_subkeys += other.actively_expired_subkeys;
+        self.expiry_ns += other.expiry_ns;
         self.evicted_keys += other.evicted_keys;
         self.evicted_scripts += other.evicted_scripts;
     }

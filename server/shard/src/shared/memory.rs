@@ -39,6 +39,8 @@ pub struct MemoryBudget {
     peak_bytes: AtomicU64,
     /// When a core last compared the memory in use with the peak.
     pub peak_read_ms: Gauge,
+    /// That time, as it was when the peak last rose.
+    pub peak_ms: Gauge,
     /// When the limit was passed, or 0 while it is kept.
     exceeded_since_ms: AtomicU64,
     exceeded_before_ms: Gauge,
@@ -111,7 +113,11 @@ impl MemoryBudget {
 
     /// Raises the peak to `used_bytes` if that is higher, and returns the peak.
     pub fn note_peak(&self, used_bytes: usize) -> usize {
-        used_bytes.max(self.peak_bytes.fetch_max(used_bytes as u64, Relaxed) as usize)
+        let old_bytes = self.peak_bytes.fetch_max(used_bytes as u64, Relaxed) as usize;
+        if used_bytes > old_bytes {
+            self.peak_ms.set(self.peak_read_ms.get());
+        }
+        used_bytes.max(old_bytes)
     }
 
     pub fn note_exceeded(&self, is_exceeded: bool, now_ms: u64) {

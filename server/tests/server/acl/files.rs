@@ -48,6 +48,7 @@ fn a_bad_file_changes_nothing_and_shows_no_password() {
         ),
         ("u\0s\0e\0r\0", "the line has a zero byte"),
         ("user v (>hunter2", "Unmatched parenthesis"),
+        ("user v +get\0", "the line has a zero byte"),
         ("user w", "Duplicate user 'w'"),
         (">hunter2", "should start with user"),
     ] {
