@@ -1,4 +1,4 @@
-//! Holding, releasing, muting and resetting connections.
+//! Holding, releasing, muting, redirecting and resetting connections.
 
 use rondo_config::settings::Pause;
 use rondo_model::client::Labels;
@@ -37,6 +37,13 @@ pub fn family() -> Family {
         session_row("client|reply", 3, reply_mode)
             .about("3.2.0", "(ON|OFF|SKIP)", "Turns this connection's replies on or off.")
             .flags(anytime | Flags::SESSION | Flags::ALWAYS_REPLIES),
+        session_row("client|capa", -3, declare_capabilities)
+            .about(
+                "8.0.0",
+                "capability...",
+                "With `redirect`, has a replica send this connection to its master.",
+            )
+            .flags(anytime | Flags::SESSION),
         session_row("reset", 1, reset)
             .about("6.2.0", "", "Makes the connection as new.")
             .flags(ends | Flags::ALWAYS_REPLIES)
@@ -130,6 +137,15 @@ fn reset(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
 
 fn quit(cx: &mut Context, _: &mut Args, reply: &mut Reply) -> Result<()> {
     cx.kill(&cx.client().clone());
+    reply.ok();
+    Ok(())
+}
+
+/// As in Valkey, a capability that the server does not know is passed over.
+fn declare_capabilities(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    if args.rest().any(|name| name.eq_ignore_ascii_case(b"redirect")) {
+        cx.client().set_flags(ClientFlags::FOLLOWS_REDIRECT, true);
+    }
     reply.ok();
     Ok(())
 }

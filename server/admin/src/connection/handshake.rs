@@ -54,15 +54,6 @@ fn describe_server(cx: &Context, reply: &mut Reply) {
     }
 }
 
-/// As in Valkey, a capability that the server does not know is passed over.
-pub fn declare_capabilities(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    if args.rest().any(|name| name.eq_ignore_ascii_case(b"redirect")) {
-        cx.client().set_flags(ClientFlags::FOLLOWS_REDIRECT, true);
-    }
-    reply.ok();
-    Ok(())
-}
-
 pub fn set_name(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let name = label(args.bytes()).ok_or(AdminError::ClientName)?;
     relabel(cx.client(), |labels| labels.name = name);

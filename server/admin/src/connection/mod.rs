@@ -49,13 +49,6 @@ pub fn family() -> Family {
             )
             .flags(direct)
             .tips(ON_ALL_NODES),
-        session_row("client|capa", -3, handshake::declare_capabilities)
-            .about(
-                "8.0.0",
-                "capability...",
-                "With `redirect`, has a replica send this connection to its master.",
-            )
-            .flags(direct | Flags::SESSION),
         session_row("client|info", 2, listing::info)
             .route(Route::Connection)
             .about("6.2.0", "", "Describes the connection.")

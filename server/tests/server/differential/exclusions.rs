@@ -19,6 +19,7 @@ const EXCLUDED_ROWS: &[(&str, &str)] = &[
     ),
     ("migrate", "connects to another server"),
     ("lease.get lease.release lease.set prefix unlink.match", "only Rondo has it"),
+    ("delifeq script|show", "Valkey has it, and Redis does not"),
     ("memory object|freq object|idletime object|refcount", "describes the memory of one server"),
     ("object|encoding", "depends on a value's past, so it is compared only while keys grow"),
     ("function|kill script|kill", "needs a busy script"),
