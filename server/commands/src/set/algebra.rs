@@ -12,7 +12,8 @@ type Operands<'a> = Vec<Option<&'a Set>>;
 
 pub fn sinter(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let budget = cx.budget();
-    let members: Vec<_> = intersection(cx.read_each(args.rest())?, budget)?.collect();
+    let (operands, mut members) = (cx.read_each(args.rest())?, Vec::new());
+    intersect(operands, usize::MAX, budget, work::REPLY_NS, |member| members.push(member))?;
     reply_members(members.len(), members.into_iter(), reply);
     Ok(())
 }
@@ -26,14 +27,17 @@ pub fn sunion(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 pub fn sdiff(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (limits, budget) = (cx.limits(), cx.budget());
-    let members = difference(cx.read_each(args.rest())?, &limits, budget)?;
+    let members = difference(cx.read_each(args.rest())?, &limits, budget, work::REPLY_NS)?;
     reply_members(members.len(), members.into_iter(), reply);
     Ok(())
 }
 
 pub fn sinterstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     store(cx, args, reply, |operands, limits, budget| {
-        Ok(set_of(intersection(operands, budget)?, limits))
+        let mut set = Set::default();
+        let keep = |member: Member| _ = set.insert(&member, limits);
+        intersect(operands, usize::MAX, budget, work::BUILD_NS, keep)?;
+        Ok(set)
     })
 }
 
@@ -43,7 +47,7 @@ pub fn sunionstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<
 
 pub fn sdiffstore(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     store(cx, args, reply, |operands, limits, budget| {
-        Ok(set_of(difference(operands, limits, budget)?, limits))
+        Ok(set_of(difference(operands, limits, budget, work::BUILD_NS)?, limits))
     })
 }
 
@@ -54,7 +58,7 @@ pub fn sintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<(
     }
     let (keys, limit) = (args.split(key_count), cardinality_limit(args)?);
     let budget = cx.budget();
-    reply.integer(intersection(cx.read_each(keys)?, budget)?.take(limit).count());
+    reply.integer(intersect(cx.read_each(keys)?, limit, budget, work::COMPARE_NS, |_| ())?);
     Ok(())
 }
 
@@ -71,17 +75,33 @@ fn store(
     Ok(())
 }
 
-fn intersection(
-    operands: Operands<'_>,
+/// Gives `keep` the common members, up to `limit` of them, and returns their count. `kept_ns` is its
+/// work for each.
+fn intersect<'a>(
+    operands: Operands<'a>,
+    limit: usize,
     budget: Budget,
-) -> Result<impl Iterator<Item = Member<'_>>> {
+    kept_ns: usize,
+    mut keep: impl FnMut(Member<'a>),
+) -> Result<usize> {
     let mut sets: Vec<_> = operands.into_iter().collect::<Option<_>>().unwrap_or_default();
     // The smallest set has the fewest candidates, and the next smallest rules out the most.
     sets.sort_by_key(|set| set.len());
-    let each_ns = sets.len() * work::LOOKUP_NS;
-    budget.spend(sets.first().map_or(0, |set| work::of_whole(*set, set.len(), each_ns)))?;
-    let candidates = sets.first().copied().into_iter().flat_map(Set::iter);
-    Ok(candidates.filter(move |member| sets[1..].iter().all(|set| set.contains(member))))
+    let Some((smallest, others)) = sets.split_first() else { return budget.spend(0).map(|()| 0) };
+    let each_ns = kept_ns + others.len() * work::LOOKUP_NS;
+    budget.spend(work::of_whole(*smallest, smallest.len(), each_ns))?;
+    let mut count = 0;
+    // A chain of adapters would copy each member several times, which costs as much as its lookup.
+    for member in smallest.iter() {
+        if others.iter().all(|set| set.contains(&member)) {
+            keep(member);
+            count += 1;
+            if count == limit {
+                break;
+            }
+        }
+    }
+    Ok(count)
 }
 
 fn union(operands: Operands, limits: &Limits, budget: Budget) -> Result<Set> {
@@ -89,17 +109,19 @@ fn union(operands: Operands, limits: &Limits, budget: Budget) -> Result<Set> {
     Ok(set_of(operands.into_iter().flatten().flat_map(Set::iter), limits))
 }
 
+/// `kept_ns` is the caller's work for each member of the result.
 fn difference<'a>(
     operands: Operands<'a>,
     limits: &Limits,
     budget: Budget,
+    kept_ns: usize,
 ) -> Result<Vec<Member<'a>>> {
     let Some((Some(first), others)) = operands.split_first() else { return Ok(Vec::new()) };
     // Looking each member up in many tiny sets would be quadratic, so those are merged first.
     let (small, large): (Vec<&Set>, Vec<&Set>) =
         others.iter().flatten().partition(|other| other.len() < first.len() / 8);
     let merging_ns: usize = small.iter().copied().map(building_ns).sum();
-    let each_ns = work::BUILD_NS + large.len() * work::LOOKUP_NS;
+    let each_ns = kept_ns + large.len() * work::LOOKUP_NS;
     budget.spend(merging_ns + work::of_whole(*first, first.len(), each_ns))?;
     let merged = set_of(small.into_iter().flat_map(Set::iter), limits);
     let is_elsewhere =

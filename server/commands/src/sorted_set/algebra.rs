@@ -61,7 +61,7 @@ impl<'c> Combination<'c> {
     fn entries(self, budget: Budget) -> Result<Vec<Scored<'c>>> {
         budget.spend(match self.operation {
             Operation::Union => inputs::union_ns(&self.inputs),
-            Operation::Intersection => inputs::intersection_ns(&self.inputs),
+            Operation::Intersection => inputs::intersection_ns(&self.inputs, work::BUILD_NS),
             Operation::Difference => inputs::difference_ns(&self.inputs),
         })?;
         Ok(match self.operation {
@@ -137,7 +137,7 @@ fn store(cx: &mut Keys, args: &mut Args, reply: &mut Reply, operation: Operation
 
 pub fn zintercard(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let (budget, inputs, limit) = (cx.budget(), read_inputs(cx, args)?, cardinality_limit(args)?);
-    budget.spend(inputs::intersection_ns(&inputs))?;
-    reply.integer(inputs::intersection(inputs, Aggregate::Count).take(limit).count());
+    budget.spend(inputs::intersection_ns(&inputs, work::COMPARE_NS))?;
+    reply.integer(inputs::intersection_len(inputs, limit));
     Ok(())
 }

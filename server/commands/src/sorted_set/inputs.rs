@@ -64,7 +64,7 @@ impl<'a> Input<'a> {
             + self.plain.map_or(0, |set| work::of_whole(set, set.len(), each_ns))
     }
 
-    fn score(&self, name: MemberKey) -> Option<f64> {
+    fn score(&self, name: &MemberKey) -> Option<f64> {
         match self.plain {
             Some(set) => set.contains(name.as_ref()).then_some(1.0),
             None => self.sorted?.score(name.as_ref()),
@@ -113,8 +113,9 @@ pub fn union_ns(inputs: &[Input]) -> usize {
     inputs.iter().map(|input| input.work_ns(2 * work::BUILD_NS)).sum()
 }
 
-pub fn intersection_ns(inputs: &[Input]) -> usize {
-    let each_ns = work::BUILD_NS + inputs.len() * work::LOOKUP_NS;
+/// `kept_ns` is the caller's work for each member of the result.
+pub fn intersection_ns(inputs: &[Input], kept_ns: usize) -> usize {
+    let each_ns = kept_ns + inputs.len().saturating_sub(1) * work::LOOKUP_NS;
     inputs.iter().map(|input| input.work_ns(each_ns)).min().unwrap_or(0)
 }
 
@@ -138,7 +139,19 @@ pub fn union(mut inputs: Vec<Input<'_>>, aggregate: Aggregate) -> Vec<Scored<'_>
     totals.into_iter().collect()
 }
 
-/// The iterator is lazy, so that `ZINTERCARD` can stop at its `LIMIT`.
+/// Counts the common members, up to `limit`, without the cost of combining their scores.
+pub fn intersection_len(mut inputs: Vec<Input>, limit: usize) -> usize {
+    inputs.sort_by_key(Input::len);
+    let Some((smallest, others)) = inputs.split_first() else { return 0 };
+    let (mut entries, mut count) = (smallest.entries(), 0);
+    while count < limit
+        && let Some((name, _)) = &entries.next()
+    {
+        count += usize::from(others.iter().all(|other| other.score(name).is_some()));
+    }
+    count
+}
+
 pub fn intersection(
     mut inputs: Vec<Input<'_>>,
     aggregate: Aggregate,
@@ -149,7 +162,7 @@ pub fn intersection(
         let (smallest, others) = inputs.split_first()?;
         let first = zero_if_nan(aggregate.weigh(smallest, score));
         let total = others.iter().try_fold(first, |total, input| {
-            Some(aggregate.combine(total, aggregate.weigh(input, input.score(name)?)))
+            Some(aggregate.combine(total, aggregate.weigh(input, input.score(&name)?)))
         })?;
         Some((name, total))
     })
@@ -162,7 +175,8 @@ pub fn difference<'a>(inputs: &[Input<'a>]) -> Vec<Scored<'a>> {
         others.iter().partition(|other| other.len() < first.len());
     let excluded: HashSet<MemberKey> =
         smaller.into_iter().flat_map(Input::entries).map(|(name, _)| name).collect();
-    let is_elsewhere =
-        |name| excluded.contains(&name) || larger.iter().any(|other| other.score(name).is_some());
-    first.entries().filter(|(name, _)| !is_elsewhere(*name)).collect()
+    let is_elsewhere = |name: &MemberKey<'a>| {
+        excluded.contains(name) || larger.iter().any(|other| other.score(name).is_some())
+    };
+    first.entries().filter(|(name, _)| !is_elsewhere(name)).collect()
 }

@@ -2,6 +2,7 @@
 
 use rondo_model::error::{Quoted, StreamError};
 use rondo_resp::Arguments;
+use rondo_shard::effects::Effect;
 use rondo_shard::keys::Edit;
 use rondo_store::Stream;
 use rondo_store::stream::{COUNT_MAX, StreamId};
@@ -90,13 +91,11 @@ pub fn xnack(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn propagate(stream: &mut Edit<Stream>, key: &[u8], group: &[u8], id: StreamId, count: u64) {
-    let scripted = via_script::script_targets(stream.config());
-    stream.effect_for(!scripted, |effect| {
+    let plain = |effect: &mut Effect| {
         effect.arg("XNACK").args([key, group]).args(["FAIL", "IDS", "1"]).arg(id.text());
         effect.arg("RETRYCOUNT").integer(count).arg("FORCE");
-    });
-    let names = ["XNACK", "XCLAIM"].map(|name| via_script::quoted_name(stream.config(), name));
-    stream.effect_for(scripted, |effect| {
+    };
+    via_script::propagate_as(stream, plain, ["XNACK", "XCLAIM"], |effect, names| {
         via_script::write_script(effect, &release_script(names), key, &[group, id.text().as_ref()]);
         effect.integer(count);
     });

@@ -28,10 +28,25 @@ pub fn quoted_name(config: &Config, original: &str) -> String {
 
 /// Propagates `name key arguments...`.
 pub fn propagate(stream: &mut Edit<Stream>, name: &str, key: &[u8], arguments: &[&[u8]]) {
+    let plain = |effect: &mut Effect| _ = effect.arg(name).arg(key).args(arguments);
+    propagate_as(stream, plain, [name], |effect, [name]| write(effect, &name, key, arguments));
+}
+
+/// Propagates a command in both forms. The script gets the `names` that it calls, quoted.
+pub fn propagate_as<const N: usize>(
+    stream: &mut Edit<Stream>,
+    plain: impl FnOnce(&mut Effect),
+    names: [&str; N],
+    script: impl FnOnce(&mut Effect, [String; N]),
+) {
+    // Most servers have no replica, and need not look for a renamed command.
+    if !stream.propagates_to(Targets::REPLICAS) {
+        return stream.effect(plain);
+    }
     let scripted = script_targets(stream.config());
-    stream.effect_for(!scripted, |effect| _ = effect.arg(name).arg(key).args(arguments));
-    let name = quoted_name(stream.config(), name);
-    stream.effect_for(scripted, |effect| write(effect, &name, key, arguments));
+    stream.effect_for(!scripted, plain);
+    let names = names.map(|name| quoted_name(stream.config(), name));
+    stream.effect_for(scripted, |effect| script(effect, names));
 }
 
 /// Writes the script that runs `name key arguments...` on the servers that can. The name comes from

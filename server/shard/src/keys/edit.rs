@@ -133,6 +133,11 @@ impl<T: Typed> Edit<'_, '_, T> {
         self.cx.effect(write);
     }
 
+    /// Whether an effect for these targets would reach any.
+    pub fn propagates_to(&self, targets: Targets) -> bool {
+        self.cx.settings().effect_targets.intersects(self.cx.targets & targets)
+    }
+
     /// See [`Keys::effect_for`].
     pub fn effect_for(&mut self, targets: Targets, write: impl FnOnce(&mut Effect)) {
         self.cx.effect_for(targets, write);
