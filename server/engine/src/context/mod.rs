@@ -119,3 +119,11 @@ pub(crate) struct FollowUp {
     pub markers: Vec<Marker>,
     pub offloads: Vec<(Arc<Offload>, Work)>,
 }
+
+impl FollowUp {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        let FollowUp { blocked, reruns, tasks, markers, offloads } = self;
+        blocked.len() | reruns.len() | tasks.len() | markers.len() | offloads.len() == 0
+    }
+}

@@ -76,7 +76,7 @@ impl CoreExecutor<'_> {
             round.version.is_none_or(|version| version == settings.version),
             "a round that was planned under stale settings runs nowhere"
         );
-        let wall_us = time_us - settings.clock_set_back_ms * 1000;
+        let set_back_ms = settings.clock_set_back_ms;
         let mut outcome = slot.outcome.take().unwrap_or_default();
         let CoreExecutor { server, worker, poll_sockets } = self;
         let executor = CoreExecutor { server, worker, poll_sockets: *poll_sockets };
@@ -88,6 +88,7 @@ impl CoreExecutor<'_> {
             }
         };
         if let Some(tracer) = self.server.tracer.get().filter(|_| round.version.is_some()) {
+            let wall_us = time_us - set_back_ms * 1000;
             let offloads = outcome.follow_up.offloads.iter().map(|(offload, _)| offload);
             let put_off =
                 Vec::from_iter(offloads.filter(|it| it.is_write).map(|it| it.position.index));

@@ -44,6 +44,7 @@ impl CommandTimer {
 }
 
 impl Context<'_> {
+    #[inline(always)]
     pub(super) fn start_timer(&self) -> CommandTimer {
         let is_exact =
             (0..SHARED_TIMING_THRESHOLD_US).contains(&self.config().slowlog.threshold_us);
@@ -69,7 +70,7 @@ impl Context<'_> {
 
     /// Accounts for the time up to the last of `steps`, and restarts the timer. `is_large` says
     /// whether the last reply was large.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stop_timer(
         &mut self,
         timer: &mut CommandTimer,
@@ -124,7 +125,7 @@ impl Context<'_> {
     }
 
     /// Returns whether that was slow enough for the slow log.
-    #[inline]
+    #[inline(always)]
     fn count_time(&mut self, command: &Command, elapsed_ns: u64, call_count: u64) -> bool {
         self.stats().commands[command.id].elapsed_ns += elapsed_ns;
         if self.config().latency_tracking && call_count > 0 {

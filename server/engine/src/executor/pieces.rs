@@ -3,6 +3,7 @@
 use rondo_shard::keys::UnchargedReplies;
 
 use super::Context;
+use super::prefetcher::KeySource;
 use super::repeated::{RepeatedCommand, UNUSUAL_READERS};
 use crate::prelude::*;
 use crate::round::{Action, Step};
@@ -21,9 +22,10 @@ impl<'a> Context<'a> {
     #[inline(never)]
     pub(super) fn answer_pieces(
         &mut self,
-        RepeatedCommand { round, steps, first, prefetcher, replies, ends }: RepeatedCommand<'_, 'a>,
+        pieces: RepeatedCommand<'_, 'a, impl KeySource<'a>>,
         batch: &mut UnchargedReplies,
     ) -> usize {
+        let RepeatedCommand { round, steps, first, source, replies, ends } = pieces;
         let (place, mut number) = (steps[first].caller, first);
         let caller = &round.callers[place as usize];
         if !self.is_unobserved() || caller.flags.intersects(UNUSUAL_READERS) {
@@ -32,7 +34,7 @@ impl<'a> Context<'a> {
         self.caller = Cow::Borrowed(caller);
         while let Some(step) = steps.get(number).filter(|step| step.caller == place)
             && let Some((command, is_first)) = string_piece(step)
-            && let Some(hashed) = prefetcher.advance(number, self.shards[0])
+            && let Some(hashed) = source.advance(number, self.shards[0])
         {
             let (mark, start) =
                 (replies.mark(), Keys::begin_reply(replies, caller.reply_max_bytes));
@@ -43,7 +45,7 @@ impl<'a> Context<'a> {
                 break;
             }
             if !self.end_reply(replies, start) {
-                self.add_to_batch(batch, place, replies, start);
+                self.add_to_batch(batch, replies, start);
             }
             self.stats().commands[command.id].calls += u64::from(is_first);
             ends.push(replies.mark());

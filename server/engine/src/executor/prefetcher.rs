@@ -15,6 +15,29 @@ const BATCH_LEN: usize = 16;
 const BATCH_COUNT: usize = 4;
 const BODY_LEAD: usize = 3;
 
+/// Hashes the first keys of a part that runs on one shard.
+pub trait KeySource<'a> {
+    /// Whether the part has only one step.
+    const IS_LONE: bool;
+
+    /// Moves on to a step, and gives its first key and that key's hash.
+    fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)>;
+}
+
+/// The only step of a part, which has no other to overlap its loads with.
+pub struct LoneStep<'a>(pub &'a Round, pub &'a Step);
+
+impl<'a> KeySource<'a> for LoneStep<'a> {
+    const IS_LONE: bool = true;
+
+    #[inline(always)]
+    fn advance(&mut self, _: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
+        let LoneStep(round, step) = *self;
+        let key = step.first_key(&round.requests)?;
+        Some((key, shard.databases[round.callers[step.caller as usize].db].hash(key)))
+    }
+}
+
 /// The first keys of some steps, and their hashes, which are the same in every database.
 #[derive(Clone, Copy, Default)]
 struct PrefetchBatch<'a> {
@@ -32,19 +55,11 @@ pub struct Prefetcher<'a> {
     window: [PrefetchBatch<'a>; BATCH_COUNT],
 }
 
-impl<'a> Prefetcher<'a> {
-    /// One step has nothing to overlap with, and under a loan a key's shard is not known.
-    #[inline]
-    pub fn new(round: &'a Round, steps: &'a [Step], shards: &[&mut Shard]) -> Option<Self> {
-        if shards.len() > 1 || steps.len() < 2 {
-            return None;
-        }
-        Some(Prefetcher { round, steps, window: Default::default() })
-    }
+impl<'a> KeySource<'a> for Prefetcher<'a> {
+    const IS_LONE: bool = false;
 
-    /// Moves on to a step, and gives its first key and that key's hash.
     #[inline(always)]
-    pub fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
+    fn advance(&mut self, number: usize, shard: &Shard) -> Option<(&'a [u8], KeyHash)> {
         let (batch, place) = (number / BATCH_LEN, number % BATCH_LEN);
         if place == 0 {
             self.load(batch, shard);
@@ -54,6 +69,13 @@ impl<'a> Prefetcher<'a> {
             self.load_body(number + BODY_LEAD, shard);
         }
         Some((keys[place]?, hashes[place]))
+    }
+}
+
+impl<'a> Prefetcher<'a> {
+    #[inline]
+    pub fn new(round: &'a Round, steps: &'a [Step]) -> Self {
+        Prefetcher { round, steps, window: Default::default() }
     }
 
     #[inline(never)]

@@ -6,19 +6,19 @@ use rondo_shard::eviction::KeyId;
 use rondo_shard::keys::CHARGED_REPLY_BYTES;
 
 use super::Context;
-use super::prefetcher::Prefetcher;
+use super::prefetcher::KeySource;
 use crate::prelude::*;
 use crate::round::{Action, PlannedCall, Round, Step};
 
 pub(super) const UNUSUAL_READERS: ClientFlags = ClientFlags::NO_TOUCH.union(ClientFlags::TRACKING);
 
 /// The steps that may repeat a command, and where their replies go.
-pub(super) struct RepeatedCommand<'s, 'a> {
+pub(super) struct RepeatedCommand<'s, 'a, S> {
     pub round: &'a Round,
     /// The part's steps, up to where the clock has to be read.
     pub steps: &'a [Step],
     pub first: usize,
-    pub prefetcher: &'s mut Prefetcher<'a>,
+    pub source: &'s mut S,
     pub replies: &'s mut Output,
     pub ends: &'s mut Vec<Mark>,
 }
@@ -51,26 +51,39 @@ impl<'a> Context<'a> {
 
     /// Returns the number of the next step, and whether the last reply was large.
     #[inline(always)]
-    pub(super) fn run_repeated(
+    pub(super) fn run_repeated<S: KeySource<'a>>(
         &mut self,
         command: &'static Command,
-        repeated: RepeatedCommand<'_, 'a>,
+        repeated: RepeatedCommand<'_, 'a, S>,
     ) -> (usize, bool) {
-        if command.is_get {
+        if command.is_get && S::IS_LONE {
             self.run_calls::<true, false>(command, repeated)
+        } else if command.is_get {
+            self.run_calls_apart::<true, false>(command, repeated)
         } else if command.is_lease_get() {
-            self.run_calls::<false, true>(command, repeated)
+            self.run_calls_apart::<false, true>(command, repeated)
         } else {
-            self.run_calls::<false, false>(command, repeated)
+            self.run_calls_apart::<false, false>(command, repeated)
         }
     }
 
+    /// A function of its own leaves the loop all registers, which pays from the second call on.
     #[inline(never)]
+    fn run_calls_apart<const IS_GET: bool, const IS_LEASE_GET: bool>(
+        &mut self,
+        command: &'static Command,
+        repeated: RepeatedCommand<'_, 'a, impl KeySource<'a>>,
+    ) -> (usize, bool) {
+        self.run_calls::<IS_GET, IS_LEASE_GET>(command, repeated)
+    }
+
+    #[inline(always)]
     fn run_calls<const IS_GET: bool, const IS_LEASE_GET: bool>(
         &mut self,
         command: &'static Command,
-        RepeatedCommand { round, steps, first, prefetcher, replies, ends }: RepeatedCommand<'_, 'a>,
+        repeated: RepeatedCommand<'_, 'a, impl KeySource<'a>>,
     ) -> (usize, bool) {
+        let RepeatedCommand { round, steps, first, source, replies, ends } = repeated;
         let (mut number, mut is_large, mut place) = (first, false, u32::MAX);
         let (mut protocol, mut touches, mut db) = (Protocol::Resp2, false, 0);
         self.is_nested = false;
@@ -86,7 +99,7 @@ impl<'a> Context<'a> {
                 touches = !caller.flags.intersects(UNUSUAL_READERS);
                 self.caller = Cow::Borrowed(caller);
             }
-            let hashed = prefetcher.advance(number, self.shards[0]);
+            let hashed = source.advance(number, self.shards[0]);
             let reply = &mut Reply::new(replies, protocol);
             let is_answered = match hashed {
                 Some(hashed) if IS_GET && touches => self.get(db, hashed, reply),

@@ -3,7 +3,7 @@
 use rondo_shard::keys::{CallState, UnchargedReplies};
 
 use super::pieces::string_piece;
-use super::prefetcher::Prefetcher;
+use super::prefetcher::{KeySource, LoneStep, Prefetcher};
 use super::redirect::GuardedCall;
 use super::repeated::RepeatedCommand;
 use super::{Context, CoreExecutor, Worker};
@@ -29,7 +29,13 @@ impl<'a> Context<'a> {
         if !is_outside_sequence {
             cx.watch_growth();
         }
-        *elapsed_ns = cx.run_steps(round, &round.parts[part].steps, replies, ends);
+        *elapsed_ns = match &round.parts[part].steps[..] {
+            // With many shards most parts are like this, so they get a copy without the loops.
+            steps @ [step] if cx.shards.len() == 1 => {
+                cx.run_steps(round, steps, Some(&mut LoneStep(round, step)), replies, ends)
+            }
+            steps => cx.run_prefetched(round, steps, replies, ends),
+        };
         if cx.settings().prefixes.is_any_over_limit() && !is_outside_sequence {
             cx.keep_prefix_limits();
         }
@@ -44,24 +50,37 @@ impl<'a> Context<'a> {
         cx.cores_to_wake
     }
 
-    /// Returns how long they took.
-    fn run_steps(
+    #[inline(never)]
+    fn run_prefetched(
         &mut self,
         round: &'a Round,
         steps: &'a [Step],
         replies: &mut Output,
         ends: &mut Vec<Mark>,
     ) -> u64 {
-        let mut prefetcher = Prefetcher::new(round, steps, self.shards);
+        // Under a loan a key's shard is not known.
+        let mut prefetcher = (self.shards.len() == 1).then(|| Prefetcher::new(round, steps));
+        self.run_steps(round, steps, prefetcher.as_mut(), replies, ends)
+    }
+
+    /// Returns how long they took.
+    #[inline(always)]
+    fn run_steps(
+        &mut self,
+        round: &'a Round,
+        steps: &'a [Step],
+        mut source: Option<&mut impl KeySource<'a>>,
+        replies: &mut Output,
+        ends: &mut Vec<Mark>,
+    ) -> u64 {
         let (mut timer, mut number) = (self.start_timer(), 0);
         let started_ns = timer.started_ns;
         let mut batch = UnchargedReplies::default();
         while let Some(step) = steps.get(number) {
-            if let Some(prefetcher) = &mut prefetcher {
+            if let Some(source) = source.as_deref_mut() {
                 if let Some(command) = self.repeated_command(step) {
                     let (first, steps) = (number, &steps[..steps.len().min(timer.end(number))]);
-                    let repeated =
-                        RepeatedCommand { round, steps, first, prefetcher, replies, ends };
+                    let repeated = RepeatedCommand { round, steps, first, source, replies, ends };
                     let is_large;
                     (number, is_large) = self.run_repeated(command, repeated);
                     self.stop_timer(&mut timer, round, &steps[..number], is_large);
@@ -70,14 +89,14 @@ impl<'a> Context<'a> {
                 if string_piece(step).is_some() {
                     let (first, timed) = (number, &steps[..steps.len().min(timer.end(number))]);
                     let pieces =
-                        RepeatedCommand { round, steps: timed, first, prefetcher, replies, ends };
+                        RepeatedCommand { round, steps: timed, first, source, replies, ends };
                     number = self.answer_pieces(pieces, &mut batch);
                     if number > first {
                         self.stop_timer_unless_shared(&mut timer, round, steps, number, false);
                         continue;
                     }
                 }
-                self.hashed = prefetcher.advance(number, self.shards[0]);
+                self.hashed = source.advance(number, self.shards[0]);
             }
             let start_len = replies.len();
             let max_bytes = round.callers[step.caller as usize].reply_max_bytes;
@@ -89,7 +108,7 @@ impl<'a> Context<'a> {
             }
             let is_large = self.end_reply(replies, start);
             if !is_large {
-                self.add_to_batch(&mut batch, step.caller, replies, start);
+                self.add_to_batch(&mut batch, replies, start);
             }
             ends.push(replies.mark());
 

@@ -73,10 +73,13 @@ impl Origin {
                 pacing.record(now_ms, batch.command_count, batch.consumed_bytes, reply_bytes);
             }
         }
+        let pooled_bytes = POOLED_BYTES / self.server.shard_count().max(2);
         for part in pending.round.used_parts() {
             let Some(mut outcome) = self.readers[part].outcome.take() else { continue };
-            self.follow_up(&mut outcome);
-            if outcome.replies.capacity() * self.server.shard_count().max(2) <= POOLED_BYTES {
+            if !outcome.follow_up.is_empty() {
+                self.follow_up(&mut outcome);
+            }
+            if outcome.replies.capacity() <= pooled_bytes {
                 outcome.replies.clear();
                 outcome.ends.clear();
                 pending.round.parts[part].outcome.put(outcome);
@@ -146,6 +149,7 @@ impl Origin {
         connection.output.len() - start_len + posted_bytes
     }
 
+    #[inline(never)]
     fn follow_up(&mut self, outcome: &mut Outcome) {
         for waiter in outcome.follow_up.blocked.drain(..) {
             self.begin_wait(waiter);

@@ -1,7 +1,7 @@
 //! Holds replies and deliveries to their clients' limits while they are made.
 
 use rondo_config::ClientLimit;
-use rondo_model::client::{Client, ClientFlags, Usage};
+use rondo_model::client::{Client, ClientFlags, ClientId, Usage};
 use rondo_resp::{Mark, Output};
 
 use super::Keys;
@@ -20,10 +20,10 @@ pub struct ReplyStart {
     len: usize,
 }
 
-/// The small replies of one caller that have yet to be charged.
+/// The small replies of one client that have yet to be charged.
 #[derive(Default)]
 pub struct UnchargedReplies {
-    caller: u32,
+    client: ClientId,
     byte_count: usize,
 }
 
@@ -49,12 +49,12 @@ impl Keys<'_> {
     pub fn add_to_batch(
         &mut self,
         batch: &mut UnchargedReplies,
-        caller: u32,
         replies: &mut Output,
         start: ReplyStart,
     ) {
-        if batch.caller != caller {
-            *batch = UnchargedReplies { caller, byte_count: 0 };
+        let client = self.client().id();
+        if batch.client != client {
+            *batch = UnchargedReplies { client, byte_count: 0 };
         }
         batch.byte_count += replies.len() - start.len;
         if batch.byte_count > BATCH_BYTES {

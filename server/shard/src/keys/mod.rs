@@ -223,6 +223,7 @@ impl<'a> Keys<'a> {
     }
 
     /// The held shards, for reports.
+    #[inline]
     pub fn shards(&self) -> impl Iterator<Item = &Shard> {
         self.shards.iter().map(|shard| &**shard)
     }
@@ -320,7 +321,8 @@ impl<'a> Keys<'a> {
     #[inline]
     pub fn note_latency(&mut self, event: &'static str, elapsed_ns: u64) {
         let elapsed_ms = elapsed_ns / 1_000_000;
-        if (1..=elapsed_ms).contains(&self.config().latency_monitor_threshold_ms) {
+        if elapsed_ms > 0 && (1..=elapsed_ms).contains(&self.config().latency_monitor_threshold_ms)
+        {
             self.shards[0]
                 .latency_events
                 .entry(event)

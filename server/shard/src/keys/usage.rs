@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 impl Keys<'_> {
     /// Ends the part.
-    #[inline]
+    #[inline(always)]
     pub fn finish_recording(&mut self) {
         for shard in self.shards.iter_mut() {
             shard.recorder.end(self.shared, &mut shard.databases, self.rng);

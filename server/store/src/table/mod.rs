@@ -157,13 +157,17 @@ impl Table {
     #[inline(always)]
     fn search(&self, hash: KeyHash, is_wanted: impl Fn(EntryRef) -> bool) -> Option<(Slot, usize)> {
         let (index, segment) = self.directory.locate(hash.0)?;
-        segment.probe(segment.home(hash.0), |number, bucket| {
-            // SAFETY: a lane with a matching tag is occupied.
-            let entry = |lane| unsafe { EntryRef::at(bucket.address(lane)) };
-            let lane = bucket.matching(hash.0).find(|&lane| is_wanted(entry(lane)))?;
-            let place = Place { bucket: number, lane: lane as u8 };
-            Some((Slot { hash, segment: index, place }, bucket.address(lane)))
-        })
+        segment.probe(
+            segment.home(hash.0),
+            #[inline(always)]
+            |number, bucket| {
+                // SAFETY: a lane with a matching tag is occupied.
+                let entry = |lane| unsafe { EntryRef::at(bucket.address(lane)) };
+                let lane = bucket.matching(hash.0).find(|&lane| is_wanted(entry(lane)))?;
+                let place = Place { bucket: number, lane: lane as u8 };
+                Some((Slot { hash, segment: index, place }, bucket.address(lane)))
+            },
+        )
     }
 
     #[inline(always)]
