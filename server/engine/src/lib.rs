@@ -29,4 +29,5 @@ mod stalls;
 
 pub use context::{AllShards, Context, Deferral, Task};
 pub use core_loop::Core;
+pub use origin::database_to_select;
 pub use server::Server;

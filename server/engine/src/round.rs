@@ -118,6 +118,7 @@ pub(crate) struct Round {
     pub is_out_of_memory: bool,
     pub is_outside_sequence: bool,
     pub requests: Requests,
+    /// One for each connection, and another for each `SELECT` that changes its database.
     pub callers: Vec<Caller>,
     pub queued: Vec<PlannedCall>,
     /// For each gathered call, by the start of its request.

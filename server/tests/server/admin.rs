@@ -86,6 +86,30 @@ fn select_lasts_beyond_a_transaction_and_ends_with_a_script() {
 }
 
 #[test]
+fn each_command_of_a_pipeline_runs_in_the_database_last_selected() {
+    with_client(|client| {
+        for round in 0..40 {
+            // The keys move from shard to shard, and with them the transaction and the loan.
+            let lines = format!(
+                "SELECT 1; SET a{round} one; SELECT 16; SELECT x; GET a{round}; SELECT 2; \
+                 GET a{round}; MULTI; SET a{round} two; SELECT 3; EXEC; CLIENT INFO; SELECT 2; \
+                 RENAME a{round} b{round}; SELECT 1; MGET a{round} b{round}; SELECT 2; \
+                 GET b{round}; SELECT 4"
+            );
+            let replies = client.pipeline(lines.split("; "));
+            let values = [4, 6, 15, 17].map(|index| replies[index].clone());
+            assert!(replies[11].text().contains(" db=3 "), "{}", replies[11].text());
+            assert!(client.call("CLIENT INFO").text().contains(" db=4 "));
+            client.check("SELECT 1", "+OK");
+            let (one, none) = (client.call(&format!("GET a{round}")), client.call("GET none"));
+            assert_eq!(one.text(), "one");
+            assert_eq!(values[..3], [one, none, client.call(&format!("MGET a{round} none"))]);
+            assert_eq!(values[3].text(), "two");
+        }
+    });
+}
+
+#[test]
 fn clients_are_listed_and_killed() {
     with_clients(|[admin, named, listener]| {
         let id = named.call("HELLO 3 SETNAME worker").field("id").integer();

@@ -22,8 +22,8 @@ fn a_light_client_gets_its_turns_between_the_commands_of_costly_pipelines() {
     for client in &mut bulk {
         client.send_raw(encode(&words(COSTLY_INCR)).repeat(DEPTH));
     }
-    // `SELECT` ends a batch, so each `INCRBY` reads the count in a round of its own.
-    light.send_raw("INCRBY n 0\r\nSELECT 0\r\n".repeat(8));
+    // `HELLO` ends a batch, so each `INCRBY` reads the count in a round of its own.
+    light.send_raw("INCRBY n 0\r\nHELLO 2\r\n".repeat(8));
     server.signal("SIGCONT");
 
     let mut read_count = || (light.read().integer(), light.read()).0;

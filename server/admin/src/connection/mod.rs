@@ -105,12 +105,8 @@ fn echo(_: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn select(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    let index = args.integer_between(i32::MIN.into(), i32::MAX.into())?;
-    if index != 0 {
-        cx.settings().forbid_in_cluster(ClusterError::NotAllowed("SELECT"))?;
-    }
-    let db = usize::try_from(index).ok().filter(|db| *db < cx.config().databases);
-    cx.select(db.ok_or(Error::NoSuchDatabase)?);
+    let db = rondo_engine::database_to_select(cx.settings(), args)?;
+    cx.select(db);
     if !cx.is_scripted() {
         cx.client().db.set(cx.db() as u64);
     }

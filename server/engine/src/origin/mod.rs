@@ -28,6 +28,7 @@ use connection::Connections;
 use delivery::Timer;
 use memory_limiter::MemoryLimiter;
 use pending_round::{PendingRound, RoundPool};
+pub use planner::database_to_select;
 use rondo_shard::monitoring::Traffic;
 use submit::ROUND_BYTES_MAX;
 

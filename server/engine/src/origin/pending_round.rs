@@ -44,6 +44,8 @@ pub struct ClientBatch {
     pub command_count: usize,
     pub last_command: Option<usize>,
     pub phase: Phase,
+    /// The database of the last `SELECT` that it has carried on past.
+    pub selected_db: Option<usize>,
     /// The commands that it leaves queued, in [`Plan::queued`].
     pub queued: Range<usize>,
     /// Whether it runs or discards the commands that earlier batches queued.

@@ -162,7 +162,7 @@ impl Origin {
             let mut parser = connection.parser;
             let (batch, stop) = Planner::plan(
                 &self.server,
-                admission,
+                (admission, &caller),
                 (round, plan),
                 (connection, pool),
                 &mut parser,
@@ -177,6 +177,7 @@ impl Origin {
                 expected_bytes += connection.pacing.expected_bytes(batch.command_count);
                 time.spend(&connection.workload, batch.command_count);
                 caller.is_lone_command = batch.command_count == 1;
+                caller.db = batch.selected_db.unwrap_or(caller.db);
                 round.callers.push(caller);
                 plan.has_reply_modes |= batch.has_reply_modes;
                 plan.batches.push(batch);

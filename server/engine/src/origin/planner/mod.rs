@@ -2,10 +2,12 @@
 
 mod plain;
 mod route;
+mod select;
 mod transaction;
 
 use plain::FastPath;
 use rondo_model::command::Cost;
+pub use select::database_to_select;
 
 use super::connection::{Connection, InputPool, LongStrings, Quota, Transaction};
 use super::pending_round::{ClientBatch, Plan, ReplyMode, ReplyRange};
@@ -37,6 +39,8 @@ enum PlanOutcome {
 pub struct Planner<'a> {
     pub server: &'a Server,
     pub admission: Admission<'a>,
+    /// The connection as it is before the batch.
+    pub caller: &'a Caller,
     pub round: &'a mut Round,
     pub plan: &'a mut Plan,
     pub transaction: &'a Transaction,
@@ -61,7 +65,7 @@ impl<'a> Planner<'a> {
     #[inline]
     pub fn plan(
         server: &'a Server,
-        admission: Admission<'a>,
+        (admission, caller): (Admission<'a>, &'a Caller),
         (round, plan): (&'a mut Round, &'a mut Plan),
         (connection, pool): (&'a mut Connection, &mut InputPool),
         parser: &mut Parser,
@@ -84,6 +88,7 @@ impl<'a> Planner<'a> {
         let mut planner = Planner {
             server,
             admission,
+            caller,
             sealed_ranges: plan.reply_ranges.len(),
             index: 0,
             round,
@@ -244,6 +249,16 @@ impl<'a> Planner<'a> {
             return PlanOutcome::Taken(moving_slot.map(|_| BatchEnd::Batch));
         }
         self.is_guarded = moving_slot.is_some();
+        if flags.contains(Flags::SESSION) {
+            if self.plan_select(&call) {
+                self.end_command(Some(command));
+                return PlanOutcome::Taken(None);
+            }
+            // On another shard, an `EXEC` with a `SELECT` in it could overtake this batch's.
+            if self.batch.selected_db.is_some() {
+                return PlanOutcome::Left(BatchEnd::Batch);
+            }
+        }
         if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
             return PlanOutcome::Left(BatchEnd::Round);
         }
@@ -369,7 +384,7 @@ impl<'a> Planner<'a> {
         self.plan.step_count += 1;
         let step = Step {
             action,
-            caller: self.plan.batches.len() as u32,
+            caller: self.round.callers.len() as u32,
             index: self.position_index(),
             piece: self.piece,
             in_transaction: self.batch.phase.is_open,

@@ -101,11 +101,11 @@ impl Planner<'_> {
         parser: &Parser,
         bytes_max: usize,
     ) {
-        let Round { requests, parts, shards, .. } = &mut *self.round;
+        let Round { requests, parts, shards, callers, .. } = &mut *self.round;
         let Some(mut fast_parser) = FastParser::new(parser, input, requests) else { return };
         let (admission, plan, batch) = (&self.admission, &mut *self.plan, &mut self.batch);
         let bulk_max_bytes = admission.settings.config.proto_max_bulk_len;
-        let (table, caller) = (&self.server.commands, plan.batches.len() as u32);
+        let (table, caller) = (&self.server.commands, callers.len() as u32);
         let mut index_end =
             plan.command_count + (self.quota.commands_max - batch.command_count) as u32;
         let bytes_left = bytes_max - batch.consumed_bytes;

@@ -90,7 +90,7 @@ impl Planner<'_> {
         shard: impl Fn(&Requests, usize) -> usize,
         arguments: impl Fn(usize) -> Range<usize>,
     ) -> ShardSet {
-        let (Round { requests, parts, .. }, ranges) =
+        let (Round { requests, parts, callers, .. }, ranges) =
             (&mut *self.round, &mut self.plan.reply_ranges);
         let (first_range, mut shards) = (ranges.len(), ShardSet::default());
         ranges.push(ReplyRange::Merge { merge, len: len as u32 });
@@ -105,7 +105,7 @@ impl Planner<'_> {
             self.push(shards, Action::Run(call.clone()));
             return shards;
         }
-        let (caller, in_transaction) = (self.plan.batches.len() as u32, self.batch.phase.is_open);
+        let (caller, in_transaction) = (callers.len() as u32, self.batch.phase.is_open);
         for (number, range) in ranges[first_range + 1..].iter().enumerate() {
             let ReplyRange::Run { part, .. } = *range else { continue };
             let (call, arguments, is_first) = (call.clone(), arguments(number), number == 0);
