@@ -91,16 +91,14 @@ fn intersect<'a>(
     let each_ns = kept_ns + others.len() * work::LOOKUP_NS;
     budget.spend(work::of_whole(*smallest, smallest.len(), each_ns))?;
     let mut count = 0;
-    // A chain of adapters would copy each member several times, which costs as much as its lookup.
-    for member in smallest.iter() {
+    // A loop on `next` passes each member through memory, which costs half as much as its lookup.
+    _ = smallest.iter().any(|member| {
         if others.iter().all(|set| set.contains(&member)) {
             keep(member);
             count += 1;
-            if count == limit {
-                break;
-            }
         }
-    }
+        count == limit
+    });
     Ok(count)
 }
 

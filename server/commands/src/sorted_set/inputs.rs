@@ -143,12 +143,11 @@ pub fn union(mut inputs: Vec<Input<'_>>, aggregate: Aggregate) -> Vec<Scored<'_>
 pub fn intersection_len(mut inputs: Vec<Input>, limit: usize) -> usize {
     inputs.sort_by_key(Input::len);
     let Some((smallest, others)) = inputs.split_first() else { return 0 };
-    let (mut entries, mut count) = (smallest.entries(), 0);
-    while count < limit
-        && let Some((name, _)) = &entries.next()
-    {
-        count += usize::from(others.iter().all(|other| other.score(name).is_some()));
-    }
+    let mut count = 0;
+    _ = smallest.entries().any(|(name, _)| {
+        count += usize::from(others.iter().all(|other| other.score(&name).is_some()));
+        count == limit
+    });
     count
 }
 

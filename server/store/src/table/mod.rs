@@ -161,11 +161,15 @@ impl Table {
             segment.home(hash.0),
             #[inline(always)]
             |number, bucket| {
-                // SAFETY: a lane with a matching tag is occupied.
-                let entry = |lane| unsafe { EntryRef::at(bucket.address(lane)) };
-                let lane = bucket.matching(hash.0).find(|&lane| is_wanted(entry(lane)))?;
-                let place = Place { bucket: number, lane: lane as u8 };
-                Some((Slot { hash, segment: index, place }, bucket.address(lane)))
+                // The compiler does not always inline `Iterator::find`, and `GET` would pay for that.
+                for lane in bucket.matching(hash.0) {
+                    // SAFETY: a lane with a matching tag is occupied.
+                    if is_wanted(unsafe { EntryRef::at(bucket.address(lane)) }) {
+                        let place = Place { bucket: number, lane: lane as u8 };
+                        return Some((Slot { hash, segment: index, place }, bucket.address(lane)));
+                    }
+                }
+                None
             },
         )
     }
