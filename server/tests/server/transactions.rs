@@ -87,6 +87,16 @@ fn a_watched_key_that_expires_unseen_stops_exec() {
 }
 
 #[test]
+fn the_late_removal_of_a_key_that_was_watched_after_its_deadline_stops_nothing() {
+    with_client(|client| {
+        client.check_all("DEBUG SET-ACTIVE-EXPIRE 0\nSET a 1 PX 1\nDEBUG SLEEP 0.01");
+        // During a pause of writes, an expired key is hidden but stays.
+        client.check_all("CLIENT PAUSE 100000 WRITE\nWATCH a\nDBSIZE => :1\nCLIENT UNPAUSE");
+        client.check_all("EXISTS a => :0\nDBSIZE => :0\nMULTI\nINCR a\nEXEC => [:1]");
+    });
+}
+
+#[test]
 fn marks_end_with_exec_discard_unwatch_reset_and_the_connection() {
     with_server(|server| {
         let mut observer = server.client();

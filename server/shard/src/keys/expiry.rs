@@ -60,7 +60,11 @@ impl Keys<'_> {
         self.shards[place.local_index].count_expired(place.key);
         self.propagate_removal(place.key);
         self.notify(place.key, Event::EXPIRED);
-        self.tell_observers(place, false);
+        let watches = &mut self.shards[place.local_index].watches;
+        if watches.key_count() > 0 {
+            watches.touch_expired(self.db, place.key, self.now_ms);
+        }
+        self.tell_waiters_and_trackers(place, false);
         None
     }
 

@@ -314,7 +314,12 @@ impl Keys<'_> {
         if shard.watches.key_count() > 0 {
             shard.watches.touch(self.db, place.key);
         }
-        if shard.blocked.key_count() > 0 {
+        self.tell_waiters_and_trackers(place, is_by_caller);
+    }
+
+    #[inline(always)]
+    pub(super) fn tell_waiters_and_trackers(&mut self, place: KeyLocation, is_by_caller: bool) {
+        if self.shards[place.local_index].blocked.key_count() > 0 {
             self.signal(place.local_index, self.db, place.key, true);
         }
         if self.subscriber_table().is_some() {

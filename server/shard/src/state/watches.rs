@@ -43,6 +43,16 @@ impl Watches {
         }
     }
 
+    /// An expired key has been removed. That is no change for a client that began to watch it after
+    /// its deadline. For the others it is final, even if the clock goes back.
+    pub(crate) fn touch_expired(&mut self, db: usize, key: &[u8], now_ms: u64) {
+        for id in self.by_key.get(db, key).into_iter().flatten() {
+            if self.is_spoiled(*id, now_ms) {
+                self.by_client.entry(*id).or_default().dirty_from_ms = Some(0);
+            }
+        }
+    }
+
     pub(crate) fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
         self.by_key.keys(db)
     }
