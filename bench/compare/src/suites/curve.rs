@@ -6,9 +6,11 @@ use super::eviction::DIVISORS;
 use super::*;
 use crate::traces::{Trace, Values};
 
+/// With this much more, a third of the limit still has room for an empty server.
+const ADDED_BYTES: usize = 2 << 20;
+
 pub fn run(bench: &Benchmark) -> Result<()> {
     for trace in Trace::all(bench, "the accuracy of the curve")? {
-        // The smallest limit would leave a server at a third of it almost no room.
         for (divisor, shards) in DIVISORS[1..].iter().copied().zip([1, 4]) {
             let replay = |limit_bytes| {
                 let server =
@@ -16,7 +18,7 @@ pub fn run(bench: &Benchmark) -> Result<()> {
                 let misses = trace.replay(&server, Values::Mixed, "allkeys-lru", limit_bytes)?;
                 anyhow::Ok((100.0 - misses, server.client()?.call("MEMORY CURVE")?))
             };
-            let limit_bytes = trace.limit_bytes(Values::Mixed, divisor);
+            let limit_bytes = trace.limit_bytes(Values::Mixed, divisor) + ADDED_BYTES;
             let (_, curve) = replay(limit_bytes)?;
             for (name, other_bytes) in
                 [("a third", limit_bytes / 3), ("three times", limit_bytes * 3)]
