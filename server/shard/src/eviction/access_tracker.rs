@@ -151,7 +151,9 @@ impl AccessTracker {
     pub(crate) fn tolerated(&self, best: Rank) -> Rank {
         best.saturating_add(match self.basis {
             Basis::Recency | Basis::Modification => self.now_ticks.saturating_sub(best) / 2 + 1,
-            Basis::Frequency => !best & ((1 << COUNT_SHIFT) - 1),
+            // One sample of Redis's often lacks the lowest count too. Without that noise, keys that
+            // were hit once long ago would never leave.
+            Basis::Frequency => !best & ((1 << COUNT_SHIFT) - 1) | 1 << COUNT_SHIFT,
             Basis::Deadline => best.saturating_sub(self.now_ms) / 4,
             Basis::Chance => Rank::MAX,
             Basis::HitDensity => DENSITY_TOLERANCE,

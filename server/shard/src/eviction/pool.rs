@@ -10,6 +10,9 @@ use super::{AccessTracker, KeyId, Rank, UsageRecorder};
 use crate::shared::MemoryBudget;
 
 const POOL_LEN: usize = 64;
+/// As in Redis. A closer search for the lowest count would keep keys that were once popular longer,
+/// and miss more where traffic moves on.
+const FREQUENCY_POOL_LEN: usize = 16;
 /// Keys are sampled for this many evictions at once, so that their cache misses overlap.
 const BATCH_LEN: usize = 8;
 /// Densities differ far more than ages do, so a wider search for the lowest pays.
@@ -200,7 +203,8 @@ impl EvictionPool {
                 if ranking.spares(entry) {
                     return;
                 }
-                let lot = if basis == Basis::Chance { lots.u32(..) } else { 0 };
+                let has_many_ties = matches!(basis, Basis::Chance | Basis::Frequency);
+                let lot = if has_many_ties { lots.u32(..) } else { 0 };
                 offer(&mut self.candidates, (ranking.rank(entry), lot), db as u32, hash);
             };
             // The keys that are due first may all be spared.
@@ -211,6 +215,9 @@ impl EvictionPool {
                 continue;
             }
             sample_scope(&mut databases[db], scope, wanted, rng, offer);
+        }
+        if basis == Basis::Frequency {
+            self.candidates.drain(..self.candidates.len().saturating_sub(FREQUENCY_POOL_LEN));
         }
     }
 
