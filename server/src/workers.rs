@@ -1,7 +1,8 @@
 //! The threads that run slow commands off the shards. They are made on demand, and end when idle.
 //!
 //! Only a few work at once. One that waits for a slow reader does not count, so that such clients
-//! cannot hold up the others' commands.
+//! cannot hold up the others' commands. More join while jobs have to wait, so that a short job does
+//! not wait for the end of long ones.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -15,6 +16,9 @@ use crate::error::Error;
 use crate::{sandbox, threads};
 
 const IDLE_MAX: Duration = Duration::from_secs(2);
+/// While jobs wait, one more may run after each of these periods, up to a multiple of the usual.
+const JOIN_PERIOD: Duration = Duration::from_millis(5);
+const CROWDED_FACTOR: usize = 4;
 /// A worker that shares a CPU with a busy core gets a quarter of it.
 const NICENESS: i32 = 5;
 
@@ -26,6 +30,8 @@ thread_local! {
 struct State {
     jobs: VecDeque<Job>,
     working_count: usize,
+    /// How many may work beyond the usual number, until no job waits.
+    extra_count: usize,
     /// The workers that will look for a job without being asked to, or are ready to be asked.
     idle_count: usize,
 }
@@ -53,7 +59,6 @@ fn lower_priority(niceness: i32) {
 impl Workers {
     pub fn start(shard_count: usize, may_lower_priority: bool) -> Result<Arc<Workers>, Error> {
         let workers = Arc::new(Workers {
-            // With more workers than CPUs, a short job need not wait for the end of a long one.
             working_max: (2 * shard_count).max(4),
             may_lower_priority,
             state: Mutex::default(),
@@ -82,10 +87,12 @@ impl Workers {
         let mut state = self.state();
         change(&mut state);
         let (startable_count, idle_count) = (self.startable_count(&state), state.idle_count);
+        let is_crowded = self.is_crowded(&state);
         drop(state);
-        if startable_count > idle_count {
+        if startable_count > idle_count || is_crowded {
             self.needs_worker.notify_one();
-        } else if startable_count > 0 {
+        }
+        if startable_count.min(idle_count) > 0 {
             self.has_job.notify_one();
         }
     }
@@ -97,8 +104,18 @@ impl Workers {
         }
         loop {
             let is_enough = |state: &mut State| self.startable_count(state) <= state.idle_count;
-            let state = self.needs_worker.wait_while(self.state(), is_enough);
-            state.expect("a panic ends the process").idle_count += 1;
+            let is_calm = |state: &mut State| is_enough(state) && !self.is_crowded(state);
+            let state = self.needs_worker.wait_while(self.state(), is_calm);
+            let state = state.expect("a panic ends the process");
+            let waited = self.needs_worker.wait_timeout_while(state, JOIN_PERIOD, is_enough);
+            let (mut state, wait) = waited.expect("a panic ends the process");
+            if wait.timed_out() {
+                drop(state);
+                self.change(|state| state.extra_count += usize::from(self.is_crowded(state)));
+                continue;
+            }
+            state.idle_count += 1;
+            drop(state);
             let workers = Arc::clone(&self);
             if let Err(error) = threads::spawn("worker".to_owned(), move || workers.work()) {
                 log::debug!("A reply is made without waiting for its reader: {error}");
@@ -122,6 +139,9 @@ impl Workers {
             woken.idle_count -= 1;
             let Some(job) = woken.jobs.pop_front_if(|_| !wait.timed_out()) else { return };
             woken.working_count += 1;
+            if woken.jobs.is_empty() {
+                woken.extra_count = 0;
+            }
             drop(woken);
             job();
             heap::flush_thread_cache();
@@ -132,10 +152,37 @@ impl Workers {
     }
 
     fn startable_count(&self, state: &State) -> usize {
-        state.jobs.len().min(self.working_max.saturating_sub(state.working_count))
+        let working_max = self.working_max + state.extra_count;
+        state.jobs.len().min(working_max.saturating_sub(state.working_count))
+    }
+
+    /// Whether jobs wait that more workers could take.
+    fn is_crowded(&self, state: &State) -> bool {
+        state.jobs.len() > self.startable_count(state)
+            && self.working_max + state.extra_count < CROWDED_FACTOR * self.working_max
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Barrier, mpsc};
+
+    use super::*;
+
+    #[test]
+    fn a_short_job_does_not_wait_for_the_end_of_long_ones() {
+        let (workers, (sender, receiver)) = (Workers::start(1, false).unwrap(), mpsc::channel());
+        let end_of_long_jobs = Arc::new(Barrier::new(11));
+        for _ in 0..10 {
+            let end = Arc::clone(&end_of_long_jobs);
+            workers.run(Box::new(move || _ = end.wait()));
+        }
+        workers.run(Box::new(move || sender.send("short").unwrap()));
+        assert_eq!(receiver.recv_timeout(Duration::from_secs(30)), Ok("short"));
+        end_of_long_jobs.wait();
     }
 }
