@@ -83,17 +83,15 @@ fn check(simulation: &mut Simulation, programs: &[Vec<String>]) {
     let mut single_core = SingleCore::default();
     let single_core_sockets: Vec<_> = programs.iter().map(|_| single_core.connect()).collect();
     let mut unsent: Vec<&[String]> = programs.iter().map(Vec::as_slice).collect();
-    let mut is_queueing = vec![false; programs.len()];
     for (socket, time_us) in simulation.history() {
         let client = sockets.iter().position(|known| *known == socket).unwrap();
         let ends_queue = |line: &String| ["EXEC", "DISCARD"].contains(&line.as_str());
-        let queued = if is_queueing[client] {
-            unsent[client].iter().position(ends_queue).unwrap()
-        } else {
-            0
+        // Queueing has no position. It goes with `MULTI`, since a pause may begin before `EXEC`.
+        let len = match unsent[client][0].as_str() {
+            "MULTI" => unsent[client].iter().position(ends_queue).unwrap(),
+            _ => 1,
         };
-        let lines = unsent[client].split_off(..queued + 1).unwrap();
-        is_queueing[client] = lines[queued] == "MULTI";
+        let lines = unsent[client].split_off(..len).unwrap();
         single_core.set_time_us(time_us);
         single_core.write(single_core_sockets[client], &frames(lines));
         single_core.run();
