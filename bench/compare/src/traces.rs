@@ -88,7 +88,7 @@ impl Trace {
             let requests: Vec<_> = missed.iter().map(fill).chain(reads).collect();
             client.reader.get_mut().write_all(&requests.concat())?;
             let mut reply = || match Frame::read(&mut client.reader)? {
-                reply @ Frame::Error(_) => bail!("the replay got {reply}"),
+                reply @ Frame::Error(_) => bail!("{}: the replay got {reply}", server.product),
                 reply => Ok(reply),
             };
             missed.drain(..).try_for_each(|_| reply().map(drop))?;
