@@ -5,8 +5,8 @@ use rondo_resp::{Chunk, UnfinishedArgument};
 use super::LongStrings;
 use crate::prelude::*;
 
-/// From this much input on, lending its buffer to a round is cheaper than a copy.
-const LENT_BYTES_MIN: usize = 2048;
+/// From this much input on, sharing its buffer with a round is cheaper than a copy.
+const SHARED_BYTES_MIN: usize = 2048;
 /// A buffer up to this size is neither charged nor shrunk.
 pub const SMALL_BYTES: usize = 4096;
 
@@ -35,7 +35,7 @@ impl InputPool {
         buffer
     }
 
-    /// Takes back the buffers that were lent to a round which has run.
+    /// Takes back the buffers that were shared with a round which has run.
     pub fn reclaim(&mut self, requests: &mut Requests) {
         requests.drain_shared().filter_map(Arc::into_inner).for_each(|buffer| self.give(buffer));
     }
@@ -57,26 +57,26 @@ pub struct Input {
     bytes: Vec<u8>,
     start: usize,
     /// The batch in flight, if its round reads it in place. It comes before `bytes`.
-    lent: Option<Box<LentInput>>,
+    shared: Option<Box<SharedInput>>,
     pub long_strings: Option<Box<LongStrings>>,
 }
 
 /// A buffer that a round shares, and the part of it that is input.
-pub struct LentInput {
+pub struct SharedInput {
     buffer: Chunk,
     range: Range<usize>,
     /// How many arguments the round had before.
     first_argument: usize,
 }
 
-impl LentInput {
+impl SharedInput {
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.range.clone()]
     }
 }
 
 impl Input {
-    /// The input that is not lent.
+    /// The input that is not shared.
     #[inline]
     pub fn unread(&self) -> &[u8] {
         &self.bytes[self.start..]
@@ -85,19 +85,21 @@ impl Input {
     #[inline]
     pub fn len(&self) -> usize {
         let long_bytes = self.long_strings.as_deref().map_or(0, LongStrings::received_bytes);
-        self.unread().len() + self.lent.as_ref().map_or(0, |lent| lent.range.len()) + long_bytes
+        self.unread().len()
+            + self.shared.as_ref().map_or(0, |shared| shared.range.len())
+            + long_bytes
     }
 
     #[inline]
-    pub fn is_lent(&self) -> bool {
-        self.lent.is_some()
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_some()
     }
 
     #[inline]
     pub fn capacity(&self) -> usize {
-        let lent_bytes = self.lent.as_ref().map_or(0, |lent| lent.buffer.capacity());
+        let shared_bytes = self.shared.as_ref().map_or(0, |shared| shared.buffer.capacity());
         self.bytes.capacity()
-            + lent_bytes
+            + shared_bytes
             + self.long_strings.as_deref().map_or(0, LongStrings::capacity)
     }
 
@@ -114,20 +116,20 @@ impl Input {
 
     /// Has `requests` share all of the input, if that is long. [`Input::settle`] must follow.
     #[inline]
-    pub fn lend(&mut self, requests: &mut Requests) -> Option<LentInput> {
-        if self.unread().len() < LENT_BYTES_MIN || self.long_strings.is_some() {
+    pub fn share(&mut self, requests: &mut Requests) -> Option<SharedInput> {
+        if self.unread().len() < SHARED_BYTES_MIN || self.long_strings.is_some() {
             return None;
         }
         let Input { bytes, start, .. } = std::mem::take(self);
         let (range, buffer) = (start..bytes.len(), Arc::new(bytes));
         requests.share(&buffer);
-        Some(LentInput { buffer, range, first_argument: requests.len() })
+        Some(SharedInput { buffer, range, first_argument: requests.len() })
     }
 
-    /// The round keeps `read_bytes` of what was lent. Of that and the rest, the shorter is copied.
+    /// The round keeps `read_bytes` of what was shared. Of that and the rest, the shorter is copied.
     pub fn settle(
         &mut self,
-        LentInput { buffer, range, first_argument }: LentInput,
+        SharedInput { buffer, range, first_argument }: SharedInput,
         read_bytes: usize,
         requests: &mut Requests,
         pool: &mut InputPool,
@@ -140,14 +142,14 @@ impl Input {
         if read_bytes < range.len() {
             self.push(&buffer[rest], pool);
         }
-        self.lent = Some(Box::new(LentInput { buffer, range: read, first_argument }));
+        self.shared = Some(Box::new(SharedInput { buffer, range: read, first_argument }));
     }
 
     /// Puts the batch of a void round back in front.
     pub fn take_back(&mut self) {
-        if let Some(lent) = self.lent.take() {
-            (self.bytes, self.start) = ([lent.bytes(), self.unread()].concat(), 0);
-            self.long_strings.iter_mut().for_each(|strings| strings.shift(lent.range.len()));
+        if let Some(shared) = self.shared.take() {
+            (self.bytes, self.start) = ([shared.bytes(), self.unread()].concat(), 0);
+            self.long_strings.iter_mut().for_each(|strings| strings.shift(shared.range.len()));
         }
     }
 
@@ -205,7 +207,7 @@ impl Input {
 
     #[inline]
     pub fn consume(&mut self, mut byte_count: usize, pool: &mut InputPool) {
-        if self.lent.take().is_some() {
+        if self.shared.take().is_some() {
             return;
         }
         if let Some(strings) = &mut self.long_strings {

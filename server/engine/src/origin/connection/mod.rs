@@ -91,7 +91,7 @@ impl Connection {
 
     /// It is unknown while the batch in flight lies in front of it.
     fn unparsed_input(&self) -> &[u8] {
-        if self.is_in_flight && !self.input.is_lent() { &[] } else { self.input.unread() }
+        if self.is_in_flight && !self.input.is_shared() { &[] } else { self.input.unread() }
     }
 
     /// Looks ahead for the request's length, since one poll may bring all of it before it is

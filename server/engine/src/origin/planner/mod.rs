@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
         };
         let (shard_count, home) =
             if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.origin) };
-        let lent = connection.input.lend(&mut round.requests);
+        let shared = connection.input.share(&mut round.requests);
         let mut planner = Planner {
             server,
             admission,
@@ -102,7 +102,7 @@ impl<'a> Planner<'a> {
             is_guarded: false,
             piece: 0,
         };
-        let input = lent.as_ref().map_or(connection.input.unread(), |lent| lent.bytes());
+        let input = shared.as_ref().map_or(connection.input.unread(), |shared| shared.bytes());
         let stop = planner.read_requests(
             input,
             connection.input.long_strings.as_deref(),
@@ -110,9 +110,9 @@ impl<'a> Planner<'a> {
             bytes_max,
         );
         let Planner { mut batch, round, plan, .. } = planner;
-        if let Some(lent) = lent {
+        if let Some(shared) = shared {
             let read_bytes = if batch.command_count > 0 { batch.consumed_bytes } else { 0 };
-            connection.input.settle(lent, read_bytes, &mut round.requests, pool);
+            connection.input.settle(shared, read_bytes, &mut round.requests, pool);
         }
         (batch.reply_ranges.end, batch.queued.end) = (plan.reply_ranges.len(), plan.queued.len());
         (batch, stop)
