@@ -1,4 +1,8 @@
 //! Whether freeing a large value holds clients up.
+//!
+//! The longest round trip of a `DBSIZE` from a `DEL`, `SET` or `PEXPIRE` of a set of 2 million
+//! members until 0.4 seconds after it is gone. One shard on shared CPUs, a new server each run, and
+//! half the repeats.
 
 use super::*;
 use crate::collections::{GROUP, SET};

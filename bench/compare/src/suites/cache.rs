@@ -1,4 +1,12 @@
 //! Rondo as a cache: eviction, mass expiry, leases, Bloom filters and warming up.
+//!
+//! - Hit rate: four shards, `maxmemory 24mb`, Zipf over 2 million keys with 200-byte values, and
+//!   each miss filled.
+//! - Counted memory: the furthest that it gets from a limit of 64 MB under writes of new keys.
+//! - Mass expiry: p99.9 of 10,000 `GET`s a second, for two seconds after a million keys fall due.
+//! - Leases: the fills when 50 clients ask for one missing key, and the speed of hits over `GET`.
+//! - Bloom filters: false positives of a full `NONSCALING` filter of a million items.
+//! - `redis-cli --pipe`: the time of 20 million inline `SET`s.
 
 use std::io::{BufWriter, Write};
 use std::sync::Barrier;

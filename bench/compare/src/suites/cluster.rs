@@ -1,4 +1,11 @@
 //! What cluster mode costs a node, and how fast a cluster fails over and moves slots.
+//!
+//! - One node with all slots over a single server: resident memory for 2 million keys, the standard
+//!   load, and `SET` and `DEL` of new keys.
+//! - The time from killing one of three masters until the others name its replica and are up, with
+//!   a node timeout of 1 s.
+//! - `redis-cli --cluster reshard` of 1,000 slots between two masters with a million keys, under
+//!   20,000 operations a second: its time, and the p99.9 of that load.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 

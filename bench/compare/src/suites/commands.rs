@@ -1,4 +1,8 @@
 //! The tests of `redis-benchmark`, `MGET` and scripts, by the CPU time that they cost the server.
+//!
+//! Pinned, with 64 connections at depth 16. The `LRANGE` tests read a list of 15-byte elements, and
+//! `MGET` reads ten keys. `MGET` and the loads of `scripts` also run on two shards with shared
+//! CPUs.
 
 use super::*;
 use crate::collections::{GROUP, LIST};

@@ -1,4 +1,7 @@
 //! Whether commands keep to the complexity class that Redis documents.
+//!
+//! A row is the CPU time of an operation on 1 million elements over that on 100,000, pinned, with
+//! half the repeats. The targets leave room for cache misses.
 
 use super::*;
 use crate::collections::{CollectionType, GROUP, HASH, LIST, SET, SORTED_SET, STREAM};

@@ -1,4 +1,8 @@
 //! What `value-compression` gains on real records, and what it costs.
+//!
+//! With `--records`: the records held in 12 MB and in 200 MB under steady writes, and the work for
+//! each CPU second on `twitter-52`. Each JSON field comes from a record of its own, and text is cut
+//! into 300 to 1,000 bytes. Always: CPU and memory for random bytes, on over off.
 
 use std::io::{self, BufReader, Write};
 use std::net::TcpStream;

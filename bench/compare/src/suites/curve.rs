@@ -1,4 +1,7 @@
 //! `MEMORY CURVE` against servers that really run at other sizes.
+//!
+//! A row is the curve's distance from the hit rates of servers with a third and with three times
+//! the limit, on the traces of `--traces`.
 
 use rondo_harness::Frame;
 

@@ -1,4 +1,7 @@
 //! The commands that applications send all day, of every type.
+//!
+//! Pinned, for each CPU second, with 64 connections at depth 16, 50,000 users and 0.2 seconds a
+//! run.
 
 use super::*;
 

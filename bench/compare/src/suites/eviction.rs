@@ -1,4 +1,8 @@
 //! The misses of each eviction policy on real traces, and the speed of the adaptive one.
+//!
+//! The client replays the first 400,000 requests of each trace of `--traces`, 32 at a time, and
+//! fills each miss. All servers get the same limit: 1 MB, and room for a 25th, a tenth or a third
+//! of the trace's keys. Mixed values have 100 B to 3 KB, and equal ones 500 B.
 
 use super::maxmemory::{churn, limit, write_new_keys};
 use super::*;

@@ -1,4 +1,7 @@
 //! How long Sentinels take to replace a master that has died. All five servers are of one kind.
+//!
+//! The time runs from the kill until all three Sentinels name the replica, with
+//! `down-after-milliseconds` 1000 and a quorum of 2. Half the repeats.
 
 use super::*;
 use crate::server::wait_for;

@@ -1,4 +1,9 @@
 //! What a light client waits beside bulk pipelines, and in storms of connections and handshakes.
+//!
+//! One connection sends a `GET` every half millisecond to a pinned server. Beside it run 16
+//! connections at depth 1,000, of the standard mix and then of a 10 µs script, or bursts of 400 new
+//! connections or TLS handshakes. That load runs under `chrt --idle`, so that it does not delay the
+//! light client on their shared CPU.
 
 use std::cell::RefCell;
 use std::fs;

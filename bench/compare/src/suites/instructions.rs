@@ -1,4 +1,8 @@
 //! Whether the work for a command grows with the number of shards.
+//!
+//! Callgrind counts the instructions for each command of the standard load on 50,000 keys, at 2, 8,
+//! 32 and 64 shards on epoll. It runs one thread at a time and counts no cache misses or kernel
+//! code, so it cannot show contention.
 
 use std::fs;
 use std::process::{Command, Stdio};

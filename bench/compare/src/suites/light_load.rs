@@ -1,4 +1,7 @@
 //! Clients that do not pipeline, on a server that is mostly idle. Here more shards can only cost.
+//!
+//! 32 connections send 10,000 operations a second on 100,000 keys, to two and to four shards on
+//! shared CPUs: `GET`, `MGET` of ten keys, and the lock and unlock of `scripts`.
 
 use std::cell::RefCell;
 

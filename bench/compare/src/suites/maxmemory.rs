@@ -1,4 +1,14 @@
 //! Whether `maxmemory` can be trusted: resident memory at the limit, what evicts, and compaction.
+//!
+//! Servers have their default settings, and resident memory is that above an empty server's.
+//!
+//! - Shifting sizes: at 200 MB, seven phases replace the data with strings, hashes or lists of 500
+//!   B, 5 KB or 50 KB, while 4% of the old keys stay in use.
+//! - Buffers: with data at four fifths of the limit, a replica stalls under 100 MB of overwrites,
+//!   1,000 connections idle, and eight clients each leave 20 MB of replies unread.
+//! - Bytes for each key: it has 20 bytes and a deadline, and values are within 30% of their mean.
+//! - Compaction: resident memory 10 s after 90% of 500,000 keys are deleted at random, and the
+//!   p99.9 of 20,000 `GET`s a second meanwhile.
 
 use std::io::Write;
 use std::net::TcpStream;

@@ -1,4 +1,8 @@
 //! The resident memory that strings and collections take.
+//!
+//! A row is the growth from an empty pinned server, once it has stopped falling, in one run: to 2
+//! and to 3 million keys, or to 100,000 collections of 10 and one of a million. Members and their
+//! values have 15 bytes.
 
 use super::*;
 use crate::collections::{GROUP, HASH, INTEGER_SET, LIST, SET, SORTED_SET, STREAM};

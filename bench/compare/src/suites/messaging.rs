@@ -1,4 +1,7 @@
 //! Messages to subscribers, and jobs to blocked workers.
+//!
+//! For each CPU second on two shards with shared CPUs: one publisher to 100 subscribers, with every
+//! message counted, and one `RPUSH` producer to 64 `BLPOP` workers.
 
 use super::*;
 

@@ -1,4 +1,13 @@
 //! What snapshots, the append-only file and loading cost.
+//!
+//! Pinned, against Redis alone, and in one run except for `SET`.
+//!
+//! - The peak memory of the server and its children, and the rate of `SET`, during a `BGSAVE` of 4
+//!   million keys, over those before it.
+//! - The p99.9 of 20,000 writes a second on 2 million keys: in a `BGSAVE`, then with half of them
+//!   adding to a set of 2 million members, then in a rewrite.
+//! - `SET` at depth 16 under `everysec` and `always`.
+//! - The start of two shards from 10 million keys, on shared CPUs.
 
 use tempfile::TempDir;
 

@@ -1,4 +1,9 @@
 //! What declared prefixes cost and protect, and the commands that walk the keyspace.
+//!
+//! - The CPU time of the standard load with 100 prefixes that cover its keys, over none.
+//! - The keys that a reserve keeps after another prefix writes ten times `maxmemory`.
+//! - `UNLINK.MATCH` of 20,000 of 2 million keys, against loops of `SCAN` with `COUNT 1000`.
+//! - Another client's worst wait during each command that walks in slices.
 
 use rondo_harness::Client;
 

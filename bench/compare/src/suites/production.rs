@@ -1,4 +1,8 @@
 //! What running in production costs: access control and the slow log, epoll, TLS, idle clients.
+//!
+//! Pinned, under the standard load. A user with command and key rules, with the slow log and
+//! latency tracking on, is set against the default user with both off. TLS runs on 200,000 keys.
+//! The memory of an idle client is taken over 10,000 connections.
 
 use rondo_testkit::Authority;
 

@@ -1,4 +1,7 @@
 //! What it costs other clients when one removes much of a large collection.
+//!
+//! The longest `MGET` of another client while half of a million elements go. Two shards on shared
+//! CPUs, a new server each run, and half the repeats.
 
 use std::time::SystemTime;
 

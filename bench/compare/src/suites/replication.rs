@@ -1,4 +1,9 @@
 //! A master with one replica of its own kind.
+//!
+//! On shared CPUs: `SET`s at depth 16 for each CPU second of the master, also with 1 KB values and
+//! the AOF; the CPU time of both servers for a `SET` and `WAIT 1`; one connection's pipeline of
+//! `SELECT` and `SET`; and a full sync of 5 million keys while one client writes, with the master's
+//! peak memory in it.
 
 use std::io::Write;
 

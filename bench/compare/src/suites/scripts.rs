@@ -1,4 +1,7 @@
 //! Lua scripts, on declared keys and on keys that they compute.
+//!
+//! For each CPU second on two shards with shared CPUs: a `SET NX PX` script followed by a
+//! compare-and-delete script, and a script that computes two key names.
 
 use super::*;
 

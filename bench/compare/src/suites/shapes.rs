@@ -1,4 +1,7 @@
 //! Traffic in the shapes of real caches, on servers that are set up as caches are.
+//!
+//! Pinned, for each CPU second, with 64 connections at depth 16. Every `SET` has a deadline, the
+//! policy is `allkeys-lru` with a limit that is not reached, and one subscriber is idle.
 
 use rondo_bench::{SHAPES, Shape};
 

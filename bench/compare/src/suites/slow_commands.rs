@@ -1,4 +1,8 @@
 //! What one client's slow command costs the others, itself, and the server's memory.
+//!
+//! On 2 million keys and collections of a million, with two shards on shared CPUs and half the
+//! repeats: the longest `MGET` of another client, and the command's time up to its last byte. Then
+//! the resident memory that an unread `LRANGE` of 200 MB adds.
 
 use std::io::{BufRead, Read, Write};
 use std::net::Shutdown;

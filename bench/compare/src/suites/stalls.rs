@@ -1,4 +1,8 @@
 //! The tail of latency at a steady load, while the server has something big to do.
+//!
+//! `stalls` takes the p99.9 of the standard load at depth 1 on a pinned server, for 2 seconds at
+//! half of Redis's top rate. `growth` takes the longest round trip while 2 connections at depth 64
+//! set 20 million keys, in one run for every five repeats.
 
 use super::*;
 use crate::collections::{GROUP, SET};

@@ -1,4 +1,8 @@
 //! What a server costs when it, or one of its features, is not in use.
+//!
+//! `idle` takes the CPU time of four shards that hold 100,000 keys with deadlines.
+//! `unused-features` runs the standard load on a server that has had scripts, watches, subscribers
+//! and waiters, over one that has not.
 
 use super::*;
 

@@ -1,4 +1,7 @@
 //! One mix of the main commands, through each way that a command can reach a server.
+//!
+//! Pinned, for each CPU second: `GET`, `SET`, `INCR`, `HGET`, `HSET` and `ZADD` on 100,000 keys of
+//! each kind.
 
 use rondo_testkit::Authority;
 

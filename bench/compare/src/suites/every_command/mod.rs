@@ -1,4 +1,10 @@
 //! Every data command of Rondo's table, with small and with large arguments, beside a peer.
+//!
+//! Requests come from the required arguments in `COMMAND DOCS`, on 8 connections at depth 64 to a
+//! pinned server, with half the repeats. *Small* is one element or key at a time, 16-byte values
+//! and collections of 10. *Large* is ten at a time, 1 KB and collections of 1,000. A command that
+//! adds or removes is timed with one that undoes it. The peer is Valkey, or Redis where Valkey
+//! lacks the command.
 
 mod requests;
 
