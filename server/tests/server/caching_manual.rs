@@ -1,10 +1,14 @@
-//! Runs the examples in `docs/caching.md` and `docs/prefixes.md`, each on an empty server.
+//! Runs the manual's examples that show their replies, each on an empty server.
 
 use crate::support::*;
 use std::collections::HashMap;
 
-const MANUAL: &str =
-    concat!(include_str!("../../../docs/caching.md"), include_str!("../../../docs/prefixes.md"));
+const MANUAL: &str = concat!(
+    include_str!("../../../docs/caching.md"),
+    include_str!("../../../docs/leases.md"),
+    include_str!("../../../docs/prefixes.md"),
+    include_str!("../../../docs/scripting.md"),
+);
 
 /// A reply as the manual writes it: without the marks of its type.
 fn words(frame: &Frame) -> Vec<String> {
