@@ -6,7 +6,7 @@ use crate::prelude::*;
 
 pub fn family() -> Family {
     let anytime = Flags::PUBSUB | Flags::LOADING | Flags::STALE;
-    let publishes = anytime | Flags::FAST | Flags::MAY_REPLICATE;
+    let publishes = anytime | Flags::FAST | Flags::MAY_REPLICATE | Flags::PUBLISHES;
     let channels = KeySpec::from(1, KeyFlags::NOT_KEY);
     let leaves = |name, arity, handler| {
         let flags =

@@ -44,7 +44,9 @@ fn tracking(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()
                 return Err(SessionError::SecondRedirect.into());
             }
             let target = cx.server.client(args.integer()? as u64);
-            redirect = target.ok_or(SessionError::NoRedirectTarget)?.id();
+            let target = target.ok_or(SessionError::NoRedirectTarget)?;
+            target.set_flags(ClientFlags::REDIRECT_TARGET, true);
+            redirect = target.id();
         } else if args.flag("prefix") {
             prefixes.push(args.value()?);
         } else {

@@ -117,6 +117,8 @@ pub(crate) struct Round {
     /// The memory limit was passed, with nothing to evict, when it was planned.
     pub is_out_of_memory: bool,
     pub is_outside_sequence: bool,
+    /// Whether it may send a message to a channel, other than a keyspace notification.
+    pub may_publish: bool,
     pub requests: Requests,
     /// One for each connection, and another for each `SELECT` that changes its database.
     pub callers: Vec<Caller>,
@@ -164,7 +166,7 @@ impl Round {
     /// Empties it, keeping its buffers.
     pub fn reset(&mut self) {
         self.used_parts().for_each(|part| self.parts[part].steps.clear());
-        (self.is_out_of_memory, self.is_outside_sequence) = (false, false);
+        (self.is_out_of_memory, self.is_outside_sequence, self.may_publish) = Default::default();
         self.requests.clear();
         self.callers.clear();
         self.queued.clear();
@@ -189,6 +191,7 @@ impl Round {
     /// Readies it for publishing.
     pub fn seal(&mut self) {
         self.state.prepare(self.origin, self.shards, self.lenders);
+        self.state.is_barrier = self.may_publish;
     }
 
     /// Whether a round planned under an older list of cross-shard keys still has the shards it

@@ -55,6 +55,10 @@ bitflags::bitflags! {
         const READS_REPLICA = 1 << 26;
         /// A command that the client queued in `MULTI` turned out to belong to another node.
         const REDIRECTED = 1 << 27;
+        /// The client has subscribed to something that keyspace notifications may be sent to.
+        const NOTIFIED = 1 << 28;
+        /// A client has named this one in `CLIENT TRACKING … REDIRECT`.
+        const REDIRECT_TARGET = 1 << 29;
         /// The client receives the replication stream.
         const REPLICA = 1 << 30;
         /// The client has not logged in, and the default user needed a password when it connected.

@@ -30,6 +30,8 @@ pub struct Sequence<R> {
     /// No cursor is below this. It spares publishers from reading every cursor.
     floor: CachePadded<AtomicU64>,
     slots: Box<[RingSlot<R>]>,
+    /// For each slot, one more than the number of its latest barrier. Few rounds write here.
+    barriers: Box<[AtomicU64]>,
     cursors: Box<[CachePadded<AtomicU64>]>,
     owns: PhantomData<Arc<R>>,
 }
@@ -62,6 +64,7 @@ impl<R> Sequence<R> {
             head: CachePadded::new(AtomicU64::new(0)),
             floor: CachePadded::new(AtomicU64::new(0)),
             slots: (0..capacity).map(slot).collect(),
+            barriers: (0..capacity).map(|_| AtomicU64::new(0)).collect(),
             cursors: (0..shard_count).map(|_| CachePadded::new(AtomicU64::new(0))).collect(),
             owns: PhantomData,
         });
@@ -79,6 +82,7 @@ impl<R> Sequence<R> {
         round: *const R,
         shards: ShardSet,
         clock_us: u64,
+        is_barrier: bool,
     ) -> Result<u64, Full> {
         debug_assert!(!shards.is_empty(), "a round without shards would never complete");
         let mut number = self.head();
@@ -95,6 +99,9 @@ impl<R> Sequence<R> {
         slot.clock_us.store(clock_us, Ordering::Relaxed);
         for (word, bits) in slot.shards.iter().zip(shards.0).take(self.cursors.len().div_ceil(64)) {
             word.store(bits, Ordering::Relaxed);
+        }
+        if is_barrier {
+            self.barrier(number).store(number + 1, Ordering::Release);
         }
         slot.written.store(number + 1, Ordering::Release);
         Ok(number)
@@ -150,6 +157,18 @@ impl<R> Sequence<R> {
         number
     }
 
+    /// The complete rounds from `start` on, up to the first barrier that is not complete.
+    pub fn complete_before_barrier(&self, start: u64) -> impl Iterator<Item = u64> {
+        let may_be_passed = |number| {
+            self.slot(number).written.load(Ordering::Acquire) > number
+                && self.barrier(number).load(Ordering::Acquire) <= number
+        };
+        (start..self.head())
+            .map(|number| (number, self.is_complete(number)))
+            .take_while(move |&(number, is_complete)| is_complete || may_be_passed(number))
+            .filter_map(|(number, is_complete)| is_complete.then_some(number))
+    }
+
     /// The rounds that were published and are not complete.
     pub(crate) fn incomplete_rounds(&self) -> impl Iterator<Item = *const R> {
         let is_incomplete = |slot: &&RingSlot<R>| {
@@ -162,6 +181,11 @@ impl<R> Sequence<R> {
     #[inline]
     fn slot(&self, number: u64) -> &RingSlot<R> {
         &self.slots[number as usize & (self.slots.len() - 1)]
+    }
+
+    #[inline]
+    fn barrier(&self, number: u64) -> &AtomicU64 {
+        &self.barriers[number as usize & (self.barriers.len() - 1)]
     }
 }
 
@@ -218,24 +242,24 @@ mod tests {
     fn a_full_ring_names_its_laggards_even_if_they_have_no_part() {
         let (sequence, mut cursors) = Sequence::new(2, 70);
         for number in 0..2 {
-            assert_eq!(sequence.publish(&(), ShardSet::of(69), 0), Ok(number));
+            assert_eq!(sequence.publish(&(), ShardSet::of(69), 0, false), Ok(number));
         }
         for cursor in &mut cursors[1..] {
             while cursor.advance().is_some() {}
             cursor.release();
         }
         let full = Full { laggards: ShardSet::of(0) };
-        assert_eq!(sequence.publish(&(), ShardSet::of(69), 0), Err(full));
+        assert_eq!(sequence.publish(&(), ShardSet::of(69), 0, false), Err(full));
         assert!(cursors[0].advance().is_none());
         cursors[0].release();
-        assert_eq!(sequence.publish(&(), ShardSet::of(69), 0), Ok(2));
+        assert_eq!(sequence.publish(&(), ShardSet::of(69), 0, false), Ok(2));
     }
 
     #[test]
     fn time_never_goes_back_even_across_rounds_of_other_shards() {
         let (sequence, mut cursors) = Sequence::new(4, 2);
-        sequence.publish(&(), ShardSet::of(0), 50).unwrap();
-        sequence.publish(&(), ShardSet::of(1), 40).unwrap();
+        sequence.publish(&(), ShardSet::of(0), 50, false).unwrap();
+        sequence.publish(&(), ShardSet::of(1), 40, false).unwrap();
         assert_eq!(cursors[1].advance().unwrap().time_us, 50);
     }
 
@@ -243,12 +267,24 @@ mod tests {
     fn the_frontier_stops_at_the_first_incomplete_round() {
         let (sequence, _cursors) = Sequence::new(4, 1);
         for _ in 0..3 {
-            sequence.publish(&(), ShardSet::of(0), 0).unwrap();
+            sequence.publish(&(), ShardSet::of(0), 0, false).unwrap();
         }
         sequence.mark_complete(0);
         sequence.mark_complete(2);
         assert_eq!(sequence.frontier(0), 1);
         sequence.mark_complete(1);
         assert_eq!(sequence.frontier(1), 3);
+    }
+
+    #[test]
+    fn only_an_incomplete_barrier_hides_the_complete_rounds_after_it() {
+        let (sequence, _cursors) = Sequence::new(8, 1);
+        for is_barrier in [false, true, false, true, false] {
+            sequence.publish(&(), ShardSet::of(0), 0, is_barrier).unwrap();
+        }
+        [1, 2, 4].into_iter().for_each(|number| sequence.mark_complete(number));
+        assert!(sequence.complete_before_barrier(0).eq([1, 2]));
+        sequence.mark_complete(3);
+        assert!(sequence.complete_before_barrier(0).eq([1, 2, 3, 4]));
     }
 }

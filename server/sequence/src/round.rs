@@ -53,6 +53,8 @@ pub struct RoundState<R, S> {
     origin: usize,
     shards: ShardSet,
     lenders: ShardSet,
+    /// See [`Sequence::complete_before_barrier`](crate::Sequence::complete_before_barrier).
+    pub is_barrier: bool,
     /// What parts write has lines of its own, so that the rest of the round stays in every cache.
     arrivals: CachePadded<Arrivals>,
     phase: CachePadded<AtomicU8>,
@@ -72,6 +74,7 @@ impl<R, S> Default for RoundState<R, S> {
             origin: 0,
             shards: ShardSet::default(),
             lenders: ShardSet::default(),
+            is_barrier: false,
             arrivals: CachePadded::default(),
             phase: CachePadded::new(AtomicU8::new(WAITING)),
             lent: Vec::new(),
@@ -138,7 +141,8 @@ impl<R: AsRef<RoundState<R, S>>, S> Scheduler<R, S> {
             "a round is prepared anew each time that it is published"
         );
         let (shards, share) = (state.shards, Arc::into_raw(Arc::clone(round)));
-        let number = self.sequence().publish(share, shards, clock_us).inspect_err(|_| {
+        let published = self.sequence().publish(share, shards, clock_us, state.is_barrier);
+        let number = published.inspect_err(|_| {
             // SAFETY: no shard has seen the count that was made above.
             unsafe { Arc::decrement_strong_count(share) }
         })?;

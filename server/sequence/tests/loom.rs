@@ -54,12 +54,13 @@ struct Plan {
     clock_us: u64,
     due_ms: u64,
     is_stale: bool,
+    is_barrier: bool,
 }
 
 const LOAN: Plan = Plan { lenders: &[0, 1], ..parts(&[0, 1]) };
 
 const fn parts(shards: &'static [usize]) -> Plan {
-    Plan { shards, lenders: &[], clock_us: 0, due_ms: NEVER, is_stale: false }
+    Plan { shards, lenders: &[], clock_us: 0, due_ms: NEVER, is_stale: false, is_barrier: false }
 }
 
 struct Shard {
@@ -138,6 +139,7 @@ impl World {
         let shards: ShardSet = plan.shards.iter().copied().collect();
         let mut state = RoundState::default();
         state.prepare(origin, shards, plan.lenders.iter().copied().collect());
+        state.is_barrier = plan.is_barrier;
         let Plan { due_ms, is_stale, .. } = plan;
         let (is_alive, seen, runs) = (Cell::new(true), Default::default(), AtomicUsize::new(0));
         let mut round = RoundArc::new(Round { state, due_ms, is_stale, is_alive, seen, runs });
@@ -345,6 +347,21 @@ fn the_frontier_never_passes_an_incomplete_round() {
             world.watch_until(0, || world.scheduler.sequence().frontier(0) > 0);
             assert_eq!(slow.runs(), 2);
         });
+    });
+}
+
+#[test]
+fn no_round_is_found_complete_behind_a_barrier_that_is_still_being_published() {
+    check(|| {
+        let world = World::new(2);
+        let other = Arc::clone(&world);
+        let barrier = Plan { is_barrier: true, ..parts(&[1]) };
+        let publisher = thread::spawn(move || other.publish(1, barrier, false).0);
+        let (number, _) = world.publish(0, parts(&[0]), false);
+        world.advance(0);
+        let found = Vec::from_iter(world.scheduler.sequence().complete_before_barrier(0));
+        let is_first = number < publisher.join().unwrap();
+        assert_eq!(found, Vec::from_iter(is_first.then_some(number)));
     });
 }
 

@@ -91,6 +91,9 @@ impl SubscriberTable {
     }
 
     pub fn subscribe(&mut self, client: &Arc<Client>, topic: Topic, name: &[u8]) {
+        if may_get_notifications(topic, name) {
+            client.set_flags(ClientFlags::NOTIFIED, true);
+        }
         let address = client.address;
         let new = || Subscriptions { client: Arc::clone(client), names: Default::default() };
         let own = self.subscriptions.entry(address.id).or_insert_with(|| Arc::new(new()));
@@ -178,4 +181,12 @@ impl SubscriberTable {
         let [channels, patterns, shard_channels] = counts;
         if topic == Topic::ShardChannel { shard_channels } else { channels + patterns }
     }
+}
+
+/// The channels of keyspace notifications all start with an underscore.
+fn may_get_notifications(topic: Topic, name: &[u8]) -> bool {
+    matches!(
+        (topic, name),
+        (Topic::Channel, [b'_', ..]) | (Topic::Pattern, [b'_' | b'*' | b'?' | b'[' | b'\\', ..])
+    )
 }

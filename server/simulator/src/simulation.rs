@@ -26,6 +26,8 @@ type Trace = BTreeMap<(u64, u32), (Socket, u64)>;
 
 pub struct Simulation {
     pub rng: fastrand::Rng,
+    /// A step lets up to this much time pass. With long steps, whatever waits is soon late.
+    pub step_max_us: u64,
     host: SimulatedServer,
     cores: Vec<ScheduledThread>,
     /// A core that is picked seldom, so that it lags and fills the ring.
@@ -63,7 +65,8 @@ impl Simulation {
             })
         };
         let cores = (0..host.drivers.len()).map(spawn).collect();
-        Simulation { rng: fastrand::Rng::with_seed(seed), host, cores, laggard: 0, trace }
+        let rng = fastrand::Rng::with_seed(seed);
+        Simulation { rng, step_max_us: 20, host, cores, laggard: 0, trace }
     }
 
     pub fn server(&self) -> &Arc<Server> {
@@ -117,7 +120,8 @@ impl Simulation {
 
     /// Runs one core up to its next chance to be interrupted, or a worker's job. Returns false if all sleep.
     pub fn step(&mut self) -> bool {
-        let now_us = self.host.clock_us.fetch_add(self.rng.u64(..20), Ordering::Relaxed);
+        let now_us =
+            self.host.clock_us.fetch_add(self.rng.u64(..self.step_max_us), Ordering::Relaxed);
         if self.rng.u8(..) == 0 {
             self.laggard = self.rng.usize(..self.cores.len());
         }

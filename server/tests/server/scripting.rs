@@ -236,6 +236,60 @@ fn a_script_on_its_own_keys_leaves_other_shards_free() {
     wait_until(|| server.log().matches("spinning").count() >= 2);
 }
 
+/// Starts a script that holds shard 0 of two for good, and returns the connections to keep open,
+/// and a subscriber, a blocked client and an idle one of the other core.
+fn beside_endless_script(server: &Server, call: &str) -> (Vec<Client>, [Client; 3]) {
+    let mut cores = [Vec::new(), Vec::new()];
+    while cores.iter().any(|clients| clients.len() < 3) {
+        let mut client = server.client();
+        cores[usize::from(client.call("CLIENT INFO").text().contains("io-thread=1"))].push(client);
+    }
+    // `a` is on shard 1 and `b` on shard 0.
+    let [mut spinner, mut first, mut second, mut third] =
+        [0, 1, 1, 1].map(|core| cores[core].pop().unwrap());
+    let script = format!(
+        "\"redis.log(redis.LOG_WARNING, 'spins') while not ARGV[1] do end redis.call({call})\""
+    );
+    spinner.call(&format!("SCRIPT LOAD {script}"));
+    first.check("SUBSCRIBE news", "[subscribe, news, :1]");
+    second.send("BLPOP a 0");
+    third.await_info("blocked_clients", 1);
+    spinner.send(&format!("EVAL {script} 1 b"));
+    server.await_log("spins");
+    cores[0].push(spinner);
+    (cores.into_iter().flatten().collect(), [first, second, third])
+}
+
+#[test]
+fn messages_and_answers_do_not_wait_for_a_script_on_another_shard() {
+    for appendonly in ["no", "yes"] {
+        let args = ["--busy-reply-threshold", "100000", "--appendonly", appendonly];
+        let server = Server::start(BINARY, 2, &args);
+        let (_others, [mut subscriber, mut waiter, mut sender]) =
+            beside_endless_script(&server, "'incr', KEYS[1]");
+        for message in ["first", "second"] {
+            sender.check(&format!("PUBLISH news {message}"), ":1");
+            subscriber.expect(&format!("[message, news, {message}]"));
+        }
+        subscriber.check("PING", "[pong, \"\"]");
+        // With the file on, a write is shown only once it is there, behind the script's.
+        if appendonly == "no" {
+            sender.check("RPUSH a job", ":1");
+            waiter.expect("[a, job]");
+        }
+    }
+}
+
+#[test]
+fn a_message_waits_for_an_earlier_script_that_may_publish() {
+    let server = Server::start(BINARY, 2, &["--busy-reply-threshold", "100000"]);
+    let (_others, [mut subscriber, _waiter, mut sender]) =
+        beside_endless_script(&server, "'publish', 'news', 'first'");
+    sender.check("PUBLISH news second", ":1");
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert!(!subscriber.has_input());
+}
+
 #[test]
 fn transfers_by_script_keep_their_sum() {
     let transfer = "redis.call('decrby', KEYS[1], 7) redis.call('incrby', KEYS[2], 7)";

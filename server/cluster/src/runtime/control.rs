@@ -119,7 +119,7 @@ impl ClusterRuntime {
         }
         self.undelivered_bytes.fetch_add(byte_count, Ordering::Relaxed);
         let this = self.shared();
-        self.server.submit(Task::new(ShardSet::of(0), move |cx| {
+        self.server.submit(Task::publishing(ShardSet::of(0), move |cx| {
             for Message { channel, payload, is_sharded } in messages {
                 let topic = if is_sharded { Topic::ShardChannel } else { Topic::Channel };
                 cx.publish(topic, &channel, &payload);

@@ -96,6 +96,8 @@ pub struct Task {
     pub(crate) job: Box<Job>,
     /// A round of its own with only such tasks is not worth waking their shards' owners.
     pub is_brief: bool,
+    /// It may send a message to a channel, other than a keyspace notification.
+    pub(crate) may_publish: bool,
 }
 
 pub(crate) struct Job(pub Box<dyn FnOnce(&mut Context) + Send>);
@@ -103,7 +105,12 @@ pub(crate) struct Job(pub Box<dyn FnOnce(&mut Context) + Send>);
 impl Task {
     /// `job` runs once, holding all of `shards`.
     pub fn new(shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Self {
-        Task { shards, job: Box::new(Job(Box::new(job))), is_brief: false }
+        Task { shards, job: Box::new(Job(Box::new(job))), is_brief: false, may_publish: false }
+    }
+
+    /// Like [`Task::new`], for a job that sends messages to channels.
+    pub fn publishing(shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Self {
+        Task { may_publish: true, ..Task::new(shards, job) }
     }
 }
 

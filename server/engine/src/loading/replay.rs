@@ -78,7 +78,7 @@ impl RecordBatch {
         let shared = Arc::new((self, observer));
         let task = |(shards, indexes, is_tail): (ShardSet, Vec<usize>, bool)| {
             let shared = Arc::clone(&shared);
-            Task::new(shards, move |cx| {
+            Task::publishing(shards, move |cx| {
                 let (batch, observer) = &*shared;
                 if observer.admits(cx) {
                     cx.replay(batch, &indexes, is_tail, targets, observer);

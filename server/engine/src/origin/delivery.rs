@@ -1,5 +1,7 @@
 //! Hands deliveries to their connections, and keeps the timers of those that wait.
 
+use std::collections::binary_heap::PeekMut;
+
 use rondo_model::client::registration_bytes;
 use rondo_resp::Chunk;
 use rondo_shard::delivery::CONGESTED_BYTES;
@@ -34,10 +36,18 @@ pub enum Timer {
 impl Origin {
     /// Hands out the deliveries before the frontier. This core's earlier rounds must be finished.
     pub(super) fn deliver(&mut self) {
+        self.deliver_each(|origin| {
+            let first = origin.deliveries.peek_mut()?;
+            (first.position.round < origin.frontier).then(|| PeekMut::pop(first))
+        });
+    }
+
+    pub(super) fn deliver_each(
+        &mut self,
+        mut next: impl FnMut(&mut Self) -> Option<QueuedDelivery>,
+    ) {
         let (mut broadcasts, mut delivered_bytes) = (Broadcasts::new(), 0);
-        while self.deliveries.peek().is_some_and(|queued| queued.position.round < self.frontier)
-            && let Some(queued) = self.deliveries.pop()
-        {
+        while let Some(queued) = next(self) {
             if queued.charged != Charged::Nobody {
                 delivered_bytes += queued.delivery.byte_count();
             }

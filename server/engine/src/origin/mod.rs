@@ -14,6 +14,7 @@ mod idle;
 mod idle_trimmer;
 mod memory_limiter;
 mod offloads;
+mod overtaking;
 mod pending_round;
 mod planner;
 mod replies;

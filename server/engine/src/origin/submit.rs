@@ -83,10 +83,11 @@ impl Origin {
         let (round, _) = pending.split_mut();
         round.callers.push(Caller::default());
         round.is_out_of_memory = self.memory_limiter.headroom.is_exhausted;
-        for (number, Task { shards, job, .. }) in tasks.into_iter().enumerate() {
+        for (number, Task { shards, job, may_publish, .. }) in tasks.into_iter().enumerate() {
             let mut index = (number * INDEXES_PER_TASK) as u32;
             let mut part = shards.iter().next().expect("a task names its shards");
             round.shards = round.shards.union(shards);
+            round.may_publish |= may_publish;
             if shards.len() > 1 {
                 round.lenders = round.lenders.union(shards);
                 (part, index) = (round.tail(), index | Position::TAIL);

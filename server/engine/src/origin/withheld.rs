@@ -3,6 +3,8 @@
 //! Usually a round waits for the journal as a whole. When a sync or a script keeps the journal
 //! standing, complete rounds and deliveries go ahead. Only the connections that would be told of an
 //! unreleased write then have their output withheld, until the journal has passed that write.
+//!
+//! Deliveries wait for the frontier with no journal too, and go ahead of a late one in the same way.
 
 use rondo_model::command::Categories;
 
@@ -38,7 +40,7 @@ pub struct Withheld {
     deliveries: BTreeMap<Position, Frontiers>,
     /// This core has finished rounds with effects up to here, so it must see that they are merged.
     owed_merge: u64,
-    /// The released frontier, and since when this core has been waiting at it.
+    /// The frontier that holds output back, and since when this core has been waiting at it.
     standstill: Option<(u64, u64)>,
 }
 
@@ -66,23 +68,22 @@ impl Origin {
 
     /// When to look again, on the steady clock. No other thread tells that the journal is late.
     pub(super) fn late_journal_due_ms(&self) -> u64 {
-        let has_output = !(self.pending_rounds.is_empty() && self.deliveries.is_empty());
-        if has_output && self.awaits_journal() { self.steady_ms() + 2 } else { NEVER }
+        let waits =
+            !self.deliveries.is_empty() || !self.pending_rounds.is_empty() && self.awaits_journal();
+        if waits { self.steady_ms() + 2 } else { NEVER }
     }
 
-    /// Whether a round or a delivery waits for nothing but the journal.
+    /// Whether a complete round or a delivery is still waiting.
     pub(super) fn may_find_journal_late(&self) -> bool {
-        let is_final = |queued: &QueuedDelivery| {
-            queued.position.round < self.server.scheduler.sequence().frontier(self.frontier)
-        };
-        self.has_unreleased_round()
-            || self.is_journaling() && self.deliveries.peek().is_some_and(is_final)
+        self.has_unreleased_round() || !self.deliveries.is_empty()
     }
 
-    /// Finishes all complete rounds and hands out all final deliveries, if the journal is late.
+    /// Finishes all complete rounds, and hands out the deliveries that no earlier one can precede,
+    /// if the journal is late.
     #[inline(never)]
     pub(super) fn pass_late_journal(&mut self) {
-        let released = self.server.journal.released(true);
+        let released =
+            if self.is_journaling() { self.server.journal.released(true) } else { self.frontier };
         let since_us = match self.withheld.standstill {
             Some((frontier, since_us)) if frontier == released => since_us,
             _ => self.withheld.standstill.insert((released, self.steady_us)).1,
@@ -93,6 +94,7 @@ impl Origin {
         // The journal is asked last, so that it has the effects of all that is found complete.
         let server = Arc::clone(&self.server);
         let frontier = server.scheduler.sequence().frontier(self.frontier);
+        let overtaking = self.overtaking_rounds(frontier);
         let mailbox = &server.mailboxes[self.core];
         self.deliveries.extend(std::iter::from_fn(|| mailbox.deliveries.pop()));
         let is_complete =
@@ -115,7 +117,9 @@ impl Origin {
         }
         // An answer is judged by its waiter, which the connection gets when its round is finished.
         complete.into_iter().for_each(|pending| self.finish_round(pending));
-        for queued in self.deliveries.iter().filter(|queued| queued.position.round < frontier) {
+        let ahead = self.take_overtaking_deliveries(frontier, &overtaking);
+        let is_final = |queued: &&QueuedDelivery| queued.position.round < frontier;
+        for queued in self.deliveries.iter().filter(is_final).chain(&ahead) {
             let waiter = match queued.delivery {
                 Delivery::Answer(to, _) => {
                     self.connections.find(to).and_then(|it| it.waiter.clone())
@@ -131,6 +135,8 @@ impl Origin {
         drop(unreleased);
         self.frontier = frontier;
         self.deliver();
+        let mut ahead = ahead.into_iter();
+        self.deliver_each(|_| ahead.next());
         self.withheld.deliveries.clear();
     }
 

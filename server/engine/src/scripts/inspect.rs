@@ -29,9 +29,10 @@ impl Scripts for Programs {
             (None, ScriptName::Source) => Declared::of_script(name).ok().flatten(),
             _ => program.and_then(Program::declared),
         };
-        let flags = declared.map_or(command.flags, |declared| {
+        let mut flags = declared.map_or(command.flags, |declared| {
             (command.flags - Flags::MAY_REPLICATE - Flags::STALE) | flags_for(declared)
         });
+        flags.set(Flags::PUBLISHES, program.is_none_or(|program| program.key_use().may_publish()));
         let key_count = request.get(2).and_then(parse_i64).unwrap_or(0);
         request.split_front(3 + usize::try_from(key_count).unwrap_or(0));
         // An unknown script gets all shards, which caching it also needs.

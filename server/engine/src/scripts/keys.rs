@@ -20,6 +20,9 @@ pub(crate) fn key_positions(name: &[u8], subcommand: Option<&[u8]>) -> Option<Ke
     if !matches!(command.route, Route::Keys | Route::Split { .. }) {
         return None;
     }
+    if command.flags.contains(Flags::PUBLISHES) {
+        return Some(KeyPositions::Publishes);
+    }
     let mut specs = command.keys.iter().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY));
     let Some(spec) = specs.next() else {
         return command.key_finder.is_none().then_some(KeyPositions::None);

@@ -14,6 +14,8 @@ use flow::{CallSite, CommandName, Fact};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyPositions {
     None,
+    /// It has no keys, and sends a message to a channel.
+    Publishes,
     /// A negative `last` counts from the end, with -1 for the last argument.
     Range {
         first: usize,
@@ -28,51 +30,64 @@ pub type KeyTable = fn(&[u8], Option<&[u8]>) -> Option<KeyPositions>;
 
 /// What is known about the keys that a script touches.
 #[derive(Debug)]
-pub struct KeyUse {
-    /// `None` if there is no proof. Otherwise it holds on condition that these calls, whose
-    /// command is named in `ARGV` as in Redisson's unlock script, keep to declared keys too.
-    open_calls: Option<Vec<(usize, CallSite)>>,
+pub struct KeyUse(Option<Proof>);
+
+#[derive(Debug, Default)]
+struct Proof {
+    /// It holds on condition that these calls, whose command is named in `ARGV` as in Redisson's
+    /// unlock script, keep to declared keys too.
+    open_calls: Vec<(usize, CallSite)>,
+    /// Whether one of the other calls publishes.
+    publishes: bool,
 }
 
 impl KeyUse {
-    pub(crate) const UNKNOWN: KeyUse = KeyUse { open_calls: None };
+    pub(crate) const UNKNOWN: KeyUse = KeyUse(None);
 
     pub(crate) fn of_script(bytecode: &[u8], table: KeyTable) -> KeyUse {
-        KeyUse { open_calls: prove(bytecode, &[], table) }
+        KeyUse(prove(bytecode, &[], table))
     }
 
     /// For a function whose upvalues are all constant numbers, strings, booleans or nil.
     pub(crate) fn of_function(bytecode: &[u8], table: KeyTable) -> KeyUse {
-        KeyUse { open_calls: prove(bytecode, &[Fact::Keys, Fact::Arguments], table) }
+        KeyUse(prove(bytecode, &[Fact::Keys, Fact::Arguments], table))
     }
 
     /// Whether a run with these `ARGV` is sure to touch no key outside `KEYS`.
     #[inline]
     pub fn keeps_to_declared_keys(&self, arguments: &Arguments, table: KeyTable) -> bool {
-        self.open_calls.as_ref().is_some_and(|calls| {
-            calls.iter().all(|(index, call)| {
+        self.0.as_ref().is_some_and(|proof| {
+            proof.open_calls.iter().all(|(index, call)| {
                 arguments.get(*index).is_some_and(|name| keeps_to_keys(call, name, table))
             })
         })
     }
+
+    /// Whether a run may send a message to a channel. A command that `ARGV` names counts as one.
+    #[inline]
+    pub fn may_publish(&self) -> bool {
+        self.0.as_ref().is_none_or(|proof| proof.publishes || !proof.open_calls.is_empty())
+    }
 }
 
-fn prove(bytecode: &[u8], parameters: &[Fact], table: KeyTable) -> Option<Vec<(usize, CallSite)>> {
-    let mut open_calls = Vec::new();
+fn prove(bytecode: &[u8], parameters: &[Fact], table: KeyTable) -> Option<Proof> {
+    let mut proof = Proof::default();
     for (name, call) in flow::find_calls(&Prototype::read(bytecode)?, parameters)? {
         match name {
-            CommandName::Constant(name) if keeps_to_keys(&call, name, table) => {}
+            CommandName::Constant(name) if keeps_to_keys(&call, name, table) => {
+                proof.publishes |= table(name, None) == Some(KeyPositions::Publishes)
+            }
             CommandName::Constant(_) => return None,
-            CommandName::Argument(index) => open_calls.push((index, call)),
+            CommandName::Argument(index) => proof.open_calls.push((index, call)),
         }
     }
-    Some(open_calls)
+    Some(proof)
 }
 
 fn keeps_to_keys(call: &CallSite, name: &[u8], table: KeyTable) -> bool {
     let (first, last, step) = match table(name, call.subcommand.as_deref()) {
         None => return false,
-        Some(KeyPositions::None) => return true,
+        Some(KeyPositions::None | KeyPositions::Publishes) => return true,
         Some(KeyPositions::Range { first, last, step }) => (first, last, step),
     };
     let count = call.is_key.len();

@@ -108,3 +108,16 @@ fn a_function_passes_if_it_needs_only_constants_of_its_library() {
         .map(|function| function.key_use.keeps_to_declared_keys(&Default::default(), key_table));
     assert_eq!(proofs.collect::<Vec<_>>(), [true, false, false, true, false, false, false]);
 }
+
+#[test]
+fn a_script_may_publish_unless_all_its_calls_are_known_not_to() {
+    for (source, expected) in [
+        ("return redis.call('set', KEYS[1], redis.call('time')[1])", false),
+        ("if ARGV[1] then redis.call('publish', 'news', ARGV[1]) end", true),
+        ("return redis.call(ARGV[1], KEYS[1], 'unlocked')", true),
+        ("return redis.call('pub' .. ARGV[1], 'news', 'a')", true),
+    ] {
+        let script = Core::new().interpreter.load_script(source.as_bytes(), key_table).unwrap();
+        assert_eq!(script.key_use.may_publish(), expected, "{source}");
+    }
+}

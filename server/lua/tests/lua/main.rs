@@ -70,7 +70,8 @@ fn key_table(name: &[u8], subcommand: Option<&[u8]>) -> Option<KeyPositions> {
         (b"blpop", _) => range(1, -2, 1),
         (b"rename", _) => range(1, 2, 1),
         (b"object", Some(b"encoding")) => range(2, 2, 1),
-        (b"publish" | b"time", _) => Some(KeyPositions::None),
+        (b"publish", _) => Some(KeyPositions::Publishes),
+        (b"time", _) => Some(KeyPositions::None),
         _ => None,
     }
 }

@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const BRIEF = 1 << 25;
         /// Needs `enable-debug-command`, or under `MODULE` needs `enable-module-command`.
         const PROTECTED = 1 << 26;
+        /// May send a message to a channel, so later messages wait for it.
+        const PUBLISHES = 1 << 30;
         /// A master may send this command in its stream, though it is `ADMIN` and not a write.
         const REPLAYABLE = 1 << 31;
     }

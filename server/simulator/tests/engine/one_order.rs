@@ -189,6 +189,33 @@ fn messages_and_invalidations_among_replies() {
     });
 }
 
+/// Any round that holds up the frontier is soon late, so what is for other connections passes it.
+#[test]
+fn messages_and_answers_that_overtake_a_late_round() {
+    const NEWS: &[&str] = &[
+        "PUBLISH news N",
+        "RPUSH L N",
+        r#"EVAL "return redis.call('publish','news',redis.call('exists',KEYS[1]))" 1 K"#,
+    ];
+    on_machines(&[2, 3, 4, 5, 6, 7, 8, 9].map(|shards| (shards, 1024)), |simulation| {
+        simulation.step_max_us = 500;
+        let mut all = programs(simulation, 10, &[&SINGLE[..3], &SCRIPTS[..1], NEWS]);
+        for (topics, templates) in [
+            ("news", &["PING"][..]),
+            ("news", &["GET K", "BLPOP L 0"]),
+            ("news __keyevent@0__:set", &["PING"]),
+            ("news", &["CLIENT TRACKING ON; GET K"]),
+            ("none", &["BLPOP L 0"]),
+        ] {
+            let opening = format!("CLIENT REPLY SKIP; HELLO 3; SUBSCRIBE {topics}");
+            let opening = [&*format!("{opening}; CONFIG SET notify-keyspace-events E$")];
+            let rng = &mut simulation.rng;
+            all.push([program(&opening, 1, rng), program(templates, 8, rng)].concat());
+        }
+        check(simulation, &all);
+    });
+}
+
 #[test]
 fn waiters_are_served_right_after_the_write() {
     for_each_simulation(|simulation| {

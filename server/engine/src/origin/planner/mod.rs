@@ -262,6 +262,7 @@ impl<'a> Planner<'a> {
         if flags.contains(Flags::ALONE) && self.plan.step_count > 0 {
             return PlanOutcome::Left(BatchEnd::Round);
         }
+        self.round.may_publish |= flags.contains(Flags::PUBLISHES);
         match command.control {
             Some(control) => self.control(control, call),
             None => _ = self.route(call),

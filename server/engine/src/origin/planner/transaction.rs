@@ -112,6 +112,8 @@ impl Planner<'_> {
             is_whole |=
                 is_limited && may_store_much && !matches!(call.command.route, Route::Split { .. });
             shards = shards.union(needed);
+            // A function may have been replaced since its call was queued.
+            self.round.may_publish |= matches!(call.command.route, Route::Script(_));
         }
         if self.is_guarded {
             self.push(shards, Action::Guarded { call, queued, kind: Guarded::Exec });
