@@ -1,15 +1,17 @@
 //! `rondo-tune`: finds what a machine can hold, and with which settings.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser};
-use rondo_bench::Shape;
 use rondo_tune::capacity::CacheOptions;
 use rondo_tune::experiment::{Case, Defaults, Experiment};
 use rondo_tune::host::Host;
+use rondo_tune::preset::{EXAMPLES, Preset};
 use rondo_tune::server::{Product, stop_servers_on_signal};
 use rondo_tune::trials::Trials;
 use rondo_tune::{capacity, doctor, inspect, preset, sweep};
@@ -33,11 +35,15 @@ enum Command {
     Inspect(inspect::Settings),
     /// Compare Rondo with your Redis or Valkey on a preset load, within two minutes
     Compare {
-        /// The load: one of rondo-bench's shapes
-        #[arg(long, default_value = "twitter-52", value_parser = preset::named)]
-        preset: Shape,
+        #[command(flatten)]
+        preset: Preset,
         #[command(flatten)]
         common: Common,
+    },
+    /// Print an experiment file, to edit and to pass to run or capacity
+    Example {
+        #[arg(value_parser = PossibleValuesParser::new(EXAMPLES.map(|(name, _)| name)))]
+        name: String,
     },
     /// Measure each case of an experiment's sweeps
     Run {
@@ -74,7 +80,7 @@ struct Common {
     /// Forget the trials of earlier runs
     #[arg(long)]
     restart: bool,
-    /// Rondo's server [default: rondo-server, on the PATH]
+    /// Rondo's server [default: rondo-server, on the PATH or beside this program]
     #[arg(long, value_name = "PROGRAM")]
     rondo: Option<PathBuf>,
     /// Redis's server. It joins the experiment's servers
@@ -140,6 +146,10 @@ fn run(command: Command) -> Result<()> {
         Command::Doctor { dir, json } => doctor::print(&host, &dir, json),
         Command::Inspect(settings) => inspect::run(&settings),
         Command::Compare { preset, common } => compare(&preset, common, &host),
+        Command::Example { name } => {
+            let mut named = EXAMPLES.iter().filter(|example| example.0 == name);
+            Ok(named.try_for_each(|(_, text)| write!(io::stdout(), "{text}"))?)
+        }
         Command::Run { experiment: path, common, allow_writes, dry_run } => {
             let experiment = Experiment::load(&path, &common.defaults(&host))?;
             sweep::require_sweeps(&experiment)?;
@@ -167,7 +177,7 @@ fn run(command: Command) -> Result<()> {
     }
 }
 
-fn compare(preset: &Shape, mut common: Common, host: &Host) -> Result<()> {
+fn compare(preset: &Preset, mut common: Common, host: &Host) -> Result<()> {
     if common.redis.is_none() && common.valkey.is_none() {
         [common.redis, common.valkey] =
             ["redis-server", "valkey-server"].map(|name| which::which(name).ok());
@@ -180,9 +190,11 @@ fn compare(preset: &Shape, mut common: Common, host: &Host) -> Result<()> {
     let experiment = Experiment::parse(text.as_bytes(), path, &common.defaults(host))?;
     let trials = common.trials(path, &experiment, host, "run")?;
     // The folder may hold a file of that name which somebody has edited.
-    let copy = trials.output.join(preset.name).with_extension("toml");
-    if !copy.exists() {
-        fs::write(copy, text)?;
+    let copy = trials.output.join(preset.shape.name).with_extension("toml");
+    match fs::read(&copy) {
+        Ok(kept) if kept == text.as_bytes() => {}
+        Ok(_) => eprintln!("{} is left as it is, and is not what runs now.", copy.display()),
+        Err(_) => fs::write(copy, text)?,
     }
     sweep::run(trials)
 }
