@@ -16,7 +16,8 @@ use crate::redis_benchmark;
 const REDIS_BENCHMARK: &str = "As in redis-benchmark";
 
 /// These choose `redis-benchmark`'s tests.
-const TEST_FLAGS: [&str; 7] = ["tests", "keyspace", "words", "stdin", "quiet", "csv", "repeats"];
+const TEST_FLAGS: [&str; 8] =
+    ["tests", "keyspace", "words", "stdin", "quiet", "csv", "repeats", "idles"];
 /// These choose its tests too, unless an option that only `rondo-bench` has stands beside them.
 #[rustfmt::skip]
 const CONNECTION_FLAGS: [&str; 9] = [
@@ -32,6 +33,8 @@ const LOAD_OPTIONS: [&str; 15] = [
 const OTHER_OWN_OPTIONS: [&str; 10] = [
     "host", "socket", "seconds", "rate", "setup", "json", "timeout_seconds", "sentinel", "hdr_log", "reconnect_seconds",
 ];
+
+const IDLE_CONFLICTS: [&str; 4] = ["seconds", "rate", "json", "hdr_log"];
 
 /// A load generator for RESP servers
 #[derive(Parser)]
@@ -83,6 +86,9 @@ pub struct Arguments {
     /// Repeat the tests until Ctrl-C
     #[arg(short = 'l', help_heading = REDIS_BENCHMARK)]
     pub repeats: bool,
+    /// Only open the connections, and hold them until Ctrl-C
+    #[arg(short = 'I', conflicts_with_all = IDLE_CONFLICTS, help_heading = REDIS_BENCHMARK)]
+    pub idles: bool,
     /// Read the command's last argument from standard input
     #[arg(short = 'x', requires = "words", help_heading = REDIS_BENCHMARK)]
     stdin: bool,
@@ -133,12 +139,14 @@ impl Arguments {
         if let Some(id) = LOAD_OPTIONS.iter().find(|id| any(&TEST_FLAGS) && given(id)) {
             let name = if *id == "commands" { "command".into() } else { id.replace('_', "-") };
             return Error::refuse(&format!(
-                "--{name} does not go with redis-benchmark's tests, which -t, -r, -q, -l, --csv \
+                "--{name} does not go with redis-benchmark's tests, which -t, -r, -q, -l, -I, --csv \
                  or a trailing command ask for"
             ));
         }
-        if seconds.is_some() && any(&["operations", "fill", "trace", "replay"]) {
-            return Error::refuse("-s SECONDS does not go with -n, --fill, --trace or --replay");
+        if seconds.is_some() && any(&["operations", "fill", "trace", "replay", "idles"]) {
+            return Error::refuse(
+                "-s SECONDS does not go with -n, -I, --fill, --trace or --replay",
+            );
         }
 
         let options = &mut self.options;
@@ -215,7 +223,9 @@ impl Arguments {
         let mut base = self.options.clone();
         let typed_or = |id, typed, default| if given(id) { typed } else { default };
         base.connections = typed_or("connections", base.connections, 50);
-        base.value_size = typed_or("value_size", base.value_size, 3);
+        // redis-benchmark reads a size or a depth of 0 as 1.
+        base.value_size = typed_or("value_size", base.value_size, 3).max(1);
+        base.depth = base.depth.max(1);
         base.seed = typed_or("seed", base.seed, RandomState::new().hash_one(()) >> 32);
         base.threads = base.threads.min(base.connections).max(1);
         base.operations = base.operations.or((!is_timed).then_some(100_000));

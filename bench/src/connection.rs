@@ -37,16 +37,19 @@ pub struct Connection<'a> {
     answered: usize,
     /// In a cluster there is one for each operation in flight. Otherwise there are none.
     cluster_requests: VecDeque<ClusterRequest>,
+    /// A Sentinel named this master, so `READONLY` tells of a failover and is no wrong reply.
+    may_be_demoted: bool,
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(number: u64, scanner: Scanner) -> Self {
+    pub fn new(number: u64, scanner: Scanner, may_be_demoted: bool) -> Self {
         Self {
             scanner,
             number: digits(number),
             in_flight: VecDeque::new(),
             answered: 0,
             cluster_requests: VecDeque::new(),
+            may_be_demoted,
         }
     }
 
@@ -89,7 +92,7 @@ impl<'a> Connection<'a> {
     ) -> Result<()> {
         // Operations that were due together and end together are recorded in one step.
         let (mut group_due_ns, mut group_size) = (0, 0);
-        self.scanner.feed(bytes, |reply| {
+        let outcome = self.scanner.feed(bytes, |reply| {
             if reply == Reply::Push {
                 report.messages += 1;
                 return Ok(());
@@ -115,6 +118,9 @@ impl<'a> Connection<'a> {
                     has_more |= operation.template.on_miss.is_some();
                 }
                 (Reply::Aggregate { nulls }, None) => report.nested_misses += nulls,
+                (Reply::Error(text), _) if self.may_be_demoted && text.starts_with(b"READONLY") => {
+                    return Err(Error::Demoted);
+                }
                 (Reply::Error(text), _) => {
                     report.count_wrong(|| {
                         format!("{} got the error {}", command.name, excerpt(text))
@@ -152,9 +158,9 @@ impl<'a> Connection<'a> {
                 self.in_flight.pop_front();
             }
             Ok(())
-        })?;
+        });
         report.count_operations(now_ns - group_due_ns, group_size);
-        Ok(())
+        outcome
     }
 }
 

@@ -24,6 +24,10 @@ pub enum Error {
     UnknownNode(String),
     #[error("the server closed a connection")]
     Closed,
+    #[error("asking the Sentinel: {0}")]
+    Sentinel(Box<Error>),
+    #[error("the master has become a replica")]
+    Demoted,
     #[error("the cluster is down")]
     ClusterDown,
     #[error("{0} operations were lost with their connections, and may not have run")]

@@ -14,9 +14,7 @@ use crate::{Error, Options, Result};
 
 /// What each new connection sends first.
 pub fn setup(options: &Options, values: &Arc<Values>) -> Result<Vec<Template>> {
-    let auth = options.password.as_deref().map(|password| {
-        Command::literal(["AUTH"].into_iter().chain(options.user.as_deref()).chain([password]))
-    });
+    let auth = options.password.as_deref().map(|password| auth(&options.user, password));
     let database = options.dbnum.to_string();
     let select = (options.dbnum != 0).then(|| Command::literal(["SELECT", &database]));
     let hello = options.resp3.then(|| Command::literal(["HELLO", "3"]));
@@ -30,6 +28,10 @@ pub fn setup(options: &Options, values: &Arc<Values>) -> Result<Vec<Template>> {
     });
     let first = [auth, select, hello].into_iter().flatten();
     first.map(|command| Ok(Template::new(vec![command]))).chain(own).collect()
+}
+
+fn auth(user: &Option<String>, password: &str) -> Command {
+    Command::literal(["AUTH"].into_iter().chain(user.as_deref()).chain([password]))
 }
 
 pub struct Opened {
@@ -53,6 +55,7 @@ pub fn open_with(
     last: &[&str],
 ) -> Result<Opened> {
     let options = connector.options;
+    let is_probe = last == ["PING"];
     let last = Template::new(vec![Command::literal(last.iter().copied())]);
     let templates = || setup.iter().chain([&last]);
     let (mut request, number) = (Vec::new(), digits(number));
@@ -79,6 +82,9 @@ pub fn open_with(
         scanner.feed(&buffer[..length], |reply| {
             let expected = pending.next().and_then(|command| command.expected.as_ref());
             match reply {
+                // Many users may only read and write. Their refusal shows a live server as well.
+                Reply::Error(text)
+                    if is_probe && pending.peek().is_none() && text.starts_with(b"NOPERM") => {}
                 Reply::Error(text) => return Err(Error::Refused(excerpt(text))),
                 Reply::Text(text) if expected.is_some_and(|it| !it.matches(text, |_| &number)) => {
                     return Err(Error::Refused(excerpt(text)));
@@ -96,10 +102,21 @@ pub fn open_with(
 pub fn find_server(connector: &Connector) -> Result<Address> {
     let (options, given) = (connector.options, Address::of(connector.options));
     let Some(name) = &options.sentinel else { return Ok(given) };
-    let info = open_with(connector, &given, &[], 0, &["INFO", "sentinel"])?.text;
+    let password = options.sentinel_password.as_deref();
+    let login = password.map(|it| Template::new(vec![auth(&options.sentinel_user, it)]));
+    let info = open_with(connector, &given, login.as_slice(), 0, &["INFO", "sentinel"])
+        .map_err(|cause| Error::Sentinel(cause.into()))?
+        .text;
     let address = info.lines().find_map(|line| {
         let (_, fields) = line.split_once(&format!(":name={name},"))?;
         Address::parse(fields.split(',').find_map(|it| it.strip_prefix("address="))?, options)
     });
-    address.ok_or_else(|| Error::Options(format!("no Sentinel there knows a master {name:?}")))
+    let address = address
+        .ok_or_else(|| Error::Options(format!("no Sentinel there knows a master {name:?}")))?;
+    // In a failover a Sentinel goes on naming the old master for a moment.
+    match open(connector, &address, 0, &["INFO", "replication"]) {
+        Ok(opened) if opened.text.contains("role:slave") => Err(Error::Demoted),
+        Ok(_) | Err(Error::Refused(_)) => Ok(address),
+        Err(error) => Err(error),
+    }
 }

@@ -5,6 +5,7 @@
 mod cluster;
 mod connection;
 mod error;
+mod files;
 mod handshake;
 mod interval;
 mod mix;
@@ -35,6 +36,7 @@ use serde_json::{Value, json};
 
 use cluster::Topology;
 pub use error::{Error, Result};
+pub use files::read_values;
 pub use interval::Interval;
 use mix::Mix;
 pub use options::{Distribution, Options, Verbatim};
@@ -42,7 +44,7 @@ pub use report::{Gap, Report};
 pub use shape::{SHAPES, Shape};
 pub use spread::Spread;
 use stream::Connector;
-pub use trace::read_trace;
+pub use trace::{number_keys, read_trace};
 use values::Values;
 use worker::Worker;
 
@@ -61,6 +63,24 @@ pub fn describe_server(options: &Options) -> Result<Value> {
     });
     let (name, version) = product.unzip();
     Ok(json!({ "name": name, "version": version }))
+}
+
+/// Opens the connections, calls `while_open`, and sends nothing but their first commands.
+pub fn hold_connections(options: &Options, while_open: impl FnOnce()) -> Result<()> {
+    options.check()?;
+    raise_open_file_limit()?;
+    let connector = Connector::new(options, &Values::new(options)?.into())?;
+    let server = handshake::find_server(&connector)?;
+    let nodes = if options.cluster {
+        Topology::discover(&connector, &server)?.masters
+    } else {
+        vec![server]
+    };
+    let open = |(number, node)| handshake::open(&connector, node, number, &["PING"]);
+    let connections = (0..options.connections).zip(nodes.iter().cycle()).map(open);
+    let _open = connections.collect::<Result<Vec<_>>>()?;
+    while_open();
+    Ok(())
 }
 
 /// The commands that a load is made of, or what is wrong with its templates.

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use std::{panic, thread};
 
 use arguments::{Arguments, Load};
@@ -35,6 +36,15 @@ fn run(stop: &Arc<AtomicBool>) -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, stop.clone())?;
         flag::register(signal, stop.clone())?;
+    }
+    if arguments.idles {
+        let options = &loads[0].options;
+        return rondo_bench::hold_connections(options, || {
+            eprintln!("{} idle connections are open, until Ctrl-C", options.connections);
+            while !stop.load(Ordering::Relaxed) {
+                thread::sleep(Duration::from_millis(50));
+            }
+        });
     }
     let is_terse = arguments.quiet || arguments.csv;
     let mut progress = Progress::new(!is_terse, arguments.hdr_log.as_deref())?;
@@ -68,6 +78,13 @@ fn run_load(
         (report, follower.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
     });
     let report = report?;
+    // A terse line has no place for what went wrong, and its rate would count error replies.
+    if (arguments.quiet || arguments.csv) && (report.wrong_replies > 0 || !report.gaps.is_empty()) {
+        eprintln!("====== {} ======\n{report}", title.as_deref().unwrap_or_default());
+        if report.wrong_replies > 0 {
+            return check(report, options);
+        }
+    }
     let text = match title {
         _ if arguments.json => {
             let mut json = report.to_json();

@@ -63,7 +63,7 @@ impl Mix {
 
     fn templates(options: &Options, values: &Arc<Values>) -> Result<Vec<Template>> {
         if let Some(path) = &options.replay {
-            return trace::read_capture(path);
+            return trace::read_capture(path, options.dbnum);
         }
         if let Some(verbatim) = &options.verbatim {
             let word = |text: &Vec<u8>| Word::verbatim(text, verbatim.is_random, options.cluster);

@@ -99,6 +99,13 @@ pub struct Options {
     /// The host and port are a Sentinel's: load the master of this name
     #[arg(long, value_name = "NAME", conflicts_with = "cluster")]
     pub sentinel: Option<String>,
+    /// The password for AUTH with that Sentinel
+    #[arg(long, value_name = "PASSWORD", requires = "sentinel", allow_hyphen_values = true)]
+    #[serde(skip)]
+    pub sentinel_password: Option<String>,
+    /// The user for AUTH with that Sentinel
+    #[arg(long, value_name = "USER", requires = "sentinel_password")]
+    pub sentinel_user: Option<String>,
     /// Find the masters of the server's cluster, and send each operation to the one for its key
     #[arg(long, conflicts_with = "subscribers")]
     pub cluster: bool,

@@ -53,13 +53,12 @@ impl Progress {
         if self.is_shown && length.as_secs() == 1 {
             let [p50, p99, max] =
                 [50.0, 99.0, 100.0].map(|it| latency_ns.value_at_percentile(it) as f64 / 1e3);
+            let mut line = format!("{:>5} s {:>10} operations", second + 1, latency_ns.len());
+            if !latency_ns.is_empty() {
+                line += &format!("   p50 {p50:.1} µs   p99 {p99:.1} µs   max {max:.1} µs");
+            }
             // A closed standard error is no reason to lose the run.
-            let _ = writeln!(
-                io::stderr(),
-                "{:>5} s {:>10} operations   p50 {p50:.1} µs   p99 {p99:.1} µs   max {max:.1} µs",
-                second + 1,
-                latency_ns.len()
-            );
+            let _ = writeln!(io::stderr(), "{line}");
         }
         if let Some(file) = &mut self.log {
             let mut serializer = V2DeflateSerializer::new();

@@ -45,7 +45,7 @@ pub fn tests(
     is_cluster: bool,
 ) -> Result<Vec<(String, Verbatim)>> {
     let list = list.map(str::to_lowercase);
-    let wanted = list.as_ref().map(|list| Vec::from_iter(list.split(',')));
+    let wanted = list.as_ref().map(|list| Vec::from_iter(list.split_terminator(',')));
     let has = |names: &str, name: &str| names.split(' ').any(|known| known == name);
     let is_known = |name: &str| TESTS.iter().any(|(_, names, _)| has(names, name));
     if let Some(name) = wanted.iter().flatten().find(|name| !is_known(name)) {

@@ -14,7 +14,7 @@ use std::{mem, process};
 use io_uring::types::{BufRingEntry, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
-use crate::sockets::{Received, Sockets};
+use crate::sockets::{Received, Socket, Sockets};
 use crate::stream::Stream;
 
 const QUEUE_ENTRIES: u32 = 1024;
@@ -40,14 +40,6 @@ pub struct Ring {
     unsubmitted_bytes: usize,
     /// The text of the TLS records that came last.
     decrypted: Vec<u8>,
-}
-
-struct Socket {
-    stream: Stream,
-    output: Vec<u8>,
-    /// The kernel reads these bytes, so they must not change until the send completes.
-    sending: Vec<u8>,
-    sent: usize,
 }
 
 impl Ring {
@@ -78,7 +70,7 @@ impl Ring {
     }
 
     pub fn add(&mut self, stream: Stream) -> io::Result<()> {
-        self.sockets.push(Socket { stream, output: Vec::new(), sending: Vec::new(), sent: 0 });
+        self.sockets.push(Socket::new(stream));
         self.push_receive(self.sockets.len() - 1)
     }
 }
@@ -89,12 +81,10 @@ impl Sockets for Ring {
     }
 
     fn send(&mut self, socket: usize) -> io::Result<()> {
-        let Socket { stream, output, sending, .. } = &mut self.sockets[socket];
-        if !sending.is_empty() || output.is_empty() {
+        if !self.sockets[socket].begin_send()? {
             return Ok(());
         }
-        stream.take_output(output, sending)?;
-        self.unsubmitted_bytes += sending.len();
+        self.unsubmitted_bytes += self.sockets[socket].unsent().len();
         self.push_send(socket)?;
         if self.unsubmitted_bytes >= SUBMIT_BYTES {
             self.unsubmitted_bytes = 0;
@@ -154,19 +144,16 @@ impl Ring {
     }
 
     fn finish_send(&mut self, socket: usize, length: usize) -> io::Result<()> {
-        let Socket { sending, sent, .. } = &mut self.sockets[socket];
-        *sent += length;
-        if *sent < sending.len() {
-            return self.push_send(socket);
+        self.sockets[socket].count_sent(length);
+        if self.sockets[socket].unsent().is_empty() {
+            self.send(socket)
+        } else {
+            self.push_send(socket)
         }
-        sending.clear();
-        *sent = 0;
-        self.send(socket)
     }
 
     fn push_send(&mut self, socket: usize) -> io::Result<()> {
-        let Socket { stream, sending, sent, .. } = &self.sockets[socket];
-        let bytes = &sending[*sent..];
+        let (stream, bytes) = (&self.sockets[socket].stream, self.sockets[socket].unsent());
         let length = bytes.len().min(i32::MAX as usize) as u32;
         let send = opcode::Send::new(Fd(stream.socket.as_raw_fd()), bytes.as_ptr(), length);
         self.push(&send.flags(libc::MSG_NOSIGNAL).build().user_data(socket as u64 | SEND_TAG))
@@ -181,8 +168,8 @@ impl Ring {
     }
 
     fn push(&mut self, request: &squeue::Entry) -> io::Result<()> {
-        // SAFETY: a request names a socket, and its `sending` bytes or the provided buffers.
-        // `sending` is left alone until the send completes, and `drop` waits for all requests.
+        // SAFETY: a request names a socket, and its unsent bytes or the provided buffers.
+        // `Socket` keeps those until the send completes, and `drop` waits for all requests.
         while unsafe { self.uring.submission().push(request) }.is_err() {
             self.uring.submit()?;
         }

@@ -27,6 +27,41 @@ pub trait Sockets {
     fn next_received(&mut self) -> io::Result<Option<Received<'_>>>;
 }
 
+/// A stream, and the bytes that are on their way to it.
+pub struct Socket {
+    pub stream: Stream,
+    pub output: Vec<u8>,
+    /// The kernel may be reading these bytes, so they do not change until all of them are sent.
+    sending: Vec<u8>,
+    sent: usize,
+}
+
+impl Socket {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, output: Vec::new(), sending: Vec::new(), sent: 0 }
+    }
+
+    /// Makes the output the bytes to send, unless it is empty or earlier bytes are still unsent.
+    #[inline]
+    pub fn begin_send(&mut self) -> io::Result<bool> {
+        if !self.unsent().is_empty() || self.output.is_empty() {
+            return Ok(false);
+        }
+        self.sending.clear();
+        self.sent = 0;
+        self.stream.take_output(&mut self.output, &mut self.sending)?;
+        Ok(true)
+    }
+
+    pub fn unsent(&self) -> &[u8] {
+        &self.sending[self.sent..]
+    }
+
+    pub fn count_sent(&mut self, length: usize) {
+        self.sent += length;
+    }
+}
+
 /// Starts receiving on `streams`, which are then known by their index.
 pub fn open(mut streams: Vec<Stream>, options: &Options) -> io::Result<Box<dyn Sockets>> {
     streams.iter_mut().for_each(Stream::end_blocking);
@@ -36,28 +71,19 @@ pub fn open(mut streams: Vec<Stream>, options: &Options) -> io::Result<Box<dyn S
         streams.into_iter().try_for_each(|stream| ring.add(stream))?;
         return Ok(Box::new(ring));
     }
-    let socket = |stream: Stream| {
-        stream.socket.set_nonblocking(true)?;
-        Ok(Socket { stream, output: Vec::new(), sending: Vec::new(), sent: 0, is_open: true })
-    };
-    let sockets = streams.into_iter().map(socket).collect::<io::Result<_>>()?;
+    streams.iter().try_for_each(|stream| stream.socket.set_nonblocking(true))?;
+    let is_open = vec![true; streams.len()];
+    let sockets = streams.into_iter().map(Socket::new).collect();
     let buffer = vec![0; 64 * 1024];
-    Ok(Box::new(Poller { sockets, ready: Vec::new(), buffer, decrypted: Vec::new() }))
+    Ok(Box::new(Poller { sockets, is_open, ready: Vec::new(), buffer, decrypted: Vec::new() }))
 }
 
 struct Poller {
     sockets: Vec<Socket>,
+    is_open: Vec<bool>,
     ready: Vec<usize>,
     buffer: Vec<u8>,
     decrypted: Vec<u8>,
-}
-
-struct Socket {
-    stream: Stream,
-    output: Vec<u8>,
-    sending: Vec<u8>,
-    sent: usize,
-    is_open: bool,
 }
 
 impl Sockets for Poller {
@@ -66,29 +92,22 @@ impl Sockets for Poller {
     }
 
     fn send(&mut self, socket: usize) -> io::Result<()> {
-        let Socket { stream, output, sending, sent, .. } = &mut self.sockets[socket];
-        loop {
-            if *sent == sending.len() {
-                sending.clear();
-                *sent = 0;
-                if output.is_empty() {
-                    return Ok(());
-                }
-                stream.take_output(output, sending)?;
-            }
-            match stream.socket.send_with_flags(&sending[*sent..], libc::MSG_NOSIGNAL) {
-                Ok(length) => *sent += length,
+        let socket = &mut self.sockets[socket];
+        while !socket.unsent().is_empty() || socket.begin_send()? {
+            match socket.stream.socket.send_with_flags(socket.unsent(), libc::MSG_NOSIGNAL) {
+                Ok(length) => socket.count_sent(length),
                 // The socket is full, or it has failed, which the next read tells of.
-                Err(_) => return Ok(()),
+                Err(_) => break,
             }
         }
+        Ok(())
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        let open = || self.sockets.iter().enumerate().filter(|(_, socket)| socket.is_open);
+        let open = || self.sockets.iter().enumerate().filter(|(number, _)| self.is_open[*number]);
         let mut polled = Vec::from_iter(open().map(|(_, socket)| {
             let mut events = PollFlags::POLLIN;
-            events.set(PollFlags::POLLOUT, !socket.sending.is_empty());
+            events.set(PollFlags::POLLOUT, !socket.unsent().is_empty());
             PollFd::new(socket.stream.socket.as_fd(), events)
         }));
         match ppoll(&mut polled, Some(timeout.into()), None) {
@@ -107,7 +126,7 @@ impl Sockets for Poller {
             match socket.stream.socket.read(&mut self.buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Ok(0) | Err(_) => {
-                    socket.is_open = false;
+                    self.is_open[number] = false;
                     return Ok(Some((number, None)));
                 }
                 Ok(length) => {

@@ -1,19 +1,22 @@
 //! A connection's socket, which is TCP or Unix, and the TLS on top of it.
 
 use std::collections::VecDeque;
+use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 
+use openssl::error::ErrorStack;
 use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslStream, SslVerifyMode};
 use socket2::Socket;
 
 use crate::cluster::Address;
 use crate::template::Template;
 use crate::values::Values;
-use crate::{Options, Result, handshake};
+use crate::{Error, Options, Result, handshake};
 
 pub struct Stream {
     pub socket: Socket,
@@ -31,14 +34,21 @@ impl<'a> Connector<'a> {
     pub fn new(options: &'a Options, values: &Arc<Values>) -> Result<Self> {
         let tls = || {
             let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-            options.cacert.iter().try_for_each(|file| builder.set_ca_file(file))?;
+            if let Some(file) = &options.cacert {
+                builder.set_ca_file(file).map_err(unusable(file, "certificates"))?;
+            }
             if let Some(folder) = &options.cacertdir {
+                fs::read_dir(folder).map_err(|cause| Error::file(folder, cause))?;
                 builder.load_verify_locations(None, Some(folder))?;
             }
-            if let Some(certificate) = &options.cert {
-                builder.set_certificate_chain_file(certificate)?;
-                let key = options.key.as_ref().unwrap_or(certificate);
-                builder.set_private_key_file(key, SslFiletype::PEM)?;
+            if let Some(file) = &options.cert {
+                builder
+                    .set_certificate_chain_file(file)
+                    .map_err(unusable(file, "a certificate"))?;
+                let key = options.key.as_ref().unwrap_or(file);
+                builder
+                    .set_private_key_file(key, SslFiletype::PEM)
+                    .map_err(unusable(key, "the certificate's key"))?;
             }
             options.tls_ciphers.iter().try_for_each(|list| builder.set_cipher_list(list))?;
             options.tls_ciphersuites.iter().try_for_each(|list| builder.set_ciphersuites(list))?;
@@ -76,6 +86,14 @@ impl<'a> Connector<'a> {
                 outcome.or_else(|_| TcpStream::connect_timeout(&address, self.options.timeout()));
         }
         outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+    }
+}
+
+/// OpenSSL's own text for a bad file is long, and mostly does not name the file.
+fn unusable(path: &Path, wanted: &str) -> impl FnOnce(ErrorStack) -> Error {
+    move |stack| {
+        let reason = stack.errors().iter().find_map(|error| error.reason()).unwrap_or_default();
+        Error::file(path, format!("cannot read {wanted} from it: {reason}"))
     }
 }
 

@@ -1,14 +1,13 @@
 //! Reads recorded traffic: traces of keys, and captures of `MONITOR`.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::path::Path;
-use std::{fs, process};
 
 use rondo_resp::words;
 
 use crate::template::{Command, Template};
-use crate::values::lines_of;
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 /// These set up the captured client's connection, which a replay does not have.
 const CONNECTION_COMMANDS: [&str; 11] = [
@@ -23,36 +22,43 @@ const WAITING_COMMANDS: [&str; 11] = [
 ];
 
 /// The key numbers of a trace, in order. A `.trace` file is a run of big-endian 32-bit numbers.
-/// Any other has one key on each line, and these are numbered as they first appear.
+/// Any other has one key on each line, less the spaces around it.
 pub fn read_trace(path: &Path) -> Result<Vec<u32>> {
-    let bytes = read(path)?;
-    let name = path.to_string_lossy();
-    let keys: Vec<_> = if name.trim_end_matches(".xz").ends_with(".trace") {
+    let keys: Vec<_> = if path.to_string_lossy().trim_end_matches(".xz").ends_with(".trace") {
+        let bytes = files::read(path)?;
         let (numbers, []) = bytes.as_chunks() else {
             return Err(Error::file(path, "a trace is a run of big-endian 32-bit key numbers"));
         };
         numbers.iter().copied().map(u32::from_be_bytes).collect()
-    } else if bytes.contains(&0) {
-        return Err(Error::file(path, "it is not text, and its name does not end in .trace"));
     } else {
-        let mut numbers = HashMap::new();
-        let number = |key| {
-            let next = numbers.len() as u32;
-            *numbers.entry(key).or_insert(next)
-        };
-        lines_of(&bytes).filter(|line| !line.is_empty()).map(number).collect()
+        let text = files::read_text(path)?;
+        // Each line of a capture has its own time, so it would pass for a key that never repeats.
+        if files::filled_lines(&text).take(2).any(|line| parse_line(line).is_some()) {
+            return Err(Error::file(path, "it is a capture of MONITOR, not one key on each line"));
+        }
+        number_keys(files::filled_lines(&text).map(<[u8]>::trim_ascii))
     };
     if keys.is_empty() { Err(Error::file(path, "it holds no keys")) } else { Ok(keys) }
 }
 
-/// The operations of a capture, in order. A transaction is one, and stands where its `EXEC` did.
-pub fn read_capture(path: &Path) -> Result<Vec<Template>> {
-    parse_capture(&read(path)?).map_err(|reason| Error::file(path, reason))
+/// Gives each key a number, counting from 0 in the order in which they first appear.
+pub fn number_keys<K: Eq + Hash>(keys: impl IntoIterator<Item = K>) -> Vec<u32> {
+    let mut numbers = HashMap::new();
+    let number = |key| {
+        let next = numbers.len() as u32;
+        *numbers.entry(key).or_insert(next)
+    };
+    keys.into_iter().map(number).collect()
 }
 
-fn parse_capture(bytes: &[u8]) -> std::result::Result<Vec<Template>, String> {
+/// The operations of a capture, in order. A transaction is one, and stands where its `EXEC` did.
+pub fn read_capture(path: &Path, dbnum: u32) -> Result<Vec<Template>> {
+    parse_capture(&files::read_text(path)?, dbnum).map_err(|reason| Error::file(path, reason))
+}
+
+fn parse_capture(bytes: &[u8], dbnum: u32) -> std::result::Result<Vec<Template>, String> {
     let (mut operations, mut transactions) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-    for (number, line) in (1..).zip(lines_of(bytes)) {
+    for (number, line) in (1..).zip(bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii)) {
         if matches!(line, b"" | b"OK" | b"+OK") {
             continue;
         }
@@ -83,6 +89,9 @@ fn parse_capture(bytes: &[u8]) -> std::result::Result<Vec<Template>, String> {
         return Err("it holds no commands".into());
     }
     let selects = operations.iter().any(|(database, _)| *database != "0");
+    if selects && dbnum != 0 {
+        return Err("it names its own databases, so it does not go with --dbnum".into());
+    }
     let template = |(database, commands): (&str, Vec<_>)| {
         let select = selects.then(|| Command::literal(["SELECT", database]));
         Template::new(select.into_iter().chain(commands).collect())
@@ -96,15 +105,4 @@ fn parse_line(line: &[u8]) -> Option<(&str, &str, Command)> {
     let (database, rest) = rest.split_once(' ')?;
     let (client, rest) = rest.split_at(rest.find("] \"")?);
     Some((database, client, Command::literal(words::split(&rest.as_bytes()[1..]).ok()?)))
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    if path.extension().is_none_or(|extension| extension != "xz") {
-        return fs::read(path).map_err(|cause| Error::file(path, cause));
-    }
-    let output = process::Command::new("xz").args(["-dc", "--"]).arg(path).output();
-    match output.map_err(|cause| Error::file(path, format!("cannot run xz: {cause}")))? {
-        output if output.status.success() => Ok(output.stdout),
-        output => Err(Error::file(path, String::from_utf8_lossy(&output.stderr).trim())),
-    }
 }

@@ -1,13 +1,12 @@
 //! The value and the deadline of each key. Both depend only on the key's index, so that a later
 //! run can check what it reads.
 
-use std::fs;
-
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
 
+use crate::files::read_values;
 use crate::pattern::{Digits, number_of};
-use crate::{Error, Options, Result, Spread};
+use crate::{Options, Result, Spread};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Values {
@@ -21,19 +20,12 @@ pub struct Values {
 
 impl Values {
     pub fn new(options: &Options) -> Result<Self> {
-        let mut lines = Vec::new();
-        if let Some(path) = &options.values_from {
-            let bytes = fs::read(path).map_err(|cause| Error::file(path, cause))?;
-            lines.extend(lines_of(&bytes).filter(|line| !line.is_empty()).map(Vec::from));
-            if lines.is_empty() {
-                return Err(Error::file(path, "it holds no values"));
-            }
-        }
+        let lines = options.values_from.as_deref().map(read_values).transpose()?;
         Ok(Self {
             size: options.value_size as usize,
             sizes: options.value_sizes.clone(),
             is_random: options.incompressible,
-            lines,
+            lines: lines.unwrap_or_default(),
             ttls: options.ttls.clone(),
         })
     }
@@ -78,8 +70,4 @@ impl Values {
         let mut random = SmallRng::seed_from_u64(!number_of(index));
         self.ttls.as_ref().map_or(0, |ttls| ttls.draw(&mut random))
     }
-}
-
-pub fn lines_of(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line))
 }

@@ -104,7 +104,10 @@ impl<'a> Worker<'a> {
         self.connections = (self.thread..options.connections)
             .step_by(options.threads as usize)
             .flat_map(|number| nodes.iter().map(move |node| (node, number)))
-            .map(|(node, number)| Ok(Connection::new(number, open(node, number, &["PING"])?)))
+            .map(|(node, number)| {
+                let scanner = open(node, number, &["PING"])?;
+                Ok(Connection::new(number, scanner, options.sentinel.is_some()))
+            })
             .collect::<Result<_>>()?;
         self.subscribers = (0..options.subscribers)
             .map(|number| open(&nodes[0], number, &["SUBSCRIBE", &options.channel]))
@@ -213,6 +216,7 @@ impl<'a> Worker<'a> {
 
     fn abandon_all(&mut self, now_ns: u64) {
         self.connections.iter_mut().for_each(|it| it.abandon(now_ns, &mut self.report));
+        self.unfinished.drain(..).for_each(|it| self.report.count_lost(now_ns - it.due_ns));
     }
 
     /// Says whether the server came back before the run or the time to try was over.
@@ -350,7 +354,13 @@ impl<'a> Worker<'a> {
             };
             if let Some(connection) = self.connections.get_mut(socket) {
                 let was_idle = connection.is_idle();
-                connection.receive(bytes, now_ns, &mut self.report, &mut self.unfinished)?;
+                match connection.receive(bytes, now_ns, &mut self.report, &mut self.unfinished) {
+                    Err(Error::Demoted) => {
+                        self.abandon_all(now_ns);
+                        return self.begin_outage(Error::Demoted);
+                    }
+                    outcome => outcome?,
+                }
                 let (mut client, mut is_idle) = (socket, connection.is_idle());
                 if self.node_count > 1 || !self.unfinished.is_empty() {
                     client = socket / self.node_count;

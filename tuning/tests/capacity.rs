@@ -1,4 +1,4 @@
-//! Holds the plans of `rondo-tune capacity` against real servers.
+//! Runs `rondo-tune capacity` and `compare`, and holds the plans against real servers.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,8 @@ fn capacity(arguments: &[&str], top: &str, demand: &str) -> (TempDir, String) {
     // Half of the reads go round 10 keys, and the others round 1,000.
     let keys = (0..4000).map(|at| format!("a{}\nb{}\n", at % 10, at % 1000));
     fs::write(folder.path().join("keys.txt"), String::from_iter(keys)).unwrap();
+    let value = |at| format!("{{\"id\":{at},\"text\":\"{}\"}}\r\n", "the same words ".repeat(20));
+    fs::write(folder.path().join("values.txt"), String::from_iter((0..2000).map(value))).unwrap();
     let mut command = Command::new(TUNE);
     command.args(["capacity", "x.toml", "-o", "."]).args(arguments).current_dir(&folder);
     let output = command.output().unwrap();
@@ -113,6 +115,69 @@ fn sizes_a_cache_by_a_trace_and_plans_for_each_named_peer() {
             .1
             .contains("no cache gets 90%: each key's first read misses, which leaves 87.4%")
     );
+}
+
+#[test]
+fn sizes_a_cache_by_a_live_curve_and_weighs_compression() {
+    let Some(program) = rondo() else { return };
+    let live = Server::start(
+        &program,
+        1,
+        &["--requirepass", "secret", "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru"],
+    );
+    let (address, password) = (format!("127.0.0.1:{}", live.port()), Some("secret".into()));
+    let load = Options {
+        port: live.port(),
+        password,
+        keys: 2000,
+        value_size: 1000,
+        operations: Some(20_000),
+        read_through: true,
+        connections: 2,
+        depth: 64,
+        ..Options::default()
+    };
+    rondo_tune::server::run_load(&load).unwrap();
+    let run = |more: &[&str]| {
+        let arguments = [&["--rondo", program.to_str().unwrap(), "-a", "secret"], more].concat();
+        let top = "fill = 'SET __key__ __value__'\nmix.m = 'GET __key__'";
+        capacity(&arguments, top, "value_size = 1000\nsample_keys = 2000")
+    };
+    let (folder, text) = run(&["--live", &address, "--hit-rate", "50%", "--values", "values.txt"]);
+    // Under uniform reads, a hit rate of a half takes a little over half of the keys.
+    assert!((700..2000).contains(&plan(&folder, &text)["keys"].as_u64().unwrap()), "{text}");
+    let saving = text.lines().find(|line| line.contains("of the given values: ")).expect(&text);
+    assert!(saving.contains("value-compression"), "{saving}");
+    assert!(run(&["--live", &address, "--hit-rate", "99.9%"]).1.contains("out of reach"));
+    assert!(run(&[]).1.contains("are for --live"));
+}
+
+#[test]
+fn compares_with_each_named_peer_in_one_command() {
+    let Some(program) = rondo() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let config = "port 1\r\nMAXMEMORY 100mb\r\n";
+    fs::write(folder.path().join("redis.conf"), config).unwrap();
+    let mut command = Command::new(TUNE);
+    command.args("compare --keys 100 --seconds 0.02 --config redis.conf --rondo".split(' '));
+    command.arg(program).arg("--valkey").arg(Server::peer("valkey/bin/valkey-server"));
+    let output = command.current_dir(&folder).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let text = String::from_utf8(output.stdout).unwrap();
+    let read = |name| fs::read_to_string(folder.path().join("compare-results").join(name)).unwrap();
+    for text in [text, read("run.html")] {
+        let parts = [
+            "Valkey, depth 1: ",
+            "Valkey, depth 16: ",
+            "× that of Rondo",
+            "CPU for each operation: ",
+        ];
+        assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+    }
+    let json: Value = serde_json::from_str(&read("run.json")).unwrap();
+    let cases = json["sweeps"][0]["cases"].as_array().unwrap();
+    assert!(cases.len() == 4 && cases.iter().all(|case| case["maxmemory"] == 100 << 20), "{json}");
+    assert!(read("twitter-52.toml").contains("\nkeys = 100\n"));
 }
 
 #[test]

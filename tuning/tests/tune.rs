@@ -190,6 +190,7 @@ fn an_error_names_its_case_and_leaves_no_server() {
     let text = folder.run("run", &experiment, 1, "Sweep 1: maxmemory 1 B: ");
     assert!(text.contains("OOM") && folder.server_folders().is_empty(), "{text}");
     folder.run("run", &format!("{QUICK}key = 1"), 1, "x.toml, line 5: unknown setting \"key\"");
+    folder.run("run --config /dev/null", &experiment, 1, "holds no directives");
 }
 
 #[test]

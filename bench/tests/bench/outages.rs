@@ -4,10 +4,10 @@ use std::fs;
 use std::process::{Child, Command, Stdio};
 
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
-use rondo_testkit::{Port, Server, wait_until};
+use rondo_testkit::{Client, Port, Server, wait_until};
 use serde_json::Value;
 
-use crate::{bench, command};
+use crate::{bench, check_failure, command};
 
 /// Starts a load that counts in the key `n`, and runs until it is interrupted.
 fn start(port: u16, arguments: &str) -> Child {
@@ -29,8 +29,12 @@ fn finish(child: Child, code: i32) -> Value {
     report
 }
 
-fn interrupt(child: Child) -> Value {
+fn press_ctrl_c(child: &Child) {
     Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
+}
+
+fn interrupt(child: Child) -> Value {
+    press_ctrl_c(&child);
     finish(child, 130)
 }
 
@@ -95,4 +99,55 @@ fn follows_a_cluster_to_its_new_master() {
     await_load(&replica);
     let report = interrupt(child);
     assert!(report["gaps"][0]["seconds"].as_f64() > Some(0.0), "{report}");
+}
+
+#[test]
+fn loops_or_idles_until_ctrl_c() {
+    let server = Server::redis(&[]);
+    let mut client = server.client();
+    let start = |line| {
+        command(server.port(), line).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    let stop = |child: Child| {
+        press_ctrl_c(&child);
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(130));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let idle = start("-I -c 7");
+    client.await_info("connected_clients", 8);
+    assert_eq!(stop(idle), "");
+    client.check("DBSIZE", ":0");
+
+    let looping = start("-l -q -n 2 -c 1 INCR n");
+    wait_until(|| client.call("INCRBY n 0").integer() > 6);
+    assert!(stop(looping).matches("INCR n: ").count() >= 3);
+}
+
+#[test]
+fn follows_a_sentinel_with_a_password_when_the_master_steps_down() {
+    let [old, new] = [(); 2].map(|()| Server::redis(&[]));
+    let file = old.dir().join("sentinel.conf");
+    let monitor = |server: &Server| format!("monitor m 127.0.0.1 {} 2", server.port());
+    fs::write(&file, format!("requirepass secret\nsentinel {}\n", monitor(&old))).unwrap();
+    let mut program = Command::new(Server::peer("redis/bin/redis-server"));
+    program.arg(file).arg("--sentinel");
+    let sentinel = Server::spawn(program, &[]);
+    sentinel.await_log("+monitor");
+    wait_until(|| Client::connect(sentinel.port()).is_ok());
+    check_failure(sentinel.port(), "--sentinel m", "asking the Sentinel: the server refused");
+
+    let child = start(sentinel.port(), "--sentinel m --sentinel-password secret");
+    await_load(&old);
+    // Its clients stay connected, and only the errors to their writes tell them.
+    let mut demoted = old.client();
+    demoted.check(&format!("REPLICAOF 127.0.0.1 {}", new.port()), "+OK");
+    wait_until(|| demoted.call("INFO errorstats").text().contains("READONLY"));
+    sentinel
+        .client()
+        .check_all(&format!("AUTH secret\nSENTINEL REMOVE m\nSENTINEL {}", monitor(&new)));
+    await_load(&new);
+    let report = interrupt(child);
+    assert_eq!(report["gaps"][0]["cause"], "the master has become a replica");
+    assert!(report["wrong_replies"] == 0 && !report.to_string().contains("secret"), "{report}");
 }

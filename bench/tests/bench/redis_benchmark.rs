@@ -1,10 +1,11 @@
 //! Lines that were written for `redis-benchmark`.
 
+use std::fs;
 use std::process::Command;
 
-use rondo_testkit::Server;
+use rondo_testkit::{Authority, Port, Server};
 
-use crate::{bench, command, monitored, report};
+use crate::{bench, check_failure, command, monitored, report};
 
 #[test]
 fn sends_and_prints_what_redis_benchmark_does() {
@@ -13,6 +14,7 @@ fn sends_and_prints_what_redis_benchmark_does() {
     let uri = format!("-u redis://ann:p%40ss@127.0.0.1:{}/2", server.port());
     for line in [
         "-h 127.0.0.1".into(),
+        "-t set, -d 0 -P 0".into(),
         "-t ZADD,lrange_300,mset -r 1 -d 40 --dbnum 3 -3 --user ann -a p@ss".into(),
         format!("{uri} -r 1 RPUSH l:__rand_int__ ';' __key__ '' -1 --csv"),
     ] {
@@ -60,4 +62,55 @@ fn its_connection_flags_serve_an_own_load_and_stay_out_of_the_report() {
     assert_eq!(report["server"]["name"], "redis");
     assert_eq!(report["server"]["version"], server.client().info("redis_version"));
     assert!(!report.to_string().contains("secret"), "{report}");
+}
+
+#[test]
+fn a_user_needs_no_command_but_those_of_the_load() {
+    let server = Server::redis(&[]);
+    server.client().check("ACL SETUSER ann on >secret ~* +set", "+OK");
+    let report = report(&server, "--user ann -a secret -t set -n 3 -c 2");
+    assert_eq!((&report["operations"], report["server"]["name"].is_null()), (&3.into(), true));
+    check_failure(server.port(), "--user ann -a secret -t set --dbnum 1", "NOPERM");
+}
+
+#[test]
+fn prints_no_terse_rate_for_error_replies() {
+    let server = Server::redis(&["--maxmemory", "1"]);
+    for form in ["-q", "--csv"] {
+        let output = bench(server.port(), &format!("-t ping,set -n 3 -c 1 {form}"));
+        let [rates, errors] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert!(rates.contains("PING") && !rates.contains("SET"), "{rates}");
+        assert!(errors.contains("wrong replies  3") && errors.contains("OOM"), "{errors}");
+        assert_eq!(output.status.code(), Some(1));
+    }
+}
+
+#[test]
+fn shows_its_certificate_and_names_a_file_that_it_cannot_use() {
+    let (authority, port) = (Authority::generate(), Port::reserve());
+    let _server = Server::redis(&authority.arguments(&["--tls-port", &port.number().to_string()]));
+    let [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map(|name| authority.path(name));
+    let folder = authority.path("trusted");
+    fs::create_dir(&folder).unwrap();
+    fs::copy(&ca, format!("{folder}/ca.pem")).unwrap();
+    authority.openssl(&format!("rehash {folder}"));
+    let line = |more: &str| format!("--tls -t ping -n 1 -c 1 {more}");
+    for more in [
+        format!("--cacert {ca} --sni localhost --tls-ciphersuites TLS_AES_128_GCM_SHA256"),
+        format!("--cacertdir {folder} --tls-ciphers HIGH"),
+    ] {
+        let output = bench(port.number(), &line(&format!("--cert {cert} --key {key} {more}")));
+        assert!(output.status.success(), "{output:?}");
+    }
+    for (more, reason) in [
+        ("--cacert missing.pem".into(), "missing.pem: cannot read certificates"),
+        ("--cacertdir missing".into(), "missing: No such file"),
+        (format!("--cert {cert}"), "cert.pem: cannot read the certificate's key"),
+        ("--tls-ciphers none".into(), "no cipher match"),
+        // The server hangs up, so the text depends on what the client is doing at that moment.
+        (format!("--cacert {ca}"), "rondo-bench: "),
+    ] {
+        check_failure(port.number(), &line(&more), reason);
+    }
 }

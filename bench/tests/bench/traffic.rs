@@ -40,10 +40,10 @@ fn sizes_and_deadlines_follow_their_spreads_and_read_back() {
 fn takes_values_from_a_file_and_ids_as_plain_numbers() {
     let server = Server::redis(&[]);
     let path = server.dir().join("values");
-    fs::write(&path, "one\r\nand two\n").unwrap();
+    fs::write(&path, "\u{feff}one\r\n \r\nand two \n").unwrap();
     let load = "--fill --keys 3 --command 'SET v:__id__ __value__ ; SADD ids __id__'";
     report(&server, &format!("{load} --values-from {}", path.display()));
-    server.client().check_all("GET v:2 => one\nSTRLEN v:1 => :7\nOBJECT ENCODING ids => intset");
+    server.client().check_all("GET v:2 => one\nSTRLEN v:1 => :8\nOBJECT ENCODING ids => intset");
 }
 
 #[test]
@@ -64,7 +64,9 @@ fn reads_through_a_preset_and_a_trace() {
     server.client().check_all("DBSIZE => :10\nSTRLEN kkkkkey:000000000009 => :273");
 
     let numbers = [7u32, 9, 7, 7].map(u32::to_be_bytes).concat();
-    for (name, bytes) in [("keys.txt", &b"a\nb c\na\na\n"[..]), ("keys.trace", &numbers)] {
+    for (name, bytes) in
+        [("keys.txt", "\u{feff}a\r\nb c\n \n\na \ra".as_bytes()), ("keys.trace", &numbers)]
+    {
         let path = server.dir().join(name);
         fs::write(&path, bytes).unwrap();
         let report = report(&server, &format!("-c 1 --trace {}", path.display()));
@@ -74,6 +76,14 @@ fn reads_through_a_preset_and_a_trace() {
         );
     }
     server.client().check("EXISTS key:000000000001 key:000000000009", ":2");
+
+    let path = server.dir().join("keys.txt");
+    for (text, reason) in
+        [("a\0\n\0", "not plain text"), ("OK\n1 [0 a] \"get\" \"k\"", "a capture")]
+    {
+        fs::write(&path, text).unwrap();
+        check_failure(server.port(), &format!("--trace {}", path.display()), reason);
+    }
 }
 
 #[test]
@@ -88,7 +98,8 @@ fn a_replayed_capture_leaves_the_same_data() {
     });
     let path = source.dir().join("capture");
     let replay = format!("-P 2 --replay {}", path.display());
-    fs::write(&path, format!("OK\n{}\n", capture.join("\n"))).unwrap();
+    fs::write(&path, format!("\u{feff}OK\r\n{}\r\n \r\n", capture.join("\r\n"))).unwrap();
+    check_failure(target.port(), &format!("{replay} --dbnum 1"), "names its own databases");
     assert_eq!(report(&target, &replay)["operations"], 4);
     assert_eq!(target.client().call("DEBUG DIGEST"), first.call("DEBUG DIGEST"));
 

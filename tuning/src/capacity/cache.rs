@@ -1,13 +1,12 @@
 //! Sizes a cache for a hit rate, and says what compression and the adaptive policy would save.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 
 use super::rate::bisect;
-use super::trace::{self, REPLAYED_MAX, Trace};
+use super::trace::{REPLAYED_MAX, Trace};
 use crate::curve::Need;
 use crate::experiment::{Axis, Case, Value};
 use crate::info::Info;
@@ -20,6 +19,8 @@ const PARTS: u64 = 16;
 /// Replays use values of at most this size, and caches of at least so many bytes.
 const REPLAYED_VALUE_BYTES_MAX: u64 = 1000;
 const REPLAYED_BYTES_MIN: u64 = 200_000;
+/// Of the values that a user gives, this many are stored.
+const VALUES_MAX: usize = 100_000;
 
 #[derive(Args)]
 pub struct CacheOptions {
@@ -56,9 +57,13 @@ pub struct Cache {
 
 impl CacheOptions {
     pub fn cache(&self) -> Result<Option<Cache>> {
+        ensure!(
+            self.live.is_some() || self.access == Access::default(),
+            "the options for passwords and TLS are for --live"
+        );
         let Some(hit_rate) = self.hit_rate else { return Ok(None) };
         match (&self.trace, &self.live) {
-            (Some(path), _) => Cache::of_trace(path, hit_rate).context(path.display().to_string()),
+            (Some(path), _) => Cache::of_trace(path, hit_rate),
             (_, Some(address)) => Cache::of_server(address, &self.access, hit_rate),
             _ => bail!("--hit-rate needs --trace or --live"),
         }
@@ -88,9 +93,7 @@ impl CacheOptions {
             }
         });
         sentences.push(match &self.values {
-            Some(path) => {
-                compression_saving(trials, case, path).context(path.display().to_string())?
-            }
+            Some(path) => compression_saving(trials, case, path)?,
             None => cache.and_then(|cache| cache.compression.clone()).unwrap_or(
                 "Made-up values say nothing of compression: pass real ones with --values.".into(),
             ),
@@ -153,18 +156,16 @@ fn estimate<'a>(mut findings: impl Iterator<Item = &'a str>) -> &'a str {
 }
 
 fn compression_saving(trials: &Trials, case: &Case, path: &Path) -> Result<String> {
-    let (text, server) = (fs::read(path)?, trials.server(case)?);
-    let (mut client, mut value_count) = (server.client()?, 0);
+    let (values, server) = (rondo_bench::read_values(path)?, trials.server(case)?);
+    let (mut client, values) = (server.client()?, &values[..values.len().min(VALUES_MAX)]);
     client.call("CONFIG SET value-compression no")?;
-    for value in trace::lines(&text).take(100_000) {
-        client.call_as("SET", &[b"SET", format!("key:{value_count:012}").as_bytes(), value])?;
-        value_count += 1;
+    for (number, value) in values.iter().enumerate() {
+        client.call_as("SET", &[b"SET", format!("key:{number:012}").as_bytes(), value])?;
     }
-    ensure!(value_count > 0, "it has no values");
     let findings = client.text("MEMORY DOCTOR")?;
     Ok(format!(
         "With {} of the given values: {}",
-        count(value_count.into()),
+        count(values.len() as f64),
         estimate(findings.lines())
     ))
 }

@@ -1,12 +1,10 @@
 //! A trace of reads: its exact LRU curve, and its replay against a server.
 
-use std::collections::HashMap;
-use std::fs;
 use std::io::Write;
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
+use rondo_bench::{number_keys, read_trace};
 use rondo_harness::{Client, Frame, encode};
 
 /// The client sends this many reads together, and then the fills for those that missed.
@@ -18,35 +16,8 @@ pub const REPLAYED_MAX: usize = 1_000_000;
 pub struct Trace(Vec<u32>);
 
 impl Trace {
-    /// A `*.trace` holds big-endian 32-bit key numbers, and any other file a key on each line.
     pub fn read(path: &Path) -> Result<Self> {
-        let is_packed = path.extension().is_some_and(|extension| extension == "xz");
-        let (bytes, name) = if is_packed {
-            let output = Command::new("xz").args(["-dc", "--"]).arg(path).output();
-            let output = output.context("cannot run xz")?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-            (output.stdout, path.with_extension(""))
-        } else {
-            (fs::read(path)?, path.into())
-        };
-        let trace = if name.extension().is_some_and(|extension| extension == "trace") {
-            ensure!(bytes.len() % 4 == 0, "a *.trace is a run of 32-bit key numbers");
-            Self::of(bytes.chunks(4))
-        } else {
-            ensure!(!bytes.contains(&0), "it is not text, and a binary trace is named *.trace");
-            Self::of(lines(&bytes))
-        };
-        ensure!(!trace.0.is_empty(), "the trace is empty");
-        Ok(trace)
-    }
-
-    fn of<'a>(keys: impl Iterator<Item = &'a [u8]>) -> Self {
-        let mut numbers = HashMap::new();
-        let number = |key| {
-            let next = numbers.len() as u32;
-            *numbers.entry(key).or_insert(next)
-        };
-        Self(keys.map(number).collect())
+        Ok(Self(number_keys(read_trace(path)?)))
     }
 
     pub fn len(&self) -> usize {
@@ -107,10 +78,6 @@ impl Trace {
     }
 }
 
-pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
-}
-
 fn exchange(client: &mut Client, requests: impl Iterator<Item = Vec<u8>>) -> Result<Vec<Frame>> {
     let requests = Vec::from_iter(requests);
     client.reader.get_mut().write_all(&requests.concat())?;
@@ -128,7 +95,7 @@ mod tests {
     #[test]
     fn distances_are_places_in_an_lru_list() {
         let keys = Vec::from_iter((0..3000u32).map(|at| [(at * at / 7 % 101) as u8]));
-        let trace = Trace::of(keys.iter().map(|key| &key[..]));
+        let trace = Trace(number_keys(&keys));
         let (mut list, mut expected) = (Vec::new(), Vec::new());
         for key in &keys {
             expected.extend(list.iter().position(|listed| *listed == key).map(|at| at as u32 + 1));
@@ -136,7 +103,7 @@ mod tests {
             list.insert(0, key);
         }
         assert_eq!(trace.distances(), expected);
-        let short = Trace::of(lines(b"a\r\na\nb\nc\n\na"));
+        let short = Trace(number_keys("aabca".chars()));
         assert_eq!([0.2, 0.4, 0.5].map(|rate| short.keys_for(rate)), [Ok(1), Ok(3), Err(0.4)]);
     }
 }

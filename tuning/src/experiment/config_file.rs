@@ -45,6 +45,7 @@ impl Launch {
     pub(super) fn apply_config_file(&mut self, path: &Path) -> Result<()> {
         let mut lines = Vec::new();
         read(path, 0, &mut lines)?;
+        ensure!(!lines.is_empty(), "{} holds no directives", path.display());
         let mut take = |name: &str| {
             let taken = lines.extract_if(.., |line| line.0 == name).last();
             taken.map(|(_, value)| value.to_ascii_lowercase())

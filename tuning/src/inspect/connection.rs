@@ -19,7 +19,7 @@ const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// How to get into a server that already runs.
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct Access {
     /// The ACL user
     #[arg(long)]
