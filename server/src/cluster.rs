@@ -15,6 +15,9 @@ use crate::backend::Backend;
 use crate::error::Error;
 use crate::{files, threads};
 
+/// Each takes one of the descriptors that are kept back from clients.
+const MOST_UNCLOSED_FILES: usize = 4;
+
 /// A node that has its file and its port, and no server yet.
 pub struct ClusterSetup {
     loaded: LoadedState,
@@ -44,17 +47,11 @@ impl ClusterSetup {
             return Err(TlsError::Missing("tls-ca-cert-file or tls-ca-cert-dir for the bus").into());
         }
         let path = config.dir.join(&config.cluster.file);
-        let mut locked = lock(&path)?;
+        let locked = lock(&path)?;
         let content = files::read_bounded(&locked).map_err(Error::about("read", &path))?;
         let loaded = LoadedState::read(&content, config, port, crate::random_seed())
             .map_err(|cause| Error::Nodes { file: path.display().to_string(), cause })?;
-        let target = path.clone();
-        // Each version is a new file, which is locked before it takes the name.
-        let store = Box::new(move |content: &[u8]| {
-            let new = files::replace_with(&target, content, |file| Ok(file.try_lock()?))?;
-            drop(std::mem::replace(&mut locked, new));
-            Ok(())
-        });
+        let store = saver(path.clone(), locked)?;
         let balancer = Balancer::new(1).map_err(Error::doing("make an eventfd"))?;
         let mut listeners = Listeners::new(balancer.clone());
         listen(&mut listeners, config, port)?;
@@ -105,6 +102,17 @@ impl ClusterThread {
     pub fn save(&self) -> Result<(), Error> {
         self.runtime.save().map_err(Error::about("write", &self.path))
     }
+}
+
+/// Each version is a new file, which is locked before it takes the name. Closing the old one frees
+/// its blocks, which may wait for the disk, so another thread does that.
+fn saver(path: PathBuf, mut locked: File) -> Result<SaveFile, Error> {
+    let (closer, old_files) = mpsc::sync_channel(MOST_UNCLOSED_FILES);
+    threads::spawn("closer".to_owned(), move || old_files.into_iter().for_each(drop))?;
+    Ok(Box::new(move |content, syncs| {
+        let new = files::replace_with(&path, content, syncs, |file| Ok(file.try_lock()?))?;
+        closer.send(std::mem::replace(&mut locked, new)).map_err(io::Error::other)
+    }))
 }
 
 fn lock(path: &Path) -> Result<File, Error> {

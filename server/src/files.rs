@@ -47,7 +47,7 @@ pub fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
 /// A symbolic link is followed, and the permissions are kept. A new file is its owner's alone.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
-    match replace_with(path, content, |_| Ok(())) {
+    match replace_with(path, content, true, |_| Ok(())) {
         // A file that is mounted into a container by itself can be written, but not replaced.
         Err(error)
             if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
@@ -72,10 +72,12 @@ fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     file.set_len(content.len() as u64)
 }
 
-/// Like [`replace`], always by a rename. The new file is shown to `prepare` before it takes the name, and is returned.
+/// Like [`replace`], always by a rename, and durable only if it `syncs`. The new file is shown to
+/// `prepare` before it takes the name, and is returned.
 pub fn replace_with(
     path: &Path,
     content: &[u8],
+    syncs: bool,
     prepare: impl FnOnce(&File) -> io::Result<()>,
 ) -> io::Result<File> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
@@ -85,9 +87,13 @@ pub fn replace_with(
         temp.as_file().set_permissions(old.permissions())?;
     }
     temp.write_all(content)?;
-    temp.as_file().sync_all()?;
+    if syncs {
+        temp.as_file().sync_all()?;
+    }
     prepare(temp.as_file())?;
     let file = temp.persist(&path)?;
-    File::open(dir)?.sync_all()?;
+    if syncs {
+        File::open(dir)?.sync_all()?;
+    }
     Ok(file)
 }

@@ -72,7 +72,20 @@ impl Bus {
         self.change_slots(self.table.slots_of(self.myself).iter(), false)
     }
 
+    /// A move takes four of these for each slot. So the file need not be written for one that
+    /// gossip has overtaken, nor synced unless an epoch or this node's role has changed too.
     pub fn set_slot(&mut self, slot: usize, change: SlotChange, has_keys: bool) -> Result {
+        let slot_state = |bus: &Bus| (bus.table.owner(slot), bus.table.moves.get(&slot).copied());
+        let node_state = |bus: &Bus| (bus.current_epoch, bus.me().master);
+        let (old_slot, old_node, was_unsaved) =
+            (slot_state(self), node_state(self), self.is_unsaved);
+        self.apply_slot_change(slot, change, has_keys)?;
+        self.is_unsaved = was_unsaved || node_state(self) != old_node;
+        self.output.must_save |= slot_state(self) != old_slot;
+        Ok(())
+    }
+
+    fn apply_slot_change(&mut self, slot: usize, change: SlotChange, has_keys: bool) -> Result {
         let is_mine = self.table.owner(slot) == Some(self.myself);
         let master = |key: NodeKey| match self.table[key].is_replica() {
             true => Err(Error::TargetNotMaster),

@@ -58,8 +58,10 @@ pub struct Message {
 
 #[derive(Default)]
 pub struct BusOutput {
-    /// [`Bus::file_text`] has changed. It must be on disk before any of the actions is taken.
+    /// [`Bus::file_text`] has changed. It must be written before any of the actions is taken.
     pub must_save: bool,
+    /// It must also be synced by then. Only the steps of `CLUSTER SETSLOT` do without, as in Redis.
+    pub must_sync: bool,
     pub actions: Vec<LinkAction>,
     pub messages: Vec<Message>,
     /// Something has changed that clients are routed by, or this node's role, or its pause.
@@ -145,8 +147,19 @@ impl Bus {
         if self.output.has_news {
             self.judge_health();
         }
-        self.output.must_save = mem::take(&mut self.is_unsaved);
+        self.output.must_sync = mem::take(&mut self.is_unsaved);
+        self.output.must_save |= self.output.must_sync;
         mem::take(&mut self.output)
+    }
+
+    /// Has the file written and synced, whether or not it has changed.
+    pub fn request_save(&mut self) {
+        self.is_unsaved = true;
+    }
+
+    /// The engine is in line with the present state, so that is no news.
+    pub fn note_installed(&mut self) {
+        self.output.has_news = false;
     }
 
     pub fn has_actions(&self) -> bool {

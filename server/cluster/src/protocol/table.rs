@@ -29,6 +29,8 @@ pub struct NodeTable {
     /// All keys. Sampling shuffles them in place.
     shuffled_keys: Vec<NodeKey>,
     owners: Vec<Option<u16>>,
+    /// The slots whose owner is not that of the next slot, and the last slot.
+    run_ends: SlotSet,
     /// The slots of the node that was last asked for, which every packet carries.
     cached: Option<(NodeKey, SlotSet)>,
     /// Slots that their owner has stopped claiming. Any claim wins these.
@@ -43,6 +45,7 @@ impl NodeTable {
             keys: HashMap::default(),
             shuffled_keys: Vec::new(),
             owners: vec![None; SLOT_COUNT],
+            run_ends: SlotSet::from_iter([SLOT_COUNT - 1]),
             cached: None,
             disowned: SlotSet::EMPTY,
             moves: BTreeMap::new(),
@@ -122,6 +125,9 @@ impl NodeTable {
             self.nodes[new].slot_count += 1;
         }
         self.owners[slot] = owner.map(|key| key as u16);
+        for end in slot.saturating_sub(1)..=slot {
+            self.run_ends.set(end, self.owners.get(end) != self.owners.get(end + 1));
+        }
         self.disowned.set(slot, false);
         if let Some((key, slots)) = &mut self.cached {
             slots.set(slot, owner == Some(*key));
@@ -151,10 +157,10 @@ impl NodeTable {
 
     /// The longest runs of slots that have one owner, in order.
     pub fn runs(&self) -> impl Iterator<Item = (RangeInclusive<usize>, NodeKey)> {
-        let mut end = 0;
-        self.owners.chunk_by(|one, next| one == next).filter_map(move |run| {
-            end += run.len();
-            Some((end - run.len()..=end - 1, NodeKey::from(run[0]?)))
+        let mut next = 0;
+        self.run_ends.iter().filter_map(move |end| {
+            let start = std::mem::replace(&mut next, end + 1);
+            Some((start..=end, self.owner(end)?))
         })
     }
 

@@ -15,7 +15,8 @@ use crate::BUS_PORT_OFFSET;
 use crate::protocol::{Bus, FailoverMode, SlotChange};
 
 impl ClusterRuntime {
-    /// Returns the reply, which is due once the file is written.
+    /// Returns the reply, which is due once the file is written. The caller asks for that, which
+    /// wakes the control thread.
     pub(super) fn change(&self, cx: &mut AllShards, args: &mut Args) -> Result<String> {
         let is_save = args.command().last_word() == "saveconfig";
         if let Some(cause) = lock(&self.save_failure).clone().filter(|_| !is_save) {
@@ -23,9 +24,9 @@ impl ClusterRuntime {
         }
         // What the bus has learnt since the last install may make keys stale.
         self.account_for_keys(cx);
-        self.install(cx);
-        let status = self.change_bus(cx, args)?;
-        self.install(cx);
+        self.install_without_waking(cx);
+        let status = self.change_bus(cx, args).inspect_err(|_| self.waker.wake())?;
+        self.install_without_waking(cx);
         Ok(status)
     }
 
@@ -92,7 +93,7 @@ impl ClusterRuntime {
                 let outcome = if bus.bump_epoch() { "BUMPED" } else { "STILL" };
                 return Ok(format!("{outcome} {}", bus.me().config_epoch));
             }
-            "saveconfig" => {}
+            "saveconfig" => self.bus().request_save(),
             _ => return Err(args.wrong_subcommand()),
         }
         Ok("OK".to_owned())

@@ -32,7 +32,7 @@ impl ClusterRuntime {
             this.install(cx);
         });
         let mut sockets = LinkSockets::new(driver);
-        let (mut tick_ms, mut wait_ms, mut is_saved) = (0, 0, true);
+        let (mut tick_ms, mut wait_ms, mut is_saved, mut is_synced) = (0, 0, true, true);
         while !self.server.is_stopping() {
             let mut events = EventBuffer::default();
             sockets.driver.poll(Some(Duration::from_millis(wait_ms)), &mut events);
@@ -52,8 +52,10 @@ impl ClusterRuntime {
                 tick_ms = bus.now_ms + TICK_MS;
                 bus.tick();
             }
-            let BusOutput { must_save, actions, messages, has_news } = bus.take_output();
-            let is_save_due = must_save || !waiters.is_empty() || !is_saved && is_tick;
+            let BusOutput { must_save, must_sync, actions, messages, has_news } = bus.take_output();
+            let syncs = must_sync || !is_saved || !is_synced && is_tick;
+            let is_save_due =
+                must_save || !is_synced && is_tick || !is_saved && !waiters.is_empty();
             let file = is_save_due.then(|| bus.file_text());
             let uses_tls = bus.rules().uses_tls;
             wait_ms = if bus.is_in_manual_failover() {
@@ -63,15 +65,16 @@ impl ClusterRuntime {
             };
             drop(bus);
 
-            if let Some(outcome) = file.map(|text| store(text.as_bytes())) {
+            if let Some(outcome) = file.map(|text| store(text.as_bytes(), syncs)) {
                 if let (true, Err(error)) = (is_saved, &outcome) {
                     log::error!("The bus is silent until its file can be written: {error}");
                 }
                 is_saved = outcome.is_ok();
-                let failure = outcome.err().map(|error| error.to_string());
-                lock(&self.save_failure).clone_from(&failure);
-                waiters.into_iter().for_each(|waiter| waiter(failure.clone()));
+                is_synced = is_saved && syncs;
+                *lock(&self.save_failure) = outcome.err().map(|error| error.to_string());
             }
+            let failure = lock(&self.save_failure).clone();
+            waiters.into_iter().for_each(|waiter| waiter(failure.clone()));
             drop(store);
             actions.into_iter().for_each(|action| sockets.act(action, uses_tls, is_saved));
             self.deliver(messages);

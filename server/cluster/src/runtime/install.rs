@@ -28,8 +28,13 @@ impl ClusterRuntime {
         }
     }
 
-    /// The slot map, the role and the pause change at one position.
     pub(super) fn install(&self, cx: &mut AllShards) {
+        self.install_without_waking(cx);
+        self.waker.wake();
+    }
+
+    /// The slot map, the role and the pause change at one position.
+    pub(super) fn install_without_waking(&self, cx: &mut AllShards) {
         let mut bus = self.bus();
         bus.judge_health();
         let master = master_of(&bus, cx.config());
@@ -42,6 +47,7 @@ impl ClusterRuntime {
             }
         }
         let (map, hold) = (slot_map_of(&bus), bus.hold());
+        bus.note_installed();
         drop(bus);
 
         cx.install_slot_map(map);
@@ -59,7 +65,6 @@ impl ClusterRuntime {
             let offset = replication.progress().offset;
             self.bus().note_held(hold, offset);
         }
-        self.waker.wake();
     }
 
     /// Checks a master's loaded keys against its slots. Only the first call counts.

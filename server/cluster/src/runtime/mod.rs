@@ -28,8 +28,8 @@ use self::setup::{BusClock, rules_of};
 pub use self::setup::{LoadedState, bus_port};
 use crate::protocol::{Bus, BusStats};
 
-/// Gives `nodes.conf` new content, durably, and wholly or not at all.
-pub type SaveFile = Box<dyn FnMut(&[u8]) -> io::Result<()> + Send>;
+/// Gives `nodes.conf` new content, wholly or not at all. With `true` it also syncs the file.
+pub type SaveFile = Box<dyn FnMut(&[u8], bool) -> io::Result<()> + Send>;
 
 pub struct ClusterRuntime {
     this: Weak<ClusterRuntime>,
@@ -88,7 +88,7 @@ impl ClusterRuntime {
     pub fn save(&self) -> io::Result<()> {
         let mut store = lock(&self.store);
         let text = self.bus().file_text();
-        store(text.as_bytes())
+        store(text.as_bytes(), true)
     }
 
     fn shared(&self) -> Arc<ClusterRuntime> {

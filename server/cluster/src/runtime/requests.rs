@@ -13,7 +13,7 @@ use rondo_resp::{Reply, Requests};
 use super::{ClusterRuntime, lock};
 use crate::protocol::TICK_MS;
 
-/// A callback that the control thread gives the outcome of its next write of the file.
+/// A callback that the control thread gives the outcome of writing the changes so far.
 pub(super) type SaveWaiter = Box<dyn FnOnce(Option<String>) + Send>;
 
 /// A change that waits until a slot is empty.

@@ -1,7 +1,8 @@
 //! `nodes.conf`, as servers write it and as people save it.
 
 use rondo_cluster::packet::Ports;
-use rondo_cluster::protocol::{Bus, BusRules, FileError};
+use rondo_cluster::protocol::{Bus, BusRules, FileError, SlotChange};
+use rondo_resp::slot::SLOT_COUNT;
 
 use crate::world::{START_MS, rules};
 
@@ -65,5 +66,64 @@ fn a_damaged_file_is_refused_with_the_line_and_the_cause() {
     ] {
         let error = load(&expand(&FILE.replace(piece, damage)), false).unwrap_err();
         assert_eq!(error.to_string(), message);
+    }
+}
+
+fn loaded_bus() -> Bus {
+    let mut bus =
+        Bus::load(expand(FILE).replace(",fail ", " ").as_bytes(), rules(1000), 1, START_MS)
+            .unwrap();
+    bus.take_output();
+    bus
+}
+
+#[test]
+fn a_step_of_a_move_is_synced_only_with_an_epoch_or_a_role() {
+    use SlotChange::{Importing, Migrating, Node, Stable};
+    let (mut bus, me, other) = (loaded_bus(), [b'a'; 40], [b'b'; 40]);
+    let mut step = |slot, change| {
+        bus.set_slot(slot, change, false).unwrap();
+        let output = bus.take_output();
+        (output.must_save, output.must_sync)
+    };
+    let (skipped, written, synced) = ((false, false), (true, false), (true, true));
+    assert_eq!(step(7, Node(&me)), synced, "it takes the greatest epoch");
+    assert_eq!(step(8, Importing(&other)), written);
+    assert_eq!(step(8, Node(&me)), written, "it has the greatest epoch");
+    assert_eq!(step(8, Node(&me)), skipped);
+    assert_eq!(step(5, Stable), written);
+    assert_eq!(step(5, Stable), skipped);
+    for slot in [0, 1, 2, 3, 4, 5, 7, 8] {
+        assert_eq!(step(slot, Migrating(&other)), written);
+        assert_eq!(step(slot, Node(&other)), written);
+    }
+    assert_eq!(step(9, Node(&other)), synced, "it becomes a replica");
+}
+
+#[test]
+fn a_step_of_a_move_does_not_cancel_the_sync_of_an_earlier_change() {
+    let mut bus = loaded_bus();
+    assert!(bus.bump_epoch());
+    bus.set_slot(0, SlotChange::Stable, false).unwrap();
+    assert!(bus.take_output().must_sync);
+}
+
+#[test]
+fn the_runs_of_slots_follow_every_change_of_owner() {
+    let (mut bus, mut rng) = (loaded_bus(), fastrand::Rng::with_seed(1));
+    for _ in 0..200 {
+        let slot = (rng.usize(..10) + SLOT_COUNT - 5) % SLOT_COUNT;
+        match (bus.table().owner(slot), rng.choice([b'a', b'b']).unwrap()) {
+            (Some(_), b'a') => bus.change_slots([slot].into_iter(), false),
+            (_, name) => bus.set_slot(slot, SlotChange::Node(&[name; 40]), false),
+        }
+        .unwrap();
+        let runs = Vec::from_iter(bus.table().runs());
+        let listed = runs.iter().flat_map(|(run, owner)| run.clone().map(|slot| (slot, *owner)));
+        let near_ends = (0..10).chain(SLOT_COUNT - 5..SLOT_COUNT);
+        assert!(listed.eq(near_ends.filter_map(|slot| Some((slot, bus.table().owner(slot)?)))));
+        assert!(
+            runs.windows(2).all(|it| it[0].1 != it[1].1 || it[0].0.end() + 1 < *it[1].0.start())
+        );
     }
 }

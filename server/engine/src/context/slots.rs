@@ -16,7 +16,9 @@ impl AllShards<'_, '_> {
         if self.slot_map() != Some(&map) {
             // A slot may come back within a lease, after writes that this node has not seen.
             let leaves = |old: &SlotMap, slot| map.has_left(slot) && !old.has_left(slot);
-            if self.slot_map().is_some_and(|old| (0..SLOT_COUNT).any(|slot| leaves(old, slot))) {
+            let loses_any = |old: &SlotMap| (0..SLOT_COUNT).any(|slot| leaves(old, slot));
+            let has_leases = self.shards().any(|shard| shard.leases.count() > 0);
+            if has_leases && self.slot_map().is_some_and(loses_any) {
                 self.void_all_leases();
             }
             self.change_settings(|settings| settings.routing = Some(Arc::new(Routing::new(map))));
