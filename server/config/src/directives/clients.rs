@@ -10,7 +10,7 @@ pub const ROWS: &[Directive] = directives! {
     "maxclients" => maxclients: Integer(1, u32::MAX as i64), Mutable,
         "Connections past this number are refused.";
     "timeout" => timeout_s: NATURAL, Mutable,
-        "Seconds of silence after which a client that waits for nothing is disconnected. 0 is never.";
+        "Seconds of silence after which a client that waits for nothing is disconnected. Subscribers and monitors are spared. 0 is never.";
     "client-query-buffer-limit" => client_query_buffer_limit: BUFFER_BYTES, Mutable,
         "A client with more input than this waiting to run is disconnected.";
     "proto-max-bulk-len" => proto_max_bulk_len: BUFFER_BYTES, Mutable,

@@ -6,15 +6,15 @@ use crate::sections::memory::{AutoOrAllowance, MemoryLimit, POLICIES};
 
 pub const ROWS: &[Directive] = directives! {
     "maxmemory" => memory: MemoryLimit, Mutable,
-        "The memory that all shards' data may use together: bytes, or a percentage of the cgroup's or else the host's memory. 0 is no limit.";
+        "The bound on the data: bytes, or a percentage of the cgroup's or else the host's memory at the time that it is set. 0 is no limit.";
     "maxmemory-policy" => memory.policy: POLICIES, Mutable,
-        "Which keys are evicted at the limit. With `noeviction`, commands that need memory are refused.";
+        "Which keys are evicted: `noeviction`, `volatile-ttl`, or `allkeys-` or `volatile-` followed by `adaptive`, `lru`, `lrm`, `lfu` or `random`.";
     "maxmemory-samples" => memory.samples: Integer(1, 64), Mutable,
         "How many keys are looked at for each one that is evicted. The `adaptive` policies look at four times as many.";
     "maxmemory-eviction-tenacity" => memory.tenacity: Integer(0, 100), Mutable,
-        "How long a slice of eviction may take: 0.5 ms at 10, and 15% more for each step above.";
+        "How long a slice of eviction may take: 0.5 ms at 10, 15% more for each step above, and no bound at 100.";
     "maxmemory-clients" => memory.clients: AutoOrAllowance, Mutable,
-        "The bytes, or the percentage of `maxmemory`, that all clients' buffers may hold before the largest are disconnected. 0 is no limit, and `auto` follows `maxmemory`.";
+        "The bound on all clients' buffers: bytes (at least 128 KB), a percentage of `maxmemory`, or `auto` to follow `maxmemory`. 0 is no limit.";
     "value-compression" => memory.compresses_values: YesNo, Mutable,
         "Compress strings and small hashes in memory, with dictionaries that are trained on them. Hot values stay plain.";
     "lfu-log-factor" => memory.lfu_log_factor: NATURAL, Mutable,

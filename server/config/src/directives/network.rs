@@ -24,9 +24,9 @@ pub const ROWS: &[Directive] = directives! {
     "port" => port: PORT, Mutable,
         "The TCP port to listen on. 0 is none.";
     "tcp-backlog" => tcp_backlog: NATURAL, Immutable,
-        "Connections that the kernel queues until they are accepted.";
+        "Connections that the kernel queues until they are accepted, up to `net.core.somaxconn`.";
     "tcp-keepalive" => tcp_keepalive_s: NATURAL, Mutable,
-        "Seconds of silence before the kernel probes a new connection's peer. 0 is never.";
+        "Seconds of silence before the kernel probes a new connection's peer. A dead one is dropped after twice that. 0 is never.";
     "unixsocket" => unixsocket: FilePath, Immutable,
         "A Unix socket to listen on.";
     "unixsocketperm" => unixsocketperm: FileMode, Immutable,

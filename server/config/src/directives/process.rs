@@ -30,15 +30,15 @@ pub const ROWS: &[Directive] = directives! {
     "busy-poll-us" => busy_poll_us: Integer(0, 1000), Mutable,
         "How long a shard polls, before it sleeps, for the next request of a connection that has had it to itself. It backs off when that is in vain. 0 is never.";
     "disable-thp" => disable_thp: YesNo, Immutable,
-        "Whether to do without transparent huge pages. They save TLB misses, and cost resident memory: about 27 MB more with one shard and a million keys.";
+        "Whether to do without transparent huge pages. They save TLB misses, and cost resident memory.";
     "daemonize" => daemonize: YesNo, Immutable,
-        "Whether to go into the background. A supervised server never does.";
+        "Whether to go into the background once the server listens. A supervised server never does.";
     "supervised" => supervised: SUPERVISOR, Immutable,
         "Whom to tell that the server is ready: `no`, `systemd`, `upstart` or `auto`.";
     "pidfile" => pidfile: FilePath, Immutable,
-        "A file that holds the process id while the server runs.";
+        "A file that holds the process id while the server runs. A daemon defaults to `/var/run/redis.pid`.";
     "logfile" => logfile: FilePath, Immutable,
-        "The file to append the log to. Empty is standard output.";
+        "The file to append the log to. It is opened for each line, so rotation needs no signal. Empty is standard output.";
     "loglevel" => loglevel: LOG_LEVEL, Mutable,
         "`debug`, `verbose`, `notice`, `warning` or `nothing`.";
 };

@@ -21,7 +21,7 @@ pub const ROWS: &[Directive] = directives! {
     "masteruser" | "primaryuser" => replication.user: Credential, Mutable,
         "The user that a replica logs in as. Empty is the default user.";
     "tls-replication" => replication.uses_tls: YesNo, Mutable,
-        "Whether a replica reaches its master over TLS.";
+        "Whether a replica reaches its master over TLS, which needs a certificate and an authority.";
     "replica-read-only" | "slave-read-only" => replication.is_read_only: YesNo, Mutable,
         "Whether a replica refuses its clients' writes.";
     "replica-serve-stale-data" | "slave-serve-stale-data"
