@@ -4,6 +4,14 @@
 //! their database's `Model` says, and takes a `Sample` whenever enough has been written. The
 //! [`Trainer`], which all shards share, reviews the model against each sample, off the cores.
 //!
+//! New and hot values wait in two queues. One whose access field has changed by its turn goes round
+//! again, so a read of a plain value costs nothing more. Each part ends by compressing up to three
+//! times what it wrote, which keeps up with eviction, and slices do the rest.
+//!
+//! A value names a dictionary in its keyspace's list, which counts their users. So a dictionary
+//! goes wherever its keyspace goes, and ends with its last value. A value that leaves its key is
+//! decompressed. A load waits for the trainer, and ends only when its values are compressed.
+//!
 //! Nothing here has a clock or a thread, or knows of commands.
 
 mod compressor;

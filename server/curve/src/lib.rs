@@ -5,6 +5,8 @@
 //! each stands for the many that are not (SHARDS: Waldspurger and others, FAST 2015).
 //!
 //! Each shard has a [`Sampler`], which passes the uses of those keys to the one [`Curve`].
+//! The threshold falls to bound the keys and the events in a second, and rises again. The sample
+//! gives only the difference from the misses that really happened.
 
 #![forbid(unsafe_code)]
 

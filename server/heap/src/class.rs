@@ -2,6 +2,9 @@
 //!
 //! New blocks come from the fullest pages. So a walk that reallocates every block in a sparse page
 //! leaves each page either full or empty, and needs no plan of which pages are to go.
+//!
+//! All shards and databases share these pages, because a partly filled page of every size on each
+//! shard would outweigh a small limit.
 
 #![allow(unsafe_code)]
 
