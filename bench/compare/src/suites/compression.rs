@@ -64,7 +64,7 @@ fn held(bench: &Benchmark, name: &str, records: &Records, limit_bytes: u64) -> R
         Records::Text(_) => 2.3,
         _ => 2.8,
     };
-    let row = measure_products(&RONDO_AND_VALKEY, 1, |product| {
+    let row = measure_products(&Product::ALL, 1, |product| {
         let count = overfill(&start(bench, product, true, limit_bytes)?, records)?;
         Ok(Sample::new(count / 1e3, "k records"))
     })?;

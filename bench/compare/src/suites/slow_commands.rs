@@ -34,9 +34,7 @@ const COMMANDS: [&str; 13] = [
 ];
 
 pub fn run(bench: &Benchmark) -> Result<()> {
-    let start = |product| Server::start(bench, product, Setup::TWO_SHARDS);
-    let servers = RONDO_AND_REDIS.map(start).into_iter().collect::<Result<Vec<_>>>()?;
-    servers.iter().try_for_each(fill)?;
+    let servers = bench.start_all(Setup::TWO_SHARDS, fill)?;
     let payload = servers[0].client()?.call("DUMP hash")?;
     for command in COMMANDS {
         let words = command.split(' ');
@@ -53,7 +51,7 @@ pub fn run(bench: &Benchmark) -> Result<()> {
         bench.table.print(&format!("time of {name}"), &own_times, AtMost(1.0, Redis))?;
     }
     drop(servers);
-    let row = bench.measure_fresh(&RONDO_AND_REDIS, Setup::TWO_SHARDS, 1, unread_reply_memory)?;
+    let row = bench.measure_fresh(&Product::ALL, Setup::TWO_SHARDS, 1, unread_reply_memory)?;
     bench.table.print("memory of an unread reply", &row, AtMost(16.0, Absolute))
 }
 
