@@ -88,6 +88,16 @@ pub fn command_names(options: &Options) -> Result<Vec<String>> {
     Ok(Mix::new(options)?.command_names())
 }
 
+/// Whether the distribution of keys changes what a load's commands name.
+pub fn follows_distribution(options: &Options) -> bool {
+    Mix::new(options).is_ok_and(|mix| mix.follows_distribution())
+}
+
+/// Whether a load's commands send `__value__`.
+pub fn has_values(options: &Options) -> bool {
+    Mix::new(options).is_ok_and(|mix| mix.has_values())
+}
+
 /// The usual soft limit, 1,024 files, is too low for a test with many connections.
 pub fn raise_open_file_limit() -> Result<()> {
     let (_, file_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;

@@ -104,25 +104,35 @@ impl Mix {
         Ok(templates)
     }
 
+    fn any_word(&self, test: fn(&Word) -> bool) -> bool {
+        self.templates.iter().flat_map(Template::words).any(test)
+    }
+
+    pub fn follows_distribution(&self) -> bool {
+        self.any_word(|word| word.shows(Source::Index) || word.shows(Source::Drawn))
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.any_word(Word::has_value)
+    }
+
     /// Refuses options that no operation would be affected by.
     pub fn check_use_of(&self, options: &Options) -> Result<()> {
-        let any =
-            |test: fn(&Word) -> bool| self.templates.iter().flat_map(Template::words).any(test);
-        let has_index = any(|word| word.uses(Source::Index));
-        let is_drawn = has_index || any(|word| word.uses(Source::Drawn));
         let is_skewed = options.distribution != Distribution::Uniform;
-        if options.trace.is_some() && !has_index || is_skewed && !is_drawn {
+        if options.trace.is_some() && !self.any_word(|word| word.shows(Source::Index))
+            || is_skewed && !self.follows_distribution()
+        {
             return Error::refuse(
                 "no command would follow the trace or the distribution: use __key__, __index__ \
                  or __id__, since __random__ is always uniform",
             );
         }
-        if self.values.has_ttls() && !any(Word::has_ttl) {
+        if self.values.has_ttls() && !self.any_word(Word::has_ttl) {
             return Error::refuse("--ttls needs a command with __ttl__");
         }
         let replies = self.templates.iter().flat_map(|template| &template.commands);
         let is_checked = replies.into_iter().any(|command| command.expected.is_some());
-        if self.values.padded_size().is_none() && !any(Word::has_value) && !is_checked {
+        if self.values.padded_size().is_none() && !self.has_values() && !is_checked {
             return Error::refuse("the options for values need a command with __value__");
         }
         Ok(())

@@ -123,17 +123,15 @@ impl Word {
         Self(pieces)
     }
 
-    pub fn uses(&self, wanted: Source) -> bool {
-        self.0.iter().any(|piece| match piece {
-            Piece::Text(_) => false,
-            Piece::Padded(source, _) | Piece::Plain(source) => *source == wanted,
-            Piece::Value(_) | Piece::Ttl(_) => wanted == Source::Index,
-        })
-    }
-
     /// Whether it differs between two uses in one operation.
     pub fn is_fresh(&self) -> bool {
-        self.uses(Source::Random) || self.uses(Source::Drawn)
+        self.shows(Source::Random) || self.shows(Source::Drawn)
+    }
+
+    /// Whether the number itself is in it, and not only a value or a deadline that follows from it.
+    pub fn shows(&self, wanted: Source) -> bool {
+        let is_it = |piece: &Piece| matches!(piece, Piece::Padded(it, _) | Piece::Plain(it) if *it == wanted);
+        self.0.iter().any(is_it)
     }
 
     pub fn has_ttl(&self) -> bool {

@@ -34,6 +34,8 @@ pub enum Caveat {
     BusyHost,
     #[strum(to_string = "the hit rate had not settled")]
     Unsettled,
+    #[strum(to_string = "every read missed")]
+    AllMissed,
 }
 
 impl Caveat {
@@ -44,6 +46,7 @@ impl Caveat {
             Self::SharedCpus => "With CPUs of its own it can do more",
             Self::RateMissed => "Latency then measures the backlog",
             Self::Unsettled => "Raise warmup_seconds, and keep warmup_operations above 0",
+            Self::AllMissed => "See that fill makes the keys which the mix reads",
             Self::BusyHost => "Stop them, and pass --restart",
         }
     }
@@ -86,6 +89,7 @@ impl CaseResult {
             Caveat::BothBound => generator && server,
             Caveat::SharedCpus => self.trials.iter().any(|trial| trial.shares_cpus),
             Caveat::Unsettled => self.trials.iter().any(|trial| trial.is_unsettled),
+            Caveat::AllMissed => self.median(|trial| trial.hit_rate) == Some(0.0),
             Caveat::BusyHost => self.median(|trial| Some(trial.others_busy)) >= Some(DISTURBED),
             Caveat::RateMissed => self.case.count(Axis::Rate).is_some() && !self.has_reached_rate(),
         }

@@ -181,6 +181,11 @@ fn compare(preset: &Preset, mut common: Common, host: &Host) -> Result<()> {
     if common.redis.is_none() && common.valkey.is_none() {
         [common.redis, common.valkey] =
             ["redis-server", "valkey-server"].map(|name| which::which(name).ok());
+        // Where Valkey has replaced Redis, redis-server is a link to it.
+        let target = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+        if target(&common.redis) == target(&common.valkey) {
+            common.redis = None;
+        }
     }
     ensure!(
         common.redis.is_some() || common.valkey.is_some(),

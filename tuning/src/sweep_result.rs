@@ -104,8 +104,11 @@ impl SweepResult {
         scored.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, result)| result)
     }
 
+    /// The next best result, or the best of those that cannot be told from `best`.
     fn runner_up(&self, best: &CaseResult) -> Option<&CaseResult> {
-        self.best_of(self.group(best).into_iter().filter(|other| other.case != best.case))
+        let others = || self.group(best).into_iter().filter(|other| other.case != best.case);
+        let tied = others().filter(|other| self.is_noise(best, other) == Some(true));
+        self.best_of(tied).or_else(|| self.best_of(others()))
     }
 
     /// Hit rates that are still on the move may end in any order.
@@ -360,6 +363,18 @@ mod tests {
             ]
         );
         assert!(findings[4].starts_with("In 1 of 4 cases the load generator was the limit."));
+    }
+
+    #[test]
+    fn the_best_case_must_stand_out_from_all_the_others() {
+        let results = vec![
+            result(1, &[99.0, 100.0, 101.0], 0.5, 0.5),
+            result(2, &[89.0, 90.0, 91.0], 0.5, 0.5),
+            result(3, &[20.0, 80.0, 150.0], 0.5, 0.5),
+        ];
+        let objective = Objective::Best(Goal::Throughput);
+        let sweep = SweepResult { name: String::new(), objective, target: None, results };
+        assert!(sweep.findings()[0].ends_with("is within the noise of depth 3."));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use rondo_bench::Options;
 use rondo_harness::Port;
@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use crate::case_result::CaseResult;
 use crate::experiment::{Axis, Case, Experiment, ServerKind, ServerSpec};
 use crate::host::Host;
+use crate::info::Info;
 use crate::measurement::Measurement;
 use crate::server::{Placement, Server};
 use crate::trial_log::{TrialLog, digest};
@@ -88,13 +89,21 @@ impl<'a> Trials<'a> {
             load_cpu_count: if self.shares_cpus(case) { 0 } else { threads },
         };
         let (command, mut arguments) = (Command::new(launch.locate()?), launch.arguments_for(case));
-        if case.text(Axis::Cluster).is_none() {
-            return Server::start(command, placement, &arguments);
-        }
-        let bus = Port::reserve(0)?;
-        arguments.extend(["--cluster-port".into(), bus.number.to_string()]);
+        let bus = case.text(Axis::Cluster).map(|_| Port::reserve(0)).transpose()?;
+        arguments
+            .extend(bus.iter().flat_map(|bus| ["--cluster-port".into(), bus.number.to_string()]));
         let server = Server::start(command, placement, &arguments)?;
-        server.take_all_slots()?;
+        // Some systems install Valkey as redis-server, and the report must not call it Redis.
+        let version = Info(server.client()?.text("INFO server")?).version();
+        ensure!(
+            version.starts_with(&launch.product.to_string()),
+            "{} is {version}, not {}",
+            launch.program.display(),
+            launch.product
+        );
+        if bus.is_some() {
+            server.take_all_slots()?;
+        }
         Ok(server)
     }
 

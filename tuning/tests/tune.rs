@@ -149,7 +149,7 @@ fn writes_to_a_running_server_only_when_told_to() {
         let mix = format!("[mix]\nm = \"GET a ; {command}\"\n");
         folder.run("run", &experiment("", &mix), 1, "Pass --allow-writes");
     }
-    folder.run("run", &experiment("", READS), 0, "operations a second.");
+    folder.run("run", &experiment("", READS), 0, "In 1 of 1 cases every read missed.");
     assert_eq!(client.info("rdb_changes_since_last_save"), "1");
     folder.run("run --allow-writes", &experiment(FILL, READS), 0, "operations a second.");
     assert_eq!(client.call("DBSIZE").integer(), 101);
@@ -191,6 +191,9 @@ fn an_error_names_its_case_and_leaves_no_server() {
     assert!(text.contains("OOM") && folder.server_folders().is_empty(), "{text}");
     folder.run("run", &format!("{QUICK}key = 1"), 1, "x.toml, line 5: unknown setting \"key\"");
     folder.run("run --config /dev/null", &experiment, 1, "holds no directives");
+    let misnamed = format!("run --valkey {}", Server::peer("redis/bin/redis-server").display());
+    let sweep = format!("{QUICK}{READS}{REDIS}[sweep]\nserver = ['Valkey', 'Redis']");
+    folder.run(&misnamed, &sweep, 1, ", not Valkey");
 }
 
 #[test]

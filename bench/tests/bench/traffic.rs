@@ -49,6 +49,8 @@ fn takes_values_from_a_file_and_ids_as_plain_numbers() {
 #[test]
 fn drawn_keys_are_skewed_and_differ_within_an_operation() {
     let server = Server::redis(&[]);
+    let uniform = "--zipf-exponent 1 --command 'SET a:__random__ __value__'";
+    check_failure(server.port(), uniform, "no command would follow");
     let load = "--keys 2 --zipf-exponent 3 -n 900 --command 'INCR a__drawn__ ; INCR b__drawn__'";
     report(&server, load);
     let [a, b] = ["a", "b"]

@@ -68,10 +68,11 @@ impl Plan {
         let answer = |place: usize| other.summary[place].1[0].clone();
         let file = config_path.file_name().unwrap_or_default().display();
         let details = format!("Rate: {}. Memory: {}.", answer(0), answer(1));
-        let answer = (
-            format!("With {name}"),
-            vec![answer(2), details, format!("Its configuration is {file}.")],
-        );
+        let sentences = match other.rate {
+            Some(_) => vec![answer(2), details, format!("Its configuration is {file}.")],
+            None => vec!["no plan".into(), details],
+        };
+        let answer = (format!("With {name}"), sentences);
         self.config += &format!("\n{}", comment(&answer));
         self.summary.push(answer);
         self.peers.push((name, other));

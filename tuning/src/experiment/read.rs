@@ -55,14 +55,14 @@ pub fn experiment(bytes: &[u8], path: &Path, defaults: &Defaults) -> Parsed<Expe
     let servers = servers::read(&file, path, defaults)?;
     let mixes = mixes(file.need("mix")?)?;
     let spare_cpus = defaults.cpus.saturating_sub(method.load_threads).clamp(1, 256);
-    let reader = SweepReader { servers: &servers, mixes: mixes.keys().collect(), spare_cpus };
+    let reader = SweepReader { servers: &servers, mixes: &mixes, method: &method, spare_cpus };
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().escape_debug().to_string();
     Ok(Experiment {
         name: file.read("name", Field::line)?.unwrap_or(stem),
         about: file.read("about", Field::text)?.map(|text| text.replace("\r\n", "\n")),
         repeats: count("repeats", 1..=1000)?.unwrap_or(3) as usize,
         sweeps: reader.sweeps(&file)?,
-        capacity: file.read("capacity", |field| reader.requirements(field, &method, defaults))?,
+        capacity: file.read("capacity", |field| reader.requirements(field, defaults))?,
         method,
         servers,
         mixes,

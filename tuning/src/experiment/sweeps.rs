@@ -1,5 +1,9 @@
 //! Reads the `[[sweep]]` tables and `[capacity]`, and spells out their cases.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use rondo_bench::Options;
+
 use super::field::{Field, Parsed, Table};
 use super::read::MAX_KEYS;
 use super::{
@@ -31,7 +35,8 @@ const POLICIES: [&str; 12] = [
 /// Holds what a sweep can refer to.
 pub struct SweepReader<'a> {
     pub servers: &'a [ServerSpec],
-    pub mixes: Vec<&'a String>,
+    pub mixes: &'a BTreeMap<String, Vec<String>>,
+    pub method: &'a Method,
     /// The CPUs that the load leaves to a server.
     pub spare_cpus: u64,
 }
@@ -63,12 +68,7 @@ impl SweepReader<'_> {
         })
     }
 
-    pub fn requirements(
-        &self,
-        field: Field,
-        method: &Method,
-        defaults: &Defaults,
-    ) -> Parsed<Requirements> {
+    pub fn requirements(&self, field: Field, defaults: &Defaults) -> Parsed<Requirements> {
         // It finds the limit and the rate itself, and its `keys` are those of the whole data set.
         let left_out = [Axis::Maxmemory, Axis::Rate, Axis::Keys, Axis::Seconds];
         let axes: Vec<_> = Axis::all().filter(|axis| !left_out.contains(axis)).collect();
@@ -103,7 +103,7 @@ impl SweepReader<'_> {
             return Err(
                 field.error("capacity needs a server with a product, which it can start empty")
             );
-        } else if method.fill.is_empty() {
+        } else if self.method.fill.is_empty() {
             return Err(field.error("capacity needs fill, which says what the data set looks like"));
         }
         let count = |name, range| table.read(name, |field| field.count(range));
@@ -148,7 +148,28 @@ impl SweepReader<'_> {
         if cases.iter().any(|case| bytes_in_flight(case) > MAX_BYTES_IN_FLIGHT) {
             return Err(table.whole.error("connections × depth × value_size is more than 2 GiB"));
         }
+        self.refuse_idle_settings(table, &cases)?;
         Ok(cases)
+    }
+
+    /// The report would otherwise name a size or a skew that the load never had.
+    fn refuse_idle_settings(&self, table: &Table, cases: &[Case]) -> Parsed<()> {
+        let names = BTreeSet::from_iter(cases.iter().filter_map(|case| case.text(Axis::Mix)));
+        let commands = names.into_iter().flat_map(|name| self.mixes[name].clone()).collect();
+        let mut load = Options { commands, ..Options::default() };
+        let is_skewed = cases.iter().any(|case| case.number(Axis::Skew) > Some(0.0));
+        if is_skewed && !rondo_bench::follows_distribution(&load) {
+            return Err(table.need("skew")?.error(
+                "skew would change nothing: the mix needs __key__, __index__, __id__ or __drawn__",
+            ));
+        }
+        load.commands.extend(self.method.fill.iter().chain(&self.method.setup).cloned());
+        match table.get("value_size") {
+            Some(field) if !rondo_bench::has_values(&load) => {
+                Err(field.error("value_size would change nothing: fill or the mix needs __value__"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The values that `axis` takes in a case whose earlier axes are chosen.
@@ -197,7 +218,7 @@ impl SweepReader<'_> {
             Axis::Server => {
                 self.servers.iter().map(|server| Value::Text(server.name.clone())).collect()
             }
-            Axis::Mix => self.mixes.iter().map(|&name| Value::Text(name.clone())).collect(),
+            Axis::Mix => self.mixes.keys().map(|name| Value::Text(name.clone())).collect(),
             Axis::Shards => vec![Value::Count(if is_rondo { self.spare_cpus } else { 1 })],
             Axis::Fsync => vec![Value::Text("off".into())],
             Axis::ValueSize => vec![Value::Count(32)],
@@ -215,7 +236,7 @@ impl SweepReader<'_> {
             Axis::Server => {
                 one_of(&self.servers.iter().map(|server| &*server.name).collect::<Vec<_>>())
             }
-            Axis::Mix => one_of(&self.mixes.iter().map(|name| name.as_str()).collect::<Vec<_>>()),
+            Axis::Mix => one_of(&self.mixes.keys().map(|name| name.as_str()).collect::<Vec<_>>()),
             Axis::Cluster => unreachable!("no file can set it"),
             Axis::Shards => field.count(1..=256).map(Value::Count),
             Axis::Backend => one_of(&["auto", "io_uring", "epoll"]),

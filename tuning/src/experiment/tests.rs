@@ -113,6 +113,8 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("[sweep]\nrepeats = 2", "4: unknown setting \"repeats\"; sweep takes name, goal, server"),
         ("[sweep]\ndepth = [\n1,\n0]", "6: depth must be a whole number from 1 to 1000000, not 0"),
         ("[sweep]\ndepth = []", "4: depth is an empty list"),
+        ("[sweep]\nvalue_size = [1, 2]", "4: value_size would change nothing"),
+        ("r = 'SET a:__random__ __value__'\n[sweep]\nmix = 'r'\nskew = 1", "6: skew would change"),
         ("[sweep]\nskew = nan", "4: skew must be a number from 0 to 10, not nan"),
         ("[sweep]\nmix = 'writes'", "4: mix must be one of [\"reads\"], not the text"),
         (
