@@ -1,5 +1,7 @@
 //! Builds a value from its bytes, and checks everything that the store relies on.
 
+use std::collections::VecDeque;
+
 use foldhash::HashSet;
 use rondo_resp::number::parse_f64;
 use rondo_store::hash::Field;
@@ -128,15 +130,37 @@ fn set(
     members: impl Iterator<Item = Result<impl AsRef<[u8]>, ErrorKind>>,
     limits: &Limits,
 ) -> Result<Set, ErrorKind> {
-    let mut set = Set::default();
-    for member in members {
-        let member = member?;
+    let prefetch = |set: &Set, member: &_| set.prefetch(AsRef::as_ref(member));
+    fill(Set::default(), members, prefetch, |set, member| {
         if set.is_empty() {
             set.reserve(member.as_ref(), count, limits);
         }
-        ensure(set.insert(member.as_ref(), limits), "a set has a member twice")?;
+        ensure(set.insert(member.as_ref(), limits), "a set has a member twice")
+    })
+}
+
+/// Inserts each element a little after it has been prefetched, so that the cache misses of a large
+/// collection overlap.
+fn fill<C, T>(
+    mut collection: C,
+    elements: impl Iterator<Item = Result<T, ErrorKind>>,
+    prefetch: impl Fn(&C, &T),
+    insert: impl Fn(&mut C, T) -> Result<(), ErrorKind>,
+) -> Result<C, ErrorKind> {
+    const LOOKAHEAD: usize = 8;
+    let mut waiting = VecDeque::with_capacity(LOOKAHEAD);
+    for element in elements {
+        let element = element?;
+        prefetch(&collection, &element);
+        if waiting.len() == LOOKAHEAD
+            && let Some(oldest) = waiting.pop_front()
+        {
+            insert(&mut collection, oldest)?;
+        }
+        waiting.push_back(element);
     }
-    Ok(set)
+    waiting.into_iter().try_for_each(|element| insert(&mut collection, element))?;
+    Ok(collection)
 }
 
 fn score(input: &mut Input, is_text: bool) -> Result<f64, ErrorKind> {
@@ -180,7 +204,7 @@ fn hash(deadlines: Deadlines, input: &mut Input, limits: &Limits) -> Result<Hash
     };
     let (mut hash, count) = (Hash::default(), input.length()?);
     hash.reserve(count as usize, limits);
-    for _ in 0..count {
+    let fields = (0..count).map(|_| {
         let mut deadline_ms = None;
         if let Deadlines::Leading | Deadlines::Relative = deadlines {
             let distance_ms = input.length()?.checked_sub(1);
@@ -191,9 +215,16 @@ fn hash(deadlines: Deadlines, input: &mut Input, limits: &Limits) -> Result<Hash
         if deadlines == Deadlines::Trailing {
             deadline_ms = input.time_ms()?;
         }
-        insert_field(&mut hash, Field { name: &name, value: &value, deadline_ms }, limits)?;
-    }
-    Ok(hash)
+        Ok((name, value, deadline_ms))
+    });
+    fill(
+        hash,
+        fields,
+        |hash, (name, ..)| hash.prefetch(name),
+        |hash, (name, value, deadline_ms)| {
+            insert_field(hash, Field { name: &name, value: &value, deadline_ms }, limits)
+        },
+    )
 }
 
 /// A field has `width` elements: its name, its value and perhaps its deadline.

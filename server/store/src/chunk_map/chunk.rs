@@ -117,6 +117,10 @@ impl Chunk {
         self.len() == 0
     }
 
+    pub(super) fn prefetch(&self) {
+        self.page.prefetch();
+    }
+
     /// How many positions belong here.
     pub(super) fn width(&self) -> u64 {
         1 << (u32::BITS - u32::from(self.depth))

@@ -195,6 +195,11 @@ impl ChunkMap {
         self.chunks[self.index_at(hash.position())].find(hash, key).map(|(_, value)| value)
     }
 
+    /// Starts to load what inserting `key` will touch.
+    pub fn prefetch(&self, key: &[u8]) {
+        self.chunks[self.index_at(self.hash(key).position())].prefetch();
+    }
+
     /// Sets the value of `key`, and tells whether the key is new.
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> bool {
         self.insert_joined(key, value, &[], |_| {})

@@ -16,6 +16,7 @@ use wide::u8x16;
 
 use super::{Pair, Parts};
 use crate::heap::{Mover, roomy_bytes, shared_bytes};
+use crate::table::prefetch;
 
 pub const MAX_PAIRS: usize = 64;
 
@@ -157,6 +158,13 @@ impl Page {
             let (found, value) = self.pair(slot);
             (found == key).then_some((slot, value))
         })
+    }
+
+    /// Asks for the cache lines that adding a pair touches.
+    pub fn prefetch(&self) {
+        let start = self.bytes.as_ptr().addr();
+        let places = [0, MAX_PAIRS, lengths_at(self.len()), self.pairs_start()];
+        places.into_iter().for_each(|offset| prefetch(start + offset - 1));
     }
 
     /// Adds a pair for which the page [has room](Page::has_room_for).

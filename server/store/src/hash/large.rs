@@ -84,6 +84,10 @@ impl LargeHash {
         self.fields.random(rng).map(decode)
     }
 
+    pub fn prefetch(&self, name: &[u8]) {
+        self.fields.prefetch(name);
+    }
+
     /// Stores `field` with exactly its deadline, and tells whether its name is new.
     pub fn insert(&mut self, Field { name, value, deadline_ms }: Field) -> bool {
         let mut old_ms = None;

@@ -102,6 +102,13 @@ impl Hash {
         }
     }
 
+    /// Starts to load what inserting a field will touch.
+    pub fn prefetch(&self, name: &[u8]) {
+        if let Either::Right(large) = &self.0 {
+            large.prefetch(name);
+        }
+    }
+
     /// Stores `field` with exactly its deadline, and tells whether its name is new.
     #[inline]
     pub fn insert(&mut self, field: Field, limits: &Limits) -> bool {

@@ -102,6 +102,13 @@ impl Set {
         }
     }
 
+    /// Starts to load what inserting `member` will touch.
+    pub fn prefetch(&self, member: &[u8]) {
+        if let Form::Large(map) = &self.0 {
+            map.prefetch(member);
+        }
+    }
+
     /// Adds `member`, and tells whether it is new.
     pub fn insert(&mut self, member: &[u8], limits: &Limits) -> bool {
         let can_pack = |len: usize| len < limits.set_max_listpack_entries;

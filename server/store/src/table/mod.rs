@@ -16,7 +16,8 @@ mod hasher;
 mod minima;
 mod segment;
 
-use bucket::{Bucket, LANES, prefetch};
+pub(crate) use bucket::prefetch;
+use bucket::{Bucket, LANES};
 pub use compaction::CompactionCursor;
 use directory::Directory;
 use hasher::KeyHasher;
