@@ -190,6 +190,25 @@ impl<'a> Reply<'a> {
         self.output.insert(mark, &header.contiguous());
     }
 
+    /// Writes `body` behind a `head` that depends on what it finds. Off the shard `body` runs twice,
+    /// first with its frames dropped, so that they can be sent as they are written.
+    #[inline]
+    pub fn with_head<T: Copy>(
+        &mut self,
+        head: impl FnOnce(&mut Reply, T),
+        mut body: impl FnMut(&mut Reply) -> T,
+    ) -> T {
+        if self.output.is_drained() {
+            let mut dropped = Output::default();
+            dropped.limit_growth(0);
+            head(self, body(&mut Reply::new(&mut dropped, self.protocol)));
+            return body(self);
+        }
+        let (mark, found) = (self.mark(), body(self));
+        self.prepend(mark, |reply| head(reply, found));
+        found
+    }
+
     #[inline]
     fn header(&mut self, kind: u8, value: i64) {
         match value {

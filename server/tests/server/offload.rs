@@ -20,7 +20,7 @@ const REQUESTS: &str = "\
     ZRANGEBYLEX z - +; ZREVRANGEBYLEX z + -; ZUNION 2 z s; ZINTER 2 z z; ZDIFF 2 z s; \
     ZINTERCARD 2 z z; ZRANGESTORE d z 0 -1; ZUNIONSTORE d 2 z s; ZINTERSTORE d 2 z z; \
     ZDIFFSTORE d 2 z s; SORT l; SORT l STORE d; SORT_RO l; SORT z; DUMP l; LCS t t; BITCOUNT t; \
-    BITPOS t 1; BITOP NOT d t; GEOSEARCH z FROMMEMBER m BYRADIUS 1 km; \
+    DIGEST t; BITPOS t 1; BITOP NOT d t; GEOSEARCH z FROMMEMBER m BYRADIUS 1 km; \
     GEOSEARCHSTORE d z FROMMEMBER m BYRADIUS 1 km; GEORADIUS z 1 1 1 km STORE d; \
     GEORADIUS_RO z 1 1 1 km; GEORADIUSBYMEMBER z m 1 km; GEORADIUSBYMEMBER_RO z m 1 km; \
     XRANGE x - +; XREVRANGE x + -; XREAD STREAMS x 0; XPENDING x g; XINFO STREAM x FULL; \
@@ -107,6 +107,27 @@ fn an_unread_reply_keeps_its_instant_and_its_order_and_holds_up_nobody() {
     reader.expect("+OK");
     assert!(reader.read().to_string().contains("invalidate"));
     expect_large_list(&mut stalled[0]);
+}
+
+#[test]
+fn a_reply_that_starts_with_a_count_of_what_is_found_is_not_made_whole() {
+    let server = Server::start(BINARY, 2, &[]);
+    let mut other = server.client();
+    for number in 0..ELEMENT_COUNT {
+        other.call_args(&["XADD", "stream", "*", "field", &element(number)]);
+        other.call_args(&["SADD", "set", &element(number)]);
+    }
+    let [mut reader, mut scanner] = server.clients();
+    reader.send("XREAD STREAMS none stream 0 0");
+    scanner.send("SSCAN set 0 COUNT 1000");
+    wait_until(|| reader.has_input() && scanner.has_input());
+
+    let list = other.call("CLIENT LIST").text();
+    let outputs = list.split(' ').filter_map(|field| field.strip_prefix("omem=")?.parse().ok());
+    assert!(outputs.max() < Some(4 << 20), "a reply was made whole: {list}");
+    other.check("FLUSHALL", "+OK");
+    assert_eq!(reader.read().items()[0].items()[1].items().len(), ELEMENT_COUNT);
+    assert_eq!(scanner.read().items()[1].items().len(), ELEMENT_COUNT);
 }
 
 /// Each of those replies keeps a version of the value alive.

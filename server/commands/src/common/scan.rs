@@ -70,10 +70,11 @@ impl<'a> Options<'a> {
 
     /// Writes the whole reply. `step` adds the elements at one cursor to the page, and returns the
     /// next cursor, which is 0 at the end.
-    pub fn reply(self, reply: &mut Reply, cursor: u64, step: impl FnMut(u64, &mut Page) -> u64) {
-        let mark = reply.mark();
-        let (cursor, len) = self.elements(reply, cursor, step);
-        reply.prepend(mark, |reply| reply_head(reply, cursor, len));
+    pub fn reply(self, reply: &mut Reply, cursor: u64, step: impl Fn(u64, &mut Page) -> u64) {
+        reply.with_head(
+            |reply, (cursor, len)| reply_head(reply, cursor, len),
+            |reply| self.elements(reply, cursor, &step),
+        );
     }
 
     /// Writes only the elements, and returns the next cursor and their number.

@@ -6,7 +6,7 @@ use rondo_store::Stream;
 use rondo_store::stream::{Delivery, Group, StreamId};
 
 use super::groups::open_if_grouped;
-use super::{ids, replies};
+use super::ids;
 use crate::prelude::*;
 
 pub fn xack(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
@@ -61,27 +61,29 @@ impl<'a> Selection<'a> {
     }
 
     fn reply(&self, group: &Group, now_ms: u64, budget: &mut Budget, reply: &mut Reply) {
-        let from_start = self.start..=StreamId::MAX;
-        match self.consumer.map(|name| group.consumer(name)) {
-            None => self.list(group.pending(from_start), now_ms, budget, reply),
+        let from_start = || self.start..=StreamId::MAX;
+        let body = |reply: &mut Reply| match self.consumer.map(|name| group.consumer(name)) {
+            None => self.list(group.pending(from_start()), now_ms, budget, reply),
             Some(Some(consumer)) => {
-                self.list(group.pending_of(consumer, from_start), now_ms, budget, reply)
+                self.list(group.pending_of(consumer, from_start()), now_ms, budget, reply)
             }
-            Some(None) => reply.array(0),
-        }
+            Some(None) => 0,
+        };
+        reply.with_head(|reply, len| reply.array(len), body);
     }
 
+    /// Returns how many it has written.
     fn list<'g>(
         &self,
         pending: impl Iterator<Item = (StreamId, &'g Delivery)>,
         now_ms: u64,
         budget: &mut Budget,
         reply: &mut Reply,
-    ) {
+    ) -> usize {
         let chosen = pending
             .take_while(|(id, _)| *id <= self.end && budget.allows(work::LOOKUP_NS))
             .filter(|(_, delivery)| delivery.has_idled(self.min_idle_ms, now_ms));
-        replies::list(reply, chosen.take(self.count), |reply, (id, delivery)| {
+        chosen.take(self.count).fold(0, |len, (id, delivery)| {
             reply.array(4);
             reply.bulk(id.text());
             reply.bulk(delivery.consumer.as_deref().unwrap_or_default());
@@ -89,7 +91,8 @@ impl<'a> Selection<'a> {
                 delivery.consumer.as_ref().map_or(-1, |_| delivery.idle_ms(now_ms) as i64),
             );
             reply.integer(delivery.count);
-        });
+            len + 1
+        })
     }
 }
 
@@ -118,8 +121,9 @@ fn summarize(group: &Group, reply: &mut Reply) {
     if group.pending_len() == 0 {
         return reply.null_array();
     }
-    let holders = group.consumers().filter(|(_, consumer)| consumer.pending_len() > 0);
-    replies::list(reply, holders, |reply, (name, consumer)| {
+    let holders = || group.consumers().filter(|(_, consumer)| consumer.pending_len() > 0);
+    reply.array(holders().count());
+    for (name, consumer) in holders() {
         reply.bulks([&**name, itoa::Buffer::new().format(consumer.pending_len()).as_bytes()]);
-    });
+    }
 }

@@ -123,19 +123,29 @@ pub fn inspect(mut request: Arguments, mut flags: Flags) -> EffectiveFlags {
 pub fn xread(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let mut given = args.clone();
     let options = ReadOptions::parse(args, cx.now_ms(), false)?;
+    // For each stream its cursor, and the id after that if there is an entry to read.
     let cursors = (options.keys.clone().zip(options.ids.clone()))
-        .map(|(key, id)| cursor(cx.read(key)?, id))
-        .collect::<Result<SmallVec<[StreamId; 4]>>>()?;
+        .map(|(key, id)| {
+            let stream = cx.read::<Stream>(key)?;
+            let cursor = cursor(stream, id)?;
+            let last = stream.and_then(|stream| stream.entries().last());
+            Ok((cursor, cursor.successor().filter(|_| last.is_some_and(|last| last.id > cursor))))
+        })
+        .collect::<Result<SmallVec<[_; 4]>>>()?;
 
-    let (streams, budget) = (options.keys.clone().zip(&cursors), &mut cx.budget());
-    let has_entries = replies::streams(reply, streams, |reply, key, cursor| {
-        let Some((stream, start)) = cx.read::<Stream>(key)?.zip(cursor.successor()) else {
-            return Ok(false);
-        };
-        let ids = || start..=StreamId::MAX;
-        Ok(replies::entries(reply, stream, budget, |all| all.range(ids()).take(options.count)) > 0)
-    })?;
-    if has_entries {
+    let ready_count = cursors.iter().filter(|(_, next)| next.is_some()).count();
+    if ready_count > 0 {
+        replies::stream_count(reply, ready_count);
+    }
+    let budget = &mut cx.budget();
+    for (key, (_, next)) in options.keys.clone().zip(&cursors) {
+        if let Some((stream, start)) = cx.read::<Stream>(key)?.zip(*next) {
+            replies::stream_name(reply, key);
+            let ids = || start..=StreamId::MAX;
+            replies::entries(reply, stream, budget, |all| all.range(ids()).take(options.count));
+        }
+    }
+    if ready_count > 0 {
         return budget.check();
     }
     if !options.blocks {
@@ -145,7 +155,7 @@ pub fn xread(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
     // The command runs again when it is woken, so `$` is replaced with the id that it means now.
     let mut arguments: Requests = given.split(given.len() - cursors.len()).collect();
-    for (id, cursor) in options.ids.zip(cursors) {
+    for (id, (cursor, _)) in options.ids.zip(cursors) {
         let text = cursor.text();
         arguments.push(if id == b"$" { text.as_ref() } else { id });
     }

@@ -10,38 +10,29 @@ pub fn count_or_all(count: i64) -> usize {
     usize::try_from(count).ok().filter(|count| *count > 0).unwrap_or(usize::MAX)
 }
 
-/// Writes an array whose length is not known beforehand, and returns that length.
-pub fn list<T>(
-    reply: &mut Reply,
-    items: impl Iterator<Item = T>,
-    mut write: impl FnMut(&mut Reply, T),
-) -> usize {
-    let mark = reply.mark();
-    let len = items.fold(0, |len, item| {
-        write(reply, item);
-        len + 1
-    });
-    reply.prepend(mark, |reply| reply.array(len));
-    len
-}
-
-/// Like [`list`] for the entries that `select` gives of `stream`, as far as the budget lasts. Off the
-/// shard they are counted first, so that they can be sent as they are written.
+/// Writes the entries that `select` gives of `stream`, as far as the budget lasts. Off the shard they
+/// are counted first, which is much quicker than the first run of [`Reply::with_head`].
 pub fn entries<'s, I: Iterator<Item = Entry<'s>>>(
     reply: &mut Reply,
     stream: &'s Stream,
     budget: &mut Budget,
     select: impl Fn(&'s Entries) -> I,
-) -> usize {
+) {
     let all = stream.entries();
     if reply.output().is_drained() {
-        let len = select(all).count();
-        reply.array(len);
-        select(all).for_each(|item| entry(reply, item));
-        return len;
+        reply.array(select(all).count());
+        return select(all).for_each(|item| entry(reply, item));
     }
     let each_ns = work::of_elements(stream, all.len(), 1, work::BUILD_NS);
-    list(reply, select(all).take_while(|_| budget.allows(each_ns)), entry)
+    reply.with_head(
+        |reply, len| reply.array(len),
+        |reply| {
+            select(all)
+                .take_while(|_| budget.allows(each_ns))
+                .map(|item| entry(reply, item))
+                .count()
+        },
+    );
 }
 
 pub fn entry(reply: &mut Reply, entry: Entry) {
@@ -68,10 +59,7 @@ pub fn streams<'k, T>(
     let (start, mut len) = (reply.mark(), 0);
     for (key, stream) in streams {
         let mark = reply.mark();
-        if !reply.is_resp3() {
-            reply.array(2);
-        }
-        reply.bulk(key);
+        stream_name(reply, key);
         if write(reply, key, stream)? {
             len += 1;
         } else {
@@ -79,10 +67,20 @@ pub fn streams<'k, T>(
         }
     }
     if len > 0 {
-        reply.prepend(
-            start,
-            |reply| if reply.is_resp3() { reply.map(len) } else { reply.array(len) },
-        );
+        reply.prepend(start, |reply| stream_count(reply, len));
     }
     Ok(len > 0)
+}
+
+/// Opens the reply to a read of several streams.
+pub fn stream_count(reply: &mut Reply, len: usize) {
+    if reply.is_resp3() { reply.map(len) } else { reply.array(len) }
+}
+
+/// Opens one stream's part of such a reply.
+pub fn stream_name(reply: &mut Reply, key: &[u8]) {
+    if !reply.is_resp3() {
+        reply.array(2);
+    }
+    reply.bulk(key);
 }

@@ -50,7 +50,10 @@ fn digest_of(text: Text) -> String {
 }
 
 pub fn digest(cx: &mut Keys, args: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.bulk_or_null(cx.read_text(args.key())?.map(digest_of));
+    let budget = cx.budget();
+    let text = cx.read_text(args.key())?;
+    budget.spend(work::of_bytes(text.map_or(0, |text| text.len())))?;
+    reply.bulk_or_null(text.map(digest_of));
     Ok(())
 }
 

@@ -30,7 +30,7 @@ fn reads() -> Vec<Row> {
         reader("digest", 2, comparison::digest)
             .about("8.4.0", "key", "Gives the XXH3 hash of a string, in hexadecimal.")
             .flags(Flags::FAST)
-            .cost(Cost::InPlace),
+            .cost(Cost::LargeRead),
         reader("getrange", 4, range::getrange)
             .about("2.4.0", "key start:int end:int", "Reads part of a string.")
             .cost(Cost::Bounded),

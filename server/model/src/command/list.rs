@@ -56,7 +56,8 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
     if row.categories.contains(Categories::SCRIPTING) {
         row.categories -= Categories::READ;
     }
-    if row.flags.contains(Flags::FAST) {
+    // Redis calls `DIGEST` fast, though its time follows the length of the string.
+    if row.flags.contains(Flags::FAST) && row.cost != Some(Cost::LargeRead) {
         row.flags |= Flags::BRIEF;
     }
     if row.flags.contains(Flags::BRIEF) {
