@@ -110,6 +110,9 @@ pub(crate) struct Part {
 #[derive(Default)]
 pub(crate) struct Round {
     pub origin: usize,
+    /// The shard for commands without keys. It is the origin's, unless another core is holding
+    /// that, perhaps for a long script.
+    pub home: usize,
     /// The version of the settings that it was planned under, unless it holds only tasks.
     pub version: Option<u64>,
     /// The version of the list of keys that blocked clients wait for across shards.

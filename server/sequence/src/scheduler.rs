@@ -85,6 +85,13 @@ impl<R, S> Scheduler<R, S> {
         self.cells[shard].held.is_full() && self.sequence.is_behind(shard)
     }
 
+    /// A shard that nobody holds at the moment, which is `own` if possible. Failing that it is `own`.
+    #[inline]
+    pub fn free_shard(&self, own: usize) -> usize {
+        let mut shards = (own..self.cells.len()).chain(0..own);
+        shards.find(|&shard| self.cells[shard].held.is_full()).unwrap_or(own)
+    }
+
     /// Returns a shard to its cell, and wakes its owner if it has rounds left or is due before
     /// the owner's alarm.
     #[inline]
@@ -179,5 +186,21 @@ impl<R, S> Scheduler<R, S> {
         if alarm.fetch_update(Ordering::AcqRel, Ordering::Relaxed, awaken).is_ok() {
             (self.waker)(core);
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_free_shard_is_the_own_one_unless_only_others_are_free() {
+        let scheduler = Scheduler::<(), _>::new(2, vec![(); 3], Box::new(|_| ()));
+        let mut held = Vec::new();
+        for (expected, to_take) in [(1, 1), (2, 2), (0, 0)] {
+            assert_eq!(scheduler.free_shard(1), expected);
+            held.push(scheduler.cells[to_take].held.take());
+        }
+        assert_eq!(scheduler.free_shard(1), 1);
     }
 }

@@ -104,6 +104,7 @@ impl Origin {
         let mut pending = self.round_pool.take(self.core, self.server.shard_count());
         let (round, plan) = pending.split_mut();
         let (headroom, now_ms) = (self.memory_limiter.headroom, self.now_ms());
+        round.home = self.server.scheduler.free_shard(self.core);
         round.version = Some(self.settings.version);
         round.cross_shard_version = self.settings.cross_shard_keys.version;
         (round.is_out_of_memory, round.is_outside_sequence) = (headroom.is_exhausted, is_busy);
@@ -201,7 +202,7 @@ impl Origin {
             return None;
         }
         if round.shards.is_empty() {
-            round.shards.insert(self.core);
+            round.shards.insert(round.home);
         }
         round.seal();
         Some(pending)

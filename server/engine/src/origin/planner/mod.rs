@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
             ..ClientBatch::default()
         };
         let (shard_count, home) =
-            if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.origin) };
+            if round.is_outside_sequence { (1, 0) } else { (server.shard_count(), round.home) };
         let shared = connection.input.share(&mut round.requests);
         let mut planner = Planner {
             server,
