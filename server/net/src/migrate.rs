@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use rondo_engine::services::migration::{
-    Destination, MigrateClient, MigrateOutcome, MigrateRequest,
+    Destination, MigrateClient, MigrateJob, MigrateOutcome, MigrateRequest,
 };
 use rondo_model::client::Gauge;
 use rondo_model::error::{ClusterError, Quoted};
@@ -23,15 +23,13 @@ const WRITE_BYTES: usize = 32 * 1024;
 const LINE_MAX_BYTES: u64 = 4096;
 
 struct MigrateQueue {
-    migrate_requests: Sender<MigrateRequest>,
+    jobs: Sender<MigrateJob>,
     connection_count: Arc<Gauge>,
 }
 
 impl MigrateClient for MigrateQueue {
-    fn send(&self, migrate_request: MigrateRequest) {
-        self.migrate_requests
-            .send(migrate_request)
-            .expect("the worker lasts as long as the process");
+    fn send(&self, job: MigrateJob) {
+        self.jobs.send(job).expect("the worker lasts as long as the process");
     }
 
     fn connection_count(&self) -> usize {
@@ -41,8 +39,8 @@ impl MigrateClient for MigrateQueue {
 
 /// Returns the queue that the engine fills, and the loop that a thread of its own must run.
 pub fn migrate_worker(tls: TlsContext) -> (Arc<dyn MigrateClient>, impl FnOnce() + Send) {
-    let ((migrate_requests, inbox), count) = (channel(), Arc::<Gauge>::default());
-    let queue = Arc::new(MigrateQueue { migrate_requests, connection_count: Arc::clone(&count) });
+    let ((jobs, inbox), count) = (channel(), Arc::<Gauge>::default());
+    let queue = Arc::new(MigrateQueue { jobs, connection_count: Arc::clone(&count) });
     (queue, move || MigrateWorker { tls, cached: Vec::new() }.run(&inbox, &count))
 }
 
@@ -86,13 +84,14 @@ struct MigrateWorker {
 }
 
 impl MigrateWorker {
-    fn run(mut self, inbox: &Receiver<MigrateRequest>, connection_count: &Gauge) {
+    fn run(mut self, inbox: &Receiver<MigrateJob>, connection_count: &Gauge) {
         loop {
             self.cached.retain(|connection| connection.used.elapsed() < CACHED_FOR);
             connection_count.set(self.cached.len() as u64);
             let left = |oldest: &Connection| CACHED_FOR.saturating_sub(oldest.used.elapsed());
             match inbox.recv_timeout(self.cached.first().map_or(Duration::MAX, left)) {
-                Ok(migrate_request) => {
+                Ok(MigrateJob::Postponed(completion)) => completion.retry(),
+                Ok(MigrateJob::Request(migrate_request)) => {
                     let mut migrate_outcome = MigrateOutcome::default();
                     if let Err(failure) = self.migrate(&migrate_request, &mut migrate_outcome) {
                         migrate_outcome.error.get_or_insert(failure.into_error());
@@ -146,6 +145,8 @@ struct Connection {
     stream: BufReader<Box<dyn BlockingStream>>,
     /// The socket under the stream.
     socket: TcpStream,
+    /// What the socket's timeouts are set to.
+    timeout: Duration,
     used: Instant,
 }
 
@@ -165,7 +166,8 @@ impl Connection {
             Ok((BufReader::new(stream), socket))
         };
         let (stream, socket) = connect().map_err(MigrateError::Connecting)?;
-        let mut connection = Connection { destination, stream, socket, used: Instant::now() };
+        let (timeout, used) = (migrate_request.timeout, Instant::now());
+        let mut connection = Connection { destination, stream, socket, timeout, used };
         let Destination { credentials, db, .. } = &migrate_request.destination;
         if !credentials.is_empty() {
             connection.require("AUTH", credentials)?;
@@ -186,7 +188,10 @@ impl Connection {
         migrate_request: &MigrateRequest,
         migrate_outcome: &mut MigrateOutcome,
     ) -> Result<(), MigrateError> {
-        set_timeouts(&self.socket, migrate_request.timeout).map_err(MigrateError::Writing)?;
+        if self.timeout != migrate_request.timeout {
+            self.timeout = migrate_request.timeout;
+            set_timeouts(&self.socket, self.timeout).map_err(MigrateError::Writing)?;
+        }
         let mut output = Output::default();
         for index in 0..migrate_request.key_count() {
             migrate_request.write_request(index, &mut output).map_err(MigrateError::Unsendable)?;

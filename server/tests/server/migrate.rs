@@ -121,6 +121,19 @@ fn a_target_that_fails_costs_no_key() {
 }
 
 #[test]
+fn a_kept_connection_takes_the_timeout_of_each_request() {
+    let server = Server::start(BINARY, 2, &[]);
+    let (target, mut client) = (MockServer::listen(), server.client());
+    client.check("MSET a 1 b 2", "+OK");
+    let mut link = receive(&target, &mut client, &["a"]);
+    link.send_raw("+OK\r\n");
+    client.expect("+OK");
+    client.check(&migrate(target.port(), "b 0 20"), READ_FAILED);
+    client.check("INCR b", ":3");
+    assert_eq!(link.read().texts()[..2], ["RESTORE", "b"]);
+}
+
+#[test]
 fn the_deletion_outlasts_its_client_waits_for_a_pause_and_reaches_replicas() {
     let server = Server::start(BINARY, 2, &["--repl-diskless-sync-delay", "0"]);
     let replica =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use rondo_config::{HostPort, parse_host};
-use rondo_engine::services::migration::{Destination, MigrateRequest, MigratedKey};
+use rondo_engine::services::migration::{Destination, MigrateJob, MigrateRequest, MigratedKey};
 use rondo_model::command::{Begin, Find};
 use rondo_shard::keys::Detached;
 
@@ -104,7 +104,7 @@ fn migrate(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
     }
     cx.begin_migration(migrated_keys.iter().map(|migrated_key| migrated_key.key.clone()));
     let timeout_ms = timeout_ms.try_into().ok().filter(|&ms| ms > 0).unwrap_or(DEFAULT_TIMEOUT_MS);
-    migrate_client.send(MigrateRequest {
+    let request = MigrateRequest {
         destination: Destination {
             address: HostPort { host, port },
             uses_tls: cx.config().cluster.uses_tls,
@@ -120,6 +120,7 @@ fn migrate(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()>
         settings: Arc::clone(cx.settings()),
         server: cx.server.to_arc(),
         deferral: cx.defer(),
-    });
+    };
+    migrate_client.send(MigrateJob::Request(Box::new(request)));
     Ok(())
 }

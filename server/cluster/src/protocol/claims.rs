@@ -160,7 +160,12 @@ impl Bus {
             self.table[owner].flags.insert(NodeFlags::WANTS_REPLICA);
         }
         self.table.assign(slot, Some(owner));
-        self.note_change();
+        if self.table.moves.get(&slot) == Some(&OpenSlot::To(owner)) {
+            // This is the last step of a move, whether gossip or `CLUSTER SETSLOT` brings it first.
+            (self.output.must_save, self.output.has_news) = (true, true);
+        } else {
+            self.note_change();
+        }
     }
 
     pub(super) fn make_master(&mut self, key: NodeKey) {

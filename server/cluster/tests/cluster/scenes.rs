@@ -150,6 +150,23 @@ fn a_moved_slot_reaches_a_replica_that_missed_it_before_that_one_is_elected() {
 }
 
 #[test]
+fn a_source_saves_the_end_of_a_move_that_gossip_brings() {
+    let mut world = cluster(3, 0);
+    let (source, target) = (world.id(0), world.id(1));
+    world.command(1, Bus::bump_epoch);
+    world.run(TIMEOUT_MS);
+    world
+        .command(0, |bus| bus.set_slot(0, SlotChange::Migrating(target.as_bytes()), true))
+        .unwrap();
+    for change in [SlotChange::Importing(source.as_bytes()), SlotChange::Node(target.as_bytes())] {
+        world.command(1, |bus| bus.set_slot(0, change, false)).unwrap();
+    }
+    world.run(100);
+    let file = world.hosts[0].file.as_ref().unwrap();
+    assert!(file.contains(" connected 1-5460\n"), "{file}");
+}
+
+#[test]
 fn a_forgotten_node_is_forgotten_by_all_and_can_meet_again() {
     let mut world = cluster(3, 1);
     let id = world.id(3);

@@ -5,8 +5,6 @@
 //! read, and whatever may change them waits. That includes the next `MIGRATE`, so one runs at a
 //! time.
 
-use std::sync::mpsc::channel;
-
 use rondo_shard::keys::Detached;
 
 use crate::context::Deferral;
@@ -16,10 +14,17 @@ use crate::{Server, Task};
 const PAUSE_POLL: Duration = Duration::from_millis(10);
 
 pub trait MigrateClient: Send + Sync {
-    /// Returns at once. [`MigrateRequest::finish`] follows on another thread.
-    fn send(&self, migration: MigrateRequest);
+    /// Returns at once. The job is done on another thread.
+    fn send(&self, job: MigrateJob);
 
     fn connection_count(&self) -> usize;
+}
+
+pub enum MigrateJob {
+    /// Ends with [`MigrateRequest::finish`].
+    Request(Box<MigrateRequest>),
+    /// Takes only [`MigrateCompletion::retry`].
+    Postponed(MigrateCompletion),
 }
 
 /// Requests share a connection only if they agree in all of this.
@@ -67,12 +72,32 @@ impl MigrateOutcome {
 }
 
 /// What the task that deletes the migrated keys needs.
-pub(crate) struct MigrateCompletion {
-    pub db: usize,
-    pub gone_keys: Vec<Box<[u8]>>,
-    pub link_number: u64,
-    pub error: Option<Error>,
-    pub deferral: Deferral,
+pub struct MigrateCompletion {
+    pub(crate) db: usize,
+    pub(crate) gone_keys: Vec<Box<[u8]>>,
+    pub(crate) link_number: u64,
+    pub(crate) error: Option<Error>,
+    pub(crate) deferral: Deferral,
+    server: Arc<Server>,
+}
+
+impl MigrateCompletion {
+    /// Gives a pause of writes a moment to end, and submits the task again.
+    pub fn retry(self) {
+        self.server.platform.sleep(PAUSE_POLL);
+        self.submit();
+    }
+
+    /// The sending thread does not wait for the task, since waking it again would delay the reply.
+    fn submit(self) {
+        let server = Arc::clone(&self.server);
+        server.submit(Task::with_all_shards(&server, move |cx| {
+            if let Some(unfinished) = cx.end_migration(self) {
+                let client = cx.server.migrate_client().expect("it has sent these keys");
+                client.send(MigrateJob::Postponed(unfinished));
+            }
+        }));
+    }
 }
 
 impl MigrateRequest {
@@ -99,8 +124,8 @@ impl MigrateRequest {
         Ok(())
     }
 
-    /// Deletes the keys that the target has taken, lifts their marks and answers the client. This
-    /// waits while writes are paused, since a replica may be catching up to take over.
+    /// Deletes the keys that the target has taken, lifts their marks and answers the client. That
+    /// is put off while writes are paused, since a replica may be catching up to take over.
     pub fn finish(self, MigrateOutcome { is_taken, error }: MigrateOutcome) {
         let MigrateRequest {
             migrated_keys, keeps_keys, server, settings, deferral, source_db, ..
@@ -108,18 +133,7 @@ impl MigrateRequest {
         let taken = migrated_keys.into_iter().zip(is_taken).filter(|(_, is_taken)| *is_taken);
         let gone_keys = taken.map(|(it, _)| it.key).filter(|_| !keeps_keys).collect();
         let link_number = settings.replication_state.link_number;
-        let mut completion =
-            MigrateCompletion { db: source_db, gone_keys, link_number, error, deferral };
-        loop {
-            let (sender, postponed) = channel();
-            server.submit(Task::with_all_shards(&server, move |cx| {
-                cx.end_migration(completion)
-                    .into_iter()
-                    .for_each(|completion| _ = sender.send(completion));
-            }));
-            let Ok(unfinished) = postponed.recv() else { return };
-            completion = unfinished;
-            server.platform.sleep(PAUSE_POLL);
-        }
+        MigrateCompletion { db: source_db, gone_keys, link_number, error, deferral, server }
+            .submit();
     }
 }
