@@ -12,7 +12,7 @@ use smart_default::SmartDefault;
 use crate::acl::{Channels, Declaration, Secret, Users};
 use crate::{
     ClusterConfig, DiskConfig, IoBackend, LogLevel, MemoryConfig, OutputLimits, Percentile,
-    ReplicationConfig, SlowLogConfig, Supervisor, TlsConfig,
+    ReplicationConfig, SizeLogConfig, SlowLogConfig, Supervisor, TlsConfig,
 };
 
 pub const MAX_SHARDS: usize = 256;
@@ -101,6 +101,8 @@ pub struct Config {
     pub renamed_commands: Renames,
     pub prefixes: Arc<rondo_prefix::Declarations>,
     pub slowlog: SlowLogConfig,
+    pub large_requests: SizeLogConfig,
+    pub large_replies: SizeLogConfig,
     pub latency_monitor_threshold_ms: u64,
     #[default(true)]
     pub latency_tracking: bool,

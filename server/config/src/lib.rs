@@ -25,6 +25,7 @@ pub use sections::cluster::{ClusterConfig, EndpointType, ReplicaInCluster};
 pub use sections::disk::{DiskConfig, Fsync, ShutdownOptions};
 pub use sections::host::{ClientCertificates, IoBackend, LogLevel, Supervisor, TlsConfig, given};
 pub use sections::memory::{Basis, MemoryConfig, Policy, Scope};
-pub use sections::monitoring::{Percentile, SlowLogConfig};
+pub use sections::monitoring::{Percentile, SizeLogConfig, SlowLogConfig};
 pub use sections::output_limits::{OutputLimit, OutputLimits};
 pub use sections::replication::{DisklessLoad, HostPort, ReplicationConfig, parse_host};
+pub use sections::slot_metrics::SlotMetrics;

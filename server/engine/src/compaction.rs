@@ -37,6 +37,9 @@ pub struct Compaction {
     stuck_until_ms: Gauge,
     pass: Mutex<Pass>,
     pub moved_blocks: Gauge,
+    pub kept_blocks: Gauge,
+    pub moved_keys: Gauge,
+    pub kept_keys: Gauge,
     /// The length of the passes that have ended.
     pub finished_ms: Gauge,
 }
@@ -72,6 +75,13 @@ impl Pass {
 impl Compaction {
     pub fn is_running(&self) -> bool {
         self.is_running.load(Relaxed)
+    }
+
+    pub fn reset_stats(&self) {
+        let Compaction { moved_blocks, kept_blocks, moved_keys, kept_keys, finished_ms, .. } = self;
+        for gauge in [moved_blocks, kept_blocks, moved_keys, kept_keys, finished_ms] {
+            gauge.set(0);
+        }
     }
 
     /// How long the present pass has run, or 0 if there is none.
@@ -135,7 +145,11 @@ fn walk_later(server: &Server, shard: usize, mut cursor: DatabasesCursor) {
         let effort = compaction.pass().slice_effort(cx.config().memory.limit_bytes);
         let mut mover = Mover::new(effort);
         let is_done = cx.compact(shard, &mut mover, &mut cursor);
-        compaction.moved_blocks.add(mover.moved_count());
+        let counts = mover.counts();
+        compaction.moved_blocks.add(counts.moved_blocks);
+        compaction.kept_blocks.add(counts.kept_blocks);
+        compaction.moved_keys.add(counts.moved_keys);
+        compaction.kept_keys.add(counts.kept_keys);
         compaction.pass().freed_bytes += mover.freed_bytes();
         drop(mover);
         cx.keys.note_latency("active-defrag-cycle", cx.keys.clock_ns().saturating_sub(started_ns));

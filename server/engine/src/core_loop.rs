@@ -112,7 +112,9 @@ impl Core {
                 let (keys, subkeys) = (cx.stats().expired_keys, cx.stats().expired_subkeys);
                 cx.expire_slice();
                 let elapsed_ns = cx.clock_ns().saturating_sub(started_ns);
+                let is_unfinished = cx.shards[0].expiry_due_ms() <= cx.now_ms;
                 let stats = cx.stats();
+                stats.unfinished_expiry_slices += u64::from(is_unfinished);
                 stats.actively_expired_keys += stats.expired_keys - keys;
                 stats.actively_expired_subkeys += stats.expired_subkeys - subkeys;
                 stats.expiry_ns += elapsed_ns;

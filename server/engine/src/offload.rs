@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, Weak};
 
 use rondo_resp::{Chunk, Drain};
 use rondo_shard::keys::{Computed, Handles};
-use rondo_shard::monitoring::SlowCall;
+use rondo_shard::monitoring::{LoggedCall, SlotUsage};
 use rondo_shard::state::Listed;
 
 use crate::handler::Handler;
@@ -45,8 +45,12 @@ pub(crate) struct Offload {
     pub is_write: bool,
     /// All the work on it so far, without the waits for its reader.
     pub elapsed_ns: Gauge,
-    /// Its entry for the slow log, until it has been accounted for.
-    entry: Mutex<Option<SlowCall>>,
+    /// As much of the reply as has reached the origin.
+    pub reply_bytes: Gauge,
+    /// Its slot, if slots are counted.
+    slot: Option<usize>,
+    /// Its entry for the logs, until it has been accounted for.
+    entry: Mutex<Option<LoggedCall>>,
     failure: OnceLock<Error>,
     flow: Mutex<Flow>,
     has_flow_changed: Condvar,
@@ -64,7 +68,8 @@ impl Offload {
     pub fn new(
         cx: &Context,
         command: &'static Command,
-        entry: SlowCall,
+        entry: LoggedCall,
+        slot: Option<usize>,
         is_write: bool,
     ) -> Offload {
         Offload {
@@ -76,6 +81,8 @@ impl Offload {
             shards: cx.held(),
             is_write,
             elapsed_ns: Gauge::default(),
+            reply_bytes: Gauge::default(),
+            slot,
             entry: Mutex::new(Some(entry)),
             failure: OnceLock::new(),
             flow: Mutex::default(),
@@ -126,7 +133,7 @@ impl Offload {
         }
     }
 
-    /// Has the shards count a read's time, or forget a write's watches. A write's time is counted
+    /// Has the shards count a read's time and reply, or forget a write's watches. A write's time is counted
     /// when it runs again.
     pub fn conclude(&self) {
         let entry = self.entry.lock().expect("a panic ends the process").take();
@@ -138,9 +145,11 @@ impl Offload {
                 tasks.push(Task::new(ShardSet::of(shard), move |cx| cx.forget_watcher(watcher)));
             }
         } else {
-            let (elapsed_ns, failure) = (self.elapsed_ns.get(), self.failure.get().cloned());
+            let (cpu_ns, bytes_out) = (self.elapsed_ns.get(), self.reply_bytes.get() as usize);
+            let usage = SlotUsage { cpu_ns, bytes_in: 0, bytes_out };
+            let (slot, failure) = (self.slot, self.failure.get().cloned());
             tasks.push(Task::new(ShardSet::of(core), move |cx| {
-                cx.count_offloaded(command, entry, elapsed_ns, failure)
+                cx.count_offloaded(command, (entry, slot), usage, failure)
             }));
         }
         server.scheduler.wake(core);

@@ -122,6 +122,8 @@ pub(crate) struct Round {
     pub is_outside_sequence: bool,
     /// Whether it may send a message to a channel, other than a keyspace notification.
     pub may_publish: bool,
+    /// Slots are counted, or even a call with a small reply may belong in a log of large ones.
+    pub is_measured: bool,
     pub requests: Requests,
     /// One for each connection, and another for each `SELECT` that changes its database.
     pub callers: Vec<Caller>,
@@ -170,6 +172,7 @@ impl Round {
     pub fn reset(&mut self) {
         self.used_parts().for_each(|part| self.parts[part].steps.clear());
         (self.is_out_of_memory, self.is_outside_sequence, self.may_publish) = Default::default();
+        self.is_measured = false;
         self.requests.clear();
         self.callers.clear();
         self.queued.clear();

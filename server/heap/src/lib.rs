@@ -19,6 +19,6 @@ mod size;
 pub use allocator::{Allocator, Host};
 pub use cache::{DataScope, flush_thread_cache, use_thread_cache};
 pub use class::{reclaimable_bytes, slack_bytes};
-pub use mover::Mover;
+pub use mover::{MoveCounts, Mover};
 pub use pool::{active_bytes, idle_bytes, release_all, release_down_to, release_unused};
 pub use size::{arc_bytes, block_bytes, roomy_bytes, shared_bytes, vec_bytes};

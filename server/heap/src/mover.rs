@@ -11,6 +11,15 @@ use super::{DataScope, use_thread_cache};
 const MOVE_EFFORT: usize = 6;
 const BYTES_PER_EFFORT: usize = 128;
 
+/// What compaction has looked at. A key is moved if any of its blocks is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MoveCounts {
+    pub moved_blocks: usize,
+    pub kept_blocks: usize,
+    pub moved_keys: usize,
+    pub kept_keys: usize,
+}
+
 /// One slice of compaction. Whoever owns blocks shows them to it, until it is spent.
 ///
 /// A move changes no content and no capacity. What is shared with a snapshot, a reply or another
@@ -19,7 +28,7 @@ pub struct Mover {
     /// A unit takes roughly 20 ns.
     effort: usize,
     moves_everything: bool,
-    moved_count: usize,
+    counts: MoveCounts,
     first_reclaimable_bytes: usize,
     used_thread_cache: bool,
 }
@@ -29,7 +38,7 @@ impl Mover {
         Mover {
             effort,
             moves_everything: false,
-            moved_count: 0,
+            counts: MoveCounts::default(),
             first_reclaimable_bytes: reclaimable_bytes(),
             // A cache would hand out the very blocks that were just vacated.
             used_thread_cache: use_thread_cache(false),
@@ -49,7 +58,24 @@ impl Mover {
     }
 
     pub fn moved_count(&self) -> usize {
-        self.moved_count
+        self.counts.moved_blocks
+    }
+
+    pub fn counts(&self) -> MoveCounts {
+        self.counts
+    }
+
+    #[inline]
+    pub fn count_key(&mut self, is_moved: bool) {
+        self.counts.moved_keys += usize::from(is_moved);
+        self.counts.kept_keys += usize::from(!is_moved);
+    }
+
+    /// Counts a key of one block that was not shown to [`Mover::takes`], since it has to stay.
+    #[inline]
+    pub fn pass_key(&mut self) {
+        self.counts.kept_blocks += 1;
+        self.count_key(false);
     }
 
     /// The pages that it has emptied, give or take what other threads have done meanwhile.
@@ -71,7 +97,8 @@ impl Mover {
     #[inline]
     pub fn takes(&mut self, address: usize, bytes: usize) -> bool {
         let is_taken = bytes > 0 && self.is_sparse(address);
-        self.moved_count += usize::from(is_taken);
+        self.counts.moved_blocks += usize::from(is_taken);
+        self.counts.kept_blocks += usize::from(bytes > 0 && !is_taken);
         self.spend(if is_taken { MOVE_EFFORT + bytes / BYTES_PER_EFFORT } else { 1 });
         is_taken
     }

@@ -141,6 +141,10 @@ pub struct Activity {
     pub last_command: Gauge,
     pub last_active_ms: Gauge,
     pub commands: Gauge,
+    pub reads: Gauge,
+    /// The batches that it has had in rounds, and the requests in them.
+    pub batches: Gauge,
+    pub batched_requests: Gauge,
     pub received_bytes: Gauge,
     pub sent_bytes: Gauge,
     pub queued_commands: Gauge,
@@ -187,6 +191,13 @@ impl Buffers {
     pub fn unsent_bytes(&self) -> usize {
         (self.output_bytes.get() + self.delivery_bytes.get()) as usize
             + self.pending.get().total_bytes
+    }
+
+    /// The unsent bytes that lie in chunks which the store or other clients may hold too.
+    pub fn shared_bytes(&self) -> usize {
+        let pending = self.pending.get();
+        self.output_bytes.get().saturating_sub(self.output_capacity.get()) as usize
+            + pending.total_bytes.saturating_sub(pending.private_bytes)
     }
 }
 

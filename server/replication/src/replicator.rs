@@ -32,6 +32,14 @@ pub(crate) enum LinkState {
     Up,
 }
 
+/// The counters that outlast a change of master.
+#[derive(Default)]
+pub(crate) struct LinkTotals {
+    pub attempt_count: u64,
+    /// The length of the outages that have ended.
+    pub down_ms: u64,
+}
+
 /// The link to the master, for other threads.
 #[derive(Default)]
 pub(crate) struct LinkStatus {
@@ -41,6 +49,9 @@ pub(crate) struct LinkStatus {
     pub socket: Option<TcpStream>,
     pub heard_ms: u64,
     pub down_since_ms: Option<u64>,
+    pub up_since_ms: Option<u64>,
+    /// The attempts to connect to this master.
+    pub attempt_count: u64,
     /// The end of the bytes that are read, some of which may not have run.
     pub read_offset: u64,
     pub snapshot_bytes: u64,
@@ -52,9 +63,18 @@ pub(crate) struct LinkStatus {
     pub incoming_names: Option<IncomingNames>,
 }
 
+impl LinkStatus {
+    /// How long the link has been lost, or 0 if it is up or never was.
+    pub fn outage_ms(&self, now_ms: u64) -> u64 {
+        let since_ms = self.down_since_ms.filter(|_| self.up_since_ms.is_none());
+        since_ms.map_or(0, |since_ms| now_ms.saturating_sub(since_ms))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct State {
     pub link: LinkStatus,
+    pub link_totals: LinkTotals,
     pub failover: Option<PendingFailover>,
     pub shutdown: Option<Shutdown>,
     /// A link, which may since have been superseded, is loading a snapshot.
@@ -206,6 +226,10 @@ pub(crate) struct ClientConnection {
 }
 
 impl ClientConnection {
+    pub fn core(&self) -> usize {
+        self.client.address.core
+    }
+
     pub fn new(server: &Arc<Server>, client: &Arc<Client>) -> ClientConnection {
         let earlier_bytes = client.activity.sent_bytes.get();
         ClientConnection { server: Arc::clone(server), client: Arc::clone(client), earlier_bytes }

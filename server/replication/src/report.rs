@@ -95,9 +95,15 @@ impl Replicator {
             fields.add("master_sync_read_bytes", link.snapshot_bytes);
             fields.add("master_sync_last_io_seconds_ago", age_s(Some(link.heard_ms)));
         }
-        if !is_up {
+        fields.add("master_current_sync_attempts", link.attempt_count);
+        fields.add("master_total_sync_attempts", state.link_totals.attempt_count);
+        if is_up {
+            fields.add("master_link_up_since_seconds", age_s(link.up_since_ms).max(0));
+        } else {
             fields.add("master_link_down_since_seconds", age_s(link.down_since_ms));
         }
+        let down_ms = state.link_totals.down_ms + link.outage_ms(self.now_ms());
+        fields.add("total_disconnect_time_sec", down_ms / 1000);
         link.stop_reason.iter().for_each(|reason| fields.add("master_link_stop_reason", reason));
         // No Sentinel promotes a replica whose priority is 0.
         fields.add("slave_priority", if link.has_stopped { 0 } else { config.priority });
@@ -120,9 +126,10 @@ impl Replicator {
             };
             let HostPort { host, port } = &replica.address;
             let (offset, lag_s) = (replica.acknowledged.offset, replica.lag_s(now_ms));
+            let core = replica.peer.core();
             fields.add(
                 format_args!("slave{number}"),
-                format_args!("ip={host},port={port},state={state},offset={offset},lag={lag_s}"),
+                format_args!("ip={host},port={port},state={state},offset={offset},lag={lag_s},io-thread={core}"),
             );
         }
     }

@@ -257,6 +257,11 @@ impl Output {
         self.push_range(source, Mark::default(), source.mark());
     }
 
+    pub fn len_between(&self, start: Mark, end: Mark) -> usize {
+        let chunks = self.chunks[start.chunks..end.chunks].iter();
+        end.bytes - start.bytes + chunks.map(|(_, chunk)| chunk.len()).sum::<usize>()
+    }
+
     /// The bytes between two marks without the shared chunks: enough to read a reply's first line.
     pub fn own_bytes(&self, start: Mark, end: Mark) -> &[u8] {
         &self.bytes[start.bytes..end.bytes]

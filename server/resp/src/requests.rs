@@ -79,6 +79,13 @@ impl Requests {
         self.bytes.len() + self.shared_bytes
     }
 
+    /// No request in here has more [`Arguments::request_bytes`] than this.
+    #[inline]
+    pub fn request_bytes_bound(&self) -> usize {
+        const FRAMING_BYTES_MAX: usize = 16;
+        self.byte_len() + (self.len() + 1) * FRAMING_BYTES_MAX
+    }
+
     /// The heap bytes reserved.
     pub fn capacity(&self) -> usize {
         let shared = self.shared.iter().map(|buffer| buffer.capacity());
@@ -249,6 +256,30 @@ impl<'a> Arguments<'a> {
         Some(argument.chunks())
     }
 
+    /// The start of each argument, which has `least_bytes` or more unless it is the whole, and the
+    /// whole's length. So one that was received in chunks does not have to be joined.
+    pub fn heads(self, least_bytes: usize) -> impl Iterator<Item = (&'a [u8], usize)> + Clone {
+        self.spans.iter().map(move |span| match span.chunked(self.requests) {
+            Some(argument) if argument.chunks()[0].len() >= least_bytes => {
+                (&argument.chunks()[0][..], argument.byte_len())
+            }
+            _ => {
+                let whole = span.read(self.bytes, self.requests);
+                (whole, whole.len())
+            }
+        })
+    }
+
+    /// Their length as bulk strings.
+    pub fn bulk_bytes(&self) -> usize {
+        self.clone().heads(0).map(|(_, len)| header_bytes(len) + len + 2).sum()
+    }
+
+    /// Their length as a request, which is an array of bulk strings.
+    pub fn request_bytes(&self) -> usize {
+        header_bytes(self.len()) + self.bulk_bytes()
+    }
+
     /// Two at a time, without an odd last one.
     #[inline]
     pub fn pairs(self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {
@@ -263,6 +294,11 @@ impl<'a> Arguments<'a> {
         self.spans = rest;
         Arguments { spans, ..*self }
     }
+}
+
+/// A header has a type byte, a number and a line break.
+fn header_bytes(number: usize) -> usize {
+    4 + number.max(1).ilog10() as usize
 }
 
 impl<'a> Iterator for Arguments<'a> {

@@ -21,6 +21,7 @@ pub struct Keyspace {
     value_bytes: usize,
     deadline_count: usize,
     deadline_sum_ms: u128,
+    field_deadline_count: usize,
     groups: Option<Box<Groups>>,
     dictionaries: Dictionaries,
     sizes: KeySizes,
@@ -61,6 +62,7 @@ impl Keyspace {
             value_bytes: 0,
             deadline_count: 0,
             deadline_sum_ms: 0,
+            field_deadline_count: 0,
             groups: None,
             dictionaries,
             sizes: KeySizes::default(),
@@ -86,6 +88,11 @@ impl Keyspace {
     /// How many keys have a deadline.
     pub fn deadline_count(&self) -> usize {
         self.deadline_count
+    }
+
+    /// How many keys have a field with a deadline.
+    pub fn field_deadline_count(&self) -> usize {
+        self.field_deadline_count
     }
 
     pub fn sizes(&self) -> &KeySizes {
@@ -295,6 +302,8 @@ impl Keyspace {
         let object = self.entry(slot).object::<T>().expect("an open entry keeps its type");
         let (new, is_spent) = (Opened::of(object), object.is_spent());
         self.value_bytes = self.value_bytes + new.bytes - old.bytes;
+        self.field_deadline_count += usize::from(new.next_deadline_ms.is_some());
+        self.field_deadline_count -= usize::from(old.next_deadline_ms.is_some());
         self.sizes.replace(old.size_bin, new.size_bin);
         self.tally_entry(slot, |now| {
             (Some(Weight { bytes: now.bytes + old.bytes - new.bytes, ..now }), Some(now))
@@ -421,13 +430,17 @@ impl Keyspace {
         let contents = contents.settled();
         if let Contents::Value(value) = &contents {
             self.value_bytes += value.heap_bytes();
+            self.field_deadline_count += usize::from(value.next_deadline_ms().is_some());
         }
         contents
     }
 
     #[inline(always)]
     fn dismiss(&mut self, value: Option<Value>) -> Option<Value> {
-        value.inspect(|value| self.value_bytes -= value.heap_bytes())
+        value.inspect(|value| {
+            self.value_bytes -= value.heap_bytes();
+            self.field_deadline_count -= usize::from(value.next_deadline_ms().is_some());
+        })
     }
 
     /// The entry's bound is known to be no higher than `covered_ms`.

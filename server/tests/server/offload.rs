@@ -75,7 +75,8 @@ fn each_such_command_leaves_its_shard_and_counts_as_it_does_in_place() {
     let counts = |client: &mut Client| {
         let report = client.call("INFO commandstats errorstats").text();
         let lines = report.lines().filter(|line| !line.starts_with("cmdstat_info"));
-        let fields = lines.flat_map(|line| line.split(',')).filter(|it| !it.starts_with("usec"));
+        let is_time = |part: &str| part.starts_with("usec") || part.starts_with("slowlog_");
+        let fields = lines.flat_map(|line| line.split(',')).filter(|part| !is_time(part));
         Vec::from_iter(fields.map(str::to_owned))
     };
     assert_eq!(counts(&mut offloading), counts(&mut in_place));

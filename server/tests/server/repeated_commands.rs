@@ -29,7 +29,7 @@ fn random_lines(seed: u64) -> Vec<String> {
 
 fn counts(client: &mut Client) -> Vec<String> {
     let fields = ["keyspace_hits", "keyspace_misses", "cmdstat_get", "cmdstat_mget", "cmdstat_set"];
-    let is_count = |part: &&str| !part.starts_with("usec");
+    let is_count = |part: &&str| !(part.starts_with("usec") || part.starts_with("slowlog_"));
     fields.map(|field| client.info(field).split(',').filter(is_count).collect()).into()
 }
 

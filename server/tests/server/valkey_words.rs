@@ -10,7 +10,7 @@ fn commands_answer_as_in_valkey() {
     let requests = format!(
         "SET k 10; DELIFEQ k 1; DELIFEQ k 10; EXISTS k; DELIFEQ k 10; LPUSH l a; DELIFEQ l a; \
          SCRIPT LOAD 'return 1'; SCRIPT SHOW {script}; CLIENT CAPA other; CLIENT KILL TYPE primary; \
-         COMMANDLOG GET -2 slow; CONFIG SET commandlog-execution-slower-than 0; \
+         COMMANDLOG GET -2 slow; COMMANDLOG LEN x; CONFIG SET commandlog-execution-slower-than 0; \
          COMMANDLOG RESET SLOW; COMMANDLOG LEN slow; COMMANDLOG GET 0 slow"
     );
     let zone = ["--availability-zone", "eu-1"];
@@ -20,7 +20,6 @@ fn commands_answer_as_in_valkey() {
         ours.check(line, &theirs.call(line).to_string());
     }
     assert!(ours.call("COMMANDLOG GET 1 slow").to_string().contains("[COMMANDLOG, GET, 0, slow]"));
-    ours.check_start("COMMANDLOG LEN large-reply", "-ERR type should be slow");
     ours.check_start("SCRIPT SHOW a", "-NOSCRIPT");
     assert_eq!(ours.info("availability_zone"), "eu-1");
     assert_eq!(ours.call("HELLO 3").field("availability_zone").text(), "eu-1");

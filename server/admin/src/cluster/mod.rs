@@ -132,7 +132,7 @@ fn about_keys() -> Vec<Row> {
             .about(
                 "8.2.0",
                 "(SLOTSRANGE start-slot:int end-slot:int|ORDERBY metric [LIMIT limit:int] [ASC|DESC])",
-                "Counts the keys of this node's slots. The only metric is `key-count`.",
+                "Counts the keys of this node's slots, and their time and traffic.",
             )
             .flags(ANYTIME)
             .tips("nondeterministic_output request_policy:all_shards"),

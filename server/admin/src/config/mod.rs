@@ -5,7 +5,7 @@ mod rewrite;
 use std::collections::BTreeMap;
 
 use rondo_config::{Change, Config, DIRECTIVES, Directive};
-use rondo_shard::monitoring::Traffic;
+use rondo_shard::monitoring::{LogKind, Traffic};
 
 use crate::prelude::*;
 
@@ -103,7 +103,7 @@ fn apply(cx: &mut AllShards, mut config: Config, names: &[&str]) -> Result<()> {
         .reconfigure(cx.config(), &mut config, names)
         .map_err(|refusal| failure(refusal.directive.as_bytes(), refusal))?;
     // What the old limit has pushed out of the slow log must not come back under a higher one.
-    cx.slow_log();
+    LogKind::ALL.into_iter().for_each(|(_, kind)| _ = cx.command_log(kind));
     cx.change_settings(|settings| settings.config = Arc::new(config));
     cx.limit_tracked_keys();
     if let Ok(storage) = cx.server.storage() {
@@ -128,8 +128,7 @@ fn reset_stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()
     cx.server.replication().iter().for_each(|replication| replication.reset_stats());
     cx.server.cluster().iter().for_each(|cluster| cluster.reset_stats());
     cx.server.memory.reset_stats();
-    cx.server.compaction.moved_blocks.set(0);
-    cx.server.compaction.finished_ms.set(0);
+    cx.server.compaction.reset_stats();
     cx.server.traffic().for_each(Traffic::reset);
     cx.server.lazyfree().freed_objects.set(0);
     reply.ok();

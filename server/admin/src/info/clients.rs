@@ -1,9 +1,12 @@
-//! The section about connections.
+//! The sections about connections.
 
 use std::collections::HashSet;
 
 use super::{Report, Totals};
 use crate::prelude::*;
+
+/// As in Redis, a client is active for this long after a command.
+const ACTIVE_MS: u64 = 512;
 
 pub fn clients(cx: &Context, totals: &Totals, report: &mut Report) {
     let clients: Vec<_> = cx.server.clients.iter().map(|entry| entry.value().clone()).collect();
@@ -20,7 +23,25 @@ pub fn clients(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("watching_clients", count(|c| c.activity.watched_keys.get() > 0));
     let timed: HashSet<_> = totals.shards.iter().flat_map(|shard| &shard.timed_waiters).collect();
     report.field("clients_in_timeout_table", timed.len());
+    let is_active = |client: &&Arc<Client>| {
+        cx.now_ms() < client.activity.last_active_ms.get() + ACTIVE_MS
+            || client.id() == cx.client().id()
+    };
+    report.field("active_clients", clients.iter().filter(is_active).count());
     report.field("total_watched_keys", totals.sum(|shard| shard.watched_keys));
     report.field("total_blocking_keys", totals.sum(|shard| shard.awaited_keys));
     report.field("total_blocking_keys_on_nokey", totals.sum(|shard| shard.any_change_keys));
+}
+
+/// Every core does what one of Redis's I/O threads does.
+pub fn threads(cx: &Context, _: &Totals, report: &mut Report) {
+    let mut client_counts = vec![0; cx.server.shard_count()];
+    cx.server.clients.iter().for_each(|entry| client_counts[entry.value().address.core] += 1);
+    for (core, (traffic, clients)) in cx.server.traffic().zip(client_counts).enumerate() {
+        let (reads, writes) = (traffic.reads.get(), traffic.writes.get());
+        report.field(
+            format_args!("io_thread_{core}"),
+            format_args!("clients={clients},reads={reads},writes={writes}"),
+        );
+    }
 }

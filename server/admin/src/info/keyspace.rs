@@ -6,18 +6,19 @@ use super::{Report, Totals};
 use crate::prelude::*;
 
 pub fn keyspace(cx: &Context, totals: &Totals, report: &mut Report) {
-    let mut sums = BTreeMap::<_, (usize, usize, u128)>::new();
+    let mut sums = BTreeMap::<_, (usize, usize, u128, usize)>::new();
     for share in totals.databases() {
-        let (keys, expires, deadline_sum_ms) = sums.entry(share.db).or_default();
+        let (keys, expires, deadline_sum_ms, subexpiry) = sums.entry(share.db).or_default();
         *keys += share.key_count;
+        *subexpiry += share.field_deadline_count;
         *expires += share.deadline_count;
         *deadline_sum_ms += share.deadline_sum_ms;
     }
-    for (db, (keys, expires, deadline_sum_ms)) in sums {
+    for (db, (keys, expires, deadline_sum_ms, subexpiry)) in sums {
         let ttl_ms = (deadline_sum_ms / expires.max(1) as u128).saturating_sub(cx.now_ms().into());
         report.field(
             format_args!("db{db}"),
-            format_args!("keys={keys},expires={expires},avg_ttl={ttl_ms}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={ttl_ms},subexpiry={subexpiry}"),
         );
     }
 }

@@ -35,6 +35,7 @@ pub fn memory(cx: &Context, totals: &Totals, report: &mut Report) {
     report.field("mem_fragmentation_bytes", key_stats.fragmentation_bytes());
     report.field("mem_not_counted_for_evict", key_stats.uncounted_bytes());
     report.field("mem_clients_normal", key_stats.client_bytes);
+    report.field("mem_clients_normal_shared", key_stats.client_shared_bytes);
     buffers(cx, report);
     report.field("mem_allocator", &facts.allocator);
     report.field("active_defrag_running", u8::from(cx.server.compaction.is_running()));

@@ -27,6 +27,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Clients", is_default: true, write: clients::clients },
     Section { title: "Memory", is_default: true, write: memory::memory },
     Section { title: "Persistence", is_default: true, write: server::persistence },
+    Section { title: "Threads", is_default: true, write: clients::threads },
     Section { title: "Stats", is_default: true, write: stats::stats },
     Section { title: "Replication", is_default: true, write: server::replication },
     Section { title: "CPU", is_default: true, write: server::cpu },

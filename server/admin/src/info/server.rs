@@ -27,6 +27,7 @@ pub fn server(cx: &Context, _: &Totals, report: &mut Report) {
     report.field("server_time_usec", cx.now_us());
     report.field("uptime_in_seconds", uptime_s);
     report.field("uptime_in_days", uptime_s / (24 * 60 * 60));
+    report.field("io_threads_active", u8::from(cx.server.shard_count() > 1));
     report.field("executable", &facts.executable);
     report.field("config_file", config.file.clone().unwrap_or_default().display());
     if !config.availability_zone.is_empty() {

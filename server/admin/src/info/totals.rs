@@ -25,6 +25,8 @@ pub struct ShardFigures {
     pub awaited_keys: usize,
     pub any_change_keys: usize,
     pub leases: usize,
+    /// The keys that a writable replica expires by itself.
+    pub local_deadlines: usize,
     /// The blocked clients that have a timeout. One that waits on several shards is listed by each.
     pub timed_waiters: Vec<rondo_model::client::ClientId>,
     /// This takes a walk, so it is counted only for the section that shows it.
@@ -54,6 +56,7 @@ impl ShardFigures {
             awaited_keys: shard.blocked.key_count(),
             any_change_keys: shard.blocked.any_change_key_count(),
             leases: shard.leases.count(),
+            local_deadlines: shard.local_deadlines.key_count(),
             tracked_items: if shows("Stats") { tracked_items.sum() } else { 0 },
             latencies: latencies.unwrap_or_default(),
         }

@@ -15,6 +15,8 @@ pub struct KeyStats {
     pub peak_bytes: usize,
     pub startup_bytes: usize,
     pub client_bytes: usize,
+    /// The values that unsent replies share with the store, counted for each reply.
+    pub client_shared_bytes: usize,
     /// The keys, their values, tables and dictionaries, and what is remembered of evicted keys.
     pub data_bytes: usize,
     pub key_count: usize,
@@ -29,6 +31,7 @@ pub struct DatabaseSize {
     pub key_count: usize,
     pub deadline_count: usize,
     pub deadline_sum_ms: u128,
+    pub field_deadline_count: usize,
     pub compressed: CompressedTotals,
     overhead_bytes: (usize, usize),
 }
@@ -40,6 +43,7 @@ impl DatabaseSize {
             key_count: keyspace.len(),
             deadline_count: keyspace.deadline_count(),
             deadline_sum_ms: keyspace.deadline_sum_ms(),
+            field_deadline_count: keyspace.field_deadline_count(),
             compressed: keyspace.compressed_totals(),
             overhead_bytes: keyspace.overhead_bytes(),
         })
@@ -68,13 +72,15 @@ impl KeyStats {
             *sums = (sums.0 + main_bytes, sums.1 + expires_bytes);
             key_count += share.key_count;
         }
+        let clients = server.client_usage();
         KeyStats {
             used_bytes,
             slack_bytes: heap::slack_bytes(),
             resident_bytes: server.platform.resident_bytes(),
             peak_bytes: budget.note_peak(used_bytes),
             startup_bytes: budget.startup_bytes.get() as usize,
-            client_bytes: server.client_bytes(),
+            client_bytes: clients.private_bytes,
+            client_shared_bytes: clients.total_bytes - clients.private_bytes,
             data_bytes: data_bytes + budget.dictionaries.bytes(),
             key_count,
             tables,

@@ -81,6 +81,7 @@ fn stats(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
         ("functions.caches", scripts.library_source_bytes),
         ("script.VMs", scripts.script_heap_bytes + scripts.function_heap_bytes),
         ("clients.normal", key_stats.client_bytes),
+        ("clients.normal.shared", key_stats.client_shared_bytes),
         ("buffers.not-counted", key_stats.uncounted_bytes()),
         ("overhead.db.hashtable.lut", key_stats.table_bytes()),
         ("overhead.total", key_stats.overhead_bytes()),
@@ -167,7 +168,9 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
              what it can.",
         ),
         (
-            is_large && key_stats.client_bytes > key_stats.used_bytes / 4,
+            is_large
+                && key_stats.client_bytes + key_stats.client_shared_bytes
+                    > key_stats.used_bytes / 4,
             "Clients' buffers take more than a quarter of the memory in use. CLIENT LIST shows \
              whose, and maxmemory-clients bounds them.",
         ),

@@ -72,6 +72,12 @@ const PLAIN: &[(&str, &str)] = &[
     ("acl_access_denied_cmd", "redis_acl_access_denied_cmd_total"),
     ("acl_access_denied_key", "redis_acl_access_denied_key_total"),
     ("acl_access_denied_channel", "redis_acl_access_denied_channel_total"),
+    ("total_reads_processed", "redis_total_reads_processed"),
+    ("total_writes_processed", "redis_total_writes_processed"),
+    ("active_defrag_hits", "redis_defrag_hits"),
+    ("active_defrag_misses", "redis_defrag_misses"),
+    ("expired_time_cap_reached_count", "redis_expired_time_cap_reached_total"),
+    ("slave_expires_tracked_keys", "redis_slave_expires_tracked_keys"),
     ("slave_priority", "redis_slave_priority"),
     ("repl_backlog_size", "redis_replication_backlog_bytes"),
     ("repl_backlog_active", "redis_repl_backlog_is_active"),
@@ -92,6 +98,12 @@ const PLAIN: &[(&str, &str)] = &[
     ("cluster_my_epoch", "redis_cluster_my_epoch"),
     ("cluster_stats_messages_sent", "redis_cluster_messages_sent_total"),
     ("cluster_stats_messages_received", "redis_cluster_messages_received_total"),
+    ("active_clients", "rondo_active_clients"),
+    ("avg_pipeline_length_sum", "rondo_batched_requests_total"),
+    ("avg_pipeline_length_cnt", "rondo_batches_total"),
+    ("mem_clients_normal_shared", "rondo_mem_clients_shared_bytes"),
+    ("master_total_sync_attempts", "rondo_master_sync_attempts_total"),
+    ("total_disconnect_time_sec", "rondo_master_link_down_seconds_total"),
     ("active_leases", "rondo_active_leases"),
     ("granted_leases", "rondo_granted_leases_total"),
     ("lease_waits", "rondo_lease_waits_total"),
@@ -195,13 +207,22 @@ pub fn write(info: &str, page: &mut Page) {
     let master = labels(["master_host", "master_port"].into_iter().filter_map(label));
     for (table, labels) in [(PLAIN, ""), (OF_LINK, &master)] {
         for (field, metric) in table {
-            page.metric(metric, find(field).and_then(number).map(|it| (labels.to_owned(), it)));
+            let sample = find(field).and_then(number).map(|it| (labels.to_owned(), it));
+            page.metric(metric, &format!("The INFO field {field}."), sample);
         }
     }
     let instance = labels(OF_INSTANCE.into_iter().filter_map(label));
-    page.metric("redis_instance_info", find("role").map(|_| (instance, 1)));
+    page.metric(
+        "redis_instance_info",
+        "Always 1, with labels about the server.",
+        find("role").map(|_| (instance, 1)),
+    );
     let link = |mode| (format!("{master},{}", labels([("read_only", mode)])), 1);
-    page.metric("redis_slave_info", find("slave_read_only").map(link));
+    page.metric(
+        "redis_slave_info",
+        "Always 1, with labels about the replica.",
+        find("slave_read_only").map(link),
+    );
 
     for Labelled { prefix, labels, parts } in LABELLED {
         for (part, metric) in *parts {
@@ -212,7 +233,11 @@ pub fn write(info: &str, page: &mut Page) {
                     figure / if part.ends_with("usec") { 1e6 } else { 1.0 },
                 ))
             };
-            page.metric(metric, fields.iter().filter_map(sample));
+            page.metric(
+                metric,
+                &format!("From {part} in the INFO fields {prefix}*."),
+                fields.iter().filter_map(sample),
+            );
         }
     }
 }
@@ -234,12 +259,16 @@ fn statuses_become_numbers_and_labels_stay_text_and_distinct() {
     let info = "# Stats\r\nshards:2\r\naof_last_write_status:err\r\nerrorstat_A\"}\\:count=2\r\n\
         master_host:\"\r\nmaster_port:1\r\nmaster_link_status:up\r\n\
         slave0:ip=::1,port=0,state=online,lag=3\r\nslave1:ip=::1,port=0,state=online,lag=4\r\n";
-    let expected = r#"# TYPE redis_aof_last_write_status gauge
+    let expected = r#"# HELP redis_aof_last_write_status The INFO field aof_last_write_status.
+# TYPE redis_aof_last_write_status gauge
 redis_aof_last_write_status 0
+# HELP redis_master_link_up The INFO field master_link_status.
 # TYPE redis_master_link_up gauge
 redis_master_link_up{master_host="\"",master_port="1"} 1
+# HELP redis_errors_total From count in the INFO fields errorstat_*.
 # TYPE redis_errors_total counter
 redis_errors_total{err="A\"}\\"} 2
+# HELP redis_connected_slave_lag_seconds From lag in the INFO fields slave*.
 # TYPE redis_connected_slave_lag_seconds gauge
 redis_connected_slave_lag_seconds{slave_ip="::1",slave_port="0",slave_state="online"} 3
 "#;

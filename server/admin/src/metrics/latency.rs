@@ -57,7 +57,7 @@ impl CommandLatencies {
         for (metric, kind, part) in
             [(SUMMARY, "summary", summaries), (HISTOGRAM, "histogram", histograms)]
         {
-            page.begin(metric, kind);
+            page.begin(metric, "The microseconds that each command's calls took.", kind);
             page.text += &part.text;
         }
     }

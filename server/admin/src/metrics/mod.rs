@@ -9,6 +9,7 @@ use std::fmt::Display;
 
 use rondo_engine::{AllShards, Server};
 use rondo_shard::keys::PrefixStats;
+use rondo_shard::monitoring::LogKind;
 
 use crate::info::Report;
 use crate::memory::curve_points;
@@ -24,9 +25,17 @@ pub fn of_shards(cx: &mut AllShards) -> Box<dyn FnOnce() -> String + Send> {
     let mut info = report.map(|report| report.text().to_owned()).unwrap_or_default();
     info.extend(cx.server.cluster().map(|cluster| cluster.info(cx)));
     let (latencies, mut page) = (CommandLatencies::of(cx), Page::default());
-    page.single("redis_start_time_seconds", cx.server.started_ms.get() / 1000);
-    page.single("rondo_ready", u8::from(readiness::obstacle(cx).is_none()));
-    write_slow_log(cx, &mut page);
+    page.single(
+        "redis_start_time_seconds",
+        "When the server started.",
+        cx.server.started_ms.get() / 1000,
+    );
+    page.single(
+        "rondo_ready",
+        "Whether /ready answers 200.",
+        u8::from(readiness::obstacle(cx).is_none()),
+    );
+    write_command_logs(cx, &mut page);
     write_latency_events(cx, &mut page);
     write_prefixes(cx, &mut page);
     write_curve(cx, &mut page);
@@ -37,14 +46,28 @@ pub fn of_shards(cx: &mut AllShards) -> Box<dyn FnOnce() -> String + Send> {
     })
 }
 
-fn write_slow_log(cx: &mut AllShards, page: &mut Page) {
-    let log = cx.slow_log();
-    let newest = log.entries().next().map(|(id, call)| (id, call.elapsed_us));
+fn write_command_logs(cx: &mut AllShards, page: &mut Page) {
+    let log = cx.command_log(LogKind::Slow);
+    let newest = log.entries().next().map(|(id, call)| (id, call.amount));
     let (id, elapsed_us) = newest.unwrap_or_default();
-    page.single("redis_slowlog_length", log.entries().len());
-    page.single("redis_slowlog_last_id", id);
-    page.single("redis_last_slow_execution_duration_seconds", elapsed_us as f64 / 1e6);
-    page.single("rondo_slow_commands_total", log.call_count());
+    page.single("redis_slowlog_length", "The entries in the slow log.", log.entries().len());
+    page.single("redis_slowlog_last_id", "The id of the slow log's newest entry.", id);
+    page.single(
+        "redis_last_slow_execution_duration_seconds",
+        "How long the newest slow call took.",
+        elapsed_us as f64 / 1e6,
+    );
+    page.single("rondo_slow_commands_total", "The calls ever logged as slow.", log.call_count());
+    page.single(
+        "rondo_large_requests_total",
+        "The requests ever logged as large.",
+        cx.command_log(LogKind::LargeRequest).call_count(),
+    );
+    page.single(
+        "rondo_large_replies_total",
+        "The replies ever logged as large.",
+        cx.command_log(LogKind::LargeReply).call_count(),
+    );
 }
 
 fn write_prefixes(cx: &AllShards, page: &mut Page) {
@@ -69,7 +92,8 @@ fn write_prefixes(cx: &AllShards, page: &mut Page) {
         (labels, stats.fields(prefix))
     }));
     for (place, metric) in METRICS.into_iter().enumerate() {
-        page.metric(metric, rows.iter().map(|(labels, fields)| (labels.clone(), fields[place].1)));
+        let samples = rows.iter().map(|(labels, fields)| (labels.clone(), fields[place].1));
+        page.metric(metric, "A figure of PREFIX STATS, for each declared prefix.", samples);
     }
 }
 
@@ -80,9 +104,13 @@ fn write_latency_events(cx: &AllShards, page: &mut Page) {
         Some((labels([("event_name", *event)]), series.samples.last_key_value()?))
     });
     let times = spikes.clone().map(|(labels, (time_s, _))| (labels, time_s));
-    page.metric("redis_latency_spike_last", times);
+    page.metric("redis_latency_spike_last", "When each event's last spike was.", times);
     let lengths = spikes.map(|(labels, (_, elapsed_ms))| (labels, *elapsed_ms as f64 / 1e3));
-    page.metric("redis_latency_spike_duration_seconds", lengths);
+    page.metric(
+        "redis_latency_spike_duration_seconds",
+        "How long each event's last spike took.",
+        lengths,
+    );
 }
 
 /// The points are labelled by their ratio to today's size, since their bytes may change at any time.
@@ -90,24 +118,48 @@ fn write_curve(cx: &AllShards, page: &mut Page) {
     let points = curve_points(cx);
     let labelled = || points.iter().map(|point| (format!("size=\"{:.3}\"", point.ratio), point));
     let limits = labelled().map(|(label, point)| (label, point.limit_bytes));
-    page.metric("rondo_curve_maxmemory_bytes", limits);
-    page.metric("rondo_curve_hit_ratio", labelled().map(|(label, point)| (label, point.hit_rate)));
+    page.metric(
+        "rondo_curve_maxmemory_bytes",
+        "The limit at each point of the hit-rate curve.",
+        limits,
+    );
+    page.metric(
+        "rondo_curve_hit_ratio",
+        "The hit rate to expect at each point.",
+        labelled().map(|(label, point)| (label, point.hit_rate)),
+    );
 }
 
 /// The metrics that any thread can read at any time.
 pub fn of_process(server: &Server, are_shards_answering: bool) -> String {
     let (platform, mut page) = (&server.platform, Page::default());
     let cpu_times = platform.cpu_times();
-    let figures: [(&str, &dyn Display); _] = [
-        ("redis_up", &1),
-        ("rondo_shards_answering", &u8::from(are_shards_answering)),
-        ("redis_connected_clients", &server.clients.len()),
-        ("redis_blocked_clients", &server.blocked_clients.get()),
-        ("redis_memory_used_bytes", &platform.allocated_bytes()),
-        ("redis_memory_used_rss_bytes", &platform.resident_bytes()),
-        ("redis_cpu_sys_seconds_total", &cpu_times.system.as_secs_f64()),
-        ("redis_cpu_user_seconds_total", &cpu_times.user.as_secs_f64()),
+    let figures: [(&str, &str, &dyn Display); _] = [
+        ("redis_up", "Always 1.", &1),
+        (
+            "rondo_shards_answering",
+            "Whether the shards' metrics are current.",
+            &u8::from(are_shards_answering),
+        ),
+        ("redis_connected_clients", "The open connections.", &server.clients.len()),
+        (
+            "redis_blocked_clients",
+            "The clients that wait for a key or a pause.",
+            &server.blocked_clients.get(),
+        ),
+        ("redis_memory_used_bytes", "The allocated memory.", &platform.allocated_bytes()),
+        ("redis_memory_used_rss_bytes", "The resident memory.", &platform.resident_bytes()),
+        (
+            "redis_cpu_sys_seconds_total",
+            "The CPU time in the kernel.",
+            &cpu_times.system.as_secs_f64(),
+        ),
+        (
+            "redis_cpu_user_seconds_total",
+            "The CPU time outside the kernel.",
+            &cpu_times.user.as_secs_f64(),
+        ),
     ];
-    figures.into_iter().for_each(|(metric, value)| page.single(metric, value));
+    figures.into_iter().for_each(|(metric, help, value)| page.single(metric, help, value));
     page.text
 }

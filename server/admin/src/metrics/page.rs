@@ -19,8 +19,8 @@ pub struct Page {
 
 impl Page {
     /// Writes a metric without labels.
-    pub fn single(&mut self, metric: &str, value: impl Display) {
-        self.metric(metric, [(String::new(), value)]);
+    pub fn single(&mut self, metric: &str, help: &str, value: impl Display) {
+        self.metric(metric, help, [(String::new(), value)]);
     }
 
     /// Writes a counter or a gauge, if it has samples. Prometheus refuses labels that come twice,
@@ -28,12 +28,17 @@ impl Page {
     pub fn metric(
         &mut self,
         metric: &str,
+        help: &str,
         samples: impl IntoIterator<Item = (String, impl Display)>,
     ) {
         let mut seen = BTreeSet::new();
         for (labels, value) in samples {
             if seen.is_empty() {
-                self.begin(metric, if metric.ends_with("_total") { "counter" } else { "gauge" });
+                self.begin(
+                    metric,
+                    help,
+                    if metric.ends_with("_total") { "counter" } else { "gauge" },
+                );
             }
             if !seen.contains(&labels) {
                 self.sample(metric, &labels, value);
@@ -42,8 +47,8 @@ impl Page {
         }
     }
 
-    pub fn begin(&mut self, metric: &str, kind: &str) {
-        let _ = writeln!(self.text, "# TYPE {metric} {kind}");
+    pub fn begin(&mut self, metric: &str, help: &str, kind: &str) {
+        let _ = writeln!(self.text, "# HELP {metric} {help}\n# TYPE {metric} {kind}");
     }
 
     pub fn sample(&mut self, name: impl Display, labels: &str, value: impl Display) {

@@ -3,6 +3,7 @@
 mod latency;
 
 pub(crate) use latency::latency_events;
+use rondo_shard::monitoring::LogKind;
 
 use crate::prelude::*;
 
@@ -18,25 +19,21 @@ pub fn family() -> Family {
         row("slowlog|get", -2, slowlog_get)
             .about("2.2.12", "[count:int]", "Returns the newest entries: 10, or all for -1.")
             .tips("request_policy:all_nodes nondeterministic_output"),
-        row("slowlog|len", 2, slowlog_len)
+        row("slowlog|len", 2, |cx, _, reply| len(cx, LogKind::Slow, reply))
             .about("2.2.12", "", "Counts the entries.")
             .tips("request_policy:all_nodes response_policy:agg_sum nondeterministic_output"),
-        row("slowlog|reset", 2, slowlog_reset)
+        row("slowlog|reset", 2, |cx, _, reply| reset(cx, LogKind::Slow, reply))
             .about("2.2.12", "", "Removes all entries.")
             .tips(ON_ALL_NODES),
-        Row::container("commandlog", "8.1.0", "Shows the slow log, in Valkey's words."),
+        Row::container("commandlog", "8.1.0", "Shows the commands that were slow or large."),
         row("commandlog|get", 4, commandlog_get)
-            .about("8.1.0", "count:int SLOW", "Returns the newest entries, or all for -1.")
+            .about("8.1.0", "count:int type", "Returns the newest entries of `slow`, `large-request` or `large-reply`, or all for -1.")
             .tips("request_policy:all_nodes nondeterministic_output"),
-        row("commandlog|len", 3, |cx, args, reply| {
-            expect_slow(args).and_then(|()| slowlog_len(cx, args, reply))
-        })
-        .about("8.1.0", "SLOW", "Counts the entries.")
+        row("commandlog|len", 3, |cx, args, reply| len(cx, read_kind(args)?, reply))
+        .about("8.1.0", "type", "Counts the entries.")
         .tips("request_policy:all_nodes response_policy:agg_sum nondeterministic_output"),
-        row("commandlog|reset", 3, |cx, args, reply| {
-            expect_slow(args).and_then(|()| slowlog_reset(cx, args, reply))
-        })
-        .about("8.1.0", "SLOW", "Removes all entries.")
+        row("commandlog|reset", 3, |cx, args, reply| reset(cx, read_kind(args)?, reply))
+        .about("8.1.0", "type", "Removes all entries.")
         .tips(ON_ALL_NODES),
     ];
     commands.extend(latency::rows());
@@ -62,14 +59,13 @@ fn slowlog_get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result
         1 => entry_count(args)?,
         _ => return Err(args.wrong_subcommand()),
     };
-    write_entries(cx, count, reply);
+    write_entries(cx, LogKind::Slow, count, reply);
     Ok(())
 }
 
 fn commandlog_get(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let count = entry_count(args)?;
-    expect_slow(args)?;
-    write_entries(cx, count, reply);
+    write_entries(cx, read_kind(args)?, count, reply);
     Ok(())
 }
 
@@ -77,29 +73,29 @@ fn entry_count(args: &mut Args) -> Result<usize> {
     if args.flag("-1") { Ok(usize::MAX) } else { args.integer_or(AdminError::SlowLogCount) }
 }
 
-fn expect_slow(args: &mut Args) -> Result<()> {
-    args.flag("slow").then_some(()).ok_or(AdminError::CommandLogType.into())
+fn read_kind(args: &mut Args) -> Result<LogKind> {
+    args.choice(&LogKind::ALL).ok_or(AdminError::CommandLogType.into())
 }
 
-fn write_entries(cx: &mut AllShards, count: usize, reply: &mut Reply) {
-    let entries = cx.slow_log().entries().take(count);
+fn write_entries(cx: &mut AllShards, kind: LogKind, count: usize, reply: &mut Reply) {
+    let entries = cx.command_log(kind).entries().take(count);
     reply.array(entries.len());
     for (id, call) in entries {
         reply.array(6);
-        [id, call.time_s, call.elapsed_us].into_iter().for_each(|number| reply.integer(number));
+        [id, call.time_s, call.amount].into_iter().for_each(|number| reply.integer(number));
         reply.bulks(call.request.all());
         reply.bulk(&call.peer);
         reply.bulk(&call.client_name);
     }
 }
 
-fn slowlog_len(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(cx.slow_log().entries().len());
+fn len(cx: &mut AllShards, kind: LogKind, reply: &mut Reply) -> Result<()> {
+    reply.integer(cx.command_log(kind).entries().len());
     Ok(())
 }
 
-fn slowlog_reset(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    cx.slow_log().clear();
+fn reset(cx: &mut AllShards, kind: LogKind, reply: &mut Reply) -> Result<()> {
+    cx.command_log(kind).clear();
     reply.ok();
     Ok(())
 }

@@ -120,10 +120,6 @@ pub const ROWS: &[Directive] = ignored! {
     }
     "it tunes a feature that only Valkey has" {
         "dual-channel-replication-enabled": flag = "no",
-        "commandlog-large-reply-max-len": number = "128",
-        "commandlog-large-request-max-len": number = "128",
-        "commandlog-reply-larger-than": number = "1048576",
-        "commandlog-request-larger-than": number = "1048576",
         "cluster-slot-migration-log-max-len": number = "1000",
         "slot-migration-max-failover-repl-bytes": text = "0",
     }
@@ -175,8 +171,7 @@ pub const ROWS: &[Directive] = ignored! {
         "cluster-slot-migration-handoff-max-lag-bytes": bytes = "1048576",
         "cluster-slot-migration-write-pause-timeout": number = "10000",
     }
-    "nothing but keys is counted by slot" {
+    "commands are not sampled for use in a cluster" {
         "cluster-compatibility-sample-ratio": number = "0",
-        "cluster-slot-stats-enabled": text = "no",
     }
 };

@@ -1,8 +1,9 @@
-//! The slow log, latency, and the metrics port.
+//! The logs of commands, latency, and the metrics port.
 
 use super::{COUNT, Directive, PORT};
 use crate::format::{Integer, Memory, WordList, YesNo};
 use crate::sections::monitoring::Percentiles;
+use crate::sections::slot_metrics::MetricNames;
 
 pub const ROWS: &[Directive] = directives! {
     "slowlog-log-slower-than" | "commandlog-execution-slower-than" => slowlog.threshold_us: Integer(-1, i64::MAX), Mutable,
@@ -13,6 +14,16 @@ pub const ROWS: &[Directive] = directives! {
         "The most arguments in an entry.";
     "slowlog-entry-max-string-len" => slowlog.max_argument_bytes: Memory { least: 1 }, Mutable,
         "The most bytes of each argument in an entry.";
+    "commandlog-request-larger-than" => large_requests.threshold_bytes: Integer(-1, i64::MAX), Mutable,
+        "Bytes from which a command goes into the `large-request` log. -1 logs none.";
+    "commandlog-large-request-max-len" => large_requests.max_len: COUNT, Mutable,
+        "The most entries in that log.";
+    "commandlog-reply-larger-than" => large_replies.threshold_bytes: Integer(-1, i64::MAX), Mutable,
+        "Bytes from which a command goes into the `large-reply` log. -1 logs none.";
+    "commandlog-large-reply-max-len" => large_replies.max_len: COUNT, Mutable,
+        "The most entries in that log.";
+    "cluster-slot-stats-enabled" => cluster.slot_metrics: MetricNames, Mutable,
+        "What `CLUSTER SLOT-STATS` counts besides keys: `yes`, `no`, or any of `cpu` and `net`. `mem` adds nothing.";
     "latency-monitor-threshold" => latency_monitor_threshold_ms: COUNT, Mutable,
         "Milliseconds from which `LATENCY` records an event. 0 records none.";
     "latency-tracking" => latency_tracking: YesNo, Mutable,

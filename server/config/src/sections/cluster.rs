@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use crate::SlotMetrics;
 use crate::prelude::*;
 
 /// A bus packet has room for this many bytes and a terminating zero.
@@ -26,6 +27,7 @@ pub struct ClusterConfig {
     pub file: PathBuf,
     pub bus_port: u16,
     pub uses_tls: bool,
+    pub slot_metrics: SlotMetrics,
     #[default(15_000)]
     pub node_timeout_ms: u64,
     pub announced_ip: String,

@@ -10,3 +10,4 @@ pub mod monitoring;
 pub mod output_limits;
 mod prefixes;
 pub mod replication;
+pub mod slot_metrics;

@@ -1,4 +1,4 @@
-//! The settings of the slow log and of the latency percentiles.
+//! The settings of the logs of commands and of the latency percentiles.
 
 use rondo_resp::number::parse_f64;
 
@@ -15,6 +15,24 @@ pub struct SlowLogConfig {
     pub max_arguments: usize,
     #[default(128)]
     pub max_argument_bytes: usize,
+}
+
+/// The log of large requests, or that of large replies.
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
+pub struct SizeLogConfig {
+    /// Negative for no log.
+    #[default(1 << 20)]
+    pub threshold_bytes: i64,
+    #[default(128)]
+    pub max_len: usize,
+}
+
+impl SizeLogConfig {
+    #[inline]
+    pub fn takes(&self, byte_count: usize) -> bool {
+        // A negative threshold becomes one that nothing reaches.
+        byte_count as u64 >= self.threshold_bytes as u64
+    }
 }
 
 /// A percentile from 0 to 100, kept to the six decimals that Redis prints.

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use rondo_config::settings::StreamPermit;
 use rondo_shard::monitoring::hotkeys::ShardHotKeys;
-use rondo_shard::monitoring::{SlowLog, Stats};
+use rondo_shard::monitoring::{CommandLog, LogKind, Stats};
 use rondo_shard::subscriber_table::SubscriberTable;
 
 use super::Context;
@@ -83,12 +83,13 @@ impl AllShards<'_, '_> {
         self.shards.iter_mut().for_each(|shard| shard.prefix_counters.reset());
     }
 
-    /// The slow log as of this position.
-    pub fn slow_log(&mut self) -> &mut SlowLog {
-        let max_len = self.config().slowlog.max_len;
-        let (first, others) = self.shards.split_first_mut().expect("a command has a shard");
-        first.slow_log.merge(others.iter_mut().map(|shard| &mut shard.slow_log), max_len);
-        &mut first.slow_log
+    /// A log of commands as of this position.
+    pub fn command_log(&mut self, kind: LogKind) -> &mut CommandLog {
+        let max_len = kind.max_len(self.config());
+        let mut logs = self.shards.iter_mut().map(|shard| &mut shard.command_logs[kind as usize]);
+        let first = logs.next().expect("a command has a shard");
+        first.merge(logs, max_len);
+        first
     }
 
     pub fn reset_latency_events(&mut self, event: &str) {

@@ -59,7 +59,7 @@ impl Context<'_> {
         if let Some(waiter) = self.deferred_waiter(deferral) {
             let mut answer = Output::default();
             write(&mut Reply::new(&mut answer, waiter.caller.flags.protocol()));
-            self.count_answer(&waiter, self.clock_ns());
+            self.count_answer(&waiter, self.clock_ns(), answer.len());
             self.answer(&waiter, answer);
         }
     }

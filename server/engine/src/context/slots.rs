@@ -21,6 +21,9 @@ impl AllShards<'_, '_> {
             if has_leases && self.slot_map().is_some_and(loses_any) {
                 self.void_all_leases();
             }
+            for shard in self.shards.iter_mut() {
+                shard.stats.slots.retain(|slot, _| !map.has_left(*slot));
+            }
             self.change_settings(|settings| settings.routing = Some(Arc::new(Routing::new(map))));
             self.redirect_waiters();
             self.drop_shard_subscribers();

@@ -113,7 +113,7 @@ impl Context<'_> {
             }
         }
         if !waiter.caller.client.flags().contains(ClientFlags::CLOSING) {
-            self.count_answer(waiter, self.clock_ns());
+            self.count_answer(waiter, self.clock_ns(), answer.len());
         }
         self.answer(waiter, answer);
         // If it kept its queue's alarm, the next waiter has to run again to take that over.
@@ -208,7 +208,7 @@ impl Context<'_> {
             None => {
                 self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
                 if self.waiting.wait_request.is_none() {
-                    self.count_answer(waiter, started_ns);
+                    self.count_answer(waiter, started_ns, reply.output().len());
                 }
             }
             Some(error) => self.refuse(Some(waiter.command), &error, &mut reply),

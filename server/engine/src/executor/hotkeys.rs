@@ -32,14 +32,14 @@ impl Context<'_> {
             }
             Action::Piece { arguments, .. } => {
                 keys.extend(step.first_key(&round.requests));
-                bytes += wire_bytes(round.requests.slice(arguments.clone()));
+                bytes += round.requests.slice(arguments.clone()).bulk_bytes() as u64;
                 &[]
             }
             _ => return,
         };
         for call in calls {
             call.command.for_each_key(round.request(call), |key, _| keys.push(key));
-            bytes += header_bytes(call.request.len()) + wire_bytes(round.request(call));
+            bytes += round.request(call).request_bytes() as u64;
         }
         let Some(hot_keys) = &mut self.keys.shards[0].hot_keys else { return };
         let slots = &hot_keys.session.slots;
@@ -57,13 +57,4 @@ impl Context<'_> {
             }
         }
     }
-}
-
-/// The size of a RESP header: a type byte, a number and CRLF.
-fn header_bytes(number: usize) -> u64 {
-    4 + u64::from(number.max(1).ilog10())
-}
-
-fn wire_bytes(arguments: Arguments) -> u64 {
-    arguments.map(|argument| header_bytes(argument.len()) + argument.len() as u64 + 2).sum()
 }

@@ -1,7 +1,7 @@
 //! Runs the parts of rounds, for whichever core holds their shards.
 //!
 //! The rest of the engine uses only [`Worker`]. `run` takes a part step by step, and the other
-//! files each add one concern to that: prefetching, waiters, redirections, timing.
+//! files each add one concern to that: prefetching, waiters, redirections, timing, traffic.
 
 mod access;
 mod blocking;
@@ -14,9 +14,11 @@ mod prefetcher;
 mod redirect;
 mod repeated;
 mod run;
+mod traffic;
 mod walks;
 
 use rondo_sequence::Executor;
+pub(crate) use traffic::needs_measuring;
 
 use crate::prelude::*;
 use crate::round::Round;

@@ -5,7 +5,7 @@
 
 use rondo_model::command::Categories;
 use rondo_resp::words::quoted;
-use rondo_shard::monitoring::{SlowCall, redacted};
+use rondo_shard::monitoring::{LogKind, LoggedCall, SlotUsage, SlowCalls, redacted};
 
 use super::Context;
 use crate::prelude::*;
@@ -60,11 +60,12 @@ impl Context<'_> {
         round: &Round,
         steps: &[Step],
         number: usize,
+        replies: (&Output, &[Mark]),
         is_large: bool,
     ) {
         let admits = |next| timer.admits(&steps[number - 1], next, number, is_large);
         if !steps.get(number).is_some_and(admits) {
-            self.stop_timer(timer, round, &steps[..number], is_large);
+            self.stop_timer(timer, round, &steps[..number], replies, is_large);
         }
     }
 
@@ -76,13 +77,19 @@ impl Context<'_> {
         timer: &mut CommandTimer,
         round: &Round,
         steps: &[Step],
+        replies: (&Output, &[Mark]),
         is_large: bool,
     ) {
         let now_ns = self.clock_ns();
         let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut timer.started_ns, now_ns));
-        let steps = &steps[std::mem::replace(&mut timer.first_step, steps.len())..];
-        let Some(PlannedCall { command, .. }) = steps[0].call() else { return };
+        let first = std::mem::replace(&mut timer.first_step, steps.len());
+        let Some(PlannedCall { command, .. }) = steps[first].call() else { return };
         let elapsed_ns = elapsed_ns + std::mem::take(&mut self.offload.elapsed_ns);
+        if round.is_measured || is_large && self.config().large_replies.takes(replies.0.len()) {
+            self.measure_steps(round, (steps, first), replies, elapsed_ns);
+            timer.started_ns = self.clock_ns();
+        }
+        let steps = &steps[first..];
         // An offloaded call is accounted for when its work is done.
         if let Some(offload) = self.offload_at(steps[0].index) {
             return offload.elapsed_ns.set(elapsed_ns);
@@ -111,16 +118,22 @@ impl Context<'_> {
     pub(crate) fn count_offloaded(
         &mut self,
         command: &Command,
-        entry: SlowCall,
-        elapsed_ns: u64,
+        (entry, slot): (LoggedCall, Option<usize>),
+        usage: SlotUsage,
         failure: Option<Error>,
     ) {
+        if let Some(slot) = slot {
+            self.count_for_slot(slot, usage);
+        }
+        if self.config().large_replies.takes(usage.bytes_out) {
+            self.log_call(LogKind::LargeReply, entry.clone(), usage.bytes_out as u64);
+        }
         if let Some(error) = failure {
             self.stats().commands[command.id].failed_calls += 1;
             self.stats().count_error(&error.to_string());
         }
-        if self.count_time(command, elapsed_ns, 1) {
-            self.note_slow(SlowCall { elapsed_us: elapsed_ns / 1000, ..entry });
+        if self.count_time(command, usage.cpu_ns, 1) {
+            self.note_slow(command, entry, usage.cpu_ns);
         }
     }
 
@@ -149,15 +162,15 @@ impl Context<'_> {
         let mut calls: Vec<_> =
             steps.iter().filter_map(|step| Some((step, step.call()?))).collect();
         calls.dedup_by_key(|(_, call)| call.request.start);
-        let byte_len = |call| round.request(call).map(<[u8]>::len).sum::<usize>();
+        let byte_len = |call| round.request(call).bulk_bytes();
         let Some((step, call)) = calls.into_iter().max_by_key(|(_, call)| byte_len(call)) else {
             return;
         };
         let caller = &round.callers[step.caller as usize];
-        let mut slow = self.slow_call(caller, call.command, round.request(call), elapsed_ns);
+        let mut slow = self.log_entry(caller, call.command, round.request(call));
         (slow.position.index, slow.position.piece) = (step.index, step.piece);
         slow.piece_of = matches!(step.action, Action::Piece { .. }).then_some(call.request.start);
-        self.note_slow(slow);
+        self.note_slow(call.command, slow, elapsed_ns);
     }
 
     /// Accounts for a call within a transaction or a script.
@@ -165,42 +178,43 @@ impl Context<'_> {
     pub(super) fn time_call(&mut self, command: &Command, request: Arguments, started_ns: u64) {
         let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
         if self.count_time(command, elapsed_ns, 1) {
-            self.note_slow(self.slow_call(&self.caller, command, request, elapsed_ns));
+            self.note_slow(command, self.log_entry(&self.caller, command, request), elapsed_ns);
         }
     }
 
     /// Accounts for the run that ends a wait. The time spent waiting does not count.
-    pub(crate) fn count_answer(&mut self, waiter: &Waiter, started_ns: u64) {
+    pub(crate) fn count_answer(&mut self, waiter: &Waiter, started_ns: u64, reply_bytes: usize) {
         let Waiter { caller, command, request, .. } = waiter;
         let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
         self.stats().commands[command.id].calls += 1;
+        self.measure_answer(waiter, elapsed_ns, reply_bytes);
         if self.count_time(command, elapsed_ns, 1) {
-            self.note_slow(self.slow_call(caller, command, request.all(), elapsed_ns));
+            self.note_slow(command, self.log_entry(caller, command, request.all()), elapsed_ns);
         }
     }
 
     #[cold]
-    pub(super) fn slow_call(
+    pub(super) fn log_entry(
         &self,
         caller: &Caller,
         command: &Command,
         request: Arguments,
-        elapsed_ns: u64,
-    ) -> SlowCall {
-        SlowCall {
-            time_s: self.now_ms / 1000,
-            elapsed_us: elapsed_ns / 1000,
-            request: SlowCall::abridge(command, request, &self.config().slowlog),
-            peer: caller.client.endpoints.peer.clone(),
-            client_name: caller.client.labels.load().name.clone(),
-            position: self.position,
-            piece_of: None,
-        }
+    ) -> LoggedCall {
+        LoggedCall::new(
+            &caller.client,
+            (command, request),
+            self.config(),
+            self.position,
+            self.now_ms,
+        )
     }
 
-    fn note_slow(&mut self, call: SlowCall) {
-        let max_len = self.config().slowlog.max_len;
-        self.shards[0].slow_log.note(call, max_len);
+    #[cold]
+    fn note_slow(&mut self, command: &Command, entry: LoggedCall, elapsed_ns: u64) {
+        let elapsed_us = elapsed_ns / 1000;
+        let call = SlowCalls { count: 1, sum_us: elapsed_us, max_us: elapsed_us };
+        self.stats().slow_calls.entry(command.id).or_default().add(call);
+        self.log_call(LogKind::Slow, entry, elapsed_us);
     }
 
     /// Shows a call to the monitors, if there are any. As in Redis, a script is shown before it

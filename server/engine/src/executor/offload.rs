@@ -37,8 +37,9 @@ impl Context<'_> {
         let is_write = std::mem::take(&mut self.offload.is_write);
         self.offload.is_requested = false;
         self.stats().commands[command.id].calls -= u64::from(is_write);
-        let entry = self.slow_call(&self.caller, command, request.clone(), 0);
-        let offload = Arc::new(Offload::new(self, command, entry, is_write));
+        let entry = self.log_entry(&self.caller, command, request.clone());
+        let slot = self.counted_slot(command, request.clone());
+        let offload = Arc::new(Offload::new(self, command, entry, slot, is_write));
         let work = if command.cost == Some(Cost::Listing) {
             self.begin_listing(offload.id, request.get(1).unwrap_or_default());
             Work::Listing(write_placeholder(reply))

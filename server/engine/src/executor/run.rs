@@ -83,7 +83,7 @@ impl<'a> Context<'a> {
                     let repeated = RepeatedCommand { round, steps, first, source, replies, ends };
                     let is_large;
                     (number, is_large) = self.run_repeated(command, repeated);
-                    self.stop_timer(&mut timer, round, &steps[..number], is_large);
+                    self.stop_timer(&mut timer, round, &steps[..number], (replies, ends), is_large);
                     continue;
                 }
                 if string_piece(step).is_some() {
@@ -92,7 +92,10 @@ impl<'a> Context<'a> {
                         RepeatedCommand { round, steps: timed, first, source, replies, ends };
                     number = self.answer_pieces(pieces, &mut batch);
                     if number > first {
-                        self.stop_timer_unless_shared(&mut timer, round, steps, number, false);
+                        let made = (&*replies, &ends[..]);
+                        self.stop_timer_unless_shared(
+                            &mut timer, round, steps, number, made, false,
+                        );
                         continue;
                     }
                 }
@@ -116,7 +119,8 @@ impl<'a> Context<'a> {
             if steps.get(number).is_none_or(|next| next.index != step.index) {
                 self.serve_waiters();
             }
-            self.stop_timer_unless_shared(&mut timer, round, steps, number, is_large);
+            let made = (&*replies, &ends[..]);
+            self.stop_timer_unless_shared(&mut timer, round, steps, number, made, is_large);
         }
         timer.started_ns.saturating_sub(started_ns)
     }
@@ -222,9 +226,13 @@ impl<'a> Context<'a> {
         request: Arguments,
         reply: &mut Reply,
     ) {
-        let started_ns = self.clock_ns();
+        let (started_ns, start_len) = (self.clock_ns(), reply.output().len());
         self.run_call(command, request.clone(), reply);
-        self.time_call(command, request, started_ns);
+        self.time_call(command, request.clone(), started_ns);
+        let reply_bytes = reply.output().len() - start_len;
+        if self.config().large_replies.takes(reply_bytes) {
+            self.log_nested_reply(command, request, reply_bytes);
+        }
         if self.is_scripted {
             self.client().activity.commands.add(1);
         }

@@ -66,7 +66,7 @@ impl Context<'_> {
         if self.still_waits(waiter) {
             let (mut answer, started_ns) = (Output::default(), self.clock_ns());
             walker.reply(&mut Reply::new(&mut answer, waiter.caller.flags.protocol()));
-            self.count_answer(waiter, started_ns.saturating_sub(elapsed_ns));
+            self.count_answer(waiter, started_ns.saturating_sub(elapsed_ns), answer.len());
             self.answer(waiter, answer);
         }
     }

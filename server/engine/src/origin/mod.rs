@@ -37,6 +37,7 @@ use crate::clock::Reading;
 use crate::io::Driver;
 use crate::prelude::*;
 use crate::{Server, Task};
+use rondo_shard::monitoring::TurnCounts;
 
 pub(crate) struct Origin {
     server: Arc<Server>,
@@ -77,6 +78,7 @@ pub(crate) struct Origin {
     unplanned_bytes: usize,
     received_bytes: usize,
     sent_bytes: usize,
+    counts: TurnCounts,
 }
 
 impl Origin {
@@ -110,6 +112,7 @@ impl Origin {
             unplanned_bytes: 0,
             received_bytes: 0,
             sent_bytes: 0,
+            counts: TurnCounts::default(),
         }
     }
 
@@ -166,6 +169,7 @@ impl Origin {
             (&self.server.mailboxes[self.core].traffic, &self.server.inboxes[self.core]);
         traffic.received_bytes.add(std::mem::take(&mut self.received_bytes), now_ms);
         traffic.sent_bytes.add(std::mem::take(&mut self.sent_bytes), now_ms);
+        self.counts.move_to(traffic);
         // An offloaded command that ends leaves a task, which has to precede its client's next.
         if !inbox.progress.is_empty() {
             self.take_progress();

@@ -1,11 +1,13 @@
 //! Puts the replies of a complete round back in each connection's order.
 
+use rondo_shard::monitoring::{LogKind, LoggedCall};
+
 use super::Origin;
 use super::connection::ConnectionState;
 use super::pending_round::{ClientBatch, PendingRound, ReplyMode, ReplyRange};
 use crate::Task;
 use crate::prelude::*;
-use crate::round::Outcome;
+use crate::round::{Outcome, Step};
 
 /// A round keeps reply buffers of at most this size for reuse, divided among its parts.
 const POOLED_BYTES: usize = 2 << 20;
@@ -55,6 +57,7 @@ impl Origin {
             "a round is answered only when all of its parts have run"
         );
         self.traffic().requests.add(pending.plan.command_count as usize, self.now_ms());
+        self.counts.batches += pending.plan.batches.len();
         let mut longest_ns = 0;
         for part in pending.round.used_parts() {
             let outcome = pending.round.parts[part].outcome.take();
@@ -116,19 +119,29 @@ impl Origin {
             }
             return 0;
         }
-        let mut reply = Output::default();
+        let (mut reply, mut large_replies) = (Output::default(), Vec::new());
         while let Some(range) = reply_ranges.next() {
             let output = if batch.has_reply_modes { &mut reply } else { &mut connection.output };
             match *range {
                 ReplyRange::Run { part, len } => self.readers[part as usize].move_to(output, len),
                 ReplyRange::Queued => output.push(b"+QUEUED\r\n"),
                 ReplyRange::Merge { merge, len } => {
+                    let (earlier_bytes, runs) = (output.len(), reply_ranges.as_slice());
                     let pieces =
                         Pieces { len, runs: &mut reply_ranges, readers: &mut self.readers };
                     if let Merge::Strings = merge {
                         pieces.join(output)
                     } else {
                         pieces.merge(merge, output)
+                    }
+                    let byte_count = output.len() - earlier_bytes;
+                    if self.settings.config.large_replies.takes(byte_count)
+                        && let Some(&ReplyRange::Run { part, .. }) = runs.first()
+                    {
+                        // The last step that was read from that part is a piece of this call.
+                        let number = self.readers[part as usize].read_count - 1;
+                        let step = &pending.round.parts[part as usize].steps[number];
+                        large_replies.push((step, byte_count));
                     }
                 }
                 ReplyRange::End { reply_mode: ReplyMode::Drop, .. } => reply.clear(),
@@ -146,7 +159,25 @@ impl Origin {
                 }
             }
         }
-        connection.output.len() - start_len + posted_bytes
+        let reply_bytes = connection.output.len() - start_len + posted_bytes;
+        for (step, byte_count) in large_replies {
+            self.log_split_reply(pending, step, byte_count);
+        }
+        reply_bytes
+    }
+
+    /// Has a shard log the large reply of a command whose piece is `step`.
+    #[cold]
+    fn log_split_reply(&mut self, pending: &PendingRound, step: &Step, byte_count: usize) {
+        let (round, Some(call)) = (&pending.round, step.call()) else { return };
+        let (client, call) =
+            (&round.callers[step.caller as usize].client, (call.command, round.request(call)));
+        let (index, piece) = (step.index, step.piece);
+        let position = Position { round: pending.number, index, piece, serial: 0 };
+        let entry = LoggedCall::new(client, call, &self.settings.config, position, self.now_ms());
+        self.outbox.push(Task::new(ShardSet::of(self.core), move |cx| {
+            cx.log_call(LogKind::LargeReply, entry, byte_count as u64)
+        }));
     }
 
     #[inline(never)]
@@ -187,6 +218,8 @@ impl Origin {
         // A command that waits counts once it is answered.
         let waiting_count = usize::from(connection.waiter.is_some());
         client.activity.commands.raise(batch.command_count - waiting_count);
+        client.activity.batches.raise(1);
+        client.activity.batched_requests.raise(batch.command_count);
         client.activity.last_command.set(batch.last_command.map_or(0, |id| id as u64 + 1));
         client.activity.last_active_ms.set(now_ms);
         if batch.phase.is_open || batch.ends_queue {

@@ -68,6 +68,7 @@ impl Events for Origin {
     #[inline]
     fn sent(&mut self, socket: SocketId, byte_count: usize) {
         self.sent_bytes += byte_count;
+        self.counts.writes += 1;
         let connection = self.connections.at(socket);
         connection.unsent_bytes -= byte_count;
         connection.sent_bytes += byte_count as u64;
@@ -96,10 +97,12 @@ impl Origin {
     #[inline]
     fn note_input(&mut self, socket: SocketId, byte_count: usize) {
         self.received_bytes += byte_count;
+        self.counts.reads += 1;
         let connection = self.connections.at(socket);
         if connection.state >= ConnectionState::Draining {
             return;
         }
+        connection.client.activity.reads.raise(1);
         connection.client.activity.received_bytes.raise(byte_count);
         let was_starved = std::mem::take(&mut connection.is_starved);
         let held_bytes = connection.input.len() + connection.transaction.byte_len();

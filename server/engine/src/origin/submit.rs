@@ -8,6 +8,7 @@ use super::pending_round::{PendingRound, WAKE_WORTHY_STEPS};
 use super::planner::{BatchEnd, Planner};
 use crate::Task;
 use crate::admission::Admission;
+use crate::executor::needs_measuring;
 use crate::prelude::*;
 use crate::round::{Action, Step};
 
@@ -204,6 +205,7 @@ impl Origin {
         if round.shards.is_empty() {
             round.shards.insert(round.home);
         }
+        round.is_measured = needs_measuring(&self.settings.config, &round.requests);
         round.seal();
         Some(pending)
     }

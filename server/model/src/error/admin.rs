@@ -44,7 +44,7 @@ pub enum AdminError {
     MonitorInTransaction,
     #[error("ERR count should be greater than or equal to -1")]
     SlowLogCount,
-    #[error("ERR type should be slow; large requests and replies are not logged")]
+    #[error("ERR type should be one of the following: slow, large-request, large-reply")]
     CommandLogType,
     #[error("ERR No samples available for event '{0}'")]
     NoSamples(Quoted),

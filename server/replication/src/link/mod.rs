@@ -64,7 +64,11 @@ impl MasterLink {
 
     fn follow(&self) -> Result<std::convert::Infallible> {
         log::info!("Connecting to MASTER {}", self.master);
-        self.update(|status| status.stage = LinkState::Connecting);
+        self.update(|status| {
+            status.stage = LinkState::Connecting;
+            status.attempt_count += 1;
+        });
+        self.replicator.state().link_totals.attempt_count += 1;
         let point = self.settled_point()?;
         let mut connection = MasterConnection::connect(self)?;
         let psync_reply = self.shake_hands(&mut connection, point.as_ref())?;
@@ -82,6 +86,7 @@ impl MasterLink {
                 log::info!("MASTER <-> REPLICA sync: Finished with success");
             }
         }
+        self.note_up();
         self.run_stream(&mut connection)
     }
 
@@ -117,6 +122,14 @@ impl MasterLink {
         }
     }
 
+    fn note_up(&self) {
+        let (now_ms, mut state) = (self.replicator.now_ms(), self.replicator.state());
+        if state.link.number == self.number {
+            state.link_totals.down_ms += state.link.outage_ms(now_ms);
+            state.link.up_since_ms = Some(now_ms);
+        }
+    }
+
     fn note_end(&self, error: &LinkError, stops: bool) -> Result<()> {
         let (reason, master) = (error.to_string(), self.master.clone());
         self.in_sequence(move |this, cx| {
@@ -138,7 +151,7 @@ impl MasterLink {
             }
             let mut state = this.state();
             let status = &mut state.link;
-            (status.stage, status.socket) = (LinkState::Down, None);
+            (status.stage, status.socket, status.up_since_ms) = (LinkState::Down, None, None);
             status.down_since_ms = was_up.then(|| this.now_ms()).or(status.down_since_ms);
             if stops {
                 (status.stop_reason, status.has_stopped) = (Some(reason.clone()), true);

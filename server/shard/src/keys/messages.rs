@@ -2,8 +2,10 @@
 
 use rondo_model::EventClasses;
 use rondo_resp::glob;
+use rondo_resp::slot::slot_of;
 
 use crate::delivery::{CONGESTED_BYTES, Charged, Delivery, QueuedDelivery};
+use crate::monitoring::SlotUsage;
 use crate::prelude::*;
 use crate::subscriber_table::{Subscribers, Topic};
 
@@ -14,13 +16,22 @@ impl Keys<'_> {
         let mut count = 0;
         if let Some(subscribers) = subscriber_table.topic(topic).get(channel) {
             let kind: &[u8] = if topic == Topic::Channel { b"message" } else { b"smessage" };
-            count += self.fan_out(subscribers, &[kind, channel, message]);
+            let bytes_out = self.fan_out(subscribers, &[kind, channel, message]);
+            if topic == Topic::ShardChannel && self.config().cluster.counts_slots() {
+                let bytes_out = bytes_out * subscribers.count();
+                self.count_for_slot(
+                    slot_of(channel),
+                    SlotUsage { bytes_out, ..SlotUsage::default() },
+                );
+            }
+            count += subscribers.count();
         }
         let patterns = subscriber_table.topic(Topic::Pattern);
         if topic == Topic::Channel && !patterns.is_empty() {
             for (pattern, subscribers) in patterns {
                 if glob::matches(pattern, channel) {
-                    count += self.fan_out(subscribers, &[b"pmessage", pattern, channel, message]);
+                    self.fan_out(subscribers, &[b"pmessage", pattern, channel, message]);
+                    count += subscribers.count();
                 }
             }
         }
@@ -28,6 +39,7 @@ impl Keys<'_> {
         count
     }
 
+    /// Returns the length of the message that each gets.
     fn fan_out(&mut self, subscribers: &Subscribers, fields: &[&[u8]]) -> usize {
         let mut frame = Output::default();
         Reply::new(&mut frame, Protocol::Resp2).bulks(fields);
@@ -36,7 +48,7 @@ impl Keys<'_> {
         for (core, recipients) in subscribers.by_core() {
             self.post(*core, Delivery::Message(Arc::clone(recipients), Arc::clone(&body), sender));
         }
-        subscribers.count()
+        frame.len()
     }
 
     /// Publishes a keyspace event, if its class is on. This does not count as a change.

@@ -4,18 +4,25 @@ use rondo_config::Directive;
 
 use crate::prelude::*;
 
-const REDACTED: &str = "(redacted)";
+pub(super) const REDACTED: &[u8] = b"(redacted)";
 
 /// A whole request, without its passwords. It does not have to be well formed.
 pub fn redacted<'a>(command: &Command, request: Arguments<'a>) -> impl Iterator<Item = &'a [u8]> {
+    let secrets = secret_places(command, request.clone());
+    request.zip(secrets).map(|(argument, is_secret)| if is_secret { REDACTED } else { argument })
+}
+
+/// For each argument of a whole request, whether it has to be hidden.
+pub(super) fn secret_places<'a>(
+    command: &Command,
+    request: impl Iterator<Item = &'a [u8]>,
+) -> impl Iterator<Item = bool> {
     let mut hidden_count = 0;
     request.enumerate().map(move |(index, argument)| {
-        if hidden_count > 0 {
-            hidden_count -= 1;
-            return REDACTED.as_bytes();
-        }
-        hidden_count = secrets_after(command, index, argument);
-        argument
+        let is_secret = hidden_count > 0;
+        hidden_count =
+            if is_secret { hidden_count - 1 } else { secrets_after(command, index, argument) };
+        is_secret
     })
 }
 
@@ -49,6 +56,6 @@ fn passwords_are_hidden_and_nothing_else() {
         let command = Command::new(name, -1);
         let request: rondo_resp::Requests = line.split(' ').collect();
         let shown = Vec::from_iter(redacted(&command, request.all())).join(&b' ');
-        assert_eq!(String::from_utf8_lossy(&shown).replace(REDACTED, "?"), expected);
+        assert_eq!(String::from_utf8_lossy(&shown).replace("(redacted)", "?"), expected);
     }
 }

@@ -3,7 +3,7 @@
 use rondo_model::command::COMMANDS;
 use smart_default::SmartDefault;
 
-use crate::monitoring::{Latencies, RateCounter};
+use crate::monitoring::{Latencies, RateCounter, SlotStats};
 use crate::prelude::*;
 
 /// Scripts can invent error codes, so their number needs a bound.
@@ -17,6 +17,22 @@ pub struct CommandStats {
     pub failed_calls: u64,
 }
 
+/// The calls that have reached the slow log's threshold.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SlowCalls {
+    pub count: u64,
+    pub sum_us: u64,
+    pub max_us: u64,
+}
+
+impl SlowCalls {
+    pub fn add(&mut self, other: SlowCalls) {
+        self.count += other.count;
+        self.sum_us += other.sum_us;
+        self.max_us = self.max_us.max(other.max_us);
+    }
+}
+
 /// What one shard has done. The work of a loan is counted on its first shard.
 #[derive(Clone, Debug, SmartDefault)]
 pub struct Stats {
@@ -25,6 +41,10 @@ pub struct Stats {
     pub commands: Vec<CommandStats>,
     /// These are too large to add up for every report, so see [`Latencies::merged`].
     pub latencies: Latencies,
+    /// By command id.
+    pub slow_calls: BTreeMap<usize, SlowCalls>,
+    /// [`Stats::add`] leaves these out, since only `CLUSTER SLOT-STATS` reads them.
+    pub slots: SlotStats,
     /// The number of error replies with each code.
     pub errors: BTreeMap<String, u64>,
     pub error_replies: u64,
@@ -36,6 +56,8 @@ pub struct Stats {
     pub actively_expired_keys: u64,
     pub actively_expired_subkeys: u64,
     pub expiry_ns: u64,
+    /// The slices that had to leave due keys to the next.
+    pub unfinished_expiry_slices: u64,
     pub evicted_keys: u64,
     pub evicted_scripts: u64,
     pub granted_leases: u64,
@@ -75,6 +97,9 @@ impl Stats {
             ours.failed_calls += theirs.failed_calls;
         }
         other.errors.iter().for_each(|(code, count)| self.count_code(code, *count));
+        for (id, calls) in &other.slow_calls {
+            self.slow_calls.entry(*id).or_default().add(*calls);
+        }
         self.error_replies += other.error_replies;
         self.keyspace_hits += other.keyspace_hits;
         self.keyspace_misses += other.keyspace_misses;
@@ -90,6 +115,7 @@ impl Stats {
         self.actively_expired_keys += other.actively_expired_keys;
         self.actively_expired_subkeys += other.actively_expired_subkeys;
         self.expiry_ns += other.expiry_ns;
+        self.unfinished_expiry_slices += other.unfinished_expiry_slices;
         self.evicted_keys += other.evicted_keys;
         self.evicted_scripts += other.evicted_scripts;
     }
@@ -103,7 +129,12 @@ pub struct Traffic {
     pub received_bytes: RateCounter,
     pub sent_bytes: RateCounter,
     pub requests: RateCounter,
+    /// The connections' batches that those requests were in.
+    pub batches: Gauge,
+    pub reads: Gauge,
+    pub writes: Gauge,
     pub turns: RateCounter,
+    pub turns_with_input: Gauge,
     /// Time outside the poll.
     pub busy_ns: RateCounter,
     pub wakeups: Gauge,
@@ -116,11 +147,35 @@ pub struct Traffic {
     pub output_limit_disconnections: Gauge,
 }
 
+/// What a core has yet to add to its [`Traffic`], which it does once in a turn.
+#[derive(Default)]
+pub struct TurnCounts {
+    pub batches: usize,
+    pub reads: usize,
+    pub writes: usize,
+}
+
+impl TurnCounts {
+    #[inline]
+    pub fn move_to(&mut self, traffic: &Traffic) {
+        let TurnCounts { batches, reads, writes } = std::mem::take(self);
+        let add = |gauge: &Gauge, count| _ = (count > 0).then(|| gauge.add(count));
+        add(&traffic.batches, batches);
+        add(&traffic.reads, reads);
+        add(&traffic.writes, writes);
+        add(&traffic.turns_with_input, usize::from(reads > 0));
+    }
+}
+
 impl Traffic {
     pub fn reset(&self) {
         let gauges = [
             &self.connections_received,
             &self.connections_rejected,
+            &self.batches,
+            &self.reads,
+            &self.writes,
+            &self.turns_with_input,
             &self.wakeups,
             &self.stalls,
             &self.stalled_us,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crossbeam::utils::CachePadded;
 use rondo_config::ClientLimit;
-use rondo_model::client::{Client, ClientFlags, Gauge, UsageGauge};
+use rondo_model::client::{Client, ClientFlags, Gauge, Usage, UsageGauge};
 
 use crate::Shared;
 
@@ -37,19 +37,23 @@ impl Shared {
         }
     }
 
-    /// All that is held for clients other than replicas, with the cores' pools of buffers.
-    pub fn client_bytes(&self) -> usize {
-        let clients = self.clients.iter();
-        let clients = clients.filter(|entry| !entry.value().flags().contains(ClientFlags::REPLICA));
+    /// All that is held for clients other than replicas, with the cores' pools of buffers. A value
+    /// that replies share is not private, and is in the total once for each.
+    pub fn client_usage(&self) -> Usage {
         let mailboxes = self.mailboxes.iter();
-        let shared =
+        let common =
             mailboxes.map(|mailbox| mailbox.pooled_bytes.get() + mailbox.delivery_bytes.get());
-        let shared_bytes = shared.sum::<u64>() + self.client_budget.tracking_bytes.get();
-        let own_bytes = |client: &Client| {
-            let delivery_bytes = client.buffers.delivery_bytes.get() as usize;
-            client.usage().total_bytes.saturating_sub(delivery_bytes)
-        };
-        clients.map(|entry| own_bytes(entry.value())).sum::<usize>() + shared_bytes as usize
+        let common_bytes = (common.sum::<u64>() + self.client_budget.tracking_bytes.get()) as usize;
+        let mut sum = Usage { total_bytes: common_bytes, private_bytes: common_bytes };
+        for entry in self.clients.iter() {
+            let client = entry.value();
+            if !client.flags().contains(ClientFlags::REPLICA) {
+                let private_bytes = client.usage().private_bytes;
+                let total_bytes = private_bytes + client.buffers.shared_bytes();
+                sum += Usage { total_bytes, private_bytes };
+            }
+        }
+        sum
     }
 
     /// Disconnects the clients that hold the most, until the rest keep the limit.

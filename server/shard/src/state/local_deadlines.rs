@@ -24,6 +24,10 @@ impl LocalDeadlines {
         }
     }
 
+    pub fn key_count(&self) -> usize {
+        self.by_time.len()
+    }
+
     #[inline]
     pub fn earliest_ms(&self) -> u64 {
         self.by_time.first().map_or(NEVER, |(due_ms, ..)| *due_ms)

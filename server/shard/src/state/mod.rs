@@ -17,7 +17,7 @@ use rondo_store::{Expanded, Grouping};
 
 use crate::eviction::{EvictionPool, UsageRecorder};
 use crate::monitoring::hotkeys::ShardHotKeys;
-use crate::monitoring::{LatencyEvents, SlowLog, Stats};
+use crate::monitoring::{CommandLog, LatencyEvents, LogKind, Stats};
 use crate::prelude::*;
 use crate::snapshot::Walk;
 use crate::subscriber_table::SubscriberTable;
@@ -34,7 +34,7 @@ pub struct Shard {
     pub index: usize,
     pub stats: Stats,
     pub prefix_counters: rondo_prefix::Counters,
-    pub slow_log: SlowLog,
+    pub command_logs: [CommandLog; LogKind::ALL.len()],
     pub latency_events: LatencyEvents,
     /// The number of changes ever made on this shard, for the `save` rules.
     pub changes: u64,
@@ -56,7 +56,7 @@ pub struct Shard {
     pub(crate) earliest_due_ms: u64,
     /// Deadlines set since the last slice of expiry, which the next one must keep up with.
     pub(crate) new_deadlines: usize,
-    pub(crate) local_deadlines: LocalDeadlines,
+    pub local_deadlines: LocalDeadlines,
     /// The keys of sorted sets that have removed members left to free.
     pub(crate) backlog_keys: IndexSet<Box<[u8]>, RandomState>,
     pub databases: Databases,
@@ -80,7 +80,7 @@ impl Shard {
             index,
             stats: Stats::default(),
             prefix_counters: rondo_prefix::Counters::new(&settings.prefixes.table),
-            slow_log: SlowLog::default(),
+            command_logs: Default::default(),
             latency_events: LatencyEvents::default(),
             changes: 0,
             watches: Watches::default(),
@@ -151,7 +151,7 @@ impl Shard {
     /// When the shard next has a key to remove. A key lasts through the millisecond of its
     /// deadline.
     #[inline]
-    pub(crate) fn expiry_due_ms(&self) -> u64 {
+    pub fn expiry_due_ms(&self) -> u64 {
         let settings = &self.settings;
         let due_ms = match settings.keeps_expired() {
             _ if !settings.expires_actively => NEVER,

@@ -62,14 +62,20 @@ impl Table {
                 if has_values || mover.is_sparse(address) {
                     Lines::of_entry(address).prefetch();
                     places.push(place);
+                } else {
+                    mover.pass_key();
                 }
             }
         }
         for place in places {
             let slot = Slot { hash: Default::default(), segment: index, place };
+            let moved_count = mover.moved_count();
             let (entry, ()) = self.edit(slot, |entry| entry.compact(mover));
             let within = if place == first { cursor.within } else { 0 };
             let paused = entry.into_value().and_then(|value| value.compact(mover, within));
+            if paused.is_none() {
+                mover.count_key(mover.moved_count() > moved_count);
+            }
             if paused.is_some() || mover.is_spent() {
                 let hash = *self.directory.segments[index as usize].hashes_of(place.bucket).start();
                 let lane = place.lane + u8::from(paused.is_none());

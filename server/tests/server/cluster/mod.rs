@@ -13,7 +13,7 @@ mod peer_moves;
 mod redirects;
 mod resharding;
 mod restart;
-
+mod slot_stats;
 mod tools;
 mod topology;
 

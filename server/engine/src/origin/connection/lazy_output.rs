@@ -98,6 +98,7 @@ impl LazyOutput {
         let usage = usage_of(&block);
         if let Some(reply) = self.find(id) {
             reply.received_bytes += block.len();
+            reply.offload.reply_bytes.raise(block.len());
             reply.blocks.push_back(block);
             self.queued += usage;
         }
@@ -112,6 +113,7 @@ impl LazyOutput {
             let mut header = Output::default();
             Reply::new(&mut header, Protocol::Resp2).array(reply.key_count);
             let usage = usage_of(&header);
+            reply.offload.reply_bytes.raise(header.len());
             reply.blocks.push_front(header);
             reply.finish();
             self.queued += usage;
