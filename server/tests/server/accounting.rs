@@ -144,7 +144,9 @@ fn every_type_is_compacted_in_the_background_and_keeps_its_content() {
         });
         wait_until(|| client.info_number("allocator_frag_bytes") < 2 * MEGABYTE);
         assert_eq!(client.call(&format!("DEBUG DIGEST-VALUE{kept}")), digests, "{write}");
-        assert!(client.info_number("active_defrag_hits") > 0);
+        for count in ["hits", "misses", "key_hits", "key_misses"] {
+            assert!(client.info_number(&format!("active_defrag_{count}")) > 0, "{count}");
+        }
         client.check_all("FLUSHALL SYNC\nCONFIG RESETSTAT");
     }
 }
