@@ -131,6 +131,19 @@ fn a_reply_that_starts_with_a_count_of_what_is_found_is_not_made_whole() {
     assert_eq!(scanner.read().items()[1].items().len(), ELEMENT_COUNT);
 }
 
+#[test]
+fn a_payload_that_arrives_with_other_commands_is_parsed_off_the_shard() {
+    let server = Server::start(BINARY, 2, ALWAYS);
+    let mut client = server.client();
+    client.check("RPUSH list a b", ":2");
+    let payload = client.call("DUMP list");
+    let before = client.info_number("offloaded_commands");
+    let restore = encode(&[b"RESTORE", &b"copy"[..], b"0", payload.bytes()]);
+    client.send_raw([encode(&["DEL", "copy"]), restore, encode(&["LLEN", "copy"])].concat());
+    [":0", "+OK", ":2"].iter().for_each(|reply| client.expect(reply));
+    assert_eq!(client.info_number("offloaded_commands"), before + 1);
+}
+
 /// Each of those replies keeps a version of the value alive.
 #[test]
 fn a_pipeline_runs_only_a_little_ahead_of_its_slow_reads() {

@@ -73,6 +73,7 @@ fn completed(mut row: Command, id: usize, group: &'static str, categories: Categ
             && row.keys.len() == 1
             && row.key_finder.is_none()
             && !row.flags.intersects(special)
+            && row.cost != Some(Cost::LargeWrite)
             && row.depth == 1
             && matches!(row.route, Route::Keys);
         row.is_get = row.name == "get";

@@ -144,8 +144,8 @@ pub struct Command {
     pub depth: usize,
     /// The position of the first key, if that is fixed.
     pub first_key: Option<usize>,
-    /// Whether it runs on the shard of its first key, whatever the other arguments are, and
-    /// leaves its connection as it was.
+    /// Whether it runs on the shard of its first key, whatever the other arguments are, never
+    /// needs a batch of its own, and leaves its connection as it was.
     pub is_plain: bool,
     /// Marks `GET`, since runs of it have a fast path that bypasses the handler.
     pub is_get: bool,
