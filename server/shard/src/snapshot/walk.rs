@@ -11,8 +11,9 @@ use super::{PIECE_BYTES, Queue, SnapshotChunk, entry_to_save, large_value};
 use crate::eviction::AccessTracker;
 use crate::prelude::*;
 
-/// About 100 µs, in units of a bucket, a key or 64 bytes.
-const SLICE_COST: usize = 1024;
+/// About 50 µs, in units of a bucket, a key or 64 bytes. A core runs one slice in a turn, so this
+/// sets the share that a snapshot takes from its clients.
+const SLICE_COST: usize = 640;
 const BYTES_PER_COST: usize = 64;
 
 /// A table that is yet to be walked to its end.

@@ -258,8 +258,13 @@ impl Table {
         let end = segment.last_number();
         let home = (segment.home(first)..end).find(is_in_use).unwrap_or(end);
         let last = *segment.hashes_of(home).end();
+        let prefetch = |bucket: &Bucket| {
+            bucket.occupied().for_each(|lane| Lines::of_entry(bucket.address(lane)).prefetch())
+        };
+        // A scan nearly always goes on, so the entries of a later call can be on their way.
+        prefetch(segment.bucket(home.saturating_add(3).min(end)));
         segment.probe(home, |number, bucket| {
-            bucket.occupied().for_each(|lane| Lines::of_entry(bucket.address(lane)).prefetch());
+            prefetch(bucket);
             for lane in bucket.occupied() {
                 let entry = self.entry_in(segment, Place { bucket: number, lane: lane as u8 });
                 if (first..=last).contains(&self.hash(entry.key()).0) {
