@@ -161,10 +161,9 @@ fn doctor(cx: &mut AllShards, _: &mut Args, reply: &mut Reply) -> Result<()> {
             "The peak was more than 1.5 times the memory in use now.",
         ),
         (
-            is_large
-                && key_stats.fragmentation() > 1.4
-                && key_stats.fragmentation_bytes() > EXAMINED_LEAST_BYTES as i64,
-            "The process holds more than 1.4 times the memory in use. MEMORY PURGE gives back \
+            // Resident memory is no measure, since it includes the code and the sockets' rings.
+            key_stats.slack_bytes > EXAMINED_LEAST_BYTES.max(key_stats.used_bytes / 5 * 2),
+            "The pages of data have much free room between their values. MEMORY PURGE gives back \
              what it can.",
         ),
         (
