@@ -102,3 +102,17 @@ fn setting_a_directive_with_no_meaning_is_remembered_and_logged() {
     assert_eq!(setting(&server, "activerehashing"), "no");
     assert!(server.log().contains("no meaning in Rondo: activerehashing\n"));
 }
+
+#[test]
+fn all_that_a_redis_lets_a_tool_set_again_can_be_set_again() {
+    let (server, redis) = (Server::start(BINARY, 2, &[]), Server::redis(&[]));
+    let (client, oracle) = (&mut server.client(), &mut redis.client());
+    let settings = client.call("CONFIG GET *").texts();
+    for pair in settings.chunks(2) {
+        let request = ["CONFIG", "SET", &pair[0], &pair[1]];
+        let reply = client.call_args(&request).to_string();
+        assert!(reply == "+OK" || reply == oracle.call_args(&request).to_string(), "{reply}");
+    }
+    let refusal = client.call("CONFIG SET shards 3").to_string();
+    assert!(refusal.ends_with("can't set immutable config"), "{refusal}");
+}

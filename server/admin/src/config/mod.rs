@@ -39,7 +39,7 @@ fn get(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
         if let Some(directive) = Directive::find(pattern) {
             found.entry(pattern.to_ascii_lowercase()).or_insert((pattern, directive));
         }
-        for directive in DIRECTIVES.iter() {
+        for directive in DIRECTIVES.iter().filter(|directive| !directive.is_hidden()) {
             let names = directive.names().map(str::as_bytes);
             for name in names.filter(|name| glob::matches_ignoring_case(pattern, name)) {
                 found.entry(name.to_vec()).or_insert((name, directive));
@@ -55,7 +55,7 @@ fn get(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> {
 
 fn set(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     let pairs = args.pairs().map_err(|_| Error::Syntax)?;
-    let directives = changeable(cx, pairs.clone().map(|(name, _)| name))?;
+    let directives = changeable(cx, pairs.clone())?;
     let mut config = cx.config().clone();
     for (directive, (name, value)) in directives.iter().zip(pairs) {
         (directive.parse)(&mut config, value).map_err(|error| failure(name, error))?;
@@ -69,23 +69,25 @@ fn set(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
 /// The directives with these names, if the caller may change them all.
 fn changeable<'a>(
     cx: &Context,
-    names: impl Iterator<Item = &'a [u8]>,
+    pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>,
 ) -> Result<Vec<&'static Directive>> {
     let may_unprotect = cx.config().enable_protected_configs.allows(&cx.client().endpoints);
     let mut directives: Vec<&Directive> = Vec::new();
-    for name in names {
+    for (name, value) in pairs {
         let directive = Directive::find(name);
         let directive =
             directive.ok_or_else(|| AdminError::UnknownDirective(Quoted::whole(name)))?;
         match directive.change {
-            Change::Immutable => return Err(failure(name, "can't set immutable config")),
+            Change::Immutable if !directive.is_restated(cx.config(), value) => {
+                return Err(failure(name, "can't set immutable config"));
+            }
             Change::Protected if !may_unprotect => {
                 return Err(failure(name, "can't set protected config"));
             }
             _ if directives.iter().any(|earlier| earlier.name == directive.name) => {
                 return Err(failure(name, "duplicate parameter"));
             }
-            Change::Mutable | Change::Protected => directives.push(directive),
+            _ => directives.push(directive),
         }
     }
     Ok(directives)

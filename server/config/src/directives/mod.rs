@@ -59,6 +59,18 @@ impl Directive {
         security::SECRET_NAMES.iter().any(|secret| secret.as_bytes().eq_ignore_ascii_case(name))
     }
 
+    /// Whether `CONFIG GET` gives it only by its name, as Redis does with those for tests.
+    pub fn is_hidden(&self) -> bool {
+        self.name == "rdb-key-save-delay"
+    }
+
+    /// Whether `CONFIG SET` takes this value though the directive is immutable. A tool that sets
+    /// all that `CONFIG GET *` gave it knows which of Redis's to leave out, but not Rondo's own.
+    pub fn is_restated(&self, config: &Config, value: &[u8]) -> bool {
+        matches!(self.name, "io-backend" | "metrics-bind" | "metrics-port" | "shards")
+            && self.value_in_force(config).as_bytes() == value
+    }
+
     /// Whether Redis takes the value as several words. It wants any other list as one quoted word.
     pub(crate) fn takes_several_words(&self) -> bool {
         matches!(
