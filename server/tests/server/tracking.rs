@@ -79,3 +79,23 @@ fn a_waiter_gets_its_answer_before_the_invalidation_that_it_causes() {
         }
     });
 }
+
+#[test]
+fn an_eviction_is_announced_before_the_next_reply() {
+    with_server(|server| {
+        let mut cache = server.resp3_client();
+        cache.call_args(&["SET", "large", &"x".repeat(1_000_000)]);
+        let used =
+            cache.info_number("used_memory") - cache.info_number("mem_not_counted_for_evict");
+        cache.check_all(&format!(
+            "CONFIG SET maxmemory {} maxmemory-policy volatile-random
+             CLIENT TRACKING ON
+             SETEX volatile 10000 x
+             GET volatile",
+            used + 300_000
+        ));
+        cache.call("COPY large copy");
+        cache.check("STRLEN large", ">[invalidate, [volatile]]");
+        cache.expect(":1000000");
+    });
+}
