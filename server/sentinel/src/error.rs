@@ -81,6 +81,10 @@ pub enum Error {
     InProgress,
     #[error("NOGOODSLAVE No suitable replica to promote")]
     NoGoodReplica,
+    #[error("NOGOODPRIMARY Primary does not support FAILOVER command")]
+    NoGoodMaster,
+    #[error("ERR Unknown failover option specified")]
+    FailoverOption,
     #[error("NOQUORUM {0} usable Sentinels. {1}")]
     NoQuorum(usize, String),
     #[error("ERR Unknown option or number of arguments for SENTINEL {0} '{1}'")]

@@ -145,8 +145,7 @@ impl Instance {
         self.info_asked_ms = Some(local.now_ms);
     }
 
-    /// Makes it a replica of `master`, or a master. Its clients are cut off, so that they ask a
-    /// Sentinel again.
+    /// Makes it a replica of `master`, or a master.
     pub fn send_replicaof(
         &mut self,
         local: &mut LocalSentinel,
@@ -156,16 +155,39 @@ impl Instance {
         let (host, port) = master.map_or(("NO".into(), "ONE".into()), |master| {
             (master.announced(local), master.port.to_string())
         });
+        let words = [settings.command("SLAVEOF"), host.as_bytes(), port.as_bytes()];
+        self.send_role_change(local, settings, Some(&words));
+    }
+
+    /// Has it keep the role that `change` gives it, or that it has taken by itself. Its clients are
+    /// cut off, so that they ask a Sentinel again.
+    pub fn send_role_change(
+        &mut self,
+        local: &mut LocalSentinel,
+        settings: &MasterSettings,
+        change: Option<&[&[u8]]>,
+    ) {
         let client = settings.command("CLIENT");
-        let transaction: [&[&[u8]]; 6] = [
-            &[settings.command("MULTI")],
-            &[settings.command("SLAVEOF"), host.as_bytes(), port.as_bytes()],
+        let rest: [&[&[u8]]; 3] = [
             &[settings.command("CONFIG"), b"REWRITE"],
             &[client, b"KILL", b"TYPE", b"normal"],
             &[client, b"KILL", b"TYPE", b"pubsub"],
-            &[settings.command("EXEC")],
         ];
-        transaction.iter().for_each(|words| self.send(local, SentCommand::Other, words));
+        let commands = Vec::from_iter(change.into_iter().chain(rest));
+        self.send_transaction(local, settings, SentCommand::Other, &commands);
+    }
+
+    /// `sent` names the reply to its `EXEC`.
+    pub fn send_transaction(
+        &mut self,
+        local: &mut LocalSentinel,
+        settings: &MasterSettings,
+        sent: SentCommand,
+        commands: &[&[&[u8]]],
+    ) {
+        self.send(local, SentCommand::Other, &[settings.command("MULTI")]);
+        commands.iter().for_each(|words| self.send(local, SentCommand::Other, words));
+        self.send(local, sent, &[settings.command("EXEC")]);
     }
 
     pub fn follows(&self, local: &mut LocalSentinel, master: &Address) -> bool {

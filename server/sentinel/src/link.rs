@@ -20,6 +20,8 @@ pub enum SentCommand {
     Hello,
     IsMasterDown,
     Login,
+    Failover,
+    Unpause,
     Other,
 }
 

@@ -56,6 +56,7 @@ mod set;
 mod sort;
 mod sorted_set;
 mod start_forms;
+mod stock_writers;
 mod stream;
 mod stream_groups;
 mod string;

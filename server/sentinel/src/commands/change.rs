@@ -8,7 +8,7 @@ use super::{Call, CommandResult, reply_fields};
 use crate::Sentinel;
 use crate::address::Address;
 use crate::error::Error;
-use crate::group::{MASTER, MasterGroup};
+use crate::group::{FailoverKind, MASTER, MasterGroup};
 use crate::hello::HELLO_CHANNEL;
 use crate::host::Level;
 use crate::instance::{Role, Vote};
@@ -57,13 +57,21 @@ pub(super) fn reset(
 }
 
 pub(super) fn failover(sentinel: &mut Sentinel, call: &mut Call) -> CommandResult {
+    let kind = match &call.arguments[1..] {
+        [] => FailoverKind::Forced,
+        [option] if keyword(option) == "coordinated" => FailoverKind::Coordinated,
+        [_] => return Err(Error::FailoverOption),
+        _ => return Err(Error::Arity(call.name)),
+    };
     let (group, local) = sentinel.group(&call.arguments[0])?;
     if group.failover.is_some() {
         return Err(Error::InProgress);
+    } else if kind == FailoverKind::Coordinated && !group.master_can_hand_over() {
+        return Err(Error::NoGoodMaster);
     }
     group.best_replica(local).ok_or(Error::NoGoodReplica)?;
     local.host.log(Level::Notice, &format!("A client asked for a failover of '{}'", group.name));
-    group.start_failover(local, true);
+    group.start_failover(local, kind);
     save(sentinel, call)
 }
 

@@ -5,7 +5,7 @@ use rondo_resp::Reply;
 use super::{Call, CommandResult, reply_fields};
 use crate::Sentinel;
 use crate::error::Error;
-use crate::group::MasterGroup;
+use crate::group::{FailoverKind, MasterGroup};
 use crate::instance::{Instance, ReconfState, Role};
 use crate::local::LocalSentinel;
 
@@ -119,7 +119,8 @@ fn flags(group: &MasterGroup, member: &Instance) -> String {
         ("reconf_sent", matches!(member.reconf, ReconfState::Sent { .. })),
         ("reconf_inprog", member.reconf == ReconfState::Syncing),
         ("reconf_done", member.reconf == ReconfState::Done),
-        ("force_failover", failover.is_some_and(|failover| failover.is_forced)),
+        ("force_failover", is_master && group.is_of_kind(FailoverKind::Forced)),
+        ("coordinated_failover", is_master && group.is_of_kind(FailoverKind::Coordinated)),
         ("script_kill_sent", member.was_told_to_kill_script),
         ("master_reboot", member.rebooted_ms.is_some()),
     ];

@@ -47,7 +47,10 @@ pub(super) const ROWS: &[Row] = &[
     row("sentinel|config", -3, change::config)
         .about("GET|SET <param> ...", "Reads or sets options."),
     row("sentinel|debug", -2, change::debug).about("[<period> <ms> ...]", "Reads or sets periods."),
-    row("sentinel|failover", 3, change::failover).about("<name>", "Fails over without a vote."),
+    row("sentinel|failover", -3, change::failover).about(
+        "<name> [COORDINATED]",
+        "Fails over without a vote, or with one and with no loss of writes.",
+    ),
     row("sentinel|flushconfig", 2, change::save).about("", "Saves the state."),
     row("sentinel|get-master-addr-by-name", 3, inspect::master_address)
         .about("<name>", "Says where the master is."),

@@ -98,7 +98,7 @@ impl MasterGroup {
             self.switch_master(local, address);
         } else if self.failover.is_some_and(|failover| failover.epoch <= hello.config_epoch) {
             self.warn(local, "+config-update-from", at);
-            self.end_failover();
+            self.end_failover(local);
         }
     }
 

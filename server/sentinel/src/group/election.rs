@@ -3,7 +3,7 @@
 //! A Sentinel votes once in an epoch for each master, and has saved that before anyone hears of
 //! it. A leader needs a majority, so no epoch has two.
 
-use super::{Failover, FailoverStage, MASTER, MasterGroup};
+use super::{Failover, FailoverKind, FailoverStage, MASTER, MasterGroup};
 use crate::host::Level;
 use crate::instance::{Role, Vote};
 use crate::link::{ReplyValue, SentCommand};
@@ -25,7 +25,7 @@ impl MasterGroup {
         self.check_odown(local);
         let may_try = !local.is_within(self.attempt_ms, 2 * self.settings.failover_timeout_ms);
         if self.odown_since_ms.is_some() && self.failover.is_none() && may_try {
-            self.start_failover(local, false);
+            self.start_failover(local, FailoverKind::Automatic);
         }
         while !local.is_crashing && self.step(local) {}
         self.ask_sentinels(local);
@@ -49,7 +49,8 @@ impl MasterGroup {
 
     fn ask_sentinels(&mut self, local: &mut LocalSentinel) {
         let candidacy = self.failover.filter(|failover| failover.stage == FailoverStage::Electing);
-        if !self.master().is_down || (candidacy.is_some() && local.is_unsaved) {
+        let is_planned = candidacy.is_some_and(|it| it.kind == FailoverKind::Coordinated);
+        if !(self.master().is_down || is_planned) || (candidacy.is_some() && local.is_unsaved) {
             return;
         }
         let (epoch, candidate) = match candidacy {
@@ -119,17 +120,13 @@ impl MasterGroup {
     }
 
     /// Starts a failover in a new epoch.
-    pub fn start_failover(&mut self, local: &mut LocalSentinel, is_forced: bool) {
+    pub fn start_failover(&mut self, local: &mut LocalSentinel, kind: FailoverKind) {
         let epoch = LAST_EPOCH.min(local.current_epoch + 1);
         self.delay_next_attempt(local);
         self.raise_epoch(local, epoch);
         self.warn(local, "+try-failover", MASTER);
-        self.failover = Some(Failover {
-            epoch,
-            stage: FailoverStage::Electing,
-            stage_ms: local.now_ms,
-            is_forced,
-        });
+        self.failover =
+            Some(Failover { epoch, stage: FailoverStage::Electing, stage_ms: local.now_ms, kind });
         self.request_votes(local, epoch);
         // The choice of a replica waits for these replies, so that it goes by the final offsets.
         for replica in self.members.iter_mut().filter(|member| member.role == Role::Replica) {
@@ -150,7 +147,8 @@ impl MasterGroup {
         let count = votes().filter(|vote| is_ours(vote)).count();
         let is_enough = count >= self.majority() && count as u64 >= self.settings.quorum;
         let has_rival = votes().any(|vote| vote.epoch >= failover.epoch && !is_ours(vote));
-        if (failover.is_forced || (is_enough && is_ours(&self.vote))) && !local.is_unsaved {
+        let is_forced = failover.kind == FailoverKind::Forced;
+        if (is_forced || (is_enough && is_ours(&self.vote))) && !local.is_unsaved {
             self.warn(local, "+elected-leader", MASTER);
             local.is_crashing = local.crashes_after_election;
             return true;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Failover, MASTER, MasterGroup};
+use super::{Failover, FailoverKind, MASTER, MasterGroup};
 use crate::instance::{Instance, ReconfState, Role};
 use crate::link::SentCommand;
 use crate::local::LocalSentinel;
@@ -62,10 +62,13 @@ impl MasterGroup {
 
     pub(super) fn abort(&mut self, local: &mut LocalSentinel, event: &str) {
         self.warn(local, event, MASTER);
-        self.end_failover();
+        self.end_failover(local);
     }
 
-    pub(super) fn end_failover(&mut self) {
+    pub(super) fn end_failover(&mut self, local: &mut LocalSentinel) {
+        if self.is_master_paused() {
+            self.unpause_master(local);
+        }
         self.failover = None;
         self.members.iter_mut().for_each(|member| member.reconf = ReconfState::None);
     }
@@ -100,9 +103,13 @@ impl MasterGroup {
         };
         self.warn(local, "+selected-slave", at);
         self.notice(local, "+failover-state-send-slaveof-noone", at);
+        if self.is_of_kind(FailoverKind::Coordinated) {
+            self.ask_master_to_hand_over(local, at);
+        } else {
+            self.members[at].send_replicaof(local, &self.settings, None);
+        }
         let replica = &mut self.members[at];
         replica.reconf = ReconfState::Promoted;
-        replica.send_replicaof(local, &self.settings, None);
         replica.ask_for_info(local, &self.settings);
         self.notice(local, "+failover-state-wait-promotion", at);
         self.enter(local, FailoverStage::Promoting);
@@ -117,6 +124,9 @@ impl MasterGroup {
             && replica.reported_role == Role::Master
         {
             (self.config_epoch, local.is_unsaved) = (failover.epoch, true);
+            if self.is_master_paused() {
+                self.finish_hand_over(local, at);
+            }
             self.enter(local, FailoverStage::Reconfiguring);
             self.warn(local, "+promoted-slave", at);
             local.is_crashing = local.crashes_after_promotion;
@@ -167,7 +177,11 @@ impl MasterGroup {
         // Switching closes the links, so what was just sent must first be answered.
         let is_unconfirmed = |it: &Instance| matches!(it.reconf, ReconfState::Sent { at_ms } if local.since(at_ms) < local.period_ms(Period::Ping));
         let is_pending = |it: &Instance| {
-            if is_late { is_unconfirmed(it) } else { is_moving(it) || is_waiting(it) }
+            if is_late {
+                is_unconfirmed(it)
+            } else {
+                is_moving(it) || is_waiting(it) || !it.is_down && it.awaits(SentCommand::Unpause)
+            }
         };
         if !self.members.iter().any(is_pending) {
             if is_late {

@@ -1,10 +1,12 @@
 //! One monitored master, with its replicas and the other Sentinels that watch it.
 
+mod coordinated;
 mod discovery;
 mod election;
 mod failover;
 mod watch;
 
+pub use coordinated::FailoverKind;
 pub use failover::FailoverStage;
 
 use crate::address::Address;
@@ -26,8 +28,7 @@ pub struct Failover {
     pub epoch: u64,
     pub stage: FailoverStage,
     pub stage_ms: u64,
-    /// Asked for by `SENTINEL FAILOVER`, so it needs no votes.
-    pub is_forced: bool,
+    pub kind: FailoverKind,
 }
 
 pub struct MasterGroup {

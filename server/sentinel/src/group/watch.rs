@@ -33,12 +33,15 @@ impl MasterGroup {
 
     fn send_periodic_commands(&mut self, local: &mut LocalSentinel, at: usize) {
         let is_troubled = self.master().is_down || self.failover.is_some();
+        let is_master_paused = self.is_master_paused();
         let member = &mut self.members[at];
         if !member.is_connected() || member.pending_count() >= MOST_PENDING {
             return;
         }
         let mut info_period_ms = local.period_ms(Period::Info);
-        if matches!(member.reconf, ReconfState::Sent { .. } | ReconfState::Syncing) {
+        if matches!(member.reconf, ReconfState::Sent { .. } | ReconfState::Syncing)
+            || is_master_paused && member.reconf == ReconfState::Promoted
+        {
             info_period_ms = 0;
         } else if member.role == Role::Replica && (is_troubled || member.report.link_down_ms != 0) {
             info_period_ms = info_period_ms.min(URGENT_INFO_PERIOD_MS);
@@ -59,7 +62,9 @@ impl MasterGroup {
         {
             member.ping(local, &self.settings);
         }
-        if !local.is_within(member.hello_sent_ms, local.period_ms(Period::Publish)) {
+        // A paused master would hold the `PUBLISH`, and behind it the end of the pause.
+        let may_publish = at != MASTER || !is_master_paused;
+        if may_publish && !local.is_within(member.hello_sent_ms, local.period_ms(Period::Publish)) {
             self.send_hello(local, at);
         }
     }
@@ -125,7 +130,10 @@ impl MasterGroup {
         };
         let (mut hellos, mut has_news) = (Vec::new(), false);
         for (sent, answer) in answers {
-            has_news |= matches!(sent, Some(SentCommand::Info | SentCommand::IsMasterDown));
+            has_news |= matches!(
+                sent,
+                Some(SentCommand::Info | SentCommand::IsMasterDown | SentCommand::Unpause)
+            );
             match (sent, answer) {
                 (Some(SentCommand::Ping), answer) => self.handle_pong(local, at, &answer),
                 (Some(SentCommand::Info), ReplyValue::Text(info)) => {
@@ -134,6 +142,7 @@ impl MasterGroup {
                 (Some(SentCommand::IsMasterDown), ReplyValue::Array(items)) => {
                     self.handle_is_down_reply(local, at, &items);
                 }
+                (Some(SentCommand::Failover), answer) => self.handle_failover_reply(local, &answer),
                 (Some(SentCommand::Login), ReplyValue::Error(error)) => {
                     let (member, error) = (self.describe(local, at), shown(&error));
                     local.host.log(Level::Notice, &format!("AUTH failed on {member}: {error}"));

@@ -8,8 +8,6 @@ use std::process::{Command, Stdio};
 use super::*;
 use crate::libraries::clients_folder;
 
-const LOOPBACK: &str = "127.0.0.1";
-
 /// The leader needs all three votes. The others have a quorum that is out of reach, so they vote
 /// but never stand. The servers are the master, its heir and another replica.
 fn fail_over(

@@ -1,6 +1,7 @@
 //! Rondo as a Sentinel, beside stock Redis Sentinels. The data servers are of either kind.
 
 mod commands;
+mod coordinated;
 mod failover;
 mod partition;
 
@@ -13,6 +14,7 @@ use tempfile::TempDir;
 
 const FILE: &str = "member.conf";
 const PASSWORD: &str = "secret";
+const LOOPBACK: &str = "127.0.0.1";
 /// A stall of a loaded machine is a cause for TILT, so that is kept short too.
 const HASTE: &str = "SENTINEL DEBUG info-period 200 publish-period 200 ask-period 200 \
                      tilt-period 200 min-link-reconnect-period 2000";
