@@ -104,13 +104,14 @@ impl ClusterThread {
     }
 }
 
-/// Each version is a new file, which is locked before it takes the name. Closing the old one frees
+/// A version that is a new file is locked before it takes the name. Closing the old one frees
 /// its blocks, which may wait for the disk, so another thread does that.
 fn saver(path: PathBuf, mut locked: File) -> Result<SaveFile, Error> {
     let (closer, old_files) = mpsc::sync_channel(MOST_UNCLOSED_FILES);
     threads::spawn("closer".to_owned(), move || old_files.into_iter().for_each(drop))?;
     Ok(Box::new(move |content, syncs| {
         let new = files::replace_with(&path, content, syncs, |file| Ok(file.try_lock()?))?;
+        let Some(new) = new else { return Ok(()) };
         closer.send(std::mem::replace(&mut locked, new)).map_err(io::Error::other)
     }))
 }

@@ -46,16 +46,27 @@ pub fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
 
 /// A symbolic link is followed, and the permissions are kept. A new file is its owner's alone.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_with(path, content, true, |_| Ok(())).map(drop)
+}
+
+/// Like [`replace`], and sure to be durable only if it `syncs`. If a new file takes the name, it is
+/// shown to `prepare` first, and is returned.
+pub fn replace_with(
+    path: &Path,
+    content: &[u8],
+    syncs: bool,
+    prepare: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<Option<File>> {
     use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
-    match replace_with(path, content, true, |_| Ok(())) {
+    match rename_over(path, content, syncs, prepare) {
         // A file that is mounted into a container by itself can be written, but not replaced.
         Err(error)
             if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
                 && path.exists() =>
         {
-            overwrite(path, content)
+            overwrite(path, content).map(|()| None)
         }
-        outcome => outcome.map(drop),
+        outcome => outcome.map(Some),
     }
 }
 
@@ -72,9 +83,7 @@ fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     file.set_len(content.len() as u64)
 }
 
-/// Like [`replace`], always by a rename, and durable only if it `syncs`. The new file is shown to
-/// `prepare` before it takes the name, and is returned.
-pub fn replace_with(
+fn rename_over(
     path: &Path,
     content: &[u8],
     syncs: bool,

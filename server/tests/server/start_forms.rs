@@ -115,6 +115,23 @@ fn a_diskless_replica_syncs_in_a_folder_that_it_cannot_write() {
 }
 
 #[test]
+fn a_cluster_node_keeps_its_file_in_a_folder_that_it_cannot_write() {
+    let (folder, [bus, other_bus]) = (Folder::new(), [(); 2].map(|()| Port::reserve()));
+    let path = write(&folder, "nodes.conf", "");
+    let [bus, other_bus] = [&bus, &other_bus].map(|port| port.number().to_string());
+    let own =
+        |bus| ["--cluster-enabled", "yes", "--cluster-config-file", &path, "--cluster-port", bus];
+    let mut node = Server::from_command(barred_from(&folder), &own(&bus));
+    node.client().check_all("CLUSTER ADDSLOTS 1 3 5 7\nCLUSTER DELSLOTS 3 5 7");
+    let id = node.client().call("CLUSTER MYID").text();
+    assert!(startup_error(barred_from(&folder), &own(&other_bus)).contains("nodes.conf"));
+    node.restart(barred_from(&folder), &own(&bus));
+    let nodes = node.client().call("CLUSTER NODES").text();
+    assert!(nodes.starts_with(&id) && nodes.ends_with(" connected 1\n"), "{nodes}");
+    set_mode(&folder, 0o700);
+}
+
+#[test]
 fn a_sentinel_takes_statements_from_anywhere_and_keeps_what_it_has_learnt() {
     let (folder, [old, new]) = (Folder::new(), [(); 2].map(|()| Port::reserve()));
     let monitor = format!("# ours\rsentinel monitor main 127.0.0.1 {} 2\r", old.number());
