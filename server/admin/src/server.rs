@@ -36,7 +36,11 @@ pub fn family() -> Family {
             .flags(anytime | Flags::FAST)
             .tips("nondeterministic_output"),
         session_row("shutdown", -1, shutdown)
-            .about("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Ends the server.")
+            .about(
+                "1.0.0",
+                "[NOSAVE|SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]",
+                "Ends the server.",
+            )
             .flags(anytime | Flags::ADMIN | Flags::NOSCRIPT | Flags::NO_MULTI)
             .flags(Flags::ALLOW_BUSY | Flags::ALONE)
             .route(Route::AllShards),
@@ -93,12 +97,17 @@ fn shutdown(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result<()> 
     {
         return Err(Error::Syntax);
     }
+    let hands_over = options.contains(ShutdownOptions::FAILOVER);
+    if hands_over && !cx.config().cluster.is_enabled {
+        return Err(AdminError::FailoverWithoutCluster.into());
+    }
     let Some(mut all) = cx.all_shards() else {
-        // A busy script has the shards, so nothing can be saved.
-        if !options.contains(ShutdownOptions::NOSAVE) {
+        // A busy script has the shards, so nothing can be saved or handed over.
+        if !options.contains(ShutdownOptions::NOSAVE) || hands_over {
             return Err(cx.server.scripts.busy_error().into());
         }
         log::warn!("User requested shutdown...");
+        cx.server.check_safe_shutdown(options)?;
         cx.server.stop();
         return Ok(());
     };

@@ -381,4 +381,6 @@ pub struct ReplConf {
     pub takes_valkey_flavor: bool,
     /// The replica is Redis 8, so it is assumed to read the newest encoding of streams.
     pub takes_newest_streams: bool,
+    /// Its id in the cluster. A replica that tells it understands `CLUSTER FAILOVER REPLICAID`.
+    pub node_id: Option<String>,
 }

@@ -10,8 +10,12 @@ use rondo_engine::AllShards;
 use rondo_engine::loading::{
     IncomingNames, LoadOptions, Loaded, StreamReader, TaskRunner, load_snapshot,
 };
+use rondo_engine::services::cluster::LoadedData;
+use rondo_engine::services::replication::OFFSET_AUX;
 
-use crate::aof::{AofLayout, DataFile, FileEnd, IncrFile, Manifest, ManifestEntry};
+use crate::aof::{
+    AofLayout, DataFile, FileEnd, IncrFile, Manifest, ManifestEntry, MarkKind, OffsetMark,
+};
 use crate::disk::TempFile;
 use crate::persistence::{changes, unix_time_s};
 use crate::save::snapshot_path;
@@ -21,6 +25,24 @@ use crate::{Error, Persistence};
 const REPORT_PERIOD: Duration = Duration::from_secs(2);
 
 type AuxFields = Vec<(Vec<u8>, Vec<u8>)>;
+
+/// What the files of an append-only file have said so far.
+#[derive(Default)]
+struct AofFacts {
+    /// What its base calls the commands.
+    incoming_names: IncomingNames,
+    end: Option<OffsetMark>,
+}
+
+/// Where a snapshot stands in the replication stream. Rondo writes `repl-offset` only as it shuts
+/// down.
+fn mark_of_snapshot(aux: &AuxFields) -> Option<OffsetMark> {
+    let mark = |(wanted, kind): (&str, MarkKind)| {
+        let (_, value) = aux.iter().find(|(name, _)| name == wanted.as_bytes())?;
+        Some(OffsetMark { offset: rondo_resp::number::parse_i64(value)?.try_into().ok()?, kind })
+    };
+    [("repl-offset", MarkKind::Final), (OFFSET_AUX, MarkKind::Fixed)].into_iter().find_map(mark)
+}
 
 impl Persistence {
     /// Whether the server has to start with `Settings::is_loading`, and [`Persistence::load`] to
@@ -36,7 +58,7 @@ impl Persistence {
         if self.server().is_stopping() {
             return Ok(());
         }
-        let aux = outcome?;
+        let (aux, end) = outcome?;
         log::info!("DB loaded from disk: {:.3} seconds", started.elapsed().as_secs_f64());
         self.ask(move |persistence, cx, answer| {
             persistence.state().saved_changes = changes(cx);
@@ -45,6 +67,14 @@ impl Persistence {
                 persistence.feed_aof(cx);
             }
             if let Ok(replication) = cx.server.replication() {
+                if let Ok(cluster) = cx.server.cluster() {
+                    replication.count_from(end.map_or(0, |end| end.offset));
+                    cluster.note_loaded(match end.map(|end| end.kind) {
+                        Some(MarkKind::Final) => LoadedData::FromShutdown,
+                        Some(_) => LoadedData::FromRun,
+                        None => LoadedData::WithoutOffset,
+                    });
+                }
                 replication.resume(cx, &aux);
             }
             persistence.reconcile(cx);
@@ -54,14 +84,15 @@ impl Persistence {
     }
 
     /// Returns the snapshot's auxiliary fields if the data came from a snapshot alone, and
-    /// otherwise none.
-    fn load_files(&self, config: &Config) -> Result<AuxFields, Error> {
+    /// otherwise none. Also returns where the data ends in the replication stream.
+    fn load_files(&self, config: &Config) -> Result<(AuxFields, Option<OffsetMark>), Error> {
         let (layout, runner) = (AofLayout::of(config), &mut &**self.server());
         if config.appendonly
             && let Some(manifest) = self.find_aof(&layout)?
         {
             let files = self.open_files(&layout, &manifest)?;
-            let (size_bytes, incoming_names) = self.load_aof_files(files, config, runner)?;
+            let (size_bytes, AofFacts { incoming_names, end }) =
+                self.load_aof_files(files, config, runner)?;
             self.resume_aof(layout, manifest, size_bytes)?;
             // The base records the command names that the files after it use, so it must be
             // rewritten when `rename-command` has changed.
@@ -71,18 +102,19 @@ impl Persistence {
                 );
                 self.rewrite_files(&Job::new(JobKind::Rewrite), config)?;
             }
-            return Ok(AuxFields::new());
+            return Ok((AuxFields::new(), end));
         }
         let mut aux = AuxFields::new();
         if self.disk.has(&snapshot_path(config))? {
             aux = self.load_snapshot_file(config, LoadOptions::default(), runner)?.aux;
         }
+        let end = mark_of_snapshot(&aux).unwrap_or(OffsetMark { offset: 0, kind: MarkKind::Fixed });
         if config.appendonly {
             log::info!("There is no append-only file yet, so one is made from the data");
             self.state().aof_state = AofState::Starting;
             self.rewrite_files(&Job::new(JobKind::Rewrite), config)?;
         }
-        Ok(aux)
+        Ok((aux, Some(end)))
     }
 
     pub(crate) fn load_snapshot_file(
@@ -133,43 +165,48 @@ impl Persistence {
             && self.disk.has(&layout.legacy())?)
     }
 
-    /// Returns their size, after any cut, and what their base calls the commands.
+    /// Returns their size, after any cut, and what they say of themselves.
     fn load_aof_files(
         &self,
         mut files: Vec<DataFile>,
         config: &Config,
         runner: &mut impl TaskRunner,
-    ) -> Result<(u64, IncomingNames), Error> {
-        let mut incoming_names = IncomingNames::default();
+    ) -> Result<(u64, AofFacts), Error> {
+        let mut facts = AofFacts::default();
         let size_of = |files: &[DataFile]| files.iter().map(|file| file.size_bytes).sum();
         // Only the last file may be torn, but empty files after it do not count.
         let last = files.iter().rposition(|file| file.size_bytes > 0);
         self.with_status(size_of(&files), || {
             files.iter_mut().enumerate().try_for_each(|(index, file)| {
-                let (offset, ending) =
-                    self.load_aof_file(file, &mut incoming_names, config, runner)?;
+                let (offset, ending) = self.load_aof_file(file, &mut facts, config, runner)?;
                 self.handle_ending(file, offset, ending, Some(index) == last, config)
             })
         })?;
-        Ok((size_of(&files), incoming_names))
+        Ok((size_of(&files), facts))
     }
 
     /// Returns where its last whole record ends, and what follows that.
     fn load_aof_file(
         &self,
         file: &DataFile,
-        incoming_names: &mut IncomingNames,
+        facts: &mut AofFacts,
         config: &Config,
         runner: &mut impl TaskRunner,
     ) -> Result<(u64, FileEnd), Error> {
         let mut start = 0;
         if file.starts_with_snapshot()? {
             let loaded = self.load_keys(file, LoadOptions::BASE, runner)?;
-            (start, *incoming_names) = (loaded.size_bytes, IncomingNames::from_aux(&loaded.aux));
+            (start, facts.incoming_names) =
+                (loaded.size_bytes, IncomingNames::from_aux(&loaded.aux));
+            facts.end = mark_of_snapshot(&loaded.aux).filter(|mark| mark.kind == MarkKind::Fixed);
         }
         let mut reader = StreamReader::new(start, 0, config.databases)
-            .with_incoming_names(incoming_names.clone());
-        file.replay(self.with_progress(&file.path, file.commands(start)?), &mut reader, runner)
+            .with_incoming_names(facts.incoming_names.clone());
+        let ending =
+            file.replay(self.with_progress(&file.path, file.commands(start)?), &mut reader, runner);
+        let mark = |(line, byte_count)| Some(OffsetMark::parse(line)?.after(byte_count));
+        facts.end = reader.offset_annotation().and_then(mark).or(facts.end);
+        ending
     }
 
     fn handle_ending(

@@ -10,6 +10,7 @@ use rondo_config::Config;
 use rondo_engine::{AllShards, Context, Server, Task};
 
 use crate::aof::{AofLayout, AofWriter};
+use crate::aof::{MarkKind, OffsetMark};
 use crate::disk::Disk;
 use crate::state::{AofState, Job, JobKind, State};
 use crate::{Error, lock, save};
@@ -92,10 +93,10 @@ impl Persistence {
 
     /// Call this after the cores have stopped.
     pub fn close(&self) -> Result<(), Error> {
-        let (job, phase, is_aof_closing) = {
+        let (job, phase, is_aof_closing, has_stopped_in_order) = {
             let mut state = self.state();
-            state.is_closed = true;
-            (state.job.clone(), state.aof_state.clone(), state.is_aof_closing)
+            let was_closed = std::mem::replace(&mut state.is_closed, true);
+            (state.job.clone(), state.aof_state.clone(), state.is_aof_closing, was_closed)
         };
         if let Some(job) = job {
             job.cancel();
@@ -106,6 +107,9 @@ impl Persistence {
             self.finish_closing_aof();
         }
         let AofState::On(layout) = phase else { return Ok(()) };
+        if let Some(mark) = OffsetMark::of(self.server()).filter(|_| has_stopped_in_order) {
+            self.aof.mark(OffsetMark { kind: MarkKind::Final, ..mark });
+        }
         log::info!("Calling fsync() on the AOF file");
         self.aof
             .close(self.server())

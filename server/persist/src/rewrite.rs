@@ -115,8 +115,12 @@ impl Persistence {
             cx.change_settings(|settings| settings.effect_targets |= Targets::AOF);
         }
         let spelling = OutgoingNames::of(&cx.config().renamed_commands);
-        let sink =
-            AofSink { spelling, aof: Arc::clone(&self.aof), server: Arc::clone(self.server()) };
+        let sink = AofSink {
+            spelling,
+            aof: Arc::clone(&self.aof),
+            server: Arc::clone(self.server()),
+            has_new_records: false,
+        };
         cx.mark_stream(|stream_targets| _ = stream_targets.aof.replace(Some(Box::new(sink))));
     }
 

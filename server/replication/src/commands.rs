@@ -3,7 +3,7 @@
 use rondo_config::{HostPort, ShutdownOptions};
 use rondo_engine::loading::IncomingNames;
 use rondo_engine::services::replication::{
-    Acknowledgement, FailoverArgs, Memory, PsyncArgs, Replication, ReplicationProgress,
+    Acknowledgement, FailoverArgs, Memory, OFFSET_AUX, PsyncArgs, Replication, ReplicationProgress,
 };
 use rondo_engine::{AllShards, Context, Deferral};
 use rondo_model::Result;
@@ -19,9 +19,14 @@ impl Replication for Replicator {
         let is_news =
             master != cx.config().replication.master || self.state().link.stop_reason.is_some();
         if is_news {
-            self.change_master(cx, master);
+            self.change_master(cx, master, None);
         }
         is_news
+    }
+
+    fn follow_moved_master(&self, cx: &mut AllShards, master: Option<HostPort>) {
+        let heard_ms = self.heard_ms();
+        self.change_master(cx, master, heard_ms);
     }
 
     fn attach(&self, cx: &mut AllShards, resumption: Option<PsyncArgs>) {
@@ -34,7 +39,18 @@ impl Replication for Replicator {
         if !cx.settings().is_replica() {
             self.start_recording(cx);
         }
-        self.in_stream(cx, move |this| this.stream().attach(replica, resumption.as_ref()));
+        self.in_stream(cx, move |this| {
+            let mut stream = this.stream();
+            // Writes were not counted until now. The replica gets them, so in a cluster its offset
+            // has to exceed that of any file that this node has written before.
+            if this.server.cluster().is_ok()
+                && stream.is_master
+                && stream.history.backlog_len().is_none()
+            {
+                stream.history.point.offset += 1;
+            }
+            stream.attach(replica, resumption.as_ref());
+        });
     }
 
     fn acknowledge(&self, replica: ClientId, acknowledgement: Acknowledgement) {
@@ -52,12 +68,24 @@ impl Replication for Replicator {
         self.stream().written_offset
     }
 
+    fn own_offset(&self) -> (u64, bool) {
+        let stream = self.stream();
+        match stream.is_master {
+            true => (stream.history.point.offset, stream.history.backlog_len().is_some()),
+            false => (0, false),
+        }
+    }
+
+    fn count_from(&self, offset: u64) {
+        let mut stream = self.stream();
+        if stream.is_master {
+            stream.history.point.offset = offset;
+        }
+    }
+
     fn progress(&self) -> ReplicationProgress {
-        let is_up = self.server.replication_state().is_link_up;
-        let (heard_ms, has_stopped) = {
-            let link = &self.state().link;
-            (if is_up { Some(link.heard_ms) } else { link.down_since_ms }, link.has_stopped)
-        };
+        let heard_ms = self.heard_ms();
+        let has_stopped = self.state().link.has_stopped;
         let stream = self.stream();
         let heard_ms = heard_ms.filter(|_| stream.history.known_point().is_some());
         let silence_ms = heard_ms.map(|heard_ms| self.now_ms().saturating_sub(heard_ms));
@@ -84,7 +112,7 @@ impl Replication for Replicator {
     fn abort_failover(&self, cx: &mut AllShards, reason: &str) {
         log::warn!("FAILOVER aborted: {reason}");
         if cx.settings().is_replica() {
-            self.change_master(cx, None);
+            self.change_master(cx, None, None);
         }
         self.end_failover(cx);
     }
@@ -135,7 +163,9 @@ impl Replication for Replicator {
     }
 
     fn snapshot_aux(&self) -> Vec<(&'static str, String)> {
-        self.state().final_point.iter().flat_map(ResumePoint::facts).collect()
+        let offset = self.stream().history.point.offset;
+        let own = self.server.cluster().is_ok().then(|| (OFFSET_AUX, offset.to_string()));
+        self.state().final_point.iter().flat_map(ResumePoint::facts).chain(own).collect()
     }
 
     fn resume(&self, cx: &mut AllShards, facts: &[(Vec<u8>, Vec<u8>)]) {

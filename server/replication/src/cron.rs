@@ -37,6 +37,10 @@ impl Replicator {
             self.advance_shutdown();
             self.watch_good_replicas();
             self.drop_stale_backlog();
+            // A step above may have changed the master, and clients wait for the new link.
+            if self.server.replication_state().link_number != number {
+                continue;
+            }
             if self.is_unused() { thread::park() } else { thread::park_timeout(rest) }
         }
     }

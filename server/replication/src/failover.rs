@@ -31,7 +31,11 @@ impl Replicator {
             failover_args.timeout_ms.map(|span_ms| self.now_ms().saturating_add(span_ms));
         self.state().failover = Some(PendingFailover { failover_args, deadline_ms });
         cx.change_settings(|settings| settings.replication_state.is_failing_over = true);
-        self.in_stream(cx, |this| this.stream().is_frozen = true);
+        self.in_stream(cx, |this| {
+            let mut stream = this.stream();
+            stream.ask_for_acknowledgements();
+            stream.is_frozen = true;
+        });
         Ok(())
     }
 
@@ -67,7 +71,7 @@ impl Replicator {
         self.in_sequence(|this, cx| {
             cx.drain_journal();
             match this.decide() {
-                Some(Decision::HandOver(target)) => this.change_master(cx, Some(target)),
+                Some(Decision::HandOver(target)) => this.change_master(cx, Some(target), None),
                 Some(Decision::GiveUp) => this.abort_failover(cx, "no replica caught up in time"),
                 None => {}
             }

@@ -7,7 +7,7 @@ use rondo_config::HostPort;
 use rondo_engine::AllShards;
 use rondo_engine::journal::{Commit, Sink};
 use rondo_model::Targets;
-use rondo_model::client::ClientFlags;
+use rondo_model::client::{ClientFlags, ClientId};
 use rondo_model::error::ReplicationError;
 use rondo_resp::Output;
 
@@ -31,8 +31,14 @@ impl Sink for ReplicaSink {
 }
 
 impl Replicator {
-    /// Whatever the old link has yet to run is dropped from this position on.
-    pub(crate) fn change_master(&self, cx: &mut AllShards, master: Option<HostPort>) {
+    /// Whatever the old link has yet to run is dropped from this position on. `heard_ms` is when
+    /// this master was last heard, if it was.
+    pub(crate) fn change_master(
+        &self,
+        cx: &mut AllShards,
+        master: Option<HostPort>,
+        heard_ms: Option<u64>,
+    ) {
         let old_master = cx.config().replication.master.clone();
         cx.change_settings(|settings| {
             Arc::make_mut(&mut settings.config).replication.master.clone_from(&master);
@@ -42,14 +48,15 @@ impl Replicator {
         self.cut_socket();
         let number = cx.settings().replication_state.link_number;
         let has_stopped = master.is_some() && self.state().link.has_stopped;
-        self.state().link = LinkStatus { number, has_stopped, ..LinkStatus::default() };
+        self.state().link =
+            LinkStatus { number, has_stopped, down_since_ms: heard_ms, ..LinkStatus::default() };
 
         if let Some(master) = master {
             log::info!("REPLICAOF {master} enabled");
             self.stop_recording(cx);
             self.in_stream(cx, |this| this.stream().is_master = false);
             if old_master.is_none() {
-                release_waiters(cx);
+                release_waiters(cx, &master, &self.shutdown_callers());
                 cx.void_all_leases();
             }
         } else {
@@ -58,6 +65,13 @@ impl Replicator {
             self.start_recording(cx);
         }
         self.count_good_replicas(cx);
+    }
+
+    /// When the master was last heard on a link that was up.
+    pub(crate) fn heard_ms(&self) -> Option<u64> {
+        let is_up = self.server.replication_state().is_link_up;
+        let link = &self.state().link;
+        if is_up { Some(link.heard_ms) } else { link.down_since_ms }
     }
 
     /// Returns whether there was a connection to the master.
@@ -88,13 +102,19 @@ impl Replicator {
     }
 }
 
-/// Unblocks all clients. One that stayed blocked would pop what the master pushes, and the replica
+/// Unblocks all clients but `spared`. One that stayed blocked would pop what the master pushes, and the replica
 /// would then differ from it.
-fn release_waiters(cx: &mut AllShards) {
+fn release_waiters(cx: &mut AllShards, master: &HostPort, spared: &[ClientId]) {
     let server = cx.server;
     for entry in server.clients.iter() {
-        if entry.value().flags().contains(ClientFlags::BLOCKED) {
-            cx.unblock(*entry.key(), Some(ReplicationError::Demoted.into()));
+        let flags = entry.value().flags();
+        if flags.contains(ClientFlags::BLOCKED) && !spared.contains(entry.key()) {
+            let error =
+                match flags.contains(ClientFlags::FOLLOWS_REDIRECT) && server.cluster().is_err() {
+                    true => ReplicationError::Redirect(master.to_string().into()),
+                    false => ReplicationError::Demoted,
+                };
+            cx.unblock(*entry.key(), Some(error.into()));
         }
     }
 }

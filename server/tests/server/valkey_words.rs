@@ -1,6 +1,7 @@
 //! What Valkey's clients, charts and operator ask of a server.
 
 use std::fs;
+use std::process::Command;
 
 use crate::support::*;
 
@@ -81,35 +82,91 @@ fn changed_certificates_are_read_again_and_bad_ones_are_not() {
     assert_trusts(&new_client);
 }
 
-/// The users, directives and commands are those with which the operator forms a cluster.
 #[test]
-fn a_node_starts_and_is_set_up_as_by_the_valkey_operator() {
-    let (_users, users) = temporary_file(
-        "user operator on >a +@connection +cluster|myid +cluster|myshardid +cluster|info \
-         +cluster|addslotsrange +cluster|set-config-epoch +cluster|getslotmigrations \
-         +cluster|migrateslots +config|set +acl|load +acl|users +info +role\n\
-         user replication on >b -@all +psync +sync +replconf +ping +cluster|syncslots\n",
-    );
+fn the_words_of_a_shutdown_are_valkeys() {
+    let requests = "SHUTDOWN FAILOVER; SHUTDOWN SAFE ABORT; SHUTDOWN ABORT FAILOVER; \
+        CONFIG SET shutdown-on-sigint 'failover safe force now default nosave'; \
+        CONFIG GET shutdown-on-sigint; CONFIG SET shutdown-on-sigint other; \
+        REPLCONF set-cluster-node-id a; CONFIG SET shutdown-on-sigterm 'safe failover'";
+    let (mut rondo, valkey) = (Server::start(BINARY, 1, &[]), Server::valkey(&[]));
+    for line in requests.split("; ") {
+        rondo.client().check(line, &valkey.client().call(line).to_string());
+    }
+    // Outside a cluster the signal's words ask for nothing.
+    rondo.signal("SIGTERM");
+    assert!(rondo.wait_for_exit().success());
+}
+
+const OPERATOR_USERS: &str = "\
+    user operator on >a +@connection +cluster|myid +cluster|myshardid +cluster|info +cluster|nodes \
+    +cluster|meet +cluster|addslotsrange +cluster|replicate +cluster|forget +cluster|failover \
+    +cluster|getslotmigrations +cluster|migrateslots +cluster|set-config-epoch +config|set \
+    +config|get +acl|load +acl|getuser +acl|users +info +role\n\
+    user replication on >b -@all +psync +sync +replconf +ping +cluster|syncslots +select +@write \
+    ~* -flushall -flushdb -swapdb\n\
+    user exporter on >c -@all +@connection +memory -readonly +strlen +config|get +xinfo +pfcount \
+    -quit +zcard +type +xlen -readwrite -command +client -wait +scard +llen +hlen +get +eval \
+    +slowlog +cluster|info +cluster|slots +cluster|nodes -hello -echo +info +latency +scan -reset \
+    -auth -asking\n";
+
+/// The users, directives, probes and commands are those with which the operator forms a shard,
+/// rolls it, and replaces a node. Only its `protected-mode no` is left out.
+#[test]
+fn a_shard_is_run_as_by_the_valkey_operator() {
+    let (_users, users) = temporary_file(OPERATOR_USERS);
     let (_file, path) = temporary_file(&format!(
-        "aclfile {users}\ncluster-enabled yes\ncluster-node-timeout 2000\n\
-         cluster-allow-replica-migration no\ncluster-replica-validity-factor 0\n"
+        "# Base Config\naclfile {users}\ncluster-allow-replica-migration no\ncluster-enabled yes\n\
+         cluster-node-timeout 2000\ncluster-replica-validity-factor 0\n\
+         shutdown-on-sigterm failover\n"
     ));
-    let bus = Port::reserve();
-    let own = format!(
-        "--cluster-announce-ip 127.0.0.1 --primaryuser replication --primaryauth b --cluster-port {}",
-        bus.number()
-    );
-    let node = Server::from_command(with_config_file(path), &Vec::from_iter(own.split(' ')));
-    let mut client = node.client();
-    client.check_all(
-        "AUTH operator a
-         PING => +PONG
-         CLUSTER SET-CONFIG-EPOCH 1
-         CLUSTER ADDSLOTSRANGE 0 16383
-         CONFIG SET maxmemory 1gb
-         ACL LOAD
-         ACL USERS => [default, operator, replication]",
-    );
-    assert_eq!(client.call("CLUSTER MYSHARDID").text().len(), 40);
-    wait_until(|| client.call("CLUSTER INFO").text().contains("cluster_state:ok"));
+    let buses = [(); 2].map(|()| Port::reserve());
+    let [mut first, second] = buses.each_ref().map(|bus| {
+        let own = format!(
+            "--cluster-announce-ip 127.0.0.1 --primaryuser replication --primaryauth b \
+             --repl-diskless-sync-delay 0 --cluster-port {}",
+            bus.number()
+        );
+        let node = Server::from_command(with_config_file(&path), &Vec::from_iter(own.split(' ')));
+        let mut probe = Command::new(Server::peer("valkey/bin/valkey-cli"));
+        probe.args([
+            "-h",
+            "127.0.0.1",
+            "-p",
+            &node.port().to_string(),
+            "--user",
+            "operator",
+            "PING",
+        ]);
+        assert_eq!(output_of(probe.env("VALKEYCLI_AUTH", "a")), "PONG\n");
+        node
+    });
+    let [mut old, mut new] = [&first, &second].map(Server::client);
+    let shows = |client: &mut Client, line, part: &str| client.call(line).text().contains(part);
+    for client in [&mut old, &mut new] {
+        client.check_all(
+            "AUTH operator a
+             CONFIG SET maxmemory 1gb maxmemory-policy allkeys-lru maxclients 500
+             ACL LOAD
+             ACL USERS => [default, exporter, operator, replication]",
+        );
+        assert_eq!(client.call("ACL GETUSER replication").field("passwords").items().len(), 1);
+    }
+    old.check_all("CLUSTER SET-CONFIG-EPOCH 1\nCLUSTER ADDSLOTSRANGE 0 16383");
+    new.check(&format!("CLUSTER MEET 127.0.0.1 {} {}", first.port(), buses[0].number()), "+OK");
+    let id = old.call("CLUSTER MYID").text();
+    new.await_reply(&format!("CLUSTER REPLICATE {id}"), "+OK");
+    wait_until(|| shows(&mut old, "CLUSTER INFO", "cluster_state:ok"));
+    wait_until(|| {
+        shows(&mut old, "CLUSTER NODES", "slave") && new.info("master_link_status") == "up"
+    });
+    new.check("CLUSTER MYSHARDID", &old.call("CLUSTER MYSHARDID").text());
+    assert!(new.info_number("slave_repl_offset") > 0);
+    first.client().check("SET kept 1", "+OK");
+
+    first.signal("SIGTERM");
+    assert!(first.wait_for_exit().success());
+    assert!(shows(&mut new, "INFO replication", "role:master"));
+    new.check(&format!("CLUSTER FORGET {id}"), "+OK");
+    assert!(shows(&mut new, "CLUSTER INFO", "cluster_known_nodes:1\r\ncluster_size:1"));
+    second.client().await_reply("GET kept", "1");
 }

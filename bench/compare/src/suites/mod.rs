@@ -93,7 +93,7 @@ pub const SUITES: &[Suite] = &[
     ("unused-features", unused::features,
         "GET and SET after scripts, WATCH, pub/sub and BLPOP, over a server that saw none"),
     ("replication", replication::run, "SET with one replica, and a full sync under writes"),
-    ("failover", failover::run, "from a master's death until Sentinels name the next"),
+    ("failover", failover::run, "from a master's death until Sentinels name the next, and the gap of a graceful stop"),
     ("cluster", cluster::run, "a node against a single server, a failover, and resharding under load"),
     ("cache", cache::run, "hit rates, memory at the limit, mass expiry, leases, Bloom filters and --pipe"),
     ("maxmemory", maxmemory::run,

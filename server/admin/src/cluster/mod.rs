@@ -77,7 +77,7 @@ fn changes() -> Vec<Row> {
         row("cluster|delslots", -3, "slot:int...", "Forgets the owners of slots."),
         of_ranges("cluster|delslotsrange", "Forgets the owners of ranges of slots."),
         row("cluster|flushslots", 2, "", "Gives up all slots of an empty node."),
-        all_shards_row("cluster|setslot", -4, peers::set_slot)
+        all_shards_row("cluster|setslot", -4, peers::change_or_follow)
             .about(
                 "3.0.0",
                 "slot:int (IMPORTING node-id|MIGRATING node-id|NODE node-id|STABLE)",
@@ -89,7 +89,9 @@ fn changes() -> Vec<Row> {
         row("cluster|meet", -4, "ip port:int [cluster-bus-port:int]", "Joins another node."),
         row("cluster|forget", 3, "node-id", "Drops a node, and ignores it for a minute."),
         row("cluster|replicate", 3, "node-id", "Makes this node a replica of a master."),
-        row("cluster|failover", -2, "[FORCE|TAKEOVER]", "Makes this replica take over."),
+        all_shards_row("cluster|failover", -2, peers::change_or_follow)
+            .about("3.0.0", "[FORCE|TAKEOVER]", "Makes this replica take over.")
+            .flags(CHANGES | Flags::ALONE | Flags::REPLAYABLE),
         row("cluster|saveconfig", 2, "", "Writes `nodes.conf`."),
         all_shards_row("cluster|reset", -2, change_cluster)
             .about("3.0.0", "[HARD|SOFT]", "Forgets all other nodes and all slots.")

@@ -62,9 +62,10 @@ pub fn flush_slot(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Res
     Ok(())
 }
 
-/// `CLUSTER SETSLOT`. Valkey sends it to replicas, so that a migration outlives a failover. It is
-/// ignored outside a cluster, and during a load, where `nodes.conf` is more recent.
-pub fn set_slot(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+/// The changes that a master may send to its replicas too: `CLUSTER SETSLOT`, so that a migration
+/// outlives a failover, and `CLUSTER FAILOVER`, when it shuts down. Those are ignored outside a
+/// cluster, and during a load, where `nodes.conf` is more recent.
+pub fn change_or_follow(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if cx.is_replayed() && (cx.slot_map().is_none() || cx.settings().is_loading) {
         reply.ok();
         return Ok(());

@@ -38,6 +38,10 @@ fn attach(cx: &mut AllShards, psync_args: Option<PsyncArgs>) -> Result<()> {
     if settings.is_replica() && !settings.replication_state.is_link_up {
         return Err(ReplicationError::SyncWithoutLink.into());
     }
+    // Replicas keep their data and try again after this error.
+    if !settings.is_replica() && cx.slot_map().is_some_and(|map| !map.has_checked_data) {
+        return Err(rondo_model::error::PersistenceError::Loading.into());
+    }
     // A reply would land in the middle of the stream.
     cx.client().set_flags(ClientFlags::REPLY_OFF, true);
     if cx.client().set_flags(ClientFlags::REPLICA, true) {
@@ -59,7 +63,12 @@ pub fn configure(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result
         if args.flag("GETACK") {
             return Ok(());
         }
-        read_option(args, &mut labels.replconf)?;
+        if args.flag("set-cluster-node-id") {
+            cx.server.cluster()?;
+            labels.replconf.node_id = Some(Quoted::from(args.bytes()).to_string());
+        } else {
+            read_option(args, &mut labels.replconf)?;
+        }
     }
     cx.client().labels.store(Arc::new(labels));
     reply.ok();

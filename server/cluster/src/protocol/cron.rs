@@ -69,9 +69,11 @@ impl Bus {
         }
     }
 
+    /// A master that has resigned stays flagged as failed until it has answered as a replica.
     fn is_ping_due(&self, node: &Node) -> bool {
         node.ping_sent_ms == 0
             && (self.since(node.pong_received_ms) > self.rules.node_timeout_ms / 2
+                || node.is_failed() && node.is_replica()
                 || node.meet_due_ms.is_some_and(|due_ms| due_ms <= self.now_ms))
     }
 

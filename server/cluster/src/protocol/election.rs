@@ -155,7 +155,9 @@ impl Bus {
         request: &Header,
     ) -> Result<NodeKey, &'static str> {
         let master = self.table[candidate].master.ok_or("it is not a replica of a known master")?;
-        let (is_failed, voted_ms) = (self.table[master].is_failed(), self.table[master].voted_ms);
+        let has_resigned = master == self.myself && self.resignation.is_some();
+        let is_failed = self.table[master].is_failed() || has_resigned;
+        let voted_ms = self.table[master].voted_ms;
         let is_forced = request.marks.contains(MessageFlags::FORCED);
         if request.current_epoch < self.current_epoch {
             Err("its epoch is past")

@@ -53,6 +53,7 @@ impl Bus {
             bus.current_epoch = bus.current_epoch.max(bus.table[key].config_epoch);
             bus.table[key].shard = bus.table[bus.master_or_self(key)].shard;
         }
+        bus.recovery = bus.me().is_voter().then(Default::default);
         bus.announce_by(rules);
         Ok(bus)
     }

@@ -10,7 +10,7 @@ use crate::packet::{Body, Kind, NodeFlags};
 const REPORT_TIMEOUTS: u64 = 2;
 const FAIL_UNDO_TIMEOUTS: u64 = 2;
 /// A master that starts may have been replaced, and waits this long to hear of it.
-const START_DELAY_MS: u64 = 2000;
+pub(super) const START_DELAY_MS: u64 = 2000;
 /// A master that was in a minority waits too: for the node timeout, within these bounds.
 const REJOIN_DELAY_MS: (u64, u64) = (500, 5000);
 
@@ -52,6 +52,7 @@ impl Bus {
             health_counts.assigned_slots += node.slot_count;
             if node.is_failed() {
                 health_counts.failed_slots += node.slot_count;
+                health_counts.reachable_voters += usize::from(self.is_resigning(node));
             } else if node.is_in_doubt() {
                 health_counts.suspected_slots += node.slot_count;
             } else {
@@ -63,6 +64,9 @@ impl Bus {
 
     pub(super) fn start_clock(&mut self) {
         self.health.earliest_ms.get_or_insert(self.now_ms + START_DELAY_MS);
+        if let Some(recovery) = &mut self.recovery {
+            recovery.started_ms.get_or_insert(self.now_ms);
+        }
     }
 
     pub fn judge_health(&mut self) {
@@ -76,7 +80,9 @@ impl Bus {
             self.health.earliest_ms = Some(earliest_ms);
         }
         let is_covered = health_counts.assigned_slots - health_counts.failed_slots == SLOT_COUNT;
-        let is_early = !self.is_up() && self.me().is_master() && self.now_ms < earliest_ms;
+        let is_early = !self.is_up()
+            && self.me().is_master()
+            && (self.now_ms < earliest_ms || self.is_recovering());
         let is_up = has_majority && (is_covered || !self.rules.requires_full_coverage) && !is_early;
         if is_up != self.is_up() {
             log::info!("Cluster state changed: {}", if is_up { "ok" } else { "fail" });
@@ -124,6 +130,9 @@ impl Bus {
     }
 
     pub(super) fn accept_fail_message(&mut self, sender: NodeKey, id: &Id) {
+        if self.table[sender].id == *id {
+            self.table[sender].resigned_ms = self.now_ms;
+        }
         let is_news = |&key: &NodeKey| !self.table[key].is(NodeFlags::FAILED | NodeFlags::MYSELF);
         if let Some(key) = self.table.find(id).filter(is_news) {
             log::info!("FAIL message received from {} about {id}", self.table[sender]);

@@ -35,8 +35,10 @@ impl Bus {
 
     /// Identifies the present request to pause writes, if there is one.
     pub fn hold(&self) -> Option<u64> {
-        let failover = self.failover.as_ref()?;
-        matches!(failover.stage, Stage::Holding { .. }).then_some(failover.deadline_ms)
+        match self.failover {
+            Some(ManualFailover { stage: Stage::Holding { .. }, deadline_ms }) => Some(deadline_ms),
+            _ => (self.resignation.is_some() || self.is_recovering()).then_some(0),
+        }
     }
 
     /// The writes are held as `hold` has asked, and the stream ends at `offset`.

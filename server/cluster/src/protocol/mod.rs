@@ -16,6 +16,8 @@ mod migration;
 mod node;
 mod open_slots;
 mod receive;
+mod recovery;
+mod resignation;
 mod rules;
 mod send;
 mod table;
@@ -36,6 +38,8 @@ use self::links::Links;
 pub use self::links::{Link, LinkId};
 use self::manual_failover::ManualFailover;
 pub use self::node::Node;
+use self::recovery::Recovery;
+use self::resignation::Resignation;
 pub use self::rules::BusRules;
 pub use self::table::{NodeKey, NodeTable, OpenSlot};
 use crate::packet::{Kind, NodeFlags};
@@ -99,6 +103,8 @@ pub struct Bus {
     health: Health,
     election: Option<Election>,
     failover: Option<ManualFailover>,
+    resignation: Option<Resignation>,
+    recovery: Option<Recovery>,
     tick_count: u64,
     output: BusOutput,
     is_unsaved: bool,
@@ -132,6 +138,8 @@ impl Bus {
             health: Health::default(),
             election: None,
             failover: None,
+            resignation: None,
+            recovery: None,
             tick_count: 0,
             output: BusOutput::default(),
             is_unsaved: true,
@@ -144,6 +152,8 @@ impl Bus {
 
     pub fn take_output(&mut self) -> BusOutput {
         self.advance_election();
+        self.advance_recovery();
+        self.advance_resignation();
         if self.output.has_news {
             self.judge_health();
         }

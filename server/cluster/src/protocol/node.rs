@@ -33,6 +33,8 @@ pub struct Node {
     /// When its last packet of any kind arrived.
     pub(super) heard_ms: u64,
     pub(super) failed_ms: u64,
+    /// When it last declared itself failed.
+    pub(super) resigned_ms: u64,
     /// When this node last voted for one of its replicas.
     pub(super) voted_ms: u64,
     /// Since when it has been a master without a working replica.

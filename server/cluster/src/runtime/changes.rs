@@ -30,14 +30,18 @@ impl ClusterRuntime {
         Ok(status)
     }
 
-    /// Applies a `CLUSTER SETSLOT` that has come in the master's replication stream.
+    /// Applies a change that has come in the master's replication stream.
     pub(super) fn copy_change(
         &self,
         cx: &mut AllShards,
         args: &mut Args,
         reply: &mut Reply,
     ) -> Result<()> {
-        if args.command().last_word() != "setslot" {
+        if args.command().last_word() == "failover" {
+            self.accept_hand_over(args)?;
+            reply.ok();
+            return Ok(());
+        } else if args.command().last_word() != "setslot" {
             return Err(args.wrong_subcommand());
         }
         let (slot, change) = slot_change(args)?;
@@ -47,6 +51,21 @@ impl ClusterRuntime {
         self.bus().copy_slot_change(slot, change);
         self.waker.wake();
         reply.ok();
+        Ok(())
+    }
+
+    /// `CLUSTER FAILOVER [FORCE] REPLICAID id`, from a master that shuts down. A refusal is only
+    /// logged, since an error would stop the replication.
+    fn accept_hand_over(&self, args: &mut Args) -> Result<()> {
+        let mode = if args.flag("FORCE") { FailoverMode::Force } else { FailoverMode::Orderly };
+        let id = args.flag("REPLICAID").then(|| args.value()).ok_or(Error::Syntax)??;
+        let mut bus = self.informed_bus();
+        if id == bus.me().id.as_bytes() {
+            if let Err(error) = bus.fail_over(mode) {
+                log::warn!("Not taking over as the master has asked: {error}");
+            }
+            self.waker.wake();
+        }
         Ok(())
     }
 

@@ -10,8 +10,8 @@ use rondo_engine::AllShards;
 use rondo_engine::services::replication::ReplicationProgress;
 use rondo_resp::slot::SLOT_COUNT;
 
-use super::ClusterRuntime;
 use super::setup::master_of;
+use super::{ClusterRuntime, lock};
 use crate::SlotSet;
 use crate::protocol::{Bus, NodeKey, OpenSlot};
 
@@ -39,6 +39,7 @@ impl ClusterRuntime {
         bus.judge_health();
         let master = master_of(&bus, cx.config());
         cx.lose_slots(bus.take_lost_slots().iter());
+        let master_id = bus.my_master().map(|master| master.id);
         let mut abandoned = BTreeSet::new();
         if master != cx.config().replication.master {
             abandoned = cx.abandon_imports();
@@ -53,9 +54,14 @@ impl ClusterRuntime {
         cx.install_slot_map(map);
         let Ok(replication) = self.server.replication() else { return };
         if master != cx.config().replication.master {
-            replication.follow(cx, master);
+            if master_id.is_some() && master_id == *lock(&self.followed) {
+                replication.follow_moved_master(cx, master);
+            } else {
+                replication.follow(cx, master);
+            }
             cx.propagate_failed_imports(&abandoned);
         }
+        *lock(&self.followed) = master_id;
         self.has_stale_keys.store(cx.delete_stale_keys(), Ordering::Relaxed);
         if hold.is_some() != (cx.settings().pause.failover_until_ms != 0) {
             cx.pause_for_failover(if hold.is_some() { u64::MAX } else { 0 });
@@ -80,10 +86,10 @@ impl ClusterRuntime {
     /// data is a copy of its present master's, which it is not while the cores have yet to follow
     /// that master.
     pub(super) fn informed_bus(&self) -> MutexGuard<'_, Bus> {
-        let config = self.server.config();
+        let followed = *lock(&self.followed);
         let progress = self.server.replication().map(|it| it.progress()).unwrap_or_default();
         let mut bus = self.bus();
-        let is_following = master_of(&bus, &config) == config.replication.master;
+        let is_following = bus.my_master().map(|master| master.id) == followed;
         let silence_ms = progress.silence_ms.filter(|_| is_following);
         let has_stopped = progress.has_stopped && bus.me().is_replica();
         let counts = bus.me().is_master() || silence_ms.is_some() && !has_stopped;
@@ -101,6 +107,7 @@ fn slots_with_sound_keys(cx: &AllShards) -> impl Iterator<Item = usize> {
 /// A replica's open slots take effect when it is promoted.
 fn slot_map_of(bus: &Bus) -> SlotMap {
     let (table, mut map) = (bus.table(), SlotMap { is_up: bus.is_up(), ..SlotMap::default() });
+    map.has_checked_data = !bus.is_recovering();
     let (mut keys, mut indexes) = (Vec::new(), BTreeMap::new());
     let mut index_of = |key: NodeKey| {
         *indexes.entry(key).or_insert_with(|| {

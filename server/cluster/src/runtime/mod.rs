@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rondo_engine::io::Waker;
-use rondo_engine::services::cluster::Cluster;
+use rondo_engine::services::cluster::{Cluster, LoadedData};
 use rondo_engine::{AllShards, Context, Server};
 use rondo_model::{Args, Result};
 use rondo_resp::Reply;
@@ -26,6 +26,7 @@ use rondo_shard::subscriber_table::Topic;
 use self::requests::{Postponed, SaveWaiter};
 use self::setup::{BusClock, rules_of};
 pub use self::setup::{LoadedState, bus_port};
+use crate::Id;
 use crate::protocol::{Bus, BusStats};
 
 /// Gives `nodes.conf` new content, wholly or not at all. With `true` it also syncs the file.
@@ -41,6 +42,8 @@ pub struct ClusterRuntime {
     /// Why the last write of the file has failed.
     save_failure: Mutex<Option<String>>,
     postponed: Mutex<Vec<Postponed>>,
+    /// The master that the cores follow, which may not be the bus's yet.
+    followed: Mutex<Option<Id>>,
     /// Ends the control thread's wait.
     waker: Box<dyn Waker>,
     clock: BusClock,
@@ -66,6 +69,7 @@ impl ClusterRuntime {
         let runtime = Arc::new_cyclic(|this| ClusterRuntime {
             this: this.clone(),
             server: Arc::clone(server),
+            followed: Mutex::new(bus.my_master().map(|master| master.id)),
             bus: Mutex::new(bus),
             store: Mutex::new(store),
             save_waiters: Mutex::default(),
@@ -145,6 +149,27 @@ impl Cluster for ClusterRuntime {
             self.bus().copy_open_slots(&String::from_utf8_lossy(states));
             self.waker.wake();
         }
+    }
+
+    fn node_id(&self) -> String {
+        self.bus().me().id.to_string()
+    }
+
+    fn is_voter(&self) -> bool {
+        self.bus().me().is_voter()
+    }
+
+    fn successors(&self) -> Vec<String> {
+        self.bus().successors().map(|replica| replica.id.to_string()).collect()
+    }
+
+    fn resign(&self, span_ms: u64) {
+        self.bus().resign(span_ms);
+        self.waker.wake();
+    }
+
+    fn note_loaded(&self, data: LoadedData) {
+        self.bus().note_loaded(data);
     }
 
     fn link_count(&self) -> usize {

@@ -13,7 +13,11 @@ fn strike(world: &mut World) {
     let (fault, index) = (rng.u8(..10), rng.usize(..count));
     let is_running = world.hosts[index].bus.is_some();
     match fault {
-        0..3 if is_running => world.crash(index),
+        0..3 if is_running => {
+            world.crash(index);
+            // It may lose none, half or all of its data.
+            world.hosts[index].offset = world.hosts[index].offset * u64::from(fault) / 2;
+        }
         3 | 4 => {
             let hosts = rng.choose_multiple(0..count, 1 + index / 2);
             world.network.move_hosts(hosts, fault.into());

@@ -5,5 +5,6 @@ mod file;
 mod growth;
 mod network;
 mod packets;
+mod recovery;
 mod scenes;
 mod world;

@@ -237,7 +237,8 @@ impl World {
             };
         };
         let id = self.bus(index).my_master().map(|master| master.id);
-        let is_linked = self.hosts[master].bus.is_some() && self.network.reaches(index, master);
+        let is_served = self.hosts[master].bus.as_ref().is_some_and(|bus| !bus.is_recovering());
+        let is_linked = is_served && self.network.reaches(index, master);
         let (offset, host) = (self.hosts[master].offset, &mut self.hosts[index]);
         if is_linked && !host.is_lagging {
             (host.offset, host.source) = (offset, id.zip(Some(now_ms)));

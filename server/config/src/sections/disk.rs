@@ -22,6 +22,10 @@ bitflags::bitflags! {
         const NOW = 1 << 2;
         /// Stops even if saving fails.
         const FORCE = 1 << 3;
+        /// Does not stop a cluster master that has slots.
+        const SAFE = 1 << 4;
+        /// A cluster master first hands its slots to a replica.
+        const FAILOVER = 1 << 5;
     }
 }
 
@@ -116,6 +120,8 @@ const SHUTDOWN_WORDS: Choice<ShutdownOptions> = Choice(&[
     ("nosave", ShutdownOptions::NOSAVE),
     ("now", ShutdownOptions::NOW),
     ("force", ShutdownOptions::FORCE),
+    ("safe", ShutdownOptions::SAFE),
+    ("failover", ShutdownOptions::FAILOVER),
 ]);
 
 impl Format<ShutdownOptions> for ShutdownWords {

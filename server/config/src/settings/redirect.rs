@@ -126,6 +126,7 @@ impl Router<'_> {
         writes: bool,
     ) -> Result<(), ClusterError> {
         match slot_request.is_for_channels {
+            false if !self.routing.map.has_checked_data => Err(ClusterError::Down),
             true if self.config.allows_shard_channels_when_down => Ok(()),
             false if self.config.allows_reads_when_down && !writes => Ok(()),
             false if self.config.allows_reads_when_down => Err(ClusterError::DownForWrites),

@@ -33,6 +33,8 @@ pub struct SlotMap {
     pub migrating: BTreeMap<usize, NodeIndex>,
     pub importing: BTreeSet<usize>,
     pub is_up: bool,
+    /// Until a master that has started knows that no replica has more, nobody may read its data.
+    pub has_checked_data: bool,
 }
 
 impl SlotMap {

@@ -18,7 +18,7 @@ impl Deferral {
         ShardSet::of(self.shard)
     }
 
-    pub(crate) fn client(&self) -> &Client {
+    pub fn client(&self) -> &Client {
         &self.client
     }
 

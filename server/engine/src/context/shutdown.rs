@@ -14,13 +14,13 @@ impl AllShards<'_, '_> {
         caller: fn(&mut AllShards) -> Option<Deferral>,
     ) -> Result<()> {
         let replication = self.server.replication();
-        let is_delayed = !options.contains(ShutdownOptions::NOW)
-            && replication.is_ok_and(|it| it.delay_shutdown(self, options, caller));
+        let is_delayed = replication.is_ok_and(|it| it.delay_shutdown(self, options, caller));
         if is_delayed { Ok(()) } else { self.shut_down(options) }
     }
 
     /// Saves what has to be saved and stops the server. The caller must be alone in its round.
     pub fn shut_down(&mut self, options: ShutdownOptions) -> Result<()> {
+        self.server.check_safe_shutdown(options)?;
         let replication = self.server.replication().ok();
         replication.inspect(|replication| replication.prepare_to_stop(self));
         if let Ok(storage) = self.server.storage() {
@@ -36,10 +36,23 @@ impl AllShards<'_, '_> {
 }
 
 impl Server {
+    /// `SAFE` keeps a cluster master with slots running, unless `FORCE` is given too.
+    pub fn check_safe_shutdown(&self, options: ShutdownOptions) -> Result<()> {
+        let is_asked =
+            options & (ShutdownOptions::SAFE | ShutdownOptions::FORCE) == ShutdownOptions::SAFE;
+        if is_asked && self.cluster().is_ok_and(|cluster| cluster.is_voter()) {
+            log::warn!("This master has slots, so a safe shutdown can't exit");
+            return Err(rondo_model::error::PersistenceError::Shutdown.into());
+        }
+        Ok(())
+    }
+
     /// Ends the server as a signal asks. If saving fails, it goes on.
     pub fn request_shutdown(&self, options: ShutdownOptions) {
-        // With nothing to save, there is no need to wait for a script.
-        if self.is_busy() && !options.saves(&self.config()) {
+        // With nothing to save and no slots to mind, there is no need to wait for a script.
+        let minds_slots = options.intersects(ShutdownOptions::SAFE | ShutdownOptions::FAILOVER)
+            && self.cluster().is_ok_and(|cluster| cluster.is_voter());
+        if self.is_busy() && !options.saves(&self.config()) && !minds_slots {
             return self.stop();
         }
         self.in_sequence(move |cx| {

@@ -20,7 +20,7 @@ pub use replay::{ReplayObserver, replay};
 use snapshot::ShardKeys;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
 use stream::RecordedCall;
-pub use stream::{RecordBatch, RecordError, RecordErrorKind, StreamReader};
+pub use stream::{OFFSET_ANNOTATION, RecordBatch, RecordError, RecordErrorKind, StreamReader};
 
 use crate::prelude::*;
 use crate::{AllShards, Server, Task};

@@ -13,6 +13,8 @@ const READ_BYTES: u64 = 128 * 1024;
 /// The longest string that an entry can hold.
 const BULK_MAX_BYTES: usize = u32::MAX as usize;
 const ANNOTATION_MAX_BYTES: usize = 1024;
+/// How an annotation begins that gives a file's place in the replication stream.
+pub const OFFSET_ANNOTATION: &str = "#REPL-OFFSET:";
 
 /// The outcome of reading one command.
 type Parsed<T> = Result<T, RecordErrorKind>;
@@ -116,6 +118,8 @@ pub struct StreamReader {
     database_count: usize,
     incoming_names: IncomingNames,
     taken_count: usize,
+    /// The last such line, and where it ends.
+    offset_annotation: Option<(Vec<u8>, u64)>,
 }
 
 impl StreamReader {
@@ -157,6 +161,12 @@ impl StreamReader {
     /// Where the last whole record ends.
     pub fn whole_offset(&self) -> u64 {
         self.whole_offset
+    }
+
+    /// The last [`OFFSET_ANNOTATION`], and how many bytes of whole records follow it.
+    pub fn offset_annotation(&self) -> Option<(&[u8], u64)> {
+        let (line, end) = self.offset_annotation.as_ref()?;
+        Some((line, self.whole_offset.checked_sub(*end)?))
     }
 
     /// How many commands have been taken.
@@ -219,6 +229,11 @@ impl StreamReader {
             Some(b'*') => self.parse_command(input, commands),
             Some(b'#') => match input.iter().take(ANNOTATION_MAX_BYTES).position(|&b| b == b'\n') {
                 None if input.len() >= ANNOTATION_MAX_BYTES => Err(RecordErrorKind::NotCommand),
+                Some(end) if input.starts_with(OFFSET_ANNOTATION.as_bytes()) => {
+                    self.offset_annotation =
+                        Some((input[..end].to_vec(), self.offset + end as u64 + 1));
+                    Ok(Some(end + 1))
+                }
                 end => Ok(end.map(|end| end + 1)),
             },
             Some(_) => Err(RecordErrorKind::NotCommand),

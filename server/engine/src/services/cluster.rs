@@ -4,6 +4,17 @@
 use crate::prelude::*;
 use crate::{AllShards, Context, Server, Task};
 
+/// What a server's files say of their place in the replication stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoadedData {
+    /// They were written by a shutdown.
+    FromShutdown,
+    /// They were written while the server ran, so later writes may be missing.
+    FromRun,
+    /// They are an append-only file that does not say, such as Redis's.
+    WithoutOffset,
+}
+
 pub trait Cluster: Send + Sync {
     /// Answers a subcommand of `CLUSTER` about nodes or owners: `args.command().last_word()` says
     /// which.
@@ -20,6 +31,20 @@ pub trait Cluster: Send + Sync {
 
     /// Gives a replica the open slots that its master's snapshot lists, in place of its own.
     fn copy_open_slots(&self, states: &[u8]);
+
+    fn node_id(&self) -> String;
+
+    /// Whether this is a master with slots.
+    fn is_voter(&self) -> bool;
+
+    /// The ids of the replicas that would take this master's slots.
+    fn successors(&self) -> Vec<String>;
+
+    /// Holds the writes and has the replicas elect a new master, for at most `span_ms`.
+    fn resign(&self, span_ms: u64);
+
+    /// The server has loaded its files at startup.
+    fn note_loaded(&self, data: LoadedData);
 
     /// The text of `CLUSTER INFO`.
     fn info(&self, cx: &Context) -> String;

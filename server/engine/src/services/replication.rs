@@ -8,6 +8,10 @@ use crate::context::Deferral;
 use crate::prelude::*;
 use crate::{AllShards, Context, Server};
 
+/// The aux field in which a cluster node's snapshot has its replication offset. Unlike
+/// `repl-offset` it may be a little low, so no replica resumes from it.
+pub const OFFSET_AUX: &str = "rondo-repl-offset";
+
 /// The arguments of `PSYNC`.
 #[derive(Clone, Debug)]
 pub struct PsyncArgs {
@@ -57,6 +61,9 @@ pub trait Replication: Send + Sync {
     /// Becomes a replica of `master`, or with none a master. Returns whether that is a change.
     fn follow(&self, cx: &mut AllShards, master: Option<HostPort>) -> bool;
 
+    /// The same master is now at another address, so the data is as fresh as it was.
+    fn follow_moved_master(&self, cx: &mut AllShards, master: Option<HostPort>);
+
     /// Makes the caller a replica. Without `psync_args` it has sent `SYNC`.
     fn attach(&self, cx: &mut AllShards, psync_args: Option<PsyncArgs>);
 
@@ -66,6 +73,12 @@ pub trait Replication: Send + Sync {
 
     /// Where the last write ends in a master's stream.
     fn written_offset(&self) -> u64;
+
+    /// A master's offset, and whether its writes add to that. A replica gives 0.
+    fn own_offset(&self) -> (u64, bool);
+
+    /// A master counts on from the offset of the files that it has started from.
+    fn count_from(&self, offset: u64);
 
     /// Any thread may call this.
     fn progress(&self) -> ReplicationProgress;
@@ -89,8 +102,9 @@ pub trait Replication: Send + Sync {
     /// The configuration has changed.
     fn follow_config(&self, cx: &mut AllShards);
 
-    /// If replicas lag, holds the writes and leaves [`AllShards::shut_down`] for later. `caller` is
-    /// then asked for whoever is to hear of a failure. Returns whether it has done that.
+    /// If replicas lag or one is to take over, holds the writes and leaves
+    /// [`AllShards::shut_down`] for later. `caller` is then asked for whoever is to hear of a
+    /// failure. Returns whether it has done that.
     fn delay_shutdown(
         &self,
         cx: &mut AllShards,

@@ -55,6 +55,8 @@ pub enum AdminError {
 
     #[error("ERR No shutdown in progress.")]
     NoShutdown,
+    #[error("ERR SHUTDOWN FAILOVER is only supported in cluster mode.")]
+    FailoverWithoutCluster,
 
     #[error("ERR Unknown option or number of arguments for CONFIG SET - '{0}'")]
     UnknownDirective(Quoted),

@@ -17,6 +17,7 @@ use rondo_model::command::OutgoingNames;
 use rondo_resp::Output;
 
 use super::incr_file::IncrFile;
+use super::offset_mark::OffsetMark;
 use crate::disk::File;
 use crate::lock;
 
@@ -77,6 +78,8 @@ struct State {
     fsync: Option<Fsync>,
     /// The last timestamp written to the file. It is `None` unless `aof-timestamp-enabled` is on.
     stamp_s: Option<u64>,
+    /// The last mark that all files have, and `appended_bytes` at its end.
+    last_mark: Option<(OffsetMark, u64)>,
 }
 
 impl State {
@@ -130,6 +133,16 @@ impl State {
         } else {
             log::warn!("The AOF file has refused too much to keep, so it has to be rewritten");
             (self.unwritten, self.has_gap) = (Output::default(), true);
+        }
+    }
+
+    /// Appends the mark, unless a reader can work it out from the last one.
+    fn mark(&mut self, mark: OffsetMark) {
+        if self.last_mark.map(|(last, end)| last.after(self.appended_bytes - end)) != Some(mark) {
+            let mut line = Output::default();
+            line.push(mark.line().as_bytes());
+            self.enqueue(line);
+            self.last_mark = Some((mark, self.appended_bytes));
         }
     }
 
@@ -205,6 +218,10 @@ impl AofWriter {
         self.state().current = Some(incr);
     }
 
+    pub fn mark(&self, mark: OffsetMark) {
+        self.state().mark(mark);
+    }
+
     /// Writes and syncs what is left, on the calling thread, and lets go of the files.
     pub fn close(&self, server: &Server) -> io::Result<()> {
         let writing = self.flush(server);
@@ -224,6 +241,7 @@ impl AofWriter {
         let (incr, mut state) = (IncrFile { file, size_bytes: 0 }, self.state());
         state.next = Some(NextIncrFile { incr, is_synced: false, error: None });
         state.stamp_s = state.stamp_s.map(|_| 0);
+        state.last_mark = None;
     }
 
     /// Makes the next file as durable as the current file, now and until it replaces that.
@@ -468,11 +486,14 @@ pub struct AofSink {
     pub spelling: OutgoingNames,
     pub aof: Arc<AofWriter>,
     pub server: Arc<Server>,
+    /// Records have come since the last commit.
+    pub has_new_records: bool,
 }
 
 impl Sink for AofSink {
     fn append(&mut self, records: &mut Output) {
         self.spelling.apply(records);
+        self.has_new_records = true;
         let mut state = self.aof.state();
         if let Some(line) = state.stamp() {
             state.enqueue(line);
@@ -482,7 +503,10 @@ impl Sink for AofSink {
 
     fn commit(&mut self, frontier: u64) -> Commit {
         let (aof, server) = (&*self.aof, &*self.server);
+        // Only at a commit do the file and the replicas' stream stand at the same position.
+        let mark = std::mem::take(&mut self.has_new_records).then(|| OffsetMark::of(server));
         let mut state = aof.state();
+        mark.flatten().into_iter().for_each(|mark| state.mark(mark));
         debug_assert!(frontier >= state.queued_frontier, "the frontier never goes back");
         state.queued_frontier = frontier;
         if state.written_bytes == state.appended_bytes {

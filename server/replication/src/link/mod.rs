@@ -114,6 +114,7 @@ impl MasterLink {
         let server = &self.replicator.server;
         let takes_over = server.replication_state().is_failing_over;
         let mut handshake = Handshake::new(&server.config(), point, takes_over);
+        server.cluster().iter().for_each(|cluster| handshake.tell_node_id(&cluster.node_id()));
         loop {
             connection.send(&handshake.request().contiguous())?;
             if let Some(psync_reply) = handshake.answer(&connection.line()?)? {

@@ -52,6 +52,12 @@ impl Handshake {
         Handshake { requests, may_continue: point.is_some() }
     }
 
+    /// Tells the master which node of the cluster this is, so that it can hand over to it.
+    pub fn tell_node_id(&mut self, id: &str) {
+        let words = request(&["REPLCONF", "SET-CLUSTER-NODE-ID", id]);
+        self.requests.insert(self.requests.len() - 1, ("REPLCONF", words));
+    }
+
     /// What to send now, until there is a verdict.
     pub fn request(&self) -> &Output {
         &self.requests[0].1

@@ -240,6 +240,14 @@ impl<P: Peer> ReplicationStream<P> {
         }
     }
 
+    /// Valkey adds `FORCE`. Without it the replica runs a manual failover, which loses nothing
+    /// however late the request arrives.
+    pub fn ask_to_take_over(&mut self, node_id: &str) {
+        if self.may_send_commands() {
+            self.send_command(&["CLUSTER", "FAILOVER", "REPLICAID", node_id]);
+        }
+    }
+
     pub fn connected(&self) -> impl Iterator<Item = &Replica<P>> {
         self.replicas.iter().filter(|replica| !replica.peer.is_closed())
     }
@@ -263,6 +271,13 @@ impl<P: Peer> ReplicationStream<P> {
             let tells = replica.acknowledges && !replica.replconf.wants_snapshot_only;
             let has_caught_up = replica.is_online() && replica.acknowledged.offset >= end;
             tells && !has_caught_up
+        })
+    }
+
+    /// A master's replicas that have acknowledged all its writes.
+    pub fn caught_up(&self) -> impl Iterator<Item = &Replica<P>> {
+        self.online().filter(|replica| {
+            replica.acknowledges && replica.acknowledged.offset >= self.written_offset
         })
     }
 

@@ -58,6 +58,11 @@ impl Node {
         self.server.restart(node_command(kind), &arguments);
     }
 
+    /// They apply from the next restart on.
+    pub fn add_arguments(&mut self, arguments: &[&str]) {
+        self.arguments.extend(arguments.iter().copied().map(String::from));
+    }
+
     pub fn address(&self) -> String {
         format!("{}:{}", self.host(), self.server.port())
     }

@@ -35,6 +35,8 @@ fn each_server_takes_up_the_others_files() {
     }
     nodes[0].check("SAVE", "+OK");
 
+    // A master that came back empty beside a running replica would hand over to it.
+    nodes.iter_mut().for_each(|node| node.server.kill());
     for (node, kind) in nodes.iter_mut().zip([Redis, Rondo, Rondo, Redis]) {
         node.restart(kind);
     }

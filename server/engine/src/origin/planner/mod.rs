@@ -317,7 +317,10 @@ impl<'a> Planner<'a> {
     fn refuse(&mut self, command: Option<&'static Command>, mut error: Error) -> PlanOutcome {
         if command.is_some_and(|command| command.control == Some(Control::Exec)) {
             // A client has to see a redirection as it is.
-            if !matches!(error, Error::Cluster(_)) {
+            if !matches!(
+                error,
+                Error::Cluster(_) | Error::Replication(ReplicationError::Redirect(_))
+            ) {
                 error = SessionError::ExecRefused(Box::new(error)).into();
             }
             self.end_transaction();
