@@ -77,15 +77,19 @@ impl Snapshot {
         Ok(file)
     }
 
-    /// Obeys `rdb-key-save-delay`, in steps so short that it can still be cancelled.
+    /// Obeys `rdb-key-save-delay`.
     fn delay(&self, key_count: usize) {
-        const STEP_US: u64 = 10_000;
-        let server = &self.server;
-        let mut left_us = server.config().disk.key_save_delay_us.saturating_mul(key_count as u64);
-        while left_us > 0 && !self.queue.is_cancelled() {
-            server.platform.sleep(Duration::from_micros(left_us.min(STEP_US)));
-            left_us = left_us.saturating_sub(STEP_US);
-        }
+        let delay_us = self.server.config().disk.key_save_delay_us.saturating_mul(key_count as u64);
+        sleep_unless(&self.server, delay_us, || self.queue.is_cancelled());
+    }
+}
+
+/// Sleeps in steps so short that the work can still be cancelled.
+pub(crate) fn sleep_unless(server: &Server, mut left_us: u64, is_cancelled: impl Fn() -> bool) {
+    const STEP_US: u64 = 10_000;
+    while left_us > 0 && !is_cancelled() {
+        server.platform.sleep(Duration::from_micros(left_us.min(STEP_US)));
+        left_us = left_us.saturating_sub(STEP_US);
     }
 }
 

@@ -3,6 +3,9 @@
 //! Every token but `*` takes exactly one byte, so only the latest `*` ever needs another try.
 //! That makes the work at most the product of the two lengths, with no recursion.
 
+/// As in Redis, a pattern matches nothing if it has more runs of `*` before its last other token.
+const MOST_STAR_RUNS: usize = 1000;
+
 /// Whether `pattern` matches all of `text`.
 ///
 /// As in Redis, only the empty pattern matches an empty text.
@@ -25,11 +28,15 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
     if text.is_empty() {
         return pattern.is_empty();
     }
-    let mut retry = None;
+    let (mut retry, mut run_count) = (None, 0);
     while let [byte, later @ ..] = text {
         match pattern {
             [b'*'] => return true,
-            [b'*', rest @ ..] => (pattern, retry) = (rest, Some((rest, later))),
+            [b'*', b'*', ..] => pattern = &pattern[1..],
+            [b'*', ..] if run_count == MOST_STAR_RUNS => return false,
+            [b'*', rest @ ..] => {
+                (pattern, retry, run_count) = (rest, Some((rest, later)), run_count + 1)
+            }
             _ => match (take_token(pattern, *byte, fold), retry) {
                 (Some(rest), _) => (pattern, text) = (rest, later),
                 (None, Some((after_star, start))) => {

@@ -105,6 +105,16 @@ fn patterns_follow_the_rules_of_redis() {
 #[test]
 fn many_stars_take_neither_stack_nor_exponential_time() {
     let text = "a".repeat(100_000);
-    assert!(!matches(("a*".repeat(50_000) + "b").as_bytes(), text.as_bytes()));
-    assert!(matches("*?".repeat(50_000).as_bytes(), text.as_bytes()));
+    assert!(!matches(("a*".repeat(1000) + "b").as_bytes(), text.as_bytes()));
+    assert!(matches(("*".repeat(50_000) + "a*").as_bytes(), text.as_bytes()));
+}
+
+#[test]
+fn a_pattern_with_over_a_thousand_runs_of_stars_matches_nothing() {
+    let text = "a".repeat(3000);
+    for (piece, end) in [("*?", ""), ("*?", "*"), ("**?", "**")] {
+        let has_match = |count| matches((piece.repeat(count) + end).as_bytes(), text.as_bytes());
+        assert!(has_match(1000) && !has_match(1001), "{piece} and {end}");
+    }
+    assert!(matches(("[*a]".repeat(1001) + "*").as_bytes(), text.as_bytes()));
 }

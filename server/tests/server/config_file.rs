@@ -116,3 +116,15 @@ fn all_that_a_redis_lets_a_tool_set_again_can_be_set_again() {
     let refusal = client.call("CONFIG SET shards 3").to_string();
     assert!(refusal.ends_with("can't set immutable config"), "{refusal}");
 }
+
+#[test]
+fn the_delay_of_a_load_is_shown_only_by_name_and_is_obeyed() {
+    let server = Server::start(BINARY, 2, &["--key-load-delay", "50000"]);
+    let client = &mut server.client();
+    client
+        .check_all("CONFIG GET key-load-delay => [key-load-delay, 50000]\nCONFIG GET key-l* => []");
+    client.check_all("MSET a 1 b 2");
+    let start = std::time::Instant::now();
+    client.check_all("DEBUG RELOAD\nDBSIZE => :2");
+    assert!(start.elapsed().as_millis() >= 100);
+}

@@ -61,7 +61,7 @@ impl Directive {
 
     /// Whether `CONFIG GET` gives it only by its name, as Redis does with those for tests.
     pub fn is_hidden(&self) -> bool {
-        self.name == "rdb-key-save-delay"
+        matches!(self.name, "key-load-delay" | "rdb-key-save-delay")
     }
 
     /// Whether `CONFIG SET` takes this value though the directive is immutable. A tool that sets

@@ -26,6 +26,8 @@ pub const ROWS: &[Directive] = directives! {
         "Whether a snapshot is synced every 8 MiB, which spreads the disk's work.";
     "rdb-key-save-delay" => disk.key_save_delay_us: COUNT, Mutable,
         "For tests: microseconds that a background snapshot waits for each key.";
+    "key-load-delay" => disk.key_load_delay_us: COUNT, Mutable,
+        "For tests: microseconds that loading a snapshot waits for each key.";
     "snapshot-buffer-limit" => disk.snapshot_buffer_limit: Memory { least: 64 << 10 }, Mutable,
         "The unwritten bytes of a snapshot at which new writes wait.";
     "stop-writes-on-bgsave-error" => disk.stops_writes_on_error: YesNo, Mutable,

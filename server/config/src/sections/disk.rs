@@ -48,6 +48,7 @@ pub struct DiskConfig {
     #[default(16 << 20)]
     pub snapshot_buffer_limit: usize,
     pub key_save_delay_us: u64,
+    pub key_load_delay_us: u64,
     /// The first `save` line of a configuration replaces the default rules, and the others add.
     pub has_save_line: bool,
     #[default("appendonly.aof")]

@@ -7,6 +7,7 @@ use rondo_rdb::{Batch, Checksum, MetadataRecord, Splitter};
 use super::{LoadError, TaskRunner, Window, WindowPermit};
 use crate::context::task_for_aux;
 use crate::prelude::*;
+use crate::snapshot::sleep_unless;
 use crate::{Server, Task};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -107,6 +108,9 @@ impl Load {
                 }
             }
             runner.run(tasks);
+            let (server, key_count) = (runner.server(), batch.records().count() as u64);
+            let delay_us = server.config().disk.key_load_delay_us.saturating_mul(key_count);
+            sleep_unless(server, delay_us, || server.is_stopping());
         }
         self.window.finish_compressing(runner)?;
         let size_bytes = splitter.offset();
