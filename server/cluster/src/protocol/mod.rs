@@ -64,7 +64,7 @@ pub struct Message {
 pub struct BusOutput {
     /// [`Bus::file_text`] has changed. It must be written before any of the actions is taken.
     pub must_save: bool,
-    /// It must also be synced by then. Only the steps of `CLUSTER SETSLOT` do without, as in Redis.
+    /// It must also be synced by then. Only the steps of a slot's move do without.
     pub must_sync: bool,
     pub actions: Vec<LinkAction>,
     pub messages: Vec<Message>,

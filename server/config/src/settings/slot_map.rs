@@ -65,9 +65,13 @@ pub struct Routing {
 impl Routing {
     pub fn new(map: SlotMap) -> Self {
         let mut settled = [0; SLOT_COUNT / WORD_BITS];
-        for (word, owners) in settled.iter_mut().zip(map.owners.chunks(WORD_BITS)) {
-            let is_served = |&owner| u64::from(map.is_up && owner == SlotMap::MYSELF);
-            *word = owners.iter().rfold(0, |word, owner| word << 1 | is_served(owner));
+        for (word, owners) in settled.iter_mut().zip(map.owners.as_chunks::<WORD_BITS>().0) {
+            let is_served = |bit: usize| u64::from(map.is_up && owners[bit] == SlotMap::MYSELF);
+            // Nearly all words have one owner, and comparing them whole is far quicker.
+            *word = match owners[1..] == owners[..WORD_BITS - 1] {
+                true => is_served(0) * u64::MAX,
+                false => (0..WORD_BITS).fold(0, |word, bit| word | is_served(bit) << bit),
+            };
         }
         for slot in map.migrating.keys().chain(&map.importing) {
             settled[slot / WORD_BITS] &= !(1 << (slot % WORD_BITS));
