@@ -1,5 +1,7 @@
 //! A round: the commands that one core has gathered, sorted by the shards that run them.
 
+use std::sync::{Mutex, PoisonError};
+
 use rondo_atomic::AtomicBool;
 use rondo_sequence::AtomicBox;
 use rondo_shard::keys::Gathering;
@@ -130,6 +132,8 @@ pub(crate) struct Round {
     pub queued: Vec<PlannedCall>,
     /// For each gathered call, by the start of its request.
     pub gatherings: BTreeMap<usize, Gathering>,
+    /// The time of the slow pieces of each split call, by the start of its request.
+    slow_pieces_ns: Mutex<BTreeMap<usize, u64>>,
     /// One for each shard, and then the tail, which runs last and under one loan.
     pub parts: Box<[Part]>,
     /// The shards that have a part or are lent.
@@ -168,6 +172,13 @@ impl Round {
         self.requests.slice(call.request.clone())
     }
 
+    /// Returns the time of that call's earlier slow pieces, if it has any.
+    pub fn add_slow_piece(&self, start: usize, elapsed_ns: u64) -> Option<u64> {
+        let mut calls = self.slow_pieces_ns.lock().unwrap_or_else(PoisonError::into_inner);
+        let sum_ns = calls.get(&start).unwrap_or(&0) + elapsed_ns;
+        calls.insert(start, sum_ns)
+    }
+
     /// Empties it, keeping its buffers.
     pub fn reset(&mut self) {
         self.used_parts().for_each(|part| self.parts[part].steps.clear());
@@ -178,6 +189,9 @@ impl Round {
         self.queued.clear();
         if !self.gatherings.is_empty() {
             self.gatherings.clear();
+        }
+        if self.slow_pieces_ns.get_mut().is_ok_and(|calls| !calls.is_empty()) {
+            self.slow_pieces_ns = Mutex::default();
         }
         (self.version, self.shards, self.lenders) = Default::default();
         *self.has_effects.get_mut() = false;

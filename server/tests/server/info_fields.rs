@@ -115,7 +115,24 @@ fn reads_pipelines_and_slow_calls_are_counted() {
         ]);
         assert_eq!(client.info_number("slowlog_commands_count"), 3);
         assert!(client.info("cmdstat_get").contains(",slowlog_count=2,"));
+        (0..3).for_each(|_| _ = client.call("MGET a b c d e f"));
+        assert!(client.info("cmdstat_mget").contains(",slowlog_count=3,"));
     });
+}
+
+#[test]
+fn a_woken_command_does_not_count_for_the_one_that_woke_it() {
+    let server = Kind::Rondo.start(&[]);
+    let [client, waiter] = &mut server.clients();
+    client.call(&format!("RPUSH {{q}}full{}", " x".repeat(50_000)));
+    waiter.send("BLMPOP 0 1 {q} LEFT COUNT 50000");
+    client.await_info("blocked_clients", 1);
+    let started = std::time::Instant::now();
+    client.check("RENAME {q}full {q}", "+OK");
+    let elapsed_us = started.elapsed().as_micros();
+    let times_us = ["cmdstat_rename", "cmdstat_blmpop"]
+        .map(|name| client.info(name).split([',', '=']).nth(3).unwrap().parse::<u128>().unwrap());
+    assert!(times_us[1] > 0 && times_us.iter().sum::<u128>() <= elapsed_us, "{times_us:?}");
 }
 
 #[test]

@@ -208,7 +208,8 @@ impl Context<'_> {
             None => {
                 self.invoke(waiter.command, || None, waiter.arguments.all(), true, &mut reply);
                 if self.waiting.wait_request.is_none() {
-                    self.count_answer(waiter, started_ns, reply.output().len());
+                    let reply_bytes = reply.output().len();
+                    self.waiting.served_ns += self.count_answer(waiter, started_ns, reply_bytes);
                 }
             }
             Some(error) => self.refuse(Some(waiter.command), &error, &mut reply),

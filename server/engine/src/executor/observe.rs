@@ -82,6 +82,7 @@ impl Context<'_> {
     ) {
         let now_ns = self.clock_ns();
         let elapsed_ns = now_ns.saturating_sub(std::mem::replace(&mut timer.started_ns, now_ns));
+        let elapsed_ns = elapsed_ns.saturating_sub(std::mem::take(&mut self.waiting.served_ns));
         let first = std::mem::replace(&mut timer.first_step, steps.len());
         let Some(PlannedCall { command, .. }) = steps[first].call() else { return };
         let elapsed_ns = elapsed_ns + std::mem::take(&mut self.offload.elapsed_ns);
@@ -170,7 +171,8 @@ impl Context<'_> {
         let mut slow = self.log_entry(caller, call.command, round.request(call));
         (slow.position.index, slow.position.piece) = (step.index, step.piece);
         slow.piece_of = matches!(step.action, Action::Piece { .. }).then_some(call.request.start);
-        self.note_slow(call.command, slow, elapsed_ns);
+        let earlier_ns = slow.piece_of.and_then(|start| round.add_slow_piece(start, elapsed_ns));
+        self.note_slow_piece(call.command, slow, elapsed_ns, earlier_ns);
     }
 
     /// Accounts for a call within a transaction or a script.
@@ -182,8 +184,13 @@ impl Context<'_> {
         }
     }
 
-    /// Accounts for the run that ends a wait. The time spent waiting does not count.
-    pub(crate) fn count_answer(&mut self, waiter: &Waiter, started_ns: u64, reply_bytes: usize) {
+    /// Accounts for the run that ends a wait, and returns its time. Waiting does not count.
+    pub(crate) fn count_answer(
+        &mut self,
+        waiter: &Waiter,
+        started_ns: u64,
+        reply_bytes: usize,
+    ) -> u64 {
         let Waiter { caller, command, request, .. } = waiter;
         let elapsed_ns = self.clock_ns().saturating_sub(started_ns);
         self.stats().commands[command.id].calls += 1;
@@ -191,6 +198,7 @@ impl Context<'_> {
         if self.count_time(command, elapsed_ns, 1) {
             self.note_slow(command, self.log_entry(caller, command, request.all()), elapsed_ns);
         }
+        elapsed_ns
     }
 
     #[cold]
@@ -211,8 +219,20 @@ impl Context<'_> {
 
     #[cold]
     fn note_slow(&mut self, command: &Command, entry: LoggedCall, elapsed_ns: u64) {
-        let elapsed_us = elapsed_ns / 1000;
-        let call = SlowCalls { count: 1, sum_us: elapsed_us, max_us: elapsed_us };
+        self.note_slow_piece(command, entry, elapsed_ns, None);
+    }
+
+    /// `earlier_ns` is the time of the call's slow pieces that have already counted it.
+    fn note_slow_piece(
+        &mut self,
+        command: &Command,
+        entry: LoggedCall,
+        elapsed_ns: u64,
+        earlier_ns: Option<u64>,
+    ) {
+        let (elapsed_us, max_us) =
+            (elapsed_ns / 1000, (elapsed_ns + earlier_ns.unwrap_or(0)) / 1000);
+        let call = SlowCalls { count: earlier_ns.is_none().into(), sum_us: elapsed_us, max_us };
         self.stats().slow_calls.entry(command.id).or_default().add(call);
         self.log_call(LogKind::Slow, entry, elapsed_us);
     }

@@ -48,6 +48,8 @@ pub struct Waiting {
     pub walker: Option<Box<dyn Walker>>,
     /// The position at which the waiter that is being run again had blocked.
     pub served: Option<Position>,
+    /// The time that waiters have counted as their own, since the clock was read for their feeder.
+    pub served_ns: u64,
     /// The local index, the database and the name of each key whose waiters are to be served.
     pub signalled: VecDeque<(usize, usize, Box<[u8]>)>,
 }
