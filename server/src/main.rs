@@ -89,7 +89,7 @@ fn serve(mut config: Config) -> Result<(), Error> {
     // These steps may fork, so they come before the first thread.
     let mut service = Service::start(&config)?;
     log::info!("Rondo {VERSION} is starting");
-    platform::log_ignored(config.ignored.keys().copied());
+    platform::log_unused_lines(&config);
     platform::settle_maxmemory(&mut config);
     let client_capacity = limits::make_room_for_clients(&mut config)?;
     let placement = limits::place_shards(&config);

@@ -127,7 +127,13 @@ pub fn enter_dir(config: &mut Config) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn log_ignored<'a>(names: impl Iterator<Item = &'a str>) {
+/// Tells which lines of the configuration have no effect.
+pub fn log_unused_lines(config: &Config) {
+    log_ignored(config.ignored.keys().copied());
+    config.skipped_lines.iter().for_each(|error| log::warn!("Ignoring a bad value in {error}"));
+}
+
+fn log_ignored<'a>(names: impl Iterator<Item = &'a str>) {
     let names: Vec<_> = names.collect();
     if !names.is_empty() {
         log::info!("These directives have no meaning in Rondo: {}", names.join(", "));

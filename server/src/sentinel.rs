@@ -27,7 +27,7 @@ pub fn serve(mut config: Config) -> Result<(), Error> {
     // These steps may fork, so they come before the first thread.
     let mut service = Service::start(&config)?;
     log::info!("Rondo {VERSION} is starting as a Sentinel");
-    platform::log_ignored(config.ignored.keys().copied());
+    platform::log_unused_lines(&config);
     limits::make_room_for_clients(&mut config)?;
     let backend = Backend::first_choice(config.io_backend)?;
     threads::block_signals()?;

@@ -68,6 +68,8 @@ pub struct Config {
     pub loglevel: LogLevel,
     /// The values given to directives that have no meaning here.
     pub ignored: BTreeMap<&'static str, String>,
+    /// The errors of the lines that were left out at the start, for the log.
+    pub skipped_lines: Vec<String>,
     #[default(".")]
     pub dir: PathBuf,
     /// The default follows the affinity mask, so take it before the thread is pinned.

@@ -25,6 +25,26 @@ fn the_stock_file_applies_and_its_ignored_lines_are_named() {
 }
 
 #[test]
+fn a_bad_value_that_a_release_took_is_logged_and_left_out() {
+    let lines = [
+        ("cluster-slot-stats-enabled", "true", "no"),
+        ("commandlog-large-reply-max-len", "-1", "128"),
+        ("commandlog-request-larger-than", "-5", "1048576"),
+        ("repl-diskless-load", "yes", "disabled"),
+        ("stream-idmp-duration", "0", "100"),
+    ];
+    let server = start_on(&lines.map(|(name, value, _)| format!("{name} {value}\n")).concat());
+    for ((name, value, default), number) in lines.into_iter().zip(1..) {
+        assert_eq!(setting(&server, name), default);
+        assert!(server.log().contains(&format!("line {number}: '{name} {value}': argument")));
+        let reply = server.client().call(&format!("CONFIG SET {name} {value}"));
+        assert!(reply.to_string().contains("CONFIG SET failed"), "{reply}");
+    }
+    server.client().check("CONFIG REWRITE", "+OK");
+    assert_eq!(setting(&start_on("availability-zone rack 1"), "availability-zone"), "rack 1");
+}
+
+#[test]
 fn every_directive_of_both_peers_takes_their_default() {
     for peer in [Server::redis(&[]), Server::valkey(&[])] {
         let settings = peer.client().call("CONFIG GET *").texts();

@@ -71,6 +71,29 @@ impl Directive {
             && self.value_in_force(config).as_bytes() == value
     }
 
+    /// A release that ignored these took any value, and rewrote it as several words. Such files
+    /// must still open, so the words are joined, and a line with a bad value is only logged.
+    pub(crate) fn was_once_ignored(&self) -> bool {
+        matches!(
+            self.name,
+            "availability-zone"
+                | "cluster-slot-migration-log-max-len"
+                | "cluster-slot-migration-write-pause-timeout"
+                | "cluster-slot-stats-enabled"
+                | "commandlog-large-reply-max-len"
+                | "commandlog-large-request-max-len"
+                | "commandlog-reply-larger-than"
+                | "commandlog-request-larger-than"
+                | "oom-score-adj-values"
+                | "rdma-bind"
+                | "repl-diskless-load"
+                | "slot-migration-max-failover-repl-bytes"
+                | "stream-idmp-duration"
+                | "stream-idmp-maxsize"
+                | "tls-dh-params-file"
+        )
+    }
+
     /// Whether Redis takes the value as several words. It wants any other list as one quoted word.
     pub(crate) fn takes_several_words(&self) -> bool {
         matches!(

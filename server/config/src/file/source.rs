@@ -178,7 +178,19 @@ impl Reader<'_> {
         }
         let unknown = || Cause::UnknownDirective { nearest: Directive::nearest_name(name) };
         let directive = Directive::find(name).ok_or_else(unknown)?;
-        if values.is_empty() || (values.len() > 1 && !directive.is_list) {
+        match self.set(directive, values) {
+            Err(cause) if directive.was_once_ignored() => {
+                let error = cause.at(place.to_owned(), &words.join(&b' '));
+                self.config.skipped_lines.push(error.to_string());
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn set(&mut self, directive: &Directive, values: &[Vec<u8>]) -> Result<(), Cause> {
+        let may_be_split = directive.is_list || directive.was_once_ignored();
+        if values.is_empty() || (values.len() > 1 && !may_be_split) {
             return Err(Cause::ArgumentCount);
         }
         let mut value = match values {
