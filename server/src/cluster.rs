@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Sender};
 use rondo_cluster::{ClusterRuntime, LoadedState, SaveFile};
 use rondo_config::{Config, given};
 use rondo_engine::Server;
+use rondo_migration::Migrator;
 use rondo_net::{Balancer, ListenError, Listeners, TlsContext, TlsError};
 
 use crate::backend::Backend;
@@ -71,6 +72,8 @@ impl ClusterSetup {
         let ((starter, start), (reporter, report)) = (mpsc::channel(), mpsc::channel());
         let cluster_thread = ClusterThread { runtime: Arc::clone(&runtime), path, starter };
         cluster_thread.save()?;
+        let launcher = Migrator::attach(server, &runtime, tls.clone(), crate::random_seed());
+        threads::spawn("migration".to_owned(), launcher)?;
 
         let server = Arc::clone(server);
         threads::spawn("control".to_owned(), move || {

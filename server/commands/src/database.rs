@@ -50,7 +50,7 @@ pub fn key_count(cx: &Keys) -> usize {
 }
 
 fn dbsize(cx: &mut Keys, _: &mut Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(key_count(cx));
+    reply.integer(key_count(cx) - cx.hidden_key_count());
     Ok(())
 }
 

@@ -198,7 +198,7 @@ fn fields_by_deadline(hash: &Hash) -> BTreeMap<u64, Requests> {
 /// newest RDB version can hold. Replicas that cannot read it keep the portable one.
 fn newest_stream_form(cx: &Keys, contents: &Contents) -> Option<Vec<u8>> {
     let Contents::Value(value @ Value::Stream(stream)) = contents else { return None };
-    let has_replicas = cx.settings().effect_targets.contains(Targets::REPLICAS);
+    let has_replicas = cx.settings().effect_targets.intersects(Targets::PEERS);
     (has_replicas && (stream.producers().is_some() || stream.has_released()))
         .then(|| rondo_rdb::dump(Content::Value(value), Default::default()).ok())?
 }

@@ -26,6 +26,7 @@ use crate::scripts::{Programs, ScriptStatus};
 use crate::services::cluster::Cluster;
 use crate::services::migration::MigrateClient;
 use crate::services::replication::{Feed, Replication};
+use crate::services::slot_migration::SlotMigration;
 use crate::services::storage::Storage;
 
 const RING_CAPACITY: usize = 1024;
@@ -70,6 +71,7 @@ pub struct Server {
     replication: OnceLock<Arc<dyn Replication>>,
     cluster: OnceLock<Arc<dyn Cluster>>,
     migrate_client: OnceLock<Arc<dyn MigrateClient>>,
+    slot_migration: OnceLock<Arc<dyn SlotMigration>>,
     busy_count: AtomicUsize,
     is_stopping: AtomicBool,
 }
@@ -141,6 +143,7 @@ impl Server {
             replication: OnceLock::new(),
             cluster: OnceLock::new(),
             migrate_client: OnceLock::new(),
+            slot_migration: OnceLock::new(),
             busy_count: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
         })
@@ -203,6 +206,15 @@ impl Server {
 
     pub fn migrate_client(&self) -> Result<&dyn MigrateClient, ReplicationError> {
         self.migrate_client.get().map(Arc::as_ref).ok_or(ReplicationError::Unavailable)
+    }
+
+    /// Only the first call counts.
+    pub fn set_slot_migration(&self, slot_migration: Arc<dyn SlotMigration>) {
+        self.slot_migration.get_or_init(|| slot_migration);
+    }
+
+    pub fn slot_migration(&self) -> Result<&dyn SlotMigration, ClusterError> {
+        self.slot_migration.get().map(Arc::as_ref).ok_or(ClusterError::Disabled)
     }
 
     /// Lets a simulator see the one order. Only the first call counts.

@@ -108,13 +108,23 @@ impl Groups {
             .for_each(|&(number, fingerprint)| self.group_mut(number).remove(fingerprint));
     }
 
-    /// Each fingerprint of a group once, though several of its keys may have it.
-    pub fn fingerprints(&mut self, number: usize) -> impl Iterator<Item = Fingerprint> {
+    /// Each fingerprint of a group from `first` on, in ascending order and once, though several of
+    /// its keys may have it.
+    pub fn fingerprints(
+        &mut self,
+        number: usize,
+        first: Fingerprint,
+    ) -> impl Iterator<Item = Fingerprint> {
         self.apply_pending();
         let group = self.groups.get_mut(number / self.grouping.stride);
-        group.into_iter().flat_map(|group| &mut group.bags).flat_map(|bag| {
+        let bags = group.filter(|group| !group.bags.is_empty()).map(|group| {
+            let start = group.bag_for(first);
+            &mut group.bags[start..]
+        });
+        bags.into_iter().flatten().flat_map(move |bag| {
             bag.settle();
-            bag.added.chunk_by(|a, b| a == b).map(|equal| equal[0])
+            let ahead = &bag.added[bag.added.partition_point(|&added| added < first)..];
+            ahead.chunk_by(|a, b| a == b).map(|equal| equal[0])
         })
     }
 

@@ -4,12 +4,13 @@ mod compression;
 mod prefixes;
 
 use rondo_prefix::{Tally, Weight};
+use smallvec::SmallVec;
 
 use crate::compressed::Dictionaries;
 use crate::groups::{Grouping, Groups};
 use crate::heap::Mover;
 use crate::key_sizes::{KeySizes, SizeBin};
-use crate::table::Table;
+use crate::table::{Fingerprint, Table};
 use crate::{
     CompactionCursor, Contents, EntryRef, Expanded, KeyHash, Lines, Slot, Typed, Value, Visit,
 };
@@ -359,19 +360,48 @@ impl Keyspace {
 
     /// Visits up to `limit` entries of a group, in a time that follows their number.
     pub fn list_group(&mut self, group: usize, mut limit: usize, mut visit: impl FnMut(EntryRef)) {
-        let Some(groups) = &mut self.groups else { return };
+        self.scan_group(group, 0, false, |entry, _| {
+            if limit > 0 {
+                limit -= 1;
+                visit(entry);
+            }
+            limit > 0
+        });
+    }
+
+    /// Visits a group's entries in the order of their fingerprints, from `first` on, until soon
+    /// after `visit` returns false. Returns where to go on, unless the group has ended. `visit`
+    /// also gets a way to expand the entry.
+    pub fn scan_group(
+        &mut self,
+        group: usize,
+        first: Fingerprint,
+        reads_values: bool,
+        mut visit: impl FnMut(EntryRef, &dyn Fn() -> Option<Expanded>) -> bool,
+    ) -> Option<Fingerprint> {
+        /// Enough lookups to overlap their cache misses.
+        const BATCH_LEN: usize = 16;
+        let (groups, table) = (self.groups.as_mut()?, &self.table);
         let group_of = groups.grouping.group_of;
-        let mut fingerprints = groups.fingerprints(group);
-        while limit > 0
-            && let Some(fingerprint) = fingerprints.next()
-        {
-            self.table.find_all(fingerprint, |entry| {
-                if limit > 0 && group_of(entry.key()) == group {
-                    limit -= 1;
-                    visit(entry);
+        let (mut fingerprints, mut goes_on) = (groups.fingerprints(group, first).peekable(), true);
+        while fingerprints.peek().is_some() {
+            let batch: SmallVec<[_; BATCH_LEN]> = fingerprints.by_ref().take(BATCH_LEN).collect();
+            let hashes = || batch.iter().map(|&fingerprint| KeyHash::with_fingerprint(fingerprint));
+            hashes().for_each(|hash| table.bucket_lines(hash).prefetch());
+            hashes().for_each(|hash| table.entry_lines(hash).prefetch());
+            hashes().filter(|_| reads_values).for_each(|hash| table.prefetch_body(hash));
+            for &fingerprint in &batch {
+                if !goes_on {
+                    return Some(fingerprint);
                 }
-            });
+                table.find_all(fingerprint, |entry| {
+                    if group_of(entry.key()) == group {
+                        goes_on &= visit(entry, &|| self.dictionaries.expand(entry));
+                    }
+                });
+            }
         }
+        None
     }
 
     /// Any entry, each as likely as the others.

@@ -39,5 +39,5 @@ pub use rope::{Rope, Text};
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
-pub use table::{CURSOR_BITS, CompactionCursor, KeyHash, Lines, Slot};
+pub use table::{CURSOR_BITS, CompactionCursor, Fingerprint, KeyHash, Lines, Slot};
 pub use value::{Garbage, Kind, Limits, Object, Typed, Value};

@@ -96,20 +96,34 @@ fn changes() -> Vec<Row> {
         all_shards_row("cluster|reset", -2, change_cluster)
             .about("3.0.0", "[HARD|SOFT]", "Forgets all other nodes and all slots.")
             .flags(Flags::ADMIN | Flags::STALE | Flags::NOSCRIPT | Flags::ALONE),
-        session_row("cluster|migration", -4, refuse_migration)
+        all_shards_row("cluster|migrateslots", -4, migrate_slots)
+            .about(
+                "9.0.0",
+                "(SLOTSRANGE (start-slot:int end-slot:int)... NODE node-id)...",
+                "Begins to move slots of this node atomically.",
+            )
+            .flags(CHANGES | Flags::ALONE),
+        all_shards_row("cluster|getslotmigrations", 2, migrate_slots)
+            .about("9.0.0", "", "Lists the atomic slot migrations.")
+            .flags(CHANGES)
+            .tips(VARIES),
+        all_shards_row("cluster|cancelslotmigrations", 2, migrate_slots)
+            .about("9.0.0", "", "Cancels the atomic slot migrations from this node.")
+            .flags(CHANGES | Flags::ALONE),
+        all_shards_row("cluster|migration", -4, migrate_slots)
             .about(
                 "8.4.0",
-                "action argument...",
-                "Fails: slots move by `CLUSTER SETSLOT` and `MIGRATE`.",
+                "(IMPORT (start-slot:int end-slot:int)...|STATUS (ID task-id|ALL)|CANCEL (ID task-id|ALL))",
+                "Moves slots to this node atomically, or lists or cancels such moves.",
             )
-            .flags(CHANGES),
+            .flags(CHANGES | Flags::ALONE),
         all_shards_row("cluster|syncslots", -3, peers::sync_slots)
             .about(
                 "8.4.0",
                 "action [argument...]",
-                "Tells a replica of its master's atomic slot migration. Fails for clients.",
+                "Carries an atomic slot migration between nodes.",
             )
-            .flags(CHANGES | Flags::REPLAYABLE)
+            .flags(CHANGES | Flags::ALONE | Flags::REPLAYABLE)
             .tips(VARIES),
     ]
 }
@@ -168,12 +182,16 @@ fn query_cluster(cx: &mut Context, args: &mut Args, reply: &mut Reply) -> Result
 }
 
 fn change_cluster(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    // Either could show clients the keys of an unfinished import.
+    let name = args.command().last_word();
+    if !cx.is_replayed() && (name == "setslot" || name.starts_with("addslots")) {
+        cx.server.slot_migration().map_or(Ok(()), |it| it.require_idle())?;
+    }
     cx.server.cluster()?.execute(cx, args, reply)
 }
 
-fn refuse_migration(cx: &mut Context, _: &mut Args, _: &mut Reply) -> Result<()> {
-    require_cluster(cx)?;
-    Err(ClusterError::AtomicMigration.into())
+fn migrate_slots(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
+    cx.server.slot_migration()?.execute(cx, args, reply)
 }
 
 fn set_mode(cx: &Context, mode: ClientFlags, is_on: bool, reply: &mut Reply) -> Result<()> {

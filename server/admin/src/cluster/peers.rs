@@ -7,7 +7,7 @@ use rondo_engine::context::ImportEvent;
 use rondo_model::error::TopologyError;
 
 use super::keys::read_slot;
-use super::{change_cluster, refuse_migration, require_cluster};
+use super::{change_cluster, migrate_slots, require_cluster};
 use crate::prelude::*;
 
 /// The handshake between a migration's source and its target, which the target also sends to its
@@ -77,7 +77,7 @@ pub fn change_or_follow(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) 
 /// replica need only know which slots hold an unfinished copy.
 pub fn sync_slots(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()> {
     if !cx.is_replayed() {
-        return refuse_migration(cx, args, reply);
+        return migrate_slots(cx, args, reply);
     } else if args.flag("CONF") {
         while let Some(option) = args.optional() {
             let value = args.value()?;

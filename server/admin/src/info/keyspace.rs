@@ -16,10 +16,17 @@ pub fn keyspace(cx: &Context, totals: &Totals, report: &mut Report) {
     }
     for (db, (keys, expires, deadline_sum_ms, subexpiry)) in sums {
         let ttl_ms = (deadline_sum_ms / expires.max(1) as u128).saturating_sub(cx.now_ms().into());
-        report.field(
-            format_args!("db{db}"),
-            format_args!("keys={keys},expires={expires},avg_ttl={ttl_ms},subexpiry={subexpiry}"),
-        );
+        // Only a cluster node imports, and it has one database.
+        let keys = keys - totals.shards.iter().map(|shard| shard.hidden_keys).sum::<usize>();
+        let expires = expires.min(keys);
+        if keys > 0 {
+            report.field(
+                format_args!("db{db}"),
+                format_args!(
+                    "keys={keys},expires={expires},avg_ttl={ttl_ms},subexpiry={subexpiry}"
+                ),
+            );
+        }
     }
 }
 

@@ -21,6 +21,8 @@ pub struct ShardFigures {
     pub databases: Vec<DatabaseSize>,
     /// By database.
     pub key_sizes: Vec<(usize, KeySizes)>,
+    /// The keys of unfinished imports, which `databases` counts too.
+    pub hidden_keys: usize,
     pub watched_keys: usize,
     pub awaited_keys: usize,
     pub any_change_keys: usize,
@@ -52,6 +54,7 @@ impl ShardFigures {
             data_bytes: shard.data_bytes(),
             databases: DatabaseSize::list(shard).collect(),
             key_sizes: if shows("Keysizes") { key_sizes.collect() } else { Vec::new() },
+            hidden_keys: shard.hidden_key_count(),
             watched_keys: shard.watches.key_count(),
             awaited_keys: shard.blocked.key_count(),
             any_change_keys: shard.blocked.any_change_key_count(),

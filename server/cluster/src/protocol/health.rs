@@ -45,6 +45,11 @@ impl Bus {
         self.health.is_up
     }
 
+    /// Whether this master is still waiting to hear what has changed while it was away.
+    pub(super) fn is_rejoining(&self) -> bool {
+        !self.is_up() && self.health.earliest_ms.is_none_or(|earliest_ms| self.now_ms < earliest_ms)
+    }
+
     pub fn health_counts(&self) -> HealthCounts {
         let mut health_counts = HealthCounts::default();
         for (_, node) in self.table.iter().filter(|(_, node)| node.slot_count > 0) {

@@ -104,7 +104,7 @@ impl Bus {
             master: self.my_master().map(|master| master.id),
             current_epoch: self.current_epoch,
             config_epoch: self.table[shard_master].config_epoch,
-            slots: self.table.slots_of(shard_master),
+            slots: self.claimed_slots(shard_master),
             offset: final_offset.unwrap_or(self.progress.offset),
             host: &self.rules.host,
             ports: me.ports,

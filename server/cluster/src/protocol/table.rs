@@ -8,6 +8,7 @@ use rondo_resp::slot::SLOT_COUNT;
 use slab::Slab;
 
 use super::Node;
+use super::claims::Offer;
 use crate::{Id, SlotSet};
 
 /// Names a node for as long as it is in the table.
@@ -35,6 +36,8 @@ pub struct NodeTable {
     cached: Option<(NodeKey, SlotSet)>,
     /// Slots that their owner has stopped claiming. Any claim wins these.
     pub(super) disowned: SlotSet,
+    /// The slots of this node that another may take.
+    pub(super) offers: Vec<Offer>,
     pub moves: BTreeMap<usize, OpenSlot>,
 }
 
@@ -48,6 +51,7 @@ impl NodeTable {
             run_ends: SlotSet::from_iter([SLOT_COUNT - 1]),
             cached: None,
             disowned: SlotSet::EMPTY,
+            offers: Vec::new(),
             moves: BTreeMap::new(),
         }
     }

@@ -6,6 +6,7 @@
 
 mod changes;
 mod control;
+mod hand_over;
 mod install;
 mod reports;
 mod requests;

@@ -1,7 +1,7 @@
 //! When a change that a client asks for runs, and when it is answered: after the stale keys of
 //! its slots are gone, and after `nodes.conf` holds it.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use rondo_engine::context::Deferral;
@@ -70,8 +70,7 @@ impl ClusterRuntime {
     /// A transaction or a script needs its reply in place, so it keeps the shards meanwhile.
     /// Returns why the file was not written.
     fn wait_for_save(&self) -> Option<String> {
-        let (sender, outcome) = mpsc::channel();
-        self.request_save(Box::new(move |failure| _ = sender.send(failure)));
+        let outcome = self.when_saved();
         loop {
             match outcome.recv_timeout(Duration::from_millis(TICK_MS)) {
                 Ok(failure) => return failure,
@@ -81,7 +80,7 @@ impl ClusterRuntime {
         }
     }
 
-    fn request_save(&self, waiter: SaveWaiter) {
+    pub(super) fn request_save(&self, waiter: SaveWaiter) {
         lock(&self.save_waiters).push(waiter);
         self.waker.wake();
     }

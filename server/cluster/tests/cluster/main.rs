@@ -7,4 +7,5 @@ mod network;
 mod packets;
 mod recovery;
 mod scenes;
+mod slot_migration;
 mod world;

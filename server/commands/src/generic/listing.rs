@@ -85,7 +85,7 @@ fn scan_held_shards(
     if database::key_count(cx) <= options.count {
         options.count = usize::MAX;
     }
-    let is_wanted = |entry| cx.is_live(entry) && scan::has_type(entry, options.type_name);
+    let is_wanted = |entry| cx.is_listed(entry) && scan::has_type(entry, options.type_name);
     let is_ahead = |&(shard, keyspace): &(usize, &Keyspace)| {
         shard as u64 >= cursor >> CURSOR_BITS && !keyspace.is_empty()
     };
@@ -111,11 +111,15 @@ pub fn first_cursor(shard: usize) -> u64 {
 
 pub fn randomkey(cx: &mut Keys, _: &mut Args, reply: &mut Reply) -> Result<()> {
     let (mut rng, key_count) = (cx.rng(), database::key_count(cx));
+    if key_count == cx.hidden_key_count() {
+        reply.null();
+        return Ok(());
+    }
     let draws = (0..DRAWS_MAX).take_while(|_| key_count > 0).filter_map(|_| {
         let keyspace = keyspace_at(cx, rng.usize(..key_count))?;
         Some(keyspace.entry(keyspace.random(&mut rng)?))
     });
-    let drawn = draws.filter(|&entry| cx.is_live(entry)).map(EntryRef::key).next();
+    let drawn = draws.filter(|&entry| cx.is_listed(entry)).map(EntryRef::key).next();
     reply.bulk_or_null(drawn.or_else(|| live_keys(cx).next()));
     Ok(())
 }
@@ -132,5 +136,5 @@ fn keyspace_at<'c>(cx: &'c Keys, rank: usize) -> Option<&'c Keyspace> {
 
 fn live_keys<'c>(cx: &'c Keys) -> impl Iterator<Item = &'c [u8]> {
     let entries = cx.keyspaces().flat_map(|(_, keyspace)| keyspace.iter());
-    entries.filter(|&entry| cx.is_live(entry)).map(EntryRef::key)
+    entries.filter(|&entry| cx.is_listed(entry)).map(EntryRef::key)
 }

@@ -14,7 +14,7 @@ use rondo_store::Stream;
 pub fn script_targets(config: &Config) -> Targets {
     let mut changes = config.renamed_commands.changes();
     let lacks_eval = changes.any(|(name, command)| name.is_empty() && command.name == "eval");
-    if lacks_eval { Targets::empty() } else { Targets::REPLICAS }
+    if lacks_eval { Targets::empty() } else { Targets::PEERS }
 }
 
 /// A command's name as a Lua string. A script on a replica reaches a renamed command only by its
@@ -40,7 +40,7 @@ pub fn propagate_as<const N: usize>(
     script: impl FnOnce(&mut Effect, [String; N]),
 ) {
     // Most servers have no replica, and need not look for a renamed command.
-    if !stream.propagates_to(Targets::REPLICAS) {
+    if !stream.propagates_to(Targets::PEERS) {
         return stream.effect(plain);
     }
     let scripted = script_targets(stream.config());

@@ -7,9 +7,7 @@ use crate::prelude::*;
 
 /// Commands and categories of Redis and its modules that this server lacks. A rule for one is kept
 /// and governs nothing, so that users written for Redis load as they are.
-const ABSENT: &str = "sentinel cluster|cancelslotmigrations cluster|getslotmigrations \
-    cluster|migrateslots cluster|migration cluster|syncslots \
-    @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
+const ABSENT: &str = "sentinel @array @cms @cuckoo @json @search @tdigest @timeseries @topk";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandSet {

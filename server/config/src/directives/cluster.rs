@@ -4,6 +4,7 @@ use super::{BYTES, COUNT, Directive, NATURAL, PORT};
 use crate::EndpointType;
 use crate::format::{Choice, FilePath, YesNo};
 use crate::sections::cluster::Announced;
+use crate::sections::cluster::BytesOrUnbounded;
 
 const ENDPOINT_TYPES: Choice<EndpointType> = Choice(&[
     ("ip", EndpointType::Ip),
@@ -15,11 +16,11 @@ pub const ROWS: &[Directive] = directives! {
     "cluster-enabled" => cluster.is_enabled: YesNo, Immutable,
         "Whether the server is a node of a cluster. It then has only database 0.";
     "cluster-config-file" => cluster.file: FilePath, Immutable,
-        "The file in which a node keeps what it knows of the cluster.";
+        "The file that a node writes and locks, with its id, its peers, slots and epochs.";
     "cluster-port" => cluster.bus_port: PORT, Immutable,
-        "The port of the cluster bus. 0 is the clients' port plus 10000.";
+        "The port of the cluster bus, on the addresses of `bind`. 0 is the clients' port plus 10000.";
     "tls-cluster" => cluster.uses_tls: YesNo, Mutable,
-        "Whether the bus and `MIGRATE` use TLS.";
+        "Whether the bus, `MIGRATE` and slot migrations use TLS.";
     "cluster-node-timeout" => cluster.node_timeout_ms: COUNT, Mutable,
         "The milliseconds without an answer after which a node is suspected to have failed.";
     "cluster-announce-ip" => cluster.announced_ip: Announced::Address, Mutable,
@@ -54,5 +55,13 @@ pub const ROWS: &[Directive] = directives! {
         => cluster.forbids_failover: YesNo, Mutable,
         "Whether a replica takes over only when `CLUSTER FAILOVER` tells it to.";
     "cluster-link-sendbuf-limit" => cluster.link_buffer_limit_bytes: BYTES, Mutable,
-        "A link of the bus with more than this unsent is dropped. 0 for no limit.";
+        "A link of the bus with more than this unsent is made anew. 0 is no limit, or under `maxmemory` with `maxmemory-clients auto` 1.5 times that, at least 128 MB.";
+    "cluster-slot-migration-log-max-len" => cluster.migration_log_len: COUNT, Mutable,
+        "How many finished slot migrations are still listed.";
+    "slot-migration-max-failover-repl-bytes"
+        => cluster.migration_backlog_bytes: BytesOrUnbounded, Mutable,
+        "A migration's source pauses its slots once no more than this is unsent. -1 for any amount.";
+    "cluster-slot-migration-write-pause-timeout"
+        => cluster.migration_pause_timeout_ms: COUNT, Mutable,
+        "The milliseconds that it then waits for the target to catch up.";
 };

@@ -120,8 +120,6 @@ pub const ROWS: &[Directive] = ignored! {
     }
     "it tunes a feature that only Valkey has" {
         "dual-channel-replication-enabled": flag = "no",
-        "cluster-slot-migration-log-max-len": number = "1000",
-        "slot-migration-max-failover-repl-bytes": text = "0",
     }
     "the process keeps its command line as its title" {
         "set-proc-title": flag = "yes",
@@ -167,9 +165,8 @@ pub const ROWS: &[Directive] = ignored! {
         "cluster-config-save-behavior": text = "sync",
         "cluster-manual-failover-timeout": number = "5000",
     }
-    "slots move key by key" {
+    "a slot migration follows Valkey's protocol" {
         "cluster-slot-migration-handoff-max-lag-bytes": bytes = "1048576",
-        "cluster-slot-migration-write-pause-timeout": number = "10000",
     }
     "commands are not sampled for use in a cluster" {
         "cluster-compatibility-sample-ratio": number = "0",

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use crate::SlotMetrics;
+use crate::format::Memory;
 use crate::prelude::*;
 
 /// A bus packet has room for this many bytes and a terminating zero.
@@ -51,6 +52,13 @@ pub struct ClusterConfig {
     pub replica_validity_factor: u64,
     pub forbids_failover: bool,
     pub link_buffer_limit_bytes: usize,
+    #[default(1000)]
+    pub migration_log_len: usize,
+    /// `None` pauses whatever is still unsent.
+    #[default(Some(0))]
+    pub migration_backlog_bytes: Option<usize>,
+    #[default(10_000)]
+    pub migration_pause_timeout_ms: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,5 +114,21 @@ impl Format<String> for Announced {
 
     fn print(&self, setting: &String) -> String {
         setting.clone()
+    }
+}
+
+/// A number of bytes, or -1 for no bound.
+pub struct BytesOrUnbounded;
+
+impl Format<Option<usize>> for BytesOrUnbounded {
+    fn parse(&self, text: &[u8], setting: &mut Option<usize>) -> Result<(), ValueError> {
+        let mut bytes = 0;
+        let parsed = (text != b"-1").then(|| Memory { least: 0 }.parse(text, &mut bytes));
+        *setting = parsed.transpose()?.map(|()| bytes);
+        Ok(())
+    }
+
+    fn print(&self, setting: &Option<usize>) -> String {
+        setting.map_or("-1".to_owned(), |bytes| bytes.to_string())
     }
 }

@@ -13,9 +13,6 @@ pub struct MigratingKeys {
 impl MigratingKeys {
     /// Whether a request has to wait. Databases are not told apart, since some commands span two.
     pub fn holds(&self, settings: &Settings, command: &Command, request: Arguments) -> bool {
-        let inspection = settings.inspect(command, request.clone());
-        let mut touches = !inspection.keeps_to_its_keys;
-        command.for_each_key(request, |key, _| touches |= self.keys.contains(key));
-        touches && inspection.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+        settings.may_change(command, request, |key| self.keys.contains(key))
     }
 }

@@ -5,6 +5,7 @@
 
 mod cross_shard;
 mod migrating_keys;
+mod paused_slots;
 mod permit;
 mod prefix_limits;
 mod redirect;
@@ -22,6 +23,7 @@ use rondo_prefix::Prefixes;
 use crate::prelude::*;
 pub use cross_shard::CrossShardKeys;
 pub use migrating_keys::MigratingKeys;
+pub use paused_slots::PausedSlots;
 pub use permit::StreamPermit;
 pub use redirect::{Router, SlotRequest};
 pub use replication_state::ReplicationState;
@@ -59,6 +61,7 @@ pub struct Settings {
     pub routing: Option<Arc<Routing>>,
     /// The keys that `MIGRATE` is sending.
     pub migrating_keys: Option<Arc<MigratingKeys>>,
+    pub paused_slots: PausedSlots,
     pub cross_shard_keys: CrossShardKeys,
     /// What `config.prefixes` declares, ready for matching.
     pub prefixes: Prefixes,
@@ -85,6 +88,7 @@ impl Settings {
             replication_state: ReplicationState::default(),
             stream_permit: StreamPermit::default(),
             migrating_keys: None,
+            paused_slots: PausedSlots::default(),
             cross_shard_keys: CrossShardKeys::default(),
             clock_set_back_ms: 0,
         }
@@ -116,6 +120,19 @@ impl Settings {
                 EffectiveFlags { keeps_to_its_keys: false, flags }
             }
         }
+    }
+
+    /// Whether a request may change any of the keys that are picked.
+    fn may_change(
+        &self,
+        command: &Command,
+        request: Arguments,
+        is_picked: impl Fn(&[u8]) -> bool,
+    ) -> bool {
+        let inspection = self.inspect(command, request.clone());
+        let mut touches = !inspection.keeps_to_its_keys;
+        command.for_each_key(request, |key, _| touches |= is_picked(key));
+        touches && inspection.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 
     /// `None` outside cluster mode.

@@ -207,6 +207,13 @@ impl Admission<'_> {
         {
             return Err(NotAdmitted::Postponed);
         }
+        if !settings.paused_slots.is_empty()
+            && request.has(MAY_WRITE)
+            && (source != CallSource::Queueing || request.name() == "exec")
+            && request.calls().any(|(it, call)| settings.paused_slots.holds(settings, it, call))
+        {
+            return Err(NotAdmitted::Postponed);
+        }
         Ok(slot)
     }
 

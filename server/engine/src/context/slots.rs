@@ -42,6 +42,9 @@ impl AllShards<'_, '_> {
     /// The removals are propagated key by key, which every kind of replica follows.
     pub fn empty_slots(&mut self, slots: &BTreeSet<usize>) {
         let selected = self.db;
+        if slots.iter().any(|slot| self.foreign_slots(*slot).imported.contains_key(slot)) {
+            self.shards.iter_mut().for_each(|shard| shard.foreign_slots.flush_count += 1);
+        }
         for local_index in 0..self.shards.len() {
             for db in self.shards[local_index].databases.numbers() {
                 self.db = db;
@@ -89,12 +92,23 @@ impl AllShards<'_, '_> {
     /// master says that the import has ended, so a new master has to say so.
     pub fn propagate_failed_imports(&mut self, names: &BTreeSet<Arc<[u8]>>) {
         for name in names.iter().filter(|name| ImportEvent::is_named_by_valkey(name)) {
-            self.effect_for(Targets::REPLICAS, |effect| {
-                effect
-                    .args(["CLUSTER", "SYNCSLOTS", "FINISH", "STATE", "failed", "NAME"])
-                    .arg(name);
-                effect.args(["MESSAGE", "The target was replaced"]);
-            });
+            self.propagate_end_of_import(name, Some("The target was replaced"));
+        }
+    }
+
+    pub fn propagate_end_of_import(&mut self, name: &[u8], failure: Option<&str>) {
+        let state = if failure.is_some() { "FAILED" } else { "SUCCESS" };
+        self.effect_for(Targets::REPLICAS, |effect| {
+            effect.args(["CLUSTER", "SYNCSLOTS", "FINISH", "STATE", state, "NAME"]).arg(name);
+            effect.args(["MESSAGE", failure.unwrap_or_default()]);
+        });
+    }
+
+    /// Marks the keys of this master's import as stale. They stay hidden until the import is ended.
+    pub fn lose_import(&mut self, name: &[u8]) {
+        for shard in self.shards.iter_mut() {
+            let ForeignSlots { lost, imported, .. } = &mut shard.foreign_slots;
+            lost.extend(imported.iter().filter(|(_, it)| ***it == *name).map(|(slot, _)| *slot));
         }
     }
 

@@ -213,7 +213,7 @@ mod tests {
             let part = |first| Vec::from_iter((first..500).step_by(part_count).map(effect));
             merger.merge(&mut Vec::from_iter((0..part_count).flat_map(|n| blocks(&part(n)))), 2);
             merger.stream_targets.commit(2);
-            let [aof, replicas] = merger.stream_targets.each().map(|(_, target)| {
+            let [aof, replicas, _] = merger.stream_targets.each().map(|(_, target)| {
                 let stream = &target.sink::<Kept>().unwrap().0;
                 assert!(stream.contiguous()[23..] == *frames.as_bytes());
                 assert!(stream.private_bytes_since(Mark::default()) < stream.len() / 8);

@@ -1,4 +1,4 @@
-//! The two ends of the merged stream: the append-only file and the replicas' feed.
+//! The ends of the merged stream: the append-only file, the replicas' feed and slot migrations.
 
 use std::any::Any;
 
@@ -134,17 +134,23 @@ impl StreamTarget {
 pub struct StreamTargets {
     pub aof: StreamTarget,
     pub replicas: StreamTarget,
+    pub exports: StreamTarget,
 }
 
 impl StreamTargets {
-    pub(super) fn each(&mut self) -> [(Targets, &mut StreamTarget); 2] {
-        [(Targets::AOF, &mut self.aof), (Targets::REPLICAS, &mut self.replicas)]
+    pub(super) fn each(&mut self) -> [(Targets, &mut StreamTarget); 3] {
+        let StreamTargets { aof, replicas, exports } = self;
+        [(Targets::AOF, aof), (Targets::REPLICAS, replicas), (Targets::EXPORTS, exports)]
     }
 
-    /// Whether the same effects would give both targets the same bytes.
+    /// Whether the same effects would give the file and the replicas the same bytes, and go
+    /// nowhere else.
     pub(super) fn are_in_step(&self) -> bool {
         let is_ready = |target: &StreamTarget| target.is_open() && target.is_drained();
-        is_ready(&self.aof) && is_ready(&self.replicas) && self.aof.db == self.replicas.db
+        is_ready(&self.aof)
+            && is_ready(&self.replicas)
+            && self.aof.db == self.replicas.db
+            && !self.exports.is_open()
     }
 
     /// Gives the sinks all that is merged so far.

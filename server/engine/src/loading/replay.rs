@@ -61,6 +61,11 @@ pub fn replay(
 }
 
 impl RecordBatch {
+    /// Each command, with its whole request.
+    pub fn calls(&self) -> impl Iterator<Item = (&'static Command, Arguments<'_>)> {
+        self.calls.iter().map(|call| (call.command, self.request(call)))
+    }
+
     /// The tasks of one round, in which no key expires and nothing blocks. Their effects go to
     /// `targets`.
     pub fn into_tasks(

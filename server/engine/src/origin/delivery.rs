@@ -124,6 +124,7 @@ impl Origin {
                 Feed::Bytes(bytes) => self.write(to, |output, _| {
                     if output.is_empty() { *output = bytes } else { output.push_all(&bytes) }
                 }),
+                Feed::Divert(input) => self.connections.at(to.socket).diversion = Some(input),
                 Feed::End => self.connections.wind_down(to.socket, ConnectionState::Draining),
                 Feed::Close => self.connections.wind_down(to.socket, ConnectionState::Dead),
             }

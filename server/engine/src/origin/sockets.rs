@@ -44,7 +44,10 @@ impl Events for Origin {
     fn received(&mut self, socket: SocketId, bytes: &[u8]) {
         self.busy_poll.received(socket);
         let (connection, pool) = self.connections.with_pool(socket);
-        if connection.state < ConnectionState::Draining {
+        if let Some(diversion) = &connection.diversion {
+            diversion.receive(bytes);
+            self.connections.mark_dirty(socket);
+        } else if connection.state < ConnectionState::Draining {
             let (config, commands) = (&self.settings.config, &self.server.commands);
             connection.receive(bytes, &mut Receiving { config, commands, pool });
         }
@@ -190,7 +193,10 @@ impl Origin {
             connection.receives_in_pieces = connection.wants_pieces();
             driver.set_receiving_in_pieces(socket, connection.receives_in_pieces);
         }
-        if needs_review || connection.is_throttled || connection.state == ConnectionState::Draining
+        if needs_review
+            || connection.is_throttled
+            || connection.diversion.is_some()
+            || connection.state == ConnectionState::Draining
         {
             self.settle_receiving(socket, driver);
         }
@@ -220,6 +226,7 @@ impl Origin {
             && !connection.is_starved
             && (must_log_in || !reads_on);
         let throttles = has_backlog
+            || connection.diversion.as_ref().is_some_and(|diversion| diversion.is_full())
             || connection.state == ConnectionState::Draining
             || connection.account.permit == ReceivePermit::Waiting;
         if std::mem::replace(&mut connection.is_throttled, throttles) != throttles {

@@ -3,4 +3,5 @@
 pub mod cluster;
 pub mod migration;
 pub mod replication;
+pub mod slot_migration;
 pub mod storage;

@@ -4,6 +4,7 @@
 use rondo_config::settings::ReplicationState;
 use rondo_shard::write_hold::WriteHold;
 
+use super::slot_migration::Diversion;
 use crate::context::Deferral;
 use crate::prelude::*;
 use crate::{AllShards, Context, Server};
@@ -147,9 +148,11 @@ pub trait Replication: Send + Sync {
     fn reset_stats(&self);
 }
 
-/// What another thread has for a replica's connection. It takes effect in the order given.
+/// What another thread has for the connection of a replica or of a migration's source. It takes effect in the order given.
 pub enum Feed {
     Bytes(Output),
+    /// The connection runs no more commands, and its input goes here.
+    Divert(Box<dyn Diversion>),
     /// Closes the connection once all is sent.
     End,
     Close,

@@ -61,10 +61,6 @@ pub enum ClusterError {
     RangeCount,
     #[error("ERR the slot {0} is served by this node")]
     SlotServed(usize),
-    #[error(
-        "ERR atomic slot migration is not supported: move slots with CLUSTER SETSLOT and MIGRATE, as redis-cli --cluster reshard does"
-    )]
-    AtomicMigration,
 
     #[error("ERR When using MIGRATE KEYS option, the key argument must be set to the empty string")]
     MigrateKeyAndKeys,

@@ -12,6 +12,7 @@ mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod migration;
 mod persistence;
 mod replication;
 mod script;
@@ -36,6 +37,7 @@ pub use generic::GenericError;
 pub use geo::GeoError;
 pub use hash::HashError;
 pub use hyperloglog::HyperLogLogError;
+pub use migration::MigrationError;
 pub use persistence::PersistenceError;
 pub use replication::ReplicationError;
 pub use script::ScriptError;
@@ -132,6 +134,8 @@ pub enum Error {
     Stream(#[from] StreamError),
     #[error(transparent)]
     Topology(#[from] TopologyError),
+    #[error(transparent)]
+    Migration(#[from] MigrationError),
 }
 
 impl Error {

@@ -19,6 +19,7 @@ impl Keys<'_> {
         let is_lazy = is_lazy.unwrap_or(self.config().lazyfree_lazy_user_flush);
         for local_index in 0..self.shards.len() {
             self.shards[local_index].compressor.note_flush(only_db);
+            self.shards[local_index].foreign_slots.flush_count += 1;
             let shard = &self.shards[local_index];
             let in_use = || shard.leases.databases().into_iter().chain(shard.databases.numbers());
             for db in only_db.map_or_else(|| in_use().collect(), |db| BTreeSet::from([db])) {

@@ -12,6 +12,8 @@ use crate::prelude::*;
 const EVICTIONS_MAX: usize = u16::MAX as usize;
 const EVICTIONS_PER_CLOCK_READING: usize = 16;
 const RECOUNT_BYTES: usize = 32 * 1024;
+/// A search for a victim gives up after this many keys of an unfinished import.
+const HIDDEN_VICTIMS_MAX: usize = 256;
 
 impl Keys<'_> {
     /// Whether the limit is passed, with nothing to evict.
@@ -138,8 +140,8 @@ impl Keys<'_> {
     /// The local index, the database and the slot of the held shards' best victim, if that is good
     /// enough.
     fn choose_victim(&mut self, rank_max: Rank) -> Option<(usize, usize, Slot)> {
-        let policy = self.config().memory.policy;
-        loop {
+        let (policy, mut hidden_count) = (self.config().memory.policy, 0);
+        while hidden_count < HIDDEN_VICTIMS_MAX {
             let (budget, rng) = (&self.shared.memory, &mut *self.rng);
             let turns = self.shards.iter().enumerate().filter_map(|(local_index, shard)| {
                 let rank = shard.victims.best_rank(policy).filter(|&rank| rank <= rank_max)?;
@@ -155,10 +157,19 @@ impl Keys<'_> {
             if shard.victims.needs_samples() {
                 self.sample(local_index);
             }
-            if let Some((db, slot)) = victim {
-                return Some((local_index, db, slot));
+            match victim {
+                Some((db, slot)) if self.is_hidden(local_index, db, slot) => hidden_count += 1,
+                Some((db, slot)) => return Some((local_index, db, slot)),
+                None => {}
             }
         }
+        None
+    }
+
+    #[inline]
+    pub(super) fn is_hidden(&self, local_index: usize, db: usize, slot: Slot) -> bool {
+        let shard = &self.shards[local_index];
+        shard.foreign_slots.hides(shard.databases[db].entry(slot).key())
     }
 
     fn sample(&mut self, local_index: usize) {

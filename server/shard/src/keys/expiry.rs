@@ -8,6 +8,8 @@ use crate::prelude::*;
 /// slice, so that expiry keeps up with the writes.
 const SLICE_LEN: usize = 128;
 const CATCH_UP_MAX: usize = 2048;
+/// How long expiry waits for a migration's source to remove the key that is due first.
+const IMPORT_WAIT_MS: u64 = 10;
 
 impl Keys<'_> {
     /// Whether an entry that was not found by its key, as in a scan, is still to be seen.
@@ -167,6 +169,10 @@ impl Keys<'_> {
                     break;
                 }
                 continue;
+            }
+            if self.shards[0].foreign_slots.hides(entry.key()) {
+                self.shards[0].earliest_due_ms = self.now_ms + IMPORT_WAIT_MS;
+                return;
             }
             let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
             let fields_before = self.stats().expired_subkeys;

@@ -70,7 +70,9 @@ impl Keys<'_> {
                 victims = self.best_victims(prefix);
             }
             let Some((_, local_index, db, hash)) = victims.pop() else { return count };
-            if let Some(slot) = self.shards[local_index].databases[db].find_hashed(hash) {
+            if let Some(slot) = self.shards[local_index].databases[db].find_hashed(hash)
+                && !self.is_hidden(local_index, db, slot)
+            {
                 freed_bytes += self.evict_key(local_index, db, slot);
             }
         }

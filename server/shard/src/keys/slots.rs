@@ -3,8 +3,11 @@
 use rondo_config::settings::SlotMap;
 use rondo_model::slot::shard_of_slot;
 use rondo_resp::slot::slot_of;
+use rondo_store::{Content, Expanded};
 
+use crate::Shard;
 use crate::prelude::*;
+use crate::state::SlotCopy;
 
 impl Keys<'_> {
     /// The map at this position, in cluster mode.
@@ -49,6 +52,53 @@ impl Keys<'_> {
             }
         }
         keys
+    }
+
+    /// How many of the held shards' keys are part of an unfinished import.
+    pub fn hidden_key_count(&self) -> usize {
+        self.shards().map(Shard::hidden_key_count).sum()
+    }
+
+    /// Whether a scan shows an entry of the held shards.
+    #[inline]
+    pub fn is_listed(&self, entry: EntryRef) -> bool {
+        let is_hidden = |key| self.shards[self.local_index_of(key)].foreign_slots.hides(key);
+        self.is_live(entry) && !(self.slot_map().is_some() && is_hidden(entry.key()))
+    }
+
+    /// Shows `copy` more of a slot's keys, each with its value and its deadline, until soon after
+    /// that returns false. All calls together show the slot as it was at the first. Returns whether
+    /// it has ended. A migration copies one slot of a shard at a time.
+    pub fn copy_slot(
+        &mut self,
+        migration: u64,
+        slot: usize,
+        mut copy: impl FnMut(&[u8], Content, Option<u64>) -> bool,
+    ) -> bool {
+        let shard = &mut *self.shards[self.local_index_of_slot(slot)];
+        let begun = shard.slot_copies.extract_if(.., |it| it.migration == migration).next();
+        let mut state = begun.unwrap_or(SlotCopy { migration, slot, ..SlotCopy::default() });
+        for (key, value) in state.saved.drain(..) {
+            copy(&key, value.content(), value.deadline_ms);
+        }
+        let next = shard.databases[0].scan_group(slot, state.cursor, true, |entry, expand| {
+            if !state.skipped.is_empty() && state.skipped.remove(entry.key()) {
+                return true;
+            }
+            let expanded = expand();
+            let entry = expanded.as_ref().map_or(entry, Expanded::entry);
+            copy(entry.key(), entry.content(), entry.deadline_ms())
+        });
+        shard.slot_copies.extend(next.map(|cursor| SlotCopy { cursor, ..state }));
+        next.is_none()
+    }
+
+    pub fn abandon_slot_copies(&mut self, migration: u64) {
+        for shard in self.shards.iter_mut() {
+            for copy in shard.slot_copies.extract_if(.., |it| it.migration == migration) {
+                self.shared.lazyfree().dispose_large(copy);
+            }
+        }
     }
 
     /// Removes a key, expired or not, that now lives on another server.

@@ -1,4 +1,5 @@
-//! Keeps a snapshot or a `KEYS` at one point in time, by showing it each entry before that changes.
+//! Keeps a snapshot, a `KEYS` or a slot's copy at one point in time, by showing it each entry before
+//! that changes.
 
 use crate::prelude::*;
 
@@ -23,7 +24,8 @@ impl Keys<'_> {
     /// Starts to list the keys that match `pattern` now, on each held shard.
     pub fn begin_listing(&mut self, id: u64, pattern: &[u8]) {
         for shard in self.shards.iter_mut() {
-            shard.listings.begin(id, self.db, pattern, self.expiry_clock_ms);
+            let hidden_slots = shard.foreign_slots.imported.keys().copied().collect();
+            shard.listings.begin(id, self.db, pattern, self.expiry_clock_ms, hidden_slots);
         }
     }
 
@@ -36,18 +38,21 @@ impl Keys<'_> {
     }
 
     #[inline(always)]
-    fn show_to_listings(&mut self, place: KeyLocation, slot: Slot, existed: bool) {
+    fn show_to_walks(&mut self, place: KeyLocation, slot: Slot, existed: bool) {
         let shard = &mut *self.shards[place.local_index];
         if !shard.listings.is_empty() {
             let entry = shard.databases[self.db].entry(slot);
             shard.listings.note_change(self.db, entry, slot.hash(), existed);
+        }
+        for copy in &mut shard.slot_copies {
+            copy.note_change(&shard.databases[self.db], slot, existed);
         }
     }
 
     /// Must be called before an entry is changed or removed, so that a snapshot gets its old state.
     #[inline]
     pub(super) fn preserve(&mut self, place: KeyLocation, slot: Slot) {
-        self.show_to_listings(place, slot, true);
+        self.show_to_walks(place, slot, true);
         let shard = &mut *self.shards[place.local_index];
         if let Some(walk) = &mut shard.walk {
             walk.preserve(self.db, &mut shard.databases[self.db], slot, &self.access_tracker);
@@ -57,7 +62,7 @@ impl Keys<'_> {
     /// Must be called after an entry is created, so that a running snapshot leaves it out.
     #[inline]
     pub(super) fn exclude_from_snapshot(&mut self, place: KeyLocation, slot: Slot) {
-        self.show_to_listings(place, slot, false);
+        self.show_to_walks(place, slot, false);
         let shard = &mut *self.shards[place.local_index];
         if let Some(walk) = &shard.walk {
             walk.exclude(self.db, &mut shard.databases[self.db], slot);

@@ -120,7 +120,7 @@ impl Keys<'_> {
             let takes_segment = cursor.is_quick && count + Keyspace::SEGMENT_LEN_MAX <= most_count;
             let visit = |entry: EntryRef| {
                 count += 1;
-                if self.is_live(entry) {
+                if self.is_listed(entry) {
                     visit(db, entry);
                 }
             };

@@ -6,6 +6,7 @@
 
 use foldhash::HashSet;
 use rondo_resp::glob;
+use rondo_resp::slot::slot_of;
 
 use crate::prelude::*;
 use crate::shared::Lazyfree;
@@ -40,6 +41,8 @@ struct Listing {
     table: Table,
     pattern: Box<[u8]>,
     clock_ms: u64,
+    /// The slots that were being imported.
+    hidden_slots: BTreeSet<usize>,
     cursor: u64,
     skipped: HashSet<Box<[u8]>>,
     found: Output,
@@ -60,12 +63,20 @@ impl Listings {
         self.listings.is_empty()
     }
 
-    pub fn begin(&mut self, id: u64, db: usize, pattern: &[u8], clock_ms: u64) {
+    pub fn begin(
+        &mut self,
+        id: u64,
+        db: usize,
+        pattern: &[u8],
+        clock_ms: u64,
+        hidden_slots: BTreeSet<usize>,
+    ) {
         self.listings.push(Listing {
             id,
             table: Table::Live(db),
             pattern: pattern.into(),
             clock_ms,
+            hidden_slots,
             cursor: 0,
             skipped: HashSet::default(),
             found: Output::default(),
@@ -186,6 +197,7 @@ impl Listing {
 
     fn wants(&self, key: &[u8]) -> bool {
         glob::matches_name(&self.pattern, key)
+            && (self.hidden_slots.is_empty() || !self.hidden_slots.contains(&slot_of(key)))
     }
 
     fn add(&mut self, entry: EntryRef) {

@@ -6,6 +6,7 @@ mod key_map;
 mod leases;
 mod listings;
 mod local_deadlines;
+mod slot_copy;
 mod watches;
 
 use foldhash::fast::RandomState;
@@ -28,6 +29,7 @@ pub(crate) use leases::Lease;
 use leases::Leases;
 pub use listings::{Listed, Listings};
 use local_deadlines::LocalDeadlines;
+pub(crate) use slot_copy::SlotCopy;
 pub use watches::Watches;
 
 pub struct Shard {
@@ -68,6 +70,8 @@ pub struct Shard {
     /// This shard's progress through the snapshot that is being taken.
     pub walk: Option<Box<Walk>>,
     pub listings: Listings,
+    /// The slots that migrations have copied only in part.
+    pub(crate) slot_copies: Vec<SlotCopy>,
 }
 
 impl Shard {
@@ -108,6 +112,7 @@ impl Shard {
             published_bytes: 0,
             walk: None,
             listings: Listings::default(),
+            slot_copies: Vec::new(),
         }
     }
 
@@ -126,6 +131,11 @@ impl Shard {
     pub(crate) fn count_expired(&mut self, key: &[u8]) {
         self.stats.expired_keys += 1;
         self.prefix_counters.note(key, |counts| counts.expired += 1);
+    }
+
+    /// How many of its keys are part of an unfinished import.
+    pub fn hidden_key_count(&self) -> usize {
+        self.foreign_slots.imported.keys().map(|&slot| self.databases[0].group_len(slot)).sum()
     }
 
     /// What counts against the memory limit.

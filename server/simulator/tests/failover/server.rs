@@ -32,6 +32,7 @@ impl Peer for Pipe {
         match feed {
             _ if self.is_closed() => {}
             Feed::Bytes(bytes) => self.0.borrow_mut().post_in_pieces(self.1, &bytes.contiguous()),
+            Feed::Divert(_) => unreachable!("only a slot migration diverts a connection"),
             Feed::End | Feed::Close => self.0.borrow_mut().close(self.1),
         }
     }

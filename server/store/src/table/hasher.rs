@@ -17,8 +17,14 @@ impl KeyHash {
     }
 
     #[inline]
-    pub(crate) fn fingerprint(self) -> Fingerprint {
+    pub fn fingerprint(self) -> Fingerprint {
         (self.0 >> 32) as u32 & !0xff | self.0 as u32 & 0xff
+    }
+
+    /// The least hash that has this fingerprint, which is good enough to prefetch by.
+    #[inline]
+    pub(crate) fn with_fingerprint(fingerprint: Fingerprint) -> KeyHash {
+        KeyHash(u64::from(fingerprint & !0xff) << 32 | u64::from(fingerprint & 0xff))
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::support::Kind::*;
 use crate::support::*;
 use node::*;
+mod atomic;
 mod bus;
 mod clients;
 mod crash_recovery;

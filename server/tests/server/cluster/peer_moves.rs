@@ -198,5 +198,4 @@ fn clients_can_empty_slots() {
     nodes[0].check("DBSIZE", ":0");
     // Valkey would skip `TRIMSLOTS`.
     wait_until(|| nodes[2].shows("DBSIZE", ":0"));
-    assert!(nodes[0].shows("CLUSTER SYNCSLOTS ACK", "-ERR atomic slot migration is not supported"));
 }

@@ -91,9 +91,6 @@ fn a_node_says_what_it_is_and_counts_what_it_has_loaded() {
     let report = client.call("HOTKEYS GET").items()[0].clone();
     assert_eq!(report.field("selected-slots").to_string(), "[[:1, :2], [:3300]]");
     assert_eq!(report.field("by-net-bytes").items().len(), 4);
-    assert!(
-        node.shows("CLUSTER MIGRATION STATUS ALL", "-ERR atomic slot migration is not supported")
-    );
     node.restart(Rondo);
     node.check("CLUSTER COUNTKEYSINSLOT 3300", ":2");
     node.check("CLUSTER GETKEYSINSLOT 7365 9", "[c]");

@@ -49,24 +49,29 @@ pub fn assert_holds(client: &mut Client, expected: &BTreeMap<String, String>) {
 
 /// [`everything`] that all servers keep, on a given connection, which it leaves in database 0.
 pub fn contents(client: &mut Client) -> BTreeMap<String, String> {
-    read_all(client, false)
+    read_all(client, false, 4)
+}
+
+/// The same for a node that has only database 0.
+pub fn node_contents(client: &mut Client) -> BTreeMap<String, String> {
+    read_all(client, false, 1)
 }
 
 /// The functions, and each key's deadline and value, with the deadlines of fields and the state of
 /// groups. With `is_exact` that includes idle consumers and counts of deliveries, which the peers do
 /// not always propagate.
 pub fn everything(server: &Server, is_exact: bool) -> BTreeMap<String, String> {
-    read_all(&mut server.client(), is_exact)
+    read_all(&mut server.client(), is_exact, 4)
 }
 
-fn read_all(client: &mut Client, is_exact: bool) -> BTreeMap<String, String> {
+fn read_all(client: &mut Client, is_exact: bool, db_count: usize) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     for library in client.call("FUNCTION LIST WITHCODE").items() {
         let [name, code] = ["library_name", "library_code"].map(|name| library.field(name).text());
         let functions = library.field("functions").clone().sorted();
         all.insert(format!("library {name}"), format!("{functions} {code}"));
     }
-    for db in (0..4).rev() {
+    for db in (0..db_count).rev() {
         client.check(&format!("SELECT {db}"), "+OK");
         let keys = client.call("KEYS *");
         // These are asked for in one pipeline, since some tests have thousands of keys.

@@ -6,7 +6,7 @@ mod threads;
 use std::path::PathBuf;
 use std::process::Command;
 
-pub use contents::{assert_holds, contents, everything, fill};
+pub use contents::{assert_holds, contents, everything, fill, node_contents};
 pub use rondo_testkit::*;
 use tempfile::{NamedTempFile, TempDir};
 pub use threads::{in_parallel, while_counting};

@@ -26,6 +26,7 @@ use rondo_resp::OutputPool;
 
 use super::offloads::DeferredWrite;
 use crate::prelude::*;
+use crate::services::slot_migration::Diversion;
 pub(crate) use transaction::{Phase, Transaction};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +45,8 @@ pub enum ConnectionState {
 pub struct Connection {
     pub client: Arc<Client>,
     pub input: Input,
+    /// Takes the input in place of the planner.
+    pub diversion: Option<Box<dyn Diversion>>,
     pub parser: Parser,
     pub transaction: Transaction,
     pub output: Output,

@@ -1,6 +1,9 @@
 //! Roles and the ownership of slots. Of two claims on a slot, the one with the greater config
 //! epoch wins, and no two masters keep the same epoch.
 
+mod offers;
+
+pub(super) use self::offers::Offer;
 use super::{Bus, NodeKey, OpenSlot};
 use crate::packet::{Body, Header, Kind, NodeFlags};
 use crate::{Id, SlotSet};
@@ -8,12 +11,24 @@ use crate::{Id, SlotSet};
 impl Bus {
     pub(super) fn accept_role(&mut self, sender: NodeKey, header: &Header) {
         let Some(master) = &header.master else {
+            // This node may have taken an epoch without a vote, unheard of by the masters that then
+            // elected its replica in the same one. The replica has the newer data.
+            let wins_tie = self.table[sender].master == Some(self.myself)
+                && header.config_epoch == self.me().config_epoch;
             self.make_master(sender);
-            self.accept_claim(sender, header.config_epoch, &header.slots);
+            let epoch = header.config_epoch.saturating_add(wins_tie.into());
+            self.accept_claim(sender, epoch, &header.slots);
             self.correct_claim(sender, header);
             return self.settle_collision(sender, header.config_epoch);
         };
         let master = self.table.find(master).filter(|&master| master != sender);
+        // A master may die as it takes new slots, and its replica must claim those too.
+        let has_news = |&key: &NodeKey| {
+            self.table[key].is_voter() && self.table[key].config_epoch > header.config_epoch
+        };
+        if let Some(master) = master.filter(|&key| key != self.myself).filter(has_news) {
+            self.send_update(sender, master);
+        }
         let node = &self.table[sender];
         if node.is_replica() && (master.is_none() || master == node.master) {
             return;
@@ -63,6 +78,7 @@ impl Bus {
                 owner.filter(|&it| self.table[it].shard == self.table[claimant].shard);
             let is_importing = matches!(self.table.moves.get(&slot), Some(OpenSlot::From(_)));
             if self.standing_claim(slot).is_some_and(|(_, standing)| standing >= epoch)
+                && !self.is_offered(slot, claimant)
                 || is_importing && shard_master == self.myself && predecessor.is_none()
             {
                 continue;
@@ -95,7 +111,10 @@ impl Bus {
         if self.table[shard_master].slot_count == 0 && (is_failover || self.rules.allows_migration)
         {
             log::info!("{} has this shard's slots, in epoch {epoch}", self.table[claimant]);
-            self.follow(claimant);
+            // A replica that has replaced this node may have taken the other slots already.
+            let shard = self.me().shard;
+            let successors = self.table.keys_where(|node| node.is_voter() && node.shard == shard);
+            self.follow(successors.first().copied().unwrap_or(claimant));
         } else {
             for &slot in lost {
                 self.lost_slots.set(slot, true);
@@ -130,14 +149,18 @@ impl Bus {
 
     pub(super) fn send_update(&mut self, to: NodeKey, about: NodeKey) {
         let (owner, config_epoch) = (self.table[about].id, self.table[about].config_epoch);
-        let slots = Box::new(self.table.slots_of(about));
+        // A slot that its owner has stopped claiming must not get that owner's newer epoch.
+        let mut slots = Box::new(self.claimed_slots(about));
+        self.table.disowned.iter().for_each(|slot| slots.set(slot, false));
         self.send(&[to], Kind::Update, Body::Update { owner, config_epoch, slots });
     }
 
-    /// Of two masters with one epoch, the one with the lesser id takes a new one.
+    /// Of two masters with one epoch, the one with the lesser id takes a new one. One that has just
+    /// started or rejoined waits, since the new epoch would revive claims that it has lost meanwhile.
     fn settle_collision(&mut self, other: NodeKey, epoch: u64) {
         let me = self.me();
-        if me.is_master() && me.config_epoch == epoch && me.id < self.table[other].id {
+        let is_mine = me.is_master() && me.config_epoch == epoch && me.id < self.table[other].id;
+        if is_mine && (epoch == 0 || !self.is_rejoining()) {
             self.me_mut().config_epoch = self.next_epoch();
         }
     }
