@@ -9,6 +9,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use rondo_bench::Report;
 use rondo_harness::Port;
 use rondo_resp::slot::SLOT_COUNT;
 
@@ -131,24 +132,34 @@ fn reshard(bench: &Benchmark, product: Product) -> Result<(Sample, Sample)> {
     );
     let mut command = bench.redis_tool("redis-cli", &line);
 
+    let (_, elapsed, report) = beside_load(&nodes, load, || load::output_of(&mut command))?;
+    Ok((Sample::new(elapsed.as_secs_f64(), "s"), Sample::latency(&report, 99.9)))
+}
+
+/// Times `work` under a steady load, and checks that the nodes then have each of its keys once.
+pub fn beside_load<T>(
+    nodes: &[Server],
+    load: Options,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(T, Duration, Report)> {
     let load = Options { rate: Some(FIXED_RATE), depth: 1, seconds: 3600.0, ..load };
     let (is_done, progress) = (AtomicBool::new(false), AtomicU64::new(0));
-    let (report, status, elapsed) = thread::scope(|scope| {
+    let (report, outcome, elapsed) = thread::scope(|scope| {
         let loader = scope.spawn(|| rondo_bench::run_until(&load, &progress, &is_done));
         while progress.load(Ordering::Relaxed) == 0 && !loader.is_finished() {
             thread::yield_now();
         }
         let start = Instant::now();
-        let status = load::output_of(&mut command);
+        let outcome = work();
         let elapsed = start.elapsed();
         is_done.store(true, Ordering::Relaxed);
-        (loader.join(), status, elapsed)
+        (loader.join(), outcome, elapsed)
     });
     let report = report.expect("the load does not panic")?;
     report.check()?;
     expect_count("null replies", report.misses, 0)?;
-    status?;
+    let outcome = outcome?;
     let key_counts = nodes.iter().map(|node| node.client()?.count("DBSIZE"));
     expect_count("keys", key_counts.sum::<Result<_>>()?, load.keys)?;
-    Ok((Sample::new(elapsed.as_secs_f64(), "s"), Sample::latency(&report, 99.9)))
+    Ok((outcome, elapsed, report))
 }

@@ -25,6 +25,7 @@ mod removals;
 mod replication;
 mod scripts;
 mod shapes;
+mod slot_migration;
 mod slow_commands;
 mod stalls;
 mod throughput;
@@ -95,6 +96,7 @@ pub const SUITES: &[Suite] = &[
     ("replication", replication::run, "SET with one replica, and a full sync under writes"),
     ("failover", failover::run, "from a master's death until Sentinels name the next, and the gap of a graceful stop"),
     ("cluster", cluster::run, "a node against a single server, a failover, and resharding under load"),
+    ("slot-migration", slot_migration::run, "atomic slot migration under writes, against Valkey's"),
     ("cache", cache::run, "hit rates, memory at the limit, mass expiry, leases, Bloom filters and --pipe"),
     ("maxmemory", maxmemory::run,
         "resident memory at the limit and for each key, evictions by buffers, and compaction"),
