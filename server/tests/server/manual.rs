@@ -14,7 +14,7 @@ use crate::support::*;
 const MARK: &str = "<!-- The rest is generated: RONDO_UPDATE_DOCS=1 cargo test manual:: -->\n";
 
 /// A command that Redis has too gets a row of its own if it takes one of these.
-const ADDED_OPTIONS: [&str; 1] = ["JITTER"];
+const ADDED_OPTIONS: [&str; 2] = ["JITTER", "FAILOVER"];
 /// The first directive of each subject, in the order of the table.
 const SUBJECTS: [(&str, &str); 13] = [
     ("bind", "Listening"),

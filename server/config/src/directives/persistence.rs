@@ -29,7 +29,7 @@ pub const ROWS: &[Directive] = directives! {
     "key-load-delay" => disk.key_load_delay_us: COUNT, Mutable,
         "For tests: microseconds that loading a snapshot waits for each key.";
     "snapshot-buffer-limit" => disk.snapshot_buffer_limit: Memory { least: 64 << 10 }, Mutable,
-        "The unwritten bytes of a snapshot at which new writes wait.";
+        "The unwritten bytes of a snapshot at which new writes wait. At least `64kb`.";
     "stop-writes-on-bgsave-error" => disk.stops_writes_on_error: YesNo, Mutable,
         "Whether writes are refused while the snapshots that `save` asks for fail.";
     "shutdown-on-sigterm" => disk.on_sigterm: ShutdownWords, Mutable,
