@@ -206,14 +206,15 @@ mod tests {
         let frames = String::from_iter(words.iter().map(|it| format!("*1\r\n$1000\r\n{it}\r\n")));
         for part_count in [1, 3] {
             let mut merger = Merger::default();
-            for (_, target) in merger.stream_targets.each() {
+            for (_, target) in merger.stream_targets.each().into_iter().take(2) {
                 target.replace(Some(Box::new(Kept::default())));
             }
             let effect = |index: usize| (at(1, index as u32, 1), 0, Targets::all(), &*words[index]);
             let part = |first| Vec::from_iter((first..500).step_by(part_count).map(effect));
             merger.merge(&mut Vec::from_iter((0..part_count).flat_map(|n| blocks(&part(n)))), 2);
             merger.stream_targets.commit(2);
-            let [aof, replicas, _] = merger.stream_targets.each().map(|(_, target)| {
+            let StreamTargets { aof, replicas, .. } = &mut merger.stream_targets;
+            let [aof, replicas] = [aof, replicas].map(|target| {
                 let stream = &target.sink::<Kept>().unwrap().0;
                 assert!(stream.contiguous()[23..] == *frames.as_bytes());
                 assert!(stream.private_bytes_since(Mark::default()) < stream.len() / 8);
