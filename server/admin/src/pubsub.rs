@@ -118,7 +118,9 @@ fn publish(cx: &mut Context, args: &mut Args, reply: &mut Reply, topic: Topic) -
     reply.integer(cx.publish(topic, channel, message));
     if let Ok(cluster) = cx.server.cluster() {
         // The bus reaches the replicas too.
-        cluster.forward(topic, channel, message);
+        cx.forward_in_order(topic, (channel, message), |topic, channel, message| {
+            cluster.forward(topic, channel, message)
+        });
         return Ok(());
     }
     let name = args.command().name;

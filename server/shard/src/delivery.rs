@@ -34,6 +34,10 @@ pub enum Delivery {
         shard: usize,
     },
     Close(Address),
+    /// The message at this position, which takes that much memory, may go to the cluster's bus.
+    Forward {
+        byte_count: usize,
+    },
 }
 
 /// When more than this waits to be delivered on one core, no core starts further commands, and what
@@ -52,6 +56,7 @@ impl Delivery {
                 Delivery::Push(_, frames)
                 | Delivery::Reply(_, frames)
                 | Delivery::Answer(_, frames) => frames.capacity(),
+                Delivery::Forward { byte_count } => *byte_count,
                 Delivery::Alarm(..) | Delivery::LeaseAwaited { .. } | Delivery::Close(_) => 0,
             }
     }
@@ -65,9 +70,10 @@ impl Delivery {
             | Delivery::Push(to, _)
             | Delivery::Reply(to, _)
             | Delivery::Answer(to, _) => (None, Some(to)),
-            Delivery::Alarm(..) | Delivery::LeaseAwaited { .. } | Delivery::Close(_) => {
-                (None, None)
-            }
+            Delivery::Alarm(..)
+            | Delivery::LeaseAwaited { .. }
+            | Delivery::Close(_)
+            | Delivery::Forward { .. } => (None, None),
         };
         many.into_iter().flatten().chain(one).copied()
     }

@@ -79,6 +79,7 @@ impl Origin {
                     self.connections.wind_down(to.socket, ConnectionState::Dead)
                 }
                 Delivery::Close(_) => {}
+                Delivery::Forward { .. } => self.forward_messages(queued.position),
             }
         }
         if delivered_bytes > 0 {
@@ -95,6 +96,14 @@ impl Origin {
         }
         for ((to, _), keys) in broadcasts {
             self.push_invalidation(to, Some(keys));
+        }
+    }
+
+    #[inline(never)]
+    fn forward_messages(&self, last: Position) {
+        if let Ok(cluster) = self.server.cluster() {
+            let outbox = &self.server.bus_outbox;
+            outbox.flush(last, |topic, channel, message| cluster.forward(topic, channel, message));
         }
     }
 

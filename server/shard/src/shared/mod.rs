@@ -1,6 +1,7 @@
 //! What all shards have in common, and may use without a position: the budgets, the list of
 //! clients, the cores' mailboxes and the process.
 
+mod bus_outbox;
 mod client_budget;
 mod lazyfree;
 mod memory;
@@ -15,6 +16,7 @@ use rondo_curve::Curve;
 use crate::delivery::QueuedDelivery;
 use crate::monitoring::Traffic;
 use crate::prelude::*;
+pub use bus_outbox::BusOutbox;
 pub use client_budget::ClientBudget;
 pub use lazyfree::Lazyfree;
 pub use memory::MemoryBudget;
@@ -35,6 +37,7 @@ pub struct Mailbox {
 
 pub struct Shared {
     pub mailboxes: Box<[CachePadded<Mailbox>]>,
+    pub bus_outbox: BusOutbox,
     pub memory: MemoryBudget,
     pub(crate) curve: Curve,
     pub client_budget: ClientBudget,
@@ -61,6 +64,7 @@ impl Shared {
         let memory = MemoryBudget::new(shard_count);
         Shared {
             mailboxes: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            bus_outbox: BusOutbox::default(),
             curve: Curve::default(),
             trainer: Trainer::new(Arc::clone(&memory.dictionaries)),
             training_ns: Gauge::default(),

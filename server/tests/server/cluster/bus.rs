@@ -31,6 +31,27 @@ fn messages_reach_every_node_or_the_shard_once_and_in_order() {
 }
 
 #[test]
+fn messages_from_different_shards_reach_other_nodes_in_the_order_sent() {
+    let nodes = cluster(&[Rondo], &[Rondo], &[]);
+    let (mut client, mut listener) = (nodes[0].server.client(), nodes[1].server.client());
+    listener.call("SUBSCRIBE news");
+    let source = "for i = 1, 1e4 do end return redis.call('publish', 'news', KEYS[1])";
+    let sha = client.call_args(&["SCRIPT", "LOAD", source]).text();
+    let lines = (0..40).map(|number| match number % 2 {
+        0 => format!("EVALSHA {sha} 1 {number}"),
+        _ => format!("PUBLISH news {number}"),
+    });
+    client.pipeline(lines);
+    (0..40).for_each(|number| assert_eq!(listener.read().texts()[2], number.to_string()));
+
+    // A script that publishes more than may wait loses nothing either.
+    let source = "for i = 1, 80 do redis.call('publish', 'large', ARGV[1]) \
+                  redis.call('publish', 'news', i) end";
+    client.call_args(&["EVAL", source, "0", &"x".repeat(1 << 20)]);
+    (1..=80).for_each(|number| assert_eq!(listener.read().texts()[2], number.to_string()));
+}
+
+#[test]
 fn a_peer_that_reads_nothing_loses_its_link() {
     lose_link(&["--cluster-link-sendbuf-limit", "1mb"]);
 }
