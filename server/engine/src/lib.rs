@@ -14,9 +14,9 @@ pub mod context;
 mod core_loop;
 mod executor;
 pub mod handler;
+mod incoming_names;
 pub mod io;
 pub mod journal;
-pub mod loading;
 mod offload;
 mod origin;
 mod prelude;
@@ -29,5 +29,6 @@ mod stalls;
 
 pub use context::{AllShards, Context, Deferral, Task};
 pub use core_loop::Core;
+pub use incoming_names::IncomingNames;
 pub use origin::database_to_select;
 pub use server::Server;

@@ -85,7 +85,7 @@ impl Snapshot {
 }
 
 /// Sleeps in steps so short that the work can still be cancelled.
-pub(crate) fn sleep_unless(server: &Server, mut left_us: u64, is_cancelled: impl Fn() -> bool) {
+pub fn sleep_unless(server: &Server, mut left_us: u64, is_cancelled: impl Fn() -> bool) {
     const STEP_US: u64 = 10_000;
     while left_us > 0 && !is_cancelled() {
         server.platform.sleep(Duration::from_micros(left_us.min(STEP_US)));

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use rondo_engine::loading::{RecordError, StreamReader};
+use rondo_loading::{RecordError, StreamReader};
 use rondo_model::command::Table;
 
 static COMMANDS: LazyLock<Table> = LazyLock::new(|| {

@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rondo_engine::IncomingNames;
 use rondo_engine::Server;
-use rondo_engine::loading::{IncomingNames, LoadOptions, StreamReader, load_snapshot};
+use rondo_loading::{LoadOptions, StreamReader, load_snapshot};
 use rondo_rdb::CheckError;
 
 use crate::Error;

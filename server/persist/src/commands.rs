@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rondo_config::ShutdownOptions;
-use rondo_engine::loading::LoadOptions;
 use rondo_engine::services::storage::{Reload, Start, Storage};
 use rondo_engine::{AllShards, Context};
+use rondo_loading::LoadOptions;
 use rondo_model::Result;
 use rondo_model::error::PersistenceError;
 

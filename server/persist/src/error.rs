@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rondo_engine::loading::LoadError;
+use rondo_loading::LoadError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use rondo_config::Config;
 use rondo_engine::AllShards;
-use rondo_engine::loading::{
-    IncomingNames, LoadOptions, Loaded, StreamReader, TaskRunner, load_snapshot,
-};
+use rondo_engine::IncomingNames;
 use rondo_engine::services::cluster::LoadedData;
 use rondo_engine::services::replication::OFFSET_AUX;
+use rondo_loading::{LoadOptions, Loaded, StreamReader, TaskRunner, load_snapshot};
 
 use crate::aof::{
     AofLayout, DataFile, FileEnd, IncrFile, Manifest, ManifestEntry, MarkKind, OffsetMark,

@@ -1,7 +1,7 @@
 //! What the replicator does for the engine's commands.
 
 use rondo_config::{HostPort, ShutdownOptions};
-use rondo_engine::loading::IncomingNames;
+use rondo_engine::IncomingNames;
 use rondo_engine::services::replication::{
     Acknowledgement, FailoverArgs, Memory, OFFSET_AUX, PsyncArgs, Replication, ReplicationProgress,
 };

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rondo_engine::loading::{LoadError, RecordError};
+use rondo_loading::{LoadError, RecordError};
 use rondo_rdb::ErrorKind;
 
 #[derive(Debug, thiserror::Error)]

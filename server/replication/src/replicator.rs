@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use rondo_engine::loading::IncomingNames;
+use rondo_engine::IncomingNames;
 use rondo_engine::services::replication::Feed;
 use rondo_engine::{AllShards, Server, Task};
 use rondo_model::client::{Client, ClientFlags, ClientId};

@@ -73,7 +73,7 @@ pub(crate) fn migration_aux(cx: &AllShards) -> Vec<(&'static str, String)> {
 }
 
 /// The task that applies a snapshot's aux field, if that field is about migrations.
-pub(crate) fn task_for_aux(server: &Server, name: &[u8], value: &[u8]) -> Option<Task> {
+pub fn task_for_aux(server: &Server, name: &[u8], value: &[u8]) -> Option<Task> {
     let take_in: fn(&mut AllShards, &[u8]) = match str::from_utf8(name).ok()? {
         "cluster-asm-task" => |cx, text| follow_import(cx, ImportEvent::of_redis_task(text)),
         MetadataRecord::SLOT_IMPORT => {

@@ -9,6 +9,7 @@ mod clock;
 mod deferral;
 mod import;
 mod migrate;
+mod reload;
 mod shutdown;
 mod slots;
 mod snapshot;
@@ -18,7 +19,7 @@ use std::ops::{Deref, DerefMut};
 pub use all_shards::AllShards;
 pub use deferral::Deferral;
 pub use import::ImportEvent;
-pub(crate) use import::task_for_aux;
+pub use import::task_for_aux;
 
 use crate::Server;
 use crate::journal::{Marker, StreamTargets};
@@ -74,7 +75,7 @@ impl Context<'_> {
 
     /// Runs `body` as a script runs: nothing in it waits, and its `SELECT` and its choice of
     /// targets end with it.
-    pub(crate) fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
         let outer = (self.is_nested, self.is_scripted, self.db, self.targets);
         (self.is_nested, self.is_scripted) = (true, true);
         let result = body(self);
@@ -106,6 +107,11 @@ impl Task {
     /// `job` runs once, holding all of `shards`.
     pub fn new(shards: ShardSet, job: impl FnOnce(&mut Context) + Send + 'static) -> Self {
         Task { shards, job: Box::new(Job(Box::new(job))), is_brief: false, may_publish: false }
+    }
+
+    /// Runs it here and now, which needs a caller that holds its shards.
+    pub fn run(self, cx: &mut Context) {
+        (self.job.0)(cx)
     }
 
     /// Like [`Task::new`], for a job that sends messages to channels.

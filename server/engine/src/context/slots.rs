@@ -169,7 +169,7 @@ impl Context<'_> {
     /// slot that it had lost, but it has emptied the slot by then, and the keys arrive by
     /// `RESTORE`. Either sign shows that the slot's keys are no longer the stale ones.
     #[inline]
-    pub(crate) fn notice_returning_slot(&mut self, command: &Command, request: Arguments) {
+    pub fn notice_returning_slot(&mut self, command: &Command, request: Arguments) {
         if self.shards.iter().all(|shard| shard.foreign_slots.lost.is_empty()) {
             return;
         }

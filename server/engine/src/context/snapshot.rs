@@ -6,7 +6,7 @@ use rondo_rdb::{Encoder, Finished, Options, Version};
 use rondo_shard::snapshot::{PIECE_BYTES, Queue, Walk, entry_to_save, large_value};
 
 use super::import::migration_aux;
-use crate::loading::IncomingNames;
+use crate::incoming_names::IncomingNames;
 use crate::prelude::*;
 use crate::scripts::HasPrograms;
 use crate::services::replication::Replication;

@@ -251,7 +251,7 @@ impl<'a> Context<'a> {
     /// Unless the handler gives its own effects, its changes are propagated as its arguments.
     /// Neither they nor its error are recorded unless the call `counts`.
     #[inline(always)]
-    pub(crate) fn invoke<'r>(
+    pub fn invoke<'r>(
         &mut self,
         command: &'static Command,
         subcommand: impl FnOnce() -> Option<&'r [u8]>,

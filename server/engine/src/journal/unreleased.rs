@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use rondo_shard::effects::EffectBlock;
 
-use crate::loading::ORIGINALS;
+use crate::incoming_names::ORIGINALS;
 use crate::prelude::*;
 
 /// Reading back a larger block would hold up the core, so it counts as a change of all keys.

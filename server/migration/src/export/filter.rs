@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use rondo_cluster::SlotSet;
-use rondo_engine::loading::{IncomingNames, StreamReader};
+use rondo_engine::IncomingNames;
+use rondo_loading::StreamReader;
 use rondo_model::command::{Renames, Table};
 use rondo_resp::slot::slot_of;
 use rondo_resp::{Output, Protocol, Reply};

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rondo_engine::loading::{LoadError, RecordError, StreamReader, TaskRunner, replay};
+use rondo_loading::{LoadError, RecordError, StreamReader, TaskRunner, replay};
 
 use crate::Error;
 use crate::disk::{Disk, File};

@@ -5,7 +5,7 @@
 //! so a mark is needed only after something that one of them lacks, such as a ping.
 
 use rondo_engine::Server;
-use rondo_engine::loading::OFFSET_ANNOTATION;
+use rondo_loading::OFFSET_ANNOTATION;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MarkKind {

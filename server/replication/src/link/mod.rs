@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use connection::MasterConnection;
 use rondo_config::HostPort;
-use rondo_engine::loading::IncomingNames;
+use rondo_engine::IncomingNames;
 use rondo_engine::services::replication::Replication;
 use rondo_engine::{AllShards, Context};
 

@@ -4,8 +4,9 @@ use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use rondo_engine::AllShards;
-use rondo_engine::loading::{IncomingNames, LoadOptions, load_snapshot};
+use rondo_engine::IncomingNames;
 use rondo_engine::services::storage::Reload;
+use rondo_loading::{LoadOptions, load_snapshot};
 use rondo_rdb::{Checksum, Splitter};
 
 use super::spool::Spool;

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use rondo_config::Fsync;
 use rondo_config::settings::StreamPermit;
-use rondo_engine::loading::{RecordBatch, RecordError, ReplayObserver};
 use rondo_engine::{Context, Task};
+use rondo_loading::{RecordBatch, RecordError, ReplayObserver};
 use rondo_model::Targets;
 use rondo_resp::Output;
 use rondo_sequence::ShardSet;

@@ -1,6 +1,7 @@
 //! Cuts a master's stream into whole records, and keeps their bytes to be passed on unchanged.
 
-use rondo_engine::loading::{IncomingNames, RecordBatch, RecordError, StreamReader};
+use rondo_engine::IncomingNames;
+use rondo_loading::{RecordBatch, RecordError, StreamReader};
 use rondo_model::command::Table;
 use rondo_resp::{Chunk, Output};
 

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use rondo_model::command::Table;
 use rondo_resp::ProtocolError;
 
-use super::IncomingNames;
 use crate::prelude::*;
+use rondo_engine::IncomingNames;
 
 const READ_BYTES: u64 = 128 * 1024;
 /// The longest string that an entry can hold.

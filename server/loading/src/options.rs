@@ -5,7 +5,7 @@
 
 use crate::prelude::*;
 
-pub(super) fn are_all_known(command: &Command, request: &Arguments) -> bool {
+pub(crate) fn are_all_known(command: &Command, request: &Arguments) -> bool {
     let word = |index| request.get(index).unwrap_or_default();
     let is_number = |index| matches!(word(index), [b'0'..=b'9' | b'-', ..]);
     let is_option = |name: &str| word(3).eq_ignore_ascii_case(name.as_bytes());

@@ -3,10 +3,12 @@
 //! One thread cuts the bytes into batches, and each batch becomes a round in which every shard
 //! takes its own keys.
 
+#![forbid(unsafe_code)]
+
 mod apply;
 mod compression;
-mod incoming_names;
 mod options;
+mod prelude;
 mod replay;
 mod snapshot;
 mod stream;
@@ -14,8 +16,6 @@ mod stream;
 use std::io;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
-pub use incoming_names::IncomingNames;
-pub(crate) use incoming_names::ORIGINALS;
 pub use replay::{ReplayObserver, replay};
 use snapshot::ShardKeys;
 pub use snapshot::{LoadOptions, Loaded, load_snapshot};
@@ -23,7 +23,7 @@ use stream::RecordedCall;
 pub use stream::{OFFSET_ANNOTATION, RecordBatch, RecordError, RecordErrorKind, StreamReader};
 
 use crate::prelude::*;
-use crate::{AllShards, Server, Task};
+use rondo_engine::{AllShards, Server, Task};
 
 /// This many batches keep all shards at work, and still bound the memory.
 const BATCHES_IN_FLIGHT: usize = 16;
@@ -80,7 +80,7 @@ impl TaskRunner for AllShards<'_, '_> {
     }
 
     fn run(&mut self, tasks: Vec<Task>) {
-        tasks.into_iter().for_each(|task| (task.job.0)(self));
+        tasks.into_iter().for_each(|task| task.run(self));
         if self.config().memory.compresses_values {
             self.compress_loaded();
         }

@@ -6,12 +6,13 @@
 
 use std::io::Read;
 
-use super::{
+use crate::apply;
+use crate::prelude::*;
+use crate::{
     LoadError, RecordBatch, RecordError, RecordedCall, StreamReader, TaskRunner, Window,
     WindowPermit, options,
 };
-use crate::prelude::*;
-use crate::{Context, Server, Task};
+use rondo_engine::{Context, Server, Task};
 
 /// Watches a record batch run, and is dropped when all of it has.
 pub trait ReplayObserver: Send + Sync + 'static {
@@ -86,7 +87,7 @@ impl RecordBatch {
             Task::publishing(shards, move |cx| {
                 let (batch, observer) = &*shared;
                 if observer.admits(cx) {
-                    cx.replay(batch, &indexes, is_tail, targets, observer);
+                    apply::run_calls(cx, batch, &indexes, is_tail, targets, observer);
                 }
             })
         };

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::AtomicBool;
 
-use super::{LoadError, TaskRunner, Window};
-use crate::Task;
 use crate::prelude::*;
+use crate::{LoadError, TaskRunner, Window};
+use rondo_engine::Task;
 
 impl Window {
-    pub(super) fn finish_compressing(
+    pub(crate) fn finish_compressing(
         self: &Arc<Self>,
         runner: &mut impl TaskRunner,
     ) -> Result<(), LoadError> {

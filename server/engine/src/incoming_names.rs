@@ -78,7 +78,7 @@ impl IncomingNames {
     /// Redis passes a client's command on under its new name, and writes those that it makes itself
     /// under their original ones. So where the likelier meaning makes no record, the other counts.
     #[inline]
-    pub(super) fn resolve(&self, own: &Table, request: &Arguments) -> Option<&'static Command> {
+    pub fn resolve(&self, own: &Table, request: &Arguments) -> Option<&'static Command> {
         let is_record =
             |command: &&Command| command.is_recorded() && command.accepts(request.len());
         let likelier =

@@ -4,11 +4,12 @@ use std::io::Read;
 
 use rondo_rdb::{Batch, Checksum, MetadataRecord, Splitter};
 
-use super::{LoadError, TaskRunner, Window, WindowPermit};
-use crate::context::task_for_aux;
+use crate::apply;
 use crate::prelude::*;
-use crate::snapshot::sleep_unless;
-use crate::{Server, Task};
+use crate::{LoadError, TaskRunner, Window, WindowPermit};
+use rondo_engine::context::task_for_aux;
+use rondo_engine::snapshot::sleep_unless;
+use rondo_engine::{Server, Task};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LoadOptions {
@@ -127,7 +128,7 @@ impl Load {
             let shard_keys = ShardKeys { shard, batch, indexes, options: self.options, counts };
             let permit = Arc::clone(permit);
             Task::new(ShardSet::of(shard), move |cx| {
-                cx.load_keys(&shard_keys).unwrap_or_else(|error| permit.fail(error));
+                apply::load_keys(cx, &shard_keys).unwrap_or_else(|error| permit.fail(error));
             })
         };
         let parts = by_shard.into_iter().enumerate();
