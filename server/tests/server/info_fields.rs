@@ -24,9 +24,10 @@ const LEFT_OUT: &[(&[&str], &str)] = &[
         &["mem_replica_full_sync_buffer", "replica_full_sync_buffer_", "replica.fullsync.buffer"],
         "A replica has one link, so it buffers no stream during a snapshot.",
     ),
+    (&["mem_cluster_slot_migration_input_"], "An import leaves what it cannot run in its socket."),
     (
-        &["mem_cluster_slot_migration_", "cluster_slot_migration_"],
-        "They describe Redis's own protocol for moving slots.",
+        &["cluster_slot_migration_active_trim_", "cluster_slot_migration_stats_active_trim_"],
+        "A lost slot's keys are deleted in slices, which are no job that starts or is cancelled.",
     ),
     (
         &["io_threaded_", "used_cpu_sys_main_thread", "used_cpu_user_main_thread"],

@@ -49,6 +49,8 @@ fn buffers(cx: &Context, report: &mut Report) {
     report.field("mem_total_replication_buffers", buffers.replication.stream_bytes);
     report.field("mem_clients_slaves", buffers.replica_bytes());
     report.field("mem_cluster_links", buffers.cluster_link_bytes);
+    let migration_bytes = cx.server.slot_migration().map_or(0, |it| it.backlog_bytes());
+    report.field("mem_cluster_slot_migration_output_buffer", migration_bytes);
     report.field("mem_aof_buffer", buffers.aof_bytes);
     report.field("mem_snapshot_buffers", buffers.snapshot_bytes);
 }

@@ -91,6 +91,8 @@ pub fn info_text(bus: &Bus, cx: &Context) -> String {
         add(&format!("cluster_stats_messages_{way}"), counts.iter().sum());
     }
     add("total_cluster_links_buffer_limit_exceeded", bus.counts.overflows);
+    let migration_count = cx.server.slot_migration().map_or(0, |it| it.running_count());
+    add("cluster_slot_migration_active_tasks", migration_count as u64);
     text
 }
 

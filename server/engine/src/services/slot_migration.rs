@@ -10,6 +10,12 @@ pub trait SlotMigration: Send + Sync {
 
     /// Fails while any slot is on its way in or out.
     fn require_idle(&self) -> Result<()>;
+
+    /// How many imports and exports have not ended.
+    fn running_count(&self) -> usize;
+
+    /// The writes that exports have yet to send.
+    fn backlog_bytes(&self) -> usize;
 }
 
 /// Takes a connection's input for another thread, and is dropped when the connection closes.

@@ -41,6 +41,14 @@ impl SlotMigration for Migrator {
         }
         Ok(())
     }
+
+    fn running_count(&self) -> usize {
+        self.jobs().iter().filter(|job| job.is_running()).count()
+    }
+
+    fn backlog_bytes(&self) -> usize {
+        self.running(Direction::Export).map(|job| job.status().backlog_bytes).sum()
+    }
 }
 
 impl Migrator {

@@ -34,9 +34,11 @@ fn the_source_keeps_the_slot_after_any_interruption() {
     ] {
         begin_slowly(source, target);
         wait_until(|| replica.shows("CLUSTER GETSLOTMIGRATIONS", "occurring"));
+        assert!(source.shows("CLUSTER INFO", "cluster_slot_migration_active_tasks:1"));
         assert!(!matches!(node.call(line), Frame::Error(_)), "{line}");
         speed_up(source);
         await_end(source, state, message);
+        assert!(source.shows("CLUSTER INFO", "cluster_slot_migration_active_tasks:0"));
         target.check("CONFIG SET maxmemory 0", "+OK");
         wait_until(|| !replica.shows("CLUSTER GETSLOTMIGRATIONS", "occurring"));
         assert_source_has_slot(source, &[target, replica]);
