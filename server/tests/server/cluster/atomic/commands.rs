@@ -71,6 +71,8 @@ fn rediss_commands_answer_as_in_redis() {
         source.check("CONFIG SET rdb-key-save-delay 10000000", "+OK");
         let id = call("IMPORT 3300 3300").text();
         let overlap = call("IMPORT 3300 3300");
+        // A source that has yet to hear of the import would have nothing to fail.
+        wait_until(|| source.shows("CLUSTER MIGRATION STATUS ALL", "operation, migrate"));
         assert_eq!(call(&format!("CANCEL ID {id}")).integer(), 1);
         assert_eq!(call(&format!("STATUS ID {id}")).items()[0].field("state").text(), "canceled");
         wait_until(|| source.shows("CLUSTER MIGRATION STATUS ALL", "state, failed"));
