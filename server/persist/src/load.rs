@@ -22,6 +22,9 @@ use crate::state::{AofState, Job, JobKind, LoadStatus};
 use crate::{Error, Persistence};
 
 const REPORT_PERIOD: Duration = Duration::from_secs(2);
+/// Where a master counts on from if its append-only file has no offset. It exceeds what a replica
+/// has of the former stream, so no later restart takes that replica for the newer one.
+const UNRECORDED_OFFSET: u64 = 1_000_000_000_000_000;
 
 type AuxFields = Vec<(Vec<u8>, Vec<u8>)>;
 
@@ -67,7 +70,7 @@ impl Persistence {
             }
             if let Ok(replication) = cx.server.replication() {
                 if let Ok(cluster) = cx.server.cluster() {
-                    replication.count_from(end.map_or(0, |end| end.offset));
+                    replication.count_from(end.map_or(UNRECORDED_OFFSET, |end| end.offset));
                     cluster.note_loaded(match end.map(|end| end.kind) {
                         Some(MarkKind::Final) => LoadedData::FromShutdown,
                         Some(_) => LoadedData::FromRun,

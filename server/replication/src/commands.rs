@@ -78,8 +78,8 @@ impl Replication for Replicator {
 
     fn count_from(&self, offset: u64) {
         let mut stream = self.stream();
-        if stream.is_master {
-            stream.history.point.offset = offset;
+        if stream.is_master && stream.history.backlog_len().is_none() {
+            stream.history.point.offset = stream.history.point.offset.max(offset);
         }
     }
 

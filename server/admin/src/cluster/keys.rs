@@ -1,5 +1,6 @@
 //! Which slot a key has, and which keys a slot has.
 
+use rondo_model::error::MigrationError;
 use rondo_resp::slot::{SLOT_COUNT, slot_of};
 
 use super::require_cluster;
@@ -21,6 +22,10 @@ pub fn list(cx: &mut AllShards, args: &mut Args, reply: &mut Reply) -> Result<()
     require_cluster(cx)?;
     let (slot, limit) = (as_slot(args.integer()?), usize::try_from(args.integer()?).ok());
     let (slot, limit) = slot.zip(limit).ok_or(ClusterError::SlotOrCount)?;
+    // A tool gives the slot away once this list is empty.
+    if cx.slot_map().is_some_and(|map| !map.has_checked_data) {
+        return Err(MigrationError::Recovering.into());
+    }
     reply.bulks(cx.slot_keys(slot, limit).all());
     Ok(())
 }

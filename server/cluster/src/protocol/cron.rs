@@ -24,6 +24,7 @@ impl Bus {
         }
         self.introduce_newcomers();
         self.announce_candidacy();
+        self.check_replica_offsets();
         if self.owes_broadcast && self.now_ms >= self.broadcast_due_ms {
             self.inform_all();
         }

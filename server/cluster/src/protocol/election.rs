@@ -115,6 +115,18 @@ impl Bus {
         epoch
     }
 
+    /// A master that resigns may have been restarting when it was asked. A small cluster has no
+    /// majority without it, and the next election is four node timeouts away.
+    pub(super) fn ask_again_for_vote(&mut self, master: NodeKey) {
+        let lacks_vote = self.election.as_ref().is_some_and(|election| {
+            election.epoch == Some(self.current_epoch)
+                && !election.voters.contains(&self.table[master].id)
+        });
+        if lacks_vote && self.me().master == Some(master) {
+            self.send(&[master], Kind::VoteRequest, Body::Empty);
+        }
+    }
+
     /// A vote names no election, but its sender's epoch is the one that it has voted in.
     pub(super) fn count_vote(&mut self, voter: NodeKey, epoch: u64) {
         let voter = &self.table[voter];

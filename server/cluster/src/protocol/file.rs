@@ -64,6 +64,12 @@ impl Bus {
             match &*pair[0].to_ascii_lowercase() {
                 "currentepoch" => self.current_epoch = number(value, "epoch")?,
                 "lastvoteepoch" => self.last_vote_epoch = number(value, "epoch")?,
+                "foreignoffset" => {
+                    let (name, offset) = value.split_once(':').unwrap_or((value, ""));
+                    if let Some(key) = self.table.find(&parse_id(name)?) {
+                        self.table[key].foreign_offset = Some(number(offset, "offset")?);
+                    }
+                }
                 _ => {}
             }
         }

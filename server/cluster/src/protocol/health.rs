@@ -47,7 +47,8 @@ impl Bus {
 
     /// Whether this master is still waiting to hear what has changed while it was away.
     pub(super) fn is_rejoining(&self) -> bool {
-        !self.is_up() && self.health.earliest_ms.is_none_or(|earliest_ms| self.now_ms < earliest_ms)
+        let is_early = self.health.earliest_ms.is_none_or(|earliest_ms| self.now_ms < earliest_ms);
+        !self.is_up() && (is_early || self.is_recovering())
     }
 
     pub fn health_counts(&self) -> HealthCounts {
@@ -75,19 +76,16 @@ impl Bus {
     }
 
     pub fn judge_health(&mut self) {
-        let Some(mut earliest_ms) = self.health.earliest_ms else { return };
+        let Some(earliest_ms) = self.health.earliest_ms else { return };
         let health_counts = self.health_counts();
         self.health.quorum = health_counts.quorum();
         let has_majority = health_counts.reachable_voters >= health_counts.quorum();
         if !has_majority && health_counts.voters > 0 {
             let delay_ms = self.rules.node_timeout_ms.clamp(REJOIN_DELAY_MS.0, REJOIN_DELAY_MS.1);
-            earliest_ms = earliest_ms.max(self.now_ms + delay_ms);
-            self.health.earliest_ms = Some(earliest_ms);
+            self.health.earliest_ms = Some(earliest_ms.max(self.now_ms + delay_ms));
         }
         let is_covered = health_counts.assigned_slots - health_counts.failed_slots == SLOT_COUNT;
-        let is_early = !self.is_up()
-            && self.me().is_master()
-            && (self.now_ms < earliest_ms || self.is_recovering());
+        let is_early = self.me().is_master() && self.is_rejoining();
         let is_up = has_majority && (is_covered || !self.rules.requires_full_coverage) && !is_early;
         if is_up != self.is_up() {
             log::info!("Cluster state changed: {}", if is_up { "ok" } else { "fail" });
@@ -137,6 +135,7 @@ impl Bus {
     pub(super) fn accept_fail_message(&mut self, sender: NodeKey, id: &Id) {
         if self.table[sender].id == *id {
             self.table[sender].resigned_ms = self.now_ms;
+            self.ask_again_for_vote(sender);
         }
         let is_news = |&key: &NodeKey| !self.table[key].is(NodeFlags::FAILED | NodeFlags::MYSELF);
         if let Some(key) = self.table.find(id).filter(is_news) {

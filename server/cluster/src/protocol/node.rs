@@ -20,6 +20,8 @@ pub struct Node {
     pub hostname: String,
     pub human_name: String,
     pub offset: u64,
+    /// Its offset, for as long as that is known to be of another history.
+    pub(super) foreign_offset: Option<u64>,
     /// The greatest current epoch that its own packets have shown.
     pub(super) current_epoch: u64,
     pub(super) slot_count: usize,

@@ -43,6 +43,7 @@ impl Bus {
         let node = &mut self.table[sender];
         node.heard_ms = self.now_ms;
         node.offset = header.offset;
+        self.is_unsaved |= node.foreign_offset.take_if(|it| *it != header.offset).is_some();
         node.current_epoch = node.current_epoch.max(header.current_epoch);
         node.reads_extensions |= header.marks.contains(MessageFlags::EXTENDED);
         if header.master.is_none() && header.config_epoch > node.config_epoch {

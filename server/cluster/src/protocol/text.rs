@@ -32,8 +32,13 @@ impl Bus {
     pub fn file_text(&self) -> String {
         let keys = self.table.keys_where(|node| !node.is(NodeFlags::HANDSHAKE));
         let (current, last_vote) = (self.current_epoch, self.last_vote_epoch);
+        // Redis and Valkey skip a variable that they do not know, but refuse such a field of a node.
+        let nodes = keys.iter().map(|&key| &self.table[key]);
+        let offsets = String::from_iter(nodes.filter_map(|node| {
+            Some(format!(" foreignOffset {}:{}", node.id, node.foreign_offset?))
+        }));
         self.lines(&keys, Target::File)
-            + &format!("vars currentEpoch {current} lastVoteEpoch {last_vote}\n")
+            + &format!("vars currentEpoch {current} lastVoteEpoch {last_vote}{offsets}\n")
     }
 
     pub(super) fn is_connected(&self, key: NodeKey) -> bool {

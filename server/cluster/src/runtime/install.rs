@@ -47,7 +47,7 @@ impl ClusterRuntime {
                 slots_with_sound_keys(cx).for_each(|slot| bus.inherit_keys(slot));
             }
         }
-        let (map, hold) = (slot_map_of(&bus), bus.hold());
+        let (map, hold, first_offset) = (slot_map_of(&bus), bus.hold(), bus.take_first_offset());
         bus.note_installed();
         drop(bus);
 
@@ -62,6 +62,9 @@ impl ClusterRuntime {
             cx.propagate_failed_imports(&abandoned);
         }
         *lock(&self.followed) = master_id;
+        if let Some(offset) = first_offset {
+            replication.count_from(offset);
+        }
         self.has_stale_keys.store(cx.delete_stale_keys(), Ordering::Relaxed);
         if hold.is_some() != (cx.settings().pause.failover_until_ms != 0) {
             cx.pause_for_failover(if hold.is_some() { u64::MAX } else { 0 });

@@ -106,3 +106,32 @@ fn a_master_that_resigns_holds_its_writes_until_it_is_replaced() {
         assert!(span_ms < 2000 && world.bus(0).hold().is_none(), "{span_ms}");
     }
 }
+
+#[test]
+fn a_master_that_crashes_again_in_the_election_is_still_replaced_soon() {
+    for seed in 0..12 {
+        let mut world = cluster(1 + seed as usize % 2, 2, seed);
+        restart_at(&mut world, 0);
+        world.run(100 + 40 * seed);
+        world.crash(0);
+        world.run(700);
+        world.start(0);
+        assert!(await_hand_over(&mut world) < 5000, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_replica_that_was_ahead_of_its_serving_master_does_not_count() {
+    let mut world = cluster(3, 3, 6);
+    world.hosts[0].offset = 1_000_000;
+    world.run(1000);
+    world.hosts[3].is_lagging = true;
+    world.network.move_hosts([3], 1);
+    restart_at(&mut world, 0);
+    world.run_until(|world| world.bus(0).is_up());
+    world.network.move_hosts([3], 0);
+    world.run(TIMEOUT_MS);
+    let offset = world.hosts[0].offset;
+    restart_at(&mut world, offset);
+    assert!(world.settle() < 2500 && world.winners.is_empty());
+}

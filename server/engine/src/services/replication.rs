@@ -78,7 +78,7 @@ pub trait Replication: Send + Sync {
     /// A master's offset, and whether its writes add to that. A replica gives 0.
     fn own_offset(&self) -> (u64, bool);
 
-    /// A master counts on from the offset of the files that it has started from.
+    /// Raises the offset of a master that has started, unless replicas can resume its stream.
     fn count_from(&self, offset: u64);
 
     /// Any thread may call this.

@@ -75,10 +75,11 @@ impl Migrator {
     }
 }
 
-/// Valkey's checks of a node that is to take part.
+/// Valkey's checks of a node that is to take part, and that its data is known to be the latest.
 fn require_settled_master(bus: &Bus) -> Checked<()> {
     match bus.table().moves.values().next() {
         _ if !bus.me().is_master() => Err(MigrationError::OnReplica),
+        _ if bus.is_recovering() => Err(MigrationError::Recovering),
         Some(OpenSlot::From(_)) => Err(MigrationError::OpenSlots("imported")),
         Some(OpenSlot::To(_)) => Err(MigrationError::OpenSlots("migrated")),
         None => Ok(()),

@@ -92,6 +92,7 @@ fn nodes_of(bus: &Bus, slots: &Slots) -> Checked<[Id; 2]> {
         Err(MigrationError::OnReplica) => Err(MigrationError::ImportOnReplica),
         Err(MigrationError::OpenSlots(_)) => Err(MigrationError::NotStable),
         Err(MigrationError::Unassigned(slot)) => Err(MigrationError::NoOwner(slot)),
+        Err(MigrationError::Recovering) => Err(MigrationError::Recovering),
         Err(_) => Err(MigrationError::SeveralSources),
     }
 }

@@ -68,6 +68,8 @@ pub enum MigrationError {
         "ERR the replica at {0} is neither Rondo nor Valkey 9, and could not drop an unfinished import: move the slots key by key"
     )]
     ForeignReplica(Box<str>),
+    #[error("TRYAGAIN this master has restarted, and a replica may have keys that it lacks")]
+    Recovering,
     #[error("ERR {0}")]
     NotStarted(Box<str>),
 }

@@ -115,3 +115,84 @@ fn a_master_that_comes_back_at_another_address_hands_over() {
     nodes[0].add_arguments(&["--cluster-announce-port", &port.number().to_string()]);
     expect_hand_over(&mut nodes, 1);
 }
+
+/// The master has written since its restart, and the replica has the longer stream from before.
+#[test]
+fn a_replica_of_an_earlier_history_does_not_count() {
+    in_parallel(3, |index| {
+        let (first, is_frozen) = [(Rondo, true), (Rondo, false), (Redis, false)][index];
+        let mut nodes = cluster(&[first], &[Rondo], LOGGED);
+        write_to_both(&nodes[0]);
+        let synced = fs::read(log_file(&nodes[0])).unwrap();
+        nodes[0].server.client().check_all("SETRANGE b 0 1000\nWAIT 1 0 => :1");
+        nodes[1].check("CONFIG SET masterauth wrong", "+OK");
+        match is_frozen {
+            true => nodes[1].server.signal("SIGSTOP"),
+            false => nodes[1].check("CONFIG SET cluster-replica-no-failover yes", "+OK"),
+        }
+        nodes[0].server.kill();
+        fs::write(log_file(&nodes[0]), synced).unwrap();
+        nodes[0]
+            .add_arguments(&["--cluster-node-timeout", if is_frozen { "2000" } else { "30000" }]);
+        nodes[0].restart(Rondo);
+        nodes[0].server.client().await_reply(WRITE, ":2");
+
+        nodes[0].server.kill();
+        nodes[1].server.signal("SIGCONT");
+        nodes[1].check("CONFIG SET cluster-replica-no-failover no", "+OK");
+        expect_to_stay(&mut nodes[0], "2");
+    });
+}
+
+#[track_caller]
+fn expect_to_stay(master: &mut Node, value: &str) {
+    master.restart(Rondo);
+    wait_until(|| master.is_up());
+    assert!(master.sees_flag(master, "master"));
+    master.check("GET b", value);
+}
+
+#[test]
+fn a_redis_replica_that_still_has_another_shards_data_does_not_count() {
+    let mut nodes = cluster(&[Rondo, Rondo], &[], LOGGED);
+    nodes.push(Node::start(Redis, &[]));
+    nodes[..2].iter().for_each(|node| nodes[2].meet(node));
+    wait_for_mesh(&nodes);
+    nodes[2].replicate(&nodes[1]);
+    nodes[1].server.client().check_all("SET a 1\nWAIT 1 0 => :1");
+    nodes[0].check(WRITE, ":1");
+    nodes[0].check("CONFIG SET repl-diskless-sync-delay 600", "+OK");
+    nodes[2].check(&format!("CLUSTER REPLICATE {}", nodes[0].id), "+OK");
+    wait_until(|| nodes[0].sees_replica(&nodes[2], &nodes[0]));
+    nodes[0].check("CLUSTER SAVECONFIG", "+OK");
+    nodes[0].server.kill();
+    let file = nodes[0].server.dir().join("nodes.conf");
+    let saved = fs::read(&file).unwrap();
+    expect_to_stay(&mut nodes[0], "1");
+
+    for kind in [Redis, Valkey] {
+        nodes[0].server.kill();
+        fs::write(&file, &saved).unwrap();
+        nodes[0].add_arguments(&["--appendonly", "no"]);
+        nodes[0].restart(kind);
+        nodes[0].check("CLUSTER MYID", &nodes[0].id);
+    }
+}
+
+#[test]
+fn a_master_that_may_lack_keys_moves_no_slot() {
+    let mut nodes = cluster(&[Rondo, Rondo], &[Rondo], &[]);
+    write_to_both(&nodes[0]);
+    nodes[2].server.signal("SIGSTOP");
+    nodes[0].restart(Rondo);
+    for line in [
+        format!("CLUSTER MIGRATESLOTS SLOTSRANGE {KEY_SLOT} {KEY_SLOT} NODE {}", nodes[1].id),
+        format!("CLUSTER GETKEYSINSLOT {KEY_SLOT} 1"),
+        "CLUSTER MIGRATION IMPORT 16000 16000".to_owned(),
+    ] {
+        let reply = nodes[0].call(&line).to_string();
+        assert!(reply.starts_with("-TRYAGAIN"), "{line}: {reply}");
+    }
+    nodes[2].server.signal("SIGCONT");
+    nodes[2].server.client().await_reply("GET b", "1");
+}

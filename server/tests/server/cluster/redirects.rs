@@ -93,7 +93,7 @@ fn a_node_says_what_it_is_and_counts_what_it_has_loaded() {
     assert_eq!(report.field("by-net-bytes").items().len(), 4);
     node.restart(Rondo);
     node.check("CLUSTER COUNTKEYSINSLOT 3300", ":2");
-    node.check("CLUSTER GETKEYSINSLOT 7365 9", "[c]");
+    node.server.client().await_reply("CLUSTER GETKEYSINSLOT 7365 9", "[c]");
 }
 
 #[test]

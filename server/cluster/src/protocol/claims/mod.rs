@@ -43,6 +43,9 @@ impl Bus {
                 return;
             }
         }
+        if master == Some(self.myself) {
+            self.note_new_replica(sender);
+        }
         self.make_replica(sender, master);
         self.follow_chain();
     }
