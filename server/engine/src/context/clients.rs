@@ -86,7 +86,6 @@ impl Context<'_> {
             ("obl", &output_bytes.min(first_block_bytes)),
             ("oll", &output_bytes.saturating_sub(first_block_bytes).div_ceil(BLOCK_BYTES)),
             ("omem", &output_bytes),
-            ("omem-shared", &buffers.shared_bytes()),
             ("tot-mem", &client.usage().total_bytes),
             ("events", &if output_bytes > 0 { "rw" } else { "r" }),
             ("cmd", &last_command),
@@ -99,6 +98,8 @@ impl Context<'_> {
             ("tot-net-in", &activity.received_bytes.get()),
             ("tot-net-out", &activity.sent_bytes.get()),
             ("tot-cmds", &activity.commands.get()),
+            // Redis has it after `omem`, where it breaks patterns that were written for Valkey.
+            ("omem-shared", &buffers.shared_bytes()),
             ("read-events", &activity.reads.get()),
             ("avg-pipeline-len-sum", &activity.batched_requests.get()),
             ("avg-pipeline-len-cnt", &activity.batches.get()),
