@@ -38,6 +38,9 @@ impl WriteFilter {
         for (command, request) in self.reader.take().calls() {
             if matches!(command.name, "flushall" | "flushdb") {
                 return Err(Failure::Flushed);
+            } else if command.name == "pfcount" {
+                // It only caches a count, and a user that may just write cannot run it.
+                continue;
             }
             let mut slot = None;
             command.for_each_key(request.clone(), |key, _| {

@@ -84,9 +84,12 @@ impl<'a> Replayer<'a> {
                 messages.push(Message::parse(request).ok_or(Failure::UnknownMessage)?);
                 continue;
             }
-            // Nothing checks the commands that a script calls here.
-            let is_allowed = user
-                .is_none_or(|user| command.name != "eval" && user.check(command, &request).is_ok());
+            // Nothing checks the commands that a script calls here. Valkey sends the `PFCOUNT`
+            // that has cached a count, which needs no permission since its reply goes nowhere.
+            let is_allowed = command.name == "pfcount"
+                || user.is_none_or(|user| {
+                    command.name != "eval" && user.check(command, &request).is_ok()
+                });
             if !is_allowed {
                 return Err(Failure::Command(format!(
                     "the link's user may not run '{}'",
@@ -115,7 +118,8 @@ impl<'a> Replayer<'a> {
             has_key = true;
             is_within &= self.guard.job.slots.set.contains(slot_of(key));
         });
-        let writes = command.flags.contains(Flags::WRITE) || command.name == "eval";
+        let writes =
+            command.flags.contains(Flags::WRITE) || matches!(command.name, "eval" | "pfcount");
         writes && has_key && is_within || command.name == "function|restore"
     }
 

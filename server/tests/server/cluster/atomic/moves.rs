@@ -217,6 +217,29 @@ fn the_link_uses_tls_and_the_masters_user() {
     await_end(&nodes[0], "failed", "WRONGPASS");
 }
 
+/// `PFCOUNT` is a read that is propagated when it caches its result.
+#[test]
+fn a_count_of_a_hyperloglog_does_not_end_a_migration() {
+    let nodes = cluster(&[Rondo, Valkey], &[], &[]);
+    for node in &nodes {
+        node.check("ACL SETUSER mover on >word +cluster|syncslots +select +@write ~*", "+OK");
+        node.check("CONFIG SET masteruser mover masterauth word", "+OK");
+    }
+    nodes[0].check("PFADD b 0", ":1");
+    for (count, source, target) in [(2, &nodes[0], &nodes[1]), (3, &nodes[1], &nodes[0])] {
+        source.check("CONFIG SET rdb-key-save-delay 500000", "+OK");
+        migrate(source, target, "3300 3300");
+        wait_until(|| matches!(&*newest(source).0, "snapshotting" | "success"));
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        // The source may be done by now on a slow machine, and then the target takes the commands.
+        for line in [format!("PFADD b {count}"), "PFCOUNT b".to_owned()] {
+            wait_until(|| nodes.iter().any(|node| !matches!(node.call(&line), Frame::Error(_))));
+        }
+        [source, target].into_iter().for_each(|node| await_end(node, "success", ""));
+        target.check("PFCOUNT b", &format!(":{count}"));
+    }
+}
+
 /// The source becomes a replica when its last slot has gone.
 #[test]
 fn the_stock_tool_empties_a_node() {
