@@ -1,6 +1,7 @@
 //! The steps of a `MIGRATE` that run in the sequence: marking its keys, and deleting them.
 
 use rondo_config::settings::MigratingKeys;
+use rondo_model::Event;
 
 use crate::AllShards;
 use crate::prelude::*;
@@ -30,7 +31,7 @@ impl AllShards<'_, '_> {
         self.db = completion.db;
         for key in &completion.gone_keys {
             let place = self.place(key);
-            self.drop_key(place);
+            self.drop_key(place, Some(Event::DEL));
         }
         match completion.error {
             Some(error) => self.resume_with_error(&completion.deferral, error),

@@ -16,6 +16,10 @@ impl AllShards<'_, '_> {
             self.change_settings(|settings| settings.programs_mut().libraries.flush());
         }
         let outcome = load(self);
+        // A master's file may name an import that has long ended, and the flush ends any other.
+        if flushes && !self.settings().is_replica() && !self.abandon_imports().is_empty() {
+            self.delete_stale_keys();
+        }
         self.call = call;
         outcome
     }

@@ -1,6 +1,7 @@
 //! What follows when slots change hands, and the keys that belong to other masters' slots.
 
 use rondo_config::settings::SlotMap;
+use rondo_model::Event;
 use rondo_shard::state::ForeignSlots;
 
 use super::ImportEvent;
@@ -50,7 +51,7 @@ impl AllShards<'_, '_> {
                 self.db = db;
                 for key in self.keys_in(local_index, slots).all() {
                     let place = self.place(key);
-                    self.drop_key(place);
+                    self.drop_key(place, Some(Event::DEL));
                 }
             }
         }
@@ -206,7 +207,8 @@ impl Context<'_> {
             budget -= keys.len();
             for key in keys.all() {
                 let place = self.place(key);
-                self.drop_key(place);
+                // The key lives on at its owner, so no subscriber is told that it was deleted.
+                self.drop_key(place, None);
                 // Each removal is a record of its own.
                 self.position.index += 1;
             }

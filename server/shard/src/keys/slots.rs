@@ -102,11 +102,11 @@ impl Keys<'_> {
     }
 
     /// Removes a key, expired or not, that now lives on another server.
-    pub fn drop_key(&mut self, place: KeyLocation) {
+    pub fn drop_key(&mut self, place: KeyLocation, event: Option<Event>) {
         if let Some(slot) = self.keyspace(place).find(place.hash, place.key) {
             self.erase(place, slot, FreeReason::Replacement);
             self.propagate_removal(place.key);
-            self.announce_at(place, [Event::DEL]);
+            self.announce_at(place, event);
         }
     }
 }

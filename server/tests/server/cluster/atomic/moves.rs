@@ -240,6 +240,25 @@ fn a_count_of_a_hyperloglog_does_not_end_a_migration() {
     }
 }
 
+#[test]
+fn moved_keys_are_not_announced_as_deleted_nor_hidden_by_a_reload() {
+    let nodes = cluster(&[Rondo, Rondo], &[], &[]);
+    let (source, target) = (&nodes[0], &nodes[1]);
+    source.check("SET b 1", "+OK");
+    source.check("CONFIG SET notify-keyspace-events EA", "+OK");
+    let mut subscriber = source.server.client();
+    subscriber.call("SUBSCRIBE __keyevent@0__:del __keyevent@0__:set");
+    subscriber.expect("[subscribe, __keyevent@0__:set, :2]");
+    begin_slowly(source, target);
+    target.check("SAVE", "+OK");
+    speed_up(source);
+    [source, target].into_iter().for_each(|node| await_end(node, "success", ""));
+    source.check("SET c 1", "+OK");
+    subscriber.expect("[message, __keyevent@0__:set, c]");
+    target.check("DEBUG RELOAD NOSAVE", "+OK");
+    target.check("KEYS *", "[b]");
+}
+
 /// The source becomes a replica when its last slot has gone.
 #[test]
 fn the_stock_tool_empties_a_node() {
