@@ -318,3 +318,37 @@ fn a_fault_at_any_step_of_a_migration_loses_no_write_and_leaves_one_owner() {
     println!("{endings:?}");
     assert!(endings.contains_key("Success") && endings.contains_key("Failed(NotTaken)"));
 }
+
+/// Valkey claims the slots in the epoch after the greatest that it knows, so a packet of the source
+/// with a newer one would take them back.
+#[test]
+fn valkey_is_granted_the_slots_only_once_it_knows_the_sources_epoch() {
+    let mut world = World::cluster(3, 0, rules(TIMEOUT_MS), 0);
+    let owns =
+        |&host: &usize| world.bus(host).table().owner(SLOTS[0]) == Some(world.bus(host).my_key());
+    let source = (0..3).find(owns).unwrap();
+    let target = (source + 1) % 3;
+    let rules = ExportRules {
+        silence_timeout_ms: SILENCE_MS,
+        pause_timeout_ms: SILENCE_MS,
+        backlog_bytes: 0,
+    };
+    let now_ms = world.network.now_ms;
+    let mut export = Export::new(SlotSet::from_iter(SLOTS), world.id(target), rules, now_ms);
+    let mut tell =
+        |world: &mut World, event| world.command(source, |bus| export.handle(event, bus));
+    let tick = || ExportEvent::Tick { backlog_bytes: 0 };
+    tell(&mut world, ExportEvent::SnapshotSent);
+    tell(&mut world, ExportEvent::Received(Message::RequestPause));
+    assert_eq!(tell(&mut world, tick()), Some(ExportAction::Pause));
+    tell(&mut world, ExportEvent::StreamSent);
+
+    // An import into the source ends at this moment.
+    let epoch = world.command(source, |bus| bus.take_slots(&SlotSet::default(), 0));
+    assert_eq!(tell(&mut world, ExportEvent::Received(Message::RequestFailover)), None);
+    assert_eq!(tell(&mut world, tick()), None);
+    world.run(50);
+    assert!(world.bus(target).current_epoch() >= epoch);
+    let grant = Message::FailoverGranted { epoch: None };
+    assert_eq!(tell(&mut world, tick()), Some(ExportAction::Send(grant)));
+}

@@ -84,6 +84,8 @@ pub struct Export {
     stage: Stage,
     heartbeat: Heartbeat,
     is_target_rondo: bool,
+    /// The grant waits until the target has answered a ping with this epoch.
+    shown_epoch: Option<u64>,
     /// When the others were first and last asked who has the slots that were granted.
     probed_ms: Option<(u64, u64)>,
 }
@@ -94,7 +96,16 @@ impl Export {
 
     pub fn new(slots: SlotSet, target: Id, rules: ExportRules, now_ms: u64) -> Export {
         let (stage, heartbeat) = (Stage::Snapshotting, Heartbeat::new(now_ms));
-        Export { slots, target, rules, stage, heartbeat, is_target_rondo: false, probed_ms: None }
+        Export {
+            slots,
+            target,
+            rules,
+            stage,
+            heartbeat,
+            is_target_rondo: false,
+            shown_epoch: None,
+            probed_ms: None,
+        }
     }
 
     /// Valkey's name for the stage.
@@ -148,7 +159,7 @@ impl Export {
         action
     }
 
-    fn tick(&mut self, backlog_bytes: usize, bus: &Bus) -> Option<ExportAction> {
+    fn tick(&mut self, backlog_bytes: usize, bus: &mut Bus) -> Option<ExportAction> {
         let now_ms = bus.now_ms;
         match self.stage {
             _ if self.ownership(bus) != Ownership::Source => fail(Failure::NoLongerMine),
@@ -160,6 +171,7 @@ impl Export {
             {
                 fail(Failure::PauseTimeout)
             }
+            Stage::Paused { .. } if self.shown_epoch.is_some() => self.grant(bus),
             Stage::WaitingToPause if backlog_bytes <= self.rules.backlog_bytes => {
                 self.stage = Stage::Pausing { since_ms: now_ms };
                 Some(ExportAction::Pause)
@@ -182,11 +194,21 @@ impl Export {
     }
 
     /// A replica that is about to replace this node would claim the slots too.
+    ///
+    /// The target has to claim them in an epoch that none of this node's earlier packets can beat.
+    /// Rondo is told the epoch with the grant, but Valkey goes by what it has heard on the bus.
     fn grant(&mut self, bus: &mut Bus) -> Option<ExportAction> {
         if self.ownership(bus) != Ownership::Source {
             return fail(Failure::NoLongerMine);
         } else if bus.is_in_manual_failover() {
             return fail(Failure::Failover);
+        }
+        if !self.is_target_rondo && !bus.knows_my_epoch(&self.target) {
+            let epoch = bus.me().config_epoch;
+            if self.shown_epoch.replace(epoch) != Some(epoch) {
+                bus.ping_masters();
+            }
+            return None;
         }
         bus.offer_slots(&self.slots, self.target);
         self.stage = Stage::Granted { since_ms: bus.now_ms };

@@ -30,6 +30,12 @@ impl Bus {
         self.table.offers.iter().any(names) && self.table.owner(slot) == Some(self.myself)
     }
 
+    /// Whether a node's own packets show that it has reached the epoch of this node's claims.
+    pub fn knows_my_epoch(&self, id: &Id) -> bool {
+        let epoch = self.me().config_epoch;
+        self.table.find(id).is_some_and(|key| self.table[key].current_epoch >= epoch)
+    }
+
     pub fn offer_slots(&mut self, slots: &SlotSet, target: Id) {
         self.table.offers.push(Offer { slots: slots.clone(), target, is_claimed_again: false });
     }
@@ -91,7 +97,7 @@ impl Bus {
         count >= self.health_counts().quorum()
     }
 
-    fn ping_masters(&mut self) {
+    pub fn ping_masters(&mut self) {
         self.peers(|_, node| node.is_master()).into_iter().for_each(|key| self.ping(key));
     }
 
