@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use rondo_harness::{Frame, encode};
+use rondo_tune::server::Product;
 
 use crate::benchmark::Benchmark;
 use crate::server::Server;
@@ -81,6 +82,7 @@ impl Trace {
         let (mut client, value) = (server.client()?, [b'v'; VALUE_BYTES_MAX]);
         client.call(&format!("CONFIG SET maxmemory {limit_bytes} maxmemory-policy {policy}"))?;
         let name = |key: u32| format!("key:{key:010}");
+        let is_peer = server.product != Product::Rondo;
         let (mut miss_count, mut missed) = (0, Vec::new());
         for batch in self.keys.chunks(BATCH_LEN) {
             let fill = |&key| encode(&[b"SET", name(key).as_bytes(), &value[..values.len(key)]]);
@@ -88,6 +90,8 @@ impl Trace {
             let requests: Vec<_> = missed.iter().map(fill).chain(reads).collect();
             client.reader.get_mut().write_all(&requests.concat())?;
             let mut reply = || match Frame::read(&mut client.reader)? {
+                // Redis now and then refuses a fill at such small limits, and that key misses again.
+                Frame::Error(text) if is_peer && text.starts_with("OOM") => Ok(Frame::Null),
                 reply @ Frame::Error(_) => bail!("{}: the replay got {reply}", server.product),
                 reply => Ok(reply),
             };
