@@ -65,7 +65,8 @@ fn held(bench: &Benchmark, name: &str, records: &Records, limit_bytes: u64) -> R
         _ => 2.8,
     };
     let row = measure_products(&Product::ALL, 1, |product| {
-        let count = overfill(&start(bench, product, true, limit_bytes)?, records)?;
+        let server = start(bench, product, true, limit_bytes)?;
+        let count = overfill(&server, records).context(product)?;
         Ok(Sample::new(count / 1e3, "k records"))
     })?;
     bench.table.print(name, &row, AtLeast(times, Valkey))
@@ -194,6 +195,8 @@ fn await_rest(server: &Server) -> Result<()> {
 struct Load {
     connections: Vec<BufReader<TcpStream>>,
     rng: Rng,
+    /// Redis now and then answers `OOM` though it could evict.
+    may_be_refused: bool,
 }
 
 impl Load {
@@ -205,7 +208,11 @@ impl Load {
             Ok(BufReader::new(stream))
         };
         let connections = (0..CONNECTION_COUNT).map(connect).collect::<Result<_>>()?;
-        Ok(Load { connections, rng: Rng::with_seed(1) })
+        Ok(Load {
+            connections,
+            rng: Rng::with_seed(1),
+            may_be_refused: server.product == Product::Redis,
+        })
     }
 
     /// The requests are made first, so that they arrive together as those of a busy server do.
@@ -216,6 +223,11 @@ impl Load {
         }
         for index in 0..BATCH_LEN as usize {
             let reply = Frame::read(&mut self.connections[index / DEPTH])?;
+            if self.may_be_refused
+                && matches!(&reply, Frame::Error(text) if text.starts_with("OOM"))
+            {
+                continue;
+            }
             ensure!(!matches!(reply, Frame::Error(_) | Frame::Null), "a reply was {reply}");
         }
         Ok(())
